@@ -1,0 +1,44 @@
+# Finds nvcc, picks the architectures, and sets MGPU_HAVE_CUDA.
+
+set(MGPU_HAVE_CUDA OFF)
+if(NOT MGPU_CUDA STREQUAL "OFF")
+    include(CheckLanguage)
+    check_language(CUDA)
+    if(CMAKE_CUDA_COMPILER)
+        set(MGPU_HAVE_CUDA ON)
+    elseif(NOT MGPU_CUDA STREQUAL "AUTO")
+        message(FATAL_ERROR "MGPU_CUDA is ON, but no working nvcc was found. Put it on PATH.")
+    else()
+        # Forget the answer, so that a toolkit installed later is found.
+        unset(CMAKE_CUDA_COMPILER CACHE)
+    endif()
+endif()
+
+if(NOT MGPU_HAVE_CUDA)
+    message(STATUS "mgpu: building for the CPU only (MGPU_CUDA is OFF, or there is no nvcc)")
+    return()
+endif()
+
+# Machine code and PTX for each: newer cards and the simulator run the PTX.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+    set(architectures "")
+    foreach(architecture 75 80 90 100-real 120)
+        string(REPLACE "-real" "" number ${architecture})
+        if(known MATCHES "sm_${number}\n")
+            list(APPEND architectures ${architecture})
+        endif()
+    endforeach()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures")
+endif()
+
+# The shared runtime is the one that the host program uses, and the simulator can replace it.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+
+# Line tables cost no speed, and let profilers and the simulator name a source line.
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>")
+message(STATUS "mgpu: CUDA ${CUDAToolkit_VERSION}, architectures ${CMAKE_CUDA_ARCHITECTURES}")

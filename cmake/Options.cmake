@@ -1,0 +1,38 @@
+# The build's options, and the compiler flags that every target shares.
+
+set(MGPU_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set_property(CACHE MGPU_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(MGPU_OPS_ONLY "Build only mgpu::ops, which needs just OpenMP and the CUDA runtime" OFF)
+option(MGPU_BUILD_TESTS "Build the tests and the GPU simulator" ${PROJECT_IS_TOP_LEVEL})
+option(MGPU_WERROR "Treat compiler warnings as errors" OFF)
+set(MGPU_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow>")
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wconversion;-Wstrict-prototypes;-Wvla>")
+if(MGPU_WERROR)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>")
+    add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()
+
+if(MGPU_SANITIZE)
+    set(sanitize -fsanitize=${MGPU_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize}>")
+    add_link_options(-fsanitize=${MGPU_SANITIZE})
+endif()
