@@ -4,8 +4,16 @@ project(mgpu VERSION 0.1.0 LANGUAGES C DESCRIPTION "Dense networks on NVIDIA GPU
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Options)
 include(Cuda)
+include(Libraries)
 
-if(MGPU_BUILD_TESTS)
+if(NOT MGPU_OPS_ONLY AND EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
+    add_subdirectory(tools)
+endif()
+if(NOT MGPU_OPS_ONLY AND EXISTS ${PROJECT_SOURCE_DIR}/perf/CMakeLists.txt)
+    add_subdirectory(perf)
+endif()
+
+if(MGPU_BUILD_TESTS AND NOT MGPU_OPS_ONLY)
     enable_language(CXX)
     enable_testing()
     add_subdirectory(tests)

@@ -1,0 +1,70 @@
+# The libraries, each shared and static, from one set of objects:
+#   mgpu::ops,  mgpu::ops_static   the kernels, and host/ down to device/
+#   mgpu::mgpu, mgpu::mgpu_static  everything
+
+find_package(OpenMP REQUIRED COMPONENTS C)
+
+# What code needs to include the project's own headers: the libraries, tools, benchmarks and tests.
+add_library(mgpu_internal INTERFACE)
+target_include_directories(mgpu_internal INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(mgpu_internal INTERFACE
+    $<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>
+    MGPU_VERSION="${PROJECT_VERSION}"
+    MGPU_HAVE_CUDA=$<BOOL:${MGPU_HAVE_CUDA}>)
+
+# mgpu_add_objects(<name> <source>...) compiles one part of a library, and adds it to `objects`.
+function(mgpu_add_objects name)
+    add_library(${name} OBJECT ${ARGN})
+    target_link_libraries(${name} PRIVATE mgpu_internal ${dependencies})
+    set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
+    set_property(GLOBAL APPEND PROPERTY mgpu_objects $<TARGET_OBJECTS:${name}>)
+endfunction()
+
+# Links all the objects added so far. Each library is whole, so a program links just one.
+function(mgpu_add_libraries name alias)
+    get_property(objects GLOBAL PROPERTY mgpu_objects)
+    add_library(${name} SHARED ${objects})
+    add_library(${name}_static STATIC ${objects})
+    foreach(target ${name} ${name}_static)
+        target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+        target_link_libraries(${target} PRIVATE ${dependencies})
+        set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C)
+    endforeach()
+    target_link_options(${name} PRIVATE
+        LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+    set_target_properties(${name} PROPERTIES
+        VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    add_library(mgpu::${alias} ALIAS ${name})
+    add_library(mgpu::${alias}_static ALIAS ${name}_static)
+endfunction()
+
+# Every C file in these folders of host/.
+function(mgpu_host_sources variable)
+    list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/host/\\1/*.c")
+    file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+    set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+set(dependencies OpenMP::OpenMP_C m)
+add_subdirectory(kernels/cpu)
+mgpu_host_sources(sources core device)
+if(MGPU_HAVE_CUDA)
+    list(APPEND dependencies CUDA::cudart)
+    add_subdirectory(kernels/cuda)
+else()
+    list(FILTER sources EXCLUDE REGEX "/cuda_[a-z_]*\\.c$")
+endif()
+mgpu_add_objects(mgpu_ops_objects ${sources})
+mgpu_add_libraries(mgpu_ops ops)
+
+if(MGPU_OPS_ONLY)
+    return()
+endif()
+
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
+list(APPEND dependencies ZLIB::ZLIB PkgConfig::JANSSON)
+mgpu_host_sources(sources formats data model checkpoint train)
+mgpu_add_objects(mgpu_objects ${sources})
+mgpu_add_libraries(mgpu mgpu)

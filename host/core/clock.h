@@ -1,0 +1,13 @@
+#ifndef MGPU_HOST_CORE_CLOCK_H
+#define MGPU_HOST_CORE_CLOCK_H
+
+#include <time.h>
+
+/* Seconds since an arbitrary moment; never goes back. */
+static inline double mgpu_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Messages for the caller's log function. */
+#ifndef MGPU_HOST_CORE_LOG_H
+#define MGPU_HOST_CORE_LOG_H
+
+#include "host/core/error.h"
+#include "mgpu/log.h"
+
+typedef struct mgpu_logger {
+    mgpu_log_fn write; /* NULL: drop the messages */
+    void *user;
+} mgpu_logger;
+
+void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...)
+    MGPU_PRINTF(3, 4);
+
+#endif

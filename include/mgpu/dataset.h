@@ -1,0 +1,35 @@
+/* A data set: rows of inputs with a target each, held where a device can read them. */
+#ifndef MGPU_DATASET_H
+#define MGPU_DATASET_H
+
+#include "mgpu/device.h"
+#include "mgpu/matrix.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mgpu_dataset mgpu_dataset;
+
+typedef struct mgpu_dataset_options {
+    size_t size;
+    float input_scale;   /* 0: 1/255 for bytes, else 1. Multiplies the inputs as they are read. */
+    int64_t sample_size; /* 0: every row. Else that many, drawn without replacement. */
+    uint64_t seed;       /* 0; picks the sample */
+} mgpu_dataset_options;
+
+MGPU_API void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t size);
+
+/* `inputs` is [rows, features], MGPU_F32 or MGPU_U8. `targets` is labels from 0, [rows, 1] of
+ * MGPU_U8 or MGPU_I32, or values, [rows, outputs] of MGPU_F32. Both take any strides, and may be
+ * host or device memory. They must outlive the data set unchanged: what the device can reach is
+ * used in place, and the rest is copied to it in its own type. Waits. */
+MGPU_API mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs,
+                                         mgpu_matrix targets, const mgpu_dataset_options *options,
+                                         mgpu_dataset **dataset);
+MGPU_API void mgpu_dataset_destroy(mgpu_dataset *dataset);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,71 @@
+/* A device is where work runs: one GPU with a stream, or the CPU with a team of threads.
+ * Work on a GPU is asynchronous; only the calls that say so wait for it. */
+#ifndef MGPU_DEVICE_H
+#define MGPU_DEVICE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "mgpu/log.h"
+#include "mgpu/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mgpu_device mgpu_device;
+
+typedef struct mgpu_device_info {
+    char name[16];          /* "cpu", "gpu:0", ... */
+    char product[256];      /* "NVIDIA H100 80GB HBM3", or the CPU's instruction set */
+    int gpu;                /* the CUDA device number; -1 for the CPU */
+    int compute_capability; /* 90 for sm_90; 0 for the CPU */
+    int processors;         /* multiprocessors, or CPU threads */
+    int64_t memory_bytes;
+} mgpu_device_info;
+
+typedef struct mgpu_device_options {
+    size_t size;
+    /* "auto" (the default: a GPU if there is one, else the CPU), "cpu", "gpu" (the calling
+     * thread's current CUDA device) or "gpu:1". "/gpu:1" and "/device:GPU:1" work too. */
+    const char *name;
+    bool allow_soft_placement; /* false: a GPU that is named and missing is an error */
+    bool log_placement;        /* false; true logs where each parameter and layer lands */
+    int threads;               /* CPU threads; 0: OMP_NUM_THREADS, else the usable cores */
+    mgpu_log_fn log;           /* NULL: no messages. Serves all objects made on the device. */
+    void *log_user;
+} mgpu_device_options;
+
+/* Describes the CPU and then each GPU. Fills at most `capacity` entries, and sets `count` to the
+ * number there are. A machine with no driver has no GPUs, which is not a failure. */
+MGPU_API mgpu_status mgpu_device_list(mgpu_device_info *infos, int capacity, int *count);
+
+MGPU_API void mgpu_device_options_init(mgpu_device_options *options, size_t size);
+MGPU_API mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device **device);
+MGPU_API void mgpu_device_destroy(mgpu_device *device);
+
+MGPU_API mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info);
+
+/* Later work goes to `stream`, a cudaStream_t of the same GPU, in place of the device's own
+ * non-blocking stream. NULL is CUDA's default stream. Ordering the new stream after earlier work
+ * on a stream of the caller's is the caller's job. The CPU ignores the call. */
+MGPU_API mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream);
+
+/* Waits for all work given to the device. */
+MGPU_API mgpu_status mgpu_device_synchronize(mgpu_device *device);
+
+/* Memory for code that runs on either kind of device; operations take any other memory that the
+ * device can reach as well. It is aligned to 256 bytes and not cleared. Freeing waits for the
+ * device, and destroying the device frees what is left. */
+MGPU_API mgpu_status mgpu_device_alloc(mgpu_device *device, int64_t bytes, void **memory);
+MGPU_API void mgpu_device_free(mgpu_device *device, void *memory);
+
+/* Copies between host and device memory, in any direction, after earlier work. Waits. */
+MGPU_API mgpu_status mgpu_device_copy(mgpu_device *device, void *to, const void *from,
+                                      int64_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,22 @@
+/* The library prints nothing. It hands its messages to the function in a device's options. */
+#ifndef MGPU_LOG_H
+#define MGPU_LOG_H
+
+#include "mgpu/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum mgpu_log_level { MGPU_LOG_INFO = 0, MGPU_LOG_WARNING = 1 } mgpu_log_level;
+
+/* `message` is one line, without a newline, and is valid only during the call. */
+typedef void (*mgpu_log_fn)(void *user, mgpu_log_level level, const char *message);
+
+/* A ready-made mgpu_log_fn: time-stamped lines on `file`, a FILE *, or on stderr if it is NULL. */
+MGPU_API void mgpu_log_to_file(void *file, mgpu_log_level level, const char *message);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,43 @@
+/* A view of the caller's array. It owns nothing, and is passed by value. */
+#ifndef MGPU_MATRIX_H
+#define MGPU_MATRIX_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum mgpu_dtype { MGPU_F32 = 0, MGPU_U8 = 1, MGPU_I32 = 2 } mgpu_dtype;
+
+/* Element (r, c) is data[r * row_stride + c * col_stride]. Strides count elements. */
+typedef struct mgpu_matrix {
+    void *data;
+    mgpu_dtype type;
+    int64_t rows, cols;
+    int64_t row_stride, col_stride;
+} mgpu_matrix;
+
+/* A row-major matrix whose rows start `ld` elements apart. */
+static inline mgpu_matrix mgpu_matrix_strided(const void *data, mgpu_dtype type, int64_t rows,
+                                              int64_t cols, int64_t ld) {
+    mgpu_matrix matrix = {(void *)data, type, rows, cols, ld, 1};
+    return matrix;
+}
+
+/* A row-major matrix with no gaps. */
+static inline mgpu_matrix mgpu_matrix_packed(const void *data, mgpu_dtype type, int64_t rows,
+                                             int64_t cols) {
+    return mgpu_matrix_strided(data, type, rows, cols, cols);
+}
+
+/* The same memory with rows and columns exchanged: [out, in] weights, feature-major inputs. */
+static inline mgpu_matrix mgpu_matrix_transposed(mgpu_matrix m) {
+    mgpu_matrix matrix = {m.data, m.type, m.cols, m.rows, m.col_stride, m.row_stride};
+    return matrix;
+}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

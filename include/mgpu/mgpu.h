@@ -1,0 +1,15 @@
+/* mgpu trains dense networks on NVIDIA GPUs and on CPUs. mgpu/status.h has the conventions. */
+#ifndef MGPU_MGPU_H
+#define MGPU_MGPU_H
+
+#include "mgpu/dataset.h"
+#include "mgpu/device.h"
+#include "mgpu/log.h"
+#include "mgpu/matrix.h"
+#include "mgpu/metric.h"
+#include "mgpu/model.h"
+#include "mgpu/ops.h"
+#include "mgpu/status.h"
+#include "mgpu/trainer.h"
+
+#endif

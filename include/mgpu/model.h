@@ -1,0 +1,71 @@
+/* A dense network and its parameters.
+ *
+ * Layer i has the parameters "[<scope>/]<name>/<name>_l<i>/kernel", [in, out] and Glorot-uniform
+ * at first, and ".../bias", [1, out] and zero at first. */
+#ifndef MGPU_MODEL_H
+#define MGPU_MODEL_H
+
+#include "mgpu/dataset.h"
+#include "mgpu/ops.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mgpu_model mgpu_model;
+
+typedef struct mgpu_model_options {
+    size_t size;
+    const char *layers;                /* "64": hidden widths, as "256,128". "" or "none": none. */
+    mgpu_activation activation;        /* MGPU_ACTIVATION_RELU, after each hidden layer */
+    mgpu_activation output_activation; /* MGPU_ACTIVATION_NONE, after the last layer */
+    float dropout_keep_prob;           /* 1; on each hidden layer's output, in training only */
+    const char *scope;                 /* "": none. Nested scopes are joined by '/'. */
+    const char *name;                  /* "mlp" */
+    uint64_t seed;                     /* 0; for the initial weights */
+    int64_t inference_batch_size;      /* 1,024: the rows a pass when predicting and evaluating */
+} mgpu_model_options;
+
+/* The model owns it, and it lasts as long as the model. */
+typedef struct mgpu_parameter_info {
+    const char *name;
+    int rank; /* 2 for a kernel; 1 for a bias, which has one row */
+    int64_t rows, cols;
+} mgpu_parameter_info;
+
+/* Means over rows. They are NaN over no rows, and so is the accuracy of a regression. */
+typedef struct mgpu_scores {
+    double loss;
+    double accuracy;
+    int64_t rows;
+} mgpu_scores;
+
+MGPU_API void mgpu_model_options_init(mgpu_model_options *options, size_t size);
+
+/* `inputs` is the features a row, and `outputs` the classes or the values to predict. */
+MGPU_API mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outputs,
+                                       const mgpu_model_options *options, mgpu_model **model);
+MGPU_API void mgpu_model_destroy(mgpu_model *model);
+
+/* Parameters in layer order, from index 0. NULL past the last. */
+MGPU_API const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index);
+
+/* Copy a parameter from and to `count` = rows * cols packed floats, on host or device. Wait. */
+MGPU_API mgpu_status mgpu_model_read_parameter(mgpu_model *model, const char *name, float *values,
+                                               int64_t count);
+MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *name,
+                                                const float *values, int64_t count);
+
+/* outputs = the network of (input_scale * inputs), for any number of rows, without dropout or
+ * softmax. Both are device memory; `inputs` is MGPU_F32 or MGPU_U8, with any strides. */
+MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float input_scale,
+                                        mgpu_matrix outputs);
+
+/* Scores every row of the data set once, without dropout. Waits. */
+MGPU_API mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset,
+                                         mgpu_loss_kind loss, mgpu_scores *scores);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,195 @@
+/* Operations on the caller's own buffers.
+ *
+ * Every array, result and scratch buffer is memory that the device can reach. The calls neither
+ * allocate nor wait, so they can be captured in a CUDA graph. Any size, 0 included, and any
+ * alignment of the element type works; rows that start at multiples of 16 bytes are fastest.
+ * Matrices are MGPU_F32 and row-major (col_stride 1) unless a call says otherwise. An output must
+ * not overlap an input unless a call says so. The same call on the same device gives the same
+ * bits, whatever the number of CPU threads.
+ */
+#ifndef MGPU_OPS_H
+#define MGPU_OPS_H
+
+#include "mgpu/device.h"
+#include "mgpu/matrix.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Activations and dropout ---- */
+
+typedef enum mgpu_activation { MGPU_ACTIVATION_NONE = 0, MGPU_ACTIVATION_RELU = 1 } mgpu_activation;
+
+/* What follows a layer's product: an activation, then inverted dropout. The mask is a function of
+ * (seed, step, layer, row, column) and is the same on every device. */
+typedef struct mgpu_activation_options {
+    size_t size;
+    mgpu_activation activation; /* MGPU_ACTIVATION_NONE */
+    float keep_prob;            /* 1: no dropout. In (0, 1]. */
+    uint64_t seed;              /* 0 */
+    int64_t step;               /* 0 */
+    const int64_t *step_offset; /* NULL; else device memory, added to `step` when the work runs */
+    int layer;                  /* 0; below 65,536 */
+    int64_t first_row;          /* 0: the place of row 0 in a batch that several calls share */
+} mgpu_activation_options;
+
+MGPU_API void mgpu_activation_options_init(mgpu_activation_options *options, size_t size);
+
+/* y = dropout(activation(x + bias)). `bias` is [cols] or NULL. y may be x. */
+MGPU_API mgpu_status mgpu_activation_forward(mgpu_device *device, mgpu_matrix x, const float *bias,
+                                             mgpu_matrix y, const mgpu_activation_options *options);
+
+/* The gradient by x of that call, from its result y and the same options. dx may be dy. */
+MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix y, mgpu_matrix dy,
+                                              mgpu_matrix dx,
+                                              const mgpu_activation_options *options);
+
+/* ---- Dense layers ----
+ *
+ * x is [rows, in]: MGPU_F32 or MGPU_U8, with any strides. y and dy are [rows, out]. w and dw are
+ * [in, out]; for weights stored as [out, in], pass mgpu_matrix_transposed() of them. */
+
+typedef struct mgpu_dense_options {
+    size_t size;
+    bool accumulate;          /* false: overwrite the output; true: add the result to it */
+    float input_scale;        /* 1; multiplies x as it is read */
+    const int64_t *row_index; /* NULL; else [rows], and row r is x[row_index[r]], within x */
+    /* NULL: none. Forward applies it to y. The input gradient applies the gradient of the one that
+     * made x, and then needs `input`. */
+    const mgpu_activation_options *activation;
+    mgpu_matrix input;          /* empty; x, for the input gradient through an activation */
+    mgpu_matrix pre_activation; /* empty; else forward also stores x w + bias here */
+    /* NULL; else at least mgpu_dense_scratch_size() bytes, aligned to 16. With it the weight
+     * gradient of a tall batch is split over the whole device, and sums in another order. */
+    void *scratch;
+    int64_t scratch_bytes;
+} mgpu_dense_options;
+
+MGPU_API void mgpu_dense_options_init(mgpu_dense_options *options, size_t size);
+
+/* Enough for any batch of up to `rows` rows. */
+MGPU_API mgpu_status mgpu_dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
+                                             int64_t out, int64_t *bytes);
+
+/* y = x w + bias. `bias` is [out] or NULL. */
+MGPU_API mgpu_status mgpu_dense_forward(mgpu_device *device, mgpu_matrix x, mgpu_matrix w,
+                                        const float *bias, mgpu_matrix y,
+                                        const mgpu_dense_options *options);
+
+/* dx = dy w^T. */
+MGPU_API mgpu_status mgpu_dense_backward_input(mgpu_device *device, mgpu_matrix dy, mgpu_matrix w,
+                                               mgpu_matrix dx, const mgpu_dense_options *options);
+
+/* dw = x^T dy, and dbias, [out] or NULL, = the sum of dy's rows. */
+MGPU_API mgpu_status mgpu_dense_backward_weights(mgpu_device *device, mgpu_matrix x, mgpu_matrix dy,
+                                                 mgpu_matrix dw, float *dbias,
+                                                 const mgpu_dense_options *options);
+
+/* dbias alone. Its scratch size is that of a layer with no inputs. */
+MGPU_API mgpu_status mgpu_dense_backward_bias(mgpu_device *device, mgpu_matrix dy, float *dbias,
+                                              const mgpu_dense_options *options);
+
+/* ---- Softmax and losses ---- */
+
+/* The softmax of each row. y may be x. */
+MGPU_API mgpu_status mgpu_softmax(mgpu_device *device, mgpu_matrix x, mgpu_matrix y);
+
+/* index[r] = the column of row r's first maximum. NaN counts as minus infinity. */
+MGPU_API mgpu_status mgpu_argmax(mgpu_device *device, mgpu_matrix x, int64_t *index);
+
+/* The loss of one row of outputs z. Labels are [rows, 1], MGPU_U8 or MGPU_I32; one that is no
+ * column of z makes that row's loss NaN. Values are MGPU_F32 and shaped as z. Both take any
+ * strides. */
+typedef enum mgpu_loss_kind {
+    MGPU_LOSS_CROSS_ENTROPY = 0, /* -log softmax(z)[label] */
+    MGPU_LOSS_SOFTMAX_MSE = 1,   /* the mean over columns of (softmax(z) - one_hot(label))^2 */
+    MGPU_LOSS_MSE = 2            /* the mean over columns of (z - value)^2 */
+} mgpu_loss_kind;
+
+/* The mean loss is loss / rows, and the accuracy correct / rows. */
+typedef struct mgpu_loss_sums {
+    double loss;
+    int64_t correct; /* rows whose first maximum is their label */
+    int64_t rows;
+} mgpu_loss_sums;
+
+typedef struct mgpu_loss_options {
+    size_t size;
+    mgpu_loss_kind kind;      /* MGPU_LOSS_CROSS_ENTROPY */
+    bool accumulate;          /* false: overwrite the sums; true: add to them */
+    const int64_t *row_index; /* NULL; else [rows], and row r's target is targets[row_index[r]] */
+    float *row_losses;        /* NULL; else [rows], which receives each row's loss */
+    mgpu_matrix gradient;     /* empty; else receives the mean loss's gradient. May be `outputs`. */
+    int64_t total_rows;       /* 0: this call's rows. The count that the mean is taken over. */
+    /* NULL; else at least mgpu_loss_scratch_size() bytes, aligned to 16. A GPU needs it to spread
+     * a large batch over more than one multiprocessor. */
+    void *scratch;
+    int64_t scratch_bytes;
+} mgpu_loss_options;
+
+MGPU_API void mgpu_loss_options_init(mgpu_loss_options *options, size_t size);
+
+/* Enough for a batch of any size. */
+MGPU_API mgpu_status mgpu_loss_scratch_size(const mgpu_device *device, int64_t *bytes);
+
+/* Loss, accuracy and gradient in one pass. */
+MGPU_API mgpu_status mgpu_loss(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix targets,
+                               mgpu_loss_sums *sums, const mgpu_loss_options *options);
+
+/* ---- Batches and initial weights ---- */
+
+/* batch[r] = scale * source[row_index[r]]. `source` is MGPU_F32 or MGPU_U8, with any strides.
+ * A row whose index is outside `source`, such as -1, is padding and is set to `fill`. A NULL
+ * `row_index` means 0, 1, 2, ..., so a batch taller than `source` ends in padding. */
+MGPU_API mgpu_status mgpu_gather_rows(mgpu_device *device, mgpu_matrix source,
+                                      const int64_t *row_index, float scale, float fill,
+                                      mgpu_matrix batch);
+
+/* Fills w, [in, out] or a transposed view, uniformly within +-sqrt(6 / (in + out)). The values are
+ * a function of (seed, layer, row, column), and are the same on every device. */
+MGPU_API mgpu_status mgpu_glorot_uniform(mgpu_device *device, mgpu_matrix w, uint64_t seed,
+                                         int layer);
+
+/* ---- Optimizers ---- */
+
+/* With gradient g, update t from 1, m = beta1 m + (1 - beta1) g, v = beta2 v + (1 - beta2) g^2,
+ * c1 = 1 - beta1^t and c2 = 1 - beta2^t: */
+typedef enum mgpu_optimizer_kind {
+    MGPU_OPTIMIZER_SGD = 0,      /* w -= lr g */
+    MGPU_OPTIMIZER_MOMENTUM = 1, /* m = momentum m + g; w -= lr m */
+    MGPU_OPTIMIZER_ADAM = 2,     /* w -= (lr / c1) m / (sqrt(v / c2) + eps), as PyTorch */
+    MGPU_OPTIMIZER_ADAM_TF1 = 3, /* w -= lr (sqrt(c2) / c1) m / (sqrt(v) + eps) */
+    MGPU_OPTIMIZER_ADAMW = 4     /* w *= 1 - lr weight_decay, then as MGPU_OPTIMIZER_ADAM */
+} mgpu_optimizer_kind;
+
+typedef struct mgpu_optimizer_options {
+    size_t size;
+    mgpu_optimizer_kind kind; /* MGPU_OPTIMIZER_ADAM */
+    double lr;                /* 0.001; at least 0 */
+    double momentum;          /* 0.9; in [0, 1) */
+    double beta1, beta2;      /* 0.9, 0.999; in [0, 1) */
+    double eps;               /* 1e-8; above 0 */
+    double weight_decay;      /* 0.01; read by MGPU_OPTIMIZER_ADAMW alone */
+} mgpu_optimizer_options;
+
+/* Arrays of `count` floats. m and v start as zeros; a rule that does not use one accepts NULL. */
+typedef struct mgpu_optimizer_arrays {
+    int64_t count;
+    float *weights;
+    const float *gradients;
+    float *m, *v;
+} mgpu_optimizer_arrays;
+
+MGPU_API void mgpu_optimizer_options_init(mgpu_optimizer_options *options, size_t size);
+
+/* One update. `step` counts the updates before this one, so t = step + 1. `step_offset` is NULL,
+ * or device memory that is added to `step` when the work runs, so that a graph can be replayed. */
+MGPU_API mgpu_status mgpu_optimizer_update(mgpu_device *device, mgpu_optimizer_arrays arrays,
+                                           int64_t step, const int64_t *step_offset,
+                                           const mgpu_optimizer_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,89 @@
+/* The training loop. Its state lives on the device, and the host looks only when a hook is due. */
+#ifndef MGPU_TRAINER_H
+#define MGPU_TRAINER_H
+
+#include "mgpu/model.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mgpu_trainer mgpu_trainer;
+
+typedef struct mgpu_trainer_options {
+    size_t size;
+    mgpu_loss_kind loss;                     /* MGPU_LOSS_CROSS_ENTROPY */
+    const mgpu_optimizer_options *optimizer; /* NULL: Adam at 0.001. Copied. */
+    int64_t batch_size;                      /* 64; an epoch's last batch may be shorter */
+    bool shuffle;                            /* true: a new order of all the rows each epoch */
+    uint64_t seed;                           /* 0; for that order and for dropout */
+    /* "": train every parameter. Else scopes or whole names, as "mlp/mlp_l1, mlp/mlp_l0/bias";
+     * they may leave out the model's own scope. One that matches nothing is an error. */
+    const char *trainable_scopes;
+} mgpu_trainer_options;
+
+/* Where training stands. The trainer owns it and keeps it current as of each hook and return. */
+typedef struct mgpu_progress {
+    int64_t step;            /* updates done */
+    int64_t epoch;           /* whole epochs done */
+    int64_t steps_per_epoch; /* known from creation */
+    int64_t last_step;       /* where the latest run was asked to end */
+    double seconds;          /* since that run began */
+    double learning_rate;
+} mgpu_progress;
+
+/* Bytes in each collection. Parameters are counted without their padding. */
+typedef struct mgpu_sizes {
+    int64_t trainable, parameters, optimizer_slots, activations;
+} mgpu_sizes;
+
+/* `scores` covers the training batches since this hook's last call, each as it was before its
+ * update. A hook runs on the training thread, between steps. It may evaluate the model, read and
+ * write parameters, and ask for a stop. Any status but MGPU_OK ends the run with that status. */
+typedef mgpu_status (*mgpu_hook_fn)(void *user, const mgpu_progress *progress,
+                                    const mgpu_scores *scores);
+
+/* A hook is called once at a step where any of these holds. An interval of 0 is off. */
+typedef struct mgpu_hook_options {
+    size_t size;
+    int64_t every_steps;  /* 0; at multiples of it */
+    int64_t every_epochs; /* 0; at the end of multiples of it */
+    double every_seconds; /* 0; at the first look that long after its last call */
+    bool at_start;        /* false; before a run's first step */
+    bool at_end;          /* true; after a run's last step, or where it was asked to stop */
+} mgpu_hook_options;
+
+enum { MGPU_MAX_HOOKS = 16 };
+
+MGPU_API void mgpu_trainer_options_init(mgpu_trainer_options *options, size_t size);
+
+/* Plans all the memory that training needs. The data set is on the model's device. */
+MGPU_API mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
+                                         const mgpu_trainer_options *options,
+                                         mgpu_trainer **trainer);
+MGPU_API void mgpu_trainer_destroy(mgpu_trainer *trainer);
+
+MGPU_API void mgpu_hook_options_init(mgpu_hook_options *options, size_t size);
+
+/* Hooks that are due together run in the order in which they were added. */
+MGPU_API mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void *user,
+                                           const mgpu_hook_options *options);
+
+/* Trains until `last_step` updates are done in all, counting earlier runs, and waits. The bits do
+ * not depend on how the steps are divided among runs, or on the hooks. A step whose loss or
+ * gradient is not finite, or whose update would overflow, is not applied: the run ends there with
+ * MGPU_ERROR_NON_FINITE, and calls no more hooks. */
+MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
+
+/* Ends the current run, or else the next one, after a whole step and with MGPU_OK. Safe in a
+ * signal handler and from any thread. */
+MGPU_API void mgpu_trainer_request_stop(mgpu_trainer *trainer);
+
+/* Both last as long as the trainer. NULL for a NULL trainer. */
+MGPU_API const mgpu_progress *mgpu_trainer_progress(const mgpu_trainer *trainer);
+MGPU_API const mgpu_sizes *mgpu_trainer_sizes(const mgpu_trainer *trainer);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

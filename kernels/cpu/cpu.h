@@ -1,0 +1,39 @@
+/* The CPU kernels, as the host sees them. They have finished when they return. */
+#ifndef MGPU_KERNELS_CPU_CPU_H
+#define MGPU_KERNELS_CPU_CPU_H
+
+#include "kernels/ops.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A team of threads, their working memory, and the instruction set that they use. */
+typedef struct mgpu_cpu mgpu_cpu;
+
+/* The instruction sets that this processor can run, best first, such as "avx512", "avx2" and
+ * "portable". NULL past the last. */
+const char *mgpu_cpu_instruction_set(int index);
+
+int64_t mgpu_cpu_size(int threads);
+
+/* Sets up a team in mgpu_cpu_size(threads) bytes aligned to 64, which the host allocates and
+ * frees. `instruction_set` is an index into the list above. */
+mgpu_cpu *mgpu_cpu_init(void *memory, int threads, int instruction_set);
+
+/* Calls work(context) on this thread while the rest of the team stands by, so that the operations
+ * inside it do not each pay for waking the threads. */
+void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *context);
+
+/* Bytes, enough for any batch of up to `rows` rows. Neither depends on the number of threads. */
+int64_t mgpu_cpu_dense_scratch_size(int64_t rows, int64_t in, int64_t out);
+int64_t mgpu_cpu_loss_scratch_size(void);
+
+#define MGPU_DECLARE(name) void mgpu_cpu_##name(mgpu_cpu *cpu, const mgpu_##name##_args *args);
+MGPU_OPERATIONS(MGPU_DECLARE)
+#undef MGPU_DECLARE
+
+#ifdef __cplusplus
+}
+#endif
+#endif

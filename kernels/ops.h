@@ -1,0 +1,205 @@
+/* The table of operations, and each one's arguments. kernels/cpu and kernels/cuda both implement
+ * all of it. The host has checked the arguments. Every pointer in them is device memory.
+ *
+ * A matrix is MGPU_F32 with col_stride 1 unless its field says otherwise. An optional one is
+ * absent when its data is NULL. Any size may be 0: a sum over nothing is 0. Nothing is read or
+ * written between the end of one row and the start of the next. */
+#ifndef MGPU_KERNELS_OPS_H
+#define MGPU_KERNELS_OPS_H
+
+#include "mgpu/ops.h"
+
+/* X(name) has the arguments mgpu_<name>_args, and the kernels mgpu_cpu_<name>, mgpu_cuda_<name>. */
+#define MGPU_OPERATIONS(X)                                                                         \
+    X(dense_forward)                                                                               \
+    X(dense_backward_input)                                                                        \
+    X(dense_backward_weights)                                                                      \
+    X(activation_forward)                                                                          \
+    X(activation_backward)                                                                         \
+    X(softmax)                                                                                     \
+    X(argmax)                                                                                      \
+    X(loss)                                                                                        \
+    X(gather)                                                                                      \
+    X(shuffle)                                                                                     \
+    X(glorot)                                                                                      \
+    X(update)
+
+/* For the small functions that both back ends and the host share. */
+#ifdef __CUDACC__
+#define MGPU_INLINE static __host__ __device__ __forceinline__
+#else
+#define MGPU_INLINE static inline
+#endif
+
+/* A number that may advance on the device, so that a replayed graph sees its current value. */
+typedef struct mgpu_counter {
+    int64_t value;
+    const int64_t *offset; /* optional */
+} mgpu_counter;
+
+MGPU_INLINE int64_t mgpu_counter_read(mgpu_counter counter) {
+    return counter.value + (counter.offset ? *counter.offset : 0);
+}
+
+/* A batch that is read straight from where its rows are stored. With p = first + r, row r is
+ * scale * source[index ? index[p] : p]. The operation's other arguments give the row count. */
+typedef struct mgpu_rows {
+    mgpu_matrix source;   /* any strides */
+    const int64_t *index; /* optional */
+    mgpu_counter first;
+    float scale; /* not applied to targets */
+} mgpu_rows;
+
+/* The rows of a matrix, as they are. */
+MGPU_INLINE mgpu_rows mgpu_rows_of(mgpu_matrix matrix) {
+    mgpu_rows rows = {matrix, NULL, {0, NULL}, 1.0f};
+    return rows;
+}
+
+/* An activation, then inverted dropout; kernels/random.h defines the mask. All zeros is neither.
+ * ReLU passes NaN on, so that a diverged run shows in its loss. Its gradient is 0 unless the saved
+ * output is above 0; as that covers dropped elements too, it needs no mask. */
+typedef struct mgpu_nonlinearity {
+    mgpu_activation activation;
+    bool dropout;
+    uint32_t keep_below; /* an element is kept if its random word is below this, else it is +0 */
+    float keep_scale;    /* 1 / the keep probability */
+    uint32_t layer;
+    uint64_t seed;
+    mgpu_counter step;
+    int64_t first_row;
+} mgpu_nonlinearity;
+
+/* Sets *flag to 1 when a result is NaN or larger in magnitude than `limit`. Never clears it. */
+typedef struct mgpu_guard {
+    int32_t *flag; /* optional */
+    float limit;
+} mgpu_guard;
+
+/* y (+)= after(x w + bias) */
+typedef struct mgpu_dense_forward_args {
+    mgpu_rows x;       /* [rows, in], MGPU_F32 or MGPU_U8 */
+    mgpu_matrix w;     /* [in, out]; either stride is 1 */
+    const float *bias; /* optional */
+    mgpu_nonlinearity after;
+    mgpu_matrix y;              /* [rows, out] */
+    mgpu_matrix pre_activation; /* optional: receives x w + bias */
+    bool accumulate;
+} mgpu_dense_forward_args;
+
+/* dx (+)= the gradient of `before`, applied to dy w^T */
+typedef struct mgpu_dense_backward_input_args {
+    mgpu_matrix dy;           /* [rows, out] */
+    mgpu_matrix w;            /* [in, out]; either stride is 1 */
+    mgpu_nonlinearity before; /* the one that made x */
+    mgpu_matrix x;            /* [rows, in]; needed only if `before` has an activation */
+    mgpu_matrix dx;           /* [rows, in] */
+    bool accumulate;
+} mgpu_dense_backward_input_args;
+
+/* dw (+)= x^T dy; dbias (+)= the sum of dy's rows. With in = 0 it computes dbias alone. */
+typedef struct mgpu_dense_backward_weights_args {
+    mgpu_rows x;    /* [rows, in], MGPU_F32 or MGPU_U8 */
+    mgpu_matrix dy; /* [rows, out] */
+    mgpu_matrix dw; /* [in, out]; either stride is 1 */
+    float *dbias;   /* optional */
+    bool accumulate;
+    mgpu_guard guard; /* over dw and dbias */
+    void *scratch;    /* optional; the back end's dense_scratch_size, 16-byte aligned, not cleared */
+} mgpu_dense_backward_weights_args;
+
+/* y = after(x + bias); y may be x */
+typedef struct mgpu_activation_forward_args {
+    mgpu_matrix x;
+    const float *bias; /* optional */
+    mgpu_nonlinearity after;
+    mgpu_matrix y;
+} mgpu_activation_forward_args;
+
+/* dx = the gradient of `before`, applied to dy; dx may be dy */
+typedef struct mgpu_activation_backward_args {
+    mgpu_matrix y; /* what `before` made; needed only if it has an activation */
+    mgpu_matrix dy;
+    mgpu_nonlinearity before;
+    mgpu_matrix dx;
+} mgpu_activation_backward_args;
+
+/* y may be x */
+typedef struct mgpu_softmax_args {
+    mgpu_matrix x, y;
+} mgpu_softmax_args;
+
+/* x has at least one column. */
+typedef struct mgpu_argmax_args {
+    mgpu_matrix x;
+    int64_t *index;
+} mgpu_argmax_args;
+
+/* The public losses, and one more that serves the streaming mean. */
+typedef enum mgpu_row_score {
+    MGPU_SCORE_CROSS_ENTROPY = MGPU_LOSS_CROSS_ENTROPY,
+    MGPU_SCORE_SOFTMAX_MSE = MGPU_LOSS_SOFTMAX_MSE,
+    MGPU_SCORE_MSE = MGPU_LOSS_MSE,
+    MGPU_SCORE_MEAN /* the mean of the row; has no targets and no gradient */
+} mgpu_row_score;
+
+/* Row losses are floats, and are summed as doubles. */
+typedef struct mgpu_loss_args {
+    mgpu_row_score score;
+    mgpu_matrix outputs;  /* at least one column */
+    mgpu_rows targets;    /* MGPU_U8 or MGPU_I32 labels, or MGPU_F32 values */
+    mgpu_matrix gradient; /* optional: gradient_scale * d(row loss) / d(outputs); may be outputs */
+    float gradient_scale;
+    float *row_losses; /* optional */
+    mgpu_loss_sums *sums;
+    bool accumulate;
+    int32_t *non_finite; /* optional: set to 1 if this batch's loss is not finite; never cleared */
+    void *scratch;       /* optional; the back end's loss_scratch_size, as for dense */
+} mgpu_loss_args;
+
+/* A row whose place in the source is outside [0, source.rows) is set to `fill`. */
+typedef struct mgpu_gather_args {
+    mgpu_rows rows; /* MGPU_F32 or MGPU_U8 */
+    float fill;
+    mgpu_matrix batch;
+} mgpu_gather_args;
+
+/* With p = mgpu_permute(i, population, key): order[i] = source ? source[p] : p, for i < count. */
+typedef struct mgpu_shuffle_args {
+    int64_t *order;
+    int64_t count, population; /* count <= population */
+    const int64_t *source;     /* optional */
+    uint64_t key;
+} mgpu_shuffle_args;
+
+/* w[r][c] = mgpu_uniform(word c % 4 of Philox(mgpu_weight_counter(layer, r, c), seed), limit) */
+typedef struct mgpu_glorot_args {
+    mgpu_matrix w; /* either stride is 1 */
+    float limit;
+    uint64_t seed;
+    uint32_t layer;
+} mgpu_glorot_args;
+
+enum { MGPU_SCORE_WINDOWS = 16 };
+
+/* A trainer's state on the device. */
+typedef struct mgpu_step_state {
+    int64_t step;          /* updates done */
+    int64_t position;      /* rows of this epoch that they used */
+    int32_t non_finite;    /* the latch: once it is set, no update changes anything */
+    uint32_t blocks_ready; /* the CUDA update's own count; 0 between launches */
+    mgpu_loss_sums batch;  /* of the step under way */
+    mgpu_loss_sums windows[MGPU_SCORE_WINDOWS]; /* running sums that the host clears one by one */
+} mgpu_step_state;
+
+/* kernels/optimizer.h has the arithmetic. */
+typedef struct mgpu_update_args {
+    mgpu_optimizer_options rule;
+    mgpu_optimizer_arrays arrays;
+    mgpu_counter step;      /* updates before this one; its offset may point into `state` */
+    mgpu_step_state *state; /* optional: while its latch is set, the operation does nothing */
+    bool ends_step;         /* after reading the step, apply mgpu_step_advance to `state` */
+    int64_t epoch_rows;
+} mgpu_update_args;
+
+#endif
