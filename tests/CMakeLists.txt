@@ -1,6 +1,19 @@
+# docs/testing.md explains the labels, and how a GPU test finds a GPU or the simulator.
+
 find_package(GTest REQUIRED)
 include(GoogleTest)
+include(support/AddTest.cmake)
 
-if(MGPU_HAVE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpusim/CMakeLists.txt)
-    add_subdirectory(gpusim)
+# tools/setup makes this environment. Tests that read our files with Python's packages use it.
+find_program(MGPU_TEST_PYTHON python3
+    HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin REQUIRED DOC "Python with numpy and safetensors")
+
+set(folders support formats kernels device model train tools scripts)
+if(MGPU_HAVE_CUDA)
+    list(APPEND folders gpusim)
 endif()
+foreach(folder ${folders})
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+        add_subdirectory(${folder})
+    endif()
+endforeach()
