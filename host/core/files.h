@@ -1,0 +1,78 @@
+/* Reading files, and writing them so that a crash leaves the old contents or the new. */
+#ifndef MGPU_HOST_CORE_FILES_H
+#define MGPU_HOST_CORE_FILES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "host/core/error.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { MGPU_PATH_BYTES = 4096 };
+
+/* A struct, so that its size travels with it. */
+typedef struct mgpu_path {
+    char text[MGPU_PATH_BYTES];
+} mgpu_path;
+
+/* Fails, rather than cutting it short, on a path that is too long. */
+mgpu_status mgpu_path_format(mgpu_path *path, const char *format, ...) MGPU_PRINTF(2, 3);
+
+/* What follows the last '/'. */
+const char *mgpu_path_base(const char *path);
+
+/* What precedes the last '/': "." if there is none. */
+mgpu_status mgpu_path_folder(const char *path, mgpu_path *folder);
+
+/* Both follow symbolic links. */
+bool mgpu_is_folder(const char *path);
+bool mgpu_is_file(const char *path);
+
+/* The names in a folder, in the order of strcmp, without "." and "..". */
+typedef struct mgpu_listing {
+    char **names;
+    int count;
+} mgpu_listing;
+
+mgpu_status mgpu_list_folder(const char *path, mgpu_listing *listing);
+void mgpu_listing_free(mgpu_listing *listing);
+
+/* Makes the folder and its missing parents. One that exists is fine. */
+mgpu_status mgpu_make_folders(const char *path);
+
+/* A regular file, open for reading. `path` is the caller's, and must outlive it. */
+typedef struct mgpu_file {
+    FILE *stream;
+    const char *path;
+    int64_t bytes;
+} mgpu_file;
+
+mgpu_status mgpu_file_open(const char *path, mgpu_file *file);
+void mgpu_file_close(mgpu_file *file);
+
+/* Reads the next `bytes`; `got` is less only at the end of the file. */
+mgpu_status mgpu_file_read(mgpu_file *file, void *buffer, int64_t bytes, int64_t *got);
+
+typedef struct mgpu_bytes {
+    const void *data;
+    int64_t count;
+} mgpu_bytes;
+
+typedef enum mgpu_write_mode {
+    MGPU_WRITE_REPLACE,
+    MGPU_WRITE_NEW /* fail if the file exists: of several racing writers, one wins */
+} mgpu_write_mode;
+
+/* Writes the pieces to "<path>.tmp-<process>-<n>", syncs, renames, and syncs the folder.
+ * A failure leaves no temporary file. */
+mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count,
+                            mgpu_write_mode mode);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,60 @@
+/* What the file formats read and write: a packed, row-major array in the host's byte order. */
+#ifndef MGPU_HOST_FORMATS_ARRAY_H
+#define MGPU_HOST_FORMATS_ARRAY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum mgpu_element {
+    MGPU_ELEMENT_BOOL,
+    MGPU_ELEMENT_U8,
+    MGPU_ELEMENT_I8,
+    MGPU_ELEMENT_I16,
+    MGPU_ELEMENT_I32,
+    MGPU_ELEMENT_I64,
+    MGPU_ELEMENT_F16,
+    MGPU_ELEMENT_BF16,
+    MGPU_ELEMENT_F32,
+    MGPU_ELEMENT_F64,
+    MGPU_ELEMENT_COUNT
+} mgpu_element;
+
+enum { MGPU_MAX_RANK = 32 };
+
+typedef struct mgpu_array {
+    mgpu_element type;
+    int rank; /* 0: a scalar */
+    int64_t shape[MGPU_MAX_RANK];
+    void *data; /* from malloc */
+} mgpu_array;
+
+/* "U8", "F32", ... */
+const char *mgpu_element_name(mgpu_element type);
+int64_t mgpu_element_bytes(mgpu_element type);
+bool mgpu_element_is_float(mgpu_element type);
+
+/* Both stop at MGPU_SIZE_OVERFLOW. */
+int64_t mgpu_array_count(const mgpu_array *array);
+int64_t mgpu_array_bytes(const mgpu_array *array);
+
+/* Element `index` of the flattened array, whatever its type. */
+double mgpu_array_get(const mgpu_array *array, int64_t index);
+
+/* "[60000, 28, 28]", for messages. Returned by value, to be used within one expression. */
+typedef struct mgpu_shape_text {
+    char text[22 * MGPU_MAX_RANK + 3];
+} mgpu_shape_text;
+
+mgpu_shape_text mgpu_array_shape_text(const mgpu_array *array);
+
+/* Frees the data, and leaves the array zeroed. */
+void mgpu_array_free(mgpu_array *array);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,25 @@
+/* Jansson, made to take whatever text and numbers a run produces. */
+#ifndef MGPU_HOST_FORMATS_JSON_H
+#define MGPU_HOST_FORMATS_JSON_H
+
+#include <jansson.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* 15 digits give back any number that was typed with up to 15, as it was typed: 0.9, and not
+ * 0.90000000000000002. */
+#define MGPU_JSON_DIGITS JSON_REAL_PRECISION(15)
+
+/* A string, or null for NULL. Paths need not be UTF-8, and JSON must be: a byte that is not part
+ * of a character becomes the four characters \xNN. */
+json_t *mgpu_json_text(const char *text);
+
+/* A number, or null for NaN and the infinities, which JSON cannot hold. */
+json_t *mgpu_json_number(double value);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,116 @@
+/* zlib's own gzread is not used, because it passes over trailing garbage in silence. */
+#include "host/formats/stream.h"
+
+#include <stdlib.h>
+#include <zlib.h>
+
+#include "host/core/sizes.h"
+
+enum {
+    CHUNK_BYTES = 256 * 1024,
+    GZIP_MAGIC_0 = 0x1F,
+    GZIP_MAGIC_1 = 0x8B,
+    GZIP_WINDOW = 16 + MAX_WBITS,
+    MAX_DEFLATE_RATIO = 1032 /* at best, two bits stand for 258 bytes */
+};
+
+struct mgpu_stream {
+    mgpu_file file;
+    bool gzipped;
+    bool between_members; /* bgzip and `cat a.gz b.gz` put several members in one file */
+    z_stream inflater;
+    unsigned char chunk[CHUNK_BYTES];
+};
+
+static mgpu_status detect_gzip(mgpu_stream *stream) {
+    unsigned char magic[2] = {0};
+    int64_t got;
+    MGPU_TRY(mgpu_file_read(&stream->file, magic, sizeof magic, &got));
+    rewind(stream->file.stream);
+    if (magic[0] != GZIP_MAGIC_0 || magic[1] != GZIP_MAGIC_1)
+        return MGPU_OK;
+    if (inflateInit2(&stream->inflater, GZIP_WINDOW) != Z_OK)
+        return MGPU_OUT_OF_MEMORY(stream->file.path);
+    stream->gzipped = true;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_stream_open(const char *path, mgpu_stream **stream) {
+    mgpu_stream *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return MGPU_OUT_OF_MEMORY(path);
+    mgpu_status status = mgpu_file_open(path, &opened->file);
+    if (status == MGPU_OK)
+        status = detect_gzip(opened);
+    if (status == MGPU_OK)
+        *stream = opened;
+    else
+        mgpu_stream_close(opened);
+    return status;
+}
+
+void mgpu_stream_close(mgpu_stream *stream) {
+    if (stream->gzipped)
+        inflateEnd(&stream->inflater);
+    mgpu_file_close(&stream->file);
+    free(stream);
+}
+
+int64_t mgpu_stream_file_bytes(const mgpu_stream *stream) {
+    return stream->file.bytes;
+}
+
+int64_t mgpu_stream_max_bytes(const mgpu_stream *stream) {
+    return mgpu_size_mul(stream->file.bytes, stream->gzipped ? MAX_DEFLATE_RATIO : 1);
+}
+
+static mgpu_status damaged(const mgpu_stream *stream, const char *reason) {
+    return MGPU_FAIL(MGPU_ERROR_DATA, "%s is a damaged gzip file (%s); fetch or copy it again",
+                     stream->file.path, reason);
+}
+
+/* Leaves the inflater without input only at the end of the file. */
+static mgpu_status refill(mgpu_stream *stream) {
+    if (stream->inflater.avail_in > 0)
+        return MGPU_OK;
+    int64_t got;
+    MGPU_TRY(mgpu_file_read(&stream->file, stream->chunk, CHUNK_BYTES, &got));
+    stream->inflater.next_in = stream->chunk;
+    stream->inflater.avail_in = (uInt)got;
+    return MGPU_OK;
+}
+
+/* Makes what progress the input allows on the inflater's output. */
+static mgpu_status inflate_some(mgpu_stream *stream) {
+    z_stream *inflater = &stream->inflater;
+    if (stream->between_members) {
+        if (*inflater->next_in != GZIP_MAGIC_0)
+            return damaged(stream, "trailing bytes follow the compressed data");
+        inflateReset(inflater);
+    }
+    const int result = inflate(inflater, Z_NO_FLUSH);
+    stream->between_members = result == Z_STREAM_END;
+    if (result == Z_OK || result == Z_STREAM_END)
+        return MGPU_OK;
+    if (result == Z_MEM_ERROR)
+        return MGPU_OUT_OF_MEMORY(stream->file.path);
+    if (result == Z_BUF_ERROR)
+        return damaged(stream, "it is truncated");
+    return damaged(stream, inflater->msg ? inflater->msg : "it cannot be inflated");
+}
+
+mgpu_status mgpu_stream_read(mgpu_stream *stream, void *buffer, int64_t bytes, int64_t *got) {
+    if (!stream->gzipped)
+        return mgpu_file_read(&stream->file, buffer, bytes, got);
+    z_stream *inflater = &stream->inflater;
+    for (*got = 0; *got < bytes; *got = inflater->next_out - (unsigned char *)buffer) {
+        MGPU_TRY(refill(stream));
+        if (stream->between_members && inflater->avail_in == 0)
+            break;
+        inflater->next_out = (unsigned char *)buffer + *got;
+        /* A chunk at a time, so that the checksum reads it while it is in the cache. */
+        inflater->avail_out = (uInt)mgpu_min(bytes - *got, CHUNK_BYTES);
+        MGPU_TRY(inflate_some(stream));
+    }
+    return MGPU_OK;
+}
