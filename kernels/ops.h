@@ -105,7 +105,7 @@ typedef struct mgpu_dense_backward_weights_args {
     float *dbias;   /* optional */
     bool accumulate;
     mgpu_guard guard; /* over dw and dbias */
-    void *scratch;    /* optional; the back end's dense_scratch_size, 16-byte aligned, not cleared */
+    void *scratch; /* optional; the back end's dense_scratch_size, 16-byte aligned, not cleared */
 } mgpu_dense_backward_weights_args;
 
 /* y = after(x + bias); y may be x */

@@ -51,7 +51,8 @@ MGPU_INLINE uint64_t mgpu_order_key(uint64_t seed, int64_t epoch) {
 
 /* Where i goes in the permutation of [0, n) that `key` picks. A Feistel network permutes the
  * smallest power of four that holds n, and is applied again until it lands below n. So any entry
- * can be computed alone. The network has at least 8 bits, since narrower ones are visibly biased. */
+ * can be computed alone. The network has at least 8 bits, since narrower ones are visibly biased.
+ */
 MGPU_INLINE int64_t mgpu_permute(int64_t i, int64_t n, uint64_t key) {
     int half_bits = 4;
     while ((uint64_t)(n - 1) >> half_bits >> half_bits)

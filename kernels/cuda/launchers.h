@@ -16,6 +16,9 @@ typedef struct mgpu_cuda {
     int multiprocessors;
 } mgpu_cuda;
 
+/* Fails if the library holds no code that this GPU can run. */
+cudaError_t mgpu_cuda_probe(void);
+
 /* Bytes, enough for any batch of up to `rows` rows. */
 int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t in, int64_t out);
 int64_t mgpu_cuda_loss_scratch_size(const mgpu_cuda *gpu);

@@ -1,0 +1,78 @@
+#include "host/core/matrix.h"
+
+#include <inttypes.h>
+#include <stdbool.h>
+
+#include "host/core/sizes.h"
+
+int64_t mgpu_dtype_size(mgpu_dtype type) {
+    return type == MGPU_U8 ? 1 : 4;
+}
+
+int64_t mgpu_matrix_span(mgpu_matrix m) {
+    if (m.rows == 0 || m.cols == 0)
+        return 0;
+    const int64_t last = mgpu_size_add(mgpu_size_mul(m.rows - 1, m.row_stride),
+                                       mgpu_size_mul(m.cols - 1, m.col_stride));
+    return mgpu_size_mul(mgpu_size_add(last, 1), mgpu_dtype_size(m.type));
+}
+
+static mgpu_status check_type(const char *name, mgpu_dtype type, mgpu_matrix_role role) {
+    static const char *const names[] = {"MGPU_F32", "MGPU_U8", "MGPU_I32"};
+    MGPU_REQUIRE(type == MGPU_F32 || type == MGPU_U8 || type == MGPU_I32,
+                 "%s has the unknown type %d", name, (int)type);
+    const bool inputs = role == MGPU_ROLE_INPUTS;
+    MGPU_REQUIRE(type == MGPU_F32 || role == MGPU_ROLE_TARGETS || (inputs && type == MGPU_U8),
+                 "%s is %s, but must be MGPU_F32%s", name, names[type],
+                 inputs ? " or MGPU_U8" : "");
+    return MGPU_OK;
+}
+
+static bool make_row_major(mgpu_matrix *m) {
+    const bool empty = m->rows == 0 || m->cols == 0;
+    if (!empty && ((m->cols > 1 && m->col_stride != 1) || (m->rows > 1 && m->row_stride < m->cols)))
+        return false;
+    m->col_stride = 1;
+    m->row_stride = mgpu_max(m->row_stride, m->cols);
+    return true;
+}
+
+static mgpu_status check_layout(const char *name, mgpu_matrix *m, mgpu_matrix_role role) {
+    if (make_row_major(m) || role == MGPU_ROLE_INPUTS || role == MGPU_ROLE_TARGETS)
+        return MGPU_OK;
+    mgpu_matrix stored = mgpu_matrix_transposed(*m);
+    MGPU_REQUIRE(role == MGPU_ROLE_WEIGHTS && make_row_major(&stored),
+                 "%s is [%" PRId64 ", %" PRId64 "] with strides (%" PRId64 ", %" PRId64
+                 "), but must be row-major%s, with a leading dimension that holds a whole row",
+                 name, m->rows, m->cols, m->row_stride, m->col_stride,
+                 role == MGPU_ROLE_WEIGHTS ? " or transposed" : "");
+    *m = mgpu_matrix_transposed(stored);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_matrix_check(const char *name, mgpu_matrix *m, mgpu_matrix_role role) {
+    MGPU_TRY(check_type(name, m->type, role));
+    MGPU_REQUIRE(m->rows >= 0 && m->cols >= 0 && m->row_stride >= 0 && m->col_stride >= 0,
+                 "%s is [%" PRId64 ", %" PRId64 "] with strides (%" PRId64 ", %" PRId64
+                 "): none may be negative",
+                 name, m->rows, m->cols, m->row_stride, m->col_stride);
+    const int64_t span = mgpu_matrix_span(*m);
+    MGPU_REQUIRE(
+        span != MGPU_SIZE_OVERFLOW && mgpu_size_mul(m->rows, m->cols) != MGPU_SIZE_OVERFLOW,
+        "%s is [%" PRId64 ", %" PRId64 "], and its size overflows 64 bits", name, m->rows, m->cols);
+    MGPU_REQUIRE(m->data || span == 0, "%s is [%" PRId64 ", %" PRId64 "], but its data is NULL",
+                 name, m->rows, m->cols);
+    MGPU_REQUIRE((uintptr_t)m->data % (uintptr_t)mgpu_dtype_size(m->type) == 0,
+                 "%s starts at %p, which is not aligned for its type", name, m->data);
+    return check_layout(name, m, role);
+}
+
+mgpu_status mgpu_matrix_check_shape(const char *name, mgpu_matrix *m, mgpu_matrix_role role,
+                                    int64_t rows, int64_t cols) {
+    MGPU_TRY(mgpu_matrix_check(name, m, role));
+    MGPU_REQUIRE(m->rows == rows && m->cols == cols,
+                 "%s is [%" PRId64 ", %" PRId64 "], but must have the shape [%" PRId64 ", %" PRId64
+                 "] to fit the other arguments",
+                 name, m->rows, m->cols, rows, cols);
+    return MGPU_OK;
+}

@@ -1,0 +1,33 @@
+/* Checking and slicing views of arrays. */
+#ifndef MGPU_HOST_CORE_MATRIX_H
+#define MGPU_HOST_CORE_MATRIX_H
+
+#include "host/core/error.h"
+#include "mgpu/matrix.h"
+
+/* What a matrix is used as, which decides the types and strides that it may have. */
+typedef enum mgpu_matrix_role {
+    MGPU_ROLE_PLAIN,   /* floats, row-major */
+    MGPU_ROLE_WEIGHTS, /* floats, row-major or transposed */
+    MGPU_ROLE_INPUTS,  /* floats or bytes, any strides */
+    MGPU_ROLE_TARGETS  /* any type, any strides */
+} mgpu_matrix_role;
+
+/* Also tidies the strides of sides of length 1, so that kernels can tell the layout from them. */
+mgpu_status mgpu_matrix_check(const char *name, mgpu_matrix *matrix, mgpu_matrix_role role);
+
+/* The same, for a matrix whose shape follows from the other arguments. */
+mgpu_status mgpu_matrix_check_shape(const char *name, mgpu_matrix *matrix, mgpu_matrix_role role,
+                                    int64_t rows, int64_t cols);
+
+int64_t mgpu_dtype_size(mgpu_dtype type);
+
+/* Bytes from the first element to the end of the last. */
+int64_t mgpu_matrix_span(mgpu_matrix matrix);
+
+static inline mgpu_matrix mgpu_matrix_top(mgpu_matrix matrix, int64_t rows) {
+    matrix.rows = rows;
+    return matrix;
+}
+
+#endif

@@ -1,0 +1,161 @@
+/* The CPU as a device. Its work is done when a call returns, so it has no stream to wait for. */
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/device/backends.h"
+#include "kernels/cpu/cpu.h"
+
+typedef struct cpu_state {
+    void *memory;
+    mgpu_cpu *team;
+} cpu_state;
+
+static mgpu_cpu *team_of(const mgpu_device *device) {
+    return ((const cpu_state *)device->state)->team;
+}
+
+static void close_cpu(mgpu_device *device) {
+    cpu_state *state = device->state;
+    free(state->memory);
+    free(state);
+}
+
+static mgpu_status set_stream(mgpu_device *device, void *stream) {
+    (void)device, (void)stream;
+    return MGPU_OK;
+}
+
+static mgpu_status synchronize(mgpu_device *device) {
+    (void)device;
+    return MGPU_OK;
+}
+
+static mgpu_status allocate(mgpu_device *device, int64_t bytes, void **memory) {
+    (void)device;
+    return posix_memalign(memory, MGPU_ARENA_ALIGNMENT, (size_t)bytes) ? MGPU_ERROR_MEMORY
+                                                                       : MGPU_OK;
+}
+
+static void release(mgpu_device *device, void *memory) {
+    (void)device;
+    free(memory);
+}
+
+static bool holds(mgpu_device *device, const void *memory) {
+    (void)device, (void)memory;
+    return true;
+}
+
+static mgpu_status copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {
+    (void)device;
+    memmove(to, from, (size_t)bytes);
+    return MGPU_OK;
+}
+
+static mgpu_status clear(mgpu_device *device, void *memory, int64_t bytes) {
+    (void)device;
+    memset(memory, 0, (size_t)bytes);
+    return MGPU_OK;
+}
+
+typedef struct repetition {
+    const mgpu_program *program;
+    int64_t count;
+    mgpu_status status;
+} repetition;
+
+static void run_steps(void *context) {
+    repetition *r = context;
+    for (int64_t i = 0; i < r->count && r->status == MGPU_OK; i++)
+        r->status = r->program->step(r->program->context);
+}
+
+static mgpu_status repeat(mgpu_device *device, mgpu_program *program, int64_t count) {
+    repetition r = {program, count, MGPU_OK};
+    mgpu_cpu_with_team(team_of(device), run_steps, &r);
+    return r.status;
+}
+
+static void forget(mgpu_device *device, mgpu_program *program) {
+    (void)device, (void)program;
+}
+
+static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
+                                  int64_t out) {
+    (void)device;
+    return mgpu_cpu_dense_scratch_size(rows, in, out);
+}
+
+static int64_t loss_scratch_size(const mgpu_device *device) {
+    (void)device;
+    return mgpu_cpu_loss_scratch_size();
+}
+
+#define DEFINE(name)                                                                               \
+    static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
+        mgpu_cpu_##name(team_of(device), args);                                                    \
+        return MGPU_OK;                                                                            \
+    }
+MGPU_OPERATIONS(DEFINE)
+
+#define ENTRY(name) .name = run_##name,
+static const mgpu_backend backend = {.close = close_cpu,
+                                     .set_stream = set_stream,
+                                     .synchronize = synchronize,
+                                     .allocate = allocate,
+                                     .release = release,
+                                     .holds = holds,
+                                     .copy = copy,
+                                     .clear = clear,
+                                     .repeat = repeat,
+                                     .forget = forget,
+                                     .dense_scratch_size = dense_scratch_size,
+                                     .loss_scratch_size = loss_scratch_size,
+                                     MGPU_OPERATIONS(ENTRY)};
+
+/* The best one, unless MGPU_CPU_ISA names another: nodes that differ then give the same bits. */
+static mgpu_status choose_instruction_set(int *index) {
+    const char *wanted = getenv("MGPU_CPU_ISA"), *name;
+    for (*index = 0; (name = mgpu_cpu_instruction_set(*index)); ++*index)
+        if (!wanted || !*wanted || strcmp(wanted, name) == 0)
+            return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                     "MGPU_CPU_ISA is '%s', which this processor cannot run; its best is '%s'",
+                     wanted, mgpu_cpu_instruction_set(0));
+}
+
+static mgpu_device_info describe(int threads, int instruction_set) {
+    mgpu_device_info info = {.name = "cpu",
+                             .gpu = -1,
+                             .processors = threads > 0 ? threads : omp_get_max_threads(),
+                             .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+    snprintf(info.product, sizeof info.product, "%s", mgpu_cpu_instruction_set(instruction_set));
+    return info;
+}
+
+mgpu_status mgpu_cpu_describe(mgpu_device_info *info) {
+    int instruction_set;
+    MGPU_TRY(choose_instruction_set(&instruction_set));
+    *info = describe(0, instruction_set);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_cpu_open(mgpu_device *device, int threads) {
+    int instruction_set;
+    MGPU_TRY(choose_instruction_set(&instruction_set));
+    device->info = describe(threads, instruction_set);
+    threads = device->info.processors;
+
+    cpu_state *state = calloc(1, sizeof *state);
+    if (!state || allocate(device, mgpu_cpu_size(threads), &state->memory) != MGPU_OK) {
+        free(state);
+        return MGPU_OUT_OF_MEMORY("the CPU threads");
+    }
+    state->team = mgpu_cpu_init(state->memory, threads, instruction_set);
+    device->state = state;
+    device->backend = &backend;
+    return MGPU_OK;
+}

@@ -1,0 +1,105 @@
+/* A GPU as a device: opening it, its stream, and its table of operations. */
+#include <stdlib.h>
+
+#include "host/device/backends.h"
+#include "host/device/cuda_state.h"
+
+static void close_gpu(mgpu_device *device) {
+    mgpu_cuda_state *state = mgpu_cuda_state_of(device);
+    int previous;
+    if (mgpu_cuda_enter(device, &previous) == MGPU_OK) {
+        if (state->own_stream) {
+            cudaStreamSynchronize(state->own_stream);
+            cudaStreamDestroy(state->own_stream);
+        }
+        if (state->staging)
+            cudaFreeHost(state->staging);
+        mgpu_cuda_leave(device, previous, MGPU_OK);
+    }
+    free(state);
+}
+
+static mgpu_status synchronize(mgpu_device *device) {
+    int previous;
+    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    const cudaError_t error = cudaStreamSynchronize(mgpu_cuda_state_of(device)->launch.stream);
+    return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "earlier work on the stream"));
+}
+
+/* The caller cannot order anything after our own stream, so it is drained on the way out. */
+static mgpu_status set_stream(mgpu_device *device, void *stream) {
+    mgpu_cuda_state *state = mgpu_cuda_state_of(device);
+    if (state->launch.stream == state->own_stream)
+        MGPU_TRY(synchronize(device));
+    state->launch.stream = stream;
+    return MGPU_OK;
+}
+
+static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
+                                  int64_t out) {
+    return mgpu_cuda_dense_scratch_size(&mgpu_cuda_state_of(device)->launch, rows, in, out);
+}
+
+static int64_t loss_scratch_size(const mgpu_device *device) {
+    return mgpu_cuda_loss_scratch_size(&mgpu_cuda_state_of(device)->launch);
+}
+
+#define DEFINE(name)                                                                               \
+    static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
+        int previous;                                                                              \
+        MGPU_TRY(mgpu_cuda_enter(device, &previous));                                              \
+        const cudaError_t error = mgpu_cuda_##name(&mgpu_cuda_state_of(device)->launch, args);     \
+        return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "launching " #name));      \
+    }
+MGPU_OPERATIONS(DEFINE)
+
+#define ENTRY(name) .name = run_##name,
+static const mgpu_backend backend = {.close = close_gpu,
+                                     .set_stream = set_stream,
+                                     .synchronize = synchronize,
+                                     .allocate = mgpu_cuda_allocate,
+                                     .release = mgpu_cuda_release,
+                                     .holds = mgpu_cuda_holds,
+                                     .copy = mgpu_cuda_copy,
+                                     .clear = mgpu_cuda_clear,
+                                     .repeat = mgpu_cuda_repeat,
+                                     .forget = mgpu_cuda_forget,
+                                     .dense_scratch_size = dense_scratch_size,
+                                     .loss_scratch_size = loss_scratch_size,
+                                     MGPU_OPERATIONS(ENTRY)};
+
+static mgpu_status check_kernels_load(const mgpu_device_info *info) {
+    const cudaError_t error = mgpu_cuda_probe();
+    if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction)
+        return mgpu_cuda_check(error, "loading the kernels");
+    cudaGetLastError();
+    return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                     "this build has no code for %s (%s; it needs CMAKE_CUDA_ARCHITECTURES=%d)",
+                     info->name, info->product, info->compute_capability);
+}
+
+static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) {
+    /* The first call that needs a context, so a busy or full GPU fails here. */
+    MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&state->own_stream, cudaStreamNonBlocking),
+                             "opening the GPU"));
+    MGPU_TRY(check_kernels_load(info));
+    state->launch = (mgpu_cuda){state->own_stream, info->processors};
+    state->graphs = !mgpu_switch_is_on("MGPU_NO_GRAPHS");
+    return mgpu_cuda_check(cudaMallocHost(&state->staging, MGPU_STAGING_BYTES), "cudaMallocHost");
+}
+
+mgpu_status mgpu_gpu_open(mgpu_device *device, int gpu) {
+    if (gpu == MGPU_CURRENT_GPU)
+        MGPU_TRY(mgpu_cuda_check(cudaGetDevice(&gpu), "cudaGetDevice"));
+    MGPU_TRY(mgpu_gpu_describe(gpu, &device->info));
+    int previous;
+    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    device->backend = &backend;
+    device->state = calloc(1, sizeof(mgpu_cuda_state));
+    const mgpu_status status = mgpu_cuda_leave(device, previous,
+                                               device->state ? set_up(&device->info, device->state)
+                                                             : MGPU_OUT_OF_MEMORY("a device"));
+    if (status != MGPU_OK && device->state)
+        close_gpu(device);
+    return status;
+}

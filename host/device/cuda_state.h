@@ -1,0 +1,39 @@
+/* What the files of the CUDA back end share. */
+#ifndef MGPU_HOST_DEVICE_CUDA_STATE_H
+#define MGPU_HOST_DEVICE_CUDA_STATE_H
+
+#include "host/device/device.h"
+#include "kernels/cuda/launchers.h"
+
+typedef struct mgpu_cuda_state {
+    mgpu_cuda launch;        /* its stream is own_stream, or the caller's */
+    cudaStream_t own_stream; /* graphs are captured here: the default stream cannot capture */
+    void *staging;           /* pinned, for copies from and to pageable memory */
+    bool graphs;
+} mgpu_cuda_state;
+
+static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
+    return device->state;
+}
+
+/* Turns a failure into a status and a message, and takes it off the runtime's last error. */
+mgpu_status mgpu_cuda_check(cudaError_t error, const char *what);
+
+/* Bracket every use of the GPU, so that the caller's current device is kept. `enter` stores it in
+ * `previous`; `leave` restores it, and passes `status` on. */
+mgpu_status mgpu_cuda_enter(const mgpu_device *device, int *previous);
+mgpu_status mgpu_cuda_leave(const mgpu_device *device, int previous, mgpu_status status);
+
+/* cuda_memory.c */
+enum { MGPU_STAGING_BYTES = 1 << 20 };
+mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory);
+void mgpu_cuda_release(mgpu_device *device, void *memory);
+bool mgpu_cuda_holds(mgpu_device *device, const void *memory);
+mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);
+mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes);
+
+/* cuda_graph.c */
+mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count);
+void mgpu_cuda_forget(mgpu_device *device, mgpu_program *program);
+
+#endif

@@ -1,0 +1,125 @@
+#include "host/device/device.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+#include "host/device/placement.h"
+
+enum { MAX_THREADS = 1024 };
+
+static const mgpu_device_options defaults = {.size = sizeof defaults, .name = "auto"};
+
+void mgpu_device_options_init(mgpu_device_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+bool mgpu_switch_is_on(const char *name) {
+    const char *value = getenv(name);
+    return value && *value && strcmp(value, "0") != 0;
+}
+
+mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device **device) {
+    MGPU_REQUIRE_POINTER(device);
+    mgpu_device_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_device_options"));
+    MGPU_REQUIRE(o.threads >= 0 && o.threads <= MAX_THREADS,
+                 "threads is %d, but must be from 1 to %d, or 0 for the usable cores", o.threads,
+                 MAX_THREADS);
+
+    mgpu_device *d = calloc(1, sizeof *d);
+    if (!d)
+        return MGPU_OUT_OF_MEMORY("a device");
+    d->logger = (mgpu_logger){o.log, o.log_user};
+    d->log_placement = o.log_placement;
+    const mgpu_status status = mgpu_place(d, &o);
+    if (status != MGPU_OK) {
+        free(d);
+        return status;
+    }
+    d->arena = (mgpu_arena){.device = d,
+                            .capacity = d->info.memory_bytes,
+                            .separate = mgpu_switch_is_on("MGPU_SEPARATE_ALLOCATIONS")};
+    *device = d;
+    return MGPU_OK;
+}
+
+void mgpu_device_destroy(mgpu_device *device) {
+    if (!device)
+        return;
+    if (device->arena.blocks)
+        device->backend->synchronize(device);
+    mgpu_arena_release_all(&device->arena);
+    device->backend->close(device);
+    free(device);
+}
+
+mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(info);
+    *info = device->info;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream) {
+    MGPU_REQUIRE_POINTER(device);
+    return device->backend->set_stream(device, stream);
+}
+
+mgpu_status mgpu_device_synchronize(mgpu_device *device) {
+    MGPU_REQUIRE_POINTER(device);
+    return device->backend->synchronize(device);
+}
+
+mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,
+                                void **memory) {
+    if (bytes == MGPU_SIZE_OVERFLOW)
+        return MGPU_FAIL(MGPU_ERROR_MEMORY, "the size of %s overflows 64 bits", what);
+    const mgpu_status status = mgpu_arena_take(&device->arena, bytes, memory);
+    if (status != MGPU_ERROR_MEMORY)
+        return status;
+    const double mib = 1 << 20;
+    return MGPU_FAIL(status,
+                     "%s is out of memory: %.1f MiB are needed for %s, and mgpu already holds "
+                     "%.1f of its %.1f MiB; use a smaller model or batch",
+                     device->info.name, (double)bytes / mib, what, (double)device->arena.held / mib,
+                     (double)device->info.memory_bytes / mib);
+}
+
+mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,
+                                      void **memory) {
+    void *block;
+    MGPU_TRY(mgpu_device_reserve(device, what, bytes, &block));
+    const mgpu_status status = device->backend->clear(device, block, bytes);
+    if (status == MGPU_OK)
+        *memory = block;
+    else
+        mgpu_arena_give_back(&device->arena, block);
+    return status;
+}
+
+mgpu_status mgpu_device_alloc(mgpu_device *device, int64_t bytes, void **memory) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(memory);
+    MGPU_REQUIRE(bytes >= 0, "mgpu_device_alloc: bytes is negative (%" PRId64 ")", bytes);
+    return mgpu_device_reserve(device, "the caller's buffer", bytes, memory);
+}
+
+void mgpu_device_free(mgpu_device *device, void *memory) {
+    if (!device || !memory)
+        return;
+    device->backend->synchronize(device);
+    mgpu_arena_give_back(&device->arena, memory);
+}
+
+mgpu_status mgpu_device_copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE(bytes >= 0, "mgpu_device_copy: bytes is negative (%" PRId64 ")", bytes);
+    if (bytes == 0)
+        return MGPU_OK;
+    MGPU_REQUIRE_POINTER(to);
+    MGPU_REQUIRE_POINTER(from);
+    return device->backend->copy(device, to, from, bytes);
+}

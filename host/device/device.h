@@ -1,0 +1,60 @@
+/* A device, and the table through which everything above this folder reaches its back end. */
+#ifndef MGPU_HOST_DEVICE_DEVICE_H
+#define MGPU_HOST_DEVICE_DEVICE_H
+
+#include "host/core/log.h"
+#include "host/device/arena.h"
+#include "kernels/ops.h"
+
+/* A step that a back end may record once and then replay. So every call of `step` must launch the
+ * same operations with the same arguments, and must neither allocate nor wait. */
+typedef struct mgpu_program {
+    mgpu_status (*step)(void *context);
+    void *context;
+    void *recording; /* the back end's; NULL at first */
+} mgpu_program;
+
+typedef struct mgpu_backend {
+    void (*close)(mgpu_device *device);
+    mgpu_status (*set_stream)(mgpu_device *device, void *stream);
+    mgpu_status (*synchronize)(mgpu_device *device);
+
+    /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
+    mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);
+    void (*release)(mgpu_device *device, void *memory);
+    /* Whether kernels can read this memory at the device's own speed. */
+    bool (*holds)(mgpu_device *device, const void *memory);
+    mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
+    mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
+
+    /* Runs the program's step `count` times. `forget` drops what that recorded. */
+    mgpu_status (*repeat)(mgpu_device *device, mgpu_program *program, int64_t count);
+    void (*forget)(mgpu_device *device, mgpu_program *program);
+
+    int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
+    int64_t (*loss_scratch_size)(const mgpu_device *device);
+#define MGPU_DECLARE(name)                                                                         \
+    mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);
+    MGPU_OPERATIONS(MGPU_DECLARE)
+#undef MGPU_DECLARE
+} mgpu_backend;
+
+struct mgpu_device {
+    const mgpu_backend *backend;
+    void *state; /* the back end's */
+    mgpu_device_info info;
+    mgpu_arena arena;
+    mgpu_logger logger;
+    bool log_placement;
+};
+
+/* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */
+bool mgpu_switch_is_on(const char *name);
+
+/* Device memory from the arena. `what` names it in the message when there is not enough. */
+mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,
+                                void **memory);
+mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,
+                                      void **memory);
+
+#endif

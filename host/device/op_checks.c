@@ -1,0 +1,96 @@
+#include "host/device/op_checks.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "host/core/options.h"
+#include "kernels/random.h"
+
+mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_nonlinearity *f) {
+    mgpu_activation_options o;
+    mgpu_activation_options_init(&o, sizeof o);
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_activation_options"));
+    MGPU_REQUIRE(o.activation == MGPU_ACTIVATION_NONE || o.activation == MGPU_ACTIVATION_RELU,
+                 "unknown activation %d", (int)o.activation);
+    const double keep_below = (double)o.keep_prob * 4294967296.0;
+    MGPU_REQUIRE(keep_below >= 1 && o.keep_prob <= 1,
+                 "the dropout keep probability (keep_prob) is %g, but must be in (0, 1]",
+                 (double)o.keep_prob);
+    MGPU_REQUIRE(o.layer >= 0 && o.layer <= MGPU_MAX_LAYER_ID,
+                 "layer is %d, but must be from 0 to %d", o.layer, MGPU_MAX_LAYER_ID);
+    MGPU_REQUIRE(o.step >= 0 && o.first_row >= 0,
+                 "step is %" PRId64 " and first_row is %" PRId64 ": neither may be negative",
+                 o.step, o.first_row);
+    const bool dropout = o.keep_prob < 1;
+    *f = (mgpu_nonlinearity){.activation = o.activation,
+                             .dropout = dropout,
+                             .keep_below = dropout ? (uint32_t)keep_below : 0,
+                             .keep_scale = 1 / o.keep_prob,
+                             .layer = (uint32_t)o.layer,
+                             .seed = o.seed,
+                             .step = {o.step, o.step_offset},
+                             .first_row = o.first_row};
+    return MGPU_OK;
+}
+
+static mgpu_status check_decay_rate(const char *name, double value) {
+    MGPU_REQUIRE(value >= 0 && value < 1, "%s is %g, but must be at least 0 and below 1", name,
+                 value);
+    return MGPU_OK;
+}
+
+static mgpu_status check_range(const char *name, double value, double least) {
+    MGPU_REQUIRE(value >= least && value <= FLT_MAX, "%s is %g, but must be from %g to %g", name,
+                 value, least, (double)FLT_MAX);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_optimizer_rule_from(const mgpu_optimizer_options *options,
+                                     mgpu_optimizer_options *rule) {
+    mgpu_optimizer_options_init(rule, sizeof *rule);
+    MGPU_TRY(mgpu_options_read(rule, options, "mgpu_optimizer_options"));
+    MGPU_REQUIRE(rule->kind >= MGPU_OPTIMIZER_SGD && rule->kind <= MGPU_OPTIMIZER_ADAMW,
+                 "unknown optimizer kind %d", (int)rule->kind);
+    MGPU_TRY(check_range("lr", rule->lr, 0));
+    MGPU_TRY(check_decay_rate("momentum", rule->momentum));
+    MGPU_TRY(check_decay_rate("beta1", rule->beta1));
+    MGPU_TRY(check_decay_rate("beta2", rule->beta2));
+    /* Below this, eps sqrt(c2) could round to 0, and a zero gradient would give 0 / 0. */
+    MGPU_TRY(check_range("eps", rule->eps, 1e-28));
+    MGPU_TRY(check_range("weight_decay", rule->weight_decay, 0));
+    MGPU_REQUIRE(rule->kind != MGPU_OPTIMIZER_ADAMW || rule->lr * rule->weight_decay <= 2,
+                 "lr %g times weight_decay %g is above 2, so the decay would grow the weights",
+                 rule->lr, rule->weight_decay);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_loss_kind_check(mgpu_loss_kind kind) {
+    MGPU_REQUIRE(kind >= MGPU_LOSS_CROSS_ENTROPY && kind <= MGPU_LOSS_MSE, "unknown loss kind %d",
+                 (int)kind);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_targets_check(mgpu_row_score score, mgpu_matrix targets, int64_t outputs) {
+    const bool labels = score != MGPU_SCORE_MSE;
+    MGPU_REQUIRE(labels == (targets.type != MGPU_F32), "the targets are %s",
+                 labels ? "MGPU_F32 values, but this loss needs MGPU_U8 or MGPU_I32 labels"
+                        : "labels, but the squared error of values needs MGPU_F32");
+    const int64_t cols = labels ? 1 : outputs;
+    MGPU_REQUIRE(targets.cols == cols, "the targets have %" PRId64 " columns, but need %" PRId64,
+                 targets.cols, cols);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_scale_check(float scale) {
+    MGPU_REQUIRE(isfinite(scale), "input_scale is %g, but must be finite", (double)scale);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed) {
+    MGPU_REQUIRE(!scratch || bytes >= needed,
+                 "scratch_bytes is %" PRId64 ", but this call needs %" PRId64, bytes, needed);
+    MGPU_REQUIRE((uintptr_t)scratch % 16 == 0, "scratch is at %p, but must be aligned to 16 bytes",
+                 scratch);
+    return MGPU_OK;
+}

@@ -1,0 +1,25 @@
+/* Checks and conversions that the public operations share with the model and the trainer. */
+#ifndef MGPU_HOST_DEVICE_OP_CHECKS_H
+#define MGPU_HOST_DEVICE_OP_CHECKS_H
+
+#include "host/core/matrix.h"
+#include "host/device/device.h"
+
+/* `options` may be NULL, for neither an activation nor dropout. */
+mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_nonlinearity *f);
+
+/* `options` may be NULL, for the defaults. */
+mgpu_status mgpu_optimizer_rule_from(const mgpu_optimizer_options *options,
+                                     mgpu_optimizer_options *rule);
+
+mgpu_status mgpu_loss_kind_check(mgpu_loss_kind kind);
+
+/* That the targets have the type and the columns which scoring `outputs` columns needs. */
+mgpu_status mgpu_targets_check(mgpu_row_score score, mgpu_matrix targets, int64_t outputs);
+
+mgpu_status mgpu_scale_check(float scale);
+
+/* NULL is accepted, as no scratch memory. */
+mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed);
+
+#endif

@@ -1,0 +1,117 @@
+/* The public dense operations: check the arguments, then call the back end. */
+#include <inttypes.h>
+
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+#include "host/device/op_checks.h"
+
+static const mgpu_dense_options defaults = {.size = sizeof defaults, .input_scale = 1};
+
+void mgpu_dense_options_init(mgpu_dense_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+static mgpu_status read_options(const mgpu_dense_options *given, mgpu_dense_options *o) {
+    *o = defaults;
+    MGPU_TRY(mgpu_options_read(o, given, "mgpu_dense_options"));
+    return mgpu_scale_check(o->input_scale);
+}
+
+/* With a row index, x may have any number of rows for it to choose from. */
+static mgpu_status batch_from(mgpu_matrix x, int64_t rows, int64_t in, const mgpu_dense_options *o,
+                              mgpu_rows *batch) {
+    MGPU_TRY(mgpu_matrix_check_shape("x", &x, MGPU_ROLE_INPUTS, o->row_index ? x.rows : rows, in));
+    MGPU_REQUIRE(x.rows > 0 || rows == 0, "x has no rows for row_index to choose from");
+    *batch = (mgpu_rows){.source = x, .index = o->row_index, .scale = o->input_scale};
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
+                                    int64_t out, int64_t *bytes) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(bytes);
+    MGPU_REQUIRE(rows >= 0 && in >= 0 && out >= 0 &&
+                     mgpu_size_mul(mgpu_size_mul(in, out), 4) != MGPU_SIZE_OVERFLOW,
+                 "rows %" PRId64 ", in %" PRId64 " and out %" PRId64
+                 " must not be negative, nor overflow 64 bits",
+                 rows, in, out);
+    *bytes = device->backend->dense_scratch_size(device, rows, in, out);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_dense_forward(mgpu_device *device, mgpu_matrix x, mgpu_matrix w, const float *bias,
+                               mgpu_matrix y, const mgpu_dense_options *options) {
+    MGPU_REQUIRE_POINTER(device);
+    mgpu_dense_options o;
+    MGPU_TRY(read_options(options, &o));
+    MGPU_TRY(mgpu_matrix_check("w", &w, MGPU_ROLE_WEIGHTS));
+    MGPU_TRY(mgpu_matrix_check_shape("y", &y, MGPU_ROLE_PLAIN, y.rows, w.cols));
+    if (o.pre_activation.data)
+        MGPU_TRY(mgpu_matrix_check_shape("pre_activation", &o.pre_activation, MGPU_ROLE_PLAIN,
+                                         y.rows, y.cols));
+    mgpu_dense_forward_args args = {.w = w,
+                                    .bias = bias,
+                                    .y = y,
+                                    .pre_activation = o.pre_activation,
+                                    .accumulate = o.accumulate};
+    MGPU_TRY(batch_from(x, y.rows, w.rows, &o, &args.x));
+    MGPU_TRY(mgpu_nonlinearity_from(o.activation, &args.after));
+    return device->backend->dense_forward(device, &args);
+}
+
+mgpu_status mgpu_dense_backward_input(mgpu_device *device, mgpu_matrix dy, mgpu_matrix w,
+                                      mgpu_matrix dx, const mgpu_dense_options *options) {
+    MGPU_REQUIRE_POINTER(device);
+    mgpu_dense_options o;
+    MGPU_TRY(read_options(options, &o));
+    MGPU_TRY(mgpu_matrix_check("w", &w, MGPU_ROLE_WEIGHTS));
+    MGPU_TRY(mgpu_matrix_check_shape("dy", &dy, MGPU_ROLE_PLAIN, dy.rows, w.cols));
+    MGPU_TRY(mgpu_matrix_check_shape("dx", &dx, MGPU_ROLE_PLAIN, dy.rows, w.rows));
+    mgpu_dense_backward_input_args args = {.dy = dy, .w = w, .dx = dx, .accumulate = o.accumulate};
+    MGPU_TRY(mgpu_nonlinearity_from(o.activation, &args.before));
+    if (args.before.activation != MGPU_ACTIVATION_NONE) {
+        args.x = o.input;
+        MGPU_TRY(mgpu_matrix_check_shape("the option input", &args.x, MGPU_ROLE_PLAIN, dx.rows,
+                                         dx.cols));
+    }
+    return device->backend->dense_backward_input(device, &args);
+}
+
+/* Takes the checked dy, dw and x in `args`. */
+static mgpu_status backward_weights(mgpu_device *device, mgpu_dense_backward_weights_args *args,
+                                    const mgpu_dense_options *o) {
+    const int64_t needed =
+        device->backend->dense_scratch_size(device, args->dy.rows, args->dw.rows, args->dw.cols);
+    MGPU_TRY(mgpu_scratch_check(o->scratch, o->scratch_bytes, needed));
+    args->accumulate = o->accumulate;
+    args->scratch = o->scratch;
+    return device->backend->dense_backward_weights(device, args);
+}
+
+mgpu_status mgpu_dense_backward_weights(mgpu_device *device, mgpu_matrix x, mgpu_matrix dy,
+                                        mgpu_matrix dw, float *dbias,
+                                        const mgpu_dense_options *options) {
+    MGPU_REQUIRE_POINTER(device);
+    mgpu_dense_options o;
+    MGPU_TRY(read_options(options, &o));
+    MGPU_TRY(mgpu_matrix_check("dw", &dw, MGPU_ROLE_WEIGHTS));
+    MGPU_TRY(mgpu_matrix_check_shape("dy", &dy, MGPU_ROLE_PLAIN, dy.rows, dw.cols));
+    mgpu_dense_backward_weights_args args = {.dy = dy, .dw = dw, .dbias = dbias};
+    MGPU_TRY(batch_from(x, dy.rows, dw.rows, &o, &args.x));
+    return backward_weights(device, &args, &o);
+}
+
+mgpu_status mgpu_dense_backward_bias(mgpu_device *device, mgpu_matrix dy, float *dbias,
+                                     const mgpu_dense_options *options) {
+    MGPU_REQUIRE_POINTER(device);
+    mgpu_dense_options o;
+    MGPU_TRY(read_options(options, &o));
+    MGPU_TRY(mgpu_matrix_check("dy", &dy, MGPU_ROLE_PLAIN));
+    MGPU_REQUIRE(dbias || dy.cols == 0, "mgpu_dense_backward_bias: dbias is NULL");
+    mgpu_dense_backward_weights_args args = {
+        .x = mgpu_rows_of(mgpu_matrix_packed(NULL, MGPU_F32, dy.rows, 0)),
+        .dy = dy,
+        .dw = mgpu_matrix_packed(NULL, MGPU_F32, 0, dy.cols),
+        .dbias = dbias};
+    return backward_weights(device, &args, &o);
+}
