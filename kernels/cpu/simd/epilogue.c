@@ -1,0 +1,93 @@
+/* Bias, activation and dropout, and their gradients: after a product, or as operations. */
+#include "kernels/cpu/simd/epilogue.h"
+
+#include "kernels/cpu/simd/philox.h"
+
+INLINE bool needs_mask(const epilogue *e) {
+    return e->f.dropout && !e->gate.data;
+}
+
+/* Finishes up to `count` elements from (row, col). Returns the lanes that trip the guard. */
+INLINE ivec finish_vector(const epilogue *e, vec v, const uint32_t *random, int64_t row,
+                          int64_t col, int64_t count) {
+    if (e->bias)
+        v += load_first(e->bias + col, count);
+    if (e->pre_activation.data)
+        store_first(row_of(&e->pre_activation, row) + col, v, count);
+    if (e->gate.data)
+        v = relu_gradient(v, load_first(row_of(&e->gate, row) + col, count));
+    else if (e->f.activation == MGPU_ACTIVATION_RELU)
+        v = relu(v);
+    if (e->f.dropout)
+        v *= e->f.keep_scale;
+    if (needs_mask(e)) {
+        uvec words;
+        memcpy(&words, random, sizeof words);
+        v = keep(words < e->f.keep_below, v);
+    }
+    float *to = row_of(&e->to, row) + col;
+    if (e->accumulate)
+        v += load_first(to, count);
+    store_first(to, v, count);
+    return out_of_bounds(v, e->guard.limit);
+}
+
+INLINE vec add_terms(terms sums, int64_t offset, int64_t count) {
+    vec total = load_first(sums.first + offset, count);
+    for (int64_t i = 1; i < sums.count; i++)
+        total += load_first(sums.first + offset + i * sums.stride, count);
+    return total;
+}
+
+void finish_block(const epilogue *shared, terms sums, mgpu_range rows, mgpu_range cols) {
+    const epilogue e = *shared; /* a copy, which the stores below cannot alias */
+    const int64_t step = mgpu_counter_read(e.f.step);
+    uint32_t random[PHILOX_RUN];
+    ivec tripped = {0};
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        for (int64_t col = cols.begin; col < cols.end; col += PHILOX_RUN) {
+            const int64_t count = min64(PHILOX_RUN, cols.end - col);
+            const int64_t offset = (r - rows.begin) * sums.ld + col - cols.begin;
+            if (needs_mask(&e))
+                philox_words(mgpu_dropout_counter(&e.f, step, r, col), e.f.seed, count, random);
+            int64_t i = 0;
+            for (; i + LANES <= count; i += LANES)
+                tripped |= finish_vector(&e, add_terms(sums, offset + i, LANES), random + i, r,
+                                         col + i, LANES);
+            if (i < count)
+                tripped |= finish_vector(&e, add_terms(sums, offset + i, count - i), random + i, r,
+                                         col + i, count - i);
+        }
+    }
+    trip_guard(e.guard, tripped);
+}
+
+typedef struct finish_job {
+    const epilogue *e;
+    terms sums;
+} finish_job;
+
+static void finish_rows(const void *job, mgpu_range rows) {
+    const finish_job *j = job;
+    terms sums = j->sums;
+    sums.first += rows.begin * sums.ld;
+    finish_block(j->e, sums, rows, (mgpu_range){0, j->e->to.cols});
+}
+
+void finish_all(mgpu_cpu *cpu, const epilogue *e, terms sums) {
+    const int64_t vectors = e->to.rows * divide_up(e->to.cols, LANES);
+    const int64_t cycles_each = 4 + 2 * sums.count + (needs_mask(e) ? 20 : 0);
+    const finish_job job = {e, sums};
+    if (vectors > 0)
+        mgpu_team_for(cpu, e->to.rows, vectors * cycles_each, finish_rows, &job);
+}
+
+KERNEL(activation_forward) {
+    const epilogue e = {.bias = args->bias, .f = args->after, .to = args->y};
+    finish_all(cpu, &e, (terms){args->x.data, args->x.row_stride, 1, 0});
+}
+
+KERNEL(activation_backward) {
+    const epilogue e = gradient_epilogue(args->before, args->y, args->dx);
+    finish_all(cpu, &e, (terms){args->dy.data, args->dy.row_stride, 1, 0});
+}

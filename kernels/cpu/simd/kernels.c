@@ -1,0 +1,4 @@
+#include "kernels/cpu/simd/kernels.h"
+
+#define MGPU_ENTRY(name) SIMD_NAME(name),
+const mgpu_cpu_kernels SIMD_NAME(kernels) = {MGPU_OPERATIONS(MGPU_ENTRY)};

@@ -1,0 +1,140 @@
+/* A row's loss, whether it is correct, and its gradient. The gradient may overwrite the outputs z,
+ * so it is written last, and only after reading the same columns. */
+#include "kernels/cpu/simd/rows.h"
+#include "kernels/cpu/simd/softmax.h"
+#include "kernels/optimizer.h"
+
+/* The rows are summed in parts that follow from the shape alone, and the parts in order. */
+enum { MOST_PARTS = 128, PART_CYCLES = 2000 };
+
+typedef struct row {
+    const float *z;
+    int64_t cols;
+    float *gradient; /* optional */
+    float gradient_scale;
+} row;
+
+/* Columns from `col` on of the row that is 1 at `label`. */
+INLINE vec one_hot(int64_t label, int64_t col) {
+    return keep(lane_numbers() == (int32_t)(label - col), splat(1.0f));
+}
+
+INLINE vec probabilities(row x, int64_t col, float max, float inverse_sum) {
+    return exponential(load_logits(x.z + col, x.cols - col) - max) * inverse_sum;
+}
+
+INLINE float cross_entropy(row x, int64_t label, float max) {
+    const float sum = sum_exponentials(x.z, x.cols, max, NULL), inverse_sum = 1.0f / sum;
+    const float margin = label < 0 ? NAN : max - x.z[label];
+    for (int64_t c = 0; x.gradient && c < x.cols; c += LANES) {
+        const vec error = probabilities(x, c, max, inverse_sum) - one_hot(label, c);
+        store_first(x.gradient + c, x.gradient_scale * error, x.cols - c);
+    }
+    return logf(sum) + margin;
+}
+
+/* With error = p - one_hot, the gradient by z is 2 / cols * p * (error - the sum of p * error). */
+INLINE float softmax_mse(row x, int64_t label, float max) {
+    const float inverse_sum = 1.0f / sum_exponentials(x.z, x.cols, max, NULL);
+    row_sum squares = {0}, weighted = {0};
+    for (int64_t c = 0; c < x.cols; c += LANES) {
+        const vec p = probabilities(x, c, max, inverse_sum), error = p - one_hot(label, c);
+        add_to_row_sum(&squares, c, error * error);
+        add_to_row_sum(&weighted, c, p * error);
+    }
+    const float mean_error = row_total(weighted), scale = x.gradient_scale * 2.0f / (float)x.cols;
+    for (int64_t c = 0; x.gradient && c < x.cols; c += LANES) {
+        const vec p = probabilities(x, c, max, inverse_sum);
+        store_first(x.gradient + c, scale * p * (p - one_hot(label, c) - mean_error), x.cols - c);
+    }
+    return label < 0 ? NAN : row_total(squares) / (float)x.cols;
+}
+
+INLINE float squared_error(row x, const void *values, int64_t stride) {
+    const float scale = x.gradient_scale * 2.0f / (float)x.cols;
+    row_sum squares = {0};
+    for (int64_t c = 0; c < x.cols; c += LANES) {
+        const int64_t left = x.cols - c;
+        const vec error =
+            load_first(x.z + c, left) - load_elements(values, MGPU_F32, stride, c, left);
+        add_to_row_sum(&squares, c, error * error);
+        if (x.gradient)
+            store_first(x.gradient + c, scale * error, left);
+    }
+    return row_total(squares) / (float)x.cols;
+}
+
+INLINE float mean(row x) {
+    row_sum sum = {0};
+    for (int64_t c = 0; c < x.cols; c += LANES)
+        add_to_row_sum(&sum, c, load_first(x.z + c, x.cols - c));
+    return row_total(sum) / (float)x.cols;
+}
+
+INLINE const void *target_of(const mgpu_loss_args *args, int64_t r) {
+    return element_at(&args->targets.source, source_row(&args->targets, r), 0);
+}
+
+/* -1 for a label that is no column. */
+INLINE int64_t label_of(const mgpu_loss_args *args, int64_t r) {
+    const void *at = target_of(args, r);
+    const bool is_byte = args->targets.source.type == MGPU_U8;
+    const int64_t label = is_byte ? *(const uint8_t *)at : *(const int32_t *)at;
+    return label >= 0 && label < args->outputs.cols ? label : -1;
+}
+
+INLINE float score_row(const mgpu_loss_args *args, int64_t r, int64_t *correct) {
+    const row x = {row_of(&args->outputs, r), args->outputs.cols,
+                   args->gradient.data ? row_of(&args->gradient, r) : NULL, args->gradient_scale};
+    if (args->score == MGPU_SCORE_MEAN)
+        return mean(x);
+    if (args->score == MGPU_SCORE_MSE)
+        return squared_error(x, target_of(args, r), args->targets.source.col_stride);
+    const int64_t label = label_of(args, r);
+    const float max = row_max(x.z, x.cols);
+    *correct += find_max(x.z, x.cols, max) == label;
+    return args->score == MGPU_SCORE_CROSS_ENTROPY ? cross_entropy(x, label, max)
+                                                   : softmax_mse(x, label, max);
+}
+
+typedef struct loss_job {
+    const mgpu_loss_args *args;
+    int64_t parts;
+    mgpu_loss_sums *sums; /* [parts] */
+} loss_job;
+
+static void score_parts(const void *context, mgpu_range parts) {
+    enum { ROWS_AHEAD = 16 };
+    const loss_job *job = context;
+    const mgpu_loss_args args = *job->args; /* a copy, which the stores below cannot alias */
+    for (int64_t part = parts.begin; part < parts.end; part++) {
+        const mgpu_range rows = part_of(args.outputs.rows, 1, job->parts, part);
+        mgpu_loss_sums sums = {.rows = length(rows)};
+        for (int64_t r = rows.begin; r < rows.end; r++) {
+            if (args.targets.index && r + ROWS_AHEAD < args.outputs.rows)
+                __builtin_prefetch(target_of(&args, r + ROWS_AHEAD));
+            const float loss = score_row(&args, r, &sums.correct);
+            sums.loss += loss;
+            if (args.row_losses)
+                args.row_losses[r] = loss;
+        }
+        job->sums[part] = sums;
+    }
+}
+
+KERNEL(loss) {
+    const int64_t cycles = softmax_cycles(&args->outputs) * 2;
+    const int64_t most_parts = min64(MOST_PARTS, args->outputs.rows);
+    mgpu_loss_sums parts[MOST_PARTS], batch = {0};
+    const loss_job job = {args, min64(most_parts, divide_up(cycles, PART_CYCLES)), parts};
+    mgpu_team_for(cpu, job.parts, cycles, score_parts, &job);
+    for (int64_t part = 0; part < job.parts; part++)
+        mgpu_sums_add(&batch, parts[part]);
+
+    if (args->non_finite && !isfinite(batch.loss))
+        *args->non_finite = 1;
+    if (args->accumulate)
+        mgpu_sums_add(args->sums, batch);
+    else
+        *args->sums = batch;
+}

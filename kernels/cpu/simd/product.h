@@ -1,0 +1,34 @@
+/* The matrix product behind all three dense operations. */
+#ifndef MGPU_KERNELS_CPU_SIMD_PRODUCT_H
+#define MGPU_KERNELS_CPU_SIMD_PRODUCT_H
+
+#include "kernels/cpu/simd/tile.h"
+
+/* result = a b, which is [m, n]. The sum over k is cut into passes, whose totals are added in
+ * order. Their length depends on k and `a_transposed` alone, so a row's bits do not depend on m. */
+typedef struct product {
+    mgpu_rows a; /* [m, k], or [k, m] if transposed */
+    mgpu_rows b; /* [k, n] */
+    bool a_transposed;
+    int64_t k;
+    epilogue result;
+    epilogue column_sums; /* optional: [1, n], the sum of b's rows; b is then a plain matrix */
+} product;
+
+/* The most that one task takes on. A pass's part of b, the largest thing it reuses, fits in L2. */
+enum { BLOCK_ROWS = 516, BLOCK_COLS = 256, PASS_DEPTH = 256, TRANSPOSED_PASS_DEPTH = 128 };
+
+/* Terms `depth` of these rows and columns of a product. */
+typedef struct block {
+    mgpu_range rows, cols, depth;
+} block;
+
+INLINE int64_t count_passes(const product *p, int64_t depth) {
+    return max64(1, divide_up(depth, p->a_transposed ? TRANSPOSED_PASS_DEPTH : PASS_DEPTH));
+}
+
+/* Computes a block on this thread, and hands it to `result`, which stands in for p's own. */
+#define multiply_block SIMD_NAME(multiply_block)
+void multiply_block(const product *p, const block *part, const epilogue *result, float *memory);
+
+#endif

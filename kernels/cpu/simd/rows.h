@@ -1,0 +1,40 @@
+/* Reading an mgpu_rows: the gather, the conversion to float and the scale. */
+#ifndef MGPU_KERNELS_CPU_SIMD_ROWS_H
+#define MGPU_KERNELS_CPU_SIMD_ROWS_H
+
+#include "kernels/cpu/simd/kernels.h"
+
+/* Which row of the source is row `row` of the batch. */
+INLINE int64_t source_row(const mgpu_rows *x, int64_t row) {
+    const int64_t place = mgpu_counter_read(x->first) + row;
+    return x->index ? x->index[place] : place;
+}
+
+INLINE const void *element_at(const mgpu_matrix *m, int64_t row, int64_t col) {
+    const int64_t offset = row * m->row_stride + col * m->col_stride;
+    return (const char *)m->data + (m->type == MGPU_U8 ? offset : offset * 4);
+}
+
+/* Up to `count` floats or bytes, `stride` apart, starting with the i-th. Other lanes are 0. */
+INLINE vec load_elements(const void *from, mgpu_dtype type, int64_t stride, int64_t i,
+                         int64_t count) {
+    const uint8_t *bytes = from;
+    const float *floats = from;
+    if (stride == 1 && type == MGPU_F32)
+        return load_first(floats + i, count);
+    if (stride == 1 && count >= LANES)
+        return load_bytes(bytes + i);
+    float lanes[LANES] = {0};
+    for (int64_t lane = 0; lane < min64(count, LANES); lane++) {
+        const int64_t at = (i + lane) * stride;
+        lanes[lane] = type == MGPU_U8 ? (float)bytes[at] : floats[at];
+    }
+    return load(lanes);
+}
+
+/* Copies a block of x into panels of `width` columns, a multiple of LANES. Each is row-major, and
+ * follows the one before. Rows are filled up with zeros to a whole vector. */
+#define pack_panels SIMD_NAME(pack_panels)
+void pack_panels(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, int64_t width, float *to);
+
+#endif

@@ -1,0 +1,30 @@
+#include "kernels/cpu/simd/softmax.h"
+
+static void softmax_rows(const void *job, mgpu_range rows) {
+    const mgpu_softmax_args *args = job;
+    const int64_t cols = args->x.cols;
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        const float *x = row_of(&args->x, r);
+        float *y = row_of(&args->y, r);
+        const float scale = 1.0f / sum_exponentials(x, cols, row_max(x, cols), y);
+        for (int64_t c = 0; c < cols; c += LANES)
+            store_first(y + c, scale * load_first(y + c, cols - c), cols - c);
+    }
+}
+
+KERNEL(softmax) {
+    if (args->x.cols > 0)
+        mgpu_team_for(cpu, args->x.rows, softmax_cycles(&args->x), softmax_rows, args);
+}
+
+static void argmax_rows(const void *job, mgpu_range rows) {
+    const mgpu_argmax_args *args = job;
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        const float *x = row_of(&args->x, r);
+        args->index[r] = find_max(x, args->x.cols, row_max(x, args->x.cols));
+    }
+}
+
+KERNEL(argmax) {
+    mgpu_team_for(cpu, args->x.rows, softmax_cycles(&args->x) / 4, argmax_rows, args);
+}

@@ -1,0 +1,80 @@
+/* The passes over one row that softmax, argmax and the losses share. */
+#ifndef MGPU_KERNELS_CPU_SIMD_SOFTMAX_H
+#define MGPU_KERNELS_CPU_SIMD_SOFTMAX_H
+
+#include "kernels/cpu/simd/kernels.h"
+
+/* e^x for x <= 0, within 2 units in the last place; 0 below 2^-126, and NaN for NaN.
+ * With x = n ln 2 + r and |r| <= ln 2 / 2, it is 2^n times the Taylor series of e^r. */
+INLINE vec exponential(vec x) {
+    const float round_to_integer = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
+    x = larger(splat(-88.0f), x); /* there n is -127, whose exponent field gives 0 */
+    const vec shifted = multiply_add(x, splat(0x1.715476p0f), splat(round_to_integer + 127.0f));
+    const vec n = shifted - (round_to_integer + 127.0f);
+    const vec r = multiply_add(n, splat(-ln2_low), multiply_add(n, splat(-ln2_high), x));
+    const float series[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f};
+    vec sum = splat(1.0f / 5040);
+    UNROLL for (int i = 0; i < 7; i++) sum = multiply_add(sum, r, splat(series[i]));
+    return sum * (vec)((uvec)shifted << 23);
+}
+
+/* Lanes past the row's end are minus infinity, which neither wins a maximum nor adds to a sum. */
+INLINE vec load_logits(const float *from, int64_t count) {
+    if (count >= LANES)
+        return load(from);
+    return choose(first_lanes(count), load_first(from, count), splat(-INFINITY));
+}
+
+/* Skips NaN. */
+INLINE float row_max(const float *x, int64_t cols) {
+    vec best = splat(-INFINITY);
+    for (int64_t c = 0; c < cols; c += LANES)
+        best = larger(load_logits(x + c, cols - c), best);
+    return lane_max(best);
+}
+
+/* The first column that holds the row's maximum. NaN counts as minus infinity. */
+INLINE int64_t find_max(const float *x, int64_t cols, float max) {
+    for (int64_t c = 0; c < cols && max > -INFINITY; c += LANES) {
+        const unsigned found = lane_bits(load_logits(x + c, cols - c) == max);
+        if (found)
+            return c + __builtin_ctz(found);
+    }
+    return 0;
+}
+
+/* Adds up a row's vectors. Emptying the lanes into a double now and then keeps the rounding error
+ * of a long row as small as that of a short one. */
+typedef struct row_sum {
+    vec lanes;
+    double rest;
+} row_sum;
+
+INLINE void add_to_row_sum(row_sum *sum, int64_t col, vec v) {
+    sum->lanes += v;
+    if (col % (64 * LANES) == 63 * LANES)
+        *sum = (row_sum){.rest = sum->rest + lane_sum(sum->lanes)};
+}
+
+INLINE float row_total(row_sum sum) {
+    return (float)(sum.rest + lane_sum(sum.lanes));
+}
+
+/* The sum of e^(x - max). If `to` is not NULL, it receives the terms; it may be x. */
+INLINE float sum_exponentials(const float *x, int64_t cols, float max, float *to) {
+    row_sum sum = {0};
+    for (int64_t c = 0; c < cols; c += LANES) {
+        const vec e = exponential(load_logits(x + c, cols - c) - max);
+        add_to_row_sum(&sum, c, e);
+        if (to)
+            store_first(to + c, e, cols - c);
+    }
+    return row_total(sum);
+}
+
+/* Roughly what a softmax of the matrix takes. */
+INLINE int64_t softmax_cycles(const mgpu_matrix *m) {
+    return m->rows * (40 + 16 * divide_up(m->cols, LANES));
+}
+
+#endif
