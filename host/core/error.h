@@ -15,7 +15,7 @@ extern "C" {
 void mgpu_set_error(const char *format, ...) MGPU_PRINTF(1, 2);
 
 /* Sets the message and yields `status`. A macro, so that analysers see what is returned. */
-#define MGPU_FAIL(status, ...) (mgpu_set_error(__VA_ARGS__), (status))
+#define MGPU_FAIL(status, ...) (mgpu_set_error(__VA_ARGS__), (mgpu_status)(status))
 
 #define MGPU_TRY(call)                                                                             \
     do {                                                                                           \

@@ -25,9 +25,4 @@ int64_t mgpu_dtype_size(mgpu_dtype type);
 /* Bytes from the first element to the end of the last. */
 int64_t mgpu_matrix_span(mgpu_matrix matrix);
 
-static inline mgpu_matrix mgpu_matrix_top(mgpu_matrix matrix, int64_t rows) {
-    matrix.rows = rows;
-    return matrix;
-}
-
 #endif

@@ -1,0 +1,171 @@
+#include "host/data/dataset.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+#include "host/device/op_checks.h"
+#include "kernels/random.h"
+
+static const mgpu_dataset_options defaults = {.size = sizeof defaults};
+
+void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets, int64_t sample_size) {
+    MGPU_TRY(mgpu_matrix_check("inputs", inputs, MGPU_ROLE_INPUTS));
+    MGPU_TRY(mgpu_matrix_check("targets", targets, MGPU_ROLE_TARGETS));
+    MGPU_REQUIRE(inputs->rows == targets->rows,
+                 "the inputs have %" PRId64 " rows, but the targets have %" PRId64, inputs->rows,
+                 targets->rows);
+    MGPU_REQUIRE(inputs->rows > 0 && inputs->cols > 0 && targets->cols > 0,
+                 "the data set is empty: it has %" PRId64 " rows of %" PRId64 " inputs and %" PRId64
+                 " targets",
+                 inputs->rows, inputs->cols, targets->cols);
+    MGPU_REQUIRE(targets->type == MGPU_F32 || targets->cols == 1,
+                 "the labels have %" PRId64 " columns, but need 1: a class number a row",
+                 targets->cols);
+    MGPU_REQUIRE(sample_size >= 0 && sample_size <= inputs->rows,
+                 "cannot draw a sample of %" PRId64 " rows from the %" PRId64 " there are",
+                 sample_size, inputs->rows);
+    return MGPU_OK;
+}
+
+static mgpu_status find_top_label(mgpu_dataset *d, mgpu_matrix labels) {
+    for (int64_t row = 0; row < labels.rows; row++) {
+        const int64_t at = row * labels.row_stride;
+        const int64_t label = labels.type == MGPU_U8 ? ((const uint8_t *)labels.data)[at]
+                                                     : ((const int32_t *)labels.data)[at];
+        if (label < 0)
+            return MGPU_FAIL(MGPU_ERROR_DATA,
+                             "row %" PRId64 " has the label %" PRId64 ", but classes count from 0",
+                             row, label);
+        if (label > d->top_label) {
+            d->top_label = label;
+            d->top_label_row = row;
+        }
+    }
+    return MGPU_OK;
+}
+
+/* The labels may be in device memory, so they are read through a copy. */
+static mgpu_status scan_labels(mgpu_dataset *d, mgpu_matrix labels) {
+    const int64_t bytes = mgpu_matrix_span(labels);
+    mgpu_matrix copy = labels;
+    copy.data = malloc((size_t)bytes);
+    if (!copy.data)
+        return MGPU_OUT_OF_MEMORY("the labels");
+    mgpu_status status = mgpu_device_copy(d->device, copy.data, labels.data, bytes);
+    if (status == MGPU_OK)
+        status = find_top_label(d, copy);
+    free(copy.data);
+    return status;
+}
+
+/* Points the matrix at a copy on the device, with the same strides, unless it is there already. */
+static mgpu_status bring_to_device(mgpu_device *device, const char *what, mgpu_matrix *matrix,
+                                   void **copy) {
+    if (device->backend->holds(device, matrix->data))
+        return MGPU_OK;
+    const int64_t bytes = mgpu_matrix_span(*matrix);
+    MGPU_TRY(mgpu_device_reserve(device, what, bytes, copy));
+    MGPU_TRY(mgpu_device_copy(device, *copy, matrix->data, bytes));
+    matrix->data = *copy;
+    return MGPU_OK;
+}
+
+/* A sample is the start of a permutation. */
+static mgpu_status draw_sample(mgpu_dataset *d, uint64_t seed) {
+    void *sample;
+    MGPU_TRY(mgpu_device_reserve(d->device, "the sample", mgpu_size_mul(d->rows, sizeof(int64_t)),
+                                 &sample));
+    d->sample = sample;
+    const mgpu_shuffle_args args = {.order = d->sample,
+                                    .count = d->rows,
+                                    .population = d->inputs.rows,
+                                    .key = mgpu_order_key(seed, -1)};
+    return d->device->backend->shuffle(d->device, &args);
+}
+
+static mgpu_status fill(mgpu_dataset *d, uint64_t seed) {
+    if (d->targets.type != MGPU_F32)
+        MGPU_TRY(scan_labels(d, d->targets));
+    MGPU_TRY(bring_to_device(d->device, "the data set's inputs", &d->inputs, &d->input_copy));
+    MGPU_TRY(bring_to_device(d->device, "the data set's targets", &d->targets, &d->target_copy));
+    if (d->rows < d->inputs.rows)
+        MGPU_TRY(draw_sample(d, seed));
+    return mgpu_device_synchronize(d->device);
+}
+
+mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_matrix targets,
+                                const mgpu_dataset_options *options, mgpu_dataset **dataset) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(dataset);
+    mgpu_dataset_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_dataset_options"));
+    MGPU_TRY(mgpu_scale_check(o.input_scale));
+    MGPU_TRY(check_arrays(&inputs, &targets, o.sample_size));
+
+    mgpu_dataset *d = malloc(sizeof *d);
+    if (!d)
+        return MGPU_OUT_OF_MEMORY("a data set");
+    const float usual_scale = inputs.type == MGPU_U8 ? 1.0f / 255 : 1;
+    *d = (mgpu_dataset){.device = device,
+                        .inputs = inputs,
+                        .targets = targets,
+                        .input_scale = o.input_scale != 0 ? o.input_scale : usual_scale,
+                        .rows = o.sample_size > 0 ? o.sample_size : inputs.rows};
+    const mgpu_status status = fill(d, o.seed);
+    if (status == MGPU_OK)
+        *dataset = d;
+    else
+        mgpu_dataset_destroy(d);
+    return status;
+}
+
+void mgpu_dataset_destroy(mgpu_dataset *dataset) {
+    if (!dataset)
+        return;
+    mgpu_device_free(dataset->device, dataset->input_copy);
+    mgpu_device_free(dataset->device, dataset->target_copy);
+    mgpu_device_free(dataset->device, dataset->sample);
+    free(dataset);
+}
+
+mgpu_batch mgpu_dataset_batch(const mgpu_dataset *dataset, const int64_t *order, mgpu_counter first,
+                              int64_t rows) {
+    const int64_t *index = order ? order : dataset->sample;
+    return (mgpu_batch){.inputs = {dataset->inputs, index, first, dataset->input_scale},
+                        .targets = {dataset->targets, index, first, 1},
+                        .rows = rows};
+}
+
+mgpu_status mgpu_dataset_shuffle(const mgpu_dataset *dataset, uint64_t seed, int64_t epoch,
+                                 int64_t *order) {
+    const mgpu_shuffle_args args = {.order = order,
+                                    .count = dataset->rows,
+                                    .population = dataset->rows,
+                                    .source = dataset->sample,
+                                    .key = mgpu_order_key(seed, epoch)};
+    return dataset->device->backend->shuffle(dataset->device, &args);
+}
+
+mgpu_status mgpu_dataset_check_fit(const mgpu_dataset *dataset, const mgpu_device *device,
+                                   int64_t inputs, int64_t outputs, mgpu_loss_kind loss) {
+    MGPU_REQUIRE(dataset->device == device,
+                 "the data set and the model were made on different device handles (%s and %s)",
+                 dataset->device->info.name, device->info.name);
+    MGPU_REQUIRE(dataset->inputs.cols == inputs,
+                 "the data set has %" PRId64 " features a row, but the model takes %" PRId64,
+                 dataset->inputs.cols, inputs);
+    MGPU_TRY(mgpu_loss_kind_check(loss));
+    MGPU_TRY(mgpu_targets_check((mgpu_row_score)loss, dataset->targets, outputs));
+    if (dataset->top_label >= outputs)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "row %" PRId64 " has the label %" PRId64
+                         ", but the model's classes are 0 to %" PRId64,
+                         dataset->top_label_row, dataset->top_label, outputs - 1);
+    return MGPU_OK;
+}

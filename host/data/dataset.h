@@ -1,0 +1,35 @@
+/* A data set, as the model and the trainer see it. */
+#ifndef MGPU_HOST_DATA_DATASET_H
+#define MGPU_HOST_DATA_DATASET_H
+
+#include "host/device/device.h"
+#include "mgpu/dataset.h"
+
+struct mgpu_dataset {
+    mgpu_device *device;
+    mgpu_matrix inputs, targets; /* all the caller's rows, in device memory */
+    float input_scale;
+    int64_t rows;    /* in use: the sample's, or all */
+    int64_t *sample; /* device memory, [rows]; NULL when all are in use */
+    int64_t top_label, top_label_row;
+    void *input_copy, *target_copy; /* NULL where the caller's memory is used in place */
+};
+
+typedef struct mgpu_batch {
+    mgpu_rows inputs, targets;
+    int64_t rows;
+} mgpu_batch;
+
+/* `rows` rows from place `first` of `order`, or of the data set's own order if that is NULL. */
+mgpu_batch mgpu_dataset_batch(const mgpu_dataset *dataset, const int64_t *order, mgpu_counter first,
+                              int64_t rows);
+
+/* Writes that epoch's order to device memory of [dataset->rows]. */
+mgpu_status mgpu_dataset_shuffle(const mgpu_dataset *dataset, uint64_t seed, int64_t epoch,
+                                 int64_t *order);
+
+/* That a network of this shape on this device can be scored on the data set with this loss. */
+mgpu_status mgpu_dataset_check_fit(const mgpu_dataset *dataset, const mgpu_device *device,
+                                   int64_t inputs, int64_t outputs, mgpu_loss_kind loss);
+
+#endif

@@ -1,0 +1,71 @@
+#include "mgpu/metric.h"
+
+#include <stdlib.h>
+
+#include "host/device/op_checks.h"
+#include "host/model/tally.h"
+
+struct mgpu_metric {
+    mgpu_metric_kind kind;
+    mgpu_tally tally;
+};
+
+static const mgpu_row_score score_of[] = {[MGPU_METRIC_MEAN] = MGPU_SCORE_MEAN,
+                                          [MGPU_METRIC_ACCURACY] = MGPU_SCORE_CROSS_ENTROPY,
+                                          [MGPU_METRIC_CROSS_ENTROPY] = MGPU_SCORE_CROSS_ENTROPY,
+                                          [MGPU_METRIC_MSE] = MGPU_SCORE_MSE};
+
+mgpu_status mgpu_metric_create(mgpu_device *device, mgpu_metric_kind kind, mgpu_metric **metric) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(metric);
+    MGPU_REQUIRE((size_t)kind < sizeof score_of / sizeof *score_of, "unknown metric kind %d",
+                 (int)kind);
+    mgpu_metric *m = malloc(sizeof *m);
+    if (!m)
+        return MGPU_OUT_OF_MEMORY("a metric");
+    m->kind = kind;
+    const mgpu_status status = mgpu_tally_init(&m->tally, device);
+    if (status == MGPU_OK)
+        *metric = m;
+    else
+        mgpu_metric_destroy(m);
+    return status;
+}
+
+void mgpu_metric_destroy(mgpu_metric *metric) {
+    if (!metric)
+        return;
+    mgpu_tally_release(&metric->tally);
+    free(metric);
+}
+
+mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values,
+                               const mgpu_matrix *targets) {
+    MGPU_REQUIRE_POINTER(metric);
+    const mgpu_row_score score = score_of[metric->kind];
+    MGPU_TRY(mgpu_matrix_check("values", &values, MGPU_ROLE_PLAIN));
+    MGPU_REQUIRE(values.cols > 0, "values has no columns");
+    MGPU_REQUIRE(!targets == (score == MGPU_SCORE_MEAN), "%s",
+                 targets ? "a mean takes no targets" : "this metric needs targets");
+    mgpu_matrix t = {0};
+    if (targets) {
+        t = *targets;
+        MGPU_TRY(mgpu_matrix_check_shape("targets", &t, MGPU_ROLE_TARGETS, values.rows, t.cols));
+        MGPU_TRY(mgpu_targets_check(score, t, values.cols));
+    }
+    return mgpu_tally_add(&metric->tally, score, values, mgpu_rows_of(t));
+}
+
+mgpu_status mgpu_metric_read(mgpu_metric *metric, double *value) {
+    MGPU_REQUIRE_POINTER(metric);
+    MGPU_REQUIRE_POINTER(value);
+    mgpu_scores scores;
+    MGPU_TRY(mgpu_tally_read(&metric->tally, score_of[metric->kind], &scores));
+    *value = metric->kind == MGPU_METRIC_ACCURACY ? scores.accuracy : scores.loss;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_metric_reset(mgpu_metric *metric) {
+    MGPU_REQUIRE_POINTER(metric);
+    return mgpu_tally_reset(&metric->tally);
+}

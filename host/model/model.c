@@ -1,0 +1,154 @@
+/* Making a model, and moving its parameters in and out. */
+#include "host/model/model.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+
+static const mgpu_model_options defaults = {.size = sizeof defaults,
+                                            .layers = "64",
+                                            .activation = MGPU_ACTIVATION_RELU,
+                                            .dropout_keep_prob = 1,
+                                            .scope = "",
+                                            .name = "mlp",
+                                            .inference_batch_size = 1024};
+
+void mgpu_model_options_init(mgpu_model_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+mgpu_status mgpu_model_reserve_flat(const mgpu_model *model, const char *what, float **flat) {
+    const int64_t bytes = mgpu_size_mul(model->network.parameters.floats, sizeof(float));
+    void *memory;
+    MGPU_TRY(mgpu_device_reserve_zeros(model->device, what, bytes, &memory));
+    *flat = memory;
+    return MGPU_OK;
+}
+
+static void log_layers(const mgpu_model *m) {
+    const mgpu_device *device = m->device;
+    for (int i = 0; i < m->network.depth; i++) {
+        const mgpu_layer *layer = &m->network.layers[i];
+        mgpu_log(&device->logger, MGPU_LOG_INFO, "layer %s: %" PRId64 " -> %" PRId64 "%s%s",
+                 layer->name, layer->in, layer->out,
+                 layer->after.activation == MGPU_ACTIVATION_RELU ? ", relu" : "",
+                 layer->after.dropout ? ", dropout" : "");
+    }
+    for (int i = 0; device->log_placement && i < m->network.depth; i++) {
+        const mgpu_layer *layer = &m->network.layers[i];
+        const mgpu_parameter *list = m->network.parameters.list;
+        const char *names[] = {layer->name, list[layer->kernel].name, list[layer->bias].name};
+        for (size_t j = 0; j < sizeof names / sizeof *names; j++)
+            mgpu_log(&device->logger, MGPU_LOG_INFO, "placed %s on %s", names[j],
+                     device->info.name);
+    }
+}
+
+static mgpu_status build(mgpu_model *m, int64_t inputs, int64_t outputs,
+                         const mgpu_model_options *o) {
+    MGPU_TRY(mgpu_network_init(&m->network, inputs, outputs, o));
+    MGPU_TRY(mgpu_model_reserve_flat(m, "the weights", &m->weights));
+    MGPU_TRY(
+        mgpu_layered_init(&m->inference, m->device, &m->network, o->inference_batch_size, false));
+    MGPU_TRY(mgpu_tally_init(&m->evaluation, m->device));
+    for (int i = 0; i < m->network.depth; i++) {
+        const mgpu_parameter *kernel = &m->network.parameters.list[m->network.layers[i].kernel];
+        MGPU_TRY(mgpu_glorot_uniform(m->device, mgpu_parameter_in(kernel, m->weights), o->seed, i));
+    }
+    log_layers(m);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outputs,
+                              const mgpu_model_options *options, mgpu_model **model) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(model);
+    mgpu_model_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
+    MGPU_REQUIRE(o.inference_batch_size >= 1,
+                 "inference_batch_size is %" PRId64 ", but must be at least 1",
+                 o.inference_batch_size);
+    mgpu_model *m = calloc(1, sizeof *m);
+    if (!m)
+        return MGPU_OUT_OF_MEMORY("a model");
+    m->device = device;
+    const mgpu_status status = build(m, inputs, outputs, &o);
+    if (status == MGPU_OK)
+        *model = m;
+    else
+        mgpu_model_destroy(m);
+    return status;
+}
+
+void mgpu_model_destroy(mgpu_model *model) {
+    if (!model)
+        return;
+    mgpu_tally_release(&model->evaluation);
+    mgpu_layered_release(&model->inference);
+    mgpu_device_free(model->device, model->weights);
+    mgpu_network_release(&model->network);
+    free(model);
+}
+
+const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index) {
+    if (!model || index < 0 || index >= model->network.parameters.count)
+        return NULL;
+    return &model->network.parameters.list[index].info;
+}
+
+/* Finds the parameter, and allocates host memory for it with its padding. */
+static mgpu_status stage(const mgpu_model *model, const char *name, int64_t count,
+                         const mgpu_parameter **p, float **staged) {
+    MGPU_TRY(mgpu_parameters_find(&model->network.parameters, name, p));
+    const mgpu_parameter_info *info = &(*p)->info;
+    MGPU_REQUIRE(count == info->rows * info->cols,
+                 "%s is [%" PRId64 ", %" PRId64 "], which is %" PRId64 " values, not %" PRId64,
+                 name, info->rows, info->cols, info->rows * info->cols, count);
+    *staged = calloc((size_t)(*p)->floats, sizeof(float));
+    return *staged ? MGPU_OK : MGPU_OUT_OF_MEMORY(name);
+}
+
+static mgpu_status copy_floats(const mgpu_model *model, float *to, const float *from, int64_t n) {
+    return mgpu_device_copy(model->device, to, from, n * (int64_t)sizeof(float));
+}
+
+mgpu_status mgpu_model_read_parameter(mgpu_model *model, const char *name, float *values,
+                                      int64_t count) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(name);
+    MGPU_REQUIRE_POINTER(values);
+    const mgpu_parameter *p;
+    float *staged;
+    MGPU_TRY(stage(model, name, count, &p, &staged));
+    mgpu_status status = copy_floats(model, staged, model->weights + p->offset, p->floats);
+    const int64_t cols = p->info.cols;
+    for (int64_t row = 0; row < p->info.rows; row++)
+        memmove(staged + row * cols, staged + row * p->ld, (size_t)cols * sizeof(float));
+    if (status == MGPU_OK)
+        status = copy_floats(model, values, staged, count);
+    free(staged);
+    return status;
+}
+
+mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *name, const float *values,
+                                       int64_t count) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(name);
+    MGPU_REQUIRE_POINTER(values);
+    const mgpu_parameter *p;
+    float *staged;
+    MGPU_TRY(stage(model, name, count, &p, &staged));
+    mgpu_status status = copy_floats(model, staged, values, count);
+    const int64_t cols = p->info.cols;
+    for (int64_t row = p->info.rows - 1; row >= 0; row--) {
+        memmove(staged + row * p->ld, staged + row * cols, (size_t)cols * sizeof(float));
+        memset(staged + row * p->ld + cols, 0, (size_t)(p->ld - cols) * sizeof(float));
+    }
+    if (status == MGPU_OK)
+        status = copy_floats(model, model->weights + p->offset, staged, p->floats);
+    free(staged);
+    return status;
+}

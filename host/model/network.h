@@ -1,0 +1,30 @@
+/* A network's layers and the layout of its parameters. It holds no device memory. */
+#ifndef MGPU_HOST_MODEL_NETWORK_H
+#define MGPU_HOST_MODEL_NETWORK_H
+
+#include "host/model/parameters.h"
+#include "kernels/ops.h"
+
+enum { MGPU_MAX_LAYERS = 1024, MGPU_MAX_SCOPE = 128 };
+
+typedef struct mgpu_layer {
+    char name[3 * MGPU_MAX_SCOPE + 32]; /* with its scopes */
+    int64_t in, out;
+    int kernel, bias;        /* indices of its parameters */
+    mgpu_nonlinearity after; /* as in training, less the seed and the step */
+} mgpu_layer;
+
+typedef struct mgpu_network {
+    char scope[MGPU_MAX_SCOPE + 1];
+    int64_t inputs, outputs;
+    int depth;
+    mgpu_layer *layers;
+    mgpu_parameters parameters;
+} mgpu_network;
+
+/* After a failure too, the network must be released. */
+mgpu_status mgpu_network_init(mgpu_network *network, int64_t inputs, int64_t outputs,
+                              const mgpu_model_options *options);
+void mgpu_network_release(mgpu_network *network);
+
+#endif

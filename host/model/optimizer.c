@@ -1,0 +1,94 @@
+#include "host/model/optimizer.h"
+
+#include <stdlib.h>
+
+#include "host/device/op_checks.h"
+#include "kernels/optimizer.h"
+
+static void log_trainable(const mgpu_optimizer *o) {
+    const mgpu_parameters *parameters = &o->model->network.parameters;
+    for (int i = 0; i < parameters->count; i++)
+        if (o->trainable[i])
+            mgpu_log(&o->model->device->logger, MGPU_LOG_INFO, "training %s",
+                     parameters->list[i].name);
+}
+
+mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
+                                const mgpu_optimizer_options *options,
+                                const char *trainable_scopes) {
+    *o = (mgpu_optimizer){.model = model};
+    MGPU_TRY(mgpu_optimizer_rule_from(options, &o->rule));
+    const mgpu_network *network = &model->network;
+    o->trainable = calloc((size_t)network->parameters.count, sizeof *o->trainable);
+    if (!o->trainable)
+        return MGPU_OUT_OF_MEMORY("the optimizer");
+    MGPU_TRY(mgpu_parameters_choose(&network->parameters, network->scope, trainable_scopes,
+                                    o->trainable));
+    MGPU_TRY(mgpu_model_reserve_flat(model, "the gradients", &o->gradients));
+    if (mgpu_optimizer_slots(o->rule.kind) >= 1)
+        MGPU_TRY(mgpu_model_reserve_flat(model, "an optimizer slot", &o->m));
+    if (mgpu_optimizer_slots(o->rule.kind) >= 2)
+        MGPU_TRY(mgpu_model_reserve_flat(model, "an optimizer slot", &o->v));
+    if (trainable_scopes && *trainable_scopes)
+        log_trainable(o);
+    return MGPU_OK;
+}
+
+void mgpu_optimizer_release(mgpu_optimizer *o) {
+    if (!o->model)
+        return;
+    mgpu_device_free(o->model->device, o->gradients);
+    mgpu_device_free(o->model->device, o->m);
+    mgpu_device_free(o->model->device, o->v);
+    free(o->trainable);
+}
+
+/* The largest gradient whose square, and whose product with the learning rate, stay far enough
+ * inside a float's range for the slots to add many of them up. Checking that as gradients are
+ * written saves the update a pass of its own. */
+static float gradient_limit(double lr) {
+    const double largest_gradient = 1e18, largest_change = 1e30;
+    if (lr > largest_change)
+        return -1; /* Adam moves a weight by about lr, however small the gradient */
+    return (float)(lr * largest_gradient > largest_change ? largest_change / lr : largest_gradient);
+}
+
+mgpu_gradient_sink mgpu_optimizer_sink(const mgpu_optimizer *o, mgpu_step_state *state) {
+    return (mgpu_gradient_sink){.gradients = o->gradients,
+                                .wanted = o->trainable,
+                                .guard = {&state->non_finite, gradient_limit(o->rule.lr)}};
+}
+
+static mgpu_optimizer_arrays arrays_of(const mgpu_optimizer *o, int first, int last) {
+    const mgpu_parameter *list = o->model->network.parameters.list;
+    const int64_t at = list[first].offset;
+    return (mgpu_optimizer_arrays){.count = list[last].offset + list[last].floats - at,
+                                   .weights = o->model->weights + at,
+                                   .gradients = o->gradients + at,
+                                   .m = o->m ? o->m + at : NULL,
+                                   .v = o->v ? o->v + at : NULL};
+}
+
+/* One operation for each run of trainable parameters: usually there is just one. */
+mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state,
+                                 int64_t epoch_rows) {
+    mgpu_device *device = o->model->device;
+    int end = o->model->network.parameters.count;
+    while (!o->trainable[end - 1])
+        end--;
+    for (int i = 0; i < end; i++) {
+        if (!o->trainable[i])
+            continue;
+        const int first = i;
+        while (i + 1 < end && o->trainable[i + 1])
+            i++;
+        const mgpu_update_args args = {.rule = o->rule,
+                                       .arrays = arrays_of(o, first, i),
+                                       .step = {0, &state->step},
+                                       .state = state,
+                                       .ends_step = i + 1 == end,
+                                       .epoch_rows = epoch_rows};
+        MGPU_TRY(device->backend->update(device, &args));
+    }
+    return MGPU_OK;
+}

@@ -1,0 +1,28 @@
+/* An optimizer over a model's flat weights: which of them it trains, their gradients, and its
+ * slots. */
+#ifndef MGPU_HOST_MODEL_OPTIMIZER_H
+#define MGPU_HOST_MODEL_OPTIMIZER_H
+
+#include "host/model/model.h"
+
+typedef struct mgpu_optimizer {
+    mgpu_model *model;
+    mgpu_optimizer_options rule;
+    bool *trainable; /* a parameter each */
+    float *gradients, *m, *v;
+} mgpu_optimizer;
+
+/* After a failure too, the optimizer must be released. */
+mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, mgpu_model *model,
+                                const mgpu_optimizer_options *options,
+                                const char *trainable_scopes);
+void mgpu_optimizer_release(mgpu_optimizer *optimizer);
+
+/* For the backward pass. A gradient that the update could not take sets the state's latch. */
+mgpu_gradient_sink mgpu_optimizer_sink(const mgpu_optimizer *optimizer, mgpu_step_state *state);
+
+/* Updates the weights and ends the step, unless the latch is set. */
+mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *optimizer, mgpu_step_state *state,
+                                 int64_t epoch_rows);
+
+#endif

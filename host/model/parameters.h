@@ -1,0 +1,42 @@
+/* Where each parameter lies in a flat buffer. The weights, their gradients and each optimizer slot
+ * are one such buffer each. Padding holds zeros and has zero gradients, so it stays zero. */
+#ifndef MGPU_HOST_MODEL_PARAMETERS_H
+#define MGPU_HOST_MODEL_PARAMETERS_H
+
+#include "host/core/log.h"
+#include "mgpu/model.h"
+
+enum { MGPU_NAME_BYTES = 512 };
+
+typedef struct mgpu_parameter {
+    mgpu_parameter_info info;
+    int64_t offset, ld, floats; /* in floats; `floats` runs to the next parameter */
+    char name[MGPU_NAME_BYTES];
+} mgpu_parameter;
+
+typedef struct mgpu_parameters {
+    mgpu_parameter *list; /* with room for all that will be added */
+    int count;
+    int64_t floats;
+} mgpu_parameters;
+
+/* The leading dimension for rows of this many elements, in the library's own buffers. */
+int64_t mgpu_padded(int64_t cols);
+
+/* Appends "<scope>/<name>" and returns its index. */
+int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const char *name, int rank,
+                        int64_t rows, int64_t cols);
+
+mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *name,
+                                 const mgpu_parameter **found);
+
+/* Sets chosen[i] for the parameters under a comma-separated list of scopes, or for all if it names
+ * none. A scope may leave out `root`, the scope that they all share. */
+mgpu_status mgpu_parameters_choose(const mgpu_parameters *parameters, const char *root,
+                                   const char *scopes, bool *chosen);
+
+static inline mgpu_matrix mgpu_parameter_in(const mgpu_parameter *p, const float *flat) {
+    return mgpu_matrix_strided(flat + p->offset, MGPU_F32, p->info.rows, p->info.cols, p->ld);
+}
+
+#endif

@@ -1,0 +1,37 @@
+/* When each hook is due. */
+#ifndef MGPU_HOST_TRAIN_HOOKS_H
+#define MGPU_HOST_TRAIN_HOOKS_H
+
+#include "host/core/error.h"
+#include "mgpu/trainer.h"
+
+typedef struct mgpu_hook {
+    mgpu_hook_fn call;
+    void *user;
+    mgpu_hook_options when;
+    int64_t called_at_step; /* in this run; -1 before its first call */
+    double called_at_seconds;
+} mgpu_hook;
+
+typedef struct mgpu_hooks {
+    mgpu_hook list[MGPU_MAX_HOOKS];
+    int count;
+} mgpu_hooks;
+
+/* What has just happened. A look at the end of a run has both of the last two. */
+enum { MGPU_RUN_STARTED = 1, MGPU_STEPS_DONE = 2, MGPU_RUN_ENDED = 4 };
+
+mgpu_status mgpu_hooks_add(mgpu_hooks *hooks, mgpu_hook_fn call, void *user,
+                           const mgpu_hook_options *options);
+void mgpu_hooks_start_run(mgpu_hooks *hooks);
+
+/* The steps until a hook is next due by count, and the shortest of their intervals in seconds.
+ * Neither result exceeds `most`. */
+int64_t mgpu_hooks_steps_until_due(const mgpu_hooks *hooks, const mgpu_progress *progress,
+                                   int64_t most);
+double mgpu_hooks_shortest_interval(const mgpu_hooks *hooks, double most);
+
+bool mgpu_hook_is_due(const mgpu_hook *hook, const mgpu_progress *progress, int events);
+mgpu_status mgpu_hook_call(mgpu_hook *hook, const mgpu_progress *progress, mgpu_scores scores);
+
+#endif

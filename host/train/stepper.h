@@ -1,0 +1,42 @@
+/* Gives a device the steps of a training run, without waiting for them. */
+#ifndef MGPU_HOST_TRAIN_STEPPER_H
+#define MGPU_HOST_TRAIN_STEPPER_H
+
+#include "host/data/dataset.h"
+#include "host/model/optimizer.h"
+#include "mgpu/trainer.h"
+
+typedef struct mgpu_stepper {
+    mgpu_device *device;
+    const mgpu_dataset *dataset;
+    mgpu_row_score score;
+    uint64_t seed;
+    int64_t batch_size; /* no larger than the data set */
+    int64_t steps_per_epoch;
+
+    mgpu_optimizer optimizer;
+    mgpu_layered executor;
+    mgpu_program full_step;
+    mgpu_step_state *state; /* device memory */
+    void *loss_scratch;
+    int64_t *order;        /* device memory; NULL without shuffling */
+    int64_t ordered_epoch; /* the one that `order` is for; -1 at first */
+} mgpu_stepper;
+
+/* The stepper must not move afterwards. After a failure too, it must be released. */
+mgpu_status mgpu_stepper_init(mgpu_stepper *stepper, mgpu_model *model, const mgpu_dataset *dataset,
+                              const mgpu_trainer_options *options);
+void mgpu_stepper_release(mgpu_stepper *stepper);
+
+/* The steps that take the count of updates from `step` to `end`. */
+mgpu_status mgpu_stepper_launch(mgpu_stepper *stepper, int64_t step, int64_t end);
+
+/* Waits for the launched steps, and copies the state to the host. */
+mgpu_status mgpu_stepper_look(const mgpu_stepper *stepper, mgpu_step_state *seen);
+
+/* Takes a state as it was seen, and makes the device ready to go on from its last good step. */
+mgpu_status mgpu_stepper_rewind(const mgpu_stepper *stepper, mgpu_step_state *seen);
+
+mgpu_sizes mgpu_stepper_sizes(const mgpu_stepper *stepper);
+
+#endif

@@ -1,0 +1,180 @@
+/* The training loop: launch steps until something is due, look, and call the hooks. */
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "host/core/clock.h"
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+#include "host/train/hooks.h"
+#include "host/train/stepper.h"
+
+_Static_assert((int)MGPU_MAX_HOOKS <= (int)MGPU_SCORE_WINDOWS, "each hook has a window of sums");
+
+/* The longest that a request to stop should wait. */
+static const double look_seconds = 0.5;
+
+struct mgpu_trainer {
+    mgpu_stepper stepper;
+    mgpu_hooks hooks;
+    mgpu_progress progress;
+    mgpu_sizes sizes;
+    mgpu_step_state seen; /* at the latest look */
+    int64_t stride;       /* the most steps between looks */
+    double started;
+    bool running;
+    bool adrift; /* a run failed part-way, so the device's step and position need setting */
+    atomic_bool stop;
+};
+
+static const mgpu_trainer_options defaults = {
+    .size = sizeof defaults, .batch_size = 64, .shuffle = true, .trainable_scopes = ""};
+
+void mgpu_trainer_options_init(mgpu_trainer_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
+                                const mgpu_trainer_options *options, mgpu_trainer **trainer) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(dataset);
+    MGPU_REQUIRE_POINTER(trainer);
+    mgpu_trainer_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_trainer_options"));
+    MGPU_REQUIRE(o.batch_size >= 1, "batch_size is %" PRId64 ", but must be at least 1",
+                 o.batch_size);
+    MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
+                                    model->network.outputs, o.loss));
+
+    mgpu_trainer *t = calloc(1, sizeof *t);
+    if (!t)
+        return MGPU_OUT_OF_MEMORY("a trainer");
+    const mgpu_status status = mgpu_stepper_init(&t->stepper, model, dataset, &o);
+    if (status != MGPU_OK) {
+        mgpu_trainer_destroy(t);
+        return status;
+    }
+    t->progress = (mgpu_progress){.steps_per_epoch = t->stepper.steps_per_epoch,
+                                  .learning_rate = t->stepper.optimizer.rule.lr};
+    t->sizes = mgpu_stepper_sizes(&t->stepper);
+    t->stride = 1;
+    atomic_init(&t->stop, false);
+    *trainer = t;
+    return MGPU_OK;
+}
+
+void mgpu_trainer_destroy(mgpu_trainer *trainer) {
+    if (!trainer)
+        return;
+    mgpu_stepper_release(&trainer->stepper);
+    free(trainer);
+}
+
+static mgpu_status clear_window(mgpu_trainer *t, int hook) {
+    mgpu_device *device = t->stepper.device;
+    t->seen.windows[hook] = (mgpu_loss_sums){0};
+    return device->backend->clear(device, &t->stepper.state->windows[hook], sizeof(mgpu_loss_sums));
+}
+
+mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void *user,
+                                  const mgpu_hook_options *options) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(hook);
+    MGPU_REQUIRE(!trainer->running, "a hook cannot be added during a run");
+    MGPU_TRY(mgpu_hooks_add(&trainer->hooks, hook, user, options));
+    return clear_window(trainer, trainer->hooks.count - 1);
+}
+
+static mgpu_status call_hooks(mgpu_trainer *t, int events) {
+    for (int i = 0; i < t->hooks.count; i++) {
+        mgpu_hook *hook = &t->hooks.list[i];
+        if (!mgpu_hook_is_due(hook, &t->progress, events))
+            continue;
+        const mgpu_scores scores = mgpu_scores_from(t->seen.windows[i], t->stepper.score);
+        MGPU_TRY(clear_window(t, i));
+        MGPU_TRY(mgpu_hook_call(hook, &t->progress, scores));
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status look(mgpu_trainer *t) {
+    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+    t->progress.step = t->seen.step;
+    t->progress.epoch = t->seen.step / t->progress.steps_per_epoch;
+    t->progress.seconds = mgpu_seconds() - t->started;
+    return MGPU_OK;
+}
+
+/* Aims the next look at the interval wanted. A few steps say little about many, so the stride
+ * grows by a bounded factor. It decides only when the host looks, never a result. */
+static void adapt_stride(mgpu_trainer *t, int64_t steps, double seconds) {
+    const double wanted = mgpu_hooks_shortest_interval(&t->hooks, look_seconds);
+    const double most = 32 * (double)steps, allowed = (double)steps * wanted;
+    t->stride = mgpu_max(1, (int64_t)(allowed >= most * seconds ? most : allowed / seconds));
+}
+
+static mgpu_status advance(mgpu_trainer *t) {
+    const int64_t step = t->progress.step;
+    const int64_t steps = mgpu_hooks_steps_until_due(
+        &t->hooks, &t->progress, mgpu_min(t->stride, t->progress.last_step - step));
+    const double before = mgpu_seconds();
+    t->adrift = true;
+    MGPU_TRY(mgpu_stepper_launch(&t->stepper, step, step + steps));
+    MGPU_TRY(look(t));
+    if (t->seen.non_finite)
+        return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
+                         "training diverged at step %" PRId64
+                         ": its loss, gradient or update is not finite, so it was not applied; "
+                         "lower the learning rate, or check the data for NaN and huge values",
+                         t->seen.step + 1);
+    t->adrift = false;
+    adapt_stride(t, steps, mgpu_seconds() - before);
+    return MGPU_OK;
+}
+
+static bool is_over(const mgpu_trainer *t) {
+    return t->progress.step >= t->progress.last_step || atomic_load(&t->stop);
+}
+
+static mgpu_status run(mgpu_trainer *t) {
+    if (t->adrift) {
+        MGPU_TRY(look(t));
+        MGPU_TRY(mgpu_stepper_rewind(&t->stepper, &t->seen));
+        t->adrift = false;
+    }
+    mgpu_hooks_start_run(&t->hooks);
+    MGPU_TRY(call_hooks(t, MGPU_RUN_STARTED));
+    while (!is_over(t)) {
+        MGPU_TRY(advance(t));
+        MGPU_TRY(call_hooks(t, MGPU_STEPS_DONE | (is_over(t) ? MGPU_RUN_ENDED : 0)));
+    }
+    return call_hooks(t, MGPU_RUN_ENDED); /* for a stop that came after the last look */
+}
+
+mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE(last_step >= 0, "last_step is negative (%" PRId64 ")", last_step);
+    MGPU_REQUIRE(!trainer->running, "a hook cannot start another run of its own trainer");
+    trainer->running = true;
+    trainer->started = mgpu_seconds();
+    trainer->progress.seconds = 0;
+    trainer->progress.last_step = last_step;
+    const mgpu_status status = run(trainer);
+    trainer->progress.seconds = mgpu_seconds() - trainer->started;
+    trainer->running = false;
+    atomic_store(&trainer->stop, false);
+    return status;
+}
+
+void mgpu_trainer_request_stop(mgpu_trainer *trainer) {
+    if (trainer)
+        atomic_store(&trainer->stop, true);
+}
+
+const mgpu_progress *mgpu_trainer_progress(const mgpu_trainer *trainer) {
+    return trainer ? &trainer->progress : NULL;
+}
+
+const mgpu_sizes *mgpu_trainer_sizes(const mgpu_trainer *trainer) {
+    return trainer ? &trainer->sizes : NULL;
+}
