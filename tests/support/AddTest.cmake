@@ -7,16 +7,18 @@ option(MGPU_FULL_CHECKS "Also build the programs that only the tests labelled `f
 set(MGPU_GPUSIM_STATS_DIR ${PROJECT_BINARY_DIR}/gpusim-stats)
 file(MAKE_DIRECTORY ${MGPU_GPUSIM_STATS_DIR})
 
-# mgpu_add_test_program(<name> SOURCES <file>... [LIBRARIES <target>...])
+# mgpu_add_test_program(<name> SOURCES <file>... [LIBRARIES <target>...] [UNITY])
 # A GoogleTest program that may use the library's internals and tests/support. Test code is not
-# optimised, since it compiles for far longer than it runs.
+# optimised, since it compiles for far longer than it runs. UNITY compiles the files as one, so
+# that the compiler and clang-tidy go through GoogleTest's headers once.
 function(mgpu_add_test_program name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "UNITY" "" "SOURCES;LIBRARIES")
     add_executable(${name} ${arg_SOURCES})
     target_link_libraries(${name} PRIVATE mgpu_test_support GTest::gtest_main ${arg_LIBRARIES})
     target_precompile_headers(${name} REUSE_FROM mgpu_test_support)
     # The precompiled header must see the flags that it was built with, -fPIC among them.
-    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    set_target_properties(${name} PROPERTIES
+        POSITION_INDEPENDENT_CODE OFF UNITY_BUILD ${arg_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
 # mgpu_add_gpu_test(<name> COMMAND <argument>... [GPUSIM <option>...] [LABELS <label>...]
@@ -46,13 +48,27 @@ function(mgpu_add_gpu_test name)
         TIMEOUT ${arg_TIMEOUT} FIXTURES_SETUP "${fixtures}")
 endfunction()
 
+# The PTX of each other architecture that was built, under another schedule and with other cases.
+function(mgpu_add_simulated_variants name)
+    foreach(architecture 75 80 120)
+        if(architecture IN_LIST CMAKE_CUDA_ARCHITECTURES)
+            mgpu_add_gpu_test(${name}.sm_${architecture} SIMULATE LABELS full
+                COMMAND $<TARGET_FILE:${name}> --gtest_brief=1
+                GPUSIM ${ARGN} --arch ${architecture} --seed ${architecture}
+                ENVIRONMENT MGPU_TEST_SEED=${architecture})
+        endif()
+    endforeach()
+endfunction()
+
 # mgpu_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...]
-#               [ENVIRONMENT <name>=<value>...] [GPU] [GPUSIM <option>...])
+#               [ENVIRONMENT <name>=<value>...] [UNITY] [GPU] [GPUSIM <option>...])
 # Builds the program <name> and runs it as the test <name>. With GPU it is also the test <name>.gpu,
 # in which the cases of tests/support/backend.h take the GPU, and it joins perf/gpu_check's bundle.
 function(mgpu_add_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "GPU" "" "SOURCES;LIBRARIES;LABELS;ENVIRONMENT;GPUSIM")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "GPU;UNITY" ""
+        "SOURCES;LIBRARIES;LABELS;ENVIRONMENT;GPUSIM")
     mgpu_add_test_program(${name} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES})
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ${arg_UNITY})
     add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
     set(environment MGPU_TEST_DEVICE=cpu ${arg_ENVIRONMENT})
     set_tests_properties(${name} PROPERTIES
@@ -60,6 +76,7 @@ function(mgpu_add_test name)
     if(arg_GPU)
         mgpu_add_gpu_test(${name}.gpu COMMAND $<TARGET_FILE:${name}> --gtest_brief=1
             GPUSIM ${arg_GPUSIM} LABELS ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT})
+        mgpu_add_simulated_variants(${name} ${arg_GPUSIM})
         set_property(GLOBAL APPEND PROPERTY mgpu_gpu_test_programs ${name})
     endif()
 endfunction()

@@ -1,0 +1,25 @@
+set(sources device_test.cpp guest_test.cpp)
+if(MGPU_HAVE_CUDA)
+    list(APPEND sources stream_test.cpp)
+endif()
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+mgpu_add_test(device_tests UNITY GPU SOURCES ${sources} LIBRARIES OpenMP::OpenMP_CXX)
+# OpenMP's flag would not match the precompiled header.
+set_target_properties(device_tests PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+
+# Only a second GPU can show that calls leave the current one alone.
+mgpu_add_gpu_test(device_tests.two_gpus SIMULATE GPUSIM --devices 2
+    COMMAND $<TARGET_FILE:device_tests> --gtest_brief=1)
+
+# The other tests link the static library from C++. This one is strict C, on the shared library.
+add_executable(c_client c_client.c)
+target_link_libraries(c_client PRIVATE mgpu::mgpu)
+target_compile_options(c_client PRIVATE -pedantic)
+add_test(NAME c_client COMMAND c_client cpu)
+mgpu_add_gpu_test(c_client.gpu COMMAND $<TARGET_FILE:c_client> gpu)
+
+add_test(NAME exports
+    COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.py --nm ${CMAKE_NM}
+            --headers ${PROJECT_SOURCE_DIR}/include/mgpu
+            --whole $<TARGET_FILE:mgpu> --ops $<TARGET_FILE:mgpu_ops>
+            --static $<TARGET_FILE:mgpu_static>)

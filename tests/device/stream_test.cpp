@@ -1,0 +1,169 @@
+// What a CUDA programmer relies on: their own streams, graphs, memory and current device.
+#include <cuda_runtime_api.h>
+
+#include "tests/support/assertions.h"
+#include "tests/support/training.h"
+
+namespace mgpu_test {
+namespace {
+
+void cuda(cudaError_t error) {
+    if (error != cudaSuccess)
+        throw std::runtime_error(cudaGetErrorString(error));
+}
+
+// A training step from the operations alone, whose step number lives on the device.
+class OwnStep {
+public:
+    explicit OwnStep(const Device &device) : device_(device) {
+        ok(mgpu_dense_scratch_size(device, rows, in, out, &dense_.scratch_bytes));
+        ok(mgpu_loss_scratch_size(device, &loss_.scratch_bytes));
+        ok(mgpu_device_alloc(device, dense_.scratch_bytes, &dense_.scratch));
+        ok(mgpu_device_alloc(device, loss_.scratch_bytes, &loss_.scratch));
+        ok(mgpu_glorot_uniform(device, w_, 1, 0));
+        dropout_.keep_prob = 0.75;
+        dropout_.step_offset = step.data();
+        loss_.gradient = dy_;
+        loss_.accumulate = true;
+    }
+
+    void enqueue() const {
+        ok(mgpu_gather_rows(device_, x_, nullptr, 0.5, 0, batch_));
+        ok(mgpu_activation_forward(device_, batch_, nullptr, batch_, &dropout_));
+        ok(mgpu_dense_forward(device_, batch_, w_, nullptr, y_, nullptr));
+        ok(mgpu_loss(device_, y_, labels_, sums_.data(), &loss_));
+        ok(mgpu_softmax(device_, y_, y_));
+        ok(mgpu_argmax(device_, y_, best_.data()));
+        ok(mgpu_dense_backward_weights(device_, batch_, dy_, dw_, nullptr, &dense_));
+        ok(mgpu_dense_backward_input(device_, dy_, w_, batch_, nullptr));
+        ok(mgpu_activation_backward(device_, batch_, batch_, batch_, &dropout_));
+        ok(mgpu_optimizer_update(device_,
+                                 {in * out, w_.floats(), dw_.floats(), m_.floats(), v_.floats()}, 0,
+                                 step.data(), nullptr));
+    }
+
+    Parameters results() const {
+        return {w_.read(), y_.read(), batch_.read(), {{sums_.read()[0].loss}}};
+    }
+
+private:
+    static constexpr int64_t rows = 2053, in = 5, out = 3;
+    const Device &device_;
+    Random random_{6};
+    const Input x_{device_, random_.uniform(rows, in)};
+    const Input labels_{device_, random_.integers(rows, 1, out), {MGPU_U8}};
+    const Output batch_{device_, rows, in}, y_{device_, rows, out}, dy_{device_, rows, out};
+    const Output w_{device_, in, out}, dw_{device_, in, out};
+    const Output m_{device_, Table(in, out)}, v_{device_, Table(in, out)};
+    const Buffer<mgpu_loss_sums> sums_{device_, {{}}};
+    const Buffer<int64_t> best_{device_, std::vector<int64_t>(rows)};
+    mgpu_activation_options dropout_ = defaults(mgpu_activation_options_init);
+    mgpu_dense_options dense_ = defaults(mgpu_dense_options_init);
+    mgpu_loss_options loss_ = defaults(mgpu_loss_options_init);
+
+public:
+    const Buffer<int64_t> step{device_, {0}};
+};
+
+Parameters train_on(const Device &device) {
+    Random random(7);
+    const Dataset data(device, make_examples(random, 70, 5, 3));
+    const Model model(device, 5, 3, model_options("6", 0.5));
+    Trainer(model, data, defaults(mgpu_trainer_options_init)).run(7);
+    model.evaluate(data, MGPU_LOSS_CROSS_ENTROPY);
+    return model.read();
+}
+
+class Streams : public BackendTest {
+protected:
+    Streams() { cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)); }
+    ~Streams() override {
+        EXPECT_EQ(mgpu_device_set_stream(device, nullptr), MGPU_OK);
+        EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+    }
+
+    cudaStream_t stream = nullptr;
+};
+MGPU_TEST_ON(gpu_backends, Streams);
+
+// Global capture also refuses any allocation or wait inside the operations.
+TEST_P(Streams, OperationsReplayInTheCallersGraph) {
+    ok(mgpu_device_set_stream(device, stream));
+    const OwnStep eager(device), replayed(device);
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    replayed.enqueue();
+    cuda(cudaStreamEndCapture(stream, &graph));
+    cuda(cudaGraphInstantiate(&replay, graph, 0));
+
+    for (int64_t step = 0; step < 3; step++) {
+        eager.step.write({step});
+        replayed.step.write({step});
+        eager.enqueue();
+        cuda(cudaGraphLaunch(replay, stream));
+    }
+    EXPECT_TRUE(same_bits(replayed.results(), eager.results()));
+    cuda(cudaGraphExecDestroy(replay));
+    cuda(cudaGraphDestroy(graph));
+}
+
+TEST_P(Streams, OperationsAreOrderedWithTheCallersWork) {
+    float *host = nullptr, *gpu = nullptr;
+    cuda(cudaMallocHost(reinterpret_cast<void **>(&host), 4 * sizeof(float)));
+    cuda(cudaMalloc(reinterpret_cast<void **>(&gpu), 4 * sizeof(float)));
+    const mgpu_matrix row = mgpu_matrix_packed(gpu, MGPU_F32, 1, 4);
+    for (cudaStream_t mine : {stream, cudaStream_t{}}) {
+        std::fill_n(host, 4, 3.0f);
+        ok(mgpu_device_set_stream(device, mine));
+        cuda(cudaMemcpyAsync(gpu, host, 4 * sizeof(float), cudaMemcpyHostToDevice, mine));
+        ok(mgpu_softmax(device, row, row));
+        cuda(cudaMemcpyAsync(host, gpu, 4 * sizeof(float), cudaMemcpyDeviceToHost, mine));
+        cuda(cudaStreamSynchronize(mine));
+        EXPECT_FLOAT_EQ(host[3], 0.25f);
+    }
+    cuda(cudaFree(gpu));
+    cuda(cudaFreeHost(host));
+}
+
+TEST_P(Streams, ANewStreamFollowsTheWorkOnTheDevicesOwn) {
+    const Output p(device, {{5, 5}});
+    ok(mgpu_softmax(device, p, p));
+    ok(mgpu_device_set_stream(device, stream));
+    EXPECT_TRUE(close(p.read(), {{0.5, 0.5}}));
+}
+
+// CUDA cannot capture the default stream, so the trainer has to find another way.
+TEST_P(Streams, TrainingGivesTheSameBitsOnAnyStream) {
+    const Parameters expected = train_on(device);
+    for (cudaStream_t mine : {stream, cudaStream_t{}}) {
+        ok(mgpu_device_set_stream(device, mine));
+        EXPECT_TRUE(same_bits(train_on(device), expected));
+        EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+    }
+}
+
+// Such as that of the caller's own failed allocation, which they have dealt with.
+TEST_P(Streams, AnEarlierErrorOfTheCallersIsNotOurs) {
+    const Output p(device, {{5, 5}});
+    void *memory = nullptr;
+    ASSERT_EQ(cudaMalloc(&memory, 2 * device.info.memory_bytes), cudaErrorMemoryAllocation);
+    EXPECT_EQ(mgpu_softmax(device, p, p), MGPU_OK);
+    cudaGetLastError();
+    EXPECT_TRUE(close(p.read(), {{0.5, 0.5}}));
+}
+
+TEST_P(Streams, TheCurrentGpuStaysCurrent) {
+    int count = 0, current = -1;
+    cuda(cudaGetDeviceCount(&count));
+    const Parameters expected = train_on(device);
+    cuda(cudaSetDevice(count - 1));
+    EXPECT_EQ(Device("gpu").info.gpu, count - 1);
+    EXPECT_TRUE(same_bits(train_on(Device("gpu:0")), expected));
+    cuda(cudaGetDevice(&current));
+    EXPECT_EQ(current, count - 1);
+    cuda(cudaSetDevice(0));
+}
+
+} // namespace
+} // namespace mgpu_test

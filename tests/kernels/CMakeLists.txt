@@ -1,0 +1,10 @@
+# With two multiprocessors, shapes that are small enough to simulate reach the largest tiles.
+mgpu_add_test(kernel_tests UNITY GPU GPUSIM --sms 2
+    SOURCES arguments_test.cpp dense_test.cpp elementwise_test.cpp gradient_test.cpp
+            random_test.cpp reference_test.cpp repeat_test.cpp rows_test.cpp)
+
+if(TARGET CUDA::curand)
+    mgpu_add_test(curand_tests SOURCES curand_test.cpp LIBRARIES CUDA::curand)
+elseif(MGPU_HAVE_CUDA)
+    message(STATUS "mgpu: no cuRAND library, so Philox is checked by its known answers alone")
+endif()

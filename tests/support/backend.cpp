@@ -1,0 +1,61 @@
+#include "tests/support/backend.h"
+
+#include <cstdlib>
+
+#include "kernels/cpu/cpu.h"
+#include "tests/support/assertions.h"
+#include "tests/support/files.h"
+
+namespace mgpu_test {
+namespace {
+
+std::string variable(const char *name) {
+    const char *value = std::getenv(name);
+    return value ? value : "";
+}
+
+void keep_message(void *log, mgpu_log_level, const char *message) {
+    *static_cast<std::string *>(log) += std::string(message) + "\n";
+}
+
+} // namespace
+
+std::vector<std::string> gpu_backends() {
+    if (variable("MGPU_TEST_DEVICE") == "gpu")
+        return {"gpu"};
+    return {};
+}
+
+std::vector<std::string> cpu_backends() {
+    std::vector<std::string> names;
+    for (int i = 0; gpu_backends().empty() && mgpu_cpu_instruction_set(i); i++)
+        names.emplace_back(mgpu_cpu_instruction_set(i));
+    return names;
+}
+
+std::vector<std::string> backends() {
+    return gpu_backends().empty() ? cpu_backends() : gpu_backends();
+}
+
+bool simulated() {
+    return variable("GPUSIM") == "1";
+}
+
+uint64_t test_seed() {
+    return std::strtoull(variable("MGPU_TEST_SEED").c_str(), nullptr, 10);
+}
+
+Device::Device(const std::string &backend, int threads, bool log_placement) {
+    const bool gpu = backend.rfind("gpu", 0) == 0;
+    const ScopedVariable isa("MGPU_CPU_ISA", gpu ? nullptr : backend.c_str());
+    auto options = defaults(mgpu_device_options_init);
+    options.name = gpu ? backend.c_str() : "cpu";
+    options.threads = threads;
+    options.log_placement = log_placement;
+    options.log = keep_message;
+    options.log_user = &log;
+    ok(mgpu_device_create(&options, &handle_));
+    ok(mgpu_device_get_info(handle_, &info));
+}
+
+} // namespace mgpu_test

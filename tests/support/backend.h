@@ -1,0 +1,57 @@
+// One list of cases for every back end. With MGPU_TEST_DEVICE=gpu a case runs on the GPU, and fails
+// if there is none. Otherwise it runs once for each instruction set that this processor has.
+#ifndef MGPU_TESTS_SUPPORT_BACKEND_H
+#define MGPU_TESTS_SUPPORT_BACKEND_H
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <gtest/gtest.h>
+
+#include "mgpu/device.h"
+
+namespace mgpu_test {
+
+// "gpu", or the instruction sets: "avx2", "portable" and so on.
+std::vector<std::string> backends();
+std::vector<std::string> gpu_backends();
+std::vector<std::string> cpu_backends();
+
+// Whether this is gpusim, where a test may take smaller shapes.
+bool simulated();
+
+// Varies the property tests: MGPU_TEST_SEED, else 0.
+uint64_t test_seed();
+
+class Device {
+public:
+    explicit Device(const std::string &backend, int threads = 0, bool log_placement = false);
+    Device(const Device &) = delete;
+    Device &operator=(const Device &) = delete;
+    ~Device() { mgpu_device_destroy(handle_); }
+
+    operator mgpu_device *() const { return handle_; }
+    bool is_gpu() const { return info.gpu >= 0; }
+
+    mgpu_device_info info{};
+    std::string log; // its messages so far, a line each
+
+private:
+    mgpu_device *handle_ = nullptr;
+};
+
+class BackendTest : public testing::TestWithParam<std::string> {
+protected:
+    Device device{GetParam()};
+};
+
+} // namespace mgpu_test
+
+// Runs the TEST_Ps of a BackendTest on `list`: backends, gpu_backends or cpu_backends.
+#define MGPU_TEST_ON(list, Suite)                                                                  \
+    GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Suite);                                          \
+    INSTANTIATE_TEST_SUITE_P(, Suite, testing::ValuesIn(mgpu_test::list()),                        \
+                             [](const auto &backend) { return backend.param; })
+
+#endif

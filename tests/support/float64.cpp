@@ -1,0 +1,173 @@
+#include "tests/support/float64.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace mgpu_test::float64 {
+namespace {
+
+enum Purpose : uint32_t { for_dropout = 0, for_weights = 1 };
+
+// Saved runs repeat only while this layout stays, so it is stated again here.
+uint32_t random_word(uint64_t seed, Purpose purpose, int layer, int64_t step, int64_t row,
+                     int64_t col) {
+    const auto low = [](int64_t value) { return static_cast<uint32_t>(value); };
+    const uint32_t rest = low(layer) + (purpose << 16) + (low(step >> 32) << 20);
+    return philox({low(col / 4), low(row), low(step), rest}, seed)[col % 4];
+}
+
+Table one_hot(const Table &labels, int64_t classes) {
+    return tabulate(labels.rows, classes,
+                    [&](int64_t r, int64_t c) { return labels(r, 0) == static_cast<double>(c); });
+}
+
+Table row_sums(const Table &a) {
+    return product(a, Table(a.cols, 1, 1));
+}
+
+Table log_softmax(Table z) {
+    for (int64_t r = 0; r < z.rows && z.cols > 0; r++) {
+        double *row = &z(r, 0), total = 0;
+        const double top = *std::max_element(row, row + z.cols);
+        for (int64_t c = 0; c < z.cols; c++)
+            total += std::exp(row[c] - top);
+        for (int64_t c = 0; c < z.cols; c++)
+            row[c] = row[c] - top - std::log(total);
+    }
+    return z;
+}
+
+Loss squared_error(const Table &error) {
+    const double share = 1.0 / static_cast<double>(error.cols);
+    return {row_sums(error * error) * share, error * (2 * share)};
+}
+
+Loss cross_entropy(const Table &z, const Table &labels) {
+    const Table logs = log_softmax(z);
+    const auto at_label = [&](int64_t r, int64_t) { return -logs(r, std::lround(labels(r, 0))); };
+    return {tabulate(z.rows, 1, at_label), softmax(z) - one_hot(labels, z.cols)};
+}
+
+Loss softmax_squared_error(const Table &z, const Table &labels) {
+    const Table p = softmax(z);
+    Loss result = squared_error(p - one_hot(labels, z.cols));
+    const Table mean_slope = product(row_sums(result.gradient * p), Table(1, z.cols, 1));
+    result.gradient = p * (result.gradient - mean_slope);
+    return result;
+}
+
+void update_adam(double &w, double &m, double &v, double g, double t,
+                 const mgpu_optimizer_options &rule) {
+    m = rule.beta1 * m + (1 - rule.beta1) * g;
+    v = rule.beta2 * v + (1 - rule.beta2) * g * g;
+    const double c1 = 1 - std::pow(rule.beta1, t), c2 = 1 - std::pow(rule.beta2, t);
+    if (rule.kind == MGPU_OPTIMIZER_ADAMW)
+        w *= 1 - rule.lr * rule.weight_decay;
+    if (rule.kind == MGPU_OPTIMIZER_ADAM_TF1)
+        w -= rule.lr * std::sqrt(c2) / c1 * m / (std::sqrt(v) + rule.eps);
+    else
+        w -= rule.lr / c1 * m / (std::sqrt(v / c2) + rule.eps);
+}
+
+} // namespace
+
+Words philox(Words counter, uint64_t key) {
+    auto k0 = static_cast<uint32_t>(key), k1 = static_cast<uint32_t>(key >> 32);
+    for (int round = 0; round < 10; round++, k0 += 0x9E3779B9u, k1 += 0xBB67AE85u) {
+        const uint64_t p = uint64_t{0xD2511F53u} * counter[0];
+        const uint64_t q = uint64_t{0xCD9E8D57u} * counter[2];
+        counter = {static_cast<uint32_t>(q >> 32) ^ counter[1] ^ k0, static_cast<uint32_t>(q),
+                   static_cast<uint32_t>(p >> 32) ^ counter[3] ^ k1, static_cast<uint32_t>(p)};
+    }
+    return counter;
+}
+
+Table dropout_factors(int64_t rows, int64_t cols, const mgpu_activation_options &options) {
+    if (options.keep_prob == 1)
+        return Table(rows, cols, 1);
+    return tabulate(rows, cols, [&](int64_t r, int64_t c) {
+        const uint32_t word = random_word(options.seed, for_dropout, options.layer, options.step,
+                                          options.first_row + r, c);
+        return word * 0x1p-32 < options.keep_prob ? 1.0 / options.keep_prob : 0.0;
+    });
+}
+
+Table activate(const Table &z, const mgpu_activation_options &options) {
+    Table y = z;
+    if (options.activation == MGPU_ACTIVATION_RELU)
+        for (double &value : y.values)
+            value = value < 0 ? 0 : value;
+    return y * dropout_factors(z.rows, z.cols, options);
+}
+
+Table activation_gradient(const Table &y, const Table &dy, const mgpu_activation_options &options) {
+    const Table slopes = tabulate(y.rows, y.cols, [&](int64_t r, int64_t c) {
+        return options.activation == MGPU_ACTIVATION_NONE || y(r, c) > 0;
+    });
+    return dy * slopes * dropout_factors(y.rows, y.cols, options);
+}
+
+Table glorot(int64_t in, int64_t out, uint64_t seed, int layer) {
+    const double limit = static_cast<float>(std::sqrt(6.0 / static_cast<double>(in + out)));
+    return tabulate(in, out, [&](int64_t r, int64_t c) {
+        // The middle of one of 2^24 equal cells.
+        const double cell = random_word(seed, for_weights, layer, 0, r, c) >> 8;
+        return static_cast<float>(((cell + 0.5) * 0x1p-23 - 1) * limit);
+    });
+}
+
+Table softmax(const Table &z) {
+    Table p = log_softmax(z);
+    for (double &value : p.values)
+        value = std::exp(value);
+    return p;
+}
+
+std::vector<int64_t> argmax(const Table &z) {
+    const auto key = [&](int64_t r, int64_t c) { return std::fmax(z(r, c), -HUGE_VAL); };
+    std::vector<int64_t> index(z.rows, 0);
+    for (int64_t r = 0; r < z.rows; r++)
+        for (int64_t c = 1; c < z.cols; c++)
+            if (key(r, c) > key(r, index[r]))
+                index[r] = c;
+    return index;
+}
+
+Loss loss(mgpu_loss_kind kind, const Table &z, const Table &targets) {
+    if (kind == MGPU_LOSS_MSE)
+        return squared_error(z - targets);
+    Loss result = kind == MGPU_LOSS_CROSS_ENTROPY ? cross_entropy(z, targets)
+                                                  : softmax_squared_error(z, targets);
+    const std::vector<int64_t> best = argmax(z);
+    for (int64_t r = 0; r < z.rows; r++)
+        result.correct += static_cast<double>(best[r]) == targets(r, 0);
+    return result;
+}
+
+void update(Optimized &state, const Table &gradient, int64_t t,
+            const mgpu_optimizer_options &rule) {
+    if (rule.kind == MGPU_OPTIMIZER_SGD) {
+        state.w = state.w - gradient * rule.lr;
+    } else if (rule.kind == MGPU_OPTIMIZER_MOMENTUM) {
+        state.m = state.m * rule.momentum + gradient;
+        state.w = state.w - state.m * rule.lr;
+    } else {
+        for (size_t i = 0; i < gradient.values.size(); i++)
+            update_adam(state.w.values[i], state.m.values[i], state.v.values[i], gradient.values[i],
+                        static_cast<double>(t), rule);
+    }
+}
+
+Table differences(const std::function<double(const Table &)> &f, Table x, double h) {
+    return tabulate(x.rows, x.cols, [&](int64_t r, int64_t c) {
+        const double middle = x(r, c);
+        x(r, c) = middle + h;
+        const double above = f(x);
+        x(r, c) = middle - h;
+        const double below = f(x);
+        x(r, c) = middle;
+        return (above - below) / (2 * h);
+    });
+}
+
+} // namespace mgpu_test::float64
