@@ -1,0 +1,25 @@
+/* From what a user typed (a data set's name, a folder or an inputs file) to the files to read. */
+#ifndef MGPU_HOST_DATA_LOCATE_H
+#define MGPU_HOST_DATA_LOCATE_H
+
+#include "host/core/files.h"
+
+/* Both are "" for a split that is not there. */
+typedef struct mgpu_split_files {
+    mgpu_path inputs, targets;
+} mgpu_split_files;
+
+typedef struct mgpu_data_files {
+    mgpu_split_files train, test;
+    int64_t classes; /* of a data set known by name; else 0 */
+} mgpu_data_files;
+
+typedef struct mgpu_data_source {
+    const char *data;
+    const char *test_data;     /* NULL: the test files that go with `data`, if there are any */
+    const char *fetch_command; /* what the user runs, with its name, to get a missing data set */
+} mgpu_data_source;
+
+mgpu_status mgpu_data_locate(const mgpu_data_source *source, mgpu_data_files *files);
+
+#endif

@@ -1,0 +1,92 @@
+#include "host/train/run_record.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "host/core/files.h"
+#include "host/formats/json.h"
+
+static double unix_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* 5, and not 5.0. */
+static json_t *epochs_json(double epochs) {
+    const bool whole = epochs == floor(epochs) && epochs < 0x1p53;
+    return whole ? json_integer((json_int_t)epochs) : mgpu_json_number(epochs);
+}
+
+static json_t *record_json(const mgpu_run_record *r, bool ended, const char *error) {
+    /* clang-format off */
+    json_t *metrics = json_pack("{s:o, s:o, s:o}",
+        "train_loss", mgpu_json_number(r->train_loss),
+        "test_loss", mgpu_json_number(r->test_loss),
+        "test_accuracy", mgpu_json_number(r->test_accuracy));
+    return json_pack("{s:o, s:s, s:o, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:[o],"
+                     " s:o, s:o, s:o, s:I, s:o,  s:I, s:I, s:I, s:I, s:O?}",
+        "run_name", mgpu_json_text(r->run_name),
+        "status", !ended ? "running" : error ? "failed" : "finished",
+        "error", mgpu_json_text(error),
+        "step", (json_int_t)r->step,
+        "metrics", metrics,
+
+        "start_time", r->start_time,
+        "end_time", ended ? json_real(unix_seconds()) : json_null(),
+        "run_file", mgpu_json_text(r->run_file),
+        "version", mgpu_version(),
+        "commit", mgpu_json_text(r->commit),
+        "devices", mgpu_json_text(r->device),
+
+        "dataset", mgpu_json_text(r->dataset),
+        "model", mgpu_json_text(r->model),
+        "train_procedure", mgpu_json_text(r->train_procedure),
+        "rng_seed", (json_int_t)r->rng_seed,
+        "epochs", epochs_json(r->epochs),
+
+        "train_batch_size", (json_int_t)r->train_batch_size,
+        "test_batch_size", (json_int_t)r->test_batch_size,
+        "eval_interval", (json_int_t)r->eval_interval,
+        "checkpoint_interval", (json_int_t)r->checkpoint_interval,
+        "config", r->config);
+    /* clang-format on */
+}
+
+static mgpu_status write_record(const mgpu_run_record *record, const char *folder, bool ended,
+                                const char *error) {
+    mgpu_path path;
+    MGPU_TRY(mgpu_path_format(&path, "%s/" MGPU_RUN_RECORD_NAME, folder));
+    json_t *json = record_json(record, ended, error);
+    char *text = json_dumps(json, JSON_INDENT(2) | MGPU_JSON_DIGITS);
+    json_decref(json);
+    if (!text)
+        return MGPU_OUT_OF_MEMORY(path.text);
+    const mgpu_bytes pieces[] = {{text, (int64_t)strlen(text)}, {"\n", 1}};
+    const mgpu_status status =
+        mgpu_write_file(path.text, pieces, 2, ended ? MGPU_WRITE_REPLACE : MGPU_WRITE_NEW);
+    free(text);
+    return status;
+}
+
+#define REQUIRE_TEXT(field)                                                                        \
+    MGPU_REQUIRE(record->field && record->field[0], "a run record's " #field " is empty; name it")
+
+mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder) {
+    REQUIRE_TEXT(run_name);
+    REQUIRE_TEXT(dataset);
+    REQUIRE_TEXT(model);
+    REQUIRE_TEXT(train_procedure);
+    record->start_time = unix_seconds();
+    record->step = 0;
+    record->train_loss = record->test_loss = record->test_accuracy = NAN;
+    MGPU_TRY(mgpu_make_folders(folder));
+    return write_record(record, folder, false, NULL);
+}
+
+mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const char *folder,
+                                const char *error) {
+    return write_record(record, folder, true, error);
+}

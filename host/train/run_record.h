@@ -1,0 +1,46 @@
+/* run.json: what was run, with what, and how it ended. docs/command-line.md lists the keys. */
+#ifndef MGPU_HOST_TRAIN_RUN_RECORD_H
+#define MGPU_HOST_TRAIN_RUN_RECORD_H
+
+#include <stdint.h>
+
+#include "mgpu/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MGPU_RUN_RECORD_NAME "run.json"
+
+/* The record borrows its strings and `config`. */
+typedef struct mgpu_run_record {
+    /* Set before mgpu_run_record_start. The first four must not be empty. */
+    const char *run_name, *dataset, *model, *train_procedure;
+    const char *run_file; /* the program */
+    const char *commit;   /* NULL: unknown */
+    const char *device;
+    int64_t rng_seed;
+    double epochs; /* planned; a number of steps may make it fractional */
+    int64_t train_batch_size, test_batch_size;
+    int64_t eval_interval, checkpoint_interval; /* in steps; 0: at the end only */
+    struct json_t *config;                      /* every option */
+
+    /* Cleared by mgpu_run_record_start, and set before mgpu_run_record_end. NaN: not measured. */
+    int64_t step;
+    double train_loss, test_loss, test_accuracy;
+
+    double start_time; /* Unix seconds; set by mgpu_run_record_start */
+} mgpu_run_record;
+
+/* Makes the folder and writes the record as "running". Fails if the folder has a record already,
+ * so of several jobs that start in one folder just one goes on. */
+mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder);
+
+/* Replaces the record with one that is "finished", or "failed" if there is an `error`. */
+mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const char *folder,
+                                const char *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

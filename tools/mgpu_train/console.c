@@ -1,0 +1,85 @@
+#include "tools/mgpu_train/console.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define ERASE_TO_END "\033[K"
+
+enum { LINE_BYTES = 8192, DEFAULT_COLUMNS = 80 };
+
+/* If stdout were closed, the next file to be opened would take its number and receive its lines.
+ * Read-only, so that writing still fails. */
+static void occupy_closed_streams(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            return;
+}
+
+console console_open(void) {
+    occupy_closed_streams();
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    const char *kind = getenv("TERM");
+    return (console){.terminal = isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0)};
+}
+
+bool console_flush(console *c) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && c->write_error == 0)
+        c->write_error = errno ? errno : EIO;
+    return c->write_error == 0;
+}
+
+void console_line(console *c, const char *format, ...) {
+    char line[LINE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    console_erase_status(c);
+    mgpu_log_to_file(stdout, MGPU_LOG_INFO, line);
+    console_flush(c);
+}
+
+int console_width(void) {
+    struct winsize size;
+    const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+    return (known ? size.ws_col : DEFAULT_COLUMNS) - 1; /* some terminals wrap on the last one */
+}
+
+void console_show_status(console *c, const char *text) {
+    printf("\r%.*s" ERASE_TO_END, console_width(), text);
+    c->status_shown = true;
+    console_flush(c);
+}
+
+void console_erase_status(console *c) {
+    if (!c->status_shown)
+        return;
+    console_show_status(c, "");
+    c->status_shown = false;
+}
+
+static void print_trouble(console *c, const char *kind, const char *message) {
+    char line[LINE_BYTES];
+    snprintf(line, sizeof line, "%s", message);
+    for (char *at = line; *at; at++)
+        if ((unsigned char)*at < ' ')
+            *at = '?';
+    console_erase_status(c);
+    fprintf(stderr, "mgpu_train: %s: %s\n", kind, line);
+}
+
+void console_warning(console *c, const char *message) {
+    print_trouble(c, "warning", message);
+}
+
+void console_error(console *c, const char *message) {
+    print_trouble(c, "error", message);
+}

@@ -1,0 +1,35 @@
+/* What mgpu_train prints: time-stamped lines and a status line on stdout, and trouble on stderr. */
+#ifndef MGPU_TOOLS_TRAIN_CONSOLE_H
+#define MGPU_TOOLS_TRAIN_CONSOLE_H
+
+#include <stdbool.h>
+
+#include "host/core/error.h"
+#include "mgpu/log.h"
+
+typedef struct console {
+    bool terminal;     /* stdout can redraw a line */
+    bool status_shown; /* the cursor is at the end of a status line */
+    int write_error;   /* errno of the first write to stdout that failed; 0 if none has */
+} console;
+
+/* Also makes a closed pipe or a file size limit fail a write, where it would end the process. */
+console console_open(void);
+
+void console_line(console *c, const char *format, ...) MGPU_PRINTF(2, 3);
+
+/* The columns that a status line may fill. */
+int console_width(void);
+
+/* Replaces the status line, which any other output erases. Only for a terminal. */
+void console_show_status(console *c, const char *text);
+void console_erase_status(console *c);
+
+/* One line on stderr, whatever characters the message holds. */
+void console_warning(console *c, const char *message);
+void console_error(console *c, const char *message);
+
+/* Whether everything printed on stdout so far has been delivered. */
+bool console_flush(console *c);
+
+#endif

@@ -1,0 +1,277 @@
+#include "tools/mgpu_train/flags.h"
+
+#include <errno.h>
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/core/error.h"
+#include "host/core/sizes.h"
+
+enum { NAME_BYTES = 64, PHRASE_BYTES = 160, HELP_INDENT = 28, HELP_WIDTH = 80 };
+
+/* Short texts are returned by value, to be used within one expression. */
+typedef struct phrase {
+    char text[PHRASE_BYTES];
+} phrase;
+
+/* The first `length` bytes of a name, with '-' for '_'. */
+static phrase dashed(const char *name, size_t length) {
+    phrase result = {""};
+    for (size_t i = 0; i < length && i < NAME_BYTES - 1 && name[i]; i++)
+        result.text[i] = name[i] == '_' ? '-' : name[i];
+    return result;
+}
+
+static phrase name_of(const flag *f) {
+    return dashed(f->name, NAME_BYTES);
+}
+
+static bool takes_value(const flag *f) {
+    return f->kind != FLAG_SWITCH && f->kind != FLAG_ACTION;
+}
+
+/* "a, b or c" */
+static phrase list_choices(const flag_choice *choices) {
+    phrase list = {""};
+    for (const flag_choice *choice = choices; choice->name; choice++) {
+        const size_t used = strlen(list.text);
+        const char *separator = choice == choices ? "" : choice[1].name ? ", " : " or ";
+        snprintf(list.text + used, sizeof list.text - used, "%s%s", separator, choice->name);
+    }
+    return list;
+}
+
+/* ---- Values ---- */
+
+static const flag_choice truths[] = {{"true", 1}, {"false", 0}, {NULL, 0}};
+
+/* strtod and strtoll alone would take spaces, hexadecimal, "nan" and "inf". */
+static bool has_only(const char *text, const char *characters) {
+    return text[0] != '\0' && text[strspn(text, characters)] == '\0';
+}
+
+static bool read_integer(const char *text, flag_value *value) {
+    char *end;
+    errno = 0;
+    value->integer = strtoll(text, &end, 10);
+    value->real = (double)value->integer;
+    return has_only(text, "0123456789+-") && *end == '\0' && errno == 0;
+}
+
+/* A decimal number, or a fraction such as 1/255, within the range of the floats that it becomes. */
+static bool read_real(const char *text, flag_value *value) {
+    char *end;
+    errno = 0;
+    value->real = strtod(text, &end);
+    if (end != text && *end == '/')
+        value->real /= strtod(end + 1, &end);
+    const double size = fabs(value->real);
+    return has_only(text, "0123456789+-.eE/") && *end == '\0' && errno == 0 &&
+           (size == 0 || (size >= FLT_MIN && size <= FLT_MAX));
+}
+
+static bool read_choice(const char *text, const flag_choice *choices, flag_value *value) {
+    for (const flag_choice *choice = choices; choice->name; choice++) {
+        value->integer = choice->value;
+        if (strcmp(dashed(text, NAME_BYTES).text, dashed(choice->name, NAME_BYTES).text) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool in_range(const flag *f, double number) {
+    const bool high_enough = f->above_min ? number > f->min : number >= f->min;
+    return high_enough && (f->max == 0 || (f->below_max ? number < f->max : number <= f->max));
+}
+
+static bool read_value(const flag *f, const char *text, flag_value *value) {
+    *value = (flag_value){.set = !f->word || strcmp(text, f->word) != 0, .text = text};
+    switch (f->kind) {
+    case FLAG_INTEGER:
+        return !value->set || (read_integer(text, value) && in_range(f, value->real));
+    case FLAG_REAL:
+        return read_real(text, value) && in_range(f, value->real);
+    case FLAG_CHOICE:
+        return read_choice(text, f->choices, value);
+    case FLAG_TEXT:
+        return text[0] != '\0' || f->may_be_empty;
+    default:
+        return read_choice(text, truths, value);
+    }
+}
+
+static phrase describe_values(const flag *f) {
+    if (f->kind == FLAG_TEXT)
+        return (phrase){"a text that is not empty"};
+    if (f->kind != FLAG_INTEGER && f->kind != FLAG_REAL)
+        return list_choices(f->kind == FLAG_CHOICE ? f->choices : truths);
+    char upper[48] = "";
+    if (f->max != 0)
+        snprintf(upper, sizeof upper, " and %s %.16g", f->below_max ? "below" : "at most", f->max);
+    phrase wanted;
+    snprintf(wanted.text, sizeof wanted.text, "a %s %s %g%s%s%s",
+             f->kind == FLAG_INTEGER ? "whole number" : "number",
+             f->above_min ? "above" : "of at least", f->min, upper, f->word ? ", or " : "",
+             f->word ? f->word : "");
+    return wanted;
+}
+
+static mgpu_status assign(const flag *f, const char *text, bool given, void *values) {
+    flag_value *value = (flag_value *)((char *)values + f->offset);
+    MGPU_REQUIRE(read_value(f, text, value), "--%s cannot be '%.200s'; give %s", name_of(f).text,
+                 text, describe_values(f).text);
+    value->given = given;
+    return MGPU_OK;
+}
+
+/* ---- Names ---- */
+
+/* The insertions, deletions and changes that turn one name into the other. */
+static int64_t edit_distance(const char *a, const char *b) {
+    const size_t length = strlen(b);
+    int64_t row[NAME_BYTES] = {0};
+    for (size_t j = 0; j <= length; j++)
+        row[j] = (int64_t)j;
+    for (; *a; a++) {
+        int64_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            const int64_t changed = diagonal + (*a != b[j - 1]);
+            diagonal = row[j];
+            row[j] = mgpu_min(changed, mgpu_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+/* 0 for the same name, and 1 for nothing in common. A part of a name, as "dropout" is of
+ * "dropout-keep-prob", counts as near. */
+static double remoteness(const char *typed, const char *name) {
+    const size_t a = strlen(typed), b = strlen(name);
+    const double share = (double)edit_distance(typed, name) / (double)(a > b ? a : b);
+    const bool part = (a >= 3 && strstr(name, typed)) || (b >= 4 && strstr(typed, name));
+    return part ? share / 3 : share;
+}
+
+static mgpu_status unknown_option(flag_table table, const char *argument, const char *typed) {
+    const flag *nearest = NULL;
+    double best = 0.55; /* further than this, a suggestion would only mislead */
+    for (const flag *f = table.flags; f < table.flags + table.count; f++) {
+        if (f->kind == FLAG_HEADING)
+            continue;
+        const double distance = fmin(remoteness(typed, name_of(f).text),
+                                     f->synonym ? remoteness(typed, f->synonym) : 1);
+        if (distance < best) {
+            best = distance;
+            nearest = f;
+        }
+    }
+    const int length = (int)mgpu_min((int64_t)strcspn(argument, "="), NAME_BYTES);
+    MGPU_REQUIRE(nearest, "unknown option %.*s; --help lists the options", length, argument);
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "unknown option %.*s; did you mean --%s?", length,
+                     argument, name_of(nearest).text);
+}
+
+static mgpu_status find_flag(flag_table table, const char *argument, const flag **found) {
+    if (strcmp(argument, "-h") == 0)
+        argument = "--help";
+    const size_t dashes = strspn(argument, "-");
+    MGPU_REQUIRE(dashes > 0, "unexpected argument '%.200s'; options look like --name value",
+                 argument);
+    const phrase typed = dashed(argument + dashes, strcspn(argument + dashes, "="));
+    for (const flag *f = table.flags; dashes == 2 && f < table.flags + table.count; f++) {
+        *found = f;
+        if (f->kind != FLAG_HEADING && strcmp(name_of(f).text, typed.text) == 0)
+            return MGPU_OK;
+    }
+    return unknown_option(table, argument, typed.text);
+}
+
+mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values) {
+    for (const flag *f = table.flags; f < table.flags + table.count; f++)
+        if (f->fallback)
+            MGPU_TRY(assign(f, f->fallback, false, values));
+    for (int i = 1; i < argc; i++) {
+        const flag *f = NULL;
+        MGPU_TRY(find_flag(table, argv[i], &f));
+        const char *equals = strchr(argv[i], '=');
+        const char *text = equals ? equals + 1 : "true";
+        if (!equals && takes_value(f)) {
+            MGPU_REQUIRE(i + 1 < argc && strncmp(argv[i + 1], "--", 2) != 0,
+                         "--%s needs a value, as in --%s %s", name_of(f).text, name_of(f).text,
+                         f->fallback && *f->fallback ? f->fallback : f->placeholder);
+            text = argv[++i];
+        }
+        MGPU_TRY(assign(f, text, true, values));
+    }
+    return MGPU_OK;
+}
+
+/* ---- Help ---- */
+
+/* Prints the words of `text` after the `column` characters that the line has so far. */
+static void print_wrapped(const char *text, int column, FILE *out) {
+    for (bool first = true; *text; first = false) {
+        const int length = (int)strcspn(text, " ");
+        if (first ? column + 2 > HELP_INDENT : column + 1 + length > HELP_WIDTH) {
+            fputc('\n', out);
+            column = 0;
+        }
+        const int gap = column < HELP_INDENT ? HELP_INDENT - column : 1;
+        column += fprintf(out, "%*s%.*s", gap, "", length, text);
+        text += length + (text[length] == ' ');
+    }
+    fputc('\n', out);
+}
+
+static void print_flag(const flag *f, FILE *out) {
+    const int column = fprintf(out, "  --%s%s%s", name_of(f).text, takes_value(f) ? " " : "",
+                               takes_value(f) ? f->placeholder : "");
+    char fallback[PHRASE_BYTES] = "", text[1024];
+    if (f->fallback && *f->fallback)
+        snprintf(fallback, sizeof fallback, " (%s)", f->fallback);
+    snprintf(text, sizeof text, "%s%s%s%s", f->choices ? list_choices(f->choices).text : "",
+             f->choices && *f->help ? ": " : "", f->help, fallback);
+    print_wrapped(text, column, out);
+}
+
+void flags_print_help(flag_table table, FILE *out) {
+    for (const flag *f = table.flags; f < table.flags + table.count; f++) {
+        if (f->kind == FLAG_HEADING)
+            fprintf(out, "\n%s:\n", f->help);
+        else
+            print_flag(f, out);
+    }
+}
+
+/* ---- The record ---- */
+
+static json_t *value_json(const flag *f, const flag_value *value) {
+    if (f->kind == FLAG_SWITCH)
+        return json_boolean(value->integer);
+    if (!value->set)
+        return json_null();
+    if (f->kind == FLAG_INTEGER)
+        return json_integer(value->integer);
+    if (f->kind == FLAG_REAL)
+        return mgpu_json_number(value->real);
+    for (const flag_choice *choice = f->choices; choice && choice->name; choice++)
+        if (choice->value == value->integer)
+            return json_string(choice->name);
+    return mgpu_json_text(value->text);
+}
+
+json_t *flags_to_json(flag_table table, const void *values) {
+    json_t *object = json_object();
+    for (const flag *f = table.flags; f < table.flags + table.count; f++) {
+        if (f->kind == FLAG_HEADING || f->kind == FLAG_ACTION)
+            continue;
+        const flag_value *value = (const flag_value *)((const char *)values + f->offset);
+        if (json_object_set_new(object, f->name, value_json(f, value)) != 0) {
+            json_decref(object);
+            return NULL;
+        }
+    }
+    return object;
+}

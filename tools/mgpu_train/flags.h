@@ -1,0 +1,67 @@
+/* Command-line options from a table, which gives each one's parsing, default, help and record. */
+#ifndef MGPU_TOOLS_TRAIN_FLAGS_H
+#define MGPU_TOOLS_TRAIN_FLAGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "host/formats/json.h"
+#include "mgpu/status.h"
+
+typedef enum flag_kind {
+    FLAG_HEADING, /* no option: `help` opens a section of the help */
+    FLAG_ACTION,  /* a switch that does something other than the job, and so is not recorded */
+    FLAG_SWITCH,
+    FLAG_TEXT,
+    FLAG_INTEGER,
+    FLAG_REAL,
+    FLAG_CHOICE
+} flag_kind;
+
+typedef struct flag_value {
+    bool given;       /* on the command line */
+    bool set;         /* given, defaulted or filled in later; else it is recorded as null */
+    const char *text; /* as typed */
+    int64_t integer;  /* also a switch's 0 or 1, and a choice's value */
+    double real;
+} flag_value;
+
+/* A list of them ends with a NULL name. Of two names for a value, the first is recorded. */
+typedef struct flag_choice {
+    const char *name;
+    int value;
+} flag_choice;
+
+typedef struct flag {
+    flag_kind kind;
+    const char *name; /* with '_', as recorded; the help shows '-' */
+    size_t offset;    /* of its flag_value, within the caller's struct */
+    const char *placeholder;
+    const char *help;
+    const char *fallback; /* the default, as it would be typed; NULL leaves the value unset */
+    const char *synonym;  /* what users may type in its place, for which it is suggested */
+
+    double min, max;           /* numbers; a `max` of 0 is no limit */
+    bool above_min, below_max; /* the limit itself is out of range */
+    const char *word;          /* an integer may be this word, which leaves it given but unset */
+    const flag_choice *choices;
+    bool may_be_empty; /* text */
+} flag;
+
+typedef struct flag_table {
+    const flag *flags;
+    size_t count;
+} flag_table;
+
+/* Fills `values`, a zeroed struct, from the defaults and then from argv[1...]. Of an option that is
+ * given twice, the last counts. Texts point into `argv`. */
+mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values);
+
+void flags_print_help(flag_table table, FILE *out);
+
+/* An object with every option's value; NULL when out of memory. */
+json_t *flags_to_json(flag_table table, const void *values);
+
+#endif

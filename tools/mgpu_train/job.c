@@ -1,0 +1,192 @@
+#include "tools/mgpu_train/job.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/core/sizes.h"
+
+static void on_log(void *user, mgpu_log_level level, const char *message) {
+    job *j = user;
+    if (level == MGPU_LOG_WARNING)
+        console_warning(j->console, message);
+    else if (!j->options.quiet.integer || j->options.log_device_placement.integer)
+        console_line(j->console, "%s", message);
+}
+
+static mgpu_status open_device(job *j) {
+    mgpu_device_options options;
+    mgpu_device_options_init(&options, sizeof options);
+    options.name = j->options.devices.text;
+    options.allow_soft_placement = j->options.allow_soft_placement.integer;
+    options.log_placement = j->options.log_device_placement.integer;
+    options.threads = (int)j->options.threads.integer;
+    options.log = on_log;
+    options.log_user = j;
+    const mgpu_status status = mgpu_device_create(&options, &j->device);
+    if (status != MGPU_OK)
+        mgpu_set_error("--devices %s: %s", options.name, mgpu_last_error());
+    MGPU_TRY(status);
+    return mgpu_device_get_info(j->device, &j->device_info);
+}
+
+/* ---- Data ---- */
+
+static mgpu_status find_program(mgpu_path *program) {
+    const ssize_t length = readlink("/proc/self/exe", program->text, sizeof program->text - 1);
+    if (length <= 0)
+        return mgpu_path_format(program, "%s", program_invocation_name);
+    program->text[length] = '\0';
+    return MGPU_OK;
+}
+
+/* The script beside this program, quoted if a shell needs that. */
+static mgpu_status fetch_command(const char *program, mgpu_path *command) {
+    const int folder_length = (int)(mgpu_path_base(program) - program);
+    mgpu_path script;
+    MGPU_TRY(mgpu_path_format(&script, "%.*smgpu_fetch_data", folder_length, program));
+    command->text[0] = '\0';
+    for (const char *c = script.text; *c; c++) {
+        const bool special = strchr(" \t!\"#$&'()*;<>?[\\]^`{|}~", *c) != NULL;
+        MGPU_TRY(mgpu_path_format(command, "%s%s%c", command->text, special ? "\\" : "", *c));
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status load_data(job *j) {
+    train_options *o = &j->options;
+    mgpu_path command;
+    MGPU_TRY(fetch_command(j->program.text, &command));
+    const mgpu_data_request request = {
+        .source = {o->data.text, o->test_data.text, command.text},
+        .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,
+        .seed = (uint64_t)o->seed.integer,
+        .logger = {on_log, j},
+    };
+    const mgpu_status status = mgpu_data_load(&request, &j->data);
+    /* An input that cannot be read is bad input, and not a run that failed. */
+    MGPU_TRY(status == MGPU_ERROR_IO ? MGPU_ERROR_DATA : status);
+    o->task = (flag_value){.set = true, .integer = j->data.task};
+    if (!o->input_scale.set) {
+        const bool bytes = j->data.train.inputs.type == MGPU_ELEMENT_U8;
+        o->input_scale = (flag_value){.set = true, .real = bytes ? 1.0 / 255 : 1};
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status choose_loss(job *j) {
+    flag_value *loss = &j->options.loss;
+    const bool regress = j->data.task == MGPU_TASK_REGRESS;
+    if (!loss->set)
+        *loss =
+            (flag_value){.set = true, .integer = regress ? MGPU_LOSS_MSE : MGPU_LOSS_CROSS_ENTROPY};
+    j->loss = (mgpu_loss_kind)loss->integer;
+    MGPU_REQUIRE(!regress || j->loss == MGPU_LOSS_MSE,
+                 "--loss %s needs classes, but the task is to regress; use --loss mse, or --task "
+                 "classify if the targets are class numbers",
+                 loss->text);
+    if (!regress && j->loss == MGPU_LOSS_MSE)
+        j->loss = MGPU_LOSS_SOFTMAX_MSE;
+    return MGPU_OK;
+}
+
+/* `name` is "train" or "test". */
+static mgpu_status make_dataset(job *j, const char *name, const mgpu_split *split,
+                                const flag_value *sample_size, mgpu_dataset **dataset) {
+    const mgpu_matrix inputs = mgpu_data_matrix(&split->inputs);
+    MGPU_REQUIRE(sample_size->integer <= inputs.rows,
+                 "--%s-sample-size cannot be %s; there are only %" PRId64 " rows to draw from",
+                 name, sample_size->text, inputs.rows);
+    mgpu_dataset_options options;
+    mgpu_dataset_options_init(&options, sizeof options);
+    options.input_scale = (float)j->options.input_scale.real;
+    options.sample_size = sample_size->integer;
+    options.seed = (uint64_t)j->options.seed.integer;
+    return mgpu_dataset_create(j->device, inputs, mgpu_data_matrix(&split->targets), &options,
+                               dataset);
+}
+
+/* ---- Model and trainer ---- */
+
+/* A batch larger than its data set would only take more memory. */
+static int64_t rows_a_batch(const flag_value *batch_size, const mgpu_split *split) {
+    return mgpu_min(batch_size->integer, split->inputs.shape[0]);
+}
+
+static mgpu_status make_model(job *j) {
+    const train_options *o = &j->options;
+    mgpu_model_options *options = &j->model_options;
+    mgpu_model_options_init(options, sizeof *options);
+    options->layers = o->layers.text;
+    options->activation = (mgpu_activation)o->activation.integer;
+    options->output_activation = (mgpu_activation)o->output_activation.integer;
+    options->dropout_keep_prob = (float)o->dropout_keep_prob.real;
+    options->scope = o->scope.text;
+    options->seed = (uint64_t)o->seed.integer;
+    options->inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
+    return mgpu_model_create(j->device, j->data.features, j->data.outputs, options, &j->model);
+}
+
+static mgpu_status make_trainer(job *j) {
+    const train_options *o = &j->options;
+    mgpu_optimizer_options optimizer;
+    mgpu_optimizer_options_init(&optimizer, sizeof optimizer);
+    optimizer.kind = (mgpu_optimizer_kind)o->optimizer.integer;
+    optimizer.lr = o->lr.real;
+    optimizer.momentum = o->momentum.real;
+    optimizer.beta1 = o->beta1.real;
+    optimizer.beta2 = o->beta2.real;
+    optimizer.eps = o->eps.real;
+    optimizer.weight_decay = o->weight_decay.real;
+
+    mgpu_trainer_options options;
+    mgpu_trainer_options_init(&options, sizeof options);
+    options.loss = j->loss;
+    options.optimizer = &optimizer;
+    options.batch_size = rows_a_batch(&o->batch_size, &j->data.train);
+    options.shuffle = !o->no_shuffle.integer;
+    options.seed = (uint64_t)o->seed.integer;
+    options.trainable_scopes = o->trainable_scopes.text;
+    return mgpu_trainer_create(j->model, j->train_set, &options, &j->trainer);
+}
+
+static mgpu_status choose_last_step(job *j) {
+    const train_options *o = &j->options;
+    const int64_t steps_per_epoch = mgpu_trainer_progress(j->trainer)->steps_per_epoch;
+    j->last_step =
+        o->steps.set ? o->steps.integer : mgpu_size_mul(o->epochs.integer, steps_per_epoch);
+    MGPU_REQUIRE(j->last_step < MGPU_SIZE_OVERFLOW, "--%s %s is too many to count; give fewer",
+                 o->steps.set ? "steps" : "epochs", o->steps.set ? o->steps.text : o->epochs.text);
+    return MGPU_OK;
+}
+
+mgpu_status job_prepare(job *j) {
+    const train_options *o = &j->options;
+    MGPU_TRY(find_program(&j->program));
+    MGPU_TRY(run_folder_choose(&j->folder, &j->options));
+    MGPU_TRY(run_folder_require_unused(o->model_dir.text));
+    MGPU_TRY(open_device(j));
+    MGPU_TRY(load_data(j));
+    MGPU_TRY(choose_loss(j));
+    MGPU_TRY(make_dataset(j, "train", &j->data.train, &o->train_sample_size, &j->train_set));
+    MGPU_TRY(make_dataset(j, "test", &j->data.test, &o->test_sample_size, &j->test_set));
+    MGPU_TRY(make_model(j));
+    MGPU_TRY(make_trainer(j));
+    MGPU_TRY(choose_last_step(j));
+    j->reports = (reports){.console = j->console,
+                           .options = o,
+                           .model = j->model,
+                           .test_set = j->test_set,
+                           .loss = j->loss};
+    return reports_attach(&j->reports, j->trainer);
+}
+
+void job_destroy(job *j) {
+    mgpu_trainer_destroy(j->trainer);
+    mgpu_model_destroy(j->model);
+    mgpu_dataset_destroy(j->test_set);
+    mgpu_dataset_destroy(j->train_set);
+    mgpu_data_free(&j->data);
+    mgpu_device_destroy(j->device);
+}

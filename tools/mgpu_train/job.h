@@ -1,0 +1,33 @@
+/* The objects of one training run, made from its options. */
+#ifndef MGPU_TOOLS_TRAIN_JOB_H
+#define MGPU_TOOLS_TRAIN_JOB_H
+
+#include "host/data/load.h"
+#include "tools/mgpu_train/reports.h"
+#include "tools/mgpu_train/run_folder.h"
+
+typedef struct job {
+    /* The caller's to set; the rest starts as zeros. */
+    console *console;
+    train_options options;
+
+    mgpu_path program; /* this executable */
+    run_folder folder;
+    mgpu_device *device;
+    mgpu_device_info device_info;
+    mgpu_data data;
+    mgpu_dataset *train_set, *test_set;
+    mgpu_loss_kind loss;
+    mgpu_model_options model_options;
+    mgpu_model *model;
+    mgpu_trainer *trainer;
+    int64_t last_step;
+    reports reports;
+} job;
+
+/* Checks all the input and builds all the objects. It writes no file, so a refusal leaves none. */
+mgpu_status job_prepare(job *j);
+
+void job_destroy(job *j);
+
+#endif

@@ -1,0 +1,80 @@
+/* mgpu_train: trains a dense network from the command line. See docs/command-line.md. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/mgpu_train/run.h"
+
+enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
+
+static void print_device(const mgpu_device_info *info) {
+    printf("%-7s %s, ", info->name, info->product);
+    if (info->gpu < 0)
+        printf("%d threads", info->processors);
+    else
+        printf("sm_%d, %d multiprocessors", info->compute_capability, info->processors);
+    printf(", %.1f GiB\n", (double)info->memory_bytes / (1 << 30));
+}
+
+static mgpu_status list_devices(void) {
+    int capacity, count;
+    MGPU_TRY(mgpu_device_list(NULL, 0, &capacity));
+    mgpu_device_info *infos = calloc((size_t)capacity, sizeof *infos);
+    if (!infos)
+        return MGPU_OUT_OF_MEMORY("the list of devices");
+    const mgpu_status status = mgpu_device_list(infos, capacity, &count);
+    for (int i = 0; status == MGPU_OK && i < count && i < capacity; i++)
+        print_device(&infos[i]);
+    free(infos);
+    return status;
+}
+
+/* --help, --version and --list-devices, whose output is all that they are for. */
+static mgpu_status answer(console *c, const train_options *options) {
+    if (options->help.integer)
+        options_print_help(stdout);
+    else if (options->version.integer)
+        printf("mgpu_train %s (%s)\n", mgpu_version(), MGPU_HAVE_CUDA ? "CUDA" : "CPU only");
+    else
+        MGPU_TRY(list_devices());
+    if (!console_flush(c) && c->write_error != EPIPE)
+        return MGPU_FAIL(MGPU_ERROR_IO, "cannot write to stdout: %s", strerror(c->write_error));
+    return MGPU_OK;
+}
+
+static mgpu_status train(job *j) {
+    MGPU_TRY(job_prepare(j));
+    MGPU_TRY(run_job(j));
+    /* The results are the files, so losing the log does not fail the run. */
+    if (!console_flush(j->console)) {
+        char message[MGPU_PATH_BYTES + 256];
+        snprintf(message, sizeof message,
+                 "cannot write to stdout (%s), but the run finished and is saved in %s",
+                 strerror(j->console->write_error), j->options.model_dir.text);
+        console_warning(j->console, message);
+    }
+    return MGPU_OK;
+}
+
+static int exit_status(mgpu_status status) {
+    if (status == MGPU_OK)
+        return EXIT_FINISHED;
+    const bool bad_input = status == MGPU_ERROR_ARGUMENT || status == MGPU_ERROR_DATA ||
+                           status == MGPU_ERROR_NOT_FOUND;
+    return bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
+}
+
+int main(int argc, char **argv) {
+    console c = console_open();
+    job j = {.console = &c};
+    const train_options *o = &j.options;
+    mgpu_status status = options_parse(argc, argv, &j.options);
+    if (status == MGPU_OK) {
+        const bool question = o->help.integer || o->version.integer || o->list_devices.integer;
+        status = question ? answer(&c, o) : train(&j);
+    }
+    if (status != MGPU_OK)
+        console_error(&c, mgpu_last_error());
+    job_destroy(&j);
+    return exit_status(status);
+}

@@ -1,0 +1,193 @@
+#include "tools/mgpu_train/options.h"
+
+#include <string.h>
+
+#include "host/core/error.h"
+#include "host/data/load.h"
+#include "mgpu/ops.h"
+
+static const flag_choice tasks[] = {
+    {"classify", MGPU_TASK_CLASSIFY}, {"regress", MGPU_TASK_REGRESS}, {NULL, 0}};
+
+static const flag_choice activations[] = {{"relu", MGPU_ACTIVATION_RELU},
+                                          {"none", MGPU_ACTIVATION_NONE},
+                                          {"linear", MGPU_ACTIVATION_NONE},
+                                          {NULL, 0}};
+
+static const flag_choice losses[] = {
+    {"cross_ent", MGPU_LOSS_CROSS_ENTROPY}, {"mse", MGPU_LOSS_MSE}, {NULL, 0}};
+
+static const flag_choice precisions[] = {{"fp32", 0}, {NULL, 0}};
+
+static const flag_choice optimizers[] = {
+    {"sgd", MGPU_OPTIMIZER_SGD},     {"momentum", MGPU_OPTIMIZER_MOMENTUM},
+    {"adam", MGPU_OPTIMIZER_ADAM},   {"adam_tf1", MGPU_OPTIMIZER_ADAM_TF1},
+    {"adamw", MGPU_OPTIMIZER_ADAMW}, {NULL, 0}};
+
+/* clang-format off */
+#define HEADING(title) {.kind = FLAG_HEADING, .help = (title)}
+#define OPTION(type, field, value, ...) \
+    {.kind = FLAG_##type, .name = #field, .offset = offsetof(train_options, field), \
+     .placeholder = (value), .help = __VA_ARGS__}
+
+static const flag flags[] = {
+    HEADING("Data"),
+    OPTION(TEXT, data, "NAME|PATH", "fashion-mnist, mnist, a folder of IDX files, or an images file",
+           .fallback = "fashion-mnist", .synonym = "dataset"),
+    OPTION(TEXT, test_data, "NAME|PATH",
+           "the test set (the one beside the data, else a held-out tenth)"),
+    OPTION(CHOICE, task, "TASK", "what to learn (regress if the labels are floating-point)",
+           .choices = tasks),
+    OPTION(REAL, input_scale, "X", "multiplies the inputs (1/255 for bytes, else 1)",
+           .above_min = true),
+    OPTION(INTEGER, train_sample_size, "N", "train on N rows, drawn by the seed (all)", .min = 1),
+    OPTION(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
+    OPTION(SWITCH, no_shuffle, NULL, "take the rows in the same order each epoch"),
+
+    HEADING("Model"),
+    OPTION(TEXT, layers, "N,N,...", "the hidden layers' widths, or none",
+           .fallback = "64", .synonym = "hidden-sizes", .may_be_empty = true),
+    OPTION(CHOICE, activation, "NAME", "after each hidden layer",
+           .fallback = "relu", .choices = activations),
+    OPTION(CHOICE, output_activation, "NAME", "after the last layer",
+           .fallback = "none", .choices = activations),
+    OPTION(REAL, dropout_keep_prob, "P", "the share of hidden units that training keeps",
+           .fallback = "1", .above_min = true, .max = 1),
+    OPTION(CHOICE, loss, "NAME", "with classes, mse compares the softmax with the one-hot label "
+           "(cross_ent; mse to regress)", .choices = losses),
+    OPTION(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
+           .fallback = "", .may_be_empty = true),
+    OPTION(CHOICE, precision, "NAME", "", .fallback = "fp32", .choices = precisions),
+
+    HEADING("Training"),
+    OPTION(CHOICE, optimizer, "NAME", "", .fallback = "adam", .choices = optimizers),
+    OPTION(REAL, lr, "X", "the learning rate", .fallback = "0.001", .synonym = "learning-rate"),
+    OPTION(REAL, momentum, "X", "for the optimizer momentum",
+           .fallback = "0.9", .max = 1, .below_max = true),
+    OPTION(REAL, beta1, "X", "Adam's decay of the mean gradient",
+           .fallback = "0.9", .max = 1, .below_max = true),
+    OPTION(REAL, beta2, "X", "Adam's decay of the mean squared gradient",
+           .fallback = "0.999", .max = 1, .below_max = true),
+    OPTION(REAL, eps, "X", "added to Adam's denominator",
+           .fallback = "1e-8", .synonym = "epsilon", .above_min = true),
+    OPTION(REAL, weight_decay, "X", "for the optimizer adamw", .fallback = "0.01"),
+    OPTION(INTEGER, batch_size, "N", "rows a step", .fallback = "64", .min = 1),
+    OPTION(INTEGER, test_batch_size, "N", "rows a pass when evaluating",
+           .fallback = "1024", .min = 1),
+    OPTION(INTEGER, epochs, "N", "passes over the training set", .fallback = "5"),
+    OPTION(INTEGER, steps, "N", "updates in all, in place of --epochs"),
+    OPTION(INTEGER, seed, "N|random", "for weights, samples, order and dropout",
+           .fallback = "0", .word = "random"),
+
+    HEADING("Devices"),
+    OPTION(TEXT, devices, "NAME", "cpu, gpu, gpu:N, or auto: a GPU if there is one",
+           .fallback = "auto", .synonym = "gpu"),
+    OPTION(SWITCH, allow_soft_placement, NULL, "fall back when the named GPU is missing"),
+    OPTION(SWITCH, log_device_placement, NULL, "say where each parameter and layer lands"),
+    OPTION(INTEGER, threads, "N", "CPU threads; 0: OMP_NUM_THREADS, else the usable cores",
+           .fallback = "0", .max = 1024),
+    OPTION(ACTION, list_devices, NULL, "list the devices, and exit"),
+
+    HEADING("State"),
+    OPTION(TEXT, model_dir, "DIR", "a folder that holds no run yet, for run.json and the weights "
+           "(runs/<run name>)", .synonym = "output-dir"),
+    OPTION(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
+           .fallback = "", .may_be_empty = true),
+
+    HEADING("Reports"),
+    OPTION(TEXT, run_name, "NAME", "(the Slurm job and array task, else a new name)"),
+    OPTION(INTEGER, log_steps, "N", "print the training loss every N steps; 0: no progress reports "
+           "(a bar on a terminal, else a line every 10 s)"),
+    OPTION(INTEGER, eval_steps, "N", "test every N steps; 0: after the last step only (each epoch)"),
+    OPTION(TEXT, commit, "ID", "for run.json (git's HEAD in the working folder)"),
+    OPTION(SWITCH, quiet, NULL, "print only warnings, errors, and what a --log option asks for"),
+    OPTION(ACTION, help, NULL, "show this, and exit"),
+    OPTION(ACTION, version, NULL, "show the version, and exit"),
+};
+/* clang-format on */
+
+static const flag_table table = {flags, sizeof flags / sizeof *flags};
+
+const char *options_optimizer_name(const train_options *options) {
+    const flag_choice *choice = optimizers;
+    while (choice->value != options->optimizer.integer)
+        choice++;
+    return choice->name;
+}
+
+/* A user who gives a setting expects it to act, so one that would not is an error. */
+static mgpu_status settle_optimizer(train_options *o) {
+    const int64_t kind = o->optimizer.integer;
+    const bool adam = kind != MGPU_OPTIMIZER_SGD && kind != MGPU_OPTIMIZER_MOMENTUM;
+    const struct {
+        const char *name;
+        flag_value *value;
+        bool used;
+        const char *reader;
+        bool zero_is_off; /* then 0 asks for just what the other optimizers do */
+    } settings[] = {
+        {"momentum", &o->momentum, kind == MGPU_OPTIMIZER_MOMENTUM, "momentum", true},
+        {"beta1", &o->beta1, adam, "adam", false},
+        {"beta2", &o->beta2, adam, "adam", false},
+        {"eps", &o->eps, adam, "adam", false},
+        {"weight-decay", &o->weight_decay, kind == MGPU_OPTIMIZER_ADAMW, "adamw", true},
+    };
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        flag_value *value = settings[i].value;
+        const bool asked = value->given && !(settings[i].zero_is_off && value->real == 0);
+        MGPU_REQUIRE(settings[i].used || !asked,
+                     "--%s %s has no effect with --optimizer %s; drop it, or use --optimizer %s",
+                     settings[i].name, value->text, options_optimizer_name(o), settings[i].reader);
+        value->set = settings[i].used;
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status settle(train_options *o) {
+    MGPU_REQUIRE(!o->epochs.given || !o->steps.given,
+                 "--epochs %s and --steps %s both set the length of the run; give one of them",
+                 o->epochs.text, o->steps.text);
+    o->epochs.set = !o->steps.given;
+    MGPU_REQUIRE(!strchr(o->devices.text, ',') && strcmp(o->devices.text, "all") != 0,
+                 "--devices cannot be '%.200s'; training runs on one device, such as gpu:0",
+                 o->devices.text);
+    const bool no_hidden = !*o->layers.text || strcmp(o->layers.text, "none") == 0;
+    MGPU_REQUIRE(!no_hidden || o->dropout_keep_prob.real == 1,
+                 "--dropout-keep-prob %s has no effect without hidden layers; drop it, or give "
+                 "--layers some widths",
+                 o->dropout_keep_prob.text);
+    return settle_optimizer(o);
+}
+
+mgpu_status options_parse(int argc, char *const *argv, train_options *options) {
+    *options = (train_options){0};
+    MGPU_TRY(flags_parse(table, argc, argv, options));
+    return options->help.integer ? MGPU_OK : settle(options);
+}
+
+void options_print_help(FILE *out) {
+    fputs("usage: mgpu_train [OPTION]...\n"
+          "\n"
+          "Trains a dense network on a GPU or the CPU, and saves it as safetensors.\n"
+          "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
+          "parentheses.\n",
+          out);
+    flags_print_help(table, out);
+    fputs("\n"
+          "Examples:\n"
+          "  Train 784-64-10 on Fashion-MNIST for five epochs:\n"
+          "    mgpu_train\n"
+          "  A deeper network with dropout, on the second GPU:\n"
+          "    mgpu_train --layers 256,128 --dropout-keep-prob 0.8 --devices gpu:1\n"
+          "  Your own IDX files, into a folder that you name:\n"
+          "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
+          "  The loss at each of 20 steps:\n"
+          "    mgpu_train --steps 20 --log-steps 1\n"
+          "\n"
+          "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n",
+          out);
+}
+
+json_t *options_to_json(const train_options *options) {
+    return flags_to_json(table, options);
+}

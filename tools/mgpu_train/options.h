@@ -1,0 +1,32 @@
+/* The options of mgpu_train. options.c has the table that describes them. */
+#ifndef MGPU_TOOLS_TRAIN_OPTIONS_H
+#define MGPU_TOOLS_TRAIN_OPTIONS_H
+
+#include "tools/mgpu_train/flags.h"
+
+/* The job fills in those whose default depends on the data or the machine, so that the record
+ * shows what was used. */
+typedef struct train_options {
+    flag_value data, test_data, task, input_scale, train_sample_size, test_sample_size, no_shuffle;
+    flag_value layers, activation, output_activation, dropout_keep_prob, loss, scope, precision;
+    flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay;
+    flag_value batch_size, test_batch_size, epochs, steps, seed;
+    flag_value devices, allow_soft_placement, log_device_placement, threads, list_devices;
+    flag_value model_dir, trainable_scopes;
+    flag_value run_name, log_steps, eval_steps, commit, quiet;
+    flag_value help, version;
+} train_options;
+
+/* Also refuses options that contradict each other, and unsets those that the others leave unused.
+ */
+mgpu_status options_parse(int argc, char *const *argv, train_options *options);
+
+void options_print_help(FILE *out);
+
+/* NULL when out of memory. */
+json_t *options_to_json(const train_options *options);
+
+/* The recorded name of the chosen optimizer. */
+const char *options_optimizer_name(const train_options *options);
+
+#endif

@@ -1,0 +1,142 @@
+#include "tools/mgpu_train/reports.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "host/core/sizes.h"
+
+static const double bar_seconds = 0.1, line_seconds = 10;
+
+enum { MIN_BAR_CELLS = 8, MAX_BAR_CELLS = 40 };
+
+typedef struct field {
+    char text[48];
+} field;
+
+/* "  accuracy 0.8512", or nothing for a regression. */
+static field accuracy_field(const char *name, const mgpu_scores *scores) {
+    field f = {""};
+    if (!isnan(scores->accuracy))
+        snprintf(f.text, sizeof f.text, "  %s %.4f", name, scores->accuracy);
+    return f;
+}
+
+static field rate_field(int64_t steps, double seconds) {
+    const double rate = (double)steps / fmax(seconds, 1e-9);
+    field f;
+    snprintf(f.text, sizeof f.text, rate < 100 ? "%.3g steps/s" : "%.0f steps/s", rate);
+    return f;
+}
+
+/* "4:05 left" or "1:04:05 left", at the mean rate so far. */
+static field time_left_field(const mgpu_progress *p) {
+    const double left =
+        p->seconds * (double)(p->last_step - p->step) / (double)mgpu_max(p->step, 1);
+    const int seconds = (int)fmin(ceil(left), INT32_MAX), minutes = seconds / 60;
+    field f;
+    if (minutes < 60)
+        snprintf(f.text, sizeof f.text, "%d:%02d left", minutes, seconds % 60);
+    else
+        snprintf(f.text, sizeof f.text, "%d:%02d:%02d left", minutes / 60, minutes % 60,
+                 seconds % 60);
+    return f;
+}
+
+static mgpu_status draw_bar(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    const reports *r = user;
+    const double done = (double)p->step / (double)mgpu_max(p->last_step, 1);
+    char numbers[256], bar[MAX_BAR_CELLS + 4] = "", line[320];
+    /* A narrow terminal cuts the line short, so what matters most comes first. */
+    snprintf(numbers, sizeof numbers, "%3d%%  %s  %s  step %" PRId64 "/%" PRId64 "  loss %#.4g",
+             (int)(100 * done), time_left_field(p).text, rate_field(p->step, p->seconds).text,
+             p->step, p->last_step, scores->loss);
+    /* The room is that beside numbers of the usual length, so that the bar keeps its size. */
+    const int64_t cells = mgpu_min(console_width() - 68, MAX_BAR_CELLS);
+    if (cells >= MIN_BAR_CELLS) {
+        bar[0] = '[';
+        for (int64_t i = 0; i < cells; i++)
+            bar[1 + i] = (double)(i + 1) <= done * (double)cells ? '#' : '.';
+        memcpy(bar + 1 + cells, "] ", 3);
+    }
+    snprintf(line, sizeof line, "%s%s", bar, numbers);
+    console_show_status(r->console, line);
+    return MGPU_OK;
+}
+
+static mgpu_status print_loss(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    reports *r = user;
+    if (scores->rows == 0)
+        return MGPU_OK;
+    console_line(r->console, "step %" PRId64 "/%" PRId64 "  loss %#.8g%s  %s  %s", p->step,
+                 p->last_step, scores->loss, accuracy_field("accuracy", scores).text,
+                 rate_field(p->step - r->logged_step, p->seconds - r->logged_seconds).text,
+                 time_left_field(p).text);
+    r->logged_step = p->step;
+    r->logged_seconds = p->seconds;
+    return MGPU_OK;
+}
+
+static mgpu_status evaluate(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    reports *r = user;
+    MGPU_TRY(mgpu_model_evaluate(r->model, r->test_set, r->loss, &r->test));
+    r->train = *scores;
+    /* The last update can ruin the weights, and then no training loss is left to show it. */
+    if (!isfinite(r->test.loss))
+        return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
+                         "the test loss is not finite after step %" PRId64
+                         "; lower the learning rate or scale the inputs",
+                         p->step);
+    if (r->options->quiet.integer)
+        return MGPU_OK;
+    field train = {""};
+    if (scores->rows > 0)
+        snprintf(train.text, sizeof train.text, "  train loss %#.4g", scores->loss);
+    console_line(r->console, "epoch %.*f  step %" PRId64 "%s  test loss %#.4g%s",
+                 p->step % p->steps_per_epoch ? 2 : 0, (double)p->step / (double)p->steps_per_epoch,
+                 p->step, train.text, r->test.loss, accuracy_field("test accuracy", &r->test).text);
+    return MGPU_OK;
+}
+
+static mgpu_hook_options default_hook_options(void) {
+    mgpu_hook_options when;
+    mgpu_hook_options_init(&when, sizeof when);
+    return when;
+}
+
+static mgpu_status attach_loss_lines(reports *r, mgpu_trainer *trainer) {
+    const flag_value *log_steps = &r->options->log_steps;
+    mgpu_hook_options when = default_hook_options();
+    when.every_steps = log_steps->integer;
+    when.at_end = when.every_steps > 0;
+    if (!log_steps->given && !r->options->quiet.integer && !r->console->terminal)
+        when.every_seconds = line_seconds;
+    if (when.every_steps == 0 && when.every_seconds == 0)
+        return MGPU_OK;
+    return mgpu_trainer_add_hook(trainer, print_loss, r, &when);
+}
+
+static mgpu_status attach_evaluation(reports *r, mgpu_trainer *trainer) {
+    mgpu_hook_options when = default_hook_options();
+    when.every_steps = r->options->eval_steps.integer;
+    when.every_epochs = !r->options->eval_steps.given;
+    return mgpu_trainer_add_hook(trainer, evaluate, r, &when);
+}
+
+static mgpu_status attach_bar(reports *r, mgpu_trainer *trainer) {
+    const flag_value *log_steps = &r->options->log_steps;
+    const bool off = r->options->quiet.integer || (log_steps->given && log_steps->integer == 0);
+    if (off || !r->console->terminal)
+        return MGPU_OK;
+    mgpu_hook_options when = default_hook_options();
+    when.every_seconds = bar_seconds;
+    when.at_end = false;
+    return mgpu_trainer_add_hook(trainer, draw_bar, r, &when);
+}
+
+mgpu_status reports_attach(reports *r, mgpu_trainer *trainer) {
+    r->test = r->train = (mgpu_scores){NAN, NAN, 0};
+    MGPU_TRY(attach_loss_lines(r, trainer));
+    MGPU_TRY(attach_evaluation(r, trainer));
+    return attach_bar(r, trainer);
+}

@@ -1,0 +1,9 @@
+#ifndef MGPU_TOOLS_TRAIN_RUN_H
+#define MGPU_TOOLS_TRAIN_RUN_H
+
+#include "tools/mgpu_train/job.h"
+
+/* Claims the model folder, trains a prepared job, saves its weights, and records how it ended. */
+mgpu_status run_job(job *j);
+
+#endif
