@@ -1,0 +1,126 @@
+/* A row's arrays, and its clock. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/core/clock.h"
+#include "host/core/error.h"
+#include "kernels/random.h"
+#include "perf/bench/bench.h"
+
+void mgpu_bench_must(mgpu_status status) {
+    if (status == MGPU_OK)
+        return;
+    fprintf(stderr, "mgpu_bench: %s\n", mgpu_last_error());
+    exit(EXIT_FAILURE);
+}
+
+void *mgpu_bench_host_zeros(int64_t count, size_t size) {
+    void *memory = calloc((size_t)count, size);
+    mgpu_bench_must(memory ? MGPU_OK : MGPU_OUT_OF_MEMORY("a benchmark's arrays"));
+    return memory;
+}
+
+void *mgpu_bench_alloc(bench_row *row, int64_t bytes) {
+    void *memory = NULL;
+    if (bytes > 0)
+        mgpu_bench_must(mgpu_device_alloc(row->device, bytes, &memory));
+    return memory;
+}
+
+/* Moves `host` to the device, and frees it. */
+static void *upload(bench_row *row, void *host, int64_t bytes) {
+    void *memory = mgpu_bench_alloc(row, bytes);
+    mgpu_bench_must(mgpu_device_copy(row->device, memory, host, bytes));
+    free(host);
+    return memory;
+}
+
+double mgpu_bench_initial(const bench_array *array, int64_t r, int64_t c) {
+    const uint64_t bits = mgpu_mix(array->seed + (uint64_t)(r * array->m.cols + c));
+    if (array->m.type == MGPU_F32)
+        return mgpu_uniform((uint32_t)bits, 1.0f);
+    return (double)(bits % (uint64_t)array->classes);
+}
+
+static bench_array make_array(bench_row *row, mgpu_matrix shape, int64_t classes) {
+    bench_array array = {shape, mgpu_mix(++row->arrays), classes};
+    const int64_t count = shape.rows * shape.cols, size = shape.type == MGPU_U8 ? 1 : 4;
+    void *host = mgpu_bench_host_zeros(count, (size_t)size);
+    for (int64_t i = 0; i < count; i++) {
+        const double value = mgpu_bench_initial(&array, 0, i);
+        if (shape.type == MGPU_F32)
+            ((float *)host)[i] = (float)value;
+        else if (shape.type == MGPU_U8)
+            ((uint8_t *)host)[i] = (uint8_t)value;
+        else
+            ((int32_t *)host)[i] = (int32_t)value;
+    }
+    array.m.data = upload(row, host, count * size);
+    return array;
+}
+
+bench_array mgpu_bench_random(bench_row *row, mgpu_dtype type, int64_t rows, int64_t cols) {
+    return make_array(row, mgpu_matrix_packed(NULL, type, rows, cols), 256);
+}
+
+bench_array mgpu_bench_labels(bench_row *row, int64_t rows, int64_t classes) {
+    return make_array(row, mgpu_matrix_packed(NULL, MGPU_I32, rows, 1), classes);
+}
+
+mgpu_matrix mgpu_bench_output(bench_row *row, int64_t rows, int64_t cols) {
+    float *host = mgpu_bench_host_zeros(rows * cols, sizeof *host);
+    for (int64_t i = 0; i < rows * cols; i++)
+        host[i] = NAN;
+    return mgpu_matrix_packed(upload(row, host, rows * cols * 4), MGPU_F32, rows, cols);
+}
+
+double mgpu_bench_read(bench_row *row, mgpu_matrix m, int64_t r, int64_t c) {
+    float value;
+    const float *from = (const float *)m.data + r * m.row_stride + c * m.col_stride;
+    mgpu_bench_must(mgpu_device_copy(row->device, &value, from, sizeof value));
+    return value;
+}
+
+int64_t mgpu_bench_spot(int64_t i, int64_t count) {
+    if (i < 2)
+        return i * (count - 1);
+    return (int64_t)(mgpu_mix((uint64_t)i) % (uint64_t)count);
+}
+
+static double run_and_wait(const bench_row *row, bench_work work, void *context, int64_t count) {
+    const double start = mgpu_seconds();
+    work(context, count);
+    mgpu_bench_must(mgpu_device_synchronize(row->device));
+    return mgpu_seconds() - start;
+}
+
+static int ascending(const void *a, const void *b) {
+    const double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+bench_timing mgpu_bench_time(const bench_row *row, bench_work work, void *context) {
+    const bench_settings *settings = row->settings;
+    run_and_wait(row, work, context, 1); /* touches the pages, and loads the kernels */
+    if (settings->simulated)
+        return (bench_timing){NAN, NAN, NAN};
+
+    /* Finding how many calls fill a sample is also the warm-up. */
+    const double sample_seconds = settings->quick ? 0.001 : 0.025;
+    int64_t count = 1;
+    while (run_and_wait(row, work, context, count) < sample_seconds)
+        count *= 2;
+
+    const int n = settings->samples;
+    double *samples = mgpu_bench_host_zeros(n, sizeof *samples);
+    for (int i = 0; i < n; i++)
+        samples[i] = run_and_wait(row, work, context, count) / (double)count;
+    qsort(samples, (size_t)n, sizeof *samples, ascending);
+    const double median = (samples[(n - 1) / 2] + samples[n / 2]) / 2;
+    const bench_timing timing = {median, samples[0],
+                                 (samples[n - 1 - n / 4] - samples[n / 4]) / median};
+    free(samples);
+    return timing;
+}

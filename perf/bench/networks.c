@@ -1,0 +1,253 @@
+/* The standard workloads: a training step (forward, loss, backward and Adam, on shuffled rows of a
+ * data set that is already on the device), and inference on one batch. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "perf/bench/reference.h"
+
+typedef struct network {
+    int64_t inputs;
+    const char *hidden;
+    int64_t outputs, batch;
+    int64_t batches; /* in the data set */
+} network;
+
+typedef struct workload {
+    const char *name;
+    mgpu_dtype input_type;
+    mgpu_loss_kind loss;
+    network cpu, gpu, quick;
+} workload;
+
+/* perf/peers/workloads.py has the same shapes, and perf/peers/compare.py checks that it does. */
+static const workload workloads[] = {
+    {"small", MGPU_F32, MGPU_LOSS_CROSS_ENTROPY, .cpu = {784, "64", 10, 64, 256},
+     .gpu = {784, "64", 10, 64, 256}, .quick = {96, "16", 10, 16, 2}},
+    {"small-bytes", MGPU_U8, MGPU_LOSS_CROSS_ENTROPY, .cpu = {784, "64", 10, 64, 256},
+     .gpu = {784, "64", 10, 64, 256}, .quick = {96, "16", 10, 16, 2}},
+    {"narrow", MGPU_F32, MGPU_LOSS_MSE, .cpu = {32, "64,64,64,64", 8, 4096, 16},
+     .gpu = {32, "64,64,64,64", 8, 262144, 4}, .quick = {8, "16,16,16,16", 8, 256, 2}},
+    {"wide", MGPU_F32, MGPU_LOSS_CROSS_ENTROPY, .cpu = {784, "1024,1024", 10, 512, 8},
+     .gpu = {784, "4096,4096,4096", 10, 8192, 4}, .quick = {96, "128,128", 10, 32, 2}}};
+
+typedef struct trial {
+    bench_row row;
+    const workload *w;
+    network net;
+    mgpu_model *model;
+    mgpu_dataset *dataset;
+    mgpu_trainer *trainer;
+    bench_array inputs;
+    mgpu_matrix outputs;
+} trial;
+
+static bool begin_trial(trial *t, const bench_settings *settings, const char *kind,
+                        const workload *w) {
+    *t = (trial){.w = w,
+                 .net = settings->quick          ? w->quick
+                        : settings->info.gpu < 0 ? w->cpu
+                                                 : w->gpu};
+    if (!mgpu_bench_begin(&t->row, settings, kind, w->name))
+        return false;
+    const network *n = &t->net;
+    snprintf(t->row.shape, sizeof t->row.shape, "%" PRId64 " x %" PRId64 ",%s,%" PRId64, n->batch,
+             n->inputs, n->hidden, n->outputs);
+    return true;
+}
+
+static void create_model(trial *t) {
+    mgpu_model_options options;
+    mgpu_model_options_init(&options, sizeof options);
+    options.layers = t->net.hidden;
+    options.inference_batch_size = t->net.batch;
+    mgpu_bench_must(
+        mgpu_model_create(t->row.device, t->net.inputs, t->net.outputs, &options, &t->model));
+}
+
+static void create_trainer(trial *t, mgpu_matrix inputs, mgpu_matrix targets,
+                           const mgpu_optimizer_options *optimizer) {
+    mgpu_trainer_options options;
+    mgpu_trainer_options_init(&options, sizeof options);
+    options.loss = t->w->loss;
+    options.batch_size = t->net.batch;
+    options.optimizer = optimizer;
+    create_model(t);
+    mgpu_bench_must(mgpu_dataset_create(t->row.device, inputs, targets, NULL, &t->dataset));
+    mgpu_bench_must(mgpu_trainer_create(t->model, t->dataset, &options, &t->trainer));
+}
+
+static void destroy_trainer(trial *t) {
+    mgpu_trainer_destroy(t->trainer);
+    mgpu_dataset_destroy(t->dataset);
+    mgpu_model_destroy(t->model);
+}
+
+static bench_array make_targets(trial *t, int64_t rows) {
+    if (t->w->loss == MGPU_LOSS_MSE)
+        return mgpu_bench_random(&t->row, MGPU_F32, rows, t->net.outputs);
+    return mgpu_bench_labels(&t->row, rows, t->net.outputs);
+}
+
+static float input_scale(const trial *t) {
+    return t->w->input_type == MGPU_U8 ? 1.0f / 255 : 1.0f;
+}
+
+static double forward_row(reference *net, const trial *t, int64_t r) {
+    for (int64_t c = 0; c < t->net.inputs; c++)
+        net->layers[0].x[c] = input_scale(t) * mgpu_bench_initial(&t->inputs, r, c);
+    return mgpu_reference_forward(net);
+}
+
+/* Of one batch. Training adds every layer's weight gradient, and all but the first's input's. */
+static double count_multiply_adds(const trial *t, bool training) {
+    double count = 0;
+    const mgpu_parameter_info *kernel;
+    for (int layer = 0; (kernel = mgpu_model_parameter(t->model, 2 * layer)); layer++)
+        count += (double)(kernel->rows * kernel->cols) * (!training ? 1 : layer == 0 ? 2 : 3);
+    return count * (double)t->net.batch;
+}
+
+/* ---- The training step ----
+ *
+ * Float64 loops over a whole batch would take minutes. So the check steps on a batch of the full
+ * size in which a few rows repeat, and works out the gradient of just those. */
+
+enum { DISTINCT_ROWS = 7 };
+
+/* Sets dz to `weight` times the gradient of the loss of row r. */
+static void start_backward(reference_layer *last, const bench_array *targets, int64_t r,
+                           double weight) {
+    double sum = 0;
+    for (int64_t c = 0; c < last->out; c++)
+        sum += exp(last->z[c]);
+    for (int64_t c = 0; c < last->out; c++) {
+        if (targets->m.type == MGPU_F32)
+            last->dz[c] = 2 * (last->z[c] - mgpu_bench_initial(targets, r, c)) / (double)last->out;
+        else
+            last->dz[c] = exp(last->z[c]) / sum - ((double)c == mgpu_bench_initial(targets, r, 0));
+        last->dz[c] *= weight;
+    }
+}
+
+/* Picks the rows, and adds up the gradient of the batch. A row with a ReLU so near its corner that
+ * rounding could flip it is passed over. */
+static void pick_rows(const trial *t, reference *net, const bench_array *targets,
+                      int64_t picked[DISTINCT_ROWS]) {
+    const int64_t batch = t->net.batch;
+    for (int64_t i = 0, r = 0; i < DISTINCT_ROWS; i++, r++) {
+        while (forward_row(net, t, r) < 1e-5 && r + DISTINCT_ROWS < t->inputs.m.rows)
+            r++;
+        const int64_t repeats = batch / DISTINCT_ROWS + (i < batch % DISTINCT_ROWS);
+        start_backward(&net->layers[net->count - 1], targets, r, (double)repeats / (double)batch);
+        mgpu_reference_backward(net);
+        picked[i] = r;
+    }
+}
+
+/* A batch in host memory, which the caller frees. */
+static mgpu_matrix repeat_rows(trial *t, mgpu_matrix from, const int64_t picked[DISTINCT_ROWS]) {
+    const int64_t bytes = from.cols * (from.type == MGPU_U8 ? 1 : 4);
+    char *rows = mgpu_bench_host_zeros(t->net.batch, (size_t)bytes);
+    for (int64_t r = 0; r < t->net.batch; r++) {
+        if (r < DISTINCT_ROWS)
+            mgpu_bench_must(mgpu_device_copy(t->row.device, rows + r * bytes,
+                                             (char *)from.data + picked[r] * bytes, bytes));
+        else
+            memcpy(rows + r * bytes, rows + r % DISTINCT_ROWS * bytes, (size_t)bytes);
+    }
+    return mgpu_matrix_packed(rows, from.type, t->net.batch, from.cols);
+}
+
+static void check_step(trial *t, const bench_array *targets) {
+    create_model(t);
+    reference before = mgpu_reference_create(t->model);
+    mgpu_model_destroy(t->model);
+    int64_t picked[DISTINCT_ROWS];
+    pick_rows(t, &before, targets, picked);
+
+    /* With these, Adam's first step is -g / (|g| + 1), and not just the sign of g. */
+    mgpu_optimizer_options adam;
+    mgpu_optimizer_options_init(&adam, sizeof adam);
+    adam.lr = adam.eps = 1.0;
+    const mgpu_matrix x = repeat_rows(t, t->inputs.m, picked),
+                      y = repeat_rows(t, targets->m, picked);
+    create_trainer(t, x, y, &adam);
+    mgpu_bench_must(mgpu_trainer_run(t->trainer, 1));
+
+    reference after = mgpu_reference_create(t->model);
+    for (int index = 0; index < before.count; index++) {
+        const reference_layer *l = &before.layers[index];
+        for (int64_t i = 0; i < (l->in + 1) * l->out; i++)
+            mgpu_bench_compare(&t->row,
+                               (double)after.layers[index].parameters[i] - l->parameters[i],
+                               -l->gradient[i] / (fabs(l->gradient[i]) + 1.0));
+    }
+    destroy_trainer(t);
+    mgpu_reference_destroy(&before);
+    mgpu_reference_destroy(&after);
+    free(x.data);
+    free(y.data);
+}
+
+static void train(void *context, int64_t count) {
+    mgpu_trainer *trainer = context;
+    mgpu_bench_must(mgpu_trainer_run(trainer, mgpu_trainer_progress(trainer)->step + count));
+}
+
+static void bench_step(trial *t) {
+    const int64_t rows = t->net.batches * t->net.batch;
+    t->inputs = mgpu_bench_random(&t->row, t->w->input_type, rows, t->net.inputs);
+    const bench_array targets = make_targets(t, rows);
+    check_step(t, &targets);
+
+    create_trainer(t, t->inputs.m, targets.m, NULL);
+    t->row.time = mgpu_bench_time(&t->row, train, t->trainer);
+    t->row.floor = mgpu_bench_arithmetic_floor(&t->row, count_multiply_adds(t, true));
+    destroy_trainer(t);
+}
+
+/* ---- Inference ---- */
+
+static void predict(void *context, int64_t count) {
+    const trial *t = context;
+    for (int64_t i = 0; i < count; i++)
+        mgpu_bench_must(mgpu_model_predict(t->model, t->inputs.m, input_scale(t), t->outputs));
+}
+
+static void bench_inference(trial *t) {
+    t->inputs = mgpu_bench_random(&t->row, t->w->input_type, t->net.batch, t->net.inputs);
+    t->outputs = mgpu_bench_output(&t->row, t->net.batch, t->net.outputs);
+    create_model(t);
+    t->row.time = mgpu_bench_time(&t->row, predict, t);
+    t->row.floor = mgpu_bench_arithmetic_floor(&t->row, count_multiply_adds(t, false));
+
+    reference net = mgpu_reference_create(t->model);
+    for (int64_t i = 0; i < DISTINCT_ROWS; i++) {
+        const int64_t r = mgpu_bench_spot(i, t->net.batch);
+        forward_row(&net, t, r);
+        for (int64_t c = 0; c < t->net.outputs; c++)
+            mgpu_bench_compare(&t->row, mgpu_bench_read(&t->row, t->outputs, r, c),
+                               net.layers[net.count - 1].z[c]);
+    }
+    mgpu_reference_destroy(&net);
+    mgpu_model_destroy(t->model);
+}
+
+static void bench_each(const bench_settings *settings, const char *kind, void (*run)(trial *),
+                       json_t *rows) {
+    for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++) {
+        trial t;
+        if (!begin_trial(&t, settings, kind, &workloads[i]))
+            continue;
+        run(&t);
+        mgpu_bench_end(&t.row, rows);
+    }
+}
+
+void mgpu_bench_networks(const bench_settings *settings, json_t *rows) {
+    bench_each(settings, "step", bench_step, rows);
+    bench_each(settings, "inference", bench_inference, rows);
+}

@@ -1,0 +1,32 @@
+/* A model in float64, by plain loops, one row at a time: what the networks' rows are checked by. */
+#ifndef MGPU_PERF_BENCH_REFERENCE_H
+#define MGPU_PERF_BENCH_REFERENCE_H
+
+#include "perf/bench/bench.h"
+
+enum { MOST_LAYERS = 5 };
+
+typedef struct reference_layer {
+    int64_t in, out;
+    float *parameters; /* [in + 1, out]: the weights, then the bias */
+    double *gradient;  /* the same shape */
+    double *x;         /* [in + 1]: the layer's input, then 1 */
+    double *z, *dz;    /* [out], before ReLU */
+} reference_layer;
+
+typedef struct reference {
+    int count;
+    reference_layer layers[MOST_LAYERS];
+} reference;
+
+/* Copies the model's parameters as they are now. The gradients start at zero. */
+reference mgpu_reference_create(mgpu_model *model);
+void mgpu_reference_destroy(reference *net);
+
+/* Takes layers[0].x to the last layer's z. Returns the least distance of a ReLU's input from 0. */
+double mgpu_reference_forward(reference *net);
+
+/* Adds the gradient that follows from the last layer's dz. */
+void mgpu_reference_backward(reference *net);
+
+#endif

@@ -1,0 +1,144 @@
+"""What the peer scripts share: the standard workloads, the clock, and the report.
+
+A peer gets the easier job. Its data is already cut into batches, where mgpu gathers shuffled rows
+as it goes, and it neither counts correct rows nor guards against a non-finite step.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+LEARNING_RATE = 0.001
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    widths: tuple[int, ...]  # inputs, hidden layers, outputs
+    batch: int
+    batches: int  # in the data set
+    classify: bool  # cross-entropy; else squared error
+
+    @property
+    def shape(self) -> str:
+        """As mgpu_bench writes it."""
+        return f"{self.batch} x {','.join(map(str, self.widths))}"
+
+
+SMALL = Workload("small", (784, 64, 10), 64, 256, classify=True)
+WORKLOADS = {
+    "cpu": [
+        SMALL,
+        Workload("narrow", (32, 64, 64, 64, 64, 8), 4096, 16, classify=False),
+        Workload("wide", (784, 1024, 1024, 10), 512, 8, classify=True),
+    ],
+    "gpu": [
+        SMALL,
+        Workload("narrow", (32, 64, 64, 64, 64, 8), 262144, 4, classify=False),
+        Workload("wide", (784, 4096, 4096, 4096, 10), 8192, 4, classify=True),
+    ],
+    "quick": [
+        Workload("small", (96, 16, 10), 16, 2, classify=True),
+        Workload("narrow", (8, 16, 16, 16, 16, 8), 256, 2, classify=False),
+        Workload("wide", (96, 128, 128, 10), 32, 2, classify=True),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A workload that is ready to time."""
+
+    run: Callable[[], None]  # does `calls` steps or predictions, and waits for the device
+    calls: int
+    loss: Callable[[], float]  # of the first batch: by the weights now, or of the last prediction
+
+
+# Takes the device ("cpu" or "gpu"), the workload, and whether to train.
+Prepare = Callable[[str, Workload, bool], Trial]
+
+
+def add_common_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument(
+        "--only", default="*", metavar="PATTERN", help="rows to run, as 'step/*' or '*/small'"
+    )
+    parser.add_argument("--samples", type=positive, default=15, help="timed samples a row (15)")
+    parser.add_argument("--quick", action="store_true", help="shrunken shapes: not a measurement")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is below 1")
+    return int(text)
+
+
+def selected_rows(args: argparse.Namespace) -> dict[str, Workload]:
+    workloads = WORKLOADS["quick" if args.quick else args.device]
+    rows = {f"{kind}/{w.name}": w for kind in ("step", "inference") for w in workloads}
+    return {name: w for name, w in rows.items() if fnmatch(name, args.only)}
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def time_calls(trial: Trial, samples: int) -> list[float]:
+    """Microseconds a call, sampled as mgpu_bench does it."""
+
+    def seconds(repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            trial.run()
+        return time.perf_counter() - start
+
+    seconds(2)  # compiles
+    repeats = 1
+    while seconds(repeats) < 0.025:
+        repeats *= 2
+    return [1e6 * seconds(repeats) / (repeats * trial.calls) for _ in range(samples)]
+
+
+def measure(name: str, workload: Workload, prepare: Prepare, args: argparse.Namespace) -> Any:
+    training = name.startswith("step/")
+    trial = prepare(args.device, workload, training)
+    before = trial.loss()
+    times = time_calls(trial, args.samples)
+    after = trial.loss()
+    # Training must lower the loss, and predictions must give the loss that the weights do.
+    ok = after < before if training else math.isclose(after, before, rel_tol=1e-4)
+    return {
+        "name": name,
+        "shape": workload.shape,
+        "ok": ok,
+        "median_us": statistics.median(times),
+        "fastest_us": min(times),
+    }
+
+
+def run_peer(peer: str, version: str, prepare: Prepare, args: argparse.Namespace) -> None:
+    """Prints and writes a report in the form of mgpu_bench's, and exits 1 if a check failed."""
+    print(f"{peer} {version} on {args.device}, fp32")
+    rows = []
+    for name, workload in selected_rows(args).items():
+        row = measure(name, workload, prepare, args)
+        verdict = "ok" if row["ok"] else "FAILED"
+        print(f"{name:18} {workload.shape:32} {row['median_us']:10.1f} us  {verdict}", flush=True)
+        rows.append(row)
+    if not rows:
+        sys.exit(f"--only '{args.only}' matches no row")
+    ok = all(row["ok"] for row in rows)
+    if args.json:
+        report = {"version": version, "device": args.device, "quick": args.quick, "ok": ok}
+        args.json.write_text(json.dumps(report | {"rows": rows}, indent=2))
+    sys.exit(0 if ok else 1)
