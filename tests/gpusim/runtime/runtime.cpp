@@ -1,0 +1,123 @@
+#include "runtime/runtime.h"
+
+#include <cstring>
+#include <mutex>
+#include <unistd.h>
+
+namespace gpusim {
+namespace {
+
+std::mutex lock;
+Runtime *instance = nullptr; // never destroyed: the program's destructors may still call CUDA
+pid_t owner = 0;
+
+cudaError_t run_guarded(const char *name, const std::function<void()> &body) {
+    Runtime &state = runtime();
+    if (state.sticky_error != cudaSuccess)
+        return state.sticky_error;
+    try {
+        body();
+        return cudaSuccess;
+    } catch (const Refusal &refusal) {
+        return refusal.code;
+    } catch (const Fault &fault) {
+        state.faulted = true;
+        report_fault(format("%s\n  found in %s, with --arch %d --seed %lu", fault.message.c_str(),
+                            name, settings().architecture->number, settings().seed)
+                         .c_str());
+        return fault.code;
+    }
+}
+
+cudaError_t injected_error(const char *name) {
+    if (strstr(name, "Malloc") || strstr(name, "Alloc"))
+        return cudaErrorMemoryAllocation;
+    return strstr(name, "Launch") ? cudaErrorLaunchOutOfResources : cudaErrorUnknown;
+}
+
+// Runs after the destructors of the program and of every library that links this one.
+[[gnu::destructor]] void at_exit() {
+    if (instance && owner == getpid()) // A forked child would report its parent's state again.
+        locked(write_reports);
+}
+
+} // namespace
+
+Runtime::Runtime() : machine(settings().seed), devices(settings().devices) {
+    const size_t colon = settings().fail.find(':');
+    if (colon != std::string::npos) {
+        failing_call = settings().fail.substr(0, colon);
+        calls_until_failure = std::stol(settings().fail.substr(colon + 1));
+    }
+}
+
+void Runtime::run_until(const Clock &clock) {
+    try {
+        scheduler.run_until(clock);
+    } catch (const Fault &fault) {
+        sticky_error = fault.code;
+        scheduler.drop_everything();
+        throw;
+    }
+}
+
+bool Runtime::should_fail(const char *call) {
+    if (calls_until_failure <= 0 || (failing_call != "any" && failing_call != call) ||
+        --calls_until_failure > 0)
+        return false;
+    if (!settings().fail.empty())
+        fprintf(stderr, "gpusim: failing %s, as asked\n", call);
+    return true;
+}
+
+Runtime &runtime() {
+    if (!instance) {
+        instance = new Runtime;
+        owner = getpid();
+    }
+    return *instance;
+}
+
+int &current_device() {
+    thread_local int device = 0;
+    return device;
+}
+
+cudaError_t &last_error() {
+    thread_local cudaError_t error = cudaSuccess;
+    return error;
+}
+
+void locked(const std::function<void()> &body) {
+    const std::lock_guard<std::mutex> guard(lock);
+    body();
+}
+
+cudaError_t cleanup_call(const char *name, const std::function<void()> &body) {
+    const std::lock_guard<std::mutex> guard(lock);
+    const cudaError_t result = run_guarded(name, body);
+    if (result != cudaSuccess && result != cudaErrorNotReady)
+        last_error() = result;
+    return result;
+}
+
+cudaError_t call(const char *name, const std::function<void()> &body) {
+    return cleanup_call(name, [&] {
+        if (runtime().should_fail(name))
+            throw Refusal{injected_error(name)};
+        body();
+    });
+}
+
+} // namespace gpusim
+
+// For tests, which find it with dlsym: makes the n-th call of this name ("any" for all) from now
+// fail; 0 turns that off. Returns what was left of the last count: 0 if that failure happened.
+extern "C" long gpusim_fail_call(const char *name, long n) {
+    long left = 0;
+    gpusim::locked([&] {
+        gpusim::runtime().failing_call = name;
+        left = std::exchange(gpusim::runtime().calls_until_failure, n);
+    });
+    return left;
+}

@@ -1,0 +1,78 @@
+#include "tools/stats.h"
+
+#include "core/counters.h"
+#include "core/settings.h"
+
+#include <filesystem>
+#include <fstream>
+#include <jansson.h>
+#include <map>
+
+namespace gpusim {
+namespace {
+
+struct Totals {
+    uint64_t host_syncs = 0;
+    uint64_t allocations = 0;
+    KernelCounters all;
+    std::map<std::string, KernelCounters> kernels;
+};
+
+// runtime/reports.cpp writes these files.
+void add_process(Totals &totals, std::ifstream file) {
+    uint64_t host_syncs = 0, allocations = 0;
+    file >> host_syncs >> allocations;
+    totals.host_syncs += host_syncs;
+    totals.allocations += allocations;
+    for (;;) {
+        KernelCounters read;
+        for (const CounterName &counter : kCounterNames)
+            file >> read.*counter.field;
+        std::string name;
+        if (!std::getline(file >> std::ws, name))
+            return;
+        for (const CounterName &counter : kCounterNames) {
+            totals.kernels[name].*counter.field += read.*counter.field;
+            totals.all.*counter.field += read.*counter.field;
+        }
+    }
+}
+
+void set(json_t *object, const char *key, uint64_t value) {
+    json_object_set_new(object, key, json_integer(static_cast<json_int_t>(value)));
+}
+
+json_t *kernel_row(const std::string &name, const KernelCounters &counters) {
+    json_t *row = json_pack("{ss}", "name", name.c_str());
+    for (const CounterName &counter : kCounterNames)
+        set(row, counter.name, counters.*counter.field);
+    const double requests = counters.global_requests;
+    json_object_set_new(row, "sectors_per_request",
+                        json_real(requests > 0 ? counters.global_sectors / requests : 0));
+    return row;
+}
+
+} // namespace
+
+bool write_stats(const std::string &run_folder, const std::string &path) {
+    Totals totals;
+    for (const auto &entry : std::filesystem::directory_iterator(run_folder))
+        if (entry.path().filename().string().rfind(kCountsPrefix, 0) == 0)
+            add_process(totals, std::ifstream(entry.path()));
+
+    json_t *root = json_object(), *rows = json_array();
+    set(root, "kernel_launches", totals.all.launches);
+    set(root, "host_syncs", totals.host_syncs);
+    set(root, "allocations", totals.allocations);
+    set(root, "global_bytes_read", totals.all.global_bytes_read);
+    set(root, "global_bytes_written", totals.all.global_bytes_written);
+    set(root, "warp_instructions", totals.all.warp_instructions);
+    for (const auto &[name, counters] : totals.kernels)
+        json_array_append_new(rows, kernel_row(name, counters));
+    json_object_set_new(root, "kernels", rows);
+    const int result = json_dump_file(root, path.c_str(), JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_decref(root);
+    return result == 0;
+}
+
+} // namespace gpusim
