@@ -94,9 +94,8 @@ TEST_P(ReferenceOps, Argmax) {
 TEST(Float64, LossesMatchTheReference) {
     const Reference file("ops/softmax");
     for (const std::string &id : file.cases()) {
-        const auto field = [&](const std::string &name) {
-            return file.tensors.at(id + "." + name);
-        };
+        const std::string prefix = id + ".";
+        const auto field = [&](const std::string &name) { return file.tensors.at(prefix + name); };
         const Table z = field("logits");
         const double share = 1.0 / static_cast<double>(z.rows);
         for (auto [kind, name] : {std::pair{MGPU_LOSS_CROSS_ENTROPY, std::string("xent")},

@@ -1,0 +1,50 @@
+"""The check of include order, on small trees that keep and break each rule."""
+
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPT = Path(__file__).resolve().parents[2] / "tools/linting/include_order.py"
+
+
+def check(file, header):
+    with tempfile.TemporaryDirectory() as root:
+        path = Path(root, file)
+        path.parent.mkdir(parents=True)
+        path.write_text(f"#include <stdio.h>\n#include {header}\n")
+        command = [sys.executable, SCRIPT, file]
+        return subprocess.run(command, cwd=root, capture_output=True, text=True)
+
+
+class IncludeOrder(unittest.TestCase):
+    def test_allows_the_layers_below(self):
+        for file, header in [
+            ("host/train/a.c", '"host/train/b.h"'),
+            ("host/model/a.c", '"host/data/b.h"'),
+            ("host/device/a.c", '"kernels/cpu/cpu.h"'),
+            ("kernels/cuda/a.cu", '"kernels/ops.h"'),
+            ("examples/a.c", "<mgpu/mgpu.h>"),
+            ("tools/tool/a.c", '"host/train/b.h"'),
+        ]:
+            with self.subTest(file=file, header=header):
+                self.assertEqual(check(file, header).returncode, 0)
+
+    def test_names_the_line_that_reaches_up(self):
+        for file, header in [
+            ("host/data/a.c", '"host/model/b.h"'),
+            ("host/core/a.h", "<host/device/b.h>"),
+            ("host/core/a.c", '"../train/b.h"'),
+            ("host/unlisted/a.c", '"host/core/b.h"'),
+            ("host/train/a.c", '"tools/tool/b.h"'),
+            ("kernels/cpu/a.c", '"host/core/b.h"'),
+            ("kernels/cpu/simd/a.c", '"kernels/cuda/b.h"'),
+            ("include/mgpu/a.h", '"kernels/ops.h"'),
+            ("examples/a.c", '"host/core/b.h"'),
+            ("perf/bench/a.c", '"tests/support/b.h"'),
+        ]:
+            with self.subTest(file=file, header=header):
+                done = check(file, header)
+                self.assertEqual(done.returncode, 1)
+                self.assertIn(f"{file}:2: includes {header[1:-1]}", done.stdout)

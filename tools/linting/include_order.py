@@ -1,0 +1,65 @@
+"""Checks that each of the given files includes only the layers below its own.
+
+Run it from the repository's root, with paths relative to that.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+# A folder may include itself and those before it.
+HOST_LAYERS = [
+    "core",
+    "device",
+    "comm",
+    "formats",
+    "data",
+    "model",
+    "checkpoint",
+    "summary",
+    "train",
+]
+OURS = ("mgpu/", "include/", "kernels/", "host/", "tools/", "perf/", "tests/", "examples/")
+INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
+
+
+def allowed_prefixes(path: Path) -> tuple[str, ...]:
+    top, folder = path.parts[0], path.parent.parts[1:2]
+    if top in ("include", "examples"):
+        return ("mgpu/",)
+    if top == "kernels":
+        return ("mgpu/", "kernels/")
+    if top == "host":
+        known = folder and folder[0] in HOST_LAYERS
+        below = HOST_LAYERS[: HOST_LAYERS.index(folder[0]) + 1] if known else []
+        return ("mgpu/", "kernels/", *(f"host/{layer}/" for layer in below))
+    return ("mgpu/", "kernels/", "host/", f"{top}/")
+
+
+def problem_with(path: Path, header: str) -> str | None:
+    if ".." in Path(header).parts:
+        return "name it from the repository's root"
+    if not header.startswith(OURS):
+        return None  # the system's, or one under the file's own folder
+    allowed = allowed_prefixes(path)
+    if not header.startswith(allowed):
+        return f"this file may include only {', '.join(allowed)}"
+    for back_end, other in [("cpu", "cuda"), ("cuda", "cpu")]:
+        if path.is_relative_to(f"kernels/{back_end}") and header.startswith(f"kernels/{other}/"):
+            return "one back end may not include the other"
+    return None
+
+
+def main() -> int:
+    clean = True
+    for path in map(Path, sys.argv[1:]):
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            found = INCLUDE.match(line)
+            if found and (problem := problem_with(path, found[1])):
+                print(f"{path}:{number}: includes {found[1]}: {problem}")
+                clean = False
+    return 0 if clean else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
