@@ -1,0 +1,6 @@
+file(GLOB kernels CONFIGURE_DEPENDS *.cu)
+mgpu_add_objects(mgpu_cuda_objects ${kernels})
+
+# Without exceptions or guarded statics the objects need no C++ runtime, so C programs link them.
+target_compile_options(mgpu_cuda_objects PRIVATE
+    -Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra -Xptxas=-warn-spills)

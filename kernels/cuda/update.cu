@@ -1,0 +1,105 @@
+// The optimizers' update: one pass over the flat weights, gradients and slots. For a trainer it
+// also ends the step, so that no launch is spent on counting.
+#include "kernels/cuda/quad.cuh"
+#include "kernels/optimizer.h"
+
+namespace mgpu {
+
+constexpr int UPDATE_THREADS = 256;
+constexpr int UPDATE_BLOCKS_PER_SM = 4; // each works out the factors, so there are few
+
+struct BlockPlan {
+    mgpu_update_factors factors;
+    bool latched;
+    bool ends_step;
+};
+
+// Every block reads the step, so the one to advance it is the last to have done so.
+static __device__ bool is_last_reader(mgpu_step_state *state) {
+    __threadfence();
+    if (atomicAdd(&state->blocks_ready, 1) != gridDim.x - 1)
+        return false;
+    __threadfence();
+    state->blocks_ready = 0;
+    return true;
+}
+
+static __device__ BlockPlan plan_block(const mgpu_update_args &args) {
+    BlockPlan plan;
+    plan.latched = args.state && args.state->non_finite;
+    plan.factors = mgpu_update_factors_at(&args.rule, mgpu_counter_read(args.step));
+    plan.ends_step = args.ends_step && !plan.latched && is_last_reader(args.state);
+    return plan;
+}
+
+static __device__ void end_step(mgpu_step_state *state, int64_t epoch_rows) {
+    if (threadIdx.x < MGPU_SCORE_WINDOWS)
+        mgpu_sums_add(&state->windows[threadIdx.x], state->batch);
+    if (threadIdx.x == 0)
+        mgpu_step_advance(state, epoch_rows);
+}
+
+// Each rounding is spelled out, so that the compiler has no choice of what to fuse.
+template <int SLOTS>
+__device__ void update_one(const mgpu_update_factors &f, float g, float &w, float &m, float &v) {
+    if constexpr (SLOTS == 0) {
+        w = fmaf(-f.rate, g, w);
+    } else if constexpr (SLOTS == 1) {
+        m = fmaf(f.m_keep, m, g);
+        w = fmaf(-f.rate, m, w);
+    } else {
+        m = fmaf(f.m_keep, m, __fmul_rn(f.m_gain, g));
+        v = fmaf(f.v_keep, v, __fmul_rn(__fmul_rn(f.v_gain, g), g));
+        w = fmaf(-f.rate, m / __fadd_rn(sqrtf(v), f.eps), __fmul_rn(f.decay, w));
+    }
+}
+
+template <int SLOTS>
+__device__ void update_quad(const mgpu_optimizer_arrays &a, const mgpu_update_factors &f,
+                            int64_t at) {
+    const int length = quad_length(at, a.count);
+    const Quad g = load_quad(a.gradients + at, length);
+    Quad w = load_quad(a.weights + at, length);
+    Quad m = SLOTS >= 1 ? load_quad(a.m + at, length) : Quad{};
+    Quad v = SLOTS >= 2 ? load_quad(a.v + at, length) : Quad{};
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        update_one<SLOTS>(f, g[i], w[i], m[i], v[i]);
+    store_quad(a.weights + at, length, w);
+    if constexpr (SLOTS >= 1)
+        store_quad(a.m + at, length, m);
+    if constexpr (SLOTS >= 2)
+        store_quad(a.v + at, length, v);
+}
+
+template <int SLOTS>
+__global__ void __launch_bounds__(UPDATE_THREADS, UPDATE_BLOCKS_PER_SM)
+    update_kernel(const __grid_constant__ mgpu_update_args args) {
+    __shared__ BlockPlan plan;
+    if (threadIdx.x == 0)
+        plan = plan_block(args);
+    __syncthreads();
+    if (plan.latched)
+        return;
+    if (plan.ends_step)
+        end_step(args.state, args.epoch_rows);
+
+    const mgpu_update_factors factors = plan.factors;
+    const int64_t first = 4 * (blockIdx.x * UPDATE_THREADS + threadIdx.x);
+#pragma unroll 1
+    for (int64_t at = first; at < args.arrays.count; at += 4 * UPDATE_THREADS * gridDim.x)
+        update_quad<SLOTS>(args.arrays, factors, at);
+}
+
+} // namespace mgpu
+
+cudaError_t mgpu_cuda_update(const mgpu_cuda *gpu, const mgpu_update_args *args) {
+    using namespace mgpu;
+    const int slots = mgpu_optimizer_slots(args->rule.kind);
+    const auto kernel = slots == 0   ? update_kernel<0>
+                        : slots == 1 ? update_kernel<1>
+                                     : update_kernel<2>;
+    const unsigned blocks = blocks_for(larger(args->arrays.count, 1), 4 * UPDATE_THREADS,
+                                       UPDATE_BLOCKS_PER_SM * gpu->multiprocessors);
+    return launch(gpu, kernel, blocks, UPDATE_THREADS, *args);
+}
