@@ -6,6 +6,7 @@
 #include "kernels/cpu/team.h"
 
 #include <linux/futex.h>
+#include <math.h>
 #include <omp.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -19,9 +20,10 @@ enum {
     YIELDS = 256,   /* then some 200 us more on an idle core, or none if another thread wants it */
     NEIGHBOURS = 3, /* the shares that a worker steals from; thread 0 steals from all */
     TASKS_PER_THREAD = 4,
-    /* The least work that pays for another thread: one that is polling, and one that is not. */
-    POLLING_CYCLES = 3000,
-    WAKING_CYCLES = 50000
+    /* Costs that decide how many threads a job gets. */
+    SHARE_CYCLES = 3000,    /* the least work that pays for moving its data to another core */
+    POSTING_CYCLES = 500,   /* what thread 0 spends on each other thread */
+    OPENING_CYCLES = 100000 /* the least work that pays for opening a region */
 };
 
 /* One thread's part of the current job. Processors fetch cache lines in pairs, hence the padding.
@@ -72,9 +74,13 @@ static float *thread_memory(mgpu_cpu *cpu, int thread) {
     return mgpu_team_shared_memory(cpu) + MGPU_SHARED_FLOATS + (int64_t)thread * MGPU_THREAD_FLOATS;
 }
 
+/* A job takes cycles / width + POSTING_CYCLES * width, which is least at the square root. */
 int mgpu_team_width(const mgpu_cpu *cpu, int64_t cycles) {
-    const int64_t worthwhile = cycles / (cpu->present ? POLLING_CYCLES : WAKING_CYCLES);
-    return (int)max64(1, min64(worthwhile, cpu->present ? cpu->present : cpu->threads));
+    if (!cpu->present && cycles < OPENING_CYCLES)
+        return 1;
+    const int64_t fastest = (int64_t)sqrt((double)cycles / POSTING_CYCLES);
+    const int64_t worthwhile = max64(1, min64(fastest, cycles / SHARE_CYCLES));
+    return (int)min64(worthwhile, cpu->present ? cpu->present : cpu->threads);
 }
 
 /* ---- Taking tasks ---- */
@@ -238,7 +244,7 @@ void mgpu_team_for(mgpu_cpu *cpu, int64_t count, int64_t cycles, mgpu_range_fn r
                    const void *job) {
     const int width = mgpu_team_width(cpu, cycles);
     /* Several tasks a thread let the others help one that falls behind, if the job lasts. */
-    const bool is_long = width > 1 && cycles / width > WAKING_CYCLES;
+    const bool is_long = width > 1 && cycles / width > 16 * SHARE_CYCLES;
     const loop l = {count, min64(count, is_long ? width * TASKS_PER_THREAD : width), run, job};
     mgpu_team_run(cpu, width, l.parts, run_part, &l);
 }

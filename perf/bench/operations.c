@@ -232,7 +232,9 @@ static void bench_adam(call *c) {
     c->arrays = (mgpu_optimizer_arrays){count, c->result.data, c->a.m.data,
                                         device_zeros(&c->row, count), device_zeros(&c->row, count)};
     check_call(c, expected_adam);
-    time_against_copy(c, 28); /* it reads four floats and writes three */
+    /* It makes seven passes over four arrays, which may fit in a cache where seven would not. */
+    time_against_copy(c, 16);
+    c->row.floor *= 7.0 / 4;
 }
 
 /* ---- The list ---- */

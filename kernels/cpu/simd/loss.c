@@ -24,18 +24,19 @@ INLINE vec probabilities(row x, int64_t col, float max, float inverse_sum) {
 }
 
 INLINE float cross_entropy(row x, int64_t label, float max) {
-    const float sum = sum_exponentials(x.z, x.cols, max, NULL), inverse_sum = 1.0f / sum;
     const float margin = label < 0 ? NAN : max - x.z[label];
-    for (int64_t c = 0; x.gradient && c < x.cols; c += LANES) {
-        const vec error = probabilities(x, c, max, inverse_sum) - one_hot(label, c);
-        store_first(x.gradient + c, x.gradient_scale * error, x.cols - c);
+    const exponentials e = exponentiate(x.z, x.cols, max, x.gradient);
+    if (x.gradient) {
+        normalise(e, x.gradient_scale, x.gradient, x.cols);
+        if (label >= 0)
+            x.gradient[label] -= x.gradient_scale;
     }
-    return logf(sum) + margin;
+    return logf(e.sum) + margin;
 }
 
 /* With error = p - one_hot, the gradient by z is 2 / cols * p * (error - the sum of p * error). */
 INLINE float softmax_mse(row x, int64_t label, float max) {
-    const float inverse_sum = 1.0f / sum_exponentials(x.z, x.cols, max, NULL);
+    const float inverse_sum = 1.0f / exponentiate(x.z, x.cols, max, NULL).sum;
     row_sum squares = {0}, weighted = {0};
     for (int64_t c = 0; c < x.cols; c += LANES) {
         const vec p = probabilities(x, c, max, inverse_sum), error = p - one_hot(label, c);

@@ -5,8 +5,8 @@
 #include "kernels/cpu/simd/rows.h"
 
 enum {
-    CHUNK_ROWS = 8 * TILE_ROWS, /* of a, packed at a time; a multiple of LANES */
-    NEAR_FLOATS = 128           /* a longer stride crowds into too few of a cache's sets */
+    CHUNK_ROWS = 16 * TILE_ROWS, /* of a, packed at a time; a multiple of LANES */
+    NEAR_FLOATS = 128            /* a longer stride crowds into too few of a cache's sets */
 };
 
 typedef struct workspace {
@@ -42,7 +42,7 @@ static void place_b(pass *t) {
         s->b_panel = TILE_COLS;
         s->b_step = b->source.row_stride;
     } else {
-        pack_panels(b, t->depth, t->cols, TILE_COLS, t->work->b);
+        pack_block(b, t->depth, t->cols, (panels){t->work->b, TILE_COLS, s->depth * TILE_COLS});
         s->b = t->work->b;
         s->b_panel = s->depth * TILE_COLS;
         s->b_step = TILE_COLS;
@@ -60,7 +60,7 @@ static void place_a(pass *t, mgpu_range chunk) {
     } else {
         row_stride = divide_up(length(cols), LANES) * LANES;
         col_stride = 1;
-        pack_panels(a, rows, cols, row_stride, t->work->a);
+        pack_block(a, rows, cols, (panels){t->work->a, row_stride, TILE_COLS});
         s->a = t->work->a;
     }
     s->a_row = transposed ? col_stride : row_stride;

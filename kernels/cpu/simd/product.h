@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd/tile.h"
 
 /* result = a b, which is [m, n]. The sum over k is cut into passes, whose totals are added in
- * order. Their length depends on k and `a_transposed` alone, so a row's bits do not depend on m. */
+ * order. Their length does not depend on m, and so neither do a row's bits. */
 typedef struct product {
     mgpu_rows a; /* [m, k], or [k, m] if transposed */
     mgpu_rows b; /* [k, n] */
@@ -16,15 +16,18 @@ typedef struct product {
 } product;
 
 /* The most that one task takes on. A pass's part of b, the largest thing it reuses, fits in L2. */
-enum { BLOCK_ROWS = 516, BLOCK_COLS = 256, PASS_DEPTH = 256, TRANSPOSED_PASS_DEPTH = 128 };
+enum { BLOCK_ROWS = 516, BLOCK_COLS = 256, PASS_DEPTH = 256 };
 
 /* Terms `depth` of these rows and columns of a product. */
 typedef struct block {
     mgpu_range rows, cols, depth;
 } block;
 
+/* A strip of a transposed a takes a whole cache line for each term, so its passes are shorter.
+ * If b is narrow too, a pass over both can stay in L1. */
 INLINE int64_t count_passes(const product *p, int64_t depth) {
-    return max64(1, divide_up(depth, p->a_transposed ? TRANSPOSED_PASS_DEPTH : PASS_DEPTH));
+    const bool is_narrow = p->result.to.cols <= 64;
+    return max64(1, divide_up(depth, PASS_DEPTH / (!p->a_transposed ? 1 : is_narrow ? 4 : 2)));
 }
 
 /* Computes a block on this thread, and hands it to `result`, which stands in for p's own. */

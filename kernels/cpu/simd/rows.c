@@ -1,6 +1,8 @@
 /* Copying rows out of their source: into a product's panels, or into a batch. */
 #include "kernels/cpu/simd/rows.h"
 
+#include "kernels/cpu/simd/tile.h"
+
 enum { ROWS_AHEAD = 8 };
 
 /* Shuffled rows are where no hardware prefetcher would look. */
@@ -10,26 +12,28 @@ INLINE void prefetch(const void *from, int64_t bytes) {
     __builtin_prefetch((const char *)from + bytes - 1);
 }
 
-INLINE void pack_along_rows(const mgpu_rows *source, mgpu_dtype type, int64_t stride,
-                            mgpu_range rows, mgpu_range cols, int64_t width, float *to) {
-    const mgpu_rows x = *source; /* a copy, which the stores below cannot alias */
-    const int64_t count = length(cols), whole = count / LANES * LANES;
-    const int64_t next_panel = (length(rows) - 1) * width;
-    for (int64_t r = rows.begin; r < rows.end; r++, to += width) {
-        if (stride == 1 && r + ROWS_AHEAD < rows.end)
-            prefetch(element_at(&x.source, source_row(&x, r + ROWS_AHEAD), cols.begin),
-                     type == MGPU_U8 ? count : count * 4);
-        const void *from = element_at(&x.source, source_row(&x, r), cols.begin);
-        float *panel = to;
+INLINE void pack_along_rows(const mgpu_rows *x, mgpu_dtype type, int64_t stride, mgpu_range rows,
+                            mgpu_range cols, panels to) {
+    /* Copies, since the stores below could alias the originals. */
+    const int64_t size = type == MGPU_U8 ? 1 : 4, row_bytes = x->source.row_stride * size;
+    const int64_t first = mgpu_counter_read(x->first), *index = x->index, count = length(cols);
+    const char *source = element_at(&x->source, 0, cols.begin);
+    const vec scale = splat(x->scale);
+    const int64_t end = first + rows.end;
+    for (int64_t r = first + rows.begin; r < end; r++, to.first += to.row_stride) {
+        if (stride == 1 && r + ROWS_AHEAD < end)
+            prefetch(source + (index ? index[r + ROWS_AHEAD] : r + ROWS_AHEAD) * row_bytes,
+                     count * size);
+        const char *from = source + (index ? index[r] : r) * row_bytes;
+        float *panel = to.first;
         int64_t c = 0;
-        for (int64_t end = width; c < whole; end += width) {
-            for (const int64_t stop = min64(end, whole); c < stop; c += LANES)
-                store(panel + c, x.scale * load_elements(from, type, stride, c, LANES));
-            if (c == end)
-                panel += next_panel;
+        for (; c + TILE_COLS <= count; c += TILE_COLS, panel += to.panel_stride) {
+            UNROLL for (int i = 0; i < TILE_COLS; i += LANES) {
+                store(panel + i, scale * load_elements(from, type, stride, c + i, LANES));
+            }
         }
-        if (c < count)
-            store(panel + c, x.scale * load_elements(from, type, stride, c, count - c));
+        for (; c < count; c += LANES, panel += LANES)
+            store(panel, scale * load_elements(from, type, stride, c, count - c));
     }
 }
 
@@ -63,20 +67,21 @@ static void pack_along_columns(const float *from, int64_t ld, float scale, int64
             to[r * width + c] = scale * from[c * ld + r];
 }
 
-void pack_panels(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, int64_t width, float *to) {
+void pack_block(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, panels to) {
     const mgpu_matrix *m = &x->source;
     if (length(rows) == 0 || length(cols) == 0)
         return;
     if (m->col_stride == 1 && m->type == MGPU_F32) {
-        pack_along_rows(x, MGPU_F32, 1, rows, cols, width, to);
+        pack_along_rows(x, MGPU_F32, 1, rows, cols, to);
     } else if (m->col_stride == 1) {
-        pack_along_rows(x, MGPU_U8, 1, rows, cols, width, to);
+        pack_along_rows(x, MGPU_U8, 1, rows, cols, to);
     } else if (m->row_stride == 1 && m->type == MGPU_F32 && !x->index) {
-        for (int64_t c = cols.begin; c < cols.end; c += width, to += length(rows) * width)
+        for (int64_t c = cols.begin; c < cols.end; c += TILE_COLS, to.first += to.panel_stride)
             pack_along_columns(element_at(m, source_row(x, rows.begin), c), m->col_stride, x->scale,
-                               length(rows), min64(width, cols.end - c), width, to);
+                               length(rows), min64(TILE_COLS, cols.end - c), to.row_stride,
+                               to.first);
     } else {
-        pack_along_rows(x, m->type, m->col_stride, rows, cols, width, to);
+        pack_along_rows(x, m->type, m->col_stride, rows, cols, to);
     }
 }
 

@@ -32,9 +32,16 @@ INLINE vec load_elements(const void *from, mgpu_dtype type, int64_t stride, int6
     return load(lanes);
 }
 
-/* Copies a block of x into panels of `width` columns, a multiple of LANES. Each is row-major, and
- * follows the one before. Rows are filled up with zeros to a whole vector. */
-#define pack_panels SIMD_NAME(pack_panels)
-void pack_panels(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, int64_t width, float *to);
+/* Where a packed block goes. Element (r, c) is at
+ * first[r * row_stride + c / TILE_COLS * panel_stride + c % TILE_COLS],
+ * which is plain row-major order when panel_stride is TILE_COLS. */
+typedef struct panels {
+    float *first;
+    int64_t row_stride, panel_stride;
+} panels;
+
+/* Copies a block of x, and fills each row up with zeros to a whole vector. */
+#define pack_block SIMD_NAME(pack_block)
+void pack_block(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, panels to);
 
 #endif

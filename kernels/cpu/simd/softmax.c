@@ -6,9 +6,7 @@ static void softmax_rows(const void *job, mgpu_range rows) {
     for (int64_t r = rows.begin; r < rows.end; r++) {
         const float *x = row_of(&args->x, r);
         float *y = row_of(&args->y, r);
-        const float scale = 1.0f / sum_exponentials(x, cols, row_max(x, cols), y);
-        for (int64_t c = 0; c < cols; c += LANES)
-            store_first(y + c, scale * load_first(y + c, cols - c), cols - c);
+        normalise(exponentiate(x, cols, row_max(x, cols), y), 1.0f, y, cols);
     }
 }
 

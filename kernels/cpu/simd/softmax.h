@@ -60,16 +60,37 @@ INLINE float row_total(row_sum sum) {
     return (float)(sum.rest + lane_sum(sum.lanes));
 }
 
-/* The sum of e^(x - max). If `to` is not NULL, it receives the terms; it may be x. */
-INLINE float sum_exponentials(const float *x, int64_t cols, float max, float *to) {
+/* A row's terms e^(x - max). Those of a last, partial vector stay in a register: the processor
+ * would stall on loading what it has just stored in pieces. */
+typedef struct exponentials {
+    float sum;
+    int64_t whole; /* the columns in whole vectors */
+    vec tail;
+} exponentials;
+
+/* If `to` is not NULL, it receives the whole vectors. It may be x. */
+INLINE exponentials exponentiate(const float *x, int64_t cols, float max, float *to) {
+    exponentials e = {.whole = cols / LANES * LANES};
     row_sum sum = {0};
-    for (int64_t c = 0; c < cols; c += LANES) {
-        const vec e = exponential(load_logits(x + c, cols - c) - max);
-        add_to_row_sum(&sum, c, e);
+    for (int64_t c = 0; c < e.whole; c += LANES) {
+        const vec terms = exponential(load(x + c) - max);
+        add_to_row_sum(&sum, c, terms);
         if (to)
-            store_first(to + c, e, cols - c);
+            store(to + c, terms);
     }
-    return row_total(sum);
+    if (e.whole < cols)
+        e.tail = exponential(load_logits(x + e.whole, cols - e.whole) - max);
+    sum.lanes += e.tail;
+    e.sum = row_total(sum);
+    return e;
+}
+
+/* Turns the terms that exponentiate() left in `row` into factor * softmax. */
+INLINE void normalise(exponentials e, float factor, float *row, int64_t cols) {
+    const float scale = factor / e.sum;
+    for (int64_t c = 0; c < e.whole; c += LANES)
+        store(row + c, scale * load(row + c));
+    store_first(row + e.whole, scale * e.tail, cols - e.whole);
 }
 
 /* Roughly what a softmax of the matrix takes. */

@@ -28,11 +28,12 @@ INLINE void finish_tile(const strip *s, int rows, int vectors, int64_t col,
     EACH_SUM(r, v) store(c + r * ld + v * LANES, sums[r][v]);
 }
 
-INLINE void multiply_tile(const strip *s, int rows, int vectors, int64_t col) {
+INLINE void multiply_tile(const strip *s, int rows, int vectors, const float *b, int64_t col) {
     vec sums[TILE_ROWS][TILE_VECTORS];
     EACH_SUM(r, v) sums[r][v] = splat(0.0f);
-    const float *a = s->a, *b = s->b + col / TILE_COLS * s->b_panel + col % TILE_COLS;
+    const float *a = s->a;
     const int64_t a_row = s->a_row, a_step = s->a_step, b_step = s->b_step;
+#pragma GCC unroll 4
     for (int64_t k = s->depth; k > 0; k--, a += a_step, b += b_step) {
         EACH_SUM(r, v) {
             sums[r][v] = multiply_add(splat(a[r * a_row]), load(b + v * LANES), sums[r][v]);
@@ -43,14 +44,16 @@ INLINE void multiply_tile(const strip *s, int rows, int vectors, int64_t col) {
 
 INLINE void multiply_tiles(const strip *s, int rows, mgpu_range cols) {
     int64_t col = cols.begin;
-    for (; cols.end - col > TILE_COLS - LANES; col += TILE_COLS)
-        multiply_tile(s, rows, TILE_VECTORS, col);
+    const float *b = s->b + col / TILE_COLS * s->b_panel;
+    for (; cols.end - col > TILE_COLS - LANES; col += TILE_COLS, b += s->b_panel)
+        multiply_tile(s, rows, TILE_VECTORS, b, col);
     if (TILE_VECTORS > 2 && cols.end - col > LANES) {
-        multiply_tile(s, rows, 2, col);
+        multiply_tile(s, rows, 2, b, col);
         col += 2 * LANES;
+        b += 2 * LANES;
     }
     if (col < cols.end)
-        multiply_tile(s, rows, 1, col);
+        multiply_tile(s, rows, 1, b, col);
 }
 
 #define STRIP_OF(rows)                                                                             \

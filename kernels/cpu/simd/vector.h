@@ -80,9 +80,13 @@ INLINE void store_first(float *to, vec v, int64_t count) {
 #if USE_AVX512
     _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), v);
 #else /* AVX2 has a masked store too, but AMD's processors run it from microcode. */
-    UNROLL for (int i = 0; i < LANES; i++) {
-        if (i < count)
-            to[i] = v[i];
+    const char *from = (const char *)&v;
+    UNROLL for (int bit = __builtin_ctz(LANES) - 1; bit >= 0; bit--) {
+        if (count >> bit & 1) {
+            memcpy(to, from, sizeof(float) << bit);
+            from += sizeof(float) << bit;
+            to += 1 << bit;
+        }
     }
 #endif
 }
