@@ -69,17 +69,15 @@ mgpu_status mgpu_list_folder(const char *path, mgpu_listing *listing) {
     const int count = scandir(path, &entries, is_real_entry, by_name);
     if (count < 0)
         return refused("list the folder", path);
-    listing->names = calloc((size_t)count + 1, sizeof *listing->names);
-    bool whole = listing->names != NULL;
-    for (int i = 0; i < count; i++) {
-        char *name = whole ? strdup(entries[i]->d_name) : NULL;
-        whole = name != NULL;
-        if (whole)
-            listing->names[listing->count++] = name;
+    char **names = calloc((size_t)count + 1, sizeof *names);
+    int copied = 0;
+    while (names && copied < count && (names[copied] = strdup(entries[copied]->d_name)))
+        copied++;
+    for (int i = 0; i < count; i++)
         free(entries[i]);
-    }
     free(entries);
-    if (whole)
+    *listing = (mgpu_listing){names, copied};
+    if (names && copied == count)
         return MGPU_OK;
     mgpu_listing_free(listing);
     return MGPU_OUT_OF_MEMORY("the names in a folder");

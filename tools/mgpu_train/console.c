@@ -83,3 +83,14 @@ void console_warning(console *c, const char *message) {
 void console_error(console *c, const char *message) {
     print_trouble(c, "error", message);
 }
+
+device_line console_describe_device(const mgpu_device_info *info) {
+    char architecture[24] = "";
+    if (info->gpu >= 0)
+        snprintf(architecture, sizeof architecture, "sm_%d, ", info->compute_capability);
+    device_line line;
+    snprintf(line.text, sizeof line.text, "%s (%s, %s%d %s%s, %.1f GiB)", info->name, info->product,
+             architecture, info->processors, info->gpu < 0 ? "thread" : "multiprocessor",
+             info->processors == 1 ? "" : "s", (double)info->memory_bytes / (1 << 30));
+    return line;
+}

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 #include "host/core/error.h"
-#include "mgpu/log.h"
+#include "mgpu/device.h"
 
 typedef struct console {
     bool terminal;     /* stdout can redraw a line */
@@ -31,5 +31,12 @@ void console_error(console *c, const char *message);
 
 /* Whether everything printed on stdout so far has been delivered. */
 bool console_flush(console *c);
+
+typedef struct device_line {
+    char text[400];
+} device_line;
+
+/* "gpu:0 (NVIDIA H100 80GB HBM3, sm_90, 132 multiprocessors, 79.2 GiB)" */
+device_line console_describe_device(const mgpu_device_info *info);
 
 #endif

@@ -7,15 +7,6 @@
 
 enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
-static void print_device(const mgpu_device_info *info) {
-    printf("%-7s %s, ", info->name, info->product);
-    if (info->gpu < 0)
-        printf("%d threads", info->processors);
-    else
-        printf("sm_%d, %d multiprocessors", info->compute_capability, info->processors);
-    printf(", %.1f GiB\n", (double)info->memory_bytes / (1 << 30));
-}
-
 static mgpu_status list_devices(void) {
     int capacity, count;
     MGPU_TRY(mgpu_device_list(NULL, 0, &capacity));
@@ -24,7 +15,7 @@ static mgpu_status list_devices(void) {
         return MGPU_OUT_OF_MEMORY("the list of devices");
     const mgpu_status status = mgpu_device_list(infos, capacity, &count);
     for (int i = 0; status == MGPU_OK && i < count && i < capacity; i++)
-        print_device(&infos[i]);
+        puts(console_describe_device(&infos[i]).text);
     free(infos);
     return status;
 }

@@ -65,10 +65,10 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  "MiB: trainable %.3f, all variables %.3f, optimizer slots %.3f, activations %.3f",
                  mebibytes(sizes->trainable), mebibytes(sizes->parameters),
                  mebibytes(sizes->optimizer_slots), mebibytes(sizes->activations));
-    console_line(j->console, "training %s to %s on %s (%s): %s, %" PRId64 " steps, seed %" PRId64,
+    console_line(j->console, "device %s", console_describe_device(&j->device_info).text);
+    console_line(j->console, "training %s to %s: %s, %" PRId64 " steps, seed %" PRId64,
                  record->model, j->data.task == MGPU_TASK_REGRESS ? "regress" : "classify",
-                 record->device, j->device_info.product, record->train_procedure, j->last_step,
-                 record->rng_seed);
+                 record->train_procedure, j->last_step, record->rng_seed);
 }
 
 static mgpu_status train_and_save(job *j) {

@@ -1,0 +1,103 @@
+"""mgpu_train on this machine's GPU, or under gpusim where there is none."""
+
+import json
+import os
+import unittest
+
+from harness import BIN, TRAIN, Case
+from numpy.testing import assert_allclose
+
+
+class GpuCase(Case):
+    def setUp(self):
+        super().setUp()
+        del self.env["CUDA_VISIBLE_DEVICES"]
+        self.env.update({k: v for k, v in os.environ.items() if k == "CUDA_VISIBLE_DEVICES"})
+        self.use_real_data()
+
+    def train_on_gpu(self, *arguments):
+        run = self.train("--devices", "gpu", *arguments, launcher=(BIN / "on_gpu", "--"))
+        print(run.stdout.splitlines()[0])  # says whether the GPU was real
+        self.assertEqual(run.record["devices"], ["gpu:0"])
+        return run
+
+
+class Accuracy(GpuCase):
+    def test_one_epoch_of_fashion_mnist(self):
+        run = self.train_on_gpu("--data", "fashion-mnist", "--epochs", 1)
+        self.assertGreaterEqual(run.metrics["test_accuracy"], 0.79)
+
+
+class Agreement(GpuCase):
+    def test_losses_with_dropout_match_the_cpu_and_repeat(self):
+        self.env["MGPU_SEPARATE_ALLOCATIONS"] = "1"  # so that the simulator sees overruns
+        job = ("--data=fashion-mnist", "--dropout-keep-prob=0.8", "--steps=20")
+        job += ("--test-sample-size=200",)
+        cpu, gpu = self.train(*job, "--log-steps=1"), self.train_on_gpu(*job, "--log-steps=1")
+        self.assertEqual(list(gpu.losses), list(range(1, 21)))
+        assert_allclose(list(gpu.losses.values()), list(cpu.losses.values()), rtol=0, atol=1e-4)
+        self.assertAlmostEqual(gpu.metrics["test_loss"], cpu.metrics["test_loss"], delta=1e-4)
+        self.assertTrue(self.train_on_gpu(*job).bits == gpu.bits)
+
+
+class Costs(GpuCase):
+    """Only the simulator counts, so these always use it."""
+
+    def extra(self, few, many, *arguments):
+        """What a run of `many` steps costs beyond one of `few`, and the seconds that it took."""
+        stats, totals = self.root / "stats.json", []
+        for steps in (few, many):
+            run = self.train(
+                *("--devices=gpu", "--test-sample-size=1", f"--steps={steps}", *arguments),
+                launcher=(BIN / "gpusim", "--stats", stats, "--"),
+            )
+            totals.append(json.loads(stats.read_text()))
+        keys = ("kernel_launches", "allocations", "host_syncs")
+        seconds = run.record["end_time"] - run.record["start_time"]
+        return {key: totals[1][key] - totals[0][key] for key in keys}, seconds
+
+    def test_the_small_step_is_at_most_seven_launches(self):
+        extra, _ = self.extra(2, 12, "--data=fashion-mnist")
+        self.assertIn(extra["kernel_launches"], range(10, 7 * 10 + 1))
+        self.assertEqual(extra["allocations"], 0)
+
+    def test_the_host_waits_by_the_clock_and_not_by_the_step(self):
+        """After three looks to learn the pace it aims at two a second, and may misjudge by half."""
+        job = ("--layers=4", "--batch-size=4", "--eval-steps=0")
+        extra, seconds = self.extra(2, 1002, *job)
+        self.assertLessEqual(extra["host_syncs"], 3 + 4 * seconds)
+        self.assertEqual(extra["allocations"], 0)
+
+
+class Placement(GpuCase):
+    """These need a known number of GPUs, so they always use the simulator."""
+
+    two_gpus = (BIN / "gpusim", "--devices", 2, "--")
+
+    def setUp(self):
+        super().setUp()
+        self.env.pop("CUDA_VISIBLE_DEVICES", None)
+
+    def test_the_list(self):
+        lines = self.execute(*self.two_gpus, TRAIN, "--list-devices").stdout.splitlines()
+        self.assertEqual([line.split()[0] for line in lines], ["cpu", "gpu:0", "gpu:1"])
+
+    def test_choices(self):
+        for arguments, device in (
+            (["--devices=auto"], "gpu:0"),
+            (["--devices=/device:GPU:1"], "gpu:1"),
+            (["--devices=gpu:2", "--allow-soft-placement"], "gpu:0"),
+        ):
+            run = self.train(*arguments, "--steps=2", launcher=self.two_gpus)
+            self.assertEqual(run.record["devices"], [device])
+        self.assert_refused(["--devices=gpu:2"], "no gpu:2", launcher=self.two_gpus)
+
+    def test_divergence_names_the_same_step_as_on_the_cpu(self):
+        job = ("--optimizer=sgd", "--lr=1e30", "--eval-steps=0")
+        result = self.start(*job, "--devices=gpu", launcher=self.two_gpus)
+        self.assert_error(result, 1, r"step 2\b")
+        self.assertEqual(result.stderr, self.start(*job).stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
