@@ -30,6 +30,8 @@ bool keeps_subnormals() {
 
 class Guest : public BackendTest {};
 MGPU_TEST_ON(backends, Guest);
+class CpuGuest : public BackendTest {};
+MGPU_TEST_ON(cpu_backends, CpuGuest);
 
 // OpenMP's threads are shared with the host program, so their mode counts too.
 TEST_P(Guest, LeavesTheFloatingPointModeOfEveryThread) {
@@ -45,6 +47,36 @@ TEST_P(Guest, LeavesTheFloatingPointModeOfEveryThread) {
         EXPECT_TRUE(keeps_subnormals());
         std::fesetround(FE_TONEAREST);
     });
+}
+
+TEST_P(Guest, GivesTheSameBitsOnAnyThreadsUnderTheCallersRounding) {
+    std::fesetround(FE_UPWARD);
+    EXPECT_TRUE(
+        same_bits(train_briefly(Device(GetParam(), 1)), train_briefly(Device(GetParam(), 2))));
+    std::fesetround(FE_TONEAREST);
+}
+
+// Simulation codes are often built so, as by gfortran -ffpe-trap. The simulator would trap itself.
+TEST_P(CpuGuest, SurvivesTheCallersFloatingPointTraps) {
+    Random random(4);
+    Examples examples = make_examples(random, 70, 5, 3);
+    const Dataset good(device, examples);
+    examples.inputs = examples.inputs * 1e38;
+    const Dataset overflowing(device, examples);
+    auto when = defaults(mgpu_hook_options_init);
+    when.at_start = true; // its scores are means over no rows
+    when.every_seconds = 100;
+
+    feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+    train_briefly(device);
+    const Model model(device, 5, 3, model_options("4"));
+    Trainer healthy(model, good, defaults(mgpu_trainer_options_init));
+    healthy.watch(when);
+    healthy.run(3);
+    const Trainer diverging(model, overflowing, defaults(mgpu_trainer_options_init));
+    const mgpu_status status = mgpu_trainer_run(diverging, 3);
+    fedisableexcept(FE_ALL_EXCEPT);
+    EXPECT_EQ(status, MGPU_ERROR_NON_FINITE);
 }
 
 TEST_P(Guest, LeavesOpenMPsThreadCount) {

@@ -140,7 +140,39 @@ TEST_P(Streams, TrainingGivesTheSameBitsOnAnyStream) {
         ok(mgpu_device_set_stream(device, mine));
         EXPECT_TRUE(same_bits(train_on(device), expected));
         EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+        EXPECT_EQ(device.warnings, 0) << device.log;
     }
+}
+
+TEST_P(Streams, MayChangeBetweenRuns) {
+    Random random(7);
+    const Dataset data(device, make_examples(random, 128, 5, 3));
+    const Model first(device, 5, 3, model_options("6")), second(device, 5, 3, model_options("6"));
+    Trainer(first, data, defaults(mgpu_trainer_options_init)).run(9);
+    const Trainer trainer(second, data, defaults(mgpu_trainer_options_init));
+    trainer.run(4);
+    ok(mgpu_device_set_stream(device, stream));
+    trainer.run(9);
+    EXPECT_TRUE(same_bits(second.read(), first.read()));
+}
+
+TEST_P(Streams, ADataSetMayBePinnedOrOnAnotherGpu) {
+    int count = 0;
+    cuda(cudaGetDeviceCount(&count));
+    const Device other("gpu:" + std::to_string(count - 1));
+    const Input inputs(other, {{1, 2}, {3, 4}});
+    float *targets = nullptr;
+    cuda(cudaMallocHost(reinterpret_cast<void **>(&targets), 2 * sizeof(float)));
+    targets[0] = 4;
+    targets[1] = 10;
+    mgpu_dataset *data = nullptr;
+    ok(mgpu_dataset_create(device, inputs, mgpu_matrix_packed(targets, MGPU_F32, 2, 1), nullptr,
+                           &data));
+    const Model model(device, 2, 1, model_options(""));
+    model.write({Table(2, 1, 1), Table(1, 1)});
+    EXPECT_EQ(model.evaluate(data, MGPU_LOSS_MSE).loss, (1 + 9) / 2);
+    mgpu_dataset_destroy(data);
+    cuda(cudaFreeHost(targets));
 }
 
 // Such as that of the caller's own failed allocation, which they have dealt with.

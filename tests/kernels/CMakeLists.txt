@@ -1,7 +1,11 @@
 # With two multiprocessors, shapes that are small enough to simulate reach the largest tiles.
 mgpu_add_test(kernel_tests UNITY GPU GPUSIM --sms 2
     SOURCES arguments_test.cpp dense_test.cpp elementwise_test.cpp gradient_test.cpp
-            random_test.cpp reference_test.cpp repeat_test.cpp rows_test.cpp)
+            guards_test.cpp random_test.cpp reference_test.cpp repeat_test.cpp rows_test.cpp)
+
+# The shapes and splits that a whole H100 gets.
+mgpu_add_gpu_test(kernel_tests.132_sms SIMULATE LABELS full GPUSIM --sms 132
+    COMMAND $<TARGET_FILE:kernel_tests> --gtest_brief=1)
 
 if(TARGET CUDA::curand)
     mgpu_add_test(curand_tests SOURCES curand_test.cpp LIBRARIES CUDA::curand)

@@ -68,6 +68,8 @@ class PropertyTest : public BackendTest {
 protected:
     // Each trial has its own seed, which a failure names. The first failure ends the test.
     void trials(int count, const std::function<void(Random &)> &trial) {
+        if (brief())
+            count = (count + 3) / 4;
         for (int i = 0; i < count && !HasFailure(); i++) {
             SCOPED_TRACE("seed " + std::to_string(seed_));
             Random random(seed_++);

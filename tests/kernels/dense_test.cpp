@@ -137,7 +137,7 @@ protected:
         const int64_t processors = device.is_gpu() ? device.info.processors : 2;
         const auto side = std::llround(std::ceil(std::sqrt(2.0 * static_cast<double>(processors))));
         for (int64_t tile : {64, 128})
-            on_shapes(check, simulated() || !device.is_gpu() ? 24 : 8,
+            on_shapes(check, processors <= 8 ? 24 : 3,
                       {{side * tile - 3, side * tile - 5, 19}, {side * tile, side * tile, 32}});
     }
 
@@ -239,6 +239,36 @@ TEST_P(Dense, AnInputMayRepeatOneRow) {
     const mgpu_matrix x = mgpu_matrix_strided(stored.floats(), MGPU_F32, 5, 8, 0);
     ok(mgpu_dense_forward(device, x, Input(device, w), nullptr, y, nullptr));
     EXPECT_TRUE(close(y.read(), Table(5, 3) + product(row, w)));
+}
+
+// The source claims billions of rows before the few that exist, and the index picks only those.
+TEST_P(Dense, RowIndicesHave64Bits) {
+    constexpr int64_t skipped = (1LL << 32) + 4;
+    const auto far = [](mgpu_matrix m) {
+        const auto bytes = static_cast<uintptr_t>(skipped * m.row_stride * 4);
+        m.data = reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(m.data) - bytes);
+        m.rows += skipped;
+        return m;
+    };
+    Random random(3);
+    const Table x = random.uniform(3, 4), w = random.uniform(4, 4), picked = pick_rows(x, {2, 0});
+    const Input stored(device, x);
+    const Buffer<int64_t> index(device, {skipped + 2, skipped});
+    const Output y(device, 2, 4), dw(device, 4, 4), batch(device, 2, 4);
+    const Buffer<mgpu_loss_sums> sums(device, {{}}, Role::output);
+    auto dense = defaults(mgpu_dense_options_init);
+    auto loss = defaults(mgpu_loss_options_init);
+    dense.row_index = loss.row_index = index.data();
+    loss.kind = MGPU_LOSS_MSE;
+
+    ok(mgpu_gather_rows(device, far(stored), index.data(), 1, 0, batch));
+    ok(mgpu_dense_forward(device, far(stored), Input(device, w), nullptr, y, &dense));
+    ok(mgpu_dense_backward_weights(device, far(stored), batch, dw, nullptr, &dense));
+    ok(mgpu_loss(device, batch, far(stored), sums.data(), &loss));
+    EXPECT_TRUE(same_bits(batch.read(), picked));
+    EXPECT_TRUE(close(y.read(), product(picked, w)));
+    EXPECT_TRUE(close(dw.read(), product(transposed(picked), picked)));
+    EXPECT_EQ(sums.read()[0].loss, 0);
 }
 
 } // namespace

@@ -14,8 +14,10 @@ std::string variable(const char *name) {
     return value ? value : "";
 }
 
-void keep_message(void *log, mgpu_log_level, const char *message) {
-    *static_cast<std::string *>(log) += std::string(message) + "\n";
+void keep_message(void *user, mgpu_log_level level, const char *message) {
+    auto &device = *static_cast<Device *>(user);
+    device.log += std::string(message) + "\n";
+    device.warnings += level == MGPU_LOG_WARNING;
 }
 
 } // namespace
@@ -41,6 +43,10 @@ bool simulated() {
     return variable("GPUSIM") == "1";
 }
 
+bool brief() {
+    return variable("MGPU_TEST_BRIEF") == "1";
+}
+
 uint64_t test_seed() {
     return std::strtoull(variable("MGPU_TEST_SEED").c_str(), nullptr, 10);
 }
@@ -53,7 +59,7 @@ Device::Device(const std::string &backend, int threads, bool log_placement) {
     options.threads = threads;
     options.log_placement = log_placement;
     options.log = keep_message;
-    options.log_user = &log;
+    options.log_user = this;
     ok(mgpu_device_create(&options, &handle_));
     ok(mgpu_device_get_info(handle_, &info));
 }

@@ -21,6 +21,9 @@ std::vector<std::string> cpu_backends();
 // Whether this is gpusim, where a test may take smaller shapes.
 bool simulated();
 
+// Whether MGPU_TEST_BRIEF=1 asks for fewer trials, as suits compute-sanitizer.
+bool brief();
+
 // Varies the property tests: MGPU_TEST_SEED, else 0.
 uint64_t test_seed();
 
@@ -36,6 +39,7 @@ public:
 
     mgpu_device_info info{};
     std::string log; // its messages so far, a line each
+    int warnings = 0;
 
 private:
     mgpu_device *handle_ = nullptr;

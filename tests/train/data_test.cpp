@@ -188,6 +188,19 @@ TEST_P(Data, AnyLayoutOnHostOrDeviceTrainsAlike) {
     }
 }
 
+TEST_P(Data, OfNoRowsIsRefusedBeforeTraining) {
+    mgpu_dataset *data = nullptr;
+    mgpu_trainer *trainer = nullptr;
+    const Model model(device, 2, 3, model_options(""));
+    mgpu_status status =
+        mgpu_dataset_create(device, mgpu_matrix_packed(nullptr, MGPU_F32, 0, 2),
+                            mgpu_matrix_packed(nullptr, MGPU_U8, 0, 1), nullptr, &data);
+    if (status == MGPU_OK)
+        status = mgpu_trainer_create(model, data, nullptr, &trainer);
+    EXPECT_TRUE(refused(status, "row"));
+    mgpu_dataset_destroy(data);
+}
+
 TEST_P(Data, ThatIsMalformedIsRefused) {
     const Input x(device, Table(3, 2)), labels(device, Table(3, 1), {MGPU_I32});
     EXPECT_TRUE(refused(create(x, Input(device, Table(4, 1), {MGPU_U8})), "targets"));

@@ -14,6 +14,9 @@ Recipe stochastic() {
 
 class SameBits : public BackendTest {
 protected:
+    // A failed capture only warns, and would leave these tests comparing direct launches.
+    void TearDown() override { EXPECT_EQ(device.warnings, 0) << device.log; }
+
     static constexpr int64_t steps = 23;
     const Parameters expected = Job(device, stochastic()).weights_at(steps);
 };

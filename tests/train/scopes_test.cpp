@@ -53,6 +53,22 @@ TEST_P(Scopes, ThatMatchNothingAreNamed) {
     }
 }
 
+// TensorFlow's users end a scope with a slash so that mlp_l1 does not pick mlp_l10.
+TEST_P(Scopes, MayEndInASlash) {
+    EXPECT_EQ(changed_by("mlp/mlp_l1/"), (Indices{2, 3}));
+}
+
+TEST_P(Scopes, ThatAreBlankPickEverythingOrAreRefused) {
+    for (const char *blank : {" ", ",", " , ", "/", static_cast<const char *>(nullptr)}) {
+        recipe.training.trainable_scopes = blank;
+        const mgpu_status status = plan(device, recipe);
+        if (status == MGPU_OK)
+            EXPECT_EQ(changed_by(blank).size(), 24u);
+        else
+            EXPECT_TRUE(refused(status, "scope"));
+    }
+}
+
 TEST_P(Scopes, AreLogged) {
     changed_by("mlp/mlp_l3/bias");
     EXPECT_NE(device.log.find("outer/inner/mlp/mlp_l3/bias"), std::string::npos) << device.log;
