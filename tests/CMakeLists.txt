@@ -17,3 +17,8 @@ foreach(folder ${folders})
         add_subdirectory(${folder})
     endif()
 endforeach()
+
+# perf/gpu_check packs these.
+get_property(programs GLOBAL PROPERTY mgpu_gpu_test_programs)
+list(JOIN programs "\n" programs)
+file(WRITE ${PROJECT_BINARY_DIR}/gpu_test_programs.txt "${programs}\n")

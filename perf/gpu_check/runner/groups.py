@@ -1,0 +1,92 @@
+"""What the bundle runs. A CUDA fault spoils its process for good, so each group is one."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from node import find_tool
+
+BUNDLE = Path(__file__).resolve().parents[1]
+
+# Each takes one suspect out of a failure.
+SWITCHES = {"MGPU_NO_GRAPHS": "1", "MGPU_NO_CUBLASLT": "1", "MGPU_SEPARATE_ALLOCATIONS": "1"}
+
+
+@dataclass
+class Attempt:
+    outcome: str  # "passed", or what went wrong
+    seconds: float
+    output: str
+
+
+@dataclass
+class Group:
+    name: str
+    command: list[str]
+    timeout: float
+    environment: dict[str, str] = field(default_factory=dict)
+    excuse: str = ""  # why this node cannot run it
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.attempts) and self.attempts[0].outcome == "passed"
+
+
+def program(name: str) -> str:
+    return str(BUNDLE / "bin" / name)
+
+
+def tests(programs: list[str]) -> list[Group]:
+    training = [sys.executable, str(BUNDLE / "runner/train_check.py")]
+    return [
+        *(
+            Group(f"tests/{name}", [program(name)], 120, {"MGPU_TEST_DEVICE": "gpu"})
+            for name in programs
+        ),
+        Group("tests/mgpu_train", training, 60),
+    ]
+
+
+def benchmarks(simulated: bool) -> list[Group]:
+    command = [program("mgpu_bench"), "--device", "gpu"] + ["--quick"] * simulated
+    return [Group("bench", command, 90)]
+
+
+def sanitizers(programs: list[str], simulated: bool) -> list[Group]:
+    sanitizer = None if simulated else find_tool("compute-sanitizer")
+    excuse = "needs a real GPU" if simulated else "" if sanitizer else "no compute-sanitizer here"
+    # Only separate allocations show an overrun. Some tests make CUDA calls fail on purpose.
+    environment = {
+        "MGPU_TEST_DEVICE": "gpu",
+        "MGPU_TEST_BRIEF": "1",
+        "MGPU_SEPARATE_ALLOCATIONS": "1",
+    }
+    options = ["--error-exitcode", "1", "--report-api-errors", "no"]
+    return [
+        Group(
+            f"{tool}/{name}",
+            [sanitizer or "compute-sanitizer", "--tool", tool, *options, program(name)],
+            120,
+            environment,
+            excuse,
+        )
+        for tool in ["memcheck", "racecheck"]
+        for name in programs
+    ]
+
+
+def peers(simulated: bool) -> list[Group]:
+    """One a workload, so that those which finish are reported if time runs out."""
+    compare = [sys.executable, str(BUNDLE / "peers/compare.py"), program("mgpu_bench")]
+    return [
+        Group(
+            f"peers/{workload}",
+            [*compare, "--device", "gpu", "--only", f"step/{workload}", "--rounds", "1"],
+            150,
+            excuse="a simulated run is never a timing" if simulated else "",
+        )
+        for workload in ["small", "narrow", "wide"]
+    ]

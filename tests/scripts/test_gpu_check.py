@@ -1,0 +1,161 @@
+"""Packs the build in MGPU_BUILD_DIR, unpacks it somewhere else, and runs it there."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+FOLDER = Path(tempfile.mkdtemp(prefix="mgpu bundle "))
+BUNDLE = FOLDER / "gpu_check"
+SWITCHES = "$MGPU_NO_GRAPHS$MGPU_NO_CUBLASLT$MGPU_SEPARATE_ALLOCATIONS"
+
+
+def setUpModule():
+    unittest.addModuleCleanup(shutil.rmtree, FOLDER)
+    archive = FOLDER / "bundle.tar.xz"
+    packer = ROOT / "perf/gpu_check/bundle.py"
+    subprocess.run([sys.executable, packer, os.environ["MGPU_BUILD_DIR"], archive], check=True)
+    subprocess.run(["tar", "xf", archive, "-C", FOLDER], check=True)
+
+
+def run(bundle, *options, **environment):
+    """The exit status and the report, with nothing of this process's environment but PATH."""
+    report = bundle.parent / "gpu_check_report.txt"
+    report.unlink(missing_ok=True)
+    environment = {"PATH": os.environ["PATH"], **environment}
+    done = subprocess.run([bundle / "run", *options], cwd=bundle.parent, env=environment)
+    return done.returncode, report.read_text() if report.exists() else ""
+
+
+class Bundle(unittest.TestCase):
+    def test_runs_from_another_folder(self):
+        groups = ["tests/model_tests", "tests/mgpu_train", "memcheck/model_tests", "peers/small"]
+        status, report = run(BUNDLE, "--simulate", "--only", *groups)
+        self.assertEqual(status, 0, report)
+        self.assertIn("2 passed, 0 failed, 2 skipped", report)
+        self.assertRegex(report, r"OK \] Models\.\w+/gpu")
+        self.assertRegex(report, "card: +SIMULATED")
+        self.assertRegex(report, r"commit: +\w+")
+
+    def test_finds_its_reference_data(self):
+        command = [BUNDLE / "bin/gpusim", "--", BUNDLE / "bin/kernel_tests"]
+        output = subprocess.check_output(
+            [*command, "--gtest_filter=ReferenceOps.*"], env={"MGPU_TEST_DEVICE": "gpu"}, text=True
+        )
+        self.assertIn("OK ] ReferenceOps.Dense/gpu", output)
+
+    def test_needs_no_library_but_glibcs_and_nvidias(self):
+        outside = set()
+        for binary in [*BUNDLE.glob("bin/*"), *BUNDLE.glob("lib/**/*.so*")]:
+            listing = subprocess.run(["ldd", binary], env={}, capture_output=True, text=True)
+            for name, path in re.findall(r"(\S+) => (.+)", listing.stdout):
+                if not path.startswith(str(BUNDLE)):
+                    outside.add(name.split(".")[0])
+        outside -= {"libm", "libdl", "libpthread", "librt"}
+        self.assertEqual(outside, {"libc", "libcudart"})
+        self.assertEqual(list(BUNDLE.glob("lib/libcud*")), [])
+
+
+class Faults(unittest.TestCase):
+    """The real runner on a pretended GPU node, whose programs are shell scripts."""
+
+    def setUp(self):
+        self.node = Path(tempfile.mkdtemp(dir=FOLDER))
+        self.bundle = self.node / "gpu_check"
+        shutil.copytree(BUNDLE / "runner", self.bundle / "runner")
+        (self.bundle / "run").symlink_to("runner/run.py")
+        self.libraries = []
+        self.provide("gpu_check/bin/mgpu_train", "echo gpu:0")
+        self.provide("gpu_check/bin/mgpu_bench", "echo the timings")
+        self.provide(
+            "path/nvidia-smi",
+            "case $1 in *name) echo A Card;; *version) echo 580.1;; *mode) echo Default;; esac",
+        )
+        self.provide("path/compute-sanitizer", 'echo "sanitizer $*"; shift 6; exec "$@"')
+
+    def provide(self, name, script):
+        path = self.node / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o755)
+
+    def run_tests(self, scripts, *options, **environment):
+        for name, script in scripts.items():
+            self.provide(f"gpu_check/bin/{name}", script)
+        manifest = json.loads((BUNDLE / "manifest.json").read_text())
+        manifest |= {"tests": list(scripts), "nvidia_libraries": self.libraries}
+        (self.bundle / "manifest.json").write_text(json.dumps(manifest))
+        path = f"{self.node / 'path'}:{os.environ['PATH']}"
+        only = ["--only", *(f"tests/{name}" for name in scripts)]
+        return run(self.bundle, *only, *options, PATH=path, **environment)
+
+    def test_a_failed_group_is_retried_with_the_switches(self):
+        scripts = {
+            "cured": f'echo "switches {SWITCHES}."; [ "{SWITCHES}" = 111 ]',
+            "crashes": "kill -SEGV $$",
+            "sound": "exit 0",
+        }
+        status, report = self.run_tests(scripts)
+        self.assertEqual(status, 1)
+        self.assertRegex(report, "cured +failed with status 1 .*; with the switches: passed")
+        self.assertRegex(report, r"(?s)switches \..*switches 111\.")
+        self.assertRegex(report, "crashes +killed by signal 11 .*; with the switches: killed")
+        self.assertRegex(report, r"sound +passed \(\d+ s\)\n")
+        self.assertIn("1 passed, 2 failed", report)
+
+    def test_a_hanging_group_is_ended_with_its_children(self):
+        hang = f'[ "{SWITCHES}" = 111 ] && exit; sleep 600 & echo "child $!"; wait'
+        status, report = self.run_tests({"hangs": hang}, "--timeout", "2")
+        self.assertEqual(status, 1)
+        self.assertRegex(report, "hangs +timed out .*; with the switches: passed")
+        child = Path("/proc", re.search(r"child (\d+)", report)[1], "cmdline")
+        time.sleep(0.1)
+        self.assertFalse(child.exists() and child.read_text())
+
+    def test_the_run_ends_at_its_deadline(self):
+        only = ["--only", "tests/hangs", "bench", "peers/small"]
+        status, report = self.run_tests({"hangs": "exec sleep 600"}, "--seconds", "3", *only)
+        self.assertEqual(status, 1)
+        self.assertRegex(report, "bench +not run: no time was left")
+        self.assertIn("0 passed, 2 failed, 1 skipped", report)
+
+    def test_sanitizers_benchmarks_and_then_peers_are_reported(self):
+        self.provide("gpu_check/peers/compare.py", "import sys; print('peers', *sys.argv[2:])")
+        scripts = {"unit": 'echo "on $MGPU_TEST_DEVICE, apart $MGPU_SEPARATE_ALLOCATIONS"'}
+        status, report = self.run_tests(scripts, "--only", "*/unit", "bench", "peers/small")
+        self.assertEqual(status, 0, report)
+        self.assertRegex(report, "card: +A Card\ndriver: +580.1\n")
+        for tool in ["memcheck", "racecheck"]:
+            self.assertRegex(
+                report, f"sanitizer --tool {tool} --error-exitcode 1.*\non gpu, apart 1"
+            )
+        self.assertRegex(report, "(?s)the timings.*\npeers --device gpu --only step/small")
+
+    def test_libraries_are_found_in_wheels(self):
+        self.libraries = ["libcudart.so.99", "libnccl.so.99"]
+        self.provide("site/nvidia/cu99/lib/libcudart.so.99", "")
+        scripts = {"unit": 'echo "search $LD_LIBRARY_PATH"'}
+        _, report = self.run_tests(scripts, PYTHONPATH=str(self.node / "site"))
+        self.assertIn(f"search {self.node}/site/nvidia/cu99/lib\n", report)
+        self.assertRegex(report, "libnccl.so.99: +not found")
+
+    def test_a_node_without_a_gpu_does_not_pass(self):
+        self.provide("gpu_check/bin/mgpu_train", "echo cpu")
+        status, report = self.run_tests({"unit": "exit 0"})
+        self.assertEqual(status, 2)
+        self.assertRegex(report, "devices: +cpu")
+
+
+class WholeRun(unittest.TestCase):
+    def test_every_group_that_can_be_simulated_passes(self):
+        status, report = run(BUNDLE, "--simulate", "--seconds", "840", "--timeout", "600")
+        self.assertEqual(status, 0, report)
+        self.assertRegex(report, "\nbench +passed")
+        self.assertRegex(report, "\ntests/kernel_tests +passed")
