@@ -12,7 +12,11 @@ function(mgpu_add_instruction_set name lanes)
 endfunction()
 
 mgpu_add_objects(mgpu_cpu dispatch.c team.c)
-mgpu_add_instruction_set(portable 4)
+
+# With 16, any processor can test the tile shapes and edge cases of the AVX-512 build.
+set(MGPU_PORTABLE_LANES 4 CACHE STRING "Floats in a vector of the portable CPU kernels")
+mark_as_advanced(MGPU_PORTABLE_LANES)
+mgpu_add_instruction_set(portable ${MGPU_PORTABLE_LANES} -Wno-psabi)
 
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ "" MGPU_X86_64)

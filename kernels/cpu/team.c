@@ -45,6 +45,9 @@ struct mgpu_cpu {
     int threads;
     int present; /* the threads that OpenMP granted to the open region; 0 if none is open */
     _Atomic bool closing;
+    /* In seconds: when the latest region's work ended, how much later it closed, and how long the
+     * latest work given to mgpu_cpu_with_team took, which is the best guess at the next. */
+    double work_ended, delay, last_work;
     share shares[];
 };
 
@@ -74,9 +77,16 @@ static float *thread_memory(mgpu_cpu *cpu, int thread) {
     return mgpu_team_shared_memory(cpu) + MGPU_SHARED_FLOATS + (int64_t)thread * MGPU_THREAD_FLOATS;
 }
 
+/* Closing a region does wait for every thread, and while cores are contested that takes a time
+ * slice. So after such a delay, work that is shorter than it runs alone for ten times as long. */
+static bool should_stay_alone(const mgpu_cpu *cpu, double work_seconds) {
+    return work_seconds < cpu->delay && omp_get_wtime() < cpu->work_ended + 10 * cpu->delay;
+}
+
 /* A job takes cycles / width + POSTING_CYCLES * width, which is least at the square root. */
 int mgpu_team_width(const mgpu_cpu *cpu, int64_t cycles) {
-    if (!cpu->present && cycles < OPENING_CYCLES)
+    const double seconds = (double)cycles / 3e9;
+    if (!cpu->present && (cycles < OPENING_CYCLES || should_stay_alone(cpu, seconds)))
         return 1;
     const int64_t fastest = (int64_t)sqrt((double)cycles / POSTING_CYCLES);
     const int64_t worthwhile = max64(1, min64(fastest, cycles / SHARE_CYCLES));
@@ -169,13 +179,10 @@ static void lead(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
     atomic_store(&cpu->closing, true);
     wake(cpu, cpu->present);
     cpu->present = 0;
+    cpu->work_ended = omp_get_wtime();
 }
 
-void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
-    if (cpu->present || cpu->threads == 1) {
-        work(context);
-        return;
-    }
+static void run_in_region(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
     atomic_store(&cpu->closing, false);
 #pragma omp parallel num_threads(cpu->threads)
     {
@@ -183,6 +190,18 @@ void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *contex
             lead(cpu, work, context);
         else
             serve(cpu, omp_get_thread_num());
+    }
+    cpu->delay = omp_get_wtime() - cpu->work_ended;
+}
+
+void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
+    const double start = omp_get_wtime();
+    if (cpu->present || cpu->threads == 1 || should_stay_alone(cpu, cpu->last_work)) {
+        work(context);
+        cpu->last_work = omp_get_wtime() - start;
+    } else {
+        run_in_region(cpu, work, context);
+        cpu->last_work = cpu->work_ended - start;
     }
 }
 
@@ -220,12 +239,14 @@ static void post_and_finish(void *context) {
 
 void mgpu_team_run(mgpu_cpu *cpu, int width, int64_t tasks, mgpu_task_fn run, const void *job) {
     posting p = {cpu, (int)min64(width, tasks), tasks, run, job};
-    if (p.width > 1) {
-        mgpu_cpu_with_team(cpu, post_and_finish, &p);
-        return;
+    if (p.width <= 1) {
+        for (int64_t task = 0; task < tasks; task++)
+            run(job, task, thread_memory(cpu, 0));
+    } else if (cpu->present) {
+        post_and_finish(&p);
+    } else {
+        run_in_region(cpu, post_and_finish, &p);
     }
-    for (int64_t task = 0; task < tasks; task++)
-        run(job, task, thread_memory(cpu, 0));
 }
 
 typedef struct loop {

@@ -7,7 +7,7 @@
 
 /* One instruction set's operations. */
 typedef struct mgpu_cpu_kernels {
-#define MGPU_FIELD(name) void (*name)(mgpu_cpu * cpu, const mgpu_##name##_args *args);
+#define MGPU_FIELD(name) void (*(name))(mgpu_cpu * cpu, const mgpu_##name##_args *args);
     MGPU_OPERATIONS(MGPU_FIELD)
 #undef MGPU_FIELD
 } mgpu_cpu_kernels;

@@ -110,8 +110,12 @@ bench_timing mgpu_bench_time(const bench_row *row, bench_work work, void *contex
     /* Finding how many calls fill a sample is also the warm-up. */
     const double sample_seconds = settings->quick ? 0.001 : 0.025;
     int64_t count = 1;
-    while (run_and_wait(row, work, context, count) < sample_seconds)
-        count *= 2;
+    for (int long_enough = 0; long_enough < 2;) { /* twice, since once may be an interruption */
+        if (run_and_wait(row, work, context, count) >= sample_seconds)
+            long_enough++;
+        else
+            count *= 2, long_enough = 0;
+    }
 
     const int n = settings->samples;
     double *samples = mgpu_bench_host_zeros(n, sizeof *samples);

@@ -59,13 +59,13 @@ static void run_task(const void *context, int64_t task, float *memory) {
 }
 
 /* Blocks are as large as they may be, since each packs its own operands. They shrink only until
- * the threads get equal numbers of them, or so many that the difference is small. */
+ * they keep the threads busy for 7/8 of the job. */
 static void choose_blocks(plan *job) {
     job->row_blocks = max64(1, divide_up(job->m, BLOCK_ROWS));
     job->col_blocks = divide_up(job->n, BLOCK_COLS);
     for (;;) {
         const int64_t tasks = job->slabs * job->row_blocks * job->col_blocks;
-        if (tasks % job->width == 0 || tasks >= 8 * (int64_t)job->width)
+        if (8 * tasks >= 7 * divide_up(tasks, job->width) * job->width)
             return;
         const int64_t rows = job->m / job->row_blocks, cols = job->n / job->col_blocks;
         if (cols > rows && cols >= 2 * TILE_COLS)

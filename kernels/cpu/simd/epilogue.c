@@ -39,27 +39,27 @@ INLINE vec add_terms(terms sums, int64_t offset, int64_t count) {
     return total;
 }
 
-void finish_block(const epilogue *shared, terms sums, mgpu_range rows, mgpu_range cols) {
-    const epilogue e = *shared; /* a copy, which the stores below cannot alias */
-    const int64_t step = mgpu_counter_read(e.f.step);
+void finish_block(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
+    const epilogue own = *e; /* a copy, which the stores below cannot alias */
+    const int64_t step = mgpu_counter_read(own.f.step);
     uint32_t random[PHILOX_RUN];
     ivec tripped = {0};
     for (int64_t r = rows.begin; r < rows.end; r++) {
         for (int64_t col = cols.begin; col < cols.end; col += PHILOX_RUN) {
             const int64_t count = min64(PHILOX_RUN, cols.end - col);
             const int64_t offset = (r - rows.begin) * sums.ld + col - cols.begin;
-            if (needs_mask(&e))
-                philox_words(mgpu_dropout_counter(&e.f, step, r, col), e.f.seed, count, random);
+            if (needs_mask(&own))
+                philox_words(mgpu_dropout_counter(&own.f, step, r, col), own.f.seed, count, random);
             int64_t i = 0;
             for (; i + LANES <= count; i += LANES)
-                tripped |= finish_vector(&e, add_terms(sums, offset + i, LANES), random + i, r,
+                tripped |= finish_vector(&own, add_terms(sums, offset + i, LANES), random + i, r,
                                          col + i, LANES);
             if (i < count)
-                tripped |= finish_vector(&e, add_terms(sums, offset + i, count - i), random + i, r,
-                                         col + i, count - i);
+                tripped |= finish_vector(&own, add_terms(sums, offset + i, count - i), random + i,
+                                         r, col + i, count - i);
         }
     }
-    trip_guard(e.guard, tripped);
+    trip_guard(own.guard, tripped);
 }
 
 typedef struct finish_job {

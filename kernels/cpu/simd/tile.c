@@ -1,41 +1,47 @@
 #include "kernels/cpu/simd/tile.h"
 
-/* `rows` and `vectors` are constants wherever this is used, so that the sums stay in registers. */
-#define EACH_SUM(r, v)                                                                             \
-    UNROLL for (int r = 0; (r) < rows; (r)++) UNROLL for (int v = 0; (v) < vectors; (v)++)
+/* Loops over sums[r][v]. `rows` and `vectors` are constants once inlined, so the sums stay in
+ * registers. They are not the loops' bounds because Clang unrolls before it inlines. */
+#define EACH_SUM                                                                                   \
+    UNROLL for (int r = 0; r < TILE_ROWS; r++)                                                     \
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++) if (r < rows && v < vectors)
 
 INLINE void finish_tile(const strip *s, int rows, int vectors, int64_t col,
                         vec sums[TILE_ROWS][TILE_VECTORS]) {
-    if (s->carry)
-        EACH_SUM(r, v) sums[r][v] += load(s->carry + col + r * s->carry_ld + v * LANES);
-    if (s->bias)
-        EACH_SUM(r, v) sums[r][v] += load(s->bias + col + v * LANES);
+    if (s->carry) {
+        EACH_SUM sums[r][v] += load(s->carry + col + r * s->carry_ld + v * LANES);
+    }
+    if (s->bias) {
+        EACH_SUM sums[r][v] += load(s->bias + col + v * LANES);
+    }
     if (s->gate) {
         const float *gate = s->gate + col;
-        EACH_SUM(r, v) {
+        EACH_SUM {
             sums[r][v] = relu_gradient(sums[r][v], load(gate + r * s->gate_ld + v * LANES));
         }
     } else if (s->relu) {
-        EACH_SUM(r, v) sums[r][v] = relu(sums[r][v]);
+        EACH_SUM sums[r][v] = relu(sums[r][v]);
     }
     if (s->guard.flag) {
         ivec tripped = {0};
-        EACH_SUM(r, v) tripped |= out_of_bounds(sums[r][v], s->guard.limit);
+        EACH_SUM tripped |= out_of_bounds(sums[r][v], s->guard.limit);
         trip_guard(s->guard, tripped);
     }
     float *c = s->c + col;
     const int64_t ld = s->c_ld;
-    EACH_SUM(r, v) store(c + r * ld + v * LANES, sums[r][v]);
+    EACH_SUM store(c + r * ld + v * LANES, sums[r][v]);
 }
 
 INLINE void multiply_tile(const strip *s, int rows, int vectors, const float *b, int64_t col) {
     vec sums[TILE_ROWS][TILE_VECTORS];
-    EACH_SUM(r, v) sums[r][v] = splat(0.0f);
+    EACH_SUM sums[r][v] = splat(0.0f);
     const float *a = s->a;
     const int64_t a_row = s->a_row, a_step = s->a_step, b_step = s->b_step;
+#ifndef __clang__ /* which spills the sums of an unrolled loop */
 #pragma GCC unroll 4
+#endif
     for (int64_t k = s->depth; k > 0; k--, a += a_step, b += b_step) {
-        EACH_SUM(r, v) {
+        EACH_SUM {
             sums[r][v] = multiply_add(splat(a[r * a_row]), load(b + v * LANES), sums[r][v]);
         }
     }
