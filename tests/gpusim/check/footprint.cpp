@@ -16,10 +16,11 @@ Footprint::Footprint(const Launch &launch)
         const uint64_t step = uint64_t{1} << page->cell_shift;
         for (uint64_t at = page->address; at < page->address + ShadowPage::kBytes; at += step) {
             const Cell &cell = *page->cell_at(at);
-            const bool writes = cell.writer.epoch >= first;
+            const bool writes = cell.writer.epoch() >= first;
             const Touch touch = writes ? cell.writer : cell.readers[0];
-            if (touch.epoch >= first)
-                runs_.push_back({at, at + step, writes, touch, launch.order.block_of(touch.epoch)});
+            if (touch.epoch() >= first)
+                runs_.push_back(
+                    {at, at + step, writes, touch, launch.order.block_of(touch.epoch())});
         }
     }
 }

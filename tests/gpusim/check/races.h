@@ -8,6 +8,7 @@ namespace gpusim {
 struct WarpAccess {
     Allocation *allocation; // null for shared memory
     const uint64_t *addresses;
+    Span reach; // holds every lane's bytes
     Mask lanes;
     unsigned bytes; // a lane; each address is aligned to the next power of two
     Manner manner;

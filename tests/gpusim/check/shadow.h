@@ -8,6 +8,10 @@
 
 namespace gpusim {
 
+struct Span {
+    uint64_t start, size; // bytes
+};
+
 // How an access takes part in the memory model.
 enum class Manner : uint8_t {
     Plain,
@@ -24,16 +28,25 @@ enum class Manner : uint8_t {
 struct Touch {
     static constexpr unsigned kPcBits = 19;
 
-    Epoch epoch = 0;
-    uint32_t detail = 0; // thread in the block (10 bits), manner (3), instruction (19)
+    // One word, so that it is stored and loaded whole: the epoch (32 bits), the thread in its
+    // block (10), the manner (3) and the instruction.
+    uint64_t bits = 0;
 
     Touch() = default;
     Touch(Epoch when, unsigned thread, Manner manner, unsigned pc)
-        : epoch(when), detail(thread | static_cast<unsigned>(manner) << 10 | pc << 13) {}
+        : bits(when | uint64_t{thread | static_cast<unsigned>(manner) << 10 | pc << 13} << 32) {}
 
-    unsigned thread() const { return detail & 1023; }
-    Manner manner() const { return static_cast<Manner>(detail >> 10 & 7); }
-    unsigned pc() const { return detail >> 13; }
+    Epoch epoch() const { return static_cast<Epoch>(bits); }
+    unsigned thread() const { return bits >> 32 & 1023; }
+    Manner manner() const { return static_cast<Manner>(bits >> 42 & 7); }
+    unsigned pc() const { return bits >> 45; }
+
+    // From lane 0's.
+    Touch of_lane(unsigned lane) const {
+        Touch touch = *this;
+        touch.bits += uint64_t{lane} << 32;
+        return touch;
+    }
 };
 
 // Two readers stand for all: the first that may still matter, and the latest.

@@ -13,36 +13,57 @@ using ptx::Space;
 
 struct Reach {
     uint64_t low, high;
-    uint64_t bits; // of all the addresses together
+    uint32_t bits;    // of all the addresses together
+    uint32_t pattern; // a hash of the lanes and of how their addresses lie to each other
 };
 
-inline void compute_addresses(const uint32_t *base, bool wide, int64_t offset,
-                              uint64_t *__restrict addresses) {
-    if (wide)
-        for (unsigned lane = 0; lane < kLanes; lane++)
-            addresses[lane] = get<uint64_t>(base, lane) + offset;
-    else
-        for (unsigned lane = 0; lane < kLanes; lane++)
-            addresses[lane] = static_cast<uint32_t>(base[lane] + offset);
-}
+constexpr auto kHashWeights = [] {
+    std::array<uint32_t, kLanes> weights{};
+    for (unsigned lane = 0; lane < kLanes; lane++)
+        weights[lane] = scramble(lane + 1) | 1;
+    return weights;
+}();
 
-// Works on distances from the first lane's address, as signed comparisons vectorise better.
-inline void find_reach(const uint64_t *addresses, Mask lanes, Reach *reach) {
-    const uint64_t first = addresses[first_lane(lanes)];
-    int64_t low = 0, high = 0;
-    uint64_t bits = first;
+// Works on 32-bit distances from the first lane's address, which vectorise well. If a lane lies
+// further off, the reach is everything.
+inline void find_reach(const uint32_t *base, const Access *access, Mask lanes,
+                       uint64_t *__restrict addresses, Reach *reach) {
+    const uint32_t wide = access->wide_base ? ~0U : 0;
+    const uint32_t *upper = access->wide_base ? base + kLanes : base;
+    const uint64_t offset = access->offset, keep = uint64_t{wide} << 32 | ~0U;
+    for (unsigned lane = 0; lane < kLanes; lane++)
+        addresses[lane] = ((base[lane] | uint64_t{upper[lane]} << 32) + offset) & keep;
+
+    const unsigned leader = first_lane(lanes);
+    const uint32_t first_lower = base[leader], first_upper = upper[leader];
+    int32_t low = 0, high = 0;
+    uint32_t bits = 0, far = 0, pattern = 0;
     for (unsigned lane = 0; lane < kLanes; lane++) {
-        const uint64_t present = -uint64_t{(lanes & kLaneBits[lane]) != 0};
-        const int64_t distance = (addresses[lane] - first) & present;
+        const uint32_t present = -uint32_t{(lanes & kLaneBits[lane]) != 0};
+        const int32_t distance = (base[lane] - first_lower) & present;
+        const uint32_t borrow = base[lane] < first_lower;
+        far |= ((upper[lane] - first_upper - borrow) ^ distance >> 31) & present;
         low = std::min(low, distance);
         high = std::max(high, distance);
         bits |= distance;
+        pattern += distance * kHashWeights[lane];
     }
-    *reach = {first + low, first + high, bits};
+    const uint64_t first = addresses[leader];
+    pattern += scramble(uint64_t{lanes} << 5 | first % 32);
+    *reach = far & wide ? Reach{0, INT64_MAX, 0, 0}
+                        : Reach{first + low, first + high, bits | uint32_t(first), pattern};
 }
 
-const auto fast_compute_addresses = fastest<compute_addresses>();
 const auto fast_find_reach = fastest<find_reach>();
+
+inline bool is_written(const Allocation &allocation, uint64_t address, unsigned bytes) {
+    static constexpr uint8_t kOnes[16] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    const uint8_t *flags = allocation.written + (address - allocation.address);
+    // Constant sizes, so that the common cases need no call.
+    return bytes == 4    ? memcmp(flags, kOnes, 4) == 0
+           : bytes == 16 ? memcmp(flags, kOnes, 16) == 0
+                         : memcmp(flags, kOnes, bytes) == 0;
+}
 
 const char *name_of(Space space) {
     return space == Space::Shared ? "shared" : space == Space::Local ? "local" : "parameter";
@@ -53,19 +74,19 @@ const char *name_of(Space space) {
 Request::Request(Warp &warp, const Instruction &instruction, const Access &access, Effect effect,
                  Mask all_lanes)
     : bytes(access.bytes), warp_(warp), instruction_(instruction), access_(access), effect_(effect),
-      left_(all_lanes) {
-    fast_compute_addresses(warp.row(access.base), access.wide_base, access.offset, addresses);
-}
+      left_(all_lanes) {}
 
 bool Request::next() {
     if (left_ == 0)
         return false;
     lanes = left_;
     Reach reach;
-    fast_find_reach(addresses, lanes, &reach);
+    fast_find_reach(warp_.row(access_.base), &access_, lanes, addresses, &reach);
+    pattern_ = reach.pattern;
     if (reach.bits & (access_.bytes - 1) || !locate(reach.low, reach.high)) {
         const unsigned lane = first_lane(left_);
         lanes = lane_bit(lane);
+        pattern_ = 0;
         if (!locate(addresses[lane], addresses[lane]))
             reject(lane, "out-of-bounds", cudaErrorIllegalAddress);
         if (addresses[lane] & (access_.bytes - 1))
@@ -88,6 +109,7 @@ bool Request::locate(uint64_t low, uint64_t high) {
         space_ = window >= Space::Shared && window <= Space::Param ? window : Space::Global;
         low -= window_of(space_);
     }
+    reach_ = {low, span};
     const auto within = [&](uint64_t size) { return span <= size && low <= size - span; };
     lane_stride_ = 0;
     switch (space_) {
@@ -126,16 +148,21 @@ void Request::reject(unsigned lane, const char *problem, cudaError_t code) const
 }
 
 void Request::check_written() const {
-    static constexpr uint8_t kAllWritten[16] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
-    for (const unsigned lane : Lanes{lanes}) {
-        const uint8_t *flags = allocation_->written + (addresses[lane] - allocation_->address);
-        // Constant sizes, so that the common cases need no call.
-        const int differs = bytes == 4    ? memcmp(flags, kAllWritten, 4) != 0
-                            : bytes == 16 ? memcmp(flags, kAllWritten, 16) != 0
-                                          : memcmp(flags, kAllWritten, bytes) != 0;
-        if (differs)
+    for (const unsigned lane : Lanes{lanes})
+        if (!is_written(*allocation_, addresses[lane], bytes))
             reject(lane, "unwritten memory:", cudaErrorLaunchFailure);
+}
+
+// Sectors or bank conflicts. An instruction mostly repeats one pattern, so the count is kept.
+unsigned Request::cost() const {
+    const uint32_t pattern = pattern_ + static_cast<uint32_t>(space_);
+    if (pattern_ == 0 || instruction_.last_pattern != pattern) {
+        instruction_.last_pattern = pattern_ ? pattern : 0;
+        instruction_.last_cost = space_ == Space::Shared
+                                     ? count_bank_conflicts(addresses, lanes, bytes)
+                                     : count_sectors(addresses, lanes);
     }
+    return instruction_.last_cost;
 }
 
 void Request::finish(Mask unchanged) {
@@ -145,9 +172,9 @@ void Request::finish(Mask unchanged) {
         return;
     KernelCounters &counters = warp_.launch->counters;
     counters.shared_requests++;
-    counters.bank_conflicts += count_bank_conflicts(addresses, lanes, bytes);
-    check_races(warp_,
-                {nullptr, addresses, lanes, bytes, access_.manner, effect_ != Reads, unchanged});
+    counters.bank_conflicts += cost();
+    check_races(warp_, {nullptr, addresses, reach_, lanes, bytes, access_.manner, effect_ != Reads,
+                        unchanged});
     if (effect_ != Reads && unchanged != lanes)
         warp_.launch->note_progress();
 }
@@ -159,7 +186,8 @@ void Request::finish_global(Mask unchanged) {
         check_written();
     if (writes && allocation_->unwritten)
         for (const unsigned lane : Lanes{lanes})
-            allocation_->mark_written(addresses[lane], bytes);
+            if (!is_written(*allocation_, addresses[lane], bytes))
+                allocation_->mark_written(addresses[lane], bytes);
     if (writes && unchanged != lanes)
         launch.note_progress();
 
@@ -167,9 +195,10 @@ void Request::finish_global(Mask unchanged) {
     launch.counters.global_bytes_read += reads ? total : 0;
     launch.counters.global_bytes_written += writes ? total : 0;
     launch.counters.global_requests++;
-    launch.counters.global_sectors += count_sectors(addresses, lanes);
+    launch.counters.global_sectors += cost();
 
-    check_races(warp_, {allocation_, addresses, lanes, bytes, access_.manner, writes, unchanged});
+    check_races(warp_,
+                {allocation_, addresses, reach_, lanes, bytes, access_.manner, writes, unchanged});
     if (access_.manner == Manner::Atomic || access_.manner == Manner::Volatile)
         launch.order.signal(addresses, lanes, reads, writes);
     if (effect_ == Updates)

@@ -3,6 +3,8 @@
 
 #include "exec/launch.h"
 
+#include <cstring>
+
 namespace gpusim {
 
 // A generic address has the state space in its top byte; global memory has none there.
@@ -25,6 +27,32 @@ public:
     uint8_t *data(unsigned lane) const {
         return reinterpret_cast<uint8_t *>(origin_ + addresses[lane] + lane * lane_stride_);
     }
+    // Copies each lane's bytes to its element.
+    template <class Element>
+    void gather(Element (&elements)[kLanes]) const {
+        if (lanes == kAllLanes && lane_stride_ == 0) {
+            const uint64_t origin = origin_;
+#pragma GCC unroll 8
+            for (unsigned lane = 0; lane < kLanes; lane++)
+                memcpy(&elements[lane], reinterpret_cast<void *>(origin + addresses[lane]),
+                       sizeof(Element));
+            return;
+        }
+        for (const unsigned lane : Lanes{lanes})
+            memcpy(&elements[lane], data(lane), sizeof(Element));
+    }
+    // The reverse. Returns the lanes that stored what was there.
+    template <class Element>
+    Mask scatter(const Element (&elements)[kLanes]) const {
+        const uint64_t origin = origin_, stride = lane_stride_;
+        Mask unchanged = 0;
+        for (const unsigned lane : Lanes{lanes}) {
+            void *place = reinterpret_cast<void *>(origin + addresses[lane] + lane * stride);
+            unchanged |= Mask{memcmp(place, &elements[lane], sizeof(Element)) == 0} << lane;
+            memcpy(place, &elements[lane], sizeof(Element));
+        }
+        return unchanged;
+    }
     // Checks for races and unwritten memory, and counts. `unchanged` lanes stored what was there.
     void finish(Mask unchanged = 0);
 
@@ -36,6 +64,7 @@ private:
     bool locate(uint64_t low, uint64_t high);
     [[noreturn]] void reject(unsigned lane, const char *problem, cudaError_t code) const;
     void check_written() const;
+    unsigned cost() const;
     void finish_global(Mask unchanged);
 
     Warp &warp_;
@@ -47,6 +76,8 @@ private:
     Allocation *allocation_ = nullptr;
     uint64_t origin_ = 0; // the host address of address 0
     uint64_t lane_stride_ = 0;
+    Span reach_ = {};
+    uint32_t pattern_ = 0; // 0 if unknown
 };
 
 } // namespace gpusim

@@ -20,6 +20,7 @@ void Block::join(Launch &owner) {
     const Span last = shared_spans_.empty() ? Span{0, 0} : shared_spans_.back();
     shared.resize(std::max<size_t>(shared.size(), last.start + last.size));
     shadow.cover(0, last.start + last.size);
+    quiet_reads.cover(last.start + last.size);
 }
 
 void Block::start(uint64_t index) {
@@ -27,6 +28,7 @@ void Block::start(uint64_t index) {
     number_ = launch->order.add_block(index);
     started = phase_started = launch->order.next();
     instructions = phase_ = arrived_ = votes_ = 0;
+    quiet_reads.start_phase();
     // Correct kernels read unwritten shared memory on ragged tiles and discard it, so that is no
     // fault. The poison shows in the result if they use it.
     for (const Span &span : shared_spans_)
@@ -108,7 +110,10 @@ void Block::check_barrier() const {
 
 void Block::release_barrier() {
     const Instruction &barrier = launch->program.code[barrier_pc_];
+    quiet_reads.start_phase();
     for (const unsigned i : warp_order_) {
+        for (const Warp::AsyncCopy &copy : warps_[i].copies) // They may still land.
+            quiet_reads.note_write({copy.address, copy.bytes});
         if (barrier.inner) // delivers the result of bar.red
             barrier.inner(warps_[i], barrier, warps_[i].alive());
         warps_[i].wake(Warp::State::AtBarrier);

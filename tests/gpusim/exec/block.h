@@ -1,6 +1,7 @@
 // A thread block: its warps, its shared memory and its barrier.
 #pragma once
 
+#include "check/quiet_reads.h"
 #include "exec/warp.h"
 
 namespace gpusim {
@@ -26,6 +27,7 @@ public:
     uint64_t instructions = 0;
     std::vector<uint8_t> shared;
     Shadow shadow;
+    QuietReads quiet_reads;
     Epoch started = 0;       // its first epoch
     Epoch resumed = 0;       // its first since another block ran
     Epoch phase_started = 0; // its first since the last barrier

@@ -70,10 +70,9 @@ struct Layout {
     }
 
     void store_constants() {
-        for (auto bits = constants.rbegin(); bits != constants.rend(); ++bits) {
-            program.constants.insert(program.constants.end(), kRowWords, uint32_t(*bits));
-            program.constants.insert(program.constants.end(), kRowWords, uint32_t(*bits >> 32));
-        }
+        for (auto bits = constants.rbegin(); bits != constants.rend(); ++bits)
+            for (const uint32_t word : {uint32_t(*bits), uint32_t(*bits >> 32)})
+                std::fill_n(program.constants.emplace_back().words, kRowWords, word);
     }
 };
 

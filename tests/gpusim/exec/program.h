@@ -26,6 +26,10 @@ constexpr Row kScratchRow = 2 * kRowWords; // four rows for a handler's own use
 constexpr Row kCarryRow = 6 * kRowWords;
 constexpr Row kFirstFreeRow = 7 * kRowWords;
 
+struct alignas(64) RowStorage {
+    uint32_t words[kRowWords];
+};
+
 // A memory operand: `base` + `offset` in `space`.
 struct Access {
     ptx::Space space = ptx::Space::Generic;
@@ -46,6 +50,8 @@ struct Instruction {
     Row rows[14] = {}; // operands, as the form's decoder lists them
     Access access;
     mutable Allocation *last_allocation = nullptr; // spares most look-ups
+    // The pattern of its last access, and the sectors or bank conflicts that were counted for it.
+    mutable uint32_t last_pattern = 0, last_cost = 0;
     mutable bool reached = false;
 };
 
@@ -62,12 +68,10 @@ struct Extent {
 
     uint64_t count() const { return uint64_t{x} * y * z; }
     Extent point(uint64_t index) const {
+        if (index < x)
+            return {unsigned(index), 0, 0};
         return {unsigned(index % x), unsigned(index / x % y), unsigned(index / x / y)};
     }
-};
-
-struct Span {
-    uint64_t start, size;
 };
 
 struct SpecialRegister {
@@ -86,7 +90,7 @@ struct Program {
     std::vector<Instruction> code;
     std::vector<Origin> origins; // one an instruction
     std::vector<std::vector<uint32_t>> branch_tables;
-    std::vector<uint32_t> constants; // rows; the last word is at offset -1
+    std::vector<RowStorage> constants; // the last is row -kRowWords
     std::vector<std::pair<const SpecialRegister *, Row>> special_registers;
     size_t register_words = kFirstFreeRow;
 

@@ -13,9 +13,11 @@ void Warp::start(Block &owner, unsigned index_in_block, Mask lanes) {
     launch = owner.launch;
     index = index_in_block;
     Program &program = launch->program;
-    registers_.resize(program.register_words);
-    memset(registers_.data(), kPoison, registers_.size() * sizeof(uint32_t));
-    constants_end_ = program.constants.data() + program.constants.size();
+    storage_.resize(std::max(storage_.size(), program.register_words / kRowWords));
+    registers_ = reinterpret_cast<uint32_t *>(storage_.data());
+    memset(registers_, kPoison, program.register_words * sizeof(uint32_t));
+    constants_end_ =
+        reinterpret_cast<uint32_t *>(program.constants.data() + program.constants.size());
     local_.assign(program.local_bytes * kLanes, kPoison);
     for (const auto &[special, at] : program.special_registers) {
         uint32_t *values = row(at);

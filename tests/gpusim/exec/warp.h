@@ -29,7 +29,7 @@ public:
     // Runs until no lane can. Returns how many instructions that took.
     uint64_t run();
 
-    uint32_t *row(Row at) { return (at < 0 ? constants_end_ : registers_.data()) + at; }
+    uint32_t *row(Row at) { return (at < 0 ? constants_end_ : registers_) + at; }
     uint8_t *local_memory() { return local_.data(); }
     uint32_t pc() const { return pc_ - 1; } // of the instruction being run
     Mask alive() const { return alive_; }
@@ -64,7 +64,8 @@ private:
     bool pick_group();
     void park(Mask lanes, uint32_t at_pc, State state);
 
-    std::vector<uint32_t> registers_;
+    std::vector<RowStorage> storage_;
+    uint32_t *registers_ = nullptr;
     uint32_t *constants_end_ = nullptr;
     std::vector<uint8_t> local_;
     std::vector<Group> groups_;                        // all but the running one

@@ -43,6 +43,22 @@ T remainder(T a, T b) {
     return b == 0 ? T(-1) : a % b;
 }
 
+// Address arithmetic is full of this one, and it is quicker done by halves.
+void run_add_wide(Warp &warp, const Instruction &in, Mask lanes) {
+    const u32 *a = warp.row(in.rows[1]), *b = warp.row(in.rows[2]);
+    u32 low[kLanes], high[kLanes];
+    for (unsigned lane = 0; lane < kLanes; lane++) {
+        low[lane] = a[lane] + b[lane];
+        high[lane] = a[kLanes + lane] + b[kLanes + lane] + (low[lane] < a[lane]);
+    }
+    commit(warp.row(in.rows[0]), low, lanes);
+    commit(warp.row(in.rows[0]) + kLanes, high, lanes);
+}
+
+void add_wide(Decoder &d) {
+    decode_operands(d, {d.type(), d.type(), d.type()}, fastest<run_add_wide>());
+}
+
 // Extended precision: rows are d, a, b, c (0 if the instruction has none) and the carry flag.
 enum CarryMode : u32 { kCarryIn = 1, kCarryOut = 2, kSubtract = 4, kLow = 8, kHigh = 16 };
 
@@ -82,7 +98,7 @@ Forms integer_forms() {
     // The low 16 bits of a 32-bit sum or product are the 16-bit one.
     return {
         {"add i16|i32", hot<add<u32>>},
-        {"add i64", hot<add<u64>>},
+        {"add i64", add_wide},
         {"sub i16|i32", hot<subtract<u32>>},
         {"sub i64", hot<subtract<u64>>},
         {"neg .s16|.s32", lanewise<negate<u32>>},
@@ -129,13 +145,13 @@ Forms integer_forms() {
         {"min .u16", lanewise<smaller<u16>>},
         {"min .s32", lanewise<smaller<s32>>},
         {"min .u32", lanewise<smaller<u32>>},
-        {"min .s64", lanewise<smaller<s64>>},
+        {"min .s64", hot<smaller<s64>>},
         {"min .u64", lanewise<smaller<u64>>},
         {"max .s16", lanewise<larger<s16>>},
         {"max .u16", lanewise<larger<u16>>},
         {"max .s32", lanewise<larger<s32>>},
         {"max .u32", lanewise<larger<u32>>},
-        {"max .s64", lanewise<larger<s64>>},
+        {"max .s64", hot<larger<s64>>},
         {"max .u64", lanewise<larger<u64>>},
 
         {"add .cc i32|i64", decode_with_carry<0>},

@@ -24,19 +24,19 @@ void finish_load(Warp &warp, const Instruction &in, Mask lanes, unsigned count, 
 
 template <class Piece, unsigned Count>
 void run_load(Warp &warp, const Instruction &in, Mask lanes) {
-    u32 *rows[Count];
-    for (unsigned i = 0; i < Count; i++)
-        rows[i] = warp.row(in.rows[i]);
+    Piece pieces[kLanes][Count];
+    if (lanes != kAllLanes)
+        memset(pieces, 0, sizeof pieces);
     Request request(warp, in, in.access, Request::Reads, lanes);
-    while (request.next()) {
-        for (const unsigned lane : Lanes{request.lanes}) {
-            Piece pieces[Count];
-            memcpy(pieces, request.data(lane), sizeof pieces);
-            for (unsigned i = 0; i < Count; i++)
-                put(rows[i], lane, pieces[i]);
-        }
-        request.finish();
-    }
+    for (; request.next(); request.finish())
+        request.gather(pieces);
+    u32 values[Count][kLanes];
+    for (unsigned lane = 0; lane < kLanes; lane++)
+#pragma GCC unroll 4
+        for (unsigned i = 0; i < Count; i++)
+            put(values[i], lane, pieces[lane][i]);
+    for (unsigned i = 0; i < Count; i++)
+        commit(warp.row(in.rows[i]), values[i], lanes);
     finish_load(warp, in, lanes, Count, request.addresses[first_lane(lanes)]);
 }
 
@@ -45,22 +45,14 @@ void run_store(Warp &warp, const Instruction &in, Mask lanes) {
     const u32 *rows[Count];
     for (unsigned i = 0; i < Count; i++)
         rows[i] = warp.row(in.rows[i]);
+    Piece pieces[kLanes][Count];
+    for (unsigned lane = 0; lane < kLanes; lane++)
+#pragma GCC unroll 4
+        for (unsigned i = 0; i < Count; i++)
+            pieces[lane][i] = get<Piece>(rows[i], lane);
     fence_if(kFenceBefore, warp, in, lanes);
-    for (Request request(warp, in, in.access, Request::Writes, lanes); request.next();) {
-        Mask unchanged = 0;
-        for (const unsigned lane : Lanes{request.lanes}) {
-            Piece pieces[Count], before[Count];
-            memcpy(before, request.data(lane), sizeof before);
-            bool same = true;
-            for (unsigned i = 0; i < Count; i++) {
-                pieces[i] = get<Piece>(rows[i], lane);
-                same &= pieces[i] == before[i];
-            }
-            unchanged |= Mask{same} << lane;
-            memcpy(request.data(lane), pieces, sizeof pieces);
-        }
-        request.finish(unchanged);
-    }
+    for (Request request(warp, in, in.access, Request::Writes, lanes); request.next();)
+        request.finish(request.scatter(pieces));
 }
 
 // Every kernel starts with these, and all lanes read the same words.
@@ -80,13 +72,17 @@ struct Transfer {
 };
 
 template <class Piece, unsigned Count>
-constexpr Transfer transfer() {
-    using Signed = std::conditional_t<sizeof(Piece) == 4, Piece, std::make_signed_t<Piece>>;
-    return {sizeof(Piece), Count, run_load<Piece, Count>, run_load<Signed, Count>,
-            run_store<Piece, Count>};
+Transfer transfer() {
+    if constexpr (sizeof(Piece) == 4) {
+        const Handler load = fastest<run_load<Piece, Count>>();
+        return {4, Count, load, load, run_store<Piece, Count>};
+    } else {
+        return {sizeof(Piece), Count, run_load<Piece, Count>,
+                run_load<std::make_signed_t<Piece>, Count>, run_store<Piece, Count>};
+    }
 }
 
-constexpr Transfer kTransfers[] = {
+const Transfer kTransfers[] = {
     transfer<u8, 1>(),  transfer<u8, 2>(),  transfer<u8, 4>(),
     transfer<u16, 1>(), transfer<u16, 2>(), transfer<u16, 4>(),
     transfer<u32, 1>(), transfer<u32, 2>(), transfer<u32, 4>(),
@@ -121,7 +117,7 @@ void load(Decoder &d) {
         in.mode |= kWidens | (is_signed ? kSigned : 0);
     else if (in.access.space == ptx::Space::Param && in.access.base < 0 &&
              transfer.piece_bytes == 4)
-        in.run = run_load_parameter;
+        in.run = fastest<run_load_parameter>();
 }
 
 void store(Decoder &d) {

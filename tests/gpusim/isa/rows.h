@@ -70,7 +70,12 @@ inline Mask true_lanes(const u32 *predicate) {
 // Copies some lanes of a row that is not a register.
 inline void commit(u32 *__restrict row, const u32 *__restrict values, Mask lanes) {
     if (lanes == kAllLanes) {
-        memcpy(row, values, kLanes * sizeof(u32));
+        // As wide as the loads that follow, or those would stall; memcpy moves narrower pieces.
+        using Eight [[gnu::vector_size(32), gnu::aligned(4), gnu::may_alias]] = u32;
+#pragma GCC unroll 4
+        for (unsigned lane = 0; lane < kLanes; lane += 8)
+            *reinterpret_cast<Eight *>(row + lane) =
+                *reinterpret_cast<const Eight *>(values + lane);
         return;
     }
     for (unsigned lane = 0; lane < kLanes; lane++) {
@@ -119,7 +124,7 @@ struct Lanewise<Function, Result (*)(Sources...)> {
     template <size_t... I>
     static void compute(Warp &warp, const Instruction &in, Mask lanes, std::index_sequence<I...>) {
         const u32 *const sources[] = {warp.row(in.rows[I + 1])...};
-        u32 values[kRowsOf<Result> * kLanes];
+        alignas(32) u32 values[kRowsOf<Result> * kLanes];
         for (unsigned lane = 0; lane < kLanes; lane++)
             put(values, lane, Function(get<Sources>(sources[I], lane)...));
         for (unsigned row = 0; row < kRowsOf<Result>; row++)

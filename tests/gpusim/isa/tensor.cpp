@@ -27,11 +27,9 @@ void run_load_tiles(Warp &warp, const Instruction &in, Mask lanes) {
         return;
     u16 tiles[kLanes][kTile] = {};
     const Mask givers = kAllLanes >> (kLanes - kTile * in.mode);
-    for (Request request(warp, in, in.access, Request::Reads, givers); request.next();) {
-        for (const unsigned lane : Lanes{request.lanes})
-            memcpy(tiles[lane], request.data(lane), sizeof tiles[lane]);
-        request.finish();
-    }
+    for (Request request(warp, in, in.access, Request::Reads, givers); request.next();
+         request.finish())
+        request.gather(tiles);
     for (unsigned i = 0; i < in.mode; i++) {
         const auto at = [&](unsigned r, unsigned c) -> u32 {
             return Transpose ? tiles[kTile * i + c][r] : tiles[kTile * i + r][c];
