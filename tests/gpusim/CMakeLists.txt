@@ -29,7 +29,6 @@ add_library(gpusim_cudart SHARED
     runtime/api_copy.cpp runtime/api_device.cpp runtime/api_graph.cpp runtime/api_launch.cpp
     runtime/api_memory.cpp runtime/api_stream.cpp runtime/modules.cpp runtime/reports.cpp
     runtime/runtime.cpp runtime/scheduler.cpp runtime/streams.cpp)
-target_compile_options(gpusim_cudart PRIVATE -O1) # Little time is spent here.
 target_link_libraries(gpusim_cudart PRIVATE gpusim_interpreter Threads::Threads)
 target_link_options(gpusim_cudart PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:--no-undefined)
@@ -39,8 +38,41 @@ set_target_properties(gpusim_cudart PROPERTIES
     SUFFIX .so.${CUDAToolkit_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpusim)
 
-add_executable(gpusim tools/launcher.cpp tools/stats.cpp)
+add_library(gpusim_stats OBJECT tools/stats.cpp)
+target_link_libraries(gpusim_stats PUBLIC ${GPUSIM_jansson_LIBRARY})
+
+add_executable(gpusim tools/launcher.cpp)
 target_compile_definitions(gpusim PRIVATE GPUSIM_CUDART="${GPUSIM_CUDART}")
-target_compile_options(gpusim PRIVATE -O1)
-target_link_libraries(gpusim PRIVATE ${GPUSIM_jansson_LIBRARY})
+target_link_libraries(gpusim PRIVATE gpusim_stats)
 add_dependencies(gpusim gpusim_cudart)
+
+add_executable(gpusim_inspect tools/inspect.cpp)
+target_link_libraries(gpusim_inspect PRIVATE gpusim_interpreter gpusim_stats)
+
+# Little time is spent in these, so they are compiled for a quick build.
+foreach(target gpusim_cudart gpusim_stats gpusim gpusim_inspect)
+    target_compile_options(${target} PRIVATE -O1)
+endforeach()
+
+set(venv ${PROJECT_SOURCE_DIR}/build/venv) # from tools/setup
+add_subdirectory(tests)
+if(MGPU_FULL_CHECKS)
+    add_subdirectory(calibration)
+endif()
+
+# ---- Checks on the library's kernels
+
+# Patterns for the kernels that are bound by memory, and so must use 128-bit accesses.
+set(memory_bound_kernels activation_backward_kernel activation_forward_kernel add_splits_kernel
+    gather_kernel loss_kernel softmax_kernel update_kernel)
+
+add_test(NAME gpusim.machine_code
+    COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py
+        $<TARGET_FILE:mgpu> --wide ${memory_bound_kernels} --tools ${venv} ${CUDAToolkit_BIN_DIR})
+
+add_test(NAME gpusim.forms COMMAND gpusim_inspect forms $<TARGET_FILE:mgpu>
+    ${CMAKE_CURRENT_SOURCE_DIR}/calibration/forms.txt)
+
+add_test(NAME gpusim.coverage
+    COMMAND gpusim_inspect coverage $<TARGET_FILE:mgpu> ${MGPU_GPUSIM_STATS_DIR})
+set_tests_properties(gpusim.coverage PROPERTIES FIXTURES_REQUIRED gpusim_stats)

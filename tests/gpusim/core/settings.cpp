@@ -27,7 +27,6 @@ Settings read_environment() {
     result.seed = number("GPUSIM_SEED", 0);
     result.fail = text("GPUSIM_FAIL");
     result.run_folder = text("GPUSIM_RUN_FOLDER");
-    result.coverage_folder = text("GPUSIM_COVERAGE");
     return result;
 }
 

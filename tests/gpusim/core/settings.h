@@ -19,9 +19,8 @@ struct Settings {
     int sms;
     uint64_t memory; // bytes a device
     uint64_t seed;
-    std::string fail;            // "CALL:N", or empty
-    std::string run_folder;      // empty without the launcher
-    std::string coverage_folder; // empty if coverage is not wanted
+    std::string fail;       // "CALL:N", or empty
+    std::string run_folder; // empty without the launcher
 };
 
 const Settings &settings();

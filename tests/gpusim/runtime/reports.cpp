@@ -38,29 +38,20 @@ void write_new_file(const std::string &prefix, const std::string &text) {
         close(file);
 }
 
-// A line of "host_syncs allocations", then a line a kernel: its counters and its name.
+// A line of "host_syncs allocations". Then for each kernel that ran: its counters, its PTX target,
+// a 0 or 1 for each instruction, its name, and on the next line its identity.
 std::string counts_text(const Runtime &state) {
     std::string text = format("%lu %lu\n", state.host_syncs, state.allocations);
     for (const auto &kernel : state.modules.loaded_kernels()) {
+        const Program &program = kernel->program;
         if (kernel->counters.launches == 0)
             continue;
         for (const CounterName &counter : kCounterNames)
             text += format("%lu ", kernel->counters.*counter.field);
-        text += kernel->program.name + "\n";
-    }
-    return text;
-}
-
-// A line a kernel that ran: its PTX target, a 0 or 1 for each instruction, and its identity.
-std::string coverage_text(const Runtime &state) {
-    std::string text;
-    for (const auto &kernel : state.modules.loaded_kernels()) {
-        if (kernel->counters.launches == 0)
-            continue;
-        text += format("%d ", kernel->program.module->target);
-        for (const Instruction &instruction : kernel->program.code)
+        text += format("%d ", program.module->target);
+        for (const Instruction &instruction : program.code)
             text += instruction.reached ? '1' : '0';
-        text += " " + kernel->program.identity() + "\n";
+        text += format(" %s\n%s\n", program.name.c_str(), program.identity().c_str());
     }
     return text;
 }
@@ -88,9 +79,6 @@ void write_reports() {
         report_leaks(state);
     if (!settings().run_folder.empty())
         write_new_file(settings().run_folder + "/" + kCountsPrefix, counts_text(state));
-    const std::string coverage = settings().coverage_folder.empty() ? "" : coverage_text(state);
-    if (!coverage.empty())
-        write_new_file(settings().coverage_folder + "/reached.", coverage);
 }
 
 void watch_host_accesses() {

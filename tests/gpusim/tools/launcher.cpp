@@ -123,6 +123,7 @@ void insert_stand_in() {
             library.string().find(' ') == std::string::npos ? library : library.filename());
 }
 
+constexpr int kForwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
 volatile sig_atomic_t child = 0;
 
 // A terminal signals the whole process group itself, so only what kill() sent is passed on.
@@ -133,18 +134,24 @@ void forward(int signal, siginfo_t *info, void *) {
 
 // Returns the exit status as a shell would.
 int run(char **command) {
+    struct sigaction action = {};
+    action.sa_sigaction = forward;
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+    sigset_t before;
+    for (const int signal : kForwarded)
+        sigaddset(&action.sa_mask, signal);
+    sigprocmask(SIG_BLOCK, &action.sa_mask, &before); // until there is a child to pass them to
     child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        sigprocmask(SIG_SETMASK, &before, nullptr);
         execvp(command[0], command);
     }
     if (child <= 0)
         stop(kCannotRunStatus, std::string("cannot run ") + command[0] + ": " + strerror(errno));
-    struct sigaction action = {};
-    action.sa_sigaction = forward;
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU})
+    for (const int signal : kForwarded)
         sigaction(signal, &action, nullptr);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
     int status = 0;
     if (waitpid(child, &status, 0) < 0)
         stop(kCannotRunStatus, std::string("lost the command: ") + strerror(errno));
@@ -155,8 +162,6 @@ int simulate(char **arguments) {
     std::string stats_file;
     char **command = parse_options(arguments, stats_file);
     insert_stand_in();
-    if (const char *coverage = getenv("GPUSIM_COVERAGE"); coverage && *coverage)
-        fs::create_directories(coverage);
     std::string folder = fs::absolute(fs::temp_directory_path() / "gpusim.XXXXXX");
     if (!mkdtemp(folder.data()))
         stop(kCannotRunStatus, "cannot create " + folder + ": " + strerror(errno));
