@@ -65,7 +65,10 @@ def training(w: Workload) -> Trial:
         nonlocal state
         state, _ = jax.block_until_ready(epoch(state, (x, y)))
 
-    return Trial(run, w.batches, lambda: float(score(forward(state[0], x[0]), y[0])))
+    def loss() -> float:
+        return float(score(forward(state[0], x[0]), y[0]))
+
+    return Trial(run, w.batches, loss(), loss)
 
 
 def inference(w: Workload) -> Trial:
@@ -80,7 +83,7 @@ def inference(w: Workload) -> Trial:
             z = predict(parameters, x)
         z.block_until_ready()
 
-    return Trial(run, w.batches, lambda: float(score(z, y)))
+    return Trial(run, w.batches, float(score(z, y)), lambda: float(score(z, y)))
 
 
 def main() -> None:

@@ -54,6 +54,7 @@ def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) 
     adam = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True, capturable=args.graph)
     first_x, first_y = batches[0]
     prediction = model(first_x).detach()
+    first_loss = float(score(prediction, first_y))
 
     def loss_of(x: Any, y: Any) -> Any:
         return score(model(x), y)
@@ -86,9 +87,7 @@ def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) 
         with torch.no_grad():
             return float(score(model(first_x) if training else prediction, first_y))
 
-    if args.graph:
-        run()  # recording computes nothing, so the prediction is not there yet
-    return Trial(run, w.batches, loss)
+    return Trial(run, w.batches, first_loss, loss)
 
 
 def main() -> None:

@@ -60,7 +60,8 @@ class Trial:
 
     run: Callable[[], None]  # does `calls` steps or predictions, and waits for the device
     calls: int
-    loss: Callable[[], float]  # of the first batch: by the weights now, or of the last prediction
+    first_loss: float  # of the first batch, computed eagerly from the initial weights
+    loss: Callable[[], float]  # the same from the trained weights, or from the latest prediction
 
 
 # Takes the device ("cpu" or "gpu"), the workload, and whether to train.
@@ -112,9 +113,8 @@ def time_calls(trial: Trial, samples: int) -> list[float]:
 def measure(name: str, workload: Workload, prepare: Prepare, args: argparse.Namespace) -> Any:
     training = name.startswith("step/")
     trial = prepare(args.device, workload, training)
-    before = trial.loss()
     times = time_calls(trial, args.samples)
-    after = trial.loss()
+    before, after = trial.first_loss, trial.loss()
     # Training must lower the loss, and predictions must give the loss that the weights do.
     ok = after < before if training else math.isclose(after, before, rel_tol=1e-4)
     return {
