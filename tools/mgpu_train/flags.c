@@ -112,7 +112,7 @@ static phrase describe_values(const flag *f) {
         snprintf(upper, sizeof upper, " and %s %.16g", f->below_max ? "below" : "at most", f->max);
     phrase wanted;
     snprintf(wanted.text, sizeof wanted.text, "a %s %s %g%s%s%s",
-             f->kind == FLAG_INTEGER ? "whole number" : "number",
+             f->kind == FLAG_INTEGER ? "whole number, in digits," : "number, in fp32's range,",
              f->above_min ? "above" : "of at least", f->min, upper, f->word ? ", or " : "",
              f->word ? f->word : "");
     return wanted;

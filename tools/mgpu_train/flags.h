@@ -35,7 +35,6 @@ typedef struct flag_choice {
 } flag_choice;
 
 typedef struct flag {
-    flag_kind kind;
     const char *name; /* with '_', as recorded; the help shows '-' */
     size_t offset;    /* of its flag_value, within the caller's struct */
     const char *placeholder;
@@ -43,11 +42,12 @@ typedef struct flag {
     const char *fallback; /* the default, as it would be typed; NULL leaves the value unset */
     const char *synonym;  /* what users may type in its place, for which it is suggested */
 
-    double min, max;           /* numbers; a `max` of 0 is no limit */
+    flag_kind kind;
+    bool may_be_empty;         /* text */
     bool above_min, below_max; /* the limit itself is out of range */
+    double min, max;           /* numbers; a `max` of 0 is no limit */
     const char *word;          /* an integer may be this word, which leaves it given but unset */
     const flag_choice *choices;
-    bool may_be_empty; /* text */
 } flag;
 
 typedef struct flag_table {

@@ -122,15 +122,15 @@ static mgpu_status settle_optimizer(train_options *o) {
     const struct {
         const char *name;
         flag_value *value;
-        bool used;
         const char *reader;
+        bool used;
         bool zero_is_off; /* then 0 asks for just what the other optimizers do */
     } settings[] = {
-        {"momentum", &o->momentum, kind == MGPU_OPTIMIZER_MOMENTUM, "momentum", true},
-        {"beta1", &o->beta1, adam, "adam", false},
-        {"beta2", &o->beta2, adam, "adam", false},
-        {"eps", &o->eps, adam, "adam", false},
-        {"weight-decay", &o->weight_decay, kind == MGPU_OPTIMIZER_ADAMW, "adamw", true},
+        {"momentum", &o->momentum, "momentum", kind == MGPU_OPTIMIZER_MOMENTUM, true},
+        {"beta1", &o->beta1, "adam", adam, false},
+        {"beta2", &o->beta2, "adam", adam, false},
+        {"eps", &o->eps, "adam", adam, false},
+        {"weight-decay", &o->weight_decay, "adamw", kind == MGPU_OPTIMIZER_ADAMW, true},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         flag_value *value = settings[i].value;
