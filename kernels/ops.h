@@ -3,7 +3,9 @@
  *
  * A matrix is MGPU_F32 with col_stride 1 unless its field says otherwise. An optional one is
  * absent when its data is NULL. Any size may be 0: a sum over nothing is 0. Nothing is read or
- * written between the end of one row and the start of the next. */
+ * written between the end of one row and the start of the next.
+ *
+ * A back end that offers MGPU_PRECISION_BF16 also takes MGPU_BF16 wherever mgpu/ops.h allows it. */
 #ifndef MGPU_KERNELS_OPS_H
 #define MGPU_KERNELS_OPS_H
 

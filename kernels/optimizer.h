@@ -56,12 +56,16 @@ MGPU_INLINE void mgpu_sums_add(mgpu_loss_sums *total, mgpu_loss_sums part) {
     total->rows += part.rows;
 }
 
+/* Where the batch after one of `rows` rows starts. */
+MGPU_INLINE int64_t mgpu_position_after(int64_t position, int64_t rows, int64_t epoch_rows) {
+    return position + rows < epoch_rows ? position + rows : 0;
+}
+
 /* Ends a step that was applied. The caller also adds state->batch to each of the windows, which a
  * GPU does with a thread each. */
 MGPU_INLINE void mgpu_step_advance(mgpu_step_state *state, int64_t epoch_rows) {
-    const int64_t position = state->position + state->batch.rows;
     state->step++;
-    state->position = position < epoch_rows ? position : 0;
+    state->position = mgpu_position_after(state->position, state->batch.rows, epoch_rows);
 }
 
 #endif

@@ -2,11 +2,38 @@
 
 #include <inttypes.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "host/core/sizes.h"
 
+static const struct {
+    const char *name;
+    int64_t size;
+} dtypes[] = {[MGPU_F32] = {"MGPU_F32", 4},
+              [MGPU_U8] = {"MGPU_U8", 1},
+              [MGPU_I32] = {"MGPU_I32", 4},
+              [MGPU_BF16] = {"MGPU_BF16", 2}};
+
+typedef enum layout { ROW_MAJOR, EITHER_MAJOR, ANY_STRIDES } layout;
+
+static const struct {
+    unsigned other_types; /* a bit each; every role takes MGPU_F32 */
+    layout layout;
+    const char *types_in_words;
+} roles[] = {[MGPU_ROLE_PLAIN] = {0, ROW_MAJOR, "MGPU_F32"},
+             [MGPU_ROLE_ACTIVATIONS] = {1 << MGPU_BF16, ROW_MAJOR, "MGPU_F32 or MGPU_BF16"},
+             [MGPU_ROLE_WEIGHTS] = {0, EITHER_MAJOR, "MGPU_F32"},
+             [MGPU_ROLE_FACTOR] = {1 << MGPU_BF16, EITHER_MAJOR, "MGPU_F32 or MGPU_BF16"},
+             [MGPU_ROLE_INPUTS] = {1 << MGPU_U8, ANY_STRIDES, "MGPU_F32 or MGPU_U8"},
+             [MGPU_ROLE_TARGETS] = {1 << MGPU_U8 | 1 << MGPU_I32, ANY_STRIDES,
+                                    "MGPU_F32, MGPU_U8 or MGPU_I32"}};
+
 int64_t mgpu_dtype_size(mgpu_dtype type) {
-    return type == MGPU_U8 ? 1 : 4;
+    return dtypes[type].size;
+}
+
+const char *mgpu_dtype_name(mgpu_dtype type) {
+    return dtypes[type].name;
 }
 
 int64_t mgpu_matrix_span(mgpu_matrix m) {
@@ -18,13 +45,10 @@ int64_t mgpu_matrix_span(mgpu_matrix m) {
 }
 
 static mgpu_status check_type(const char *name, mgpu_dtype type, mgpu_matrix_role role) {
-    static const char *const names[] = {"MGPU_F32", "MGPU_U8", "MGPU_I32"};
-    MGPU_REQUIRE(type == MGPU_F32 || type == MGPU_U8 || type == MGPU_I32,
-                 "%s has the unknown type %d", name, (int)type);
-    const bool inputs = role == MGPU_ROLE_INPUTS;
-    MGPU_REQUIRE(type == MGPU_F32 || role == MGPU_ROLE_TARGETS || (inputs && type == MGPU_U8),
-                 "%s is %s, but must be MGPU_F32%s", name, names[type],
-                 inputs ? " or MGPU_U8" : "");
+    MGPU_REQUIRE((size_t)type < sizeof dtypes / sizeof *dtypes, "%s has the unknown type %d", name,
+                 (int)type);
+    MGPU_REQUIRE(type == MGPU_F32 || roles[role].other_types >> type & 1,
+                 "%s is %s, but must be %s", name, dtypes[type].name, roles[role].types_in_words);
     return MGPU_OK;
 }
 
@@ -38,14 +62,14 @@ static bool make_row_major(mgpu_matrix *m) {
 }
 
 static mgpu_status check_layout(const char *name, mgpu_matrix *m, mgpu_matrix_role role) {
-    if (make_row_major(m) || role == MGPU_ROLE_INPUTS || role == MGPU_ROLE_TARGETS)
+    if (make_row_major(m) || roles[role].layout == ANY_STRIDES)
         return MGPU_OK;
     mgpu_matrix stored = mgpu_matrix_transposed(*m);
-    MGPU_REQUIRE(role == MGPU_ROLE_WEIGHTS && make_row_major(&stored),
+    MGPU_REQUIRE(roles[role].layout == EITHER_MAJOR && make_row_major(&stored),
                  "%s is [%" PRId64 ", %" PRId64 "] with strides (%" PRId64 ", %" PRId64
                  "), but must be row-major%s, with a leading dimension that holds a whole row",
                  name, m->rows, m->cols, m->row_stride, m->col_stride,
-                 role == MGPU_ROLE_WEIGHTS ? " or transposed" : "");
+                 roles[role].layout == EITHER_MAJOR ? " or transposed" : "");
     *m = mgpu_matrix_transposed(stored);
     return MGPU_OK;
 }

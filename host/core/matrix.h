@@ -7,10 +7,12 @@
 
 /* What a matrix is used as, which decides the types and strides that it may have. */
 typedef enum mgpu_matrix_role {
-    MGPU_ROLE_PLAIN,   /* floats, row-major */
-    MGPU_ROLE_WEIGHTS, /* floats, row-major or transposed */
-    MGPU_ROLE_INPUTS,  /* floats or bytes, any strides */
-    MGPU_ROLE_TARGETS  /* any type, any strides */
+    MGPU_ROLE_PLAIN,       /* floats, row-major */
+    MGPU_ROLE_ACTIVATIONS, /* floats or bf16, row-major */
+    MGPU_ROLE_WEIGHTS,     /* floats, row-major or transposed */
+    MGPU_ROLE_FACTOR,      /* floats or bf16, row-major or transposed */
+    MGPU_ROLE_INPUTS,      /* floats or bytes, any strides */
+    MGPU_ROLE_TARGETS      /* floats, bytes or integers, any strides */
 } mgpu_matrix_role;
 
 /* Also tidies the strides of sides of length 1, so that kernels can tell the layout from them. */
@@ -21,6 +23,7 @@ mgpu_status mgpu_matrix_check_shape(const char *name, mgpu_matrix *matrix, mgpu_
                                     int64_t rows, int64_t cols);
 
 int64_t mgpu_dtype_size(mgpu_dtype type);
+const char *mgpu_dtype_name(mgpu_dtype type);
 
 /* Bytes from the first element to the end of the last. */
 int64_t mgpu_matrix_span(mgpu_matrix matrix);

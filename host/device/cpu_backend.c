@@ -83,6 +83,18 @@ static void forget(mgpu_device *device, mgpu_program *program) {
     (void)device, (void)program;
 }
 
+static const char *lacks_precision(mgpu_device *device, mgpu_precision precision) {
+    (void)device;
+    return precision == MGPU_PRECISION_FP32 ? NULL
+                                            : "it needs a GPU of compute capability 8.0 or more";
+}
+
+static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
+                                int64_t max_rows) {
+    (void)device, (void)chain, (void)use, (void)max_rows;
+    return (mgpu_chain_fit){.why_not = "it needs a GPU"};
+}
+
 static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                   int64_t out) {
     (void)device;
@@ -112,6 +124,8 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .clear = clear,
                                      .repeat = repeat,
                                      .forget = forget,
+                                     .lacks_precision = lacks_precision,
+                                     .fit_chain = fit_chain,
                                      .dense_scratch_size = dense_scratch_size,
                                      .loss_scratch_size = loss_scratch_size,
                                      MGPU_OPERATIONS(ENTRY)};

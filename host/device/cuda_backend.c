@@ -35,6 +35,25 @@ static mgpu_status set_stream(mgpu_device *device, void *stream) {
     return MGPU_OK;
 }
 
+static const char *lacks_precision(mgpu_device *device, mgpu_precision precision) {
+    if (precision == MGPU_PRECISION_FP32)
+        return NULL;
+    if (device->info.compute_capability < 80)
+        return "it needs a GPU of compute capability 8.0 or more";
+    if (precision == MGPU_PRECISION_TF32)
+        return "it needs cuBLASLt";
+    return mgpu_cuda_state_of(device)->launch.architecture >= 80
+               ? NULL
+               : "it needs a build with CMAKE_CUDA_ARCHITECTURES of 80 or more";
+}
+
+static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
+                                int64_t max_rows) {
+    const mgpu_cuda *gpu = &mgpu_cuda_state_of(device)->launch;
+    return use == MGPU_CHAIN_TRAIN ? (mgpu_chain_fit){.why_not = "it has no kernel"}
+                                   : mgpu_cuda_fit_fused(gpu, chain, use, max_rows);
+}
+
 static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                   int64_t out) {
     return mgpu_cuda_dense_scratch_size(&mgpu_cuda_state_of(device)->launch, rows, in, out);
@@ -52,6 +71,8 @@ static int64_t loss_scratch_size(const mgpu_device *device) {
         return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "launching " #name));      \
     }
 MGPU_OPERATIONS(DEFINE)
+DEFINE(chain_forward)
+DEFINE(chain_gradients)
 
 #define ENTRY(name) .name = run_##name,
 static const mgpu_backend backend = {.close = close_gpu,
@@ -64,12 +85,26 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .clear = mgpu_cuda_clear,
                                      .repeat = mgpu_cuda_repeat,
                                      .forget = mgpu_cuda_forget,
+                                     .lacks_precision = lacks_precision,
+                                     .fit_chain = fit_chain,
                                      .dense_scratch_size = dense_scratch_size,
                                      .loss_scratch_size = loss_scratch_size,
-                                     MGPU_OPERATIONS(ENTRY)};
+                                     MGPU_OPERATIONS(ENTRY) ENTRY(chain_forward)
+                                         ENTRY(chain_gradients)};
 
-static mgpu_status check_kernels_load(const mgpu_device_info *info) {
-    const cudaError_t error = mgpu_cuda_probe();
+static mgpu_status read_attribute(int gpu, enum cudaDeviceAttr attribute, int *value) {
+    return mgpu_cuda_check(cudaDeviceGetAttribute(value, attribute, gpu), "cudaDeviceGetAttribute");
+}
+
+static mgpu_status survey(const mgpu_device_info *info, mgpu_cuda *launch) {
+    int clusters = 0;
+    launch->multiprocessors = info->processors;
+    MGPU_TRY(read_attribute(info->gpu, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                            &launch->block_shared_bytes));
+    MGPU_TRY(read_attribute(info->gpu, cudaDevAttrMaxSharedMemoryPerMultiprocessor,
+                            &launch->processor_shared_bytes));
+    MGPU_TRY(read_attribute(info->gpu, cudaDevAttrClusterLaunch, &clusters));
+    const cudaError_t error = mgpu_cuda_load_kernels(launch, clusters);
     if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction)
         return mgpu_cuda_check(error, "loading the kernels");
     cudaGetLastError();
@@ -82,8 +117,8 @@ static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) 
     /* The first call that needs a context, so a busy or full GPU fails here. */
     MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&state->own_stream, cudaStreamNonBlocking),
                              "opening the GPU"));
-    MGPU_TRY(check_kernels_load(info));
-    state->launch = (mgpu_cuda){state->own_stream, info->processors};
+    state->launch.stream = state->own_stream;
+    MGPU_TRY(survey(info, &state->launch));
     state->graphs = !mgpu_switch_is_on("MGPU_NO_GRAPHS");
     return mgpu_cuda_check(cudaMallocHost(&state->staging, MGPU_STAGING_BYTES), "cudaMallocHost");
 }

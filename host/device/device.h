@@ -4,7 +4,7 @@
 
 #include "host/core/log.h"
 #include "host/device/arena.h"
-#include "kernels/ops.h"
+#include "kernels/chain.h"
 
 /* A step that a back end may record once and then replay. So every call of `step` must launch the
  * same operations with the same arguments, and must neither allocate nor wait. */
@@ -31,11 +31,17 @@ typedef struct mgpu_backend {
     mgpu_status (*repeat)(mgpu_device *device, mgpu_program *program, int64_t count);
     void (*forget)(mgpu_device *device, mgpu_program *program);
 
+    /* NULL if the device offers the precision, and else why it does not. */
+    const char *(*lacks_precision)(mgpu_device *device, mgpu_precision precision);
+    /* A chain operation may be called only for a chain that fits it. */
+    mgpu_chain_fit (*fit_chain)(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
+                                int64_t max_rows);
     int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
     int64_t (*loss_scratch_size)(const mgpu_device *device);
 #define MGPU_DECLARE(name)                                                                         \
     mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);
     MGPU_OPERATIONS(MGPU_DECLARE)
+    MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
 } mgpu_backend;
 

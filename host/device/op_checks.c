@@ -65,6 +65,23 @@ mgpu_status mgpu_optimizer_rule_from(const mgpu_optimizer_options *options,
     return MGPU_OK;
 }
 
+mgpu_status mgpu_precision_check(mgpu_device *device, mgpu_precision precision) {
+    static const char *const names[] = {"fp32", "tf32", "bf16"};
+    MGPU_REQUIRE((size_t)precision < sizeof names / sizeof *names, "unknown precision %d",
+                 (int)precision);
+    const char *why = device->backend->lacks_precision(device, precision);
+    if (why)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "%s (%s) has no %s: %s; use fp32",
+                         device->info.name, device->info.product, names[precision], why);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_operand_check(mgpu_device *device, const char *name, mgpu_matrix *matrix,
+                               mgpu_matrix_role role, int64_t rows, int64_t cols) {
+    MGPU_TRY(mgpu_matrix_check_shape(name, matrix, role, rows, cols));
+    return matrix->type == MGPU_BF16 ? mgpu_precision_check(device, MGPU_PRECISION_BF16) : MGPU_OK;
+}
+
 mgpu_status mgpu_loss_kind_check(mgpu_loss_kind kind) {
     MGPU_REQUIRE(kind >= MGPU_LOSS_CROSS_ENTROPY && kind <= MGPU_LOSS_MSE, "unknown loss kind %d",
                  (int)kind);

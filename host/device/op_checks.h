@@ -12,6 +12,12 @@ mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_
 mgpu_status mgpu_optimizer_rule_from(const mgpu_optimizer_options *options,
                                      mgpu_optimizer_options *rule);
 
+mgpu_status mgpu_precision_check(mgpu_device *device, mgpu_precision precision);
+
+/* As mgpu_matrix_check_shape, for the roles that allow a type which not every device offers. */
+mgpu_status mgpu_operand_check(mgpu_device *device, const char *name, mgpu_matrix *matrix,
+                               mgpu_matrix_role role, int64_t rows, int64_t cols);
+
 mgpu_status mgpu_loss_kind_check(mgpu_loss_kind kind);
 
 /* That the targets have the type and the columns which scoring `outputs` columns needs. */

@@ -17,11 +17,24 @@ static mgpu_status read_options(const mgpu_dense_options *given, mgpu_dense_opti
     return mgpu_scale_check(o->input_scale);
 }
 
+static mgpu_status check_factors(const char *name, mgpu_matrix factor, const char *other_name,
+                                 mgpu_matrix other) {
+    MGPU_REQUIRE((factor.type == MGPU_BF16) == (other.type == MGPU_BF16),
+                 "%s is %s and %s is %s, but both or neither must be MGPU_BF16", name,
+                 mgpu_dtype_name(factor.type), other_name, mgpu_dtype_name(other.type));
+    return MGPU_OK;
+}
+
 /* With a row index, x may have any number of rows for it to choose from. */
 static mgpu_status batch_from(mgpu_matrix x, int64_t rows, int64_t in, const mgpu_dense_options *o,
                               mgpu_rows *batch) {
-    MGPU_TRY(mgpu_matrix_check_shape("x", &x, MGPU_ROLE_INPUTS, o->row_index ? x.rows : rows, in));
+    const bool bf16 = x.type == MGPU_BF16;
+    MGPU_TRY(mgpu_matrix_check_shape("x", &x, bf16 ? MGPU_ROLE_ACTIVATIONS : MGPU_ROLE_INPUTS,
+                                     o->row_index ? x.rows : rows, in));
     MGPU_REQUIRE(x.rows > 0 || rows == 0, "x has no rows for row_index to choose from");
+    MGPU_REQUIRE(!bf16 || (!o->row_index && o->input_scale == 1),
+                 "x is MGPU_BF16, which takes no row_index or input_scale: apply them with "
+                 "mgpu_gather_rows");
     *batch = (mgpu_rows){.source = x, .index = o->row_index, .scale = o->input_scale};
     return MGPU_OK;
 }
@@ -44,17 +57,18 @@ mgpu_status mgpu_dense_forward(mgpu_device *device, mgpu_matrix x, mgpu_matrix w
     MGPU_REQUIRE_POINTER(device);
     mgpu_dense_options o;
     MGPU_TRY(read_options(options, &o));
-    MGPU_TRY(mgpu_matrix_check("w", &w, MGPU_ROLE_WEIGHTS));
-    MGPU_TRY(mgpu_matrix_check_shape("y", &y, MGPU_ROLE_PLAIN, y.rows, w.cols));
+    MGPU_TRY(mgpu_operand_check(device, "w", &w, MGPU_ROLE_FACTOR, w.rows, w.cols));
+    MGPU_TRY(mgpu_operand_check(device, "y", &y, MGPU_ROLE_ACTIVATIONS, y.rows, w.cols));
     if (o.pre_activation.data)
-        MGPU_TRY(mgpu_matrix_check_shape("pre_activation", &o.pre_activation, MGPU_ROLE_PLAIN,
-                                         y.rows, y.cols));
+        MGPU_TRY(mgpu_operand_check(device, "pre_activation", &o.pre_activation,
+                                    MGPU_ROLE_ACTIVATIONS, y.rows, y.cols));
     mgpu_dense_forward_args args = {.w = w,
                                     .bias = bias,
                                     .y = y,
                                     .pre_activation = o.pre_activation,
                                     .accumulate = o.accumulate};
     MGPU_TRY(batch_from(x, y.rows, w.rows, &o, &args.x));
+    MGPU_TRY(check_factors("x", x, "w", w));
     MGPU_TRY(mgpu_nonlinearity_from(o.activation, &args.after));
     return device->backend->dense_forward(device, &args);
 }
@@ -64,15 +78,16 @@ mgpu_status mgpu_dense_backward_input(mgpu_device *device, mgpu_matrix dy, mgpu_
     MGPU_REQUIRE_POINTER(device);
     mgpu_dense_options o;
     MGPU_TRY(read_options(options, &o));
-    MGPU_TRY(mgpu_matrix_check("w", &w, MGPU_ROLE_WEIGHTS));
-    MGPU_TRY(mgpu_matrix_check_shape("dy", &dy, MGPU_ROLE_PLAIN, dy.rows, w.cols));
-    MGPU_TRY(mgpu_matrix_check_shape("dx", &dx, MGPU_ROLE_PLAIN, dy.rows, w.rows));
+    MGPU_TRY(mgpu_operand_check(device, "w", &w, MGPU_ROLE_FACTOR, w.rows, w.cols));
+    MGPU_TRY(mgpu_operand_check(device, "dy", &dy, MGPU_ROLE_ACTIVATIONS, dy.rows, w.cols));
+    MGPU_TRY(mgpu_operand_check(device, "dx", &dx, MGPU_ROLE_ACTIVATIONS, dy.rows, w.rows));
+    MGPU_TRY(check_factors("dy", dy, "w", w));
     mgpu_dense_backward_input_args args = {.dy = dy, .w = w, .dx = dx, .accumulate = o.accumulate};
     MGPU_TRY(mgpu_nonlinearity_from(o.activation, &args.before));
     if (args.before.activation != MGPU_ACTIVATION_NONE) {
         args.x = o.input;
-        MGPU_TRY(mgpu_matrix_check_shape("the option input", &args.x, MGPU_ROLE_PLAIN, dx.rows,
-                                         dx.cols));
+        MGPU_TRY(mgpu_operand_check(device, "the option input", &args.x, MGPU_ROLE_ACTIVATIONS,
+                                    dx.rows, dx.cols));
     }
     return device->backend->dense_backward_input(device, &args);
 }
@@ -95,9 +110,10 @@ mgpu_status mgpu_dense_backward_weights(mgpu_device *device, mgpu_matrix x, mgpu
     mgpu_dense_options o;
     MGPU_TRY(read_options(options, &o));
     MGPU_TRY(mgpu_matrix_check("dw", &dw, MGPU_ROLE_WEIGHTS));
-    MGPU_TRY(mgpu_matrix_check_shape("dy", &dy, MGPU_ROLE_PLAIN, dy.rows, dw.cols));
+    MGPU_TRY(mgpu_operand_check(device, "dy", &dy, MGPU_ROLE_ACTIVATIONS, dy.rows, dw.cols));
     mgpu_dense_backward_weights_args args = {.dy = dy, .dw = dw, .dbias = dbias};
     MGPU_TRY(batch_from(x, dy.rows, dw.rows, &o, &args.x));
+    MGPU_TRY(check_factors("x", x, "dy", dy));
     return backward_weights(device, &args, &o);
 }
 
@@ -106,10 +122,10 @@ mgpu_status mgpu_dense_backward_bias(mgpu_device *device, mgpu_matrix dy, float 
     MGPU_REQUIRE_POINTER(device);
     mgpu_dense_options o;
     MGPU_TRY(read_options(options, &o));
-    MGPU_TRY(mgpu_matrix_check("dy", &dy, MGPU_ROLE_PLAIN));
+    MGPU_TRY(mgpu_operand_check(device, "dy", &dy, MGPU_ROLE_ACTIVATIONS, dy.rows, dy.cols));
     MGPU_REQUIRE(dbias || dy.cols == 0, "mgpu_dense_backward_bias: dbias is NULL");
     mgpu_dense_backward_weights_args args = {
-        .x = mgpu_rows_of(mgpu_matrix_packed(NULL, MGPU_F32, dy.rows, 0)),
+        .x = mgpu_rows_of(mgpu_matrix_packed(NULL, dy.type, dy.rows, 0)),
         .dy = dy,
         .dw = mgpu_matrix_packed(NULL, MGPU_F32, 0, dy.cols),
         .dbias = dbias};

@@ -16,8 +16,8 @@ void mgpu_activation_options_init(mgpu_activation_options *options, size_t size)
 mgpu_status mgpu_activation_forward(mgpu_device *device, mgpu_matrix x, const float *bias,
                                     mgpu_matrix y, const mgpu_activation_options *options) {
     MGPU_REQUIRE_POINTER(device);
-    MGPU_TRY(mgpu_matrix_check("x", &x, MGPU_ROLE_PLAIN));
-    MGPU_TRY(mgpu_matrix_check_shape("y", &y, MGPU_ROLE_PLAIN, x.rows, x.cols));
+    MGPU_TRY(mgpu_operand_check(device, "x", &x, MGPU_ROLE_ACTIVATIONS, x.rows, x.cols));
+    MGPU_TRY(mgpu_operand_check(device, "y", &y, MGPU_ROLE_ACTIVATIONS, x.rows, x.cols));
     mgpu_activation_forward_args args = {.x = x, .bias = bias, .y = y};
     MGPU_TRY(mgpu_nonlinearity_from(options, &args.after));
     return device->backend->activation_forward(device, &args);
@@ -26,13 +26,13 @@ mgpu_status mgpu_activation_forward(mgpu_device *device, mgpu_matrix x, const fl
 mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix y, mgpu_matrix dy,
                                      mgpu_matrix dx, const mgpu_activation_options *options) {
     MGPU_REQUIRE_POINTER(device);
-    MGPU_TRY(mgpu_matrix_check("dy", &dy, MGPU_ROLE_PLAIN));
-    MGPU_TRY(mgpu_matrix_check_shape("dx", &dx, MGPU_ROLE_PLAIN, dy.rows, dy.cols));
+    MGPU_TRY(mgpu_operand_check(device, "dy", &dy, MGPU_ROLE_ACTIVATIONS, dy.rows, dy.cols));
+    MGPU_TRY(mgpu_operand_check(device, "dx", &dx, MGPU_ROLE_ACTIVATIONS, dy.rows, dy.cols));
     mgpu_activation_backward_args args = {.dy = dy, .dx = dx};
     MGPU_TRY(mgpu_nonlinearity_from(options, &args.before));
     if (args.before.activation != MGPU_ACTIVATION_NONE) {
         args.y = y;
-        MGPU_TRY(mgpu_matrix_check_shape("y", &args.y, MGPU_ROLE_PLAIN, dy.rows, dy.cols));
+        MGPU_TRY(mgpu_operand_check(device, "y", &args.y, MGPU_ROLE_ACTIVATIONS, dy.rows, dy.cols));
     }
     return device->backend->activation_backward(device, &args);
 }
@@ -41,7 +41,8 @@ mgpu_status mgpu_gather_rows(mgpu_device *device, mgpu_matrix source, const int6
                              float scale, float fill, mgpu_matrix batch) {
     MGPU_REQUIRE_POINTER(device);
     MGPU_TRY(mgpu_matrix_check("source", &source, MGPU_ROLE_INPUTS));
-    MGPU_TRY(mgpu_matrix_check_shape("batch", &batch, MGPU_ROLE_PLAIN, batch.rows, source.cols));
+    MGPU_TRY(mgpu_operand_check(device, "batch", &batch, MGPU_ROLE_ACTIVATIONS, batch.rows,
+                                source.cols));
     MGPU_TRY(mgpu_scale_check(scale));
     const mgpu_gather_args args = {.rows = {.source = source, .index = row_index, .scale = scale},
                                    .fill = fill,
@@ -91,5 +92,9 @@ mgpu_status mgpu_optimizer_update(mgpu_device *device, mgpu_optimizer_arrays arr
     MGPU_TRY(check_array("gradients", arrays.gradients, arrays.count));
     MGPU_TRY(check_array("the slot m", arrays.m, slots >= 1 ? arrays.count : 0));
     MGPU_TRY(check_array("the slot v", arrays.v, slots >= 2 ? arrays.count : 0));
+    mgpu_matrix copy = mgpu_matrix_packed(arrays.weights_bf16, MGPU_BF16, 1, arrays.count);
+    if (copy.data)
+        MGPU_TRY(
+            mgpu_operand_check(device, "weights_bf16", &copy, MGPU_ROLE_ACTIVATIONS, 1, copy.cols));
     return device->backend->update(device, &args);
 }

@@ -34,7 +34,8 @@ mgpu_status mgpu_loss_scratch_size(const mgpu_device *device, int64_t *bytes) {
     return MGPU_OK;
 }
 
-static mgpu_status check_loss(mgpu_matrix *outputs, mgpu_matrix *targets, mgpu_loss_options *o) {
+static mgpu_status check_loss(mgpu_device *device, mgpu_matrix *outputs, mgpu_matrix *targets,
+                              mgpu_loss_options *o) {
     MGPU_TRY(mgpu_loss_kind_check(o->kind));
     MGPU_TRY(mgpu_matrix_check("outputs", outputs, MGPU_ROLE_PLAIN));
     MGPU_REQUIRE(outputs->cols > 0, "outputs has no columns, so its rows have no loss");
@@ -44,8 +45,11 @@ static mgpu_status check_loss(mgpu_matrix *outputs, mgpu_matrix *targets, mgpu_l
                  "targets has no rows for row_index to choose from");
     MGPU_TRY(mgpu_targets_check((mgpu_row_score)o->kind, *targets, outputs->cols));
     if (o->gradient.data)
-        MGPU_TRY(mgpu_matrix_check_shape("gradient", &o->gradient, MGPU_ROLE_PLAIN, outputs->rows,
-                                         outputs->cols));
+        MGPU_TRY(mgpu_operand_check(device, "gradient", &o->gradient, MGPU_ROLE_ACTIVATIONS,
+                                    outputs->rows, outputs->cols));
+    MGPU_REQUIRE(o->gradient.type == MGPU_F32 || !o->gradient.data ||
+                     o->gradient.data != outputs->data,
+                 "gradient is MGPU_BF16, so it cannot take the place of outputs");
     MGPU_REQUIRE(o->total_rows >= 0, "total_rows is negative (%" PRId64 ")", o->total_rows);
     return MGPU_OK;
 }
@@ -56,7 +60,7 @@ mgpu_status mgpu_loss(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix targ
     MGPU_REQUIRE_POINTER(sums);
     mgpu_loss_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_loss_options"));
-    MGPU_TRY(check_loss(&outputs, &targets, &o));
+    MGPU_TRY(check_loss(device, &outputs, &targets, &o));
     MGPU_TRY(
         mgpu_scratch_check(o.scratch, o.scratch_bytes, device->backend->loss_scratch_size(device)));
     const int64_t total_rows = o.total_rows > 0 ? o.total_rows : outputs.rows;

@@ -14,14 +14,11 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
                                      network->outputs));
     MGPU_TRY(mgpu_scale_check(input_scale));
     for (int64_t first = 0; first < inputs.rows; first += model->inference.max_rows) {
-        const mgpu_pass pass = {
-            .weights = model->weights,
-            .inputs = {.source = inputs, .first = {first}, .scale = input_scale},
-            .rows = mgpu_min(model->inference.max_rows, inputs.rows - first)};
-        const mgpu_matrix part =
-            mgpu_matrix_strided((float *)outputs.data + first * outputs.row_stride, MGPU_F32,
-                                pass.rows, outputs.cols, outputs.row_stride);
-        MGPU_TRY(mgpu_layered_forward(&model->inference, &pass, part));
+        const mgpu_rows rows = {.source = inputs, .first = {first}, .scale = input_scale};
+        mgpu_matrix part = outputs;
+        part.data = (float *)outputs.data + first * outputs.row_stride;
+        part.rows = mgpu_min(model->inference.max_rows, inputs.rows - first);
+        MGPU_TRY(model->inference.executor->predict(&model->inference, rows, part));
     }
     return MGPU_OK;
 }
@@ -38,9 +35,10 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
         const int64_t rows = mgpu_min(model->inference.max_rows, dataset->rows - first);
         const mgpu_batch batch =
             mgpu_dataset_batch(dataset, NULL, (mgpu_counter){first, NULL}, rows);
-        const mgpu_pass pass = {.weights = model->weights, .inputs = batch.inputs, .rows = rows};
-        const mgpu_matrix outputs = mgpu_layered_outputs(&model->inference, rows);
-        MGPU_TRY(mgpu_layered_forward(&model->inference, &pass, outputs));
+        const int64_t cols = model->network.outputs;
+        const mgpu_matrix outputs =
+            mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));
+        MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
         MGPU_TRY(mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
     }
     return mgpu_tally_read(&model->evaluation, (mgpu_row_score)loss, scores);

@@ -1,173 +1,230 @@
-#include "host/model/layered.h"
-
+/* The layered executor: an operation a layer and pass, for any network on any device. */
 #include <stdlib.h>
 
+#include "host/core/matrix.h"
 #include "host/core/sizes.h"
+#include "host/model/optimizer.h"
 
-static mgpu_status reserve_rows(mgpu_layered *e, int64_t cols, float **buffer) {
-    const int64_t bytes = mgpu_size_mul(e->max_rows, mgpu_padded(cols) * (int64_t)sizeof(float));
-    void *memory;
-    MGPU_TRY(mgpu_device_reserve(e->device, "a layer's activations", bytes, &memory));
-    *buffer = memory;
-    e->bytes += bytes;
-    return MGPU_OK;
+typedef struct layered {
+    mgpu_dtype type; /* of the activations, their gradients, and the weights as they are read */
+    void *input;     /* in bf16: the batch, converted once for both products that read it */
+    void *spare[2];  /* layer i uses spare[i % 2]: for its gradient in training, else its output */
+    void *dense_scratch, *loss_scratch;
+    void *saved[]; /* for training: each layer's output; the last is always fp32 */
+} layered;
+
+/* One batch on its way through the network. */
+typedef struct pass {
+    const mgpu_plan *plan;
+    const mgpu_lesson *lesson; /* NULL for inference */
+    const layered *memory;
+    mgpu_device *device;
+    const mgpu_network *network;
+    mgpu_rows inputs;
+    mgpu_matrix outputs;
+} pass;
+
+static mgpu_chain_fit fit(const mgpu_plan *plan) {
+    (void)plan;
+    return (mgpu_chain_fit){.preferred = true};
 }
 
-/* Layer i uses spare[i % 2]. */
-static mgpu_status reserve_spares(mgpu_layered *e) {
-    for (int turn = 0; turn < 2 && turn < e->network->depth; turn++) {
+static mgpu_status reserve_rows(mgpu_plan *plan, int64_t cols, mgpu_dtype type, void **buffer) {
+    const int64_t bytes = mgpu_size_mul(plan->max_rows, mgpu_padded(cols) * mgpu_dtype_size(type));
+    return mgpu_plan_reserve(plan, "a layer's activations", bytes, buffer);
+}
+
+static mgpu_status reserve_spares(mgpu_plan *plan, layered *l) {
+    const mgpu_network *network = &plan->model->network;
+    const int users = plan->optimizer ? network->depth : network->depth - 1;
+    for (int turn = 0; turn < 2 && turn < users; turn++) {
         int64_t widest = 0;
-        for (int i = turn; i < e->network->depth; i += 2)
-            widest = mgpu_max(widest, e->network->layers[i].out);
-        MGPU_TRY(reserve_rows(e, widest, &e->spare[turn]));
+        for (int i = turn; i < users; i += 2)
+            widest = mgpu_max(widest, network->layers[i].out);
+        MGPU_TRY(reserve_rows(plan, widest, l->type, &l->spare[turn]));
     }
     return MGPU_OK;
 }
 
-static mgpu_status reserve_for_training(mgpu_layered *e) {
-    e->saved = calloc((size_t)e->network->depth, sizeof *e->saved);
-    if (!e->saved)
-        return MGPU_OUT_OF_MEMORY("the layers");
+static mgpu_status reserve_for_training(mgpu_plan *plan, layered *l) {
+    const mgpu_network *network = &plan->model->network;
+    const mgpu_device *device = plan->model->device;
     int64_t scratch = 0;
-    for (int i = 0; i < e->network->depth; i++) {
-        const mgpu_layer *layer = &e->network->layers[i];
-        MGPU_TRY(reserve_rows(e, layer->out, &e->saved[i]));
-        const mgpu_backend *backend = e->device->backend;
-        const int64_t whole =
-            backend->dense_scratch_size(e->device, e->max_rows, layer->in, layer->out);
-        const int64_t bias_only =
-            backend->dense_scratch_size(e->device, e->max_rows, 0, layer->out);
-        scratch = mgpu_max(scratch, mgpu_max(whole, bias_only));
+    for (int i = 0; i < network->depth; i++) {
+        const mgpu_layer *layer = &network->layers[i];
+        const mgpu_dtype type = i < network->depth - 1 ? l->type : MGPU_F32;
+        MGPU_TRY(reserve_rows(plan, layer->out, type, &l->saved[i]));
+        const int64_t in = plan->optimizer->trainable[layer->kernel] ? layer->in : 0;
+        scratch = mgpu_max(
+            scratch, device->backend->dense_scratch_size(device, plan->max_rows, in, layer->out));
     }
-    e->bytes += scratch;
-    return mgpu_device_reserve(e->device, "the partial weight gradients", scratch, &e->scratch);
+    MGPU_TRY(mgpu_plan_reserve(plan, "the partial weight gradients", scratch, &l->dense_scratch));
+    return mgpu_plan_reserve(plan, "the loss", device->backend->loss_scratch_size(device),
+                             &l->loss_scratch);
 }
 
-mgpu_status mgpu_layered_init(mgpu_layered *e, mgpu_device *device, const mgpu_network *network,
-                              int64_t max_rows, bool training) {
-    *e = (mgpu_layered){
-        .device = device, .network = network, .max_rows = max_rows, .training = training};
-    MGPU_TRY(reserve_spares(e));
-    return training ? reserve_for_training(e) : MGPU_OK;
+static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
+    (void)unused;
+    const mgpu_network *network = &plan->model->network;
+    layered *l = plan->state = calloc(1, sizeof *l + (size_t)network->depth * sizeof(void *));
+    if (!l)
+        return MGPU_OUT_OF_MEMORY("the plan");
+    l->type = plan->model->weights_bf16 ? MGPU_BF16 : MGPU_F32;
+    if (l->type == MGPU_BF16)
+        MGPU_TRY(reserve_rows(plan, network->inputs, l->type, &l->input));
+    MGPU_TRY(reserve_spares(plan, l));
+    return plan->optimizer ? reserve_for_training(plan, l) : MGPU_OK;
 }
 
-void mgpu_layered_release(mgpu_layered *e) {
-    for (int i = 0; e->saved && i < e->network->depth; i++)
-        mgpu_device_free(e->device, e->saved[i]);
-    free(e->saved);
-    mgpu_device_free(e->device, e->spare[0]);
-    mgpu_device_free(e->device, e->spare[1]);
-    mgpu_device_free(e->device, e->scratch);
+static mgpu_matrix activations(const pass *p, void *data, int64_t cols) {
+    return mgpu_matrix_strided(data, p->memory->type, p->outputs.rows, cols, mgpu_padded(cols));
 }
 
-static mgpu_matrix shaped_as_output(const mgpu_layered *e, float *data, int i, int64_t rows) {
-    const int64_t cols = e->network->layers[i].out;
-    return mgpu_matrix_strided(data, MGPU_F32, rows, cols, mgpu_padded(cols));
+static mgpu_matrix output_of(const pass *p, int i) {
+    if (i == p->network->depth - 1)
+        return p->outputs;
+    return activations(p, p->lesson ? p->memory->saved[i] : p->memory->spare[i % 2],
+                       p->network->layers[i].out);
 }
 
-static mgpu_matrix output_of(const mgpu_layered *e, int i, int64_t rows) {
-    return shaped_as_output(e, e->training ? e->saved[i] : e->spare[i % 2], i, rows);
+static mgpu_rows input_of(const pass *p, int i) {
+    return i == 0 ? p->inputs : mgpu_rows_of(output_of(p, i - 1));
 }
 
 /* The gradient by layer i's x w + bias. */
-static mgpu_matrix gradient_at(const mgpu_layered *e, int i, int64_t rows) {
-    return shaped_as_output(e, e->spare[i % 2], i, rows);
+static mgpu_matrix gradient_at(const pass *p, int i) {
+    return activations(p, p->memory->spare[i % 2], p->network->layers[i].out);
 }
 
-mgpu_matrix mgpu_layered_outputs(const mgpu_layered *e, int64_t rows) {
-    return output_of(e, e->network->depth - 1, rows);
+static mgpu_matrix floats_of(const pass *p, int parameter, const float *flat) {
+    return mgpu_parameter_in(&p->network->parameters.list[parameter], flat, MGPU_F32);
 }
 
-mgpu_matrix mgpu_layered_output_gradient(const mgpu_layered *e, int64_t rows) {
-    return gradient_at(e, e->network->depth - 1, rows);
+static mgpu_matrix kernel_of(const pass *p, int i) {
+    const mgpu_model *model = p->plan->model;
+    return mgpu_parameter_in(&p->network->parameters.list[p->network->layers[i].kernel],
+                             model->weights_bf16 ? model->weights_bf16 : model->weights,
+                             p->memory->type);
 }
 
-static mgpu_rows input_of(const mgpu_layered *e, const mgpu_pass *pass, int i) {
-    return i == 0 ? pass->inputs : mgpu_rows_of(output_of(e, i - 1, pass->rows));
+static pass start_pass(const mgpu_plan *plan, const mgpu_lesson *lesson, mgpu_rows inputs,
+                       mgpu_matrix outputs) {
+    return (pass){.plan = plan,
+                  .lesson = lesson,
+                  .memory = plan->state,
+                  .device = plan->model->device,
+                  .network = &plan->model->network,
+                  .inputs = inputs,
+                  .outputs = outputs};
 }
 
-static mgpu_matrix parameter(const mgpu_layered *e, int index, const float *flat) {
-    return mgpu_parameter_in(&e->network->parameters.list[index], flat);
+static mgpu_status convert_inputs(pass *p) {
+    const mgpu_gather_args args = {.rows = p->inputs,
+                                   .batch = activations(p, p->memory->input, p->network->inputs)};
+    p->inputs = mgpu_rows_of(args.batch);
+    return p->device->backend->gather(p->device, &args);
 }
 
-static mgpu_nonlinearity nonlinearity_of(const mgpu_layered *e, const mgpu_pass *pass, int i) {
-    mgpu_nonlinearity f = e->network->layers[i].after;
-    if (!e->training)
-        return (mgpu_nonlinearity){.activation = f.activation};
-    f.seed = pass->seed;
-    f.step = pass->step;
-    return f;
-}
-
-mgpu_status mgpu_layered_forward(const mgpu_layered *e, const mgpu_pass *pass,
-                                 mgpu_matrix outputs) {
-    const int depth = e->network->depth;
-    for (int i = 0; i < depth; i++) {
-        const mgpu_layer *layer = &e->network->layers[i];
-        const mgpu_dense_forward_args args = {.x = input_of(e, pass, i),
-                                              .w = parameter(e, layer->kernel, pass->weights),
-                                              .bias = parameter(e, layer->bias, pass->weights).data,
-                                              .after = nonlinearity_of(e, pass, i),
-                                              .y = i == depth - 1 ? outputs
-                                                                  : output_of(e, i, pass->rows)};
-        MGPU_TRY(e->device->backend->dense_forward(e->device, &args));
+static mgpu_status forward(pass *p) {
+    if (p->memory->input)
+        MGPU_TRY(convert_inputs(p));
+    for (int i = 0; i < p->network->depth; i++) {
+        const mgpu_dense_forward_args args = {
+            .x = input_of(p, i),
+            .w = kernel_of(p, i),
+            .bias = floats_of(p, p->network->layers[i].bias, p->plan->model->weights).data,
+            .after = mgpu_plan_nonlinearity(p->plan, p->lesson, i),
+            .y = output_of(p, i)};
+        MGPU_TRY(p->device->backend->dense_forward(p->device, &args));
     }
     return MGPU_OK;
 }
 
-static mgpu_status undo_output_activation(const mgpu_layered *e, const mgpu_pass *pass) {
-    const mgpu_matrix gradient = mgpu_layered_output_gradient(e, pass->rows);
-    const mgpu_activation_backward_args args = {.y = mgpu_layered_outputs(e, pass->rows),
-                                                .dy = gradient,
-                                                .before =
-                                                    nonlinearity_of(e, pass, e->network->depth - 1),
-                                                .dx = gradient};
-    if (args.before.activation == MGPU_ACTIVATION_NONE)
+/* Leaves the gradient at the last layer. */
+static mgpu_status score(const pass *p) {
+    const int last = p->network->depth - 1;
+    const mgpu_loss_args loss = {.score = p->lesson->score,
+                                 .outputs = p->outputs,
+                                 .targets = p->lesson->targets,
+                                 .gradient = gradient_at(p, last),
+                                 .gradient_scale = 1 / (float)p->lesson->rows,
+                                 .sums = &p->lesson->state->batch,
+                                 .non_finite = &p->lesson->state->non_finite,
+                                 .scratch = p->memory->loss_scratch};
+    MGPU_TRY(p->device->backend->loss(p->device, &loss));
+    const mgpu_activation_backward_args undo = {
+        .y = p->outputs,
+        .dy = loss.gradient,
+        .before = mgpu_plan_nonlinearity(p->plan, p->lesson, last),
+        .dx = loss.gradient};
+    if (undo.before.activation == MGPU_ACTIVATION_NONE)
         return MGPU_OK;
-    return e->device->backend->activation_backward(e->device, &args);
+    return p->device->backend->activation_backward(p->device, &undo);
 }
 
-static bool is_wanted(const mgpu_gradient_sink *sink, const mgpu_layer *layer) {
-    return sink->wanted[layer->kernel] || sink->wanted[layer->bias];
+static bool is_trained(const pass *p, int i) {
+    const bool *trainable = p->plan->optimizer->trainable;
+    return trainable[p->network->layers[i].kernel] || trainable[p->network->layers[i].bias];
 }
 
-static mgpu_status backward_weights(const mgpu_layered *e, const mgpu_pass *pass,
-                                    const mgpu_gradient_sink *sink, int i) {
-    const mgpu_layer *layer = &e->network->layers[i];
+static mgpu_status backward_weights(const pass *p, int i) {
+    const mgpu_layer *layer = &p->network->layers[i];
+    const mgpu_optimizer *optimizer = p->plan->optimizer;
     mgpu_dense_backward_weights_args args = {
-        .x = input_of(e, pass, i),
-        .dy = gradient_at(e, i, pass->rows),
-        .dw = parameter(e, layer->kernel, sink->gradients),
-        .dbias = sink->wanted[layer->bias] ? parameter(e, layer->bias, sink->gradients).data : NULL,
-        .guard = sink->guard,
-        .scratch = e->scratch};
-    if (!sink->wanted[layer->kernel])
+        .x = input_of(p, i),
+        .dy = gradient_at(p, i),
+        .dw = floats_of(p, layer->kernel, optimizer->gradients),
+        .guard = {&p->lesson->state->non_finite, p->lesson->gradient_limit},
+        .scratch = p->memory->dense_scratch};
+    if (optimizer->trainable[layer->bias])
+        args.dbias = floats_of(p, layer->bias, optimizer->gradients).data;
+    if (!optimizer->trainable[layer->kernel])
         args.dw.rows = args.x.source.cols = 0;
-    return e->device->backend->dense_backward_weights(e->device, &args);
+    return p->device->backend->dense_backward_weights(p->device, &args);
 }
 
-static mgpu_status backward_input(const mgpu_layered *e, const mgpu_pass *pass, int i) {
+static mgpu_status backward_input(const pass *p, int i) {
     const mgpu_dense_backward_input_args args = {
-        .dy = gradient_at(e, i, pass->rows),
-        .w = parameter(e, e->network->layers[i].kernel, pass->weights),
-        .before = nonlinearity_of(e, pass, i - 1),
-        .x = output_of(e, i - 1, pass->rows),
-        .dx = gradient_at(e, i - 1, pass->rows)};
-    return e->device->backend->dense_backward_input(e->device, &args);
+        .dy = gradient_at(p, i),
+        .w = kernel_of(p, i),
+        .before = mgpu_plan_nonlinearity(p->plan, p->lesson, i - 1),
+        .x = output_of(p, i - 1),
+        .dx = gradient_at(p, i - 1)};
+    return p->device->backend->dense_backward_input(p->device, &args);
 }
 
-mgpu_status mgpu_layered_backward(const mgpu_layered *e, const mgpu_pass *pass,
-                                  const mgpu_gradient_sink *sink) {
-    const mgpu_layer *layers = e->network->layers;
+/* Stops at the lowest layer that is trained. */
+static mgpu_status backward(const pass *p) {
     int lowest = 0;
-    while (lowest < e->network->depth && !is_wanted(sink, &layers[lowest]))
+    while (!is_trained(p, lowest))
         lowest++;
-    MGPU_TRY(undo_output_activation(e, pass));
-    for (int i = e->network->depth - 1; i >= lowest; i--) {
-        if (is_wanted(sink, &layers[i]))
-            MGPU_TRY(backward_weights(e, pass, sink, i));
+    for (int i = p->network->depth - 1; i >= lowest; i--) {
+        if (is_trained(p, i))
+            MGPU_TRY(backward_weights(p, i));
         if (i > lowest)
-            MGPU_TRY(backward_input(e, pass, i));
+            MGPU_TRY(backward_input(p, i));
     }
     return MGPU_OK;
 }
+
+static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
+    pass p = start_pass(plan, NULL, inputs, outputs);
+    return forward(&p);
+}
+
+static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *lesson) {
+    const layered *l = plan->state;
+    const mgpu_network *network = &plan->model->network;
+    pass p = start_pass(plan, lesson, lesson->inputs,
+                        mgpu_matrix_strided(l->saved[network->depth - 1], MGPU_F32, lesson->rows,
+                                            network->outputs, mgpu_padded(network->outputs)));
+    MGPU_TRY(forward(&p));
+    MGPU_TRY(score(&p));
+    return backward(&p);
+}
+
+const mgpu_executor_table mgpu_layered = {.id = MGPU_EXECUTOR_LAYERED,
+                                          .fit = fit,
+                                          .prepare = prepare,
+                                          .predict = predict,
+                                          .find_gradients = find_gradients};

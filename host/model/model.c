@@ -7,6 +7,7 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/device/op_checks.h"
 
 static const mgpu_model_options defaults = {.size = sizeof defaults,
                                             .layers = "64",
@@ -47,17 +48,46 @@ static void log_layers(const mgpu_model *m) {
     }
 }
 
+/* Brings the bf16 copy of these floats of the weights up to date. */
+static mgpu_status round_weights(const mgpu_model *m, int64_t offset, int64_t floats) {
+    if (!m->weights_bf16)
+        return MGPU_OK;
+    return mgpu_gather_rows(
+        m->device, mgpu_matrix_packed(m->weights + offset, MGPU_F32, 1, floats), NULL, 1, 0,
+        mgpu_matrix_packed((uint16_t *)m->weights_bf16 + offset, MGPU_BF16, 1, floats));
+}
+
+static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
+    const mgpu_parameters *parameters = &m->network.parameters;
+    MGPU_TRY(mgpu_model_reserve_flat(m, "the weights", &m->weights));
+    if (m->precision == MGPU_PRECISION_BF16)
+        MGPU_TRY(mgpu_device_reserve(m->device, "the bf16 weights",
+                                     parameters->floats * mgpu_dtype_size(MGPU_BF16),
+                                     &m->weights_bf16));
+    for (int i = 0; i < m->network.depth; i++) {
+        const mgpu_parameter *kernel = &parameters->list[m->network.layers[i].kernel];
+        MGPU_TRY(mgpu_glorot_uniform(m->device, mgpu_parameter_in(kernel, m->weights, MGPU_F32),
+                                     seed, i));
+    }
+    return round_weights(m, 0, parameters->floats);
+}
+
+static mgpu_status plan_inference(mgpu_model *m, int64_t max_rows) {
+    m->inference = (mgpu_plan){.model = m, .max_rows = max_rows};
+    MGPU_TRY(mgpu_plan_make(&m->inference));
+    const int64_t floats = mgpu_size_mul(max_rows, mgpu_padded(m->network.outputs));
+    void *outputs;
+    MGPU_TRY(mgpu_device_reserve(m->device, "the outputs", mgpu_size_mul(floats, sizeof(float)),
+                                 &outputs));
+    m->outputs = outputs;
+    return mgpu_tally_init(&m->evaluation, m->device);
+}
+
 static mgpu_status build(mgpu_model *m, int64_t inputs, int64_t outputs,
                          const mgpu_model_options *o) {
     MGPU_TRY(mgpu_network_init(&m->network, inputs, outputs, o));
-    MGPU_TRY(mgpu_model_reserve_flat(m, "the weights", &m->weights));
-    MGPU_TRY(
-        mgpu_layered_init(&m->inference, m->device, &m->network, o->inference_batch_size, false));
-    MGPU_TRY(mgpu_tally_init(&m->evaluation, m->device));
-    for (int i = 0; i < m->network.depth; i++) {
-        const mgpu_parameter *kernel = &m->network.parameters.list[m->network.layers[i].kernel];
-        MGPU_TRY(mgpu_glorot_uniform(m->device, mgpu_parameter_in(kernel, m->weights), o->seed, i));
-    }
+    MGPU_TRY(make_weights(m, o->seed));
+    MGPU_TRY(plan_inference(m, o->inference_batch_size));
     log_layers(m);
     return MGPU_OK;
 }
@@ -71,10 +101,14 @@ mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outpu
     MGPU_REQUIRE(o.inference_batch_size >= 1,
                  "inference_batch_size is %" PRId64 ", but must be at least 1",
                  o.inference_batch_size);
+    MGPU_REQUIRE(mgpu_executor_name(o.executor), "unknown executor %d", (int)o.executor);
+    MGPU_TRY(mgpu_precision_check(device, o.precision));
     mgpu_model *m = calloc(1, sizeof *m);
     if (!m)
         return MGPU_OUT_OF_MEMORY("a model");
     m->device = device;
+    m->precision = o.precision;
+    m->executor = o.executor;
     const mgpu_status status = build(m, inputs, outputs, &o);
     if (status == MGPU_OK)
         *model = m;
@@ -87,7 +121,9 @@ void mgpu_model_destroy(mgpu_model *model) {
     if (!model)
         return;
     mgpu_tally_release(&model->evaluation);
-    mgpu_layered_release(&model->inference);
+    mgpu_device_free(model->device, model->outputs);
+    mgpu_plan_release(&model->inference);
+    mgpu_device_free(model->device, model->weights_bf16);
     mgpu_device_free(model->device, model->weights);
     mgpu_network_release(&model->network);
     free(model);
@@ -150,5 +186,5 @@ mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *name, cons
     if (status == MGPU_OK)
         status = copy_floats(model, model->weights + p->offset, staged, p->floats);
     free(staged);
-    return status;
+    return status == MGPU_OK ? round_weights(model, p->offset, p->floats) : status;
 }

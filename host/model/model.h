@@ -2,14 +2,19 @@
 #ifndef MGPU_HOST_MODEL_MODEL_H
 #define MGPU_HOST_MODEL_MODEL_H
 
-#include "host/model/layered.h"
+#include "host/model/executor.h"
 #include "host/model/tally.h"
 
 struct mgpu_model {
     mgpu_device *device;
     mgpu_network network;
-    float *weights; /* flat */
-    mgpu_layered inference;
+    mgpu_precision precision;
+    mgpu_executor executor; /* as asked for */
+    float *weights;         /* flat */
+    void *weights_bf16;     /* the same, rounded; only in MGPU_PRECISION_BF16 */
+
+    mgpu_plan inference;
+    float *outputs; /* of one pass of an evaluation */
     mgpu_tally evaluation;
 };
 

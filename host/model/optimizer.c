@@ -46,27 +46,23 @@ void mgpu_optimizer_release(mgpu_optimizer *o) {
 /* The largest gradient whose square, and whose product with the learning rate, stay far enough
  * inside a float's range for the slots to add many of them up. Checking that as gradients are
  * written saves the update a pass of its own. */
-static float gradient_limit(double lr) {
-    const double largest_gradient = 1e18, largest_change = 1e30;
+float mgpu_optimizer_gradient_limit(const mgpu_optimizer *o) {
+    const double lr = o->rule.lr, largest_gradient = 1e18, largest_change = 1e30;
     if (lr > largest_change)
         return -1; /* Adam moves a weight by about lr, however small the gradient */
     return (float)(lr * largest_gradient > largest_change ? largest_change / lr : largest_gradient);
 }
 
-mgpu_gradient_sink mgpu_optimizer_sink(const mgpu_optimizer *o, mgpu_step_state *state) {
-    return (mgpu_gradient_sink){.gradients = o->gradients,
-                                .wanted = o->trainable,
-                                .guard = {&state->non_finite, gradient_limit(o->rule.lr)}};
-}
-
 static mgpu_optimizer_arrays arrays_of(const mgpu_optimizer *o, int first, int last) {
     const mgpu_parameter *list = o->model->network.parameters.list;
     const int64_t at = list[first].offset;
+    uint16_t *rounded = o->model->weights_bf16;
     return (mgpu_optimizer_arrays){.count = list[last].offset + list[last].floats - at,
                                    .weights = o->model->weights + at,
                                    .gradients = o->gradients + at,
                                    .m = o->m ? o->m + at : NULL,
-                                   .v = o->v ? o->v + at : NULL};
+                                   .v = o->v ? o->v + at : NULL,
+                                   .weights_bf16 = rounded ? rounded + at : NULL};
 }
 
 /* One operation for each run of trainable parameters: usually there is just one. */

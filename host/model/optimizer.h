@@ -5,12 +5,12 @@
 
 #include "host/model/model.h"
 
-typedef struct mgpu_optimizer {
+struct mgpu_optimizer {
     mgpu_model *model;
     mgpu_optimizer_options rule;
     bool *trainable; /* a parameter each */
     float *gradients, *m, *v;
-} mgpu_optimizer;
+};
 
 /* After a failure too, the optimizer must be released. */
 mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, mgpu_model *model,
@@ -18,8 +18,8 @@ mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, mgpu_model *model,
                                 const char *trainable_scopes);
 void mgpu_optimizer_release(mgpu_optimizer *optimizer);
 
-/* For the backward pass. A gradient that the update could not take sets the state's latch. */
-mgpu_gradient_sink mgpu_optimizer_sink(const mgpu_optimizer *optimizer, mgpu_step_state *state);
+/* The largest gradient that an update can take without overflowing. */
+float mgpu_optimizer_gradient_limit(const mgpu_optimizer *optimizer);
 
 /* Updates the weights and ends the step, unless the latch is set. */
 mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *optimizer, mgpu_step_state *state,

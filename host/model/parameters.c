@@ -3,12 +3,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 #include "host/device/arena.h"
 
 int64_t mgpu_padded(int64_t cols) {
-    return mgpu_round_up(cols, 8); /* a 32-byte sector of floats */
+    return mgpu_round_up(cols, 8); /* 16 bytes of bf16, and a 32-byte sector of floats */
 }
 
 int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const char *name, int rank,
@@ -21,6 +22,11 @@ int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const ch
     p->floats = mgpu_round_up(mgpu_size_mul(rows, p->ld), MGPU_ARENA_ALIGNMENT / sizeof(float));
     parameters->floats = mgpu_size_add(parameters->floats, p->floats);
     return parameters->count++;
+}
+
+mgpu_matrix mgpu_parameter_in(const mgpu_parameter *p, const void *flat, mgpu_dtype type) {
+    return mgpu_matrix_strided((const char *)flat + p->offset * mgpu_dtype_size(type), type,
+                               p->info.rows, p->info.cols, p->ld);
 }
 
 mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *name,

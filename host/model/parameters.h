@@ -35,8 +35,7 @@ mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *
 mgpu_status mgpu_parameters_choose(const mgpu_parameters *parameters, const char *root,
                                    const char *scopes, bool *chosen);
 
-static inline mgpu_matrix mgpu_parameter_in(const mgpu_parameter *p, const float *flat) {
-    return mgpu_matrix_strided(flat + p->offset, MGPU_F32, p->info.rows, p->info.cols, p->ld);
-}
+/* The parameter's part of a flat buffer of that type. */
+mgpu_matrix mgpu_parameter_in(const mgpu_parameter *parameter, const void *flat, mgpu_dtype type);
 
 #endif

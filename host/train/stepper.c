@@ -4,33 +4,35 @@
 #include "kernels/optimizer.h"
 
 /* The step and the place in the data are read on the device, so every full step is the same. */
-static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
+static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
     const mgpu_batch batch =
         mgpu_dataset_batch(s->dataset, s->order, (mgpu_counter){0, &s->state->position}, rows);
-    const mgpu_pass pass = {.weights = s->optimizer.model->weights,
-                            .inputs = batch.inputs,
-                            .rows = rows,
-                            .seed = s->seed,
-                            .step = {0, &s->state->step}};
-    const mgpu_loss_args loss = {.score = s->score,
-                                 .outputs = mgpu_layered_outputs(&s->executor, rows),
-                                 .targets = batch.targets,
-                                 .gradient = mgpu_layered_output_gradient(&s->executor, rows),
-                                 .gradient_scale = 1 / (float)rows,
-                                 .sums = &s->state->batch,
-                                 .non_finite = &s->state->non_finite,
-                                 .scratch = s->loss_scratch};
-    const mgpu_gradient_sink sink = mgpu_optimizer_sink(&s->optimizer, s->state);
+    return (mgpu_lesson){.inputs = batch.inputs,
+                         .targets = batch.targets,
+                         .rows = rows,
+                         .score = s->score,
+                         .state = s->state,
+                         .gradient_limit = mgpu_optimizer_gradient_limit(&s->optimizer)};
+}
 
-    MGPU_TRY(mgpu_layered_forward(&s->executor, &pass, loss.outputs));
-    MGPU_TRY(s->device->backend->loss(s->device, &loss));
-    MGPU_TRY(mgpu_layered_backward(&s->executor, &pass, &sink));
+static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
+    const mgpu_lesson lesson = next_lesson(s, rows);
+    if (s->plan.executor->train)
+        return s->plan.executor->train(&s->plan, &lesson, 1, s->dataset->rows);
+    MGPU_TRY(s->plan.executor->find_gradients(&s->plan, &lesson));
     return mgpu_optimizer_apply(&s->optimizer, s->state, s->dataset->rows);
 }
 
 static mgpu_status launch_full_step(void *stepper) {
     const mgpu_stepper *s = stepper;
     return launch_step(s, s->batch_size);
+}
+
+static mgpu_status launch_full_steps(mgpu_stepper *s, int64_t count) {
+    if (!s->plan.executor->train)
+        return s->device->backend->repeat(s->device, &s->full_step, count);
+    const mgpu_lesson lesson = next_lesson(s, s->batch_size);
+    return s->plan.executor->train(&s->plan, &lesson, count, s->dataset->rows);
 }
 
 /* A latched step leaves the position where it was, which here is too near the end of the data for
@@ -43,7 +45,7 @@ static mgpu_status launch_short_step(const mgpu_stepper *s) {
 static mgpu_status order_epoch(mgpu_stepper *s, int64_t epoch) {
     if (!s->order || s->ordered_epoch == epoch)
         return MGPU_OK;
-    MGPU_TRY(mgpu_dataset_shuffle(s->dataset, s->seed, epoch, s->order));
+    MGPU_TRY(mgpu_dataset_shuffle(s->dataset, s->plan.seed, epoch, s->order));
     s->ordered_epoch = epoch;
     return MGPU_OK;
 }
@@ -55,8 +57,7 @@ mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
         MGPU_TRY(order_epoch(s, step / s->steps_per_epoch));
         const int64_t full_left = epochs_alike ? INT64_MAX : full_steps - step % s->steps_per_epoch;
         const int64_t count = mgpu_min(full_left, end - step);
-        MGPU_TRY(count > 0 ? s->device->backend->repeat(s->device, &s->full_step, count)
-                           : launch_short_step(s));
+        MGPU_TRY(count > 0 ? launch_full_steps(s, count) : launch_short_step(s));
         step += mgpu_max(count, 1);
     }
     return MGPU_OK;
@@ -78,15 +79,14 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     *s = (mgpu_stepper){.device = device,
                         .dataset = dataset,
                         .score = (mgpu_row_score)o->loss,
-                        .seed = o->seed,
                         .batch_size = mgpu_min(o->batch_size, dataset->rows),
                         .steps_per_epoch = mgpu_ceil_div(dataset->rows, o->batch_size),
                         .full_step = {.step = launch_full_step, .context = s},
                         .ordered_epoch = -1};
     MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o->optimizer, o->trainable_scopes));
-    MGPU_TRY(mgpu_layered_init(&s->executor, device, &model->network, s->batch_size, true));
-    MGPU_TRY(mgpu_device_reserve(device, "the loss", device->backend->loss_scratch_size(device),
-                                 &s->loss_scratch));
+    s->plan = (mgpu_plan){
+        .model = model, .max_rows = s->batch_size, .optimizer = &s->optimizer, .seed = o->seed};
+    MGPU_TRY(mgpu_plan_make(&s->plan));
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
@@ -101,15 +101,14 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
 void mgpu_stepper_release(mgpu_stepper *s) {
     mgpu_device_free(s->device, s->order);
     mgpu_device_free(s->device, s->state);
-    mgpu_device_free(s->device, s->loss_scratch);
     s->device->backend->forget(s->device, &s->full_step);
-    mgpu_layered_release(&s->executor);
+    mgpu_plan_release(&s->plan);
     mgpu_optimizer_release(&s->optimizer);
 }
 
 mgpu_sizes mgpu_stepper_sizes(const mgpu_stepper *s) {
     const mgpu_parameters *parameters = &s->optimizer.model->network.parameters;
-    mgpu_sizes sizes = {.activations = s->executor.bytes};
+    mgpu_sizes sizes = {.activations = s->plan.bytes};
     for (int i = 0; i < parameters->count; i++) {
         const mgpu_parameter_info *info = &parameters->list[i].info;
         const int64_t bytes = info->rows * info->cols * (int64_t)sizeof(float);

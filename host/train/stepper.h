@@ -10,17 +10,15 @@ typedef struct mgpu_stepper {
     mgpu_device *device;
     const mgpu_dataset *dataset;
     mgpu_row_score score;
-    uint64_t seed;
     int64_t batch_size; /* no larger than the data set */
     int64_t steps_per_epoch;
 
     mgpu_optimizer optimizer;
-    mgpu_layered executor;
+    mgpu_plan plan;
     mgpu_program full_step;
     mgpu_step_state *state; /* device memory */
-    void *loss_scratch;
-    int64_t *order;        /* device memory; NULL without shuffling */
-    int64_t ordered_epoch; /* the one that `order` is for; -1 at first */
+    int64_t *order;         /* device memory; NULL without shuffling */
+    int64_t ordered_epoch;  /* the one that `order` is for; -1 at first */
 } mgpu_stepper;
 
 /* The stepper must not move afterwards. After a failure too, it must be released. */

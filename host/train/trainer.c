@@ -171,6 +171,10 @@ void mgpu_trainer_request_stop(mgpu_trainer *trainer) {
         atomic_store(&trainer->stop, true);
 }
 
+mgpu_executor mgpu_trainer_executor(const mgpu_trainer *trainer) {
+    return trainer ? trainer->stepper.plan.executor->id : MGPU_EXECUTOR_AUTO;
+}
+
 const mgpu_progress *mgpu_trainer_progress(const mgpu_trainer *trainer) {
     return trainer ? &trainer->progress : NULL;
 }

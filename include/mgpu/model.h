@@ -14,6 +14,17 @@ extern "C" {
 
 typedef struct mgpu_model mgpu_model;
 
+/* How a network runs. The executors agree within rounding, and each repeats bit for bit. */
+typedef enum mgpu_executor {
+    MGPU_EXECUTOR_AUTO = 0,    /* by rule, from the shapes and the device; never by timing */
+    MGPU_EXECUTOR_LAYERED = 1, /* an operation a layer: any network */
+    MGPU_EXECUTOR_FUSED = 2,   /* narrow networks: a tile of rows through every layer at once */
+    MGPU_EXECUTOR_RESIDENT = 3 /* small networks and batches: many training steps a launch */
+} mgpu_executor;
+
+/* "auto", "layered", "fused" or "resident". NULL for any other value. */
+MGPU_API const char *mgpu_executor_name(mgpu_executor executor);
+
 typedef struct mgpu_model_options {
     size_t size;
     const char *layers;                /* "64": hidden widths, as "256,128". "" or "none": none. */
@@ -24,6 +35,12 @@ typedef struct mgpu_model_options {
     const char *name;                  /* "mlp" */
     uint64_t seed;                     /* 0; for the initial weights */
     int64_t inference_batch_size;      /* 1,024: the rows a pass when predicting and evaluating */
+    /* MGPU_PRECISION_FP32. In bf16 the activations, their gradients and a copy of the weights are
+     * bf16; the parameters, their gradients and the outputs stay fp32. */
+    mgpu_precision precision;
+    /* MGPU_EXECUTOR_AUTO. One that cannot serve the model, or a trainer made from it, gives
+     * MGPU_ERROR_UNSUPPORTED and says why. The resident one only trains. */
+    mgpu_executor executor;
 } mgpu_model_options;
 
 /* The model owns it, and it lasts as long as the model. */

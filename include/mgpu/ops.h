@@ -6,6 +6,9 @@
  * Matrices are MGPU_F32 and row-major (col_stride 1) unless a call says otherwise. An output must
  * not overlap an input unless a call says so. The same call on the same device gives the same
  * bits, whatever the number of CPU threads.
+ *
+ * Where a call takes MGPU_BF16, that needs a GPU of compute capability 8.0 or more, and is
+ * MGPU_ERROR_UNSUPPORTED elsewhere. Arithmetic is still in fp32, and results round to nearest.
  */
 #ifndef MGPU_OPS_H
 #define MGPU_OPS_H
@@ -17,7 +20,16 @@
 extern "C" {
 #endif
 
-/* ---- Activations and dropout ---- */
+/* What the products of dense layers multiply. They always add in fp32. */
+typedef enum mgpu_precision {
+    MGPU_PRECISION_FP32 = 0,
+    MGPU_PRECISION_TF32 = 1, /* fp32 arrays, of which a product may use just 10 bits of fraction */
+    MGPU_PRECISION_BF16 = 2
+} mgpu_precision;
+
+/* ---- Activations and dropout ----
+ *
+ * Each matrix is MGPU_F32 or MGPU_BF16. */
 
 typedef enum mgpu_activation { MGPU_ACTIVATION_NONE = 0, MGPU_ACTIVATION_RELU = 1 } mgpu_activation;
 
@@ -48,7 +60,11 @@ MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix y
 /* ---- Dense layers ----
  *
  * x is [rows, in]: MGPU_F32 or MGPU_U8, with any strides. y and dy are [rows, out]. w and dw are
- * [in, out]; for weights stored as [out, in], pass mgpu_matrix_transposed() of them. */
+ * [in, out]; for weights stored as [out, in], pass mgpu_matrix_transposed() of them.
+ *
+ * With two factors of MGPU_BF16 the product runs on tensor cores. x is then row-major, and takes no
+ * scale or index: mgpu_gather_rows() applies those as it converts. y and dx may be of either type,
+ * whatever the factors are; dw and the biases are always MGPU_F32. */
 
 typedef struct mgpu_dense_options {
     size_t size;
@@ -120,7 +136,8 @@ typedef struct mgpu_loss_options {
     bool accumulate;          /* false: overwrite the sums; true: add to them */
     const int64_t *row_index; /* NULL; else [rows], and row r's target is targets[row_index[r]] */
     float *row_losses;        /* NULL; else [rows], which receives each row's loss */
-    mgpu_matrix gradient;     /* empty; else receives the mean loss's gradient. May be `outputs`. */
+    mgpu_matrix gradient;     /* empty; else receives the mean loss's gradient, as MGPU_BF16, or as
+ MGPU_F32 and then perhaps in place of `outputs` */
     int64_t total_rows;       /* 0: this call's rows. The count that the mean is taken over. */
     /* NULL; else at least mgpu_loss_scratch_size() bytes, aligned to 16. A GPU needs it to spread
      * a large batch over more than one multiprocessor. */
@@ -139,9 +156,10 @@ MGPU_API mgpu_status mgpu_loss(mgpu_device *device, mgpu_matrix outputs, mgpu_ma
 
 /* ---- Batches and initial weights ---- */
 
-/* batch[r] = scale * source[row_index[r]]. `source` is MGPU_F32 or MGPU_U8, with any strides.
- * A row whose index is outside `source`, such as -1, is padding and is set to `fill`. A NULL
- * `row_index` means 0, 1, 2, ..., so a batch taller than `source` ends in padding. */
+/* batch[r] = scale * source[row_index[r]]. `source` is MGPU_F32 or MGPU_U8, with any strides, and
+ * `batch` MGPU_F32 or MGPU_BF16. A row whose index is outside `source`, such as -1, is padding and
+ * is set to `fill`. A NULL `row_index` means 0, 1, 2, ..., so a batch taller than `source` ends in
+ * padding. */
 MGPU_API mgpu_status mgpu_gather_rows(mgpu_device *device, mgpu_matrix source,
                                       const int64_t *row_index, float scale, float fill,
                                       mgpu_matrix batch);
@@ -179,6 +197,7 @@ typedef struct mgpu_optimizer_arrays {
     float *weights;
     const float *gradients;
     float *m, *v;
+    void *weights_bf16; /* NULL; else receives the new weights as MGPU_BF16 */
 } mgpu_optimizer_arrays;
 
 MGPU_API void mgpu_optimizer_options_init(mgpu_optimizer_options *options, size_t size);

@@ -27,7 +27,8 @@ typedef enum mgpu_status {
     MGPU_ERROR_IO = 5,         /* the system refused a read or write */
     MGPU_ERROR_DEVICE = 6,     /* a CUDA call failed */
     MGPU_ERROR_NON_FINITE = 7, /* training diverged; the weights are those before that step */
-    MGPU_ERROR_CALLBACK = 8    /* for the caller's own hooks to return */
+    MGPU_ERROR_CALLBACK = 8,   /* for the caller's own hooks to return */
+    MGPU_ERROR_UNSUPPORTED = 9 /* this device cannot offer that precision or executor */
 } mgpu_status;
 
 /* The message of this thread's latest failure, or "". Valid until its next failure. */

@@ -79,6 +79,9 @@ MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
  * signal handler and from any thread. */
 MGPU_API void mgpu_trainer_request_stop(mgpu_trainer *trainer);
 
+/* The one that it trains with. MGPU_EXECUTOR_AUTO for a NULL trainer. */
+MGPU_API mgpu_executor mgpu_trainer_executor(const mgpu_trainer *trainer);
+
 /* Both last as long as the trainer. NULL for a NULL trainer. */
 MGPU_API const mgpu_progress *mgpu_trainer_progress(const mgpu_trainer *trainer);
 MGPU_API const mgpu_sizes *mgpu_trainer_sizes(const mgpu_trainer *trainer);

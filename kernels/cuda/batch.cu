@@ -35,6 +35,6 @@ cudaError_t mgpu_cuda_gather(const mgpu_cuda *gpu, const mgpu_gather_args *args)
 
 cudaError_t mgpu_cuda_shuffle(const mgpu_cuda *gpu, const mgpu_shuffle_args *args) {
     using namespace mgpu;
-    return launch(gpu, shuffle_kernel, blocks_for(args->count, ELEMENTWISE_THREADS),
-                  ELEMENTWISE_THREADS, *args);
+    return launch(gpu, shuffle_kernel,
+                  {blocks_for(args->count, ELEMENTWISE_THREADS), ELEMENTWISE_THREADS}, *args);
 }

@@ -31,7 +31,7 @@ cudaError_t launch_over(const mgpu_cuda *gpu, void (*kernel)(Args), const mgpu_m
         width *= 2;
     const dim3 block(width, ELEMENTWISE_THREADS / width);
     const dim3 grid(blocks_for(shape.rows, block.y), blocks_for(quads, block.x, 65535));
-    return launch(gpu, kernel, grid, block, args);
+    return launch(gpu, kernel, {grid, block}, args);
 }
 
 } // namespace mgpu

@@ -22,7 +22,9 @@ cudaError_t mgpu_cuda_glorot(const mgpu_cuda *gpu, const mgpu_glorot_args *args)
 }
 
 // Every file is built for the same architectures, so one kernel speaks for all.
-cudaError_t mgpu_cuda_probe(void) {
-    cudaFuncAttributes attributes;
-    return cudaFuncGetAttributes(&attributes, mgpu::glorot_kernel);
+cudaError_t mgpu_cuda_load_kernels(mgpu_cuda *gpu, bool) {
+    cudaFuncAttributes attributes = {};
+    const cudaError_t error = cudaFuncGetAttributes(&attributes, mgpu::glorot_kernel);
+    gpu->architecture = attributes.ptxVersion;
+    return error;
 }

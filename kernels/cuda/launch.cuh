@@ -8,6 +8,21 @@ namespace mgpu {
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xFFFFFFFFu;
 
+// In a block of one dimension.
+__device__ inline int lane() {
+    return threadIdx.x % WARP;
+}
+
+__device__ inline int warp() {
+    return threadIdx.x / WARP;
+}
+
+// The block's dynamic shared memory.
+__device__ inline char *shared_memory() {
+    extern __shared__ __align__(128) char dynamic_shared[];
+    return dynamic_shared;
+}
+
 __host__ __device__ constexpr int64_t ceil_div(int64_t size, int64_t unit) {
     return size / unit + (size % unit != 0);
 }
@@ -20,17 +35,53 @@ __host__ __device__ constexpr int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
+__host__ __device__ constexpr int round_up(int size, int unit) {
+    return (size + unit - 1) / unit * unit;
+}
+
+// A kernel has static shared memory or dynamic, never both.
+struct Shape {
+    dim3 grid, block;
+    int shared_bytes = 0;
+    bool one_cluster = false; // the whole grid
+};
+
+// Holds a pointer into itself, so it stays where it was made.
+struct LaunchConfig : cudaLaunchConfig_t {
+    cudaLaunchAttribute cluster = {};
+
+    LaunchConfig(const mgpu_cuda *gpu, const Shape &shape) : cudaLaunchConfig_t{} {
+        gridDim = shape.grid;
+        blockDim = shape.block;
+        dynamicSmemBytes = shape.shared_bytes;
+        stream = gpu->stream;
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {shape.grid.x, 1, 1};
+        attrs = &cluster;
+        numAttrs = shape.one_cluster ? 1 : 0;
+    }
+    LaunchConfig(const LaunchConfig &) = delete;
+};
+
+// Always the device's maximum: the setting belongs to the kernel, which other threads launch too.
+template <class Kernel>
+cudaError_t allow_all_shared_memory(const mgpu_cuda *gpu, Kernel *kernel) {
+    return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                gpu->block_shared_bytes);
+}
+
 // Unlike <<<>>>, this returns the launch's own error, and not one that the caller left behind.
 // A grid with no blocks is no work.
 template <class... Parameters, class... Arguments>
-cudaError_t launch(const mgpu_cuda *gpu, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+cudaError_t launch(const mgpu_cuda *gpu, void (*kernel)(Parameters...), const Shape &shape,
                    const Arguments &...arguments) {
-    if (grid.x == 0 || grid.y == 0)
+    if (shape.grid.x == 0 || shape.grid.y == 0)
         return cudaSuccess;
-    cudaLaunchConfig_t config = {};
-    config.gridDim = grid;
-    config.blockDim = block;
-    config.stream = gpu->stream;
+    if (shape.shared_bytes > 48 * 1024) {
+        if (const cudaError_t error = allow_all_shared_memory(gpu, kernel))
+            return error;
+    }
+    const LaunchConfig config(gpu, shape);
     return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

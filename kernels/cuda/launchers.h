@@ -4,7 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "kernels/ops.h"
+#include "kernels/chain.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -14,10 +14,19 @@ extern "C" {
 typedef struct mgpu_cuda {
     cudaStream_t stream;
     int multiprocessors;
+    int block_shared_bytes;     /* the most that a block can ask for */
+    int processor_shared_bytes; /* a multiprocessor's, with the 1 KiB that each block costs */
+    int architecture;           /* that the code it runs was written for: 90 for sm_90 */
+    int cluster_blocks;         /* the largest cluster of the resident kernel; 0 if none */
 } mgpu_cuda;
 
-/* Fails if the library holds no code that this GPU can run. */
-cudaError_t mgpu_cuda_probe(void);
+/* Sets the last two fields from the others. Fails if there is no code that this GPU can run. */
+cudaError_t mgpu_cuda_load_kernels(mgpu_cuda *gpu, bool has_clusters);
+
+mgpu_chain_fit mgpu_cuda_fit_fused(const mgpu_cuda *gpu, const mgpu_chain *chain,
+                                   mgpu_chain_use use, int64_t max_rows);
+mgpu_chain_fit mgpu_cuda_fit_resident(const mgpu_cuda *gpu, const mgpu_chain *chain,
+                                      int64_t max_rows);
 
 /* Bytes, enough for any batch of up to `rows` rows. */
 int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t in, int64_t out);
@@ -26,6 +35,7 @@ int64_t mgpu_cuda_loss_scratch_size(const mgpu_cuda *gpu);
 #define MGPU_DECLARE(name)                                                                         \
     cudaError_t mgpu_cuda_##name(const mgpu_cuda *gpu, const mgpu_##name##_args *args);
 MGPU_OPERATIONS(MGPU_DECLARE)
+MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
 
 #ifdef __cplusplus

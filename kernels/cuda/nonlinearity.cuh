@@ -15,29 +15,56 @@ __device__ inline uint4 philox(mgpu_philox_counter c, uint64_t seed) {
         make_uint2(static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32)));
 }
 
+// Not fmaxf, which would hide a NaN.
+__device__ inline float relu(float z) {
+    return z <= 0.0f ? 0.0f : z;
+}
+
+__device__ inline Quad activate(mgpu_activation activation, Quad z) {
+    if (activation == MGPU_ACTIVATION_RELU) {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            z[i] = relu(z[i]);
+    }
+    return z;
+}
+
 // `col` is always a multiple of 4.
 struct Nonlinearity {
     const mgpu_nonlinearity &f;
     int64_t step;
+    uint32_t layer;
 
+    __device__ Nonlinearity(const mgpu_nonlinearity &description, int64_t at_step,
+                            uint32_t of_layer)
+        : f(description), step(at_step), layer(of_layer) {}
     __device__ explicit Nonlinearity(const mgpu_nonlinearity &description)
-        : f(description), step(f.dropout ? mgpu_counter_read(f.step) : 0) {}
+        : Nonlinearity(description, description.dropout ? mgpu_counter_read(description.step) : 0,
+                       description.layer) {}
+
+    // Bit i is set if dropout keeps column col + i.
+    __device__ uint32_t kept(int64_t row, int64_t col) const {
+        const uint4 words = philox(
+            mgpu_random_counter(MGPU_PURPOSE_DROPOUT, layer, step, f.first_row + row, col), f.seed);
+        return (words.x < f.keep_below) | (words.y < f.keep_below) << 1 |
+               (words.z < f.keep_below) << 2 | (words.w < f.keep_below) << 3;
+    }
+
+    // A value, or its gradient, after dropout.
+    __device__ float pass(float value, bool is_kept) const {
+        return is_kept ? __fmul_rn(value, f.dropout ? f.keep_scale : 1.0f) : 0.0f;
+    }
 
     __device__ Quad drop(Quad q, int64_t row, int64_t col) const {
-        const uint4 bits = philox(mgpu_dropout_counter(&f, step, row, col), f.seed);
-        const uint32_t words[4] = {bits.x, bits.y, bits.z, bits.w};
+        const uint32_t bits = kept(row, col);
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            q[i] = words[i] < f.keep_below ? __fmul_rn(q[i], f.keep_scale) : 0.0f;
+            q[i] = pass(q[i], bits >> i & 1);
         return q;
     }
 
     __device__ Quad apply(Quad z, int64_t row, int64_t col) const {
-        if (f.activation == MGPU_ACTIVATION_RELU) {
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                z[i] = z[i] <= 0.0f ? 0.0f : z[i]; // not fmaxf, which would hide a NaN
-        }
+        z = activate(f.activation, z);
         return f.dropout ? drop(z, row, col) : z;
     }
 
@@ -46,10 +73,9 @@ struct Nonlinearity {
         if (f.activation == MGPU_ACTIVATION_NONE)
             return f.dropout ? drop(dy, row, col) : dy;
         const Quad output = load_quad(y, row, col);
-        const float scale = f.dropout ? f.keep_scale : 1.0f;
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            dy[i] = output[i] > 0.0f ? __fmul_rn(dy[i], scale) : 0.0f;
+            dy[i] = pass(dy[i], output[i] > 0.0f);
         return dy;
     }
 };

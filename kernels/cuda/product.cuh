@@ -6,10 +6,9 @@
 #pragma once
 
 #include "kernels/cuda/sources.cuh"
+#include "kernels/cuda/tiling.cuh"
 
 namespace mgpu {
-
-constexpr int PRODUCT_THREADS = 256;
 
 // A panel is [k][width] floats in shared memory, with 8 floats of padding after every fourth k.
 // That puts the transposing stores of AlongK, 8 lines by 4 quads a warp, on 32 different banks.
@@ -22,52 +21,29 @@ __host__ __device__ constexpr int panel_offset(int k) {
 // one in each part of the tile. Where that leaves threads over, SLICES groups of them share out
 // the depth, which keeps a block busy when C is too small to fill the GPU.
 template <int M_, int N_, int DEPTH_, int SPREAD_>
-struct Tile {
+struct Tile : Tiling<M_, N_> {
     static constexpr int M = M_, N = N_, DEPTH = DEPTH_, SPREAD = SPREAD_;
     static constexpr int PART_M = M / SPREAD, PART_N = N / SPREAD;
     static constexpr int SLICE_THREADS = PART_M / 4 * (PART_N / 4);
     static constexpr int SLICES = PRODUCT_THREADS / SLICE_THREADS;
     static constexpr int A_FLOATS = panel_offset<M>(DEPTH), B_FLOATS = panel_offset<N>(DEPTH);
     static constexpr int SHARED_FLOATS = 2 * (A_FLOATS + B_FLOATS);
+    // Room for two blocks means 128 registers a thread, and four squares then spill.
+    static constexpr int BLOCKS_PER_SM = SPREAD == 1 ? 2 : 1;
     static_assert(SHARED_FLOATS >= 16 * PRODUCT_THREADS, "the results are staged there too");
 
     __device__ static int slice() { return SLICES > 1 ? threadIdx.x / SLICE_THREADS : 0; }
     __device__ static int row() { return threadIdx.x % SLICE_THREADS / (PART_N / 4) * 4; }
     __device__ static int col() { return threadIdx.x % (PART_N / 4) * 4; }
-
-    static int64_t count(int64_t m, int64_t n) { return ceil_div(m, M) * ceil_div(n, N); }
-
-    // Neighbouring blocks share their rows of A.
-    struct Origin {
-        int64_t row, col;
-    };
-    __device__ static Origin origin(int64_t n) {
-        const unsigned across = static_cast<unsigned>((n + N - 1) / N);
-        return {static_cast<int64_t>(blockIdx.x / across) * M,
-                static_cast<int64_t>(blockIdx.x % across) * N};
-    }
 };
 
 using LargeTile = Tile<128, 128, 16, 2>;
 using MediumTile = Tile<64, 64, 32, 1>;
 using SmallTile = Tile<16, 32, 64, 1>;
 
-// Whether such tiles, each cut `splits` ways along k, give every multiprocessor a block, with more
-// than half of their area inside C.
-template <class T>
-bool tile_suits(const mgpu_cuda *gpu, int64_t m, int64_t n, int64_t splits) {
-    const int64_t tiles = T::count(m, n);
-    return tiles * splits >= gpu->multiprocessors && 2 * m * n > tiles * T::M * T::N;
-}
-
-// Calls run(tile) with the largest tile that suits.
 template <class Run>
-cudaError_t with_tile(const mgpu_cuda *gpu, int64_t m, int64_t n, int64_t splits, Run run) {
-    if (tile_suits<LargeTile>(gpu, m, n, splits))
-        return run(LargeTile{});
-    if (tile_suits<MediumTile>(gpu, m, n, splits))
-        return run(MediumTile{});
-    return run(SmallTile{});
+cudaError_t with_tile(const mgpu_cuda *gpu, const Extent &c, Run run) {
+    return with_first_suited<LargeTile, MediumTile, SmallTile>(gpu, c, run);
 }
 
 // The two loaders fill panels for WIDTH of an operand's m or n, from `origin` on. Whatever lies
@@ -163,12 +139,6 @@ struct Product {
         }
     }
 
-    __device__ static void add_square(Quad (&square)[4], const Quad &a, const Quad &b) {
-#pragma unroll
-        for (int i = 0; i < 16; i++)
-            square[i / 4][i % 4] = fmaf(a[i / 4], b[i % 4], square[i / 4][i % 4]);
-    }
-
     // Adds the products over [k, end). The first turn only loads, and the last only multiplies.
     // `shared` is free again afterwards.
     template <class A, class B>
@@ -199,7 +169,7 @@ struct Product {
     // through shared memory, a part at a time. That adds the slices up in order, and lets one copy
     // of `finish` run in a loop, where registers would need a copy for every quad.
     template <class Finish>
-    __device__ void hand_over(typename T::Origin origin, int64_t m, int64_t n, float *shared,
+    __device__ void hand_over(Origin origin, int64_t m, int64_t n, float *shared,
                               Finish finish) const {
         constexpr int PART_FLOATS = T::PART_M * T::PART_N;
 #pragma unroll 1

@@ -6,6 +6,8 @@
 
 namespace mgpu {
 
+using bf16 = uint16_t; // the bits; there is no arithmetic in it
+
 struct alignas(16) Quad {
     float v[4];
 
@@ -17,6 +19,13 @@ struct alignas(16) Quad {
             v[i] += other.v[i];
     }
 };
+
+// Adds the outer product of a and b to a square of 4 x 4.
+__device__ inline void add_square(Quad (&square)[4], const Quad &a, const Quad &b) {
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        square[i / 4][i % 4] = fmaf(a[i / 4], b[i % 4], square[i / 4][i % 4]);
+}
 
 __device__ inline bool is_aligned(const void *pointer, unsigned bytes) {
     return (static_cast<unsigned>(reinterpret_cast<uintptr_t>(pointer)) & (bytes - 1)) == 0;
@@ -48,6 +57,7 @@ __device__ inline Quad load_quad(const float *from, int length, int64_t stride =
     return q;
 }
 
+// To global memory.
 __device__ inline void store_quad(float *to, int length, const Quad &q, int64_t stride = 1) {
     if (length >= 4 && stride == 1 && is_aligned(to, 16)) {
         // As an intrinsic, or the compiler merges this branch with the scalar one below.
@@ -60,18 +70,76 @@ __device__ inline void store_quad(float *to, int length, const Quad &q, int64_t 
             to[i * stride] = q[i];
 }
 
-__device__ inline float *row_of(const mgpu_matrix &m, int64_t row) {
-    return static_cast<float *>(m.data) + row * m.row_stride;
+// False for NaN.
+__device__ inline bool is_within(const Quad &q, float limit, int length = 4) {
+    bool within = true;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        within &= i >= length || fabsf(q[i]) <= limit;
+    return within;
 }
 
-// These three take a row-major matrix, and a (row, col) inside it.
+// Two bf16 in a word, the first in its low half.
+__device__ inline uint32_t pack_bf16(float first, float second) {
+    uint32_t pair = 0;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+#else
+    __trap(); // the host offers no bf16 here
+#endif
+    return pair;
+}
+
+__device__ inline float unpack_bf16(uint32_t pair, int which) {
+    return __uint_as_float(which == 0 ? pair << 16 : pair & 0xFFFF0000u);
+}
+
+__device__ inline Quad load_quad(const bf16 *from, int length) {
+    uint32_t pairs[2] = {};
+    if (length >= 4 && is_aligned(from, 8)) {
+        const uint2 words = *reinterpret_cast<const uint2 *>(from);
+        pairs[0] = words.x;
+        pairs[1] = words.y;
+    } else {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            pairs[i / 2] |= i < length ? static_cast<uint32_t>(from[i]) << i % 2 * 16 : 0;
+    }
+    return {{unpack_bf16(pairs[0], 0), unpack_bf16(pairs[0], 1), unpack_bf16(pairs[1], 0),
+             unpack_bf16(pairs[1], 1)}};
+}
+
+__device__ inline void store_quad(bf16 *to, int length, const Quad &q) {
+    const uint32_t pairs[2] = {pack_bf16(q[0], q[1]), pack_bf16(q[2], q[3])};
+    if (length >= 4 && is_aligned(to, 8)) {
+        __stwb(reinterpret_cast<uint2 *>(to), make_uint2(pairs[0], pairs[1]));
+        return;
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        if (i < length)
+            to[i] = static_cast<bf16>(pairs[i / 2] >> i % 2 * 16);
+}
+
+template <class Element = float>
+__device__ Element *row_of(const mgpu_matrix &m, int64_t row) {
+    return static_cast<Element *>(m.data) + row * m.row_stride;
+}
+
+// These three take a row-major matrix of floats or bf16, and a (row, col) inside it.
 
 __device__ inline Quad load_quad(const mgpu_matrix &m, int64_t row, int64_t col) {
-    return load_quad(row_of(m, row) + col, quad_length(col, m.cols));
+    const int length = quad_length(col, m.cols);
+    return m.type == MGPU_BF16 ? load_quad(row_of<bf16>(m, row) + col, length)
+                               : load_quad(row_of(m, row) + col, length);
 }
 
 __device__ inline void store_quad(const mgpu_matrix &m, int64_t row, int64_t col, const Quad &q) {
-    store_quad(row_of(m, row) + col, quad_length(col, m.cols), q);
+    const int length = quad_length(col, m.cols);
+    if (m.type == MGPU_BF16)
+        store_quad(row_of<bf16>(m, row) + col, length, q);
+    else
+        store_quad(row_of(m, row) + col, length, q);
 }
 
 __device__ inline void store_or_add(const mgpu_matrix &m, int64_t row, int64_t col, Quad q,

@@ -7,38 +7,9 @@
 #include <cmath>
 #include <type_traits>
 
-#include "kernels/cuda/quad.cuh"
+#include "kernels/cuda/reduce.cuh"
 
 namespace mgpu {
-
-// Combines a value over a group, in a fixed order, and gives every thread the result. The whole
-// block must call it. `combine` must commute; a group larger than a warp must be the block.
-template <int GROUP, class Value, class Combine>
-__device__ Value all_reduce(Value value, Combine combine) {
-#pragma unroll
-    for (int distance = smaller(GROUP, WARP) / 2; distance > 0; distance /= 2)
-        value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
-    if constexpr (GROUP > WARP) {
-        __shared__ Value of_warp[GROUP / WARP];
-        if (threadIdx.x % WARP == 0)
-            of_warp[threadIdx.x / WARP] = value;
-        __syncthreads();
-        value = of_warp[threadIdx.x % (GROUP / WARP)];
-        __syncthreads();
-        value = all_reduce<GROUP / WARP>(value, combine);
-    }
-    return value;
-}
-
-template <int GROUP, class Value>
-__device__ Value all_sum(Value value) {
-    return all_reduce<GROUP>(value, [](Value a, Value b) { return a + b; });
-}
-
-template <int GROUP>
-__device__ float all_max(float value) {
-    return all_reduce<GROUP>(value, [](float a, float b) { return fmaxf(a, b); });
-}
 
 // One thread's share of a row: QUADS quads in registers, or, with 0, any number in memory.
 template <int GROUP_, int QUADS>
@@ -95,15 +66,14 @@ struct Row {
         }
     }
 
-    // Sets this row of `to`, which may be the row itself, to f(col, value).
-    template <class F>
-    __device__ void write(const mgpu_matrix &to, F f) const {
-        float *row = row_of(to, index);
+    // Calls store(col, quad) with f(col, value) in the place of each value.
+    template <class F, class Store>
+    __device__ void map(F f, Store store) const {
         each([&](Column col, Quad q) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 q[i] = f(col + i, q[i]);
-            store_quad(row + col, length(col), q);
+            store(col, q);
         });
     }
 
@@ -169,21 +139,23 @@ struct FirstMaximum {
     float value = -INFINITY;
     Column column = 0;
 
+    __device__ void add(Column col, float z) {
+        if (z > value) {
+            value = z;
+            column = col;
+        }
+    }
     __device__ void add(Column col, const Quad &q) {
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            if (q[i] > value) {
-                value = q[i];
-                column = col + i;
-            }
-        }
+        for (int i = 0; i < 4; i++)
+            add(col + i, q[i]);
     }
     template <int GROUP>
     __device__ void finish() {
         // As unsigned, -1 is beyond every column.
         using Unsigned = std::make_unsigned_t<Column>;
         const Unsigned mine = value == all_max<GROUP>(value) ? column : -1;
-        column = all_reduce<GROUP>(mine, [](Unsigned a, Unsigned b) { return a < b ? a : b; });
+        column = all_min<GROUP>(mine);
     }
 };
 

@@ -10,7 +10,9 @@ __global__ void __launch_bounds__(R::THREADS)
         Softmax softmax;
         row.each([&](auto, const Quad &q) { softmax.add(q); });
         softmax.finish<R::GROUP>();
-        row.write(args.y, [&](auto, float z) { return softmax.probability(z); });
+        float *y = row_of(args.y, row.index);
+        row.map([&](auto, float z) { return softmax.probability(z); },
+                [&](auto col, const Quad &p) { store_quad(y + col, row.length(col), p); });
     });
 }
 
@@ -33,7 +35,7 @@ cudaError_t mgpu_cuda_softmax(const mgpu_cuda *gpu, const mgpu_softmax_args *arg
     return with_row_kind(args->x.cols, [&](auto kind) {
         using R = typename decltype(kind)::Type;
         const unsigned blocks = args->x.cols > 0 ? blocks_for(args->x.rows, R::ROWS_PER_BLOCK) : 0;
-        return launch(gpu, softmax_kernel<R>, blocks, R::THREADS, *args);
+        return launch(gpu, softmax_kernel<R>, {blocks, R::THREADS}, *args);
     });
 }
 
@@ -41,7 +43,7 @@ cudaError_t mgpu_cuda_argmax(const mgpu_cuda *gpu, const mgpu_argmax_args *args)
     using namespace mgpu;
     return with_row_kind(args->x.cols, [&](auto kind) {
         using R = typename decltype(kind)::Type;
-        return launch(gpu, argmax_kernel<R>, blocks_for(args->x.rows, R::ROWS_PER_BLOCK),
-                      R::THREADS, *args);
+        return launch(gpu, argmax_kernel<R>,
+                      {blocks_for(args->x.rows, R::ROWS_PER_BLOCK), R::THREADS}, *args);
     });
 }

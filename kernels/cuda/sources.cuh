@@ -23,8 +23,10 @@ struct BatchRows {
     const mgpu_rows &rows;
     int64_t first;
 
+    __device__ BatchRows(const mgpu_rows &descriptor, int64_t from)
+        : rows(descriptor), first(from) {}
     __device__ explicit BatchRows(const mgpu_rows &descriptor)
-        : rows(descriptor), first(mgpu_counter_read(descriptor.first)) {}
+        : BatchRows(descriptor, mgpu_counter_read(descriptor.first)) {}
 
     __device__ bool holds_bytes() const { return rows.source.type == MGPU_U8; }
 
@@ -37,6 +39,13 @@ struct BatchRows {
         return static_cast<const char *>(rows.source.data) + element * (holds_bytes() ? 1 : 4);
     }
     __device__ const void *row(int64_t r) const { return source_row(place(r)); }
+
+    // Of a row of targets. -1 for one that is none of the classes.
+    __device__ int label(const void *row, int64_t classes) const {
+        const int value =
+            holds_bytes() ? *static_cast<const uint8_t *>(row) : *static_cast<const int32_t *>(row);
+        return value >= 0 && value < classes ? value : -1;
+    }
 
     // Four bytes travel packed in the first float.
     __device__ Quad fetch(const void *row, int64_t col, int length) const {

@@ -1,7 +1,6 @@
 // The optimizers' update: one pass over the flat weights, gradients and slots. For a trainer it
 // also ends the step, so that no launch is spent on counting.
-#include "kernels/cuda/quad.cuh"
-#include "kernels/optimizer.h"
+#include "kernels/cuda/update.cuh"
 
 namespace mgpu {
 
@@ -39,21 +38,6 @@ static __device__ void end_step(mgpu_step_state *state, int64_t epoch_rows) {
         mgpu_step_advance(state, epoch_rows);
 }
 
-// Each rounding is spelled out, so that the compiler has no choice of what to fuse.
-template <int SLOTS>
-__device__ void update_one(const mgpu_update_factors &f, float g, float &w, float &m, float &v) {
-    if constexpr (SLOTS == 0) {
-        w = fmaf(-f.rate, g, w);
-    } else if constexpr (SLOTS == 1) {
-        m = fmaf(f.m_keep, m, g);
-        w = fmaf(-f.rate, m, w);
-    } else {
-        m = fmaf(f.m_keep, m, __fmul_rn(f.m_gain, g));
-        v = fmaf(f.v_keep, v, __fmul_rn(__fmul_rn(f.v_gain, g), g));
-        w = fmaf(-f.rate, m / __fadd_rn(sqrtf(v), f.eps), __fmul_rn(f.decay, w));
-    }
-}
-
 template <int SLOTS>
 __device__ void update_quad(const mgpu_optimizer_arrays &a, const mgpu_update_factors &f,
                             int64_t at) {
@@ -62,10 +46,10 @@ __device__ void update_quad(const mgpu_optimizer_arrays &a, const mgpu_update_fa
     Quad w = load_quad(a.weights + at, length);
     Quad m = SLOTS >= 1 ? load_quad(a.m + at, length) : Quad{};
     Quad v = SLOTS >= 2 ? load_quad(a.v + at, length) : Quad{};
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        update_one<SLOTS>(f, g[i], w[i], m[i], v[i]);
+    update<SLOTS>(f, g, w, m, v);
     store_quad(a.weights + at, length, w);
+    if (a.weights_bf16)
+        store_quad(static_cast<bf16 *>(a.weights_bf16) + at, length, w);
     if constexpr (SLOTS >= 1)
         store_quad(a.m + at, length, m);
     if constexpr (SLOTS >= 2)
@@ -101,5 +85,5 @@ cudaError_t mgpu_cuda_update(const mgpu_cuda *gpu, const mgpu_update_args *args)
                                      : update_kernel<2>;
     const unsigned blocks = blocks_for(larger(args->arrays.count, 1), 4 * UPDATE_THREADS,
                                        UPDATE_BLOCKS_PER_SM * gpu->multiprocessors);
-    return launch(gpu, kernel, blocks, UPDATE_THREADS, *args);
+    return launch(gpu, kernel, {blocks, UPDATE_THREADS}, *args);
 }

@@ -37,12 +37,7 @@ __device__ inline void write_final(const WeightGradientArgs &args, int64_t row, 
     if (args.accumulate)
         q += load_quad(to, length, stride);
     store_quad(to, length, q, stride);
-
-    bool within = true;
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        within &= i >= length || fabsf(q[i]) <= args.guard.limit;
-    if (!within && args.guard.flag)
+    if (args.guard.flag && !is_within(q, args.guard.limit, length))
         atomicOr(args.guard.flag, 1);
 }
 

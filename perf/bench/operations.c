@@ -229,8 +229,12 @@ static void bench_adam(call *c) {
     c->a = mgpu_bench_random(&c->row, MGPU_F32, c->shape.rows, c->shape.cols);
     c->result = c->a.m;
     c->result.data = device_zeros(&c->row, count);
-    c->arrays = (mgpu_optimizer_arrays){count, c->result.data, c->a.m.data,
-                                        device_zeros(&c->row, count), device_zeros(&c->row, count)};
+    c->arrays = (mgpu_optimizer_arrays){count,
+                                        c->result.data,
+                                        c->a.m.data,
+                                        device_zeros(&c->row, count),
+                                        device_zeros(&c->row, count),
+                                        NULL};
     check_call(c, expected_adam);
     /* It makes seven passes over four arrays, which may fit in a cache where seven would not. */
     time_against_copy(c, 16);

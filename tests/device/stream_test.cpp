@@ -37,9 +37,9 @@ public:
         ok(mgpu_dense_backward_weights(device_, batch_, dy_, dw_, nullptr, &dense_));
         ok(mgpu_dense_backward_input(device_, dy_, w_, batch_, nullptr));
         ok(mgpu_activation_backward(device_, batch_, batch_, batch_, &dropout_));
-        ok(mgpu_optimizer_update(device_,
-                                 {in * out, w_.floats(), dw_.floats(), m_.floats(), v_.floats()}, 0,
-                                 step.data(), nullptr));
+        ok(mgpu_optimizer_update(
+            device_, {in * out, w_.floats(), dw_.floats(), m_.floats(), v_.floats(), nullptr}, 0,
+            step.data(), nullptr));
     }
 
     Parameters results() const {

@@ -1,6 +1,6 @@
 # With two multiprocessors, shapes that are small enough to simulate reach the largest tiles.
 mgpu_add_test(kernel_tests UNITY GPU GPUSIM --sms 2
-    SOURCES arguments_test.cpp dense_test.cpp elementwise_test.cpp gradient_test.cpp
+    SOURCES arguments_test.cpp bf16_test.cpp dense_test.cpp elementwise_test.cpp gradient_test.cpp
             guards_test.cpp random_test.cpp reference_test.cpp repeat_test.cpp rows_test.cpp)
 
 # The shapes and splits that a whole H100 gets.

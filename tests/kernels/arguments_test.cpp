@@ -56,7 +56,7 @@ TEST_P(Arguments, MalformedMatrices) {
     EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::col_stride, 2)), "row-major"));
     EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::row_stride, INT64_MAX)), "overflow"));
     EXPECT_TRUE(refused(softmax_to(as(y, MGPU_U8)), "MGPU_F32"));
-    EXPECT_TRUE(refused(softmax_to(as(y, static_cast<mgpu_dtype>(3))), "type 3"));
+    EXPECT_TRUE(refused(softmax_to(as(y, static_cast<mgpu_dtype>(7))), "type 7"));
     EXPECT_TRUE(refused(softmax_to(mgpu_matrix_packed(nullptr, MGPU_F32, 2, 4)), "NULL"));
     const char *odd = static_cast<char *>(y.matrix.data) + 1;
     EXPECT_TRUE(refused(softmax_to(mgpu_matrix_packed(odd, MGPU_F32, 2, 4)), "aligned"));
@@ -159,7 +159,8 @@ TEST_P(Arguments, Losses) {
 
 TEST_P(Arguments, OptimizerOptions) {
     using Rule = mgpu_optimizer_options;
-    const mgpu_optimizer_arrays arrays = {6, y.floats(), x.floats(), dx.floats(), dw.floats()};
+    const mgpu_optimizer_arrays arrays = {6,           y.floats(),  x.floats(),
+                                          dx.floats(), dw.floats(), nullptr};
     const struct {
         const char *name;
         double Rule::*field;
@@ -178,10 +179,12 @@ TEST_P(Arguments, OptimizerOptions) {
         return mgpu_optimizer_update(device, given, step, nullptr, nullptr);
     };
     EXPECT_TRUE(refused(update(arrays, -1), "step"));
-    EXPECT_TRUE(refused(update({-1, y.floats(), x.floats(), nullptr, nullptr}, 0), "count"));
-    EXPECT_TRUE(refused(update({6, y.floats(), x.floats(), dx.floats(), nullptr}, 0), "slot v"));
     EXPECT_TRUE(
-        refused(update({6, y.floats(), nullptr, dx.floats(), dw.floats()}, 0), "gradients"));
+        refused(update({-1, y.floats(), x.floats(), nullptr, nullptr, nullptr}, 0), "count"));
+    EXPECT_TRUE(
+        refused(update({6, y.floats(), x.floats(), dx.floats(), nullptr, nullptr}, 0), "slot v"));
+    EXPECT_TRUE(refused(update({6, y.floats(), nullptr, dx.floats(), dw.floats(), nullptr}, 0),
+                        "gradients"));
 }
 
 } // namespace

@@ -33,9 +33,12 @@ protected:
         for (int64_t step = first; step < first + 3; step++) {
             const Table gradient = random.uniform(1, count);
             const Input g(device, gradient, layout());
-            const mgpu_optimizer_arrays arrays = {count, w.floats(), g.floats(),
+            const mgpu_optimizer_arrays arrays = {count,
+                                                  w.floats(),
+                                                  g.floats(),
                                                   uses_m ? m.floats() : nullptr,
-                                                  uses_v ? v.floats() : nullptr};
+                                                  uses_v ? v.floats() : nullptr,
+                                                  nullptr};
             ok(mgpu_optimizer_update(device, arrays, step - part, part ? offset.data() : nullptr,
                                      &rule));
             float64::update(state, gradient, step + 1, rule);
@@ -127,8 +130,8 @@ TEST_P(Elementwise, AdamLeavesAWeightThatHasNoGradient) {
     const Table start = {{0.5, -3, 0, 1e-30f, 7}}, zeros(1, 5);
     const Output w(device, start), m(device, zeros), v(device, zeros);
     const Input g(device, zeros);
-    ok(mgpu_optimizer_update(device, {5, w.floats(), g.floats(), m.floats(), v.floats()}, 0,
-                             nullptr, nullptr));
+    ok(mgpu_optimizer_update(device, {5, w.floats(), g.floats(), m.floats(), v.floats(), nullptr},
+                             0, nullptr, nullptr));
     EXPECT_TRUE(same_bits(w.read(), start));
 }
 
@@ -140,7 +143,8 @@ TEST_P(Elementwise, ATinyEpsIsRefusedOrHarmless) {
         const Output w(device, {{0.5}}), m(device, {{0}}), v(device, {{0}});
         const Input g(device, {{0}});
         const mgpu_status status = mgpu_optimizer_update(
-            device, {1, w.floats(), g.floats(), m.floats(), v.floats()}, 0, nullptr, &rule);
+            device, {1, w.floats(), g.floats(), m.floats(), v.floats(), nullptr}, 0, nullptr,
+            &rule);
         EXPECT_TRUE(status == MGPU_OK || refused(status, "eps"));
         EXPECT_TRUE(same_bits(w.read(), {{0.5}})) << eps;
     }

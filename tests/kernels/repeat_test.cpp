@@ -28,8 +28,9 @@ std::vector<Table> results_of_a_step(const Device &device, int64_t rows, int64_t
     ok(mgpu_loss(device, y, labels, sums.data(), &loss));
     ok(mgpu_dense_backward_input(device, y, w, dx, &dense));
     ok(mgpu_dense_backward_weights(device, x, y, dw, db.floats(), &dense));
-    ok(mgpu_optimizer_update(device, {in * out, w.floats(), dw.floats(), m.floats(), v.floats()}, 0,
-                             nullptr, nullptr));
+    ok(mgpu_optimizer_update(device,
+                             {in * out, w.floats(), dw.floats(), m.floats(), v.floats(), nullptr},
+                             0, nullptr, nullptr));
     return {p.read(), y.read(), {{sums.read()[0].loss}}, dx.read(), dw.read(), db.read(), w.read()};
 }
 

@@ -20,7 +20,7 @@ std::string pattern_bytes(int64_t count) {
 }
 
 int64_t element_size(mgpu_dtype type) {
-    return type == MGPU_U8 ? 1 : 4;
+    return type == MGPU_U8 ? 1 : type == MGPU_BF16 ? 2 : 4;
 }
 
 mgpu_matrix shape_of(const Table &values, Layout layout) {
@@ -54,6 +54,18 @@ double load(const char *place) {
     T typed;
     std::memcpy(&typed, place, sizeof typed);
     return typed;
+}
+
+// A bf16 is the high half of a float; the low half comes first in memory.
+void store_bf16(char *place, double value) {
+    char bytes[4];
+    store<float>(bytes, to_bf16(value));
+    std::memcpy(place, bytes + 2, 2);
+}
+
+double load_bf16(const char *place) {
+    const char bytes[4] = {0, 0, place[0], place[1]};
+    return load<float>(bytes);
 }
 
 } // namespace
@@ -110,8 +122,8 @@ Layout random_layout(Random &random, int64_t cols, mgpu_dtype type) {
     }
 }
 
-Layout random_weight_layout(Random &random, int64_t rows, int64_t cols) {
-    Layout layout = random_strides(random, rows, cols, MGPU_F32);
+Layout random_weight_layout(Random &random, int64_t rows, int64_t cols, mgpu_dtype type) {
+    Layout layout = random_strides(random, rows, cols, type);
     layout.step = 1;
     return layout;
 }
@@ -132,9 +144,10 @@ Array::Array(const Device &device, const Table &values, Layout layout, Role role
 }
 
 void Array::write(const Table &values) const {
-    const auto put = matrix.type == MGPU_F32  ? store<float>
-                     : matrix.type == MGPU_U8 ? store<uint8_t>
-                                              : store<int32_t>;
+    const auto put = matrix.type == MGPU_F32    ? store<float>
+                     : matrix.type == MGPU_U8   ? store<uint8_t>
+                     : matrix.type == MGPU_BF16 ? store_bf16
+                                                : store<int32_t>;
     std::string bytes = memory_.pattern();
     for (int64_t r = 0; r < matrix.rows; r++)
         for (int64_t c = 0; c < matrix.cols; c++)
@@ -143,9 +156,10 @@ void Array::write(const Table &values) const {
 }
 
 Table Array::read() const {
-    const auto get = matrix.type == MGPU_F32  ? load<float>
-                     : matrix.type == MGPU_U8 ? load<uint8_t>
-                                              : load<int32_t>;
+    const auto get = matrix.type == MGPU_F32    ? load<float>
+                     : matrix.type == MGPU_U8   ? load<uint8_t>
+                     : matrix.type == MGPU_BF16 ? load_bf16
+                                                : load<int32_t>;
     const std::string bytes = memory_.read();
     std::string intact = memory_.pattern();
     Table values = tabulate(matrix.rows, matrix.cols, [&](int64_t r, int64_t c) {

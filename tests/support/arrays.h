@@ -70,7 +70,7 @@ struct Layout {
 // Row-major for `cols` columns: packed, padded to 16 bytes, or misaligned in start or in stride.
 Layout random_layout(Random &random, int64_t cols, mgpu_dtype type = MGPU_F32);
 // The same, or transposed.
-Layout random_weight_layout(Random &random, int64_t rows, int64_t cols);
+Layout random_weight_layout(Random &random, int64_t rows, int64_t cols, mgpu_dtype type = MGPU_F32);
 // The same, or with no stride of 1.
 Layout random_strides(Random &random, int64_t rows, int64_t cols, mgpu_dtype type);
 

@@ -36,6 +36,7 @@ public:
 
     operator mgpu_device *() const { return handle_; }
     bool is_gpu() const { return info.gpu >= 0; }
+    bool has_bf16() const { return info.compute_capability >= 80; }
 
     mgpu_device_info info{};
     std::string log; // its messages so far, a line each

@@ -1,5 +1,7 @@
 #include "tests/support/table.h"
 
+#include <cmath>
+
 #include <numeric>
 #include <stdexcept>
 
@@ -83,6 +85,25 @@ Table pick_rows(const Table &a, const std::vector<int64_t> &index) {
 
 Table slice_rows(const Table &a, int64_t first, int64_t count) {
     return tabulate(count, a.cols, [&](int64_t r, int64_t c) { return a(first + r, c); });
+}
+
+double largest_magnitude(const Table &a) {
+    double largest = 0;
+    for (double value : a.values)
+        largest = std::fmax(largest, std::fabs(value));
+    return largest;
+}
+
+double to_bf16(double value) {
+    int exponent = 0;
+    const double fraction = std::frexp(value, &exponent);
+    return std::ldexp(std::nearbyint(fraction * 256), exponent - 8);
+}
+
+Table to_bf16(Table a) {
+    for (double &value : a.values)
+        value = to_bf16(value);
+    return a;
 }
 
 double sum(const Table &a) {

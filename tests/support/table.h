@@ -36,6 +36,11 @@ Table column_sums(const Table &a);
 Table pick_rows(const Table &a, const std::vector<int64_t> &index);
 Table slice_rows(const Table &a, int64_t first, int64_t count);
 double sum(const Table &a);
+double largest_magnitude(const Table &a);
+
+// The nearest number with 8 significant bits; a tie goes to the even one.
+double to_bf16(double value);
+Table to_bf16(Table a);
 
 // The same values with every compiler and library. Each is exactly a float.
 class Random {

@@ -1,5 +1,7 @@
 #include "tests/support/training.h"
 
+#include <cstdlib>
+
 #include "tests/support/assertions.h"
 #include "tests/support/float64.h"
 
@@ -19,6 +21,8 @@ mgpu_model_options model_options(const char *layers, float keep_prob) {
     auto options = defaults(mgpu_model_options_init);
     options.layers = layers;
     options.dropout_keep_prob = keep_prob;
+    if (std::getenv("MGPU_TEST_LAYERED"))
+        options.executor = MGPU_EXECUTOR_LAYERED;
     return options;
 }
 

@@ -14,6 +14,7 @@ using Parameters = std::vector<Table>;
 
 testing::AssertionResult same_bits(const Parameters &actual, const Parameters &expected);
 
+// The executor is left to the library, unless MGPU_TEST_LAYERED is set.
 mgpu_model_options model_options(const char *layers, float keep_prob = 1);
 mgpu_optimizer_options optimizer_options(mgpu_optimizer_kind kind, double lr);
 

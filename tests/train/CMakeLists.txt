@@ -1,3 +1,13 @@
 mgpu_add_test(train_tests UNITY GPU GPUSIM --sms 2
     SOURCES data_test.cpp divergence_test.cpp gradient_test.cpp hooks_test.cpp reference_test.cpp
             repeat_test.cpp scopes_test.cpp)
+
+# Small models go to the other executors by default, so the layered one takes a turn of its own.
+set(again $<TARGET_FILE:train_tests> --gtest_brief=1)
+add_test(NAME train_tests.layered COMMAND ${again})
+set_tests_properties(train_tests.layered PROPERTIES
+    ENVIRONMENT "MGPU_TEST_DEVICE=cpu;MGPU_TEST_LAYERED=1")
+mgpu_add_gpu_test(train_tests.layered.gpu COMMAND ${again} GPUSIM --sms 2
+    ENVIRONMENT MGPU_TEST_LAYERED=1)
+
+mgpu_add_test(executor_tests GPU GPUSIM --sms 2 SOURCES executors_test.cpp)

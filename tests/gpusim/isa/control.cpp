@@ -112,6 +112,7 @@ Forms control_forms() {
         {"exit", just<run_exit>},
         {"trap", just<run_trap>},
         {"nanosleep .u32", just<run_nothing>},
+        {"prefetch .global .L2", just<run_nothing>},
 
         {"bar .cta? .sync", barrier},
         {"barrier .cta? .sync .aligned?", barrier},

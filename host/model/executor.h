@@ -1,0 +1,49 @@
+/* Executors run a network. A plan is the one chosen for a job, with the memory that it needs. */
+#ifndef MGPU_HOST_MODEL_EXECUTOR_H
+#define MGPU_HOST_MODEL_EXECUTOR_H
+
+#include "host/device/device.h"
+#include "host/model/network.h"
+
+typedef struct mgpu_optimizer mgpu_optimizer;
+typedef struct mgpu_executor_table mgpu_executor_table;
+
+typedef struct mgpu_plan {
+    /* The job, which the owner fills in. */
+    const mgpu_model *model;
+    int64_t max_rows;
+    const mgpu_optimizer *optimizer; /* NULL for inference */
+    uint64_t seed;                   /* for dropout */
+
+    const mgpu_executor_table *executor;
+    void *state;    /* the executor's host memory, which the plan frees */
+    void **buffers; /* its device memory, likewise */
+    int buffer_count;
+    int64_t bytes; /* of those buffers */
+} mgpu_plan;
+
+/* `find_gradients` writes the optimizer's gradients and the lesson's state->batch. An executor that
+ * does whole steps by itself has `train` in its place. */
+struct mgpu_executor_table {
+    mgpu_executor id;
+    mgpu_chain_fit (*fit)(const mgpu_plan *plan);
+    mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
+    mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
+    mgpu_status (*find_gradients)(const mgpu_plan *plan, const mgpu_lesson *lesson);
+    mgpu_status (*train)(const mgpu_plan *plan, const mgpu_lesson *lesson, int64_t steps,
+                         int64_t epoch_rows);
+};
+
+extern const mgpu_executor_table mgpu_layered, mgpu_fused, mgpu_resident;
+
+/* Chooses and prepares the executor. After a failure too, the plan must be released. */
+mgpu_status mgpu_plan_make(mgpu_plan *plan);
+void mgpu_plan_release(mgpu_plan *plan);
+
+/* For executors: device memory that lasts as long as the plan. */
+mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, void **memory);
+
+/* What follows layer i. Dropout applies only with a lesson, which is NULL for inference. */
+mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_lesson *lesson, int i);
+
+#endif

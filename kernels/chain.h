@@ -1,0 +1,91 @@
+/* Operations on a whole network at once, for networks small enough to keep on chip. A back end may
+ * offer any of the three, for the shapes and precisions that it chooses. They compute what the
+ * operations of kernels/ops.h would, layer by layer, but for the order of their sums. */
+#ifndef MGPU_KERNELS_CHAIN_H
+#define MGPU_KERNELS_CHAIN_H
+
+#include "kernels/ops.h"
+
+/* X(name) has the arguments mgpu_<name>_args. */
+#define MGPU_CHAIN_OPERATIONS(X)                                                                   \
+    X(chain_forward)                                                                               \
+    X(chain_gradients)                                                                             \
+    X(chain_train)
+
+enum { MGPU_MAX_CHAIN_DEPTH = 32 };
+
+/* The kernel is [in, ld] and the bias [ld], at these offsets in a flat buffer. Both offsets and ld
+ * are multiples of 8, and the columns from `out` on hold zeros. */
+typedef struct mgpu_chain_layer {
+    int32_t in, out, ld;
+    int32_t kernel, bias;
+    bool trains_kernel, trains_bias;
+} mgpu_chain_layer;
+
+typedef struct mgpu_chain {
+    int depth;
+    mgpu_chain_layer layers[MGPU_MAX_CHAIN_DEPTH];
+    mgpu_nonlinearity hidden; /* after every layer but the last, with `layer` set to its index */
+    mgpu_activation output;   /* after the last */
+    mgpu_precision precision;
+    float *weights;           /* flat */
+    const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
+} mgpu_chain;
+
+typedef enum mgpu_chain_use {
+    MGPU_CHAIN_FORWARD,
+    MGPU_CHAIN_GRADIENTS,
+    MGPU_CHAIN_TRAIN
+} mgpu_chain_use;
+
+/* A back end's answer for one use of a chain, on batches of up to some number of rows. */
+typedef struct mgpu_chain_fit {
+    const char *why_not; /* NULL if it can serve; else as in "it needs bf16" */
+    bool preferred;      /* to going layer by layer */
+    int64_t scratch_bytes;
+} mgpu_chain_fit;
+
+/* The network's outputs. There is no dropout. */
+typedef struct mgpu_chain_forward_args {
+    mgpu_chain chain;
+    mgpu_rows inputs; /* MGPU_F32 or MGPU_U8 */
+    mgpu_matrix outputs;
+} mgpu_chain_forward_args;
+
+/* What a training step is to learn from. */
+typedef struct mgpu_lesson {
+    mgpu_rows inputs, targets; /* with the same `index` and `first` */
+    int64_t rows;              /* at least 1 */
+    mgpu_row_score score;
+    mgpu_step_state *state;
+    float gradient_limit; /* a larger gradient, or a loss that is not finite, sets the latch */
+} mgpu_lesson;
+
+/* Overwrites state->batch, and the mean loss's gradients by the parameters that are trained. It
+ * leaves the rest of `gradients`, padding included, as it is. */
+typedef struct mgpu_chain_gradients_args {
+    mgpu_chain chain;
+    mgpu_lesson lesson;
+    float *gradients; /* flat */
+    void *scratch;    /* 256-byte aligned, not cleared */
+} mgpu_chain_gradients_args;
+
+/* Whole steps, up to the first that sets the latch. The step and the place in the data are the
+ * state's, whatever the counters in `chain` and `lesson` say. */
+typedef struct mgpu_chain_train_args {
+    mgpu_chain chain;
+    mgpu_lesson lesson;
+    mgpu_optimizer_options rule;
+    float *m, *v; /* flat */
+    int64_t steps, epoch_rows;
+} mgpu_chain_train_args;
+
+/* The lowest layer with a parameter that is trained, or the depth if there is none. */
+MGPU_INLINE int mgpu_chain_lowest_trained(const mgpu_chain *chain) {
+    int i = 0;
+    while (i < chain->depth && !chain->layers[i].trains_kernel && !chain->layers[i].trains_bias)
+        i++;
+    return i;
+}
+
+#endif

@@ -1,0 +1,274 @@
+// Every executor, in every precision that it offers, against float64 and against the layered one.
+#include "tests/train/job.h"
+
+namespace mgpu_test {
+namespace {
+
+struct Path {
+    mgpu_executor executor;
+    mgpu_precision precision;
+};
+
+std::vector<Path> paths_of(const Device &device) {
+    std::vector<Path> paths = {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_FP32}};
+    if (device.has_bf16())
+        paths.insert(paths.end(), {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_BF16},
+                                   {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16}});
+    return paths;
+}
+
+struct Expected {
+    Table outputs; // with the dropout of step 0 if it was asked for
+    double loss = 0, accuracy = 0;
+    Parameters gradients;
+};
+
+// Back-propagation in float64. For bf16 it rounds what the executors store as bf16.
+Expected back_propagate(const Recipe &recipe, const Parameters &parameters, bool dropout) {
+    const bool bf16 = recipe.model.precision == MGPU_PRECISION_BF16;
+    const auto stored = [&](const Table &t) { return bf16 ? to_bf16(t) : t; };
+    const size_t depth = parameters.size() / 2;
+    std::vector<mgpu_activation_options> after(depth, defaults(mgpu_activation_options_init));
+    const double scale = recipe.examples.input_layout.type == MGPU_U8 ? 1.0f / 255 : 1;
+    std::vector<Table> x = {stored(recipe.examples.inputs * scale)};
+    for (size_t i = 0; i < depth; i++) {
+        const bool hidden = i + 1 < depth;
+        after[i].activation = hidden ? recipe.model.activation : recipe.model.output_activation;
+        after[i].keep_prob = hidden && dropout ? recipe.model.dropout_keep_prob : 1;
+        after[i].layer = static_cast<int>(i);
+        const Table y = float64::activate(
+            product(x[i], stored(parameters[2 * i])) + parameters[2 * i + 1], after[i]);
+        x.push_back(hidden ? stored(y) : y);
+    }
+    const auto loss = float64::loss(recipe.training.loss, x.back(), recipe.examples.targets);
+    const auto rows = static_cast<double>(x[0].rows);
+    Expected e = {x.back(), sum(loss.row_losses) / rows, static_cast<double>(loss.correct) / rows,
+                  Parameters(2 * depth)};
+    Table dz = loss.gradient * (1 / rows);
+    for (size_t i = depth; i-- > 0;) {
+        dz = stored(float64::activation_gradient(x[i + 1], dz, after[i]));
+        e.gradients[2 * i] = product(transposed(x[i]), dz);
+        e.gradients[2 * i + 1] = column_sums(dz);
+        dz = product(dz, transposed(stored(parameters[2 * i])));
+    }
+    return e;
+}
+
+// Errors are measured against a tensor's largest element. A sum in another order can round to the
+// next bf16, which is 2^-8 away. The constant is what subtracting weights in fp32 costs.
+testing::AssertionResult agrees(const Table &actual, const Table &expected,
+                                mgpu_precision precision) {
+    const double share = precision == MGPU_PRECISION_BF16 ? 1.0 / 64 : 2e-5;
+    return close(actual, expected, share * largest_magnitude(expected) + 2e-7, 0);
+}
+
+struct Shape {
+    int64_t rows, inputs;
+    std::string layers;
+    int64_t outputs;
+};
+
+class Executors : public BackendTest {
+protected:
+    void on_each_path(const std::function<void(Path)> &check) {
+        for (const Path &path : paths_of(device)) {
+            SCOPED_TRACE(testing::Message()
+                         << mgpu_executor_name(path.executor) << ", precision " << path.precision);
+            check(path);
+        }
+    }
+
+    static Recipe with_path(Recipe recipe, Path path) {
+        recipe.model.executor = path.executor;
+        recipe.model.precision = path.precision;
+        return recipe;
+    }
+
+    // One step of SGD at a rate of 1, over all the rows, with random options.
+    static Recipe random_recipe(Random &random, const Shape &shape, Path path) {
+        const auto loss = static_cast<mgpu_loss_kind>(random.below(3));
+        Recipe recipe(shape.rows, shape.inputs, shape.outputs, loss);
+        const bool bytes = random.below(3) == 0;
+        if (bytes)
+            recipe.examples.inputs = random.integers(shape.rows, shape.inputs, 256);
+        recipe.examples.input_layout =
+            random_strides(random, shape.rows, shape.inputs, bytes ? MGPU_U8 : MGPU_F32);
+        recipe.examples.target_layout =
+            random_strides(random, shape.rows, recipe.examples.targets.cols,
+                           loss == MGPU_LOSS_MSE ? MGPU_F32
+                           : random.coin()       ? MGPU_I32
+                                                 : MGPU_U8);
+        recipe.model = model_options(shape.layers.c_str(), random.coin() ? 0.8f : 1);
+        recipe.model.activation = random.below(4) ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE;
+        recipe.model.output_activation =
+            random.below(4) ? MGPU_ACTIVATION_NONE : MGPU_ACTIVATION_RELU;
+        recipe.model.inference_batch_size = random.pick({shape.rows, 1 + shape.rows / 2});
+        recipe.optimizer = optimizer_options(MGPU_OPTIMIZER_SGD, 1);
+        recipe.training.batch_size = shape.rows;
+        recipe.training.shuffle = false;
+        return with_path(recipe, path);
+    }
+
+    void check_against_float64(Random &random, const Shape &shape, Path path) {
+        SCOPED_TRACE(testing::Message() << shape.rows << " rows of " << shape.inputs << " - "
+                                        << shape.layers << " - " << shape.outputs);
+        const Recipe recipe = random_recipe(random, shape, path);
+        Job job(device, recipe);
+        ASSERT_EQ(mgpu_trainer_executor(job.trainer), path.executor);
+        const Parameters start = job.model.randomize_biases(random);
+
+        const Output outputs(device, shape.rows, shape.outputs,
+                             random_layout(random, shape.outputs));
+        const Input inputs(device, recipe.examples.inputs, recipe.examples.input_layout);
+        ok(mgpu_model_predict(job.model, inputs, inputs.matrix.type == MGPU_U8 ? 1.0f / 255 : 1,
+                              outputs));
+        EXPECT_TRUE(
+            agrees(outputs.read(), back_propagate(recipe, start, false).outputs, path.precision));
+
+        const auto &calls = job.trainer.watch_every(1);
+        const Parameters end = job.weights_at(1);
+        const Expected expected = back_propagate(recipe, start, true);
+        const mgpu_scores scores = calls.back().scores;
+        EXPECT_EQ(scores.rows, shape.rows);
+        EXPECT_TRUE(close({{scores.loss}}, {{expected.loss}}, 2e-5,
+                          path.precision == MGPU_PRECISION_BF16 ? 1e-3 : 2e-5));
+        if (recipe.training.loss != MGPU_LOSS_MSE) {
+            EXPECT_NEAR(scores.accuracy, expected.accuracy, 0.005);
+        }
+        for (size_t i = 0; i < start.size(); i++)
+            EXPECT_TRUE(agrees(start[i] - end[i], expected.gradients[i], path.precision))
+                << "parameter " << i;
+    }
+
+    // Shuffled, with dropout, over epochs that end in a short batch.
+    static Recipe long_recipe(Path path) {
+        Recipe recipe(150, 21, 5);
+        recipe.model = model_options("18,7", 0.9f);
+        recipe.training.batch_size = 40;
+        return with_path(recipe, path);
+    }
+};
+MGPU_TEST_ON(backends, Executors);
+
+TEST_P(Executors, MatchFloat64OnRandomShapes) {
+    on_each_path([&](Path path) {
+        Random random(test_seed());
+        for (int trial = 0; trial < 24 && !HasFailure(); trial++) {
+            const int64_t widest = random.pick({16, 32, 64, 128});
+            const auto width = [&] { return random.below(4) ? 1 + random.below(widest) : widest; };
+            // As many as every architecture's shared memory holds for each executor.
+            const bool resident = path.executor == MGPU_EXECUTOR_RESIDENT;
+            const int64_t hidden = random.below(widest > 64 ? 2 : 4);
+            Shape shape = {1 + random.below(resident ? (widest > 32 ? 12 : 70) : 200), width(), "",
+                           width()};
+            for (int64_t i = 0; i < hidden; i++)
+                shape.layers += (i ? "," : "") +
+                                std::to_string(resident ? std::min<int64_t>(width(), 60) : width());
+            check_against_float64(random, shape, path);
+        }
+    });
+}
+
+// Several tiles a block, with the sums on chip; then with the sums off it; then the weights too.
+TEST_P(Executors, FusedMatchesFloat64WhateverFitsOnChip) {
+    const int64_t rows = simulated() || !device.is_gpu() ? 700 : 300 * device.info.processors;
+    for (const Path &path : paths_of(device)) {
+        if (path.executor != MGPU_EXECUTOR_FUSED)
+            continue;
+        Random random(test_seed());
+        for (const Shape &shape :
+             std::vector<Shape>{{2 * rows, 20, "32,9", 3},
+                                {rows, 32, "64,64,64,64", 8},
+                                {rows, 40, "64,50,64,64,64,33", 10},
+                                {rows, 64, "64,64,64,64,64,64,64,64,64,64,64", 2},
+                                {rows, 100, "128,97", 128}})
+            check_against_float64(random, shape, path);
+    }
+}
+
+TEST_P(Executors, FollowTheLayeredOneAndRepeatTheirBits) {
+    on_each_path([&](Path path) {
+        const Recipe recipe = long_recipe(path);
+        const Parameters at_once = Job(device, recipe).weights_at(10);
+        const Job in_parts(device, recipe);
+        for (int64_t step : {1, 2, 5})
+            in_parts.trainer.run(step);
+        EXPECT_TRUE(same_bits(in_parts.weights_at(10), at_once));
+
+        const Parameters layered =
+            Job(device, with_path(recipe, {MGPU_EXECUTOR_LAYERED, path.precision})).weights_at(10);
+        for (size_t i = 0; i < layered.size(); i++)
+            EXPECT_TRUE(agrees(at_once[i], layered[i], path.precision)) << "parameter " << i;
+    });
+}
+
+TEST_P(Executors, TrainOnlyTheChosenParameters) {
+    on_each_path([&](Path path) {
+        Recipe recipe = long_recipe(path);
+        recipe.optimizer = optimizer_options(MGPU_OPTIMIZER_SGD, 1);
+        const Parameters start = Job(device, recipe).model.read(),
+                         all = Job(device, recipe).weights_at(1);
+        const auto expect_trained = [&](const char *scopes, const std::vector<size_t> &trained) {
+            recipe.training.trainable_scopes = scopes;
+            Parameters expected = start;
+            for (size_t i : trained)
+                expected[i] = all[i];
+            EXPECT_TRUE(same_bits(Job(device, recipe).weights_at(1), expected)) << scopes;
+        };
+        expect_trained("mlp/mlp_l2", {4, 5});
+        expect_trained("mlp/mlp_l1/kernel", {2});
+        expect_trained("mlp/mlp_l0/bias, mlp/mlp_l2/kernel", {1, 4});
+    });
+}
+
+// An infinite input can leave the loss finite, where ReLU turns minus infinity into 0.
+TEST_P(Executors, KeepANonFiniteStepFromTheWeights) {
+    on_each_path([&](Path path) {
+        for (double poison : {double{NAN}, double{INFINITY}, 1e30}) {
+            Recipe recipe = long_recipe(path);
+            recipe.training.shuffle = false;
+            const Parameters before = Job(device, recipe).weights_at(2);
+            recipe.examples.inputs(99, 20) = poison;
+            const Job job(device, recipe);
+            EXPECT_TRUE(fails(mgpu_trainer_run(job.trainer, 9), MGPU_ERROR_NON_FINITE, "step 3"));
+            EXPECT_TRUE(same_bits(job.model.read(), before));
+        }
+    });
+}
+
+TEST_P(Executors, AreChosenByRule) {
+    const auto chosen = [&](const char *layers, int64_t batch, mgpu_precision precision) {
+        Recipe recipe(batch, 32, 8);
+        recipe.model.layers = layers;
+        recipe.training.batch_size = batch;
+        return mgpu_trainer_executor(
+            Job(device, with_path(recipe, {MGPU_EXECUTOR_AUTO, precision})).trainer);
+    };
+    EXPECT_EQ(chosen("2000,2000", 64, MGPU_PRECISION_FP32), MGPU_EXECUTOR_LAYERED);
+    if (device.has_bf16()) {
+        EXPECT_EQ(chosen("64,64,64,64", 2000, MGPU_PRECISION_BF16), MGPU_EXECUTOR_FUSED);
+        EXPECT_EQ(chosen("129", 2000, MGPU_PRECISION_BF16), MGPU_EXECUTOR_LAYERED);
+    }
+}
+
+TEST_P(Executors, SayWhyTheyCannotServe) {
+    const auto create = [&](const char *layers, Path path) {
+        auto options = model_options(layers);
+        options.executor = path.executor;
+        options.precision = path.precision;
+        mgpu_model *model = nullptr;
+        const mgpu_status status = mgpu_model_create(device, 8, 2, &options, &model);
+        mgpu_model_destroy(model);
+        return status;
+    };
+    const mgpu_status unsupported = MGPU_ERROR_UNSUPPORTED;
+    const mgpu_status wide_bf16 = create("129", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16});
+    EXPECT_TRUE(fails(wide_bf16, unsupported, device.has_bf16() ? "at most 128" : "has no bf16"));
+    if (device.is_gpu()) {
+        EXPECT_TRUE(fails(create("8", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
+                          "needs bf16"));
+    }
+}
+
+} // namespace
+} // namespace mgpu_test
