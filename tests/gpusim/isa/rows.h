@@ -56,6 +56,7 @@ void put(u32 *row, unsigned lane, T value) {
     } else if constexpr (std::is_same_v<T, bool>) {
         row[lane] = -u32{value};
     } else {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an s8 is meant to extend its sign.
         row[lane] = static_cast<u32>(value);
     }
 }

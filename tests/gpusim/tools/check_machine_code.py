@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -34,18 +35,33 @@ def find_tool(name: str, folders: list[Path]) -> Path:
     return Path(on_path)
 
 
-def dump(folders: list[Path], *arguments: str) -> str:
-    environment = {**os.environ, "NVDISASM_PATH": str(find_tool("nvdisasm", folders).parent)}
-    command = [str(find_tool("cuobjdump", folders)), *arguments]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+def dump(folders: list[Path], *arguments: str, into: str | None = None) -> str:
+    environment = {
+        **os.environ,
+        "NVDISASM_PATH": str(find_tool("nvdisasm", folders).absolute().parent),
+    }
+    command = [str(find_tool("cuobjdump", folders).absolute()), *arguments]
+    result = subprocess.run(
+        command, cwd=into, env=environment, capture_output=True, text=True, check=False
+    )
     if result.returncode != 0:
         sys.exit(f"cuobjdump failed: {result.stderr}")
     return result.stdout
 
 
+def disassemble(folders: list[Path], binary: Path, names: set[str]) -> Iterator[str]:
+    """Takes whole cubins, since cuobjdump spends longer on starting than on a kernel."""
+    with tempfile.TemporaryDirectory() as folder:
+        dump(folders, "-xelf", "all", str(binary.absolute()), into=folder)
+        for cubin in sorted(Path(folder).iterdir()):
+            contents = cubin.read_bytes()
+            if any(name.encode() in contents for name in names):
+                yield dump(folders, "-sass", str(cubin))
+
+
 def functions(listing: str) -> Iterator[tuple[str, str, str]]:
     """Yields the architecture, mangled name and text of each function in cuobjdump's output."""
-    parts = re.split(r"^arch = (sm_\w+)$", listing, flags=re.MULTILINE)
+    parts = re.split(r"^\s*(?:arch =|code for) (sm_\w+)$", listing, flags=re.MULTILINE)
     for architecture, text in zip(parts[1::2], parts[2::2], strict=True):
         pieces = re.split(r"^\s*Function (?:: )?([^\s:]+):?$", text, flags=re.MULTILINE)
         for name, body in zip(pieces[1::2], pieces[2::2], strict=True):
@@ -57,12 +73,14 @@ def find_spills(usage: list[tuple[str, str, str]]) -> Iterator[str]:
         yield "the binary holds no machine code"
     for architecture, name, text in usage:
         stack = re.search(r"STACK:(\d+)", text)
-        if stack is None or int(stack[1]) > 0:
-            yield f"{architecture}: {name} spills or keeps an array on the stack"
+        if stack is None:
+            yield f"{architecture}: cuobjdump gives no stack size for {name}"
+        elif int(stack[1]) > 0:
+            yield f"{architecture}: {name} spills, or has a local array: {stack[1]} bytes of stack"
 
 
-def find_narrow_accesses(listing: str, expected: int) -> Iterator[str]:
-    found = list(functions(listing))
+def find_narrow_accesses(listing: str, names: set[str], expected: int) -> Iterator[str]:
+    found = [function for function in functions(listing) if function[1] in names]
     if len(found) != expected:
         yield f"cuobjdump disassembled {len(found)} of {expected} functions"
     for architecture, name, text in found:
@@ -87,8 +105,8 @@ def main() -> int:
             problems.append(f"no kernel matches {pattern}")
         wide |= matches
     if wide:
-        listing = dump(options.tools, "-sass", "-fun", ",".join(sorted(wide)), options.binary)
-        problems += find_narrow_accesses(listing, sum(name in wide for _, name, _ in usage))
+        listing = "".join(disassemble(options.tools, Path(options.binary), wide))
+        problems += find_narrow_accesses(listing, wide, sum(name in wide for _, name, _ in usage))
 
     print(*problems, f"{len(usage)} functions checked, {len(problems)} problems", sep="\n")
     return 1 if problems else 0
