@@ -9,11 +9,13 @@ from pathlib import Path
 SCRIPT = Path(__file__).resolve().parents[2] / "tools/linting/include_order.py"
 
 
-def check(file, header):
+def check(file, header, other_file=None):
     with tempfile.TemporaryDirectory() as root:
         path = Path(root, file)
         path.parent.mkdir(parents=True)
         path.write_text(f"#include <stdio.h>\n#include {header}\n")
+        if other_file:
+            Path(root, other_file).touch()
         command = [sys.executable, SCRIPT, file]
         return subprocess.run(command, cwd=root, capture_output=True, text=True)
 
@@ -30,6 +32,11 @@ class IncludeOrder(unittest.TestCase):
         ]:
             with self.subTest(file=file, header=header):
                 self.assertEqual(check(file, header).returncode, 0)
+
+    def test_a_part_may_have_a_folder_named_like_a_top_one(self):
+        case = "tests/part/tools/a.c", '"tools/b.h"'
+        self.assertEqual(check(*case).returncode, 1)
+        self.assertEqual(check(*case, other_file="tests/part/tools/b.h").returncode, 0)
 
     def test_names_the_line_that_reaches_up(self):
         for file, header in [

@@ -41,6 +41,8 @@ def problem_with(path: Path, header: str) -> str | None:
         return "name it from the repository's root"
     if not header.startswith(OURS):
         return None  # the system's, or one under the file's own folder
+    if any((folder / header).is_file() for folder in path.parents if len(folder.parts) > 1):
+        return None  # under a part that is its own include root, such as tests/gpusim
     allowed = allowed_prefixes(path)
     if not header.startswith(allowed):
         return f"this file may include only {', '.join(allowed)}"

@@ -235,8 +235,8 @@ CASE(spaces) {
     X(exp(x), 2)                                                                                   \
     X(log(x), 1)                                                                                   \
     X(pow(x, T(1.75)), 4)                                                                          \
-    X(expm1(x), 1) X(log1p(x), 1) X(tanh(x), 2) X(erf(x), 2) X(sqrt(x), 0) X(sin(x * 1048576), 2)  \
-        X(1 / x, 0)
+    X(expm1(x), 1)                                                                                 \
+    X(log1p(x), 1) X(tanh(x), 2) X(erf(x), 2) X(sqrt(x), 0) X(sin(x * 1048576), 2) X(1 / x, 0)
 constexpr int kFunctions = 10, kPoints = 256;
 
 template <class T>
