@@ -38,8 +38,10 @@ typedef struct mgpu_backend {
                                 int64_t max_rows);
     int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
     int64_t (*loss_scratch_size)(const mgpu_device *device);
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
 #define MGPU_DECLARE(name)                                                                         \
     mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);
+    /* NOLINTEND(bugprone-macro-parentheses) */
     MGPU_OPERATIONS(MGPU_DECLARE)
     MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE

@@ -83,7 +83,7 @@ mgpu_status mgpu_network_init(mgpu_network *n, int64_t inputs, int64_t outputs,
         MGPU_TRY(check_name("scope", o->scope, true));
         snprintf(n->scope, sizeof n->scope, "%s", o->scope);
     }
-    int64_t widths[MGPU_MAX_LAYERS];
+    int64_t widths[MGPU_MAX_LAYERS] = {0};
     MGPU_TRY(parse_layers(o->layers, widths, &n->depth));
     widths[n->depth++] = outputs;
 
