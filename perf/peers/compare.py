@@ -92,11 +92,14 @@ def slowdown_of_two_jobs(mgpu: Contender, args: argparse.Namespace) -> float:
 
     def step_time(_: int = 0) -> float:
         # Seconds of samples, so that the two overlap for nearly all of them.
-        return float(run_once(mgpu.command, "step/small", args, 100)["rows"][0]["median_us"])
+        return float(run_once(mgpu.command, "step/small", args, 60)["rows"][0]["median_us"])
 
-    alone = step_time()
+    slowdowns = []
     with ThreadPoolExecutor(2) as pool:
-        return max(pool.map(step_time, range(2))) / alone
+        for _ in range(args.rounds):
+            alone = step_time()
+            slowdowns.append(max(pool.map(step_time, range(2))) / alone)
+    return median(slowdowns)
 
 
 def summarise(name: str, mgpu: Contender, peers: list[Contender]) -> Any:
