@@ -27,8 +27,8 @@ target_link_libraries(gpusim_interpreter PUBLIC ${GPUSIM_zstd_LIBRARY} ${GPUSIM_
 configure_file(runtime/exports.map.in exports.map @ONLY)
 add_library(gpusim_cudart SHARED
     runtime/api_copy.cpp runtime/api_device.cpp runtime/api_graph.cpp runtime/api_launch.cpp
-    runtime/api_memory.cpp runtime/api_stream.cpp runtime/modules.cpp runtime/reports.cpp
-    runtime/runtime.cpp runtime/scheduler.cpp runtime/streams.cpp)
+    runtime/api_memory.cpp runtime/api_stream.cpp runtime/library.cpp runtime/modules.cpp
+    runtime/reports.cpp runtime/runtime.cpp runtime/scheduler.cpp runtime/streams.cpp)
 target_link_libraries(gpusim_cudart PRIVATE gpusim_interpreter Threads::Threads)
 target_link_options(gpusim_cudart PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:--no-undefined)

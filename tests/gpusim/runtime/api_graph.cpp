@@ -100,6 +100,10 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 }
 
 // When it is made to fail, it still ends the capture.
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode) {
+    return cleanup_call(__func__, [&] { std::swap(output(mode), thread_capture_mode()); });
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
     return cleanup_call(__func__, [&] {
         output(pGraph) = nullptr;

@@ -38,6 +38,13 @@ void write_new_file(const std::string &prefix, const std::string &text) {
         close(file);
 }
 
+std::string counters_text(const KernelCounters &counters) {
+    std::string text;
+    for (const CounterName &counter : kCounterNames)
+        text += format("%lu ", counters.*counter.field);
+    return text;
+}
+
 // A line of "host_syncs allocations". Then for each kernel that ran: its counters, its PTX target,
 // a 0 or 1 for each instruction, its name, and on the next line its identity.
 std::string counts_text(const Runtime &state) {
@@ -46,13 +53,13 @@ std::string counts_text(const Runtime &state) {
         const Program &program = kernel->program;
         if (kernel->counters.launches == 0)
             continue;
-        for (const CounterName &counter : kCounterNames)
-            text += format("%lu ", kernel->counters.*counter.field);
-        text += format("%d ", program.module->target);
+        text += counters_text(kernel->counters) + format("%d ", program.module->target);
         for (const Instruction &instruction : program.code)
             text += instruction.reached ? '1' : '0';
         text += format(" %s\n%s\n", program.name.c_str(), program.identity().c_str());
     }
+    for (const auto &[name, counters] : state.library_kernels) // They have no PTX.
+        text += counters_text(counters) + format("0 1 %s\n%s\n", name.c_str(), name.c_str());
     return text;
 }
 

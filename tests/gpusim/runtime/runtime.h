@@ -77,6 +77,7 @@ struct Runtime {
     uint64_t ticks = 0; // warp instructions and events so far: an order, not a time
     uint64_t host_syncs = 0;
     uint64_t allocations = 0;
+    std::map<std::string, KernelCounters> library_kernels; // by name; see library.h
 };
 
 // Only inside call() or locked().

@@ -106,11 +106,19 @@ void break_capture(Capture &capture, cudaError_t code, const char *rule) {
     fail(code, "capture rule broken: %s", rule);
 }
 
+cudaStreamCaptureMode &thread_capture_mode() {
+    thread_local cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
+    return mode;
+}
+
 void refuse_during_capture() {
+    if (thread_capture_mode() == cudaStreamCaptureModeRelaxed)
+        return;
     for (const auto &capture : runtime().captures) {
         const bool own = capture->thread == std::this_thread::get_id();
-        if (capture->mode == cudaStreamCaptureModeGlobal ||
-            (own && capture->mode == cudaStreamCaptureModeThreadLocal))
+        if (own ? capture->mode != cudaStreamCaptureModeRelaxed
+                : capture->mode == cudaStreamCaptureModeGlobal &&
+                      thread_capture_mode() == cudaStreamCaptureModeGlobal)
             break_capture(*capture, cudaErrorStreamCaptureUnsupported,
                           own ? "an unsafe call in the capturing thread"
                               : "an unsafe call while another thread captures in global mode");

@@ -77,6 +77,8 @@ void wait_for_device(int device);
 
 // Invalidates the capture, and faults.
 [[noreturn]] void break_capture(Capture &capture, cudaError_t code, const char *rule);
+// This thread's, which says whose captures its unsafe calls break.
+cudaStreamCaptureMode &thread_capture_mode();
 // For the calls that may synchronise behind the program's back, such as cudaMalloc.
 void refuse_during_capture();
 

@@ -1,0 +1,45 @@
+// All that the stand-in for a vendor's library sees of the simulator, beyond the runtime's own API.
+// Its kernels are host functions, which run as lazily as any other work and under the same checks.
+#pragma once
+
+#include <driver_types.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace gpusim {
+
+// Device memory that a kernel uses: `count` runs of `width` bytes, `pitch` bytes apart.
+struct Operand {
+    enum Use {
+        Read,
+        Write,
+        Scratch // holds no value afterwards
+    };
+
+    const char *name;
+    Use use;
+    const void *pointer; // null if it is absent
+    size_t width, count = 1, pitch = 0;
+};
+
+struct LibraryKernel {
+    std::string name; // of its row in the stats
+    std::vector<Operand> operands;
+    // Gets the host address of each operand, and makes no CUDA call.
+    std::function<void(const std::vector<uint8_t *> &)> run;
+};
+
+} // namespace gpusim
+
+extern "C" {
+
+cudaError_t gpusim_library_launch(const char *call, const gpusim::LibraryKernel *kernel,
+                                  cudaStream_t stream);
+// Fails the run.
+void gpusim_library_fault(const char *call, const char *message);
+// Faults where cudaMalloc would break a capture.
+cudaError_t gpusim_library_unsafe_call(const char *call);
+}
