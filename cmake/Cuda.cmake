@@ -1,6 +1,7 @@
-# Finds nvcc, picks the architectures, and sets MGPU_HAVE_CUDA.
+# Finds nvcc, picks the architectures, and sets MGPU_HAVE_CUDA and MGPU_HAVE_CUBLASLT.
 
 set(MGPU_HAVE_CUDA OFF)
+set(MGPU_HAVE_CUBLASLT OFF)
 if(NOT MGPU_CUDA STREQUAL "OFF")
     include(CheckLanguage)
     check_language(CUDA)
@@ -38,6 +39,14 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
+
+# cuBLASLt is loaded at run time, so only its header is needed here.
+find_path(MGPU_CUBLASLT_INCLUDE_DIR cublasLt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(MGPU_CUBLASLT_INCLUDE_DIR)
+    set(MGPU_HAVE_CUBLASLT ON)
+else()
+    message(STATUS "mgpu: no cublasLt.h, so there is no tf32, and large layers use our kernels")
+endif()
 
 # Line tables cost no speed, and let profilers and the simulator name a source line.
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>")

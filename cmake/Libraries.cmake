@@ -54,7 +54,15 @@ if(MGPU_HAVE_CUDA)
 else()
     list(FILTER sources EXCLUDE REGEX "/cuda_[a-z_]*\\.c$")
 endif()
+if(MGPU_HAVE_CUBLASLT)
+    list(APPEND dependencies ${CMAKE_DL_LIBS})
+else()
+    list(FILTER sources EXCLUDE REGEX "/cuda_blaslt[a-z_]*\\.c$")
+endif()
 mgpu_add_objects(mgpu_ops_objects ${sources})
+target_compile_definitions(mgpu_ops_objects PRIVATE
+    MGPU_HAVE_CUBLASLT=$<BOOL:${MGPU_HAVE_CUBLASLT}>
+    MGPU_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 mgpu_add_libraries(mgpu_ops ops)
 
 if(MGPU_OPS_ONLY)

@@ -78,6 +78,19 @@ typedef struct mgpu_guard {
     float limit;
 } mgpu_guard;
 
+/* What lets a back end hand a product to a vendor's library; the kernels ignore it. That library's
+ * ReLU may turn NaN into 0. A NaN in x still reaches the guard, since dw multiplies every x. */
+typedef struct mgpu_dense_aids {
+    void *workspace; /* optional; the back end's workspace_bytes, 256-byte aligned, not cleared */
+    bool tf32;       /* fp32 factors may be rounded to 10 bits of fraction */
+} mgpu_dense_aids;
+
+/* Where a ReLU let its input through, in the back end's own layout. This record is host memory. */
+typedef struct mgpu_relu_mask {
+    void *bits;   /* optional; the input_mask_bytes of the layer above */
+    bool written; /* by the latest forward pass */
+} mgpu_relu_mask;
+
 /* y (+)= after(x w + bias) */
 typedef struct mgpu_dense_forward_args {
     mgpu_rows x;       /* [rows, in], MGPU_F32 or MGPU_U8 */
@@ -87,6 +100,9 @@ typedef struct mgpu_dense_forward_args {
     mgpu_matrix y;              /* [rows, out] */
     mgpu_matrix pre_activation; /* optional: receives x w + bias */
     bool accumulate;
+    mgpu_dense_aids aids;
+    const void *bias_bf16; /* optional: the bias, rounded; it may be used for a y of MGPU_BF16 */
+    mgpu_relu_mask *mask;  /* optional */
 } mgpu_dense_forward_args;
 
 /* dx (+)= the gradient of `before`, applied to dy w^T */
@@ -97,6 +113,8 @@ typedef struct mgpu_dense_backward_input_args {
     mgpu_matrix x;            /* [rows, in]; needed only if `before` has an activation */
     mgpu_matrix dx;           /* [rows, in] */
     bool accumulate;
+    mgpu_dense_aids aids;
+    const mgpu_relu_mask *mask; /* optional: the one given to the forward pass that made x */
 } mgpu_dense_backward_input_args;
 
 /* dw (+)= x^T dy; dbias (+)= the sum of dy's rows. With in = 0 it computes dbias alone. */
@@ -108,6 +126,7 @@ typedef struct mgpu_dense_backward_weights_args {
     bool accumulate;
     mgpu_guard guard; /* over dw and dbias */
     void *scratch; /* optional; the back end's dense_scratch_size, 16-byte aligned, not cleared */
+    mgpu_dense_aids aids; /* its workspace may overlap `scratch` */
 } mgpu_dense_backward_weights_args;
 
 /* y = after(x + bias); y may be x */

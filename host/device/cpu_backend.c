@@ -101,6 +101,12 @@ static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64
     return mgpu_cpu_dense_scratch_size(rows, in, out);
 }
 
+static mgpu_dense_needs dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
+                                    int64_t out, bool tf32) {
+    (void)device, (void)rows, (void)in, (void)out, (void)tf32;
+    return (mgpu_dense_needs){0};
+}
+
 static int64_t loss_scratch_size(const mgpu_device *device) {
     (void)device;
     return mgpu_cpu_loss_scratch_size();
@@ -127,6 +133,7 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,
                                      .dense_scratch_size = dense_scratch_size,
+                                     .dense_needs = dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
                                      MGPU_OPERATIONS(ENTRY)};
 

@@ -1,8 +1,9 @@
 /* A GPU as a device: opening it, its stream, and its table of operations. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "host/device/backends.h"
-#include "host/device/cuda_state.h"
+#include "host/device/cuda_blaslt.h"
 
 static void close_gpu(mgpu_device *device) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
@@ -12,6 +13,7 @@ static void close_gpu(mgpu_device *device) {
             cudaStreamSynchronize(state->own_stream);
             cudaStreamDestroy(state->own_stream);
         }
+        mgpu_blaslt_close(device);
         if (state->staging)
             cudaFreeHost(state->staging);
         mgpu_cuda_leave(device, previous, MGPU_OK);
@@ -41,7 +43,7 @@ static const char *lacks_precision(mgpu_device *device, mgpu_precision precision
     if (device->info.compute_capability < 80)
         return "it needs a GPU of compute capability 8.0 or more";
     if (precision == MGPU_PRECISION_TF32)
-        return "it needs cuBLASLt";
+        return mgpu_blaslt_open(device);
     return mgpu_cuda_state_of(device)->launch.architecture >= 80
                ? NULL
                : "it needs a build with CMAKE_CUDA_ARCHITECTURES of 80 or more";
@@ -70,9 +72,27 @@ static int64_t loss_scratch_size(const mgpu_device *device) {
         const cudaError_t error = mgpu_cuda_##name(&mgpu_cuda_state_of(device)->launch, args);     \
         return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "launching " #name));      \
     }
-MGPU_OPERATIONS(DEFINE)
+DEFINE(activation_forward)
+DEFINE(activation_backward)
+DEFINE(softmax)
+DEFINE(argmax)
+DEFINE(loss)
+DEFINE(gather)
+DEFINE(shuffle)
+DEFINE(glorot)
+DEFINE(update)
 DEFINE(chain_forward)
 DEFINE(chain_gradients)
+
+#define DEFINE_ROUTED(name)                                                                        \
+    static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
+        int previous;                                                                              \
+        MGPU_TRY(mgpu_cuda_enter(device, &previous));                                              \
+        return mgpu_cuda_leave(device, previous, mgpu_cuda_route_##name(device, args));            \
+    }
+DEFINE_ROUTED(dense_forward)
+DEFINE_ROUTED(dense_backward_input)
+DEFINE_ROUTED(dense_backward_weights)
 
 #define ENTRY(name) .name = run_##name,
 static const mgpu_backend backend = {.close = close_gpu,
@@ -88,6 +108,7 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,
                                      .dense_scratch_size = dense_scratch_size,
+                                     .dense_needs = mgpu_cuda_dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
                                      MGPU_OPERATIONS(ENTRY) ENTRY(chain_forward)
                                          ENTRY(chain_gradients)};
@@ -120,6 +141,9 @@ static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) 
     state->launch.stream = state->own_stream;
     MGPU_TRY(survey(info, &state->launch));
     state->graphs = !mgpu_switch_is_on("MGPU_NO_GRAPHS");
+    if (mgpu_switch_is_on("MGPU_NO_CUBLASLT"))
+        snprintf(state->why_no_blaslt, sizeof state->why_no_blaslt,
+                 "it needs cuBLASLt, which MGPU_NO_CUBLASLT has turned off");
     return mgpu_cuda_check(cudaMallocHost(&state->staging, MGPU_STAGING_BYTES), "cudaMallocHost");
 }
 

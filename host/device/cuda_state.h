@@ -10,6 +10,8 @@ typedef struct mgpu_cuda_state {
     cudaStream_t own_stream; /* graphs are captured here: the default stream cannot capture */
     void *staging;           /* pinned, for copies from and to pageable memory */
     bool graphs;
+    struct mgpu_blaslt *blaslt; /* NULL until a layer needs cuBLASLt */
+    char why_no_blaslt[320];    /* empty until it is known to be unusable */
 } mgpu_cuda_state;
 
 static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
@@ -31,6 +33,15 @@ void mgpu_cuda_release(mgpu_device *device, void *memory);
 bool mgpu_cuda_holds(mgpu_device *device, const void *memory);
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes);
+
+/* cuda_dense.c: the dense operations, through cuBLASLt or our kernels. The GPU is current. */
+mgpu_status mgpu_cuda_route_dense_forward(mgpu_device *device, const mgpu_dense_forward_args *args);
+mgpu_status mgpu_cuda_route_dense_backward_input(mgpu_device *device,
+                                                 const mgpu_dense_backward_input_args *args);
+mgpu_status mgpu_cuda_route_dense_backward_weights(mgpu_device *device,
+                                                   const mgpu_dense_backward_weights_args *args);
+mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
+                                       int64_t out, bool tf32);
 
 /* cuda_graph.c */
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count);

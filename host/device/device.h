@@ -14,6 +14,13 @@ typedef struct mgpu_program {
     void *recording; /* the back end's; NULL at first */
 } mgpu_program;
 
+/* What makes a dense layer's products faster. They are correct without any of it. */
+typedef struct mgpu_dense_needs {
+    int64_t workspace_bytes;  /* for mgpu_dense_aids; layers on one stream may share it */
+    int64_t input_mask_bytes; /* for the mgpu_relu_mask of the layer below */
+    bool plain_input;         /* x as a matrix of the weights' type, with no index or scale */
+} mgpu_dense_needs;
+
 typedef struct mgpu_backend {
     void (*close)(mgpu_device *device);
     mgpu_status (*set_stream)(mgpu_device *device, void *stream);
@@ -37,6 +44,9 @@ typedef struct mgpu_backend {
     mgpu_chain_fit (*fit_chain)(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
                                 int64_t max_rows);
     int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
+    /* For any batch of up to `rows` rows. It may load a library, so it belongs in planning. */
+    mgpu_dense_needs (*dense_needs)(const mgpu_device *device, int64_t rows, int64_t in,
+                                    int64_t out, bool tf32);
     int64_t (*loss_scratch_size)(const mgpu_device *device);
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
 #define MGPU_DECLARE(name)                                                                         \

@@ -39,6 +39,30 @@ static mgpu_status batch_from(mgpu_matrix x, int64_t rows, int64_t in, const mgp
     return MGPU_OK;
 }
 
+/* The caller's scratch need only be aligned to 16 bytes, so a workspace may start further in. */
+enum { WORKSPACE_ALIGNMENT = 256 };
+
+/* As for fp32 even with allow_tf32: the size query cannot know of that, and it must be the call
+ * that loads any library. */
+static int64_t bytes_for_workspace(const mgpu_device *device, int64_t rows, int64_t in,
+                                   int64_t out) {
+    const int64_t bytes =
+        device->backend->dense_needs(device, rows, in, out, false).workspace_bytes;
+    return bytes > 0 ? bytes + WORKSPACE_ALIGNMENT : 0;
+}
+
+/* `w` has the shape of the weights. */
+static mgpu_status aids_from(const mgpu_device *device, int64_t rows, mgpu_matrix w,
+                             const mgpu_dense_options *o, mgpu_dense_aids *aids) {
+    const int64_t needed = o->scratch ? bytes_for_workspace(device, rows, w.rows, w.cols) : 0;
+    if (needed == 0)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_scratch_check(o->scratch, o->scratch_bytes, needed));
+    aids->workspace = (char *)o->scratch + -(uintptr_t)o->scratch % WORKSPACE_ALIGNMENT;
+    aids->tf32 = o->allow_tf32 && device->info.compute_capability >= 80;
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                     int64_t out, int64_t *bytes) {
     MGPU_REQUIRE_POINTER(device);
@@ -48,7 +72,8 @@ mgpu_status mgpu_dense_scratch_size(const mgpu_device *device, int64_t rows, int
                  "rows %" PRId64 ", in %" PRId64 " and out %" PRId64
                  " must not be negative, nor overflow 64 bits",
                  rows, in, out);
-    *bytes = device->backend->dense_scratch_size(device, rows, in, out);
+    *bytes = mgpu_max(device->backend->dense_scratch_size(device, rows, in, out),
+                      bytes_for_workspace(device, rows, in, out));
     return MGPU_OK;
 }
 
@@ -70,6 +95,7 @@ mgpu_status mgpu_dense_forward(mgpu_device *device, mgpu_matrix x, mgpu_matrix w
     MGPU_TRY(batch_from(x, y.rows, w.rows, &o, &args.x));
     MGPU_TRY(check_factors("x", x, "w", w));
     MGPU_TRY(mgpu_nonlinearity_from(o.activation, &args.after));
+    MGPU_TRY(aids_from(device, y.rows, w, &o, &args.aids));
     return device->backend->dense_forward(device, &args);
 }
 
@@ -89,6 +115,7 @@ mgpu_status mgpu_dense_backward_input(mgpu_device *device, mgpu_matrix dy, mgpu_
         MGPU_TRY(mgpu_operand_check(device, "the option input", &args.x, MGPU_ROLE_ACTIVATIONS,
                                     dx.rows, dx.cols));
     }
+    MGPU_TRY(aids_from(device, dy.rows, w, &o, &args.aids));
     return device->backend->dense_backward_input(device, &args);
 }
 
@@ -98,6 +125,7 @@ static mgpu_status backward_weights(mgpu_device *device, mgpu_dense_backward_wei
     const int64_t needed =
         device->backend->dense_scratch_size(device, args->dy.rows, args->dw.rows, args->dw.cols);
     MGPU_TRY(mgpu_scratch_check(o->scratch, o->scratch_bytes, needed));
+    MGPU_TRY(aids_from(device, args->dy.rows, args->dw, o, &args->aids));
     args->accumulate = o->accumulate;
     args->scratch = o->scratch;
     return device->backend->dense_backward_weights(device, args);

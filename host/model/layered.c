@@ -5,19 +5,26 @@
 #include "host/core/sizes.h"
 #include "host/model/optimizer.h"
 
+/* What the backward pass needs of a layer. */
+typedef struct saved_layer {
+    void *output; /* the last layer's is always fp32 */
+    mgpu_relu_mask mask;
+} saved_layer;
+
 typedef struct layered {
     mgpu_dtype type; /* of the activations, their gradients, and the weights as they are read */
-    void *input;     /* in bf16: the batch, converted once for both products that read it */
+    void *input;     /* optional: the batch, gathered once for both products that read it */
     void *spare[2];  /* layer i uses spare[i % 2]: for its gradient in training, else its output */
     void *dense_scratch, *loss_scratch;
-    void *saved[]; /* for training: each layer's output; the last is always fp32 */
+    mgpu_dense_aids aids;
+    saved_layer saved[]; /* for training */
 } layered;
 
 /* One batch on its way through the network. */
 typedef struct pass {
     const mgpu_plan *plan;
     const mgpu_lesson *lesson; /* NULL for inference */
-    const layered *memory;
+    layered *memory;
     mgpu_device *device;
     const mgpu_network *network;
     mgpu_rows inputs;
@@ -46,6 +53,31 @@ static mgpu_status reserve_spares(mgpu_plan *plan, layered *l) {
     return MGPU_OK;
 }
 
+static mgpu_dense_needs needs_of(const mgpu_plan *plan, int i) {
+    const mgpu_model *model = plan->model;
+    const mgpu_layer *layer = &model->network.layers[i];
+    return model->device->backend->dense_needs(model->device, plan->max_rows, layer->in, layer->out,
+                                               model->precision == MGPU_PRECISION_TF32);
+}
+
+static mgpu_status reserve_aids(mgpu_plan *plan, layered *l) {
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->model->network.depth; i++)
+        bytes = mgpu_max(bytes, needs_of(plan, i).workspace_bytes);
+    l->aids.tf32 = plan->model->precision == MGPU_PRECISION_TF32;
+    return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes, &l->aids.workspace)
+                     : MGPU_OK;
+}
+
+/* For the input gradient of the layer above layer i. */
+static mgpu_status reserve_mask(mgpu_plan *plan, int i, mgpu_relu_mask *mask) {
+    const mgpu_network *network = &plan->model->network;
+    if (i == network->depth - 1 || network->layers[i].after.activation != MGPU_ACTIVATION_RELU)
+        return MGPU_OK;
+    const int64_t bytes = needs_of(plan, i + 1).input_mask_bytes;
+    return bytes > 0 ? mgpu_plan_reserve(plan, "a layer's ReLU mask", bytes, &mask->bits) : MGPU_OK;
+}
+
 static mgpu_status reserve_for_training(mgpu_plan *plan, layered *l) {
     const mgpu_network *network = &plan->model->network;
     const mgpu_device *device = plan->model->device;
@@ -53,7 +85,8 @@ static mgpu_status reserve_for_training(mgpu_plan *plan, layered *l) {
     for (int i = 0; i < network->depth; i++) {
         const mgpu_layer *layer = &network->layers[i];
         const mgpu_dtype type = i < network->depth - 1 ? l->type : MGPU_F32;
-        MGPU_TRY(reserve_rows(plan, layer->out, type, &l->saved[i]));
+        MGPU_TRY(reserve_rows(plan, layer->out, type, &l->saved[i].output));
+        MGPU_TRY(reserve_mask(plan, i, &l->saved[i].mask));
         const int64_t in = plan->optimizer->trainable[layer->kernel] ? layer->in : 0;
         scratch = mgpu_max(
             scratch, device->backend->dense_scratch_size(device, plan->max_rows, in, layer->out));
@@ -66,13 +99,14 @@ static mgpu_status reserve_for_training(mgpu_plan *plan, layered *l) {
 static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
     (void)unused;
     const mgpu_network *network = &plan->model->network;
-    layered *l = plan->state = calloc(1, sizeof *l + (size_t)network->depth * sizeof(void *));
+    layered *l = plan->state = calloc(1, sizeof *l + (size_t)network->depth * sizeof(saved_layer));
     if (!l)
         return MGPU_OUT_OF_MEMORY("the plan");
     l->type = plan->model->weights_bf16 ? MGPU_BF16 : MGPU_F32;
-    if (l->type == MGPU_BF16)
+    if (l->type == MGPU_BF16 || needs_of(plan, 0).plain_input)
         MGPU_TRY(reserve_rows(plan, network->inputs, l->type, &l->input));
     MGPU_TRY(reserve_spares(plan, l));
+    MGPU_TRY(reserve_aids(plan, l));
     return plan->optimizer ? reserve_for_training(plan, l) : MGPU_OK;
 }
 
@@ -83,7 +117,7 @@ static mgpu_matrix activations(const pass *p, void *data, int64_t cols) {
 static mgpu_matrix output_of(const pass *p, int i) {
     if (i == p->network->depth - 1)
         return p->outputs;
-    return activations(p, p->lesson ? p->memory->saved[i] : p->memory->spare[i % 2],
+    return activations(p, p->lesson ? p->memory->saved[i].output : p->memory->spare[i % 2],
                        p->network->layers[i].out);
 }
 
@@ -105,6 +139,12 @@ static mgpu_matrix kernel_of(const pass *p, int i) {
     return mgpu_parameter_in(&p->network->parameters.list[p->network->layers[i].kernel],
                              model->weights_bf16 ? model->weights_bf16 : model->weights,
                              p->memory->type);
+}
+
+static const void *bias_bf16_of(const pass *p, int i) {
+    const void *flat = p->plan->model->weights_bf16;
+    const mgpu_parameter *bias = &p->network->parameters.list[p->network->layers[i].bias];
+    return flat ? mgpu_parameter_in(bias, flat, MGPU_BF16).data : NULL;
 }
 
 static pass start_pass(const mgpu_plan *plan, const mgpu_lesson *lesson, mgpu_rows inputs,
@@ -134,7 +174,10 @@ static mgpu_status forward(pass *p) {
             .w = kernel_of(p, i),
             .bias = floats_of(p, p->network->layers[i].bias, p->plan->model->weights).data,
             .after = mgpu_plan_nonlinearity(p->plan, p->lesson, i),
-            .y = output_of(p, i)};
+            .y = output_of(p, i),
+            .aids = p->memory->aids,
+            .bias_bf16 = bias_bf16_of(p, i),
+            .mask = &p->memory->saved[i].mask};
         MGPU_TRY(p->device->backend->dense_forward(p->device, &args));
     }
     return MGPU_OK;
@@ -175,7 +218,8 @@ static mgpu_status backward_weights(const pass *p, int i) {
         .dy = gradient_at(p, i),
         .dw = floats_of(p, layer->kernel, optimizer->gradients),
         .guard = {&p->lesson->state->non_finite, p->lesson->gradient_limit},
-        .scratch = p->memory->dense_scratch};
+        .scratch = p->memory->dense_scratch,
+        .aids = p->memory->aids};
     if (optimizer->trainable[layer->bias])
         args.dbias = floats_of(p, layer->bias, optimizer->gradients).data;
     if (!optimizer->trainable[layer->kernel])
@@ -189,7 +233,9 @@ static mgpu_status backward_input(const pass *p, int i) {
         .w = kernel_of(p, i),
         .before = mgpu_plan_nonlinearity(p->plan, p->lesson, i - 1),
         .x = output_of(p, i - 1),
-        .dx = gradient_at(p, i - 1)};
+        .dx = gradient_at(p, i - 1),
+        .aids = p->memory->aids,
+        .mask = &p->memory->saved[i - 1].mask};
     return p->device->backend->dense_backward_input(p->device, &args);
 }
 
@@ -215,9 +261,10 @@ static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix 
 static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *lesson) {
     const layered *l = plan->state;
     const mgpu_network *network = &plan->model->network;
-    pass p = start_pass(plan, lesson, lesson->inputs,
-                        mgpu_matrix_strided(l->saved[network->depth - 1], MGPU_F32, lesson->rows,
-                                            network->outputs, mgpu_padded(network->outputs)));
+    pass p =
+        start_pass(plan, lesson, lesson->inputs,
+                   mgpu_matrix_strided(l->saved[network->depth - 1].output, MGPU_F32, lesson->rows,
+                                       network->outputs, mgpu_padded(network->outputs)));
     MGPU_TRY(forward(&p));
     MGPU_TRY(score(&p));
     return backward(&p);

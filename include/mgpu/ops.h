@@ -64,7 +64,13 @@ MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix y
  *
  * With two factors of MGPU_BF16 the product runs on tensor cores. x is then row-major, and takes no
  * scale or index: mgpu_gather_rows() applies those as it converts. y and dx may be of either type,
- * whatever the factors are; dw and the biases are always MGPU_F32. */
+ * whatever the factors are; dw and the biases are always MGPU_F32.
+ *
+ * On a GPU, a call that is given scratch hands a large product to cuBLASLt, if that is installed.
+ * Large means that in and out are at least 256, and rows * in * out at least 2^21 a multiprocessor;
+ * x must also be MGPU_F32 or MGPU_BF16, with a stride of 1 and no scale or index. The bits then
+ * depend on cuBLASLt's version and on the arrays' alignment (up to 256 bytes) too, ReLU may turn
+ * NaN into 0, and an MGPU_BF16 result may be rounded before its bias and activation as well. */
 
 typedef struct mgpu_dense_options {
     size_t size;
@@ -77,14 +83,17 @@ typedef struct mgpu_dense_options {
     mgpu_matrix input;          /* empty; x, for the input gradient through an activation */
     mgpu_matrix pre_activation; /* empty; else forward also stores x w + bias here */
     /* NULL; else at least mgpu_dense_scratch_size() bytes, aligned to 16. With it the weight
-     * gradient of a tall batch is split over the whole device, and sums in another order. */
+     * gradient of a tall batch is split over the whole device, and a large product goes to
+     * cuBLASLt. Both sum in another order. Calls that may run at the same time need one each. */
     void *scratch;
     int64_t scratch_bytes;
+    bool allow_tf32; /* false; true: an MGPU_F32 product that goes to cuBLASLt is done in TF32 */
 } mgpu_dense_options;
 
 MGPU_API void mgpu_dense_options_init(mgpu_dense_options *options, size_t size);
 
-/* Enough for any batch of up to `rows` rows. */
+/* Enough for any batch of up to `rows` rows. For a large layer this loads cuBLASLt, which allocates
+ * and takes a moment, so that the calls below need not. */
 MGPU_API mgpu_status mgpu_dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                              int64_t out, int64_t *bytes);
 

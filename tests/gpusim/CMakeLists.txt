@@ -56,6 +56,9 @@ endforeach()
 
 set(venv ${PROJECT_SOURCE_DIR}/build/venv) # from tools/setup
 add_subdirectory(tests)
+if(MGPU_HAVE_CUBLASLT)
+    add_subdirectory(cublaslt)
+endif()
 if(MGPU_FULL_CHECKS)
     add_subdirectory(calibration)
 endif()
@@ -64,7 +67,7 @@ endif()
 
 # Patterns for the kernels that are bound by memory, and so must use 128-bit accesses.
 set(memory_bound_kernels activation_backward_kernel activation_forward_kernel add_splits_kernel
-    gather_kernel loss_kernel softmax_kernel update_kernel)
+    gather_kernel guard_kernel loss_kernel softmax_kernel update_kernel)
 
 add_test(NAME gpusim.machine_code
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py

@@ -85,7 +85,8 @@ def find_narrow_accesses(listing: str, names: set[str], expected: int) -> Iterat
         yield f"cuobjdump disassembled {len(found)} of {expected} functions"
     for architecture, name, text in found:
         for access, instruction in WIDE_ACCESSES.items():
-            if not instruction.search(text):
+            only_reads = access == "store" and not re.search(r"\bSTG?\b", text)
+            if not instruction.search(text) and not only_reads:
                 yield f"{architecture}: {name} has no 128-bit {access}"
 
 

@@ -1,0 +1,149 @@
+/* A device's cuBLASLt handle, and the algorithms that it has chosen. They come from the library's
+ * heuristic, never from timing, so that a run repeats its bits. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/core/sizes.h"
+#include "host/device/cuda_blaslt.h"
+#include "host/device/cuda_blaslt_api.h"
+
+enum { KEPT_CHOICES = 256, CANDIDATES = 4 };
+
+typedef struct choice {
+    mgpu_blaslt_form form;
+    bool found;
+    cublasLtMatmulAlgo_t algorithm;
+} choice;
+
+typedef struct mgpu_blaslt {
+    mgpu_blaslt_api api;
+    cublasLtHandle_t handle;
+    int64_t choices_made;
+    choice choices[KEPT_CHOICES]; /* a ring; a form that drops out gets the same answer again */
+} mgpu_blaslt;
+
+/* Making a handle or choosing an algorithm may allocate and load code, which would break a capture
+ * that the caller has begun. Neither puts work on a stream, so both are safe in the relaxed mode.
+ */
+static mgpu_status exchange_capture_mode(enum cudaStreamCaptureMode *mode) {
+    return mgpu_cuda_check(cudaThreadExchangeStreamCaptureMode(mode), "setting the capture mode");
+}
+
+static mgpu_status make_handle(mgpu_blaslt *lt) {
+    MGPU_TRY(mgpu_blaslt_load(&lt->api));
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    MGPU_TRY(exchange_capture_mode(&mode));
+    cublasLtHandle_t handle = NULL;
+    const cublasStatus_t status = lt->api.Create(&handle);
+    if (status == CUBLAS_STATUS_SUCCESS)
+        lt->handle = handle;
+    else
+        cudaGetLastError();
+    MGPU_TRY(exchange_capture_mode(&mode));
+    return mgpu_blaslt_check(&lt->api, status, "making a handle");
+}
+
+static mgpu_status start(const mgpu_device *device) {
+    int previous;
+    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    mgpu_blaslt *lt = mgpu_cuda_state_of(device)->blaslt = calloc(1, sizeof *lt);
+    const mgpu_status status = lt ? make_handle(lt) : MGPU_OUT_OF_MEMORY("cuBLASLt");
+    if (status != MGPU_OK)
+        mgpu_blaslt_close(device);
+    return mgpu_cuda_leave(device, previous, status);
+}
+
+/* A failure is final, so that a device never changes the way that it does a product. */
+const char *mgpu_blaslt_open(const mgpu_device *device) {
+    mgpu_cuda_state *state = mgpu_cuda_state_of(device);
+    if (!state->blaslt && !*state->why_no_blaslt && start(device) != MGPU_OK) {
+        snprintf(state->why_no_blaslt, sizeof state->why_no_blaslt, "%s", mgpu_last_error());
+        mgpu_log(&device->logger, MGPU_LOG_WARNING, "%s; without it, large layers are slower",
+                 state->why_no_blaslt);
+    }
+    return *state->why_no_blaslt ? state->why_no_blaslt : NULL;
+}
+
+void mgpu_blaslt_close(const mgpu_device *device) {
+    mgpu_cuda_state *state = mgpu_cuda_state_of(device);
+    mgpu_blaslt *lt = state->blaslt;
+    if (!lt)
+        return;
+    if (lt->handle)
+        lt->api.Destroy(lt->handle);
+    mgpu_blaslt_unload(&lt->api);
+    free(lt);
+    state->blaslt = NULL;
+}
+
+/* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
+static mgpu_status ask_heuristic(const mgpu_blaslt *lt, size_t workspace_bytes,
+                                 mgpu_blaslt_descriptors *d, choice *c) {
+    MGPU_TRY(mgpu_blaslt_check(&lt->api, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
+                               "describing a preference"));
+    cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
+    int count = 0;
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    MGPU_TRY(exchange_capture_mode(&mode));
+    const cublasStatus_t status =
+        lt->api.MatmulAlgoGetHeuristic(lt->handle, d->operation, d->a, d->b, d->d, d->d,
+                                       d->preference, CANDIDATES, candidates, &count);
+    MGPU_TRY(exchange_capture_mode(&mode));
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_blaslt_check(&lt->api, status,
+                               "choosing an algorithm (MGPU_NO_CUBLASLT=1 does without)"));
+    for (int i = 0; i < count && !c->found; i++) {
+        c->found = candidates[i].state == CUBLAS_STATUS_SUCCESS &&
+                   candidates[i].workspaceSize <= workspace_bytes;
+        c->algorithm = candidates[i].algo;
+    }
+    return MGPU_OK;
+}
+
+/* Fills in the choice for its form. */
+static mgpu_status choose(mgpu_blaslt *lt, size_t workspace_bytes, mgpu_blaslt_descriptors *d,
+                          choice *c) {
+    for (int64_t i = 0; i < mgpu_min(lt->choices_made, KEPT_CHOICES); i++) {
+        if (memcmp(&lt->choices[i].form, &c->form, sizeof c->form) == 0) {
+            *c = lt->choices[i];
+            return MGPU_OK;
+        }
+    }
+    MGPU_TRY(ask_heuristic(lt, workspace_bytes, d, c));
+    lt->choices[lt->choices_made++ % KEPT_CHOICES] = *c;
+    return MGPU_OK;
+}
+
+static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
+                            mgpu_blaslt_descriptors *d, choice *c) {
+    const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
+    mgpu_blaslt *lt = state->blaslt;
+    const size_t workspace_bytes = (size_t)mgpu_blaslt_workspace_bytes(device);
+    MGPU_TRY(mgpu_blaslt_check(&lt->api, mgpu_blaslt_describe(&lt->api, p, &c->form, d),
+                               "describing a product"));
+    MGPU_TRY(choose(lt, workspace_bytes, d, c));
+    if (!c->found)
+        return MGPU_OK;
+    const float alpha = 1, beta = p->accumulate ? 1 : 0;
+    const cublasStatus_t status =
+        lt->api.Matmul(lt->handle, d->operation, &alpha, p->right.data, d->a, p->left.data, d->b,
+                       &beta, p->result.data, d->d, p->result.data, d->d, &c->algorithm,
+                       p->aids.workspace, workspace_bytes, state->launch.stream);
+    if (status != CUBLAS_STATUS_SUCCESS)
+        cudaGetLastError();
+    return mgpu_blaslt_check(&lt->api, status, "a product (MGPU_NO_CUBLASLT=1 does without)");
+}
+
+mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_product *product,
+                                 bool *done) {
+    choice c = {0};
+    mgpu_blaslt_descriptors descriptors = {0};
+    const mgpu_status status = mgpu_blaslt_form_of(product, &c.form)
+                                   ? multiply(device, product, &descriptors, &c)
+                                   : MGPU_OK;
+    mgpu_blaslt_release(&mgpu_cuda_state_of(device)->blaslt->api, &descriptors);
+    *done = c.found;
+    return status;
+}

@@ -1,0 +1,171 @@
+/* Who does a dense layer's products on a GPU. In order of preference: cuBLASLt with the rest of the
+ * operation in its epilogue; cuBLASLt and then a pass of ours; our own kernel. */
+#include "host/core/sizes.h"
+#include "host/device/cuda_blaslt.h"
+
+/* Narrower layers are bound by memory, where our kernels' fusion counts for more. And a product
+ * with less than a 128 x 128 x 128 tile for each multiprocessor is over in microseconds. */
+enum { LARGE_WIDTH = 256, LARGE_WORK_A_PROCESSOR = 128 * 128 * 128 };
+
+static bool suits_blaslt(const mgpu_device *device, int64_t rows, int64_t in, int64_t out,
+                         bool tf32) {
+    const int64_t work = mgpu_size_mul(rows, mgpu_size_mul(in, out));
+    if (tf32) /* our kernels have none */
+        return work > 0;
+    return mgpu_min(in, out) >= LARGE_WIDTH &&
+           work >= (int64_t)LARGE_WORK_A_PROCESSOR * device->info.processors;
+}
+
+mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
+                                       int64_t out, bool tf32) {
+    if (!suits_blaslt(device, rows, in, out, tf32) || mgpu_blaslt_open(device))
+        return (mgpu_dense_needs){0};
+    return (mgpu_dense_needs){.workspace_bytes = mgpu_blaslt_workspace_bytes(device),
+                              .input_mask_bytes = mgpu_size_mul(rows, mgpu_blaslt_mask_ld(in) / 8),
+                              .plain_input = true};
+}
+
+/* Only dense_needs tells of a workspace, so where there is one the handle exists. `w` has the shape
+ * of the weights. */
+static bool may_use_blaslt(const mgpu_device *device, mgpu_dense_aids aids, int64_t rows,
+                           mgpu_matrix w) {
+    return aids.workspace && suits_blaslt(device, rows, w.rows, w.cols, aids.tf32);
+}
+
+/* False if the batch is more than a matrix. */
+static bool as_matrix(const mgpu_rows *batch, int64_t rows, mgpu_matrix *matrix) {
+    *matrix = batch->source;
+    matrix->rows = rows;
+    return !batch->index && !batch->first.offset && batch->first.value == 0 && batch->scale == 1;
+}
+
+static const mgpu_cuda *gpu_of(const mgpu_device *device) {
+    return &mgpu_cuda_state_of(device)->launch;
+}
+
+#define LAUNCH(name, args)                                                                         \
+    mgpu_cuda_check(mgpu_cuda_##name(gpu_of(device), args), "launching " #name)
+
+static mgpu_status attempt(mgpu_device *device, mgpu_blaslt_product product, mgpu_epilogue epilogue,
+                           bool *done) {
+    product.epilogue = epilogue;
+    return mgpu_blaslt_multiply(device, &product, done);
+}
+
+static bool is_identity(const mgpu_nonlinearity *f) {
+    return f->activation == MGPU_ACTIVATION_NONE && !f->dropout;
+}
+
+/* Dropout needs a pass of ours anyway, which then adds the bias and applies the ReLU too. */
+static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_args *args,
+                                 mgpu_blaslt_product product, bool *done) {
+    if (args->after.dropout)
+        return MGPU_OK;
+    product.vector = args->y.type == MGPU_BF16 ? args->bias_bf16 : args->bias;
+    if (args->after.activation == MGPU_ACTIVATION_NONE)
+        return attempt(device, product, args->bias ? MGPU_EPILOGUE_BIAS : MGPU_EPILOGUE_NONE, done);
+    if (!args->bias)
+        return attempt(device, product, MGPU_EPILOGUE_RELU, done);
+    if (args->mask && args->mask->bits) {
+        product.mask = args->mask->bits;
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS_RELU_MASK, done));
+        args->mask->written = *done;
+    }
+    return *done ? MGPU_OK : attempt(device, product, MGPU_EPILOGUE_BIAS_RELU, done);
+}
+
+static mgpu_status forward(mgpu_device *device, const mgpu_dense_forward_args *args, bool *done) {
+    mgpu_blaslt_product product = {
+        .right = args->w, .result = args->y, .accumulate = args->accumulate, .aids = args->aids};
+    if (!as_matrix(&args->x, args->y.rows, &product.left) || args->pre_activation.data ||
+        (args->accumulate && !is_identity(&args->after)))
+        return MGPU_OK;
+    MGPU_TRY(forward_fused(device, args, product, done));
+    if (*done)
+        return MGPU_OK;
+    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    const mgpu_activation_forward_args rest = {args->y, args->bias, args->after, args->y};
+    return *done ? LAUNCH(activation_forward, &rest) : MGPU_OK;
+}
+
+mgpu_status mgpu_cuda_route_dense_forward(mgpu_device *device,
+                                          const mgpu_dense_forward_args *args) {
+    bool done = false;
+    if (args->mask)
+        args->mask->written = false;
+    if (may_use_blaslt(device, args->aids, args->y.rows, args->w))
+        MGPU_TRY(forward(device, args, &done));
+    return done ? MGPU_OK : LAUNCH(dense_forward, args);
+}
+
+static mgpu_status backward_input(mgpu_device *device, const mgpu_dense_backward_input_args *args,
+                                  bool *done) {
+    mgpu_blaslt_product product = {.left = args->dy,
+                                   .right = mgpu_matrix_transposed(args->w),
+                                   .result = args->dx,
+                                   .accumulate = args->accumulate,
+                                   .aids = args->aids};
+    if (is_identity(&args->before))
+        return attempt(device, product, MGPU_EPILOGUE_NONE, done);
+    if (args->accumulate)
+        return MGPU_OK;
+    if (args->mask && args->mask->written) {
+        product.mask = args->mask->bits;
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_APPLY_MASK, done));
+        if (*done)
+            return MGPU_OK;
+    }
+    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    const mgpu_activation_backward_args rest = {args->x, args->dx, args->before, args->dx};
+    return *done ? LAUNCH(activation_backward, &rest) : MGPU_OK;
+}
+
+mgpu_status mgpu_cuda_route_dense_backward_input(mgpu_device *device,
+                                                 const mgpu_dense_backward_input_args *args) {
+    bool done = false;
+    if (may_use_blaslt(device, args->aids, args->dy.rows, args->w))
+        MGPU_TRY(backward_input(device, args, &done));
+    return done ? MGPU_OK : LAUNCH(dense_backward_input, args);
+}
+
+/* Our kernel, for a layer with no inputs. That is split further than the scratch was sized for, so
+ * the partial sums go in the workspace. */
+static mgpu_status bias_gradient(mgpu_device *device, mgpu_dense_backward_weights_args args) {
+    args.x = mgpu_rows_of(mgpu_matrix_packed(NULL, args.dy.type, args.dy.rows, 0));
+    args.dw = mgpu_matrix_packed(NULL, MGPU_F32, 0, args.dy.cols);
+    const int64_t bytes =
+        mgpu_cuda_dense_scratch_size(gpu_of(device), args.dy.rows, 0, args.dy.cols);
+    args.scratch = bytes <= mgpu_blaslt_workspace_bytes(device) ? args.aids.workspace : NULL;
+    return LAUNCH(dense_backward_weights, &args);
+}
+
+/* cuBLASLt's result is row-major, so a dw that is stored as [out, in] is found as dy^T x. */
+static mgpu_status backward_weights(mgpu_device *device,
+                                    const mgpu_dense_backward_weights_args *args, bool *done) {
+    mgpu_matrix x;
+    if (!as_matrix(&args->x, args->dy.rows, &x))
+        return MGPU_OK;
+    const bool row_major = args->dw.col_stride == 1;
+    const mgpu_blaslt_product product = {.left = mgpu_matrix_transposed(row_major ? x : args->dy),
+                                         .right = row_major ? args->dy : x,
+                                         .result = row_major ? args->dw
+                                                             : mgpu_matrix_transposed(args->dw),
+                                         .vector = args->dbias,
+                                         .accumulate = args->accumulate,
+                                         .aids = args->aids};
+    if (args->dbias)
+        MGPU_TRY(attempt(device, product,
+                         row_major ? MGPU_EPILOGUE_SUM_RIGHT : MGPU_EPILOGUE_SUM_LEFT, done));
+    if (*done)
+        return MGPU_OK;
+    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    return *done && args->dbias ? bias_gradient(device, *args) : MGPU_OK;
+}
+
+mgpu_status mgpu_cuda_route_dense_backward_weights(mgpu_device *device,
+                                                   const mgpu_dense_backward_weights_args *args) {
+    bool done = false;
+    if (may_use_blaslt(device, args->aids, args->dy.rows, args->dw))
+        MGPU_TRY(backward_weights(device, args, &done));
+    return done ? LAUNCH(guard_gradient, args) : LAUNCH(dense_backward_weights, args);
+}

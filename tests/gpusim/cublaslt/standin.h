@@ -1,0 +1,100 @@
+// A stand-in for the part of cuBLASLt that mgpu uses. It fails the run on anything that NVIDIA's
+// documentation forbids or leaves open, and on a few things that would cost repeatability.
+#pragma once
+
+#include <cublasLt.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace gpusim::lt {
+
+struct Layout {
+    cudaDataType type;
+    int64_t rows, cols, ld;
+
+    int64_t element_bytes() const { return type == CUDA_R_16BF ? 2 : 4; }
+};
+
+struct Operation {
+    cublasComputeType_t compute_type;
+    cudaDataType scale_type;
+    int32_t transpose_a = CUBLAS_OP_N, transpose_b = CUBLAS_OP_N;
+    uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+    const void *vector = nullptr; // the bias, or its gradient
+    const void *mask = nullptr;
+    int64_t mask_ld = 0; // bits
+};
+
+struct Preference {
+    uint64_t workspace_bytes = 0;
+    uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
+    uint32_t alignments[4] = {256, 256, 256, 256}; // of A, B, C and D
+};
+
+struct Epilogue {
+    enum Mask { NoMask, WritesMask, ReadsMask };
+    enum Vector { NoVector, Bias, SumOfA, SumOfB };
+
+    cublasLtEpilogue_t code;
+    const char *name;
+    Vector vector;
+    bool relu;
+    Mask mask;
+};
+
+// D = epilogue(alpha op(A) op(B) + beta C), with D of m x n and sums of k terms.
+struct Problem {
+    Operation operation;
+    Layout a, b, c, d;
+
+    int64_t m() const { return d.rows; }
+    int64_t n() const { return d.cols; }
+    int64_t k() const { return operation.transpose_a == CUBLAS_OP_N ? a.cols : a.rows; }
+};
+
+// ---- rules.cpp
+
+struct BrokenRule {
+    std::string message;
+};
+
+inline void require(bool condition, const char *rule) {
+    if (!condition)
+        throw BrokenRule{rule};
+}
+
+// Makes the run fail, and returns the status for the call.
+cublasStatus_t report(const char *call, const BrokenRule &broken);
+
+template <class Body>
+cublasStatus_t checked(const char *call, Body body) {
+    try {
+        return body();
+    } catch (const BrokenRule &broken) {
+        return report(call, broken);
+    }
+}
+
+// The object behind an opaque handle.
+template <class Object, class Handle>
+Object &behind(Handle handle) {
+    require(handle != nullptr, "a handle or descriptor is null");
+    return *reinterpret_cast<Object *>(handle);
+}
+
+const Epilogue &epilogue_of(const Problem &problem);
+void check_problem(const Problem &problem);
+
+// ---- product.cpp
+
+// Host addresses. `c` is null if beta is 0.
+struct Arrays {
+    const uint8_t *a, *b, *c;
+    uint8_t *d, *vector, *mask;
+};
+
+void compute(const Problem &problem, float alpha, float beta, const Arrays &arrays);
+
+} // namespace gpusim::lt
