@@ -91,15 +91,13 @@ static void copy_on_gpu(void *context, int64_t count) {
 }
 
 static void copy_on_cpu(void *context, int64_t count) {
-    enum { PIECE = 1 << 16 }; /* a long memcpy bypasses the caches, and the kernels do not */
     const copy *c = context;
     const int threads = c->row->settings->info.processors;
 #pragma omp parallel for num_threads(threads)
     for (int thread = 0; thread < threads; thread++) {
         const int64_t begin = c->bytes * thread / threads, end = c->bytes * (thread + 1) / threads;
         for (int64_t i = 0; i < count; i++) {
-            for (int64_t at = begin; at < end; at += PIECE)
-                memcpy(c->to + at, c->from + at, (size_t)(end - at < PIECE ? end - at : PIECE));
+            memcpy(c->to + begin, c->from + begin, (size_t)(end - begin));
             __asm__ volatile("" : : : "memory"); /* or all but one copy could be left out */
         }
     }
