@@ -18,7 +18,7 @@ typedef struct mgpu_run_record {
     const char *run_name, *dataset, *model, *train_procedure;
     const char *run_file; /* the program */
     const char *commit;   /* NULL: unknown */
-    const char *device;
+    const char *device, *executor;
     int64_t rng_seed;
     double epochs; /* planned; a number of steps may make it fractional */
     int64_t train_batch_size, test_batch_size;

@@ -124,6 +124,8 @@ static mgpu_status make_model(job *j) {
     options->dropout_keep_prob = (float)o->dropout_keep_prob.real;
     options->scope = o->scope.text;
     options->seed = (uint64_t)o->seed.integer;
+    options->precision = (mgpu_precision)o->precision.integer;
+    options->executor = (mgpu_executor)o->executor.integer;
     options->inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
     return mgpu_model_create(j->device, j->data.features, j->data.outputs, options, &j->model);
 }

@@ -51,7 +51,7 @@ static int exit_status(mgpu_status status) {
     if (status == MGPU_OK)
         return EXIT_FINISHED;
     const bool bad_input = status == MGPU_ERROR_ARGUMENT || status == MGPU_ERROR_DATA ||
-                           status == MGPU_ERROR_NOT_FOUND;
+                           status == MGPU_ERROR_NOT_FOUND || status == MGPU_ERROR_UNSUPPORTED;
     return bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
 }
 

@@ -4,7 +4,7 @@
 
 #include "host/core/error.h"
 #include "host/data/load.h"
-#include "mgpu/ops.h"
+#include "mgpu/model.h"
 
 static const flag_choice tasks[] = {
     {"classify", MGPU_TASK_CLASSIFY}, {"regress", MGPU_TASK_REGRESS}, {NULL, 0}};
@@ -17,7 +17,16 @@ static const flag_choice activations[] = {{"relu", MGPU_ACTIVATION_RELU},
 static const flag_choice losses[] = {
     {"cross_ent", MGPU_LOSS_CROSS_ENTROPY}, {"mse", MGPU_LOSS_MSE}, {NULL, 0}};
 
-static const flag_choice precisions[] = {{"fp32", 0}, {NULL, 0}};
+static const flag_choice precisions[] = {{"fp32", MGPU_PRECISION_FP32},
+                                         {"tf32", MGPU_PRECISION_TF32},
+                                         {"bf16", MGPU_PRECISION_BF16},
+                                         {NULL, 0}};
+
+static const flag_choice executors[] = {{"auto", MGPU_EXECUTOR_AUTO},
+                                        {"layered", MGPU_EXECUTOR_LAYERED},
+                                        {"fused", MGPU_EXECUTOR_FUSED},
+                                        {"resident", MGPU_EXECUTOR_RESIDENT},
+                                        {NULL, 0}};
 
 static const flag_choice optimizers[] = {
     {"sgd", MGPU_OPTIMIZER_SGD},     {"momentum", MGPU_OPTIMIZER_MOMENTUM},
@@ -57,7 +66,8 @@ static const flag flags[] = {
            "(cross_ent; mse to regress)", .choices = losses),
     OPTION(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
            .fallback = "", .may_be_empty = true),
-    OPTION(CHOICE, precision, "NAME", "", .fallback = "fp32", .choices = precisions),
+    OPTION(CHOICE, precision, "NAME", "of the matrix products; tf32 and bf16 need sm_80 or later",
+           .fallback = "fp32", .choices = precisions),
 
     HEADING("Training"),
     OPTION(CHOICE, optimizer, "NAME", "", .fallback = "adam", .choices = optimizers),
@@ -86,6 +96,8 @@ static const flag flags[] = {
     OPTION(SWITCH, log_device_placement, NULL, "say where each parameter and layer lands"),
     OPTION(INTEGER, threads, "N", "CPU threads; 0: OMP_NUM_THREADS, else the usable cores",
            .fallback = "0", .max = 1024),
+    OPTION(CHOICE, executor, "NAME", "how a step runs; auto picks by the shapes and the device",
+           .fallback = "auto", .choices = executors),
     OPTION(ACTION, list_devices, NULL, "list the devices, and exit"),
 
     HEADING("State"),

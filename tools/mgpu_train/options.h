@@ -11,7 +11,7 @@ typedef struct train_options {
     flag_value layers, activation, output_activation, dropout_keep_prob, loss, scope, precision;
     flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay;
     flag_value batch_size, test_batch_size, epochs, steps, seed;
-    flag_value devices, allow_soft_placement, log_device_placement, threads, list_devices;
+    flag_value devices, allow_soft_placement, log_device_placement, threads, executor, list_devices;
     flag_value model_dir, trainable_scopes;
     flag_value run_name, log_steps, eval_steps, commit, quiet;
     flag_value help, version;

@@ -36,6 +36,7 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
         .run_file = j->program.text,
         .commit = o->commit.text,
         .device = j->device_info.name,
+        .executor = mgpu_executor_name(mgpu_trainer_executor(j->trainer)),
         .rng_seed = o->seed.integer,
         .epochs = (double)j->last_step / (double)steps_per_epoch,
         .train_batch_size = o->batch_size.integer,
@@ -65,7 +66,9 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  "MiB: trainable %.3f, all variables %.3f, optimizer slots %.3f, activations %.3f",
                  mebibytes(sizes->trainable), mebibytes(sizes->parameters),
                  mebibytes(sizes->optimizer_slots), mebibytes(sizes->activations));
-    console_line(j->console, "device %s", console_describe_device(&j->device_info).text);
+    console_line(j->console, "device %s; %s executor, %s",
+                 console_describe_device(&j->device_info).text, record->executor,
+                 j->options.precision.text);
     console_line(j->console, "training %s to %s: %s, %" PRId64 " steps, seed %" PRId64,
                  record->model, j->data.task == MGPU_TASK_REGRESS ? "regress" : "classify",
                  record->train_procedure, j->last_step, record->rng_seed);
