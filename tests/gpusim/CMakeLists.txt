@@ -11,6 +11,7 @@ include_directories(SYSTEM ${CUDAToolkit_INCLUDE_DIRS})
 set(GPUSIM_CUDART libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 
 add_library(gpusim_interpreter OBJECT
+    check/cluster_races.cpp exec/cluster.cpp isa/cluster.cpp
     check/footprint.cpp check/order.cpp check/races.cpp check/shadow.cpp check/traffic.cpp
     core/fault.cpp core/settings.cpp
     exec/access.cpp exec/block.cpp exec/compile.cpp exec/decoder.cpp exec/launch.cpp

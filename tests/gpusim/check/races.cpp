@@ -1,5 +1,7 @@
 #include "check/races.h"
 
+#include "exec/cluster.h"
+
 namespace gpusim {
 namespace {
 
@@ -129,6 +131,8 @@ private:
         if (earlier.epoch() == kNotYet || (earlier_wrote && touch.manner() == Manner::ReadOnly))
             return false;
         if (same_thread(earlier, touch) || may_meet(earlier, touch.manner()))
+            return true;
+        if (warp_.block->cluster && warp_.block->cluster->has_passed(earlier.epoch()))
             return true;
         // A plain load may hit a stale line in L1, unless its own side has a fence too.
         const bool acquire = !access_.writes && touch.manner() == Manner::Plain;

@@ -2,6 +2,7 @@
 
 #include "check/races.h"
 #include "check/traffic.h"
+#include "exec/cluster.h"
 #include "isa/rows.h"
 
 #include <algorithm>
@@ -94,7 +95,7 @@ bool Request::next() {
     }
     if (access_.space == Space::Generic && window_of(space_))
         for (const unsigned lane : Lanes{lanes})
-            addresses[lane] -= window_of(space_);
+            addresses[lane] &= ~(window_of(space_) | kRankBits);
     left_ &= ~lanes;
     return true;
 }
@@ -114,8 +115,7 @@ bool Request::locate(uint64_t low, uint64_t high) {
     lane_stride_ = 0;
     switch (space_) {
     case Space::Shared:
-        origin_ = reinterpret_cast<uint64_t>(warp_.block->shared.data());
-        return warp_.block->holds_shared(low, span);
+        return locate_shared();
     case Space::Local:
         origin_ = reinterpret_cast<uint64_t>(warp_.local_memory());
         lane_stride_ = launch.program.local_bytes;
@@ -132,6 +132,18 @@ bool Request::locate(uint64_t low, uint64_t high) {
         origin_ = reinterpret_cast<uint64_t>(allocation_->data) - allocation_->address;
         return allocation_->on_host() || allocation_->device == launch.device;
     }
+}
+
+bool Request::locate_shared() {
+    host_ = warp_.block;
+    const uint64_t tag = (reach_.start & kRankBits) >> kRankShift;
+    if (tag && access_.space == Space::Generic && host_->cluster &&
+        tag <= host_->cluster->blocks.size()) {
+        host_ = host_->cluster->blocks[tag - 1];
+        reach_.start &= ~kRankBits;
+    }
+    origin_ = reinterpret_cast<uint64_t>(host_->shared.data());
+    return host_->holds_shared(reach_.start, reach_.size);
 }
 
 void Request::reject(unsigned lane, const char *problem, cudaError_t code) const {
@@ -173,8 +185,15 @@ void Request::finish(Mask unchanged) {
     KernelCounters &counters = warp_.launch->counters;
     counters.shared_requests++;
     counters.bank_conflicts += cost();
-    check_races(warp_, {nullptr, addresses, reach_, lanes, bytes, access_.manner, effect_ != Reads,
-                        unchanged});
+    const WarpAccess access = {nullptr, addresses,      reach_,           lanes,
+                               bytes,   access_.manner, effect_ != Reads, unchanged};
+    if (host_ != warp_.block) {
+        host_->cluster->races.note_visit(warp_, host_->rank, access);
+    } else {
+        check_races(warp_, access);
+        if (host_->cluster)
+            host_->cluster->races.note_own(warp_, access);
+    }
     if (effect_ != Reads && unchanged != lanes)
         warp_.launch->note_progress();
 }

@@ -65,6 +65,7 @@ private:
     [[noreturn]] void reject(unsigned lane, const char *problem, cudaError_t code) const;
     void check_written() const;
     unsigned cost() const;
+    bool locate_shared();
     void finish_global(Mask unchanged);
 
     Warp &warp_;
@@ -74,7 +75,8 @@ private:
     Mask left_;
     ptx::Space space_ = ptx::Space::Generic;
     Allocation *allocation_ = nullptr;
-    uint64_t origin_ = 0; // the host address of address 0
+    Block *host_ = nullptr; // whose shared memory it is
+    uint64_t origin_ = 0;   // the host address of address 0
     uint64_t lane_stride_ = 0;
     Span reach_ = {};
     uint32_t pattern_ = 0; // 0 if unknown

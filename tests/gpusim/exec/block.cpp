@@ -17,17 +17,21 @@ void Block::join(Launch &owner) {
     shared_spans_ = program.shared_variables;
     if (owner.shape.dynamic_shared > 0)
         shared_spans_.push_back({program.dynamic_shared_start, owner.shape.dynamic_shared});
-    const Span last = shared_spans_.empty() ? Span{0, 0} : shared_spans_.back();
-    shared.resize(std::max<size_t>(shared.size(), last.start + last.size));
-    shadow.cover(0, last.start + last.size);
-    quiet_reads.cover(last.start + last.size);
+    shared.resize(std::max<size_t>(shared.size(), shared_bytes()));
+    shadow.cover(0, shared_bytes());
+    quiet_reads.cover(shared_bytes());
+}
+
+uint64_t Block::shared_bytes() const {
+    return shared_spans_.empty() ? 0 : shared_spans_.back().start + shared_spans_.back().size;
 }
 
 void Block::start(uint64_t index) {
     index_in_grid = index;
     number_ = launch->order.add_block(index);
     started = phase_started = launch->order.next();
-    instructions = phase_ = arrived_ = votes_ = 0;
+    instructions = phase_ = arrived_ = votes_ = rank = 0;
+    for_cluster_ = false;
     quiet_reads.start_phase();
     // Correct kernels read unwritten shared memory on ragged tiles and discard it, so that is no
     // fault. The poison shows in the result if they use it.
@@ -54,6 +58,8 @@ const Warp *Block::spinner() const {
 }
 
 bool Block::run() {
+    if (waits_for_cluster())
+        release_barrier();
     resumed = launch->order.next();
     for (;;) {
         run_warps();
@@ -62,6 +68,8 @@ bool Block::run() {
         check_barrier();
         if (arrived_ == 0)
             break;
+        if (for_cluster_)
+            return false;
         release_barrier();
     }
     for (const unsigned i : warp_order_)
@@ -86,11 +94,20 @@ void Block::arrive(Warp &warp, Mask lanes, unsigned votes) {
         launch->fail(cudaErrorLaunchFailure,
                      "divergent barrier: one block waits at two different barriers\n  by " +
                          warp.describe(first_lane(lanes), warp.pc()) + "\n  and " +
-                         launch->describe(index_in_grid, first_arrival_, barrier_pc_));
+                         describe_first_arrival());
     }
     arrived_ += count_lanes(lanes);
     votes_ += votes;
     warp.suspend(lanes, Warp::State::AtBarrier);
+}
+
+void Block::arrive_for_cluster(Warp &warp, Mask lanes) {
+    arrive(warp, lanes, 0);
+    for_cluster_ = true;
+}
+
+std::string Block::describe_first_arrival() const {
+    return launch->describe(index_in_grid, first_arrival_, barrier_pc_);
 }
 
 // Called when no lane can run: all must have exited, or all be at the barrier.
@@ -104,8 +121,7 @@ void Block::check_barrier() const {
     if (arrived_ != 0 && arrived_ != threads)
         launch->fail(cudaErrorLaunchFailure,
                      format("divergent barrier: %u of %u threads exited without it\n  for %s",
-                            threads - arrived_, threads,
-                            launch->describe(index_in_grid, first_arrival_, barrier_pc_).c_str()));
+                            threads - arrived_, threads, describe_first_arrival().c_str()));
 }
 
 void Block::release_barrier() {
@@ -119,6 +135,7 @@ void Block::release_barrier() {
         warps_[i].wake(Warp::State::AtBarrier);
     }
     arrived_ = votes_ = 0;
+    for_cluster_ = false;
     phase_++;
     phase_started = launch->order.next();
     launch->counters.barriers++;

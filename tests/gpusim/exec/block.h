@@ -6,6 +6,8 @@
 
 namespace gpusim {
 
+class Cluster;
+
 class Block {
 public:
     // Blocks are reused, to spare the allocations.
@@ -16,13 +18,20 @@ public:
 
     // `votes` of the lanes bring a true predicate, for bar.red.
     void arrive(Warp &warp, Mask lanes, unsigned votes);
+    // The same for a cluster's barrier. There run() returns false, and its next call passes it.
+    void arrive_for_cluster(Warp &warp, Mask lanes);
+    bool waits_for_cluster() const { return for_cluster_ && !spinner(); }
+    std::string describe_first_arrival() const;
     unsigned votes() const { return votes_; }
     // Whether the bytes lie within one shared variable.
     bool holds_shared(uint64_t address, uint64_t bytes) const;
+    uint64_t shared_bytes() const; // up to the end of the last
     // A warp with lanes that have yielded, or null.
     const Warp *spinner() const;
 
     Launch *launch = nullptr;
+    Cluster *cluster = nullptr; // if the launch has them
+    unsigned rank = 0;          // in that
     uint64_t index_in_grid = 0;
     uint64_t instructions = 0;
     std::vector<uint8_t> shared;
@@ -44,6 +53,7 @@ private:
     unsigned phase_ = 0;
     unsigned arrived_ = 0;
     unsigned votes_ = 0;
+    bool for_cluster_ = false;
     uint32_t barrier_pc_ = 0;
     unsigned first_arrival_ = 0; // a thread
 };

@@ -1,5 +1,7 @@
 #include "exec/launch.h"
 
+#include "exec/cluster.h"
+
 #include <algorithm>
 #include <cfenv>
 #include <deque>
@@ -67,14 +69,20 @@ Block &Launch::spare_block() {
     return block;
 }
 
+void Launch::retire(Block &block) {
+    counters.warp_instructions += block.instructions;
+    busiest_ = std::max(busiest_, block.instructions);
+    spare_.push_back(&block);
+}
+
 // Returns whether the block has finished.
 bool Launch::give_turn(Block &block) {
-    if (block.run()) {
-        counters.warp_instructions += block.instructions;
-        busiest_ = std::max(busiest_, block.instructions);
-        spare_.push_back(&block);
-        return true;
-    }
+    const bool finished = block.run();
+    finished ? retire(block) : note_spin(block);
+    return finished;
+}
+
+void Launch::note_spin(const Block &block) {
     if (++idle_turns_ > kPatience) {
         const Warp &warp = *block.spinner();
         const Warp::Group &group = *warp.find(Warp::State::Yielded);
@@ -84,13 +92,10 @@ bool Launch::give_turn(Block &block) {
                     started_, shape.grid.count(),
                     warp.describe(first_lane(group.lanes), group.pc - 1).c_str()));
     }
-    return false;
 }
 
 // A block runs to its end unless it spins. Only then do others start beside it.
-void Launch::run() {
-    const DefaultFloatingPoint floating_point;
-    counters.launches++;
+void Launch::run_blocks() {
     std::deque<Block *> waiting;
     while (started_ < shape.grid.count() || !waiting.empty()) {
         if (started_ < shape.grid.count() && waiting.size() < shape.resident_blocks) {
@@ -106,6 +111,26 @@ void Launch::run() {
                 waiting.push_back(block);
         }
     }
+}
+
+void Launch::run_clusters() {
+    std::vector<uint64_t> clusters(shape.grid.count() / shape.cluster);
+    std::iota(clusters.begin(), clusters.end(), 0);
+    random.shuffle(clusters.data(), clusters.size());
+    for (const uint64_t index : clusters) {
+        std::vector<Block *> members;
+        for (unsigned rank = 0; rank < shape.cluster; rank++, started_++)
+            members.emplace_back(&spare_block())->start(index * shape.cluster + rank);
+        Cluster(*this, members).run();
+        for (Block *block : members)
+            retire(*block);
+    }
+}
+
+void Launch::run() {
+    const DefaultFloatingPoint floating_point;
+    counters.launches++;
+    shape.cluster ? run_clusters() : run_blocks();
     counters.busiest_block_instructions += busiest_;
 }
 

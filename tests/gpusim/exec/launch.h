@@ -12,6 +12,7 @@ struct Shape {
     Extent grid, block;
     size_t dynamic_shared = 0;    // bytes
     uint64_t resident_blocks = 1; // how many the device holds at once
+    unsigned cluster = 0;         // blocks, along x; 0 for none
 };
 
 // What outlives a launch.
@@ -37,6 +38,9 @@ public:
     // Something happened that a spinning thread might be waiting for.
     void note_progress() { idle_turns_ = 0; }
 
+    // The block is spinning. Faults if that has gone on for too long.
+    void note_spin(const Block &block);
+
     std::string describe(uint64_t block, unsigned thread, uint32_t pc) const;
     [[noreturn]] void fail(cudaError_t code, const std::string &what) const;
 
@@ -53,7 +57,10 @@ public:
 private:
     uint64_t next_block_index();
     Block &spare_block();
+    void retire(Block &block);
     bool give_turn(Block &block);
+    void run_blocks();
+    void run_clusters();
 
     std::vector<std::unique_ptr<Block>> &blocks_;
     size_t blocks_joined_ = 0;

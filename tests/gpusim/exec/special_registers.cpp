@@ -20,6 +20,14 @@ uint32_t size(const Warp &warp, unsigned) {
     return warp.launch->shape.*Level.*Axis;
 }
 
+uint32_t cluster_size(const Warp &warp, unsigned = 0) {
+    return warp.launch->shape.cluster ? warp.launch->shape.cluster : 1;
+}
+
+uint32_t cluster_rank(const Warp &warp, unsigned) {
+    return warp.block->index_in_grid % cluster_size(warp);
+}
+
 constexpr SpecialRegister kSpecialRegisters[] = {
     {"%tid.x", thread_index<&Extent::x>, false},
     {"%tid.y", thread_index<&Extent::y>, false},
@@ -33,6 +41,8 @@ constexpr SpecialRegister kSpecialRegisters[] = {
     {"%nctaid.x", size<&Shape::grid, &Extent::x>, true},
     {"%nctaid.y", size<&Shape::grid, &Extent::y>, true},
     {"%nctaid.z", size<&Shape::grid, &Extent::z>, true},
+    {"%cluster_ctarank", cluster_rank, true},
+    {"%cluster_nctarank", cluster_size, true},
     {"%laneid", [](const Warp &, unsigned lane) { return lane; }, false},
     {"%lanemask_eq", [](const Warp &, unsigned lane) { return lane_bit(lane); }, false},
     {"%lanemask_lt", [](const Warp &, unsigned lane) { return lane_bit(lane) - 1; }, false},

@@ -77,7 +77,7 @@ Table build_table() {
     Table table;
     for (const auto family : {integer_forms, bit_forms, float_forms, compare_forms, convert_forms,
                               move_forms, load_store_forms, atomic_forms, control_forms,
-                              warp_level_forms, async_copy_forms, tensor_forms})
+                              warp_level_forms, async_copy_forms, tensor_forms, cluster_forms})
         for (const Form &form : family())
             add_form(table, form);
     return table;

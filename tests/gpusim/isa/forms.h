@@ -32,6 +32,7 @@ Forms control_forms();
 Forms warp_level_forms();
 Forms async_copy_forms();
 Forms tensor_forms();
+Forms cluster_forms();
 
 // The first form that matches, or null.
 const Form *find_form(std::string_view name, const std::vector<std::string_view> &modifiers,

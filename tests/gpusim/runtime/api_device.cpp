@@ -70,8 +70,8 @@ int attribute_of(cudaDeviceAttr attribute, int device) {
         {cudaDevAttrConcurrentKernels, p.concurrentKernels},
         {cudaDevAttrAsyncEngineCount, p.asyncEngineCount},
         {cudaDevAttrComputeMode, cudaComputeModeDefault},
+        {cudaDevAttrClusterLaunch, settings().architecture->cluster_blocks > 0},
         // What gpusim lacks. It has no clocks or caches either, and invents no figures for them.
-        {cudaDevAttrClusterLaunch, 0},
         {cudaDevAttrCooperativeLaunch, 0},
         {cudaDevAttrManagedMemory, 0},
         {cudaDevAttrPageableMemoryAccess, 0},

@@ -11,6 +11,7 @@ struct CallConfiguration {
     dim3 grid, block;
     size_t dynamic_shared;
     cudaStream_t stream;
+    unsigned cluster = 0;
 };
 
 // A stack, because a kernel's arguments may themselves launch kernels.
@@ -18,6 +19,25 @@ thread_local std::vector<CallConfiguration> configurations;
 
 Kernel &find_kernel(const void *handle) {
     return runtime().modules.kernel(handle, current_device());
+}
+
+unsigned largest_cluster(const Kernel &kernel) {
+    const unsigned most = settings().architecture->cluster_blocks;
+    return kernel.large_clusters ? most : std::min(most, kClusterWithoutOptIn);
+}
+
+CallConfiguration read_configuration(const cudaLaunchConfig_t *from) {
+    const cudaLaunchConfig_t &config = output(from);
+    CallConfiguration call{config.gridDim, config.blockDim, config.dynamicSmemBytes, config.stream};
+    for (unsigned i = 0; i < config.numAttrs; i++) {
+        const cudaLaunchAttribute &attribute = config.attrs[i];
+        const auto &size = attribute.val.clusterDim;
+        if (attribute.id != cudaLaunchAttributeClusterDimension || size.y != 1 || size.z != 1)
+            fail(cudaErrorNotSupported,
+                 "launch attribute %d is not simulated, or not with that value", attribute.id);
+        call.cluster = size.x;
+    }
+    return call;
 }
 
 void check_limits(const Kernel &kernel, const Shape &shape) {
@@ -37,6 +57,10 @@ void check_limits(const Kernel &kernel, const Shape &shape) {
         refuse(cudaErrorLaunchOutOfResources,
                format("its launch bounds and %u registers allow %u threads", kernel.registers,
                       kernel.max_threads()));
+    if (shape.cluster > largest_cluster(kernel) || (shape.cluster && grid.x % shape.cluster))
+        refuse(cudaErrorInvalidClusterSize,
+               format("a cluster of %u blocks must divide the grid, and have at most %u",
+                      shape.cluster, largest_cluster(kernel)));
     if (shape.dynamic_shared > kernel.max_dynamic_shared)
         refuse(cudaErrorInvalidValue,
                format("it may have %zu bytes of dynamic shared memory", kernel.max_dynamic_shared));
@@ -52,6 +76,7 @@ void launch(const void *handle, const CallConfiguration &config, void **argument
     Shape shape{{config.grid.x, config.grid.y, config.grid.z},
                 {config.block.x, config.block.y, config.block.z},
                 config.dynamic_shared};
+    shape.cluster = config.cluster;
     check_limits(kernel, shape);
     shape.resident_blocks =
         uint64_t(settings().sms) * kernel.occupancy(shape.block.count(), shape.dynamic_shared);
@@ -83,12 +108,20 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *func, void **args) {
-    return call("cudaLaunchKernel", [&] {
-        if (output(config).numAttrs > 0)
-            fail(cudaErrorNotSupported, "launch attribute %d is not simulated",
-                 config->attrs[0].id);
-        launch(func, {config->gridDim, config->blockDim, config->dynamicSmemBytes, config->stream},
-               args);
+    return call("cudaLaunchKernel", [&] { launch(func, read_configuration(config), args); });
+}
+
+// A cluster of any size that the architecture allows can run, however few the SMs are.
+cudaError_t cudaOccupancyMaxActiveClusters(int *numClusters, const void *func,
+                                           const cudaLaunchConfig_t *launchConfig) {
+    return call(__func__, [&] {
+        const CallConfiguration config = read_configuration(launchConfig);
+        const Kernel &kernel = find_kernel(func);
+        const int per_sm = kernel.occupancy(config.block.x * config.block.y * config.block.z,
+                                            config.dynamic_shared);
+        const bool fits =
+            per_sm > 0 && config.cluster > 0 && config.cluster <= largest_cluster(kernel);
+        output(numClusters) = fits ? std::max<int>(1, per_sm * settings().sms / config.cluster) : 0;
     });
 }
 
@@ -110,6 +143,10 @@ cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int v
         Kernel &kernel = find_kernel(func);
         if (attr == cudaFuncAttributePreferredSharedMemoryCarveout)
             return; // a hint
+        if (attr == cudaFuncAttributeNonPortableClusterSizeAllowed) {
+            kernel.large_clusters = value != 0;
+            return;
+        }
         if (attr != cudaFuncAttributeMaxDynamicSharedMemorySize)
             fail(cudaErrorNotSupported, "function attribute %d is not simulated", attr);
         const size_t room =

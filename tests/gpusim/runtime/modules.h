@@ -20,6 +20,7 @@ struct Kernel {
     KernelCounters counters;
     unsigned registers = 0;        // a thread
     size_t max_dynamic_shared = 0; // bytes
+    bool large_clusters = false;
 
     unsigned max_threads() const;
     // How many blocks one SM holds at once.

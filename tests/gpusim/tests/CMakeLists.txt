@@ -2,10 +2,14 @@
 
 add_library(gpusim_cases OBJECT main.cpp)
 
+add_library(gpusim_planted_clusters OBJECT planted_clusters.cu)
+set_target_properties(gpusim_planted_clusters PROPERTIES CUDA_ARCHITECTURES 90-virtual)
+
 # The cases name sm_80, for cp.async and for register counts. Newer GPUs take its PTX.
 add_executable(gpusim_planted planted_host.cu planted_kernels.cu)
 set_target_properties(gpusim_planted PROPERTIES CUDA_ARCHITECTURES "75-virtual;80")
-target_link_libraries(gpusim_planted PRIVATE gpusim_cases Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(gpusim_planted PRIVATE
+    gpusim_cases gpusim_planted_clusters Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(gpusim_gated gated.cu)
 set_target_properties(gpusim_gated PROPERTIES CUDA_ARCHITECTURES 80)

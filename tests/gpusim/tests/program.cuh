@@ -52,6 +52,17 @@ private:
     size_t count_;
 };
 
+// `grid` blocks, in clusters of `cluster`.
+template <class... Parameters, class... Arguments>
+cudaError_t launch_clusters(void (*kernel)(Parameters...), unsigned grid, unsigned cluster,
+                            unsigned threads, Arguments... arguments) {
+    cudaLaunchAttribute size = {};
+    size.id = cudaLaunchAttributeClusterDimension;
+    size.val.clusterDim = {cluster, 1, 1};
+    const cudaLaunchConfig_t config = {grid, threads, 0, nullptr, &size, 1};
+    return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
 // A named part of a program. It returns whether its result was right.
 struct Case {
     using Function = bool (*)(bool bug);
