@@ -52,7 +52,7 @@ static const char *lacks_precision(mgpu_device *device, mgpu_precision precision
 static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
                                 int64_t max_rows) {
     const mgpu_cuda *gpu = &mgpu_cuda_state_of(device)->launch;
-    return use == MGPU_CHAIN_TRAIN ? (mgpu_chain_fit){.why_not = "it has no kernel"}
+    return use == MGPU_CHAIN_TRAIN ? mgpu_cuda_fit_resident(gpu, chain, max_rows)
                                    : mgpu_cuda_fit_fused(gpu, chain, use, max_rows);
 }
 
@@ -81,8 +81,7 @@ DEFINE(gather)
 DEFINE(shuffle)
 DEFINE(glorot)
 DEFINE(update)
-DEFINE(chain_forward)
-DEFINE(chain_gradients)
+MGPU_CHAIN_OPERATIONS(DEFINE)
 
 #define DEFINE_ROUTED(name)                                                                        \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
@@ -110,8 +109,7 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = mgpu_cuda_dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
-                                     MGPU_OPERATIONS(ENTRY) ENTRY(chain_forward)
-                                         ENTRY(chain_gradients)};
+                                     MGPU_OPERATIONS(ENTRY) MGPU_CHAIN_OPERATIONS(ENTRY)};
 
 static mgpu_status read_attribute(int gpu, enum cudaDeviceAttr attribute, int *value) {
     return mgpu_cuda_check(cudaDeviceGetAttribute(value, attribute, gpu), "cudaDeviceGetAttribute");

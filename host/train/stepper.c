@@ -63,6 +63,11 @@ mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
     return MGPU_OK;
 }
 
+/* A model that stays on chip is so small that a step takes microseconds. */
+int64_t mgpu_stepper_least_stride(const mgpu_stepper *s) {
+    return s->plan.executor->train ? 100 : 1;
+}
+
 mgpu_status mgpu_stepper_look(const mgpu_stepper *s, mgpu_step_state *seen) {
     return mgpu_device_copy(s->device, seen, s->state, sizeof *seen);
 }

@@ -29,6 +29,9 @@ void mgpu_stepper_release(mgpu_stepper *stepper);
 /* The steps that take the count of updates from `step` to `end`. */
 mgpu_status mgpu_stepper_launch(mgpu_stepper *stepper, int64_t step, int64_t end);
 
+/* Steps that are sure to take no noticeable time together; at least 1. */
+int64_t mgpu_stepper_least_stride(const mgpu_stepper *stepper);
+
 /* Waits for the launched steps, and copies the state to the host. */
 mgpu_status mgpu_stepper_look(const mgpu_stepper *stepper, mgpu_step_state *seen);
 

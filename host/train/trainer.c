@@ -57,7 +57,7 @@ mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
     t->progress = (mgpu_progress){.steps_per_epoch = t->stepper.steps_per_epoch,
                                   .learning_rate = t->stepper.optimizer.rule.lr};
     t->sizes = mgpu_stepper_sizes(&t->stepper);
-    t->stride = 1;
+    t->stride = mgpu_stepper_least_stride(&t->stepper);
     atomic_init(&t->stop, false);
     *trainer = t;
     return MGPU_OK;
@@ -110,7 +110,8 @@ static mgpu_status look(mgpu_trainer *t) {
 static void adapt_stride(mgpu_trainer *t, int64_t steps, double seconds) {
     const double wanted = mgpu_hooks_shortest_interval(&t->hooks, look_seconds);
     const double most = 32 * (double)steps, allowed = (double)steps * wanted;
-    t->stride = mgpu_max(1, (int64_t)(allowed >= most * seconds ? most : allowed / seconds));
+    t->stride = mgpu_max(mgpu_stepper_least_stride(&t->stepper),
+                         (int64_t)(allowed >= most * seconds ? most : allowed / seconds));
 }
 
 static mgpu_status advance(mgpu_trainer *t) {

@@ -18,7 +18,7 @@ typedef struct mgpu_trainer_options {
     bool shuffle;                            /* true: a new order of all the rows each epoch */
     uint64_t seed;                           /* 0; for that order and for dropout */
     /* "": train every parameter. Else scopes or whole names, as "mlp/mlp_l1, mlp/mlp_l0/bias";
-     * they may leave out the model's own scope. One that matches nothing is an error. */
+     * they may leave out the model's own scope. One that matches nothing is MGPU_ERROR_ARGUMENT. */
     const char *trainable_scopes;
 } mgpu_trainer_options;
 
@@ -32,7 +32,8 @@ typedef struct mgpu_progress {
     double learning_rate;
 } mgpu_progress;
 
-/* Bytes in each collection. Parameters are counted without their padding. */
+/* Bytes in each collection. Parameters are counted without their padding, and frozen ones have
+ * slots too. Activations are the executor's device memory; what it keeps on chip is not counted. */
 typedef struct mgpu_sizes {
     int64_t trainable, parameters, optimizer_slots, activations;
 } mgpu_sizes;
@@ -71,8 +72,9 @@ MGPU_API mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn h
 
 /* Trains until `last_step` updates are done in all, counting earlier runs, and waits. The bits do
  * not depend on how the steps are divided among runs, or on the hooks. A step whose loss or
- * gradient is not finite, or whose update would overflow, is not applied: the run ends there with
- * MGPU_ERROR_NON_FINITE, and calls no more hooks. */
+ * gradient is not finite, or whose gradient is so large that an update could overflow (above 1e18,
+ * or 1e30 / lr), is not applied: the run ends there with MGPU_ERROR_NON_FINITE, and calls no more
+ * hooks. */
 MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
 
 /* Ends the current run, or else the next one, after a whole step and with MGPU_OK. Safe in a

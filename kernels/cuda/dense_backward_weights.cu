@@ -22,7 +22,7 @@ struct SummingLoader : AcrossK<T::N, T::DEPTH, FloatRows> {
 
     // Called by the whole block. The result is whole in the first N / 4 threads.
     __device__ Quad column_sums(float *shared) const {
-        store_aligned(shared + 4 * threadIdx.x, sum);
+        store_shared(shared + 4 * threadIdx.x, sum);
         __syncthreads();
         Quad total = sum;
         for (int row = 1; threadIdx.x < T::N / 4 && row < Loader::ROWS_AT_ONCE; row++)

@@ -66,8 +66,8 @@ struct WarpRows {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const Quad q = batch.decode(raw[i]);
-                *reinterpret_cast<uint2 *>(slot.at(WARP_ROWS * warp() + row(i), col)) = {
-                    pack_bf16(q[0], q[1]), pack_bf16(q[2], q[3])};
+                store_shared(slot.at(WARP_ROWS * warp() + row(i), col),
+                             make_uint2(pack_bf16(q[0], q[1]), pack_bf16(q[2], q[3])));
             }
         }
     }

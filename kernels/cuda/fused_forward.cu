@@ -3,9 +3,14 @@
 
 namespace mgpu {
 
-// With no gradients to hold, more blocks fit than in training.
+// With no gradients to hold, more blocks fit than in training. Compiled for sm_100 and later, the
+// middle width would spill to make room for two, and there the second waits its turn instead.
 __host__ __device__ constexpr int forward_blocks_per_sm(int width) {
+#if __CUDA_ARCH__ >= 1000
+    return fused_blocks_per_sm(width);
+#else
     return width < FUSED_MAX_WIDTH ? 2 : 1;
+#endif
 }
 
 // Two neighbouring lanes exchange halves, so that each holds four columns of one row.

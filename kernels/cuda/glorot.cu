@@ -20,11 +20,3 @@ __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
 cudaError_t mgpu_cuda_glorot(const mgpu_cuda *gpu, const mgpu_glorot_args *args) {
     return mgpu::launch_over(gpu, mgpu::glorot_kernel, args->w, *args);
 }
-
-// Every file is built for the same architectures, so one kernel speaks for all.
-cudaError_t mgpu_cuda_load_kernels(mgpu_cuda *gpu, bool) {
-    cudaFuncAttributes attributes = {};
-    const cudaError_t error = cudaFuncGetAttributes(&attributes, mgpu::glorot_kernel);
-    gpu->architecture = attributes.ptxVersion;
-    return error;
-}

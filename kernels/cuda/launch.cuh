@@ -23,6 +23,11 @@ __device__ inline char *shared_memory() {
     return dynamic_shared;
 }
 
+// As instructions on shared memory take it.
+__device__ inline uint32_t shared_address(const void *pointer) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
 __host__ __device__ constexpr int64_t ceil_div(int64_t size, int64_t unit) {
     return size / unit + (size % unit != 0);
 }

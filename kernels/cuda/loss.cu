@@ -11,18 +11,98 @@ constexpr int ONE_BLOCK_TURNS = 4; // up to here, one block is quicker than a se
 constexpr int TOTAL_THREADS = 256;
 
 template <class R>
+struct Scorer {
+    const mgpu_loss_args &args;
+    const R &row;
+    const float cols = static_cast<float>(args.outputs.cols);
+
+    // Of each output z, f(col, z).
+    template <class F>
+    __device__ void store_gradient(F f) const {
+        if (args.gradient.data)
+            row.map(f, [&](int64_t col, const Quad &q) {
+                store_quad(args.gradient, row.index, col, q);
+            });
+    }
+
+    // A label of -1 gives a loss of NaN.
+    __device__ RowScore against_label(int label) const {
+        Softmax softmax;
+        FirstMaximum<typename R::Column> maximum;
+        float label_logit = 0.0f;
+        row.each([&](auto col, const Quad &q) {
+            softmax.add(q);
+            maximum.add(col, q);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                label_logit += col + i == label ? q[i] : 0.0f;
+        });
+        softmax.finish<R::GROUP>();
+        maximum.template finish<R::GROUP>();
+        const float loss = args.score == MGPU_SCORE_CROSS_ENTROPY
+                               ? cross_entropy(softmax, label, all_sum<R::GROUP>(label_logit))
+                               : softmax_squared_error(softmax, label);
+        return {label >= 0 ? loss : NAN, maximum.column == label};
+    }
+
+    __device__ float cross_entropy(const Softmax &softmax, int label, float label_logit) const {
+        const auto gradient = [&](auto col, float z) {
+            return (softmax.probability(z) - (col == label ? 1.0f : 0.0f)) * args.gradient_scale;
+        };
+        store_gradient(gradient);
+        return logf(softmax.sum) - (label_logit - softmax.max);
+    }
+
+    // With the error e = p - one_hot, the gradient by z[j] is (2 / cols) p[j] (e[j] - p . e).
+    __device__ float softmax_squared_error(const Softmax &softmax, int label) const {
+        float squares = 0.0f, dot = 0.0f;
+        row.each([&](auto col, const Quad &q) {
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                const float p = softmax.probability(q[i]), e = p - (col + i == label ? 1.0f : 0.0f);
+                squares = fmaf(e, e, squares);
+                dot = fmaf(p, e, dot);
+            }
+        });
+        dot = all_sum<R::GROUP>(dot);
+        const float scale = 2.0f * args.gradient_scale / cols;
+        const auto gradient = [&](auto col, float z) {
+            const float p = softmax.probability(z);
+            return scale * p * (p - (col == label ? 1.0f : 0.0f) - dot);
+        };
+        store_gradient(gradient);
+        return all_sum<R::GROUP>(squares) / cols;
+    }
+
+    // The squared error from `values`, or for MGPU_SCORE_MEAN the row's mean.
+    __device__ RowScore against_values(const float *values, int64_t stride) const {
+        const bool squared = args.score == MGPU_SCORE_MSE;
+        const float scale = 2.0f * args.gradient_scale / cols;
+        float sum = 0.0f;
+        row.each([&](auto col, Quad q) {
+            const int length = row.length(col);
+            const Quad target = load_quad(values + col * stride, squared ? length : 0, stride);
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                const float e = i < length ? q[i] - target[i] : 0.0f;
+                sum = fmaf(e, squared ? e : 1.0f, sum);
+                q[i] = scale * e;
+            }
+            if (args.gradient.data)
+                store_quad(args.gradient, row.index, col, q);
+        });
+        return {all_sum<R::GROUP>(sum) / cols, false};
+    }
+};
+
+template <class R>
 __device__ RowScore score_row(const mgpu_loss_args &args, const BatchRows &targets, const R &row) {
-    const auto store = [&](int64_t col, const Quad &q) {
-        store_quad(args.gradient, row.index, col, q);
-    };
-    const Scorer<decltype(store)> scorer = {args.score, static_cast<float>(args.outputs.cols),
-                                            args.gradient.data != nullptr, args.gradient_scale,
-                                            store};
+    const Scorer<R> scorer = {args, row};
     const bool has_target = row.exists() && args.score != MGPU_SCORE_MEAN;
     const void *target = has_target ? targets.row(row.index) : nullptr;
     if (takes_labels(args.score))
-        return scorer.against_label(row, has_target ? targets.label(target, row.cols) : -1);
-    return scorer.against_values(row, static_cast<const float *>(target),
+        return scorer.against_label(has_target ? targets.label(target, row.cols) : -1);
+    return scorer.against_values(static_cast<const float *>(target),
                                  args.targets.source.col_stride);
 }
 
@@ -35,7 +115,7 @@ static __device__ void write_sums(const mgpu_loss_args &args, const Totals &tota
 }
 
 template <class R>
-__global__ void __launch_bounds__(R::THREADS)
+__global__ void __launch_bounds__(R::THREADS, R::THREADS > 256 ? 1 : 3)
     loss_kernel(const __grid_constant__ mgpu_loss_args args) {
     const BatchRows targets(args.targets);
     Totals mine = {};

@@ -111,7 +111,7 @@ struct AcrossK {
     __device__ void put(float *panel) const {
 #pragma unroll
         for (int i = 0; i < QUADS; i++)
-            store_aligned(panel + panel_offset<WIDTH>(depth(i)) + line(), source.decode(raw[i]));
+            store_shared(panel + panel_offset<WIDTH>(depth(i)) + line(), source.decode(raw[i]));
     }
 };
 
@@ -198,7 +198,7 @@ struct Product {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 if (p == part)
-                    store_aligned(to + i * T::PART_N, sums[p / T::SPREAD][p % T::SPREAD][i]);
+                    store_shared(to + i * T::PART_N, sums[p / T::SPREAD][p % T::SPREAD][i]);
         }
     }
 };

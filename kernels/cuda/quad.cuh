@@ -41,8 +41,26 @@ __device__ inline Quad load_aligned(const float *from) {
     return {{f.x, f.y, f.z, f.w}};
 }
 
+// These spell the instruction out, because the compiler splits some stores of a float4 in four.
+
+// To an aligned place in any memory.
 __device__ inline void store_aligned(float *to, const Quad &q) {
-    *reinterpret_cast<float4 *>(to) = make_float4(q[0], q[1], q[2], q[3]);
+    asm volatile("st.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(q[0]), "f"(q[1]), "f"(q[2]),
+                 "f"(q[3])
+                 : "memory");
+}
+
+// To an aligned place in this block's shared memory.
+__device__ inline void store_shared(float *to, const Quad &q) {
+    asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to)), "f"(q[0]),
+                 "f"(q[1]), "f"(q[2]), "f"(q[3])
+                 : "memory");
+}
+
+__device__ inline void store_shared(void *to, uint2 words) {
+    asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(shared_address(to)), "r"(words.x),
+                 "r"(words.y)
+                 : "memory");
 }
 
 // Elements from `length` on are not read, and come back as `fill`.

@@ -154,8 +154,9 @@ struct FirstMaximum {
     __device__ void finish() {
         // As unsigned, -1 is beyond every column.
         using Unsigned = std::make_unsigned_t<Column>;
-        const Unsigned mine = value == all_max<GROUP>(value) ? column : -1;
-        column = all_min<GROUP>(mine);
+        const float mine = value;
+        value = all_max<GROUP>(mine);
+        column = all_min<GROUP, Unsigned>(mine == value ? column : -1);
     }
 };
 

@@ -12,10 +12,6 @@
 
 namespace mgpu {
 
-__device__ inline uint32_t shared_address(const void *pointer) {
-    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
 // A warp's 16 x 16 matrix of bf16, as four 8 x 8 quarters. Of each, lane l holds row l / 4 and the
 // two columns from l % 4 * 2. As the left factor [m, k], the quarters go down first; as the right
 // factor, held as [n, k], they go across first, and so make two factors of 8 columns.

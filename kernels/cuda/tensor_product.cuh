@@ -158,7 +158,8 @@ struct TensorProduct {
 #pragma unroll
             for (int j = 0; j < 2 * T::PAIRS; j++) {
                 const float *two = sums[half / 2][j] + half % 2 * 2;
-                *reinterpret_cast<float2 *>(mine + 8 * half * LD + 8 * j) = {two[0], two[1]};
+                store_shared(mine + 8 * half * LD + 8 * j,
+                             make_uint2(__float_as_uint(two[0]), __float_as_uint(two[1])));
             }
         }
         __syncthreads();

@@ -27,6 +27,14 @@ class Accuracy(GpuCase):
         run = self.train_on_gpu("--data", "fashion-mnist", "--epochs", 1)
         self.assertGreaterEqual(run.metrics["test_accuracy"], 0.79)
 
+    def test_bf16_is_as_accurate_as_fp32(self):
+        job = ("--data=fashion-mnist", "--steps=400", "--test-sample-size=4000")
+        fp32, bf16 = self.train(*job), self.train_on_gpu(*job, "--precision=bf16")
+        self.assertGreater(fp32.metrics["test_accuracy"], 0.75)
+        self.assertAlmostEqual(
+            bf16.metrics["test_accuracy"], fp32.metrics["test_accuracy"], delta=0.02
+        )
+
 
 class Agreement(GpuCase):
     def test_losses_with_dropout_match_the_cpu_and_repeat(self):
@@ -52,18 +60,28 @@ class Costs(GpuCase):
                 launcher=(BIN / "gpusim", "--stats", stats, "--"),
             )
             totals.append(json.loads(stats.read_text()))
-        keys = ("kernel_launches", "allocations", "host_syncs")
+            for key in ("busiest_block_instructions", "bank_conflicts", "shared_requests"):
+                totals[-1][key] = sum(row[key] for row in totals[-1]["kernels"])
+        keys = [key for key, value in totals[0].items() if isinstance(value, int)]
         seconds = run.record["end_time"] - run.record["start_time"]
         return {key: totals[1][key] - totals[0][key] for key in keys}, seconds
 
-    def test_the_small_step_is_at_most_seven_launches(self):
-        extra, _ = self.extra(2, 12, "--data=fashion-mnist")
+    def test_the_layered_small_step_is_at_most_seven_launches(self):
+        extra, _ = self.extra(2, 12, "--data=fashion-mnist", "--executor=layered")
         self.assertIn(extra["kernel_launches"], range(10, 7 * 10 + 1))
+        self.assertEqual(extra["allocations"], 0)
+        self.assertEqual(extra["bank_conflicts"], 0)
+
+    def test_the_small_step_stays_on_chip(self):
+        extra, _ = self.extra(2, 102, "--data=fashion-mnist")
+        self.assertLess(extra["kernel_launches"] / 100, 0.1)
+        self.assertLessEqual(extra["busiest_block_instructions"] / 100, 28_000)
+        self.assertLess(extra["bank_conflicts"], extra["shared_requests"] / 100)
         self.assertEqual(extra["allocations"], 0)
 
     def test_the_host_waits_by_the_clock_and_not_by_the_step(self):
         """After three looks to learn the pace it aims at two a second, and may misjudge by half."""
-        job = ("--layers=4", "--batch-size=4", "--eval-steps=0")
+        job = ("--layers=4", "--batch-size=4", "--eval-steps=0", "--executor=layered")
         extra, seconds = self.extra(2, 1002, *job)
         self.assertLessEqual(extra["host_syncs"], 3 + 4 * seconds)
         self.assertEqual(extra["allocations"], 0)
@@ -91,6 +109,19 @@ class Placement(GpuCase):
             run = self.train(*arguments, "--steps=2", launcher=self.two_gpus)
             self.assertEqual(run.record["devices"], [device])
         self.assert_refused(["--devices=gpu:2"], "no gpu:2", launcher=self.two_gpus)
+
+    def test_executors_and_precisions(self):
+        for arguments, executor in (
+            ([], "resident"),
+            (["--executor=layered"], "layered"),
+            (["--precision=bf16"], "fused"),
+        ):
+            job = ("--devices=gpu", "--layers=8", "--steps=2", *arguments)
+            self.assertEqual(self.train(*job, launcher=self.two_gpus).record["executor"], executor)
+        on_gpu = ["--devices=gpu", "--executor=fused"]
+        self.assert_refused(on_gpu, "needs bf16", launcher=self.two_gpus)
+        self.assert_refused(["--devices=cpu", "--precision=bf16"], "has no bf16")
+        self.assert_refused(["--devices=cpu", "--executor=resident"], "needs a GPU")
 
     def test_divergence_names_the_same_step_as_on_the_cpu(self):
         job = ("--optimizer=sgd", "--lr=1e30", "--eval-steps=0")

@@ -14,6 +14,8 @@ std::vector<Path> paths_of(const Device &device) {
     if (device.has_bf16())
         paths.insert(paths.end(), {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_BF16},
                                    {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16}});
+    if (device.info.compute_capability >= 90)
+        paths.push_back({MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32});
     return paths;
 }
 
@@ -186,6 +188,18 @@ TEST_P(Executors, FusedMatchesFloat64WhateverFitsOnChip) {
     }
 }
 
+// The first has more rows than a block has warps; the second a slice wider than one pass loads.
+TEST_P(Executors, ResidentMatchesFloat64OnTallBatchesAndWideInputs) {
+    for (const Path &path : paths_of(device)) {
+        if (path.executor != MGPU_EXECUTOR_RESIDENT)
+            continue;
+        Random random(test_seed());
+        for (const Shape &shape :
+             std::vector<Shape>{{301, 7, "9", 3}, {9, 1100, "16", 10}, {5, 30, "200", 4}})
+            check_against_float64(random, shape, path);
+    }
+}
+
 TEST_P(Executors, FollowTheLayeredOneAndRepeatTheirBits) {
     on_each_path([&](Path path) {
         const Recipe recipe = long_recipe(path);
@@ -245,6 +259,12 @@ TEST_P(Executors, AreChosenByRule) {
             Job(device, with_path(recipe, {MGPU_EXECUTOR_AUTO, precision})).trainer);
     };
     EXPECT_EQ(chosen("2000,2000", 64, MGPU_PRECISION_FP32), MGPU_EXECUTOR_LAYERED);
+    if (device.is_gpu()) {
+        EXPECT_EQ(chosen("32", 64, MGPU_PRECISION_FP32), device.info.compute_capability >= 90
+                                                             ? MGPU_EXECUTOR_RESIDENT
+                                                             : MGPU_EXECUTOR_LAYERED);
+        EXPECT_EQ(chosen("32", 2000, MGPU_PRECISION_FP32), MGPU_EXECUTOR_LAYERED);
+    }
     if (device.has_bf16()) {
         EXPECT_EQ(chosen("64,64,64,64", 2000, MGPU_PRECISION_BF16), MGPU_EXECUTOR_FUSED);
         EXPECT_EQ(chosen("129", 2000, MGPU_PRECISION_BF16), MGPU_EXECUTOR_LAYERED);
@@ -268,6 +288,13 @@ TEST_P(Executors, SayWhyTheyCannotServe) {
         EXPECT_TRUE(fails(create("8", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
                           "needs bf16"));
     }
+    Recipe large;
+    large.model.layers = "1000,1000";
+    const char *why = !device.is_gpu()                       ? "needs a GPU"
+                      : device.info.compute_capability >= 90 ? "do not fit"
+                                                             : "sm_90";
+    EXPECT_TRUE(fails(plan(device, with_path(large, {MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32})),
+                      unsupported, why));
 }
 
 } // namespace

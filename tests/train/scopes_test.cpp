@@ -89,6 +89,7 @@ TEST_P(Scopes, DoNotChangeTheGradientOfWhatTheyPick) {
 
 TEST_P(Scopes, DecideTheSizesOfTheCollections) {
     recipe = Recipe();
+    recipe.model.executor = MGPU_EXECUTOR_LAYERED; // the others keep activations on chip
     constexpr int64_t first = (6 * 7 + 7) * sizeof(float), second = (7 * 3 + 3) * sizeof(float);
     const auto sizes = [&] { return *mgpu_trainer_sizes(Job(device, recipe).trainer); };
     const mgpu_sizes whole = sizes();
