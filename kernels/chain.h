@@ -45,7 +45,7 @@ typedef struct mgpu_chain_fit {
     int64_t scratch_bytes;
 } mgpu_chain_fit;
 
-/* The network's outputs. There is no dropout. */
+/* The network's outputs, for any number of rows. There is no dropout. */
 typedef struct mgpu_chain_forward_args {
     mgpu_chain chain;
     mgpu_rows inputs; /* MGPU_F32 or MGPU_U8 */

@@ -10,15 +10,15 @@ find_program(MGPU_TEST_PYTHON python3
 
 set(folders support formats kernels device model train tools scripts)
 if(MGPU_HAVE_CUDA)
-    list(APPEND folders gpusim)
+    list(APPEND folders costs gpusim)
 endif()
 foreach(folder ${folders})
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
+    add_subdirectory(${folder})
 endforeach()
 
 # perf/gpu_check packs these.
 get_property(programs GLOBAL PROPERTY mgpu_gpu_test_programs)
 list(JOIN programs "\n" programs)
 file(WRITE ${PROJECT_BINARY_DIR}/gpu_test_programs.txt "${programs}\n")
+
+add_test(NAME examples.train_arrays COMMAND train_arrays)

@@ -111,11 +111,10 @@ mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_ma
     mgpu_dataset *d = malloc(sizeof *d);
     if (!d)
         return MGPU_OUT_OF_MEMORY("a data set");
-    const float usual_scale = inputs.type == MGPU_U8 ? 1.0f / 255 : 1;
     *d = (mgpu_dataset){.device = device,
                         .inputs = inputs,
                         .targets = targets,
-                        .input_scale = o.input_scale != 0 ? o.input_scale : usual_scale,
+                        .input_scale = mgpu_scale_or_usual(o.input_scale, inputs.type),
                         .rows = o.sample_size > 0 ? o.sample_size : inputs.rows};
     const mgpu_status status = fill(d, o.seed);
     if (status == MGPU_OK)

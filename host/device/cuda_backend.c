@@ -31,8 +31,13 @@ static mgpu_status synchronize(mgpu_device *device) {
 /* The caller cannot order anything after our own stream, so it is drained on the way out. */
 static mgpu_status set_stream(mgpu_device *device, void *stream) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    if (state->launch.stream == state->own_stream)
-        MGPU_TRY(synchronize(device));
+    if (state->launch.stream == state->own_stream) {
+        enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+        MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
+        const mgpu_status status = synchronize(device);
+        MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
+        MGPU_TRY(status);
+    }
     state->launch.stream = stream;
     return MGPU_OK;
 }
@@ -100,6 +105,7 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .allocate = mgpu_cuda_allocate,
                                      .release = mgpu_cuda_release,
                                      .holds = mgpu_cuda_holds,
+                                     .reaches = mgpu_cuda_reaches,
                                      .copy = mgpu_cuda_copy,
                                      .clear = mgpu_cuda_clear,
                                      .repeat = mgpu_cuda_repeat,
@@ -139,6 +145,10 @@ static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) 
     state->launch.stream = state->own_stream;
     MGPU_TRY(survey(info, &state->launch));
     state->graphs = !mgpu_switch_is_on("MGPU_NO_GRAPHS");
+    state->backward_epilogues = !mgpu_switch_is_on("MGPU_NO_BACKWARD_EPILOGUES");
+    int pageable = 0;
+    MGPU_TRY(read_attribute(info->gpu, cudaDevAttrPageableMemoryAccess, &pageable));
+    state->reads_pageable = pageable;
     if (mgpu_switch_is_on("MGPU_NO_CUBLASLT"))
         snprintf(state->why_no_blaslt, sizeof state->why_no_blaslt,
                  "it needs cuBLASLt, which MGPU_NO_CUBLASLT has turned off");
@@ -149,14 +159,15 @@ mgpu_status mgpu_gpu_open(mgpu_device *device, int gpu) {
     if (gpu == MGPU_CURRENT_GPU)
         MGPU_TRY(mgpu_cuda_check(cudaGetDevice(&gpu), "cudaGetDevice"));
     MGPU_TRY(mgpu_gpu_describe(gpu, &device->info));
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
     device->backend = &backend;
     device->state = calloc(1, sizeof(mgpu_cuda_state));
-    const mgpu_status status = mgpu_cuda_leave(device, previous,
-                                               device->state ? set_up(&device->info, device->state)
-                                                             : MGPU_OUT_OF_MEMORY("a device"));
-    if (status != MGPU_OK && device->state)
+    if (!device->state)
+        return MGPU_OUT_OF_MEMORY("a device");
+    int previous;
+    mgpu_status status = mgpu_cuda_enter(device, &previous);
+    if (status == MGPU_OK)
+        status = mgpu_cuda_leave(device, previous, set_up(&device->info, device->state));
+    if (status != MGPU_OK)
         close_gpu(device);
     return status;
 }

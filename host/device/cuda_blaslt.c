@@ -26,21 +26,17 @@ typedef struct mgpu_blaslt {
 /* Making a handle or choosing an algorithm may allocate and load code, which would break a capture
  * that the caller has begun. Neither puts work on a stream, so both are safe in the relaxed mode.
  */
-static mgpu_status exchange_capture_mode(enum cudaStreamCaptureMode *mode) {
-    return mgpu_cuda_check(cudaThreadExchangeStreamCaptureMode(mode), "setting the capture mode");
-}
-
 static mgpu_status make_handle(mgpu_blaslt *lt) {
     MGPU_TRY(mgpu_blaslt_load(&lt->api));
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    MGPU_TRY(exchange_capture_mode(&mode));
+    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     cublasLtHandle_t handle = NULL;
     const cublasStatus_t status = lt->api.Create(&handle);
     if (status == CUBLAS_STATUS_SUCCESS)
         lt->handle = handle;
     else
         cudaGetLastError();
-    MGPU_TRY(exchange_capture_mode(&mode));
+    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     return mgpu_blaslt_check(&lt->api, status, "making a handle");
 }
 
@@ -85,11 +81,11 @@ static mgpu_status ask_heuristic(const mgpu_blaslt *lt, size_t workspace_bytes,
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
     int count = 0;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    MGPU_TRY(exchange_capture_mode(&mode));
+    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     const cublasStatus_t status =
         lt->api.MatmulAlgoGetHeuristic(lt->handle, d->operation, d->a, d->b, d->d, d->d,
                                        d->preference, CANDIDATES, candidates, &count);
-    MGPU_TRY(exchange_capture_mode(&mode));
+    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     if (status == CUBLAS_STATUS_NOT_SUPPORTED)
         return MGPU_OK;
     MGPU_TRY(mgpu_blaslt_check(&lt->api, status,
@@ -133,6 +129,10 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
                        p->aids.workspace, workspace_bytes, state->launch.stream);
     if (status != CUBLAS_STATUS_SUCCESS)
         cudaGetLastError();
+    if (status == CUBLAS_STATUS_NOT_SUPPORTED) { /* after all, and with nothing launched */
+        c->found = false;
+        return MGPU_OK;
+    }
     return mgpu_blaslt_check(&lt->api, status, "a product (MGPU_NO_CUBLASLT=1 does without)");
 }
 

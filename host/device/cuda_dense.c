@@ -66,7 +66,7 @@ static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_a
         return attempt(device, product, args->bias ? MGPU_EPILOGUE_BIAS : MGPU_EPILOGUE_NONE, done);
     if (!args->bias)
         return attempt(device, product, MGPU_EPILOGUE_RELU, done);
-    if (args->mask && args->mask->bits) {
+    if (args->mask && args->mask->bits && mgpu_cuda_state_of(device)->backward_epilogues) {
         product.mask = args->mask->bits;
         MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS_RELU_MASK, done));
         args->mask->written = *done;
@@ -153,7 +153,7 @@ static mgpu_status backward_weights(mgpu_device *device,
                                          .vector = args->dbias,
                                          .accumulate = args->accumulate,
                                          .aids = args->aids};
-    if (args->dbias)
+    if (args->dbias && mgpu_cuda_state_of(device)->backward_epilogues)
         MGPU_TRY(attempt(device, product,
                          row_major ? MGPU_EPILOGUE_SUM_RIGHT : MGPU_EPILOGUE_SUM_LEFT, done));
     if (*done)

@@ -98,9 +98,11 @@ mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t
 }
 
 void mgpu_cuda_forget(mgpu_device *device, mgpu_program *program) {
-    (void)device;
-    if (program->recording)
+    int previous;
+    if (program->recording && mgpu_cuda_enter(device, &previous) == MGPU_OK) {
         destroy_graphs(program->recording);
+        mgpu_cuda_leave(device, previous, MGPU_OK);
+    }
     free(program->recording);
     program->recording = NULL;
 }

@@ -2,14 +2,26 @@
 #ifndef MGPU_HOST_DEVICE_CUDA_STATE_H
 #define MGPU_HOST_DEVICE_CUDA_STATE_H
 
+#include <cuda.h>
+
 #include "host/device/device.h"
 #include "kernels/cuda/launchers.h"
+
+/* For a caller whose current GPU is another. */
+typedef struct mgpu_cuda_context {
+    CUcontext primary; /* NULL until then */
+    CUresult (*push)(CUcontext);
+    CUresult (*pop)(CUcontext *);
+} mgpu_cuda_context;
 
 typedef struct mgpu_cuda_state {
     mgpu_cuda launch;        /* its stream is own_stream, or the caller's */
     cudaStream_t own_stream; /* graphs are captured here: the default stream cannot capture */
     void *staging;           /* pinned, for copies from and to pageable memory */
+    mgpu_cuda_context context;
     bool graphs;
+    bool backward_epilogues;    /* cuBLASLt's, for ReLU's gradient and the bias's */
+    bool reads_pageable;        /* the GPU can, on some systems */
     struct mgpu_blaslt *blaslt; /* NULL until a layer needs cuBLASLt */
     char why_no_blaslt[320];    /* empty until it is known to be unusable */
 } mgpu_cuda_state;
@@ -21,6 +33,10 @@ static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
 /* Turns a failure into a status and a message, and takes it off the runtime's last error. */
 mgpu_status mgpu_cuda_check(cudaError_t error, const char *what);
 
+/* Sets this thread's capture mode, and gives the old one. A call that a capture on another stream
+ * would forbid, but that cannot disturb it, is made in the relaxed mode. */
+mgpu_status mgpu_cuda_exchange_capture_mode(enum cudaStreamCaptureMode *mode);
+
 /* Bracket every use of the GPU, so that the caller's current device is kept. `enter` stores it in
  * `previous`; `leave` restores it, and passes `status` on. */
 mgpu_status mgpu_cuda_enter(const mgpu_device *device, int *previous);
@@ -31,6 +47,7 @@ enum { MGPU_STAGING_BYTES = 1 << 20 };
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory);
 void mgpu_cuda_release(mgpu_device *device, void *memory);
 bool mgpu_cuda_holds(mgpu_device *device, const void *memory);
+bool mgpu_cuda_reaches(mgpu_device *device, const void *memory);
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes);
 

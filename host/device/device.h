@@ -31,6 +31,8 @@ typedef struct mgpu_backend {
     void (*release)(mgpu_device *device, void *memory);
     /* Whether kernels can read this memory at the device's own speed. */
     bool (*holds)(mgpu_device *device, const void *memory);
+    /* Whether they can use it at all. NULL where they can use any. */
+    bool (*reaches)(mgpu_device *device, const void *memory);
     mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
     mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
 

@@ -104,6 +104,18 @@ mgpu_status mgpu_scale_check(float scale) {
     return MGPU_OK;
 }
 
+float mgpu_scale_or_usual(float scale, mgpu_dtype type) {
+    return scale != 0 ? scale : type == MGPU_U8 ? 1.0f / 255 : 1;
+}
+
+mgpu_status mgpu_reach_check(mgpu_device *device, const char *name, const void *memory) {
+    MGPU_REQUIRE(!memory || !device->backend->reaches || device->backend->reaches(device, memory),
+                 "%s is host memory, which %s cannot reach: use mgpu_device_alloc and "
+                 "mgpu_device_copy",
+                 name, device->info.name);
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed) {
     MGPU_REQUIRE(!scratch || bytes >= needed,
                  "scratch_bytes is %" PRId64 ", but this call needs %" PRId64, bytes, needed);

@@ -25,6 +25,13 @@ mgpu_status mgpu_targets_check(mgpu_row_score score, mgpu_matrix targets, int64_
 
 mgpu_status mgpu_scale_check(float scale);
 
+/* For data sets and models, where 0 stands for the usual scale of the inputs' type. */
+float mgpu_scale_or_usual(float scale, mgpu_dtype type);
+
+/* For arguments that a caller is likely to give as plain host memory. A kernel's fault on that
+ * would end the CUDA context for the whole process. NULL is accepted. */
+mgpu_status mgpu_reach_check(mgpu_device *device, const char *name, const void *memory);
+
 /* NULL is accepted, as no scratch memory. */
 mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed);
 

@@ -63,6 +63,7 @@ mgpu_status mgpu_loss(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix targ
     MGPU_TRY(check_loss(device, &outputs, &targets, &o));
     MGPU_TRY(
         mgpu_scratch_check(o.scratch, o.scratch_bytes, device->backend->loss_scratch_size(device)));
+    MGPU_TRY(mgpu_reach_check(device, "sums", sums));
     const int64_t total_rows = o.total_rows > 0 ? o.total_rows : outputs.rows;
     const mgpu_loss_args args = {.score = (mgpu_row_score)o.kind,
                                  .outputs = outputs,

@@ -97,6 +97,7 @@ static mgpu_status train(const mgpu_plan *plan, const mgpu_lesson *lesson, int64
 }
 
 const mgpu_executor_table mgpu_fused = {.id = MGPU_EXECUTOR_FUSED,
+                                        .predicts_any_rows = true,
                                         .fit = fit_fused,
                                         .prepare = prepare,
                                         .predict = predict,

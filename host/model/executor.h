@@ -26,6 +26,7 @@ typedef struct mgpu_plan {
  * does whole steps by itself has `train` in its place. */
 struct mgpu_executor_table {
     mgpu_executor id;
+    bool predicts_any_rows; /* beyond the plan's, as it keeps nothing a row in memory */
     mgpu_chain_fit (*fit)(const mgpu_plan *plan);
     mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
     mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);

@@ -13,11 +13,18 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
     MGPU_TRY(mgpu_matrix_check_shape("outputs", &outputs, MGPU_ROLE_PLAIN, inputs.rows,
                                      network->outputs));
     MGPU_TRY(mgpu_scale_check(input_scale));
-    for (int64_t first = 0; first < inputs.rows; first += model->inference.max_rows) {
-        const mgpu_rows rows = {.source = inputs, .first = {first}, .scale = input_scale};
+    if (inputs.rows == 0)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_reach_check(model->device, "inputs", inputs.data));
+    MGPU_TRY(mgpu_reach_check(model->device, "outputs", outputs.data));
+    const float scale = mgpu_scale_or_usual(input_scale, inputs.type);
+    const int64_t at_once =
+        model->inference.executor->predicts_any_rows ? inputs.rows : model->inference.max_rows;
+    for (int64_t first = 0; first < inputs.rows; first += at_once) {
+        const mgpu_rows rows = {.source = inputs, .first = {first}, .scale = scale};
         mgpu_matrix part = outputs;
         part.data = (float *)outputs.data + first * outputs.row_stride;
-        part.rows = mgpu_min(model->inference.max_rows, inputs.rows - first);
+        part.rows = mgpu_min(at_once, inputs.rows - first);
         MGPU_TRY(model->inference.executor->predict(&model->inference, rows, part));
     }
     return MGPU_OK;

@@ -63,9 +63,10 @@ mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
     return MGPU_OK;
 }
 
-/* A model that stays on chip is so small that a step takes microseconds. */
+/* A model that stays on chip is so small that a step takes microseconds. A launch ends with its
+ * epoch anyway. */
 int64_t mgpu_stepper_least_stride(const mgpu_stepper *s) {
-    return s->plan.executor->train ? 100 : 1;
+    return s->plan.executor->train ? mgpu_min(100, s->steps_per_epoch) : 1;
 }
 
 mgpu_status mgpu_stepper_look(const mgpu_stepper *s, mgpu_step_state *seen) {

@@ -47,9 +47,12 @@ MGPU_API void mgpu_device_destroy(mgpu_device *device);
 
 MGPU_API mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info);
 
-/* Later work goes to `stream`, a cudaStream_t of the same GPU, in place of the device's own
- * non-blocking stream. NULL is CUDA's default stream. Ordering the new stream after earlier work
- * on a stream of the caller's is the caller's job. The CPU ignores the call. */
+/* Later work goes to `stream`, a cudaStream_t of the same GPU; NULL is CUDA's default stream. It
+ * must last until the device is destroyed or given another. The CPU ignores the call.
+ *
+ * Until the first such call a device has a non-blocking stream of its own, which is not ordered
+ * after any work of the caller's: wait for that work before you hand over its arrays. The first
+ * call waits for that stream. Ordering one of your streams after another is up to you. */
 MGPU_API mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream);
 
 /* Waits for all work given to the device. */

@@ -74,7 +74,8 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
                                                 const float *values, int64_t count);
 
 /* outputs = the network of (input_scale * inputs), for any number of rows, without dropout or
- * softmax. Both are device memory; `inputs` is MGPU_F32 or MGPU_U8, with any strides. */
+ * softmax. Both are device memory; `inputs` is MGPU_F32 or MGPU_U8, with any strides. As for a data
+ * set, a scale of 0 means 1/255 for bytes, and else 1. */
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float input_scale,
                                         mgpu_matrix outputs);
 

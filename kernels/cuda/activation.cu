@@ -7,11 +7,14 @@ namespace mgpu {
 __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
     activation_forward_kernel(const __grid_constant__ mgpu_activation_forward_args args) {
     const Nonlinearity after(args.after);
-    for_each_quad(args.y, [&](int64_t row, int64_t col) {
-        Quad z = load_quad(args.x, row, col);
-        if (args.bias)
-            z += load_quad(args.bias + col, quad_length(col, args.y.cols));
-        store_quad(args.y, row, col, after.apply(z, row, col));
+    for_each_column(args.y, [&](int64_t col) {
+        const Quad bias = load_quad(args.bias + col, args.bias ? quad_length(col, args.y.cols) : 0);
+        return [&, bias, col](int64_t row) {
+            Quad z = load_quad(args.x, row, col);
+            if (args.bias)
+                z += bias;
+            store_quad(args.y, row, col, after.apply(z, row, col));
+        };
     });
 }
 

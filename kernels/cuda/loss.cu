@@ -34,8 +34,10 @@ struct Scorer {
             softmax.add(q);
             maximum.add(col, q);
 #pragma unroll
-            for (int i = 0; i < 4; i++)
-                label_logit += col + i == label ? q[i] : 0.0f;
+            for (int i = 0; i < 4; i++) {
+                const float z = q[i]; // read whatever the label is, or q would leave its registers
+                label_logit += col + i == label ? z : 0.0f;
+            }
         });
         softmax.finish<R::GROUP>();
         maximum.template finish<R::GROUP>();
@@ -98,12 +100,16 @@ struct Scorer {
 template <class R>
 __device__ RowScore score_row(const mgpu_loss_args &args, const BatchRows &targets, const R &row) {
     const Scorer<R> scorer = {args, row};
-    const bool has_target = row.exists() && args.score != MGPU_SCORE_MEAN;
-    const void *target = has_target ? targets.row(row.index) : nullptr;
-    if (takes_labels(args.score))
-        return scorer.against_label(has_target ? targets.label(target, row.cols) : -1);
-    return scorer.against_values(static_cast<const float *>(target),
-                                 args.targets.source.col_stride);
+    if (takes_labels(args.score)) {
+        constexpr int LANES = smaller(R::GROUP, WARP); // of which one reads the label
+        const bool reads = row.exists() && lane() % LANES == 0;
+        const int label = reads ? targets.label(targets.row(row.index), row.cols) : -1;
+        return scorer.against_label(__shfl_sync(ALL_LANES, label, 0, LANES));
+    }
+    const bool has_values = row.exists() && args.score == MGPU_SCORE_MSE;
+    return scorer.against_values(
+        static_cast<const float *>(has_values ? targets.row(row.index) : nullptr),
+        args.targets.source.col_stride);
 }
 
 static __device__ void write_sums(const mgpu_loss_args &args, const Totals &totals) {

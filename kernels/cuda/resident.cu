@@ -23,13 +23,6 @@ struct Cursor {
     int buffer; // of the inputs
 };
 
-// Hides where a value came from. The compiler would otherwise work out everything that follows from
-// it ahead of the loop over steps, and run out of registers to keep it in.
-static __device__ int opaque(int value) {
-    asm volatile("" : "+r"(value));
-    return value;
-}
-
 // False if the step set the latch, and so was not applied.
 static __device__ bool train_step(const mgpu_chain_train_args &args, const ResidentLayout &layout,
                                   const ResidentSquare &square, Cursor &now, bool another) {

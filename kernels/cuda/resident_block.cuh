@@ -11,6 +11,13 @@ namespace mgpu {
 // The upper half of the threads loads the next batch, as the lower half has the products to do.
 constexpr int RESIDENT_LOADERS = RESIDENT_THREADS / 2;
 
+// Hides where a value came from. The compiler would otherwise work out everything that follows from
+// it ahead of the loop over steps, and run out of registers to keep it in.
+__device__ inline int opaque(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
 struct ResidentBlock {
     const mgpu_chain &chain;
     const mgpu_lesson &lesson;
@@ -58,7 +65,7 @@ struct ResidentBlock {
 
     // Sixteen lanes take 64 columns of a row, and a thread has four rows in flight.
     __device__ void load_inputs(int64_t position, float *to) const {
-        const int loader = threadIdx.x - RESIDENT_LOADERS;
+        const int loader = opaque(threadIdx.x) - RESIDENT_LOADERS;
         const BatchRows batch(lesson.inputs, position);
         constexpr int APART = RESIDENT_LOADERS / 16;
 #pragma unroll 1
@@ -74,20 +81,18 @@ struct ResidentBlock {
 #pragma unroll
                 for (int i = 0; i < 4; i++)
                     raw[i] = batch.fetch(batch.source_row(places[i]), input, length);
+                float *quad = to + col / 4 * layout.x_stride + 4 * first;
 #pragma unroll
                 for (int i = 0; i < 4; i++)
                     if (first + i * APART < rows)
-                        store_input(to + col / 4 * layout.x_stride + 4 * (first + i * APART),
-                                    batch.decode(raw[i]), length);
+                        store_shared(quad + 4 * i * APART, batch.decode(raw[i]));
+                if (length >= 0 && length < 4) { // the bias's input comes after the last real one
+#pragma unroll 1
+                    for (int i = 0; i < 4 && first + i * APART < rows; i++)
+                        quad[4 * i * APART + length] = 1.0f;
+                }
             }
         }
-    }
-
-    // The bias's input comes just after the last real one.
-    __device__ static void store_input(float *to, const Quad &q, int length) {
-        store_shared(to, q);
-        if (length >= 0 && length < 4)
-            to[length] = 1.0f;
     }
 
     __device__ void load_targets(int64_t position) const {

@@ -119,7 +119,7 @@ struct ResidentSquare {
         for (int i = 0; i < 16; i++)
             if (trained >> i / 4 & 1)
                 squares = fmaf(g[i / 4][i % 4], g[i / 4][i % 4], squares);
-        return sqrtf(squares) <= block.lesson.gradient_limit;
+        return quick_sqrt(squares) <= block.lesson.gradient_limit;
     }
 
     template <int SLOTS>

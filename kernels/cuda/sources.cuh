@@ -64,14 +64,16 @@ struct BatchRows {
         return {{__uint_as_float(word), 0, 0, 0}};
     }
 
-    __device__ Quad decode(const Quad &raw) const {
-        const uint32_t word = __float_as_uint(raw[0]);
-        Quad q;
+    __device__ Quad decode(Quad q) const {
+        if (holds_bytes()) {
+            const uint32_t word = __float_as_uint(q[0]);
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const float value = holds_bytes() ? static_cast<float>(word >> 8 * i & 0xFF) : raw[i];
-            q[i] = __fmul_rn(value, rows.scale);
+            for (int i = 0; i < 4; i++)
+                q[i] = static_cast<float>(word >> 8 * i & 0xFF);
         }
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            q[i] = __fmul_rn(q[i], rows.scale);
         return q;
     }
 };

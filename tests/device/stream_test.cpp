@@ -185,6 +185,19 @@ TEST_P(Streams, AnEarlierErrorOfTheCallersIsNotOurs) {
     EXPECT_TRUE(close(p.read(), {{0.5, 0.5}}));
 }
 
+TEST_P(Streams, HostArraysAreRefusedWhereTheGpuCannotReachThem) {
+    int reaches = 0;
+    cuda(cudaDeviceGetAttribute(&reaches, cudaDevAttrPageableMemoryAccess, device.info.gpu));
+    const Model model(device, 2, 1, model_options("3"));
+    const std::vector<float> x(8);
+    const Output y(device, 4, 1);
+    const mgpu_status status =
+        mgpu_model_predict(model, mgpu_matrix_packed(x.data(), MGPU_F32, 4, 2), 1, y);
+    EXPECT_TRUE(reaches ? testing::AssertionResult(status == MGPU_OK)
+                        : refused(status, "inputs is host memory"));
+    ok(mgpu_device_synchronize(device));
+}
+
 TEST_P(Streams, TheCurrentGpuStaysCurrent) {
     int count = 0, current = -1;
     cuda(cudaGetDeviceCount(&count));

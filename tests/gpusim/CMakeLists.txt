@@ -27,6 +27,7 @@ target_link_libraries(gpusim_interpreter PUBLIC ${GPUSIM_zstd_LIBRARY} ${GPUSIM_
 
 configure_file(runtime/exports.map.in exports.map @ONLY)
 add_library(gpusim_cudart SHARED
+    runtime/api_driver.cpp
     runtime/api_copy.cpp runtime/api_device.cpp runtime/api_graph.cpp runtime/api_launch.cpp
     runtime/api_memory.cpp runtime/api_stream.cpp runtime/library.cpp runtime/modules.cpp
     runtime/reports.cpp runtime/runtime.cpp runtime/scheduler.cpp runtime/streams.cpp)
@@ -72,7 +73,9 @@ set(memory_bound_kernels activation_backward_kernel activation_forward_kernel ad
 
 add_test(NAME gpusim.machine_code
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py
-        $<TARGET_FILE:mgpu> --wide ${memory_bound_kernels} --tools ${venv} ${CUDAToolkit_BIN_DIR})
+        $<TARGET_FILE:mgpu> --wide ${memory_bound_kernels}
+        --tensor bf16_kernel fused_forward_kernel fused_gradients_kernel
+        --tools ${venv} ${CUDAToolkit_BIN_DIR})
 
 add_test(NAME gpusim.forms COMMAND gpusim_inspect forms $<TARGET_FILE:mgpu>
     ${CMAKE_CURRENT_SOURCE_DIR}/calibration/forms.txt)

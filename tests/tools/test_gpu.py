@@ -110,6 +110,12 @@ class Placement(GpuCase):
             self.assertEqual(run.record["devices"], [device])
         self.assert_refused(["--devices=gpu:2"], "no gpu:2", launcher=self.two_gpus)
 
+    def test_another_gpu_leaves_the_first_alone(self):
+        """Going back to GPU 0 with cudaSetDevice would open a context there."""
+        launcher = (*self.two_gpus[:-1], "--fail", "cudaSetDevice:1", "--")
+        run = self.train("--devices=gpu:1", "--steps=2", launcher=launcher)
+        self.assertEqual(run.record["devices"], ["gpu:1"])
+
     def test_executors_and_precisions(self):
         for arguments, executor in (
             ([], "resident"),

@@ -186,6 +186,12 @@ TEST_P(Cublaslt, EachFallbackMatchesFloat64) {
     check_steps(device, large_recipe(device, precisions_of(device).back()), 1);
 }
 
+TEST_P(Cublaslt, MatchesFloat64WithoutItsBackwardEpilogues) {
+    const ScopedVariable variable("MGPU_NO_BACKWARD_EPILOGUES", "1");
+    const Device fresh(GetParam());
+    check_steps(fresh, large_recipe(fresh, precisions_of(fresh).back()), 1);
+}
+
 // The benchmark's `wide`, shrunk: large hidden layers, and ten classes.
 TEST_P(Cublaslt, TakesAWideStep) {
     check_steps(device,

@@ -122,8 +122,7 @@ protected:
         const Output outputs(device, shape.rows, shape.outputs,
                              random_layout(random, shape.outputs));
         const Input inputs(device, recipe.examples.inputs, recipe.examples.input_layout);
-        ok(mgpu_model_predict(job.model, inputs, inputs.matrix.type == MGPU_U8 ? 1.0f / 255 : 1,
-                              outputs));
+        ok(mgpu_model_predict(job.model, inputs, 0, outputs));
         EXPECT_TRUE(
             agrees(outputs.read(), back_propagate(recipe, start, false).outputs, path.precision));
 

@@ -159,6 +159,8 @@ class Gates(InFolder):
             result = self.machine_code(binary, pattern)
             self.assertEqual(result.returncode, 1)
             self.assertRegex(result.stdout, problem)
+        result = self.machine_code("gpusim_gated", "--tensor", "wide_copy")
+        self.assertRegex(result.stdout, "wide_copy.* has no bf16 HMMA")
 
 
 if __name__ == "__main__":

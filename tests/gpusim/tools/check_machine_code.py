@@ -1,7 +1,7 @@
 """Checks the machine code in a binary, for every architecture that it holds.
 
-No kernel may use the stack, where spills go. Those that a pattern names must load and store
-global memory 128 bits at a time.
+No kernel may use the stack, where spills go. Those that --wide names must load and store global
+memory 128 bits at a time, and those that --tensor names must use bf16 tensor cores from sm_80 on.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 WIDE_ACCESSES = {
@@ -79,35 +79,55 @@ def find_spills(usage: list[tuple[str, str, str]]) -> Iterator[str]:
             yield f"{architecture}: {name} spills, or has a local array: {stack[1]} bytes of stack"
 
 
-def find_narrow_accesses(listing: str, names: set[str], expected: int) -> Iterator[str]:
+def find_narrow_accesses(architecture: str, text: str) -> Iterator[str]:
+    for access, instruction in WIDE_ACCESSES.items():
+        only_reads = access == "store" and not re.search(r"\bSTG?\b", text)
+        if not instruction.search(text) and not only_reads:
+            yield f"has no 128-bit {access}"
+
+
+def find_idle_tensor_cores(architecture: str, text: str) -> Iterator[str]:
+    number = int(re.sub(r"\D", "", architecture))
+    if number >= 80 and not re.search(r"\bHMMA\.\S*BF16\b", text):
+        yield "has no bf16 HMMA"
+
+
+def check_kernels(
+    options: argparse.Namespace,
+    all_names: list[str],
+    patterns: list[str],
+    check: Callable[[str, str], Iterator[str]],
+) -> Iterator[str]:
+    """`all_names` has a kernel's name once for each architecture."""
+    names: set[str] = set()
+    for pattern in patterns:
+        matches = {name for name in all_names if re.search(pattern, name)}
+        if not matches:
+            yield f"no kernel matches {pattern}"
+        names |= matches
+    listing = "".join(disassemble(options.tools, Path(options.binary), names)) if names else ""
     found = [function for function in functions(listing) if function[1] in names]
+    expected = sum(name in names for name in all_names)
     if len(found) != expected:
         yield f"cuobjdump disassembled {len(found)} of {expected} functions"
     for architecture, name, text in found:
-        for access, instruction in WIDE_ACCESSES.items():
-            only_reads = access == "store" and not re.search(r"\bSTG?\b", text)
-            if not instruction.search(text) and not only_reads:
-                yield f"{architecture}: {name} has no 128-bit {access}"
+        for problem in check(architecture, text):
+            yield f"{architecture}: {name} {problem}"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--wide", nargs="*", default=[], help="patterns for mangled kernel names")
+    parser.add_argument("--tensor", nargs="*", default=[], help="likewise")
     parser.add_argument("--tools", nargs="*", default=[], type=Path, help="where to look first")
     options = parser.parse_args()
 
     usage = list(functions(dump(options.tools, "-res-usage", options.binary)))
     problems = list(find_spills(usage))
-    wide: set[str] = set()
-    for pattern in options.wide:
-        matches = {name for _, name, _ in usage if re.search(pattern, name)}
-        if not matches:
-            problems.append(f"no kernel matches {pattern}")
-        wide |= matches
-    if wide:
-        listing = "".join(disassemble(options.tools, Path(options.binary), wide))
-        problems += find_narrow_accesses(listing, wide, sum(name in wide for _, name, _ in usage))
+    names = [name for _, name, _ in usage]
+    problems += check_kernels(options, names, options.wide, find_narrow_accesses)
+    problems += check_kernels(options, names, options.tensor, find_idle_tensor_cores)
 
     print(*problems, f"{len(usage)} functions checked, {len(problems)} problems", sep="\n")
     return 1 if problems else 0

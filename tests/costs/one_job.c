@@ -1,0 +1,107 @@
+/* Runs one operation, or a few training steps, on the GPU, for the simulator to count.
+ *   one_job OPERATION ROWS COLS
+ *   one_job narrow|predict ROWS STEPS */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mgpu/mgpu.h"
+
+static mgpu_device *device;
+
+static void check(mgpu_status status) {
+    if (status != MGPU_OK) {
+        fprintf(stderr, "one_job: %s\n", mgpu_last_error());
+        exit(1);
+    }
+}
+
+/* Copied in, so that no kernel is counted for it. The device frees it. */
+static mgpu_matrix zeros(mgpu_dtype type, int64_t rows, int64_t cols) {
+    const int64_t bytes = 4 * rows * cols;
+    void *host = calloc(1, (size_t)bytes), *data;
+    check(mgpu_device_alloc(device, bytes, &data));
+    check(mgpu_device_copy(device, data, host, bytes));
+    free(host);
+    return mgpu_matrix_packed(data, type, rows, cols);
+}
+
+static void run_narrow(bool trains, int64_t rows, int64_t steps) {
+    mgpu_model_options model_options;
+    mgpu_model_options_init(&model_options, sizeof model_options);
+    model_options.layers = "64,64,64,64";
+    model_options.precision = MGPU_PRECISION_BF16;
+    mgpu_trainer_options options;
+    mgpu_trainer_options_init(&options, sizeof options);
+    options.loss = MGPU_LOSS_MSE;
+    options.batch_size = rows;
+
+    const mgpu_matrix x = zeros(MGPU_F32, 4 * rows, 32), y = zeros(MGPU_F32, 4 * rows, 8);
+    mgpu_model *model;
+    mgpu_dataset *data;
+    mgpu_trainer *trainer;
+    check(mgpu_model_create(device, 32, 8, &model_options, &model));
+    check(mgpu_dataset_create(device, x, y, NULL, &data));
+    check(mgpu_trainer_create(model, data, &options, &trainer));
+    check(trains ? mgpu_trainer_run(trainer, steps) : mgpu_model_predict(model, x, 1, y));
+    mgpu_trainer_destroy(trainer);
+    mgpu_dataset_destroy(data);
+    mgpu_model_destroy(model);
+}
+
+static mgpu_status run_loss(mgpu_loss_kind kind, mgpu_matrix x, mgpu_matrix targets,
+                            mgpu_matrix gradient) {
+    mgpu_loss_options options;
+    mgpu_loss_options_init(&options, sizeof options);
+    options.kind = kind;
+    options.gradient = gradient;
+    check(mgpu_loss_scratch_size(device, &options.scratch_bytes));
+    check(mgpu_device_alloc(device, options.scratch_bytes, &options.scratch));
+    return mgpu_loss(device, x, targets, zeros(MGPU_F32, 1, 6).data, &options);
+}
+
+static mgpu_status run_operation(const char *name, int64_t rows, int64_t cols) {
+    mgpu_matrix m[4];
+    for (int i = 0; i < 4; i++)
+        m[i] = zeros(MGPU_F32, rows, cols);
+    mgpu_activation_options relu;
+    mgpu_activation_options_init(&relu, sizeof relu);
+    relu.activation = MGPU_ACTIVATION_RELU;
+    relu.keep_prob = 0.5f;
+    const mgpu_optimizer_arrays arrays = {rows * cols, m[0].data, m[1].data,
+                                          m[2].data,   m[3].data, NULL};
+
+    if (strcmp(name, "softmax") == 0)
+        return mgpu_softmax(device, m[0], m[1]);
+    if (strcmp(name, "cross_entropy") == 0)
+        return run_loss(MGPU_LOSS_CROSS_ENTROPY, m[0], zeros(MGPU_I32, rows, 1), m[1]);
+    if (strcmp(name, "mse") == 0)
+        return run_loss(MGPU_LOSS_MSE, m[0], m[1], m[2]);
+    if (strcmp(name, "activation_forward") == 0)
+        return mgpu_activation_forward(device, m[0], m[2].data, m[1], &relu);
+    if (strcmp(name, "activation_backward") == 0)
+        return mgpu_activation_backward(device, m[0], m[1], m[2], &relu);
+    if (strcmp(name, "gather") == 0)
+        return mgpu_gather_rows(device, m[0], NULL, 1, 0, m[1]);
+    if (strcmp(name, "adam") == 0)
+        return mgpu_optimizer_update(device, arrays, 0, NULL, NULL);
+    fprintf(stderr, "one_job: unknown operation %s\n", name);
+    exit(2);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 4)
+        return 2;
+    const int64_t rows = strtoll(argv[2], NULL, 10), count = strtoll(argv[3], NULL, 10);
+    mgpu_device_options options;
+    mgpu_device_options_init(&options, sizeof options);
+    options.name = "gpu";
+    check(mgpu_device_create(&options, &device));
+    if (strcmp(argv[1], "narrow") == 0 || strcmp(argv[1], "predict") == 0)
+        run_narrow(strcmp(argv[1], "narrow") == 0, rows, count);
+    else
+        check(run_operation(argv[1], rows, count));
+    check(mgpu_device_synchronize(device));
+    mgpu_device_destroy(device);
+    return 0;
+}

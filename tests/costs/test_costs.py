@@ -1,0 +1,82 @@
+"""What the kernels move, against the least that their job needs. These are counts, not timings."""
+
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from collections import Counter
+from pathlib import Path
+
+BIN = Path(os.environ["MGPU_BIN"])
+SECTOR = 32
+
+
+def count(*job):
+    """Each counter, summed over the job's kernels."""
+    with tempfile.NamedTemporaryFile() as stats:
+        command = [BIN / "gpusim", "--sms", 2, "--stats", stats.name, "--", BIN / "one_job", *job]
+        subprocess.run(list(map(str, command)), check=True)
+        kernels = json.loads(Path(stats.name).read_text())["kernels"]
+    totals = Counter()
+    for kernel in kernels:
+        totals.update({key: value for key, value in kernel.items() if isinstance(value, int)})
+    totals["bytes"] = totals["global_bytes_read"] + totals["global_bytes_written"]
+    return totals
+
+
+def between(less, more):
+    return {key: more[key] - less[key] for key in more}
+
+
+class Fused(unittest.TestCase):
+    row_bytes = 4 * (32 + 8)
+
+    def step(self, rows):
+        return between(count("narrow", rows, 1), count("narrow", rows, 2))
+
+    def test_a_step_is_three_launches_and_reads_each_row_once(self):
+        short, tall = self.step(512), self.step(1536)
+        self.assertEqual((short["launches"], tall["launches"]), (3, 3))
+        rows = between(short, tall)
+        self.assertTrue(1 <= rows["bytes"] / (1024 * self.row_bytes) <= 1.1, rows)
+        self.assertGreater(rows["tensor_core_instructions"], 0)
+        self.assertEqual(rows["bank_conflicts"], 0)
+
+    def test_inference_moves_only_inputs_and_outputs(self):
+        rows = between(count("predict", 512, 0), count("predict", 1024, 0))
+        # The data set is four batches, and goes through in one launch whatever its size.
+        self.assertEqual(rows["launches"], 0)
+        self.assertTrue(1 <= rows["bytes"] / (4 * 512 * self.row_bytes) <= 1.05, rows)
+        self.assertEqual(rows["bank_conflicts"], 0)
+
+
+class MemoryBound(unittest.TestCase):
+    def check(self, operation, cols, passes, bytes_a_row=0):
+        rows = max(8, 2**19 // cols)
+        floor = rows * (4 * cols * passes + bytes_a_row)
+        with self.subTest(operation=operation, cols=cols):
+            counts = count(operation, rows, cols)
+            self.assertTrue(1 <= counts["bytes"] / floor <= 1.05, counts["bytes"] / floor)
+            self.assertLessEqual(SECTOR * counts["global_sectors"] / floor, 1.05)
+            self.assertEqual(counts["bank_conflicts"], 0)
+
+    def test_rows_of_any_length_that_registers_hold(self):
+        for cols in (4, 16, 64, 128, 400, 1000, 16384):
+            self.check("softmax", cols, 2)
+            self.check("cross_entropy", cols, 2, bytes_a_row=4)
+            self.check("mse", cols, 3)
+
+    def test_longer_rows_are_read_twice(self):
+        self.check("softmax", 100_000, 3)
+        self.check("cross_entropy", 100_000, 3)
+
+    def test_elementwise_operations(self):
+        self.check("activation_forward", 256, 2)
+        self.check("activation_backward", 256, 3)
+        self.check("gather", 256, 2)
+        self.check("adam", 256, 7)
+
+
+if __name__ == "__main__":
+    unittest.main()
