@@ -1,7 +1,8 @@
-# Finds nvcc, picks the architectures, and sets MGPU_HAVE_CUDA and MGPU_HAVE_CUBLASLT.
+# Finds nvcc, picks the architectures, and sets MGPU_HAVE_CUDA, _CUBLASLT and _NVTX.
 
 set(MGPU_HAVE_CUDA OFF)
 set(MGPU_HAVE_CUBLASLT OFF)
+set(MGPU_HAVE_NVTX OFF)
 if(NOT MGPU_CUDA STREQUAL "OFF")
     include(CheckLanguage)
     check_language(CUDA)
@@ -46,6 +47,13 @@ if(MGPU_CUBLASLT_INCLUDE_DIR)
     set(MGPU_HAVE_CUBLASLT ON)
 else()
     message(STATUS "mgpu: no cublasLt.h, so there is no tf32, and large layers use our kernels")
+endif()
+
+find_path(MGPU_NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(MGPU_NVTX_INCLUDE_DIR)
+    set(MGPU_HAVE_NVTX ON)
+else()
+    message(STATUS "mgpu: no nvtx3/nvToolsExt.h, so profilers will show no named ranges")
 endif()
 
 # Line tables cost no speed, and let profilers and the simulator name a source line.

@@ -2,6 +2,7 @@
  * is left over. */
 #include <stdlib.h>
 
+#include "host/core/ranges.h"
 #include "host/device/cuda_state.h"
 
 /* A graph launch leaves a gap of a few microseconds on the GPU, which these steps share. */
@@ -88,7 +89,9 @@ static mgpu_status repeat(mgpu_device *device, mgpu_program *program, int64_t co
             record(device, program, program->recording);
     }
     const recording *r = program->recording;
-    return r && r->one ? replay(state->launch.stream, r, count) : run_directly(program, count);
+    if (!r || !r->one)
+        return run_directly(program, count);
+    return MGPU_IN_RANGE("graph launches", replay(state->launch.stream, r, count));
 }
 
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count) {

@@ -2,6 +2,7 @@
  * The back end says which networks it can take. */
 #include <stdlib.h>
 
+#include "host/core/ranges.h"
 #include "host/model/optimizer.h"
 
 typedef struct chained {
@@ -67,7 +68,7 @@ static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix 
     const chained *c = plan->state;
     const mgpu_chain_forward_args args = {.chain = c->chain, .inputs = inputs, .outputs = outputs};
     mgpu_device *device = plan->model->device;
-    return device->backend->chain_forward(device, &args);
+    return MGPU_IN_RANGE("fused forward", device->backend->chain_forward(device, &args));
 }
 
 static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *lesson) {
@@ -78,7 +79,7 @@ static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *less
                                       .scratch = c->scratch};
     args.chain.hidden = mgpu_plan_nonlinearity(plan, lesson, 0);
     mgpu_device *device = plan->model->device;
-    return device->backend->chain_gradients(device, &args);
+    return MGPU_IN_RANGE("fused gradients", device->backend->chain_gradients(device, &args));
 }
 
 static mgpu_status train(const mgpu_plan *plan, const mgpu_lesson *lesson, int64_t steps,
@@ -93,7 +94,7 @@ static mgpu_status train(const mgpu_plan *plan, const mgpu_lesson *lesson, int64
                                   .epoch_rows = epoch_rows};
     args.chain.hidden = mgpu_plan_nonlinearity(plan, lesson, 0);
     mgpu_device *device = plan->model->device;
-    return device->backend->chain_train(device, &args);
+    return MGPU_IN_RANGE("resident steps", device->backend->chain_train(device, &args));
 }
 
 const mgpu_executor_table mgpu_fused = {.id = MGPU_EXECUTOR_FUSED,

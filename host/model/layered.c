@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "host/core/matrix.h"
+#include "host/core/ranges.h"
 #include "host/core/sizes.h"
 #include "host/model/optimizer.h"
 
@@ -165,6 +166,10 @@ static mgpu_status convert_inputs(pass *p) {
     return p->device->backend->gather(p->device, &args);
 }
 
+static void begin_layer_range(const pass *p, int i) {
+    mgpu_range_begin_layer(p->network->parameters.list[p->network->layers[i].kernel].info.name);
+}
+
 static mgpu_status forward(pass *p) {
     if (p->memory->input)
         MGPU_TRY(convert_inputs(p));
@@ -178,7 +183,8 @@ static mgpu_status forward(pass *p) {
             .aids = p->memory->aids,
             .bias_bf16 = bias_bf16_of(p, i),
             .mask = &p->memory->saved[i].mask};
-        MGPU_TRY(p->device->backend->dense_forward(p->device, &args));
+        begin_layer_range(p, i);
+        MGPU_TRY(mgpu_range_end(p->device->backend->dense_forward(p->device, &args)));
     }
     return MGPU_OK;
 }
@@ -239,23 +245,27 @@ static mgpu_status backward_input(const pass *p, int i) {
     return p->device->backend->dense_backward_input(p->device, &args);
 }
 
+static mgpu_status backward_layer(const pass *p, int i, bool is_lowest) {
+    if (is_trained(p, i))
+        MGPU_TRY(backward_weights(p, i));
+    return is_lowest ? MGPU_OK : backward_input(p, i);
+}
+
 /* Stops at the lowest layer that is trained. */
 static mgpu_status backward(const pass *p) {
     int lowest = 0;
     while (!is_trained(p, lowest))
         lowest++;
     for (int i = p->network->depth - 1; i >= lowest; i--) {
-        if (is_trained(p, i))
-            MGPU_TRY(backward_weights(p, i));
-        if (i > lowest)
-            MGPU_TRY(backward_input(p, i));
+        begin_layer_range(p, i);
+        MGPU_TRY(mgpu_range_end(backward_layer(p, i, i == lowest)));
     }
     return MGPU_OK;
 }
 
 static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
     pass p = start_pass(plan, NULL, inputs, outputs);
-    return forward(&p);
+    return MGPU_IN_RANGE("forward", forward(&p));
 }
 
 static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *lesson) {
@@ -265,9 +275,9 @@ static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *less
         start_pass(plan, lesson, lesson->inputs,
                    mgpu_matrix_strided(l->saved[network->depth - 1].output, MGPU_F32, lesson->rows,
                                        network->outputs, mgpu_padded(network->outputs)));
-    MGPU_TRY(forward(&p));
-    MGPU_TRY(score(&p));
-    return backward(&p);
+    MGPU_TRY(MGPU_IN_RANGE("forward", forward(&p)));
+    MGPU_TRY(MGPU_IN_RANGE("loss", score(&p)));
+    return MGPU_IN_RANGE("backward", backward(&p));
 }
 
 const mgpu_executor_table mgpu_layered = {.id = MGPU_EXECUTOR_LAYERED,

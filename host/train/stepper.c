@@ -1,5 +1,6 @@
 #include "host/train/stepper.h"
 
+#include "host/core/ranges.h"
 #include "host/core/sizes.h"
 #include "kernels/optimizer.h"
 
@@ -20,7 +21,7 @@ static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
     if (s->plan.executor->train)
         return s->plan.executor->train(&s->plan, &lesson, 1, s->dataset->rows);
     MGPU_TRY(s->plan.executor->find_gradients(&s->plan, &lesson));
-    return mgpu_optimizer_apply(&s->optimizer, s->state, s->dataset->rows);
+    return MGPU_IN_RANGE("update", mgpu_optimizer_apply(&s->optimizer, s->state, s->dataset->rows));
 }
 
 static mgpu_status launch_full_step(void *stepper) {

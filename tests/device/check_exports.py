@@ -42,9 +42,12 @@ def main() -> int:
         problems[f"{library.name} uses"] = imported & (HOSTS_BUSINESS | PRINTING)
 
     # An archive hides nothing. Names with a leading underscore are the compilers' and C++'s.
+    # NVTX's header defines weak symbols, which are meant to merge with the host program's copies.
     external = symbols(args.nm, args.static, "--extern-only", "--defined-only")
     problems[f"{args.static.name} has no prefix on"] = {
-        name for name in external if not name.startswith(("mgpu_", "_", "DW.ref."))
+        name
+        for name in external
+        if not name.startswith(("mgpu_", "_", "DW.ref.", "nvtx", "InitializeInjectionNvtx"))
     }
 
     for problem, names in problems.items():
