@@ -16,6 +16,7 @@ typedef struct mgpu_cuda {
     int multiprocessors;
     int block_shared_bytes;     /* the most that a block can ask for */
     int processor_shared_bytes; /* a multiprocessor's, with the 1 KiB that each block costs */
+    int forced_tile;            /* 0; for benchmarks, n takes the n-th largest dense tile */
     int architecture;           /* that the code it runs was written for: 90 for sm_90 */
     int cluster_blocks;         /* the largest cluster of the resident kernel; 0 if none */
 } mgpu_cuda;

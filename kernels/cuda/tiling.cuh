@@ -41,14 +41,15 @@ Shape shape_of(const Extent &c, int splits = 1) {
     return {dim3(T::count(c), splits), PRODUCT_THREADS, T::DYNAMIC_SHARED_BYTES};
 }
 
-// Calls run(tile) with the first tile that suits, or else with the last.
+// Calls run(tile) with the first tile that suits, or else with the last. A forced tile past the
+// last is an error, which tells a sweep where to stop. `place` counts the tiles from 1.
 template <class T, class... Smaller, class Run>
-cudaError_t with_first_suited(const mgpu_cuda *gpu, const Extent &c, Run run) {
+cudaError_t with_first_suited(const mgpu_cuda *gpu, const Extent &c, Run run, int place = 1) {
     if constexpr (sizeof...(Smaller) > 0) {
-        if (!T::suits(gpu, c))
-            return with_first_suited<Smaller...>(gpu, c, run);
+        if (gpu->forced_tile ? gpu->forced_tile > place : !T::suits(gpu, c))
+            return with_first_suited<Smaller...>(gpu, c, run, place + 1);
     }
-    return run(T{});
+    return gpu->forced_tile > place ? cudaErrorInvalidValue : run(T{});
 }
 
 } // namespace mgpu

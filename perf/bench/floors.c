@@ -1,13 +1,12 @@
-/* What a row is measured against: the machine's own limits, and OpenBLAS. */
-#include <dlfcn.h>
+/* What a row is measured against: the machine's own limits. */
 #include <math.h>
 #include <string.h>
 
-#include "perf/bench/bench.h"
-
-static bool is_cpu(const bench_row *row) {
-    return row->settings->info.gpu < 0;
-}
+#include "host/core/matrix.h"
+#include "host/core/sizes.h"
+#include "host/model/parameters.h"
+#include "perf/bench/baselines.h"
+#include "perf/bench/reference.h"
 
 /* ---- The peak rate ---- */
 
@@ -63,16 +62,29 @@ static void spin_all(void *context, int64_t count) {
     }
 }
 
-double mgpu_bench_arithmetic_floor(const bench_row *row, double multiply_adds) {
-    static double seconds_each; /* measured for the first row that asks */
-    if (!is_cpu(row))
-        return NAN;
-    if (seconds_each == 0) {
-        spinner s = spinner_for(&row->settings->info);
-        const double each_call = (double)CHAINS * ROUNDS * s.lanes * s.threads;
-        seconds_each = mgpu_bench_time(row, spin_all, &s).fastest / each_call;
-    }
-    return multiply_adds * seconds_each;
+static double cpu_seconds_a_multiply_add(const bench_row *row) {
+    spinner s = spinner_for(&row->settings->info);
+    const double each_call = (double)CHAINS * ROUNDS * s.lanes * s.threads;
+    return mgpu_bench_time(row, spin_all, &s).fastest / each_call;
+}
+
+/* From a large square product. Its factors are random, since zeros would draw less power. */
+static double gpu_seconds_a_multiply_add(bench_row *row) {
+    const int64_t n = row->settings->quick ? 64 : 4096;
+    const bench_product square = {mgpu_bench_random(row, row->type, n, n).m,
+                                  mgpu_bench_random(row, row->type, n, n).m,
+                                  mgpu_bench_output(row, row->type, n, n)};
+    return mgpu_bench_blaslt(row, &square, 1).time.fastest / (double)(n * n * n);
+}
+
+double mgpu_bench_product_floor(bench_row *row, double multiply_adds, int64_t bytes) {
+    static double rates[2]; /* each measured for the first row that asks */
+    double *seconds_each = &rates[row->type == MGPU_BF16];
+    const bool gpu = mgpu_bench_on_gpu(row->settings);
+    if (*seconds_each == 0)
+        *seconds_each = gpu ? gpu_seconds_a_multiply_add(row) : cpu_seconds_a_multiply_add(row);
+    const double arithmetic = multiply_adds * *seconds_each;
+    return gpu ? fmax(arithmetic, mgpu_bench_copy_floor(row, bytes)) : arithmetic;
 }
 
 /* ---- A copy ---- */
@@ -87,7 +99,7 @@ typedef struct copy {
 static void copy_on_gpu(void *context, int64_t count) {
     const copy *c = context;
     for (int64_t i = 0; i < count; i++)
-        mgpu_bench_must(mgpu_device_copy(c->row->device, c->to, c->from, c->bytes));
+        mgpu_bench_start_gpu_copy(c->row, c->to, c->from, c->bytes);
 }
 
 static void copy_on_cpu(void *context, int64_t count) {
@@ -104,50 +116,53 @@ static void copy_on_cpu(void *context, int64_t count) {
 }
 
 double mgpu_bench_copy_floor(bench_row *row, int64_t bytes) {
-    const int64_t floats = bytes / 8;
-    copy c = {row, mgpu_bench_alloc(row, floats * 4), mgpu_bench_output(row, 1, floats).data,
-              floats * 4};
-    return mgpu_bench_time(row, is_cpu(row) ? copy_on_cpu : copy_on_gpu, &c).fastest;
+    const int64_t half = bytes / 8 * 4;
+    copy c = {row, mgpu_bench_alloc(row, half), mgpu_bench_zeros(row, half), half};
+    const bench_work work = mgpu_bench_on_gpu(row->settings) ? copy_on_gpu : copy_on_cpu;
+    return mgpu_bench_time(row, work, &c).fastest;
 }
 
-/* ---- OpenBLAS ---- */
+/* ---- A network of bare products ---- */
 
-typedef struct gemm {
-    void (*sgemm)(int layout, int a_form, int b_form, int m, int n, int k, float alpha,
-                  const float *a, int a_ld, const float *b, int b_ld, float beta, float *c,
-                  int c_ld);
-    mgpu_matrix a, b, c;
-} gemm;
-
-enum { CBLAS_ROW_MAJOR = 101, CBLAS_AS_IS = 111, CBLAS_TRANSPOSED = 112 };
-
-static int form_of(mgpu_matrix m) {
-    return m.col_stride == 1 ? CBLAS_AS_IS : CBLAS_TRANSPOSED;
+/* Adam reads four floats and writes three, and then the bf16 copy if there is one. */
+static int64_t update_bytes(const bench_row *row, int64_t parameters) {
+    return parameters * (7 * 4 + (row->type == MGPU_BF16 ? 2 : 0));
 }
 
-static int ld_of(mgpu_matrix m) {
-    return (int)(m.col_stride == 1 ? m.row_stride : m.col_stride);
+/* Rows are padded as a model pads them. */
+static mgpu_matrix view(void *data, mgpu_dtype type, int64_t rows, int64_t cols) {
+    return mgpu_matrix_strided(data, type, rows, cols, mgpu_padded(cols));
 }
 
-static void run_gemm(void *context, int64_t count) {
-    const gemm *g = context;
-    for (int64_t i = 0; i < count; i++)
-        g->sgemm(CBLAS_ROW_MAJOR, form_of(g->a), form_of(g->b), (int)g->c.rows, (int)g->c.cols,
-                 (int)g->a.cols, 1.0f, g->a.data, ld_of(g->a), g->b.data, ld_of(g->b), 0.0f,
-                 g->c.data, ld_of(g->c));
-}
+double mgpu_bench_blaslt_floor(bench_row *row, const mgpu_model *model, int64_t batch,
+                               bool training) {
+    int64_t widest = 0, parameters = 0;
+    const mgpu_parameter_info *p;
+    for (int i = 0; (p = mgpu_model_parameter(model, i)); i++) {
+        widest = mgpu_max(widest, mgpu_padded(mgpu_max(p->rows, p->cols)));
+        parameters += p->rows * p->cols;
+    }
+    const mgpu_dtype type = row->type;
+    const int64_t tallest = mgpu_max(batch, widest);
+    void *a = mgpu_bench_random(row, type, tallest, widest).m.data;
+    void *b = mgpu_bench_random(row, type, tallest, widest).m.data;
+    void *result = mgpu_bench_output(row, MGPU_F32, tallest, widest).data;
 
-double mgpu_bench_openblas(const bench_row *row, mgpu_matrix a, mgpu_matrix b, mgpu_matrix c) {
-    /* Never closed: its threads outlive the call. */
-    void *library = is_cpu(row) ? dlopen("libopenblas.so.0", RTLD_NOW) : NULL;
-    if (!library)
-        return NAN;
-    gemm g = {.a = a, .b = b, .c = c};
-    void (*set_threads)(int);
-    *(void **)&g.sgemm = dlsym(library, "cblas_sgemm");
-    *(void **)&set_threads = dlsym(library, "openblas_set_num_threads");
-    if (!g.sgemm || !set_threads)
-        return NAN;
-    set_threads(row->settings->info.processors);
-    return mgpu_bench_time(row, run_gemm, &g).median;
+    bench_product products[3 * MOST_LAYERS];
+    int count = 0;
+    for (int i = 0; i < MOST_LAYERS && (p = mgpu_model_parameter(model, 2 * i)); i++) {
+        const int64_t in = p->rows, out = p->cols;
+        const mgpu_matrix x = view(a, type, batch, in), w = view(b, type, in, out);
+        products[count++] = (bench_product){x, w, view(result, type, batch, out)};
+        if (training)
+            products[count++] =
+                (bench_product){mgpu_matrix_transposed(x), view(b, type, batch, out),
+                                view(result, MGPU_F32, in, out)};
+        if (training && i > 0)
+            products[count++] =
+                (bench_product){view(a, type, batch, out), mgpu_matrix_transposed(w),
+                                view(result, type, batch, in)};
+    }
+    const double update = training ? mgpu_bench_copy_floor(row, update_bytes(row, parameters)) : 0;
+    return mgpu_bench_blaslt(row, products, count).time.fastest + update;
 }

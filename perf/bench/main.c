@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/core/error.h"
+#include "host/device/device.h"
 #include "perf/bench/bench.h"
 
 enum { EXIT_USAGE = 2 };
@@ -18,6 +19,8 @@ static const char usage[] =
     "  --only PATTERN   only the rows whose names match, as 'step/*' or '*/small'\n"
     "  --samples N      timed samples a row (default 15; 3 with --quick)\n"
     "  --quick          shrunken shapes and short samples: a check, not a measurement\n"
+    "  --tiles          in place of the usual rows, each dense product with each tile (GPU)\n"
+    "  --profile N      take no times, but make N calls a row in a range, for a profiler\n"
     "  --json FILE      also write the results there\n"
     "\n"
     "Exit status: 0 every check passed, 1 a check or a call failed, 2 bad usage.\n";
@@ -43,6 +46,7 @@ static void parse(int argc, char **argv, bench_settings *settings, const char **
         {"device", required_argument, NULL, 'd'}, {"threads", required_argument, NULL, 't'},
         {"only", required_argument, NULL, 'o'},   {"samples", required_argument, NULL, 's'},
         {"json", required_argument, NULL, 'j'},   {"quick", no_argument, NULL, 'q'},
+        {"tiles", no_argument, NULL, 'T'},        {"profile", required_argument, NULL, 'p'},
         {"help", no_argument, NULL, 'h'},         {0}};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'd')
@@ -57,6 +61,10 @@ static void parse(int argc, char **argv, bench_settings *settings, const char **
             *json_path = optarg;
         else if (option == 'q')
             settings->quick = true;
+        else if (option == 'T')
+            settings->tiles = true;
+        else if (option == 'p')
+            settings->profiled_calls = parse_count("--profile", optarg);
         else if (option == 'h')
             exit(fputs(usage, stdout) < 0);
         else
@@ -73,7 +81,10 @@ static void describe_device(bench_settings *settings) {
     if (mgpu_device_create(&settings->device, &device) != MGPU_OK)
         refuse();
     mgpu_bench_must(mgpu_device_get_info(device, &settings->info));
+    settings->why_no_bf16 = device->backend->lacks_precision(device, MGPU_PRECISION_BF16);
     mgpu_device_destroy(device);
+    if (settings->tiles && !mgpu_bench_on_gpu(settings))
+        REFUSE("--tiles sweeps the GPU's kernels, but the device is the CPU; use --device gpu");
     const char *gpusim = getenv("GPUSIM");
     settings->simulated = gpusim && strcmp(gpusim, "1") == 0;
 }
@@ -87,8 +98,11 @@ int main(int argc, char **argv) {
 
     mgpu_bench_print_heading(&settings);
     json_t *rows = json_array();
-    mgpu_bench_networks(&settings, rows);
-    mgpu_bench_operations(&settings, rows);
+    if (!settings.tiles)
+        mgpu_bench_networks(&settings, rows);
+    mgpu_bench_dense(&settings, rows);
+    if (!settings.tiles)
+        mgpu_bench_operations(&settings, rows);
     if (json_array_size(rows) == 0)
         REFUSE("--only '%s' matches no row; the names look like 'step/small'", settings.only);
 

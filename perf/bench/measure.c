@@ -6,6 +6,8 @@
 
 #include "host/core/clock.h"
 #include "host/core/error.h"
+#include "host/core/matrix.h"
+#include "host/core/ranges.h"
 #include "kernels/random.h"
 #include "perf/bench/bench.h"
 
@@ -29,8 +31,13 @@ void *mgpu_bench_alloc(bench_row *row, int64_t bytes) {
     return memory;
 }
 
-/* Moves `host` to the device, and frees it. */
-static void *upload(bench_row *row, void *host, int64_t bytes) {
+void *mgpu_bench_zeros(bench_row *row, int64_t bytes) {
+    void *memory = mgpu_bench_alloc(row, bytes);
+    mgpu_bench_fill(row, memory, 0, bytes);
+    return memory;
+}
+
+void *mgpu_bench_upload(bench_row *row, void *host, int64_t bytes) {
     void *memory = mgpu_bench_alloc(row, bytes);
     mgpu_bench_must(mgpu_device_copy(row->device, memory, host, bytes));
     free(host);
@@ -41,23 +48,28 @@ double mgpu_bench_initial(const bench_array *array, int64_t r, int64_t c) {
     const uint64_t bits = mgpu_mix(array->seed + (uint64_t)(r * array->m.cols + c));
     if (array->m.type == MGPU_F32)
         return mgpu_uniform((uint32_t)bits, 1.0f);
+    if (array->m.type == MGPU_BF16)
+        return mgpu_bench_round(mgpu_uniform((uint32_t)bits, 1.0f));
     return (double)(bits % (uint64_t)array->classes);
 }
 
 static bench_array make_array(bench_row *row, mgpu_matrix shape, int64_t classes) {
     bench_array array = {shape, mgpu_mix(++row->arrays), classes};
-    const int64_t count = shape.rows * shape.cols, size = shape.type == MGPU_U8 ? 1 : 4;
+    const int64_t count = shape.rows * shape.cols, size = mgpu_dtype_size(shape.type);
     void *host = mgpu_bench_host_zeros(count, (size_t)size);
+#pragma omp parallel for if (count > 1 << 20)
     for (int64_t i = 0; i < count; i++) {
         const double value = mgpu_bench_initial(&array, 0, i);
         if (shape.type == MGPU_F32)
             ((float *)host)[i] = (float)value;
+        else if (shape.type == MGPU_BF16)
+            ((uint16_t *)host)[i] = (uint16_t)((bench_word){(float)value}.bits >> 16);
         else if (shape.type == MGPU_U8)
             ((uint8_t *)host)[i] = (uint8_t)value;
         else
             ((int32_t *)host)[i] = (int32_t)value;
     }
-    array.m.data = upload(row, host, count * size);
+    array.m.data = mgpu_bench_upload(row, host, count * size);
     return array;
 }
 
@@ -69,18 +81,25 @@ bench_array mgpu_bench_labels(bench_row *row, int64_t rows, int64_t classes) {
     return make_array(row, mgpu_matrix_packed(NULL, MGPU_I32, rows, 1), classes);
 }
 
-mgpu_matrix mgpu_bench_output(bench_row *row, int64_t rows, int64_t cols) {
-    float *host = mgpu_bench_host_zeros(rows * cols, sizeof *host);
-    for (int64_t i = 0; i < rows * cols; i++)
-        host[i] = NAN;
-    return mgpu_matrix_packed(upload(row, host, rows * cols * 4), MGPU_F32, rows, cols);
+void mgpu_bench_spoil(bench_row *row, mgpu_matrix m) {
+    mgpu_bench_fill(row, m.data, 0xFF, m.rows * m.cols * mgpu_dtype_size(m.type));
+}
+
+mgpu_matrix mgpu_bench_output(bench_row *row, mgpu_dtype type, int64_t rows, int64_t cols) {
+    void *memory = mgpu_bench_alloc(row, rows * cols * mgpu_dtype_size(type));
+    const mgpu_matrix m = mgpu_matrix_packed(memory, type, rows, cols);
+    mgpu_bench_spoil(row, m);
+    return m;
 }
 
 double mgpu_bench_read(bench_row *row, mgpu_matrix m, int64_t r, int64_t c) {
-    float value;
-    const float *from = (const float *)m.data + r * m.row_stride + c * m.col_stride;
-    mgpu_bench_must(mgpu_device_copy(row->device, &value, from, sizeof value));
-    return value;
+    const int64_t size = mgpu_dtype_size(m.type);
+    const char *from = (const char *)m.data + (r * m.row_stride + c * m.col_stride) * size;
+    bench_word w = {0};
+    mgpu_bench_must(mgpu_device_copy(row->device, &w, from, size));
+    if (m.type == MGPU_BF16)
+        w.bits <<= 16; /* the host is little-endian, as the GPU is */
+    return m.type == MGPU_I32 ? (double)(int32_t)w.bits : w.value;
 }
 
 int64_t mgpu_bench_spot(int64_t i, int64_t count) {
@@ -104,7 +123,7 @@ static int ascending(const void *a, const void *b) {
 bench_timing mgpu_bench_time(const bench_row *row, bench_work work, void *context) {
     const bench_settings *settings = row->settings;
     run_and_wait(row, work, context, 1); /* touches the pages, and loads the kernels */
-    if (settings->simulated)
+    if (settings->simulated || settings->profiled_calls)
         return (bench_timing){NAN, NAN, NAN};
 
     /* Finding how many calls fill a sample is also the warm-up. */
@@ -127,4 +146,17 @@ bench_timing mgpu_bench_time(const bench_row *row, bench_work work, void *contex
                                  (samples[n - 1 - n / 4] - samples[n / 4]) / median};
     free(samples);
     return timing;
+}
+
+/* perf/profiling/summarise.py looks for these two ranges. */
+void mgpu_bench_measure(bench_row *row, bench_work work, void *context) {
+    row->time = mgpu_bench_time(row, work, context);
+    if (!row->settings->profiled_calls)
+        return;
+    char name[sizeof row->name + 8];
+    snprintf(name, sizeof name, "row %s", row->name);
+    mgpu_range_begin("profiled");
+    mgpu_range_begin(name);
+    run_and_wait(row, work, context, row->settings->profiled_calls);
+    mgpu_range_end(mgpu_range_end(MGPU_OK));
 }

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/matrix.h"
+#include "host/model/model.h"
 #include "perf/bench/reference.h"
 
 typedef struct network {
@@ -19,7 +21,9 @@ typedef struct workload {
     const char *name;
     mgpu_dtype input_type;
     mgpu_loss_kind loss;
-    network cpu, gpu, quick;
+    network cpu, gpu, quick; /* with a batch of 0 where the workload is not run */
+    bool bf16;               /* on a GPU */
+    bool blaslt_floor;       /* likewise */
 } workload;
 
 /* perf/peers/workloads.py has the same shapes, and perf/peers/compare.py checks that it does. */
@@ -29,14 +33,21 @@ static const workload workloads[] = {
     {"small-bytes", MGPU_U8, MGPU_LOSS_CROSS_ENTROPY, .cpu = {784, "64", 10, 64, 256},
      .gpu = {784, "64", 10, 64, 256}, .quick = {96, "16", 10, 16, 2}},
     {"narrow", MGPU_F32, MGPU_LOSS_MSE, .cpu = {32, "64,64,64,64", 8, 4096, 16},
-     .gpu = {32, "64,64,64,64", 8, 262144, 4}, .quick = {8, "16,16,16,16", 8, 256, 2}},
+     .gpu = {32, "64,64,64,64", 8, 262144, 4}, .quick = {8, "16,16,16,16", 8, 256, 2},
+     .bf16 = true},
     {"wide", MGPU_F32, MGPU_LOSS_CROSS_ENTROPY, .cpu = {784, "1024,1024", 10, 512, 8},
-     .gpu = {784, "4096,4096,4096", 10, 8192, 4}, .quick = {96, "128,128", 10, 32, 2}}};
+     .gpu = {784, "4096,4096,4096", 10, 8192, 4}, .quick = {16, "256,256", 10, 64, 2}, .bf16 = true,
+     .blaslt_floor = true},
+    {"deep", MGPU_F32, MGPU_LOSS_MSE,
+     .gpu = {64, "64,64,64,64,64,64,64,64,64,64,64", 64, 131072, 4},
+     .quick = {16, "16,16,16,16,16,16,16,16,16,16,16", 16, 64, 2}, .bf16 = true}};
 
 typedef struct trial {
     bench_row row;
     const workload *w;
     network net;
+    bool training;
+    mgpu_executor executor; /* as asked for */
     mgpu_model *model;
     mgpu_dataset *dataset;
     mgpu_trainer *trainer;
@@ -44,45 +55,58 @@ typedef struct trial {
     mgpu_matrix outputs;
 } trial;
 
-static bool begin_trial(trial *t, const bench_settings *settings, const char *kind,
-                        const workload *w) {
-    *t = (trial){.w = w,
-                 .net = settings->quick          ? w->quick
-                        : settings->info.gpu < 0 ? w->cpu
-                                                 : w->gpu};
-    if (!mgpu_bench_begin(&t->row, settings, kind, w->name))
+static bool begin_trial(trial *t, const bench_settings *settings) {
+    const workload *w = t->w;
+    const bool gpu = mgpu_bench_on_gpu(settings), bf16 = gpu && w->bf16;
+    const network *standard = gpu ? &w->gpu : &w->cpu, *n = settings->quick ? &w->quick : standard;
+    char variant[32];
+    const int used = snprintf(variant, sizeof variant, "%s", w->name);
+    if (t->executor != MGPU_EXECUTOR_AUTO)
+        snprintf(variant + used, sizeof variant - (size_t)used, "/%s",
+                 mgpu_executor_name(t->executor));
+    if (standard->batch == 0 || (bf16 && settings->why_no_bf16) ||
+        !mgpu_bench_begin(&t->row, settings, t->training ? "step" : "inference", variant))
         return false;
-    const network *n = &t->net;
+    t->net = *n;
+    t->row.type = bf16 ? MGPU_BF16 : MGPU_F32;
     snprintf(t->row.shape, sizeof t->row.shape, "%" PRId64 " x %" PRId64 ",%s,%" PRId64, n->batch,
              n->inputs, n->hidden, n->outputs);
     return true;
 }
 
-static void create_model(trial *t) {
+static mgpu_status create_model(trial *t) {
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
     options.layers = t->net.hidden;
     options.inference_batch_size = t->net.batch;
-    mgpu_bench_must(
-        mgpu_model_create(t->row.device, t->net.inputs, t->net.outputs, &options, &t->model));
+    options.precision = t->row.type == MGPU_BF16 ? MGPU_PRECISION_BF16 : MGPU_PRECISION_FP32;
+    options.executor = t->executor;
+    MGPU_TRY(mgpu_model_create(t->row.device, t->net.inputs, t->net.outputs, &options, &t->model));
+    t->row.executor = mgpu_executor_name(t->model->inference.executor->id);
+    return MGPU_OK;
 }
 
-static void create_trainer(trial *t, mgpu_matrix inputs, mgpu_matrix targets,
-                           const mgpu_optimizer_options *optimizer) {
+static mgpu_status create_trainer(trial *t, mgpu_matrix inputs, mgpu_matrix targets,
+                                  const mgpu_optimizer_options *optimizer) {
     mgpu_trainer_options options;
     mgpu_trainer_options_init(&options, sizeof options);
     options.loss = t->w->loss;
     options.batch_size = t->net.batch;
     options.optimizer = optimizer;
-    create_model(t);
-    mgpu_bench_must(mgpu_dataset_create(t->row.device, inputs, targets, NULL, &t->dataset));
-    mgpu_bench_must(mgpu_trainer_create(t->model, t->dataset, &options, &t->trainer));
+    MGPU_TRY(create_model(t));
+    MGPU_TRY(mgpu_dataset_create(t->row.device, inputs, targets, NULL, &t->dataset));
+    MGPU_TRY(mgpu_trainer_create(t->model, t->dataset, &options, &t->trainer));
+    t->row.executor = mgpu_executor_name(mgpu_trainer_executor(t->trainer));
+    return MGPU_OK;
 }
 
 static void destroy_trainer(trial *t) {
     mgpu_trainer_destroy(t->trainer);
     mgpu_dataset_destroy(t->dataset);
     mgpu_model_destroy(t->model);
+    t->trainer = NULL;
+    t->dataset = NULL;
+    t->model = NULL;
 }
 
 static bench_array make_targets(trial *t, int64_t rows) {
@@ -95,6 +119,10 @@ static float input_scale(const trial *t) {
     return t->w->input_type == MGPU_U8 ? 1.0f / 255 : 1.0f;
 }
 
+static reference reference_of(const trial *t) {
+    return mgpu_reference_create(t->model, t->row.type == MGPU_BF16);
+}
+
 static double forward_row(reference *net, const trial *t, int64_t r) {
     for (int64_t c = 0; c < t->net.inputs; c++)
         net->layers[0].x[c] = input_scale(t) * mgpu_bench_initial(&t->inputs, r, c);
@@ -102,12 +130,20 @@ static double forward_row(reference *net, const trial *t, int64_t r) {
 }
 
 /* Of one batch. Training adds every layer's weight gradient, and all but the first's input's. */
-static double count_multiply_adds(const trial *t, bool training) {
+static double count_multiply_adds(const trial *t) {
     double count = 0;
     const mgpu_parameter_info *kernel;
     for (int layer = 0; (kernel = mgpu_model_parameter(t->model, 2 * layer)); layer++)
-        count += (double)(kernel->rows * kernel->cols) * (!training ? 1 : layer == 0 ? 2 : 3);
+        count += (double)(kernel->rows * kernel->cols) * (!t->training ? 1 : layer == 0 ? 2 : 3);
     return count * (double)t->net.batch;
+}
+
+/* A row of the batch is its inputs, and that many 4-byte targets or outputs. */
+static double floor_of(trial *t, int64_t words) {
+    if (t->w->blaslt_floor && mgpu_bench_on_gpu(t->row.settings))
+        return mgpu_bench_blaslt_floor(&t->row, t->model, t->net.batch, t->training);
+    const int64_t row_bytes = t->net.inputs * mgpu_dtype_size(t->w->input_type) + 4 * words;
+    return mgpu_bench_product_floor(&t->row, count_multiply_adds(t), t->net.batch * row_bytes);
 }
 
 /* ---- The training step ----
@@ -132,13 +168,22 @@ static void start_backward(reference_layer *last, const bench_array *targets, in
     }
 }
 
+/* In bf16, one activation that rounds the other way moves all that follow. The margin is then the
+ * widest that about one row in five still has. */
+static double least_margin(const reference *net) {
+    int64_t relus = 0;
+    for (int i = 1; i < net->count; i++)
+        relus += net->layers[i].in;
+    return net->bf16 ? fmin(2.0 / (double)relus, 0.01) : 5e-5;
+}
+
 /* Picks the rows, and adds up the gradient of the batch. A row with a ReLU so near its corner that
  * rounding could flip it is passed over. */
 static void pick_rows(const trial *t, reference *net, const bench_array *targets,
                       int64_t picked[DISTINCT_ROWS]) {
     const int64_t batch = t->net.batch;
     for (int64_t i = 0, r = 0; i < DISTINCT_ROWS; i++, r++) {
-        while (forward_row(net, t, r) < 1e-5 && r + DISTINCT_ROWS < t->inputs.m.rows)
+        while (forward_row(net, t, r) < least_margin(net) && r + DISTINCT_ROWS < t->inputs.m.rows)
             r++;
         const int64_t repeats = batch / DISTINCT_ROWS + (i < batch % DISTINCT_ROWS);
         start_backward(&net->layers[net->count - 1], targets, r, (double)repeats / (double)batch);
@@ -149,7 +194,7 @@ static void pick_rows(const trial *t, reference *net, const bench_array *targets
 
 /* A batch in host memory, which the caller frees. */
 static mgpu_matrix repeat_rows(trial *t, mgpu_matrix from, const int64_t picked[DISTINCT_ROWS]) {
-    const int64_t bytes = from.cols * (from.type == MGPU_U8 ? 1 : 4);
+    const int64_t bytes = from.cols * mgpu_dtype_size(from.type);
     char *rows = mgpu_bench_host_zeros(t->net.batch, (size_t)bytes);
     for (int64_t r = 0; r < t->net.batch; r++) {
         if (r < DISTINCT_ROWS)
@@ -162,8 +207,8 @@ static mgpu_matrix repeat_rows(trial *t, mgpu_matrix from, const int64_t picked[
 }
 
 static void check_step(trial *t, const bench_array *targets) {
-    create_model(t);
-    reference before = mgpu_reference_create(t->model);
+    mgpu_bench_must(create_model(t));
+    reference before = reference_of(t);
     mgpu_model_destroy(t->model);
     int64_t picked[DISTINCT_ROWS];
     pick_rows(t, &before, targets, picked);
@@ -174,10 +219,10 @@ static void check_step(trial *t, const bench_array *targets) {
     adam.lr = adam.eps = 1.0;
     const mgpu_matrix x = repeat_rows(t, t->inputs.m, picked),
                       y = repeat_rows(t, targets->m, picked);
-    create_trainer(t, x, y, &adam);
+    mgpu_bench_must(create_trainer(t, x, y, &adam));
     mgpu_bench_must(mgpu_trainer_run(t->trainer, 1));
 
-    reference after = mgpu_reference_create(t->model);
+    reference after = reference_of(t);
     for (int index = 0; index < before.count; index++) {
         const reference_layer *l = &before.layers[index];
         for (int64_t i = 0; i < (l->in + 1) * l->out; i++)
@@ -201,11 +246,13 @@ static void bench_step(trial *t) {
     const int64_t rows = t->net.batches * t->net.batch;
     t->inputs = mgpu_bench_random(&t->row, t->w->input_type, rows, t->net.inputs);
     const bench_array targets = make_targets(t, rows);
+    if (t->row.type == MGPU_BF16) /* among thousands of ReLUs, a few flip despite the margin */
+        t->row.tolerance = 0.1;
     check_step(t, &targets);
 
-    create_trainer(t, t->inputs.m, targets.m, NULL);
-    t->row.time = mgpu_bench_time(&t->row, train, t->trainer);
-    t->row.floor = mgpu_bench_arithmetic_floor(&t->row, count_multiply_adds(t, true));
+    mgpu_bench_must(create_trainer(t, t->inputs.m, targets.m, NULL));
+    mgpu_bench_measure(&t->row, train, t->trainer);
+    t->row.floor = floor_of(t, targets.m.cols);
     destroy_trainer(t);
 }
 
@@ -219,12 +266,14 @@ static void predict(void *context, int64_t count) {
 
 static void bench_inference(trial *t) {
     t->inputs = mgpu_bench_random(&t->row, t->w->input_type, t->net.batch, t->net.inputs);
-    t->outputs = mgpu_bench_output(&t->row, t->net.batch, t->net.outputs);
-    create_model(t);
-    t->row.time = mgpu_bench_time(&t->row, predict, t);
-    t->row.floor = mgpu_bench_arithmetic_floor(&t->row, count_multiply_adds(t, false));
+    t->outputs = mgpu_bench_output(&t->row, MGPU_F32, t->net.batch, t->net.outputs);
+    if (t->row.type == MGPU_BF16)
+        t->row.tolerance = 0.02;
+    mgpu_bench_must(create_model(t));
+    mgpu_bench_measure(&t->row, predict, t);
+    t->row.floor = floor_of(t, t->net.outputs);
 
-    reference net = mgpu_reference_create(t->model);
+    reference net = reference_of(t);
     for (int64_t i = 0; i < DISTINCT_ROWS; i++) {
         const int64_t r = mgpu_bench_spot(i, t->net.batch);
         forward_row(&net, t, r);
@@ -236,18 +285,49 @@ static void bench_inference(trial *t) {
     mgpu_model_destroy(t->model);
 }
 
-static void bench_each(const bench_settings *settings, const char *kind, void (*run)(trial *),
-                       json_t *rows) {
-    for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++) {
-        trial t;
-        if (!begin_trial(&t, settings, kind, &workloads[i]))
+/* ---- The list ---- */
+
+/* The name of the executor that a copy of the trial gets, or NULL if `wanted` cannot serve it. */
+static const char *executor_for(trial t, mgpu_executor wanted) {
+    const network *n = &t.net;
+    const mgpu_matrix x = mgpu_matrix_packed(mgpu_bench_zeros(&t.row, n->batch * n->inputs * 4),
+                                             t.w->input_type, n->batch, n->inputs);
+    t.executor = wanted;
+    const mgpu_status status =
+        t.training ? create_trainer(&t, x, make_targets(&t, n->batch).m, NULL) : create_model(&t);
+    destroy_trainer(&t);
+    if (status == MGPU_ERROR_UNSUPPORTED)
+        return NULL;
+    mgpu_bench_must(status);
+    return t.row.executor;
+}
+
+/* The executor that the library picks has its row already. */
+static bool is_another_way(const trial *t) {
+    const char *forced = executor_for(*t, t->executor);
+    const char *picked = executor_for(*t, MGPU_EXECUTOR_AUTO);
+    return forced && picked && strcmp(forced, picked) != 0;
+}
+
+static void bench_workload(const bench_settings *settings, const workload *w, bool training,
+                           json_t *rows) {
+    for (mgpu_executor e = MGPU_EXECUTOR_AUTO; mgpu_executor_name(e); e++) {
+        trial t = {.w = w, .training = training, .executor = e};
+        if (!begin_trial(&t, settings))
             continue;
-        run(&t);
-        mgpu_bench_end(&t.row, rows);
+        if (e == MGPU_EXECUTOR_AUTO || is_another_way(&t)) {
+            (training ? bench_step : bench_inference)(&t);
+            mgpu_bench_end(&t.row, rows);
+        } else {
+            mgpu_device_destroy(t.row.device);
+        }
     }
 }
 
 void mgpu_bench_networks(const bench_settings *settings, json_t *rows) {
-    bench_each(settings, "step", bench_step, rows);
-    bench_each(settings, "inference", bench_inference, rows);
+    const size_t count = sizeof workloads / sizeof *workloads;
+    for (size_t i = 0; i < count; i++)
+        bench_workload(settings, &workloads[i], true, rows);
+    for (size_t i = 0; i < count; i++)
+        bench_workload(settings, &workloads[i], false, rows);
 }

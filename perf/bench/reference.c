@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-reference mgpu_reference_create(mgpu_model *model) {
-    reference net = {0};
+reference mgpu_reference_create(mgpu_model *model, bool bf16) {
+    reference net = {.bf16 = bf16};
     for (; net.count < MOST_LAYERS && mgpu_model_parameter(model, 2 * net.count); net.count++) {
         const mgpu_parameter_info *kernel = mgpu_model_parameter(model, 2 * net.count);
         const mgpu_parameter_info *bias = mgpu_model_parameter(model, 2 * net.count + 1);
@@ -35,18 +35,32 @@ void mgpu_reference_destroy(reference *net) {
     }
 }
 
+static double as_factor(const reference *net, double value) {
+    return net->bf16 ? mgpu_bench_round((float)value) : value;
+}
+
+static double margin_of(const reference_layer *l) {
+    double least = INFINITY, squares = 0;
+    for (int64_t j = 0; j < l->out; j++) {
+        least = fmin(least, fabs(l->z[j]));
+        squares += l->z[j] * l->z[j];
+    }
+    return least / sqrt(squares / (double)l->out);
+}
+
 double mgpu_reference_forward(reference *net) {
     double margin = INFINITY;
     for (reference_layer *l = net->layers; l < net->layers + net->count; l++) {
-        for (int64_t i = 0; l > net->layers && i < l->in; i++) {
-            margin = fmin(margin, fabs(l[-1].z[i]));
-            l->x[i] = fmax(l[-1].z[i], 0.0);
-        }
+        const bool first = l == net->layers;
+        if (!first)
+            margin = fmin(margin, margin_of(l - 1));
         for (int64_t j = 0; j < l->out; j++)
-            l->z[j] = 0.0;
-        for (int64_t i = 0; i <= l->in; i++)
-            for (int64_t j = 0; j < l->out; j++)
-                l->z[j] += l->x[i] * l->parameters[i * l->out + j];
+            l->z[j] = l->parameters[l->in * l->out + j];
+        for (int64_t i = 0; i < l->in; i++) {
+            const double x = l->x[i] = as_factor(net, first ? l->x[i] : fmax(l[-1].z[i], 0.0));
+            for (int64_t j = 0; x != 0 && j < l->out; j++)
+                l->z[j] += x * as_factor(net, l->parameters[i * l->out + j]);
+        }
     }
     return margin;
 }

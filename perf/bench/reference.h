@@ -4,7 +4,7 @@
 
 #include "perf/bench/bench.h"
 
-enum { MOST_LAYERS = 5 };
+enum { MOST_LAYERS = 12 };
 
 typedef struct reference_layer {
     int64_t in, out;
@@ -16,14 +16,16 @@ typedef struct reference_layer {
 
 typedef struct reference {
     int count;
+    bool bf16; /* the forward pass rounds its factors, so that its ReLUs are those of the device */
     reference_layer layers[MOST_LAYERS];
 } reference;
 
 /* Copies the model's parameters as they are now. The gradients start at zero. */
-reference mgpu_reference_create(mgpu_model *model);
+reference mgpu_reference_create(mgpu_model *model, bool bf16);
 void mgpu_reference_destroy(reference *net);
 
-/* Takes layers[0].x to the last layer's z. Returns the least distance of a ReLU's input from 0. */
+/* Takes layers[0].x to the last layer's z. Returns the least distance of a ReLU's input from 0, as
+ * a share of its layer's root mean square. */
 double mgpu_reference_forward(reference *net);
 
 /* Adds the gradient that follows from the last layer's dz. */

@@ -4,33 +4,54 @@
 #include <stdio.h>
 
 #include "host/formats/json.h"
-#include "perf/bench/bench.h"
+#include "perf/bench/baselines.h"
 
 void mgpu_bench_print_heading(const bench_settings *settings) {
     const mgpu_device_info *info = &settings->info;
-    printf("mgpu %s on %s: %s, %d %s, fp32\n", mgpu_version(), info->name, info->product,
+    printf("mgpu %s on %s: %s, %d %s\n", mgpu_version(), info->name, info->product,
            info->processors, info->gpu < 0 ? "threads" : "multiprocessors");
     if (settings->simulated)
         printf("SIMULATED: the checks are real, and there are no timings.\n");
     else if (settings->quick)
         printf("QUICK: shrunken shapes, which are not the standard workloads.\n");
-    printf("%-30s %-32s %10s %8s %10s %9s %11s  %s\n", "row", "shape", "median us", "spread %",
-           "floor us", "x floor", "OpenBLAS us", "error");
+    if (mgpu_bench_on_gpu(settings) && settings->why_no_bf16)
+        printf("The bf16 rows are left out: %s.\n", settings->why_no_bf16);
+    printf("%-40s %-4s %-8s %10s %8s %10s %7s %-8s %9s  %-12s %s\n", "row", "type", "executor",
+           "median us", "spread %", "floor us", "x floor", "baseline", "its us", "error", "shape");
 }
 
 bool mgpu_bench_begin(bench_row *row, const bench_settings *settings, const char *kind,
                       const char *variant) {
-    *row = (bench_row){.settings = settings, .floor = NAN, .openblas = NAN, .tolerance = 1e-4};
+    *row = (bench_row){
+        .settings = settings, .floor = NAN, .baseline.time = {NAN, NAN, NAN}, .tolerance = 1e-4};
     snprintf(row->name, sizeof row->name, "%s/%s", kind, variant);
     if (fnmatch(settings->only, row->name, 0) != 0)
         return false;
-    mgpu_bench_must(mgpu_device_create(&settings->device, &row->device));
+    mgpu_bench_open_device(row);
     return true;
 }
 
 void mgpu_bench_compare(bench_row *row, double got, double expected) {
-    row->squared_error += (got - expected) * (got - expected);
-    row->squared_expected += expected * expected;
+    row->error.difference += (got - expected) * (got - expected);
+    row->error.expected += expected * expected;
+}
+
+/* NaN, and so a failure, if nothing was compared. */
+static double relative_error(const bench_row *row) {
+    return sqrt(row->error.difference / row->error.expected);
+}
+
+bool mgpu_bench_passes(const bench_row *row) {
+    return relative_error(row) <= row->tolerance;
+}
+
+void mgpu_bench_excuse(bench_baseline *baseline, const char *why) {
+    baseline->time = (bench_timing){NAN, NAN, NAN};
+    snprintf(baseline->why_not, sizeof baseline->why_not, "%s", why);
+}
+
+static const char *precision_of(const bench_row *row) {
+    return row->type == MGPU_BF16 ? "bf16" : "fp32";
 }
 
 static void print_cell(int width, int decimals, double value) {
@@ -40,28 +61,43 @@ static void print_cell(int width, int decimals, double value) {
         printf(" %*.*f", width, decimals, value);
 }
 
-void mgpu_bench_end(bench_row *row, json_t *rows) {
-    mgpu_device_destroy(row->device);
-    /* NaN, and so a failure, if nothing was compared. */
-    const double error = sqrt(row->squared_error / row->squared_expected);
-    const bool ok = error <= row->tolerance;
-
-    printf("%-30s %-32s", row->name, row->shape);
+static void print_row(const bench_row *row) {
+    const bench_baseline *baseline = &row->baseline;
+    printf("%-40s %-4s %-8s", row->name, precision_of(row), row->executor ? row->executor : "-");
     print_cell(10, 1, 1e6 * row->time.median);
     print_cell(8, 1, 100 * row->time.spread);
     print_cell(10, 1, 1e6 * row->floor);
-    print_cell(9, 2, row->time.median / row->floor);
-    print_cell(11, 1, 1e6 * row->openblas);
-    printf("  %.0e %s\n", error, ok ? "ok" : "FAILED");
+    print_cell(7, 2, row->time.median / row->floor);
+    printf(" %-8s", baseline->name ? baseline->name : "-");
+    print_cell(9, 1, 1e6 * baseline->time.median);
+    printf("  %.0e %-6s %s", relative_error(row), mgpu_bench_passes(row) ? "ok" : "FAILED",
+           row->shape);
+    if (*baseline->why_not)
+        printf("  (no %s: %s)", baseline->name, baseline->why_not);
+    putchar('\n');
     fflush(stdout);
+}
 
-    json_t *entry = json_pack("{ss ss sb}", "name", row->name, "shape", row->shape, "ok", ok);
-    json_object_set_new(entry, "error", mgpu_json_number(error));
+static json_t *baseline_as_json(const bench_baseline *b) {
+    if (!b->name)
+        return json_null();
+    return json_pack("{ss so so}", "name", b->name, "median_us",
+                     mgpu_json_number(1e6 * b->time.median), "why_not",
+                     *b->why_not ? mgpu_json_text(b->why_not) : json_null());
+}
+
+void mgpu_bench_end(bench_row *row, json_t *rows) {
+    mgpu_device_destroy(row->device);
+    print_row(row);
+    json_t *entry =
+        json_pack("{ss ss ss ss? sb}", "name", row->name, "shape", row->shape, "precision",
+                  precision_of(row), "executor", row->executor, "ok", mgpu_bench_passes(row));
+    json_object_set_new(entry, "error", mgpu_json_number(relative_error(row)));
     json_object_set_new(entry, "median_us", mgpu_json_number(1e6 * row->time.median));
     json_object_set_new(entry, "fastest_us", mgpu_json_number(1e6 * row->time.fastest));
     json_object_set_new(entry, "spread", mgpu_json_number(row->time.spread));
     json_object_set_new(entry, "floor_us", mgpu_json_number(1e6 * row->floor));
-    json_object_set_new(entry, "openblas_us", mgpu_json_number(1e6 * row->openblas));
+    json_object_set_new(entry, "baseline", baseline_as_json(&row->baseline));
     json_array_append_new(rows, entry);
 }
 
@@ -70,8 +106,8 @@ json_t *mgpu_bench_report(const bench_settings *settings, json_t *rows) {
     for (size_t i = 0; i < json_array_size(rows); i++)
         ok &= json_is_true(json_object_get(json_array_get(rows, i), "ok"));
     const mgpu_device_info *info = &settings->info;
-    return json_pack("{ss ss so si ss sb sb sb so}", "version", mgpu_version(), "device",
-                     info->name, "product", mgpu_json_text(info->product), "processors",
-                     info->processors, "precision", "fp32", "quick", settings->quick, "simulated",
-                     settings->simulated, "ok", ok, "rows", rows);
+    return json_pack("{ss ss so si sb sb sb so}", "version", mgpu_version(), "device", info->name,
+                     "product", mgpu_json_text(info->product), "processors", info->processors,
+                     "quick", settings->quick, "simulated", settings->simulated, "ok", ok, "rows",
+                     rows);
 }

@@ -24,6 +24,7 @@ ROWS = {"train": 4096, "t10k": 1024}
 # glibc belongs with the node's loader, and NVIDIA's libraries with its driver.
 GLIBC = re.compile(r"(ld-linux|lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so)")
 NVIDIA = re.compile(r"lib(cud|cublas|curand|cupti|nccl|nv)")
+LOADED_LATER = re.compile(rb"lib(?:cublasLt|cudnn)\.so\.\d+")
 
 
 def is_elf(path: Path) -> bool:
@@ -48,7 +49,7 @@ def install_binary(source: Path, target: Path, bundle: Path) -> None:
 
 
 def copy_binaries(build: Path, bundle: Path, tests: list[str]) -> list[str]:
-    """Returns the libraries of NVIDIA's that the node must have."""
+    """Returns the libraries of NVIDIA's that the node must have, or that are used if it does."""
     binaries = [build / "bin" / name for name in [*tests, "gpusim"]]
     binaries += [*build.glob("bin/mgpu_*"), *build.glob("lib/gpusim/*.so.*")]
     needed: dict[str, Path] = {}
@@ -58,7 +59,10 @@ def copy_binaries(build: Path, bundle: Path, tests: list[str]) -> list[str]:
     for name, path in needed.items():
         if not GLIBC.match(name) and not NVIDIA.match(name):
             install_binary(path, bundle / "lib" / name, bundle)
-    return sorted(name for name in needed if NVIDIA.match(name))
+    loaded = {
+        name.decode() for name in LOADED_LATER.findall((build / "bin/mgpu_bench").read_bytes())
+    }
+    return sorted(loaded | {name for name in needed if NVIDIA.match(name)})
 
 
 def first_rows(source: Path, rows: int) -> bytes:
@@ -105,6 +109,7 @@ def assemble(build: Path, data: Path, bundle: Path) -> None:
     skip_caches = shutil.ignore_patterns("__pycache__")
     shutil.copytree(HERE / "runner", bundle / "runner", ignore=skip_caches)
     shutil.copytree(ROOT / "perf/peers", bundle / "peers", ignore=skip_caches)
+    shutil.copytree(ROOT / "perf/profiling", bundle / "profiling", ignore=skip_caches)
     shutil.copytree(ROOT / "tests/data", bundle / "share/test-data")
     copy_data(data, bundle / "share/fashion-mnist")
     (bundle / "run").symlink_to("runner/run.py")

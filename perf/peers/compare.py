@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from workloads import add_common_options, positive, selected_rows, usable_cores
+from workloads import Workload, add_common_options, positive, selected_rows, usable_cores
 
 HERE = Path(__file__).resolve().parent
 
@@ -28,7 +28,9 @@ PEERS = [
     ("PyTorch graph", "torch", ("gpu",), ["torch_peer.py", "--graph"]),
     ("PyTorch compiled", "torch", ("cpu",), ["torch_peer.py", "--compile"]),
     ("PyTorch compiled", "torch", ("gpu",), ["torch_peer.py", "--compile", "--graph"]),
+    ("tiny-cuda-nn fp16", "tinycudann", ("gpu",), ["torch_peer.py", "--tcnn"]),
 ]
+PACKAGES = ["jax", "torch", "tinycudann"]
 
 
 class RunError(Exception):
@@ -41,6 +43,7 @@ class Contender:
     command: list[str]
     version: str = ""
     failure: str = ""
+    product: str = ""  # what mgpu ran on
     times: dict[str, list[float]] = field(default_factory=dict)  # microseconds, by row and round
 
 
@@ -65,11 +68,15 @@ def run_once(command: list[str], only: str, args: argparse.Namespace, samples: i
     return report
 
 
-def take_turn(contender: Contender, name: str, shape: str, args: argparse.Namespace) -> None:
+def take_turn(contender: Contender, name: str, w: Workload, args: argparse.Namespace) -> None:
     report = run_once(contender.command, name, args, args.samples)
     (row,) = report["rows"]
-    if row["shape"] != shape:
-        raise RunError(f"its {name} is {row['shape']}, but the standard is {shape}")
+    got, standard = f"{row['shape']} in {row['precision']}", f"{w.shape} in {w.precision}"
+    if got != standard:
+        raise RunError(f"its {name} is {got}, but the standard is {standard}")
+    # A run that is cut short still leaves this.
+    print(f"  {contender.name}: {row['median_us']:.1f} us", file=sys.stderr, flush=True)
+    contender.product = report.get("product", "")
     contender.version = report["version"]
     contender.times.setdefault(name, []).append(row["median_us"])
 
@@ -79,10 +86,12 @@ def run_rounds(mgpu: Contender, peers: list[Contender], args: argparse.Namespace
     for name, workload in selected_rows(args).items():
         print(f"timing {name}", file=sys.stderr, flush=True)
         for _ in range(args.rounds):
-            take_turn(mgpu, name, workload.shape, args)
+            take_turn(mgpu, name, workload, args)
             for peer in (peer for peer in peers if not peer.failure):
+                if "--tcnn" in peer.command and not workload.is_fully_fusable:
+                    continue
                 try:
-                    take_turn(peer, name, workload.shape, args)
+                    take_turn(peer, name, workload, args)
                 except RunError as error:
                     peer.failure = str(error)
 
@@ -102,7 +111,7 @@ def slowdown_of_two_jobs(mgpu: Contender, args: argparse.Namespace) -> float:
     return median(slowdowns)
 
 
-def summarise(name: str, mgpu: Contender, peers: list[Contender]) -> Any:
+def summarise(name: str, w: Workload, mgpu: Contender, peers: list[Contender]) -> Any:
     own = mgpu.times[name]
     others = {}
     for peer in (peer for peer in peers if name in peer.times):
@@ -112,17 +121,19 @@ def summarise(name: str, mgpu: Contender, peers: list[Contender]) -> Any:
             "ratio": median(ratios),
             "ratios": ratios,
         }
-    return {"name": name, "median_us": median(own), "peers": others}
+    return {"name": name, "precision": w.precision, "median_us": median(own), "peers": others}
 
 
 def print_report(report: Any) -> None:
     versions = ", ".join(f"{name} {version}" for name, version in report["versions"].items())
-    print(f"{versions}\n{report['device']}, {report['cores']} cores, fp32")
+    print(f"{versions}\n{report['product']}, {report['cores']} cores")
     if report["quick"]:
         print("QUICK: shrunken shapes, which are not the standard workloads.")
     print(f"\n{'row':18} {'contender':18} {'median us':>10} {'ratio':>7}  range over the rounds")
     for row in report["rows"]:
-        print(f"{row['name']:18} {'mgpu':18} {row['median_us']:10.1f}")
+        print(
+            f"{row['name']:18} {'mgpu':18} {row['median_us']:10.1f} {'':7}  in {row['precision']}"
+        )
         for name, peer in row["peers"].items():
             spread = f"{min(peer['ratios']):.2f} to {max(peer['ratios']):.2f}"
             print(f"{'':18} {name:18} {peer['median_us']:10.1f} {peer['ratio']:7.2f}  {spread}")
@@ -148,7 +159,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("bench", type=Path, help="the mgpu_bench program")
     add_common_options(parser)
     parser.add_argument("--rounds", type=positive, default=3, help="turns for each contender (3)")
-    parser.add_argument("--peers", nargs="*", choices=["jax", "torch"], default=["jax", "torch"])
+    parser.add_argument("--peers", nargs="*", choices=PACKAGES, default=PACKAGES)
     parser.add_argument("--timeout", type=positive, default=300, help="seconds a turn (300)")
     args = parser.parse_args()
     if not selected_rows(args):
@@ -167,10 +178,11 @@ def main() -> None:
         sys.exit(f"mgpu_bench failed: {error}")
     report = {
         "device": args.device,
+        "product": mgpu.product,
         "cores": usable_cores(),
         "quick": args.quick,
         "versions": {c.name: c.version for c in [mgpu, *peers] if c.version},
-        "rows": [summarise(name, mgpu, peers) for name in mgpu.times],
+        "rows": [summarise(name, w, mgpu, peers) for name, w in selected_rows(args).items()],
         "two_jobs_slowdown": slowdown,
         "not_measured": {peer.name: peer.failure for peer in peers if peer.failure},
     }

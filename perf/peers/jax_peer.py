@@ -2,6 +2,7 @@
 """Times the standard workloads in JAX. An epoch of steps is one jitted scan."""
 
 import argparse
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -27,11 +28,17 @@ def make_data(w: Workload) -> tuple[Any, Any]:
     return x, jax.random.uniform(y_key, (*rows, w.widths[-1]), minval=-1, maxval=1)
 
 
-def forward(parameters: Any, x: Any) -> Any:
-    for kernel, bias in parameters[:-1]:
-        x = jax.nn.relu(x @ kernel + bias)
-    kernel, bias = parameters[-1]
-    return x @ kernel + bias
+def rounded(tree: Any, w: Workload) -> Any:
+    dtype = jnp.bfloat16 if w.precision == "bf16" else jnp.float32
+    return jax.tree.map(lambda array: array.astype(dtype), tree)
+
+
+def forward(w: Workload, parameters: Any, x: Any) -> Any:
+    precision = "float32" if w.precision == "fp32" else None  # a GPU's default for fp32 is TF32
+    parameters, x = rounded((parameters, x), w)
+    for layer, (kernel, bias) in enumerate(parameters):
+        x = jnp.dot(jax.nn.relu(x) if layer else x, kernel, precision=precision) + bias
+    return x.astype(jnp.float32)
 
 
 def score(z: Any, y: Any) -> Any:
@@ -40,10 +47,10 @@ def score(z: Any, y: Any) -> Any:
     return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1))
 
 
-def adam_step(state: Any, batch: Any) -> tuple[Any, Any]:
+def adam_step(w: Workload, state: Any, batch: Any) -> tuple[Any, Any]:
     parameters, m, v, t = state
     x, y = batch
-    loss, gradients = jax.value_and_grad(lambda p: score(forward(p, x), y))(parameters)
+    loss, gradients = jax.value_and_grad(lambda p: score(forward(w, p, x), y))(parameters)
     t = t + 1
     m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, gradients)
     v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, gradients)
@@ -59,23 +66,24 @@ def training(w: Workload) -> Trial:
     parameters = make_parameters(w)
     m, v = (jax.tree.map(jnp.zeros_like, parameters) for _ in range(2))
     state = (parameters, m, v, jnp.zeros(()))
-    epoch = jax.jit(lambda state, data: jax.lax.scan(adam_step, state, data), donate_argnums=0)
+    step = partial(adam_step, w)
+    epoch = jax.jit(lambda state, data: jax.lax.scan(step, state, data), donate_argnums=0)
 
     def run() -> None:
         nonlocal state
         state, _ = jax.block_until_ready(epoch(state, (x, y)))
 
     def loss() -> float:
-        return float(score(forward(state[0], x[0]), y[0]))
+        return float(score(forward(w, state[0], x[0]), y[0]))
 
     return Trial(run, w.batches, loss(), loss)
 
 
 def inference(w: Workload) -> Trial:
     x, y = (array[0] for array in make_data(w))
-    parameters = make_parameters(w)
-    z = forward(parameters, x)
-    predict = jax.jit(forward)
+    parameters = rounded(make_parameters(w), w)
+    z = forward(w, parameters, x)
+    predict = jax.jit(partial(forward, w))
 
     def run() -> None:
         nonlocal z
@@ -91,7 +99,6 @@ def main() -> None:
     add_common_options(parser)
     args = parser.parse_args()
     jax.config.update("jax_platforms", "cpu" if args.device == "cpu" else "cuda")
-    jax.config.update("jax_default_matmul_precision", "float32")  # a GPU's default is TF32
     run_peer(
         "JAX", jax.__version__, lambda _, w, train: training(w) if train else inference(w), args
     )

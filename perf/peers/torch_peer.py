@@ -1,14 +1,15 @@
 #!/usr/bin/env python3
-"""Times the standard workloads in PyTorch, with its fused Adam."""
+"""Times the standard workloads in PyTorch, with its fused Adam, or in tiny-cuda-nn's bindings."""
 
 import argparse
 from collections.abc import Callable
 from functools import partial
+from importlib import metadata
 from itertools import pairwise
 from typing import Any
 
 import torch
-from workloads import LEARNING_RATE, Trial, Workload, add_common_options, run_peer
+from workloads import LEARNING_RATE, Trial, Workload, add_common_options, run_peer, selected_rows
 
 Work = Callable[[], None]
 
@@ -21,6 +22,31 @@ def make_model(w: Workload) -> Any:
         torch.nn.init.zeros_(linear.bias)
         layers += [linear, torch.nn.ReLU(inplace=True)]
     return torch.nn.Sequential(*layers[:-1])
+
+
+def make_tcnn_model(w: Workload) -> Any:
+    """It has no biases, and works in fp16."""
+    import tinycudann
+
+    network = {"otype": "FullyFusedMLP", "activation": "ReLU", "output_activation": "None"}
+    sizes = {"n_neurons": w.widths[1], "n_hidden_layers": len(w.widths) - 2}
+    return tinycudann.Network(w.widths[0], w.widths[-1], {**network, **sizes})
+
+
+def in_precision(model: Any, precision: str, training: bool) -> Callable[[Any], Any]:
+    """From fp32 inputs to fp32 outputs. For inference the weights are rounded just once."""
+    if precision != "bf16":  # tiny-cuda-nn rounds for itself
+        return lambda x: model(x).float()
+    if not training:
+        model.bfloat16()
+        return lambda x: model(x.bfloat16()).float()
+
+    def mixed(x: Any) -> Any:
+        # A CUDA graph cannot be recorded with autocast's cache on.
+        with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
+            return model(x).float()
+
+    return mixed
 
 
 def make_batches(w: Workload) -> list[tuple[Any, Any]]:
@@ -49,15 +75,19 @@ def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) 
     torch.manual_seed(0)
     torch.compiler.reset()
     with torch.device("cuda" if device == "gpu" else "cpu"):
-        model, batches = make_model(w), make_batches(w)
+        module, batches = make_model(w), make_batches(w)
+    if args.tcnn:
+        module = make_tcnn_model(w)
+    model = in_precision(module, "fp16" if args.tcnn else w.precision, training)
     score = torch.nn.functional.cross_entropy if w.classify else torch.nn.functional.mse_loss
-    adam = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True, capturable=args.graph)
+    adam = torch.optim.Adam(module.parameters(), LEARNING_RATE, fused=True, capturable=args.graph)
     first_x, first_y = batches[0]
     prediction = model(first_x).detach()
     first_loss = float(score(prediction, first_y))
 
     def loss_of(x: Any, y: Any) -> Any:
-        return score(model(x), y)
+        loss = score(model(x), y)
+        return loss * w.batch if args.tcnn else loss  # or its fp16 gradient would underflow
 
     step_loss = torch.compile(loss_of) if args.compile else loss_of
     forward = torch.compile(model) if args.compile else model
@@ -95,13 +125,21 @@ def main() -> None:
     add_common_options(parser)
     parser.add_argument("--compile", action="store_true", help="torch.compile the model and loss")
     parser.add_argument("--graph", action="store_true", help="replay an epoch as one CUDA graph")
+    parser.add_argument("--tcnn", action="store_true", help="tiny-cuda-nn's fully fused network")
     args = parser.parse_args()
+    if args.tcnn and not all(w.is_fully_fusable for w in selected_rows(args).values()):
+        parser.error("--tcnn needs --device gpu, and --only '*/narrow' or '*/deep'")
     if args.graph and args.device != "gpu":
         parser.error("--graph needs --device gpu")
     if args.device == "gpu" and not torch.cuda.is_available():
         parser.exit(2, "PyTorch sees no GPU\n")
     torch.set_flush_denormal(True)  # as mgpu and JAX do
-    run_peer("PyTorch", torch.__version__, partial(prepare, args), args)
+    name, version = (
+        ("tiny-cuda-nn", metadata.version("tinycudann"))
+        if args.tcnn
+        else ("PyTorch", torch.__version__)
+    )
+    run_peer(name, version, partial(prepare, args), args)
 
 
 if __name__ == "__main__":

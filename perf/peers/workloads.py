@@ -12,7 +12,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -27,11 +27,18 @@ class Workload:
     batch: int
     batches: int  # in the data set
     classify: bool  # cross-entropy; else squared error
+    precision: str = "fp32"  # or "bf16", with fp32 master weights and losses
 
     @property
     def shape(self) -> str:
         """As mgpu_bench writes it."""
         return f"{self.batch} x {','.join(map(str, self.widths))}"
+
+    @property
+    def is_fully_fusable(self) -> bool:
+        """By tiny-cuda-nn, in a job that allows half precision."""
+        hidden = set(self.widths[1:-1])
+        return self.precision != "fp32" and len(hidden) == 1 and hidden <= {16, 32, 64, 128}
 
 
 SMALL = Workload("small", (784, 64, 10), 64, 256, classify=True)
@@ -43,13 +50,15 @@ WORKLOADS = {
     ],
     "gpu": [
         SMALL,
-        Workload("narrow", (32, 64, 64, 64, 64, 8), 262144, 4, classify=False),
-        Workload("wide", (784, 4096, 4096, 4096, 10), 8192, 4, classify=True),
+        Workload("narrow", (32, 64, 64, 64, 64, 8), 262144, 4, classify=False, precision="bf16"),
+        Workload("wide", (784, 4096, 4096, 4096, 10), 8192, 4, classify=True, precision="bf16"),
+        Workload("deep", (64,) * 13, 131072, 4, classify=False, precision="bf16"),
     ],
     "quick": [
         Workload("small", (96, 16, 10), 16, 2, classify=True),
         Workload("narrow", (8, 16, 16, 16, 16, 8), 256, 2, classify=False),
-        Workload("wide", (96, 128, 128, 10), 32, 2, classify=True),
+        Workload("wide", (16, 256, 256, 10), 64, 2, classify=True),
+        Workload("deep", (16,) * 13, 64, 2, classify=False),
     ],
 }
 
@@ -85,7 +94,10 @@ def positive(text: str) -> int:
 
 
 def selected_rows(args: argparse.Namespace) -> dict[str, Workload]:
-    workloads = WORKLOADS["quick" if args.quick else args.device]
+    workloads = WORKLOADS[args.device]
+    if args.quick:
+        shrunken = {w.name: w for w in WORKLOADS["quick"]}
+        workloads = [replace(shrunken[w.name], precision=w.precision) for w in workloads]
     rows = {f"{kind}/{w.name}": w for kind in ("step", "inference") for w in workloads}
     return {name: w for name, w in rows.items() if fnmatch(name, args.only)}
 
@@ -116,10 +128,12 @@ def measure(name: str, workload: Workload, prepare: Prepare, args: argparse.Name
     times = time_calls(trial, args.samples)
     before, after = trial.first_loss, trial.loss()
     # Training must lower the loss, and predictions must give the loss that the weights do.
-    ok = after < before if training else math.isclose(after, before, rel_tol=1e-4)
+    tolerance = 1e-4 if workload.precision == "fp32" else 1e-2
+    ok = after < before if training else math.isclose(after, before, rel_tol=tolerance)
     return {
         "name": name,
         "shape": workload.shape,
+        "precision": workload.precision,
         "ok": ok,
         "median_us": statistics.median(times),
         "fastest_us": min(times),
@@ -128,12 +142,12 @@ def measure(name: str, workload: Workload, prepare: Prepare, args: argparse.Name
 
 def run_peer(peer: str, version: str, prepare: Prepare, args: argparse.Namespace) -> None:
     """Prints and writes a report in the form of mgpu_bench's, and exits 1 if a check failed."""
-    print(f"{peer} {version} on {args.device}, fp32")
+    print(f"{peer} {version} on {args.device}")
     rows = []
     for name, workload in selected_rows(args).items():
         row = measure(name, workload, prepare, args)
         verdict = "ok" if row["ok"] else "FAILED"
-        print(f"{name:18} {workload.shape:32} {row['median_us']:10.1f} us  {verdict}", flush=True)
+        print(f"{name:18} {row['median_us']:10.1f} us  {verdict:6} {workload.shape}", flush=True)
         rows.append(row)
     if not rows:
         sys.exit(f"--only '{args.only}' matches no row")

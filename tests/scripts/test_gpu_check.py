@@ -36,13 +36,24 @@ def run(bundle, *options, **environment):
 
 class Bundle(unittest.TestCase):
     def test_runs_from_another_folder(self):
-        groups = ["tests/model_tests", "tests/mgpu_train", "memcheck/model_tests", "peers/small"]
+        groups = [
+            "tests/model_tests",
+            "tests/mgpu_train",
+            "memcheck/model_tests",
+            "peers/step/small",
+        ]
         status, report = run(BUNDLE, "--simulate", "--only", *groups)
         self.assertEqual(status, 0, report)
         self.assertIn("2 passed, 0 failed, 2 skipped", report)
         self.assertRegex(report, r"OK \] Models\.\w+/gpu")
         self.assertRegex(report, "card: +SIMULATED")
         self.assertRegex(report, r"commit: +\w+")
+
+    def test_lists_the_libraries_that_are_loaded_later(self):
+        manifest = json.loads((BUNDLE / "manifest.json").read_text())
+        self.assertIn("executor_tests", manifest["tests"])
+        if "cublaslt_tests" in manifest["tests"]:
+            self.assertRegex(" ".join(manifest["nvidia_libraries"]), r"libcublasLt\.so\.\d+")
 
     def test_finds_its_reference_data(self):
         command = [BUNDLE / "bin/gpusim", "--", BUNDLE / "bin/kernel_tests"]
@@ -120,16 +131,18 @@ class Faults(unittest.TestCase):
         self.assertFalse(child.exists() and child.read_text())
 
     def test_the_run_ends_at_its_deadline(self):
-        only = ["--only", "tests/hangs", "bench", "peers/small"]
+        only = ["--only", "tests/hangs", "bench/step", "peers/step/small"]
         status, report = self.run_tests({"hangs": "exec sleep 600"}, "--seconds", "3", *only)
         self.assertEqual(status, 1)
-        self.assertRegex(report, "bench +not run: no time was left")
+        self.assertRegex(report, "bench/step +not run: no time was left")
         self.assertIn("0 passed, 2 failed, 1 skipped", report)
 
     def test_sanitizers_benchmarks_and_then_peers_are_reported(self):
         self.provide("gpu_check/peers/compare.py", "import sys; print('peers', *sys.argv[2:])")
         scripts = {"unit": 'echo "on $MGPU_TEST_DEVICE, apart $MGPU_SEPARATE_ALLOCATIONS"'}
-        status, report = self.run_tests(scripts, "--only", "*/unit", "bench", "peers/small")
+        status, report = self.run_tests(
+            scripts, "--only", "*/unit", "bench/step", "peers/step/small"
+        )
         self.assertEqual(status, 0, report)
         self.assertRegex(report, "card: +A Card\ndriver: +580.1\n")
         for tool in ["memcheck", "racecheck"]:
@@ -157,5 +170,5 @@ class WholeRun(unittest.TestCase):
     def test_every_group_that_can_be_simulated_passes(self):
         status, report = run(BUNDLE, "--simulate", "--seconds", "840", "--timeout", "600")
         self.assertEqual(status, 0, report)
-        self.assertRegex(report, "\nbench +passed")
+        self.assertRegex(report, "\nbench/tiles +passed")
         self.assertRegex(report, "\ntests/kernel_tests +passed")

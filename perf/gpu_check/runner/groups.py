@@ -50,9 +50,35 @@ def tests(programs: list[str]) -> list[Group]:
     ]
 
 
+def probes(simulated: bool) -> list[Group]:
+    excuse = "" if Path(program("mgpu_probe")).exists() else "this build had no cublasLt.h"
+    excuse = "needs a real GPU" if simulated else excuse
+    return [
+        Group(f"probe/{topic}", [program("mgpu_probe"), topic], 30, excuse=excuse)
+        for topic in ["cublaslt", "capture"]
+    ]
+
+
 def benchmarks(simulated: bool) -> list[Group]:
-    command = [program("mgpu_bench"), "--device", "gpu"] + ["--quick"] * simulated
-    return [Group("bench", command, 90)]
+    """Several processes, so that a kernel that faults does not take the later rows with it."""
+    command = [program("mgpu_bench"), "--device", "gpu", "--samples", "7"] + ["--quick"] * simulated
+    suites = {
+        "step": ["--only", "step/*"],
+        "inference": ["--only", "inference/*"],
+        "dense": ["--only", "dense_*"],
+        "columns": ["--only", "*-columns"],
+        "elements": ["--only", "*/large"],
+        "tiles": ["--tiles"],
+    }
+    return [Group(f"bench/{name}", command + options, 90) for name, options in suites.items()]
+
+
+def profiles(simulated: bool) -> list[Group]:
+    ncu = None if simulated else find_tool("ncu")
+    excuse = "needs a real GPU" if simulated else "" if ncu else "no ncu here"
+    summarise = [sys.executable, str(BUNDLE / "profiling/summarise.py"), "--program", ncu or "ncu"]
+    command = [*summarise, "ncu", program("mgpu_bench"), "step"]
+    return [Group("profile/step", command, 90, excuse=excuse)]
 
 
 def sanitizers(programs: list[str], simulated: bool) -> list[Group]:
@@ -79,14 +105,16 @@ def sanitizers(programs: list[str], simulated: bool) -> list[Group]:
 
 
 def peers(simulated: bool) -> list[Group]:
-    """One a workload, so that those which finish are reported if time runs out."""
+    """One a row, so that those which finish are reported if time runs out."""
     compare = [sys.executable, str(BUNDLE / "peers/compare.py"), program("mgpu_bench")]
+    workloads = ["small", "narrow", "wide", "deep"]
+    rows = [f"{kind}/{workload}" for kind in ["step", "inference"] for workload in workloads]
     return [
         Group(
-            f"peers/{workload}",
-            [*compare, "--device", "gpu", "--only", f"step/{workload}", "--rounds", "1"],
+            f"peers/{row}",
+            [*compare, "--device", "gpu", "--only", row, "--rounds", "1"],
             150,
             excuse="a simulated run is never a timing" if simulated else "",
         )
-        for workload in ["small", "narrow", "wide"]
+        for row in rows
     ]

@@ -15,8 +15,8 @@ def describe(attempt: Attempt) -> str:
 
 def summary_line(group: Group) -> str:
     if not group.attempts:
-        return f"{group.name:24} not run: {group.excuse or 'no time was left'}"
-    return f"{group.name:24} " + "; with the switches: ".join(map(describe, group.attempts))
+        return f"{group.name:26} not run: {group.excuse or 'no time was left'}"
+    return f"{group.name:26} " + "; with the switches: ".join(map(describe, group.attempts))
 
 
 def has_failed(group: Group) -> bool:

@@ -92,7 +92,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--report", type=Path, default=Path("gpu_check_report.txt"), help="(%(default)s)")
-    add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'tests/*' or bench")
+    add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'tests/*'")
     add("--seconds", type=float, default=460, help="for the whole run (%(default)s)")
     add("--timeout", type=float, help="seconds for each group, in place of its own limit")
     add("--simulate", action="store_true", help="use the bundle's gpusim, and no GPU")
@@ -126,28 +126,31 @@ def processes_at_once(simulated: bool) -> int:
 
 def run_stages(runner: Runner, stages: list[list[Group]], at_once: int) -> None:
     """Retries wait until every check has had one turn, so that a hang cannot take all the time."""
-    tests, benchmarks, sanitizers, peers = stages
+    tests, benchmarks, sanitizers, extras = stages
     runner.run(tests, at_once)
     runner.run(benchmarks)
     runner.run(sanitizers, at_once)
     runner.run([group for group in tests + sanitizers if report.has_failed(group)], at_once)
     runner.run([group for group in benchmarks if report.has_failed(group)])
-    runner.run(peers)
-    # They are a comparison, and get what time is left: running out of it is no fault of mgpu's.
-    for group in peers:
+    runner.run(extras)
+    # Peers and profiles get what time is left: running out of it is no fault of mgpu's.
+    for group in extras:
         if not group.excuse and all(attempt.outcome == "timed out" for attempt in group.attempts):
             group.excuse = "no time was left"
-    runner.run([group for group in peers if report.has_failed(group)])
+    runner.run([group for group in extras if report.has_failed(group)])
 
 
 def main() -> int:
     args = parse_options()
+    if sys.version_info < (3, 10):  # noqa: UP036 (a node's own Python may be older)
+        print(f"this needs Python 3.10, and has {platform.python_version()}", file=sys.stderr)
+        return 2
     manifest = json.loads((BUNDLE / "manifest.json").read_text())
     stages = [
-        groups.tests(manifest["tests"]),
+        groups.tests(manifest["tests"]) + groups.probes(args.simulated),
         groups.benchmarks(args.simulated),
         groups.sanitizers(manifest["tests"], args.simulated),
-        groups.peers(args.simulated),
+        groups.peers(args.simulated) + groups.profiles(args.simulated),
     ]
     every = [group for stage in stages for group in stage]
     plan = [group for group in every if any(fnmatch(group.name, only) for only in args.only)]

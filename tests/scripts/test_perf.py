@@ -1,0 +1,148 @@
+"""The scripts of perf/ that need neither a GPU nor a peer, and mgpu_bench's report."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+PERF = Path(__file__).resolve().parents[2] / "perf"
+BIN = Path(os.environ["MGPU_BUILD_DIR"], "bin")
+
+# The profilers' layouts, with invented figures.
+STACK = "thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"
+
+
+def stack(*names):
+    ranges = (f'""<default domain>:{name}:none:none:none:none:none:none""' for name in names)
+    return f'"71  {"  ".join(ranges)} "'
+
+
+NCU = f"""==PROF== Connected to process 71 (mgpu_bench)
+step/wide   bf16 layered  ok  8192 x 784,4096,4096,4096,10
+==PROF== Disconnected from process 71
+"ID","Process ID","{STACK}","Kernel Name","Grid Size","dram__bytes_read.sum",\
+"dram__bytes_write.sum","gpu__time_duration.sum","sm__throughput.avg.pct_of_peak_sustained_elapsed"
+"","","","","","byte","byte","ns","%"
+"0","71",{stack("profiled", "row step/wide", "forward", "mlp/mlp_l0")},"nvjet_tst","(132, 1, 1)",\
+"1,000,000","500,000","3,000","81.25"
+"1","71",{stack("profiled", "row step/wide", "update")},"void update_kernel<2>(mgpu_update_args)",\
+"(528, 1, 1)","2,000,000","0","1,000","n/a"
+"""
+
+NSYS = """Generating SQLite file step.sqlite from step.nsys-rep
+Processing [step.sqlite] with [nvtx_kern_sum.py]...
+NVTX Range,Style,PID,TID,NVTX Inst,Kern Inst,Total Time (ns),Avg (ns),Med (ns),Min (ns),Max (ns),\
+StdDev (ns),Kernel Name
+:profiled,PushPop,7,7,1,40,600000,15000.0,15000.0,1,2,0.5,"void mgpu::k<(int)64, (bool)1>()"
+:row step/narrow,PushPop,7,7,1,40,600000,15000.0,15000.0,1,2,0.5,"void mgpu::k<(int)64, (bool)1>()"
+:row step/narrow,PushPop,7,7,1,20,200000,10000.0,10000.0,1,2,0.5,update_kernel(mgpu_update_args)
+
+"""
+
+
+class InFolder(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+
+    def script(self, name, *arguments):
+        command = [sys.executable, "-B", PERF / name, *arguments]
+        return subprocess.run(command, capture_output=True, text=True)
+
+
+class Profiles(InFolder):
+    def summarise(self, tool, output, status=0):
+        (self.folder / "output").write_text(output)
+        program = self.folder / tool
+        program.write_text(f'#!/bin/sh\ncat "{self.folder}/output"; exit {status}\n')
+        program.chmod(0o755)
+        return self.script("profiling/summarise.py", tool, "bench", "step", "--program", program)
+
+    def test_ncu_gives_each_launch_with_its_layer(self):
+        text = self.summarise("ncu", NCU).stdout
+        self.assertIn("step/wide: 4.0 us in kernels", text)
+        self.assertRegex(text, r"3.0 +75.0 +1.00 +1.50 +500 +81.2 +nvjet_tst +\[forward mlp/mlp_l0")
+        self.assertRegex(text, r"2000 +nan +update_kernel<2> +\[update\]")
+
+    def test_nsys_counts_a_kernel_once(self):
+        text = self.summarise("nsys", NSYS).stdout
+        self.assertIn("step/narrow: 40.0 us in kernels", text)
+        self.assertRegex(text, "30.0 +75.0 +2.00 .* k<64, 1>\n")
+
+    def test_a_profiler_that_fails_or_finds_nothing_is_an_error(self):
+        for output, status in [("==ERROR== ERR_NVGPUCTRPERM", 1), ("==WARNING== No kernels", 0)]:
+            done = self.summarise("ncu", output, status)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn(output, done.stderr)
+
+
+class Comparison(InFolder):
+    def test_is_plotted_to_scale_unless_it_is_quick(self):
+        path, svg = self.folder / "report.json", self.folder / "plot.svg"
+        options = ["--quick", "--only", "*/narrow", "--rounds", "1", "--json", path, "--peers"]
+        done = self.script("peers/compare.py", BIN / "mgpu_bench", *options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertIn("not a measurement", self.script("peers/plot.py", path, svg).stderr)
+
+        report = json.loads(path.read_text()) | {"quick": False}
+        row = report["rows"][0]
+        row["peers"]["A & B"] = {"median_us": 4 * row["median_us"], "ratio": 4}
+        path.write_text(json.dumps(report))
+        self.assertEqual(self.script("peers/plot.py", path, svg).returncode, 0)
+        drawing = ElementTree.parse(svg)
+        ours, theirs = (float(bar.get("width")) for bar in drawing.findall("{*}rect")[1:3])
+        self.assertAlmostEqual(theirs / ours, 4, places=1)
+        self.assertIn("A & B", [label.text for label in drawing.findall("{*}text")])
+
+
+class SimulatedBench(InFolder):
+    def rows(self, *options, **environment):
+        path = self.folder / "report.json"
+        command = [BIN / "gpusim", "--arch", "90", "--sms", "2", "--", BIN / "mgpu_bench"]
+        command += ["--quick", "--json", path, *options]
+        subprocess.run(command, check=True, env=os.environ | environment, stdout=subprocess.DEVNULL)
+        self.assertTrue(json.loads(path.read_text())["simulated"])
+        return {row["name"]: row for row in json.loads(path.read_text())["rows"]}
+
+    def test_forces_the_other_executors_and_gives_no_times(self):
+        rows = self.rows("--only", "inference/narrow*")
+        executors = {name: row["executor"] for name, row in rows.items()}
+        expected = {"inference/narrow": "fused", "inference/narrow/layered": "layered"}
+        self.assertEqual(executors, expected)
+        self.assertEqual({row["median_us"] for row in rows.values()}, {None})
+
+    def test_sweeps_every_tile(self):
+        rows = self.rows("--tiles", "--only", "dense_backward_weights/small*")
+        tiles = [name.partition("/small")[2] for name in rows]
+        self.assertEqual(tiles, ["/tile1", "/tile2", "/tile3", "-bf16/tile1", "-bf16/tile2"])
+
+    def test_a_baseline_that_cannot_run_says_why(self):
+        (row,) = self.rows("--only", "dense_forward/small", MGPU_NO_CUBLASLT="1").values()
+        self.assertRegex(row["baseline"]["why_not"], "MGPU_NO_CUBLASLT|cublasLt.h")
+
+
+class Ranges(unittest.TestCase):
+    def ranges(self, row, **environment):
+        command = [BIN / "gpusim", "--arch", "90", "--sms", "2", "--", BIN / "mgpu_bench"]
+        command += ["--quick", "--profile", "1", "--only", row]
+        environment["NVTX_INJECTION64_PATH"] = str(BIN.parent / "lib/libprint_ranges.so")
+        done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(done.stderr.count("("), done.stderr.count(")"))
+        return done.stderr.partition(f"(profiled(row {row}")[2].strip().removesuffix("))")
+
+    def test_name_each_layer(self):
+        self.assertEqual(
+            self.ranges("step/small/layered", MGPU_NO_GRAPHS="1"),
+            "(forward(mlp/mlp_l0)(mlp/mlp_l1))(loss)(backward(mlp/mlp_l1)(mlp/mlp_l0))(update)",
+        )
+
+    def test_name_the_other_executors_and_graph_launches(self):
+        self.assertEqual(self.ranges("step/small"), "(resident steps)")
+        self.assertEqual(self.ranges("inference/narrow"), "(fused forward)")
+        self.assertEqual(self.ranges("step/narrow"), "(graph launches)")
