@@ -22,8 +22,7 @@ mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
     o->trainable = calloc((size_t)network->parameters.count, sizeof *o->trainable);
     if (!o->trainable)
         return MGPU_OUT_OF_MEMORY("the optimizer");
-    MGPU_TRY(mgpu_parameters_choose(&network->parameters, network->scope, trainable_scopes,
-                                    o->trainable));
+    MGPU_TRY(mgpu_parameters_choose(&network->parameters, trainable_scopes, o->trainable));
     MGPU_TRY(mgpu_model_reserve_flat(model, "the gradients", &o->gradients));
     if (mgpu_optimizer_slots(o->rule.kind) >= 1)
         MGPU_TRY(mgpu_model_reserve_flat(model, "an optimizer slot", &o->m));

@@ -41,38 +41,38 @@ mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *
                      name, parameters->list[0].name, parameters->list[parameters->count - 1].name);
 }
 
-/* Whole parts only, so that mlp_l1 does not hold mlp_l10. */
+/* Whole parts only, so that mlp_l1 does not hold mlp_l10. The scope starts at the layer or above.
+ */
 static bool is_under(const char *name, mgpu_text scope) {
-    return strncmp(name, scope.start, scope.length) == 0 &&
-           (name[scope.length] == '\0' || name[scope.length] == '/');
+    for (const char *slash; (slash = strchr(name, '/')); name = slash + 1)
+        if (strncmp(name, scope.start, scope.length) == 0 &&
+            (name[scope.length] == '\0' || name[scope.length] == '/'))
+            return true;
+    return false;
 }
 
-static mgpu_status choose_scope(const mgpu_parameters *parameters, const char *root,
-                                mgpu_text scope, bool *chosen) {
-    const size_t after_root = *root ? strlen(root) + 1 : 0;
+static mgpu_status choose_scope(const mgpu_parameters *parameters, mgpu_text scope, bool *chosen) {
     if (scope.start[scope.length - 1] == '/')
         scope.length--;
     bool any = false;
-    for (int i = 0; i < parameters->count; i++) {
-        const char *name = parameters->list[i].name;
-        if (is_under(name, scope) || is_under(name + after_root, scope))
+    for (int i = 0; i < parameters->count; i++)
+        if (is_under(parameters->list[i].name, scope))
             any = chosen[i] = true;
-    }
     MGPU_REQUIRE(any, "the scope '%.*s' matches no parameter; they run from '%s' to '%s'",
                  (int)scope.length, scope.start, parameters->list[0].name,
                  parameters->list[parameters->count - 1].name);
     return MGPU_OK;
 }
 
-mgpu_status mgpu_parameters_choose(const mgpu_parameters *parameters, const char *root,
-                                   const char *scopes, bool *chosen) {
+mgpu_status mgpu_parameters_choose(const mgpu_parameters *parameters, const char *scopes,
+                                   bool *chosen) {
     memset(chosen, 0, (size_t)parameters->count * sizeof *chosen);
     bool named = false;
     for (mgpu_text scope; mgpu_next_item(&scopes, &scope);) {
         if (scope.length == 0)
             continue;
         named = true;
-        MGPU_TRY(choose_scope(parameters, root, scope, chosen));
+        MGPU_TRY(choose_scope(parameters, scope, chosen));
     }
     for (int i = 0; !named && i < parameters->count; i++)
         chosen[i] = true;

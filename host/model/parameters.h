@@ -31,9 +31,9 @@ mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *
                                  const mgpu_parameter **found);
 
 /* Sets chosen[i] for the parameters under a comma-separated list of scopes, or for all if it names
- * none. A scope may leave out `root`, the scope that they all share. */
-mgpu_status mgpu_parameters_choose(const mgpu_parameters *parameters, const char *root,
-                                   const char *scopes, bool *chosen);
+ * none. A scope may leave out those around it, down to the layer. */
+mgpu_status mgpu_parameters_choose(const mgpu_parameters *parameters, const char *scopes,
+                                   bool *chosen);
 
 /* The parameter's part of a flat buffer of that type. */
 mgpu_matrix mgpu_parameter_in(const mgpu_parameter *parameter, const void *flat, mgpu_dtype type);

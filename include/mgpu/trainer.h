@@ -18,7 +18,8 @@ typedef struct mgpu_trainer_options {
     bool shuffle;                            /* true: a new order of all the rows each epoch */
     uint64_t seed;                           /* 0; for that order and for dropout */
     /* "": train every parameter. Else scopes or whole names, as "mlp/mlp_l1, mlp/mlp_l0/bias";
-     * they may leave out the model's own scope. One that matches nothing is MGPU_ERROR_ARGUMENT. */
+     * they may leave out the scopes around the layer. One that matches nothing is
+     * MGPU_ERROR_ARGUMENT. */
     const char *trainable_scopes;
 } mgpu_trainer_options;
 

@@ -37,6 +37,7 @@ MGPU_TEST_ON(backends, Scopes);
 TEST_P(Scopes, PickWholePartsOfNames) {
     EXPECT_EQ(changed_by("outer/inner/mlp/mlp_l1"), (Indices{2, 3}));
     EXPECT_EQ(changed_by("mlp/mlp_l1"), (Indices{2, 3}));
+    EXPECT_EQ(changed_by("mlp_l1"), (Indices{2, 3}));
     EXPECT_EQ(changed_by(" mlp/mlp_l11/kernel ,mlp/mlp_l0/bias, mlp/mlp_l5"),
               (Indices{1, 10, 11, 22}));
     EXPECT_EQ(changed_by("mlp/mlp_l10, mlp/mlp_l10/bias"), (Indices{20, 21}));
