@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "host/device/backends.h"
@@ -33,10 +34,17 @@ static mgpu_status synchronize(mgpu_device *device) {
     return MGPU_OK;
 }
 
+/* In small pages, each shuffled row of a data set costs a walk of the page tables. Huge ones are
+ * only a hint, which a system may refuse. */
 static mgpu_status allocate(mgpu_device *device, int64_t bytes, void **memory) {
     (void)device;
-    return posix_memalign(memory, MGPU_ARENA_ALIGNMENT, (size_t)bytes) ? MGPU_ERROR_MEMORY
-                                                                       : MGPU_OK;
+    enum { HUGE_PAGE = 2 << 20 };
+    const bool is_huge = bytes >= HUGE_PAGE;
+    if (posix_memalign(memory, is_huge ? HUGE_PAGE : MGPU_ARENA_ALIGNMENT, (size_t)bytes))
+        return MGPU_ERROR_MEMORY;
+    if (is_huge)
+        (void)madvise(*memory, (size_t)bytes, MADV_HUGEPAGE);
+    return MGPU_OK;
 }
 
 static void release(mgpu_device *device, void *memory) {
@@ -170,8 +178,10 @@ mgpu_status mgpu_cpu_open(mgpu_device *device, int threads) {
     device->info = describe(threads, instruction_set);
     threads = device->info.processors;
 
+    /* In small pages, since most jobs touch little of the team's memory. */
     cpu_state *state = calloc(1, sizeof *state);
-    if (!state || allocate(device, mgpu_cpu_size(threads), &state->memory) != MGPU_OK) {
+    if (!state ||
+        posix_memalign(&state->memory, MGPU_ARENA_ALIGNMENT, (size_t)mgpu_cpu_size(threads))) {
         free(state);
         return MGPU_OUT_OF_MEMORY("the CPU threads");
     }
