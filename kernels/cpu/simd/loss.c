@@ -1,11 +1,14 @@
 /* A row's loss, whether it is correct, and its gradient. The gradient may overwrite the outputs z,
  * so it is written last, and only after reading the same columns. */
-#include "kernels/cpu/simd/rows.h"
-#include "kernels/cpu/simd/softmax.h"
+#include "kernels/cpu/simd/loss.h"
+
+#include "kernels/cpu/simd/short_rows.h"
 #include "kernels/optimizer.h"
 
 /* The rows are summed in parts that follow from the shape alone, and the parts in order. */
 enum { MOST_PARTS = 128, PART_CYCLES = 2000 };
+
+enum { ROWS_AHEAD = 16 }; /* at which shuffled targets are asked for */
 
 typedef struct row {
     const float *z;
@@ -98,6 +101,63 @@ INLINE float score_row(const mgpu_loss_args *args, int64_t r, int64_t *correct) 
                                                    : softmax_mse(x, label, max);
 }
 
+INLINE void fetch_target(const mgpu_loss_args *args, int64_t r) {
+    if (args->targets.index && r < args->outputs.rows)
+        __builtin_prefetch(target_of(args, r));
+}
+
+INLINE void record_loss(const mgpu_loss_args *args, int64_t r, float loss, mgpu_loss_sums *sums) {
+    sums->loss += loss;
+    if (args->row_losses)
+        args->row_losses[r] = loss;
+}
+
+/* Scores the vector of rows from the group's r-th on, and leaves their gradient in its place. */
+INLINE void short_cross_entropy(const mgpu_loss_args *args, row_group *g, int64_t r,
+                                mgpu_loss_sums *sums) {
+    const int64_t first = g->rows.begin + r, count = min64(LANES, g->rows.end - first);
+    int64_t labels[LANES];
+    float at_label[LANES];
+    for (int64_t i = 0; i < count; i++) {
+        fetch_target(args, first + i + ROWS_AHEAD);
+        labels[i] = label_of(args, first + i);
+        at_label[i] = labels[i] < 0 ? NAN : g->columns[labels[i]][r + i];
+    }
+    const maxima max = group_maxima(g, r);
+    const vec sum = group_softmax(g, r, max.values, args->gradient_scale);
+    for (int64_t i = 0; i < count; i++) {
+        if (labels[i] >= 0)
+            g->columns[labels[i]][r + i] -= args->gradient_scale;
+        sums->correct += (int64_t)max.columns[i] == labels[i];
+        record_loss(args, first + i, logf(sum[i]) + (max.values[i] - at_label[i]), sums);
+    }
+}
+
+INLINE void score_short_rows(const mgpu_loss_args *args, mgpu_range rows, mgpu_loss_sums *sums) {
+    row_group g;
+    for (; rows.begin < rows.end; rows.begin = g.rows.end) {
+        read_group(&g, &args->outputs, rows);
+        for (int64_t r = 0; r < length(g.rows); r += LANES)
+            short_cross_entropy(args, &g, r, sums);
+        if (args->gradient.data)
+            write_group(&g, &args->gradient);
+    }
+}
+
+mgpu_loss_sums score_rows(const mgpu_loss_args *given, mgpu_range rows) {
+    const mgpu_loss_args args = *given; /* a copy, which the stores below cannot alias */
+    mgpu_loss_sums sums = {.rows = length(rows)};
+    if (args.score == MGPU_SCORE_CROSS_ENTROPY && args.outputs.cols <= SHORT_COLS) {
+        score_short_rows(&args, rows, &sums);
+        return sums;
+    }
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        fetch_target(&args, r + ROWS_AHEAD);
+        record_loss(&args, r, score_row(&args, r, &sums.correct), &sums);
+    }
+    return sums;
+}
+
 typedef struct loss_job {
     const mgpu_loss_args *args;
     int64_t parts;
@@ -105,22 +165,10 @@ typedef struct loss_job {
 } loss_job;
 
 static void score_parts(const void *context, mgpu_range parts) {
-    enum { ROWS_AHEAD = 16 };
     const loss_job *job = context;
-    const mgpu_loss_args args = *job->args; /* a copy, which the stores below cannot alias */
-    for (int64_t part = parts.begin; part < parts.end; part++) {
-        const mgpu_range rows = part_of(args.outputs.rows, 1, job->parts, part);
-        mgpu_loss_sums sums = {.rows = length(rows)};
-        for (int64_t r = rows.begin; r < rows.end; r++) {
-            if (args.targets.index && r + ROWS_AHEAD < args.outputs.rows)
-                __builtin_prefetch(target_of(&args, r + ROWS_AHEAD));
-            const float loss = score_row(&args, r, &sums.correct);
-            sums.loss += loss;
-            if (args.row_losses)
-                args.row_losses[r] = loss;
-        }
-        job->sums[part] = sums;
-    }
+    const int64_t rows = job->args->outputs.rows;
+    for (int64_t part = parts.begin; part < parts.end; part++)
+        job->sums[part] = score_rows(job->args, part_of(rows, 1, job->parts, part));
 }
 
 KERNEL(loss) {

@@ -40,15 +40,32 @@ INLINE void pack_along_rows(const mgpu_rows *x, mgpu_dtype type, int64_t stride,
 /* to[r][c] = scale * from[c][r], for 4 rows and 4 columns. */
 INLINE void transpose_4x4(const float *from, int64_t from_ld, float scale, float *to,
                           int64_t to_ld) {
-    quad in[4];
-    UNROLL for (int c = 0; c < 4; c++) memcpy(&in[c], from + c * from_ld, sizeof(quad));
-    UNROLL for (int r = 0; r < 4; r += 2) {
-        const quad left = {in[0][r], in[1][r], in[0][r + 1], in[1][r + 1]};
-        const quad right = {in[2][r], in[3][r], in[2][r + 1], in[3][r + 1]};
-        const quad upper = scale * (quad){left[0], left[1], right[0], right[1]};
-        const quad lower = scale * (quad){left[2], left[3], right[2], right[3]};
-        memcpy(to + r * to_ld, &upper, sizeof upper);
-        memcpy(to + (r + 1) * to_ld, &lower, sizeof lower);
+    const quad in[4] = {load_quad(from), load_quad(from + from_ld), load_quad(from + 2 * from_ld),
+                        load_quad(from + 3 * from_ld)};
+    const quad left[2] = {PICK(in[0], in[1], 0, 4, 1, 5), PICK(in[0], in[1], 2, 6, 3, 7)};
+    const quad right[2] = {PICK(in[2], in[3], 0, 4, 1, 5), PICK(in[2], in[3], 2, 6, 3, 7)};
+    UNROLL for (int half = 0; half < 2; half++) {
+        const quad upper = scale * PICK(left[half], right[half], 0, 1, 4, 5);
+        const quad lower = scale * PICK(left[half], right[half], 2, 3, 6, 7);
+        memcpy(to + 2 * half * to_ld, &upper, sizeof upper);
+        memcpy(to + (2 * half + 1) * to_ld, &lower, sizeof lower);
+    }
+}
+
+void transpose(const float *from, int64_t ld, float scale, int64_t rows, int64_t cols,
+               int64_t width, float *to) {
+    if (rows < 4 || cols < 4) {
+        for (int64_t c = 0; c < cols; c++)
+            for (int64_t r = 0; r < rows; r++)
+                to[r * width + c] = scale * from[c * ld + r];
+        return;
+    }
+    /* At a ragged edge, the last square overlaps the one before it. */
+    for (int64_t col = 0; col < cols; col += 4) {
+        for (int64_t row = 0; row < rows; row += 4) {
+            const int64_t c = min64(col, cols - 4), r = min64(row, rows - 4);
+            transpose_4x4(from + c * ld + r, ld, scale, to + r * width + c, width);
+        }
     }
 }
 
@@ -58,13 +75,7 @@ static void pack_along_columns(const float *from, int64_t ld, float scale, int64
     if (cols % LANES)
         for (int64_t r = 0; r < rows; r++)
             store(to + r * width + cols / LANES * LANES, splat(0.0f));
-    const int64_t quad_rows = rows / 4 * 4, quad_cols = cols / 4 * 4;
-    for (int64_t c = 0; c < quad_cols; c += 4)
-        for (int64_t r = 0; r < quad_rows; r += 4)
-            transpose_4x4(from + c * ld + r, ld, scale, to + r * width + c, width);
-    for (int64_t c = 0; c < cols; c++)
-        for (int64_t r = c < quad_cols ? quad_rows : 0; r < rows; r++)
-            to[r * width + c] = scale * from[c * ld + r];
+    transpose(from, ld, scale, rows, cols, width, to);
 }
 
 void pack_block(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, panels to) {

@@ -44,4 +44,9 @@ typedef struct panels {
 #define pack_block SIMD_NAME(pack_block)
 void pack_block(const mgpu_rows *x, mgpu_range rows, mgpu_range cols, panels to);
 
+/* to[r * width + c] = scale * from[c * ld + r] */
+#define transpose SIMD_NAME(transpose)
+void transpose(const float *from, int64_t ld, float scale, int64_t rows, int64_t cols,
+               int64_t width, float *to);
+
 #endif

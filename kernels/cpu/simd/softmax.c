@@ -1,4 +1,15 @@
-#include "kernels/cpu/simd/softmax.h"
+#include "kernels/cpu/simd/short_rows.h"
+
+static void softmax_short_rows(const void *job, mgpu_range rows) {
+    const mgpu_softmax_args *args = job;
+    row_group g;
+    for (; rows.begin < rows.end; rows.begin = g.rows.end) {
+        read_group(&g, &args->x, rows);
+        for (int64_t r = 0; r < length(g.rows); r += LANES)
+            group_softmax(&g, r, group_maxima(&g, r).values, 1.0f);
+        write_group(&g, &args->y);
+    }
+}
 
 static void softmax_rows(const void *job, mgpu_range rows) {
     const mgpu_softmax_args *args = job;
@@ -12,7 +23,8 @@ static void softmax_rows(const void *job, mgpu_range rows) {
 
 KERNEL(softmax) {
     if (args->x.cols > 0)
-        mgpu_team_for(cpu, args->x.rows, softmax_cycles(&args->x), softmax_rows, args);
+        mgpu_team_for(cpu, args->x.rows, softmax_cycles(&args->x),
+                      args->x.cols <= SHORT_COLS ? softmax_short_rows : softmax_rows, args);
 }
 
 static void argmax_rows(const void *job, mgpu_range rows) {

@@ -53,6 +53,12 @@ INLINE vec load(const float *from) {
     return v;
 }
 
+INLINE quad load_quad(const float *from) {
+    quad q;
+    memcpy(&q, from, sizeof q);
+    return q;
+}
+
 INLINE void store(float *to, vec v) {
     memcpy(to, &v, sizeof v);
 }
@@ -166,6 +172,14 @@ INLINE vec magnitude(vec v) {
 }
 
 /* ---- Across lanes ---- */
+
+/* Four elements of quads a and b, numbered 0 to 7. From subscripts GCC makes scalar moves. */
+#ifdef __clang__
+#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+typedef int32_t quad_indices __attribute__((vector_size(16)));
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (quad_indices){__VA_ARGS__})
+#endif
 
 /* Lane i of the result is lane i ^ distance of v. */
 INLINE vec exchange(vec v, int distance) {
