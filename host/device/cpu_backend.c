@@ -99,8 +99,8 @@ static const char *lacks_precision(mgpu_device *device, mgpu_precision precision
 
 static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
                                 int64_t max_rows) {
-    (void)device, (void)chain, (void)use, (void)max_rows;
-    return (mgpu_chain_fit){.why_not = "it needs a GPU"};
+    (void)device;
+    return mgpu_cpu_fit_chain(chain, use, max_rows);
 }
 
 static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
@@ -126,6 +126,24 @@ static int64_t loss_scratch_size(const mgpu_device *device) {
         return MGPU_OK;                                                                            \
     }
 MGPU_OPERATIONS(DEFINE)
+DEFINE(chain_forward)
+DEFINE(chain_gradients)
+
+typedef struct training {
+    mgpu_cpu *team;
+    const mgpu_chain_train_args *args;
+} training;
+
+static void train(void *context) {
+    const training *t = context;
+    mgpu_cpu_chain_train(t->team, t->args);
+}
+
+static mgpu_status run_chain_train(mgpu_device *device, const mgpu_chain_train_args *args) {
+    training t = {team_of(device), args};
+    mgpu_cpu_with_team(t.team, train, &t);
+    return MGPU_OK;
+}
 
 #define ENTRY(name) .name = run_##name,
 static const mgpu_backend backend = {.close = close_cpu,
@@ -143,7 +161,7 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
-                                     MGPU_OPERATIONS(ENTRY)};
+                                     MGPU_OPERATIONS(ENTRY) MGPU_CHAIN_OPERATIONS(ENTRY)};
 
 /* The best one, unless MGPU_CPU_ISA names another: nodes that differ then give the same bits. */
 static mgpu_status choose_instruction_set(int *index) {

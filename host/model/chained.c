@@ -91,7 +91,8 @@ static mgpu_status train(const mgpu_plan *plan, const mgpu_lesson *lesson, int64
                                   .m = plan->optimizer->m,
                                   .v = plan->optimizer->v,
                                   .steps = steps,
-                                  .epoch_rows = epoch_rows};
+                                  .epoch_rows = epoch_rows,
+                                  .scratch = c->scratch};
     args.chain.hidden = mgpu_plan_nonlinearity(plan, lesson, 0);
     mgpu_device *device = plan->model->device;
     return MGPU_IN_RANGE("resident steps", device->backend->chain_train(device, &args));

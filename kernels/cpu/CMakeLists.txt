@@ -11,7 +11,7 @@ function(mgpu_add_instruction_set name lanes)
     target_compile_options(mgpu_cpu_${name} PRIVATE ${ARGN})
 endfunction()
 
-mgpu_add_objects(mgpu_cpu dispatch.c team.c)
+mgpu_add_objects(mgpu_cpu chain_fit.c dispatch.c team.c)
 
 # With 16, any processor can test the tile shapes and edge cases of the AVX-512 build.
 set(MGPU_PORTABLE_LANES 4 CACHE STRING "Floats in a vector of the portable CPU kernels")

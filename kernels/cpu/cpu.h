@@ -2,7 +2,7 @@
 #ifndef MGPU_KERNELS_CPU_CPU_H
 #define MGPU_KERNELS_CPU_CPU_H
 
-#include "kernels/ops.h"
+#include "kernels/chain.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -29,8 +29,12 @@ void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *contex
 int64_t mgpu_cpu_dense_scratch_size(int64_t rows, int64_t in, int64_t out);
 int64_t mgpu_cpu_loss_scratch_size(void);
 
+/* Nor does this depend on them, or on the instruction set. */
+mgpu_chain_fit mgpu_cpu_fit_chain(const mgpu_chain *chain, mgpu_chain_use use, int64_t max_rows);
+
 #define MGPU_DECLARE(name) void mgpu_cpu_##name(mgpu_cpu *cpu, const mgpu_##name##_args *args);
 MGPU_OPERATIONS(MGPU_DECLARE)
+MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
 
 #ifdef __cplusplus

@@ -51,3 +51,4 @@ int64_t mgpu_cpu_loss_scratch_size(void) {
         float_mode_leave(saved);                                                                   \
     }
 MGPU_OPERATIONS(MGPU_DEFINE)
+MGPU_CHAIN_OPERATIONS(MGPU_DEFINE)

@@ -9,11 +9,19 @@
 typedef struct mgpu_cpu_kernels {
 #define MGPU_FIELD(name) void (*(name))(mgpu_cpu * cpu, const mgpu_##name##_args *args);
     MGPU_OPERATIONS(MGPU_FIELD)
+    MGPU_CHAIN_OPERATIONS(MGPU_FIELD)
 #undef MGPU_FIELD
 } mgpu_cpu_kernels;
 
-/* Floats of working memory: each thread's own, and the block that all the tasks of a job share. */
-enum { MGPU_THREAD_FLOATS = 224 * 1024, MGPU_SHARED_FLOATS = 64 * 1024 };
+/* Floats of working memory. Each thread's own has a part for the product under way, and then one
+ * for what a chain operation keeps between products. All the tasks of a job share one more block.
+ */
+enum {
+    MGPU_PRODUCT_FLOATS = 224 * 1024,
+    MGPU_CHAIN_FLOATS = 256 * 1024,
+    MGPU_THREAD_FLOATS = MGPU_PRODUCT_FLOATS + MGPU_CHAIN_FLOATS,
+    MGPU_SHARED_FLOATS = 64 * 1024
+};
 
 /* `memory` is the running thread's own, aligned to 64 bytes. */
 typedef void (*mgpu_task_fn)(const void *job, int64_t task, float *memory);

@@ -127,7 +127,8 @@ class Placement(GpuCase):
         on_gpu = ["--devices=gpu", "--executor=fused"]
         self.assert_refused(on_gpu, "needs bf16", launcher=self.two_gpus)
         self.assert_refused(["--devices=cpu", "--precision=bf16"], "has no bf16")
-        self.assert_refused(["--devices=cpu", "--executor=resident"], "needs a GPU")
+        on_cpu = ["--devices=cpu", "--executor=resident", "--layers=1000,1000"]
+        self.assert_refused(on_cpu, "do not fit")
 
     def test_divergence_names_the_same_step_as_on_the_cpu(self):
         job = ("--optimizer=sgd", "--lr=1e30", "--eval-steps=0")

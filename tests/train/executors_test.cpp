@@ -14,7 +14,9 @@ std::vector<Path> paths_of(const Device &device) {
     if (device.has_bf16())
         paths.insert(paths.end(), {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_BF16},
                                    {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16}});
-    if (device.info.compute_capability >= 90)
+    if (!device.is_gpu())
+        paths.push_back({MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32});
+    if (!device.is_gpu() || device.info.compute_capability >= 90)
         paths.push_back({MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32});
     return paths;
 }
@@ -286,14 +288,93 @@ TEST_P(Executors, SayWhyTheyCannotServe) {
     if (device.is_gpu()) {
         EXPECT_TRUE(fails(create("8", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
                           "needs bf16"));
+    } else {
+        EXPECT_TRUE(fails(create("2000", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
+                          "do not fit"));
     }
     Recipe large;
     large.model.layers = "1000,1000";
-    const char *why = !device.is_gpu()                       ? "needs a GPU"
-                      : device.info.compute_capability >= 90 ? "do not fit"
-                                                             : "sm_90";
+    const char *why =
+        !device.is_gpu() || device.info.compute_capability >= 90 ? "do not fit" : "sm_90";
     EXPECT_TRUE(fails(plan(device, with_path(large, {MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32})),
                       unsupported, why));
+}
+
+// The CPU's chain operations cut their work in ways that small shapes do not reach.
+class CpuExecutors : public Executors {
+protected:
+    // Its inputs are cut into slices, and its batches into splits of several tiles.
+    static Recipe large_recipe(Path path) {
+        Recipe recipe(700, 523, 5);
+        recipe.model = model_options("18,7", 0.9f);
+        recipe.training.batch_size = 300;
+        return with_path(recipe, path);
+    }
+};
+MGPU_TEST_ON(cpu_backends, CpuExecutors);
+
+TEST_P(CpuExecutors, AreChosenByTheBatchAndTheFirstLayer) {
+    const auto chosen = [&](int64_t inputs, const char *layers, int64_t batch) {
+        Recipe recipe(batch, inputs, 8);
+        recipe.model.layers = layers;
+        recipe.training.batch_size = batch;
+        return mgpu_trainer_executor(
+            Job(device, with_path(recipe, {MGPU_EXECUTOR_AUTO, MGPU_PRECISION_FP32})).trainer);
+    };
+    EXPECT_EQ(chosen(32, "64,64", 127), MGPU_EXECUTOR_RESIDENT);
+    EXPECT_EQ(chosen(32, "64,64", 128), MGPU_EXECUTOR_FUSED);
+    EXPECT_EQ(chosen(32, "129", 128), MGPU_EXECUTOR_LAYERED);
+    EXPECT_EQ(chosen(784, "64", 256), MGPU_EXECUTOR_RESIDENT);
+    EXPECT_EQ(chosen(784, "64", 257), MGPU_EXECUTOR_LAYERED);
+}
+
+// Uneven slices; slices of several passes; more rows, then more columns, than a product's block.
+TEST_P(CpuExecutors, MatchFloat64OnLargeShapes) {
+    on_each_path([&](Path path) {
+        Random random(test_seed());
+        for (const Shape &shape : std::vector<Shape>{{64, 784, "64", 10},
+                                                     {1, 259, "", 3},
+                                                     {33, 1021, "20,9,70", 17},
+                                                     {7, 2500, "130", 2},
+                                                     {1100, 300, "12", 4},
+                                                     {20, 30, "300,270", 260}})
+            check_against_float64(random, shape, path);
+    });
+}
+
+TEST_P(CpuExecutors, GiveTheSameBitsOnAnyTeamAndInAnyParts) {
+    on_each_path([&](Path path) {
+        Recipe narrow = long_recipe(path);
+        narrow.model.layers = "100,3,50";
+        for (const Recipe &recipe : {large_recipe(path), narrow}) {
+            const auto train = [&](int threads, int64_t pause) {
+                const Device team(GetParam(), threads);
+                Job job(team, recipe);
+                const auto &calls = job.trainer.watch_every(5);
+                job.trainer.run(pause);
+                Parameters results = job.weights_at(10);
+                results.push_back({{calls.back().scores.loss, calls.back().scores.accuracy,
+                                    job.model.evaluate(job.data, recipe.training.loss).loss}});
+                return results;
+            };
+            const Parameters expected = train(1, 0);
+            for (int threads : {2, 3, 8})
+                EXPECT_TRUE(same_bits(train(threads, threads / 2), expected)) << threads;
+        }
+    });
+}
+
+// Only the slice that holds the huge input sees a gradient over the limit.
+TEST_P(CpuExecutors, KeepOneSlicesFaultFromAllTheWeights) {
+    on_each_path([&](Path path) {
+        Recipe recipe = large_recipe(path);
+        recipe.training.shuffle = false;
+        const Parameters before = Job(device, recipe).weights_at(1);
+        recipe.examples.inputs(599, 522) = 1e30;
+        const Job job(device, recipe);
+        EXPECT_TRUE(fails(mgpu_trainer_run(job.trainer, 9), MGPU_ERROR_NON_FINITE, "step 2"));
+        EXPECT_TRUE(same_bits(job.model.read(), before));
+    });
 }
 
 } // namespace

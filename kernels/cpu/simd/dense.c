@@ -22,24 +22,6 @@ static epilogue into_slab(const plan *job, int64_t slab, int64_t row) {
     return (epilogue){.to = mgpu_matrix_packed(first, MGPU_F32, job->m, job->n)};
 }
 
-/* Short runs of rows are added up first, which keeps the rounding error of a tall sum small. */
-static void sum_columns(const mgpu_matrix *b, const block *part, const epilogue *e, float *totals) {
-    enum { RUN = 32 };
-    const int64_t cols = length(part->cols);
-    memset(totals, 0, (size_t)(cols + LANES) * sizeof(float));
-    for (int64_t row = part->depth.begin; row < part->depth.end; row += RUN) {
-        const float *from = row_of(b, row) + part->cols.begin;
-        const int64_t rows = min64(RUN, part->depth.end - row);
-        for (int64_t c = 0; c < cols; c += LANES) {
-            vec sum = {0};
-            for (int64_t r = 0; r < rows; r++)
-                sum += load_first(from + r * b->row_stride + c, cols - c);
-            store(totals + c, load(totals + c) + sum);
-        }
-    }
-    finish_block(e, (terms){totals, 0, 1, 0}, (mgpu_range){0, 1}, part->cols);
-}
-
 static void run_task(const void *context, int64_t task, float *memory) {
     const plan *job = context;
     const product *p = job->p;

@@ -9,6 +9,7 @@
 
 #define MGPU_DECLARE(name) KERNEL(name);
 MGPU_OPERATIONS(MGPU_DECLARE)
+MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
 
 INLINE float *row_of(const mgpu_matrix *m, int64_t row) {

@@ -14,7 +14,7 @@ typedef struct workspace {
     float b[PASS_DEPTH * BLOCK_COLS];
     float sums[BLOCK_ROWS * BLOCK_COLS];
 } workspace;
-_Static_assert(sizeof(workspace) <= MGPU_THREAD_FLOATS * sizeof(float), "it must fit");
+_Static_assert(sizeof(workspace) <= MGPU_PRODUCT_FLOATS * sizeof(float), "it must fit");
 
 /* A block under way. */
 typedef struct pass {
@@ -30,6 +30,11 @@ typedef struct pass {
 
 static bool is_plain(const mgpu_rows *x) {
     return x->source.type == MGPU_F32 && !x->index && x->scale == 1.0f;
+}
+
+/* A stride of an odd number of cache lines uses all the sets, so it may be longer. */
+static bool is_near(int64_t stride) {
+    return stride <= (stride % 32 == 16 ? 4 * NEAR_FLOATS : NEAR_FLOATS);
 }
 
 static void place_b(pass *t) {
@@ -55,7 +60,7 @@ static void place_a(pass *t, mgpu_range chunk) {
     const mgpu_range rows = transposed ? t->depth : chunk, cols = transposed ? chunk : t->depth;
     strip *s = &t->strip;
     int64_t row_stride = a->source.row_stride, col_stride = a->source.col_stride;
-    if (s->depth > 0 && is_plain(a) && (transposed ? row_stride : col_stride) <= NEAR_FLOATS) {
+    if (s->depth > 0 && is_plain(a) && is_near(transposed ? row_stride : col_stride)) {
         s->a = element_at(&a->source, source_row(a, rows.begin), cols.begin);
     } else {
         row_stride = divide_up(length(cols), LANES) * LANES;
@@ -78,6 +83,10 @@ static strip aim_at_result(const pass *t, int64_t row) {
     s.guard = e->guard;
     s.c = row_of(&e->to, row) + t->cols.begin;
     s.c_ld = e->to.row_stride;
+    if (e->accumulate) {
+        s.carry = s.c;
+        s.carry_ld = s.c_ld;
+    }
     return s;
 }
 
@@ -123,23 +132,25 @@ static void run_pass(pass *t) {
     }
 }
 
-static int64_t count_direct_cols(const epilogue *e, int64_t cols) {
-    if (e->f.dropout || e->pre_activation.data || e->accumulate)
+/* A tile can accumulate by taking the result as its carry, if nothing comes between the two. */
+static int64_t count_direct_cols(const epilogue *e, int64_t cols, int64_t passes) {
+    const bool is_bare = passes == 1 && !e->bias && e->f.activation == MGPU_ACTIVATION_NONE;
+    if (e->f.dropout || e->pre_activation.data || (e->accumulate && !is_bare))
         return 0;
     return cols % LANES == 0 ? cols : cols / TILE_COLS * TILE_COLS;
 }
 
 void multiply_block(const product *p, const block *part, const epilogue *result, float *memory) {
     const int64_t cols = length(part->cols), sums_ld = divide_up(cols, LANES) * LANES;
+    const int64_t passes = count_passes(p, length(part->depth));
     pass t = {.p = p,
               .result = result,
               .work = (workspace *)memory,
               .rows = part->rows,
               .cols = part->cols,
               .sums_ld = sums_ld,
-              .direct_cols = count_direct_cols(result, cols),
+              .direct_cols = count_direct_cols(result, cols, passes),
               .strip = {.carry_ld = sums_ld, .c_ld = sums_ld}};
-    const int64_t passes = count_passes(p, length(part->depth));
     for (int64_t i = 0; i < passes; i++) {
         const mgpu_range depth = part_of(length(part->depth), 1, passes, i);
         t.depth = (mgpu_range){part->depth.begin + depth.begin, part->depth.begin + depth.end};
@@ -147,4 +158,22 @@ void multiply_block(const product *p, const block *part, const epilogue *result,
         t.is_last = i == passes - 1;
         run_pass(&t);
     }
+}
+
+/* Short runs of rows are added up first, which keeps the rounding error of a tall sum small. */
+void sum_columns(const mgpu_matrix *b, const block *part, const epilogue *e, float *totals) {
+    enum { RUN = 32 };
+    const int64_t cols = length(part->cols);
+    memset(totals, 0, (size_t)(cols + LANES) * sizeof(float));
+    for (int64_t row = part->depth.begin; row < part->depth.end; row += RUN) {
+        const float *from = row_of(b, row) + part->cols.begin;
+        const int64_t rows = min64(RUN, part->depth.end - row);
+        for (int64_t c = 0; c < cols; c += LANES) {
+            vec sum = {0};
+            for (int64_t r = 0; r < rows; r++)
+                sum += load_first(from + r * b->row_stride + c, cols - c);
+            store(totals + c, load(totals + c) + sum);
+        }
+    }
+    finish_block(e, (terms){totals, 0, 1, 0}, (mgpu_range){0, 1}, part->cols);
 }

@@ -34,4 +34,8 @@ INLINE int64_t count_passes(const product *p, int64_t depth) {
 #define multiply_block SIMD_NAME(multiply_block)
 void multiply_block(const product *p, const block *part, const epilogue *result, float *memory);
 
+/* Hands the sums of b's rows `depth` to row 0 of `e`. `totals` has room for a vector more. */
+#define sum_columns SIMD_NAME(sum_columns)
+void sum_columns(const mgpu_matrix *b, const block *part, const epilogue *e, float *totals);
+
 #endif

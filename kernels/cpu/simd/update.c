@@ -1,14 +1,7 @@
 /* The optimizers; kernels/optimizer.h has the formulas. */
-#include "kernels/cpu/simd/kernels.h"
-#include "kernels/optimizer.h"
+#include "kernels/cpu/simd/update.h"
 
 enum { LINE_FLOATS = 16 }; /* threads divide the arrays at cache lines */
-
-typedef struct update_job {
-    mgpu_optimizer_arrays arrays;
-    mgpu_update_factors factors;
-    int slots;
-} update_job;
 
 INLINE void update_vector(const update_job *job, int slots, int64_t i, int64_t count) {
     const mgpu_optimizer_arrays *a = &job->arrays;
@@ -37,16 +30,20 @@ INLINE void update_range(const update_job *job, int slots, int64_t begin, int64_
         update_vector(job, slots, i, end - i);
 }
 
-static void update_lines(const void *context, mgpu_range lines) {
-    const update_job job = *(const update_job *)context; /* a copy, which stores cannot alias */
-    const int64_t begin = lines.begin * LINE_FLOATS;
-    const int64_t end = min64(lines.end * LINE_FLOATS, job.arrays.count);
+void update_elements(const update_job *given, mgpu_range elements) {
+    const update_job job = *given; /* a copy, which stores cannot alias */
     if (job.slots == 0)
-        update_range(&job, 0, begin, end);
+        update_range(&job, 0, elements.begin, elements.end);
     else if (job.slots == 1)
-        update_range(&job, 1, begin, end);
+        update_range(&job, 1, elements.begin, elements.end);
     else
-        update_range(&job, 2, begin, end);
+        update_range(&job, 2, elements.begin, elements.end);
+}
+
+static void update_lines(const void *context, mgpu_range lines) {
+    const update_job *job = context;
+    const int64_t end = min64(lines.end * LINE_FLOATS, job->arrays.count);
+    update_elements(job, (mgpu_range){lines.begin * LINE_FLOATS, end});
 }
 
 KERNEL(update) {
@@ -58,9 +55,6 @@ KERNEL(update) {
                             mgpu_optimizer_slots(args->rule.kind)};
     const int64_t lines = divide_up(job.arrays.count, LINE_FLOATS);
     mgpu_team_for(cpu, lines, lines * 6 * (1 + job.slots), update_lines, &job);
-    if (!state || !args->ends_step)
-        return;
-    for (int i = 0; i < MGPU_SCORE_WINDOWS; i++)
-        mgpu_sums_add(&state->windows[i], state->batch);
-    mgpu_step_advance(state, args->epoch_rows);
+    if (state && args->ends_step)
+        end_step(state, args->epoch_rows);
 }

@@ -1,0 +1,24 @@
+/* The update operation's work on one thread, for the chain operations to share. */
+#ifndef MGPU_KERNELS_CPU_SIMD_UPDATE_H
+#define MGPU_KERNELS_CPU_SIMD_UPDATE_H
+
+#include "kernels/cpu/simd/kernels.h"
+#include "kernels/optimizer.h"
+
+typedef struct update_job {
+    mgpu_optimizer_arrays arrays;
+    mgpu_update_factors factors;
+    int slots;
+} update_job;
+
+#define update_elements SIMD_NAME(update_elements)
+void update_elements(const update_job *given, mgpu_range elements);
+
+/* Counts a step that was applied. */
+INLINE void end_step(mgpu_step_state *state, int64_t epoch_rows) {
+    for (int i = 0; i < MGPU_SCORE_WINDOWS; i++)
+        mgpu_sums_add(&state->windows[i], state->batch);
+    mgpu_step_advance(state, epoch_rows);
+}
+
+#endif
