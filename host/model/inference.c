@@ -21,7 +21,7 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
     const int64_t at_once =
         model->inference.executor->predicts_any_rows ? inputs.rows : model->inference.max_rows;
     for (int64_t first = 0; first < inputs.rows; first += at_once) {
-        const mgpu_rows rows = {.source = inputs, .first = {first}, .scale = scale};
+        const mgpu_rows rows = {.source = inputs, .first = {first, NULL}, .scale = scale};
         mgpu_matrix part = outputs;
         part.data = (float *)outputs.data + first * outputs.row_stride;
         part.rows = mgpu_min(at_once, inputs.rows - first);

@@ -53,6 +53,8 @@ mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values,
         MGPU_TRY(mgpu_matrix_check_shape("targets", &t, MGPU_ROLE_TARGETS, values.rows, t.cols));
         MGPU_TRY(mgpu_targets_check(score, t, values.cols));
     }
+    if (values.rows == 0) /* its pointers may then point anywhere */
+        return MGPU_OK;
     MGPU_TRY(mgpu_reach_check(metric->tally.device, "values", values.data));
     MGPU_TRY(mgpu_reach_check(metric->tally.device, "targets", t.data));
     return mgpu_tally_add(&metric->tally, score, values, mgpu_rows_of(t));

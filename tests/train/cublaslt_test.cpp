@@ -46,7 +46,15 @@ Parameters exact_parameters(Random &random, Parameters p) {
     return p;
 }
 
-Parameters float64_gradients(const Recipe &recipe, const Parameters &p, int64_t step) {
+// With `uncancelled`, every term of the backward pass counts as positive. A rounding error is a
+// share of that, and not of what is left once terms have cancelled.
+Parameters float64_gradients(const Recipe &recipe, const Parameters &p, int64_t step,
+                             bool uncancelled = false) {
+    const auto term = [&](const Table &t) {
+        return uncancelled ? tabulate(t.rows, t.cols,
+                                      [&](int64_t r, int64_t c) { return std::fabs(t(r, c)); })
+                           : t;
+    };
     const int64_t first = step * recipe.training.batch_size;
     const int64_t rows = std::min(recipe.training.batch_size, recipe.examples.inputs.rows - first);
     const size_t depth = p.size() / 2;
@@ -66,22 +74,22 @@ Parameters float64_gradients(const Recipe &recipe, const Parameters &p, int64_t 
                (1 / static_cast<double>(rows));
     Parameters gradients(p.size());
     for (size_t i = depth; i-- > 0;) {
-        dz = float64::activation_gradient(x[i + 1], dz, after[i]);
-        gradients[2 * i] = product(transposed(x[i]), dz);
+        dz = term(float64::activation_gradient(x[i + 1], dz, after[i]));
+        gradients[2 * i] = product(term(transposed(x[i])), dz);
         gradients[2 * i + 1] = column_sums(dz);
-        dz = product(dz, transposed(p[2 * i]));
+        dz = product(dz, term(transposed(p[2 * i])));
     }
     return gradients;
 }
 
-// Against a tensor's largest element: on its way down a gradient is rounded about four times, to 10
-// or 8 bits. The constant is what subtracting weights in fp32 costs.
-testing::AssertionResult agrees(const Table &actual, const Table &expected,
+// Against the largest element of `scale`: on its way down a gradient is rounded about four times,
+// to 10 or 8 bits. The constant is what subtracting weights in fp32 costs.
+testing::AssertionResult agrees(const Table &actual, const Table &expected, const Table &scale,
                                 mgpu_precision precision) {
     const double share = precision == MGPU_PRECISION_FP32   ? 2e-5
                          : precision == MGPU_PRECISION_TF32 ? 4.0 / 1024
                                                             : 4.0 / 256;
-    return close(actual, expected, share * largest_magnitude(expected) + 2e-7, 0);
+    return close(actual, expected, share * largest_magnitude(scale) + 2e-7, 0);
 }
 
 // SGD at a rate of 1, over a full batch and a short one.
@@ -116,10 +124,14 @@ void check_steps(const Device &device, const Recipe &recipe, int64_t steps,
         job.model.write(start);
         const Parameters end = job.weights_at(step + 1);
         const Parameters expected = float64_gradients(recipe, start, step);
+        // Among many elements some do not cancel. A tiny model's few may all do so.
+        const bool tiny = recipe.examples.inputs.cols < 8;
+        const Parameters scale = tiny ? float64_gradients(recipe, start, step, true) : expected;
         for (size_t i = 0; i < start.size(); i++) {
             const bool stays = std::count(frozen.begin(), frozen.end(), i) > 0;
-            EXPECT_TRUE(stays ? same_bits(end[i], start[i])
-                              : agrees(start[i] - end[i], expected[i], recipe.model.precision))
+            EXPECT_TRUE(
+                stays ? same_bits(end[i], start[i])
+                      : agrees(start[i] - end[i], expected[i], scale[i], recipe.model.precision))
                 << "parameter " << i << " at step " << step;
         }
     }
