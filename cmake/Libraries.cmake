@@ -3,6 +3,7 @@
 #   mgpu::mgpu, mgpu::mgpu_static  everything
 
 find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
 
 # What code needs to include the project's own headers: the libraries, tools, benchmarks and tests.
 add_library(mgpu_internal INTERFACE)
@@ -47,7 +48,24 @@ function(mgpu_host_sources variable)
     set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-set(dependencies OpenMP::OpenMP_C m)
+# The C code for each .proto file of host/, included as "host/<folder>/<name>.pb-c.h".
+function(mgpu_protobuf_sources variable)
+    find_program(MGPU_PROTOC NAMES protoc-c protoc REQUIRED DOC "protobuf-c's compiler")
+    file(GLOB schemas CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/host/*/*.proto)
+    set(folder ${PROJECT_BINARY_DIR}/generated)
+    file(MAKE_DIRECTORY ${folder})
+    foreach(schema ${schemas})
+        file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${schema})
+        string(REPLACE .proto .pb-c name ${name})
+        list(APPEND outputs ${folder}/${name}.c ${folder}/${name}.h)
+    endforeach()
+    add_custom_command(OUTPUT ${outputs} DEPENDS ${schemas}
+        COMMAND ${MGPU_PROTOC} -I${PROJECT_SOURCE_DIR} --c_out=${folder} ${schemas})
+    target_include_directories(mgpu_internal SYSTEM INTERFACE ${folder})
+    set(${variable} ${outputs} PARENT_SCOPE)
+endfunction()
+
+set(dependencies OpenMP::OpenMP_C Threads::Threads m)
 add_subdirectory(kernels/cpu)
 mgpu_host_sources(sources core device)
 if(MGPU_HAVE_CUDA)
@@ -72,7 +90,9 @@ endif()
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
-list(APPEND dependencies ZLIB::ZLIB PkgConfig::JANSSON)
-mgpu_host_sources(sources formats data model checkpoint train)
-mgpu_add_objects(mgpu_objects ${sources})
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c>=1.3)
+list(APPEND dependencies ZLIB::ZLIB PkgConfig::JANSSON PkgConfig::PROTOBUF_C)
+mgpu_host_sources(sources formats data model checkpoint summary train)
+mgpu_protobuf_sources(messages)
+mgpu_add_objects(mgpu_objects ${sources} ${messages})
 mgpu_add_libraries(mgpu mgpu)

@@ -1,14 +1,13 @@
-add_executable(mgpu_train
-    mgpu_train/commit.c
-    mgpu_train/console.c
-    mgpu_train/flags.c
-    mgpu_train/job.c
-    mgpu_train/main.c
-    mgpu_train/options.c
-    mgpu_train/reports.c
-    mgpu_train/run.c
-    mgpu_train/run_folder.c)
-target_link_libraries(mgpu_train PRIVATE mgpu_internal mgpu_static PkgConfig::JANSSON m)
+file(GLOB sources CONFIGURE_DEPENDS common/*.c)
+add_library(mgpu_tools_common STATIC ${sources})
+target_link_libraries(mgpu_tools_common PUBLIC mgpu_internal mgpu_static PkgConfig::JANSSON m)
+
+# Each program is every C file in the folder of its name.
+foreach(program mgpu_train)
+    file(GLOB sources CONFIGURE_DEPENDS ${program}/*.c)
+    add_executable(${program} ${sources})
+    target_link_libraries(${program} PRIVATE mgpu_tools_common)
+endforeach()
 
 # mgpu_train names this copy, beside itself, when a data set is missing.
 configure_file(fetch_data ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mgpu_fetch_data COPYONLY)

@@ -4,100 +4,160 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/crc32c.h"
 #include "host/formats/json.h"
 #include "host/formats/safetensors.h"
 
-#define PREFIX "model.ckpt"
+#define VERSION_KEY "mgpu_format_version"
+#define TENSOR_SUMS_KEY "mgpu_tensor_checksums"
+#define METADATA_SUM_KEY "mgpu_metadata_checksum"
 
-/* These names are part of the file format. A switch, so that the compiler notices a new value. */
-static const char *activation_name(mgpu_activation activation) {
-    switch (activation) {
-    case MGPU_ACTIVATION_NONE:
-        return "none";
-    case MGPU_ACTIVATION_RELU:
-        return "relu";
-    }
-    return NULL;
+#define DAMAGED(path, format, ...)                                                                 \
+    MGPU_FAIL(MGPU_ERROR_DATA, "%s is damaged: " format, path, __VA_ARGS__)
+
+json_t *mgpu_checkpoint_json(const mgpu_tensors *contents, const char *key) {
+    const char *text = mgpu_tensors_metadata(contents, key);
+    return text ? json_loads(text, 0, NULL) : NULL;
 }
 
-static const char *loss_name(mgpu_loss_kind loss) {
-    switch (loss) {
-    case MGPU_LOSS_CROSS_ENTROPY:
-        return "cross_entropy";
-    case MGPU_LOSS_SOFTMAX_MSE:
-        return "softmax_mse";
-    case MGPU_LOSS_MSE:
-        return "mse";
-    }
-    return NULL;
-}
-
-/* The inputs, and then each layer's outputs. */
-static json_t *widths_json(const mgpu_model *model) {
-    json_t *widths = json_pack("[I]", (json_int_t)mgpu_model_parameter(model, 0)->rows);
-    const mgpu_parameter_info *info;
-    for (int i = 0; (info = mgpu_model_parameter(model, i)); i++) {
-        if (info->rank == 2 && json_array_append_new(widths, json_integer(info->cols)) != 0) {
-            json_decref(widths);
-            return NULL;
-        }
-    }
-    return widths;
-}
-
-static mgpu_status add_metadata(const mgpu_model *model, const mgpu_model_description *description,
-                                int64_t step, mgpu_safetensors *contents) {
-    char number[24];
-    snprintf(number, sizeof number, "%" PRId64, step);
-    MGPU_TRY(mgpu_safetensors_set_metadata(contents, "step", number));
-
-    const mgpu_model_options *options = description->options;
-    /* clang-format off */
-    json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:o, s:o, s:f, s:s}",
-        "widths", widths_json(model),
-        "activation", activation_name(options->activation),
-        "output_activation", activation_name(options->output_activation),
-        "dropout_keep_prob", (double)options->dropout_keep_prob,
-        "scope", mgpu_json_text(options->scope),
-        "name", mgpu_json_text(options->name),
-        "input_scale", (double)description->input_scale,
-        "loss", loss_name(description->loss));
-    /* clang-format on */
-    char *text = json_dumps(json, JSON_REAL_PRECISION(9)); /* 9 digits give back any float */
+mgpu_status mgpu_checkpoint_set_json(mgpu_tensors *contents, const char *key, json_t *json) {
+    char *text = json_dumps(json, 0); /* with 17 digits, which give back any double */
     json_decref(json);
     if (!text)
-        return MGPU_OUT_OF_MEMORY("the model's description");
-    const mgpu_status status = mgpu_safetensors_set_metadata(contents, "model", text);
+        return MGPU_OUT_OF_MEMORY("a checkpoint's metadata");
+    const mgpu_status status = mgpu_tensors_set_metadata(contents, key, text);
     free(text);
     return status;
 }
 
-static mgpu_status add_parameters(mgpu_model *model, mgpu_safetensors *contents) {
-    const mgpu_parameter_info *info;
-    for (int i = 0; (info = mgpu_model_parameter(model, i)); i++) {
-        mgpu_array like = {.type = MGPU_ELEMENT_F32, .rank = info->rank, .shape = {info->rows}};
-        like.shape[info->rank - 1] = info->cols;
-        void *values;
-        MGPU_TRY(mgpu_safetensors_add(contents, info->name, &like, &values));
-        MGPU_TRY(mgpu_model_read_parameter(model, info->name, values, info->rows * info->cols));
+/* ---- Checksums ---- */
+
+typedef struct checksum {
+    char text[12];
+} checksum;
+
+static checksum in_hex(uint32_t crc) {
+    checksum sum;
+    snprintf(sum.text, sizeof sum.text, "%08" PRIx32, crc);
+    return sum;
+}
+
+static uint32_t add_text(uint32_t crc, const char *text) {
+    return mgpu_crc32c(crc, text, (int64_t)strlen(text) + 1);
+}
+
+static checksum tensor_checksum(const mgpu_array *array) {
+    uint32_t crc = add_text(0, mgpu_element_name(array->type));
+    crc = add_text(crc, mgpu_array_shape_text(array).text);
+    return in_hex(mgpu_crc32c(crc, array->data, mgpu_array_bytes(array)));
+}
+
+/* A sum over the entries, since a tool that copies the file may put them in another order. */
+static checksum metadata_checksum(const mgpu_tensors *contents) {
+    uint32_t sum = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach(contents->metadata, key, value) {
+        if (strcmp(key, METADATA_SUM_KEY) != 0)
+            sum += add_text(add_text(0, key), json_string_value(value));
     }
+    return in_hex(sum);
+}
+
+static bool agrees(const char *stored, checksum sum) {
+    return stored && strcmp(stored, sum.text) == 0;
+}
+
+/* ---- Writing ---- */
+
+static json_t *tensor_checksums(const mgpu_tensors *contents) {
+    json_t *sums = json_object();
+    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
+        if (json_object_set_new(sums, t->name, json_string(tensor_checksum(&t->array).text)) != 0) {
+            json_decref(sums);
+            return NULL;
+        }
+    }
+    return sums;
+}
+
+mgpu_status mgpu_checkpoint_write(const char *path, mgpu_tensors *contents) {
+    char version[16];
+    snprintf(version, sizeof version, "%d", MGPU_CHECKPOINT_VERSION);
+    MGPU_TRY(mgpu_tensors_set_metadata(contents, VERSION_KEY, version));
+    MGPU_TRY(mgpu_checkpoint_set_json(contents, TENSOR_SUMS_KEY, tensor_checksums(contents)));
+    MGPU_TRY(
+        mgpu_tensors_set_metadata(contents, METADATA_SUM_KEY, metadata_checksum(contents).text));
+    return mgpu_safetensors_write(path, contents);
+}
+
+/* ---- Reading ---- */
+
+bool mgpu_checkpoint_is_ours(const mgpu_tensors *contents) {
+    /* Either, so that damage to one name does not turn the checks off. */
+    return mgpu_tensors_metadata(contents, VERSION_KEY) ||
+           mgpu_tensors_metadata(contents, METADATA_SUM_KEY);
+}
+
+static long long version_of(const mgpu_tensors *contents) {
+    const char *text = mgpu_tensors_metadata(contents, VERSION_KEY);
+    return text ? strtoll(text, NULL, 10) : 0;
+}
+
+static long long version_in(const char *path) {
+    mgpu_tensors header;
+    const long long version =
+        mgpu_safetensors_read_metadata(path, &header) == MGPU_OK ? version_of(&header) : 0;
+    mgpu_tensors_free(&header);
+    return version;
+}
+
+bool mgpu_checkpoint_is_newer(const char *path) {
+    return version_in(path) > MGPU_CHECKPOINT_VERSION;
+}
+
+static mgpu_status verify_tensors(const char *path, const mgpu_tensors *contents, json_t *sums) {
+    if (json_object_size(sums) != (size_t)contents->count)
+        return DAMAGED(path, "it has %" PRId64 " tensors, and checksums for %zu", contents->count,
+                       json_object_size(sums));
+    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++)
+        if (!agrees(json_string_value(json_object_get(sums, t->name)), tensor_checksum(&t->array)))
+            return DAMAGED(path, "%s does not match its checksum", t->name);
     return MGPU_OK;
 }
 
-mgpu_status mgpu_checkpoint_save(mgpu_model *model, const mgpu_model_description *description,
-                                 const char *folder, int64_t step, mgpu_path *path) {
-    MGPU_TRY(mgpu_path_format(path, "%s/" PREFIX "-%" PRId64 ".safetensors", folder, step));
-    MGPU_TRY(mgpu_make_folders(folder));
-    mgpu_safetensors contents = {0};
-    mgpu_status status = add_metadata(model, description, step, &contents);
-    if (status == MGPU_OK)
-        status = add_parameters(model, &contents);
-    if (status == MGPU_OK)
-        status = mgpu_safetensors_write(path->text, &contents);
-    mgpu_safetensors_free(&contents);
+static mgpu_status verify(const char *path, const mgpu_tensors *contents) {
+    if (!agrees(mgpu_tensors_metadata(contents, METADATA_SUM_KEY), metadata_checksum(contents)))
+        return DAMAGED(path, "%s does not match its checksum", "the metadata");
+    json_t *sums = mgpu_checkpoint_json(contents, TENSOR_SUMS_KEY);
+    const mgpu_status status = verify_tensors(path, contents, sums);
+    json_decref(sums);
     return status;
 }
 
-bool mgpu_is_checkpoint_name(const char *name) {
-    return strncmp(name, PREFIX, strlen(PREFIX)) == 0 || strcmp(name, "checkpoint") == 0;
+mgpu_status mgpu_checkpoint_read_any(const char *path, mgpu_tensors *contents) {
+    /* First, since a later format may hold what would look like damage here. */
+    *contents = (mgpu_tensors){0};
+    const long long version = version_in(path);
+    if (version > MGPU_CHECKPOINT_VERSION)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                         "%s has format version %lld, and mgpu %s reads up to version %d; use a "
+                         "newer mgpu",
+                         path, version, mgpu_version(), MGPU_CHECKPOINT_VERSION);
+    MGPU_TRY(mgpu_safetensors_read(path, contents));
+    const mgpu_status status = mgpu_checkpoint_is_ours(contents) ? verify(path, contents) : MGPU_OK;
+    if (status != MGPU_OK)
+        mgpu_tensors_free(contents);
+    return status;
+}
+
+mgpu_status mgpu_checkpoint_read(const char *path, mgpu_tensors *contents) {
+    MGPU_TRY(mgpu_checkpoint_read_any(path, contents));
+    if (mgpu_checkpoint_is_ours(contents))
+        return MGPU_OK;
+    mgpu_tensors_free(contents);
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "%s is no checkpoint of mgpu's, as it has no " VERSION_KEY
+                     "; a warm start can take its weights",
+                     path);
 }

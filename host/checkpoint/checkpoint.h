@@ -1,23 +1,39 @@
-/* A model's weights in a model folder, as "model.ckpt-<step>.safetensors". The metadata has "step",
- * and "model": JSON with all that is needed to run the network. */
+/* The checkpoint file: safetensors with a format version and checksums. state.h says what is in it.
+ */
 #ifndef MGPU_HOST_CHECKPOINT_CHECKPOINT_H
 #define MGPU_HOST_CHECKPOINT_CHECKPOINT_H
 
 #include "host/core/files.h"
-#include "mgpu/model.h"
+#include "host/formats/tensors.h"
 
-/* What the parameters' names and shapes do not tell. */
-typedef struct mgpu_model_description {
-    const mgpu_model_options *options; /* those that the model was made with */
-    float input_scale;
-    mgpu_loss_kind loss;
-} mgpu_model_description;
+#ifdef __cplusplus
+extern "C" {
+#endif
 
-/* Makes the folder if it is missing, writes atomically, and sets `path` to the file. */
-mgpu_status mgpu_checkpoint_save(mgpu_model *model, const mgpu_model_description *description,
-                                 const char *folder, int64_t step, mgpu_path *path);
+enum { MGPU_CHECKPOINT_VERSION = 1 };
 
-/* Whether a file of this name belongs to a checkpoint, ours or TensorFlow's. */
-bool mgpu_is_checkpoint_name(const char *name);
+/* Adds the version and the checksums to the metadata, and writes atomically. */
+mgpu_status mgpu_checkpoint_write(const char *path, mgpu_tensors *contents);
 
+/* MGPU_ERROR_DATA if the file is damaged or no checkpoint, and MGPU_ERROR_UNSUPPORTED if its format
+ * is newer. On failure `contents` is left empty. */
+mgpu_status mgpu_checkpoint_read(const char *path, mgpu_tensors *contents);
+
+/* The same, but also takes a safetensors file that mgpu did not write. */
+mgpu_status mgpu_checkpoint_read_any(const char *path, mgpu_tensors *contents);
+
+/* Whether the contents claim to be a checkpoint of ours. */
+bool mgpu_checkpoint_is_ours(const mgpu_tensors *contents);
+
+/* Whether the file's header gives a later version than this library's. */
+bool mgpu_checkpoint_is_newer(const char *path);
+
+/* Metadata that holds JSON. The result is the caller's, and NULL if there is none. `set` takes over
+ * the reference, and counts NULL as a lack of memory. */
+struct json_t *mgpu_checkpoint_json(const mgpu_tensors *contents, const char *key);
+mgpu_status mgpu_checkpoint_set_json(mgpu_tensors *contents, const char *key, struct json_t *json);
+
+#ifdef __cplusplus
+}
+#endif
 #endif

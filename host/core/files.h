@@ -12,12 +12,13 @@
 extern "C" {
 #endif
 
-enum { MGPU_PATH_BYTES = 4096 };
-
 /* A struct, so that its size travels with it. */
 typedef struct mgpu_path {
     char text[MGPU_PATH_BYTES];
 } mgpu_path;
+
+/* The failure that errno describes, as "cannot <verb> <path>: <reason>". */
+mgpu_status mgpu_refused(const char *verb, const char *path);
 
 /* Fails, rather than cutting it short, on a path that is too long. */
 mgpu_status mgpu_path_format(mgpu_path *path, const char *format, ...) MGPU_PRINTF(2, 3);
@@ -44,6 +45,9 @@ void mgpu_listing_free(mgpu_listing *listing);
 /* Makes the folder and its missing parents. One that exists is fine. */
 mgpu_status mgpu_make_folders(const char *path);
 
+/* The same for the folder that a file is to lie in. */
+mgpu_status mgpu_make_folders_for(const char *path);
+
 /* A regular file, open for reading. `path` is the caller's, and must outlive it. */
 typedef struct mgpu_file {
     FILE *stream;
@@ -62,15 +66,17 @@ typedef struct mgpu_bytes {
     int64_t count;
 } mgpu_bytes;
 
-typedef enum mgpu_write_mode {
-    MGPU_WRITE_REPLACE,
-    MGPU_WRITE_NEW /* fail if the file exists: of several racing writers, one wins */
-} mgpu_write_mode;
-
 /* Writes the pieces to "<path>.tmp-<process>-<n>", syncs, renames, and syncs the folder.
  * A failure leaves no temporary file. */
-mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count,
-                            mgpu_write_mode mode);
+mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count);
+
+/* The length of the name that this is such a temporary of, or else of the whole name. */
+size_t mgpu_name_without_temporary(const char *name);
+
+/* Adds a line, which ends in its newline, to a file that many processes may add to. It is there
+ * whole or not at all. With `once`, a line that the file has already is not added again. Missing
+ * folders are made. */
+mgpu_status mgpu_append_line(const char *path, const char *line, bool once);
 
 #ifdef __cplusplus
 }

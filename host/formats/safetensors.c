@@ -13,64 +13,6 @@
 /* The header's limit is that of the format's own library. */
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 };
 
-/* ---- Contents ---- */
-
-/* The list doubles each time that its length reaches a power of two. */
-static bool make_room(mgpu_safetensors *contents) {
-    const int64_t count = contents->count;
-    if (count & (count - 1))
-        return true;
-    const size_t capacity = (size_t)mgpu_max(1, 2 * count);
-    mgpu_tensor *tensors = realloc(contents->tensors, capacity * sizeof *tensors);
-    if (tensors)
-        contents->tensors = tensors;
-    return tensors != NULL;
-}
-
-mgpu_status mgpu_safetensors_add(mgpu_safetensors *contents, const char *name,
-                                 const mgpu_array *like, void **data) {
-    mgpu_tensor tensor = {strdup(name), *like};
-    tensor.array.data = malloc((size_t)mgpu_max(1, mgpu_array_bytes(like)));
-    if (!tensor.name || !tensor.array.data || !make_room(contents)) {
-        free(tensor.name);
-        free(tensor.array.data);
-        return MGPU_OUT_OF_MEMORY(name);
-    }
-    contents->tensors[contents->count++] = tensor;
-    *data = tensor.array.data;
-    return MGPU_OK;
-}
-
-mgpu_status mgpu_safetensors_set_metadata(mgpu_safetensors *contents, const char *key,
-                                          const char *value) {
-    if (!contents->metadata)
-        contents->metadata = json_object();
-    if (json_object_set_new(contents->metadata, key, mgpu_json_text(value)) != 0)
-        return MGPU_OUT_OF_MEMORY("safetensors metadata");
-    return MGPU_OK;
-}
-
-const mgpu_array *mgpu_safetensors_find(const mgpu_safetensors *contents, const char *name) {
-    for (int64_t i = 0; i < contents->count; i++)
-        if (strcmp(contents->tensors[i].name, name) == 0)
-            return &contents->tensors[i].array;
-    return NULL;
-}
-
-const char *mgpu_safetensors_metadata(const mgpu_safetensors *contents, const char *key) {
-    return json_string_value(json_object_get(contents->metadata, key));
-}
-
-void mgpu_safetensors_free(mgpu_safetensors *contents) {
-    for (int64_t i = 0; i < contents->count; i++) {
-        free(contents->tensors[i].name);
-        mgpu_array_free(&contents->tensors[i].array);
-    }
-    free(contents->tensors);
-    json_decref(contents->metadata);
-    *contents = (mgpu_safetensors){0};
-}
-
 /* ---- Reading ---- */
 
 #define DAMAGED(path, format, ...)                                                                 \
@@ -112,7 +54,7 @@ static mgpu_status read_header(mgpu_file *file, json_t **header, int64_t *data_b
     return MGPU_OK;
 }
 
-static mgpu_status take_metadata(const char *path, json_t *header, mgpu_safetensors *contents) {
+static mgpu_status take_metadata(const char *path, json_t *header, mgpu_tensors *contents) {
     json_t *metadata = json_object_get(header, METADATA_KEY), *value;
     const char *key;
     if (json_is_object(metadata))
@@ -173,7 +115,7 @@ static mgpu_status describe_entry(const char *path, const entry *e, mgpu_array *
 
 /* The file stands at `offset`, where the tensors before this one end. */
 static mgpu_status read_tensor(mgpu_file *file, const entry *e, int64_t offset, int64_t data_bytes,
-                               mgpu_safetensors *contents) {
+                               mgpu_tensors *contents) {
     mgpu_array array;
     MGPU_TRY(describe_entry(file->path, e, &array));
     if (e->begin != offset)
@@ -187,12 +129,12 @@ static mgpu_status read_tensor(mgpu_file *file, const entry *e, int64_t offset, 
         return DAMAGED(file->path, "%s is %s %s, which does not fill the offsets %lld to %lld",
                        e->name, e->dtype, mgpu_array_shape_text(&array).text, e->begin, e->end);
     void *data;
-    MGPU_TRY(mgpu_safetensors_add(contents, e->name, &array, &data));
+    MGPU_TRY(mgpu_tensors_add(contents, e->name, &array, &data));
     return read_exactly(file, data, bytes, e->name);
 }
 
 static mgpu_status read_tensors(mgpu_file *file, json_t *header, int64_t data_bytes,
-                                mgpu_safetensors *contents) {
+                                mgpu_tensors *contents) {
     const size_t count = json_object_size(header);
     entry *entries = calloc(count + 1, sizeof *entries);
     if (!entries)
@@ -209,8 +151,8 @@ static mgpu_status read_tensors(mgpu_file *file, json_t *header, int64_t data_by
     return status;
 }
 
-mgpu_status mgpu_safetensors_read(const char *path, mgpu_safetensors *contents) {
-    *contents = (mgpu_safetensors){0};
+static mgpu_status read_file(const char *path, bool with_tensors, mgpu_tensors *contents) {
+    *contents = (mgpu_tensors){0};
     mgpu_file file;
     MGPU_TRY(mgpu_file_open(path, &file));
     json_t *header = NULL;
@@ -218,13 +160,21 @@ mgpu_status mgpu_safetensors_read(const char *path, mgpu_safetensors *contents) 
     mgpu_status status = read_header(&file, &header, &data_bytes);
     if (status == MGPU_OK)
         status = take_metadata(path, header, contents);
-    if (status == MGPU_OK)
+    if (status == MGPU_OK && with_tensors)
         status = read_tensors(&file, header, data_bytes, contents);
     json_decref(header);
     mgpu_file_close(&file);
     if (status != MGPU_OK)
-        mgpu_safetensors_free(contents);
+        mgpu_tensors_free(contents);
     return status;
+}
+
+mgpu_status mgpu_safetensors_read(const char *path, mgpu_tensors *contents) {
+    return read_file(path, true, contents);
+}
+
+mgpu_status mgpu_safetensors_read_metadata(const char *path, mgpu_tensors *contents) {
+    return read_file(path, false, contents);
 }
 
 /* ---- Writing ---- */
@@ -242,7 +192,7 @@ static json_t *entry_json(const mgpu_array *array, int64_t offset) {
                      (json_int_t)offset + mgpu_array_bytes(array));
 }
 
-static mgpu_status fill_header(const char *path, const mgpu_safetensors *contents, json_t *header) {
+static mgpu_status fill_header(const char *path, const mgpu_tensors *contents, json_t *header) {
     if (!header ||
         (contents->metadata && json_object_set(header, METADATA_KEY, contents->metadata)))
         return MGPU_OUT_OF_MEMORY(path);
@@ -261,7 +211,7 @@ static mgpu_status fill_header(const char *path, const mgpu_safetensors *content
 }
 
 static mgpu_status write_pieces(const char *path, const char *header,
-                                const mgpu_safetensors *contents) {
+                                const mgpu_tensors *contents) {
     enum { HEADER_PIECES = 3 };
     mgpu_bytes *pieces = calloc((size_t)contents->count + HEADER_PIECES, sizeof *pieces);
     if (!pieces)
@@ -275,13 +225,12 @@ static mgpu_status write_pieces(const char *path, const char *header,
         const mgpu_array *array = &contents->tensors[i].array;
         pieces[HEADER_PIECES + i] = (mgpu_bytes){array->data, mgpu_array_bytes(array)};
     }
-    const mgpu_status status =
-        mgpu_write_file(path, pieces, HEADER_PIECES + contents->count, MGPU_WRITE_REPLACE);
+    const mgpu_status status = mgpu_write_file(path, pieces, HEADER_PIECES + contents->count);
     free(pieces);
     return status;
 }
 
-mgpu_status mgpu_safetensors_write(const char *path, const mgpu_safetensors *contents) {
+mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *contents) {
     json_t *header = json_object();
     mgpu_status status = fill_header(path, contents, header);
     char *text = json_dumps(header, JSON_COMPACT);

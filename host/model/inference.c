@@ -17,7 +17,8 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
         return MGPU_OK;
     MGPU_TRY(mgpu_reach_check(model->device, "inputs", inputs.data));
     MGPU_TRY(mgpu_reach_check(model->device, "outputs", outputs.data));
-    const float scale = mgpu_scale_or_usual(input_scale, inputs.type);
+    const float scale =
+        mgpu_scale_or_usual(input_scale != 0 ? input_scale : model->info.input_scale, inputs.type);
     const int64_t at_once =
         model->inference.executor->predicts_any_rows ? inputs.rows : model->inference.max_rows;
     for (int64_t first = 0; first < inputs.rows; first += at_once) {

@@ -1,9 +1,7 @@
-/* Making a model, and moving its parameters in and out. */
 #include "host/model/model.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
@@ -48,8 +46,7 @@ static void log_layers(const mgpu_model *m) {
     }
 }
 
-/* Brings the bf16 copy of these floats of the weights up to date. */
-static mgpu_status round_weights(const mgpu_model *m, int64_t offset, int64_t floats) {
+mgpu_status mgpu_model_round_weights(const mgpu_model *m, int64_t offset, int64_t floats) {
     if (!m->weights_bf16)
         return MGPU_OK;
     return mgpu_gather_rows(
@@ -69,7 +66,7 @@ static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
         MGPU_TRY(mgpu_glorot_uniform(m->device, mgpu_parameter_in(kernel, m->weights, MGPU_F32),
                                      seed, i));
     }
-    return round_weights(m, 0, parameters->floats);
+    return mgpu_model_round_weights(m, 0, parameters->floats);
 }
 
 static mgpu_status plan_inference(mgpu_model *m, int64_t max_rows) {
@@ -107,6 +104,7 @@ mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outpu
     if (!m)
         return MGPU_OUT_OF_MEMORY("a model");
     m->device = device;
+    m->info = (mgpu_model_info){.inputs = inputs, .outputs = outputs};
     m->precision = o.precision;
     m->executor = o.executor;
     const mgpu_status status = build(m, inputs, outputs, &o);
@@ -135,56 +133,6 @@ const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int ind
     return &model->network.parameters.list[index].info;
 }
 
-/* Finds the parameter, and allocates host memory for it with its padding. */
-static mgpu_status stage(const mgpu_model *model, const char *name, int64_t count,
-                         const mgpu_parameter **p, float **staged) {
-    MGPU_TRY(mgpu_parameters_find(&model->network.parameters, name, p));
-    const mgpu_parameter_info *info = &(*p)->info;
-    MGPU_REQUIRE(count == info->rows * info->cols,
-                 "%s is [%" PRId64 ", %" PRId64 "], which is %" PRId64 " values, not %" PRId64,
-                 name, info->rows, info->cols, info->rows * info->cols, count);
-    *staged = calloc((size_t)(*p)->floats, sizeof(float));
-    return *staged ? MGPU_OK : MGPU_OUT_OF_MEMORY(name);
-}
-
-static mgpu_status copy_floats(const mgpu_model *model, float *to, const float *from, int64_t n) {
-    return mgpu_device_copy(model->device, to, from, n * (int64_t)sizeof(float));
-}
-
-mgpu_status mgpu_model_read_parameter(mgpu_model *model, const char *name, float *values,
-                                      int64_t count) {
-    MGPU_REQUIRE_POINTER(model);
-    MGPU_REQUIRE_POINTER(name);
-    MGPU_REQUIRE_POINTER(values);
-    const mgpu_parameter *p;
-    float *staged;
-    MGPU_TRY(stage(model, name, count, &p, &staged));
-    mgpu_status status = copy_floats(model, staged, model->weights + p->offset, p->floats);
-    const int64_t cols = p->info.cols;
-    for (int64_t row = 0; row < p->info.rows; row++)
-        memmove(staged + row * cols, staged + row * p->ld, (size_t)cols * sizeof(float));
-    if (status == MGPU_OK)
-        status = copy_floats(model, values, staged, count);
-    free(staged);
-    return status;
-}
-
-mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *name, const float *values,
-                                       int64_t count) {
-    MGPU_REQUIRE_POINTER(model);
-    MGPU_REQUIRE_POINTER(name);
-    MGPU_REQUIRE_POINTER(values);
-    const mgpu_parameter *p;
-    float *staged;
-    MGPU_TRY(stage(model, name, count, &p, &staged));
-    mgpu_status status = copy_floats(model, staged, values, count);
-    const int64_t cols = p->info.cols;
-    for (int64_t row = p->info.rows - 1; row >= 0; row--) {
-        memmove(staged + row * p->ld, staged + row * cols, (size_t)cols * sizeof(float));
-        memset(staged + row * p->ld + cols, 0, (size_t)(p->ld - cols) * sizeof(float));
-    }
-    if (status == MGPU_OK)
-        status = copy_floats(model, model->weights + p->offset, staged, p->floats);
-    free(staged);
-    return status == MGPU_OK ? round_weights(model, p->offset, p->floats) : status;
+const mgpu_model_info *mgpu_model_describe(const mgpu_model *model) {
+    return model ? &model->info : NULL;
 }

@@ -8,6 +8,7 @@
 struct mgpu_model {
     mgpu_device *device;
     mgpu_network network;
+    mgpu_model_info info;
     mgpu_precision precision;
     mgpu_executor executor; /* as asked for */
     float *weights;         /* flat */
@@ -20,5 +21,14 @@ struct mgpu_model {
 
 /* A zeroed buffer with the layout of the weights. */
 mgpu_status mgpu_model_reserve_flat(const mgpu_model *model, const char *what, float **flat);
+
+/* Parameter `index` of a flat buffer, from and to packed floats on host or device. Both wait.
+ * Writing the weights also refreshes their bf16 copy, and marks the parameter as filled. */
+mgpu_status mgpu_model_read_flat(const mgpu_model *model, const float *flat, int index,
+                                 float *values);
+mgpu_status mgpu_model_write_flat(mgpu_model *model, float *flat, int index, const float *values);
+
+/* Brings the bf16 copy of these floats of the weights up to date. */
+mgpu_status mgpu_model_round_weights(const mgpu_model *model, int64_t offset, int64_t floats);
 
 #endif

@@ -73,12 +73,17 @@ static mgpu_status add_layer(mgpu_network *n, int i, int64_t out, const mgpu_mod
 
 mgpu_status mgpu_network_init(mgpu_network *n, int64_t inputs, int64_t outputs,
                               const mgpu_model_options *o) {
-    *n = (mgpu_network){.inputs = inputs, .outputs = outputs};
+    *n = (mgpu_network){.activation = o->activation,
+                        .output_activation = o->output_activation,
+                        .dropout_keep_prob = o->dropout_keep_prob,
+                        .inputs = inputs,
+                        .outputs = outputs};
     MGPU_REQUIRE(inputs >= 1 && inputs <= max_width && outputs >= 1 && outputs <= max_width,
                  "the model has %" PRId64 " inputs and %" PRId64
                  " outputs, but needs from 1 to %" PRId64 " of each",
                  inputs, outputs, max_width);
     MGPU_TRY(check_name("name", o->name ? o->name : "", false));
+    snprintf(n->name, sizeof n->name, "%s", o->name);
     if (o->scope && *o->scope) {
         MGPU_TRY(check_name("scope", o->scope, true));
         snprintf(n->scope, sizeof n->scope, "%s", o->scope);

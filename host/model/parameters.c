@@ -16,7 +16,7 @@ int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const ch
                         int64_t rows, int64_t cols) {
     mgpu_parameter *p = &parameters->list[parameters->count];
     snprintf(p->name, sizeof p->name, "%s/%s", scope, name);
-    p->info = (mgpu_parameter_info){p->name, rank, rows, cols};
+    p->info = (mgpu_parameter_info){.name = p->name, .rank = rank, .rows = rows, .cols = cols};
     p->offset = parameters->floats;
     p->ld = mgpu_padded(cols);
     p->floats = mgpu_round_up(mgpu_size_mul(rows, p->ld), MGPU_ARENA_ALIGNMENT / sizeof(float));

@@ -1,14 +1,31 @@
 #include "host/train/hooks.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
 
-static const mgpu_hook_options defaults = {.size = sizeof defaults, .at_end = true};
+static const mgpu_hook_options defaults = {
+    .size = sizeof defaults, .at_end = true, .at_stop = true};
 
 void mgpu_hook_options_init(mgpu_hook_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
+}
+
+static mgpu_status take_name(const mgpu_hooks *hooks, mgpu_hook *hook) {
+    const char *name = hook->when.name ? hook->when.name : "";
+    hook->when.name = NULL;
+    const char *allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/ ";
+    MGPU_REQUIRE(
+        snprintf(hook->name, sizeof hook->name, "%s", name) < (int)sizeof hook->name &&
+            name[strspn(name, allowed)] == '\0',
+        "the hook's name '%.60s' must be at most %zu letters, digits, spaces or characters of _.-/",
+        name, sizeof hook->name - 1);
+    for (int i = 0; *name && i < hooks->count; i++)
+        MGPU_REQUIRE(strcmp(hooks->list[i].name, name) != 0, "a hook is named '%s' already", name);
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_hooks_add(mgpu_hooks *hooks, mgpu_hook_fn call, void *user,
@@ -20,8 +37,18 @@ mgpu_status mgpu_hooks_add(mgpu_hooks *hooks, mgpu_hook_fn call, void *user,
                  ") and every_seconds (%g) must not be negative; 0 is off",
                  when.every_steps, when.every_epochs, when.every_seconds);
     MGPU_REQUIRE(hooks->count < MGPU_MAX_HOOKS, "a trainer has at most %d hooks", MGPU_MAX_HOOKS);
-    hooks->list[hooks->count++] = (mgpu_hook){.call = call, .user = user, .when = when};
+    mgpu_hook hook = {.call = call, .user = user, .when = when};
+    MGPU_TRY(take_name(hooks, &hook));
+    hooks->list[hooks->count++] = hook;
     return MGPU_OK;
+}
+
+void mgpu_hooks_release(mgpu_hooks *hooks) {
+    while (hooks->count > 0) {
+        const mgpu_hook *hook = &hooks->list[--hooks->count];
+        if (hook->when.release)
+            hook->when.release(hook->user);
+    }
 }
 
 void mgpu_hooks_start_run(mgpu_hooks *hooks) {
@@ -62,7 +89,8 @@ bool mgpu_hook_is_due(const mgpu_hook *hook, const mgpu_progress *progress, int 
     const mgpu_hook_options *when = &hook->when;
     if (hook->called_at_step == progress->step)
         return false;
-    if ((events & MGPU_RUN_STARTED && when->at_start) || (events & MGPU_RUN_ENDED && when->at_end))
+    if ((events & MGPU_RUN_STARTED && when->at_start) ||
+        (events & MGPU_RUN_ENDED && when->at_end) || (events & MGPU_RUN_STOPPED && when->at_stop))
         return true;
     if (!(events & MGPU_STEPS_DONE))
         return false;

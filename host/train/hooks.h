@@ -9,6 +9,7 @@ typedef struct mgpu_hook {
     mgpu_hook_fn call;
     void *user;
     mgpu_hook_options when;
+    char name[32];          /* "" for none; `when.name` is not kept */
     int64_t called_at_step; /* in this run; -1 before its first call */
     double called_at_seconds;
 } mgpu_hook;
@@ -18,11 +19,12 @@ typedef struct mgpu_hooks {
     int count;
 } mgpu_hooks;
 
-/* What has just happened. A look at the end of a run has both of the last two. */
-enum { MGPU_RUN_STARTED = 1, MGPU_STEPS_DONE = 2, MGPU_RUN_ENDED = 4 };
+/* What has just happened. A run's last look has MGPU_STEPS_DONE and one of the last two. */
+enum { MGPU_RUN_STARTED = 1, MGPU_STEPS_DONE = 2, MGPU_RUN_ENDED = 4, MGPU_RUN_STOPPED = 8 };
 
 mgpu_status mgpu_hooks_add(mgpu_hooks *hooks, mgpu_hook_fn call, void *user,
                            const mgpu_hook_options *options);
+void mgpu_hooks_release(mgpu_hooks *hooks);
 void mgpu_hooks_start_run(mgpu_hooks *hooks);
 
 /* The steps until a hook is next due by count, and the shortest of their intervals in seconds.

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "host/core/files.h"
+#include "host/checkpoint/folder.h"
 #include "host/formats/json.h"
 
 static double unix_seconds(void) {
@@ -26,12 +26,13 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "train_loss", mgpu_json_number(r->train_loss),
         "test_loss", mgpu_json_number(r->test_loss),
         "test_accuracy", mgpu_json_number(r->test_accuracy));
-    return json_pack("{s:o, s:s, s:o, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:[o], s:o,"
+    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:o, s:[o], s:o,"
                      " s:o, s:o, s:o, s:I, s:o,  s:I, s:I, s:I, s:I, s:O?}",
         "run_name", mgpu_json_text(r->run_name),
-        "status", !ended ? "running" : error ? "failed" : "finished",
+        "status", !ended ? "running" : error ? "failed" : r->stopped ? "stopped" : "finished",
         "error", mgpu_json_text(error),
         "step", (json_int_t)r->step,
+        "first_step", (json_int_t)r->first_step,
         "metrics", metrics,
 
         "start_time", r->start_time,
@@ -39,6 +40,7 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "run_file", mgpu_json_text(r->run_file),
         "version", mgpu_version(),
         "commit", mgpu_json_text(r->commit),
+        "slurm_job", mgpu_json_text(r->slurm_job),
         "devices", mgpu_json_text(r->device),
         "executor", mgpu_json_text(r->executor),
 
@@ -66,8 +68,7 @@ static mgpu_status write_record(const mgpu_run_record *record, const char *folde
     if (!text)
         return MGPU_OUT_OF_MEMORY(path.text);
     const mgpu_bytes pieces[] = {{text, (int64_t)strlen(text)}, {"\n", 1}};
-    const mgpu_status status =
-        mgpu_write_file(path.text, pieces, 2, ended ? MGPU_WRITE_REPLACE : MGPU_WRITE_NEW);
+    const mgpu_status status = mgpu_write_file(path.text, pieces, 2);
     free(text);
     return status;
 }
@@ -81,9 +82,11 @@ mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder) {
     REQUIRE_TEXT(model);
     REQUIRE_TEXT(train_procedure);
     record->start_time = unix_seconds();
-    record->step = 0;
-    record->train_loss = record->test_loss = record->test_accuracy = NAN;
     MGPU_TRY(mgpu_make_folders(folder));
+    return mgpu_run_record_update(record, folder);
+}
+
+mgpu_status mgpu_run_record_update(const mgpu_run_record *record, const char *folder) {
     return write_record(record, folder, false, NULL);
 }
 

@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_TRAIN_RUN_RECORD_H
 #define MGPU_HOST_TRAIN_RUN_RECORD_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "mgpu/status.h"
@@ -10,33 +11,38 @@
 extern "C" {
 #endif
 
-#define MGPU_RUN_RECORD_NAME "run.json"
-
 /* The record borrows its strings and `config`. */
 typedef struct mgpu_run_record {
     /* Set before mgpu_run_record_start. The first four must not be empty. */
     const char *run_name, *dataset, *model, *train_procedure;
-    const char *run_file; /* the program */
-    const char *commit;   /* NULL: unknown */
+    const char *run_file;  /* the program */
+    const char *commit;    /* NULL: unknown */
+    const char *slurm_job; /* NULL: none */
     const char *device, *executor;
     int64_t rng_seed;
     double epochs; /* planned; a number of steps may make it fractional */
     int64_t train_batch_size, test_batch_size;
-    int64_t eval_interval, checkpoint_interval; /* in steps; 0: at the end only */
+    int64_t eval_interval, checkpoint_interval; /* in steps; 0: not by steps */
     struct json_t *config;                      /* every option */
 
-    /* Cleared by mgpu_run_record_start, and set before mgpu_run_record_end. NaN: not measured. */
+    int64_t first_step; /* where this start of the run began */
+
+    /* Kept up to date by the caller. NaN: not measured. */
     int64_t step;
     double train_loss, test_loss, test_accuracy;
+    bool stopped; /* before its last step, with a checkpoint */
 
     double start_time; /* Unix seconds; set by mgpu_run_record_start */
 } mgpu_run_record;
 
-/* Makes the folder and writes the record as "running". Fails if the folder has a record already,
- * so of several jobs that start in one folder just one goes on. */
+/* Makes the folder and writes the record as "running". */
 mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder);
 
-/* Replaces the record with one that is "finished", or "failed" if there is an `error`. */
+/* Writes it again, still as "running". */
+mgpu_status mgpu_run_record_update(const mgpu_run_record *record, const char *folder);
+
+/* Replaces the record with one that is "finished" or "stopped", or "failed" if there is an `error`.
+ */
 mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const char *folder,
                                 const char *error);
 

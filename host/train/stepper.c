@@ -74,9 +74,13 @@ mgpu_status mgpu_stepper_look(const mgpu_stepper *s, mgpu_step_state *seen) {
     return mgpu_device_copy(s->device, seen, s->state, sizeof *seen);
 }
 
+int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {
+    return step % s->steps_per_epoch * s->batch_size;
+}
+
 mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *seen) {
     seen->non_finite = 0;
-    seen->position = seen->step % s->steps_per_epoch * s->batch_size;
+    seen->position = mgpu_stepper_position(s, seen->step);
     return mgpu_device_copy(s->device, s->state, seen, sizeof *seen);
 }
 

@@ -35,6 +35,9 @@ int64_t mgpu_stepper_least_stride(const mgpu_stepper *stepper);
 /* Waits for the launched steps, and copies the state to the host. */
 mgpu_status mgpu_stepper_look(const mgpu_stepper *stepper, mgpu_step_state *seen);
 
+/* The rows of its epoch that the steps before `step` have used. */
+int64_t mgpu_stepper_position(const mgpu_stepper *stepper, int64_t step);
+
 /* Takes a state as it was seen, and makes the device ready to go on from its last good step. */
 mgpu_status mgpu_stepper_rewind(const mgpu_stepper *stepper, mgpu_step_state *seen);
 

@@ -1,31 +1,18 @@
 /* The training loop: launch steps until something is due, look, and call the hooks. */
+#include "host/train/trainer.h"
+
 #include <inttypes.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "host/core/clock.h"
 #include "host/core/options.h"
 #include "host/core/sizes.h"
-#include "host/train/hooks.h"
-#include "host/train/stepper.h"
+#include "mgpu/signals.h"
 
 _Static_assert((int)MGPU_MAX_HOOKS <= (int)MGPU_SCORE_WINDOWS, "each hook has a window of sums");
 
 /* The longest that a request to stop should wait. */
 static const double look_seconds = 0.5;
-
-struct mgpu_trainer {
-    mgpu_stepper stepper;
-    mgpu_hooks hooks;
-    mgpu_progress progress;
-    mgpu_sizes sizes;
-    mgpu_step_state seen; /* at the latest look */
-    int64_t stride;       /* the most steps between looks */
-    double started;
-    bool running;
-    bool adrift; /* a run failed part-way, so the device's step and position need setting */
-    atomic_bool stop;
-};
 
 static const mgpu_trainer_options defaults = {
     .size = sizeof defaults, .batch_size = 64, .shuffle = true, .trainable_scopes = ""};
@@ -59,6 +46,8 @@ mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
     t->sizes = mgpu_stepper_sizes(&t->stepper);
     t->stride = mgpu_stepper_least_stride(&t->stepper);
     atomic_init(&t->stop, false);
+    model->info.input_scale = dataset->input_scale;
+    model->info.loss = o.loss;
     *trainer = t;
     return MGPU_OK;
 }
@@ -66,7 +55,9 @@ mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
 void mgpu_trainer_destroy(mgpu_trainer *trainer) {
     if (!trainer)
         return;
+    mgpu_hooks_release(&trainer->hooks);
     mgpu_stepper_release(&trainer->stepper);
+    free(trainer->note);
     free(trainer);
 }
 
@@ -81,8 +72,9 @@ mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(hook);
     MGPU_REQUIRE(!trainer->running, "a hook cannot be added during a run");
-    MGPU_TRY(mgpu_hooks_add(&trainer->hooks, hook, user, options));
-    return clear_window(trainer, trainer->hooks.count - 1);
+    if (trainer->hooks.count < MGPU_MAX_HOOKS)
+        MGPU_TRY(clear_window(trainer, trainer->hooks.count));
+    return mgpu_hooks_add(&trainer->hooks, hook, user, options);
 }
 
 static mgpu_status call_hooks(mgpu_trainer *t, int events) {
@@ -97,11 +89,23 @@ static mgpu_status call_hooks(mgpu_trainer *t, int events) {
     return MGPU_OK;
 }
 
-static mgpu_status look(mgpu_trainer *t) {
-    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+static void update_progress(mgpu_trainer *t) {
     t->progress.step = t->seen.step;
     t->progress.epoch = t->seen.step / t->progress.steps_per_epoch;
+}
+
+static mgpu_status look(mgpu_trainer *t) {
+    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+    update_progress(t);
     t->progress.seconds = mgpu_seconds() - t->started;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_trainer_go_to(mgpu_trainer *t, mgpu_step_state seen) {
+    MGPU_TRY(mgpu_stepper_rewind(&t->stepper, &seen));
+    t->seen = seen;
+    t->adrift = false;
+    update_progress(t);
     return MGPU_OK;
 }
 
@@ -133,23 +137,26 @@ static mgpu_status advance(mgpu_trainer *t) {
     return MGPU_OK;
 }
 
-static bool is_over(const mgpu_trainer *t) {
-    return t->progress.step >= t->progress.last_step || atomic_load(&t->stop);
+/* The event that ends the run here, or 0. */
+static int ending(const mgpu_trainer *t) {
+    if (t->progress.step >= t->progress.last_step)
+        return MGPU_RUN_ENDED;
+    return atomic_load(&t->stop) || mgpu_signals_caught() ? MGPU_RUN_STOPPED : 0;
 }
 
 static mgpu_status run(mgpu_trainer *t) {
     if (t->adrift) {
         MGPU_TRY(look(t));
-        MGPU_TRY(mgpu_stepper_rewind(&t->stepper, &t->seen));
-        t->adrift = false;
+        MGPU_TRY(mgpu_trainer_go_to(t, t->seen));
     }
+    t->progress.first_step = t->progress.step;
     mgpu_hooks_start_run(&t->hooks);
     MGPU_TRY(call_hooks(t, MGPU_RUN_STARTED));
-    while (!is_over(t)) {
+    while (!ending(t)) {
         MGPU_TRY(advance(t));
-        MGPU_TRY(call_hooks(t, MGPU_STEPS_DONE | (is_over(t) ? MGPU_RUN_ENDED : 0)));
+        MGPU_TRY(call_hooks(t, MGPU_STEPS_DONE | ending(t)));
     }
-    return call_hooks(t, MGPU_RUN_ENDED); /* for a stop that came after the last look */
+    return call_hooks(t, ending(t)); /* for a stop that came after the last look */
 }
 
 mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {

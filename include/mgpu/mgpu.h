@@ -2,6 +2,7 @@
 #ifndef MGPU_MGPU_H
 #define MGPU_MGPU_H
 
+#include "mgpu/checkpoint.h"
 #include "mgpu/dataset.h"
 #include "mgpu/device.h"
 #include "mgpu/log.h"
@@ -9,6 +10,8 @@
 #include "mgpu/metric.h"
 #include "mgpu/model.h"
 #include "mgpu/ops.h"
+#include "mgpu/results.h"
+#include "mgpu/signals.h"
 #include "mgpu/status.h"
 #include "mgpu/trainer.h"
 

@@ -48,7 +48,15 @@ typedef struct mgpu_parameter_info {
     const char *name;
     int rank; /* 2 for a kernel; 1 for a bias, which has one row */
     int64_t rows, cols;
+    bool filled; /* from a checkpoint or by you; else it began with its initial values */
 } mgpu_parameter_info;
+
+/* Likewise the model's own. A trainer or a checkpoint sets the last two. */
+typedef struct mgpu_model_info {
+    int64_t inputs, outputs;
+    float input_scale;   /* that it is trained with; 0 if not known */
+    mgpu_loss_kind loss; /* the same; MGPU_LOSS_CROSS_ENTROPY if not known */
+} mgpu_model_info;
 
 /* Means over rows. They are NaN over no rows, and so is the accuracy of a regression. */
 typedef struct mgpu_scores {
@@ -64,6 +72,9 @@ MGPU_API mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int6
                                        const mgpu_model_options *options, mgpu_model **model);
 MGPU_API void mgpu_model_destroy(mgpu_model *model);
 
+/* NULL for a NULL model. */
+MGPU_API const mgpu_model_info *mgpu_model_describe(const mgpu_model *model);
+
 /* Parameters in layer order, from index 0. NULL past the last. */
 MGPU_API const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index);
 
@@ -74,8 +85,8 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
                                                 const float *values, int64_t count);
 
 /* outputs = the network of (input_scale * inputs), for any number of rows, without dropout or
- * softmax. Both are device memory; `inputs` is MGPU_F32 or MGPU_U8, with any strides. As for a data
- * set, a scale of 0 means 1/255 for bytes, and else 1. */
+ * softmax. Both are device memory; `inputs` is MGPU_F32 or MGPU_U8, with any strides. A scale of 0
+ * means the one that the model is trained with; failing that, 1/255 for bytes, and else 1. */
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float input_scale,
                                         mgpu_matrix outputs);
 

@@ -31,6 +31,8 @@ typedef enum mgpu_status {
     MGPU_ERROR_UNSUPPORTED = 9 /* this device cannot offer that precision or executor */
 } mgpu_status;
 
+enum { MGPU_PATH_BYTES = 4096 }; /* the longest path, with its closing zero */
+
 /* The message of this thread's latest failure, or "". Valid until its next failure. */
 MGPU_API const char *mgpu_last_error(void);
 

@@ -28,7 +28,8 @@ typedef struct mgpu_progress {
     int64_t step;            /* updates done */
     int64_t epoch;           /* whole epochs done */
     int64_t steps_per_epoch; /* known from creation */
-    int64_t last_step;       /* where the latest run was asked to end */
+    int64_t first_step;      /* where the latest run began */
+    int64_t last_step;       /* where it was asked to end */
     double seconds;          /* since that run began */
     double learning_rate;
 } mgpu_progress;
@@ -52,7 +53,12 @@ typedef struct mgpu_hook_options {
     int64_t every_epochs; /* 0; at the end of multiples of it */
     double every_seconds; /* 0; at the first look that long after its last call */
     bool at_start;        /* false; before a run's first step */
-    bool at_end;          /* true; after a run's last step, or where it was asked to stop */
+    bool at_end;          /* true; when a run has reached its last step */
+    bool at_stop;         /* true; when a request or a signal has stopped it before that */
+    /* NULL. With a name of its own, of up to 31 bytes, the hook's running scores are saved in
+     * checkpoints, so they span a restart. Add the hook before loading. */
+    const char *name;
+    void (*release)(void *user); /* NULL; else called when the trainer is destroyed */
 } mgpu_hook_options;
 
 enum { MGPU_MAX_HOOKS = 16 };

@@ -53,20 +53,19 @@ std::vector<double> values_of(const mgpu_array &array) {
 
 using Files = InFolder;
 
-mgpu_status write_text(const std::string &path, const std::string &text, mgpu_write_mode mode) {
+mgpu_status write_text(const std::string &path, const std::string &text) {
     const mgpu_bytes piece = {text.data(), static_cast<int64_t>(text.size())};
-    return mgpu_write_file(path.c_str(), &piece, 1, mode);
+    return mgpu_write_file(path.c_str(), &piece, 1);
 }
 
-TEST_F(Files, ReplacesOnlyWhenAllowedAndHonoursTheUmask) {
+TEST_F(Files, ReplacesAndHonoursTheUmask) {
     const mode_t mask = umask(027);
-    ASSERT_EQ(write_text(path, "first", MGPU_WRITE_NEW), MGPU_OK);
+    ASSERT_EQ(write_text(path, "first"), MGPU_OK);
     umask(mask);
     EXPECT_EQ(std::filesystem::status(path).permissions(), std::filesystem::perms(0640));
-    EXPECT_TRUE(failed_with(write_text(path, "second", MGPU_WRITE_NEW), MGPU_ERROR_IO, "exists"));
     EXPECT_EQ(read_file(path), "first");
-    ASSERT_EQ(write_text(path, "third", MGPU_WRITE_REPLACE), MGPU_OK);
-    EXPECT_EQ(read_file(path), "third");
+    ASSERT_EQ(write_text(path, "second"), MGPU_OK);
+    EXPECT_EQ(read_file(path), "second");
     EXPECT_EQ(files_in_folder(), 1);
 }
 
@@ -77,7 +76,7 @@ TEST_F(Files, AWriteThatFailsHalfWayKeepsTheOldContents) {
     const rlimit small = {100, before.rlim_max};
     const auto handler = signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &small);
-    const mgpu_status status = write_text(path, std::string(1000, 'x'), MGPU_WRITE_REPLACE);
+    const mgpu_status status = write_text(path, std::string(1000, 'x'));
     setrlimit(RLIMIT_FSIZE, &before);
     signal(SIGXFSZ, handler);
     EXPECT_TRUE(failed_with(status, MGPU_ERROR_IO, "too large"));
@@ -234,10 +233,10 @@ TEST_F(Idx, RefusesWhatIsNoFileWithoutWaiting) {
 
 class Safetensors : public InFolder {
 protected:
-    ~Safetensors() override { mgpu_safetensors_free(&contents); }
+    ~Safetensors() override { mgpu_tensors_free(&contents); }
 
     mgpu_status read(const std::string &bytes) {
-        mgpu_safetensors_free(&contents);
+        mgpu_tensors_free(&contents);
         write_file(path, bytes);
         return mgpu_safetensors_read(path.c_str(), &contents);
     }
@@ -254,11 +253,11 @@ protected:
     }
 
     std::vector<double> values(const char *name) const {
-        const mgpu_array *array = mgpu_safetensors_find(&contents, name);
+        const mgpu_array *array = mgpu_tensors_find(&contents, name);
         return array ? values_of(*array) : std::vector<double>{NAN};
     }
 
-    mgpu_safetensors contents{};
+    mgpu_tensors contents{};
     // Out of order, unpadded and unaligned, all of which the format allows.
     const std::string mixed = file_of(
         "{" + entry("half", "F16", "4", "1,9") + "," + entry("flag", "BOOL", "", "0,1") + "," +
@@ -283,9 +282,9 @@ TEST_F(Safetensors, ReadsAnyLayoutAndWritesItBack) {
         EXPECT_EQ(values("brain"), std::vector<double>{-10});
         EXPECT_EQ(values("step"), std::vector<double>{0x1p32});
         EXPECT_EQ(values("none"), std::vector<double>{});
-        EXPECT_STREQ(mgpu_safetensors_metadata(&contents, "k"), "v");
-        EXPECT_EQ(mgpu_safetensors_metadata(&contents, "missing"), nullptr);
-        EXPECT_EQ(mgpu_safetensors_find(&contents, "missing"), nullptr);
+        EXPECT_STREQ(mgpu_tensors_metadata(&contents, "k"), "v");
+        EXPECT_EQ(mgpu_tensors_metadata(&contents, "missing"), nullptr);
+        EXPECT_EQ(mgpu_tensors_find(&contents, "missing"), nullptr);
     }
 }
 
@@ -320,8 +319,8 @@ TEST_F(Safetensors, SaysWhatIsWrong) {
 TEST_F(Safetensors, WritesNoFileWithANameTwice) {
     const mgpu_array scalar = {MGPU_ELEMENT_U8, 0, {}, nullptr};
     void *data = nullptr;
-    ASSERT_EQ(mgpu_safetensors_add(&contents, "a", &scalar, &data), MGPU_OK);
-    ASSERT_EQ(mgpu_safetensors_add(&contents, "a", &scalar, &data), MGPU_OK);
+    ASSERT_EQ(mgpu_tensors_add(&contents, "a", &scalar, &data), MGPU_OK);
+    ASSERT_EQ(mgpu_tensors_add(&contents, "a", &scalar, &data), MGPU_OK);
     EXPECT_TRUE(failed_with(mgpu_safetensors_write(path.c_str(), &contents), MGPU_ERROR_ARGUMENT,
                             "name a is taken"));
     EXPECT_EQ(files_in_folder(), 0);
@@ -337,7 +336,7 @@ TEST(Json, KeepsCharactersAndEscapesOtherBytes) {
 
 using RunRecord = InFolder;
 
-TEST_F(RunRecord, RefusesEmptyNamesAndASecondStart) {
+TEST_F(RunRecord, RefusesEmptyNames) {
     mgpu_run_record record{};
     record.run_name = record.dataset = record.model = record.train_procedure = "x";
     for (const char **field :
@@ -349,9 +348,7 @@ TEST_F(RunRecord, RefusesEmptyNamesAndASecondStart) {
     }
     EXPECT_EQ(files_in_folder(), 0);
     ASSERT_EQ(mgpu_run_record_start(&record, path.c_str()), MGPU_OK) << mgpu_last_error();
-    const std::string first = read_file(path + "/run.json");
-    EXPECT_TRUE(failed_with(mgpu_run_record_start(&record, path.c_str()), MGPU_ERROR_IO, "exists"));
-    EXPECT_EQ(read_file(path + "/run.json"), first);
+    EXPECT_NE(read_file(path + "/run.json").find("running"), std::string::npos);
 }
 
 } // namespace

@@ -24,14 +24,14 @@ Table table_of(const mgpu_array &array) {
 } // namespace
 
 Reference::Reference(const std::string &name) {
-    mgpu_safetensors file{};
+    mgpu_tensors file{};
     ok(mgpu_safetensors_read(data_path(name + ".safetensors").c_str(), &file));
     for (int64_t i = 0; i < file.count; i++)
         tensors[file.tensors[i].name] = table_of(file.tensors[i].array);
     for (void *at = json_object_iter(file.metadata); at;
          at = json_object_iter_next(file.metadata, at))
         metadata[json_object_iter_key(at)] = json_string_value(json_object_iter_value(at));
-    mgpu_safetensors_free(&file);
+    mgpu_tensors_free(&file);
 }
 
 std::vector<std::string> Reference::cases() const {

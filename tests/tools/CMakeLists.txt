@@ -2,15 +2,23 @@
 
 set(environment MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONDONTWRITEBYTECODE=1)
 
-foreach(topic data fashion_mnist options runs training)
+add_library(faults MODULE faults.c)
+target_compile_definitions(faults PRIVATE _GNU_SOURCE)
+
+foreach(topic config data fashion_mnist faults options resume runs training)
     add_test(NAME mgpu_train.${topic}
         COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
     set_tests_properties(mgpu_train.${topic} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endforeach()
 
+add_test(NAME mgpu_train.many_kills
+    COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py Kills)
+set_tests_properties(mgpu_train.many_kills PROPERTIES
+    ENVIRONMENT "${environment};MGPU_TEST_KILLS=200" LABELS full TIMEOUT 900)
+
 # Each of these starts mgpu_train through on_gpu itself, to give every run its own gpusim options.
 if(MGPU_HAVE_CUDA)
-    foreach(case Accuracy Agreement Costs Placement)
+    foreach(case Accuracy Agreement Costs Placement Resume)
         string(TOLOWER mgpu_train.${case}.gpu name)
         add_test(NAME ${name}
             COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py ${case})

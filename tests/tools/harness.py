@@ -6,7 +6,9 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 import unittest
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,7 +106,13 @@ class Run:
 
     @property
     def weights(self):
-        return load_file(self.checkpoint)
+        tensors = load_file(self.checkpoint)
+        return {name: tensors[name] for name in tensors if name.endswith(("/kernel", "/bias"))}
+
+    @property
+    def state(self):
+        """The bits of every tensor, the optimizer's included."""
+        return {name: array.tobytes() for name, array in load_file(self.checkpoint).items()}
 
     @property
     def bits(self):
@@ -115,6 +123,13 @@ class Run:
         """The training loss by step, from the lines that --log-steps asks for."""
         lines = re.findall(r"step (\d+)/\d+  loss (\S+)", self.stdout)
         return {int(step): float(loss) for step, loss in lines}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.002)
 
 
 def read_record(folder):
@@ -172,10 +187,39 @@ class Case(unittest.TestCase):
     def train(self, *arguments, **options):
         """A run that must finish, in a new folder."""
         self.runs += 1
-        folder = self.root / f"run{self.runs}"
+        return self.train_in(self.root / f"run{self.runs}", *arguments, **options)
+
+    def train_in(self, folder, *arguments, **options):
+        """A run that must finish, in a folder that may hold earlier work."""
         result = self.start("--model-dir", folder, *arguments, **options)
         self.assertEqual(result.returncode, 0, result.stderr)
-        return Run(folder, result.stdout, result.stderr)
+        return Run(self.root / folder, result.stdout, result.stderr)
+
+    @contextmanager
+    def running(self, *arguments, **environment):
+        """A process that is killed at the end of the block, if it is still there."""
+        command = [TRAIN, "--data", "data", "--devices", "cpu", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, cwd=self.root, env=self.env | environment, **pipes) as job:
+            try:
+                yield job
+            finally:
+                job.kill()
+
+    def with_faults(self, **settings):
+        """The environment for faults.c, which describes the settings."""
+        return {
+            "LD_PRELOAD": str(BIN.parent / "lib/libfaults.so"),
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
+            **{f"FAULT_{key.upper()}": str(value) for key, value in settings.items()},
+        }
+
+    def contents(self, folder):
+        return {path.name: path.read_bytes() for path in (self.root / folder).iterdir()}
+
+    def saved_steps(self, folder):
+        paths = (self.root / folder).glob("model.ckpt-*.safetensors")
+        return sorted(int(re.search(r"\d+", path.name)[0]) for path in paths)
 
     def assert_error(self, result, status, pattern):
         self.assertEqual(result.returncode, status, result.stderr)

@@ -48,6 +48,18 @@ class Agreement(GpuCase):
         self.assertTrue(self.train_on_gpu(*job).bits == gpu.bits)
 
 
+class Resume(GpuCase):
+    def test_from_the_cpu_to_a_gpu_and_back(self):
+        job = ("--batch-size=8", "--dropout-keep-prob=0.8", "--layers=9")
+        self.train_in("a", *job, "--steps=5")
+        launcher = (BIN / "on_gpu", "--")
+        there = self.train_in("a", *job, "--steps=15", "--devices=gpu", launcher=launcher).record
+        self.assertEqual((there["devices"], there["first_step"]), (["gpu:0"], 5))
+        back, whole = self.train_in("a", *job, "--steps=20"), self.train(*job, "--steps=20")
+        for name, expected in whole.weights.items():
+            assert_allclose(back.weights[name], expected, rtol=0, atol=1e-5)
+
+
 class Costs(GpuCase):
     """Only the simulator counts, so these always use it."""
 

@@ -30,13 +30,6 @@ class Record(Case):
         self.assertTrue(before <= record["start_time"] <= record["end_time"] <= time.time())
         self.assertEqual(set(os.listdir(run.folder)), {"run.json", "model.ckpt-10.safetensors"})
 
-    def test_the_config_repeats_the_run(self):
-        run = self.train("--optimizer=momentum", "--lr=0.03", "--steps=7", "--seed=random")
-        config = {k: v for k, v in run.record["config"].items() if v is not None}
-        del config["model_dir"]
-        again = self.train(*(f"--{key}={str(value).lower()}" for key, value in config.items()))
-        self.assertEqual(again.bits, run.bits)
-
     def test_a_run_in_progress(self):
         command = [TRAIN, "--data=data", "--devices=cpu", "--model-dir=a/b", "--log-steps=1"]
         with subprocess.Popen(
@@ -80,11 +73,12 @@ class Folder(Case):
         for folder in folders:
             self.assertEqual(read_record(folder)["run_name"], folder.name)
 
-    def test_one_of_several_jobs_gets_a_shared_one(self):
-        results = sorted(self.start_many("--model-dir=shared"), key=lambda r: r.returncode)
-        self.assertEqual(results[0].returncode, 0)
-        for result in results[1:]:
-            self.assert_error(result, 2, "shared already holds a run")
+    def test_one_of_several_jobs_trains_in_a_shared_one(self):
+        results = self.start_many("--model-dir=shared")
+        self.assertEqual(sum("trained in" in result.stdout for result in results), 1)
+        for result in results:
+            if result.returncode != 0:
+                self.assert_error(result, 2, "shared (is|was) in use by another trainer")
 
     def test_names_under_slurm(self):
         self.env["SLURM_JOB_ID"] = "77"
@@ -95,12 +89,14 @@ class Folder(Case):
         self.assertEqual(set(os.listdir(self.root / "runs")), {"slurm-77", "slurm-70_7", "mine"})
 
     def test_earlier_work_is_left_alone(self):
-        for name in ("run.json", "model.ckpt-5.safetensors", "model.ckpt-5.index", "checkpoint"):
+        for name in ("run.json", "model.ckpt-5.safetensors"):
             file = self.root / f"with-{name}" / name
             file.parent.mkdir()
             file.write_text("precious")
-            self.assert_refused(["--model-dir", file.parent], rf"already holds a run \({name}\)")
-            self.assertEqual(file.read_text(), "precious")
+            result = self.start("--model-dir", file.parent)
+            self.assertEqual(result.returncode, 2)
+            self.assertIn(name, result.stderr)
+            self.assertEqual(self.contents(file.parent), {name: b"precious"})
         self.assert_refused(["--model-dir", file], "is not a folder")
         self.assert_refused(["--model-dir", file / "below"], "Not a directory.*--model-dir")
         self.assertEqual(self.start("--model-dir", "data").returncode, 0)
@@ -172,7 +168,7 @@ class Trouble(Case):
             resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
         result = self.start("--model-dir=out", preexec_fn=limit)
-        record = self.failed_record(result, "weights are not saved.*model.ckpt-10")
+        record = self.failed_record(result, "step 10 is not saved.*model.ckpt-10")
         self.assertGreater(record["metrics"]["test_loss"], 0)
 
     def test_a_run_outlives_its_stdout(self):

@@ -88,7 +88,9 @@ class Model(Case):
         expected = {"widths": [20, 7, 5, 3], "activation": "relu", "output_activation": "none"}
         expected |= {"dropout_keep_prob": 0.5, "scope": "a/b", "name": "mlp"}
         self.assertEqual(model, {**expected, "loss": "cross_entropy"})
-        self.assertEqual((metadata["step"], run.record["model"]), ("10", "20-7-5-3"))
+        self.assertEqual(
+            (json.loads(metadata["training"])["step"], run.record["model"]), (10, "20-7-5-3")
+        )
         self.assertEqual(self.train("--layers", "none").record["model"], "20-3")
 
     def test_activations_and_input_scale(self):

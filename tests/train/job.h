@@ -51,6 +51,23 @@ struct Job {
     Trainer trainer;
 };
 
+struct Path {
+    mgpu_executor executor;
+    mgpu_precision precision;
+};
+
+inline std::vector<Path> paths_of(const Device &device) {
+    std::vector<Path> paths = {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_FP32}};
+    if (device.has_bf16())
+        paths.insert(paths.end(), {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_BF16},
+                                   {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16}});
+    if (!device.is_gpu())
+        paths.push_back({MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32});
+    if (!device.is_gpu() || device.info.compute_capability >= 90)
+        paths.push_back({MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32});
+    return paths;
+}
+
 // The status of creating the recipe's trainer.
 inline mgpu_status plan(const Device &device, const Recipe &recipe) {
     const Dataset data(device, recipe.examples, &recipe.data);

@@ -1,18 +1,21 @@
 #include "tools/mgpu_train/job.h"
 
-#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "host/core/sizes.h"
+#include "mgpu/checkpoint.h"
+#include "tools/common/program.h"
+#include "tools/mgpu_train/note.h"
 
 static void on_log(void *user, mgpu_log_level level, const char *message) {
     job *j = user;
-    if (level == MGPU_LOG_WARNING)
-        console_warning(j->console, message);
-    else if (!j->options.quiet.integer || j->options.log_device_placement.integer)
+    if (level == MGPU_LOG_INFO && j->options.log_device_placement.integer)
         console_line(j->console, "%s", message);
+    else
+        console_log(j->console, level, message);
 }
 
 static mgpu_status open_device(job *j) {
@@ -33,40 +36,15 @@ static mgpu_status open_device(job *j) {
 
 /* ---- Data ---- */
 
-static mgpu_status find_program(mgpu_path *program) {
-    const ssize_t length = readlink("/proc/self/exe", program->text, sizeof program->text - 1);
-    if (length <= 0)
-        return mgpu_path_format(program, "%s", program_invocation_name);
-    program->text[length] = '\0';
-    return MGPU_OK;
-}
-
-/* The script beside this program, quoted if a shell needs that. */
-static mgpu_status fetch_command(const char *program, mgpu_path *command) {
-    const int folder_length = (int)(mgpu_path_base(program) - program);
-    mgpu_path script;
-    MGPU_TRY(mgpu_path_format(&script, "%.*smgpu_fetch_data", folder_length, program));
-    command->text[0] = '\0';
-    for (const char *c = script.text; *c; c++) {
-        const bool special = strchr(" \t!\"#$&'()*;<>?[\\]^`{|}~", *c) != NULL;
-        MGPU_TRY(mgpu_path_format(command, "%s%s%c", command->text, special ? "\\" : "", *c));
-    }
-    return MGPU_OK;
-}
-
 static mgpu_status load_data(job *j) {
     train_options *o = &j->options;
-    mgpu_path command;
-    MGPU_TRY(fetch_command(j->program.text, &command));
     const mgpu_data_request request = {
-        .source = {o->data.text, o->test_data.text, command.text},
+        .source = {o->data.text, o->test_data.text, NULL},
         .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,
         .seed = (uint64_t)o->seed.integer,
         .logger = {on_log, j},
     };
-    const mgpu_status status = mgpu_data_load(&request, &j->data);
-    /* An input that cannot be read is bad input, and not a run that failed. */
-    MGPU_TRY(status == MGPU_ERROR_IO ? MGPU_ERROR_DATA : status);
+    MGPU_TRY(program_load_data(request, &j->data));
     o->task = (flag_value){.set = true, .integer = j->data.task};
     if (!o->input_scale.set) {
         const bool bytes = j->data.train.inputs.type == MGPU_ELEMENT_U8;
@@ -116,18 +94,18 @@ static int64_t rows_a_batch(const flag_value *batch_size, const mgpu_split *spli
 
 static mgpu_status make_model(job *j) {
     const train_options *o = &j->options;
-    mgpu_model_options *options = &j->model_options;
-    mgpu_model_options_init(options, sizeof *options);
-    options->layers = o->layers.text;
-    options->activation = (mgpu_activation)o->activation.integer;
-    options->output_activation = (mgpu_activation)o->output_activation.integer;
-    options->dropout_keep_prob = (float)o->dropout_keep_prob.real;
-    options->scope = o->scope.text;
-    options->seed = (uint64_t)o->seed.integer;
-    options->precision = (mgpu_precision)o->precision.integer;
-    options->executor = (mgpu_executor)o->executor.integer;
-    options->inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
-    return mgpu_model_create(j->device, j->data.features, j->data.outputs, options, &j->model);
+    mgpu_model_options options;
+    mgpu_model_options_init(&options, sizeof options);
+    options.layers = o->layers.text;
+    options.activation = (mgpu_activation)o->activation.integer;
+    options.output_activation = (mgpu_activation)o->output_activation.integer;
+    options.dropout_keep_prob = (float)o->dropout_keep_prob.real;
+    options.scope = o->scope.text;
+    options.seed = (uint64_t)o->seed.integer;
+    options.precision = (mgpu_precision)o->precision.integer;
+    options.executor = (mgpu_executor)o->executor.integer;
+    options.inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
+    return mgpu_model_create(j->device, j->data.features, j->data.outputs, &options, &j->model);
 }
 
 static mgpu_status make_trainer(job *j) {
@@ -163,11 +141,58 @@ static mgpu_status choose_last_step(job *j) {
     return MGPU_OK;
 }
 
+/* A job should not learn only after its last step that its result has nowhere to go. */
+static mgpu_status check_results_file(const char *file) {
+    MGPU_REQUIRE(!mgpu_is_folder(file) && *mgpu_path_base(file),
+                 "--results-file %s is a folder; name a file", file);
+    mgpu_path nearest;
+    MGPU_TRY(mgpu_path_format(&nearest, "%s", file));
+    bool exists = true;
+    while (access(nearest.text, F_OK) != 0 && strcmp(nearest.text, ".") != 0) {
+        MGPU_TRY(mgpu_path_folder(nearest.text, &nearest));
+        exists = false;
+    }
+    MGPU_REQUIRE((exists || mgpu_is_folder(nearest.text)) && access(nearest.text, W_OK) == 0,
+                 "--results-file %s cannot be written, because of %s; name another", file,
+                 nearest.text);
+    return MGPU_OK;
+}
+
+static mgpu_status leave_note(job *j) {
+    char *text = json_dumps(j->note, MGPU_JSON_DIGITS);
+    if (!text)
+        return MGPU_OUT_OF_MEMORY("the options");
+    const mgpu_status status = mgpu_trainer_set_note(j->trainer, text);
+    free(text);
+    return status;
+}
+
+/* The reports come first, so that their running scores are restored too. */
+static mgpu_status go_to_start(job *j) {
+    j->reports = (reports){.console = j->console,
+                           .options = &j->options,
+                           .model = j->model,
+                           .test_set = j->test_set,
+                           .loss = j->loss};
+    MGPU_TRY(reports_attach(&j->reports, j->trainer));
+    j->config = options_to_json(&j->options);
+    j->note = note_make(&j->options, &j->data, j->origin.adopted);
+    if (!j->config || !j->note)
+        return MGPU_OUT_OF_MEMORY("the options");
+    MGPU_TRY(origin_restore(&j->origin, j->trainer, j->note, j->last_step));
+    reports_resume(&j->reports, mgpu_trainer_progress(j->trainer)->step,
+                   origin_metrics(&j->origin));
+    return leave_note(j);
+}
+
 mgpu_status job_prepare(job *j) {
     const train_options *o = &j->options;
-    MGPU_TRY(find_program(&j->program));
+    MGPU_TRY(program_path(&j->program));
     MGPU_TRY(run_folder_choose(&j->folder, &j->options));
-    MGPU_TRY(run_folder_require_unused(o->model_dir.text));
+    if (o->results_file.set)
+        MGPU_TRY(check_results_file(o->results_file.text));
+    j->origin = (origin){.console = j->console, .options = &j->options};
+    MGPU_TRY(origin_find(&j->origin));
     MGPU_TRY(open_device(j));
     MGPU_TRY(load_data(j));
     MGPU_TRY(choose_loss(j));
@@ -176,12 +201,7 @@ mgpu_status job_prepare(job *j) {
     MGPU_TRY(make_model(j));
     MGPU_TRY(make_trainer(j));
     MGPU_TRY(choose_last_step(j));
-    j->reports = (reports){.console = j->console,
-                           .options = o,
-                           .model = j->model,
-                           .test_set = j->test_set,
-                           .loss = j->loss};
-    return reports_attach(&j->reports, j->trainer);
+    return go_to_start(j);
 }
 
 void job_destroy(job *j) {
@@ -191,4 +211,8 @@ void job_destroy(job *j) {
     mgpu_dataset_destroy(j->train_set);
     mgpu_data_free(&j->data);
     mgpu_device_destroy(j->device);
+    json_decref(j->config);
+    json_decref(j->note);
+    origin_release(&j->origin);
+    options_release(&j->options);
 }

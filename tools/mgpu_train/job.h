@@ -3,6 +3,7 @@
 #define MGPU_TOOLS_TRAIN_JOB_H
 
 #include "host/data/load.h"
+#include "tools/mgpu_train/origin.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
 
@@ -13,19 +14,21 @@ typedef struct job {
 
     mgpu_path program; /* this executable */
     run_folder folder;
+    origin origin;
     mgpu_device *device;
     mgpu_device_info device_info;
     mgpu_data data;
     mgpu_dataset *train_set, *test_set;
     mgpu_loss_kind loss;
-    mgpu_model_options model_options;
     mgpu_model *model;
     mgpu_trainer *trainer;
     int64_t last_step;
+    json_t *config, *note; /* for its record, and for its checkpoints */
     reports reports;
 } job;
 
-/* Checks all the input and builds all the objects. It writes no file, so a refusal leaves none. */
+/* Checks all the input, and builds all the objects as they are where the run starts. It changes no
+ * file, so neither does a refusal. */
 mgpu_status job_prepare(job *j);
 
 void job_destroy(job *j);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "mgpu/signals.h"
+#include "tools/common/program.h"
 #include "tools/mgpu_train/run.h"
-
-enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
 
 static mgpu_status list_devices(void) {
     int capacity, count;
@@ -34,29 +34,23 @@ static mgpu_status answer(console *c, const train_options *options) {
 }
 
 static mgpu_status train(job *j) {
+    /* From the start, so that a signal during a long load is answered like any other. */
+    MGPU_TRY(mgpu_signals_catch(NULL, 0));
+    j->console->quiet = j->options.quiet.integer;
     MGPU_TRY(job_prepare(j));
     MGPU_TRY(run_job(j));
     /* The results are the files, so losing the log does not fail the run. */
     if (!console_flush(j->console)) {
         char message[MGPU_PATH_BYTES + 256];
-        snprintf(message, sizeof message,
-                 "cannot write to stdout (%s), but the run finished and is saved in %s",
+        snprintf(message, sizeof message, "cannot write to stdout (%s), but the run is saved in %s",
                  strerror(j->console->write_error), j->options.model_dir.text);
         console_warning(j->console, message);
     }
     return MGPU_OK;
 }
 
-static int exit_status(mgpu_status status) {
-    if (status == MGPU_OK)
-        return EXIT_FINISHED;
-    const bool bad_input = status == MGPU_ERROR_ARGUMENT || status == MGPU_ERROR_DATA ||
-                           status == MGPU_ERROR_NOT_FOUND || status == MGPU_ERROR_UNSUPPORTED;
-    return bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
-}
-
 int main(int argc, char **argv) {
-    console c = console_open();
+    console c = console_open("mgpu_train");
     job j = {.console = &c};
     const train_options *o = &j.options;
     mgpu_status status = options_parse(argc, argv, &j.options);
@@ -64,8 +58,9 @@ int main(int argc, char **argv) {
         const bool question = o->help.integer || o->version.integer || o->list_devices.integer;
         status = question ? answer(&c, o) : train(&j);
     }
-    if (status != MGPU_OK)
-        console_error(&c, mgpu_last_error());
+    const bool stopped =
+        status == MGPU_OK && j.trainer && mgpu_trainer_progress(j.trainer)->step < j.last_step;
+    const int exit_status = stopped ? EXIT_STOPPED : program_end(&c, status);
     job_destroy(&j);
-    return exit_status(status);
+    return exit_status;
 }

@@ -5,6 +5,7 @@
 #include "host/core/error.h"
 #include "host/data/load.h"
 #include "mgpu/model.h"
+#include "tools/mgpu_train/config.h"
 
 static const flag_choice tasks[] = {
     {"classify", MGPU_TASK_CLASSIFY}, {"regress", MGPU_TASK_REGRESS}, {NULL, 0}};
@@ -35,59 +36,62 @@ static const flag_choice optimizers[] = {
 
 /* clang-format off */
 #define HEADING(title) {.kind = FLAG_HEADING, .help = (title)}
-#define OPTION(type, field, value, ...) \
-    {.kind = FLAG_##type, .name = #field, .offset = offsetof(train_options, field), \
-     .placeholder = (value), .help = __VA_ARGS__}
+#define WITH_ROLE(on_resume, type, field, value, ...) \
+    {.role = (on_resume), .kind = FLAG_##type, .name = #field, \
+     .offset = offsetof(train_options, field), .placeholder = (value), .help = __VA_ARGS__}
+#define OPTION(...) WITH_ROLE(FLAG_FREE, __VA_ARGS__)
+#define TUNABLE(...) WITH_ROLE(FLAG_TUNABLE, __VA_ARGS__)
+#define FIXED(...) WITH_ROLE(FLAG_FIXED, __VA_ARGS__)
 
 static const flag flags[] = {
     HEADING("Data"),
     OPTION(TEXT, data, "NAME|PATH", "fashion-mnist, mnist, a folder of IDX files, or an images file",
            .fallback = "fashion-mnist", .synonym = "dataset"),
-    OPTION(TEXT, test_data, "NAME|PATH",
-           "the test set (the one beside the data, else a held-out tenth)"),
-    OPTION(CHOICE, task, "TASK", "what to learn (regress if the labels are floating-point)",
-           .choices = tasks),
-    OPTION(REAL, input_scale, "X", "multiplies the inputs (1/255 for bytes, else 1)",
-           .above_min = true),
-    OPTION(INTEGER, train_sample_size, "N", "train on N rows, drawn by the seed (all)", .min = 1),
-    OPTION(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
-    OPTION(SWITCH, no_shuffle, NULL, "take the rows in the same order each epoch"),
+    TUNABLE(TEXT, test_data, "NAME|PATH",
+            "the test set (the one beside the data, else a held-out tenth)"),
+    FIXED(CHOICE, task, "TASK", "what to learn (regress if the labels are floating-point)",
+          .choices = tasks),
+    FIXED(REAL, input_scale, "X", "multiplies the inputs (1/255 for bytes, else 1)",
+          .above_min = true),
+    FIXED(INTEGER, train_sample_size, "N", "train on N rows, drawn by the seed (all)", .min = 1),
+    TUNABLE(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
+    FIXED(SWITCH, no_shuffle, NULL, "take the rows in the same order each epoch"),
 
     HEADING("Model"),
-    OPTION(TEXT, layers, "N,N,...", "the hidden layers' widths, or none",
-           .fallback = "64", .synonym = "hidden-sizes", .may_be_empty = true),
-    OPTION(CHOICE, activation, "NAME", "after each hidden layer",
-           .fallback = "relu", .choices = activations),
-    OPTION(CHOICE, output_activation, "NAME", "after the last layer",
-           .fallback = "none", .choices = activations),
-    OPTION(REAL, dropout_keep_prob, "P", "the share of hidden units that training keeps",
-           .fallback = "1", .above_min = true, .max = 1),
-    OPTION(CHOICE, loss, "NAME", "with classes, mse compares the softmax with the one-hot label "
-           "(cross_ent; mse to regress)", .choices = losses),
-    OPTION(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
-           .fallback = "", .may_be_empty = true),
-    OPTION(CHOICE, precision, "NAME", "of the matrix products; tf32 and bf16 need sm_80 or later",
-           .fallback = "fp32", .choices = precisions),
+    FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none",
+          .fallback = "64", .synonym = "hidden-sizes", .may_be_empty = true),
+    FIXED(CHOICE, activation, "NAME", "after each hidden layer",
+          .fallback = "relu", .choices = activations),
+    FIXED(CHOICE, output_activation, "NAME", "after the last layer",
+          .fallback = "none", .choices = activations),
+    FIXED(REAL, dropout_keep_prob, "P", "the share of hidden units that training keeps",
+          .fallback = "1", .above_min = true, .max = 1),
+    FIXED(CHOICE, loss, "NAME", "with classes, mse compares the softmax with the one-hot label "
+          "(cross_ent; mse to regress)", .choices = losses),
+    FIXED(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
+          .fallback = "", .may_be_empty = true),
+    TUNABLE(CHOICE, precision, "NAME", "of the matrix products; tf32 and bf16 need sm_80 or later",
+            .fallback = "fp32", .choices = precisions),
 
     HEADING("Training"),
-    OPTION(CHOICE, optimizer, "NAME", "", .fallback = "adam", .choices = optimizers),
-    OPTION(REAL, lr, "X", "the learning rate", .fallback = "0.001", .synonym = "learning-rate"),
-    OPTION(REAL, momentum, "X", "for the optimizer momentum",
-           .fallback = "0.9", .max = 1, .below_max = true),
-    OPTION(REAL, beta1, "X", "Adam's decay of the mean gradient",
-           .fallback = "0.9", .max = 1, .below_max = true),
-    OPTION(REAL, beta2, "X", "Adam's decay of the mean squared gradient",
-           .fallback = "0.999", .max = 1, .below_max = true),
-    OPTION(REAL, eps, "X", "added to Adam's denominator",
-           .fallback = "1e-8", .synonym = "epsilon", .above_min = true),
-    OPTION(REAL, weight_decay, "X", "for the optimizer adamw", .fallback = "0.01"),
-    OPTION(INTEGER, batch_size, "N", "rows a step", .fallback = "64", .min = 1),
+    FIXED(CHOICE, optimizer, "NAME", "", .fallback = "adam", .choices = optimizers),
+    TUNABLE(REAL, lr, "X", "the learning rate", .fallback = "0.001", .synonym = "learning-rate"),
+    TUNABLE(REAL, momentum, "X", "for the optimizer momentum",
+            .fallback = "0.9", .max = 1, .below_max = true),
+    FIXED(REAL, beta1, "X", "Adam's decay of the mean gradient",
+          .fallback = "0.9", .max = 1, .below_max = true),
+    FIXED(REAL, beta2, "X", "Adam's decay of the mean squared gradient",
+          .fallback = "0.999", .max = 1, .below_max = true),
+    TUNABLE(REAL, eps, "X", "added to Adam's denominator",
+            .fallback = "1e-8", .synonym = "epsilon", .above_min = true),
+    TUNABLE(REAL, weight_decay, "X", "for the optimizer adamw", .fallback = "0.01"),
+    FIXED(INTEGER, batch_size, "N", "rows a step", .fallback = "64", .min = 1),
     OPTION(INTEGER, test_batch_size, "N", "rows a pass when evaluating",
            .fallback = "1024", .min = 1),
     OPTION(INTEGER, epochs, "N", "passes over the training set", .fallback = "5"),
-    OPTION(INTEGER, steps, "N", "updates in all, in place of --epochs"),
-    OPTION(INTEGER, seed, "N|random", "for weights, samples, order and dropout",
-           .fallback = "0", .word = "random"),
+    OPTION(INTEGER, steps, "N", "updates in all, across restarts, in place of --epochs"),
+    FIXED(INTEGER, seed, "N|random", "for weights, samples, order and dropout",
+          .fallback = "0", .word = "random"),
 
     HEADING("Devices"),
     OPTION(TEXT, devices, "NAME", "cpu, gpu, gpu:N, or auto: a GPU if there is one",
@@ -101,10 +105,18 @@ static const flag flags[] = {
     OPTION(ACTION, list_devices, NULL, "list the devices, and exit"),
 
     HEADING("State"),
-    OPTION(TEXT, model_dir, "DIR", "a folder that holds no run yet, for run.json and the weights "
+    OPTION(TEXT, model_dir, "DIR", "for checkpoints and run.json; a run that it holds is resumed "
            "(runs/<run name>)", .synonym = "output-dir"),
-    OPTION(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
-           .fallback = "", .may_be_empty = true),
+    OPTION(INTEGER, checkpoint_steps, "N", "save every N steps; 0: not by steps",
+           .fallback = "0", .synonym = "save-checkpoints-steps"),
+    OPTION(REAL, checkpoint_secs, "S", "save S seconds after the last checkpoint; 0: not by time",
+           .fallback = "600", .synonym = "save-checkpoints-secs"),
+    OPTION(INTEGER, keep_checkpoint_max, "N", "keep the newest N checkpoints; 0: all",
+           .fallback = "5", .synonym = "max-to-keep"),
+    OPTION(SWITCH, clear_model, NULL, "remove mgpu's files from the folder, and start afresh; a "
+           "requeued Slurm job resumes all the same"),
+    TUNABLE(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
+            .fallback = "", .may_be_empty = true),
 
     HEADING("Reports"),
     OPTION(TEXT, run_name, "NAME", "(the Slurm job and array task, else a new name)"),
@@ -112,19 +124,22 @@ static const flag flags[] = {
            "(a bar on a terminal, else a line every 10 s)"),
     OPTION(INTEGER, eval_steps, "N", "test every N steps; 0: after the last step only (each epoch)"),
     OPTION(TEXT, commit, "ID", "for run.json (git's HEAD in the working folder)"),
+    OPTION(TEXT, results_file, "FILE", "on finishing, add a line with the accuracy, the run name and "
+           "the options"),
     OPTION(SWITCH, quiet, NULL, "print only warnings, errors, and what a --log option asks for"),
+
+    HEADING("Other"),
+    OPTION(TEXT, config, "FILE", "read options from a JSON object or a run.json; flags win"),
     OPTION(ACTION, help, NULL, "show this, and exit"),
     OPTION(ACTION, version, NULL, "show the version, and exit"),
 };
 /* clang-format on */
 
-static const flag_table table = {flags, sizeof flags / sizeof *flags};
+const flag_table options_table = {flags, sizeof flags / sizeof *flags};
 
-const char *options_optimizer_name(const train_options *options) {
-    const flag_choice *choice = optimizers;
-    while (choice->value != options->optimizer.integer)
-        choice++;
-    return choice->name;
+/* Whether a flag has overridden the choice that a file's setting was meant for. */
+static bool is_overridden(const flag_value *setting, const flag_value *choice) {
+    return setting->from_file && choice->given && !choice->from_file;
 }
 
 /* A user who gives a setting expects it to act, so one that would not is an error. */
@@ -146,16 +161,21 @@ static mgpu_status settle_optimizer(train_options *o) {
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
         flag_value *value = settings[i].value;
-        const bool asked = value->given && !(settings[i].zero_is_off && value->real == 0);
+        const bool asked = value->given && !is_overridden(value, &o->optimizer) &&
+                           !(settings[i].zero_is_off && value->real == 0);
         MGPU_REQUIRE(settings[i].used || !asked,
                      "--%s %s has no effect with --optimizer %s; drop it, or use --optimizer %s",
-                     settings[i].name, value->text, options_optimizer_name(o), settings[i].reader);
+                     settings[i].name, value->text, o->optimizer.text, settings[i].reader);
         value->set = settings[i].used;
     }
     return MGPU_OK;
 }
 
 static mgpu_status settle(train_options *o) {
+    if (is_overridden(&o->steps, &o->epochs))
+        o->steps = (flag_value){0};
+    if (is_overridden(&o->epochs, &o->steps))
+        o->epochs = (flag_value){0};
     MGPU_REQUIRE(!o->epochs.given || !o->steps.given,
                  "--epochs %s and --steps %s both set the length of the run; give one of them",
                  o->epochs.text, o->steps.text);
@@ -172,19 +192,37 @@ static mgpu_status settle(train_options *o) {
 }
 
 mgpu_status options_parse(int argc, char *const *argv, train_options *options) {
-    *options = (train_options){0};
-    MGPU_TRY(flags_parse(table, argc, argv, options));
-    return options->help.integer ? MGPU_OK : settle(options);
+    *options = (train_options){.texts = json_array()};
+    MGPU_TRY(flags_parse(options_table, argc, argv, options));
+    if (options->help.integer)
+        return MGPU_OK;
+    if (options->config.given)
+        MGPU_TRY(config_read(options->config.text, options));
+    return settle(options);
+}
+
+void options_release(train_options *options) {
+    json_decref(options->texts);
+}
+
+mgpu_status options_adopt(train_options *options, json_t *values) {
+    for (const flag *f = flags; f < flags + options_table.count; f++) {
+        const json_t *value = f->name ? json_object_get(values, f->name) : NULL;
+        if (value && !((const flag_value *)((const char *)options + f->offset))->given)
+            MGPU_TRY(flags_take_json(options_table, f->name, value, options->texts, options));
+    }
+    return settle(options);
 }
 
 void options_print_help(FILE *out) {
     fputs("usage: mgpu_train [OPTION]...\n"
           "\n"
           "Trains a dense network on a GPU or the CPU, and saves it as safetensors.\n"
+          "The same command again resumes a run that was stopped or killed.\n"
           "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
           "parentheses.\n",
           out);
-    flags_print_help(table, out);
+    flags_print_help(options_table, out);
     fputs("\n"
           "Examples:\n"
           "  Train 784-64-10 on Fashion-MNIST for five epochs:\n"
@@ -193,13 +231,18 @@ void options_print_help(FILE *out) {
           "    mgpu_train --layers 256,128 --dropout-keep-prob 0.8 --devices gpu:1\n"
           "  Your own IDX files, into a folder that you name:\n"
           "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
+          "  Carry that run on to ten epochs, at a lower rate:\n"
+          "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
           "  The loss at each of 20 steps:\n"
           "    mgpu_train --steps 20 --log-steps 1\n"
           "\n"
-          "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n",
+          "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal\n"
+          "with its checkpoint safe.\n",
           out);
 }
 
 json_t *options_to_json(const train_options *options) {
-    return flags_to_json(table, options);
+    json_t *json = flags_to_json(options_table, options);
+    json_object_del(json, "config"); /* its options are there in its place */
+    return json;
 }

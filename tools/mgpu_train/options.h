@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_TRAIN_OPTIONS_H
 #define MGPU_TOOLS_TRAIN_OPTIONS_H
 
-#include "tools/mgpu_train/flags.h"
+#include "tools/common/flags.h"
 
 /* The job fills in those whose default depends on the data or the machine, so that the record
  * shows what was used. */
@@ -12,21 +12,26 @@ typedef struct train_options {
     flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay;
     flag_value batch_size, test_batch_size, epochs, steps, seed;
     flag_value devices, allow_soft_placement, log_device_placement, threads, executor, list_devices;
-    flag_value model_dir, trainable_scopes;
-    flag_value run_name, log_steps, eval_steps, commit, quiet;
-    flag_value help, version;
+    flag_value model_dir, checkpoint_steps, checkpoint_secs, keep_checkpoint_max, clear_model;
+    flag_value trainable_scopes;
+    flag_value run_name, log_steps, eval_steps, commit, results_file, quiet;
+    flag_value config, help, version;
+    json_t *texts; /* holds the values that came from JSON */
 } train_options;
 
-/* Also refuses options that contradict each other, and unsets those that the others leave unused.
- */
+extern const flag_table options_table;
+
+/* Also reads --config, refuses options that contradict each other, and unsets those that the others
+ * leave unused. After a failure too, the options must be released. */
 mgpu_status options_parse(int argc, char *const *argv, train_options *options);
+void options_release(train_options *options);
+
+/* Takes the values of a JSON object, for the options that the user did not give. */
+mgpu_status options_adopt(train_options *options, json_t *values);
 
 void options_print_help(FILE *out);
 
 /* NULL when out of memory. */
 json_t *options_to_json(const train_options *options);
-
-/* The recorded name of the chosen optimizer. */
-const char *options_optimizer_name(const train_options *options);
 
 #endif

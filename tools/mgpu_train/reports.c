@@ -31,8 +31,8 @@ static field rate_field(int64_t steps, double seconds) {
 
 /* "4:05 left" or "1:04:05 left", at the mean rate so far. */
 static field time_left_field(const mgpu_progress *p) {
-    const double left =
-        p->seconds * (double)(p->last_step - p->step) / (double)mgpu_max(p->step, 1);
+    const double left = p->seconds * (double)(p->last_step - p->step) /
+                        (double)mgpu_max(p->step - p->first_step, 1);
     const int seconds = (int)fmin(ceil(left), INT32_MAX), minutes = seconds / 60;
     field f;
     if (minutes < 60)
@@ -49,8 +49,9 @@ static mgpu_status draw_bar(void *user, const mgpu_progress *p, const mgpu_score
     char numbers[256], bar[MAX_BAR_CELLS + 4] = "", line[320];
     /* A narrow terminal cuts the line short, so what matters most comes first. */
     snprintf(numbers, sizeof numbers, "%3d%%  %s  %s  step %" PRId64 "/%" PRId64 "  loss %#.4g",
-             (int)(100 * done), time_left_field(p).text, rate_field(p->step, p->seconds).text,
-             p->step, p->last_step, scores->loss);
+             (int)(100 * done), time_left_field(p).text,
+             rate_field(p->step - p->first_step, p->seconds).text, p->step, p->last_step,
+             scores->loss);
     /* The room is that beside numbers of the usual length, so that the bar keeps its size. */
     const int64_t cells = mgpu_min(console_width() - 68, MAX_BAR_CELLS);
     if (cells >= MIN_BAR_CELLS) {
@@ -80,7 +81,8 @@ static mgpu_status print_loss(void *user, const mgpu_progress *p, const mgpu_sco
 static mgpu_status evaluate(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     reports *r = user;
     MGPU_TRY(mgpu_model_evaluate(r->model, r->test_set, r->loss, &r->test));
-    r->train = *scores;
+    if (scores->rows > 0)
+        r->train = *scores;
     /* The last update can ruin the weights, and then no training loss is left to show it. */
     if (!isfinite(r->test.loss))
         return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
@@ -98,9 +100,11 @@ static mgpu_status evaluate(void *user, const mgpu_progress *p, const mgpu_score
     return MGPU_OK;
 }
 
+/* A stopped run has seconds left to live, and its scores go on in the checkpoint. */
 static mgpu_hook_options default_hook_options(void) {
     mgpu_hook_options when;
     mgpu_hook_options_init(&when, sizeof when);
+    when.at_stop = false;
     return when;
 }
 
@@ -109,6 +113,7 @@ static mgpu_status attach_loss_lines(reports *r, mgpu_trainer *trainer) {
     mgpu_hook_options when = default_hook_options();
     when.every_steps = log_steps->integer;
     when.at_end = when.every_steps > 0;
+    when.name = when.every_steps > 0 ? "loss lines" : NULL;
     if (!log_steps->given && !r->options->quiet.integer && !r->console->terminal)
         when.every_seconds = line_seconds;
     if (when.every_steps == 0 && when.every_seconds == 0)
@@ -120,6 +125,7 @@ static mgpu_status attach_evaluation(reports *r, mgpu_trainer *trainer) {
     mgpu_hook_options when = default_hook_options();
     when.every_steps = r->options->eval_steps.integer;
     when.every_epochs = !r->options->eval_steps.given;
+    when.name = "evaluation";
     return mgpu_trainer_add_hook(trainer, evaluate, r, &when);
 }
 
@@ -135,8 +141,18 @@ static mgpu_status attach_bar(reports *r, mgpu_trainer *trainer) {
 }
 
 mgpu_status reports_attach(reports *r, mgpu_trainer *trainer) {
-    r->test = r->train = (mgpu_scores){NAN, NAN, 0};
     MGPU_TRY(attach_loss_lines(r, trainer));
     MGPU_TRY(attach_evaluation(r, trainer));
     return attach_bar(r, trainer);
+}
+
+static double metric(const json_t *metrics, const char *name) {
+    const json_t *value = json_object_get(metrics, name);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+void reports_resume(reports *r, int64_t step, const json_t *metrics) {
+    r->logged_step = step;
+    r->train = (mgpu_scores){metric(metrics, "train_loss"), NAN, 0};
+    r->test = (mgpu_scores){metric(metrics, "test_loss"), metric(metrics, "test_accuracy"), 0};
 }

@@ -3,7 +3,7 @@
 #define MGPU_TOOLS_TRAIN_REPORTS_H
 
 #include "mgpu/trainer.h"
-#include "tools/mgpu_train/console.h"
+#include "tools/common/console.h"
 #include "tools/mgpu_train/options.h"
 
 typedef struct reports {
@@ -25,5 +25,8 @@ typedef struct reports {
 
 /* `r` must outlive the trainer's runs. */
 mgpu_status reports_attach(reports *r, mgpu_trainer *trainer);
+
+/* Goes on from `step`, and from the "metrics" of a run record at that step, which may be NULL. */
+void reports_resume(reports *r, int64_t step, const json_t *metrics);
 
 #endif

@@ -1,11 +1,15 @@
 #include "tools/mgpu_train/run.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/description.h"
+#include "host/train/results.h"
 #include "host/train/run_record.h"
+#include "mgpu/signals.h"
 #include "tools/mgpu_train/commit.h"
+#include "tools/mgpu_train/slurm.h"
 
 typedef struct model_name {
     char text[256];
@@ -24,7 +28,7 @@ static model_name name_model(const mgpu_model *model) {
     return name;
 }
 
-/* The record borrows `model` and the job's texts, and its `config` is the caller's to release. */
+/* The record borrows `model`, and the job's texts and options. */
 static mgpu_run_record describe_run(const job *j, const char *model) {
     const train_options *o = &j->options;
     const int64_t steps_per_epoch = mgpu_trainer_progress(j->trainer)->steps_per_epoch;
@@ -32,9 +36,10 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
         .run_name = o->run_name.text,
         .dataset = o->data.text,
         .model = model,
-        .train_procedure = options_optimizer_name(o),
+        .train_procedure = mgpu_optimizer_name((mgpu_optimizer_kind)o->optimizer.integer),
         .run_file = j->program.text,
         .commit = o->commit.text,
+        .slurm_job = slurm_job(),
         .device = j->device_info.name,
         .executor = mgpu_executor_name(mgpu_trainer_executor(j->trainer)),
         .rng_seed = o->seed.integer,
@@ -42,18 +47,41 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
         .train_batch_size = o->batch_size.integer,
         .test_batch_size = o->test_batch_size.integer,
         .eval_interval = o->eval_steps.set ? o->eval_steps.integer : steps_per_epoch,
-        .config = options_to_json(o),
+        .checkpoint_interval = o->checkpoint_steps.integer,
+        .config = j->config,
+        .first_step = mgpu_trainer_progress(j->trainer)->step,
     };
 }
 
-static mgpu_status claim_folder(const char *folder, mgpu_run_record *record) {
-    if (mgpu_make_folders(folder) != MGPU_OK)
-        return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "%s; give another --model-dir", mgpu_last_error());
-    const mgpu_status status = mgpu_run_record_start(record, folder);
-    /* Another job may have taken the folder while this one loaded its data. */
-    if (status != MGPU_OK)
-        MGPU_TRY(run_folder_require_unused(folder));
-    return status;
+static void update_record(const job *j, mgpu_run_record *record) {
+    record->step = mgpu_trainer_progress(j->trainer)->step;
+    record->stopped = record->step < j->last_step;
+    record->train_loss = j->reports.train.loss;
+    record->test_loss = j->reports.test.loss;
+    record->test_accuracy = j->reports.test.accuracy;
+}
+
+typedef struct recorder {
+    const job *job;
+    mgpu_run_record *record;
+} recorder;
+
+/* Before the last checkpoint, so that a start which finds only that left to record has the scores.
+ * A failure here must not cost the checkpoint, and shows when the record is closed. */
+static mgpu_status record_last_step(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)p;
+    (void)scores;
+    const recorder *r = user;
+    update_record(r->job, r->record);
+    mgpu_run_record_update(r->record, r->job->options.model_dir.text);
+    return MGPU_OK;
+}
+
+static mgpu_status attach_recorder(recorder *r) {
+    mgpu_hook_options when;
+    mgpu_hook_options_init(&when, sizeof when);
+    when.at_stop = false;
+    return mgpu_trainer_add_hook(r->job->trainer, record_last_step, r, &when);
 }
 
 static double mebibytes(int64_t bytes) {
@@ -74,30 +102,44 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  record->train_procedure, j->last_step, record->rng_seed);
 }
 
-static mgpu_status train_and_save(job *j) {
+/* An earlier start may have been killed between this and recording that it had finished. */
+static mgpu_status add_result(const job *j, const mgpu_run_record *record) {
+    char *options = json_dumps(record->config, MGPU_JSON_DIGITS);
+    if (!options)
+        return MGPU_OUT_OF_MEMORY("the options");
+    const mgpu_status status =
+        mgpu_results_add(j->options.results_file.text, j->reports.test.accuracy, record->run_name,
+                         options, j->origin.newest.step >= 0);
+    free(options);
+    if (status == MGPU_OK)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_IO,
+                     "%s; the run is saved, and the same command will add its result",
+                     mgpu_last_error());
+}
+
+static mgpu_status train(const job *j, const mgpu_run_record *record) {
     const mgpu_progress *progress = mgpu_trainer_progress(j->trainer);
     MGPU_TRY(mgpu_trainer_run(j->trainer, j->last_step));
-    const mgpu_model_description description = {&j->model_options,
-                                                (float)j->options.input_scale.real, j->loss};
     mgpu_path path;
-    const mgpu_status status = mgpu_checkpoint_save(
-        j->model, &description, j->options.model_dir.text, progress->step, &path);
-    if (status != MGPU_OK)
-        mgpu_set_error("training finished, but the weights are not saved: %s", mgpu_last_error());
-    else if (!j->options.quiet.integer)
-        console_line(j->console, "trained in %.2f s; saved %s", progress->seconds, path.text);
-    return status;
+    MGPU_TRY(mgpu_folder_path(j->options.model_dir.text, progress->step, &path));
+    if (progress->step < j->last_step) {
+        console_info(j->console, "stopped at step %" PRId64 " by a signal (%s); saved %s",
+                     progress->step, strsignal(mgpu_signals_caught()), path.text);
+        if (!j->options.model_dir.given && !j->options.run_name.given && !slurm_job())
+            console_info(j->console, "to resume, add --run-name %s", record->run_name);
+        return MGPU_OK;
+    }
+    console_info(j->console, "trained in %.2f s; saved %s", progress->seconds, path.text);
+    return j->options.results_file.set ? add_result(j, record) : MGPU_OK;
 }
 
 /* `outcome` is how the run ended. Its message survives a failure to record it. */
 static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_status outcome) {
     char error[MGPU_PATH_BYTES];
     snprintf(error, sizeof error, "%s",
-             outcome == MGPU_OK ? "the weights are saved" : mgpu_last_error());
-    record->step = mgpu_trainer_progress(j->trainer)->step;
-    record->train_loss = j->reports.train.loss;
-    record->test_loss = j->reports.test.loss;
-    record->test_accuracy = j->reports.test.accuracy;
+             outcome == MGPU_OK ? "the checkpoint is saved" : mgpu_last_error());
+    update_record(j, record);
     if (mgpu_run_record_end(record, j->options.model_dir.text, outcome == MGPU_OK ? NULL : error) !=
         MGPU_OK)
         return MGPU_FAIL(MGPU_ERROR_IO, "%s; the run record is out of date: %s", error,
@@ -106,20 +148,26 @@ static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_stat
 }
 
 mgpu_status run_job(job *j) {
+    const char *folder = j->options.model_dir.text;
+    if (origin_is_finished(&j->origin, j->last_step)) {
+        console_info(j->console,
+                     "the run in %s has already finished, at step %" PRId64
+                     "; give more --steps or --epochs to go on",
+                     folder, j->last_step);
+        return MGPU_OK;
+    }
     const model_name model = name_model(j->model);
     mgpu_run_record record = describe_run(j, model.text);
-    if (!record.config)
-        return MGPU_OUT_OF_MEMORY("the run record");
+    update_record(j, &record);
     commit_id head;
     if (!record.commit && commit_find(&head))
         record.commit = head.text;
 
-    mgpu_status status = claim_folder(j->options.model_dir.text, &record);
-    if (status == MGPU_OK) {
-        if (!j->options.quiet.integer)
-            announce(j, &record);
-        status = close_record(j, &record, train_and_save(j));
-    }
-    json_decref(record.config);
-    return status;
+    recorder r = {j, &record};
+    MGPU_TRY(attach_recorder(&r));
+    MGPU_TRY(origin_claim(&j->origin, j->trainer));
+    MGPU_TRY(mgpu_run_record_start(&record, folder));
+    if (!j->options.quiet.integer)
+        announce(j, &record);
+    return close_record(j, &record, train(j, &record));
 }

@@ -13,7 +13,4 @@ typedef struct run_folder {
 /* Sets the options `seed`, `run_name` and `model_dir`. Creates nothing. */
 mgpu_status run_folder_choose(run_folder *folder, train_options *options);
 
-/* Fails if the path is no folder, or holds a run record or a checkpoint. It may be missing. */
-mgpu_status run_folder_require_unused(const char *path);
-
 #endif

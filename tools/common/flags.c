@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/flags.h"
+#include "tools/common/flags.h"
 
 #include <errno.h>
 #include <float.h>
@@ -9,12 +9,7 @@
 #include "host/core/error.h"
 #include "host/core/sizes.h"
 
-enum { NAME_BYTES = 64, PHRASE_BYTES = 160, HELP_INDENT = 28, HELP_WIDTH = 80 };
-
-/* Short texts are returned by value, to be used within one expression. */
-typedef struct phrase {
-    char text[PHRASE_BYTES];
-} phrase;
+enum { NAME_BYTES = 64, PHRASE_BYTES = sizeof(phrase), HELP_INDENT = 28, HELP_WIDTH = 80 };
 
 /* The first `length` bytes of a name, with '-' for '_'. */
 static phrase dashed(const char *name, size_t length) {
@@ -24,7 +19,7 @@ static phrase dashed(const char *name, size_t length) {
     return result;
 }
 
-static phrase name_of(const flag *f) {
+phrase flag_name(const flag *f) {
     return dashed(f->name, NAME_BYTES);
 }
 
@@ -120,7 +115,7 @@ static phrase describe_values(const flag *f) {
 
 static mgpu_status assign(const flag *f, const char *text, bool given, void *values) {
     flag_value *value = (flag_value *)((char *)values + f->offset);
-    MGPU_REQUIRE(read_value(f, text, value), "--%s cannot be '%.200s'; give %s", name_of(f).text,
+    MGPU_REQUIRE(read_value(f, text, value), "--%s cannot be '%.200s'; give %s", flag_name(f).text,
                  text, describe_values(f).text);
     value->given = given;
     return MGPU_OK;
@@ -160,7 +155,7 @@ static mgpu_status unknown_option(flag_table table, const char *argument, const 
     for (const flag *f = table.flags; f < table.flags + table.count; f++) {
         if (f->kind == FLAG_HEADING)
             continue;
-        const double distance = fmin(remoteness(typed, name_of(f).text),
+        const double distance = fmin(remoteness(typed, flag_name(f).text),
                                      f->synonym ? remoteness(typed, f->synonym) : 1);
         if (distance < best) {
             best = distance;
@@ -170,7 +165,7 @@ static mgpu_status unknown_option(flag_table table, const char *argument, const 
     const int length = (int)mgpu_min((int64_t)strcspn(argument, "="), NAME_BYTES);
     MGPU_REQUIRE(nearest, "unknown option %.*s; --help lists the options", length, argument);
     return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "unknown option %.*s; did you mean --%s?", length,
-                     argument, name_of(nearest).text);
+                     argument, flag_name(nearest).text);
 }
 
 static mgpu_status find_flag(flag_table table, const char *argument, const flag **found) {
@@ -182,7 +177,7 @@ static mgpu_status find_flag(flag_table table, const char *argument, const flag 
     const phrase typed = dashed(argument + dashes, strcspn(argument + dashes, "="));
     for (const flag *f = table.flags; dashes == 2 && f < table.flags + table.count; f++) {
         *found = f;
-        if (f->kind != FLAG_HEADING && strcmp(name_of(f).text, typed.text) == 0)
+        if (f->kind != FLAG_HEADING && strcmp(flag_name(f).text, typed.text) == 0)
             return MGPU_OK;
     }
     return unknown_option(table, argument, typed.text);
@@ -199,12 +194,69 @@ mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *val
         const char *text = equals ? equals + 1 : "true";
         if (!equals && takes_value(f)) {
             MGPU_REQUIRE(i + 1 < argc && strncmp(argv[i + 1], "--", 2) != 0,
-                         "--%s needs a value, as in --%s %s", name_of(f).text, name_of(f).text,
+                         "--%s needs a value, as in --%s %s", flag_name(f).text, flag_name(f).text,
                          f->fallback && *f->fallback ? f->fallback : f->placeholder);
             text = argv[++i];
         }
         MGPU_TRY(assign(f, text, true, values));
     }
+    return MGPU_OK;
+}
+
+/* ---- Values from JSON ---- */
+
+static bool print_scalar(const json_t *value, FILE *out) {
+    if (json_is_string(value)) {
+        fputs(json_string_value(value), out);
+    } else if (json_is_boolean(value)) {
+        fputs(json_is_true(value) ? "true" : "false", out);
+    } else if (json_is_integer(value)) {
+        fprintf(out, "%lld", json_integer_value(value));
+    } else if (json_is_real(value)) {
+        char text[32];
+        snprintf(text, sizeof text, "%.15g", json_real_value(value));
+        fprintf(out, "%.*g", strtod(text, NULL) == json_real_value(value) ? 15 : 17,
+                json_real_value(value));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Appends the value to `texts` as it would be typed. */
+static mgpu_status add_text(const flag *f, const json_t *value, json_t *texts) {
+    char *text = NULL;
+    size_t length;
+    FILE *out = open_memstream(&text, &length);
+    if (!out)
+        return MGPU_OUT_OF_MEMORY("an option");
+    bool plain = json_is_array(value) || print_scalar(value, out);
+    for (size_t i = 0; plain && i < json_array_size(value); i++) {
+        fputs(i ? "," : "", out);
+        plain = print_scalar(json_array_get(value, i), out);
+    }
+    const bool kept = fclose(out) == 0 && json_array_append_new(texts, json_string(text)) == 0;
+    free(text);
+    MGPU_REQUIRE(plain, "--%s takes a text, a number, true, false, or a list of those",
+                 flag_name(f).text);
+    return kept ? MGPU_OK : MGPU_OUT_OF_MEMORY("an option");
+}
+
+mgpu_status flags_take_json(flag_table table, const char *name, const json_t *value, json_t *texts,
+                            void *values) {
+    phrase argument;
+    snprintf(argument.text, sizeof argument.text, "--%s", name + strspn(name, "-"));
+    const flag *f = NULL;
+    MGPU_TRY(find_flag(table, argument.text, &f));
+    MGPU_REQUIRE(f->kind != FLAG_ACTION && !strchr(name, '='), "%s belongs on the command line",
+                 argument.text);
+    flag_value *target = (flag_value *)((char *)values + f->offset);
+    if (json_is_null(value) || (target->given && !target->from_file))
+        return MGPU_OK;
+    MGPU_TRY(add_text(f, value, texts));
+    MGPU_TRY(assign(f, json_string_value(json_array_get(texts, json_array_size(texts) - 1)), true,
+                    values));
+    target->from_file = true;
     return MGPU_OK;
 }
 
@@ -226,7 +278,7 @@ static void print_wrapped(const char *text, int column, FILE *out) {
 }
 
 static void print_flag(const flag *f, FILE *out) {
-    const int column = fprintf(out, "  --%s%s%s", name_of(f).text, takes_value(f) ? " " : "",
+    const int column = fprintf(out, "  --%s%s%s", flag_name(f).text, takes_value(f) ? " " : "",
                                takes_value(f) ? f->placeholder : "");
     char fallback[PHRASE_BYTES] = "", text[1024];
     if (f->fallback && *f->fallback)

@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/console.h"
+#include "tools/common/console.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,12 +22,13 @@ static void occupy_closed_streams(void) {
             return;
 }
 
-console console_open(void) {
+console console_open(const char *program) {
     occupy_closed_streams();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     const char *kind = getenv("TERM");
-    return (console){.terminal = isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0)};
+    return (console){.program = program,
+                     .terminal = isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0)};
 }
 
 bool console_flush(console *c) {
@@ -73,7 +74,7 @@ static void print_trouble(console *c, const char *kind, const char *message) {
         if ((unsigned char)*at < ' ')
             *at = '?';
     console_erase_status(c);
-    fprintf(stderr, "mgpu_train: %s: %s\n", kind, line);
+    fprintf(stderr, "%s: %s: %s\n", c->program, kind, line);
 }
 
 void console_warning(console *c, const char *message) {
@@ -82,6 +83,14 @@ void console_warning(console *c, const char *message) {
 
 void console_error(console *c, const char *message) {
     print_trouble(c, "error", message);
+}
+
+void console_log(void *user, mgpu_log_level level, const char *message) {
+    console *c = user;
+    if (level == MGPU_LOG_WARNING)
+        console_warning(c, message);
+    else
+        console_info(c, "%s", message);
 }
 
 device_line console_describe_device(const mgpu_device_info *info) {

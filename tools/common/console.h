@@ -1,6 +1,6 @@
-/* What mgpu_train prints: time-stamped lines and a status line on stdout, and trouble on stderr. */
-#ifndef MGPU_TOOLS_TRAIN_CONSOLE_H
-#define MGPU_TOOLS_TRAIN_CONSOLE_H
+/* What a program prints: time-stamped lines and a status line on stdout, and trouble on stderr. */
+#ifndef MGPU_TOOLS_COMMON_CONSOLE_H
+#define MGPU_TOOLS_COMMON_CONSOLE_H
 
 #include <stdbool.h>
 
@@ -8,15 +8,20 @@
 #include "mgpu/device.h"
 
 typedef struct console {
+    const char *program;
+    bool quiet;        /* the caller's to set: drop the library's reports, and console_info's */
     bool terminal;     /* stdout can redraw a line */
     bool status_shown; /* the cursor is at the end of a status line */
     int write_error;   /* errno of the first write to stdout that failed; 0 if none has */
 } console;
 
 /* Also makes a closed pipe or a file size limit fail a write, where it would end the process. */
-console console_open(void);
+console console_open(const char *program);
 
 void console_line(console *c, const char *format, ...) MGPU_PRINTF(2, 3);
+
+/* The same, unless the console is quiet. */
+#define console_info(c, ...) ((c)->quiet ? (void)0 : console_line(c, __VA_ARGS__))
 
 /* The columns that a status line may fill. */
 int console_width(void);
@@ -28,6 +33,9 @@ void console_erase_status(console *c);
 /* One line on stderr, whatever characters the message holds. */
 void console_warning(console *c, const char *message);
 void console_error(console *c, const char *message);
+
+/* A mgpu_log_fn, whose user is a console. */
+void console_log(void *console, mgpu_log_level level, const char *message);
 
 /* Whether everything printed on stdout so far has been delivered. */
 bool console_flush(console *c);

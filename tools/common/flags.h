@@ -1,6 +1,6 @@
 /* Command-line options from a table, which gives each one's parsing, default, help and record. */
-#ifndef MGPU_TOOLS_TRAIN_FLAGS_H
-#define MGPU_TOOLS_TRAIN_FLAGS_H
+#ifndef MGPU_TOOLS_COMMON_FLAGS_H
+#define MGPU_TOOLS_COMMON_FLAGS_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,8 +20,16 @@ typedef enum flag_kind {
     FLAG_CHOICE
 } flag_kind;
 
+/* What it means for a run that is resumed if an option has another value than before. */
+typedef enum flag_role {
+    FLAG_FREE,    /* nothing: the option says where the run goes on, or what it reports */
+    FLAG_TUNABLE, /* the results from here on differ */
+    FLAG_FIXED    /* it contradicts the checkpoint */
+} flag_role;
+
 typedef struct flag_value {
-    bool given;       /* on the command line */
+    bool given; /* on the command line or in a file */
+    bool from_file;
     bool set;         /* given, defaulted or filled in later; else it is recorded as null */
     const char *text; /* as typed */
     int64_t integer;  /* also a switch's 0 or 1, and a choice's value */
@@ -43,6 +51,7 @@ typedef struct flag {
     const char *synonym;  /* what users may type in its place, for which it is suggested */
 
     flag_kind kind;
+    flag_role role;
     bool may_be_empty;         /* text */
     bool above_min, below_max; /* the limit itself is out of range */
     double min, max;           /* numbers; a `max` of 0 is no limit */
@@ -59,7 +68,21 @@ typedef struct flag_table {
  * given twice, the last counts. Texts point into `argv`. */
 mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values);
 
+/* Gives `value` to the option called `name`, as a file does: one given on the command line wins,
+ * and null is no value. A list counts as its items with commas between. The text is kept in
+ * `texts`, a JSON list that must outlive the values. */
+mgpu_status flags_take_json(flag_table table, const char *name, const json_t *value, json_t *texts,
+                            void *values);
+
 void flags_print_help(flag_table table, FILE *out);
+
+/* Short texts are returned by value, to be used within one expression. */
+typedef struct phrase {
+    char text[160];
+} phrase;
+
+/* As it is typed, less the two dashes. */
+phrase flag_name(const flag *f);
 
 /* An object with every option's value; NULL when out of memory. */
 json_t *flags_to_json(flag_table table, const void *values);

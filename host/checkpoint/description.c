@@ -1,0 +1,141 @@
+#include "host/checkpoint/description.h"
+
+#include <string.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/formats/json.h"
+
+/* These names are part of the file format. A switch, so that the compiler notices a new value. */
+const char *mgpu_activation_name(mgpu_activation activation) {
+    switch (activation) {
+    case MGPU_ACTIVATION_NONE:
+        return "none";
+    case MGPU_ACTIVATION_RELU:
+        return "relu";
+    }
+    return NULL;
+}
+
+const char *mgpu_loss_name(mgpu_loss_kind loss) {
+    switch (loss) {
+    case MGPU_LOSS_CROSS_ENTROPY:
+        return "cross_entropy";
+    case MGPU_LOSS_SOFTMAX_MSE:
+        return "softmax_mse";
+    case MGPU_LOSS_MSE:
+        return "mse";
+    }
+    return NULL;
+}
+
+const char *mgpu_optimizer_name(mgpu_optimizer_kind kind) {
+    switch (kind) {
+    case MGPU_OPTIMIZER_SGD:
+        return "sgd";
+    case MGPU_OPTIMIZER_MOMENTUM:
+        return "momentum";
+    case MGPU_OPTIMIZER_ADAM:
+        return "adam";
+    case MGPU_OPTIMIZER_ADAM_TF1:
+        return "adam_tf1";
+    case MGPU_OPTIMIZER_ADAMW:
+        return "adamw";
+    }
+    return NULL;
+}
+
+/* The inputs, and then each layer's outputs. */
+static json_t *widths_json(const mgpu_network *network) {
+    json_t *widths = json_pack("[I]", (json_int_t)network->inputs);
+    for (int i = 0; i < network->depth; i++) {
+        if (json_array_append_new(widths, json_integer(network->layers[i].out)) != 0) {
+            json_decref(widths);
+            return NULL;
+        }
+    }
+    return widths;
+}
+
+mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *contents) {
+    const mgpu_network *network = &model->network;
+    /* clang-format off */
+    json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s}",
+        "widths", widths_json(network),
+        "activation", mgpu_activation_name(network->activation),
+        "output_activation", mgpu_activation_name(network->output_activation),
+        "dropout_keep_prob", (double)network->dropout_keep_prob,
+        "scope", network->scope,
+        "name", network->name,
+        "input_scale", (double)model->info.input_scale,
+        "loss", mgpu_loss_name(model->info.loss));
+    /* clang-format on */
+    return mgpu_checkpoint_set_json(contents, "model", json);
+}
+
+static bool read_activation(const char *name, mgpu_activation *activation) {
+    for (*activation = 0; mgpu_activation_name(*activation); ++*activation)
+        if (strcmp(mgpu_activation_name(*activation), name) == 0)
+            return true;
+    return false;
+}
+
+static bool read_loss(const char *name, mgpu_loss_kind *loss) {
+    for (*loss = 0; mgpu_loss_name(*loss); ++*loss)
+        if (strcmp(mgpu_loss_name(*loss), name) == 0)
+            return true;
+    return false;
+}
+
+static bool read_widths(const json_t *widths, mgpu_description *d) {
+    const size_t count = json_array_size(widths);
+    if (count < 2 || count > MGPU_MAX_LAYERS + 1)
+        return false;
+    char *end = d->layers;
+    for (size_t i = 0; i < count; i++) {
+        const json_int_t width = json_integer_value(json_array_get(widths, i));
+        if (width < 1 || width > INT32_MAX)
+            return false;
+        if (i == 0)
+            d->info.inputs = width;
+        else if (i == count - 1)
+            d->info.outputs = width;
+        else
+            end += sprintf(end, "%s%d", i > 1 ? "," : "", (int)width);
+    }
+    return true;
+}
+
+static bool read_fields(json_t *json, mgpu_description *d) {
+    json_t *widths;
+    const char *activation, *output_activation, *scope, *name, *loss;
+    double keep_prob, input_scale;
+    if (json_unpack(json, "{s:o, s:s, s:s, s:F, s:s, s:s, s:F, s:s}", "widths", &widths,
+                    "activation", &activation, "output_activation", &output_activation,
+                    "dropout_keep_prob", &keep_prob, "scope", &scope, "name", &name, "input_scale",
+                    &input_scale, "loss", &loss) != 0)
+        return false;
+    d->options.dropout_keep_prob = (float)keep_prob;
+    d->info.input_scale = (float)input_scale;
+    return snprintf(d->scope, sizeof d->scope, "%s", scope) < (int)sizeof d->scope &&
+           snprintf(d->name, sizeof d->name, "%s", name) < (int)sizeof d->name &&
+           read_widths(widths, d) && read_activation(activation, &d->options.activation) &&
+           read_activation(output_activation, &d->options.output_activation) &&
+           read_loss(loss, &d->info.loss);
+}
+
+mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,
+                                  mgpu_description *d) {
+    *d = (mgpu_description){0};
+    mgpu_model_options_init(&d->options, sizeof d->options);
+    d->options.layers = d->layers;
+    d->options.scope = d->scope;
+    d->options.name = d->name;
+    json_t *json = mgpu_checkpoint_json(contents, "model");
+    const bool good = read_fields(json, d);
+    json_decref(json);
+    if (good)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                     "%s describes a model that mgpu %s cannot make; use the mgpu that wrote it",
+                     path, mgpu_version());
+}

@@ -1,0 +1,26 @@
+/* A checkpoint's metadata "model": all that is needed to make its network again. */
+#ifndef MGPU_HOST_CHECKPOINT_DESCRIPTION_H
+#define MGPU_HOST_CHECKPOINT_DESCRIPTION_H
+
+#include "host/formats/tensors.h"
+#include "host/model/model.h"
+
+/* `options` points into the struct, so it must not be copied. */
+typedef struct mgpu_description {
+    mgpu_model_info info;
+    mgpu_model_options options; /* those that describe the network; the rest are the defaults */
+    char layers[11 * MGPU_MAX_LAYERS], scope[MGPU_MAX_SCOPE + 1], name[MGPU_MAX_SCOPE + 1];
+} mgpu_description;
+
+mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *contents);
+
+/* `path` is for messages. */
+mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,
+                                  mgpu_description *description);
+
+/* The names that the format gives these values. NULL for no such value. */
+const char *mgpu_activation_name(mgpu_activation activation);
+const char *mgpu_loss_name(mgpu_loss_kind loss);
+const char *mgpu_optimizer_name(mgpu_optimizer_kind kind);
+
+#endif

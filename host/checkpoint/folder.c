@@ -1,0 +1,226 @@
+#include "host/checkpoint/folder.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/state.h"
+#include "host/formats/json.h"
+
+#define PREFIX "model.ckpt-"
+#define SUFFIX ".safetensors"
+#define DAMAGED_SUFFIX ".damaged"
+
+mgpu_status mgpu_folder_path(const char *folder, int64_t step, mgpu_path *path) {
+    return mgpu_path_format(path, "%s/" PREFIX "%" PRId64 SUFFIX, folder, step);
+}
+
+/* The step in a name that starts as a checkpoint's does, else -1. `rest` is what follows. */
+static int64_t step_in(const char *name, const char **rest) {
+    if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+        return -1;
+    const char *number = name + strlen(PREFIX);
+    const size_t digits = strspn(number, "0123456789");
+    if (digits < 1 || digits > 18 || (digits > 1 && *number == '0') ||
+        strncmp(number + digits, SUFFIX, strlen(SUFFIX)) != 0)
+        return -1;
+    *rest = number + digits + strlen(SUFFIX);
+    return strtoll(number, NULL, 10);
+}
+
+static int newest_first(const void *left, const void *right) {
+    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+    return (a < b) - (a > b);
+}
+
+/* The steps of the folder's checkpoints, newest first and ending in -1. From malloc. */
+static mgpu_status list_steps(const char *folder, int64_t **steps) {
+    mgpu_listing listing;
+    const mgpu_status status = mgpu_list_folder(folder, &listing);
+    MGPU_TRY(status == MGPU_ERROR_NOT_FOUND ? MGPU_OK : status);
+    int64_t *list = *steps = malloc(((size_t)listing.count + 1) * sizeof *list);
+    size_t count = 0;
+    for (int i = 0; list && i < listing.count; i++) {
+        const char *rest = "";
+        list[count] = step_in(listing.names[i], &rest);
+        count += list[count] >= 0 && !*rest;
+    }
+    mgpu_listing_free(&listing);
+    if (!list)
+        return MGPU_OUT_OF_MEMORY("the list of checkpoints");
+    qsort(list, count, sizeof *list, newest_first);
+    list[count] = -1;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_folder_newest_step(const char *folder, int64_t *step) {
+    int64_t *steps;
+    MGPU_TRY(list_steps(folder, &steps));
+    *step = steps[0];
+    free(steps);
+    return MGPU_OK;
+}
+
+/* ---- Reading ---- */
+
+static mgpu_status read_step(const char *folder, int64_t step, mgpu_newest *newest) {
+    MGPU_TRY(mgpu_folder_path(folder, step, &newest->path));
+    MGPU_TRY(mgpu_checkpoint_read(newest->path.text, &newest->contents));
+    if (mgpu_state_step(&newest->contents) == step) {
+        newest->step = step;
+        return MGPU_OK;
+    }
+    mgpu_tensors_free(&newest->contents);
+    return MGPU_FAIL(MGPU_ERROR_DATA, "%s does not hold the state of training at step %" PRId64,
+                     newest->path.text, step);
+}
+
+static mgpu_status read_first_whole(const char *folder, const int64_t *steps,
+                                    const mgpu_logger *logger, mgpu_newest *newest) {
+    int count = 0;
+    for (; steps[count] >= 0; count++) {
+        const mgpu_status status = read_step(folder, steps[count], newest);
+        if (status != MGPU_ERROR_DATA)
+            return status;
+        mgpu_log(logger, MGPU_LOG_WARNING, "%s; passing over it", mgpu_last_error());
+    }
+    if (count == 0)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "every checkpoint in %s is damaged (%d in all); restore one from a backup, or "
+                     "clear the folder to start afresh",
+                     folder, count);
+}
+
+mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logger,
+                                    mgpu_newest *newest) {
+    *newest = (mgpu_newest){.step = -1};
+    /* A file that was listed and is gone has given way to a newer one. */
+    mgpu_status status = MGPU_ERROR_NOT_FOUND;
+    for (int attempt = 0; attempt < 20 && status == MGPU_ERROR_NOT_FOUND; attempt++) {
+        int64_t *steps;
+        MGPU_TRY(list_steps(folder, &steps));
+        status = read_first_whole(folder, steps, logger, newest);
+        free(steps);
+    }
+    return status;
+}
+
+json_t *mgpu_folder_record(const char *folder) {
+    mgpu_path path;
+    if (mgpu_path_format(&path, "%s/" MGPU_RUN_RECORD_NAME, folder) != MGPU_OK ||
+        !mgpu_is_file(path.text))
+        return NULL;
+    json_t *record = json_load_file(path.text, 0, NULL);
+    if (json_object_get(record, "status") && json_object_get(record, "executor") &&
+        json_object_get(record, "config"))
+        return record;
+    json_decref(record);
+    return NULL;
+}
+
+/* ---- Removing ---- */
+
+static mgpu_status remove_file(const char *path) {
+    return unlink(path) == 0 || errno == ENOENT ? MGPU_OK : mgpu_refused("remove", path);
+}
+
+/* Removes the files whose names `chosen` picks. A missing folder has none. */
+static mgpu_status remove_chosen(const char *folder, bool (*chosen)(const char *name),
+                                 int64_t *removed) {
+    if (!mgpu_is_folder(folder))
+        return MGPU_OK;
+    mgpu_listing listing;
+    mgpu_status status = mgpu_list_folder(folder, &listing);
+    for (int i = 0; status == MGPU_OK && i < listing.count; i++) {
+        mgpu_path path;
+        if (!chosen(listing.names[i]))
+            continue;
+        status = mgpu_path_format(&path, "%s/%s", folder, listing.names[i]);
+        if (status == MGPU_OK)
+            status = remove_file(path.text);
+        *removed += status == MGPU_OK;
+    }
+    mgpu_listing_free(&listing);
+    return status;
+}
+
+static bool is_temporary(const char *name) {
+    const size_t length = mgpu_name_without_temporary(name);
+    const char *rest = "";
+    if (name[length] == '\0')
+        return false;
+    if (step_in(name, &rest) >= 0)
+        return rest == name + length;
+    return length == strlen(MGPU_RUN_RECORD_NAME) &&
+           strncmp(name, MGPU_RUN_RECORD_NAME, length) == 0;
+}
+
+static bool is_event_file(const char *name) {
+    const char *prefix = "events.out.tfevents.";
+    return strncmp(name, prefix, strlen(prefix)) == 0 && strcmp(strrchr(name, '.'), ".mgpu") == 0;
+}
+
+static bool is_ours(const char *name) {
+    const char *rest = "";
+    const bool checkpoint =
+        step_in(name, &rest) >= 0 && (!*rest || strcmp(rest, DAMAGED_SUFFIX) == 0);
+    return checkpoint || is_temporary(name) || is_event_file(name);
+}
+
+static bool is_record(const char *name) {
+    return strcmp(name, MGPU_RUN_RECORD_NAME) == 0;
+}
+
+mgpu_status mgpu_folder_clear(const char *folder, int64_t *removed) {
+    mgpu_path evaluations;
+    MGPU_TRY(mgpu_path_format(&evaluations, "%s/eval", folder));
+    const int64_t before = *removed;
+    MGPU_TRY(remove_chosen(evaluations.text, is_event_file, removed));
+    if (*removed > before)
+        rmdir(evaluations.text); /* which fails if something else is there */
+    MGPU_TRY(remove_chosen(folder, is_ours, removed));
+    json_t *record = mgpu_folder_record(folder);
+    const mgpu_status status = record ? remove_chosen(folder, is_record, removed) : MGPU_OK;
+    json_decref(record);
+    return status;
+}
+
+static mgpu_status set_aside(const char *folder, int64_t step) {
+    mgpu_path from, to;
+    MGPU_TRY(mgpu_folder_path(folder, step, &from));
+    MGPU_TRY(mgpu_path_format(&to, "%s" DAMAGED_SUFFIX, from.text));
+    return rename(from.text, to.text) == 0 ? MGPU_OK : mgpu_refused("rename", from.text);
+}
+
+mgpu_status mgpu_folder_tidy(const char *folder, int64_t step) {
+    int64_t *steps, removed = 0;
+    MGPU_TRY(list_steps(folder, &steps));
+    mgpu_status status = remove_chosen(folder, is_temporary, &removed);
+    for (const int64_t *s = steps; status == MGPU_OK && *s > step; s++)
+        status = set_aside(folder, *s);
+    free(steps);
+    return status;
+}
+
+static mgpu_status retire(const char *folder, int64_t step) {
+    mgpu_path path;
+    MGPU_TRY(mgpu_folder_path(folder, step, &path));
+    return mgpu_checkpoint_is_newer(path.text) ? MGPU_OK : remove_file(path.text);
+}
+
+mgpu_status mgpu_folder_retain(const char *folder, int64_t step, int64_t keep) {
+    if (keep == 0)
+        return MGPU_OK;
+    int64_t *steps, kept = 1;
+    MGPU_TRY(list_steps(folder, &steps));
+    mgpu_status status = MGPU_OK;
+    for (const int64_t *s = steps; status == MGPU_OK && *s >= 0; s++)
+        if (*s < step && ++kept > keep)
+            status = retire(folder, *s);
+    free(steps);
+    return status;
+}

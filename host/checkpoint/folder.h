@@ -1,0 +1,49 @@
+/* The checkpoints in a model folder. Whatever changes the folder needs its lock. */
+#ifndef MGPU_HOST_CHECKPOINT_FOLDER_H
+#define MGPU_HOST_CHECKPOINT_FOLDER_H
+
+#include "host/core/files.h"
+#include "host/core/log.h"
+#include "host/formats/tensors.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define MGPU_RUN_RECORD_NAME "run.json"
+
+/* "<folder>/model.ckpt-<step>.safetensors" */
+mgpu_status mgpu_folder_path(const char *folder, int64_t step, mgpu_path *path);
+
+/* By the names alone. -1 if the folder has no checkpoint of ours, or is missing. */
+mgpu_status mgpu_folder_newest_step(const char *folder, int64_t *step);
+
+typedef struct mgpu_newest {
+    int64_t step; /* -1 if the folder has no checkpoint of ours, or is missing */
+    mgpu_path path;
+    mgpu_tensors contents; /* the caller's to free */
+} mgpu_newest;
+
+/* Reads the newest whole checkpoint, with a warning for each damaged one after it. Fails if all are
+ * damaged, or on meeting one that is of a newer format or that the system will not read. A trainer
+ * may be at work in the folder. */
+mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logger,
+                                    mgpu_newest *newest);
+
+/* For a run that resumes from `step`: removes the temporaries of killed runs, and renames the
+ * checkpoints after that step, which are damaged, so that retention does not count them. */
+mgpu_status mgpu_folder_tidy(const char *folder, int64_t step);
+
+/* Removes those before `step` that are not among the `keep` newest up to it. 0 keeps all. */
+mgpu_status mgpu_folder_retain(const char *folder, int64_t step, int64_t keep);
+
+/* Removes the files that mgpu wrote, and adds their number to `removed`. */
+mgpu_status mgpu_folder_clear(const char *folder, int64_t *removed);
+
+/* The folder's run record, which is the caller's. NULL unless it has one that mgpu wrote. */
+struct json_t *mgpu_folder_record(const char *folder);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

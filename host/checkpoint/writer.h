@@ -1,0 +1,27 @@
+/* A thread that writes a model folder's checkpoints, so that training need not wait for the disk.
+ */
+#ifndef MGPU_HOST_CHECKPOINT_WRITER_H
+#define MGPU_HOST_CHECKPOINT_WRITER_H
+
+#include "host/core/log.h"
+#include "host/formats/tensors.h"
+
+typedef struct mgpu_writer mgpu_writer;
+
+/* `keep` is as for mgpu_folder_retain. */
+mgpu_status mgpu_writer_start(const char *folder, int64_t keep, mgpu_writer **writer);
+
+/* Writes what it still holds. */
+void mgpu_writer_stop(mgpu_writer *writer);
+
+/* Takes over the contents, and leaves them empty. It waits only if the disk is so far behind that
+ * the snapshots which retention would keep take too much memory. */
+void mgpu_writer_submit(mgpu_writer *writer, int64_t step, mgpu_tensors *contents);
+
+/* Waits until all is written, and gives the outcome of the last one submitted. */
+mgpu_status mgpu_writer_wait(mgpu_writer *writer);
+
+/* Warns, on the caller's thread, of the latest failure that has not been told yet. */
+void mgpu_writer_report(mgpu_writer *writer, const mgpu_logger *logger);
+
+#endif

@@ -1,0 +1,12 @@
+/* Threads that work beside the caller's. */
+#ifndef MGPU_HOST_CORE_THREAD_H
+#define MGPU_HOST_CORE_THREAD_H
+
+#include <pthread.h>
+
+#include "host/core/error.h"
+
+/* The thread takes no signals, so the host program's handlers run where they did before. */
+mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument);
+
+#endif

@@ -1,0 +1,159 @@
+#include "host/train/saver.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "host/checkpoint/folder.h"
+#include "host/checkpoint/writer.h"
+#include "host/core/clock.h"
+#include "host/core/options.h"
+#include "host/train/snapshot.h"
+#include "host/train/trainer.h"
+
+/* How soon a failure of the writer should be told. */
+static const double report_seconds = 1;
+
+static const mgpu_checkpoint_options defaults = {
+    .size = sizeof defaults, .every_seconds = 600, .keep = 5};
+
+typedef struct saver {
+    mgpu_trainer *trainer;
+    mgpu_checkpoint_options options;
+    mgpu_lock lock;
+    mgpu_writer *writer;
+    int64_t submitted_step;
+    double submitted_at;
+} saver;
+
+void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
+    return &trainer->stepper.device->logger;
+}
+
+static mgpu_status submit(saver *s, int64_t step) {
+    mgpu_tensors contents = {0};
+    const mgpu_status status = mgpu_snapshot_take(s->trainer, &contents);
+    if (status == MGPU_OK) {
+        mgpu_writer_submit(s->writer, step, &contents);
+        s->submitted_step = step;
+        s->submitted_at = mgpu_seconds();
+    }
+    mgpu_tensors_free(&contents);
+    return status;
+}
+
+static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    saver *s = user;
+    const mgpu_checkpoint_options *o = &s->options;
+    mgpu_writer_report(s->writer, logger_of(s->trainer));
+    const bool due = (o->every_steps > 0 && p->step % o->every_steps == 0) ||
+                     (o->every_seconds > 0 && mgpu_seconds() - s->submitted_at >= o->every_seconds);
+    return due ? submit(s, p->step) : MGPU_OK;
+}
+
+static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    saver *s = user;
+    mgpu_status status = MGPU_OK;
+    if (s->submitted_step != p->step || mgpu_writer_wait(s->writer) != MGPU_OK) {
+        MGPU_TRY(submit(s, p->step));
+        status = mgpu_writer_wait(s->writer);
+    }
+    mgpu_writer_report(s->writer, logger_of(s->trainer));
+    if (status == MGPU_OK)
+        return MGPU_OK;
+    return MGPU_FAIL(status == MGPU_ERROR_NOT_FOUND ? MGPU_ERROR_IO : status,
+                     "step %" PRId64 " is not saved: %s", p->step, mgpu_last_error());
+}
+
+static void release(void *user) {
+    saver *s = user;
+    mgpu_writer_stop(s->writer);
+    mgpu_lock_release(&s->lock);
+    free(s);
+}
+
+/* Two, since a hook is called once a step, and a stop may come just after that. */
+static mgpu_status add_hooks(saver *s) {
+    mgpu_hook_options periodic, last;
+    mgpu_hook_options_init(&periodic, sizeof periodic);
+    last = periodic;
+    last.release = release;
+    periodic.at_end = periodic.at_stop = false;
+    periodic.every_steps = s->options.every_steps;
+    periodic.every_seconds = s->options.every_seconds > 0
+                                 ? fmin(s->options.every_seconds, report_seconds)
+                                 : report_seconds;
+    const int before = s->trainer->hooks.count;
+    mgpu_status status = mgpu_trainer_add_hook(s->trainer, save_if_due, s, &periodic);
+    if (status == MGPU_OK)
+        status = mgpu_trainer_add_hook(s->trainer, save_and_wait, s, &last);
+    if (status != MGPU_OK)
+        s->trainer->hooks.count = before;
+    return status;
+}
+
+mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lock *lock,
+                              int64_t saved_step, const mgpu_checkpoint_options *options) {
+    MGPU_TRY(mgpu_folder_tidy(folder, saved_step));
+    saver *s = malloc(sizeof *s);
+    if (!s)
+        return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
+    *s = (saver){.trainer = trainer,
+                 .options = *options,
+                 .submitted_step = saved_step,
+                 .submitted_at = mgpu_seconds()};
+    mgpu_status status = mgpu_writer_start(folder, options->keep, &s->writer);
+    if (status == MGPU_OK)
+        status = add_hooks(s);
+    if (status != MGPU_OK) {
+        release(s);
+        return status;
+    }
+    s->lock = *lock;
+    lock->open = false;
+    return MGPU_OK;
+}
+
+static mgpu_status resume(mgpu_trainer *trainer, const char *folder, int64_t *step) {
+    mgpu_newest newest;
+    MGPU_TRY(mgpu_folder_read_newest(folder, logger_of(trainer), &newest));
+    *step = newest.step;
+    if (newest.step < 0)
+        return MGPU_OK;
+    const mgpu_status status = mgpu_snapshot_restore(trainer, &newest.contents, newest.path.text);
+    mgpu_tensors_free(&newest.contents);
+    if (status == MGPU_OK)
+        mgpu_log(logger_of(trainer), MGPU_LOG_INFO, "resuming from %s", newest.path.text);
+    return status;
+}
+
+mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
+                                    const mgpu_checkpoint_options *options) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(folder);
+    mgpu_checkpoint_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_checkpoint_options"));
+    MGPU_REQUIRE(o.every_steps >= 0 && o.every_seconds >= 0 && o.keep >= 0,
+                 "every_steps (%" PRId64 "), every_seconds (%g) and keep (%" PRId64
+                 ") must not be negative",
+                 o.every_steps, o.every_seconds, o.keep);
+    MGPU_REQUIRE(
+        !trainer->running && trainer->hooks.count + 2 <= MGPU_MAX_HOOKS,
+        "a model folder needs two of the trainer's %d hooks, and cannot be given during a run",
+        MGPU_MAX_HOOKS);
+    MGPU_TRY(mgpu_make_folders(folder));
+    mgpu_lock lock = {0};
+    MGPU_TRY(mgpu_lock_take(&lock, folder, logger_of(trainer)));
+    int64_t step;
+    mgpu_status status = resume(trainer, folder, &step);
+    if (status == MGPU_OK)
+        status = mgpu_saver_attach(trainer, folder, &lock, step, &o);
+    mgpu_lock_release(&lock);
+    return status;
+}

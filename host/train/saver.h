@@ -1,0 +1,13 @@
+/* The hooks that keep a trainer's checkpoints in a model folder. */
+#ifndef MGPU_HOST_TRAIN_SAVER_H
+#define MGPU_HOST_TRAIN_SAVER_H
+
+#include "host/core/lock.h"
+#include "mgpu/checkpoint.h"
+
+/* The folder's newest whole checkpoint is that of `saved_step`, or it has none and that is -1. On
+ * success the trainer has taken over the lock. */
+mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lock *lock,
+                              int64_t saved_step, const mgpu_checkpoint_options *options);
+
+#endif

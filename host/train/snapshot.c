@@ -1,0 +1,174 @@
+#include "host/train/snapshot.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/state.h"
+#include "host/formats/json.h"
+#include "host/train/trainer.h"
+
+mgpu_status mgpu_trainer_set_note(mgpu_trainer *trainer, const char *note) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(note);
+    char *copy = strdup(note);
+    if (!copy)
+        return MGPU_OUT_OF_MEMORY("the trainer's note");
+    free(trainer->note);
+    trainer->note = copy;
+    return MGPU_OK;
+}
+
+const char *mgpu_trainer_note(const mgpu_trainer *trainer) {
+    return trainer && trainer->note ? trainer->note : "";
+}
+
+/* ---- Taking ---- */
+
+static json_t *optimizer_json(const mgpu_optimizer_options *rule) {
+    return json_pack("{s:s, s:f, s:f, s:f, s:f, s:f, s:f}", "kind", mgpu_optimizer_name(rule->kind),
+                     "lr", rule->lr, "momentum", rule->momentum, "beta1", rule->beta1, "beta2",
+                     rule->beta2, "eps", rule->eps, "weight_decay", rule->weight_decay);
+}
+
+/* What decides the rows and the dropout of each step. JSON's integers are signed. */
+static json_t *sampling_json(const mgpu_stepper *s) {
+    return json_pack("{s:I, s:I, s:b, s:I}", "rows", (json_int_t)s->dataset->rows, "batch_size",
+                     (json_int_t)s->batch_size, "shuffle", s->order != NULL, "seed",
+                     (json_int_t)s->plan.seed);
+}
+
+static json_t *scores_json(const mgpu_hooks *hooks, const mgpu_step_state *state) {
+    json_t *scores = json_object();
+    for (int i = 0; i < hooks->count; i++) {
+        const mgpu_loss_sums *sums = &state->windows[i];
+        if (*hooks->list[i].name && sums->rows > 0 &&
+            json_object_set_new(scores, hooks->list[i].name,
+                                json_pack("{s:f, s:I, s:I}", "loss", sums->loss, "correct",
+                                          (json_int_t)sums->correct, "rows",
+                                          (json_int_t)sums->rows)) != 0) {
+            json_decref(scores);
+            return NULL;
+        }
+    }
+    return scores;
+}
+
+mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
+    const mgpu_stepper *s = &t->stepper;
+    mgpu_step_state state = t->seen;
+    if (t->adrift)
+        MGPU_TRY(mgpu_stepper_look(s, &state));
+    /* clang-format off */
+    json_t *training = json_pack("{s:I, s:I, s:I, s:o, s:o, s:o}",
+        "step", (json_int_t)state.step,
+        "epoch", (json_int_t)(state.step / s->steps_per_epoch),
+        "position", (json_int_t)mgpu_stepper_position(s, state.step),
+        "sampling", sampling_json(s),
+        "optimizer", optimizer_json(&s->optimizer.rule),
+        "scores", scores_json(&t->hooks, &state));
+    /* clang-format on */
+    MGPU_TRY(mgpu_checkpoint_set_json(contents, "training", training));
+    MGPU_TRY(mgpu_tensors_set_metadata(contents, "note", mgpu_trainer_note(t)));
+    MGPU_TRY(mgpu_state_add_model(s->optimizer.model, contents));
+    return mgpu_state_add_optimizer(&s->optimizer, state.step, contents);
+}
+
+mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(path);
+    MGPU_TRY(mgpu_make_folders_for(path));
+    mgpu_tensors contents = {0};
+    mgpu_status status = mgpu_snapshot_take(trainer, &contents);
+    if (status == MGPU_OK)
+        status = mgpu_checkpoint_write(path, &contents);
+    mgpu_tensors_free(&contents);
+    return status;
+}
+
+/* ---- Restoring ---- */
+
+static mgpu_status require_same(const char *what, const char *theirs, const char *ours,
+                                const char *path) {
+    MGPU_REQUIRE(
+        theirs && strcmp(theirs, ours) == 0,
+        "the %s is '%.200s' in %s, but '%.200s' here; make them the same, or use a warm start",
+        what, theirs ? theirs : "", path, ours);
+    return MGPU_OK;
+}
+
+/* The tensors' names and shapes tell the rest. */
+static mgpu_status check_network(const mgpu_network *network, const mgpu_tensors *contents,
+                                 const char *path) {
+    mgpu_description d;
+    MGPU_TRY(mgpu_description_read(contents, path, &d));
+    int depth = *d.layers ? 2 : 1;
+    for (const char *c = d.layers; *c; c++)
+        depth += *c == ',';
+    MGPU_REQUIRE(depth == network->depth, "%s has %d layers, but the model has %d", path, depth,
+                 network->depth);
+    MGPU_TRY(require_same("activation", mgpu_activation_name(d.options.activation),
+                          mgpu_activation_name(network->activation), path));
+    return require_same("output activation", mgpu_activation_name(d.options.output_activation),
+                        mgpu_activation_name(network->output_activation), path);
+}
+
+static void read_scores(const mgpu_hooks *hooks, const json_t *scores, mgpu_step_state *state) {
+    for (int i = 0; i < hooks->count; i++) {
+        const json_t *sums = json_object_get(scores, hooks->list[i].name);
+        state->windows[i] = (mgpu_loss_sums){json_number_value(json_object_get(sums, "loss")),
+                                             json_integer_value(json_object_get(sums, "correct")),
+                                             json_integer_value(json_object_get(sums, "rows"))};
+    }
+}
+
+static void warn_of_other_sampling(const mgpu_stepper *s, const json_t *theirs, const char *path) {
+    json_t *ours = sampling_json(s), *value;
+    const char *key;
+    json_object_foreach(ours, key, value) {
+        if (theirs && !json_equal(json_object_get(theirs, key), value))
+            mgpu_log(&s->device->logger, MGPU_LOG_WARNING,
+                     "%s was trained with another value of %s, so the batches from here on are not "
+                     "those of an unbroken run",
+                     path, key);
+    }
+    json_decref(ours);
+}
+
+static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const json_t *training,
+                           const char *path) {
+    mgpu_optimizer *optimizer = &t->stepper.optimizer;
+    mgpu_step_state state = {.step = mgpu_state_step(contents)};
+    MGPU_REQUIRE(training && state.step >= 0,
+                 "%s holds a model, and no state of training; a warm start can take its weights",
+                 path);
+    MGPU_TRY(check_network(&optimizer->model->network, contents, path));
+    const json_t *kind = json_object_get(json_object_get(training, "optimizer"), "kind");
+    MGPU_TRY(require_same("optimizer", json_string_value(kind),
+                          mgpu_optimizer_name(optimizer->rule.kind), path));
+    MGPU_TRY(mgpu_state_restore(optimizer->model, optimizer, contents, path));
+    warn_of_other_sampling(&t->stepper, json_object_get(training, "sampling"), path);
+    read_scores(&t->hooks, json_object_get(training, "scores"), &state);
+    MGPU_TRY(mgpu_trainer_go_to(t, state));
+    const char *note = mgpu_tensors_metadata(contents, "note");
+    return mgpu_trainer_set_note(t, note ? note : "");
+}
+
+mgpu_status mgpu_snapshot_restore(mgpu_trainer *t, const mgpu_tensors *contents, const char *path) {
+    MGPU_REQUIRE(!t->running, "a hook cannot load a checkpoint into its own trainer");
+    json_t *training = mgpu_checkpoint_json(contents, "training");
+    const mgpu_status status = restore(t, contents, training, path);
+    json_decref(training);
+    return status;
+}
+
+mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(path);
+    mgpu_tensors contents;
+    MGPU_TRY(mgpu_checkpoint_read(path, &contents));
+    const mgpu_status status = mgpu_snapshot_restore(trainer, &contents, path);
+    mgpu_tensors_free(&contents);
+    return status;
+}

@@ -1,0 +1,15 @@
+/* A trainer's whole state, to and from a checkpoint's contents. */
+#ifndef MGPU_HOST_TRAIN_SNAPSHOT_H
+#define MGPU_HOST_TRAIN_SNAPSHOT_H
+
+#include "host/formats/tensors.h"
+#include "mgpu/checkpoint.h"
+
+/* Copies from the device, and waits. After a failure too, the contents must be freed. */
+mgpu_status mgpu_snapshot_take(mgpu_trainer *trainer, mgpu_tensors *contents);
+
+/* Checks everything before it changes anything. `path` is for messages. */
+mgpu_status mgpu_snapshot_restore(mgpu_trainer *trainer, const mgpu_tensors *contents,
+                                  const char *path);
+
+#endif

@@ -1,0 +1,27 @@
+/* A trainer, for the files that make it up. */
+#ifndef MGPU_HOST_TRAIN_TRAINER_H
+#define MGPU_HOST_TRAIN_TRAINER_H
+
+#include <stdatomic.h>
+
+#include "host/train/hooks.h"
+#include "host/train/stepper.h"
+
+struct mgpu_trainer {
+    mgpu_stepper stepper;
+    mgpu_hooks hooks;
+    mgpu_progress progress;
+    mgpu_sizes sizes;
+    mgpu_step_state seen; /* at the latest look */
+    int64_t stride;       /* the most steps between looks */
+    double started;
+    bool running;
+    bool adrift; /* a run failed part-way, so the device's step and position need setting */
+    atomic_bool stop;
+    char *note; /* NULL: "" */
+};
+
+/* Makes `seen`, with its step and scores, the state that training goes on from. */
+mgpu_status mgpu_trainer_go_to(mgpu_trainer *trainer, mgpu_step_state seen);
+
+#endif

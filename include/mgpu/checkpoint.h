@@ -1,0 +1,72 @@
+/* Checkpoints: saving and resuming training, loading models, and warm starts.
+ *
+ * A checkpoint is one safetensors file, and is written under a temporary name, synced and renamed.
+ * A damaged one is MGPU_ERROR_DATA, and one of a newer format MGPU_ERROR_UNSUPPORTED. A model
+ * folder holds them as "model.ckpt-<step>.safetensors". docs/checkpoints.md has the format. */
+#ifndef MGPU_CHECKPOINT_H
+#define MGPU_CHECKPOINT_H
+
+#include "mgpu/trainer.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- At a path of your own. These wait for the device and the disk, and work in a hook. ---- */
+
+/* The parameters, the optimizer's slots, the step, the named hooks' scores and the note. Missing
+ * folders are made. */
+MGPU_API mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path);
+
+/* Goes on from that checkpoint, whatever the trainer's step is; not in a hook. The network and the
+ * kind of optimizer must be the same. The bits are those of an unbroken run if the other options,
+ * the data and the device are too. */
+MGPU_API mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path);
+
+/* UTF-8 text of your own, such as a simulation's time, that is saved with each later checkpoint.
+ * Loading replaces it. It is "" at first, and the result lasts until it is replaced. */
+MGPU_API mgpu_status mgpu_trainer_set_note(mgpu_trainer *trainer, const char *note);
+MGPU_API const char *mgpu_trainer_note(const mgpu_trainer *trainer);
+
+/* The parameters and the network's description, without any state of training. */
+MGPU_API mgpu_status mgpu_model_save(mgpu_model *model, const char *path);
+
+/* ---- In a model folder ---- */
+
+typedef struct mgpu_checkpoint_options {
+    size_t size;
+    int64_t every_steps;  /* 0: off. Else at multiples of it. */
+    double every_seconds; /* 600 after the latest checkpoint; 0: off */
+    int64_t keep;         /* 5 of the newest, those of earlier runs included; 0: all */
+} mgpu_checkpoint_options;
+
+MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size);
+
+/* Makes the folder, locks it until the trainer is destroyed, and resumes from its newest whole
+ * checkpoint, if it has any. Damaged ones are passed over with a warning and renamed to
+ * "*.damaged"; if none is whole, the call fails.
+ *
+ * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
+ * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for
+ * that, and fails if that does. This takes two hooks: add your own first. */
+MGPU_API mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
+                                             const mgpu_checkpoint_options *options);
+
+/* The newest checkpoint in a folder: ours, else TensorFlow's prefix. "" if it has none or is
+ * missing, which is not a failure. `path` has room for MGPU_PATH_BYTES. */
+MGPU_API mgpu_status mgpu_checkpoint_latest(const char *folder, char *path);
+
+/* Looks each second until the newest has another file name than `last_seen`, which may be NULL, ""
+ * or `path` itself. `path` is "" if `timeout` seconds pass first (negative: no limit), or if a
+ * signal is caught (mgpu/signals.h). */
+MGPU_API mgpu_status mgpu_checkpoint_wait(const char *folder, const char *last_seen, double timeout,
+                                          char *path);
+
+/* Removes the files that mgpu wrote in a model folder, and no others. `removed` may be NULL. Fails
+ * while a trainer uses the folder. */
+MGPU_API mgpu_status mgpu_checkpoint_clear(const char *folder, int64_t *removed);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

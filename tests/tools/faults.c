@@ -1,0 +1,90 @@
+/* A library for LD_PRELOAD that makes chosen calls on files go wrong.
+ *
+ *   FAULT_CALL    write, fsync, rename, unlink or flock
+ *   FAULT_PATH    only calls on files whose path holds this count (all but the standard streams)
+ *   FAULT_FIRST   the first such call to go wrong, from 1
+ *   FAULT_LAST    the last (the first)
+ *   FAULT_ACTION  an errno; "kill"; or a path, and then the call waits while that file exists
+ *   FAULT_LOG     a file that receives "<call> <path>" for every call, with " !" if it went wrong
+ *
+ * A write that goes wrong writes half of its bytes first. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const char *setting(const char *name, const char *otherwise) {
+    const char *value = getenv(name);
+    return value ? value : otherwise;
+}
+
+static void log_call(const char *call, const char *path, bool wrong) {
+    const int log = open(setting("FAULT_LOG", "/dev/null"), O_WRONLY | O_APPEND | O_CREAT, 0666);
+    char line[4200];
+    const int length = snprintf(line, sizeof line, "%s %.4096s%s\n", call, path, wrong ? " !" : "");
+    syscall(SYS_write, log, line, length);
+    close(log);
+}
+
+static bool goes_wrong(const char *call, const char *path) {
+    static atomic_long calls;
+    bool wrong = false;
+    if (strcmp(call, setting("FAULT_CALL", "")) == 0 && strstr(path, setting("FAULT_PATH", ""))) {
+        const char *first = setting("FAULT_FIRST", "1");
+        const long number = ++calls;
+        wrong = number >= strtol(first, NULL, 10) &&
+                number <= strtol(setting("FAULT_LAST", first), NULL, 10);
+    }
+    log_call(call, path, wrong);
+    return wrong;
+}
+
+static bool goes_wrong_on(const char *call, int descriptor) {
+    char link[32], path[4096] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    return descriptor > STDERR_FILENO && readlink(link, path, sizeof path - 1) > 0 &&
+           *path == '/' && goes_wrong(call, path);
+}
+
+/* Whether the call is to fail, with errno set. */
+static bool act(void) {
+    const char *action = setting("FAULT_ACTION", "5");
+    if (strcmp(action, "kill") == 0)
+        raise(SIGKILL);
+    while (*action == '/' && access(action, F_OK) == 0)
+        usleep(2000);
+    errno = (int)strtol(action, NULL, 10);
+    return errno != 0;
+}
+
+ssize_t write(int descriptor, const void *data, size_t bytes) {
+    if (!goes_wrong_on("write", descriptor))
+        return syscall(SYS_write, descriptor, data, bytes);
+    const ssize_t written = syscall(SYS_write, descriptor, data, (bytes + 1) / 2);
+    return act() ? -1 : written;
+}
+
+int fsync(int descriptor) {
+    return goes_wrong_on("fsync", descriptor) && act() ? -1 : (int)syscall(SYS_fsync, descriptor);
+}
+
+int flock(int descriptor, int operation) {
+    return goes_wrong_on("flock", descriptor) && act()
+               ? -1
+               : (int)syscall(SYS_flock, descriptor, operation);
+}
+
+int rename(const char *from, const char *to) {
+    return goes_wrong("rename", to) && act() ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+
+int unlink(const char *path) {
+    return goes_wrong("unlink", path) && act() ? -1 : unlinkat(AT_FDCWD, path, 0);
+}

@@ -1,0 +1,218 @@
+"""Runs that are killed, signalled, locked out, or let down by their disk."""
+
+import errno
+import itertools
+import json
+import os
+import random
+import re
+import signal
+import subprocess
+import time
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from harness import Case, Run, read_record, wait_until
+
+JOB = ("--batch-size=8", "--dropout-keep-prob=0.8", "--threads=1")
+ENDLESS = (*JOB, f"--steps={10**9}", "--eval-steps=0")
+
+
+def wait_for_training(process):
+    next(line for line in process.stdout if " steps, seed " in line)
+
+
+class Kills(Case):
+    def test_the_final_weights_are_those_of_an_undisturbed_run(self):
+        job = (*JOB, "--steps=3000", "--checkpoint-steps=7", "--keep-checkpoint-max=2", "--quiet")
+        start = time.monotonic()
+        whole = self.train(*job)
+        seconds = time.monotonic() - start
+        moments, kills, resumed = random.Random(0), 0, 0
+        while kills < int(os.environ.get("MGPU_TEST_KILLS", 20)):
+            folder = self.root / f"after{kills}kills{time.monotonic_ns()}"
+            for _ in range(5):
+                with self.running("--model-dir", folder, *job) as process:
+                    time.sleep(moments.uniform(0, seconds / 3))
+                    process.kill()
+                    self.assertEqual(process.stderr.read(), "")
+                self.assertIn(process.returncode, (0, -signal.SIGKILL))
+                kills += process.returncode != 0
+            run = self.train_in(folder, *job)
+            resumed += run.record["first_step"] > 0
+            self.assertEqual((run.state, run.metrics, run.stderr), (whole.state, whole.metrics, ""))
+        self.assertGreater(resumed, 0)
+
+
+class Disk(Case):
+    job = ("--layers=none", "--optimizer=momentum", "--steps=6", "--checkpoint-steps=2")
+    job += ("--keep-checkpoint-max=2", "--threads=1", "--quiet")
+
+    def run_with(self, folder, *arguments, **fault):
+        """The exit status, stderr, and the calls that were made."""
+        log = self.root / f"{folder}.log"
+        environment = self.with_faults(log=log, **fault)
+        with self.running("--model-dir", folder, *arguments, **environment) as process:
+            errors = process.communicate(timeout=120)[1]
+        return process.returncode, errors, log.read_text().splitlines()
+
+    def survive(self, call, action, persists, expected):
+        """Makes each such call go wrong in turn, and gives their number."""
+        for number in itertools.count(1):
+            name = f"{call}-{action}-{persists}-{number}"
+            job = (*self.job, f"--results-file={name}.txt")
+            last = 10**9 if persists else number
+            status, errors, calls = self.run_with(
+                name, *job, call=call, first=number, last=last, action=action
+            )
+            if not any(line.endswith("!") for line in calls):
+                return number - 1
+            self.assertIn(status, (-signal.SIGKILL,) if action == "kill" else (0, 1), name + errors)
+            self.assertTrue(status != 1 or os.strerror(action) in errors, name + errors)
+            self.assertTrue(status != 0 or 6 in self.saved_steps(name), name)
+            run = self.train_in(name, *job)
+            self.assertEqual((run.state, run.metrics), (expected.state, expected.metrics), name)
+            self.assertEqual(run.record["status"], "finished", name)
+            self.assertNotIn("passing over", run.stderr, name)
+            lines = (self.root / f"{name}.txt").read_text().splitlines()
+            self.assertEqual(sum(line.endswith("} ") for line in lines), 1, name)
+            self.assertTrue(len(lines) == 1 or action == "kill", name)
+
+    def test_a_failure_or_a_kill_at_each_call(self):
+        expected = self.train(*self.job)
+        faults = [(call, errno.EIO, False) for call in ("write", "fsync", "rename", "unlink")]
+        faults += [("write", errno.ENOSPC, True)]
+        faults += [(call, "kill", False) for call in ("fsync", "rename", "unlink")]
+        with ThreadPoolExecutor(2) as pool:
+            counts = list(pool.map(lambda fault: self.survive(*fault, expected), faults))
+        self.assertGreaterEqual(min(counts), 2)
+
+    def test_an_old_checkpoint_goes_only_once_the_new_one_is_safe(self):
+        self.train_in("a", *self.job, "--steps=4")
+        calls = [line for line in self.run_with("a", *self.job)[2] if "tfevents" not in line]
+        calls = [re.sub(r" .*/|\.safetensors|-\d+-0$", " ", line).split() for line in calls]
+        at = calls.index(["rename", "model.ckpt-6"])
+        expected = [["fsync", "model.ckpt-6", ".tmp"], ["rename", "model.ckpt-6"]]
+        expected += [["fsync", "a"], ["unlink", "model.ckpt-2"]]
+        self.assertEqual(calls[at - 1 : at + 3], expected)
+
+    def test_a_checkpoint_that_fails_on_the_way_costs_a_warning(self):
+        job = (*self.job, "--keep-checkpoint-max=0")
+        status, errors, _ = self.run_with("a", *job, call="fsync", path="ckpt-2", action=errno.EIO)
+        self.assertEqual((status, self.saved_steps("a")), (0, [4, 6]))
+        self.assertRegex(errors, r"\A.*warning: cannot write a/model.ckpt-2.*\n\Z")
+
+    def test_training_does_not_wait_for_the_disk(self):
+        gate = self.root / "gate"
+        gate.touch()
+        environment = self.with_faults(call="fsync", path="ckpt", action=gate)
+        job = ("--model-dir=a", *self.job, "--steps=1000", "--log-steps=999")
+        with self.running(*job, **environment) as process:
+            self.assertIn("step 999/", process.stdout.readline())
+            self.assertEqual(self.saved_steps("a"), [])
+            gate.unlink()
+            self.assertEqual(process.wait(120), 0)
+        self.assertEqual(self.saved_steps("a"), [998, 1000])
+
+    def test_a_file_system_without_locks_costs_a_warning(self):
+        job = (*self.job, "--results-file=r")
+        status, errors, _ = self.run_with("a", *job, call="flock", last=9, action=errno.ENOLCK)
+        self.assertEqual(status, 0)
+        self.assertRegex(errors, r"\A.*warning: cannot lock a: No locks.*\n\Z")
+        self.assertRegex((self.root / "r").read_text(), r"\AAcc:.* \n\Z")
+
+
+class Lock(Case):
+    def test_it_keeps_a_second_trainer_out_and_ends_with_the_first(self):
+        with self.running("--model-dir=a", *ENDLESS, "--checkpoint-secs=0.01") as process:
+            wait_until(lambda: len(self.saved_steps("a")) >= 2)
+            for more in ((), ("--clear-model",)):
+                result = self.start("--model-dir=a", *ENDLESS, *more)
+                self.assert_error(result, 2, "a is in use by another trainer")
+            self.assertIsNone(process.poll())
+        step = self.saved_steps("a")[-1]
+        run = self.train_in("a", *ENDLESS, f"--steps={step + 1}")
+        self.assertEqual(run.record["first_step"], step)
+
+
+class Signals(Case):
+    def test_each_stops_the_run_with_its_checkpoint_safe(self):
+        step = 0
+        for name in ("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGINT", "SIGTERM"):
+            with self.running("--model-dir=a", *ENDLESS, "--results-file=r") as process:
+                wait_for_training(process)
+                time.sleep(0.02)
+                process.send_signal(getattr(signal, name))
+                self.assertEqual(process.wait(120), 75, name)
+                self.assertRegex(process.stdout.read(), r"stopped at step \d+")
+            record = read_record(self.root / "a")
+            self.assertEqual((record["status"], record["first_step"]), ("stopped", step))
+            step = record["step"]
+            self.assertEqual(self.saved_steps("a")[-1], step)
+        self.assertFalse((self.root / "r").exists())
+        job = (*ENDLESS, f"--steps={step + 5}")
+        run, whole = self.train_in("a", *job), self.train(*job)
+        self.assertEqual((run.state, run.metrics), (whole.state, whole.metrics))
+
+    def test_only_a_second_interrupt_does_not_wait_for_the_checkpoint(self):
+        gate, log = self.root / "gate", self.root / "log"
+        gate.touch()
+        environment = self.with_faults(call="fsync", path="ckpt", action=gate, log=log)
+        with self.running("--model-dir=a", *ENDLESS, **environment) as process:
+            wait_for_training(process)
+            process.send_signal(signal.SIGINT)
+            wait_until(lambda: "!" in log.read_text())
+            process.terminate()
+            self.assertRaises(subprocess.TimeoutExpired, process.wait, 0.2)
+            process.send_signal(signal.SIGINT)
+            self.assertEqual(process.wait(120), -signal.SIGINT)
+
+
+class Sweep(Case):
+    def start_all(self, stack, **environment):
+        def start(task):
+            slurm = {"SLURM_JOB_ID": f"9{task}", "SLURM_ARRAY_JOB_ID": "9"}
+            slurm["SLURM_ARRAY_TASK_ID"] = str(task)
+            job = (*JOB, "--steps=40", f"--seed={task}", "--results-file=results/all.txt")
+            return stack.enter_context(self.running(*job, **slurm, **environment))
+
+        return [start(task) for task in range(50)]
+
+    def test_fifty_jobs_that_are_stopped_and_run_again(self):
+        gate = self.root / "gate"  # holds each job at its start, so that none finishes first
+        gate.touch()
+        with ExitStack() as stack:
+            jobs = self.start_all(stack, **self.with_faults(call="fsync", action=gate))
+            wait_until(lambda: len(list(self.root.glob("runs/*/run.json.tmp-*"))) == 50)
+            for job in jobs:
+                job.terminate()
+            gate.unlink()
+            self.assertEqual([job.wait(300) for job in jobs], [75] * 50)
+            self.assertEqual([job.wait(300) for job in self.start_all(stack)], [0] * 50)
+        lines = (self.root / "results/all.txt").read_text().splitlines()
+        fields = [re.fullmatch(r"Acc:(\S+) Tag:(\S+) Params: (\{.*\}) ", line) for line in lines]
+        self.assertEqual(sorted(f[2] for f in fields), sorted(os.listdir(self.root / "runs")))
+        self.assertEqual(len(fields), 50)
+        for accuracy, name, options in (field.groups() for field in fields):
+            run = Run(self.root / "runs" / name, "", "")
+            self.assertEqual(float(accuracy), run.metrics["test_accuracy"])
+            self.assertEqual(json.loads(options), run.record["config"])
+
+
+class Results(Case):
+    def test_a_name_cannot_break_the_line_nor_an_edit_join_two(self):
+        (self.root / "r").write_text("my heading")
+        self.train("--results-file=r", "--run-name=a\nb é")
+        lines = (self.root / "r").read_text().splitlines()
+        self.assertEqual((len(lines), lines[0]), (2, "my heading"))
+        self.assertIn(" Tag:a\\x0ab é Params: {", lines[1])
+
+    def test_a_file_that_cannot_be_written_is_refused_before_training(self):
+        (self.root / "file").touch()
+        self.assert_refused(["--results-file=data"], "is a folder")
+        self.assert_refused(["--results-file=file/a/r"], "cannot be written, because of file")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,213 @@
+"""Resuming, retention, and clearing a model folder."""
+
+import json
+import os
+import shutil
+import unittest
+
+from harness import Case, pictures, read_record
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+# An epoch is 13 steps, the last of them short.
+JOB = ("--batch-size=8", "--dropout-keep-prob=0.8", "--layers=9,7")
+
+
+def metadata_of(path):
+    with safe_open(path, "np") as file:
+        return file.metadata()
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return crc ^ 0xFFFFFFFF
+
+
+class Resume(Case):
+    def test_37_and_63_steps_are_100(self):
+        for executor in ("layered", "fused", "resident"):
+            with self.subTest(executor):
+                job = (*JOB, f"--executor={executor}")
+                whole = self.train(*job, "--steps=100")
+                self.train_in(executor, *job, "--steps=37")
+                resumed = self.train_in(executor, *job, "--steps=100", "--threads=1")
+                self.assertRegex(resumed.stdout, "resuming from .*model.ckpt-37")
+                self.assertTrue(resumed.checkpoint.read_bytes() == whole.checkpoint.read_bytes())
+                self.assertEqual(resumed.metrics, whole.metrics)
+                self.assertEqual((resumed.record["first_step"], resumed.stderr), (37, ""))
+
+    def test_running_scores_span_a_restart(self):
+        job = (*JOB, "--steps=30", "--log-steps=25", "--eval-steps=0", "--checkpoint-steps=20")
+        whole = self.train_in("a", *job)
+        expected = (whole.losses, whole.metrics)
+        whole.checkpoint.unlink()
+        resumed = self.train_in("a", *job)
+        self.assertEqual(resumed.record["first_step"], 20)
+        self.assertEqual((resumed.losses, resumed.metrics), expected)
+
+    def test_a_contradiction_is_refused_by_name(self):
+        self.train_in("a")
+        before = self.contents("a")
+        self.write("other", {**self.data, "x": self.data["x"][::-1]})
+        self.write("larger", pictures(rows=101))
+        changes = "layers=32 activation=none output-activation=relu dropout-keep-prob=0.5 loss=mse"
+        changes += " scope=s optimizer=sgd beta1=0.5 batch-size=10 seed=1 no-shuffle=true"
+        changes += " input-scale=0.5 train-sample-size=50 data=other data=larger"
+        for change in changes.split():
+            named = "data" if change.startswith("data") else change.replace("=", " ")
+            pattern = rf"--{named} .*contradicts a/model.ckpt-10"
+            self.assert_refused(["--model-dir=a", "--steps=20", f"--{change}"], pattern)
+        self.assertEqual(self.contents("a"), before)
+
+    def test_other_spellings_and_moved_files_contradict_nothing(self):
+        expected = self.train(*JOB, "--steps=20").state
+        self.train_in("a", *JOB, "--steps=10")
+        (self.root / "a").rename(self.root / "b")
+        shutil.copytree(self.root / "data", self.root / "moved")
+        same = ("--layers= 9, 7 ", "--input-scale=1/255", "--loss=cross_ent", "--data=moved")
+        self.assertEqual(self.train_in("b", *JOB, *same, "--steps=20").state, expected)
+
+    def test_another_learning_rate_takes_effect(self):
+        first = self.train_in("a").bits
+        run = self.train_in("a", "--lr=0", "--epochs=6")
+        self.assertIn("--lr was 0.001, and is now 0\n", run.stdout)
+        self.assertEqual((run.record["step"], run.bits), (12, first))
+
+    def test_a_finished_run(self):
+        self.train_in("a", "--results-file=r")
+        before = self.contents("a")
+        for same in ((), ("--steps=10",), ("--threads=1", "--log-steps=1")):
+            self.assertIn("already finished", self.train_in("a", "--results-file=r", *same).stdout)
+        self.assert_refused(["--model-dir=a", "--lr=0.1"], "--lr 0.1 would have no effect")
+        self.assert_refused(["--model-dir=a", "--steps=9"], "at step 10, past the 9")
+        self.assertEqual(self.contents("a"), before)
+        self.assertEqual(len((self.root / "r").read_text().splitlines()), 1)
+
+    def test_a_drawn_seed_and_name_are_kept(self):
+        job = (*JOB, "--train-sample-size=70")
+        first = self.train_in("a", *job, "--seed=random", "--steps=3").record
+        run = self.train_in("a", *job, "--seed=random", "--steps=30")
+        self.assertEqual(run.record["run_name"], first["run_name"])
+        whole = self.train(*job, "--seed", first["rng_seed"], "--steps=30")
+        self.assertEqual(run.state, whole.state)
+
+    def test_lost_checkpoints_are_not_passed_over_in_silence(self):
+        self.train_in("a").checkpoint.unlink()
+        self.assertRegex(self.train_in("a").stderr, "reached step 10, but has no checkpoint")
+
+
+class Format(Case):
+    def test_python_reads_it_and_can_check_it(self):
+        run = self.train(*JOB, "--steps=15")
+        tensors, metadata = load_file(run.checkpoint), metadata_of(run.checkpoint)
+        slots = {name + slot for name in run.weights for slot in ("", "/Adam", "/Adam_1")}
+        self.assertEqual(set(tensors), slots | {"global_step"})
+        self.assertEqual((tensors["global_step"], metadata["mgpu_format_version"]), (15, "1"))
+        training = json.loads(metadata["training"])
+        self.assertEqual((training["epoch"], training["position"]), (1, 16))
+        for name, stored in json.loads(metadata["mgpu_tensor_checksums"]).items():
+            array = tensors[name]
+            kind = "I64" if name == "global_step" else "F32"
+            checked = f"{kind}\0{list(array.shape)}\0".encode() + array.tobytes()
+            self.assertEqual(int(stored, 16), crc32c(checked), name)
+        stored = int(metadata.pop("mgpu_metadata_checksum"), 16)
+        entries = (crc32c(f"{key}\0{value}\0".encode()) for key, value in metadata.items())
+        self.assertEqual(stored, sum(entries) % 2**32)
+
+    def test_a_copy_by_python_is_still_whole(self):
+        path = self.train_in("a").checkpoint
+        save_file(load_file(path), path, metadata_of(path))
+        self.assertEqual(self.train_in("a", "--steps=20").state, self.train("--steps=20").state)
+
+
+class Damage(Case):
+    def setUp(self):
+        super().setUp()
+        self.train_in("a", *JOB, "--steps=30", "--checkpoint-steps=10")
+        self.files = [self.root / f"a/model.ckpt-{step}.safetensors" for step in (30, 20, 10)]
+
+    def flip_a_bit(self, path):
+        contents = bytearray(path.read_bytes())
+        contents[-100] ^= 4
+        path.write_bytes(contents)
+
+    def test_it_resumes_from_the_third(self):
+        os.truncate(self.files[0], 5000)
+        self.flip_a_bit(self.files[1])
+        (self.root / "a/model.ckpt-40.safetensors.tmp-1-0").write_text("half")
+        run = self.train_in("a", *JOB, "--steps=15", "--keep-checkpoint-max=2")
+        self.assertRegex(run.stderr, r"\A.*warning.*ckpt-30.*\n.*warning.*ckpt-20.*checksum.*\n\Z")
+        self.assertEqual(run.record["first_step"], 10)
+        self.assertEqual(run.state, self.train(*JOB, "--steps=15").state)
+        self.assertEqual(self.saved_steps("a"), [10, 15])
+        self.assertEqual(len(list(run.folder.glob("*.damaged"))), 2)
+        self.assertEqual(list(run.folder.glob("*.tmp-*")), [])
+
+    def test_it_stops_if_all_are_bad(self):
+        for file in self.files:
+            self.flip_a_bit(file)
+        before = self.contents("a")
+        result = self.start("--model-dir=a", *JOB)
+        self.assertEqual((result.returncode, self.contents("a")), (2, before))
+        self.assertRegex(result.stderr, r"error: every checkpoint in a is damaged")
+        self.assertEqual(self.train_in("a", *JOB, "--clear-model").record["first_step"], 0)
+
+    def make_newer(self, path):
+        save_file(load_file(path), path, metadata_of(path) | {"mgpu_format_version": "2"})
+        return path.read_bytes()
+
+    def test_a_newer_format_is_refused_and_left_alone(self):
+        self.make_newer(self.files[0])
+        before = self.contents("a")
+        self.assert_refused(["--model-dir=a", *JOB], "ckpt-30.* has format version 2.*newer mgpu")
+        self.assertEqual(self.contents("a"), before)
+
+    def test_retention_leaves_a_newer_format_alone_too(self):
+        newer = self.make_newer(self.files[2])
+        self.train_in("a", *JOB, "--keep-checkpoint-max=1")
+        self.assertEqual((self.saved_steps("a"), self.files[2].read_bytes()), ([10, 65], newer))
+
+
+class Retention(Case):
+    def test_it_counts_earlier_runs(self):
+        self.train_in("a", "--checkpoint-steps=2", "--steps=7", "--keep-checkpoint-max=0")
+        self.assertEqual(self.saved_steps("a"), [2, 4, 6, 7])
+        self.train_in("a", "--checkpoint-steps=3", "--steps=12")
+        self.assertEqual(self.saved_steps("a"), [4, 6, 7, 9, 12])
+        run = self.train_in("a", "--checkpoint-steps=1", "--steps=500", "--keep-checkpoint-max=3")
+        self.assertEqual(self.saved_steps("a"), [498, 499, 500])
+        self.assertEqual(run.record["checkpoint_interval"], 1)
+        self.assertEqual(run.state, self.train("--steps=500").state)
+
+
+class Clear(Case):
+    def test_it_removes_only_our_files(self):
+        self.train_in("a", "--layers=5", "--steps=20", "--checkpoint-steps=10")
+        theirs = ("notes.txt", "model.ckpt-best.safetensors", "events.out.tfevents.1.host")
+        for name in (*theirs, "run.json.tmp-1-0", "model.ckpt-7.safetensors.damaged"):
+            (self.root / "a" / name).write_text("x")
+        self.assert_refused(["--model-dir=a", "--clear-model", "--layers=x"], "layers")
+        run = self.train_in("a", "--clear-model")
+        self.assertIn("cleared a", run.stdout)
+        left = {name for name in self.contents("a") if not name.endswith(".mgpu")}
+        self.assertEqual(left, {*theirs, "run.json", "model.ckpt-10.safetensors"})
+        self.assertEqual(run.state, self.train().state)
+
+    def test_a_requeued_job_resumes_unless_it_never_began(self):
+        def first_step(job, restarts, steps):
+            self.env.update(SLURM_JOB_ID=job, SLURM_RESTART_COUNT=restarts)
+            self.train_in("a", "--clear-model", f"--steps={steps}")
+            return read_record(self.root / "a")["first_step"]
+
+        self.assertEqual(first_step("7", "", 5), 0)
+        self.assertEqual(first_step("7", "1", 10), 5)
+        self.assertEqual(first_step("8", "1", 15), 0)
+        self.assertEqual(first_step("8", "0", 20), 0)
+
+
+if __name__ == "__main__":
+    unittest.main()

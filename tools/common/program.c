@@ -1,0 +1,43 @@
+#include "tools/common/program.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+int program_end(console *c, mgpu_status status) {
+    if (status == MGPU_OK)
+        return EXIT_FINISHED;
+    console_error(c, mgpu_last_error());
+    const bool bad_input = status == MGPU_ERROR_ARGUMENT || status == MGPU_ERROR_DATA ||
+                           status == MGPU_ERROR_NOT_FOUND || status == MGPU_ERROR_UNSUPPORTED;
+    return bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
+}
+
+mgpu_status program_path(mgpu_path *program) {
+    const ssize_t length = readlink("/proc/self/exe", program->text, sizeof program->text - 1);
+    if (length <= 0)
+        return mgpu_path_format(program, "%s", program_invocation_name);
+    program->text[length] = '\0';
+    return MGPU_OK;
+}
+
+/* The script beside this program, quoted if a shell needs that. */
+static mgpu_status fetch_command(const char *program, mgpu_path *command) {
+    const int folder_length = (int)(mgpu_path_base(program) - program);
+    mgpu_path script;
+    MGPU_TRY(mgpu_path_format(&script, "%.*smgpu_fetch_data", folder_length, program));
+    command->text[0] = '\0';
+    for (const char *c = script.text; *c; c++) {
+        const bool special = strchr(" \t!\"#$&'()*;<>?[\\]^`{|}~", *c) != NULL;
+        MGPU_TRY(mgpu_path_format(command, "%s%s%c", command->text, special ? "\\" : "", *c));
+    }
+    return MGPU_OK;
+}
+
+mgpu_status program_load_data(mgpu_data_request request, mgpu_data *data) {
+    mgpu_path program, command;
+    MGPU_TRY(program_path(&program));
+    MGPU_TRY(fetch_command(program.text, &command));
+    request.source.fetch_command = command.text;
+    return as_bad_input(mgpu_data_load(&request, data));
+}

@@ -1,0 +1,24 @@
+/* What the programs share beside their options and their console. */
+#ifndef MGPU_TOOLS_COMMON_PROGRAM_H
+#define MGPU_TOOLS_COMMON_PROGRAM_H
+
+#include "host/data/load.h"
+#include "tools/common/console.h"
+
+enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
+
+/* Prints the message of a failure, and gives the exit status. */
+int program_end(console *c, mgpu_status status);
+
+/* An input that cannot be read is bad input, and not a run that failed. */
+static inline mgpu_status as_bad_input(mgpu_status status) {
+    return status == MGPU_ERROR_IO ? MGPU_ERROR_DATA : status;
+}
+
+/* This executable. */
+mgpu_status program_path(mgpu_path *program);
+
+/* Fills in the request's command for fetching a missing data set. */
+mgpu_status program_load_data(mgpu_data_request request, mgpu_data *data);
+
+#endif

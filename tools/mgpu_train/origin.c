@@ -1,0 +1,199 @@
+#include "tools/mgpu_train/origin.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/train/saver.h"
+#include "host/train/snapshot.h"
+#include "tools/mgpu_train/note.h"
+#include "tools/mgpu_train/slurm.h"
+
+static const char *folder_of(const origin *o) {
+    return o->options->model_dir.text;
+}
+
+static mgpu_logger logger_of(const origin *o) {
+    return (mgpu_logger){console_log, o->console};
+}
+
+static mgpu_status lock_folder(origin *o) {
+    const mgpu_logger logger = logger_of(o);
+    if (mgpu_make_folders(folder_of(o)) != MGPU_OK)
+        return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "%s; give another --model-dir", mgpu_last_error());
+    return mgpu_lock_take(&o->lock, folder_of(o), &logger) == MGPU_OK ? MGPU_OK
+                                                                      : MGPU_ERROR_ARGUMENT;
+}
+
+/* "" if the record has no such text. */
+static const char *recorded(const origin *o, const char *key) {
+    const char *text = json_string_value(json_object_get(o->record, key));
+    return text ? text : "";
+}
+
+static int64_t recorded_step(const origin *o) {
+    return json_integer_value(json_object_get(o->record, "step"));
+}
+
+/* ---- Finding ---- */
+
+static mgpu_status read_record(origin *o) {
+    o->record = mgpu_folder_record(folder_of(o));
+    mgpu_path path;
+    MGPU_TRY(mgpu_path_format(&path, "%s/" MGPU_RUN_RECORD_NAME, folder_of(o)));
+    MGPU_REQUIRE(o->record || access(path.text, F_OK) != 0,
+                 "%s is not a record of mgpu's, and would be overwritten; move it, or give another "
+                 "--model-dir",
+                 path.text);
+    return MGPU_OK;
+}
+
+static mgpu_status read_newest(origin *o) {
+    const mgpu_logger logger = logger_of(o);
+    MGPU_TRY(mgpu_folder_read_newest(folder_of(o), &logger, &o->newest));
+    o->note = mgpu_checkpoint_json(&o->newest.contents, "note");
+    return MGPU_OK;
+}
+
+static void forget_newest(origin *o) {
+    mgpu_tensors_free(&o->newest.contents);
+    json_decref(o->note);
+    o->note = NULL;
+    o->newest.step = -1;
+}
+
+/* A job may be requeued before it has cleared away what another job left. */
+static bool is_of_another_job(const origin *o) {
+    const char *job = recorded(o, "slurm_job");
+    return *job && slurm_job() && strcmp(job, slurm_job()) != 0;
+}
+
+static mgpu_status read_unless_cleared(origin *o) {
+    const bool asked = o->options->clear_model.integer;
+    if (!asked || slurm_is_requeued())
+        MGPU_TRY(read_newest(o));
+    o->clears = asked && (o->newest.step < 0 || is_of_another_job(o));
+    if (o->clears)
+        forget_newest(o);
+    else if (asked)
+        console_info(o->console,
+                     "this Slurm job was requeued, so it resumes in spite of --clear-model");
+    return MGPU_OK;
+}
+
+static mgpu_status keep_earlier_choices(origin *o) {
+    const json_t *seed = json_object_get(json_object_get(o->note, "config"), "seed");
+    /* Only a drawn seed has no text. */
+    if (!o->options->seed.text && json_is_integer(seed))
+        o->options->seed.integer = json_integer_value(seed);
+    if (!o->options->run_name.given && *recorded(o, "run_name"))
+        o->options->run_name.text = recorded(o, "run_name");
+    o->adopted = json_incref(json_object_get(o->note, "adopted"));
+    return options_adopt(o->options, o->adopted);
+}
+
+mgpu_status origin_find(origin *o) {
+    o->newest.step = -1;
+    if (access(folder_of(o), F_OK) != 0)
+        return MGPU_OK;
+    MGPU_REQUIRE(mgpu_is_folder(folder_of(o)), "%s is not a folder; give another --model-dir",
+                 folder_of(o));
+    MGPU_TRY(lock_folder(o));
+    MGPU_TRY(read_record(o));
+    MGPU_TRY(read_unless_cleared(o));
+    return o->newest.step >= 0 ? keep_earlier_choices(o) : MGPU_OK;
+}
+
+/* ---- Restoring ---- */
+
+static mgpu_status require_not_past(const char *path, int64_t step, int64_t last_step) {
+    MGPU_REQUIRE(step <= last_step,
+                 "%s is at step %" PRId64 ", past the %" PRId64
+                 " that --steps or --epochs ask for; "
+                 "give more, or score it with mgpu_eval",
+                 path, step, last_step);
+    return MGPU_OK;
+}
+
+static mgpu_status resume(origin *o, mgpu_trainer *trainer, const json_t *note, int64_t last_step) {
+    const char *path = o->newest.path.text;
+    MGPU_TRY(note_require_agreement(o->note, note, path));
+    MGPU_TRY(require_not_past(path, o->newest.step, last_step));
+    if (o->newest.step == last_step)
+        MGPU_TRY(note_require_no_change(o->note, note, path));
+    MGPU_TRY(mgpu_snapshot_restore(trainer, &o->newest.contents, path));
+    mgpu_tensors_free(&o->newest.contents);
+    if (!origin_is_finished(o, last_step))
+        console_info(o->console, "resuming from %s", path);
+    note_print_changes(o->note, note, o->console);
+    return MGPU_OK;
+}
+
+static void warn_of_lost_steps(const origin *o) {
+    const int64_t step = o->clears ? 0 : recorded_step(o);
+    const mgpu_logger logger = logger_of(o);
+    if (step > 0)
+        mgpu_log(&logger, MGPU_LOG_WARNING,
+                 "the run in %s had reached step %" PRId64
+                 ", but has no checkpoint; starting afresh",
+                 folder_of(o), step);
+}
+
+mgpu_status origin_restore(origin *o, mgpu_trainer *trainer, const json_t *note,
+                           int64_t last_step) {
+    if (o->newest.step >= 0)
+        return resume(o, trainer, note, last_step);
+    warn_of_lost_steps(o);
+    return MGPU_OK;
+}
+
+const json_t *origin_metrics(const origin *o) {
+    return recorded_step(o) == o->newest.step ? json_object_get(o->record, "metrics") : NULL;
+}
+
+bool origin_is_finished(const origin *o, int64_t last_step) {
+    return o->newest.step == last_step && recorded_step(o) == last_step &&
+           strcmp(recorded(o, "status"), "finished") == 0;
+}
+
+/* ---- Claiming ---- */
+
+static mgpu_status lock_new_folder(origin *o) {
+    MGPU_TRY(lock_folder(o));
+    int64_t step;
+    MGPU_TRY(mgpu_folder_newest_step(folder_of(o), &step));
+    MGPU_REQUIRE(step < 0,
+                 "%s was in use by another trainer while this one started; run the command again, "
+                 "or use another folder",
+                 folder_of(o));
+    return MGPU_OK;
+}
+
+static mgpu_status clear(const origin *o) {
+    int64_t removed = 0;
+    MGPU_TRY(mgpu_folder_clear(folder_of(o), &removed));
+    console_info(o->console, "cleared %s: removed %" PRId64 " of mgpu's files", folder_of(o),
+                 removed);
+    return MGPU_OK;
+}
+
+mgpu_status origin_claim(origin *o, mgpu_trainer *trainer) {
+    if (!o->lock.open)
+        MGPU_TRY(lock_new_folder(o));
+    if (o->clears)
+        MGPU_TRY(clear(o));
+    mgpu_checkpoint_options options;
+    mgpu_checkpoint_options_init(&options, sizeof options);
+    options.every_steps = o->options->checkpoint_steps.integer;
+    options.every_seconds = o->options->checkpoint_secs.real;
+    options.keep = o->options->keep_checkpoint_max.integer;
+    return mgpu_saver_attach(trainer, folder_of(o), &o->lock, o->newest.step, &options);
+}
+
+void origin_release(origin *o) {
+    forget_newest(o);
+    json_decref(o->record);
+    json_decref(o->adopted);
+    mgpu_lock_release(&o->lock);
+}

@@ -1,0 +1,24 @@
+/* What Slurm tells a job about itself. */
+#ifndef MGPU_TOOLS_TRAIN_SLURM_H
+#define MGPU_TOOLS_TRAIN_SLURM_H
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+/* NULL if it is unset or empty. */
+static inline const char *slurm_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* It stays the same when the job is requeued. */
+static inline const char *slurm_job(void) {
+    return slurm_variable("SLURM_JOB_ID");
+}
+
+static inline bool slurm_is_requeued(void) {
+    const char *count = slurm_variable("SLURM_RESTART_COUNT");
+    return count && strtol(count, NULL, 10) > 0;
+}
+
+#endif
