@@ -5,6 +5,7 @@
 #include "host/checkpoint/folder.h"
 #include "host/core/clock.h"
 #include "host/core/lock.h"
+#include "host/formats/tf_state.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
 
@@ -13,10 +14,7 @@ static const double poll_seconds = 1;
 static mgpu_status find_latest(const char *folder, mgpu_path *latest) {
     int64_t step;
     MGPU_TRY(mgpu_folder_newest_step(folder, &step));
-    if (step >= 0)
-        return mgpu_folder_path(folder, step, latest);
-    latest->text[0] = '\0';
-    return MGPU_OK;
+    return step >= 0 ? mgpu_folder_path(folder, step, latest) : mgpu_tf_latest(folder, latest);
 }
 
 mgpu_status mgpu_checkpoint_latest(const char *folder, char *path) {

@@ -155,3 +155,38 @@ mgpu_status mgpu_file_read(mgpu_file *file, void *buffer, int64_t bytes, int64_t
     *got = (int64_t)fread(buffer, 1, (size_t)bytes, file->stream);
     return ferror(file->stream) ? mgpu_refused("read", file->path) : MGPU_OK;
 }
+
+static mgpu_status read_all(mgpu_file *file, int64_t limit, char **data, int64_t *bytes) {
+    if (file->bytes > limit)
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s has %lld bytes, and a file of its kind at most %lld",
+                         file->path, (long long)file->bytes, (long long)limit);
+    *data = calloc((size_t)file->bytes + 1, 1);
+    return *data ? mgpu_file_read(file, *data, file->bytes, bytes) : MGPU_OUT_OF_MEMORY(file->path);
+}
+
+mgpu_status mgpu_read_file(const char *path, int64_t limit, char **data, int64_t *bytes) {
+    mgpu_file file;
+    char *whole = NULL;
+    MGPU_TRY(mgpu_file_open(path, &file));
+    const mgpu_status status = read_all(&file, limit, &whole, bytes);
+    mgpu_file_close(&file);
+    if (status == MGPU_OK)
+        *data = whole;
+    else
+        free(whole);
+    return status;
+}
+
+mgpu_status mgpu_read_text(const char *path, int64_t limit, char **text) {
+    char *data;
+    int64_t bytes;
+    MGPU_TRY(mgpu_read_file(path, limit, &data, &bytes));
+    if ((int64_t)strlen(data) != bytes) {
+        free(data);
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s is not UTF-8 text; save it as that", path);
+    }
+    if (strncmp(data, "\xEF\xBB\xBF", 3) == 0)
+        memmove(data, data + 3, (size_t)bytes - 2);
+    *text = data;
+    return MGPU_OK;
+}

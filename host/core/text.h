@@ -1,4 +1,4 @@
-/* Comma-separated lists. */
+/* Parts of strings, and comma-separated lists. */
 #ifndef MGPU_HOST_CORE_TEXT_H
 #define MGPU_HOST_CORE_TEXT_H
 
@@ -10,6 +10,27 @@ typedef struct mgpu_text {
     const char *start;
     size_t length;
 } mgpu_text;
+
+static inline mgpu_text mgpu_text_of(const char *string) {
+    return (mgpu_text){string, strlen(string)};
+}
+
+static inline bool mgpu_text_ends_with(mgpu_text text, mgpu_text end) {
+    return text.length >= end.length &&
+           memcmp(text.start + text.length - end.length, end.start, end.length) == 0;
+}
+
+static inline bool mgpu_text_equal(mgpu_text a, mgpu_text b) {
+    return a.length == b.length && mgpu_text_ends_with(a, b);
+}
+
+static inline bool mgpu_starts_with(const char *string, const char *start) {
+    return strncmp(string, start, strlen(start)) == 0;
+}
+
+static inline bool mgpu_ends_with(const char *string, const char *end) {
+    return mgpu_text_ends_with(mgpu_text_of(string), mgpu_text_of(end));
+}
 
 /* Takes the next item, which may be empty, without the blanks around it. `*list` becomes NULL after
  * the last one; a NULL list has none. */

@@ -16,11 +16,14 @@ static const struct {
     int64_t bytes;
     bool is_float;
 } elements[MGPU_ELEMENT_COUNT] = {
-    [MGPU_ELEMENT_BOOL] = {"BOOL", 1, false}, [MGPU_ELEMENT_U8] = {"U8", 1, false},
-    [MGPU_ELEMENT_I8] = {"I8", 1, false},     [MGPU_ELEMENT_I16] = {"I16", 2, false},
-    [MGPU_ELEMENT_I32] = {"I32", 4, false},   [MGPU_ELEMENT_I64] = {"I64", 8, false},
-    [MGPU_ELEMENT_F16] = {"F16", 2, true},    [MGPU_ELEMENT_BF16] = {"BF16", 2, true},
-    [MGPU_ELEMENT_F32] = {"F32", 4, true},    [MGPU_ELEMENT_F64] = {"F64", 8, true},
+    [MGPU_ELEMENT_BOOL] = {"BOOL", 1, false},   [MGPU_ELEMENT_U8] = {"U8", 1, false},
+    [MGPU_ELEMENT_I8] = {"I8", 1, false},       [MGPU_ELEMENT_I16] = {"I16", 2, false},
+    [MGPU_ELEMENT_I32] = {"I32", 4, false},     [MGPU_ELEMENT_I64] = {"I64", 8, false},
+    [MGPU_ELEMENT_F16] = {"F16", 2, true},      [MGPU_ELEMENT_BF16] = {"BF16", 2, true},
+    [MGPU_ELEMENT_F32] = {"F32", 4, true},      [MGPU_ELEMENT_F64] = {"F64", 8, true},
+    [MGPU_ELEMENT_U16] = {"U16", 2, false},     [MGPU_ELEMENT_U32] = {"U32", 4, false},
+    [MGPU_ELEMENT_U64] = {"U64", 8, false},     [MGPU_ELEMENT_STRING] = {"STRING", 0, false},
+    [MGPU_ELEMENT_OTHER] = {"OTHER", 0, false},
 };
 
 const char *mgpu_element_name(mgpu_element type) {
@@ -29,6 +32,10 @@ const char *mgpu_element_name(mgpu_element type) {
 
 int64_t mgpu_element_bytes(mgpu_element type) {
     return elements[type].bytes;
+}
+
+bool mgpu_element_is_number(mgpu_element type) {
+    return elements[type].bytes > 0;
 }
 
 bool mgpu_element_is_float(mgpu_element type) {
@@ -86,6 +93,14 @@ double mgpu_array_get(const mgpu_array *array, int64_t index) {
         return ((const float *)data)[index];
     case MGPU_ELEMENT_F64:
         return ((const double *)data)[index];
+    case MGPU_ELEMENT_U16:
+        return ((const uint16_t *)data)[index];
+    case MGPU_ELEMENT_U32:
+        return ((const uint32_t *)data)[index];
+    case MGPU_ELEMENT_U64:
+        return (double)((const uint64_t *)data)[index];
+    case MGPU_ELEMENT_STRING:
+    case MGPU_ELEMENT_OTHER:
     case MGPU_ELEMENT_COUNT:
         break;
     }

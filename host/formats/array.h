@@ -20,6 +20,12 @@ typedef enum mgpu_element {
     MGPU_ELEMENT_BF16,
     MGPU_ELEMENT_F32,
     MGPU_ELEMENT_F64,
+    MGPU_ELEMENT_U16,
+    MGPU_ELEMENT_U32,
+    MGPU_ELEMENT_U64,
+    /* A file may list these two, but their elements are not read, and take no bytes. */
+    MGPU_ELEMENT_STRING,
+    MGPU_ELEMENT_OTHER,
     MGPU_ELEMENT_COUNT
 } mgpu_element;
 
@@ -35,13 +41,14 @@ typedef struct mgpu_array {
 /* "U8", "F32", ... */
 const char *mgpu_element_name(mgpu_element type);
 int64_t mgpu_element_bytes(mgpu_element type);
+bool mgpu_element_is_number(mgpu_element type);
 bool mgpu_element_is_float(mgpu_element type);
 
 /* Both stop at MGPU_SIZE_OVERFLOW. */
 int64_t mgpu_array_count(const mgpu_array *array);
 int64_t mgpu_array_bytes(const mgpu_array *array);
 
-/* Element `index` of the flattened array, whatever its type. */
+/* Element `index` of the flattened array, whatever its type. NaN if that is no number. */
 double mgpu_array_get(const mgpu_array *array, int64_t index);
 
 /* "[60000, 28, 28]", for messages. Returned by value, to be used within one expression. */

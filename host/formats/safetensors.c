@@ -95,11 +95,9 @@ static mgpu_status list_entries(const char *path, json_t *header, entry *entries
 
 static mgpu_status describe_entry(const char *path, const entry *e, mgpu_array *array) {
     *array = (mgpu_array){0};
-    while (strcmp(mgpu_element_name(array->type), e->dtype) != 0)
-        if (++array->type == MGPU_ELEMENT_COUNT)
-            return MGPU_FAIL(MGPU_ERROR_DATA,
-                             "%s: %s has the dtype %s, which mgpu does not read; save it as F32",
-                             path, e->name, e->dtype);
+    while (array->type != MGPU_ELEMENT_OTHER &&
+           strcmp(mgpu_element_name(array->type), e->dtype) != 0)
+        array->type++;
     if (!json_is_array(e->shape) || json_array_size(e->shape) > MGPU_MAX_RANK)
         return DAMAGED(path, "the shape of %s is no list of at most %d sizes", e->name,
                        MGPU_MAX_RANK);
@@ -125,11 +123,14 @@ static mgpu_status read_tensor(mgpu_file *file, const entry *e, int64_t offset, 
         return DAMAGED(file->path, "%s ends at offset %lld, but the data ends at %" PRId64, e->name,
                        e->end, data_bytes);
     const int64_t bytes = mgpu_array_bytes(&array);
-    if (e->end != mgpu_size_add(offset, bytes))
+    const bool number = mgpu_element_is_number(array.type);
+    if (number ? e->end != mgpu_size_add(offset, bytes) : e->end < offset)
         return DAMAGED(file->path, "%s is %s %s, which does not fill the offsets %lld to %lld",
                        e->name, e->dtype, mgpu_array_shape_text(&array).text, e->begin, e->end);
     void *data;
     MGPU_TRY(mgpu_tensors_add(contents, e->name, &array, &data));
+    if (!number && fseeko(file->stream, e->end - offset, SEEK_CUR) != 0)
+        return mgpu_refused("read", file->path);
     return read_exactly(file, data, bytes, e->name);
 }
 

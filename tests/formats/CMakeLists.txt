@@ -1,1 +1,1 @@
-mgpu_add_test(formats_test SOURCES formats_test.cpp LIBRARIES ZLIB::ZLIB PkgConfig::JANSSON)
+mgpu_add_test(formats_test UNITY SOURCES bundle_test.cpp formats_test.cpp LIBRARIES ZLIB::ZLIB PkgConfig::JANSSON)

@@ -306,7 +306,7 @@ TEST_F(Safetensors, SaysWhatIsWrong) {
         {entry("a", "U8", "4294967296,4294967296,4", "0,4"), "does not fill"},
         {entry("a", "U8", "1000000000000000", "0,1000000000000000"), "data ends at 4"},
         {entry("a", "U8", "-2,-2", "0,4"), "no whole number"},
-        {entry("a", "F8_E4M3", "4", "0,4"), "dtype F8_E4M3"},
+        {entry("a", "F8_E4M3", "4", "0,-4"), "does not fill"},
         {entry("a", "U8", "4", "0"), "two data_offsets"},
         {R"("__metadata__":{"k":1})", "no string"},
     };
