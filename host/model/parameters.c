@@ -5,7 +5,6 @@
 
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
-#include "host/core/text.h"
 #include "host/device/arena.h"
 
 int64_t mgpu_padded(int64_t cols) {
@@ -41,14 +40,12 @@ mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *
                      name, parameters->list[0].name, parameters->list[parameters->count - 1].name);
 }
 
-/* Whole parts only, so that mlp_l1 does not hold mlp_l10. The scope starts at the layer or above.
- */
-static bool is_under(const char *name, mgpu_text scope) {
+const char *mgpu_name_after_scope(const char *name, mgpu_text scope) {
     for (const char *slash; (slash = strchr(name, '/')); name = slash + 1)
         if (strncmp(name, scope.start, scope.length) == 0 &&
             (name[scope.length] == '\0' || name[scope.length] == '/'))
-            return true;
-    return false;
+            return name + scope.length;
+    return NULL;
 }
 
 static mgpu_status choose_scope(const mgpu_parameters *parameters, mgpu_text scope, bool *chosen) {
@@ -56,7 +53,7 @@ static mgpu_status choose_scope(const mgpu_parameters *parameters, mgpu_text sco
         scope.length--;
     bool any = false;
     for (int i = 0; i < parameters->count; i++)
-        if (is_under(parameters->list[i].name, scope))
+        if (mgpu_name_after_scope(parameters->list[i].name, scope))
             any = chosen[i] = true;
     MGPU_REQUIRE(any, "the scope '%.*s' matches no parameter; they run from '%s' to '%s'",
                  (int)scope.length, scope.start, parameters->list[0].name,

@@ -4,6 +4,7 @@
 #define MGPU_HOST_MODEL_PARAMETERS_H
 
 #include "host/core/log.h"
+#include "host/core/text.h"
 #include "mgpu/model.h"
 
 enum { MGPU_NAME_BYTES = 512 };
@@ -29,6 +30,10 @@ int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const ch
 
 mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *name,
                                  const mgpu_parameter **found);
+
+/* What follows the scope in a parameter's name; NULL if that is not under it. Whole parts only, so
+ * that mlp_l1 does not hold mlp_l10. The scope starts at the layer or above. */
+const char *mgpu_name_after_scope(const char *name, mgpu_text scope);
 
 /* Sets chosen[i] for the parameters under a comma-separated list of scopes, or for all if it names
  * none. A scope may leave out those around it, down to the layer. */

@@ -5,6 +5,7 @@
 #include "mgpu/checkpoint.h"
 #include "mgpu/dataset.h"
 #include "mgpu/device.h"
+#include "mgpu/load.h"
 #include "mgpu/log.h"
 #include "mgpu/matrix.h"
 #include "mgpu/metric.h"

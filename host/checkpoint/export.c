@@ -1,0 +1,206 @@
+#include "host/checkpoint/export.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/state.h"
+#include "host/formats/json.h"
+#include "host/formats/safetensors.h"
+#include "host/formats/tf_bundle.h"
+#include "host/formats/tf_state.h"
+
+/* ---- Dense layers under new names ---- */
+
+/* A weight of NULL gives zeros. */
+static mgpu_status add_weight(const mgpu_layers *layers, const mgpu_weight *weight, bool out_first,
+                              const char *name, mgpu_array shape, mgpu_tensors *out) {
+    void *values;
+    MGPU_TRY(mgpu_tensors_add(out, name, &shape, &values));
+    memset(values, 0, (size_t)mgpu_array_bytes(&shape));
+    if (!weight)
+        return MGPU_OK;
+    return mgpu_tensor_floats(weight->tensor, shape.rank == 2 && weight->transposed != out_first,
+                              layers->path, values);
+}
+
+static mgpu_status add_layer(const mgpu_layers *layers, int i, bool torch, mgpu_tensors *out) {
+    const mgpu_found_layer *layer = &layers->list[i];
+    char kernel_name[48], bias_name[48];
+    snprintf(kernel_name, sizeof kernel_name, torch ? "%d.weight" : "mlp/mlp_l%d/kernel",
+             torch ? 2 * i : i);
+    snprintf(bias_name, sizeof bias_name, torch ? "%d.bias" : "mlp/mlp_l%d/bias",
+             torch ? 2 * i : i);
+    mgpu_array kernel = {.type = MGPU_ELEMENT_F32, .rank = 2};
+    kernel.shape[torch] = layer->in;
+    kernel.shape[!torch] = layer->out;
+    const mgpu_array bias = {.type = MGPU_ELEMENT_F32, .rank = 1, .shape = {layer->out}};
+    MGPU_TRY(add_weight(layers, layer->kernel, torch, kernel_name, kernel, out));
+    return add_weight(layers, layer->bias, false, bias_name, bias, out);
+}
+
+static mgpu_status add_layers(const mgpu_layers *layers, bool torch, const mgpu_logger *logger,
+                              mgpu_tensors *out) {
+    mgpu_widths widths;
+    MGPU_TRY(mgpu_layers_widths(layers, &widths));
+    for (int i = 0; i < layers->count; i++)
+        MGPU_TRY(add_layer(layers, i, torch, out));
+    bool *used = calloc((size_t)layers->weight_count, sizeof *used);
+    if (!used)
+        return MGPU_OUT_OF_MEMORY(layers->path);
+    for (const mgpu_found_layer *layer = layers->list; layer < layers->list + layers->count;
+         layer++) {
+        used[layer->kernel - layers->weights] = true;
+        if (layer->bias)
+            used[layer->bias - layers->weights] = true;
+    }
+    mgpu_layers_warn_unused(layers, used, logger);
+    free(used);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_export_layers(const mgpu_layers *layers, const mgpu_logger *logger,
+                               mgpu_tensors *out) {
+    return add_layers(layers, false, logger, out);
+}
+
+/* ---- TensorFlow ---- */
+
+static mgpu_status add_copy(mgpu_tensors *out, const char *name, const mgpu_array *array) {
+    void *data;
+    MGPU_TRY(mgpu_tensors_add(out, name, array, &data));
+    memcpy(data, array->data, (size_t)mgpu_array_bytes(array));
+    return MGPU_OK;
+}
+
+static mgpu_status add_copies(const mgpu_source *source, const mgpu_logger *logger,
+                              mgpu_tensors *out) {
+    for (int64_t i = 0; i < source->contents.count; i++) {
+        const mgpu_tensor *t = &source->contents.tensors[i];
+        if (mgpu_element_is_number(t->array.type))
+            MGPU_TRY(add_copy(out, t->name, &t->array));
+        else
+            mgpu_log(logger, MGPU_LOG_WARNING, "%s is left out, as it holds no numbers", t->name);
+    }
+    return MGPU_OK;
+}
+
+/* After t updates TensorFlow's Adam holds beta^(t + 1), ready for the next. */
+static mgpu_status add_beta_powers(const mgpu_source *source, mgpu_tensors *out) {
+    json_t *training = mgpu_checkpoint_json(&source->contents, "training");
+    const char *kind = "";
+    double betas[2];
+    const bool adam = json_unpack(training, "{s:{s:s, s:F, s:F}}", "optimizer", "kind", &kind,
+                                  "beta1", &betas[0], "beta2", &betas[1]) == 0 &&
+                      mgpu_starts_with(kind, "adam");
+    json_decref(training);
+    for (int i = 0; adam && i < 2; i++) {
+        float power = (float)pow(betas[i], (double)source->step + 1);
+        MGPU_TRY(add_copy(out, i == 0 ? "beta1_power" : "beta2_power",
+                          &(mgpu_array){.type = MGPU_ELEMENT_F32, .data = &power}));
+    }
+    return MGPU_OK;
+}
+
+/* Whether a Saver could use the names as they are: they are ours, or a Saver's own. */
+static bool has_variable_names(const mgpu_tensors *contents) {
+    return mgpu_checkpoint_is_ours(contents) ||
+           (mgpu_is_from_tensorflow(contents) &&
+            !mgpu_tensors_find(contents, "_CHECKPOINTABLE_OBJECT_GRAPH"));
+}
+
+static mgpu_status write_tf(const mgpu_source *source, const char *prefix,
+                            const mgpu_logger *logger, mgpu_tensors *out) {
+    MGPU_TRY(has_variable_names(&source->contents)
+                 ? add_copies(source, logger, out)
+                 : mgpu_export_layers(&source->layers, logger, out));
+    MGPU_TRY(add_beta_powers(source, out));
+    int64_t step = source->step < 0 ? 0 : source->step;
+    if (!mgpu_tensors_find(out, MGPU_STEP_NAME))
+        MGPU_TRY(
+            add_copy(out, MGPU_STEP_NAME, &(mgpu_array){.type = MGPU_ELEMENT_I64, .data = &step}));
+    MGPU_TRY(mgpu_make_folders_for(prefix));
+    MGPU_TRY(mgpu_tf_bundle_write(prefix, out));
+    mgpu_log(logger, MGPU_LOG_INFO, "wrote %s from %s", prefix, source->path.text);
+    return mgpu_tf_set_latest(prefix);
+}
+
+mgpu_status mgpu_export_tf(const mgpu_source *source, const char *prefix,
+                           const mgpu_logger *logger) {
+    mgpu_tensors out = {0};
+    const mgpu_status status = write_tf(source, prefix, logger, &out);
+    mgpu_tensors_free(&out);
+    return status;
+}
+
+/* ---- PyTorch ---- */
+
+/* Whatever follows a layer takes one place, so that the names do not depend on it. */
+static void print_activation(FILE *out, mgpu_activation activation, float keep_prob) {
+    const char *module = NULL;
+    switch (activation) { /* so that the compiler notices a new value */
+    case MGPU_ACTIVATION_NONE:
+        module = "nn.Identity()";
+        break;
+    case MGPU_ACTIVATION_RELU:
+        module = "nn.ReLU()";
+        break;
+    }
+    if (keep_prob < 1)
+        fprintf(out, ", nn.Sequential(%s, nn.Dropout(%g))", module, 1 - (double)keep_prob);
+    else
+        fprintf(out, ", %s", module);
+}
+
+/* As Python. From malloc, and NULL if there is no memory. */
+static char *module_text(const mgpu_layers *layers, const mgpu_model_options *o) {
+    char *text = NULL;
+    size_t bytes;
+    FILE *out = open_memstream(&text, &bytes);
+    if (!out)
+        return NULL;
+    for (int i = 0; i < layers->count; i++) {
+        fprintf(out, "%snn.Linear(%" PRId64 ", %" PRId64 ")", i ? ", " : "nn.Sequential(",
+                layers->list[i].in, layers->list[i].out);
+        if (i < layers->count - 1)
+            print_activation(out, o->activation, o->dropout_keep_prob);
+    }
+    if (o->output_activation != MGPU_ACTIVATION_NONE)
+        print_activation(out, o->output_activation, 1);
+    fputc(')', out);
+    fclose(out);
+    return text;
+}
+
+static mgpu_status write_torch(const mgpu_source *source, const char *path,
+                               const mgpu_logger *logger, mgpu_tensors *out) {
+    mgpu_description d = {0};
+    mgpu_model_options_init(&d.options, sizeof d.options);
+    if (mgpu_checkpoint_is_ours(&source->contents))
+        MGPU_TRY(mgpu_description_read(&source->contents, source->path.text, &d));
+    MGPU_TRY(add_layers(&source->layers, true, logger, out));
+    char *module = module_text(&source->layers, &d.options);
+    const mgpu_status status =
+        module ? mgpu_tensors_set_metadata(out, "module", module) : MGPU_OUT_OF_MEMORY(path);
+    free(module);
+    MGPU_TRY(status);
+    MGPU_TRY(mgpu_tensors_set_metadata(out, "format", "pt"));
+    MGPU_TRY(mgpu_make_folders_for(path));
+    MGPU_TRY(mgpu_safetensors_write(path, out));
+    mgpu_log(logger, MGPU_LOG_INFO, "wrote %s from %s", path, source->path.text);
+    mgpu_log(logger, MGPU_LOG_INFO, "it loads into %s", mgpu_tensors_metadata(out, "module"));
+    if (d.info.input_scale != 0 && d.info.input_scale != 1)
+        mgpu_log(logger, MGPU_LOG_INFO, "multiply the inputs by %.9g first",
+                 (double)d.info.input_scale);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_export_torch(const mgpu_source *source, const char *path,
+                              const mgpu_logger *logger) {
+    mgpu_tensors out = {0};
+    const mgpu_status status = write_torch(source, path, logger, &out);
+    mgpu_tensors_free(&out);
+    return status;
+}

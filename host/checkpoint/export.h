@@ -1,0 +1,19 @@
+/* Writing a checkpoint for another framework. Missing folders are made. */
+#ifndef MGPU_HOST_CHECKPOINT_EXPORT_H
+#define MGPU_HOST_CHECKPOINT_EXPORT_H
+
+#include "host/checkpoint/source.h"
+
+/* Adds the layers to `out` as F32, with the names and layout of a model without a scope. */
+mgpu_status mgpu_export_layers(const mgpu_layers *layers, const mgpu_logger *logger,
+                               mgpu_tensors *out);
+
+/* A bundle for tf.compat.v1.train.Saver, which its folder's state file then names as the newest. */
+mgpu_status mgpu_export_tf(const mgpu_source *source, const char *prefix,
+                           const mgpu_logger *logger);
+
+/* The state_dict of an nn.Sequential whose even places hold the layers. Logs that module. */
+mgpu_status mgpu_export_torch(const mgpu_source *source, const char *path,
+                              const mgpu_logger *logger);
+
+#endif

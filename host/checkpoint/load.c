@@ -1,0 +1,72 @@
+/* Making the model that a checkpoint holds. */
+#include <stdlib.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/match.h"
+#include "host/checkpoint/source.h"
+#include "host/checkpoint/state.h"
+#include "host/core/options.h"
+
+/* This and the next leave `model` for the caller to destroy if they fail. */
+static mgpu_status make_described(const mgpu_source *source, mgpu_device *device,
+                                  const mgpu_model_options *options, mgpu_model **model) {
+    mgpu_description d;
+    MGPU_TRY(mgpu_description_read(&source->contents, source->path.text, &d));
+    d.options.precision = options->precision;
+    d.options.executor = options->executor;
+    d.options.inference_batch_size = options->inference_batch_size;
+    MGPU_TRY(mgpu_model_create(device, d.info.inputs, d.info.outputs, &d.options, model));
+    (*model)->info = d.info;
+    return mgpu_state_restore(*model, NULL, &source->contents, source->path.text);
+}
+
+static mgpu_status make_from_shapes(const mgpu_layers *layers, mgpu_device *device,
+                                    mgpu_model_options options, mgpu_model **model) {
+    mgpu_widths widths;
+    MGPU_TRY(mgpu_layers_widths(layers, &widths));
+    options.layers = widths.hidden;
+    MGPU_TRY(mgpu_model_create(device, widths.inputs, widths.outputs, &options, model));
+    const mgpu_network *network = &(*model)->network;
+    mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
+    if (!matches)
+        return MGPU_OUT_OF_MEMORY(layers->path);
+    for (int i = 0; i < layers->count; i++) {
+        /* A layer without a bias is one whose bias stays zero. */
+        const mgpu_found_layer *found = &layers->list[i];
+        matches[network->layers[i].kernel] = (mgpu_match){found->kernel, "layer order", false};
+        matches[network->layers[i].bias] = (mgpu_match){found->bias, "layer order", !found->bias};
+    }
+    const mgpu_status status = mgpu_matches_apply(*model, layers, matches);
+    free(matches);
+    return status;
+}
+
+mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *device,
+                                   const mgpu_model_options *options, mgpu_model **model) {
+    mgpu_model_options o;
+    mgpu_model_options_init(&o, sizeof o);
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
+    mgpu_model *made = NULL;
+    const mgpu_status status = mgpu_checkpoint_is_ours(&source->contents)
+                                   ? make_described(source, device, &o, &made)
+                                   : make_from_shapes(&source->layers, device, o, &made);
+    if (status == MGPU_OK)
+        *model = made;
+    else
+        mgpu_model_destroy(made);
+    return status;
+}
+
+mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
+                            const mgpu_model_options *options, mgpu_model **model) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(path);
+    MGPU_REQUIRE_POINTER(model);
+    mgpu_source source;
+    mgpu_status status = mgpu_source_read(path, &device->logger, &source);
+    if (status == MGPU_OK)
+        status = mgpu_source_make_model(&source, device, options, model);
+    mgpu_source_free(&source);
+    return status;
+}

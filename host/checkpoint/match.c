@@ -1,0 +1,220 @@
+#include "host/checkpoint/match.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host/checkpoint/state.h"
+#include "host/checkpoint/var_map.h"
+
+typedef struct matcher {
+    const mgpu_network *network;
+    const mgpu_layers *layers;
+    const mgpu_warm_start_options *options;
+    mgpu_renaming *renamings; /* these two have a place for each parameter */
+    mgpu_match *matches;
+} matcher;
+
+/* ---- By name ---- */
+
+/* Whole parts only, so that mlp_l1/bias does not end old_mlp_l1/bias. */
+static bool has_suffix(mgpu_text name, mgpu_text suffix) {
+    return mgpu_text_ends_with(name, suffix) &&
+           (name.length == suffix.length ||
+            strchr("/.", name.start[name.length - suffix.length - 1]));
+}
+
+/* A parameter's name in the checkpoint's terms. */
+typedef struct wanted {
+    mgpu_text name, layer;
+    mgpu_role role;
+} wanted;
+
+typedef bool (*name_rule)(const mgpu_weight *weight, const wanted *w);
+
+static bool same_name(const mgpu_weight *weight, const wanted *w) {
+    return mgpu_text_equal(weight->name, w->name);
+}
+
+static bool longer_name(const mgpu_weight *weight, const wanted *w) {
+    return has_suffix(weight->name, w->name);
+}
+
+/* A bare "kernel" would end the name of every layer's. */
+static bool shorter_name(const mgpu_weight *weight, const wanted *w) {
+    return weight->layer.length > 0 && has_suffix(w->name, weight->name);
+}
+
+static bool same_layer(const mgpu_weight *weight, const wanted *w) {
+    return weight->role == w->role && mgpu_text_equal(weight->layer, w->layer);
+}
+
+static bool longer_layer(const mgpu_weight *weight, const wanted *w) {
+    return weight->role == w->role && has_suffix(weight->layer, w->layer);
+}
+
+/* Does nothing once the parameter has a weight. */
+static mgpu_status try_rule(const matcher *m, int index, name_rule rule, const wanted *w,
+                            const char *rule_name) {
+    mgpu_match *match = &m->matches[index];
+    if (match->weight)
+        return MGPU_OK;
+    const mgpu_layers *l = m->layers;
+    for (const mgpu_weight *weight = l->weights; weight < l->weights + l->weight_count; weight++) {
+        if (!rule(weight, w))
+            continue;
+        if (match->weight && !match->excluded)
+            return MGPU_FAIL(MGPU_ERROR_DATA,
+                             "%s could be %s or %s of %s; choose one with a variable map "
+                             "(--var-map)",
+                             m->network->parameters.list[index].name, match->weight->tensor->name,
+                             weight->tensor->name, l->path);
+        match->weight = weight;
+        match->rule = rule_name;
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status match_by_map(const matcher *m, int index, mgpu_role role) {
+    const mgpu_renaming *r = &m->renamings[index];
+    char *name;
+    if (asprintf(&name, "%s%s", r->theirs, r->rest) < 0)
+        return MGPU_OUT_OF_MEMORY("the variable map");
+    /* Where the map renames a scope, the last part may be theirs too: "weight" for "kernel". */
+    const name_rule rules[] = {same_name, longer_name, same_layer, longer_layer};
+    const size_t layer_length = *r->rest ? (size_t)(strrchr(name, '/') - name) : 0;
+    const wanted w = {mgpu_text_of(name), {name, layer_length}, role};
+    mgpu_status status = MGPU_OK;
+    for (int i = 0; status == MGPU_OK && i < (*r->rest ? 4 : 2); i++)
+        status = try_rule(m, index, rules[i], &w, "the map");
+    free(name);
+    return status;
+}
+
+static mgpu_status match_by_name(const matcher *m, int index, mgpu_role role) {
+    if (m->renamings[index].theirs)
+        return match_by_map(m, index, role);
+    const char *name = m->network->parameters.list[index].name, *scope = m->network->scope;
+    const wanted whole = {.name = mgpu_text_of(name)};
+    const wanted unscoped = {.name = mgpu_text_of(*scope ? name + strlen(scope) + 1 : name)};
+    MGPU_TRY(try_rule(m, index, same_name, &whole, "name"));
+    MGPU_TRY(try_rule(m, index, longer_name, &whole, "suffix"));
+    MGPU_TRY(try_rule(m, index, shorter_name, &whole, "suffix"));
+    return try_rule(m, index, longer_name, &unscoped, "suffix");
+}
+
+/* ---- By order ---- */
+
+/* Whether another layer of the network has one of this layer's weights. */
+static bool is_taken(const matcher *m, const mgpu_found_layer *found, const mgpu_layer *layer) {
+    for (int i = 0; i < m->network->parameters.count; i++) {
+        const mgpu_weight *weight = m->matches[i].weight;
+        if (weight && (weight == found->kernel || weight == found->bias) && i != layer->kernel &&
+            i != layer->bias)
+            return true;
+    }
+    return false;
+}
+
+/* A kernel that a name has found brings its own bias. Otherwise the nth layer takes the nth. */
+static const mgpu_found_layer *counterpart(const matcher *m, int depth) {
+    const mgpu_layers *l = m->layers;
+    const mgpu_layer *layer = &m->network->layers[depth];
+    const mgpu_weight *kernel = m->matches[layer->kernel].weight;
+    for (int i = 0; kernel && i < l->count; i++)
+        if (l->list[i].kernel == kernel)
+            return &l->list[i];
+    return !kernel && depth < l->count && !is_taken(m, &l->list[depth], layer) ? &l->list[depth]
+                                                                               : NULL;
+}
+
+static void match_by_order(const matcher *m, int index, const mgpu_weight *weight) {
+    mgpu_match *match = &m->matches[index];
+    if (!match->weight && !m->renamings[index].theirs)
+        *match = (mgpu_match){weight, "layer order", match->excluded};
+}
+
+/* ---- Checks ---- */
+
+static mgpu_status check_present(const matcher *m, int index) {
+    const mgpu_renaming *r = &m->renamings[index];
+    const char *name = m->network->parameters.list[index].name;
+    if (m->options->ignore_missing)
+        return MGPU_OK;
+    if (r->theirs)
+        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                         "%s has no weight %s%s, which the variable map gives for %s; `mgpu_ckpt "
+                         "list` shows its names",
+                         m->layers->path, r->theirs, r->rest, name);
+    return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                     "%s, with %d dense layer%s, has no weight for %s; map it (--var-map), exclude "
+                     "it (--warm-start-exclude), or let it keep its initial values "
+                     "(--ignore-missing-vars)",
+                     m->layers->path, m->layers->count, m->layers->count == 1 ? "" : "s", name);
+}
+
+static mgpu_status check_shape(const matcher *m, int index) {
+    const mgpu_parameter_info *info = &m->network->parameters.list[index].info;
+    const mgpu_weight *weight = m->matches[index].weight;
+    const mgpu_array *theirs = &weight->tensor->array;
+    const mgpu_array ours = mgpu_parameter_shape(info);
+    const bool same_count = mgpu_array_count(theirs) == mgpu_array_count(&ours);
+    const bool same_shape =
+        same_count && theirs->rank == ours.rank && theirs->shape[weight->transposed] == *ours.shape;
+    if (same_shape || (same_count && m->options->reshape))
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "%s is %s, but %s of %s is %s%s; %s, or exclude %.*s (--warm-start-exclude)",
+                     info->name, mgpu_array_shape_text(&ours).text, weight->tensor->name,
+                     m->layers->path, mgpu_array_shape_text(theirs).text,
+                     weight->transposed ? " as [out, in]" : "",
+                     same_count ? "reshape it (--reshape-variables)" : "give the model those sizes",
+                     (int)(strrchr(info->name, '/') - info->name), info->name);
+}
+
+/* ---- The whole ---- */
+
+static mgpu_status mark_excluded(const matcher *m) {
+    const mgpu_parameters *parameters = &m->network->parameters;
+    const char *scopes = m->options->exclude;
+    bool excluded[2 * MGPU_MAX_LAYERS] = {false};
+    if (scopes && scopes[strspn(scopes, ", \t")])
+        MGPU_TRY(mgpu_parameters_choose(parameters, scopes, excluded));
+    for (int i = 0; i < parameters->count; i++)
+        m->matches[i] = (mgpu_match){.excluded = excluded[i]};
+    return MGPU_OK;
+}
+
+/* Excluded parameters are matched too, so that their weights go to no other. */
+static mgpu_status match_all(const matcher *m) {
+    const mgpu_network *n = m->network;
+    MGPU_TRY(mark_excluded(m));
+    MGPU_TRY(mgpu_var_map_read(m->options->var_map, &n->parameters, m->renamings));
+    for (int i = 0; i < n->depth; i++) {
+        MGPU_TRY(match_by_name(m, n->layers[i].kernel, MGPU_ROLE_KERNEL));
+        MGPU_TRY(match_by_name(m, n->layers[i].bias, MGPU_ROLE_BIAS));
+    }
+    for (int i = 0; i < n->depth; i++) {
+        const mgpu_found_layer *found = counterpart(m, i);
+        match_by_order(m, n->layers[i].kernel, found ? found->kernel : NULL);
+        match_by_order(m, n->layers[i].bias, found ? found->bias : NULL);
+    }
+    for (int i = 0; i < n->parameters.count; i++)
+        if (!m->matches[i].excluded)
+            MGPU_TRY(m->matches[i].weight ? check_shape(m, i) : check_present(m, i));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_match_parameters(const mgpu_network *network, const mgpu_layers *layers,
+                                  const mgpu_warm_start_options *options, mgpu_match *matches) {
+    static const mgpu_warm_start_options defaults;
+    const int count = network->parameters.count;
+    const matcher m = {network, layers, options ? options : &defaults,
+                       calloc((size_t)count, sizeof *m.renamings), matches};
+    if (!m.renamings)
+        return MGPU_OUT_OF_MEMORY("the variable map");
+    const mgpu_status status = match_all(&m);
+    for (int i = 0; i < count; i++)
+        free(m.renamings[i].theirs);
+    free(m.renamings);
+    return status;
+}
