@@ -11,6 +11,12 @@ foreach(topic config data fashion_mnist faults options resume runs training)
     set_tests_properties(mgpu_train.${topic} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endforeach()
 
+foreach(program ckpt eval)
+    add_test(NAME mgpu_${program}
+        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${program}.py)
+    set_tests_properties(mgpu_${program} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+endforeach()
+
 add_test(NAME mgpu_train.many_kills
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py Kills)
 set_tests_properties(mgpu_train.many_kills PROPERTIES

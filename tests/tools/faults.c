@@ -1,6 +1,6 @@
 /* A library for LD_PRELOAD that makes chosen calls on files go wrong.
  *
- *   FAULT_CALL    write, fsync, rename, unlink or flock
+ *   FAULT_CALL    open, write, fsync, rename, unlink or flock
  *   FAULT_PATH    only calls on files whose path holds this count (all but the standard streams)
  *   FAULT_FIRST   the first such call to go wrong, from 1
  *   FAULT_LAST    the last (the first)
@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -26,7 +27,8 @@ static const char *setting(const char *name, const char *otherwise) {
 }
 
 static void log_call(const char *call, const char *path, bool wrong) {
-    const int log = open(setting("FAULT_LOG", "/dev/null"), O_WRONLY | O_APPEND | O_CREAT, 0666);
+    const int log =
+        openat(AT_FDCWD, setting("FAULT_LOG", "/dev/null"), O_WRONLY | O_APPEND | O_CREAT, 0666);
     char line[4200];
     const int length = snprintf(line, sizeof line, "%s %.4096s%s\n", call, path, wrong ? " !" : "");
     syscall(SYS_write, log, line, length);
@@ -62,6 +64,17 @@ static bool act(void) {
         usleep(2000);
     errno = (int)strtol(action, NULL, 10);
     return errno != 0;
+}
+
+/* Only opening to read counts. */
+int open(const char *path, int flags, ...) {
+    va_list arguments;
+    va_start(arguments, flags);
+    const mode_t mode = flags & O_CREAT ? va_arg(arguments, mode_t) : 0;
+    va_end(arguments);
+    const bool chosen =
+        strcmp(setting("FAULT_CALL", ""), "open") == 0 && (flags & O_ACCMODE) == O_RDONLY;
+    return chosen && goes_wrong("open", path) && act() ? -1 : openat(AT_FDCWD, path, flags, mode);
 }
 
 ssize_t write(int descriptor, const void *data, size_t bytes) {

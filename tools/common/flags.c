@@ -23,6 +23,10 @@ phrase flag_name(const flag *f) {
     return dashed(f->name, NAME_BYTES);
 }
 
+static bool has_name(const flag *f) {
+    return f->kind != FLAG_HEADING && f->kind != FLAG_OPERAND;
+}
+
 static bool takes_value(const flag *f) {
     return f->kind != FLAG_SWITCH && f->kind != FLAG_ACTION;
 }
@@ -90,6 +94,7 @@ static bool read_value(const flag *f, const char *text, flag_value *value) {
         return read_real(text, value) && in_range(f, value->real);
     case FLAG_CHOICE:
         return read_choice(text, f->choices, value);
+    case FLAG_OPERAND:
     case FLAG_TEXT:
         return text[0] != '\0' || f->may_be_empty;
     default:
@@ -153,7 +158,7 @@ static mgpu_status unknown_option(flag_table table, const char *argument, const 
     const flag *nearest = NULL;
     double best = 0.55; /* further than this, a suggestion would only mislead */
     for (const flag *f = table.flags; f < table.flags + table.count; f++) {
-        if (f->kind == FLAG_HEADING)
+        if (!has_name(f))
             continue;
         const double distance = fmin(remoteness(typed, flag_name(f).text),
                                      f->synonym ? remoteness(typed, f->synonym) : 1);
@@ -177,10 +182,18 @@ static mgpu_status find_flag(flag_table table, const char *argument, const flag 
     const phrase typed = dashed(argument + dashes, strcspn(argument + dashes, "="));
     for (const flag *f = table.flags; dashes == 2 && f < table.flags + table.count; f++) {
         *found = f;
-        if (f->kind != FLAG_HEADING && strcmp(flag_name(f).text, typed.text) == 0)
+        if (has_name(f) && strcmp(flag_name(f).text, typed.text) == 0)
             return MGPU_OK;
     }
     return unknown_option(table, argument, typed.text);
+}
+
+static const flag *next_operand(flag_table table, const void *values) {
+    for (const flag *f = table.flags; f < table.flags + table.count; f++)
+        if (f->kind == FLAG_OPERAND &&
+            !((const flag_value *)((const char *)values + f->offset))->given)
+            return f;
+    return NULL;
 }
 
 mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values) {
@@ -188,7 +201,11 @@ mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *val
         if (f->fallback)
             MGPU_TRY(assign(f, f->fallback, false, values));
     for (int i = 1; i < argc; i++) {
-        const flag *f = NULL;
+        const flag *f = next_operand(table, values);
+        if (f && argv[i][0] != '-' && argv[i][0] != '\0') {
+            MGPU_TRY(assign(f, argv[i], true, values));
+            continue;
+        }
         MGPU_TRY(find_flag(table, argv[i], &f));
         const char *equals = strchr(argv[i], '=');
         const char *text = equals ? equals + 1 : "true";
@@ -200,6 +217,8 @@ mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *val
         }
         MGPU_TRY(assign(f, text, true, values));
     }
+    const flag *missing = next_operand(table, values);
+    MGPU_REQUIRE(!missing, "%s is missing; --help shows the arguments", missing->placeholder);
     return MGPU_OK;
 }
 
@@ -292,7 +311,7 @@ void flags_print_help(flag_table table, FILE *out) {
     for (const flag *f = table.flags; f < table.flags + table.count; f++) {
         if (f->kind == FLAG_HEADING)
             fprintf(out, "\n%s:\n", f->help);
-        else
+        else if (has_name(f))
             print_flag(f, out);
     }
 }

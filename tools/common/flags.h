@@ -14,6 +14,7 @@ typedef enum flag_kind {
     FLAG_HEADING, /* no option: `help` opens a section of the help */
     FLAG_ACTION,  /* a switch that does something other than the job, and so is not recorded */
     FLAG_SWITCH,
+    FLAG_OPERAND, /* a text that is given by its place, and must be; the help leaves it out */
     FLAG_TEXT,
     FLAG_INTEGER,
     FLAG_REAL,
@@ -58,6 +59,15 @@ typedef struct flag {
     const char *word;          /* an integer may be this word, which leaves it given but unset */
     const flag_choice *choices;
 } flag;
+
+/* Rows of a table. The last arguments are the help, and then any other fields. */
+/* clang-format off */
+#define FLAG_OF(values, type, field, value, ...) \
+    {.kind = FLAG_##type, .name = #field, .offset = offsetof(values, field), \
+     .placeholder = (value), .help = __VA_ARGS__}
+#define FLAG_OPERAND_OF(values, field, value) FLAG_OF(values, OPERAND, field, value, "")
+#define FLAG_HEADING_OF(title) {.kind = FLAG_HEADING, .help = (title)}
+/* clang-format on */
 
 typedef struct flag_table {
     const flag *flags;

@@ -13,6 +13,16 @@ int program_end(console *c, mgpu_status status) {
     return bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
 }
 
+void program_print_version(const console *c) {
+    printf("%s %s (%s)\n", c->program, mgpu_version(), MGPU_HAVE_CUDA ? "CUDA" : "CPU only");
+}
+
+mgpu_status program_flush(console *c) {
+    if (!console_flush(c) && c->write_error != EPIPE)
+        return MGPU_FAIL(MGPU_ERROR_IO, "cannot write to stdout: %s", strerror(c->write_error));
+    return MGPU_OK;
+}
+
 mgpu_status program_path(mgpu_path *program) {
     const ssize_t length = readlink("/proc/self/exe", program->text, sizeof program->text - 1);
     if (length <= 0)

@@ -15,6 +15,11 @@ static inline mgpu_status as_bad_input(mgpu_status status) {
     return status == MGPU_ERROR_IO ? MGPU_ERROR_DATA : status;
 }
 
+void program_print_version(const console *c);
+
+/* Fails if output was lost, unless its reader has just stopped reading. */
+mgpu_status program_flush(console *c);
+
 /* This executable. */
 mgpu_status program_path(mgpu_path *program);
 

@@ -1,0 +1,183 @@
+"""mgpu_eval, once and watching."""
+
+import errno
+import json
+import re
+import shutil
+import signal
+import subprocess
+import unittest
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import BIN, Case, forward, measurements, row_losses, wait_until
+from safetensors.numpy import load_file, save_file
+
+REFERENCE = Path(__file__).parents[1] / "data/checkpoints"
+EVAL = [str(BIN / "mgpu_eval"), "--devices", "cpu", "--model-dir"]
+
+
+def results(text):
+    """The step, loss and accuracy of each line; None for what it leaves out."""
+    lines = re.findall(r"(?:step (\d+)  )?test loss (\S+)(?:  test accuracy (\S+))?", text)
+    return [tuple(float(field) if field else None for field in line) for line in lines]
+
+
+class Once(Case):
+    def score(self, *arguments):
+        result = self.execute(*EVAL, *arguments)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        (line,) = results(result.stdout)
+        return line
+
+    def test_a_run_scores_as_it_did_in_training(self):
+        self.write("values", measurements())
+        self.write("whole", {key: self.data[key] for key in ("x", "y")})
+        for options in [
+            ["--activation", "none", "--input-scale", 0.01, "--loss", "mse"],
+            ["--data", "values"],
+            ["--data", "whole", "--seed", 7, "--dropout-keep-prob", 0.5],
+        ]:
+            with self.subTest(options):
+                run = self.train("--steps", 9, *options)
+                step, loss, accuracy = self.score(run.folder)
+                self.assertEqual(step, 9)
+                self.assertAlmostEqual(loss, run.metrics["test_loss"], 6)
+                self.assertAlmostEqual(accuracy, run.metrics["test_accuracy"], 4)
+
+    def test_foreign_checkpoints(self):
+        rows = load_file(REFERENCE / "test_images.safetensors")
+        x, y = rows["images"], rows["labels"]
+        self.write("images", {"x": x, "y": y, "test_x": x, "test_y": y})
+        for path, key, expected_step in [
+            ("relative", "logits", 12),
+            ("absolute/model.ckpt-12", "logits", 12),
+            ("torch/mlp_f32.safetensors", "logits_f32", None),
+        ]:
+            logits = load_file(REFERENCE / path.split("/")[0] / "expected.safetensors")[key]
+            step, loss, accuracy = self.score(REFERENCE / path, "--data", "images")
+            self.assertEqual(step, expected_step)
+            self.assertAlmostEqual(loss, row_losses(logits, y).mean(), 5)
+            self.assertAlmostEqual(accuracy, (logits.argmax(1) == y).mean(), 3)
+
+    def test_options_give_what_a_foreign_file_lacks(self):
+        weights = self.train("--steps", 9).weights
+        save_file(weights, self.root / "bare")
+        _, loss, _ = self.score("bare", "--data=data", "--activation=none", "--input-scale=0.01")
+        logits = forward(weights, self.data["test_x"], 0.01, relu=False)[-1]
+        self.assertAlmostEqual(loss, row_losses(logits, self.data["test_y"]).mean(), 5)
+
+    def test_refusals(self):
+        run = self.train("--steps", 1)
+        for arguments, pattern in [
+            (["missing"], "missing: No such file"),
+            (["data"], "data holds no checkpoint"),
+            ([run.folder, "--timeout", 1], "no effect without --watch"),
+            ([run.checkpoint, "--watch"], "needs a model folder"),
+            (["later", "--watch", "--data", "nowhere"], "nowhere"),
+            ([run.folder, "--activation", "none"], "contradicts .*, which has relu"),
+            ([REFERENCE / "object", "--data", "data"], "20 features a row, .* takes 784"),
+        ]:
+            with self.subTest(arguments):
+                result = self.execute(*EVAL, *arguments)
+                self.assertEqual(result.returncode, 2, result.stderr)
+                self.assertRegex(result.stderr, rf"\Amgpu_eval: error: .*{pattern}.*\n\Z")
+
+
+class Watching(Case):
+    """Moves the files of a finished run into ./live, as a trainer would write them."""
+
+    def setUp(self):
+        super().setUp()
+        self.done = self.train("--steps", 3, "--checkpoint-steps", 1).folder
+        self.live = self.root / "live"
+
+    def publish(self, name, cut=0):
+        name = f"model.ckpt-{name}.safetensors" if isinstance(name, int) else name
+        contents = (self.done / name).read_bytes()
+        self.live.mkdir(exist_ok=True)
+        (self.root / "part").write_bytes(contents[: len(contents) - cut])
+        return (self.root / "part").replace(self.live / name)
+
+    @contextmanager
+    def watching(self, *arguments, **environment):
+        command = [*EVAL, "live", "--data", "data", "--watch", *map(str, arguments)]
+        with (
+            open(self.root / "out", "w") as out,
+            subprocess.Popen(
+                command, cwd=self.root, env=self.env | environment, stdout=out, stderr=out
+            ) as job,
+        ):
+            try:
+                yield job
+            finally:
+                job.kill()
+
+    def output(self):
+        return (self.root / "out").read_text()
+
+    def assert_ends(self, job, status, steps):
+        self.assertEqual(job.wait(120), status, self.output())
+        self.assertEqual([line[0] for line in results(self.output())], steps)
+
+    def test_from_before_the_folder_to_the_end_of_the_run(self):
+        with self.watching() as job:
+            wait_until(lambda: "watching live" in self.output())
+            self.publish(1)
+            wait_until(lambda: "step 1 " in self.output())
+            self.publish(3, cut=1)
+            wait_until(lambda: "passing over it" in self.output())
+            self.publish(3)
+            self.publish("run.json")
+            self.assert_ends(job, 0, [1, 3])
+        self.assertEqual(self.output().count("warning"), 1)
+
+    def test_a_checkpoint_that_is_removed_as_it_is_opened(self):
+        for which_open in (1, 2):  # for its version, and for its contents
+            shutil.rmtree(self.live, ignore_errors=True)
+            first, gate, log = self.publish(1), self.root / "gate", self.root / f"log{which_open}"
+            gate.touch()
+            log.touch()
+            faults = self.with_faults(
+                call="open", path=first.name, first=which_open, action=gate, log=log
+            )
+            with self.watching(**faults) as job:
+                wait_until(lambda log=log: " !" in log.read_text())
+                self.publish(3)
+                first.unlink()
+                self.publish("run.json")
+                gate.unlink()
+                self.assert_ends(job, 0, [3])
+            self.assertNotIn("warning", self.output())
+
+    def test_a_read_that_fails_is_tried_again(self):
+        name = self.publish(3).name
+        with self.watching(
+            **self.with_faults(call="open", path=name, last=2, action=errno.ESTALE)
+        ) as job:
+            wait_until(lambda: "step 3 " in self.output())
+            job.send_signal(signal.SIGTERM)
+            self.assert_ends(job, 75, [3])
+        self.assertIn("still watching", self.output())
+
+    def test_a_finished_run_whose_last_checkpoint_is_damaged(self):
+        self.publish(2)
+        self.publish(3, cut=1)
+        self.publish("run.json")
+        with self.watching() as job:
+            self.assert_ends(job, 2, [2])
+
+    def test_timeouts(self):
+        with self.watching("--timeout", 0.05) as job:
+            self.assert_ends(job, 0, [])
+        self.assertIn("warning: no checkpoint in live", self.output())
+        self.publish(2)
+        record = json.loads((self.done / "run.json").read_text())
+        (self.live / "run.json").write_text(json.dumps(record | {"status": "stopped"}))
+        with self.watching("--timeout", 0.05) as job:
+            self.assert_ends(job, 0, [2])
+        self.assertIn("no new checkpoint", self.output())
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,96 @@
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/export.h"
+#include "host/core/sizes.h"
+#include "host/formats/safetensors.h"
+#include "host/formats/tf_bundle.h"
+#include "tools/mgpu_ckpt/commands.h"
+
+enum { FORMAT_TF, FORMAT_TORCH };
+
+typedef struct export_options {
+    flag_value in, out, format;
+} export_options;
+
+static const flag_choice formats[] = {{"tf", FORMAT_TF}, {"torch", FORMAT_TORCH}, {NULL, 0}};
+
+static const flag flags[] = {
+    FLAG_OPERAND_OF(export_options, in, "IN"),
+    FLAG_OPERAND_OF(export_options, out, "OUT"),
+    FLAG_OF(export_options, CHOICE, format, "NAME",
+            "a TensorFlow bundle with the optimizer's state, or an nn.Sequential as safetensors",
+            .choices = formats),
+};
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat a_info, b_info;
+    return stat(a, &a_info) == 0 && stat(b, &b_info) == 0 && a_info.st_dev == b_info.st_dev &&
+           a_info.st_ino == b_info.st_ino;
+}
+
+static bool is_our_checkpoint(const char *path) {
+    mgpu_tensors header;
+    const bool ours = mgpu_safetensors_read_metadata(path, &header) == MGPU_OK &&
+                      mgpu_checkpoint_is_ours(&header);
+    mgpu_tensors_free(&header);
+    return ours;
+}
+
+static bool names_folder(const char *out) {
+    return mgpu_is_folder(out) || mgpu_ends_with(out, "/");
+}
+
+static const char *separator_after(const char *folder) {
+    return mgpu_ends_with(folder, "/") ? "" : "/";
+}
+
+static mgpu_status export_tf(const mgpu_source *source, const char *out,
+                             const mgpu_logger *logger) {
+    mgpu_path prefix, index, source_index;
+    (void)mgpu_tf_bundle_prefix(out, &prefix); /* for the name alone */
+    if (names_folder(out))
+        MGPU_TRY(mgpu_path_format(&prefix, "%s%smodel.ckpt-%" PRId64, out, separator_after(out),
+                                  mgpu_max(source->step, 0)));
+    MGPU_TRY(mgpu_path_format(&index, "%s.index", prefix.text));
+    MGPU_TRY(mgpu_path_format(&source_index, "%s.index", source->path.text));
+    MGPU_REQUIRE(!is_same_file(index.text, source_index.text),
+                 "the export would replace %s, which it is made from; give another OUT",
+                 prefix.text);
+    return mgpu_export_tf(source, prefix.text, logger);
+}
+
+static mgpu_status export_torch(const mgpu_source *source, const char *out,
+                                const mgpu_logger *logger) {
+    mgpu_path path;
+    MGPU_TRY(names_folder(out)
+                 ? mgpu_path_format(&path, "%s%smodel.safetensors", out, separator_after(out))
+                 : mgpu_path_format(&path, "%s", out));
+    MGPU_REQUIRE(!is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
+                 "the export would replace the checkpoint %s; give another OUT", path.text);
+    return mgpu_export_torch(source, path.text, logger);
+}
+
+static mgpu_status export(const export_options *o, const mgpu_logger *logger, mgpu_source *source) {
+    MGPU_REQUIRE(o->format.set, "export needs --format tf or --format torch");
+    MGPU_REQUIRE(strlen(o->out.text) < MGPU_PATH_BYTES,
+                 "OUT is too long a path; use a shorter one");
+    MGPU_TRY(as_bad_input(mgpu_source_read(o->in.text, logger, source)));
+    return (o->format.integer == FORMAT_TF ? export_tf : export_torch)(source, o->out.text, logger);
+}
+
+static int run(console *c, const void *values) {
+    mgpu_source source = {0};
+    const mgpu_status status = export(values, &(mgpu_logger){console_log, c}, &source);
+    mgpu_source_free(&source);
+    return program_end(c, status);
+}
+
+const command export_command = {
+    "export",
+    "--format tf|torch IN OUT",
+    "Writes a checkpoint for another framework. OUT is a prefix or a file, or a folder.",
+    {flags, sizeof flags / sizeof *flags},
+    sizeof(export_options),
+    run};

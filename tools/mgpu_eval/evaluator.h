@@ -1,0 +1,32 @@
+/* Scores checkpoints, and keeps the device and the test set between them. */
+#ifndef MGPU_TOOLS_EVAL_EVALUATOR_H
+#define MGPU_TOOLS_EVAL_EVALUATOR_H
+
+#include "host/checkpoint/source.h"
+#include "tools/common/program.h"
+#include "tools/mgpu_eval/options.h"
+
+typedef struct evaluator {
+    /* The caller's to set; the rest starts as zeros. */
+    console *console;
+    eval_options options;
+
+    mgpu_device *device;
+    json_t *record;            /* the run's, if its data is taken */
+    mgpu_data_request request; /* that `data` was loaded with */
+    mgpu_data data;
+    float input_scale; /* of `test_set` */
+    mgpu_dataset *test_set;
+} evaluator;
+
+mgpu_status evaluator_open(evaluator *e);
+
+/* Loads the data that the options name, so that a mistake shows before there is a checkpoint. */
+mgpu_status evaluator_check_data(evaluator *e);
+
+/* Makes the source's model, scores it, and reports that. */
+mgpu_status evaluator_score(evaluator *e, const mgpu_source *source);
+
+void evaluator_close(evaluator *e);
+
+#endif

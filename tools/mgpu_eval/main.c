@@ -1,0 +1,40 @@
+/* mgpu_eval: scores checkpoints on a test set. See docs/tools.md. */
+#include "mgpu/signals.h"
+#include "tools/mgpu_eval/watch.h"
+
+static mgpu_status score_once(evaluator *e) {
+    mgpu_source source;
+    mgpu_status status = as_bad_input(mgpu_source_read(
+        e->options.model_dir.text, &(mgpu_logger){console_log, e->console}, &source));
+    if (status == MGPU_OK)
+        status = evaluator_score(e, &source);
+    mgpu_source_free(&source);
+    return status;
+}
+
+static mgpu_status run(evaluator *e) {
+    const eval_options *o = &e->options;
+    if (o->help.integer) {
+        options_print_help(stdout);
+    } else if (o->version.integer) {
+        program_print_version(e->console);
+    } else {
+        e->console->quiet = o->quiet.integer;
+        MGPU_TRY(o->watch.integer ? mgpu_signals_catch(NULL, 0) : MGPU_OK);
+        MGPU_TRY(evaluator_open(e));
+        MGPU_TRY(o->watch.integer ? watch_folder(e) : score_once(e));
+    }
+    return program_flush(e->console);
+}
+
+int main(int argc, char **argv) {
+    console c = console_open("mgpu_eval");
+    evaluator e = {.console = &c};
+    mgpu_status status = options_parse(argc, argv, &e.options);
+    if (status == MGPU_OK)
+        status = run(&e);
+    const bool stopped = status == MGPU_OK && mgpu_signals_caught();
+    const int exit_status = stopped ? EXIT_STOPPED : program_end(&c, status);
+    evaluator_close(&e);
+    return exit_status;
+}

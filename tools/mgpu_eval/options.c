@@ -1,0 +1,87 @@
+#include "tools/mgpu_eval/options.h"
+
+#include "host/core/error.h"
+#include "tools/common/choices.h"
+
+/* clang-format off */
+#define OPTION(...) FLAG_OF(eval_options, __VA_ARGS__)
+
+static const flag flags[] = {
+    FLAG_HEADING_OF("Checkpoints"),
+    OPTION(TEXT, model_dir, "PATH", "a model folder, for its newest checkpoint; or one checkpoint: "
+           "ours, a TensorFlow prefix or SavedModel, or PyTorch's as safetensors",
+           .synonym = "checkpoint"),
+    OPTION(SWITCH, watch, NULL, "go on to score each new checkpoint, until the run has finished"),
+    OPTION(REAL, timeout, "S", "stop watching after S seconds without a new one (never)"),
+
+    FLAG_HEADING_OF("Data"),
+    OPTION(TEXT, data, "NAME|PATH", "as for mgpu_train; its test set is scored (the run's, else "
+           "fashion-mnist)", .synonym = "dataset"),
+    OPTION(TEXT, test_data, "NAME|PATH",
+           "the test set (the one beside the data, else a held-out tenth)"),
+    OPTION(CHOICE, task, "TASK", "what the model does (the checkpoint's; else regress if the "
+           "labels are floating-point)", .choices = task_choices),
+    OPTION(REAL, input_scale, "X", "multiplies the inputs (the checkpoint's; else 1/255 for bytes, "
+           "else 1)", .above_min = true),
+    OPTION(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
+    OPTION(INTEGER, seed, "N", "picks the sample and the held-out tenth (the checkpoint's, else 0)"),
+
+    FLAG_HEADING_OF("What another framework's checkpoint does not record"),
+    OPTION(CHOICE, activation, "NAME", "after each hidden layer",
+           .fallback = "relu", .choices = activation_choices),
+    OPTION(CHOICE, output_activation, "NAME", "after the last layer",
+           .fallback = "none", .choices = activation_choices),
+    OPTION(CHOICE, loss, "NAME", "to report (the checkpoint's; else cross_ent, or mse to regress)",
+           .choices = loss_choices),
+
+    FLAG_HEADING_OF("Devices"),
+    OPTION(TEXT, devices, "NAME", "cpu, gpu, gpu:N, or auto: a GPU if there is one",
+           .fallback = "auto", .synonym = "gpu"),
+    OPTION(SWITCH, allow_soft_placement, NULL, "fall back when the named GPU is missing"),
+    OPTION(INTEGER, threads, "N", "CPU threads; 0: OMP_NUM_THREADS, else the usable cores",
+           .fallback = "0", .max = 1024),
+    OPTION(CHOICE, precision, "NAME", "of the matrix products",
+           .fallback = "fp32", .choices = precision_choices),
+    OPTION(CHOICE, executor, "NAME", "how the network runs",
+           .fallback = "auto", .choices = executor_choices),
+    OPTION(INTEGER, test_batch_size, "N", "rows a pass", .fallback = "1024", .min = 1),
+
+    FLAG_HEADING_OF("Reports"),
+    OPTION(SWITCH, quiet, NULL, "print only the scores, warnings and errors"),
+    OPTION(ACTION, help, NULL, "show this, and exit"),
+    OPTION(ACTION, version, NULL, "show the version, and exit"),
+};
+/* clang-format on */
+
+static const flag_table table = {flags, sizeof flags / sizeof *flags};
+
+mgpu_status options_parse(int argc, char *const *argv, eval_options *o) {
+    *o = (eval_options){0};
+    MGPU_TRY(flags_parse(table, argc, argv, o));
+    if (o->help.integer || o->version.integer)
+        return MGPU_OK;
+    MGPU_REQUIRE(o->model_dir.set, "--model-dir is missing; give a model folder, or a checkpoint");
+    MGPU_REQUIRE(o->watch.integer || !o->timeout.set,
+                 "--timeout %s has no effect without --watch; add that, or drop it",
+                 o->timeout.text);
+    return MGPU_OK;
+}
+
+void options_print_help(FILE *out) {
+    fputs("usage: mgpu_eval --model-dir PATH [OPTION]...\n"
+          "\n"
+          "Scores a checkpoint on a test set: once, or as a run writes them.\n"
+          "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
+          "parentheses.\n",
+          out);
+    flags_print_help(table, out);
+    fputs("\n"
+          "Examples:\n"
+          "  Follow a run from another node, and give up after an idle hour:\n"
+          "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
+          "  A model from PyTorch:\n"
+          "    mgpu_eval --model-dir model.safetensors --data fashion-mnist\n"
+          "\n"
+          "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal.\n",
+          out);
+}
