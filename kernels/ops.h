@@ -10,6 +10,7 @@
 #define MGPU_KERNELS_OPS_H
 
 #include "mgpu/ops.h"
+#include "mgpu/statistics.h"
 
 /* X(name) has the arguments mgpu_<name>_args, and the kernels mgpu_cpu_<name>, mgpu_cuda_<name>. */
 #define MGPU_OPERATIONS(X)                                                                         \
@@ -24,7 +25,12 @@
     X(gather)                                                                                      \
     X(shuffle)                                                                                     \
     X(glorot)                                                                                      \
-    X(update)
+    X(update)                                                                                      \
+    X(count_zeros)                                                                                 \
+    X(histogram)                                                                                   \
+    X(pr_count)                                                                                    \
+    X(montage)                                                                                     \
+    X(image_pixels)
 
 /* For the small functions that both back ends and the host share. */
 #ifdef __CUDACC__
@@ -222,5 +228,62 @@ typedef struct mgpu_update_args {
     bool ends_step;         /* after reading the step, apply mgpu_step_advance to `state` */
     int64_t epoch_rows;
 } mgpu_update_args;
+
+/* The three operations that count read MGPU_F32 or MGPU_BF16 with any strides, on every device.
+ * They get at most this many values a call, so their indices and tallies fit in 32 bits. */
+enum { MGPU_MOST_COUNTED = 1 << 30 };
+
+typedef struct mgpu_count_zeros_args {
+    mgpu_matrix x;
+    mgpu_zero_counts *counts;
+    bool accumulate;
+} mgpu_count_zeros_args;
+
+typedef enum mgpu_bucket_kind {
+    MGPU_BUCKETS_DEFAULT,
+    MGPU_BUCKETS_EVEN,
+    MGPU_BUCKETS_GIVEN
+} mgpu_bucket_kind;
+
+/* kernels/statistics.h has the arithmetic. */
+typedef struct mgpu_buckets {
+    mgpu_bucket_kind kind;
+    int count;
+    double low, high;     /* of even ones */
+    const double *limits; /* of given ones */
+} mgpu_buckets;
+
+typedef struct mgpu_histogram_args {
+    mgpu_matrix x;
+    mgpu_buckets buckets;
+    int64_t *counts;
+    mgpu_histogram_sums *sums;
+    bool accumulate;
+    void *scratch; /* optional; the back end's histogram_scratch_size, as for dense */
+} mgpu_histogram_args;
+
+typedef struct mgpu_pr_count_args {
+    mgpu_pr_kind kind;
+    mgpu_matrix predictions;
+    /* MGPU_U8 or MGPU_I32, with any strides, and shaped as the predictions: for MGPU_PR_CLASSES its
+     * col_stride is 0. */
+    mgpu_matrix labels;
+    int thresholds;
+    int64_t *counts;
+    bool accumulate;
+} mgpu_pr_count_args;
+
+/* Neither matrix is empty. Their type is any but MGPU_I32, and `images` has any strides. */
+typedef struct mgpu_montage_args {
+    mgpu_matrix images;
+    int64_t height, line; /* of an image; a line counts its elements */
+    mgpu_matrix montage;
+} mgpu_montage_args;
+
+typedef struct mgpu_image_pixels_args {
+    mgpu_matrix images; /* MGPU_F32 or MGPU_BF16, with any strides; not empty */
+    int channels;
+    mgpu_matrix pixels; /* MGPU_U8 */
+} mgpu_image_pixels_args;
 
 #endif

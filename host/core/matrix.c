@@ -16,17 +16,22 @@ static const struct {
 
 typedef enum layout { ROW_MAJOR, EITHER_MAJOR, ANY_STRIDES } layout;
 
+enum { F32 = 1 << MGPU_F32, U8 = 1 << MGPU_U8, I32 = 1 << MGPU_I32, BF16 = 1 << MGPU_BF16 };
+
 static const struct {
-    unsigned other_types; /* a bit each; every role takes MGPU_F32 */
+    unsigned types;
     layout layout;
     const char *types_in_words;
-} roles[] = {[MGPU_ROLE_PLAIN] = {0, ROW_MAJOR, "MGPU_F32"},
-             [MGPU_ROLE_ACTIVATIONS] = {1 << MGPU_BF16, ROW_MAJOR, "MGPU_F32 or MGPU_BF16"},
-             [MGPU_ROLE_WEIGHTS] = {0, EITHER_MAJOR, "MGPU_F32"},
-             [MGPU_ROLE_FACTOR] = {1 << MGPU_BF16, EITHER_MAJOR, "MGPU_F32 or MGPU_BF16"},
-             [MGPU_ROLE_INPUTS] = {1 << MGPU_U8, ANY_STRIDES, "MGPU_F32 or MGPU_U8"},
-             [MGPU_ROLE_TARGETS] = {1 << MGPU_U8 | 1 << MGPU_I32, ANY_STRIDES,
-                                    "MGPU_F32, MGPU_U8 or MGPU_I32"}};
+} roles[] = {[MGPU_ROLE_PLAIN] = {F32, ROW_MAJOR, "MGPU_F32"},
+             [MGPU_ROLE_ACTIVATIONS] = {F32 | BF16, ROW_MAJOR, "MGPU_F32 or MGPU_BF16"},
+             [MGPU_ROLE_WEIGHTS] = {F32, EITHER_MAJOR, "MGPU_F32"},
+             [MGPU_ROLE_FACTOR] = {F32 | BF16, EITHER_MAJOR, "MGPU_F32 or MGPU_BF16"},
+             [MGPU_ROLE_INPUTS] = {F32 | U8, ANY_STRIDES, "MGPU_F32 or MGPU_U8"},
+             [MGPU_ROLE_TARGETS] = {F32 | U8 | I32, ANY_STRIDES, "MGPU_F32, MGPU_U8 or MGPU_I32"},
+             [MGPU_ROLE_VALUES] = {F32 | BF16, ANY_STRIDES, "MGPU_F32 or MGPU_BF16"},
+             [MGPU_ROLE_LABELS] = {U8 | I32, ANY_STRIDES, "MGPU_U8 or MGPU_I32"},
+             [MGPU_ROLE_IMAGES] = {F32 | BF16 | U8, ANY_STRIDES, "MGPU_F32, MGPU_BF16 or MGPU_U8"},
+             [MGPU_ROLE_PICTURE] = {F32 | BF16 | U8, ROW_MAJOR, "MGPU_F32, MGPU_BF16 or MGPU_U8"}};
 
 int64_t mgpu_dtype_size(mgpu_dtype type) {
     return dtypes[type].size;
@@ -47,8 +52,8 @@ int64_t mgpu_matrix_span(mgpu_matrix m) {
 static mgpu_status check_type(const char *name, mgpu_dtype type, mgpu_matrix_role role) {
     MGPU_REQUIRE((size_t)type < sizeof dtypes / sizeof *dtypes, "%s has the unknown type %d", name,
                  (int)type);
-    MGPU_REQUIRE(type == MGPU_F32 || roles[role].other_types >> type & 1,
-                 "%s is %s, but must be %s", name, dtypes[type].name, roles[role].types_in_words);
+    MGPU_REQUIRE(roles[role].types >> type & 1, "%s is %s, but must be %s", name, dtypes[type].name,
+                 roles[role].types_in_words);
     return MGPU_OK;
 }
 

@@ -12,7 +12,11 @@ typedef enum mgpu_matrix_role {
     MGPU_ROLE_WEIGHTS,     /* floats, row-major or transposed */
     MGPU_ROLE_FACTOR,      /* floats or bf16, row-major or transposed */
     MGPU_ROLE_INPUTS,      /* floats or bytes, any strides */
-    MGPU_ROLE_TARGETS      /* floats, bytes or integers, any strides */
+    MGPU_ROLE_TARGETS,     /* floats, bytes or integers, any strides */
+    MGPU_ROLE_VALUES,      /* floats or bf16, any strides */
+    MGPU_ROLE_LABELS,      /* bytes or integers, any strides */
+    MGPU_ROLE_IMAGES,      /* floats, bf16 or bytes, any strides */
+    MGPU_ROLE_PICTURE      /* floats, bf16 or bytes, row-major */
 } mgpu_matrix_role;
 
 /* Also tidies the strides of sides of length 1, so that kernels can tell the layout from them. */

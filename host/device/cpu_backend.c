@@ -120,6 +120,11 @@ static int64_t loss_scratch_size(const mgpu_device *device) {
     return mgpu_cpu_loss_scratch_size();
 }
 
+static int64_t histogram_scratch_size(const mgpu_device *device) {
+    (void)device;
+    return 0; /* the partial sums are few enough for the stack */
+}
+
 #define DEFINE(name)                                                                               \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
         mgpu_cpu_##name(team_of(device), args);                                                    \
@@ -161,6 +166,7 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
+                                     .histogram_scratch_size = histogram_scratch_size,
                                      MGPU_OPERATIONS(ENTRY) MGPU_CHAIN_OPERATIONS(ENTRY)};
 
 /* The best one, unless MGPU_CPU_ISA names another: nodes that differ then give the same bits. */

@@ -70,6 +70,10 @@ static int64_t loss_scratch_size(const mgpu_device *device) {
     return mgpu_cuda_loss_scratch_size(&mgpu_cuda_state_of(device)->launch);
 }
 
+static int64_t histogram_scratch_size(const mgpu_device *device) {
+    return mgpu_cuda_histogram_scratch_size(&mgpu_cuda_state_of(device)->launch);
+}
+
 #define DEFINE(name)                                                                               \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
         int previous;                                                                              \
@@ -86,6 +90,11 @@ DEFINE(gather)
 DEFINE(shuffle)
 DEFINE(glorot)
 DEFINE(update)
+DEFINE(count_zeros)
+DEFINE(histogram)
+DEFINE(pr_count)
+DEFINE(montage)
+DEFINE(image_pixels)
 MGPU_CHAIN_OPERATIONS(DEFINE)
 
 #define DEFINE_ROUTED(name)                                                                        \
@@ -115,6 +124,7 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = mgpu_cuda_dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
+                                     .histogram_scratch_size = histogram_scratch_size,
                                      MGPU_OPERATIONS(ENTRY) MGPU_CHAIN_OPERATIONS(ENTRY)};
 
 static mgpu_status read_attribute(int gpu, enum cudaDeviceAttr attribute, int *value) {

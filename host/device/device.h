@@ -50,6 +50,7 @@ typedef struct mgpu_backend {
     mgpu_dense_needs (*dense_needs)(const mgpu_device *device, int64_t rows, int64_t in,
                                     int64_t out, bool tf32);
     int64_t (*loss_scratch_size)(const mgpu_device *device);
+    int64_t (*histogram_scratch_size)(const mgpu_device *device);
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
 #define MGPU_DECLARE(name)                                                                         \
     mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);

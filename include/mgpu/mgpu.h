@@ -13,6 +13,7 @@
 #include "mgpu/ops.h"
 #include "mgpu/results.h"
 #include "mgpu/signals.h"
+#include "mgpu/statistics.h"
 #include "mgpu/status.h"
 #include "mgpu/trainer.h"
 

@@ -1,5 +1,6 @@
 /* Picks an instruction set, and enters its kernels in their own floating-point mode. */
 #include "kernels/cpu/float_mode.h"
+#include "kernels/cpu/slots.h"
 #include "kernels/cpu/split.h"
 #include "kernels/cpu/team.h"
 
@@ -31,7 +32,11 @@ const char *mgpu_cpu_instruction_set(int index) {
 }
 
 mgpu_cpu *mgpu_cpu_init(void *memory, int threads, int instruction_set) {
-    return mgpu_team_init(memory, threads, instruction_set_at(instruction_set).kernels);
+    mgpu_cpu *cpu = mgpu_team_init(memory, threads, instruction_set_at(instruction_set).kernels);
+    const float_mode saved = float_mode_enter();
+    fill_slot_table(mgpu_team_slot_table(cpu));
+    float_mode_leave(saved);
+    return cpu;
 }
 
 int64_t mgpu_cpu_dense_scratch_size(int64_t rows, int64_t in, int64_t out) {

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "kernels/cpu/float_mode.h"
+#include "kernels/cpu/slots.h"
 
 enum {
     SPINS = 1024,   /* some 20 us: longer than the gaps within a training step */
@@ -48,6 +49,7 @@ struct mgpu_cpu {
     /* In seconds: when the latest region's work ended, how much later it closed, and how long the
      * latest work given to mgpu_cpu_with_team took, which is the best guess at the next. */
     double work_ended, delay, last_work;
+    uint32_t slot_table[SLOT_CELLS];
     share shares[];
 };
 
@@ -71,6 +73,10 @@ const mgpu_cpu_kernels *mgpu_team_kernels(const mgpu_cpu *cpu) {
 
 float *mgpu_team_shared_memory(mgpu_cpu *cpu) {
     return (float *)(cpu->shares + cpu->threads);
+}
+
+uint32_t *mgpu_team_slot_table(mgpu_cpu *cpu) {
+    return cpu->slot_table;
 }
 
 static float *thread_memory(mgpu_cpu *cpu, int thread) {

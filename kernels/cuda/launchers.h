@@ -32,6 +32,7 @@ mgpu_chain_fit mgpu_cuda_fit_resident(const mgpu_cuda *gpu, const mgpu_chain *ch
 /* Bytes, enough for any batch of up to `rows` rows. */
 int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t in, int64_t out);
 int64_t mgpu_cuda_loss_scratch_size(const mgpu_cuda *gpu);
+int64_t mgpu_cuda_histogram_scratch_size(const mgpu_cuda *gpu);
 
 /* Applies the guard to a dw and dbias that something else has computed. */
 cudaError_t mgpu_cuda_guard_gradient(const mgpu_cuda *gpu,

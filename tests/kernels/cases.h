@@ -15,6 +15,24 @@ inline int64_t awkward_size(Random &random) {
     return random.pick({0, 1, 1, 2, 3, 4, 5, 7, 8, 13, 15, 16, 17, 31, 32, 33, 37, 48, 64, 67});
 }
 
+inline mgpu_dtype float_or_bf16(Random &random) {
+    return random.coin() ? MGPU_F32 : MGPU_BF16;
+}
+
+// What an array of that type holds of these values.
+inline Table as_stored(Table values, mgpu_dtype type) {
+    for (double &value : values.values)
+        value = static_cast<float>(type == MGPU_BF16 ? to_bf16(value) : value);
+    return values;
+}
+
+// The same values, in row-major order, in rows of another length.
+inline Table reshaped(Table table, int64_t cols) {
+    table.rows = static_cast<int64_t>(table.values.size()) / cols;
+    table.cols = cols;
+    return table;
+}
+
 // A ReLU or none, dropout or none, and part of the step in device memory or not.
 class RandomActivation {
 public:

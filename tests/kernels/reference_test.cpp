@@ -9,16 +9,6 @@ namespace {
 
 class ReferenceOps : public BackendTest {
 protected:
-    using Fields = std::function<const Table &(const char *)>;
-
-    static void for_each_case(const char *name, const std::function<void(const Fields &)> &check) {
-        const Reference file(name);
-        for (const std::string &id : file.cases()) {
-            SCOPED_TRACE(id);
-            check([&](const char *field) -> auto & { return file.tensors.at(id + "." + field); });
-        }
-    }
-
     // Compares the mean and the gradient, and returns each row's loss.
     Table check_loss(mgpu_loss_kind kind, const Table &z, const Input &targets, const Table &mean,
                      const Table &gradient) {

@@ -26,8 +26,11 @@ Table table_of(const mgpu_array &array) {
 Reference::Reference(const std::string &name) {
     mgpu_tensors file{};
     ok(mgpu_safetensors_read(data_path(name + ".safetensors").c_str(), &file));
-    for (int64_t i = 0; i < file.count; i++)
-        tensors[file.tensors[i].name] = table_of(file.tensors[i].array);
+    for (int64_t i = 0; i < file.count; i++) {
+        const mgpu_array &array = file.tensors[i].array;
+        tensors[file.tensors[i].name] = table_of(array);
+        shapes[file.tensors[i].name].assign(array.shape, array.shape + array.rank);
+    }
     for (void *at = json_object_iter(file.metadata); at;
          at = json_object_iter_next(file.metadata, at))
         metadata[json_object_iter_key(at)] = json_string_value(json_object_iter_value(at));
@@ -42,6 +45,14 @@ std::vector<std::string> Reference::cases() const {
     if (names.empty())
         throw std::runtime_error("a reference file lists no cases");
     return names;
+}
+
+void for_each_case(const std::string &name, const std::function<void(const Fields &)> &check) {
+    const Reference file(name);
+    for (const std::string &id : file.cases()) {
+        SCOPED_TRACE(id);
+        check([&](const char *field) -> auto & { return file.tensors.at(id + "." + field); });
+    }
 }
 
 } // namespace mgpu_test

@@ -28,6 +28,7 @@ typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES))); /* as a mask, each lane is 0 or -1 */
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef uint64_t wide_vec __attribute__((vector_size(4 * LANES)));
+typedef double double_vec __attribute__((vector_size(4 * LANES)));
 typedef float quad __attribute__((vector_size(16)));
 
 INLINE vec splat(float x) {
@@ -109,6 +110,13 @@ INLINE vec load_bytes(const uint8_t *from) {
 #endif
 }
 
+/* Without the gather instructions, which many processors run from microcode. */
+INLINE vec look_up(const float *table, ivec index) {
+    vec v = {0};
+    UNROLL for (int i = 0; i < LANES; i++) v[i] = table[index[i]];
+    return v;
+}
+
 /* ---- Arithmetic ---- */
 
 /* a b + c, rounded once where the processor can. */
@@ -144,6 +152,19 @@ INLINE wide_vec multiply_wide(wide_vec v, uint32_t factor) {
     return (wide_vec)_mm256_mul_epu32((__m256i)v, _mm256_set1_epi64x(factor));
 #else
     return (v & UINT32_MAX) * factor;
+#endif
+}
+
+/* The first (0) or second (1) half of the lanes. */
+INLINE double_vec half_as_doubles(vec v, int half) {
+#if USE_AVX512
+    return _mm512_cvtps_pd(half ? _mm512_extractf32x8_ps(v, 1) : _mm512_castps512_ps256(v));
+#elif USE_AVX2
+    return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(v, 1) : _mm256_castps256_ps128(v));
+#else
+    double_vec doubles = {0};
+    UNROLL for (int i = 0; i < LANES / 2; i++) doubles[i] = v[half * LANES / 2 + i];
+    return doubles;
 #endif
 }
 
@@ -191,6 +212,12 @@ INLINE vec exchange(vec v, int distance) {
 INLINE float lane_sum(vec v) {
     UNROLL for (int bit = __builtin_ctz(LANES) - 1; bit >= 0; bit--) v += exchange(v, 1 << bit);
     return v[0];
+}
+
+INLINE int64_t lane_total(ivec v) {
+    int64_t total = 0;
+    UNROLL for (int i = 0; i < LANES; i++) total += v[i];
+    return total;
 }
 
 INLINE float lane_max(vec v) {

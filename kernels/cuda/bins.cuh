@@ -1,0 +1,75 @@
+// A block's tallies in shared memory, and the 64-bit counts that they go to.
+//
+// The lanes of a warp that add to one word take turns. Two things keep data that crowds into a few
+// bins from doing that: each lane has its own copy of the bins, as far as there is room, and a
+// thread counts a streak of values for one bin in a register.
+#pragma once
+
+#include "kernels/cuda/packets.cuh"
+
+namespace mgpu {
+
+struct Streak {
+    int word;
+    uint32_t length;
+};
+
+class Bins {
+public:
+    // The whole block must call it, and then meet at a barrier before it adds.
+    template <int WORDS>
+    __device__ Bins(uint32_t (&words)[WORDS], int bins)
+        : words_(words), bins_(bins), copies_(WARP) {
+        while (copies_ * bins > WORDS)
+            copies_ /= 2;
+        for (int i = threadIdx.x; i < copies_ * bins; i += COUNT_THREADS)
+            words[i] = 0;
+    }
+
+    __device__ Streak start() const { return {word_of(threadIdx.x % bins_), 0}; }
+
+    __device__ void add(Streak &streak, int bin, bool counts) const {
+        const int word = word_of(bin);
+        if (counts && word != streak.word) {
+            atomicAdd(&words_[streak.word], streak.length);
+            streak = {word, 0};
+        }
+        streak.length += counts;
+    }
+
+    __device__ void end(Streak streak) const {
+        if (streak.length > 0)
+            atomicAdd(&words_[streak.word], streak.length);
+    }
+
+    __device__ void add_many(int bin, uint32_t count) const { end({word_of(bin), count}); }
+
+    // After a barrier. Blocks that are not `alone` add to counts that are already there.
+    __device__ void write(int64_t *counts, bool alone, bool accumulate) const {
+        for (int bin = threadIdx.x; bin < bins_; bin += COUNT_THREADS) {
+            uint32_t total = 0;
+            // Neighbours start at different copies, which puts them in different banks.
+            for (int i = 0, first = bin * copies_ / WARP; i < copies_; i++)
+                total += words_[bin * copies_ + ((first + i) & (copies_ - 1))];
+            if (alone && !accumulate)
+                counts[bin] = total;
+            else if (total > 0)
+                atomicAdd(reinterpret_cast<unsigned long long *>(counts + bin), total);
+        }
+    }
+
+private:
+    __device__ int word_of(int bin) const { return bin * copies_ + (lane() & (copies_ - 1)); }
+
+    uint32_t *words_;
+    int bins_, copies_;
+};
+
+// What must come before a launch whose blocks share their counts.
+inline cudaError_t prepare_counts(const mgpu_cuda *gpu, void *counts, int64_t bytes,
+                                  unsigned sharing_blocks, bool accumulate) {
+    return sharing_blocks == 1 || accumulate ? cudaSuccess
+                                             : cudaMemsetAsync(counts, 0, bytes, gpu->stream);
+}
+
+} // namespace mgpu
