@@ -120,12 +120,21 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lo
     return MGPU_OK;
 }
 
+static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {
+    mgpu_tf_run run;
+    mgpu_status status = mgpu_tf_run_read(folder, logger_of(trainer), &run);
+    if (run.found)
+        status = mgpu_snapshot_carry_on(trainer, &run);
+    mgpu_tf_run_free(&run);
+    return status;
+}
+
 static mgpu_status resume(mgpu_trainer *trainer, const char *folder, int64_t *step) {
     mgpu_newest newest;
     MGPU_TRY(mgpu_folder_read_newest(folder, logger_of(trainer), &newest));
     *step = newest.step;
     if (newest.step < 0)
-        return MGPU_OK;
+        return carry_on_from_tensorflow(trainer, folder);
     const mgpu_status status = mgpu_snapshot_restore(trainer, &newest.contents, newest.path.text);
     mgpu_tensors_free(&newest.contents);
     if (status == MGPU_OK)

@@ -1,5 +1,6 @@
 #include "host/train/snapshot.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -161,6 +162,14 @@ mgpu_status mgpu_snapshot_restore(mgpu_trainer *t, const mgpu_tensors *contents,
     const mgpu_status status = restore(t, contents, training, path);
     json_decref(training);
     return status;
+}
+
+mgpu_status mgpu_snapshot_carry_on(mgpu_trainer *t, const mgpu_tf_run *run) {
+    MGPU_TRY(mgpu_tf_run_restore(run, &t->stepper.optimizer));
+    mgpu_log(&t->stepper.device->logger, MGPU_LOG_INFO,
+             "carrying on from TensorFlow's %s, at step %" PRId64 " with %s", run->source.path.text,
+             run->source.step, mgpu_optimizer_name(t->stepper.optimizer.rule.kind));
+    return mgpu_trainer_go_to(t, (mgpu_step_state){.step = run->source.step});
 }
 
 mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path) {

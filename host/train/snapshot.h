@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_TRAIN_SNAPSHOT_H
 #define MGPU_HOST_TRAIN_SNAPSHOT_H
 
-#include "host/formats/tensors.h"
+#include "host/checkpoint/tf_run.h"
 #include "mgpu/checkpoint.h"
 
 /* Copies from the device, and waits. After a failure too, the contents must be freed. */
@@ -11,5 +11,8 @@ mgpu_status mgpu_snapshot_take(mgpu_trainer *trainer, mgpu_tensors *contents);
 /* Checks everything before it changes anything. `path` is for messages. */
 mgpu_status mgpu_snapshot_restore(mgpu_trainer *trainer, const mgpu_tensors *contents,
                                   const char *path);
+
+/* The same from TensorFlow's checkpoint. The place in the data follows from its step. */
+mgpu_status mgpu_snapshot_carry_on(mgpu_trainer *trainer, const mgpu_tf_run *run);
 
 #endif

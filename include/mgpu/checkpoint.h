@@ -43,8 +43,8 @@ typedef struct mgpu_checkpoint_options {
 MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size);
 
 /* Makes the folder, locks it until the trainer is destroyed, and resumes from its newest whole
- * checkpoint, if it has any. Damaged ones are passed over with a warning and renamed to
- * "*.damaged"; if none is whole, the call fails.
+ * checkpoint; with none of ours, from TensorFlow 1's. Damaged ones are passed over with a warning
+ * and renamed to "*.damaged"; if none is whole, the call fails.
  *
  * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
  * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for

@@ -179,7 +179,7 @@ static mgpu_status go_to_start(job *j) {
     j->note = note_make(&j->options, &j->data, j->origin.adopted);
     if (!j->config || !j->note)
         return MGPU_OUT_OF_MEMORY("the options");
-    MGPU_TRY(origin_restore(&j->origin, j->trainer, j->note, j->last_step));
+    MGPU_TRY(origin_restore(&j->origin, j->model, j->trainer, j->note, j->last_step));
     reports_resume(&j->reports, mgpu_trainer_progress(j->trainer)->step,
                    origin_metrics(&j->origin));
     return leave_note(j);

@@ -115,6 +115,14 @@ static const flag flags[] = {
            .fallback = "5", .synonym = "max-to-keep"),
     OPTION(SWITCH, clear_model, NULL, "remove mgpu's files from the folder, and start afresh; a "
            "requeued Slurm job resumes all the same"),
+    OPTION(TEXT, warm_start_from, "PATH", "take the first weights from a checkpoint or model folder: "
+           "mgpu's, TensorFlow's, or PyTorch's safetensors", .synonym = "init-checkpoint"),
+    OPTION(TEXT, warm_start_exclude, "A,B,...", "scopes that keep their initial values (none)",
+           .may_be_empty = true),
+    OPTION(TEXT, var_map, "OURS=THEIRS,...", "names or scopes that match, or a file of such pairs",
+           .may_be_empty = true),
+    OPTION(SWITCH, ignore_missing_vars, NULL, "only warn of parameters that nothing matches"),
+    OPTION(SWITCH, reshape_variables, NULL, "take weights of another shape but the same size"),
     TUNABLE(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
             .fallback = "", .may_be_empty = true),
 
@@ -171,6 +179,18 @@ static mgpu_status settle_optimizer(train_options *o) {
     return MGPU_OK;
 }
 
+static mgpu_status check_warm_start(const train_options *o) {
+    const char *idle = o->warm_start_exclude.set && *o->warm_start_exclude.text
+                           ? "warm-start-exclude"
+                       : o->var_map.set && *o->var_map.text ? "var-map"
+                       : o->ignore_missing_vars.integer     ? "ignore-missing-vars"
+                       : o->reshape_variables.integer       ? "reshape-variables"
+                                                            : NULL;
+    MGPU_REQUIRE(!idle || o->warm_start_from.set, "--%s has no effect without --warm-start-from",
+                 idle);
+    return MGPU_OK;
+}
+
 static mgpu_status settle(train_options *o) {
     if (is_overridden(&o->steps, &o->epochs))
         o->steps = (flag_value){0};
@@ -188,6 +208,7 @@ static mgpu_status settle(train_options *o) {
                  "--dropout-keep-prob %s has no effect without hidden layers; drop it, or give "
                  "--layers some widths",
                  o->dropout_keep_prob.text);
+    MGPU_TRY(check_warm_start(o));
     return settle_optimizer(o);
 }
 
@@ -233,6 +254,8 @@ void options_print_help(FILE *out) {
           "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
           "  Carry that run on to ten epochs, at a lower rate:\n"
           "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
+          "  Keep its first layer, and start the second afresh:\n"
+          "    mgpu_train --data ~/scans --warm-start-from first --warm-start-exclude mlp_l1\n"
           "  The loss at each of 20 steps:\n"
           "    mgpu_train --steps 20 --log-steps 1\n"
           "\n"

@@ -13,6 +13,7 @@ typedef struct train_options {
     flag_value batch_size, test_batch_size, epochs, steps, seed;
     flag_value devices, allow_soft_placement, log_device_placement, threads, executor, list_devices;
     flag_value model_dir, checkpoint_steps, checkpoint_secs, keep_checkpoint_max, clear_model;
+    flag_value warm_start_from, warm_start_exclude, var_map, ignore_missing_vars, reshape_variables;
     flag_value trainable_scopes;
     flag_value run_name, log_steps, eval_steps, commit, results_file, quiet;
     flag_value config, help, version;

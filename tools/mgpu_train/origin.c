@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/description.h"
 #include "host/train/saver.h"
 #include "host/train/snapshot.h"
+#include "mgpu/load.h"
+#include "tools/common/program.h"
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/slurm.h"
 
@@ -93,6 +96,30 @@ static mgpu_status keep_earlier_choices(origin *o) {
     return options_adopt(o->options, o->adopted);
 }
 
+/* TensorFlow's checkpoint tells the widths and the optimizer, where the user has not. */
+static mgpu_status find_tf_run(origin *o) {
+    const mgpu_logger logger = logger_of(o);
+    const mgpu_tf_run *run = &o->tf_run;
+    MGPU_TRY(as_bad_input(mgpu_tf_run_read(folder_of(o), &logger, &o->tf_run)));
+    if (!run->found)
+        return MGPU_OK;
+    const flag_value *optimizer = &o->options->optimizer;
+    const char *theirs = mgpu_optimizer_name(run->optimizer);
+    MGPU_REQUIRE(
+        optimizer->given || !run->strange_slot,
+        "%s has slots such as %s, of an optimizer that mgpu lacks; give --optimizer to carry "
+        "on with another",
+        run->source.path.text, run->strange_slot);
+    MGPU_REQUIRE(!optimizer->given || run->optimizer == MGPU_OPTIMIZER_SGD ||
+                     run->optimizer == optimizer->integer,
+                 "--optimizer %s contradicts %s, which was trained with %s; give that, or use "
+                 "--warm-start-from with a new --model-dir",
+                 optimizer->text, run->source.path.text, theirs);
+    o->adopted = json_pack("{s:s, s:s?}", "layers", run->widths.hidden, "optimizer",
+                           optimizer->given ? NULL : theirs);
+    return o->adopted ? options_adopt(o->options, o->adopted) : MGPU_OUT_OF_MEMORY("the options");
+}
+
 mgpu_status origin_find(origin *o) {
     o->newest.step = -1;
     if (access(folder_of(o), F_OK) != 0)
@@ -102,7 +129,7 @@ mgpu_status origin_find(origin *o) {
     MGPU_TRY(lock_folder(o));
     MGPU_TRY(read_record(o));
     MGPU_TRY(read_unless_cleared(o));
-    return o->newest.step >= 0 ? keep_earlier_choices(o) : MGPU_OK;
+    return o->newest.step >= 0 ? keep_earlier_choices(o) : find_tf_run(o);
 }
 
 /* ---- Restoring ---- */
@@ -140,12 +167,36 @@ static void warn_of_lost_steps(const origin *o) {
                  folder_of(o), step);
 }
 
-mgpu_status origin_restore(origin *o, mgpu_trainer *trainer, const json_t *note,
-                           int64_t last_step) {
-    if (o->newest.step >= 0)
-        return resume(o, trainer, note, last_step);
-    warn_of_lost_steps(o);
+static mgpu_status carry_on(origin *o, mgpu_trainer *trainer, int64_t last_step) {
+    MGPU_TRY(require_not_past(o->tf_run.source.path.text, o->tf_run.source.step, last_step));
+    MGPU_TRY(mgpu_snapshot_carry_on(trainer, &o->tf_run));
+    mgpu_tf_run_free(&o->tf_run);
     return MGPU_OK;
+}
+
+static mgpu_status warm_start(const train_options *o, mgpu_model *model) {
+    mgpu_warm_start_options options;
+    mgpu_warm_start_options_init(&options, sizeof options);
+    if (o->warm_start_exclude.set)
+        options.exclude = o->warm_start_exclude.text;
+    if (o->var_map.set)
+        options.var_map = o->var_map.text;
+    options.ignore_missing = o->ignore_missing_vars.integer;
+    options.reshape = o->reshape_variables.integer;
+    return as_bad_input(mgpu_model_warm_start(model, o->warm_start_from.text, &options));
+}
+
+mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, const json_t *note,
+                           int64_t last_step) {
+    const flag_value *warm = &o->options->warm_start_from;
+    if (o->newest.step < 0 && !o->tf_run.found) {
+        warn_of_lost_steps(o);
+        return warm->set ? warm_start(o->options, model) : MGPU_OK;
+    }
+    if (warm->set)
+        console_info(o->console, "%s has a checkpoint of its own, so %s is not read", folder_of(o),
+                     warm->text);
+    return o->tf_run.found ? carry_on(o, trainer, last_step) : resume(o, trainer, note, last_step);
 }
 
 const json_t *origin_metrics(const origin *o) {
@@ -193,6 +244,7 @@ mgpu_status origin_claim(origin *o, mgpu_trainer *trainer) {
 
 void origin_release(origin *o) {
     forget_newest(o);
+    mgpu_tf_run_free(&o->tf_run);
     json_decref(o->record);
     json_decref(o->adopted);
     mgpu_lock_release(&o->lock);

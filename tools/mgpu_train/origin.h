@@ -1,9 +1,11 @@
-/* Where a run starts from: its model folder's checkpoint, or afresh. The calls come in this order.
+/* Where a run starts from: its folder's checkpoint, else TensorFlow's there, else a warm start,
+ * else afresh. The calls come in this order.
  */
 #ifndef MGPU_TOOLS_TRAIN_ORIGIN_H
 #define MGPU_TOOLS_TRAIN_ORIGIN_H
 
 #include "host/checkpoint/folder.h"
+#include "host/checkpoint/tf_run.h"
 #include "host/core/lock.h"
 #include "mgpu/trainer.h"
 #include "tools/common/console.h"
@@ -19,14 +21,16 @@ typedef struct origin {
     bool clears;        /* --clear-model holds */
     mgpu_newest newest; /* its step is -1 if the run does not resume */
     json_t *note;       /* of that checkpoint; may be NULL */
-    json_t *adopted;    /* see note.h; may be NULL */
+    mgpu_tf_run tf_run;
+    json_t *adopted; /* see note.h; may be NULL */
 } origin;
 
 /* Locks and reads a folder that exists, and fills in the options that a resumed run keeps. */
 mgpu_status origin_find(origin *o);
 
 /* Brings the trainer to where the run starts. `note` is this start's. */
-mgpu_status origin_restore(origin *o, mgpu_trainer *trainer, const json_t *note, int64_t last_step);
+mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, const json_t *note,
+                           int64_t last_step);
 
 /* The recorded metrics, if they are those at the step that the run resumes from; else NULL. */
 const json_t *origin_metrics(const origin *o);

@@ -1,0 +1,132 @@
+#include "host/checkpoint/tf_run.h"
+
+#include <stdlib.h>
+
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/match.h"
+#include "host/checkpoint/state.h"
+#include "host/formats/tf_state.h"
+#include "kernels/optimizer.h"
+
+/* What follows "<variable>/" in a tensor's name, or NULL. An optimizer that was made inside a scope
+ * puts that scope in front. */
+static const char *slot_in(const char *name, mgpu_text variable) {
+    const char *slash = strrchr(name, '/');
+    if (!slash || (size_t)(slash - name) < variable.length)
+        return NULL;
+    const char *start = slash - variable.length;
+    const bool named = strncmp(start, variable.start, variable.length) == 0;
+    return named && (start == name || start[-1] == '/') ? slash + 1 : NULL;
+}
+
+/* Of several, the one with the shortest name. */
+static const mgpu_tensor *find_slot(const mgpu_tensors *contents, const mgpu_weight *weight,
+                                    const char *slot) {
+    const mgpu_tensor *found = NULL;
+    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
+        const char *its = slot_in(t->name, weight->name);
+        if (its && strcmp(its, slot) == 0 && (!found || strlen(t->name) < strlen(found->name)))
+            found = t;
+    }
+    return found;
+}
+
+static void infer_optimizer(mgpu_tf_run *run) {
+    const mgpu_tensors *contents = &run->source.contents;
+    const mgpu_layers *layers = &run->source.layers;
+    for (int i = 0; i < layers->count; i++) {
+        for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count;
+             t++) {
+            const char *slot = slot_in(t->name, layers->list[i].kernel->name);
+            if (!slot || strcmp(slot, "ExponentialMovingAverage") == 0)
+                continue;
+            if (strcmp(slot, "Adam") == 0 || strcmp(slot, "Adam_1") == 0)
+                run->optimizer = MGPU_OPTIMIZER_ADAM_TF1;
+            else if (strcmp(slot, "Momentum") == 0)
+                run->optimizer = MGPU_OPTIMIZER_MOMENTUM;
+            else
+                run->strange_slot = t->name;
+        }
+    }
+}
+
+mgpu_status mgpu_tf_run_read(const char *folder, const mgpu_logger *logger, mgpu_tf_run *run) {
+    *run = (mgpu_tf_run){.optimizer = MGPU_OPTIMIZER_SGD};
+    mgpu_path prefix;
+    MGPU_TRY(mgpu_tf_latest(folder, &prefix));
+    if (!*prefix.text)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_source_read(prefix.text, logger, &run->source));
+    if (run->source.step < 0)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "TensorFlow's checkpoint %s has no " MGPU_STEP_NAME
+                         ", so its run cannot be carried on; warm-start from it, in another folder",
+                         prefix.text);
+    MGPU_TRY(mgpu_layers_widths(&run->source.layers, &run->widths));
+    infer_optimizer(run);
+    run->found = true;
+    return MGPU_OK;
+}
+
+void mgpu_tf_run_free(mgpu_tf_run *run) {
+    mgpu_source_free(&run->source);
+    run->found = false;
+}
+
+/* Adds one parameter's slot to `slots`, as packed floats. */
+static mgpu_status convert_slot(const mgpu_tf_run *run, const mgpu_model *model, int index,
+                                const mgpu_weight *weight, const char *slot, mgpu_tensors *slots) {
+    const mgpu_parameter_info *info = &model->network.parameters.list[index].info;
+    const mgpu_array shape = mgpu_parameter_shape(info);
+    void *values;
+    MGPU_TRY(mgpu_tensors_add(slots, info->name, &shape, &values));
+    const mgpu_tensor *found = find_slot(&run->source.contents, weight, slot);
+    if (!found) {
+        memset(values, 0, (size_t)mgpu_array_bytes(&shape));
+        mgpu_log(&model->device->logger, MGPU_LOG_WARNING,
+                 "%s has no %s slot for %s, so it starts at zero", run->source.path.text, slot,
+                 info->name);
+        return MGPU_OK;
+    }
+    if (mgpu_array_count(&found->array) != mgpu_array_count(&shape))
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s is %s in %s, but its variable is %s", found->name,
+                         mgpu_array_shape_text(&found->array).text, run->source.path.text,
+                         mgpu_array_shape_text(&shape).text);
+    return mgpu_tensor_floats(found, weight->transposed, run->source.path.text, values);
+}
+
+/* `slots` receives every m, and then every v. */
+static mgpu_status restore(const mgpu_tf_run *run, const mgpu_optimizer *optimizer,
+                           mgpu_match *matches, mgpu_tensors *slots) {
+    mgpu_model *model = optimizer->model;
+    const int count = model->network.parameters.count;
+    MGPU_TRY(mgpu_match_parameters(&model->network, &run->source.layers, NULL, matches));
+    for (int i = 0; i < count * mgpu_optimizer_slots(optimizer->rule.kind); i++)
+        MGPU_TRY(convert_slot(run, model, i % count, matches[i % count].weight,
+                              mgpu_slot_name(optimizer->rule.kind, i / count), slots));
+    MGPU_TRY(mgpu_matches_apply(model, &run->source.layers, matches));
+    for (int i = 0; i < slots->count; i++)
+        MGPU_TRY(mgpu_model_write_flat(model, i < count ? optimizer->m : optimizer->v, i % count,
+                                       slots->tensors[i].array.data));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, const mgpu_optimizer *optimizer) {
+    const mgpu_network *network = &optimizer->model->network;
+    const char *path = run->source.path.text;
+    MGPU_REQUIRE(run->source.layers.count == network->depth,
+                 "%s has %d layers, but the model has %d", path, run->source.layers.count,
+                 network->depth);
+    MGPU_REQUIRE(
+        run->optimizer == MGPU_OPTIMIZER_SGD || run->optimizer == optimizer->rule.kind,
+        "%s has the slots of %s, but the optimizer is %s; make them the same, or use a warm start",
+        path, mgpu_optimizer_name(run->optimizer), mgpu_optimizer_name(optimizer->rule.kind));
+    mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
+    if (!matches)
+        return MGPU_OUT_OF_MEMORY("TensorFlow's checkpoint");
+    mgpu_tensors slots = {0};
+    const mgpu_status status = restore(run, optimizer, matches, &slots);
+    mgpu_tensors_free(&slots);
+    free(matches);
+    return status;
+}

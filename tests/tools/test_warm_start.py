@@ -1,0 +1,109 @@
+"""mgpu_train from weights that it did not begin: warm starts, and TensorFlow's model folders."""
+
+import shutil
+import unittest
+from pathlib import Path
+
+import numpy as np
+from harness import Case, forward, pictures, softmax
+from numpy.testing import assert_allclose, assert_array_equal
+from safetensors.numpy import load_file, save_file
+
+REFERENCE = Path(__file__).resolve().parents[1] / "data/checkpoints"
+THEIRS = "mnist_dense_nn/"
+
+
+class WarmStart(Case):
+    def test_the_step_starts_at_zero_and_the_folders_own_checkpoint_wins(self):
+        source = self.train_in("source")
+        run = self.train_in("a", "--warm-start-from=source", "--steps=0", "--scope=s")
+        self.assertEqual(run.bits, {f"s/{name}": bits for name, bits in source.bits.items()})
+        self.assertEqual(run.metrics["test_loss"], source.metrics["test_loss"])
+        job = ("--warm-start-from=source", "--steps=6")
+        whole = self.train(*job)
+        self.train_in("b", *job, "--steps=3")
+        shutil.rmtree(source.folder)
+        self.assertEqual(self.train_in("b", *job).state, whole.state)
+
+    def test_another_class_count(self):
+        source = self.train_in("source")
+        self.write("data", pictures(classes=5))
+        job = ("--warm-start-from=source", "--model-dir=a")
+        self.assert_refused(job, r"mlp/mlp_l1/kernel(?=.*\[64, 3\])(?=.*\[64, 5\])")
+        run = self.train_in("a", *job, "--warm-start-exclude=mlp_l1", "--trainable-scopes=mlp_l1")
+        for name in ("mlp/mlp_l0/kernel", "mlp/mlp_l0/bias"):
+            self.assertEqual(run.bits[name], source.bits[name])
+        self.assertNotEqual(np.abs(run.weights["mlp/mlp_l1/bias"]).max(), 0)
+
+    def test_a_map_a_reshape_and_what_is_missing(self):
+        flat = np.arange(20 * 64, dtype=np.float32) / 1e4
+        save_file({"first": flat}, self.root / "w.safetensors")
+        job = ["--warm-start-from=w.safetensors", "--steps=0", "--var-map=mlp_l0/kernel=first"]
+        self.assert_refused([*job, "--ignore-missing-vars"], r"\[1280\]")
+        self.assert_refused([*job, "--reshape-variables"], "mlp_l0/bias")
+        run = self.train(*job, "--reshape-variables", "--ignore-missing-vars")
+        assert_array_equal(run.weights["mlp/mlp_l0/kernel"], flat.reshape(20, 64))
+        self.assertEqual(run.stderr.count("warning"), 3)
+        self.assert_refused(job[1:], "--var-map has no effect without --warm-start-from")
+
+
+class TensorFlowFolder(Case):
+    def setUp(self):
+        super().setUp()
+        self.data = pictures(rows=40, shape=(28, 28), classes=10)
+        self.write("data", self.data)
+
+    def copy(self, name):
+        shutil.copytree(REFERENCE / name, self.root / name, copy_function=shutil.copyfile)
+        (self.root / name).chmod(0o755)
+        return load_file(REFERENCE / name / "expected.safetensors")
+
+    def test_it_is_carried_on_with_its_step_and_slots(self):
+        theirs = self.copy("relative")
+        before = self.contents("relative")
+        job = ("--keep-checkpoint-max=1", "--lr=0.01")
+        run = self.train_in("relative", *job, "--steps=13", "--clear-model")
+        record = run.record
+        self.assertEqual((record["first_step"], record["train_procedure"]), (12, "adam_tf1"))
+
+        # One step of TensorFlow's Adam on the last bias, over the whole data set.
+        weights = {name: theirs[THEIRS + name] for name in run.weights}
+        errors = softmax(forward(weights, self.data["x"])[-1]) - np.eye(10)[self.data["y"]]
+        name, g = "mlp/mlp_l1/bias", errors.mean(0)
+        m = 0.9 * theirs[f"{THEIRS}{name}/Adam"] + 0.1 * g
+        v = 0.999 * theirs[f"{THEIRS}{name}/Adam_1"] + 0.001 * g * g
+        rate = 0.01 * np.sqrt(1 - theirs["beta2_power"]) / (1 - theirs["beta1_power"])
+        expected = weights[name] - rate * m / (np.sqrt(v) + 1e-8)
+        assert_allclose(run.weights[name], expected, rtol=0, atol=1e-6)
+
+        again = self.train_in("relative", *job, "--steps=20")
+        self.assertEqual((again.record["first_step"], self.saved_steps("relative")), (13, [20]))
+        after = self.contents("relative")
+        self.assertEqual({name: after[name] for name in before}, before)
+
+    def test_one_that_moved_and_has_no_slots_is_converted(self):
+        theirs = self.copy("absolute")
+        run = self.train_in("absolute", "--steps=12")
+        self.assertEqual((run.record["train_procedure"], run.stderr), ("sgd", ""))
+        for name, values in run.weights.items():
+            assert_array_equal(values, theirs[THEIRS + name])
+        run = self.train_in("absolute", "--steps=13", "--clear-model", "--optimizer=adam")
+        self.assertIn("so it starts at zero", run.stderr)
+
+    def test_it_is_never_restarted_in_silence(self):
+        self.copy("relative")
+        self.copy("many")
+        job = ("--model-dir=relative", "--steps=20")
+        self.assert_refused([*job, "--optimizer=adam"], "--optimizer adam contradicts.*adam_tf1")
+        self.assert_refused([*job, "--layers=7"], r"(?=.*\[784, 6\])(?=.*\[784, 7\])")
+        self.assert_refused([*job, "--layers=6,6"], "has 2 layers, but the model has 3")
+        self.assert_refused([*job, "--steps=11"], "at step 12, past the 11")
+        self.assert_refused(["--model-dir=many"], "has no global_step")
+        (self.root / "relative/model.ckpt-12.data-00000-of-00001").write_text("lost")
+        self.assert_refused(job, "model.ckpt-12")
+        (self.root / "relative/model.ckpt-12.index").unlink()
+        self.assert_refused(job, "model.ckpt-12")
+
+
+if __name__ == "__main__":
+    unittest.main()
