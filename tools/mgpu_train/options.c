@@ -255,7 +255,7 @@ void options_print_help(FILE *out) {
           "  Carry that run on to ten epochs, at a lower rate:\n"
           "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
           "  Keep its first layer, and start the second afresh:\n"
-          "    mgpu_train --data ~/scans --warm-start-from first --warm-start-exclude mlp_l1\n"
+          "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
           "  The loss at each of 20 steps:\n"
           "    mgpu_train --steps 20 --log-steps 1\n"
           "\n"
