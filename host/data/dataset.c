@@ -133,24 +133,6 @@ void mgpu_dataset_destroy(mgpu_dataset *dataset) {
     free(dataset);
 }
 
-mgpu_batch mgpu_dataset_batch(const mgpu_dataset *dataset, const int64_t *order, mgpu_counter first,
-                              int64_t rows) {
-    const int64_t *index = order ? order : dataset->sample;
-    return (mgpu_batch){.inputs = {dataset->inputs, index, first, dataset->input_scale},
-                        .targets = {dataset->targets, index, first, 1},
-                        .rows = rows};
-}
-
-mgpu_status mgpu_dataset_shuffle(const mgpu_dataset *dataset, uint64_t seed, int64_t epoch,
-                                 int64_t *order) {
-    const mgpu_shuffle_args args = {.order = order,
-                                    .count = dataset->rows,
-                                    .population = dataset->rows,
-                                    .source = dataset->sample,
-                                    .key = mgpu_order_key(seed, epoch)};
-    return dataset->device->backend->shuffle(dataset->device, &args);
-}
-
 mgpu_status mgpu_dataset_check_fit(const mgpu_dataset *dataset, const mgpu_device *device,
                                    int64_t inputs, int64_t outputs, mgpu_loss_kind loss) {
     MGPU_REQUIRE(dataset->device == device,

@@ -20,14 +20,6 @@ typedef struct mgpu_batch {
     int64_t rows;
 } mgpu_batch;
 
-/* `rows` rows from place `first` of `order`, or of the data set's own order if that is NULL. */
-mgpu_batch mgpu_dataset_batch(const mgpu_dataset *dataset, const int64_t *order, mgpu_counter first,
-                              int64_t rows);
-
-/* Writes that epoch's order to device memory of [dataset->rows]. */
-mgpu_status mgpu_dataset_shuffle(const mgpu_dataset *dataset, uint64_t seed, int64_t epoch,
-                                 int64_t *order);
-
 /* That a network of this shape on this device can be scored on the data set with this loss. */
 mgpu_status mgpu_dataset_check_fit(const mgpu_dataset *dataset, const mgpu_device *device,
                                    int64_t inputs, int64_t outputs, mgpu_loss_kind loss);

@@ -1,6 +1,6 @@
 /* Predicting and evaluating, a pass of at most inference_batch_size rows at a time. */
 #include "host/core/sizes.h"
-#include "host/data/dataset.h"
+#include "host/data/feed.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
 
@@ -31,6 +31,19 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
     return MGPU_OK;
 }
 
+static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
+                              mgpu_loss_kind loss) {
+    int64_t rows = mgpu_min(model->inference.max_rows, feed->dataset->rows - first);
+    MGPU_TRY(mgpu_feed_reach(feed, 0, first, rows, &rows));
+    const mgpu_batch batch =
+        mgpu_feed_batch(feed, (mgpu_counter){mgpu_feed_position(feed, first), NULL}, rows);
+    const int64_t cols = model->network.outputs;
+    const mgpu_matrix outputs =
+        mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));
+    MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
+    return mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets);
+}
+
 mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                                 mgpu_scores *scores) {
     MGPU_REQUIRE_POINTER(model);
@@ -39,15 +52,13 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                     model->network.outputs, loss));
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
-    for (int64_t first = 0; first < dataset->rows; first += model->inference.max_rows) {
-        const int64_t rows = mgpu_min(model->inference.max_rows, dataset->rows - first);
-        const mgpu_batch batch =
-            mgpu_dataset_batch(dataset, NULL, (mgpu_counter){first, NULL}, rows);
-        const int64_t cols = model->network.outputs;
-        const mgpu_matrix outputs =
-            mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));
-        MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
-        MGPU_TRY(mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
-    }
+    mgpu_feed feed;
+    mgpu_status status = mgpu_feed_init(
+        &feed, dataset, (mgpu_feed_options){.batch_size = model->inference.max_rows});
+    for (int64_t first = 0; status == MGPU_OK && first < dataset->rows;
+         first += model->inference.max_rows)
+        status = score_pass(model, &feed, first, loss);
+    mgpu_feed_release(&feed);
+    MGPU_TRY(status);
     return mgpu_tally_read(&model->evaluation, (mgpu_row_score)loss, scores);
 }

@@ -36,7 +36,7 @@ static json_t *optimizer_json(const mgpu_optimizer_options *rule) {
 /* What decides the rows and the dropout of each step. JSON's integers are signed. */
 static json_t *sampling_json(const mgpu_stepper *s) {
     return json_pack("{s:I, s:I, s:b, s:I}", "rows", (json_int_t)s->dataset->rows, "batch_size",
-                     (json_int_t)s->batch_size, "shuffle", s->order != NULL, "seed",
+                     (json_int_t)s->batch_size, "shuffle", s->feed.options.shuffle, "seed",
                      (json_int_t)s->plan.seed);
 }
 

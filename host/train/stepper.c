@@ -7,7 +7,7 @@
 /* The step and the place in the data are read on the device, so every full step is the same. */
 static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
     const mgpu_batch batch =
-        mgpu_dataset_batch(s->dataset, s->order, (mgpu_counter){0, &s->state->position}, rows);
+        mgpu_feed_batch(&s->feed, (mgpu_counter){0, &s->state->position}, rows);
     return (mgpu_lesson){.inputs = batch.inputs,
                          .targets = batch.targets,
                          .rows = rows,
@@ -19,9 +19,9 @@ static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
 static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
     const mgpu_lesson lesson = next_lesson(s, rows);
     if (s->plan.executor->train)
-        return s->plan.executor->train(&s->plan, &lesson, 1, s->dataset->rows);
+        return s->plan.executor->train(&s->plan, &lesson, 1, s->feed.period);
     MGPU_TRY(s->plan.executor->find_gradients(&s->plan, &lesson));
-    return MGPU_IN_RANGE("update", mgpu_optimizer_apply(&s->optimizer, s->state, s->dataset->rows));
+    return MGPU_IN_RANGE("update", mgpu_optimizer_apply(&s->optimizer, s->state, s->feed.period));
 }
 
 static mgpu_status launch_full_step(void *stepper) {
@@ -33,34 +33,35 @@ static mgpu_status launch_full_steps(mgpu_stepper *s, int64_t count) {
     if (!s->plan.executor->train)
         return s->device->backend->repeat(s->device, &s->full_step, count);
     const mgpu_lesson lesson = next_lesson(s, s->batch_size);
-    return s->plan.executor->train(&s->plan, &lesson, count, s->dataset->rows);
+    return s->plan.executor->train(&s->plan, &lesson, count, s->feed.period);
 }
 
-/* A latched step leaves the position where it was, which here is too near the end of the data for
- * the full batches that may already be on their way. */
-static mgpu_status launch_short_step(const mgpu_stepper *s) {
-    MGPU_TRY(launch_step(s, s->dataset->rows % s->batch_size));
+/* The position wraps by itself only at the feed's period. And a latched short step leaves it too
+ * near the end of the data for the full batches that may already be on their way. */
+static mgpu_status end_epoch(const mgpu_stepper *s) {
+    if (s->dataset->rows % s->batch_size == 0 && s->dataset->rows % s->feed.period == 0)
+        return MGPU_OK;
     return s->device->backend->clear(s->device, &s->state->position, sizeof s->state->position);
 }
 
-static mgpu_status order_epoch(mgpu_stepper *s, int64_t epoch) {
-    if (!s->order || s->ordered_epoch == epoch)
-        return MGPU_OK;
-    MGPU_TRY(mgpu_dataset_shuffle(s->dataset, s->plan.seed, epoch, s->order));
-    s->ordered_epoch = epoch;
-    return MGPU_OK;
+/* As many of the steps from *step to `end` as the feed has ready at once. */
+static mgpu_status launch_stretch(mgpu_stepper *s, int64_t *step, int64_t end) {
+    const int64_t first = mgpu_stepper_position(s, *step), left = s->dataset->rows - first;
+    int64_t rows = mgpu_min(left, mgpu_size_mul(end - *step, s->batch_size));
+    MGPU_TRY(mgpu_feed_reach(&s->feed, *step / s->steps_per_epoch, first, rows, &rows));
+    if (rows >= s->batch_size)
+        MGPU_TRY(launch_full_steps(s, rows / s->batch_size));
+    if (rows % s->batch_size > 0)
+        MGPU_TRY(launch_step(s, rows % s->batch_size));
+    *step += mgpu_ceil_div(rows, s->batch_size);
+    return rows == left ? end_epoch(s) : MGPU_OK;
 }
 
 mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
-    const int64_t full_steps = s->dataset->rows / s->batch_size;
-    const bool epochs_alike = !s->order && full_steps == s->steps_per_epoch;
-    while (step < end) {
-        MGPU_TRY(order_epoch(s, step / s->steps_per_epoch));
-        const int64_t full_left = epochs_alike ? INT64_MAX : full_steps - step % s->steps_per_epoch;
-        const int64_t count = mgpu_min(full_left, end - step);
-        MGPU_TRY(count > 0 ? launch_full_steps(s, count) : launch_short_step(s));
-        step += mgpu_max(count, 1);
-    }
+    if (step < end && mgpu_feed_repeats(&s->feed) && s->dataset->rows % s->batch_size == 0)
+        return launch_full_steps(s, end - step);
+    while (step < end)
+        MGPU_TRY(launch_stretch(s, &step, end));
     return MGPU_OK;
 }
 
@@ -80,7 +81,7 @@ int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {
 
 mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *seen) {
     seen->non_finite = 0;
-    seen->position = mgpu_stepper_position(s, seen->step);
+    seen->position = mgpu_feed_position(&s->feed, mgpu_stepper_position(s, seen->step));
     return mgpu_device_copy(s->device, s->state, seen, sizeof *seen);
 }
 
@@ -92,8 +93,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                         .score = (mgpu_row_score)o->loss,
                         .batch_size = mgpu_min(o->batch_size, dataset->rows),
                         .steps_per_epoch = mgpu_ceil_div(dataset->rows, o->batch_size),
-                        .full_step = {.step = launch_full_step, .context = s},
-                        .ordered_epoch = -1};
+                        .full_step = {.step = launch_full_step, .context = s}};
     MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o->optimizer, o->trainable_scopes));
     s->plan = (mgpu_plan){
         .model = model, .max_rows = s->batch_size, .optimizer = &s->optimizer, .seed = o->seed};
@@ -101,16 +101,13 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
-    if (o->shuffle) {
-        MGPU_TRY(mgpu_device_reserve(device, "the order of the rows",
-                                     mgpu_size_mul(dataset->rows, sizeof *s->order), &memory));
-        s->order = memory;
-    }
-    return MGPU_OK;
+    return mgpu_feed_init(
+        &s->feed, dataset,
+        (mgpu_feed_options){.batch_size = s->batch_size, .shuffle = o->shuffle, .seed = o->seed});
 }
 
 void mgpu_stepper_release(mgpu_stepper *s) {
-    mgpu_device_free(s->device, s->order);
+    mgpu_feed_release(&s->feed);
     mgpu_device_free(s->device, s->state);
     s->device->backend->forget(s->device, &s->full_step);
     mgpu_plan_release(&s->plan);

@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_TRAIN_STEPPER_H
 #define MGPU_HOST_TRAIN_STEPPER_H
 
-#include "host/data/dataset.h"
+#include "host/data/feed.h"
 #include "host/model/optimizer.h"
 #include "mgpu/trainer.h"
 
@@ -17,8 +17,7 @@ typedef struct mgpu_stepper {
     mgpu_plan plan;
     mgpu_program full_step;
     mgpu_step_state *state; /* device memory */
-    int64_t *order;         /* device memory; NULL without shuffling */
-    int64_t ordered_epoch;  /* the one that `order` is for; -1 at first */
+    mgpu_feed feed;
 } mgpu_stepper;
 
 /* The stepper must not move afterwards. After a failure too, it must be released. */
