@@ -8,7 +8,7 @@ include(support/AddTest.cmake)
 find_program(MGPU_TEST_PYTHON python3
     HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin REQUIRED DOC "Python with numpy and safetensors")
 
-set(folders support formats kernels device model train tools scripts)
+set(folders support formats kernels device model summary train tools scripts)
 if(MGPU_HAVE_CUDA)
     list(APPEND folders costs gpusim)
 endif()

@@ -13,6 +13,7 @@ enum { MAX_WAITING = 64, MAX_WAITING_BYTES = 256 << 20 };
 typedef struct snapshot {
     int64_t step, bytes;
     mgpu_tensors contents;
+    mgpu_prior_writes prior;
 } snapshot;
 
 struct mgpu_writer {
@@ -39,6 +40,7 @@ static snapshot take_oldest(mgpu_writer *w) {
 }
 
 static mgpu_status write_snapshot(const mgpu_writer *w, snapshot *s) {
+    mgpu_prior_writes_wait(s->prior);
     mgpu_path path;
     MGPU_TRY(mgpu_folder_path(w->folder.text, s->step, &path));
     return mgpu_checkpoint_write(path.text, &s->contents);
@@ -106,8 +108,9 @@ void mgpu_writer_stop(mgpu_writer *w) {
     free(w);
 }
 
-void mgpu_writer_submit(mgpu_writer *w, int64_t step, mgpu_tensors *contents) {
-    snapshot s = {.step = step, .contents = *contents};
+void mgpu_writer_submit(mgpu_writer *w, int64_t step, mgpu_tensors *contents,
+                        mgpu_prior_writes prior) {
+    snapshot s = {.step = step, .contents = *contents, .prior = prior};
     *contents = (mgpu_tensors){0};
     for (int64_t i = 0; i < s.contents.count; i++)
         s.bytes += mgpu_array_bytes(&s.contents.tensors[i].array);

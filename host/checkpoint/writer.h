@@ -14,9 +14,21 @@ mgpu_status mgpu_writer_start(const char *folder, int64_t keep, mgpu_writer **wr
 /* Writes what it still holds. */
 void mgpu_writer_stop(mgpu_writer *writer);
 
+/* What must be on disk before a checkpoint is. `wait` is optional, and any thread may call it. */
+typedef struct mgpu_prior_writes {
+    void (*wait)(void *context);
+    void *context;
+} mgpu_prior_writes;
+
+static inline void mgpu_prior_writes_wait(mgpu_prior_writes prior) {
+    if (prior.wait)
+        prior.wait(prior.context);
+}
+
 /* Takes over the contents, and leaves them empty. It waits only if the disk is so far behind that
  * the snapshots which retention would keep take too much memory. */
-void mgpu_writer_submit(mgpu_writer *writer, int64_t step, mgpu_tensors *contents);
+void mgpu_writer_submit(mgpu_writer *writer, int64_t step, mgpu_tensors *contents,
+                        mgpu_prior_writes prior);
 
 /* Waits until all is written, and gives the outcome of the last one submitted. */
 mgpu_status mgpu_writer_wait(mgpu_writer *writer);

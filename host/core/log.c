@@ -1,8 +1,11 @@
 #include "host/core/log.h"
 
 #include <stdarg.h>
-#include <stdio.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...) {
     if (!logger->write)
@@ -15,14 +18,51 @@ void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *forma
     logger->write(logger->user, level, message);
 }
 
-void mgpu_log_to_file(void *file, mgpu_log_level level, const char *message) {
-    FILE *out = file ? file : stderr;
+static bool shows_color(FILE *file) {
+    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(fileno(file)) && !(refusal && *refusal) &&
+           !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+mgpu_color mgpu_color_for(FILE *file, const char *name) {
+    static const struct {
+        const char *name, *code;
+    } colors[] = {{"gray", "\033[90m"},   {"red", "\033[31m"},   {"green", "\033[32m"},
+                  {"yellow", "\033[33m"}, {"blue", "\033[34m"},  {"magenta", "\033[35m"},
+                  {"cyan", "\033[36m"},   {"white", "\033[37m"}, {"crimson", "\033[38;5;161m"}};
+    for (size_t i = 0; i < sizeof colors / sizeof *colors; i++)
+        if (strcmp(colors[i].name, name) == 0)
+            return shows_color(file) ? (mgpu_color){colors[i].code, "\033[0m"}
+                                     : (mgpu_color){"", ""};
+    return (mgpu_color){0};
+}
+
+static void print_line(FILE *out, mgpu_color color, const char *kind, const char *message) {
     const time_t now = time(NULL);
     struct tm local;
     char stamp[32] = "";
     if (localtime_r(&now, &local))
         strftime(stamp, sizeof stamp, "%Y-%m-%d %H:%M:%S", &local);
-    fprintf(out, "%s %s%s\n", stamp, level == MGPU_LOG_WARNING ? "warning: " : "",
-            message ? message : "");
+    fprintf(out, "%s %s%s%s%s\n", stamp, color.on, kind, message ? message : "", color.off);
     fflush(out);
+}
+
+void mgpu_log_to_file(void *file, mgpu_log_level level, const char *message) {
+    FILE *out = file ? file : stderr;
+    if (level == MGPU_LOG_WARNING)
+        print_line(out, mgpu_color_for(out, "yellow"), "warning: ", message);
+    else
+        print_line(out, (mgpu_color){"", ""}, "", message);
+}
+
+mgpu_status mgpu_log_in_color(void *file, const char *color, const char *message) {
+    MGPU_REQUIRE_POINTER(color);
+    FILE *out = file ? file : stderr;
+    const mgpu_color codes = mgpu_color_for(out, color);
+    MGPU_REQUIRE(codes.on,
+                 "there is no colour '%.60s'; use gray, red, green, yellow, blue, magenta, cyan, "
+                 "white or crimson",
+                 color);
+    print_line(out, codes, "", message);
+    return MGPU_OK;
 }

@@ -2,6 +2,8 @@
 #ifndef MGPU_HOST_CORE_LOG_H
 #define MGPU_HOST_CORE_LOG_H
 
+#include <stdio.h>
+
 #include "host/core/error.h"
 #include "mgpu/log.h"
 
@@ -12,5 +14,13 @@ typedef struct mgpu_logger {
 
 void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...)
     MGPU_PRINTF(3, 4);
+
+/* What to print around text so that it has the named colour on that file; "" where it is to have
+ * none. `on` is NULL for an unknown name. */
+typedef struct mgpu_color {
+    const char *on, *off;
+} mgpu_color;
+
+mgpu_color mgpu_color_for(FILE *file, const char *name);
 
 #endif

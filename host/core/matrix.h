@@ -29,6 +29,13 @@ mgpu_status mgpu_matrix_check_shape(const char *name, mgpu_matrix *matrix, mgpu_
 int64_t mgpu_dtype_size(mgpu_dtype type);
 const char *mgpu_dtype_name(mgpu_dtype type);
 
+/* `count` of its rows, from row `first`. */
+static inline mgpu_matrix mgpu_matrix_rows(mgpu_matrix m, int64_t first, int64_t count) {
+    m.data = (char *)m.data + first * m.row_stride * mgpu_dtype_size(m.type);
+    m.rows = count;
+    return m;
+}
+
 /* Bytes from the first element to the end of the last. */
 int64_t mgpu_matrix_span(mgpu_matrix matrix);
 

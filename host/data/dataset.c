@@ -35,9 +35,7 @@ static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets, int64
 
 static mgpu_status find_top_label(mgpu_dataset *d, mgpu_matrix labels) {
     for (int64_t row = 0; row < labels.rows; row++) {
-        const int64_t at = row * labels.row_stride;
-        const int64_t label = labels.type == MGPU_U8 ? ((const uint8_t *)labels.data)[at]
-                                                     : ((const int32_t *)labels.data)[at];
+        const int64_t label = mgpu_label_of(labels, row);
         if (label < 0)
             return MGPU_FAIL(MGPU_ERROR_DATA,
                              "row %" PRId64 " has the label %" PRId64 ", but classes count from 0",
@@ -50,8 +48,23 @@ static mgpu_status find_top_label(mgpu_dataset *d, mgpu_matrix labels) {
     return MGPU_OK;
 }
 
+/* For the operations that take labels as a plain matrix, with no index. */
+static mgpu_status sample_labels(mgpu_dataset *d, mgpu_matrix labels, uint64_t key) {
+    const int64_t bytes = d->rows * (int64_t)sizeof(int32_t);
+    MGPU_TRY(mgpu_device_reserve(d->device, "the sample", bytes, &d->label_copy));
+    d->labels = mgpu_matrix_packed(d->label_copy, MGPU_I32, d->rows, 1);
+    int32_t *sampled = malloc((size_t)bytes);
+    if (!sampled)
+        return MGPU_OUT_OF_MEMORY("the labels");
+    for (int64_t i = 0; i < d->rows; i++)
+        sampled[i] = mgpu_label_of(labels, mgpu_permute(i, labels.rows, key));
+    const mgpu_status status = mgpu_device_copy(d->device, d->label_copy, sampled, bytes);
+    free(sampled);
+    return status;
+}
+
 /* The labels may be in device memory, so they are read through a copy. */
-static mgpu_status scan_labels(mgpu_dataset *d, mgpu_matrix labels) {
+static mgpu_status scan_labels(mgpu_dataset *d, mgpu_matrix labels, uint64_t sample_key) {
     const int64_t bytes = mgpu_matrix_span(labels);
     mgpu_matrix copy = labels;
     copy.data = malloc((size_t)bytes);
@@ -60,6 +73,8 @@ static mgpu_status scan_labels(mgpu_dataset *d, mgpu_matrix labels) {
     mgpu_status status = mgpu_device_copy(d->device, copy.data, labels.data, bytes);
     if (status == MGPU_OK)
         status = find_top_label(d, copy);
+    if (status == MGPU_OK && d->rows < labels.rows)
+        status = sample_labels(d, copy, sample_key);
     free(copy.data);
     return status;
 }
@@ -77,25 +92,26 @@ static mgpu_status bring_to_device(mgpu_device *device, const char *what, mgpu_m
 }
 
 /* A sample is the start of a permutation. */
-static mgpu_status draw_sample(mgpu_dataset *d, uint64_t seed) {
+static mgpu_status draw_sample(mgpu_dataset *d, uint64_t key) {
     void *sample;
     MGPU_TRY(mgpu_device_reserve(d->device, "the sample", mgpu_size_mul(d->rows, sizeof(int64_t)),
                                  &sample));
     d->sample = sample;
-    const mgpu_shuffle_args args = {.order = d->sample,
-                                    .count = d->rows,
-                                    .population = d->inputs.rows,
-                                    .key = mgpu_order_key(seed, -1)};
+    const mgpu_shuffle_args args = {
+        .order = d->sample, .count = d->rows, .population = d->inputs.rows, .key = key};
     return d->device->backend->shuffle(d->device, &args);
 }
 
 static mgpu_status fill(mgpu_dataset *d, uint64_t seed) {
+    const uint64_t sample_key = mgpu_order_key(seed, -1);
     if (d->targets.type != MGPU_F32)
-        MGPU_TRY(scan_labels(d, d->targets));
+        MGPU_TRY(scan_labels(d, d->targets, sample_key));
     MGPU_TRY(bring_to_device(d->device, "the data set's inputs", &d->inputs, &d->input_copy));
     MGPU_TRY(bring_to_device(d->device, "the data set's targets", &d->targets, &d->target_copy));
     if (d->rows < d->inputs.rows)
-        MGPU_TRY(draw_sample(d, seed));
+        MGPU_TRY(draw_sample(d, sample_key));
+    else if (d->targets.type != MGPU_F32)
+        d->labels = d->targets;
     return mgpu_device_synchronize(d->device);
 }
 
@@ -129,6 +145,7 @@ void mgpu_dataset_destroy(mgpu_dataset *dataset) {
         return;
     mgpu_device_free(dataset->device, dataset->input_copy);
     mgpu_device_free(dataset->device, dataset->target_copy);
+    mgpu_device_free(dataset->device, dataset->label_copy);
     mgpu_device_free(dataset->device, dataset->sample);
     free(dataset);
 }

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "host/core/clock.h"
 #include "host/device/backends.h"
 #include "kernels/cpu/cpu.h"
 
@@ -91,6 +92,23 @@ static void forget(mgpu_device *device, mgpu_program *program) {
     (void)device, (void)program;
 }
 
+static mgpu_status set_mark(mgpu_device *device, mgpu_mark *mark) {
+    (void)device;
+    mark->seconds = mgpu_seconds();
+    return MGPU_OK;
+}
+
+static void destroy_mark(mgpu_device *device, mgpu_mark mark) {
+    (void)device, (void)mark;
+}
+
+static mgpu_status time_between(mgpu_device *device, mgpu_mark from, mgpu_mark to,
+                                double *seconds) {
+    (void)device;
+    *seconds = to.seconds - from.seconds;
+    return MGPU_OK;
+}
+
 static const char *lacks_precision(mgpu_device *device, mgpu_precision precision) {
     (void)device;
     return precision == MGPU_PRECISION_FP32 ? NULL
@@ -161,6 +179,10 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .clear = clear,
                                      .repeat = repeat,
                                      .forget = forget,
+                                     .create_mark = set_mark,
+                                     .destroy_mark = destroy_mark,
+                                     .set_mark = set_mark,
+                                     .time_between = time_between,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,
                                      .dense_scratch_size = dense_scratch_size,

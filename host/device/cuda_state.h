@@ -60,6 +60,13 @@ mgpu_status mgpu_cuda_route_dense_backward_weights(mgpu_device *device,
 mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
                                        int64_t out, bool tf32);
 
+/* cuda_marks.c */
+mgpu_status mgpu_cuda_create_mark(mgpu_device *device, mgpu_mark *mark);
+void mgpu_cuda_destroy_mark(mgpu_device *device, mgpu_mark mark);
+mgpu_status mgpu_cuda_set_mark(mgpu_device *device, mgpu_mark *mark);
+mgpu_status mgpu_cuda_time_between(mgpu_device *device, mgpu_mark from, mgpu_mark to,
+                                   double *seconds);
+
 /* cuda_graph.c */
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count);
 void mgpu_cuda_forget(mgpu_device *device, mgpu_program *program);

@@ -21,6 +21,12 @@ typedef struct mgpu_dense_needs {
     bool plain_input;         /* x as a matrix of the weights' type, with no index or scale */
 } mgpu_dense_needs;
 
+/* The back end's to fill. */
+typedef struct mgpu_mark {
+    void *event;
+    double seconds;
+} mgpu_mark;
+
 typedef struct mgpu_backend {
     void (*close)(mgpu_device *device);
     mgpu_status (*set_stream)(mgpu_device *device, void *stream);
@@ -39,6 +45,13 @@ typedef struct mgpu_backend {
     /* Runs the program's step `count` times. `forget` drops what that recorded. */
     mgpu_status (*repeat)(mgpu_device *device, mgpu_program *program, int64_t count);
     void (*forget)(mgpu_device *device, mgpu_program *program);
+
+    /* A mark notes when the device reaches that point of its work. Wait for the device before
+     * `time_between`. `destroy_mark` ignores a zeroed one. */
+    mgpu_status (*create_mark)(mgpu_device *device, mgpu_mark *mark);
+    void (*destroy_mark)(mgpu_device *device, mgpu_mark mark);
+    mgpu_status (*set_mark)(mgpu_device *device, mgpu_mark *mark);
+    mgpu_status (*time_between)(mgpu_device *device, mgpu_mark from, mgpu_mark to, double *seconds);
 
     /* NULL if the device offers the precision, and else why it does not. */
     const char *(*lacks_precision)(mgpu_device *device, mgpu_precision precision);

@@ -13,7 +13,7 @@ const char *mgpu_executor_name(mgpu_executor executor) {
 }
 
 static mgpu_executor wanted_for(const mgpu_plan *plan) {
-    const mgpu_executor wanted = plan->model->executor;
+    const mgpu_executor wanted = plan->watcher.call ? MGPU_EXECUTOR_LAYERED : plan->model->executor;
     return wanted == MGPU_EXECUTOR_RESIDENT && !plan->optimizer ? MGPU_EXECUTOR_AUTO : wanted;
 }
 
@@ -58,6 +58,6 @@ mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_lesso
     if (!lesson)
         return (mgpu_nonlinearity){.activation = f.activation};
     f.seed = plan->seed;
-    f.step = (mgpu_counter){0, &lesson->state->step};
+    f.step = (mgpu_counter){plan->step_offset, &lesson->state->step};
     return f;
 }

@@ -8,12 +8,30 @@
 typedef struct mgpu_optimizer mgpu_optimizer;
 typedef struct mgpu_executor_table mgpu_executor_table;
 
+/* The operations of a step, as the layered executor divides it. */
+typedef enum mgpu_stage {
+    MGPU_STAGE_INPUTS,
+    MGPU_STAGE_FORWARD,
+    MGPU_STAGE_LOSS,
+    MGPU_STAGE_WEIGHT_GRADIENT,
+    MGPU_STAGE_INPUT_GRADIENT,
+    MGPU_STAGE_UPDATE
+} mgpu_stage;
+
+/* Called after an operation is launched. Later ones may overwrite its result. */
+typedef struct mgpu_watcher {
+    mgpu_status (*call)(void *context, mgpu_stage stage, int layer, mgpu_matrix result);
+    void *context;
+} mgpu_watcher;
+
 typedef struct mgpu_plan {
     /* The job, which the owner fills in. */
     const mgpu_model *model;
     int64_t max_rows;
     const mgpu_optimizer *optimizer; /* NULL for inference */
     uint64_t seed;                   /* for dropout */
+    int64_t step_offset;             /* for dropout too: added to the lesson's step */
+    mgpu_watcher watcher;            /* optional; such a job takes the layered executor */
 
     const mgpu_executor_table *executor;
     void *state;    /* the executor's host memory, which the plan frees */

@@ -32,7 +32,7 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
 }
 
 static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
-                              mgpu_loss_kind loss) {
+                              mgpu_loss_kind loss, mgpu_pass_fn after_pass, void *context) {
     int64_t rows = mgpu_min(model->inference.max_rows, feed->dataset->rows - first);
     MGPU_TRY(mgpu_feed_reach(feed, 0, first, rows, &rows));
     const mgpu_batch batch =
@@ -41,7 +41,8 @@ static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
     const mgpu_matrix outputs =
         mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));
     MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
-    return mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets);
+    MGPU_TRY(mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
+    return after_pass ? after_pass(context, first, outputs) : MGPU_OK;
 }
 
 mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
@@ -49,6 +50,11 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(dataset);
     MGPU_REQUIRE_POINTER(scores);
+    return mgpu_model_score(model, dataset, loss, NULL, NULL, scores);
+}
+
+mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
+                             mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                     model->network.outputs, loss));
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
@@ -57,7 +63,7 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
         &feed, dataset, (mgpu_feed_options){.batch_size = model->inference.max_rows});
     for (int64_t first = 0; status == MGPU_OK && first < dataset->rows;
          first += model->inference.max_rows)
-        status = score_pass(model, &feed, first, loss);
+        status = score_pass(model, &feed, first, loss, after_pass, context);
     mgpu_feed_release(&feed);
     MGPU_TRY(status);
     return mgpu_tally_read(&model->evaluation, (mgpu_row_score)loss, scores);

@@ -159,11 +159,17 @@ static pass start_pass(const mgpu_plan *plan, const mgpu_lesson *lesson, mgpu_ro
                   .outputs = outputs};
 }
 
+static mgpu_status show(const pass *p, mgpu_stage stage, int i, mgpu_matrix result) {
+    const mgpu_watcher *watcher = &p->plan->watcher;
+    return watcher->call ? watcher->call(watcher->context, stage, i, result) : MGPU_OK;
+}
+
 static mgpu_status convert_inputs(pass *p) {
     const mgpu_gather_args args = {.rows = p->inputs,
                                    .batch = activations(p, p->memory->input, p->network->inputs)};
     p->inputs = mgpu_rows_of(args.batch);
-    return p->device->backend->gather(p->device, &args);
+    MGPU_TRY(p->device->backend->gather(p->device, &args));
+    return show(p, MGPU_STAGE_INPUTS, 0, args.batch);
 }
 
 static void begin_layer_range(const pass *p, int i) {
@@ -185,6 +191,7 @@ static mgpu_status forward(pass *p) {
             .mask = &p->memory->saved[i].mask};
         begin_layer_range(p, i);
         MGPU_TRY(mgpu_range_end(p->device->backend->dense_forward(p->device, &args)));
+        MGPU_TRY(show(p, MGPU_STAGE_FORWARD, i, args.y));
     }
     return MGPU_OK;
 }
@@ -206,9 +213,9 @@ static mgpu_status score(const pass *p) {
         .dy = loss.gradient,
         .before = mgpu_plan_nonlinearity(p->plan, p->lesson, last),
         .dx = loss.gradient};
-    if (undo.before.activation == MGPU_ACTIVATION_NONE)
-        return MGPU_OK;
-    return p->device->backend->activation_backward(p->device, &undo);
+    if (undo.before.activation != MGPU_ACTIVATION_NONE)
+        MGPU_TRY(p->device->backend->activation_backward(p->device, &undo));
+    return show(p, MGPU_STAGE_LOSS, last, loss.gradient);
 }
 
 static bool is_trained(const pass *p, int i) {
@@ -230,7 +237,8 @@ static mgpu_status backward_weights(const pass *p, int i) {
         args.dbias = floats_of(p, layer->bias, optimizer->gradients).data;
     if (!optimizer->trainable[layer->kernel])
         args.dw.rows = args.x.source.cols = 0;
-    return p->device->backend->dense_backward_weights(p->device, &args);
+    MGPU_TRY(p->device->backend->dense_backward_weights(p->device, &args));
+    return show(p, MGPU_STAGE_WEIGHT_GRADIENT, i, args.dw);
 }
 
 static mgpu_status backward_input(const pass *p, int i) {
@@ -242,7 +250,8 @@ static mgpu_status backward_input(const pass *p, int i) {
         .dx = gradient_at(p, i - 1),
         .aids = p->memory->aids,
         .mask = &p->memory->saved[i - 1].mask};
-    return p->device->backend->dense_backward_input(p->device, &args);
+    MGPU_TRY(p->device->backend->dense_backward_input(p->device, &args));
+    return show(p, MGPU_STAGE_INPUT_GRADIENT, i, args.dx);
 }
 
 static mgpu_status backward_layer(const pass *p, int i, bool is_lowest) {

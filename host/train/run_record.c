@@ -3,16 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "host/checkpoint/folder.h"
+#include "host/core/clock.h"
 #include "host/formats/json.h"
-
-static double unix_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 /* 5, and not 5.0. */
 static json_t *epochs_json(double epochs) {
@@ -36,7 +30,7 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "metrics", metrics,
 
         "start_time", r->start_time,
-        "end_time", ended ? json_real(unix_seconds()) : json_null(),
+        "end_time", ended ? json_real(mgpu_unix_seconds()) : json_null(),
         "run_file", mgpu_json_text(r->run_file),
         "version", mgpu_version(),
         "commit", mgpu_json_text(r->commit),
@@ -81,7 +75,7 @@ mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder) {
     REQUIRE_TEXT(dataset);
     REQUIRE_TEXT(model);
     REQUIRE_TEXT(train_procedure);
-    record->start_time = unix_seconds();
+    record->start_time = mgpu_unix_seconds();
     MGPU_TRY(mgpu_make_folders(folder));
     return mgpu_run_record_update(record, folder);
 }

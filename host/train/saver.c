@@ -38,7 +38,7 @@ static mgpu_status submit(saver *s, int64_t step) {
     mgpu_tensors contents = {0};
     const mgpu_status status = mgpu_snapshot_take(s->trainer, &contents);
     if (status == MGPU_OK) {
-        mgpu_writer_submit(s->writer, step, &contents);
+        mgpu_writer_submit(s->writer, step, &contents, s->trainer->prior_writes);
         s->submitted_step = step;
         s->submitted_at = mgpu_seconds();
     }

@@ -65,6 +65,15 @@ mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
     return MGPU_OK;
 }
 
+mgpu_status mgpu_stepper_peek(mgpu_stepper *s, int64_t step, mgpu_batch *batch) {
+    const int64_t first = mgpu_stepper_position(s, step);
+    int64_t rows = mgpu_min(s->batch_size, s->dataset->rows - first);
+    MGPU_TRY(mgpu_feed_reach(&s->feed, step / s->steps_per_epoch, first, rows, &rows));
+    *batch =
+        mgpu_feed_batch(&s->feed, (mgpu_counter){mgpu_feed_position(&s->feed, first), NULL}, rows);
+    return MGPU_OK;
+}
+
 /* A model that stays on chip is so small that a step takes microseconds. A launch ends with its
  * epoch anyway. */
 int64_t mgpu_stepper_least_stride(const mgpu_stepper *s) {

@@ -28,6 +28,9 @@ void mgpu_stepper_release(mgpu_stepper *stepper);
 /* The steps that take the count of updates from `step` to `end`. */
 mgpu_status mgpu_stepper_launch(mgpu_stepper *stepper, int64_t step, int64_t end);
 
+/* The batch of the step after `step`, whatever the device's place in the data is. */
+mgpu_status mgpu_stepper_peek(mgpu_stepper *stepper, int64_t step, mgpu_batch *batch);
+
 /* Steps that are sure to take no noticeable time together; at least 1. */
 int64_t mgpu_stepper_least_stride(const mgpu_stepper *stepper);
 

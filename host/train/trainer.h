@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "host/checkpoint/writer.h"
 #include "host/train/hooks.h"
 #include "host/train/stepper.h"
 
@@ -18,7 +19,8 @@ struct mgpu_trainer {
     bool running;
     bool adrift; /* a run failed part-way, so the device's step and position need setting */
     atomic_bool stop;
-    char *note; /* NULL: "" */
+    mgpu_prior_writes prior_writes; /* its event log, so that a resumed one has no gap */
+    char *note;                     /* NULL: "" */
 };
 
 /* Makes `seen`, with its step and scores, the state that training goes on from. */

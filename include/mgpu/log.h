@@ -13,8 +13,13 @@ typedef enum mgpu_log_level { MGPU_LOG_INFO = 0, MGPU_LOG_WARNING = 1 } mgpu_log
 /* `message` is one line, without a newline, and is valid only during the call. */
 typedef void (*mgpu_log_fn)(void *user, mgpu_log_level level, const char *message);
 
-/* A ready-made mgpu_log_fn: time-stamped lines on `file`, a FILE *, or on stderr if it is NULL. */
+/* A ready-made mgpu_log_fn: time-stamped lines on `file`, a FILE *, or on stderr if it is NULL.
+ * Warnings are yellow. Colour shows only on a terminal, and never if NO_COLOR is set. */
 MGPU_API void mgpu_log_to_file(void *file, mgpu_log_level level, const char *message);
+
+/* Such a line in "gray", "red", "green", "yellow", "blue", "magenta", "cyan", "white" or "crimson".
+ * Any other name is MGPU_ERROR_ARGUMENT. */
+MGPU_API mgpu_status mgpu_log_in_color(void *file, const char *color, const char *message);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,8 @@
 // Discovery, placement, memory, and the conventions for errors, messages and options.
 #include <cstdio>
+#include <fcntl.h>
 #include <thread>
+#include <unistd.h>
 
 #include "tests/support/assertions.h"
 #include "tests/support/files.h"
@@ -145,6 +147,38 @@ TEST(Logging, ToAFileGivesTimeStampedLines) {
     EXPECT_TRUE(testing::internal::RE::FullMatch(
         log, "[^\n]*[0-9]{2}:[0-9]{2}[^\n]*100%s done\n[^\n]*warning[^\n]*careful\n"))
         << log;
+}
+
+TEST(Logging, HasColourOnlyOnATerminalThatWantsIt) {
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    ASSERT_TRUE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    FILE *screen = fdopen(open(ptsname(terminal), O_WRONLY | O_NOCTTY), "w");
+    const auto line = [&] {
+        std::string text;
+        for (char c = 0; read(terminal, &c, 1) == 1 && c != '\n';)
+            text += c;
+        return text.substr(std::strlen("2000-01-01 00:00:00 "));
+    };
+    const ScopedVariable kind("TERM", "xterm"), allowed("NO_COLOR", nullptr);
+    ok(mgpu_log_in_color(screen, "green", "done"));
+    EXPECT_EQ(line(), "\033[32mdone\033[0m\r");
+    mgpu_log_to_file(screen, MGPU_LOG_WARNING, "careful");
+    EXPECT_EQ(line(), "\033[33mwarning: careful\033[0m\r");
+    EXPECT_TRUE(refused(mgpu_log_in_color(screen, "pink", "done"), "'pink'"));
+
+    const TempDir folder;
+    FILE *file = std::fopen((folder / "log").c_str(), "w");
+    for (const char *name :
+         {"gray", "red", "green", "yellow", "blue", "magenta", "cyan", "white", "crimson"})
+        ok(mgpu_log_in_color(file, name, name));
+    std::fclose(file);
+    EXPECT_EQ(read_file(folder / "log").find('\033'), std::string::npos);
+
+    const ScopedVariable refusal("NO_COLOR", "1");
+    ok(mgpu_log_in_color(screen, "green", "done"));
+    EXPECT_EQ(line(), "done\r");
+    std::fclose(screen);
+    ::close(terminal);
 }
 
 class CpuDevice : public BackendTest {};

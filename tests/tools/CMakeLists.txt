@@ -5,7 +5,8 @@ set(environment MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONDONTWRITEBYTECO
 add_library(faults MODULE faults.c)
 target_compile_definitions(faults PRIVATE _GNU_SOURCE)
 
-foreach(topic config data fashion_mnist faults options resume runs training warm_start)
+foreach(topic config data events fashion_mnist faults options resume runs tensorboard training
+              warm_start)
     add_test(NAME mgpu_train.${topic}
         COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
     set_tests_properties(mgpu_train.${topic} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)

@@ -16,7 +16,8 @@ class GpuCase(Case):
         self.use_real_data()
 
     def train_on_gpu(self, *arguments):
-        run = self.train("--devices", "gpu", *arguments, launcher=(BIN / "on_gpu", "--"))
+        options = ("--devices=gpu", "--summary-steps=0", *arguments)
+        run = self.train(*options, launcher=(BIN / "on_gpu", "--"))
         print(run.stdout.splitlines()[0])  # says whether the GPU was real
         self.assertEqual(run.record["devices"], ["gpu:0"])
         return run
@@ -45,7 +46,8 @@ class Agreement(GpuCase):
         self.assertEqual(list(gpu.losses), list(range(1, 21)))
         assert_allclose(list(gpu.losses.values()), list(cpu.losses.values()), rtol=0, atol=1e-4)
         self.assertAlmostEqual(gpu.metrics["test_loss"], cpu.metrics["test_loss"], delta=1e-4)
-        self.assertTrue(self.train_on_gpu(*job).bits == gpu.bits)
+        reported = self.train_on_gpu(*job, "--summary-steps=150", "--trace-steps=150")
+        self.assertTrue(reported.bits == gpu.bits)
 
 
 class Resume(GpuCase):
@@ -68,7 +70,8 @@ class Costs(GpuCase):
         stats, totals = self.root / "stats.json", []
         for steps in (few, many):
             run = self.train(
-                *("--devices=gpu", "--test-sample-size=1", f"--steps={steps}", *arguments),
+                *("--devices=gpu", "--test-sample-size=1", "--summary-steps=0"),
+                *(f"--steps={steps}", *arguments),
                 launcher=(BIN / "gpusim", "--stats", stats, "--"),
             )
             totals.append(json.loads(stats.read_text()))
@@ -97,6 +100,12 @@ class Costs(GpuCase):
         extra, seconds = self.extra(2, 1002, *job)
         self.assertLessEqual(extra["host_syncs"], 3 + 4 * seconds)
         self.assertEqual(extra["allocations"], 0)
+
+    def test_a_summary_waits_once_and_allocates_nothing(self):
+        """One more wait is the trainer's look, and one the copy of all the results."""
+        job = ("--layers=4,4", "--batch-size=4", "--eval-steps=0", "--summary-steps=1")
+        extra, _ = self.extra(1, 5, *job)
+        self.assertEqual((extra["host_syncs"], extra["allocations"]), (2 * 4, 0))
 
 
 class Placement(GpuCase):

@@ -28,7 +28,9 @@ class Record(Case):
         expected |= {"status": "finished", "error": None, "step": 10}
         self.assertEqual({key: record[key] for key in expected}, expected)
         self.assertTrue(before <= record["start_time"] <= record["end_time"] <= time.time())
-        self.assertEqual(set(os.listdir(run.folder)), {"run.json", "model.ckpt-10.safetensors"})
+        events, *others = sorted(os.listdir(run.folder))
+        self.assertRegex(events, r"\Aevents\.out\.tfevents\.\d{10}\..*\.mgpu\Z")
+        self.assertEqual(others, ["model.ckpt-10.safetensors", "run.json"])
 
     def test_a_run_in_progress(self):
         command = [TRAIN, "--data=data", "--devices=cpu", "--model-dir=a/b", "--log-steps=1"]
@@ -142,6 +144,10 @@ class Reports(Case):
 
 
 class Trouble(Case):
+    def start(self, *arguments, **options):
+        """Without the event log, which would warn of the same trouble."""
+        return super().start("--summary-steps=0", *arguments, **options)
+
     def failed_record(self, result, pattern):
         self.assert_error(result, 1, pattern)
         self.assertEqual(os.listdir(self.root / "out"), ["run.json"])

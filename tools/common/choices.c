@@ -24,3 +24,9 @@ const flag_choice executor_choices[] = {{"auto", MGPU_EXECUTOR_AUTO},
                                         {"fused", MGPU_EXECUTOR_FUSED},
                                         {"resident", MGPU_EXECUTOR_RESIDENT},
                                         {NULL, 0}};
+
+mgpu_status pr_thresholds_check(const flag_value *thresholds) {
+    MGPU_REQUIRE(thresholds->integer != 1,
+                 "--pr-thresholds cannot be 1; a curve needs at least 2, and 0 is for no curves");
+    return MGPU_OK;
+}

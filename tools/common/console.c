@@ -10,6 +10,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "host/core/log.h"
+
 #define ERASE_TO_END "\033[K"
 
 enum { LINE_BYTES = 8192, DEFAULT_COLUMNS = 80 };
@@ -67,22 +69,24 @@ void console_erase_status(console *c) {
     c->status_shown = false;
 }
 
-static void print_trouble(console *c, const char *kind, const char *message) {
+static void print_trouble(console *c, const char *kind, const char *color_name,
+                          const char *message) {
     char line[LINE_BYTES];
     snprintf(line, sizeof line, "%s", message);
     for (char *at = line; *at; at++)
         if ((unsigned char)*at < ' ')
             *at = '?';
     console_erase_status(c);
-    fprintf(stderr, "%s: %s: %s\n", c->program, kind, line);
+    const mgpu_color color = mgpu_color_for(stderr, color_name);
+    fprintf(stderr, "%s: %s%s:%s %s\n", c->program, color.on, kind, color.off, line);
 }
 
 void console_warning(console *c, const char *message) {
-    print_trouble(c, "warning", message);
+    print_trouble(c, "warning", "yellow", message);
 }
 
 void console_error(console *c, const char *message) {
-    print_trouble(c, "error", message);
+    print_trouble(c, "error", "red", message);
 }
 
 void console_log(void *user, mgpu_log_level level, const char *message) {

@@ -5,8 +5,9 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
-#include "host/checkpoint/folder.h"
 #include "host/core/sizes.h"
+#include "host/data/dataset.h"
+#include "tools/common/recorded.h"
 
 mgpu_status evaluator_open(evaluator *e) {
     mgpu_device_options options;
@@ -48,31 +49,6 @@ static mgpu_status load_data(evaluator *e, mgpu_task task, uint64_t seed) {
 
 mgpu_status evaluator_check_data(evaluator *e) {
     return e->options.data.set ? load_data(e, MGPU_TASK_FROM_TARGETS, 0) : MGPU_OK;
-}
-
-/* Without --data, the run's own. */
-static mgpu_status name_data(evaluator *e, const mgpu_source *source) {
-    eval_options *o = &e->options;
-    if (o->data.set)
-        return MGPU_OK;
-    mgpu_path folder;
-    MGPU_TRY(mgpu_path_folder(source->path.text, &folder));
-    e->record = mgpu_folder_record(folder.text);
-    const json_t *config = json_object_get(e->record, "config");
-    const char *data = json_string_value(json_object_get(config, "data"));
-    o->data = (flag_value){.set = true, .text = data ? data : "fashion-mnist"};
-    if (!o->test_data.set)
-        o->test_data.text = json_string_value(json_object_get(config, "test_data"));
-    return MGPU_OK;
-}
-
-/* With it, the held-out rows are those that training did not see. */
-static uint64_t seed_of(const mgpu_source *source) {
-    json_t *training = mgpu_checkpoint_json(&source->contents, "training");
-    const json_int_t seed =
-        json_integer_value(json_object_get(json_object_get(training, "sampling"), "seed"));
-    json_decref(training);
-    return (uint64_t)seed;
 }
 
 static mgpu_status make_test_set(evaluator *e, float input_scale) {
@@ -160,11 +136,44 @@ static mgpu_status prepare_data(evaluator *e, const mgpu_source *source, mgpu_lo
     MGPU_TRY(read_info(&e->options, source, &info));
     const bool trained = info.input_scale != 0; /* by mgpu, so that the loss is known too */
     const mgpu_task task = info.loss == MGPU_LOSS_MSE ? MGPU_TASK_REGRESS : MGPU_TASK_CLASSIFY;
-    MGPU_TRY(name_data(e, source));
-    MGPU_TRY(load_data(e, trained ? task : MGPU_TASK_FROM_TARGETS, seed_of(source)));
+    MGPU_TRY(recorded_data(source, &e->options.data, &e->options.test_data, &e->record));
+    MGPU_TRY(load_data(e, trained ? task : MGPU_TASK_FROM_TARGETS, recorded_seed(source)));
     const flag_value *scale = &e->options.input_scale;
     MGPU_TRY(make_test_set(e, scale->set ? (float)scale->real : info.input_scale));
     return choose_loss(e, info.loss, loss);
+}
+
+/* Unless told where, it logs only the newest of our own checkpoints: an older one's step would drop
+ * the later ones, and another framework's eval/ is that framework's. */
+static bool is_logged(const eval_options *o, const mgpu_source *source) {
+    if (o->log_dir.set)
+        return *o->log_dir.text != '\0';
+    return mgpu_is_folder(o->model_dir.text) && mgpu_checkpoint_is_ours(&source->contents);
+}
+
+/* Not in the trainer's folder, where TensorBoard would follow only the newer of the two files. */
+static mgpu_status open_event_log(evaluator *e) {
+    const eval_options *o = &e->options;
+    mgpu_path folder;
+    MGPU_TRY(o->log_dir.set ? mgpu_path_format(&folder, "%s", o->log_dir.text)
+                            : mgpu_path_format(&folder, "%s/eval", o->model_dir.text));
+    return mgpu_events_create(e->device, folder.text, NULL, &e->events);
+}
+
+/* Each score is a start: a run that was resumed or cleared comes back to steps that are logged. */
+static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *model,
+                         mgpu_loss_kind loss, mgpu_scores *scores) {
+    if (!is_logged(&e->options, source))
+        return mgpu_model_evaluate(model, e->test_set, loss, scores);
+    const mgpu_network *network = &model->network; /* a refusal must leave the log as it is */
+    MGPU_TRY(
+        mgpu_dataset_check_fit(e->test_set, e->device, network->inputs, network->outputs, loss));
+    if (!e->events)
+        MGPU_TRY(open_event_log(e));
+    const int64_t step = mgpu_max(source->step, 0);
+    MGPU_TRY(mgpu_events_start(e->events, step));
+    return mgpu_events_evaluate(e->events, step, model, e->test_set, loss,
+                                (int)e->options.pr_thresholds.integer, scores);
 }
 
 mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
@@ -173,7 +182,7 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     mgpu_scores scores;
     MGPU_TRY(prepare_data(e, source, &loss));
     MGPU_TRY(make_model(e, source, &model));
-    const mgpu_status status = mgpu_model_evaluate(model, e->test_set, loss, &scores);
+    const mgpu_status status = score(e, source, model, loss, &scores);
     if (status != MGPU_OK)
         mgpu_set_error("cannot score %s on %s: %s", source->path.text, e->options.data.text,
                        mgpu_last_error());
@@ -182,6 +191,7 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
 }
 
 void evaluator_close(evaluator *e) {
+    mgpu_events_destroy(e->events);
     drop_data(e);
     json_decref(e->record);
     mgpu_device_destroy(e->device);

@@ -3,6 +3,7 @@
 #define MGPU_TOOLS_EVAL_EVALUATOR_H
 
 #include "host/checkpoint/source.h"
+#include "mgpu/events.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_eval/options.h"
 
@@ -17,6 +18,7 @@ typedef struct evaluator {
     mgpu_data data;
     float input_scale; /* of `test_set` */
     mgpu_dataset *test_set;
+    mgpu_events *events; /* NULL until the first score, and without an event log */
 } evaluator;
 
 mgpu_status evaluator_open(evaluator *e);

@@ -47,6 +47,9 @@ static const flag flags[] = {
     OPTION(INTEGER, test_batch_size, "N", "rows a pass", .fallback = "1024", .min = 1),
 
     FLAG_HEADING_OF("Reports"),
+    OPTION(TEXT, log_dir, "DIR", "for TensorBoard's events; empty: none (eval/ in a model folder of mgpu's)",
+           .may_be_empty = true),
+    PR_THRESHOLDS_OF(eval_options),
     OPTION(SWITCH, quiet, NULL, "print only the scores, warnings and errors"),
     OPTION(ACTION, help, NULL, "show this, and exit"),
     OPTION(ACTION, version, NULL, "show the version, and exit"),
@@ -61,6 +64,7 @@ mgpu_status options_parse(int argc, char *const *argv, eval_options *o) {
     if (o->help.integer || o->version.integer)
         return MGPU_OK;
     MGPU_REQUIRE(o->model_dir.set, "--model-dir is missing; give a model folder, or a checkpoint");
+    MGPU_TRY(pr_thresholds_check(&o->pr_thresholds));
     MGPU_REQUIRE(o->watch.integer || !o->timeout.set,
                  "--timeout %s has no effect without --watch; add that, or drop it",
                  o->timeout.text);

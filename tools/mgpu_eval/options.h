@@ -8,7 +8,7 @@ typedef struct eval_options {
     flag_value data, test_data, task, input_scale, test_sample_size, seed;
     flag_value activation, output_activation, loss;
     flag_value devices, allow_soft_placement, threads, precision, executor, test_batch_size;
-    flag_value quiet, help, version;
+    flag_value log_dir, pr_thresholds, quiet, help, version;
 } eval_options;
 
 mgpu_status options_parse(int argc, char *const *argv, eval_options *options);

@@ -8,6 +8,7 @@
 #include "host/core/sizes.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/program.h"
+#include "tools/mgpu_train/event_log.h"
 #include "tools/mgpu_train/note.h"
 
 static void on_log(void *user, mgpu_log_level level, const char *message) {
@@ -169,9 +170,11 @@ static mgpu_status leave_note(job *j) {
 
 /* The reports come first, so that their running scores are restored too. */
 static mgpu_status go_to_start(job *j) {
+    MGPU_TRY(event_log_attach(j));
     j->reports = (reports){.console = j->console,
                            .options = &j->options,
                            .model = j->model,
+                           .events = j->events,
                            .test_set = j->test_set,
                            .loss = j->loss};
     MGPU_TRY(reports_attach(&j->reports, j->trainer));
@@ -206,6 +209,7 @@ mgpu_status job_prepare(job *j) {
 
 void job_destroy(job *j) {
     mgpu_trainer_destroy(j->trainer);
+    mgpu_events_destroy(j->events);
     mgpu_model_destroy(j->model);
     mgpu_dataset_destroy(j->test_set);
     mgpu_dataset_destroy(j->train_set);

@@ -22,6 +22,7 @@ typedef struct job {
     mgpu_loss_kind loss;
     mgpu_model *model;
     mgpu_trainer *trainer;
+    mgpu_events *events; /* NULL without an event log */
     int64_t last_step;
     json_t *config, *note; /* for its record, and for its checkpoints */
     reports reports;

@@ -5,6 +5,7 @@
 #include "host/core/error.h"
 #include "host/data/load.h"
 #include "mgpu/model.h"
+#include "tools/common/choices.h"
 #include "tools/mgpu_train/config.h"
 
 static const flag_choice tasks[] = {
@@ -131,6 +132,11 @@ static const flag flags[] = {
     OPTION(INTEGER, log_steps, "N", "print the training loss every N steps; 0: no progress reports "
            "(a bar on a terminal, else a line every 10 s)"),
     OPTION(INTEGER, eval_steps, "N", "test every N steps; 0: after the last step only (each epoch)"),
+    OPTION(INTEGER, summary_steps, "N", "write TensorBoard's summaries every N steps; 0: none",
+           .fallback = "150", .synonym = "save-summary-steps"),
+    OPTION(INTEGER, trace_steps, "N", "time each operation of the first step and of every Nth, for "
+           "TensorBoard's graph; 0: none", .fallback = "0"),
+    PR_THRESHOLDS_OF(train_options),
     OPTION(TEXT, commit, "ID", "for run.json (git's HEAD in the working folder)"),
     OPTION(TEXT, results_file, "FILE", "on finishing, add a line with the accuracy, the run name and "
            "the options"),
@@ -209,6 +215,7 @@ static mgpu_status settle(train_options *o) {
                  "--layers some widths",
                  o->dropout_keep_prob.text);
     MGPU_TRY(check_warm_start(o));
+    MGPU_TRY(pr_thresholds_check(&o->pr_thresholds));
     return settle_optimizer(o);
 }
 

@@ -15,7 +15,8 @@ typedef struct train_options {
     flag_value model_dir, checkpoint_steps, checkpoint_secs, keep_checkpoint_max, clear_model;
     flag_value warm_start_from, warm_start_exclude, var_map, ignore_missing_vars, reshape_variables;
     flag_value trainable_scopes;
-    flag_value run_name, log_steps, eval_steps, commit, results_file, quiet;
+    flag_value run_name, log_steps, eval_steps, summary_steps, trace_steps, pr_thresholds;
+    flag_value commit, results_file, quiet;
     flag_value config, help, version;
     json_t *texts; /* holds the values that came from JSON */
 } train_options;

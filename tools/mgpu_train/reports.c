@@ -80,7 +80,9 @@ static mgpu_status print_loss(void *user, const mgpu_progress *p, const mgpu_sco
 
 static mgpu_status evaluate(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     reports *r = user;
-    MGPU_TRY(mgpu_model_evaluate(r->model, r->test_set, r->loss, &r->test));
+    MGPU_TRY(r->events ? mgpu_events_evaluate(r->events, p->step, r->model, r->test_set, r->loss,
+                                              (int)r->options->pr_thresholds.integer, &r->test)
+                       : mgpu_model_evaluate(r->model, r->test_set, r->loss, &r->test));
     if (scores->rows > 0)
         r->train = *scores;
     /* The last update can ruin the weights, and then no training loss is left to show it. */

@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_TRAIN_REPORTS_H
 #define MGPU_TOOLS_TRAIN_REPORTS_H
 
-#include "mgpu/trainer.h"
+#include "mgpu/events.h"
 #include "tools/common/console.h"
 #include "tools/mgpu_train/options.h"
 
@@ -11,6 +11,7 @@ typedef struct reports {
     console *console;
     const train_options *options;
     mgpu_model *model;
+    mgpu_events *events; /* optional: it gets the evaluations */
     const mgpu_dataset *test_set;
     mgpu_loss_kind loss;
 

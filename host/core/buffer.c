@@ -1,0 +1,63 @@
+#include "host/core/buffer.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/core/files.h"
+
+void *mgpu_buffer_grow(mgpu_buffer *b, size_t bytes) {
+    if (!b->failed && (!b->data || bytes > b->capacity - b->bytes)) {
+        const size_t capacity = b->bytes + bytes + b->capacity + 64;
+        char *data = bytes < PTRDIFF_MAX / 2 ? realloc(b->data, capacity) : NULL;
+        b->failed = !data;
+        if (data) {
+            b->data = data;
+            b->capacity = capacity;
+        }
+    }
+    if (b->failed)
+        return NULL;
+    b->bytes += bytes;
+    return b->data + b->bytes - bytes;
+}
+
+void mgpu_buffer_add(mgpu_buffer *b, const void *data, size_t bytes) {
+    void *to = mgpu_buffer_grow(b, bytes);
+    if (to && bytes > 0)
+        memcpy(to, data, bytes);
+}
+
+void mgpu_buffer_print(mgpu_buffer *b, const char *format, ...) {
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        b->failed = true;
+        return;
+    }
+    mgpu_buffer_add(b, text, (size_t)length);
+    free(text);
+}
+
+mgpu_status mgpu_buffer_add_file(mgpu_buffer *b, const char *path) {
+    mgpu_file file;
+    MGPU_TRY(mgpu_file_open(path, &file));
+    const size_t start = b->bytes;
+    char *to = mgpu_buffer_grow(b, (size_t)file.bytes + 1);
+    int64_t got = 0;
+    const mgpu_status status =
+        to ? mgpu_file_read(&file, to, file.bytes, &got) : MGPU_OUT_OF_MEMORY(path);
+    mgpu_file_close(&file);
+    b->bytes = start + (size_t)got;
+    if (to)
+        to[got] = '\0';
+    return status;
+}
+
+void mgpu_buffer_free(mgpu_buffer *b) {
+    free(b->data);
+    *b = (mgpu_buffer){0};
+}

@@ -1,0 +1,42 @@
+#include "host/core/utf8.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+size_t mgpu_utf8_character(const char *text, size_t left) {
+    static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    const unsigned char *at = (const unsigned char *)text;
+    if (at[0] < 0x80)
+        return 1;
+    const size_t bytes = at[0] < 0xE0 ? 2 : at[0] < 0xF0 ? 3 : 4;
+    if (at[0] < 0xC0 || at[0] > 0xF4 || bytes > left)
+        return 0;
+    uint32_t code = at[0] & 0x7FU >> bytes;
+    for (size_t i = 1; i < bytes; i++) {
+        if (at[i] >> 6 != 2)
+            return 0;
+        code = code << 6 | (at[i] & 0x3FU);
+    }
+    const int is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code >= least[bytes] && code <= 0x10FFFF && !is_surrogate ? bytes : 0;
+}
+
+char *mgpu_utf8_copy(const char *text) {
+    const char *end = text + strlen(text);
+    char *copy = malloc(4 * (size_t)(end - text) + 1), *to = copy;
+    if (!copy)
+        return NULL;
+    while (text < end) {
+        const size_t bytes = mgpu_utf8_character(text, (size_t)(end - text));
+        if (bytes == 0) {
+            to += sprintf(to, "\\x%02x", (unsigned char)*text++);
+            continue;
+        }
+        to = mempcpy(to, text, bytes);
+        text += bytes;
+    }
+    *to = '\0';
+    return copy;
+}

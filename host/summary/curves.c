@@ -1,0 +1,107 @@
+/* Precision-recall curves, of arrays and of a model's evaluation. */
+#include <inttypes.h>
+
+#include "host/core/sizes.h"
+#include "host/data/dataset.h"
+#include "host/device/op_checks.h"
+#include "host/model/model.h"
+#include "host/summary/events.h"
+
+enum { MAX_CLASS_CURVES = 100 };
+
+typedef struct curves {
+    mgpu_events *events;
+    mgpu_tag tag;
+    int64_t step, count;
+    int thresholds;
+    mgpu_pr_options options;
+    int64_t *counts;    /* in the log's room */
+    mgpu_matrix labels; /* of the data set that is being evaluated */
+} curves;
+
+mgpu_status mgpu_thresholds_check(int thresholds) {
+    MGPU_REQUIRE(thresholds >= 2 && thresholds <= MGPU_MAX_BUCKETS,
+                 "a curve cannot have %d thresholds; give from 2 to %d", thresholds,
+                 MGPU_MAX_BUCKETS);
+    return MGPU_OK;
+}
+
+static mgpu_status make_room(curves *c, mgpu_pr_kind kind) {
+    MGPU_TRY(mgpu_thresholds_check(c->thresholds));
+    mgpu_pr_options_init(&c->options, sizeof c->options);
+    c->options.kind = kind;
+    const int64_t bytes = mgpu_size_mul(c->count, 2 * (int64_t)sizeof(int64_t) * c->thresholds);
+    void *room;
+    MGPU_TRY(mgpu_events_room(c->events, &c->tag, bytes, 0, &room, NULL));
+    c->counts = room;
+    return MGPU_OK;
+}
+
+static mgpu_status count(curves *c, mgpu_matrix predictions, mgpu_matrix labels) {
+    MGPU_TRY(mgpu_pr_count(c->events->device, predictions, labels, c->thresholds, c->counts,
+                           &c->options));
+    c->options.accumulate = true;
+    return MGPU_OK;
+}
+
+static mgpu_status add(const curves *c) {
+    const mgpu_entry entry = {
+        .kind = MGPU_ENTRY_PR_CURVE, .step = c->step, .thresholds = c->thresholds};
+    if (c->options.kind != MGPU_PR_CLASSES)
+        return mgpu_events_add(c->events, entry, c->counts, "%s/pr_curves", c->tag.text);
+    for (int64_t i = 0; i < c->count; i++)
+        MGPU_TRY(mgpu_events_add(c->events, entry, c->counts + 2 * i * c->thresholds,
+                                 "%s/class_%" PRId64 "/pr_curves", c->tag.text, i));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_events_pr_curves(mgpu_events *events, const char *tag, int64_t step,
+                                  mgpu_matrix predictions, mgpu_matrix labels, mgpu_pr_kind kind,
+                                  int thresholds) {
+    curves c = {.events = events,
+                .step = step,
+                .count = kind == MGPU_PR_CLASSES ? mgpu_max(predictions.cols, 0) : 1,
+                .thresholds = thresholds};
+    MGPU_TRY(mgpu_events_begin(events, tag, step, &c.tag));
+    MGPU_TRY(mgpu_reach_check(events->device, "predictions", predictions.data));
+    MGPU_TRY(mgpu_reach_check(events->device, "labels", labels.data));
+    MGPU_TRY(make_room(&c, kind));
+    MGPU_TRY(count(&c, predictions, labels));
+    return add(&c);
+}
+
+/* ---- Evaluation ---- */
+
+static mgpu_status count_pass(void *context, int64_t first, mgpu_matrix outputs) {
+    curves *c = context;
+    MGPU_TRY(mgpu_softmax(c->events->device, outputs, outputs));
+    outputs.cols = c->count;
+    return count(c, outputs, mgpu_matrix_rows(c->labels, first, outputs.rows));
+}
+
+mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *model,
+                                 const mgpu_dataset *dataset, mgpu_loss_kind loss, int thresholds,
+                                 mgpu_scores *scores) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(dataset);
+    curves c = {.events = events,
+                .step = step,
+                .count = mgpu_min(model->network.outputs, MAX_CLASS_CURVES),
+                .thresholds = thresholds,
+                .labels = dataset->labels};
+    MGPU_TRY(mgpu_events_begin(events, "test", step, &c.tag));
+    MGPU_TRY(mgpu_events_device_check(events, model->device));
+    const bool has_classes = loss != MGPU_LOSS_MSE, has_curves = has_classes && thresholds != 0;
+    if (has_curves)
+        MGPU_TRY(make_room(&c, MGPU_PR_CLASSES));
+    mgpu_scores found;
+    MGPU_TRY(mgpu_model_score(model, dataset, loss, has_curves ? count_pass : NULL, &c, &found));
+    if (has_curves)
+        MGPU_TRY(add(&c));
+    MGPU_TRY(mgpu_events_scalar(events, "test/loss", step, found.loss));
+    if (has_classes)
+        MGPU_TRY(mgpu_events_scalar(events, "test/accuracy", step, found.accuracy));
+    if (scores)
+        *scores = found;
+    return mgpu_events_commit(events);
+}

@@ -1,0 +1,218 @@
+#include "host/summary/graph.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "host/formats/tfrecord.h"
+#include "host/summary/events.h"
+
+enum { ANY_ROWS = -1, PRODUCER = 27 /* TensorFlow 1.13's version of the format */ };
+
+typedef struct drawing {
+    const mgpu_network *network;
+    mgpu_device_name device;
+    mgpu_buffer graph;
+    mgpu_buffer inputs; /* of the next node: mgpu_node_names */
+} drawing;
+
+/* `rows` is 0 for a vector, and `cols` too for a scalar. */
+typedef struct node {
+    const char *name, *op;
+    int64_t rows, cols;
+    const char *note; /* optional */
+} node;
+
+mgpu_node_name mgpu_graph_node(const mgpu_network *network, mgpu_stage stage, int layer) {
+    static const struct {
+        const char *before, *after; /* the layer's name; no `after` if it has none */
+    } parts[] = {[MGPU_STAGE_INPUTS] = {"inputs", NULL},
+                 [MGPU_STAGE_FORWARD] = {"", "/dense"},
+                 [MGPU_STAGE_LOSS] = {"loss", NULL},
+                 [MGPU_STAGE_WEIGHT_GRADIENT] = {"gradients/", "/by_weights"},
+                 [MGPU_STAGE_INPUT_GRADIENT] = {"gradients/", "/by_input"},
+                 [MGPU_STAGE_UPDATE] = {"update", NULL}};
+    const char *after = parts[stage].after;
+    mgpu_node_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%s", parts[stage].before,
+             after ? network->layers[layer].name : "", after ? after : "");
+    return name;
+}
+
+mgpu_device_name mgpu_graph_device(const mgpu_device *device) {
+    mgpu_device_name name = {"/device:CPU:0"};
+    if (device->info.gpu >= 0)
+        snprintf(name.text, sizeof name.text, "/device:GPU:%d", device->info.gpu);
+    return name;
+}
+
+static void feed(drawing *d, const char *name) {
+    mgpu_node_name *input = mgpu_buffer_grow(&d->inputs, sizeof *input);
+    if (input)
+        snprintf(input->text, sizeof input->text, "%s", name);
+}
+
+static void feed_stage(drawing *d, mgpu_stage stage, int layer) {
+    feed(d, mgpu_graph_node(d->network, stage, layer).text);
+}
+
+static void add_message(drawing *d, Mgpu__Tf__Node *message) {
+    message->device = d->device.text;
+    message->n_input = d->inputs.bytes / sizeof(mgpu_node_name);
+    message->input = calloc(message->n_input + 1, sizeof(char *));
+    d->graph.failed |= !message->input || d->inputs.failed;
+    for (size_t i = 0; message->input && i < message->n_input; i++)
+        message->input[i] = d->inputs.data + i * sizeof(mgpu_node_name);
+    Mgpu__Tf__Graph graph = MGPU__TF__GRAPH__INIT;
+    graph.n_node = 1;
+    graph.node = &message;
+    if (message->input)
+        mgpu_message_add(&d->graph, &graph.base);
+    free(message->input);
+    d->inputs.bytes = 0;
+}
+
+/* With the inputs that were fed since the last one. */
+static void draw(drawing *d, node n) {
+    Mgpu__Tf__Dimension rows = MGPU__TF__DIMENSION__INIT, cols = MGPU__TF__DIMENSION__INIT;
+    rows.size = n.rows;
+    cols.size = n.cols;
+    Mgpu__Tf__Dimension *dimensions[] = {&rows, &cols};
+    Mgpu__Tf__Shape shape = MGPU__TF__SHAPE__INIT;
+    shape.n_dim = n.rows ? 2 : n.cols ? 1 : 0;
+    shape.dim = dimensions + (n.rows == 0);
+    Mgpu__Tf__Shapes shapes = MGPU__TF__SHAPES__INIT;
+    shapes.n_shape = 1;
+    shapes.shape = (Mgpu__Tf__Shape *[]){&shape};
+
+    Mgpu__Tf__AttributeValue outputs = MGPU__TF__ATTRIBUTE_VALUE__INIT, text = outputs;
+    outputs.kind_case = MGPU__TF__ATTRIBUTE_VALUE__KIND_SHAPES;
+    outputs.shapes = &shapes;
+    text.kind_case = MGPU__TF__ATTRIBUTE_VALUE__KIND_TEXT;
+    text.text = (char *)n.note;
+    Mgpu__Tf__Attribute first = MGPU__TF__ATTRIBUTE__INIT, second = first;
+    first.name = "_output_shapes";
+    first.value = &outputs;
+    second.name = "then";
+    second.value = &text;
+
+    Mgpu__Tf__Node message = MGPU__TF__NODE__INIT;
+    message.name = (char *)n.name;
+    message.op = (char *)n.op;
+    message.n_attribute = n.note ? 2 : 1;
+    message.attribute = (Mgpu__Tf__Attribute *[]){&first, &second};
+    add_message(d, &message);
+}
+
+static void draw_stage(drawing *d, mgpu_stage stage, int layer, node n) {
+    const mgpu_node_name name = mgpu_graph_node(d->network, stage, layer);
+    n.name = name.text;
+    draw(d, n);
+}
+
+static const char *parameter_name(const drawing *d, int index) {
+    return d->network->parameters.list[index].name;
+}
+
+static void feed_input_of(drawing *d, int i) {
+    feed_stage(d, i == 0 ? MGPU_STAGE_INPUTS : MGPU_STAGE_FORWARD, i - 1);
+}
+
+static void draw_forward(drawing *d) {
+    draw_stage(d, MGPU_STAGE_INPUTS, 0,
+               (node){.op = "Placeholder", .rows = ANY_ROWS, .cols = d->network->inputs});
+    for (int i = 0; i < d->network->depth; i++) {
+        const mgpu_layer *layer = &d->network->layers[i];
+        const char *kernel = parameter_name(d, layer->kernel),
+                   *bias = parameter_name(d, layer->bias);
+        draw(d, (node){kernel, "VariableV2", layer->in, layer->out, NULL});
+        draw(d, (node){bias, "VariableV2", 0, layer->out, NULL});
+        feed_input_of(d, i);
+        feed(d, kernel);
+        feed(d, bias);
+        const bool relu = layer->after.activation == MGPU_ACTIVATION_RELU;
+        const char *note =
+            layer->after.dropout ? (relu ? "relu, dropout" : "dropout") : (relu ? "relu" : NULL);
+        draw_stage(d, MGPU_STAGE_FORWARD, i, (node){NULL, "Dense", ANY_ROWS, layer->out, note});
+    }
+}
+
+static void draw_loss(drawing *d, mgpu_loss_kind loss) {
+    static const char *const ops[] = {[MGPU_LOSS_CROSS_ENTROPY] = "SoftmaxCrossEntropy",
+                                      [MGPU_LOSS_SOFTMAX_MSE] = "SoftmaxSquaredError",
+                                      [MGPU_LOSS_MSE] = "SquaredError"};
+    const int64_t outputs = d->network->outputs;
+    draw(d, (node){"targets", "Placeholder", ANY_ROWS, loss == MGPU_LOSS_MSE ? outputs : 1, NULL});
+    feed_input_of(d, d->network->depth);
+    feed(d, "targets");
+    draw_stage(d, MGPU_STAGE_LOSS, 0, (node){.op = ops[loss], .rows = ANY_ROWS, .cols = outputs});
+}
+
+static bool is_trained(const mgpu_optimizer *optimizer, int i) {
+    const mgpu_layer *layer = &optimizer->model->network.layers[i];
+    return optimizer->trainable[layer->kernel] || optimizer->trainable[layer->bias];
+}
+
+static void feed_gradient_at(drawing *d, int i) {
+    feed_stage(d, i == d->network->depth - 1 ? MGPU_STAGE_LOSS : MGPU_STAGE_INPUT_GRADIENT, i + 1);
+}
+
+static void draw_backward(drawing *d, const mgpu_optimizer *optimizer) {
+    bool any_below = false;
+    for (int i = 0; i < d->network->depth; i++) {
+        const mgpu_layer *layer = &d->network->layers[i];
+        if (any_below) {
+            feed_gradient_at(d, i);
+            feed(d, parameter_name(d, layer->kernel));
+            draw_stage(d, MGPU_STAGE_INPUT_GRADIENT, i,
+                       (node){.op = "DenseInputGradient", .rows = ANY_ROWS, .cols = layer->in});
+        }
+        if (is_trained(optimizer, i)) {
+            feed_gradient_at(d, i);
+            feed_input_of(d, i);
+            draw_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i,
+                       (node){.op = "DenseWeightGradient", .rows = layer->in, .cols = layer->out});
+            any_below = true;
+        }
+    }
+    for (int i = 0; i < d->network->depth; i++)
+        if (is_trained(optimizer, i))
+            feed_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i);
+    draw_stage(d, MGPU_STAGE_UPDATE, 0, (node){.op = "OptimizerUpdate"});
+}
+
+static drawing draw_model(const mgpu_model *model) {
+    drawing d = {.network = &model->network, .device = mgpu_graph_device(model->device)};
+    Mgpu__Tf__Versions versions = MGPU__TF__VERSIONS__INIT;
+    versions.producer = PRODUCER;
+    Mgpu__Tf__Graph graph = MGPU__TF__GRAPH__INIT;
+    graph.versions = &versions;
+    mgpu_message_add(&d.graph, &graph.base);
+    draw_forward(&d);
+    return d;
+}
+
+static mgpu_status finish(mgpu_events *events, drawing *d) {
+    Mgpu__Tf__Event event = MGPU__TF__EVENT__INIT;
+    event.what_case = MGPU__TF__EVENT__WHAT_GRAPH;
+    event.graph = (ProtobufCBinaryData){d->graph.bytes, (uint8_t *)d->graph.data};
+    const mgpu_status status =
+        d->graph.failed ? MGPU_OUT_OF_MEMORY("the graph") : mgpu_events_add_event(events, &event);
+    mgpu_buffer_free(&d->graph);
+    mgpu_buffer_free(&d->inputs);
+    return status;
+}
+
+mgpu_status mgpu_events_graph(mgpu_events *events, const mgpu_model *model) {
+    MGPU_REQUIRE_POINTER(events);
+    MGPU_REQUIRE_POINTER(model);
+    drawing d = draw_model(model);
+    return finish(events, &d);
+}
+
+mgpu_status mgpu_events_training_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
+                                       mgpu_loss_kind loss) {
+    drawing d = draw_model(optimizer->model);
+    draw_loss(&d, loss);
+    draw_backward(&d, optimizer);
+    return finish(events, &d);
+}

@@ -1,0 +1,25 @@
+/* A network as TensorBoard draws it: a node for each parameter, and for each stage of a step. */
+#ifndef MGPU_HOST_SUMMARY_GRAPH_H
+#define MGPU_HOST_SUMMARY_GRAPH_H
+
+#include "host/model/optimizer.h"
+#include "mgpu/events.h"
+
+typedef struct mgpu_node_name {
+    char text[MGPU_NAME_BYTES];
+} mgpu_node_name;
+
+mgpu_node_name mgpu_graph_node(const mgpu_network *network, mgpu_stage stage, int layer);
+
+typedef struct mgpu_device_name {
+    char text[32];
+} mgpu_device_name;
+
+/* In TensorFlow's spelling, the only one for which TensorBoard shows times. */
+mgpu_device_name mgpu_graph_device(const mgpu_device *device);
+
+/* The model's graph, and then the loss, the gradients and the update. */
+mgpu_status mgpu_events_training_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
+                                       mgpu_loss_kind loss);
+
+#endif

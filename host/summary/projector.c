@@ -1,0 +1,298 @@
+/* Where the projector's points come from: a checkpoint's tensor, or a layer's outputs. */
+#include "host/summary/projector.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "host/core/matrix.h"
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+#include "host/data/feed.h"
+#include "host/model/model.h"
+#include "host/summary/embedding.h"
+#include "host/summary/events.h"
+
+enum { ROWS_A_PASS = 256 };
+
+static const mgpu_projector_options defaults = {.size = sizeof defaults};
+
+/* An embedding, and the memory that it points to. */
+typedef struct job {
+    mgpu_projector_options options;
+    mgpu_embedding embedding;
+    mgpu_words words;
+    mgpu_buffer points, pixels, classes, staging;
+} job;
+
+void mgpu_projector_options_init(mgpu_projector_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+static mgpu_status start(job *j, const char *folder, const mgpu_projector_options *options) {
+    j->options = defaults;
+    MGPU_REQUIRE(folder && *folder, "the projector's folder is missing; give \".\" for this one");
+    MGPU_TRY(mgpu_options_read(&j->options, options, "mgpu_projector_options"));
+    MGPU_REQUIRE(j->options.max_points >= 0, "max_points is negative (%" PRId64 "); 0 is all",
+                 j->options.max_points);
+    if (!j->options.labels)
+        return MGPU_OK;
+    j->embedding.words = &j->words;
+    return mgpu_words_read(j->options.labels, &j->words);
+}
+
+static mgpu_status finish(job *j, const char *folder, mgpu_status status) {
+    j->embedding.points = (const float *)j->points.data;
+    j->embedding.pixels = (const uint8_t *)j->pixels.data;
+    j->embedding.classes = (const int32_t *)j->classes.data;
+    if (status == MGPU_OK)
+        status = mgpu_embedding_write(folder, &j->embedding);
+    mgpu_words_free(&j->words);
+    mgpu_buffer_free(&j->points);
+    mgpu_buffer_free(&j->pixels);
+    mgpu_buffer_free(&j->classes);
+    mgpu_buffer_free(&j->staging);
+    return status;
+}
+
+static mgpu_status require_words(const job *j, int64_t count, const char *of_what) {
+    if (!j->options.labels || j->words.count == count)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "%s has %" PRId64 " words, but %s has %" PRId64 " %s; give a word for each",
+                     j->options.labels, j->words.count, j->embedding.name, count, of_what);
+}
+
+static bool has_pictures(const job *j) {
+    return mgpu_image_is_given(j->options.image);
+}
+
+/* Settles the embedding's size, and allocates its points and pixels. */
+static mgpu_status size(job *j, const char *name, int64_t count, int64_t dimensions,
+                        int64_t image_values) {
+    const mgpu_projector_options *o = &j->options;
+    mgpu_embedding *e = &j->embedding;
+    e->name = o->name ? o->name : name;
+    e->count = o->max_points > 0 ? mgpu_min(count, o->max_points) : count;
+    e->dimensions = dimensions;
+    e->image = o->image;
+    if (has_pictures(j)) {
+        MGPU_TRY(mgpu_image_check(e->name, o->image, image_values));
+        MGPU_REQUIRE(mgpu_sprite_fits(e->count, o->image),
+                     "%" PRId64 " images of %" PRId64 " x %" PRId64
+                     " do not fit a square of %d pixels a side; take fewer points, or no pictures",
+                     e->count, o->image.height, o->image.width, MGPU_MAX_SPRITE_SIDE);
+        mgpu_buffer_grow(&j->pixels, (size_t)(e->count * image_values));
+    }
+    mgpu_buffer_grow(&j->points, (size_t)mgpu_size_mul(e->count, dimensions * 4));
+    return j->points.failed || j->pixels.failed ? MGPU_OUT_OF_MEMORY("the points") : MGPU_OK;
+}
+
+/* ---- A tensor ---- */
+
+static mgpu_status find_tensor(const mgpu_source *source, const char *name,
+                               const mgpu_array **found) {
+    const mgpu_array *a = *found = mgpu_tensors_find(&source->contents, name);
+    if (!a)
+        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                         "%s has no tensor '%.200s'; `mgpu_ckpt list` shows those that it has",
+                         source->path.text, name);
+    MGPU_REQUIRE(a->rank >= 2 && mgpu_array_count(a) > 0,
+                 "%.200s is %s, but points need two dimensions that are not empty; take a kernel",
+                 name, mgpu_array_shape_text(a).text);
+    return MGPU_OK;
+}
+
+static mgpu_status picture_points(job *j) {
+    mgpu_device_options options;
+    mgpu_device_options_init(&options, sizeof options);
+    options.name = "cpu";
+    options.threads = 1;
+    mgpu_device *cpu;
+    MGPU_TRY(mgpu_device_create(&options, &cpu));
+    const mgpu_embedding *e = &j->embedding;
+    const mgpu_status status = mgpu_image_pixels(
+        cpu, mgpu_matrix_packed(j->points.data, MGPU_F32, e->count, e->dimensions),
+        e->image.channels, mgpu_matrix_packed(j->pixels.data, MGPU_U8, e->count, e->dimensions));
+    mgpu_device_destroy(cpu);
+    return status;
+}
+
+static mgpu_status take_tensor(job *j, const mgpu_source *source, const char *name) {
+    const mgpu_array *tensor;
+    MGPU_TRY(find_tensor(source, name, &tensor));
+    const int64_t rows = tensor->shape[0], cols = mgpu_array_count(tensor) / rows;
+    const bool turned = j->options.transpose;
+    const int64_t count = turned ? cols : rows, dimensions = turned ? rows : cols;
+    MGPU_TRY(size(j, name, count, dimensions, dimensions));
+    MGPU_TRY(require_words(j, count, turned ? "columns" : "rows"));
+    float *points = (float *)j->points.data;
+    for (int64_t i = 0; i < j->embedding.count; i++)
+        for (int64_t d = 0; d < dimensions; d++)
+            *points++ = (float)mgpu_array_get(tensor, turned ? d * cols + i : i * cols + d);
+    return has_pictures(j) ? picture_points(j) : MGPU_OK;
+}
+
+mgpu_status mgpu_projector_write_source(const char *folder, const mgpu_source *source,
+                                        const char *tensor, const mgpu_projector_options *options) {
+    job j = {0};
+    mgpu_status status = start(&j, folder, options);
+    if (status == MGPU_OK)
+        status = take_tensor(&j, source, tensor);
+    return finish(&j, folder, status);
+}
+
+mgpu_status mgpu_projector_write_tensor(const char *folder, const char *checkpoint,
+                                        const char *tensor, const mgpu_projector_options *options) {
+    MGPU_REQUIRE_POINTER(checkpoint);
+    MGPU_REQUIRE_POINTER(tensor);
+    mgpu_source source;
+    mgpu_status status = mgpu_source_read(checkpoint, &(mgpu_logger){0}, &source);
+    if (status == MGPU_OK)
+        status = mgpu_projector_write_source(folder, &source, tensor, options);
+    mgpu_source_free(&source);
+    return status;
+}
+
+/* ---- Activations ---- */
+
+typedef struct survey {
+    job *job;
+    const mgpu_dataset *dataset;
+    mgpu_feed feed;
+    mgpu_plan plan;
+    int layer;
+    int64_t first;                   /* the row that the pass under way starts at */
+    void *outputs, *inputs, *pixels; /* device memory, for one pass */
+} survey;
+
+/* Points the matrix at a copy on the host, which lasts until the next call. */
+static mgpu_status fetch(const survey *s, mgpu_matrix *m) {
+    s->job->staging.bytes = 0;
+    void *copy = mgpu_buffer_grow(&s->job->staging, (size_t)mgpu_matrix_span(*m));
+    if (!copy)
+        return MGPU_OUT_OF_MEMORY("the points");
+    MGPU_TRY(mgpu_device_copy(s->dataset->device, copy, m->data, mgpu_matrix_span(*m)));
+    m->data = copy;
+    return MGPU_OK;
+}
+
+static float element(mgpu_matrix m, int64_t at) {
+    if (m.type == MGPU_F32)
+        return ((const float *)m.data)[at];
+    return (float)mgpu_array_get(&(mgpu_array){.type = MGPU_ELEMENT_BF16, .data = m.data}, at);
+}
+
+static mgpu_status keep_layer(void *context, mgpu_stage stage, int layer, mgpu_matrix y) {
+    const survey *s = context;
+    if (stage != MGPU_STAGE_FORWARD || layer != s->layer)
+        return MGPU_OK;
+    MGPU_TRY(fetch(s, &y));
+    float *points = (float *)s->job->points.data + s->first * y.cols;
+    for (int64_t r = 0; r < y.rows; r++)
+        for (int64_t c = 0; c < y.cols; c++)
+            *points++ = element(y, r * y.row_stride + c);
+    return MGPU_OK;
+}
+
+static mgpu_status keep_pictures(const survey *s, mgpu_batch batch) {
+    mgpu_device *device = s->dataset->device;
+    const int64_t cols = s->dataset->inputs.cols;
+    const mgpu_gather_args gather = {
+        .rows = batch.inputs, .batch = mgpu_matrix_packed(s->inputs, MGPU_F32, batch.rows, cols)};
+    MGPU_TRY(device->backend->gather(device, &gather));
+    MGPU_TRY(mgpu_image_pixels(device, gather.batch, s->job->options.image.channels,
+                               mgpu_matrix_packed(s->pixels, MGPU_U8, batch.rows, cols)));
+    return mgpu_device_copy(device, s->job->pixels.data + s->first * cols, s->pixels,
+                            batch.rows * cols);
+}
+
+static mgpu_status keep_classes(const survey *s) {
+    mgpu_matrix labels = mgpu_matrix_rows(s->dataset->labels, 0, s->job->embedding.count);
+    MGPU_TRY(fetch(s, &labels));
+    int32_t *classes = mgpu_buffer_grow(&s->job->classes, (size_t)labels.rows * sizeof *classes);
+    if (!classes)
+        return MGPU_OUT_OF_MEMORY("the labels");
+    for (int64_t i = 0; i < labels.rows; i++)
+        classes[i] = mgpu_label_of(labels, i);
+    return MGPU_OK;
+}
+
+static mgpu_status plan(survey *s) {
+    const mgpu_network *network = &s->plan.model->network;
+    const int64_t rows = s->plan.max_rows,
+                  pixels = has_pictures(s->job) ? rows * network->inputs : 0;
+    MGPU_TRY(mgpu_feed_init(&s->feed, s->dataset, (mgpu_feed_options){.batch_size = ROWS_A_PASS}));
+    MGPU_TRY(mgpu_plan_make(&s->plan));
+    MGPU_TRY(mgpu_plan_reserve(&s->plan, "the outputs", rows * mgpu_padded(network->outputs) * 4,
+                               &s->outputs));
+    MGPU_TRY(mgpu_plan_reserve(&s->plan, "the pictures", pixels * 4, &s->inputs));
+    return mgpu_plan_reserve(&s->plan, "the pictures", pixels, &s->pixels);
+}
+
+static mgpu_status run(survey *s) {
+    const int64_t count = s->job->embedding.count, cols = s->plan.model->network.outputs;
+    MGPU_TRY(plan(s));
+    for (s->first = 0; s->first < count; s->first += ROWS_A_PASS) {
+        const int64_t rows = mgpu_min(ROWS_A_PASS, count - s->first);
+        MGPU_TRY(mgpu_feed_reach(&s->feed, 0, s->first,
+                                 mgpu_min(ROWS_A_PASS, s->dataset->rows - s->first),
+                                 &(int64_t){0}));
+        const mgpu_counter position = {mgpu_feed_position(&s->feed, s->first), NULL};
+        const mgpu_batch batch = mgpu_feed_batch(&s->feed, position, rows);
+        MGPU_TRY(s->plan.executor->predict(
+            &s->plan, batch.inputs,
+            mgpu_matrix_strided(s->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols))));
+        if (has_pictures(s->job))
+            MGPU_TRY(keep_pictures(s, batch));
+    }
+    return s->dataset->labels.data ? keep_classes(s) : MGPU_OK;
+}
+
+static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_dataset *dataset,
+                                    int layer, const char *name) {
+    const mgpu_network *network = &model->network;
+    const bool classes = dataset->labels.data != NULL;
+    MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, network->inputs, network->outputs,
+                                    classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
+    MGPU_TRY(size(j, name, dataset->rows, network->layers[layer].out, network->inputs));
+    MGPU_TRY(classes ? require_words(j, network->outputs, "classes")
+                     : require_words(j, dataset->rows, "rows"));
+    survey s = {.job = j,
+                .dataset = dataset,
+                .plan = {.model = model,
+                         .max_rows = mgpu_min(ROWS_A_PASS, j->embedding.count),
+                         .watcher = {keep_layer, &s}},
+                .layer = layer};
+    const mgpu_status status = run(&s);
+    mgpu_plan_release(&s.plan);
+    mgpu_feed_release(&s.feed);
+    return status;
+}
+
+mgpu_status mgpu_projector_write_activations(const char *folder, mgpu_model *model,
+                                             const mgpu_dataset *dataset, int layer,
+                                             const mgpu_projector_options *options) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(dataset);
+    MGPU_REQUIRE(layer >= 0 && layer < model->network.depth,
+                 "there is no layer %d; the model's are 0 to %d", layer, model->network.depth - 1);
+    char name[MGPU_NAME_BYTES];
+    snprintf(name, sizeof name, "%s/activation", model->network.layers[layer].name);
+    job j = {0};
+    mgpu_status status = start(&j, folder, options);
+    if (status == MGPU_OK)
+        status = take_activations(&j, model, dataset, layer, name);
+    return finish(&j, folder, status);
+}
+
+mgpu_status mgpu_projector_write_labels(const char *folder, const char *labels) {
+    MGPU_REQUIRE_POINTER(folder);
+    MGPU_REQUIRE_POINTER(labels);
+    mgpu_words words;
+    mgpu_status status = mgpu_words_read(labels, &words);
+    if (status == MGPU_OK)
+        status = mgpu_embedding_write_labels(
+            *folder ? folder : ".", &(mgpu_embedding){.count = words.count, .words = &words});
+    mgpu_words_free(&words);
+    return status;
+}

@@ -1,0 +1,132 @@
+/* Scalars: one at a time, as means, and as the members of a collection. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "host/summary/events.h"
+
+typedef struct mean {
+    mgpu_tag tag;
+    double sum, weight;
+} mean;
+
+typedef struct member {
+    char collection[256];
+    mgpu_tag tag;
+    const float *value;
+    bool on_host; /* where the device cannot read it */
+} member;
+
+static mgpu_status add_scalar(mgpu_events *events, const mgpu_tag *tag, int64_t step,
+                              double value) {
+    const mgpu_entry entry = {.kind = MGPU_ENTRY_SCALAR, .step = step, .value = value};
+    return mgpu_events_add(events, entry, NULL, "%s", tag->text);
+}
+
+mgpu_status mgpu_events_scalar(mgpu_events *events, const char *tag, int64_t step, double value) {
+    mgpu_tag full;
+    MGPU_TRY(mgpu_events_begin(events, tag, step, &full));
+    return add_scalar(events, &full, step, value);
+}
+
+static mgpu_status append(mgpu_buffer *list, const void *item, size_t bytes) {
+    list->failed = false;
+    mgpu_buffer_add(list, item, bytes);
+    return list->failed ? MGPU_OUT_OF_MEMORY("the event log") : MGPU_OK;
+}
+
+mgpu_status mgpu_events_add_to_mean(mgpu_events *events, const char *tag, double value,
+                                    double weight) {
+    MGPU_REQUIRE_POINTER(events);
+    mean first = {.sum = value * weight, .weight = weight};
+    MGPU_TRY(mgpu_events_tag(events, tag, &first.tag));
+    MGPU_REQUIRE(weight >= 0 && isfinite(weight),
+                 "the weight for the mean of %s is %g, but must be finite and not negative",
+                 first.tag.text, weight);
+    if (weight == 0) /* an empty batch, whose value may well be NaN */
+        return MGPU_OK;
+    mean *means = (mean *)events->means.data;
+    for (size_t i = 0; i < events->means.bytes / sizeof *means; i++) {
+        if (strcmp(means[i].tag.text, first.tag.text) == 0) {
+            means[i].sum += first.sum;
+            means[i].weight += weight;
+            return MGPU_OK;
+        }
+    }
+    return append(&events->means, &first, sizeof first);
+}
+
+mgpu_status mgpu_events_write_means(mgpu_events *events, int64_t step) {
+    MGPU_TRY(mgpu_events_go_to(events, step));
+    const mean *means = (const mean *)events->means.data;
+    for (size_t i = 0; i < events->means.bytes / sizeof *means; i++)
+        MGPU_TRY(add_scalar(events, &means[i].tag, step, means[i].sum / means[i].weight));
+    events->means.bytes = 0;
+    return MGPU_OK;
+}
+
+static bool is_taken(const mgpu_events *events, const mgpu_tag *tag) {
+    const member *members = (const member *)events->members.data;
+    for (size_t i = 0; i < events->members.bytes / sizeof *members; i++)
+        if (strcmp(members[i].tag.text, tag->text) == 0)
+            return true;
+    return false;
+}
+
+static void shorten(const mgpu_events *events, mgpu_tag *tag) {
+    char *end = strchrnul(tag->text, '/');
+    if (*end)
+        end = strchrnul(end + 1, '/');
+    *end = '\0';
+    for (int n = 1; is_taken(events, tag); n++)
+        snprintf(end, sizeof tag->text - (size_t)(end - tag->text), "_%d", n);
+}
+
+mgpu_status mgpu_events_add_to_collection(mgpu_events *events, const char *collection,
+                                          const char *name, const float *value) {
+    MGPU_REQUIRE_POINTER(events);
+    MGPU_REQUIRE_POINTER(collection);
+    MGPU_REQUIRE_POINTER(value);
+    mgpu_device *device = events->device;
+    member m = {.value = value,
+                .on_host = device->backend->reaches && !device->backend->reaches(device, value)};
+    MGPU_REQUIRE(strlen(collection) < sizeof m.collection,
+                 "the collection's name '%.60s...' must be under %zu bytes", collection,
+                 sizeof m.collection);
+    snprintf(m.collection, sizeof m.collection, "%s", collection);
+    MGPU_TRY(mgpu_events_tag(events, name, &m.tag));
+    shorten(events, &m.tag);
+    return append(&events->members, &m, sizeof m);
+}
+
+static mgpu_status write_member(mgpu_events *events, const member *m, int64_t step) {
+    if (m->on_host)
+        return add_scalar(events, &m->tag, step, *m->value);
+    void *result;
+    MGPU_TRY(mgpu_events_room(events, &m->tag, sizeof(float), 0, &result, NULL));
+    const mgpu_gather_args copy = {.rows =
+                                       mgpu_rows_of(mgpu_matrix_packed(m->value, MGPU_F32, 1, 1)),
+                                   .batch = mgpu_matrix_packed(result, MGPU_F32, 1, 1)};
+    MGPU_TRY(events->device->backend->gather(events->device, &copy));
+    const mgpu_entry entry = {.kind = MGPU_ENTRY_DEVICE_SCALAR, .step = step};
+    return mgpu_events_add(events, entry, result, "%s", m->tag.text);
+}
+
+mgpu_status mgpu_events_write_collection(mgpu_events *events, const char *collection,
+                                         int64_t step) {
+    MGPU_REQUIRE_POINTER(collection);
+    MGPU_TRY(mgpu_events_go_to(events, step));
+    const member *members = (const member *)events->members.data;
+    bool any = false;
+    for (size_t i = 0; i < events->members.bytes / sizeof *members; i++) {
+        if (strcmp(members[i].collection, collection) != 0)
+            continue;
+        any = true;
+        MGPU_TRY(write_member(events, &members[i], step));
+    }
+    return any ? MGPU_OK
+               : MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                           "the collection '%.200s' has no members; add them with "
+                           "mgpu_events_add_to_collection",
+                           collection);
+}
