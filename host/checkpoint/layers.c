@@ -204,7 +204,19 @@ void mgpu_layers_free(mgpu_layers *layers) {
     *layers = (mgpu_layers){0};
 }
 
-static mgpu_status check_bias(const mgpu_layers *l, const mgpu_found_layer *layer) {
+static mgpu_status require_floats(const mgpu_tensor *tensor, const char *path) {
+    if (mgpu_element_is_float(tensor->array.type))
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s has the type %s; save it as F32, F16, BF16 or F64",
+                     tensor->name, path, mgpu_element_name(tensor->array.type));
+}
+
+/* The widths of a kernel that passes are bounded by the size of its file. */
+static mgpu_status check_layer(const mgpu_layers *l, const mgpu_found_layer *layer) {
+    MGPU_TRY(require_floats(layer->kernel->tensor, l->path));
+    if (layer->in == 0 || layer->out == 0)
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s is empty, and so is no layer",
+                         layer->kernel->tensor->name, l->path);
     const mgpu_tensor *bias = layer->bias ? layer->bias->tensor : NULL;
     if (!bias || mgpu_array_count(&bias->array) == layer->out)
         return MGPU_OK;
@@ -221,7 +233,7 @@ mgpu_status mgpu_layers_widths(const mgpu_layers *l, mgpu_widths *widths) {
                          "%s holds no dense layers; `mgpu_ckpt list` shows what it does hold",
                          l->path);
     for (int i = 0; i < l->count; i++)
-        MGPU_TRY(check_bias(l, &l->list[i]));
+        MGPU_TRY(check_layer(l, &l->list[i]));
     const int broken = first_break(l->list, l->count);
     if (broken < l->count)
         return MGPU_FAIL(MGPU_ERROR_DATA,
@@ -256,10 +268,7 @@ void mgpu_layers_warn_unused(const mgpu_layers *l, const bool *used, const mgpu_
 mgpu_status mgpu_tensor_floats(const mgpu_tensor *tensor, bool transposed, const char *path,
                                float *values) {
     const mgpu_array *array = &tensor->array;
-    if (!mgpu_element_is_float(array->type))
-        return MGPU_FAIL(MGPU_ERROR_DATA,
-                         "%s of %s has the type %s; save it as F32, F16, BF16 or F64", tensor->name,
-                         path, mgpu_element_name(array->type));
+    MGPU_TRY(require_floats(tensor, path));
     const int64_t count = mgpu_array_count(array), rows = transposed ? array->shape[0] : 1;
     for (int64_t i = 0, row = 0, col = 0; i < count; i++) {
         const double value = mgpu_array_get(array, i);

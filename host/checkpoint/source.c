@@ -55,12 +55,15 @@ static mgpu_status read_file(mgpu_source *s) {
     return status;
 }
 
-static mgpu_status read_tensorflow_folder(const char *folder, mgpu_source *s) {
+static mgpu_status read_foreign_folder(const char *folder, mgpu_source *s) {
     mgpu_path variables;
     MGPU_TRY(mgpu_tf_latest(folder, &s->path));
     MGPU_TRY(mgpu_path_format(&variables, "%s/variables/variables", folder));
     if (s->path.text[0] || mgpu_tf_bundle_prefix(variables.text, &s->path))
         return mgpu_tf_bundle_read(s->path.text, &s->contents);
+    MGPU_TRY(mgpu_path_format(&s->path, "%s/model.safetensors", folder));
+    if (mgpu_is_file(s->path.text))
+        return read_file(s);
     return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
                      "the folder %s holds no checkpoint of mgpu's or TensorFlow's; name a model "
                      "folder, or a file",
@@ -71,7 +74,7 @@ static mgpu_status read_folder(const char *folder, const mgpu_logger *logger, mg
     mgpu_newest newest;
     MGPU_TRY(mgpu_folder_read_newest(folder, logger, &newest));
     if (newest.step < 0)
-        return read_tensorflow_folder(folder, s);
+        return read_foreign_folder(folder, s);
     s->path = newest.path;
     s->contents = newest.contents;
     return MGPU_OK;
@@ -82,13 +85,13 @@ static mgpu_status read_contents(const char *path, const mgpu_logger *logger, mg
     if (mgpu_is_folder(path))
         return read_folder(path, logger, s);
     const bool exists = access(path, F_OK) == 0;
-    if (mgpu_tf_bundle_prefix(path, &s->path))
+    if (mgpu_tf_bundle_prefix(path, &s->path) || (*s->path.text && strcmp(s->path.text, path) != 0))
         return mgpu_tf_bundle_read(s->path.text, &s->contents);
     const char *base = mgpu_path_base(path);
     if (exists && (strcmp(base, "checkpoint") == 0 || strcmp(base, "saved_model.pb") == 0)) {
         mgpu_path folder;
         MGPU_TRY(mgpu_path_folder(path, &folder));
-        return read_tensorflow_folder(folder.text, s);
+        return read_foreign_folder(folder.text, s);
     }
     /* Ours may be named as a prefix is. */
     MGPU_TRY(mgpu_path_format(&s->path, "%s.safetensors", path));

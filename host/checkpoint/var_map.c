@@ -36,7 +36,8 @@ static mgpu_status rename_scope(const mapping *m, mgpu_text ours, mgpu_text thei
         mgpu_renaming *r = &m->renamings[i];
         if (!rest || (r->theirs && rest < r->rest))
             continue;
-        MGPU_REQUIRE(rest != r->rest || mgpu_text_equal(theirs, mgpu_text_of(r->theirs)),
+        MGPU_REQUIRE(!r->theirs || rest != r->rest ||
+                         mgpu_text_equal(theirs, mgpu_text_of(r->theirs)),
                      "the variable map pairs %.*s with both %s and %.*s; keep one",
                      (int)(rest - name), name, r->theirs, (int)theirs.length, theirs.start);
         free(r->theirs);
@@ -106,6 +107,8 @@ static mgpu_status add_json(const mapping *m, const char *text) {
 
 /* Cuts the text into its lines, each of which is a list and then perhaps a comment. */
 static mgpu_status add_lines(const mapping *m, char *text) {
+    MGPU_REQUIRE(text[strspn(text, " \t\r\n")],
+                 "the variable map is empty; write ours=theirs in it");
     for (char *line; (line = strsep(&text, "\r\n"));)
         MGPU_TRY(add_list(m, strsep(&line, "#")));
     return MGPU_OK;

@@ -189,6 +189,8 @@ TEST_P(WarmStart, TakesAMapInEachForm) {
     }
     EXPECT_EQ(device.warnings, 0) << device.log;
 
+    write_file(lines, "\n");
+    EXPECT_TRUE(refused(start(lines.c_str()), "map.txt: the variable map is empty"));
     EXPECT_TRUE(refused(start("mlp_l7=z"), "neither side"));
     EXPECT_TRUE(refused(start("mlp_l0=z,mlp/mlp_l0=y"), "both z and y"));
     EXPECT_TRUE(refused(start("mlp_l0=z,mlp_l1"), "'mlp_l1', which is not one pair"));

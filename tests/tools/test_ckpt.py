@@ -96,7 +96,7 @@ class Ckpt(Case):
         with safe_open(path, "np") as file:
             module = file.metadata()["module"]
         self.assertEqual(module, "nn.Sequential(nn.Linear(20, 20), nn.ReLU(), nn.Linear(20, 3))")
-        self.ckpt("diff", "--weights", run.folder, path)
+        self.ckpt("diff", "--weights", run.folder, path.parent)
 
     def test_export_for_tensorflow(self):
         run = self.train("--steps", 3, "--beta1", 0.5)
@@ -131,6 +131,8 @@ class Ckpt(Case):
         shutil.copytree(REFERENCE / "absolute", self.root / "tf")
         (self.root / "m.pt").write_bytes(b"PK\3\4" + bytes(40))
         (self.root / "m.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(40))
+        (self.root / "lone.meta").write_bytes(bytes(40))
+        save_file({"weight": np.zeros((2**40, 0), np.float32)}, self.root / "empty")
         (self.root / "cut").write_bytes(before[:-1])
         for arguments, pattern in [
             ([], "give a command"),
@@ -146,6 +148,9 @@ class Ckpt(Case):
             (["export", "tf", "out"], "needs --format"),
             (["export", "--format", "onnx", "tf", "out"], "give tf or torch"),
             (["export", "--format", "tf", "tf", "./tf/"], "would replace"),
+            (["export", "--format", "tf", REFERENCE / "relative", "tf"], "give that as OUT"),
+            (["export", "--format", "torch", "empty", "out"], "weight of empty is empty"),
+            (["list", "lone.meta"], "lone.index: No such file"),
             (["export", "--format", "torch", "tf", run.checkpoint], "would replace"),
         ]:
             self.refused(arguments, pattern)

@@ -42,6 +42,13 @@ static bool names_folder(const char *out) {
     return mgpu_is_folder(out) || mgpu_ends_with(out, "/");
 }
 
+/* Only a file that the user has named is replaced. */
+static mgpu_status require_new_in_folder(const char *out, const char *file, const char *name) {
+    MGPU_REQUIRE(!names_folder(out) || !mgpu_is_file(file),
+                 "the export would replace %s; give that as OUT if it should", name);
+    return MGPU_OK;
+}
+
 static const char *separator_after(const char *folder) {
     return mgpu_ends_with(folder, "/") ? "" : "/";
 }
@@ -58,6 +65,7 @@ static mgpu_status export_tf(const mgpu_source *source, const char *out,
     MGPU_REQUIRE(!is_same_file(index.text, source_index.text),
                  "the export would replace %s, which it is made from; give another OUT",
                  prefix.text);
+    MGPU_TRY(require_new_in_folder(out, index.text, prefix.text));
     return mgpu_export_tf(source, prefix.text, logger);
 }
 
@@ -69,6 +77,7 @@ static mgpu_status export_torch(const mgpu_source *source, const char *out,
                  : mgpu_path_format(&path, "%s", out));
     MGPU_REQUIRE(!is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
                  "the export would replace the checkpoint %s; give another OUT", path.text);
+    MGPU_TRY(require_new_in_folder(out, path.text, path.text));
     return mgpu_export_torch(source, path.text, logger);
 }
 
@@ -90,7 +99,7 @@ static int run(console *c, const void *values) {
 const command export_command = {
     "export",
     "--format tf|torch IN OUT",
-    "Writes a checkpoint for another framework. OUT is a prefix or a file, or a folder.",
+    "Writes a checkpoint for another framework, to a prefix, a file or a folder.",
     {flags, sizeof flags / sizeof *flags},
     sizeof(export_options),
     run};
