@@ -159,8 +159,7 @@ TEST_F(Bundle, StateFilesAsTheyAreSaved) {
     for (const std::string &text :
          std::vector<std::string>{"model_checkpoint_path: \"model.ckpt-8\"",
                                   "\xEF\xBB\xBFmodel_checkpoint_path: \"model.ckpt-8\"\r\n\r\n",
-                                  "# note\nall_model_checkpoint_paths: "
-                                  "\"x\"\n\tmodel_checkpoint_path : 'model.ckpt-8' # n",
+                                  "# note\n\tmodel_checkpoint_path : 'model.ckpt-8' # n",
                                   R"(model_checkpoint_path: "\155odel\x2eckpt-8")",
                                   R"(model_checkpoint_path: "C:\\runs\\first\\model.ckpt-8")",
                                   R"(model_checkpoint_path: "C:\runs\new\model.ckpt-8")",

@@ -66,6 +66,8 @@ static bool act(void) {
     return errno != 0;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved */
+
 /* Only opening to read counts. */
 int open(const char *path, int flags, ...) {
     va_list arguments;
@@ -101,3 +103,5 @@ int rename(const char *from, const char *to) {
 int unlink(const char *path) {
     return goes_wrong("unlink", path) && act() ? -1 : unlinkat(AT_FDCWD, path, 0);
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -265,7 +265,7 @@ mgpu_status flags_take_json(flag_table table, const char *name, const json_t *va
                             void *values) {
     phrase argument;
     snprintf(argument.text, sizeof argument.text, "--%s", name + strspn(name, "-"));
-    const flag *f = NULL;
+    const flag *f = table.flags;
     MGPU_TRY(find_flag(table, argument.text, &f));
     MGPU_REQUIRE(f->kind != FLAG_ACTION && !strchr(name, '='), "%s belongs on the command line",
                  argument.text);

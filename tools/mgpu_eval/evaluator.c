@@ -40,7 +40,7 @@ static mgpu_status load_data(evaluator *e, mgpu_task task, uint64_t seed) {
         (task == e->request.task || task == e->data.task))
         return MGPU_OK;
     drop_data(e);
-    e->request = (mgpu_data_request){.source = {o->data.text, o->test_data.text},
+    e->request = (mgpu_data_request){.source = {o->data.text, o->test_data.text, NULL},
                                      .task = task,
                                      .seed = seed,
                                      .logger = {console_log, e->console}};
