@@ -18,6 +18,13 @@ foreach(program ckpt eval)
     set_tests_properties(mgpu_${program} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endforeach()
 
+foreach(framework PyTorch TensorFlow)
+    string(TOLOWER frameworks.${framework} name)
+    add_test(NAME ${name}
+        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_frameworks.py ${framework})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS full TIMEOUT 900)
+endforeach()
+
 add_test(NAME mgpu_train.many_kills
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py Kills)
 set_tests_properties(mgpu_train.many_kills PROPERTIES

@@ -62,7 +62,7 @@ def measurements():
 
 def layers_of(weights):
     """The name of each layer, in order."""
-    return sorted({name.rpartition("/")[0] for name in weights})
+    return sorted({name.rpartition("/")[0] for name in weights}, key=lambda name: (len(name), name))
 
 
 def forward(weights, x, scale=1 / 255, relu=True):
