@@ -130,7 +130,7 @@ MGPU_API mgpu_status mgpu_montage(mgpu_device *device, mgpu_matrix images, mgpu_
  * takes the first channels of (255, 0, 0, 255). Bytes are copied as they are.
  *
  * `pixels` is row-major MGPU_U8, and shaped as `images`. A montage with no gaps is one image:
- * pass it as a matrix of one row. */
+ * pass it as a matrix of one row. A GPU gives each image one multiprocessor. */
 MGPU_API mgpu_status mgpu_image_pixels(mgpu_device *device, mgpu_matrix images, int channels,
                                        mgpu_matrix pixels);
 

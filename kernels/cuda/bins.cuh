@@ -10,8 +10,7 @@
 namespace mgpu {
 
 struct Streak {
-    int word;
-    uint32_t length;
+    uint32_t address, length;
 };
 
 class Bins {
@@ -22,33 +21,40 @@ public:
         : words_(words), bins_(bins), copies_(WARP) {
         while (copies_ * bins > WORDS)
             copies_ /= 2;
+#pragma unroll 1
         for (int i = threadIdx.x; i < copies_ * bins; i += COUNT_THREADS)
             words[i] = 0;
+        own_first_ = shared_address(words + (lane() & (copies_ - 1)));
     }
 
-    __device__ Streak start() const { return {word_of(threadIdx.x % bins_), 0}; }
+    __device__ Streak start() const {
+        return {own_first_, 0};
+    }
 
     __device__ void add(Streak &streak, int bin, bool counts) const {
-        const int word = word_of(bin);
-        if (counts && word != streak.word) {
-            atomicAdd(&words_[streak.word], streak.length);
-            streak = {word, 0};
-        }
-        streak.length += counts;
+        const uint32_t address = address_of(bin);
+        const bool ends = counts & (address != streak.address);
+        if (ends)
+            add_to_bin(streak);
+        streak = {ends ? address : streak.address, (ends ? 0 : streak.length) + counts};
     }
 
     __device__ void end(Streak streak) const {
         if (streak.length > 0)
-            atomicAdd(&words_[streak.word], streak.length);
+            add_to_bin(streak);
     }
 
-    __device__ void add_many(int bin, uint32_t count) const { end({word_of(bin), count}); }
+    __device__ void add_many(int bin, uint32_t count) const {
+        end({address_of(bin), count});
+    }
 
     // After a barrier. Blocks that are not `alone` add to counts that are already there.
     __device__ void write(int64_t *counts, bool alone, bool accumulate) const {
+#pragma unroll 1
         for (int bin = threadIdx.x; bin < bins_; bin += COUNT_THREADS) {
             uint32_t total = 0;
             // Neighbours start at different copies, which puts them in different banks.
+#pragma unroll 4
             for (int i = 0, first = bin * copies_ / WARP; i < copies_; i++)
                 total += words_[bin * copies_ + ((first + i) & (copies_ - 1))];
             if (alone && !accumulate)
@@ -59,10 +65,19 @@ public:
     }
 
 private:
-    __device__ int word_of(int bin) const { return bin * copies_ + (lane() & (copies_ - 1)); }
+    __device__ uint32_t address_of(int bin) const {
+        return own_first_ + bin * (4 * copies_);
+    }
+
+    // Spelt out, because atomicAdd works out where shared memory starts every time.
+    __device__ static void add_to_bin(Streak streak) {
+        asm volatile("red.shared.add.u32 [%0], %1;" ::"r"(streak.address), "r"(streak.length)
+                     : "memory");
+    }
 
     uint32_t *words_;
     int bins_, copies_;
+    uint32_t own_first_; // the address of this lane's copy of bin 0
 };
 
 // What must come before a launch whose blocks share their counts.

@@ -12,10 +12,9 @@ constexpr int HISTOGRAM_WORDS = 4 * MGPU_DEFAULT_BUCKETS;
 // ---- The three ways to find a bucket. Each has the block fill a table in shared memory, and takes
 // values that are finite and not denormal.
 
-// Only the cells from just below the least limit to just above the greatest.
+// The cells from 2^-40 to 2^67. The others hold no limit, so their entries need not be read.
 struct RankTable {
     static constexpr int FIRST_CELL = (127 - 40) * 16, CELLS = (40 + 67) * 16;
-    static constexpr float LEAST = 0x1p-40f, GREATEST = 0x1.fp66f;
 
     uint32_t entries[CELLS];
 };
@@ -32,23 +31,26 @@ constexpr RankTable make_rank_table() {
 __device__ const RankTable rank_table = make_rank_table();
 
 struct DefaultBuckets {
-    using Table = RankTable;
+    using Table = uint32_t[MGPU_CELLS];
     static constexpr int VALUES_IN_FLIGHT = 16;
     const Table &table;
 
     __device__ DefaultBuckets(const mgpu_buckets &, Table &shared) : table(shared) {
 #pragma unroll
-        for (int i = 0; i < Table::CELLS; i += COUNT_THREADS)
-            if (i + threadIdx.x < Table::CELLS)
-                shared.entries[i + threadIdx.x] = rank_table.entries[i + threadIdx.x];
+        for (int first = 0; first < MGPU_CELLS; first += COUNT_THREADS) {
+            const int cell = first + threadIdx.x, i = cell - RankTable::FIRST_CELL;
+            const uint32_t rank = i < 0 ? 0 : MGPU_TOP_RANK;
+            shared[cell] = i >= 0 && i < RankTable::CELLS ? rank_table.entries[i]
+                                                          : (rank - cell) << MGPU_CELL_SHIFT;
+        }
     }
 
+    // The sum keeps the sign bit. Flipping the rest of a negative one turns its rank into -1 -
+    // rank.
     __device__ int operator()(float x) const {
-        const uint32_t bits =
-            __float_as_uint(fminf(fmaxf(fabsf(x), Table::LEAST), Table::GREATEST));
-        const int cell = (bits >> MGPU_CELL_SHIFT) - Table::FIRST_CELL;
-        const int rank = (table.entries[cell] + bits) >> MGPU_CELL_SHIFT;
-        return MGPU_ZERO_BUCKET + (rank ^ __float_as_int(x) >> 31);
+        const uint32_t bits = __float_as_uint(x);
+        const int sum = table[(bits >> MGPU_CELL_SHIFT) % MGPU_CELLS] + bits;
+        return MGPU_ZERO_BUCKET + ((sum ^ (sum >> 31 & INT32_MAX)) >> MGPU_CELL_SHIFT);
     }
 };
 
@@ -109,17 +111,32 @@ struct Seen {
 
     __device__ int zeros() const { return values - sums.normal - sums.non_finite; }
 
-    // Returns whether the value is normal.
-    __device__ bool add(float x) {
-        const bool finite = fabsf(x) <= FLT_MAX, normal = finite && fabsf(x) >= FLT_MIN;
-        const double d = normal ? x : 0.0f;
-        sums.normal += normal;
-        sums.non_finite += !finite;
-        sums.min = normal ? fminf(sums.min, x) : sums.min;
-        sums.max = normal ? fmaxf(sums.max, x) : sums.max;
-        sums.sum += d;
-        sums.sum_squares = fma(d, d, sums.sum_squares);
-        return normal;
+    // Returns the values, with +0 for each one that is not normal.
+    __device__ Quad add(Quad q) {
+        float zero_if_finite = 0.0f;
+#pragma unroll
+        for (float &x : q.v) {
+            asm("add.ftz.f32 %0, %0, 0f00000000;" : "+f"(x)); // -0 and denormals become +0
+            zero_if_finite = fmaf(x, 0.0f, zero_if_finite);
+        }
+        if (__builtin_expect(isnan(zero_if_finite), false)) {
+#pragma unroll
+            for (float &x : q.v) {
+                sums.non_finite += !isfinite(x);
+                x = isfinite(x) ? x : 0.0f;
+            }
+        }
+#pragma unroll
+        for (const float x : q.v) {
+            if (x != 0.0f) {
+                sums.normal++;
+                sums.min = fminf(sums.min, x);
+                sums.max = fmaxf(sums.max, x);
+            }
+            sums.sum += x;
+            sums.sum_squares = fma(double{x}, double{x}, sums.sum_squares);
+        }
+        return q;
     }
 
     __device__ void add(const Seen &other) {
@@ -143,7 +160,9 @@ struct Seen {
         return seen;
     }
 
-    __device__ Seen over_warp() const { return {add_lanes(sums), all_sum<WARP>(values)}; }
+    __device__ Seen over_warp() const {
+        return {add_lanes(sums), all_sum<WARP>(values)};
+    }
 };
 
 static __device__ void write_sums(const mgpu_histogram_args &args, const Seen &seen) {
@@ -170,17 +189,13 @@ __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
         seen.values += length;
 #pragma unroll
         for (int first = 0; first < packet.SIZE; first += 4) {
-            // Four lookups come first, as none may pass an atomic.
-            bool normal[4];
-            int buckets[4];
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                normal[i] = seen.add(packet[first + i]);
-                buckets[i] = bucket_of(normal[i] ? packet[first + i] : 0.0f);
-            }
+            const Quad q = seen.add(packet.quad(first));
+            // The lookups come first, as none may pass an atomic.
+            const int buckets[] = {bucket_of(q[0]), bucket_of(q[1]), bucket_of(q[2]),
+                                   bucket_of(q[3])};
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                bins.add(streak, buckets[i], normal[i]);
+                bins.add(streak, buckets[i], q[i] != 0.0f);
         }
     });
     bins.end(streak);

@@ -20,6 +20,9 @@ struct Packet {
     __device__ float operator[](int i) const {
         return SIZE == 4 ? __uint_as_float(words[i]) : unpack_bf16(words[i / 2], i % 2);
     }
+    __device__ Quad quad(int first) const {
+        return {{(*this)[first], (*this)[first + 1], (*this)[first + 2], (*this)[first + 3]}};
+    }
 };
 
 // Where a packet starts, and how many of its values exist. That may be none.

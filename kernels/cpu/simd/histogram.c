@@ -67,15 +67,22 @@ INLINE uint32_t bits_at(const float *x) {
     return bits;
 }
 
-/* A value at a time, which is faster than gathering from the table. */
-static void tally_default(const uint32_t *table, const float *x, int count, bins b) {
+/* A value at a time, which is faster than gathering from the table. That leaves the vector units
+ * free, so the sums are taken in the same loop. */
+static void add_and_tally(lane_sums *sums, const uint32_t *table, const float *x, int count,
+                          bins b) {
     uint32_t *copies[BIN_COPIES];
     UNROLL for (int copy = 0; copy < BIN_COPIES; copy++) copies[copy] = b.words + copy * b.stride;
+    lane_sums s = *sums;
     int i = 0;
-    for (; i + 2 * BIN_COPIES <= count; i += 2 * BIN_COPIES)
-        UNROLL for (int k = 0; k < 2 * BIN_COPIES; k++) {
+    for (; i + LANES <= count; i += LANES) {
+        add_vector(&s, load(x + i));
+        UNROLL for (int k = 0; k < LANES; k++) {
             copies[k % BIN_COPIES][slot_of(table, bits_at(x + i + k))]++;
         }
+    }
+    *sums = s;
+    add_run(sums, x + i, count - i);
     for (; i < count; i++)
         b.words[slot_of(table, bits_at(x + i))]++;
 }
@@ -138,11 +145,12 @@ static mgpu_histogram_sums count_part(const histogram_job *job, mgpu_range value
     for (int64_t first = values.begin; first < values.end; first += RUN) {
         const int count = run_length(first, values);
         const float *x = read_run(&job->args->x, first, count, buffer);
-        add_run(&sums, x, count);
-        if (job->args->buckets.kind == MGPU_BUCKETS_DEFAULT)
-            tally_default(job->slot_table, x, count, b);
-        else
+        if (job->args->buckets.kind == MGPU_BUCKETS_DEFAULT) {
+            add_and_tally(&sums, job->slot_table, x, count, b);
+        } else {
+            add_run(&sums, x, count);
             tally_by_edges(job, x, count, b);
+        }
     }
     return across_lanes(&sums, length(values));
 }
