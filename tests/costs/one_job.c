@@ -1,6 +1,7 @@
 /* Runs one operation, or a few training steps, on the GPU, for the simulator to count.
  *   one_job OPERATION ROWS COLS
- *   one_job narrow|predict ROWS STEPS */
+ *   one_job narrow|predict ROWS STEPS
+ *   one_job STATISTIC ROWS COLS f32|bf16 spread|relu|constant */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,61 @@ static mgpu_matrix zeros(mgpu_dtype type, int64_t rows, int64_t cols) {
     check(mgpu_device_copy(device, data, host, bytes));
     free(host);
     return mgpu_matrix_packed(data, type, rows, cols);
+}
+
+/* Values that are even over [-1, 1), or their ReLU, or all the same. */
+static mgpu_matrix values(mgpu_dtype type, int64_t rows, int64_t cols, const char *kind) {
+    const mgpu_matrix m = zeros(type, rows, cols);
+    const size_t size = type == MGPU_BF16 ? 2 : 4;
+    const float least = strcmp(kind, "spread") == 0 ? -1 : 0;
+    const bool constant = strcmp(kind, "constant") == 0;
+    char *host = malloc(size * (size_t)(rows * cols));
+    for (int64_t i = 0; i < rows * cols; i++) {
+        const float even = (float)(2 * drand48() - 1);
+        const float value = constant ? 0.5f : even < least ? least : even;
+        memcpy(host + size * (size_t)i, (const char *)&value + 4 - size, size);
+    }
+    check(mgpu_device_copy(device, m.data, host, (int64_t)size * rows * cols));
+    free(host);
+    return m;
+}
+
+static mgpu_status run_histogram(const char *name, mgpu_matrix x, int64_t *counts) {
+    mgpu_histogram_options options;
+    mgpu_histogram_options_init(&options, sizeof options);
+    check(mgpu_histogram_scratch_size(device, &options.scratch_bytes));
+    check(mgpu_device_alloc(device, options.scratch_bytes, &options.scratch));
+    options.buckets = strcmp(name, "histogram") == 0 ? 0 : 100;
+    options.low = -1;
+    if (strcmp(name, "own_limits") == 0) {
+        double limits[100];
+        void *on_device = zeros(MGPU_F32, 1, 200).data;
+        check(mgpu_histogram_limits(&options, limits));
+        check(mgpu_device_copy(device, on_device, limits, sizeof limits));
+        options.limits = on_device;
+    }
+    return mgpu_histogram(device, x, counts, zeros(MGPU_F32, 1, 14).data, &options);
+}
+
+static mgpu_status run_statistic(const char *name, mgpu_matrix x) {
+    void *counts = zeros(MGPU_F32, 2, 100 * 2 * 201).data;
+    const mgpu_matrix bytes = zeros(MGPU_U8, x.rows, x.cols);
+    mgpu_pr_options by_class;
+    mgpu_pr_options_init(&by_class, sizeof by_class);
+    by_class.kind = MGPU_PR_CLASSES;
+
+    if (strcmp(name, "zeros") == 0)
+        return mgpu_count_zeros(device, x, counts, false);
+    if (strcmp(name, "pr_boolean") == 0)
+        return mgpu_pr_count(device, x, bytes, 201, counts, NULL);
+    if (strcmp(name, "pr_classes") == 0)
+        return mgpu_pr_count(device, x, zeros(MGPU_I32, x.rows, 1), 201, counts, &by_class);
+    if (strcmp(name, "montage") == 0)
+        return mgpu_montage(device, x, (mgpu_image_shape){x.cols / 28, 28, 1}, x.rows / 8, 8,
+                            zeros(x.type, x.rows / 8 * (x.cols / 28), 8 * 28));
+    if (strcmp(name, "pixels") == 0)
+        return mgpu_image_pixels(device, x, 1, bytes);
+    return run_histogram(name, x, counts);
 }
 
 static void run_narrow(bool trains, int64_t rows, int64_t steps) {
@@ -90,14 +146,17 @@ static mgpu_status run_operation(const char *name, int64_t rows, int64_t cols) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 4)
+    if (argc != 4 && argc != 6)
         return 2;
     const int64_t rows = strtoll(argv[2], NULL, 10), count = strtoll(argv[3], NULL, 10);
     mgpu_device_options options;
     mgpu_device_options_init(&options, sizeof options);
     options.name = "gpu";
     check(mgpu_device_create(&options, &device));
-    if (strcmp(argv[1], "narrow") == 0 || strcmp(argv[1], "predict") == 0)
+    if (argc == 6)
+        check(run_statistic(argv[1], values(strcmp(argv[4], "bf16") == 0 ? MGPU_BF16 : MGPU_F32,
+                                            rows, count, argv[5])));
+    else if (strcmp(argv[1], "narrow") == 0 || strcmp(argv[1], "predict") == 0)
         run_narrow(strcmp(argv[1], "narrow") == 0, rows, count);
     else
         check(run_operation(argv[1], rows, count));

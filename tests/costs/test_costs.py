@@ -78,5 +78,37 @@ class MemoryBound(unittest.TestCase):
         self.check("adam", 256, 7)
 
 
+class Statistics(unittest.TestCase):
+    def check(self, operation, rows, cols, other_bytes=0, passes=1):
+        for dtype, size in [("f32", 4), ("bf16", 2)]:
+            with self.subTest(operation=operation, dtype=dtype):
+                counts = count(operation, rows, cols, dtype, "relu")
+                floor = rows * cols * size * passes + other_bytes
+                self.assertTrue(1 <= counts["bytes"] / floor <= 1.05, counts["bytes"] / floor)
+
+    def test_each_input_is_read_once(self):
+        for operation in ("zeros", "histogram", "even_buckets", "own_limits"):
+            self.check(operation, 512, 1024)
+        self.check("pr_boolean", 512, 1024, other_bytes=512 * 1024)
+        self.check("pr_classes", 2**17, 10, other_bytes=4 * 2**17 + 8 * 10 * 2 * 201)
+        self.check("montage", 64, 784, passes=2)
+        self.check("pixels", 1, 64 * 784, other_bytes=64 * 784)
+
+    def test_crowded_bins_cost_less_than_spread_ones(self):
+        for operation, cols in [("histogram", 1024), ("pr_classes", 10)]:
+            passes = {}
+            for values in ("spread", "relu", "constant"):
+                counts = count(operation, 2**18 // cols, cols, "f32", values)
+                passes[values] = (counts["shared_requests"] + counts["bank_conflicts"]) / 2**13
+            with self.subTest(operation=operation, passes_a_warp_of_values=passes):
+                # Lanes that all added to one word would take 32.
+                self.assertLess(max(passes.values()), 8)
+                self.assertLess(passes["constant"], 2)
+
+    def test_a_small_array_takes_one_launch(self):
+        for operation in ("zeros", "histogram", "pr_classes"):
+            self.assertEqual(count(operation, 1000, 10, "f32", "relu")["launches"], 1)
+
+
 if __name__ == "__main__":
     unittest.main()

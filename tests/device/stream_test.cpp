@@ -1,6 +1,7 @@
 // What a CUDA programmer relies on: their own streams, graphs, memory and current device.
 #include <cuda_runtime_api.h>
 
+#include "mgpu/statistics.h"
 #include "tests/support/assertions.h"
 #include "tests/support/training.h"
 
@@ -104,6 +105,42 @@ TEST_P(Streams, OperationsReplayInTheCallersGraph) {
         cuda(cudaGraphLaunch(replay, stream));
     }
     EXPECT_TRUE(same_bits(replayed.results(), eager.results()));
+    cuda(cudaGraphExecDestroy(replay));
+    cuda(cudaGraphDestroy(graph));
+}
+
+// The array is large enough for several blocks, which need their counts cleared at each replay.
+TEST_P(Streams, StatisticsReplayInTheCallersGraph) {
+    ok(mgpu_device_set_stream(device, stream));
+    const Input x(device, Table(1, 20000)), labels(device, Table(1, 20000, 1), {MGPU_U8});
+    const Output montage(device, 100, 200), pixels(device, Table(100, 200), {MGPU_U8});
+    const Buffer<mgpu_zero_counts> zeros(device, {{}});
+    const Buffer<mgpu_histogram_sums> sums(device, {{}});
+    const Buffer<int64_t> buckets(device, {0, 0}), curve(device, {0, 0, 0, 0});
+    auto options = defaults(mgpu_histogram_options_init);
+    options.buckets = 2;
+    ok(mgpu_histogram_scratch_size(device, &options.scratch_bytes));
+    ok(mgpu_device_alloc(device, options.scratch_bytes, &options.scratch));
+
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    ok(mgpu_count_zeros(device, x, zeros.data(), false));
+    ok(mgpu_histogram(device, x, buckets.data(), sums.data(), &options));
+    ok(mgpu_pr_count(device, x, labels, 2, curve.data(), nullptr));
+    ok(mgpu_montage(device, x, {100, 200, 1}, 1, 1, montage));
+    ok(mgpu_image_pixels(device, montage, 1, pixels));
+    cuda(cudaStreamEndCapture(stream, &graph));
+    cuda(cudaGraphInstantiate(&replay, graph, 0));
+    for (const int value : {0, 1}) {
+        x.write(Table(1, 20000, value));
+        cuda(cudaGraphLaunch(replay, stream));
+    }
+    EXPECT_EQ(zeros.read()[0].zeros, 0);
+    EXPECT_EQ(sums.read()[0].sum, 20000);
+    EXPECT_EQ(buckets.read(), (std::vector<int64_t>{0, 20000}));
+    EXPECT_EQ(curve.read(), (std::vector<int64_t>{0, 0, 0, 20000}));
+    EXPECT_TRUE(same_bits(pixels.read(), Table(100, 200, 255)));
     cuda(cudaGraphExecDestroy(replay));
     cuda(cudaGraphDestroy(graph));
 }

@@ -69,11 +69,13 @@ endif()
 
 # Patterns for the kernels that are bound by memory, and so must use 128-bit accesses.
 set(memory_bound_kernels activation_backward_kernel activation_forward_kernel add_splits_kernel
-    gather_kernel guard_kernel loss_kernel softmax_kernel update_kernel)
+    gather_kernel guard_kernel loss_kernel montage_kernelIj softmax_kernel update_kernel)
+# These write little.
+set(reading_kernels count_zeros_kernel histogram_kernel image_pixels_kernel pr_.*_kernel)
 
 add_test(NAME gpusim.machine_code
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py
-        $<TARGET_FILE:mgpu> --wide ${memory_bound_kernels}
+        $<TARGET_FILE:mgpu> --wide ${memory_bound_kernels} --wide-loads ${reading_kernels}
         --tensor bf16_kernel fused_forward_kernel fused_gradients_kernel
         --tools ${venv} ${CUDAToolkit_BIN_DIR})
 

@@ -55,4 +55,11 @@ unsigned count_bank_conflicts(const uint64_t *addresses, Mask lanes, unsigned by
     return conflicts;
 }
 
+unsigned count_atomic_conflicts(const uint64_t *addresses, Mask lanes) {
+    uint8_t depth[kLanes] = {}, deepest = 1;
+    for (const unsigned lane : Lanes{lanes})
+        deepest = std::max(deepest, ++depth[addresses[lane] / 4 % kLanes]);
+    return deepest - 1;
+}
+
 } // namespace gpusim

@@ -170,9 +170,10 @@ unsigned Request::cost() const {
     const uint32_t pattern = pattern_ + static_cast<uint32_t>(space_);
     if (pattern_ == 0 || instruction_.last_pattern != pattern) {
         instruction_.last_pattern = pattern_ ? pattern : 0;
-        instruction_.last_cost = space_ == Space::Shared
-                                     ? count_bank_conflicts(addresses, lanes, bytes)
-                                     : count_sectors(addresses, lanes);
+        instruction_.last_cost = space_ != Space::Shared ? count_sectors(addresses, lanes)
+                                 : effect_ == Updates
+                                     ? count_atomic_conflicts(addresses, lanes)
+                                     : count_bank_conflicts(addresses, lanes, bytes);
     }
     return instruction_.last_cost;
 }

@@ -416,6 +416,21 @@ CASE(counted) {
     return out.at(0) == 0;
 }
 
+__global__ void tally(unsigned *out, unsigned words) {
+    __shared__ unsigned bins[32];
+    bins[threadIdx.x] = 0;
+    __syncthreads();
+    atomicAdd(&bins[threadIdx.x % words], threadIdx.x);
+    __syncthreads();
+    out[threadIdx.x] = bins[threadIdx.x];
+}
+
+CASE(crowded_atomics) {
+    Buffer<unsigned> out(32);
+    tally<<<1, 32>>>(out, bug ? 4 : 32);
+    return out.at(0) == (bug ? 112 : 0);
+}
+
 // Block 0 multiplies three times, and the other block once.
 __global__ void multiply(float *out) {
 #if __CUDA_ARCH__ >= 800

@@ -106,7 +106,7 @@ BUGS = {
     "leak_when_an_allocation_fails": Bug("leak: ", options="--fail cudaMalloc:2"),
     "leak_found_by_failing_each_call": Bug("leak: "),
 }
-NOT_BUGS = {"counted"}
+NOT_BUGS = {"counted", "crowded_atomics"}
 
 
 def names_a_planted_line(report: str) -> bool:

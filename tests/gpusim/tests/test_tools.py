@@ -96,6 +96,11 @@ class Counters(InFolder):
         totals = {"kernel_launches": 2, "allocations": 2, "host_syncs": 6, "global_bytes_read": 768}
         self.assertEqual({key: stats[key] for key in totals}, totals)
 
+    def test_atomics_on_one_word_take_turns(self) -> None:
+        (apart,) = self.stats(PLANTED, "crowded_atomics")["kernels"]
+        (crowded,) = self.stats(PLANTED, "crowded_atomics", "bug")["kernels"]
+        self.assertEqual((apart["bank_conflicts"], crowded["bank_conflicts"]), (0, 7))
+
     def test_tensor_cores_and_the_busiest_block(self) -> None:
         (row,) = self.stats(PLANTED, "tensor_core_with_half_a_warp")["kernels"]
         self.assertEqual(row["tensor_core_instructions"], 4)
@@ -161,6 +166,9 @@ class Gates(InFolder):
             self.assertRegex(result.stdout, problem)
         result = self.machine_code("gpusim_gated", "--tensor", "wide_copy")
         self.assertRegex(result.stdout, "wide_copy.* has no bf16 HMMA")
+        result = self.machine_code("gpusim_gated", "--wide-loads", "wide_copy", "narrow_copy")
+        self.assertRegex(result.stdout, "narrow_copy.* has no 128-bit load")
+        self.assertNotIn("wide_copy", result.stdout)
 
 
 if __name__ == "__main__":

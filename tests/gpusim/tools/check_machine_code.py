@@ -1,7 +1,8 @@
 """Checks the machine code in a binary, for every architecture that it holds.
 
 No kernel may use the stack, where spills go. Those that --wide names must load and store global
-memory 128 bits at a time, and those that --tensor names must use bf16 tensor cores from sm_80 on.
+memory 128 bits at a time, those that --wide-loads names must load so, and those that --tensor names
+must use bf16 tensor cores from sm_80 on.
 """
 
 import argparse
@@ -86,6 +87,11 @@ def find_narrow_accesses(architecture: str, text: str) -> Iterator[str]:
             yield f"has no 128-bit {access}"
 
 
+def find_narrow_loads(architecture: str, text: str) -> Iterator[str]:
+    if not WIDE_ACCESSES["load"].search(text):
+        yield "has no 128-bit load"
+
+
 def find_idle_tensor_cores(architecture: str, text: str) -> Iterator[str]:
     number = int(re.sub(r"\D", "", architecture))
     if number >= 80 and not re.search(r"\bHMMA\.\S*BF16\b", text):
@@ -119,6 +125,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--wide", nargs="*", default=[], help="patterns for mangled kernel names")
+    parser.add_argument("--wide-loads", nargs="*", default=[], help="likewise")
     parser.add_argument("--tensor", nargs="*", default=[], help="likewise")
     parser.add_argument("--tools", nargs="*", default=[], type=Path, help="where to look first")
     options = parser.parse_args()
@@ -127,6 +134,7 @@ def main() -> int:
     problems = list(find_spills(usage))
     names = [name for _, name, _ in usage]
     problems += check_kernels(options, names, options.wide, find_narrow_accesses)
+    problems += check_kernels(options, names, options.wide_loads, find_narrow_loads)
     problems += check_kernels(options, names, options.tensor, find_idle_tensor_cores)
 
     print(*problems, f"{len(usage)} functions checked, {len(problems)} problems", sep="\n")
