@@ -26,7 +26,7 @@ if(MGPU_CUDNN_INCLUDE_DIR)
 endif()
 if(MGPU_CUB_INCLUDE_DIR)
     # CUB is slow to compile. Later cards run this architecture's PTX.
-    add_library(mgpu_bench_cub OBJECT bench/cub_argmax.cu)
+    add_library(mgpu_bench_cub OBJECT bench/cub_calls.cu)
     target_link_libraries(mgpu_bench_cub PRIVATE mgpu_internal)
     set_target_properties(mgpu_bench_cub PROPERTIES CUDA_ARCHITECTURES 80)
     target_link_libraries(mgpu_bench PRIVATE mgpu_bench_cub)

@@ -27,6 +27,13 @@ void mgpu_bench_cudnn(bench_row *row, bench_cudnn_operation operation, mgpu_matr
 /* Each row's result is 8 bytes: the column as an int, and then the maximum. */
 void mgpu_bench_cub_argmax(bench_row *row, mgpu_matrix x, void *results);
 
+/* The sum is a float. */
+void mgpu_bench_cub_sum(bench_row *row, mgpu_matrix x, void *sum);
+
+/* The limits are host memory, and the counts are ints. */
+void mgpu_bench_cub_histogram(bench_row *row, mgpu_matrix x, const double *limits, int buckets,
+                              void *counts);
+
 /* Sets the reason, and the time to NaN. */
 void mgpu_bench_excuse(bench_baseline *baseline, const char *why);
 

@@ -110,10 +110,14 @@ typedef struct bench_array {
     mgpu_matrix m;
     uint64_t seed;
     int64_t classes;
+    double least, most; /* what the numbers are clamped to */
 } bench_array;
 
 bench_array mgpu_bench_random(bench_row *row, mgpu_dtype type, int64_t rows, int64_t cols);
+bench_array mgpu_bench_clamped(bench_row *row, mgpu_dtype type, int64_t rows, int64_t cols,
+                               double least, double most);
 bench_array mgpu_bench_labels(bench_row *row, int64_t rows, int64_t classes);
+bench_array mgpu_bench_booleans(bench_row *row, int64_t rows); /* as bytes */
 double mgpu_bench_initial(const bench_array *array, int64_t r, int64_t c);
 
 /* A matrix for results, spoilt with NaN or -1 so that an unwritten element fails its check. */
@@ -144,10 +148,11 @@ double mgpu_bench_blaslt_floor(bench_row *row, const mgpu_model *model, int64_t 
 /* A plain copy that reads and writes that many bytes in all. */
 double mgpu_bench_copy_floor(bench_row *row, int64_t bytes);
 
-/* ---- networks.c, dense.c and operations.c ---- */
+/* ---- networks.c, dense.c, operations.c and statistics.c ---- */
 
 void mgpu_bench_networks(const bench_settings *settings, json_t *rows);
 void mgpu_bench_dense(const bench_settings *settings, json_t *rows);
 void mgpu_bench_operations(const bench_settings *settings, json_t *rows);
+void mgpu_bench_statistics(const bench_settings *settings, json_t *rows);
 
 #endif

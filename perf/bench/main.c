@@ -101,8 +101,10 @@ int main(int argc, char **argv) {
     if (!settings.tiles)
         mgpu_bench_networks(&settings, rows);
     mgpu_bench_dense(&settings, rows);
-    if (!settings.tiles)
+    if (!settings.tiles) {
         mgpu_bench_operations(&settings, rows);
+        mgpu_bench_statistics(&settings, rows);
+    }
     if (json_array_size(rows) == 0)
         REFUSE("--only '%s' matches no row; the names look like 'step/small'", settings.only);
 

@@ -46,15 +46,16 @@ void *mgpu_bench_upload(bench_row *row, void *host, int64_t bytes) {
 
 double mgpu_bench_initial(const bench_array *array, int64_t r, int64_t c) {
     const uint64_t bits = mgpu_mix(array->seed + (uint64_t)(r * array->m.cols + c));
-    if (array->m.type == MGPU_F32)
-        return mgpu_uniform((uint32_t)bits, 1.0f);
-    if (array->m.type == MGPU_BF16)
-        return mgpu_bench_round(mgpu_uniform((uint32_t)bits, 1.0f));
-    return (double)(bits % (uint64_t)array->classes);
+    if (array->m.type == MGPU_U8 || array->m.type == MGPU_I32)
+        return (double)(bits % (uint64_t)array->classes);
+    const float even = mgpu_uniform((uint32_t)bits, 1.0f);
+    const double value = array->m.type == MGPU_BF16 ? mgpu_bench_round(even) : even;
+    return value < array->least ? array->least : value > array->most ? array->most : value;
 }
 
-static bench_array make_array(bench_row *row, mgpu_matrix shape, int64_t classes) {
-    bench_array array = {shape, mgpu_mix(++row->arrays), classes};
+static bench_array make_array(bench_row *row, mgpu_matrix shape, int64_t classes, double least,
+                              double most) {
+    bench_array array = {shape, mgpu_mix(++row->arrays), classes, least, most};
     const int64_t count = shape.rows * shape.cols, size = mgpu_dtype_size(shape.type);
     void *host = mgpu_bench_host_zeros(count, (size_t)size);
 #pragma omp parallel for if (count > 1 << 20)
@@ -74,11 +75,20 @@ static bench_array make_array(bench_row *row, mgpu_matrix shape, int64_t classes
 }
 
 bench_array mgpu_bench_random(bench_row *row, mgpu_dtype type, int64_t rows, int64_t cols) {
-    return make_array(row, mgpu_matrix_packed(NULL, type, rows, cols), 256);
+    return mgpu_bench_clamped(row, type, rows, cols, -1, 1);
+}
+
+bench_array mgpu_bench_clamped(bench_row *row, mgpu_dtype type, int64_t rows, int64_t cols,
+                               double least, double most) {
+    return make_array(row, mgpu_matrix_packed(NULL, type, rows, cols), 256, least, most);
 }
 
 bench_array mgpu_bench_labels(bench_row *row, int64_t rows, int64_t classes) {
-    return make_array(row, mgpu_matrix_packed(NULL, MGPU_I32, rows, 1), classes);
+    return make_array(row, mgpu_matrix_packed(NULL, MGPU_I32, rows, 1), classes, 0, 0);
+}
+
+bench_array mgpu_bench_booleans(bench_row *row, int64_t rows) {
+    return make_array(row, mgpu_matrix_packed(NULL, MGPU_U8, rows, 1), 2, 0, 0);
 }
 
 void mgpu_bench_spoil(bench_row *row, mgpu_matrix m) {
@@ -99,7 +109,7 @@ double mgpu_bench_read(bench_row *row, mgpu_matrix m, int64_t r, int64_t c) {
     mgpu_bench_must(mgpu_device_copy(row->device, &w, from, size));
     if (m.type == MGPU_BF16)
         w.bits <<= 16; /* the host is little-endian, as the GPU is */
-    return m.type == MGPU_I32 ? (double)(int32_t)w.bits : w.value;
+    return m.type == MGPU_I32 || m.type == MGPU_U8 ? (double)(int32_t)w.bits : w.value;
 }
 
 int64_t mgpu_bench_spot(int64_t i, int64_t count) {

@@ -106,26 +106,26 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def time_calls(trial: Trial, samples: int) -> list[float]:
-    """Microseconds a call, sampled as mgpu_bench does it."""
+def time_calls(run: Callable[[], object], calls: int, samples: int) -> list[float]:
+    """Microseconds a call, of which `run` makes `calls`, sampled as mgpu_bench does it."""
 
     def seconds(repeats: int) -> float:
         start = time.perf_counter()
         for _ in range(repeats):
-            trial.run()
+            run()
         return time.perf_counter() - start
 
     seconds(2)  # compiles
     repeats = 1
     while seconds(repeats) < 0.025:
         repeats *= 2
-    return [1e6 * seconds(repeats) / (repeats * trial.calls) for _ in range(samples)]
+    return [1e6 * seconds(repeats) / (repeats * calls) for _ in range(samples)]
 
 
 def measure(name: str, workload: Workload, prepare: Prepare, args: argparse.Namespace) -> Any:
     training = name.startswith("step/")
     trial = prepare(args.device, workload, training)
-    times = time_calls(trial, args.samples)
+    times = time_calls(trial.run, trial.calls, args.samples)
     before, after = trial.first_loss, trial.loss()
     # Training must lower the loss, and predictions must give the loss that the weights do.
     tolerance = 1e-4 if workload.precision == "fp32" else 1e-2

@@ -18,6 +18,7 @@ SUITES = {
     "dense": "dense_*",
     "columns": "*-columns",
     "elements": "*/large",
+    "statistics": "statistics/*",
 }
 
 TIME, READ, WRITTEN = "gpu__time_duration.sum", "dram__bytes_read.sum", "dram__bytes_write.sum"

@@ -68,6 +68,7 @@ def benchmarks(simulated: bool) -> list[Group]:
         "dense": ["--only", "dense_*"],
         "columns": ["--only", "*-columns"],
         "elements": ["--only", "*/large"],
+        "statistics": ["--only", "statistics/*"],
         "tiles": ["--tiles"],
     }
     return [Group(f"bench/{name}", command + options, 90) for name, options in suites.items()]
