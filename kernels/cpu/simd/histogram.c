@@ -115,7 +115,7 @@ static void tally_by_edges(const histogram_job *job, const float *x, int count, 
     const mgpu_buckets *buckets = &job->args->buckets;
     const int padded = (int)divide_up(count, LANES) * LANES;
     float plain[RUN];
-    int32_t slots[RUN];
+    int32_t slots[RUN] = {0};
     for (int i = 0; i < padded; i += LANES) {
         const vec v = load_first(x + i, count - i);
         store(plain + i, keep((magnitude(v) >= FLT_MIN) & (magnitude(v) <= FLT_MAX), v));
