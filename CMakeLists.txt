@@ -4,6 +4,7 @@ project(mgpu VERSION 0.1.0 LANGUAGES C DESCRIPTION "Dense networks on NVIDIA GPU
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Options)
 include(Cuda)
+include(Ranks)
 include(Libraries)
 
 if(NOT MGPU_OPS_ONLY)

@@ -1,5 +1,5 @@
 # The libraries, each shared and static, from one set of objects:
-#   mgpu::ops,  mgpu::ops_static   the kernels, and host/ down to device/
+#   mgpu::ops,  mgpu::ops_static   the kernels, and host/ down to comm/
 #   mgpu::mgpu, mgpu::mgpu_static  everything
 
 find_package(OpenMP REQUIRED COMPONENTS C)
@@ -67,7 +67,7 @@ endfunction()
 
 set(dependencies OpenMP::OpenMP_C Threads::Threads m)
 add_subdirectory(kernels/cpu)
-mgpu_host_sources(sources core device)
+mgpu_host_sources(sources core device comm)
 if(MGPU_HAVE_CUDA)
     list(APPEND dependencies CUDA::cudart ${CMAKE_DL_LIBS})
     add_subdirectory(kernels/cuda)
@@ -77,7 +77,11 @@ endif()
 if(NOT MGPU_HAVE_CUBLASLT)
     list(FILTER sources EXCLUDE REGEX "/cuda_blaslt[a-z_]*\\.c$")
 endif()
+if(NOT MGPU_HAVE_NCCL)
+    list(FILTER sources EXCLUDE REGEX "/cuda_nccl[a-z_]*\\.c$")
+endif()
 mgpu_add_objects(mgpu_ops_objects ${sources})
+target_link_libraries(mgpu_ops_objects PRIVATE mgpu_nccl_header)
 target_compile_definitions(mgpu_ops_objects PRIVATE
     MGPU_HAVE_CUBLASLT=$<BOOL:${MGPU_HAVE_CUBLASLT}>
     MGPU_TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")

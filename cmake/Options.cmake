@@ -2,6 +2,9 @@
 
 set(MGPU_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set_property(CACHE MGPU_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(MGPU_NCCL AUTO CACHE STRING "Sum between GPUs with NCCL (found by NCCL_ROOT): AUTO, ON or OFF")
+set(MGPU_MPI AUTO CACHE STRING "Let the tools run under mpirun and srun: AUTO, ON or OFF")
+set_property(CACHE MGPU_NCCL MGPU_MPI PROPERTY STRINGS AUTO ON OFF)
 option(MGPU_OPS_ONLY "Build only mgpu::ops, which needs just OpenMP and the CUDA runtime" OFF)
 option(MGPU_BUILD_TESTS "Build the tests and the GPU simulator" ${PROJECT_IS_TOP_LEVEL})
 option(MGPU_WERROR "Treat compiler warnings as errors" OFF)

@@ -3,6 +3,7 @@
 #define MGPU_MGPU_H
 
 #include "mgpu/checkpoint.h"
+#include "mgpu/comm.h"
 #include "mgpu/dataset.h"
 #include "mgpu/device.h"
 #include "mgpu/events.h"

@@ -20,15 +20,16 @@ extern "C" {
 
 typedef enum mgpu_status {
     MGPU_OK = 0,
-    MGPU_ERROR_ARGUMENT = 1,   /* a bad pointer, size, name or option */
-    MGPU_ERROR_DATA = 2,       /* a file or array whose contents cannot be used */
-    MGPU_ERROR_NOT_FOUND = 3,  /* no such device, file or parameter */
-    MGPU_ERROR_MEMORY = 4,     /* out of host or device memory */
-    MGPU_ERROR_IO = 5,         /* the system refused a read or write */
-    MGPU_ERROR_DEVICE = 6,     /* a CUDA call failed */
-    MGPU_ERROR_NON_FINITE = 7, /* training diverged; the weights are those before that step */
-    MGPU_ERROR_CALLBACK = 8,   /* for the caller's own hooks to return */
-    MGPU_ERROR_UNSUPPORTED = 9 /* this device cannot offer that precision or executor */
+    MGPU_ERROR_ARGUMENT = 1,    /* a bad pointer, size, name or option */
+    MGPU_ERROR_DATA = 2,        /* a file or array whose contents cannot be used */
+    MGPU_ERROR_NOT_FOUND = 3,   /* no such device, file or parameter */
+    MGPU_ERROR_MEMORY = 4,      /* out of host or device memory */
+    MGPU_ERROR_IO = 5,          /* the system refused a read or write */
+    MGPU_ERROR_DEVICE = 6,      /* a CUDA call failed */
+    MGPU_ERROR_NON_FINITE = 7,  /* training diverged; the weights are those before that step */
+    MGPU_ERROR_CALLBACK = 8,    /* for the caller's own hooks to return */
+    MGPU_ERROR_UNSUPPORTED = 9, /* this device cannot offer that precision or executor */
+    MGPU_ERROR_COMM = 10        /* another rank failed or stalled, or NCCL or MPI did */
 } mgpu_status;
 
 enum { MGPU_PATH_BYTES = 4096 }; /* the longest path, with its closing zero */

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-OPS_HEADERS = ["device.h", "log.h", "ops.h", "statistics.h", "status.h"]
+OPS_HEADERS = ["comm.h", "device.h", "log.h", "ops.h", "statistics.h", "status.h"]
 HOSTS_BUSINESS = {"exit", "_exit", "abort", "signal", "sigaction", "setenv", "putenv"}
 PRINTING = {"printf", "puts", "stdout"}
 

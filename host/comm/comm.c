@@ -1,0 +1,168 @@
+/* A communicator's life, and the latch that makes its first failure final. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "host/comm/gpu.h"
+#include "host/core/options.h"
+#include "host/device/op_checks.h"
+
+static const mgpu_comm_options defaults = {.size = sizeof defaults, .timeout = 600};
+
+void mgpu_comm_options_init(mgpu_comm_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+static mgpu_status begin(mgpu_comm *draft, const mgpu_comm_options *options, mgpu_comm **comm) {
+    mgpu_comm_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_comm_options"));
+    MGPU_REQUIRE(o.timeout >= 0, "timeout is %g, but must be in seconds, or 0 for no limit",
+                 o.timeout);
+    draft->timeout = o.timeout;
+    MGPU_TRY(mgpu_watchdog_create(&o, &draft->watchdog));
+    MGPU_REQUIRE(draft->info.device, "a communicator needs a device, and got NULL");
+    MGPU_REQUIRE(comm, "the place for the new communicator is NULL");
+    return MGPU_OK;
+}
+
+static void close_comm(mgpu_comm *comm) {
+    if (comm->route)
+        comm->route->close(comm);
+    mgpu_watchdog_destroy(comm->watchdog);
+}
+
+/* A communicator is drafted on the stack, so that a rank with no memory for one can still tell the
+ * others. `place` is that memory. */
+static mgpu_status finish(mgpu_status status, mgpu_comm *draft, mgpu_comm *place,
+                          mgpu_comm **comm) {
+    if (status == MGPU_OK && place && comm) {
+        *place = *draft;
+        *comm = place;
+        return MGPU_OK;
+    }
+    mgpu_comm_abandon(draft);
+    close_comm(draft);
+    free(place);
+    return status;
+}
+
+mgpu_status mgpu_comm_create(mgpu_device *device, const mgpu_ranks *ranks,
+                             const mgpu_comm_options *options, mgpu_comm **comm) {
+    MGPU_REQUIRE_POINTER(ranks);
+    mgpu_comm draft = {.info.device = device, .ranks.size = sizeof draft.ranks};
+    MGPU_TRY(mgpu_options_read(&draft.ranks, ranks, "mgpu_ranks"));
+    MGPU_REQUIRE(draft.ranks.rank >= 0 && draft.ranks.rank < draft.ranks.count,
+                 "this is rank %d of %d, but a rank must be from 0 to one less than the count",
+                 draft.ranks.rank, draft.ranks.count);
+    MGPU_REQUIRE(draft.ranks.broadcast && draft.ranks.gather,
+                 "mgpu_ranks needs both a broadcast and a gather function");
+    mgpu_comm *place = malloc(sizeof *place);
+    const mgpu_status status =
+        place ? begin(&draft, options, comm) : MGPU_OUT_OF_MEMORY("a communicator");
+    return finish(mgpu_route_choose(&draft, status), &draft, place, comm);
+}
+
+mgpu_status mgpu_comm_create_from_nccl(mgpu_device *device, void *nccl,
+                                       const mgpu_comm_options *options, mgpu_comm **comm) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(nccl);
+    MGPU_REQUIRE(device->info.gpu >= 0, "an NCCL communicator needs a GPU, but the device is %s",
+                 device->info.name);
+    mgpu_comm draft = {.info.device = device};
+    mgpu_comm *place = malloc(sizeof *place);
+    mgpu_status status =
+        place ? begin(&draft, options, comm) : MGPU_OUT_OF_MEMORY("a communicator");
+    if (status == MGPU_OK)
+        status = mgpu_nccl_route_borrow(&draft, nccl);
+    return finish(status, &draft, place, comm);
+}
+
+void mgpu_comm_destroy(mgpu_comm *comm) {
+    if (comm)
+        close_comm(comm);
+    free(comm);
+}
+
+int mgpu_comm_rank(const mgpu_comm *comm) {
+    return comm ? comm->ranks.rank : 0;
+}
+
+int mgpu_comm_size(const mgpu_comm *comm) {
+    return comm ? comm->ranks.count : 1;
+}
+
+const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm) {
+    return &comm->info;
+}
+
+void mgpu_comm_watch(mgpu_comm *comm, bool watching) {
+    if (watching && !comm->watching)
+        mgpu_watchdog_begin(comm->watchdog, "the device's work");
+    if (!watching && comm->watching)
+        mgpu_watchdog_end(comm->watchdog);
+    comm->watching = watching;
+}
+
+void mgpu_comm_abandon(mgpu_comm *comm) {
+    if (!comm->failed && comm->route && comm->route->abandon)
+        comm->route->abandon(comm);
+    comm->failed = true;
+}
+
+static mgpu_status usable(const mgpu_comm *comm) {
+    if (comm->failed)
+        return MGPU_FAIL(MGPU_ERROR_COMM, "the communicator failed earlier; destroy it");
+    return MGPU_OK;
+}
+
+/* A rank that has missed a call is out of step with the others for good. */
+static mgpu_status latch(mgpu_comm *comm, mgpu_status status) {
+    if (status != MGPU_OK)
+        mgpu_comm_abandon(comm);
+    return status;
+}
+
+mgpu_status mgpu_comm_start_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
+    MGPU_TRY(usable(comm));
+    return count == 0 ? MGPU_OK : latch(comm, comm->route->start_sum(comm, values, count, last));
+}
+
+mgpu_status mgpu_comm_join(mgpu_comm *comm) {
+    MGPU_TRY(usable(comm));
+    return latch(comm, comm->route->join(comm));
+}
+
+mgpu_status mgpu_comm_wait(mgpu_comm *comm) {
+    MGPU_REQUIRE_POINTER(comm);
+    MGPU_TRY(usable(comm));
+    return latch(comm, comm->route->wait(comm));
+}
+
+mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
+    MGPU_TRY(usable(comm));
+    return bytes == 0 ? MGPU_OK : latch(comm, comm->route->broadcast(comm, data, bytes));
+}
+
+mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
+    MGPU_TRY(usable(comm));
+    MGPU_REQUIRE(bytes > 0 && bytes <= MGPU_COMM_MAX_GATHER_BYTES,
+                 "a gather takes 1 to %d bytes a rank, not %d", MGPU_COMM_MAX_GATHER_BYTES, bytes);
+    return latch(comm, comm->route->gather(comm, mine, all, bytes));
+}
+
+mgpu_status mgpu_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count) {
+    MGPU_REQUIRE_POINTER(comm);
+    MGPU_REQUIRE(count >= 0, "mgpu_all_reduce_mean: count is negative (%" PRId64 ")", count);
+    if (count == 0)
+        return usable(comm);
+    mgpu_device *device = comm->info.device;
+    mgpu_matrix row = mgpu_matrix_packed(values, MGPU_F32, 1, count);
+    MGPU_TRY(mgpu_matrix_check("values", &row, MGPU_ROLE_PLAIN));
+    MGPU_TRY(mgpu_reach_check(device, "values", values));
+    if (device->info.gpu >= 0)
+        MGPU_TRY(mgpu_gpu_refuse_capture(device));
+    MGPU_TRY(mgpu_comm_start_sum(comm, values, count, true));
+    MGPU_TRY(mgpu_comm_join(comm));
+    const mgpu_gather_args scaled = {.rows = {.source = row, .scale = 1 / (float)comm->ranks.count},
+                                     .batch = row};
+    return latch(comm, device->backend->gather(device, &scaled));
+}

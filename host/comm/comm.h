@@ -1,0 +1,46 @@
+/* What the trainer needs of a communicator. Every call but the first and the last two is
+ * collective. After one fails, or after mgpu_comm_abandon, all fail at once with MGPU_ERROR_COMM.
+ */
+#ifndef MGPU_HOST_COMM_COMM_H
+#define MGPU_HOST_COMM_COMM_H
+
+#include "host/device/device.h"
+#include "mgpu/comm.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mgpu_comm_info {
+    mgpu_device *device;
+    const char *route; /* "NCCL", "MPI" or "MPI through host memory" */
+    bool queued; /* sums are queued on the device, and the host runs ahead; alike on all ranks */
+} mgpu_comm_info;
+
+const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm);
+
+/* Sums device memory over the ranks, in place, after the device's work so far. Work that is given
+ * to the device afterwards may overlap it, until the join. Neither allocates. `last` says that a
+ * join comes next, so that a lone message need not leave the device's stream. */
+mgpu_status mgpu_comm_start_sum(mgpu_comm *comm, float *values, int64_t count, bool last);
+mgpu_status mgpu_comm_join(mgpu_comm *comm);
+
+/* Device memory, from rank 0. Waits. */
+mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes);
+
+/* Host memory: `all` receives each rank's bytes in turn. Waits, and does not allocate on the
+ * device. */
+enum { MGPU_COMM_MAX_GATHER_BYTES = 512 };
+mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes);
+
+/* Counts the time from `watching` true to false as one wait, for calls of the device that may block
+ * behind a sum. Each sum that is started begins the count again. */
+void mgpu_comm_watch(mgpu_comm *comm, bool watching);
+
+/* This rank cannot go on. Frees what it has queued, so that waits for its device return. */
+void mgpu_comm_abandon(mgpu_comm *comm);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,72 @@
+/* Loading NCCL. Linked, it would keep mgpu from starting on a machine that lacks it. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "host/comm/cuda_nccl_api.h"
+#include "host/comm/gpu.h"
+
+#define LIBRARY_NAME "libnccl.so.2"
+
+/* The loader's path comes first, so that a cluster's module decides. */
+static mgpu_status open_library(bool callers, void **library) {
+    const int flags = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+    *library = dlopen(LIBRARY_NAME, callers ? flags | RTLD_NOLOAD : flags);
+    if (*library)
+        return MGPU_OK;
+    if (callers)
+        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                         "the program has not loaded " LIBRARY_NAME
+                         "; to share an NCCL communicator, link NCCL's shared library");
+    char why[160];
+    snprintf(why, sizeof why, "%s", dlerror());
+    *library = dlopen(MGPU_NCCL_LIBRARIES "/" LIBRARY_NAME, flags);
+    if (*library)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                     "it did not load (%s); put the folder of " LIBRARY_NAME " on LD_LIBRARY_PATH",
+                     why);
+}
+
+static mgpu_status find_functions(void *library, mgpu_nccl_api *api) {
+#define ENTRY(name) {"nccl" #name, &api->name},
+    const struct {
+        const char *name;
+        void *field;
+    } functions[] = {MGPU_NCCL_FUNCTIONS(ENTRY)};
+#undef ENTRY
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
+        void *address = dlsym(library, functions[i].name);
+        if (!address)
+            return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, LIBRARY_NAME " lacks %s; use NCCL 2.14 or later",
+                             functions[i].name);
+        memcpy(functions[i].field, &address, sizeof address);
+    }
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_nccl_load(mgpu_nccl_api *api, bool callers) {
+    void *library;
+    MGPU_TRY(open_library(callers, &library));
+    const mgpu_status status = find_functions(library, api);
+    dlclose(library);
+    return status;
+}
+
+mgpu_status mgpu_nccl_version(int *version) {
+    mgpu_nccl_api api;
+    MGPU_TRY(mgpu_nccl_load(&api, false));
+    return mgpu_nccl_check(&api, api.GetVersion(version), "reading its version");
+}
+
+mgpu_status mgpu_nccl_check(const mgpu_nccl_api *api, ncclResult_t result, const char *what) {
+    if (result == ncclSuccess)
+        return MGPU_OK;
+    if (result == ncclInProgress)
+        return MGPU_FAIL(MGPU_ERROR_COMM, "the NCCL communicator is non-blocking; create it with "
+                                          "`blocking` set, and without NCCL_COMM_BLOCKING=0");
+    const char *detail = api->GetLastError(NULL);
+    return MGPU_FAIL(MGPU_ERROR_COMM, "NCCL failed in %s: %s (%s)", what,
+                     api->GetErrorString(result),
+                     detail && *detail ? detail : "NCCL_DEBUG=WARN may say more");
+}

@@ -1,0 +1,84 @@
+/* The route through the caller's callbacks. A CPU's memory goes to them as it is. A GPU's goes by
+ * way of pinned memory, since an MPI that reads device memory can deadlock with other GPU work.
+ * Both cut a message into the same pieces, so that CPU and GPU ranks can be mixed. */
+#include "host/comm/gpu.h"
+#include "host/core/sizes.h"
+
+/* A piece and MPI's scratch copy of it stay in cache; docs/performance.md has the measurement. */
+enum { PIECE_BYTES = 512 << 10 };
+
+static mgpu_status finish(mgpu_comm *comm, int code, const char *what) {
+    mgpu_watchdog_end(comm->watchdog);
+    if (code == 0)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_COMM,
+                     "%s failed on rank %d of %d, with code %d; another rank may have ended", what,
+                     comm->ranks.rank, comm->ranks.count, code);
+}
+
+static mgpu_status sum_piece(mgpu_comm *comm, void *data, int64_t bytes) {
+    mgpu_watchdog_begin(comm->watchdog, "an all-reduce");
+    return finish(comm, comm->ranks.sum(comm->ranks.user, data, bytes / (int64_t)sizeof(float)),
+                  "an all-reduce");
+}
+
+mgpu_status mgpu_ranks_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
+    mgpu_watchdog_begin(comm->watchdog, "a broadcast");
+    return finish(comm, comm->ranks.broadcast(comm->ranks.user, data, bytes), "a broadcast");
+}
+
+mgpu_status mgpu_ranks_gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
+    mgpu_watchdog_begin(comm->watchdog, "a gather");
+    return finish(comm, comm->ranks.gather(comm->ranks.user, mine, all, bytes), "a gather");
+}
+
+static mgpu_status in_pieces(mgpu_comm *comm, mgpu_status (*exchange)(mgpu_comm *, void *, int64_t),
+                             char *data, int64_t bytes) {
+    mgpu_device *device = comm->info.device;
+    void *pinned = comm->state;
+    for (int64_t done = 0; done < bytes && comm->ranks.count > 1; done += PIECE_BYTES) {
+        const int64_t piece = mgpu_min(bytes - done, PIECE_BYTES);
+        if (pinned)
+            MGPU_TRY(device->backend->copy(device, pinned, data + done, piece));
+        MGPU_TRY(exchange(comm, pinned ? pinned : data + done, piece));
+        if (pinned)
+            MGPU_TRY(device->backend->copy(device, data + done, pinned, piece));
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status start_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
+    (void)last;
+    return in_pieces(comm, sum_piece, (char *)values, count * (int64_t)sizeof *values);
+}
+
+static mgpu_status join(mgpu_comm *comm) {
+    (void)comm;
+    return MGPU_OK;
+}
+
+static mgpu_status wait_for_device(mgpu_comm *comm) {
+    return mgpu_device_synchronize(comm->info.device);
+}
+
+static mgpu_status broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
+    return in_pieces(comm, mgpu_ranks_broadcast, data, bytes);
+}
+
+static void close_route(mgpu_comm *comm) {
+    if (comm->state)
+        mgpu_gpu_unpin(comm->info.device, comm->state);
+}
+
+mgpu_status mgpu_host_route_open(mgpu_comm *comm) {
+    static const mgpu_route route = {.start_sum = start_sum,
+                                     .join = join,
+                                     .wait = wait_for_device,
+                                     .broadcast = broadcast,
+                                     .gather = mgpu_ranks_gather,
+                                     .close = close_route};
+    const bool staged = comm->info.device->info.gpu >= 0;
+    comm->route = &route;
+    comm->info.route = staged ? "MPI through host memory" : "MPI";
+    return staged ? mgpu_gpu_pin(comm->info.device, PIECE_BYTES, &comm->state) : MGPU_OK;
+}

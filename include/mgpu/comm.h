@@ -1,0 +1,70 @@
+/* Communicators: the ranks that train together, each with a device and a thread or process.
+ *
+ * A call marked collective must be made by every rank, in the same order. GPUs talk through NCCL,
+ * and all else through the caller's MPI (mgpu/mpi.h), which the library itself never links. */
+#ifndef MGPU_COMM_H
+#define MGPU_COMM_H
+
+#include "mgpu/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct mgpu_comm mgpu_comm;
+
+/* How the ranks reach each other's host memory. Each function is collective, blocks, is called on
+ * the thread that uses the device, and returns 0 on success. */
+typedef struct mgpu_ranks {
+    size_t size;
+    int rank, count;
+    void *user;
+    /* In place, with the same bits on every rank. NULL: only NCCL may sum. */
+    int (*sum)(void *user, float *values, int64_t count);
+    int (*broadcast)(void *user, void *data, int64_t bytes);           /* from rank 0 */
+    int (*gather)(void *user, const void *mine, void *all, int bytes); /* to every rank */
+} mgpu_ranks;
+
+/* Called on a thread of the library's when a call that cannot be interrupted has outlasted the
+ * timeout. It should end the job, as with MPI_Abort. */
+typedef void (*mgpu_stall_fn)(void *user, const char *message);
+
+typedef struct mgpu_comm_options {
+    size_t size;
+    double timeout;         /* 600 seconds for any one wait on the other ranks; 0: no limit */
+    mgpu_stall_fn on_stall; /* NULL: only a wait for NCCL's work can time out */
+    void *stall_user;
+} mgpu_comm_options;
+
+MGPU_API void mgpu_comm_options_init(mgpu_comm_options *options, size_t size);
+
+/* Collective. Uses NCCL if every rank has it and a GPU of its own. Otherwise GPUs go through pinned
+ * host memory and `ranks`, and rank 0 logs why. `ranks` is copied. */
+MGPU_API mgpu_status mgpu_comm_create(mgpu_device *device, const mgpu_ranks *ranks,
+                                      const mgpu_comm_options *options, mgpu_comm **comm);
+
+/* Collective. `nccl` is your blocking ncclComm_t for the device's GPU, and stays yours: after
+ * MGPU_ERROR_COMM, abort it before you wait for the device or destroy anything. */
+MGPU_API mgpu_status mgpu_comm_create_from_nccl(mgpu_device *device, void *nccl,
+                                                const mgpu_comm_options *options, mgpu_comm **comm);
+
+/* Collective, unless a call on it has failed. Once one has failed for any reason but its
+ * arguments, all later calls give MGPU_ERROR_COMM. */
+MGPU_API void mgpu_comm_destroy(mgpu_comm *comm);
+
+/* 0 and 1 for NULL. */
+MGPU_API int mgpu_comm_rank(const mgpu_comm *comm);
+MGPU_API int mgpu_comm_size(const mgpu_comm *comm);
+
+/* Collective. Replaces `count` floats of device memory by their mean over the ranks, in order with
+ * the device's other work. It cannot be captured in a graph. */
+MGPU_API mgpu_status mgpu_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count);
+
+/* Waits for the device, whose work may include all-reduces, for no longer than the timeout. Any
+ * other wait for the device lasts for ever if a rank has died. */
+MGPU_API mgpu_status mgpu_comm_wait(mgpu_comm *comm);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
