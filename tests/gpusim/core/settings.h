@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace gpusim {
 
@@ -14,7 +15,8 @@ constexpr char kFaultFile[] = "fault";
 constexpr char kCountsPrefix[] = "counts.";
 
 struct Settings {
-    int devices;
+    int devices;            // that this process sees
+    std::vector<int> cards; // which of the machine's each one is
     const Architecture *architecture;
     int sms;
     uint64_t memory; // bytes a device

@@ -14,7 +14,7 @@ cudaDeviceProp properties_of(int device) {
     const Architecture &sm = *settings().architecture;
     cudaDeviceProp p = {};
     snprintf(p.name, sizeof p.name, "gpusim sm_%d", sm.number);
-    snprintf(p.uuid.bytes, sizeof p.uuid.bytes, "gpusim-%d", device);
+    snprintf(p.uuid.bytes, sizeof p.uuid.bytes, "gpusim-%d", settings().cards[device]);
     p.major = sm.number / 10;
     p.minor = sm.number % 10;
     p.multiProcessorCount = settings().sms;
@@ -32,7 +32,7 @@ cudaDeviceProp properties_of(int device) {
     p.sharedMemPerBlockOptin = sm.shared_per_block;
     p.sharedMemPerMultiprocessor = sm.shared_per_sm;
     p.reservedSharedMemPerBlock = sm.shared_reserved;
-    p.pciBusID = device + 1;
+    p.pciBusID = settings().cards[device] + 1;
     p.unifiedAddressing = p.canMapHostMemory = p.hostRegisterSupported = p.concurrentKernels = 1;
     p.asyncEngineCount = 2;
     return p;
@@ -106,6 +106,7 @@ constexpr ErrorText kErrors[] = {
     ERROR_TEXT(cudaErrorInvalidPitchValue, "invalid pitch"),
     ERROR_TEXT(cudaErrorInvalidSymbol, "invalid device symbol"),
     ERROR_TEXT(cudaErrorInvalidDeviceFunction, "invalid device function"),
+    ERROR_TEXT(cudaErrorNoDevice, "no CUDA-capable device is detected"),
     ERROR_TEXT(cudaErrorInvalidDevice, "invalid device ordinal"),
     ERROR_TEXT(cudaErrorInvalidKernelImage, "invalid kernel image"),
     ERROR_TEXT(cudaErrorNoKernelImageForDevice, "no kernel image for the device"),
@@ -191,6 +192,10 @@ cudaError_t cudaDeviceSynchronize() {
 }
 
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
+    if (settings().devices == 0 && driverVersion) { // the one call that works with no device
+        *driverVersion = CUDART_VERSION;
+        return cudaSuccess;
+    }
     return call(__func__, [&] { output(driverVersion) = CUDART_VERSION; });
 }
 

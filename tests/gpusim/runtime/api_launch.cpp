@@ -188,8 +188,7 @@ void __cudaRegisterFatBinaryEnd(void **) {}
 
 // The program is ending. Work that nobody waited for must still run, or its faults would hide.
 void __cudaUnregisterFatBinary(void **) {
-    cleanup_call("the program's exit",
-                 [] { runtime().run_until(runtime().scheduler.everything()); });
+    cleanup_call("the program's exit", [] { runtime().advance(runtime().scheduler.everything()); });
 }
 
 void __cudaRegisterFunction(void **binary, const char *handle, char *, const char *name, int,

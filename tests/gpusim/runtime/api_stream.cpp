@@ -31,8 +31,9 @@ cudaError_t create_event(const char *name, cudaEvent_t *handle, unsigned flags) 
 void query(const Clock &clock, bool &asked_before) {
     if (!runtime().scheduler.done(clock) && !std::exchange(asked_before, true))
         throw Refusal{cudaErrorNotReady};
+    if (!runtime().advance(clock))
+        throw Refusal{cudaErrorNotReady};
     asked_before = false;
-    runtime().run_until(clock);
 }
 
 Event &uncaptured_event(cudaEvent_t handle) {
@@ -88,6 +89,18 @@ cudaError_t cudaStreamCreate(cudaStream_t *pStream) {
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags) {
     return create_stream(__func__, pStream, flags);
+}
+
+// A priority is only a hint, so it orders nothing.
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t *pStream, unsigned flags, int /*priority*/) {
+    return create_stream(__func__, pStream, flags);
+}
+
+cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {
+    return call(__func__, [&] {
+        output(leastPriority) = 0;
+        output(greatestPriority) = -1;
+    });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {

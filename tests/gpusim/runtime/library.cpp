@@ -60,9 +60,9 @@ Footprint footprint_of(const LibraryKernel &kernel) {
     return footprint;
 }
 
-void run_kernel(const LibraryKernel &kernel, int device) {
+void run_kernel(const LibraryKernel &kernel, int device, bool counts_as_launch) {
     KernelCounters &counters = runtime().library_kernels[kernel.name];
-    counters.launches++;
+    counters.launches += counts_as_launch;
     std::vector<uint8_t *> data;
     for (const Operand &operand : kernel.operands) {
         data.push_back(nullptr);
@@ -85,6 +85,33 @@ void run_kernel(const LibraryKernel &kernel, int device) {
     }
 }
 
+Work work_of(const LibraryKernel &kernel, int device, bool counts_as_launch) {
+    return {[kernel, device, counts_as_launch](const Work::Submit &report) {
+        run_kernel(kernel, device, counts_as_launch);
+        if (report)
+            report(footprint_of(kernel));
+    }};
+}
+
+void check_collective(const Collective &collective, const Stream &stream) {
+    if (stream.capture)
+        break_capture(*stream.capture, cudaErrorStreamCaptureUnsupported,
+                      "a collective was captured");
+    if (stream.device != collective.device)
+        fail(cudaErrorInvalidResourceHandle,
+             "a stream of device %d, for a communicator of device %d", stream.device,
+             collective.device);
+    for (const LibraryKernel *part : {&collective.send, &collective.receive})
+        for (const Operand &operand : part->operands)
+            if (allocation_of(part->name, operand, stream.device).on_host())
+                fail(cudaErrorInvalidValue, "the %s is host memory", operand.name);
+}
+
+void forget_sent(Channel &channel) {
+    while (!channel.sends.empty() && runtime().scheduler.done(channel.sends.front()))
+        channel.sends.pop_front();
+}
+
 } // namespace
 
 cudaError_t gpusim_library_launch(const char *call, const LibraryKernel *kernel,
@@ -95,12 +122,49 @@ cudaError_t gpusim_library_launch(const char *call, const LibraryKernel *kernel,
         if (queue.device != device)
             fail(cudaErrorInvalidResourceHandle, "a launch on a stream of device %d from device %d",
                  queue.device, device);
-        submit(queue, {[copy = *kernel, device](const Work::Submit &report) {
-                   run_kernel(copy, device);
-                   if (report)
-                       report(footprint_of(copy));
-               }});
+        submit(queue, work_of(*kernel, device, true));
     });
+}
+
+cudaError_t gpusim_library_collective(const char *call, const Collective *collective,
+                                      cudaStream_t stream) {
+    return gpusim::call(call, [&] {
+        Stream &queue = find_stream(stream);
+        check_collective(*collective, queue);
+        Channel &channel = runtime().channels[collective->channel];
+        merge(queue.clock, channel.last);
+        submit(queue, work_of(collective->send, queue.device, false));
+        forget_sent(channel);
+        channel.sends.push_back(queue.clock);
+        Work receive = work_of(collective->receive, queue.device, true);
+        receive.ready = [ready = collective->ready] {
+            std::string fault;
+            const bool can_run = ready(fault);
+            if (!fault.empty())
+                fail(cudaErrorLaunchFailure, "%s", fault.c_str());
+            return can_run;
+        };
+        submit(queue, std::move(receive));
+        channel.last = queue.clock;
+    });
+}
+
+bool gpusim_library_hurry(const void *channel) {
+    bool sent = false;
+    cleanup_call("a collective that other ranks wait for", [&] {
+        Channel &found = runtime().channels[channel];
+        forget_sent(found);
+        sent = !found.sends.empty() && runtime().advance(found.sends.front());
+    });
+    return sent;
+}
+
+void gpusim_library_close(const void *channel) {
+    locked([&] { runtime().channels.erase(channel); });
+}
+
+cudaError_t gpusim_library_device(int *device, int *card) {
+    return cleanup_call(__func__, [&] { *card = settings().cards[*device = current_device()]; });
 }
 
 void gpusim_library_fault(const char *call, const char *message) {

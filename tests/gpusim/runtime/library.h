@@ -32,12 +32,30 @@ struct LibraryKernel {
     std::function<void(const std::vector<uint8_t *> &)> run;
 };
 
+// One rank's part in a collective. Those of a channel run in order, whatever their streams.
+// The functions make no CUDA call.
+struct Collective {
+    const void *channel;
+    int device;
+    // `send` runs once the work before it has, and `receive` once `ready` is true as well.
+    LibraryKernel send, receive;
+    // Never blocks. It sets its argument to fail the run.
+    std::function<bool(std::string &fault)> ready;
+};
+
 } // namespace gpusim
 
 extern "C" {
 
 cudaError_t gpusim_library_launch(const char *call, const gpusim::LibraryKernel *kernel,
                                   cudaStream_t stream);
+cudaError_t gpusim_library_collective(const char *call, const gpusim::Collective *collective,
+                                      cudaStream_t stream);
+// Runs the channel's next send, as a GPU would with nobody waiting. False if it could not.
+bool gpusim_library_hurry(const void *channel);
+void gpusim_library_close(const void *channel);
+// The current device, and which of the machine's cards it is. `--fail` leaves this alone.
+cudaError_t gpusim_library_device(int *device, int *card);
 // Fails the run.
 void gpusim_library_fault(const char *call, const char *message);
 // Faults where cudaMalloc would break a capture.

@@ -1,5 +1,7 @@
 #include "runtime/runtime.h"
 
+#include "core/patience.h"
+
 #include <cstring>
 #include <mutex>
 #include <unistd.h>
@@ -44,6 +46,8 @@ cudaError_t injected_error(const char *name) {
 } // namespace
 
 Runtime::Runtime() : machine(settings().seed), devices(settings().devices) {
+    if (devices.empty())
+        sticky_error = cudaErrorNoDevice;
     const size_t colon = settings().fail.find(':');
     if (colon != std::string::npos) {
         failing_call = settings().fail.substr(0, colon);
@@ -51,13 +55,30 @@ Runtime::Runtime() : machine(settings().seed), devices(settings().devices) {
     }
 }
 
-void Runtime::run_until(const Clock &clock) {
+bool Runtime::advance(const Clock &clock) {
     try {
-        scheduler.run_until(clock);
+        return scheduler.run_until(clock);
     } catch (const Fault &fault) {
         sticky_error = fault.code;
         scheduler.drop_everything();
         throw;
+    }
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): other threads may change the original.
+void Runtime::run_until(Clock clock) {
+    for (Patience patience; !advance(clock);) {
+        lock.unlock();
+        const bool goes_on = patience.rest();
+        lock.lock();
+        if (sticky_error != cudaSuccess)
+            throw Refusal{sticky_error};
+        if (!goes_on) {
+            sticky_error = cudaErrorLaunchTimeout;
+            scheduler.drop_everything();
+            fail(sticky_error,
+                 "deadlock: the host blocks behind a collective that never completes");
+        }
     }
 }
 

@@ -50,11 +50,20 @@ struct Device {
     Clock orphans;     // the work of streams that have been destroyed
 };
 
+// The collectives of one rank of a communicator; see library.h.
+struct Channel {
+    Clock last;
+    std::deque<Clock> sends; // that have not run
+};
+
 struct Runtime {
     Runtime();
 
-    // Runs queued work. A fault in it is sticky, as on hardware.
-    void run_until(const Clock &clock);
+    // Runs queued work, and is false if some of it waits for other ranks. A fault in it is sticky,
+    // as on hardware.
+    bool advance(const Clock &clock);
+    // Runs all of it. Other threads have the lock while this one waits for other ranks.
+    void run_until(Clock clock);
     // Whether this call is the one that was chosen to fail.
     bool should_fail(const char *call);
 
@@ -62,6 +71,7 @@ struct Runtime {
     Scheduler scheduler{machine};
     Modules modules{machine.memory};
     std::vector<Device> devices;
+    std::map<const void *, Channel> channels;
     Handles<Stream, cudaStream_t> streams{"stream"};
     Handles<Event, cudaEvent_t> events{"event"};
     Handles<Graph, cudaGraph_t> graphs{"graph"};

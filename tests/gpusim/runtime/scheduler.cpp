@@ -46,14 +46,18 @@ void Scheduler::drop_everything() {
     unsettled_.clear();
 }
 
-void Scheduler::run_until(const Clock &clock) {
+bool Scheduler::run_until(const Clock &clock) {
     for (;;) {
         std::vector<Timeline> ready;
-        for (const auto &[timeline, number] : clock)
-            if (!done(timeline, number) && done(queues_[timeline].front().after))
+        for (const auto &[timeline, number] : clock) {
+            if (done(timeline, number))
+                continue;
+            const Entry &next = queues_[timeline].front();
+            if (done(next.after) && (!next.work.ready || next.work.ready()))
                 ready.push_back(timeline);
+        }
         if (ready.empty())
-            return;
+            return done(clock);
         run_front(ready[machine_.random.below(ready.size())]);
     }
 }

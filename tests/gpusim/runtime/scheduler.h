@@ -22,6 +22,8 @@ struct Work {
     using Submit = std::function<void(Footprint)>;
     std::function<void(const Submit &)> run;
     bool touches_memory = true;
+    // For work that needs other ranks: whether it can run yet. It never blocks.
+    std::function<bool()> ready = nullptr;
 };
 
 class Scheduler {
@@ -32,7 +34,8 @@ public:
     // Queues work after `clock`, and moves `clock` past it.
     void enqueue(Timeline timeline, Clock &clock, Work work);
     bool done(const Clock &clock) const;
-    void run_until(const Clock &clock);
+    // False if it stopped short, at work that is not ready.
+    bool run_until(const Clock &clock);
     // The place after everything queued.
     Clock everything() const;
     // After a fault, as a real context does.
@@ -45,7 +48,8 @@ private:
         Work work;
     };
     // Finished work that some queued work is not ordered with. Whatever is queued later is
-    // ordered with it, because work only runs when the host waits for it.
+    // ordered with it, because work only runs when the host waits for it. (A collective that
+    // others wait for, or a query that stops at one, runs work sooner. That can only hide a race.)
     struct Unsettled {
         Timeline timeline;
         uint64_t number;

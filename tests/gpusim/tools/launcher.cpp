@@ -167,6 +167,7 @@ int simulate(char **arguments) {
         stop(kCannotRunStatus, "cannot create " + folder + ": " + strerror(errno));
     setenv("GPUSIM_RUN_FOLDER", folder.c_str(), 1);
     setenv("GPUSIM", "1", 1);
+    unsetenv("CUDA_VISIBLE_DEVICES"); // Out here it speaks of real GPUs.
 
     const int status = run(command);
     const bool faulted = fs::exists(fs::path(folder) / kFaultFile);
