@@ -8,7 +8,12 @@ include(support/AddTest.cmake)
 find_program(MGPU_TEST_PYTHON python3
     HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin REQUIRED DOC "Python with numpy and safetensors")
 
-set(folders support formats kernels device model summary train tools scripts)
+if(MGPU_HAVE_MPI)
+    set(MGPU_TEST_MPIRUN ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test_mpirun)
+    configure_file(support/test_mpirun.in ${MGPU_TEST_MPIRUN} @ONLY)
+endif()
+
+set(folders support formats kernels device comm model summary train tools scripts)
 if(MGPU_HAVE_CUDA)
     list(APPEND folders costs gpusim)
 endif()

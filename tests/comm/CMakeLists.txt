@@ -1,0 +1,28 @@
+# Ranks as threads, on every route; then as processes, under a real MPI.
+
+set(sources comm_test.cpp watchdog_test.cpp)
+if(MGPU_HAVE_NCCL)
+    list(APPEND sources nccl_test.cpp)
+endif()
+mgpu_add_test(comm_tests UNITY GPU GPUSIM --devices 8 --sms 2
+    SOURCES ${sources} LIBRARIES mgpu_nccl_header)
+
+if(NOT MGPU_HAVE_MPI)
+    return()
+endif()
+
+add_executable(mpi_client mpi_client.c)
+target_link_libraries(mpi_client PRIVATE mgpu::mgpu MPI::MPI_C mgpu_internal)
+target_compile_options(mpi_client PRIVATE -pedantic)
+
+set(cases Cpu)
+if(MGPU_HAVE_NCCL)
+    list(APPEND cases Gpu)
+endif()
+foreach(case ${cases})
+    string(TOLOWER ${case} name)
+    add_test(NAME comm.mpi.${name}
+        COMMAND ${MGPU_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_mpi.py ${case})
+    set_tests_properties(comm.mpi.${name} PROPERTIES
+        ENVIRONMENT MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LABELS mpi TIMEOUT 600)
+endforeach()

@@ -1,0 +1,87 @@
+/* mpi_client [SIGNAL TIMEOUT] -- DEVICE...: rank r takes the r-th device. The ranks average arrays,
+ * all together and then the odd and the even apart. With a signal, the last raises it in between.
+ * This is strict C on the shared library, as a caller's program would be. */
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "mgpu/mpi.h"
+
+enum { COUNT = 140001 }; /* more than one message */
+
+static void give_up(void *user, const char *message) {
+    (void)user;
+    fprintf(stderr, "%s\n", message);
+    _Exit(3);
+}
+
+static void check(mgpu_status status) {
+    if (status != MGPU_OK)
+        give_up(NULL, mgpu_last_error());
+}
+
+static void print(void *user, mgpu_log_level level, const char *message) {
+    (void)user, (void)level;
+    puts(message);
+}
+
+/* Each rank brings its `value` plus the index, and the values' mean is `mean`. */
+static void average(mgpu_device *device, mgpu_comm *comm, float *values, int count, int value,
+                    double mean) {
+    static float host[COUNT];
+    for (int i = 0; i < count; i++)
+        host[i] = (float)(value + i % 97);
+    check(mgpu_device_copy(device, values, host, count * (int64_t)sizeof *host));
+    check(mgpu_all_reduce_mean(comm, values, count));
+    check(mgpu_comm_wait(comm));
+    check(mgpu_device_copy(device, host, values, count * (int64_t)sizeof *host));
+    for (int i = 0; i < count; i++)
+        if (!(fabs(host[i] - (mean + i % 97)) < 2e-5))
+            give_up(NULL, "a wrong mean");
+}
+
+int main(int argc, char **argv) {
+    int threads, rank, size;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threads);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    const bool fails = strcmp(argv[1], "--") != 0;
+
+    mgpu_device_options where;
+    mgpu_device_options_init(&where, sizeof where);
+    where.name = argv[argc - size + rank];
+    where.threads = 1;
+    where.log = print;
+    mgpu_device *device;
+    void *values;
+    check(mgpu_device_create(&where, &device));
+    check(mgpu_device_alloc(device, COUNT * sizeof(float), &values));
+
+    mgpu_comm_options options;
+    mgpu_comm_options_init(&options, sizeof options);
+    options.on_stall = give_up;
+    if (fails)
+        options.timeout = strtod(argv[2], NULL);
+    mgpu_comm *comm;
+    if (mgpu_comm_create_from_mpi(device, MPI_COMM_NULL, &options, &comm) != MGPU_ERROR_ARGUMENT)
+        give_up(NULL, "MPI_COMM_NULL was accepted");
+    MPI_Barrier(MPI_COMM_WORLD);
+    check(mgpu_comm_create_from_mpi(device, MPI_COMM_WORLD, &options, &comm));
+    if (fails && rank == size - 1)
+        raise((int)strtol(argv[1], NULL, 10));
+    average(device, comm, values, fails ? 5 : COUNT, rank, (size - 1) / 2.0);
+    mgpu_comm_destroy(comm);
+
+    MPI_Comm half;
+    MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+    check(mgpu_comm_create_from_mpi(device, half, &options, &comm));
+    average(device, comm, values, 5, rank, rank % 2 + mgpu_comm_size(comm) - 1);
+    mgpu_comm_destroy(comm);
+    MPI_Comm_free(&half);
+
+    mgpu_device_destroy(device);
+    printf("rank %d agrees\n", rank);
+    return MPI_Finalize();
+}

@@ -1,0 +1,222 @@
+// The route through NCCL. These cases need eight GPUs and a network that fails on demand, so they
+// exist only under the simulator. Callbacks.CarryEveryCollective has one rank on any NCCL.
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
+#include "host/comm/cuda_nccl_api.h"
+#include "tests/comm/ranks.h"
+#include "tests/support/files.h"
+
+namespace mgpu_test {
+
+static std::vector<std::string> simulated_gpus() {
+    return simulated() ? gpu_backends() : std::vector<std::string>();
+}
+
+namespace {
+
+class Nccl : public testing::TestWithParam<std::string> {};
+MGPU_TEST_ON(simulated_gpus, Nccl);
+
+std::vector<std::string> gpus(int count) {
+    std::vector<std::string> names(count);
+    for (int i = 0; i < count; i++)
+        names[i] = "gpu:" + std::to_string(i);
+    return names;
+}
+
+int current_gpu() {
+    int gpu = -1;
+    cudaGetDevice(&gpu);
+    return gpu;
+}
+
+TEST_P(Nccl, GivesTensorFlowsMean) {
+    on_ranks(gpus(3), [](Rank &me) {
+        me.ranks.sum = nullptr;
+        ok(me.create());
+        EXPECT_STREQ(mgpu_comm_describe(me.comm)->route, "NCCL");
+        EXPECT_TRUE(mgpu_comm_describe(me.comm)->queued);
+        EXPECT_EQ(me.device.log, "");
+        expect_tensorflows_mean(me);
+    });
+}
+
+TEST_P(Nccl, CarriesEveryCollectiveAndKeepsTheCurrentGpu) {
+    for (const int count : {2, 3, 8})
+        on_ranks(gpus(count), [](Rank &me) {
+            ok(me.create());
+            EXPECT_EQ(current_gpu(), 0);
+            expect_every_collective(me, 1000);
+            EXPECT_EQ(current_gpu(), 0);
+            mgpu_comm_destroy(std::exchange(me.comm, nullptr));
+            EXPECT_EQ(current_gpu(), 0);
+        });
+}
+
+// Nothing waits on the host, so only events order the three.
+TEST_P(Nccl, ASumFollowsEarlierWorkAndPrecedesWorkAfterTheJoin) {
+    on_ranks(gpus(2), [](Rank &me) {
+        ok(me.create());
+        const Buffer<float> given(me.device, counting(50, me.rank)),
+            summed(me.device, counting(50, 9)), out(me.device, counting(50, 9));
+        const auto copy = [&](const Buffer<float> &from, const Buffer<float> &to) {
+            ok(mgpu_gather_rows(me.device, mgpu_matrix_packed(from.data(), MGPU_F32, 1, 50),
+                                nullptr, 1, 0, mgpu_matrix_packed(to.data(), MGPU_F32, 1, 50)));
+        };
+        copy(given, summed);
+        ok(mgpu_comm_start_sum(me.comm, summed.data(), 50, false));
+        ok(mgpu_comm_join(me.comm));
+        copy(summed, out);
+        EXPECT_EQ(out.read(), counting(50, 1, 2));
+    });
+}
+
+TEST_P(Nccl, ASumGoesOnWhileItsHostWaitsElsewhere) {
+    on_ranks(gpus(2), [](Rank &me) {
+        ok(me.create());
+        const Buffer<float> values(me.device, {1});
+        for (int i = 0; i < 3; i++)
+            ok(mgpu_comm_start_sum(me.comm, values.data(), 1, true));
+        if (me.rank == 0)
+            ok(mgpu_comm_wait(me.comm));
+        me.meet();
+        EXPECT_EQ(values.read()[0], 8);
+    });
+}
+
+TEST_P(Nccl, IsLeftOutWithAReason) {
+    const auto expect_reason = [](const std::vector<std::string> &places, const char *reason) {
+        on_ranks(places, [&](Rank &me) {
+            ok(me.create());
+            EXPECT_FALSE(mgpu_comm_describe(me.comm)->queued);
+            EXPECT_EQ(me.device.log.find(reason) != std::string::npos, me.rank == 0)
+                << me.device.log;
+            expect_tensorflows_mean(me);
+            EXPECT_EQ(current_gpu(), 0);
+        });
+    };
+    expect_reason({"gpu:1", "gpu:2", "gpu:1"}, "ranks 0 and 2 share a GPU");
+    expect_reason({"portable", "gpu:0", "gpu:1"}, "rank 0 runs on the CPU");
+    const ScopedVariable off("MGPU_NO_NCCL", "1");
+    expect_reason(gpus(3), "MGPU_NO_NCCL is set");
+}
+
+TEST_P(Nccl, RefusesToBeCaptured) {
+    on_ranks(gpus(1), [](Rank &me) {
+        ok(me.create());
+        const Buffer<float> values(me.device, {1});
+        ok(mgpu_device_set_stream(me.device, cudaStreamPerThread));
+        cudaGraph_t graph = nullptr;
+        cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeThreadLocal);
+        EXPECT_TRUE(refused(mgpu_all_reduce_mean(me.comm, values.data(), 1), "captured"));
+        EXPECT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
+        cudaGraphDestroy(graph);
+        ok(mgpu_all_reduce_mean(me.comm, values.data(), 1));
+    });
+}
+
+// Afterwards the buffer is freed, which would wait for ever behind a sum that was not aborted.
+mgpu_status sum_twice(Rank &me) {
+    const Buffer<float> values(me.device, {1, 2});
+    ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
+    ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
+    return mgpu_comm_wait(me.comm);
+}
+
+TEST_P(Nccl, ReportsALostRank) {
+    const ScopedVariable drop("GPUSIM_NCCL_DROP", "1:2");
+    on_ranks(gpus(3), [](Rank &me) {
+        ok(me.create());
+        EXPECT_TRUE(fails(sum_twice(me), MGPU_ERROR_COMM, "a remote process ended"));
+        EXPECT_TRUE(fails(mgpu_comm_join(me.comm), MGPU_ERROR_COMM, "failed earlier"));
+        EXPECT_EQ(current_gpu(), 0);
+    });
+}
+
+TEST_P(Nccl, TimesOutOnASilentRank) {
+    const ScopedVariable drop("GPUSIM_NCCL_DROP", "1:2:silent");
+    on_ranks(gpus(2), [](Rank &me) {
+        me.options.timeout = 0.2;
+        ok(me.create());
+        EXPECT_TRUE(fails(sum_twice(me), MGPU_ERROR_COMM, "for 0.2 seconds"));
+    });
+}
+
+TEST_P(Nccl, AbandoningFreesTheDevice) {
+    on_ranks(gpus(2), [](Rank &me) {
+        ok(me.create());
+        const Buffer<float> values(me.device, {1, 2});
+        if (me.rank == 1) {
+            ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
+            mgpu_comm_abandon(me.comm);
+            ok(mgpu_device_synchronize(me.device));
+        }
+        me.meet();
+        EXPECT_TRUE(fails(mgpu_comm_broadcast(me.comm, values.data(), 8), MGPU_ERROR_COMM,
+                          me.rank ? "earlier" : "remote"));
+    });
+}
+
+// The count is the process's, so the call that fails is on either rank.
+TEST_P(Nccl, ACudaFailureDuringCreationFailsAll) {
+    const auto fail_call =
+        reinterpret_cast<long (*)(const char *, long)>(dlsym(RTLD_DEFAULT, "gpusim_fail_call"));
+    for (const char *call : {"cudaGetDeviceProperties", "cudaStreamCreateWithPriority",
+                             "cudaEventCreateWithFlags", "cudaMalloc", "cudaMallocHost"})
+        on_ranks(gpus(2), [&](Rank &me) {
+            if (me.rank == 0)
+                fail_call(call, 2);
+            me.meet();
+            EXPECT_NE(me.create(), MGPU_OK) << call;
+            EXPECT_NE(std::string(mgpu_last_error()).find("CUDA failed"), std::string::npos);
+        });
+}
+
+struct OwnNccl {
+    explicit OwnNccl(const Rank &me) {
+        ok(mgpu_nccl_load(&api, false));
+        ncclUniqueId id = {};
+        if (me.rank == 0)
+            api.GetUniqueId(&id);
+        me.meet({id.internal, sizeof id})[0].copy(id.internal, sizeof id);
+        cudaSetDevice(me.device.info.gpu);
+        EXPECT_EQ(api.CommInitRank(&comm, me.ranks.count, id, me.rank), ncclSuccess);
+        cudaSetDevice(0);
+    }
+    mgpu_nccl_api api{};
+    ncclComm_t comm = nullptr;
+};
+
+TEST_P(Nccl, ACallersCommunicatorStaysTheCallers) {
+    on_ranks(gpus(3), [](Rank &me) {
+        const OwnNccl own(me);
+        const Device other("gpu:7");
+        EXPECT_TRUE(refused(mgpu_comm_create_from_nccl(other, own.comm, nullptr, &me.comm),
+                            "the device is gpu:7"));
+        ok(mgpu_comm_create_from_nccl(me.device, own.comm, nullptr, &me.comm));
+        expect_tensorflows_mean(me);
+        expect_every_collective(me, 100);
+        mgpu_comm_destroy(std::exchange(me.comm, nullptr));
+        EXPECT_EQ(current_gpu(), 0);
+        EXPECT_EQ(own.api.CommFinalize(own.comm), ncclSuccess);
+        EXPECT_EQ(own.api.CommDestroy(own.comm), ncclSuccess);
+    });
+}
+
+TEST_P(Nccl, ACallersCommunicatorIsNotAborted) {
+    const ScopedVariable drop("GPUSIM_NCCL_DROP", "1:1:silent");
+    on_ranks(gpus(2), [](Rank &me) {
+        const OwnNccl own(me);
+        me.options.timeout = 0.1;
+        ok(mgpu_comm_create_from_nccl(me.device, own.comm, &me.options, &me.comm));
+        const Buffer<float> values(me.device, {1, 2});
+        EXPECT_TRUE(
+            fails(mgpu_comm_broadcast(me.comm, values.data(), 8), MGPU_ERROR_COMM, "0.1 seconds"));
+        me.meet();
+        EXPECT_EQ(own.api.CommAbort(own.comm), ncclSuccess);
+    });
+}
+
+} // namespace
+} // namespace mgpu_test

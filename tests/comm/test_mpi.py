@@ -1,0 +1,77 @@
+"""mgpu/mpi.h under a real MPI. The GPUs are simulated, since the cases need a known number."""
+
+import os
+import signal
+import subprocess
+import unittest
+from pathlib import Path
+
+BIN = Path(os.environ["MGPU_BIN"])
+
+
+def launch(devices, *failure, around=(), each=":"):
+    """`each` is a shell command that every rank runs first, with its number as $RANK."""
+    script = f'RANK=${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}; {each}; exec "$@"'
+    command = [*around, BIN / "test_mpirun", "-n", len(devices), "sh", "-c", script, "sh"]
+    command += [BIN / "mpi_client", *failure, "--", *devices]
+    return subprocess.run(
+        list(map(str, command)),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=200,
+    )
+
+
+class Case(unittest.TestCase):
+    def assert_agree(self, devices, warning=None, **options):
+        done = launch(devices, **options)
+        self.assertEqual(done.returncode, 0, done.stdout)
+        self.assertEqual(done.stdout.count("agrees"), len(devices))
+        if warning:
+            self.assertIn(warning, done.stdout)
+        else:
+            self.assertNotIn("host memory", done.stdout)
+
+    def assert_a_stopped_rank_ends_the_job(self, devices, **options):
+        done = launch(devices, int(signal.SIGSTOP), 1, **options)
+        self.assertNotIn(done.returncode, (0, 99), done.stdout)
+        self.assertIn("no answer from the other ranks for 1 seconds", done.stdout)
+
+
+class Cpu(Case):
+    def test_one_to_four_ranks(self):
+        for count in range(1, 5):
+            self.assert_agree(["cpu"] * count)
+
+    def test_a_stopped_rank(self):
+        self.assert_a_stopped_rank_ends_the_job(["cpu"] * 2)
+
+
+class Gpu(Case):
+    gpusim = (BIN / "gpusim", "--devices", 8, "--sms", 2, "--")
+
+    def test_eight_ranks_that_each_see_one_gpu(self):
+        each = "export CUDA_VISIBLE_DEVICES=$RANK"
+        self.assert_agree(["gpu:0"] * 8, around=self.gpusim, each=each)
+
+    def test_one_card_under_two_numbers(self):
+        each = "export CUDA_VISIBLE_DEVICES=$((RANK + 4)),$((5 - RANK))"
+        warning = "ranks 0 and 1 share a GPU"
+        self.assert_agree(["gpu:0", "gpu:1"], warning, around=self.gpusim, each=each)
+
+    def test_two_versions_of_nccl(self):
+        each = "export GPUSIM_NCCL_VERSION=2200$RANK"
+        warning = "rank 0 has NCCL 22000 and rank 1 has 22001"
+        self.assert_agree(["gpu:0", "gpu:1"], warning, around=self.gpusim, each=each)
+
+    def test_a_cpu_among_gpus(self):
+        self.assert_agree(["gpu:0", "cpu", "gpu:1"], "rank 1 runs on the CPU", around=self.gpusim)
+
+    def test_a_stopped_rank(self):
+        self.assert_a_stopped_rank_ends_the_job(["gpu:0", "gpu:1"], around=self.gpusim)
+
+
+if __name__ == "__main__":
+    unittest.main()
