@@ -59,7 +59,16 @@ typedef struct mgpu_lesson {
     mgpu_row_score score;
     mgpu_step_state *state;
     float gradient_limit; /* a larger gradient, or a loss that is not finite, sets the latch */
+
+    /* Where the batch is shared among ranks: the rows that the others have, and those of them that
+     * come before ours. Executors pass the latter on in their nonlinearities. */
+    int64_t other_rows, first_row;
 } mgpu_lesson;
+
+/* Turns the gradient of a row's loss into its part of the mean's. */
+MGPU_INLINE float mgpu_lesson_scale(const mgpu_lesson *lesson) {
+    return 1.0f / (float)(lesson->rows + lesson->other_rows);
+}
 
 /* Overwrites state->batch, and the mean loss's gradients by the parameters that are trained. It
  * leaves the rest of `gradients`, padding included, as it is. */

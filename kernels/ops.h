@@ -26,6 +26,8 @@
     X(shuffle)                                                                                     \
     X(glorot)                                                                                      \
     X(update)                                                                                      \
+    X(write_message) \
+    X(read_message) \
     X(count_zeros)                                                                                 \
     X(histogram)                                                                                   \
     X(pr_count)                                                                                    \
@@ -209,6 +211,9 @@ typedef struct mgpu_glorot_args {
 
 enum { MGPU_SCORE_WINDOWS = 16 };
 
+/* Why the ranks of a group have all set their latches. */
+enum { MGPU_GO_ON = 0, MGPU_DIVERGED = 1, MGPU_STOPPED = 2 };
+
 /* A trainer's state on the device. */
 typedef struct mgpu_step_state {
     int64_t step;          /* updates done */
@@ -217,6 +222,10 @@ typedef struct mgpu_step_state {
     uint32_t blocks_ready; /* the CUDA update's own count; 0 between launches */
     mgpu_loss_sums batch;  /* of the step under way */
     mgpu_loss_sums windows[MGPU_SCORE_WINDOWS]; /* running sums that the host clears one by one */
+
+    /* In a group of ranks, which leaves `position` unused. */
+    int64_t share_position; /* of the next batch in this rank's data */
+    int64_t verdict;
 } mgpu_step_state;
 
 /* kernels/optimizer.h has the arithmetic. */
@@ -228,6 +237,23 @@ typedef struct mgpu_update_args {
     bool ends_step;         /* after reading the step, apply mgpu_step_advance to `state` */
     int64_t epoch_rows;
 } mgpu_update_args;
+
+/* The room for what kernels/message.h adds to the gradients. It keeps them aligned. */
+enum { MGPU_MESSAGE_FLOATS = 64 };
+
+/* Writes this rank's part of it. */
+typedef struct mgpu_write_message_args {
+    float *message;
+    const mgpu_step_state *state;
+    bool stop;
+} mgpu_write_message_args;
+
+/* Gives the state the scores and the verdict of all the ranks. */
+typedef struct mgpu_read_message_args {
+    const float *message;
+    mgpu_step_state *state;
+    int64_t next_position;
+} mgpu_read_message_args;
 
 /* The three operations that count read MGPU_F32 or MGPU_BF16 with any strides, on every device.
  * They get at most this many values a call, so their indices and tallies fit in 32 bits. */

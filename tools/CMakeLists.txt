@@ -9,5 +9,13 @@ foreach(program mgpu_ckpt mgpu_eval mgpu_train)
     target_link_libraries(${program} PRIVATE mgpu_tools_common)
 endforeach()
 
+target_link_libraries(mgpu_train PRIVATE ${CMAKE_DL_LIBS})
+
+if(MGPU_HAVE_MPI)
+    add_library(mgpu_mpi MODULE mgpu_mpi/plugin.c)
+    target_link_libraries(mgpu_mpi PRIVATE mgpu_internal MPI::MPI_C)
+    add_dependencies(mgpu_train mgpu_mpi)
+endif()
+
 # mgpu_train names this copy, beside itself, when a data set is missing.
 configure_file(fetch_data ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mgpu_fetch_data COPYONLY)

@@ -5,6 +5,7 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/data/share.h"
 #include "host/device/op_checks.h"
 #include "kernels/random.h"
 
@@ -14,13 +15,16 @@ void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
-static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets, int64_t sample_size) {
+static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets, const mgpu_dataset_options *o) {
+    const int64_t sample_size = o->sample_size;
+    const bool may_be_empty = o->comm && !o->same_rows;
+    MGPU_TRY(mgpu_scale_check(o->input_scale));
     MGPU_TRY(mgpu_matrix_check("inputs", inputs, MGPU_ROLE_INPUTS));
     MGPU_TRY(mgpu_matrix_check("targets", targets, MGPU_ROLE_TARGETS));
     MGPU_REQUIRE(inputs->rows == targets->rows,
                  "the inputs have %" PRId64 " rows, but the targets have %" PRId64, inputs->rows,
                  targets->rows);
-    MGPU_REQUIRE(inputs->rows > 0 && inputs->cols > 0 && targets->cols > 0,
+    MGPU_REQUIRE((inputs->rows > 0 || may_be_empty) && inputs->cols > 0 && targets->cols > 0,
                  "the data set is empty: it has %" PRId64 " rows of %" PRId64 " inputs and %" PRId64
                  " targets",
                  inputs->rows, inputs->cols, targets->cols);
@@ -104,6 +108,8 @@ static mgpu_status draw_sample(mgpu_dataset *d, uint64_t key) {
 
 static mgpu_status fill(mgpu_dataset *d, uint64_t seed) {
     const uint64_t sample_key = mgpu_order_key(seed, -1);
+    if (d->rows == 0)
+        return MGPU_OK;
     if (d->targets.type != MGPU_F32)
         MGPU_TRY(scan_labels(d, d->targets, sample_key));
     MGPU_TRY(bring_to_device(d->device, "the data set's inputs", &d->inputs, &d->input_copy));
@@ -115,24 +121,32 @@ static mgpu_status fill(mgpu_dataset *d, uint64_t seed) {
     return mgpu_device_synchronize(d->device);
 }
 
+/* After a failure too, a data set that it has made must be destroyed. */
+static mgpu_status make(mgpu_device *device, mgpu_matrix inputs, mgpu_matrix targets,
+                        const mgpu_dataset_options *o, mgpu_dataset **dataset) {
+    MGPU_TRY(check_arrays(&inputs, &targets, o));
+    mgpu_dataset *d = *dataset = malloc(sizeof *d);
+    if (!d)
+        return MGPU_OUT_OF_MEMORY("a data set");
+    *d = (mgpu_dataset){.device = device,
+                        .inputs = inputs,
+                        .targets = targets,
+                        .input_scale = mgpu_scale_or_usual(o->input_scale, inputs.type),
+                        .rows = o->sample_size > 0 ? o->sample_size : inputs.rows,
+                        .same_rows = o->same_rows};
+    return fill(d, o->seed);
+}
+
 mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_matrix targets,
                                 const mgpu_dataset_options *options, mgpu_dataset **dataset) {
     MGPU_REQUIRE_POINTER(device);
     MGPU_REQUIRE_POINTER(dataset);
     mgpu_dataset_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_dataset_options"));
-    MGPU_TRY(mgpu_scale_check(o.input_scale));
-    MGPU_TRY(check_arrays(&inputs, &targets, o.sample_size));
-
-    mgpu_dataset *d = malloc(sizeof *d);
-    if (!d)
-        return MGPU_OUT_OF_MEMORY("a data set");
-    *d = (mgpu_dataset){.device = device,
-                        .inputs = inputs,
-                        .targets = targets,
-                        .input_scale = mgpu_scale_or_usual(o.input_scale, inputs.type),
-                        .rows = o.sample_size > 0 ? o.sample_size : inputs.rows};
-    const mgpu_status status = fill(d, o.seed);
+    mgpu_dataset *d = NULL;
+    mgpu_status status = make(device, inputs, targets, &o, &d);
+    if (o.comm)
+        status = mgpu_share_settle(d, o.comm, status);
     if (status == MGPU_OK)
         *dataset = d;
     else
@@ -147,6 +161,7 @@ void mgpu_dataset_destroy(mgpu_dataset *dataset) {
     mgpu_device_free(dataset->device, dataset->target_copy);
     mgpu_device_free(dataset->device, dataset->label_copy);
     mgpu_device_free(dataset->device, dataset->sample);
+    free(dataset->rank_rows);
     free(dataset);
 }
 

@@ -15,6 +15,10 @@ struct mgpu_dataset {
     int64_t top_label, top_label_row;
     void *input_copy, *target_copy; /* NULL where the caller's memory is used in place */
     void *label_copy;               /* NULL without a sample */
+
+    mgpu_comm *comm; /* NULL unless ranks share it; see share.h */
+    bool same_rows;
+    int64_t *rank_rows; /* each rank's `rows` */
 };
 
 /* For labels in host memory. */

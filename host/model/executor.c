@@ -57,6 +57,7 @@ mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_lesso
     mgpu_nonlinearity f = plan->model->network.layers[i].after;
     if (!lesson)
         return (mgpu_nonlinearity){.activation = f.activation};
+    f.first_row = lesson->first_row;
     f.seed = plan->seed;
     f.step = (mgpu_counter){plan->step_offset, &lesson->state->step};
     return f;

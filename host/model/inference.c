@@ -1,6 +1,7 @@
 /* Predicting and evaluating, a pass of at most inference_batch_size rows at a time. */
 #include "host/core/sizes.h"
 #include "host/data/feed.h"
+#include "host/data/share.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
 
@@ -33,7 +34,7 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
 
 static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
                               mgpu_loss_kind loss, mgpu_pass_fn after_pass, void *context) {
-    int64_t rows = mgpu_min(model->inference.max_rows, feed->dataset->rows - first);
+    int64_t rows = mgpu_min(feed->options.batch_size, feed->dataset->rows - first);
     MGPU_TRY(mgpu_feed_reach(feed, 0, first, rows, &rows));
     const mgpu_batch batch =
         mgpu_feed_batch(feed, (mgpu_counter){mgpu_feed_position(feed, first), NULL}, rows);
@@ -58,13 +59,12 @@ mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgp
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                     model->network.outputs, loss));
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
+    const mgpu_stretch mine = mgpu_share_of_evaluation(dataset, model->inference.max_rows);
     mgpu_feed feed;
-    mgpu_status status = mgpu_feed_init(
-        &feed, dataset, (mgpu_feed_options){.batch_size = model->inference.max_rows});
-    for (int64_t first = 0; status == MGPU_OK && first < dataset->rows;
-         first += model->inference.max_rows)
+    mgpu_status status = mgpu_feed_init(&feed, dataset, (mgpu_feed_options){.batch_size = mine.pass_rows});
+    for (int64_t first = mine.begin; status == MGPU_OK && first < mine.end; first += mine.pass_rows)
         status = score_pass(model, &feed, first, loss, after_pass, context);
     mgpu_feed_release(&feed);
     MGPU_TRY(status);
-    return mgpu_tally_read(&model->evaluation, (mgpu_row_score)loss, scores);
+    return mgpu_tally_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores);
 }

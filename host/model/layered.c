@@ -203,7 +203,7 @@ static mgpu_status score(const pass *p) {
                                  .outputs = p->outputs,
                                  .targets = p->lesson->targets,
                                  .gradient = gradient_at(p, last),
-                                 .gradient_scale = 1 / (float)p->lesson->rows,
+                                 .gradient_scale = mgpu_lesson_scale(p->lesson),
                                  .sums = &p->lesson->state->batch,
                                  .non_finite = &p->lesson->state->non_finite,
                                  .scratch = p->memory->loss_scratch};

@@ -64,7 +64,7 @@ mgpu_status mgpu_metric_read(mgpu_metric *metric, double *value) {
     MGPU_REQUIRE_POINTER(metric);
     MGPU_REQUIRE_POINTER(value);
     mgpu_scores scores;
-    MGPU_TRY(mgpu_tally_read(&metric->tally, score_of[metric->kind], &scores));
+    MGPU_TRY(mgpu_tally_read(&metric->tally, NULL, score_of[metric->kind], &scores));
     *value = metric->kind == MGPU_METRIC_ACCURACY ? scores.accuracy : scores.loss;
     return MGPU_OK;
 }

@@ -13,17 +13,29 @@ static void log_trainable(const mgpu_optimizer *o) {
                      parameters->list[i].name);
 }
 
+static int64_t floats_before_gradients(const mgpu_optimizer *o) {
+    return o->is_shared ? MGPU_MESSAGE_FLOATS : 0;
+}
+
+static mgpu_status reserve_gradients(mgpu_optimizer *o) {
+    const int64_t floats = o->model->network.parameters.floats + floats_before_gradients(o);
+    void *memory;
+    MGPU_TRY(mgpu_device_reserve_zeros(o->model->device, "the gradients", floats * (int64_t)sizeof(float), &memory));
+    o->gradients = (float *)memory + floats_before_gradients(o);
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
                                 const mgpu_optimizer_options *options,
-                                const char *trainable_scopes) {
-    *o = (mgpu_optimizer){.model = model};
+                                const char *trainable_scopes, bool is_shared) {
+    *o = (mgpu_optimizer){.model = model, .is_shared = is_shared};
     MGPU_TRY(mgpu_optimizer_rule_from(options, &o->rule));
     const mgpu_network *network = &model->network;
     o->trainable = calloc((size_t)network->parameters.count, sizeof *o->trainable);
     if (!o->trainable)
         return MGPU_OUT_OF_MEMORY("the optimizer");
     MGPU_TRY(mgpu_parameters_choose(&network->parameters, trainable_scopes, o->trainable));
-    MGPU_TRY(mgpu_model_reserve_flat(model, "the gradients", &o->gradients));
+    MGPU_TRY(reserve_gradients(o));
     if (mgpu_optimizer_slots(o->rule.kind) >= 1)
         MGPU_TRY(mgpu_model_reserve_flat(model, "an optimizer slot", &o->m));
     if (mgpu_optimizer_slots(o->rule.kind) >= 2)
@@ -36,7 +48,8 @@ mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
 void mgpu_optimizer_release(mgpu_optimizer *o) {
     if (!o->model)
         return;
-    mgpu_device_free(o->model->device, o->gradients);
+    if (o->gradients)
+        mgpu_device_free(o->model->device, o->gradients - floats_before_gradients(o));
     mgpu_device_free(o->model->device, o->m);
     mgpu_device_free(o->model->device, o->v);
     free(o->trainable);

@@ -10,12 +10,13 @@ struct mgpu_optimizer {
     mgpu_optimizer_options rule;
     bool *trainable; /* a parameter each */
     float *gradients, *m, *v;
+    bool is_shared; /* among ranks: the gradients then have MGPU_MESSAGE_FLOATS before them */
 };
 
 /* After a failure too, the optimizer must be released. */
 mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, mgpu_model *model,
                                 const mgpu_optimizer_options *options,
-                                const char *trainable_scopes);
+                                const char *trainable_scopes, bool is_shared);
 void mgpu_optimizer_release(mgpu_optimizer *optimizer);
 
 /* The largest gradient that an update can take without overflowing. */

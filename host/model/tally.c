@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "host/comm/totals.h"
+
 mgpu_status mgpu_tally_init(mgpu_tally *tally, mgpu_device *device) {
     *tally = (mgpu_tally){.device = device};
     void *sums;
@@ -31,9 +33,10 @@ mgpu_status mgpu_tally_add(const mgpu_tally *tally, mgpu_row_score score, mgpu_m
     return tally->device->backend->loss(tally->device, &args);
 }
 
-mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_row_score score, mgpu_scores *scores) {
+mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score, mgpu_scores *scores) {
     mgpu_loss_sums sums;
     MGPU_TRY(mgpu_device_copy(tally->device, &sums, tally->sums, sizeof sums));
+    MGPU_TRY(mgpu_comm_total_scores(comm, &sums));
     *scores = mgpu_scores_from(sums, score);
     return MGPU_OK;
 }

@@ -1,6 +1,7 @@
 /* Precision-recall curves, of arrays and of a model's evaluation. */
 #include <inttypes.h>
 
+#include "host/comm/totals.h"
 #include "host/core/sizes.h"
 #include "host/data/dataset.h"
 #include "host/device/op_checks.h"
@@ -79,6 +80,15 @@ static mgpu_status count_pass(void *context, int64_t first, mgpu_matrix outputs)
     return count(c, outputs, mgpu_matrix_rows(c->labels, first, outputs.rows));
 }
 
+/* A rank may have had no rows to count. */
+static mgpu_status total(const curves *c, mgpu_comm *comm) {
+    mgpu_device *device = c->events->device;
+    const int64_t length = 2 * c->count * c->thresholds;
+    if (!c->options.accumulate)
+        MGPU_TRY(device->backend->clear(device, c->counts, length * (int64_t)sizeof(int64_t)));
+    return mgpu_comm_total_counts(comm, c->counts, length);
+}
+
 mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *model,
                                  const mgpu_dataset *dataset, mgpu_loss_kind loss, int thresholds,
                                  mgpu_scores *scores) {
@@ -96,8 +106,10 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
         MGPU_TRY(make_room(&c, MGPU_PR_CLASSES));
     mgpu_scores found;
     MGPU_TRY(mgpu_model_score(model, dataset, loss, has_curves ? count_pass : NULL, &c, &found));
-    if (has_curves)
+    if (has_curves) {
+        MGPU_TRY(total(&c, dataset->comm));
         MGPU_TRY(add(&c));
+    }
     MGPU_TRY(mgpu_events_scalar(events, "test/loss", step, found.loss));
     if (has_classes)
         MGPU_TRY(mgpu_events_scalar(events, "test/accuracy", step, found.accuracy));

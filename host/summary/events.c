@@ -50,6 +50,7 @@ mgpu_status mgpu_events_create(mgpu_device *device, const char *folder,
         return MGPU_OUT_OF_MEMORY("an event log");
     e->device = device;
     e->capacity = o.device_bytes;
+    e->is_silent = mgpu_comm_rank(o.comm) != 0;
     const mgpu_status status = build(e, folder);
     if (status == MGPU_OK)
         *events = e;
@@ -240,6 +241,8 @@ static mgpu_status list(mgpu_entries *pending, mgpu_entry entry, const mgpu_buff
 }
 
 static mgpu_status submit(mgpu_events *e, mgpu_entry entry, const mgpu_buffer *text) {
+    if (e->is_silent)
+        return MGPU_OK;
     MGPU_TRY(list(&e->pending, entry, text));
     return e->used == 0 ? hand_over(e) : MGPU_OK;
 }

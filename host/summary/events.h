@@ -14,6 +14,7 @@ struct mgpu_events {
     mgpu_scribe *scribe;
     mgpu_entries pending; /* all of one step; their results are still on the device */
     int64_t first_step;
+    bool is_silent; /* of a rank other than 0: nothing is ever listed */
     bool warned_of_disk, warned_of_values;
 
     char *results; /* device memory */

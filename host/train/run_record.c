@@ -20,7 +20,7 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "train_loss", mgpu_json_number(r->train_loss),
         "test_loss", mgpu_json_number(r->test_loss),
         "test_accuracy", mgpu_json_number(r->test_accuracy));
-    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:o, s:[o], s:o,"
+    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:o, s:O?, s:o,"
                      " s:o, s:o, s:o, s:I, s:o,  s:I, s:I, s:I, s:I, s:O?}",
         "run_name", mgpu_json_text(r->run_name),
         "status", !ended ? "running" : error ? "failed" : r->stopped ? "stopped" : "finished",
@@ -35,7 +35,7 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "version", mgpu_version(),
         "commit", mgpu_json_text(r->commit),
         "slurm_job", mgpu_json_text(r->slurm_job),
-        "devices", mgpu_json_text(r->device),
+        "devices", r->devices,
         "executor", mgpu_json_text(r->executor),
 
         "dataset", mgpu_json_text(r->dataset),

@@ -11,14 +11,15 @@
 extern "C" {
 #endif
 
-/* The record borrows its strings and `config`. */
+/* The record borrows its strings and its JSON. */
 typedef struct mgpu_run_record {
     /* Set before mgpu_run_record_start. The first four must not be empty. */
     const char *run_name, *dataset, *model, *train_procedure;
     const char *run_file;  /* the program */
     const char *commit;    /* NULL: unknown */
     const char *slurm_job; /* NULL: none */
-    const char *device, *executor;
+    const char *executor;
+    struct json_t *devices; /* a list, with each rank's */
     int64_t rng_seed;
     double epochs; /* planned; a number of steps may make it fractional */
     int64_t train_batch_size, test_batch_size;

@@ -6,6 +6,7 @@
 
 #include "host/checkpoint/folder.h"
 #include "host/checkpoint/writer.h"
+#include "host/comm/agree.h"
 #include "host/core/clock.h"
 #include "host/core/options.h"
 #include "host/train/snapshot.h"
@@ -142,10 +143,7 @@ static mgpu_status resume(mgpu_trainer *trainer, const char *folder, int64_t *st
     return status;
 }
 
-mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
-                                    const mgpu_checkpoint_options *options) {
-    MGPU_REQUIRE_POINTER(trainer);
-    MGPU_REQUIRE_POINTER(folder);
+static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder, const mgpu_checkpoint_options *options) {
     mgpu_checkpoint_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_checkpoint_options"));
     MGPU_REQUIRE(o.every_steps >= 0 && o.every_seconds >= 0 && o.keep >= 0,
@@ -165,4 +163,12 @@ mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
         status = mgpu_saver_attach(trainer, folder, &lock, step, &o);
     mgpu_lock_release(&lock);
     return status;
+}
+
+mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder, const mgpu_checkpoint_options *options) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(folder);
+    mgpu_comm *comm = trainer->group.comm;
+    const bool writes = mgpu_comm_rank(comm) == 0;
+    return mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0);
 }

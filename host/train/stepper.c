@@ -2,18 +2,22 @@
 
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
+#include "host/data/share.h"
 #include "kernels/optimizer.h"
 
-/* The step and the place in the data are read on the device, so every full step is the same. */
-static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
-    const mgpu_batch batch =
-        mgpu_feed_batch(&s->feed, (mgpu_counter){0, &s->state->position}, rows);
+mgpu_lesson mgpu_stepper_lesson(const mgpu_stepper *s, mgpu_counter position, int64_t rows) {
+    const mgpu_batch batch = mgpu_feed_batch(&s->feed, position, rows);
     return (mgpu_lesson){.inputs = batch.inputs,
                          .targets = batch.targets,
                          .rows = rows,
                          .score = s->score,
                          .state = s->state,
                          .gradient_limit = mgpu_optimizer_gradient_limit(&s->optimizer)};
+}
+
+/* The step and the place in the data are read on the device, so every full step is the same. */
+static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
+    return mgpu_stepper_lesson(s, (mgpu_counter){0, &s->state->position}, rows);
 }
 
 static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
@@ -67,10 +71,14 @@ mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
 
 mgpu_status mgpu_stepper_peek(mgpu_stepper *s, int64_t step, mgpu_batch *batch) {
     const int64_t first = mgpu_stepper_position(s, step);
+    const mgpu_share share = mgpu_share_of_batch(s->dataset, s->batch_size, first);
+    *batch = (mgpu_batch){0};
+    if (share.rows == 0)
+        return MGPU_OK;
     int64_t rows = mgpu_min(s->batch_size, s->dataset->rows - first);
     MGPU_TRY(mgpu_feed_reach(&s->feed, step / s->steps_per_epoch, first, rows, &rows));
-    *batch =
-        mgpu_feed_batch(&s->feed, (mgpu_counter){mgpu_feed_position(&s->feed, first), NULL}, rows);
+    const mgpu_counter position = {mgpu_feed_position(&s->feed, first) + share.skipped, NULL};
+    *batch = mgpu_feed_batch(&s->feed, position, share.rows);
     return MGPU_OK;
 }
 
@@ -90,32 +98,38 @@ int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {
 
 mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *seen) {
     seen->non_finite = 0;
+    seen->verdict = MGPU_GO_ON;
     seen->position = mgpu_feed_position(&s->feed, mgpu_stepper_position(s, seen->step));
+    seen->share_position = seen->position;
     return mgpu_device_copy(s->device, s->state, seen, sizeof *seen);
 }
 
 mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dataset *dataset,
                               const mgpu_trainer_options *o) {
     mgpu_device *device = model->device;
+    const int64_t rows = mgpu_share_epoch_rows(dataset);
     *s = (mgpu_stepper){.device = device,
                         .dataset = dataset,
                         .score = (mgpu_row_score)o->loss,
-                        .batch_size = mgpu_min(o->batch_size, dataset->rows),
-                        .steps_per_epoch = mgpu_ceil_div(dataset->rows, o->batch_size),
+                        .batch_size = mgpu_min(o->batch_size, rows),
+                        .steps_per_epoch = mgpu_ceil_div(rows, o->batch_size),
                         .full_step = {.step = launch_full_step, .context = s}};
-    MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o->optimizer, o->trainable_scopes));
+    MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o->optimizer, o->trainable_scopes, dataset->comm != NULL));
+    const mgpu_share share = mgpu_share_of_batch(dataset, s->batch_size, 0);
     s->plan = (mgpu_plan){
-        .model = model, .max_rows = s->batch_size, .optimizer = &s->optimizer, .seed = o->seed};
+        .model = model, .max_rows = mgpu_max(share.rows, 1), .optimizer = &s->optimizer, .seed = o->seed};
     MGPU_TRY(mgpu_plan_make(&s->plan));
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
     return mgpu_feed_init(
         &s->feed, dataset,
-        (mgpu_feed_options){.batch_size = s->batch_size, .shuffle = o->shuffle, .seed = o->seed});
+        (mgpu_feed_options){.batch_size = s->batch_size, .shuffle = o->shuffle, .seed = o->seed, .skipped_before = share.skipped, .skipped_after = s->batch_size - share.skipped - share.rows});
 }
 
 void mgpu_stepper_release(mgpu_stepper *s) {
+    if (!s->device)
+        return;
     mgpu_feed_release(&s->feed);
     mgpu_device_free(s->device, s->state);
     s->device->backend->forget(s->device, &s->full_step);

@@ -10,7 +10,7 @@ typedef struct mgpu_stepper {
     mgpu_device *device;
     const mgpu_dataset *dataset;
     mgpu_row_score score;
-    int64_t batch_size; /* no larger than the data set */
+    int64_t batch_size; /* no larger than the largest rank's data set */
     int64_t steps_per_epoch;
 
     mgpu_optimizer optimizer;
@@ -24,6 +24,9 @@ typedef struct mgpu_stepper {
 mgpu_status mgpu_stepper_init(mgpu_stepper *stepper, mgpu_model *model, const mgpu_dataset *dataset,
                               const mgpu_trainer_options *options);
 void mgpu_stepper_release(mgpu_stepper *stepper);
+
+/* `rows` rows from a position of the feed. */
+mgpu_lesson mgpu_stepper_lesson(const mgpu_stepper *stepper, mgpu_counter position, int64_t rows);
 
 /* The steps that take the count of updates from `step` to `end`. */
 mgpu_status mgpu_stepper_launch(mgpu_stepper *stepper, int64_t step, int64_t end);

@@ -95,6 +95,8 @@ static mgpu_status write_montages(const summaries *s, int64_t step, mgpu_batch b
 static mgpu_status write_network(summaries *s, int64_t step) {
     mgpu_batch batch;
     MGPU_TRY(mgpu_stepper_peek(s->stepper, step, &batch));
+    if (batch.rows == 0) /* the other ranks have them all */
+        return MGPU_OK;
     batch.rows = mgpu_min(batch.rows, MAX_ROWS);
     s->at_step = step;
     MGPU_TRY(mgpu_rehearse_outputs(&s->rehearsal, batch));
@@ -220,7 +222,7 @@ static mgpu_status plan(summaries *s) {
     if (s->options.every_steps == 0)
         return MGPU_OK;
     MGPU_TRY(mgpu_rehearsal_init(&s->rehearsal, s->stepper,
-                                 mgpu_min(s->stepper->batch_size, MAX_ROWS), false,
+                                 mgpu_min(s->stepper->plan.max_rows, MAX_ROWS), false,
                                  (mgpu_watcher){write_activations, s}));
     if (!mgpu_image_is_given(s->options.image))
         return MGPU_OK;
@@ -242,6 +244,8 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_summary_options"));
     MGPU_TRY(mgpu_events_device_check(events, trainer->stepper.device));
     MGPU_TRY(check(&trainer->stepper, &o));
+    if (events->is_silent)
+        o.every_steps = o.trace_steps = 0;
     summaries *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("the summaries");

@@ -54,6 +54,8 @@ mgpu_status mgpu_tracer_write(mgpu_tracer *t, mgpu_events *events, int64_t step)
     mgpu_device *device = t->stepper->device;
     mgpu_batch batch;
     MGPU_TRY(mgpu_stepper_peek(t->stepper, step - 1, &batch));
+    if (batch.rows == 0) /* the other ranks have them all */
+        return MGPU_OK;
     /* The first time loads the kernels and fills the caches, as the steps before would have. */
     MGPU_TRY(rehearse(t, batch, step - 1));
     MGPU_TRY(rehearse(t, batch, step - 1));

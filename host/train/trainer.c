@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "host/comm/comm.h"
 #include "host/core/clock.h"
 #include "host/core/options.h"
 #include "host/core/sizes.h"
@@ -21,22 +22,27 @@ void mgpu_trainer_options_init(mgpu_trainer_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
-mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
-                                const mgpu_trainer_options *options, mgpu_trainer **trainer) {
-    MGPU_REQUIRE_POINTER(model);
-    MGPU_REQUIRE_POINTER(dataset);
-    MGPU_REQUIRE_POINTER(trainer);
+static mgpu_status make_stepper(mgpu_stepper *stepper, mgpu_model *model,
+                                const mgpu_dataset *dataset, const mgpu_trainer_options *options) {
     mgpu_trainer_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_trainer_options"));
     MGPU_REQUIRE(o.batch_size >= 1, "batch_size is %" PRId64 ", but must be at least 1",
                  o.batch_size);
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                     model->network.outputs, o.loss));
+    return mgpu_stepper_init(stepper, model, dataset, &o);
+}
 
+mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
+                                const mgpu_trainer_options *options, mgpu_trainer **trainer) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(dataset);
+    MGPU_REQUIRE_POINTER(trainer);
     mgpu_trainer *t = calloc(1, sizeof *t);
     if (!t)
         return MGPU_OUT_OF_MEMORY("a trainer");
-    const mgpu_status status = mgpu_stepper_init(&t->stepper, model, dataset, &o);
+    const mgpu_status status = mgpu_group_init(&t->group, dataset->comm, &t->stepper, &t->stop,
+                                               make_stepper(&t->stepper, model, dataset, options));
     if (status != MGPU_OK) {
         mgpu_trainer_destroy(t);
         return status;
@@ -47,7 +53,7 @@ mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
     t->stride = mgpu_stepper_least_stride(&t->stepper);
     atomic_init(&t->stop, false);
     model->info.input_scale = dataset->input_scale;
-    model->info.loss = o.loss;
+    model->info.loss = (mgpu_loss_kind)t->stepper.score;
     *trainer = t;
     return MGPU_OK;
 }
@@ -56,6 +62,7 @@ void mgpu_trainer_destroy(mgpu_trainer *trainer) {
     if (!trainer)
         return;
     mgpu_hooks_release(&trainer->hooks);
+    mgpu_group_release(&trainer->group);
     mgpu_stepper_release(&trainer->stepper);
     free(trainer->note);
     free(trainer);
@@ -92,13 +99,8 @@ static mgpu_status call_hooks(mgpu_trainer *t, int events) {
 static void update_progress(mgpu_trainer *t) {
     t->progress.step = t->seen.step;
     t->progress.epoch = t->seen.step / t->progress.steps_per_epoch;
-}
-
-static mgpu_status look(mgpu_trainer *t) {
-    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
-    update_progress(t);
-    t->progress.seconds = mgpu_seconds() - t->started;
-    return MGPU_OK;
+    if (t->running)
+        t->progress.seconds = mgpu_seconds() - t->started;
 }
 
 mgpu_status mgpu_trainer_go_to(mgpu_trainer *t, mgpu_step_state seen) {
@@ -118,14 +120,28 @@ static void adapt_stride(mgpu_trainer *t, int64_t steps, double seconds) {
                          (int64_t)(allowed >= most * seconds ? most : allowed / seconds));
 }
 
+static mgpu_status take_steps(mgpu_trainer *t, int64_t step, int64_t steps) {
+    if (t->group.comm)
+        return mgpu_group_advance(&t->group, step, step + steps, t->progress.last_step, &t->seen);
+    const double before = mgpu_seconds();
+    MGPU_TRY(mgpu_stepper_launch(&t->stepper, step, step + steps));
+    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+    adapt_stride(t, steps, mgpu_seconds() - before);
+    return MGPU_OK;
+}
+
 static mgpu_status advance(mgpu_trainer *t) {
     const int64_t step = t->progress.step;
-    const int64_t steps = mgpu_hooks_steps_until_due(
-        &t->hooks, &t->progress, mgpu_min(t->stride, t->progress.last_step - step));
-    const double before = mgpu_seconds();
+    const int64_t stride = t->group.comm ? mgpu_group_stride(&t->group, step) : t->stride;
     t->adrift = true;
-    MGPU_TRY(mgpu_stepper_launch(&t->stepper, step, step + steps));
-    MGPU_TRY(look(t));
+    MGPU_TRY(
+        take_steps(t, step,
+                   mgpu_hooks_steps_until_due(&t->hooks, &t->progress,
+                                              mgpu_min(stride, t->progress.last_step - step))));
+    update_progress(t);
+    t->group_stopped = t->seen.verdict == MGPU_STOPPED;
+    if (t->group_stopped)
+        return mgpu_trainer_go_to(t, t->seen);
     if (t->seen.non_finite)
         return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
                          "training diverged at step %" PRId64
@@ -133,30 +149,49 @@ static mgpu_status advance(mgpu_trainer *t) {
                          "lower the learning rate, or check the data for NaN and huge values",
                          t->seen.step + 1);
     t->adrift = false;
-    adapt_stride(t, steps, mgpu_seconds() - before);
     return MGPU_OK;
 }
 
-/* The event that ends the run here, or 0. */
+/* The event that ends the run here, or 0. A rank's own wish to stop goes out with its next step. */
 static int ending(const mgpu_trainer *t) {
     if (t->progress.step >= t->progress.last_step)
         return MGPU_RUN_ENDED;
-    return atomic_load(&t->stop) || mgpu_signals_caught() ? MGPU_RUN_STOPPED : 0;
+    const bool stop =
+        t->group.comm ? t->group_stopped : atomic_load(&t->stop) || mgpu_signals_caught();
+    return stop ? MGPU_RUN_STOPPED : 0;
+}
+
+static mgpu_status start_run(mgpu_trainer *t) {
+    if (t->adrift)
+        MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+    mgpu_step_state start = t->seen;
+    if (t->group.comm)
+        MGPU_TRY(mgpu_group_start_run(&t->group, t->progress.last_step, &start.step));
+    if (t->adrift || start.step != t->seen.step)
+        MGPU_TRY(mgpu_trainer_go_to(t, start));
+    t->group_stopped = false;
+    t->progress.first_step = t->progress.step;
+    mgpu_hooks_start_run(&t->hooks);
+    return MGPU_OK;
 }
 
 static mgpu_status run(mgpu_trainer *t) {
-    if (t->adrift) {
-        MGPU_TRY(look(t));
-        MGPU_TRY(mgpu_trainer_go_to(t, t->seen));
-    }
-    t->progress.first_step = t->progress.step;
-    mgpu_hooks_start_run(&t->hooks);
     MGPU_TRY(call_hooks(t, MGPU_RUN_STARTED));
     while (!ending(t)) {
+        const int64_t before = t->progress.step;
         MGPU_TRY(advance(t));
-        MGPU_TRY(call_hooks(t, MGPU_STEPS_DONE | ending(t)));
+        MGPU_TRY(call_hooks(t, (t->progress.step > before ? MGPU_STEPS_DONE : 0) | ending(t)));
     }
     return call_hooks(t, ending(t)); /* for a stop that came after the last look */
+}
+
+/* The ranks know of a divergence together. Of anything else the others cannot be told, as they may
+ * be at another step. */
+static mgpu_status run_or_leave_group(mgpu_trainer *t) {
+    const mgpu_status status = run(t);
+    if (t->group.comm && status != MGPU_OK && t->seen.verdict != MGPU_DIVERGED)
+        mgpu_comm_abandon(t->group.comm);
+    return status;
 }
 
 mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
@@ -167,7 +202,9 @@ mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
     trainer->started = mgpu_seconds();
     trainer->progress.seconds = 0;
     trainer->progress.last_step = last_step;
-    const mgpu_status status = run(trainer);
+    mgpu_status status = start_run(trainer);
+    if (status == MGPU_OK)
+        status = run_or_leave_group(trainer);
     trainer->progress.seconds = mgpu_seconds() - trainer->started;
     trainer->running = false;
     atomic_store(&trainer->stop, false);

@@ -5,11 +5,12 @@
 #include <stdatomic.h>
 
 #include "host/checkpoint/writer.h"
+#include "host/train/group.h"
 #include "host/train/hooks.h"
-#include "host/train/stepper.h"
 
 struct mgpu_trainer {
     mgpu_stepper stepper;
+    mgpu_group group;
     mgpu_hooks hooks;
     mgpu_progress progress;
     mgpu_sizes sizes;
@@ -17,6 +18,7 @@ struct mgpu_trainer {
     int64_t stride;       /* the most steps between looks */
     double started;
     bool running;
+    bool group_stopped; /* the ranks have agreed to stop this run */
     bool adrift; /* a run failed part-way, so the device's step and position need setting */
     atomic_bool stop;
     mgpu_prior_writes prior_writes; /* its event log, so that a resumed one has no gap */

@@ -48,7 +48,9 @@ MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, siz
  *
  * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
  * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for
- * that, and fails if that does. This takes two hooks: add your own first. */
+ * that, and fails if that does. This takes two hooks: add your own first.
+ *
+ * With several ranks it is collective, and rank 0 alone reads and writes. */
 MGPU_API mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
                                              const mgpu_checkpoint_options *options);
 

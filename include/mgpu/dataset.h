@@ -2,7 +2,7 @@
 #ifndef MGPU_DATASET_H
 #define MGPU_DATASET_H
 
-#include "mgpu/device.h"
+#include "mgpu/comm.h"
 #include "mgpu/matrix.h"
 
 #ifdef __cplusplus
@@ -16,6 +16,12 @@ typedef struct mgpu_dataset_options {
     float input_scale;   /* 0: 1/255 for bytes, else 1. Multiplies the inputs as they are read. */
     int64_t sample_size; /* 0: every row. Else that many, drawn without replacement. */
     uint64_t seed;       /* 0; picks the sample */
+    /* NULL. Else the data set is spread over these ranks, and creating it, evaluating on it, and
+     * creating and running a trainer on it are collective. See docs/clusters.md. */
+    mgpu_comm *comm;
+    /* false: each rank brings its own rows, any number or none, and a batch takes batch_size from
+     * each. true: all hold the same rows, and share out each batch of batch_size. */
+    bool same_rows;
 } mgpu_dataset_options;
 
 MGPU_API void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t size);

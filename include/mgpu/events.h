@@ -28,6 +28,8 @@ typedef struct mgpu_events_options {
      * summary that needs more is MGPU_ERROR_MEMORY. A histogram takes 13 KiB, a curve 16 bytes a
      * threshold, and a montage up to 5 bytes a value. */
     int64_t device_bytes;
+    /* NULL. Else only rank 0 writes, so that every rank can make the same calls. */
+    const mgpu_comm *comm;
 } mgpu_events_options;
 
 MGPU_API void mgpu_events_options_init(mgpu_events_options *options, size_t size);
@@ -102,7 +104,8 @@ MGPU_API mgpu_status mgpu_events_pr_curves(mgpu_events *events, const char *tag,
 
 /* mgpu_model_evaluate, which also writes "test/loss" and, for classes, "test/accuracy". Unless
  * `thresholds` is 0, the same pass gives a curve under "test" for each of the first 100 classes,
- * from the softmax of the outputs. `scores` may be NULL. Commits. */
+ * from the softmax of the outputs. `scores` may be NULL. Commits. It is collective if the data
+ * set is spread over ranks. */
 MGPU_API mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *model,
                                           const mgpu_dataset *dataset, mgpu_loss_kind loss,
                                           int thresholds, mgpu_scores *scores);

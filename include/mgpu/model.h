@@ -90,7 +90,8 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float input_scale,
                                         mgpu_matrix outputs);
 
-/* Scores every row of the data set once, without dropout. Waits. */
+/* Scores every row of the data set once, without dropout. Waits. It is collective if the data set
+ * is spread over ranks, and then covers the rows of all. */
 MGPU_API mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset,
                                          mgpu_loss_kind loss, mgpu_scores *scores);
 

@@ -81,7 +81,11 @@ MGPU_API mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn h
  * not depend on how the steps are divided among runs, or on the hooks. A step whose loss or
  * gradient is not finite, or whose gradient is so large that an update could overflow (above 1e18,
  * or 1e30 / lr), is not applied: the run ends there with MGPU_ERROR_NON_FINITE, and calls no more
- * hooks. */
+ * hooks.
+ *
+ * Several ranks start from rank 0's weights, slots and step, and stop or diverge at the same step.
+ * Their hooks may differ, but one that makes a collective call must be due at the same steps on all,
+ * and so not by time. Any other failure leaves the communicator unusable. */
 MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
 
 /* Ends the current run, or else the next one, after a whole step and with MGPU_OK. Safe in a

@@ -32,7 +32,7 @@ struct SpreadRow {
                           Totals &totals) const {
         const int64_t place = rows.place_of(z.row(2 * HALF));
         const void *target = place >= 0 ? targets.source_row(place) : nullptr;
-        const float scale = target ? 1.0f / static_cast<float>(lesson.rows) : 0.0f;
+        const float scale = target ? mgpu_lesson_scale(&lesson) : 0.0f;
         const RowScore result =
             takes_labels(lesson.score)
                 ? score_against_label(*this, lesson.score,

@@ -30,6 +30,23 @@ add_test(NAME mgpu_train.many_kills
 set_tests_properties(mgpu_train.many_kills PROPERTIES
     ENVIRONMENT "${environment};MGPU_TEST_KILLS=200" LABELS full TIMEOUT 900)
 
+set(cases Launchers)
+if(MGPU_HAVE_MPI)
+    list(APPEND cases Training Refusals Stopping)
+endif()
+if(MGPU_HAVE_NCCL)
+    list(APPEND cases Threads)
+endif()
+if(MGPU_HAVE_NCCL AND MGPU_HAVE_MPI)
+    list(APPEND cases Processes)
+endif()
+foreach(case ${cases})
+    string(TOLOWER mgpu_train.ranks.${case} name)
+    add_test(NAME ${name}
+        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_ranks.py ${case})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS mpi TIMEOUT 600)
+endforeach()
+
 # Each of these starts mgpu_train through on_gpu itself, to give every run its own gpusim options.
 if(MGPU_HAVE_CUDA)
     foreach(case Accuracy Agreement Costs Placement Resume)

@@ -61,7 +61,6 @@ class Syntax(Case):
             "--optimizer": ["rmsprop", ""],
             "--precision": ["fp16"],
             "--executor": ["fast"],
-            "--devices": ["all", "gpu:0,gpu:1"],
             "--run-name": [""],
             "--model-dir": [""],
             "--quiet": ["maybe"],

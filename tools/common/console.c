@@ -40,6 +40,8 @@ bool console_flush(console *c) {
 }
 
 void console_line(console *c, const char *format, ...) {
+    if (c->muted)
+        return;
     char line[LINE_BYTES];
     va_list arguments;
     va_start(arguments, format);

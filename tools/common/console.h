@@ -10,6 +10,7 @@
 typedef struct console {
     const char *program;
     bool quiet;        /* the caller's to set: drop the library's reports, and console_info's */
+    bool muted;        /* likewise: drop all that would go to stdout */
     bool terminal;     /* stdout can redraw a line */
     bool status_shown; /* the cursor is at the end of a status line */
     int write_error;   /* errno of the first write to stdout that failed; 0 if none has */

@@ -4,13 +4,18 @@
 #include <string.h>
 #include <unistd.h>
 
-int program_end(console *c, mgpu_status status) {
+int program_exit_status(mgpu_status status) {
     if (status == MGPU_OK)
         return EXIT_FINISHED;
-    console_error(c, mgpu_last_error());
     const bool bad_input = status == MGPU_ERROR_ARGUMENT || status == MGPU_ERROR_DATA ||
                            status == MGPU_ERROR_NOT_FOUND || status == MGPU_ERROR_UNSUPPORTED;
     return bad_input ? EXIT_BAD_INPUT : EXIT_FAILED;
+}
+
+int program_end(console *c, mgpu_status status) {
+    if (status != MGPU_OK)
+        console_error(c, mgpu_last_error());
+    return program_exit_status(status);
 }
 
 void program_print_version(const console *c) {

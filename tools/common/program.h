@@ -7,7 +7,9 @@
 
 enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 
-/* Prints the message of a failure, and gives the exit status. */
+int program_exit_status(mgpu_status status);
+
+/* The same, after printing the message of a failure. */
 int program_end(console *c, mgpu_status status);
 
 /* An input that cannot be read is bad input, and not a run that failed. */

@@ -56,7 +56,10 @@ mgpu_status event_log_attach(job *j) {
     options.image = image_shape_of(&j->data.train.inputs);
     if (options.every_steps == 0 && options.trace_steps == 0)
         return MGPU_OK;
-    MGPU_TRY(mgpu_events_create(j->device, o->model_dir.text, NULL, &j->events));
+    mgpu_events_options log;
+    mgpu_events_options_init(&log, sizeof log);
+    log.comm = j->comm;
+    MGPU_TRY(mgpu_events_create(j->device, o->model_dir.text, &log, &j->events));
     MGPU_TRY(mgpu_trainer_add_summaries(j->trainer, j->events, &options));
     mgpu_hook_options when;
     mgpu_hook_options_init(&when, sizeof when);

@@ -8,6 +8,8 @@
 #include "host/core/sizes.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/program.h"
+#include "tools/mgpu_train/consensus.h"
+#include "tools/mgpu_train/devices.h"
 #include "tools/mgpu_train/event_log.h"
 #include "tools/mgpu_train/note.h"
 
@@ -20,32 +22,62 @@ static void on_log(void *user, mgpu_log_level level, const char *message) {
 }
 
 static mgpu_status open_device(job *j) {
+    phrase name;
+    MGPU_TRY(devices_pick(j->options.devices.text, j->world, &name));
     mgpu_device_options options;
     mgpu_device_options_init(&options, sizeof options);
-    options.name = j->options.devices.text;
+    options.name = name.text;
     options.allow_soft_placement = j->options.allow_soft_placement.integer;
     options.log_placement = j->options.log_device_placement.integer;
     options.threads = (int)j->options.threads.integer;
+    if (options.threads == 0 && !getenv("OMP_NUM_THREADS"))
+        options.threads = j->world->cores;
     options.log = on_log;
     options.log_user = j;
     const mgpu_status status = mgpu_device_create(&options, &j->device);
     if (status != MGPU_OK)
-        mgpu_set_error("--devices %s: %s", options.name, mgpu_last_error());
+        mgpu_set_error("--devices %s: %s", j->options.devices.text, mgpu_last_error());
     MGPU_TRY(status);
     return mgpu_device_get_info(j->device, &j->device_info);
 }
 
+static mgpu_status list_devices(job *j) {
+    void *names;
+    const int bytes = sizeof j->device_info.name;
+    const mgpu_status status = world_gather(j->world, j->device_info.name, bytes, &names);
+    j->devices = json_array();
+    for (int rank = 0; status == MGPU_OK && rank < j->world->ranks.count; rank++)
+        json_array_append_new(j->devices, json_string((char *)names + (int64_t)rank * bytes));
+    free(names);
+    return status;
+}
+
+static mgpu_status join_ranks(job *j) {
+    const world *w = j->world;
+    MGPU_TRY(list_devices(j));
+    return w->ranks.count > 1 ? mgpu_comm_create(j->device, &w->ranks, &w->patience, &j->comm) : MGPU_OK;
+}
+
 /* ---- Data ---- */
 
-static mgpu_status load_data(job *j) {
-    train_options *o = &j->options;
+static mgpu_status read_data(job *j) {
+    const train_options *o = &j->options;
     const mgpu_data_request request = {
         .source = {o->data.text, o->test_data.text, NULL},
         .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,
         .seed = (uint64_t)o->seed.integer,
         .logger = {on_log, j},
     };
-    MGPU_TRY(program_load_data(request, &j->data));
+    return program_load_data(request, &j->data);
+}
+
+/* The threads of a process share one copy. */
+static mgpu_status load_data(job *j) {
+    train_options *o = &j->options;
+    j->borrows_data = j->world->one_process && !world_leads(j->world);
+    MGPU_TRY(world_agree(j->world, j->borrows_data ? MGPU_OK : read_data(j)));
+    if (j->world->one_process)
+        MGPU_TRY(world_broadcast(j->world, &j->data, sizeof j->data));
     o->task = (flag_value){.set = true, .integer = j->data.task};
     if (!o->input_scale.set) {
         const bool bytes = j->data.train.inputs.type == MGPU_ELEMENT_U8;
@@ -81,6 +113,8 @@ static mgpu_status make_dataset(job *j, const char *name, const mgpu_split *spli
     mgpu_dataset_options_init(&options, sizeof options);
     options.input_scale = (float)j->options.input_scale.real;
     options.sample_size = sample_size->integer;
+    options.comm = j->comm;
+    options.same_rows = true;
     options.seed = (uint64_t)j->options.seed.integer;
     return mgpu_dataset_create(j->device, inputs, mgpu_data_matrix(&split->targets), &options,
                                dataset);
@@ -182,29 +216,43 @@ static mgpu_status go_to_start(job *j) {
     j->note = note_make(&j->options, &j->data, j->origin.adopted);
     if (!j->config || !j->note)
         return MGPU_OUT_OF_MEMORY("the options");
-    MGPU_TRY(origin_restore(&j->origin, j->model, j->trainer, j->note, j->last_step));
+    if (world_leads(j->world))
+        MGPU_TRY(origin_restore(&j->origin, j->model, j->trainer, j->note, j->last_step));
     reports_resume(&j->reports, mgpu_trainer_progress(j->trainer)->step,
                    origin_metrics(&j->origin));
     return leave_note(j);
 }
 
-mgpu_status job_prepare(job *j) {
-    const train_options *o = &j->options;
+/* Rank 0 alone looks at the files. */
+static mgpu_status find_origin(job *j) {
     MGPU_TRY(program_path(&j->program));
     MGPU_TRY(run_folder_choose(&j->folder, &j->options));
-    if (o->results_file.set)
-        MGPU_TRY(check_results_file(o->results_file.text));
     j->origin = (origin){.console = j->console, .options = &j->options};
-    MGPU_TRY(origin_find(&j->origin));
-    MGPU_TRY(open_device(j));
+    if (!world_leads(j->world))
+        return MGPU_OK;
+    if (j->options.results_file.set)
+        MGPU_TRY(check_results_file(j->options.results_file.text));
+    return origin_find(&j->origin);
+}
+
+/* No rank goes on to a collective call that another will never make. */
+#define TOGETHER(call) MGPU_TRY(world_agree(j->world, call))
+
+mgpu_status job_prepare(job *j) {
+    const train_options *o = &j->options;
+    TOGETHER(find_origin(j));
+    MGPU_TRY(consensus_follow_leader(j->world, &j->options, j->origin.adopted));
+    TOGETHER(open_device(j));
     MGPU_TRY(load_data(j));
-    MGPU_TRY(choose_loss(j));
-    MGPU_TRY(make_dataset(j, "train", &j->data.train, &o->train_sample_size, &j->train_set));
-    MGPU_TRY(make_dataset(j, "test", &j->data.test, &o->test_sample_size, &j->test_set));
-    MGPU_TRY(make_model(j));
-    MGPU_TRY(make_trainer(j));
-    MGPU_TRY(choose_last_step(j));
-    return go_to_start(j);
+    TOGETHER(choose_loss(j));
+    MGPU_TRY(consensus_require(j->world, o, &j->data));
+    TOGETHER(join_ranks(j));
+    TOGETHER(make_dataset(j, "train", &j->data.train, &o->train_sample_size, &j->train_set));
+    TOGETHER(make_dataset(j, "test", &j->data.test, &o->test_sample_size, &j->test_set));
+    TOGETHER(make_model(j));
+    TOGETHER(make_trainer(j));
+    TOGETHER(choose_last_step(j));
+    return world_agree(j->world, go_to_start(j));
 }
 
 void job_destroy(job *j) {
@@ -213,8 +261,11 @@ void job_destroy(job *j) {
     mgpu_model_destroy(j->model);
     mgpu_dataset_destroy(j->test_set);
     mgpu_dataset_destroy(j->train_set);
-    mgpu_data_free(&j->data);
+    mgpu_comm_destroy(j->comm);
+    if (!j->borrows_data)
+        mgpu_data_free(&j->data);
     mgpu_device_destroy(j->device);
+    json_decref(j->devices);
     json_decref(j->config);
     json_decref(j->note);
     origin_release(&j->origin);

@@ -1,4 +1,4 @@
-/* The objects of one training run, made from its options. */
+/* One rank's objects for a training run, made from its options. */
 #ifndef MGPU_TOOLS_TRAIN_JOB_H
 #define MGPU_TOOLS_TRAIN_JOB_H
 
@@ -6,10 +6,12 @@
 #include "tools/mgpu_train/origin.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
+#include "tools/mgpu_train/world.h"
 
 typedef struct job {
     /* The caller's to set; the rest starts as zeros. */
     console *console;
+    world *world;
     train_options options;
 
     mgpu_path program; /* this executable */
@@ -17,19 +19,22 @@ typedef struct job {
     origin origin;
     mgpu_device *device;
     mgpu_device_info device_info;
+    mgpu_comm *comm; /* NULL for one rank alone */
     mgpu_data data;
+    bool borrows_data; /* from rank 0's thread */
     mgpu_dataset *train_set, *test_set;
     mgpu_loss_kind loss;
     mgpu_model *model;
     mgpu_trainer *trainer;
     mgpu_events *events; /* NULL without an event log */
     int64_t last_step;
+    json_t *devices;       /* each rank's */
     json_t *config, *note; /* for its record, and for its checkpoints */
     reports reports;
 } job;
 
 /* Checks all the input, and builds all the objects as they are where the run starts. It changes no
- * file, so neither does a refusal. */
+ * file, so neither does a refusal. Collective. */
 mgpu_status job_prepare(job *j);
 
 void job_destroy(job *j);

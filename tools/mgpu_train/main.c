@@ -1,11 +1,13 @@
 /* mgpu_train: trains a dense network from the command line. See docs/command-line.md. */
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "mgpu/signals.h"
 #include "tools/common/program.h"
-#include "tools/mgpu_train/run.h"
+#include "tools/mgpu_train/devices.h"
+#include "tools/mgpu_train/launcher.h"
+#include "tools/mgpu_train/options.h"
+#include "tools/mgpu_train/rank.h"
+#include "tools/mgpu_train/threads.h"
 
 static mgpu_status list_devices(void) {
     int capacity, count;
@@ -25,42 +27,40 @@ static mgpu_status answer(console *c, const train_options *options) {
     if (options->help.integer)
         options_print_help(stdout);
     else if (options->version.integer)
-        printf("mgpu_train %s (%s)\n", mgpu_version(), MGPU_HAVE_CUDA ? "CUDA" : "CPU only");
+        program_print_version(c);
     else
         MGPU_TRY(list_devices());
-    if (!console_flush(c) && c->write_error != EPIPE)
-        return MGPU_FAIL(MGPU_ERROR_IO, "cannot write to stdout: %s", strerror(c->write_error));
-    return MGPU_OK;
+    return program_flush(c);
 }
 
-static mgpu_status train(job *j) {
+/* Starts this process's ranks. A rank whose options are bad still joins, so that the others hear. */
+static mgpu_status start(const train_options *o, mgpu_status parsed, rank_setup *setup, int *exit_status) {
     /* From the start, so that a signal during a long load is answered like any other. */
     MGPU_TRY(mgpu_signals_catch(NULL, 0));
-    j->console->quiet = j->options.quiet.integer;
-    MGPU_TRY(job_prepare(j));
-    MGPU_TRY(run_job(j));
-    /* The results are the files, so losing the log does not fail the run. */
-    if (!console_flush(j->console)) {
-        char message[MGPU_PATH_BYTES + 256];
-        snprintf(message, sizeof message, "cannot write to stdout (%s), but the run is saved in %s",
-                 strerror(j->console->write_error), j->options.model_dir.text);
-        console_warning(j->console, message);
-    }
+    setenv("NCCL_ALGO", "Ring", 0); /* which adds in the same order every time */
+    const double timeout = o->collective_timeout.real;
+    const launcher l = launcher_find();
+    if (l.tasks > 1)
+        return launcher_run(l, timeout, rank_run, setup, exit_status);
+    MGPU_TRY(parsed);
+    int count;
+    MGPU_TRY(devices_count(o->devices.text, &count));
+    if (count > 1)
+        return threads_run(count, timeout, rank_run, setup, exit_status);
+    world alone = world_alone(timeout);
+    *exit_status = rank_run(&alone, setup);
     return MGPU_OK;
 }
 
 int main(int argc, char **argv) {
-    console c = console_open("mgpu_train");
-    job j = {.console = &c};
-    const train_options *o = &j.options;
-    mgpu_status status = options_parse(argc, argv, &j.options);
-    if (status == MGPU_OK) {
-        const bool question = o->help.integer || o->version.integer || o->list_devices.integer;
-        status = question ? answer(&c, o) : train(&j);
-    }
-    const bool stopped =
-        status == MGPU_OK && j.trainer && mgpu_trainer_progress(j.trainer)->step < j.last_step;
-    const int exit_status = stopped ? EXIT_STOPPED : program_end(&c, status);
-    job_destroy(&j);
-    return exit_status;
+    rank_setup setup = {console_open("mgpu_train"), argc, argv};
+    train_options o;
+    mgpu_status status = options_parse(argc, argv, &o);
+    int exit_status = EXIT_FINISHED;
+    if (status == MGPU_OK && (o.help.integer || o.version.integer || o.list_devices.integer))
+        status = answer(&setup.console, &o);
+    else
+        status = start(&o, status, &setup, &exit_status);
+    options_release(&o);
+    return status == MGPU_OK ? exit_status : program_end(&setup.console, status);
 }

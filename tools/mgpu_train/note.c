@@ -9,9 +9,8 @@
 /* Enough to tell data sets apart, in a time that does not grow with them. */
 enum { FINGERPRINT_ROWS = 4096 };
 
-/* By the contents, since the files may move between starts. */
-static phrase fingerprint(const mgpu_data *data) {
-    const mgpu_array *inputs = &data->train.inputs, *targets = &data->train.targets;
+phrase note_fingerprint(const mgpu_split *split) {
+    const mgpu_array *inputs = &split->inputs, *targets = &split->targets;
     const int64_t rows = inputs->shape[0], row_bytes = mgpu_array_bytes(inputs) / rows;
     uint32_t crc = 0;
     for (int64_t row = 0; row < rows; row += mgpu_ceil_div(rows, FINGERPRINT_ROWS)) {
@@ -21,7 +20,7 @@ static phrase fingerprint(const mgpu_data *data) {
     }
     phrase result;
     snprintf(result.text, sizeof result.text,
-             "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32, rows, data->features,
+             "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32, rows, mgpu_array_count(inputs) / rows,
              crc);
     return result;
 }
@@ -32,7 +31,7 @@ json_t *note_make(const train_options *options, const mgpu_data *data, json_t *a
         if (f->name && f->role == FLAG_FREE)
             json_object_del(config, f->name);
     return json_pack("{s:o, s:O?, s:s}", "config", config, "adopted", adopted, "data",
-                     fingerprint(data).text);
+                     note_fingerprint(&data->train).text);
 }
 
 /* ---- Comparing ---- */

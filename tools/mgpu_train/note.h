@@ -11,6 +11,9 @@
 #include "tools/common/console.h"
 #include "tools/mgpu_train/options.h"
 
+/* Tells data sets apart by their contents, since the files may move. */
+phrase note_fingerprint(const mgpu_split *split);
+
 /* NULL when out of memory. */
 json_t *note_make(const train_options *options, const mgpu_data *data, json_t *adopted);
 

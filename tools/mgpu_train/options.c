@@ -86,7 +86,7 @@ static const flag flags[] = {
     TUNABLE(REAL, eps, "X", "added to Adam's denominator",
             .fallback = "1e-8", .synonym = "epsilon", .above_min = true),
     TUNABLE(REAL, weight_decay, "X", "for the optimizer adamw", .fallback = "0.01"),
-    FIXED(INTEGER, batch_size, "N", "rows a step", .fallback = "64", .min = 1),
+    FIXED(INTEGER, batch_size, "N", "rows a step, of all the ranks together", .fallback = "64", .min = 1),
     OPTION(INTEGER, test_batch_size, "N", "rows a pass when evaluating",
            .fallback = "1024", .min = 1),
     OPTION(INTEGER, epochs, "N", "passes over the training set", .fallback = "5"),
@@ -95,7 +95,8 @@ static const flag flags[] = {
           .fallback = "0", .word = "random"),
 
     HEADING("Devices"),
-    OPTION(TEXT, devices, "NAME", "cpu, gpu, gpu:N, or auto: a GPU if there is one",
+    OPTION(TEXT, devices, "NAME,...", "cpu, gpu, gpu:N, a list of GPUs, all, or auto: a GPU if there "
+           "is one; under mpirun or srun, one for each rank",
            .fallback = "auto", .synonym = "gpu"),
     OPTION(SWITCH, allow_soft_placement, NULL, "fall back when the named GPU is missing"),
     OPTION(SWITCH, log_device_placement, NULL, "say where each parameter and layer lands"),
@@ -103,6 +104,8 @@ static const flag flags[] = {
            .fallback = "0", .max = 1024),
     OPTION(CHOICE, executor, "NAME", "how a step runs; auto picks by the shapes and the device",
            .fallback = "auto", .choices = executors),
+    OPTION(REAL, collective_timeout, "S", "give up after waiting S seconds for other ranks; 0: never",
+           .fallback = "600"),
     OPTION(ACTION, list_devices, NULL, "list the devices, and exit"),
 
     HEADING("State"),
@@ -206,9 +209,6 @@ static mgpu_status settle(train_options *o) {
                  "--epochs %s and --steps %s both set the length of the run; give one of them",
                  o->epochs.text, o->steps.text);
     o->epochs.set = !o->steps.given;
-    MGPU_REQUIRE(!strchr(o->devices.text, ',') && strcmp(o->devices.text, "all") != 0,
-                 "--devices cannot be '%.200s'; training runs on one device, such as gpu:0",
-                 o->devices.text);
     const bool no_hidden = !*o->layers.text || strcmp(o->layers.text, "none") == 0;
     MGPU_REQUIRE(!no_hidden || o->dropout_keep_prob.real == 1,
                  "--dropout-keep-prob %s has no effect without hidden layers; drop it, or give "
@@ -245,7 +245,7 @@ mgpu_status options_adopt(train_options *options, json_t *values) {
 void options_print_help(FILE *out) {
     fputs("usage: mgpu_train [OPTION]...\n"
           "\n"
-          "Trains a dense network on a GPU or the CPU, and saves it as safetensors.\n"
+          "Trains a dense network on GPUs or CPUs, and saves it as safetensors.\n"
           "The same command again resumes a run that was stopped or killed.\n"
           "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
           "parentheses.\n",

@@ -134,7 +134,7 @@ static mgpu_status attach_evaluation(reports *r, mgpu_trainer *trainer) {
 static mgpu_status attach_bar(reports *r, mgpu_trainer *trainer) {
     const flag_value *log_steps = &r->options->log_steps;
     const bool off = r->options->quiet.integer || (log_steps->given && log_steps->integer == 0);
-    if (off || !r->console->terminal)
+    if (off || !r->console->terminal || r->console->muted)
         return MGPU_OK;
     mgpu_hook_options when = default_hook_options();
     when.every_seconds = bar_seconds;

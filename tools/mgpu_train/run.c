@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/checkpoint/description.h"
+#include "host/comm/comm.h"
 #include "host/train/results.h"
 #include "host/train/run_record.h"
 #include "mgpu/signals.h"
@@ -40,7 +41,7 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
         .run_file = j->program.text,
         .commit = o->commit.text,
         .slurm_job = slurm_job(),
-        .device = j->device_info.name,
+        .devices = j->devices,
         .executor = mgpu_executor_name(mgpu_trainer_executor(j->trainer)),
         .rng_seed = o->seed.integer,
         .epochs = (double)j->last_step / (double)steps_per_epoch,
@@ -97,6 +98,8 @@ static void announce(const job *j, const mgpu_run_record *record) {
     console_line(j->console, "device %s; %s executor, %s",
                  console_describe_device(&j->device_info).text, record->executor,
                  j->options.precision.text);
+    if (j->comm)
+        console_line(j->console, "%d ranks, over %s", mgpu_comm_size(j->comm), mgpu_comm_describe(j->comm)->route);
     console_line(j->console, "training %s to %s: %s, %" PRId64 " steps, seed %" PRId64,
                  record->model, j->data.task == MGPU_TASK_REGRESS ? "regress" : "classify",
                  record->train_procedure, j->last_step, record->rng_seed);
@@ -125,7 +128,7 @@ static mgpu_status train(const job *j, const mgpu_run_record *record) {
     MGPU_TRY(mgpu_folder_path(j->options.model_dir.text, progress->step, &path));
     if (progress->step < j->last_step) {
         console_info(j->console, "stopped at step %" PRId64 " by a signal (%s); saved %s",
-                     progress->step, strsignal(mgpu_signals_caught()), path.text);
+                     progress->step, mgpu_signals_caught() ? strsignal(mgpu_signals_caught()) : "to another rank", path.text);
         if (!j->options.model_dir.given && !j->options.run_name.given && !slurm_job())
             console_info(j->console, "to resume, add --run-name %s", record->run_name);
         return MGPU_OK;
@@ -147,27 +150,43 @@ static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_stat
     return outcome;
 }
 
-mgpu_status run_job(job *j) {
-    const char *folder = j->options.model_dir.text;
-    if (origin_is_finished(&j->origin, j->last_step)) {
-        console_info(j->console,
-                     "the run in %s has already finished, at step %" PRId64
-                     "; give more --steps or --epochs to go on",
-                     folder, j->last_step);
-        return MGPU_OK;
-    }
+static mgpu_status begin_record(job *j, recorder *r) {
+    update_record(j, r->record);
+    MGPU_TRY(attach_recorder(r));
+    MGPU_TRY(origin_claim(&j->origin, j->trainer));
+    return mgpu_run_record_start(r->record, j->options.model_dir.text);
+}
+
+static mgpu_status lead(job *j) {
     const model_name model = name_model(j->model);
     mgpu_run_record record = describe_run(j, model.text);
-    update_record(j, &record);
     commit_id head;
     if (!record.commit && commit_find(&head))
         record.commit = head.text;
-
     recorder r = {j, &record};
-    MGPU_TRY(attach_recorder(&r));
-    MGPU_TRY(origin_claim(&j->origin, j->trainer));
-    MGPU_TRY(mgpu_run_record_start(&record, folder));
+    MGPU_TRY(world_agree(j->world, begin_record(j, &r)));
     if (!j->options.quiet.integer)
         announce(j, &record);
     return close_record(j, &record, train(j, &record));
+}
+
+static mgpu_status follow(job *j) {
+    MGPU_TRY(world_agree(j->world, MGPU_OK));
+    return mgpu_trainer_run(j->trainer, j->last_step);
+}
+
+mgpu_status run_job(job *j, bool *stopped) {
+    bool finished = world_leads(j->world) && origin_is_finished(&j->origin, j->last_step);
+    MGPU_TRY(world_broadcast(j->world, &finished, sizeof finished));
+    if (finished) {
+        console_info(j->console,
+                     "the run in %s has already finished, at step %" PRId64
+                     "; give more --steps or --epochs to go on",
+                     j->options.model_dir.text, j->last_step);
+        return MGPU_OK;
+    }
+    const mgpu_status status = world_leads(j->world) ? lead(j) : follow(j);
+    *stopped = mgpu_trainer_progress(j->trainer)->step < j->last_step;
+    /* These two are the same on every rank. After anything else, the others may be anywhere. */
+    return status == MGPU_OK || status == MGPU_ERROR_NON_FINITE ? world_agree(j->world, status) : status;
 }

@@ -3,7 +3,7 @@
 
 #include "tools/mgpu_train/job.h"
 
-/* Claims the model folder, trains a prepared job, saves its weights, and records how it ended. */
-mgpu_status run_job(job *j);
+/* Claims the model folder, trains a prepared job, and records how it ended. Collective. */
+mgpu_status run_job(job *j, bool *stopped);
 
 #endif

@@ -50,7 +50,7 @@ mgpu_loss_sums score_band(const band *b, const mgpu_lesson *lesson, float *row_l
                            .outputs = by_outputs(b, last, b->y[last]),
                            .targets = rows_from(lesson->targets, b->first_row),
                            .gradient = by_outputs(b, last, b->dz[last]),
-                           .gradient_scale = 1 / (float)lesson->rows,
+                           .gradient_scale = mgpu_lesson_scale(lesson),
                            .row_losses = row_losses};
     loss.outputs.cols = loss.gradient.cols = cols.end;
     const int64_t ld = loss.gradient.row_stride;

@@ -1,0 +1,250 @@
+#include "host/train/group.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/comm/agree.h"
+#include "host/core/crc32c.h"
+#include "host/core/ranges.h"
+#include "host/core/sizes.h"
+#include "mgpu/signals.h"
+
+/* 4 MiB: long enough for a link's bandwidth, and not its latency, to set the time. */
+enum { BUCKET_FLOATS = 1 << 20 };
+
+/* A horizon is about this many multiply-adds of each rank, a fraction of a second on any GPU. */
+static const double horizon_work = 0x1p40;
+enum { MAX_HORIZON = 128 };
+
+static mgpu_model *model_of(const mgpu_group *g) {
+    return g->stepper->optimizer.model;
+}
+
+/* ---- A step ---- */
+
+static mgpu_status send_from(mgpu_group *g, int64_t begin) {
+    const int64_t count = g->unsent - begin;
+    g->unsent = begin;
+    return mgpu_comm_start_sum(g->comm, g->stepper->optimizer.gradients + begin, count, begin == g->begin);
+}
+
+/* Sends the buckets that end with this layer or above it. The cuts depend on the shapes alone, so
+ * ranks with other executors or no rows make the same. The lowest bucket waits for the message. */
+static mgpu_status send_down_to(mgpu_group *g, int layer) {
+    const mgpu_network *network = &model_of(g)->network;
+    for (; g->bucketed && g->next_layer >= layer; g->next_layer--) {
+        const int64_t begin = network->parameters.list[network->layers[g->next_layer].kernel].offset;
+        if (g->unsent - begin >= BUCKET_FLOATS && begin > g->begin + MGPU_MESSAGE_FLOATS)
+            MGPU_TRY(send_from(g, begin));
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status after_operation(void *group, mgpu_stage stage, int layer, mgpu_matrix result) {
+    (void)result;
+    return stage == MGPU_STAGE_WEIGHT_GRADIENT ? send_down_to(group, layer) : MGPU_OK;
+}
+
+static mgpu_status find_gradients(const mgpu_group *g, mgpu_share share) {
+    const mgpu_stepper *s = g->stepper;
+    mgpu_lesson lesson = mgpu_stepper_lesson(s, (mgpu_counter){share.skipped, &s->state->share_position}, share.rows);
+    lesson.first_row = share.first_row;
+    lesson.other_rows = share.total - share.rows;
+    lesson.gradient_limit /= (float)mgpu_comm_size(g->comm); /* so that the sum is within it */
+    return s->plan.executor->find_gradients(&s->plan, &lesson);
+}
+
+static mgpu_status find_usual_gradients(void *group) {
+    const mgpu_group *g = group;
+    return find_gradients(g, g->usual);
+}
+
+static mgpu_status find_share(mgpu_group *g, mgpu_share share) {
+    const mgpu_stepper *s = g->stepper;
+    const mgpu_backend *backend = s->device->backend;
+    if (share.rows == 0) {
+        MGPU_TRY(backend->clear(s->device, &s->state->batch, sizeof s->state->batch));
+        return backend->clear(s->device, s->optimizer.gradients + g->begin,
+                              (g->end - g->begin) * (int64_t)sizeof(float));
+    }
+    /* Buckets are sent from within the backward pass, and sums are never recorded. */
+    if (!g->bucketed && memcmp(&share, &g->usual, sizeof share) == 0)
+        return backend->repeat(s->device, &g->gradients, 1);
+    return find_gradients(g, share);
+}
+
+static mgpu_status exchange(mgpu_group *g, int64_t next_step) {
+    const mgpu_stepper *s = g->stepper;
+    float *message = s->optimizer.gradients + g->begin;
+    MGPU_TRY(send_down_to(g, 0));
+    const mgpu_write_message_args ours = {message, s->state, atomic_load(g->stop) || mgpu_signals_caught()};
+    MGPU_TRY(s->device->backend->write_message(s->device, &ours));
+    MGPU_TRY(send_from(g, g->begin));
+    MGPU_TRY(mgpu_comm_join(g->comm));
+    const mgpu_read_message_args all = {message, s->state, mgpu_feed_position(&s->feed, mgpu_stepper_position(s, next_step))};
+    return s->device->backend->read_message(s->device, &all);
+}
+
+static mgpu_status launch_step(mgpu_group *g, int64_t step, mgpu_share share) {
+    const mgpu_stepper *s = g->stepper;
+    g->unsent = g->end;
+    g->next_layer = model_of(g)->network.depth - 1;
+    MGPU_TRY(find_share(g, share));
+    MGPU_TRY(MGPU_IN_RANGE("all-reduce", exchange(g, step + 1)));
+    return MGPU_IN_RANGE("update", mgpu_optimizer_apply(&s->optimizer, s->state, s->feed.period));
+}
+
+/* As many of the steps from *step to `end` as the feed has ready at once. */
+static mgpu_status launch_stretch(mgpu_group *g, int64_t *step, int64_t end) {
+    mgpu_stepper *s = g->stepper;
+    int64_t place = mgpu_stepper_position(s, *step);
+    int64_t rows = mgpu_min(s->dataset->rows - place, (end - *step) * s->batch_size);
+    if (rows > 0)
+        MGPU_TRY(mgpu_feed_reach(&s->feed, *step / s->steps_per_epoch, place, rows, &rows));
+    const int64_t last = *step + (rows > 0 ? mgpu_ceil_div(rows, s->batch_size) : 1);
+    for (; *step < last; ++*step, place += s->batch_size)
+        MGPU_TRY(launch_step(g, *step, mgpu_share_of_batch(s->dataset, s->batch_size, place)));
+    return MGPU_OK;
+}
+
+int64_t mgpu_group_stride(const mgpu_group *g, int64_t step) {
+    return g->horizon - step % g->horizon;
+}
+
+static mgpu_status advance(mgpu_group *g, int64_t step, int64_t end, int64_t last_step, mgpu_step_state *seen) {
+    const int64_t horizon = step + mgpu_min(mgpu_group_stride(g, step), last_step - step);
+    while (step < end)
+        MGPU_TRY(launch_stretch(g, &step, end));
+    MGPU_TRY(mgpu_comm_wait(g->comm));
+    MGPU_TRY(mgpu_stepper_look(g->stepper, seen));
+    if (seen->verdict == MGPU_GO_ON)
+        return MGPU_OK;
+    for (; step < horizon; step++)
+        MGPU_TRY(launch_step(g, step, (mgpu_share){0}));
+    return mgpu_comm_wait(g->comm);
+}
+
+mgpu_status mgpu_group_advance(mgpu_group *g, int64_t step, int64_t end, int64_t last_step, mgpu_step_state *seen) {
+    mgpu_comm_watch(g->comm, true);
+    const mgpu_status status = advance(g, step, end, last_step, seen);
+    mgpu_comm_watch(g->comm, false);
+    return status;
+}
+
+/* ---- Starting a run ---- */
+
+static mgpu_status broadcast_state(mgpu_group *g) {
+    mgpu_model *model = model_of(g);
+    const int64_t floats = model->network.parameters.floats;
+    float *buffers[] = {model->weights, g->stepper->optimizer.m, g->stepper->optimizer.v};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers && buffers[i]; i++)
+        MGPU_TRY(mgpu_comm_broadcast(g->comm, buffers[i], floats * (int64_t)sizeof(float)));
+    g->shared_writes = model->writes;
+    return mgpu_model_round_weights(model, 0, floats);
+}
+
+typedef struct standing {
+    int64_t step, last_step, written;
+} standing;
+
+static mgpu_status start_run(mgpu_group *g, standing mine, standing *all) {
+    MGPU_TRY(mgpu_comm_gather(g->comm, &mine, all, sizeof mine));
+    bool written = false;
+    for (int rank = 0; rank < mgpu_comm_size(g->comm); rank++) {
+        MGPU_REQUIRE(all[rank].last_step == all[0].last_step,
+                     "ranks 0 and %d differ in last_step; give every rank the same", rank);
+        written |= all[rank].written != 0;
+    }
+    return written ? broadcast_state(g) : MGPU_OK;
+}
+
+mgpu_status mgpu_group_start_run(mgpu_group *g, int64_t last_step, int64_t *step) {
+    standing *all = calloc((size_t)mgpu_comm_size(g->comm), sizeof *all);
+    if (!all)
+        return MGPU_OUT_OF_MEMORY("the ranks' steps");
+    const mgpu_status status = start_run(g, (standing){*step, last_step, g->shared_writes != model_of(g)->writes}, all);
+    *step = all[0].step;
+    free(all);
+    return status;
+}
+
+/* ---- Planning ---- */
+
+static void plan_messages(mgpu_group *g) {
+    const mgpu_parameters *parameters = &model_of(g)->network.parameters;
+    const bool *trainable = g->stepper->optimizer.trainable;
+    int first = 0, last = parameters->count - 1;
+    while (!trainable[first])
+        first++;
+    while (!trainable[last])
+        last--;
+    /* Below the first is a frozen parameter's unused gradient, or the room that was left for this. */
+    g->begin = parameters->list[first].offset - MGPU_MESSAGE_FLOATS;
+    g->end = parameters->list[last].offset + parameters->list[last].floats;
+    g->bucketed = g->end - g->begin > BUCKET_FLOATS;
+    if (g->bucketed)
+        g->stepper->plan.watcher = (mgpu_watcher){after_operation, g};
+}
+
+/* Where the host takes part in each sum anyway, a look at each step costs nothing. */
+static int64_t choose_horizon(const mgpu_group *g) {
+    const double rows = (double)g->usual.total / mgpu_comm_size(g->comm);
+    const double steps = horizon_work / (3 * rows * (double)model_of(g)->network.parameters.floats);
+    return !mgpu_comm_describe(g->comm)->queued || steps < 1 ? 1 : steps < MAX_HORIZON ? (int64_t)steps : MAX_HORIZON;
+}
+
+static int64_t checksum_of_layers(const mgpu_network *network) {
+    uint32_t crc = 0;
+    for (int i = 0; i < network->depth; i++) {
+        const mgpu_layer *layer = &network->layers[i];
+        const int64_t facts[] = {layer->in, layer->out, layer->after.activation, layer->after.keep_below};
+        crc = mgpu_crc32c(crc, facts, sizeof facts);
+    }
+    return crc;
+}
+
+/* Unlike processors may round an update differently, and then the replicas would drift apart. */
+static int64_t arithmetic_of(const mgpu_device_info *info) {
+    if (info->gpu >= 0)
+        return -info->compute_capability;
+    return mgpu_crc32c(0, info->product, (int64_t)strlen(info->product));
+}
+
+static mgpu_status agree_on_job(const mgpu_group *g) {
+    const mgpu_stepper *s = g->stepper;
+    const mgpu_network *network = &model_of(g)->network;
+    const mgpu_optimizer_options *r = &s->optimizer.rule;
+    const double rule[] = {r->kind, r->lr, r->momentum, r->beta1, r->beta2, r->eps, r->weight_decay};
+    const mgpu_term terms[] = {
+        {"the model's layers", checksum_of_layers(network)},
+        {"the loss", s->score},
+        {"the optimizer or its settings", mgpu_crc32c(0, rule, sizeof rule)},
+        {"the trainable scopes", mgpu_crc32c(0, s->optimizer.trainable, network->parameters.count)},
+        {"the batch size", s->batch_size},
+        {"the trainer's seed", s->dataset->same_rows ? (int64_t)s->plan.seed : 0},
+        {"shuffling", s->dataset->same_rows && s->feed.options.shuffle},
+        {"the GPU's architecture, or the CPU's instruction set (see MGPU_CPU_ISA)", arithmetic_of(&s->device->info)},
+    };
+    return mgpu_comm_agree(g->comm, MGPU_OK, terms, sizeof terms / sizeof *terms);
+}
+
+mgpu_status mgpu_group_init(mgpu_group *g, mgpu_comm *comm, mgpu_stepper *s, const atomic_bool *stop, mgpu_status status) {
+    if (status != MGPU_OK)
+        return mgpu_comm_agree(comm, status, NULL, 0);
+    if (!comm)
+        return MGPU_OK;
+    *g = (mgpu_group){.comm = comm,
+                      .stepper = s,
+                      .stop = stop,
+                      .usual = mgpu_share_of_batch(s->dataset, s->batch_size, 0),
+                      .gradients = {.step = find_usual_gradients, .context = g},
+                      .shared_writes = -1};
+    plan_messages(g);
+    g->horizon = choose_horizon(g);
+    return agree_on_job(g);
+}
+
+void mgpu_group_release(mgpu_group *g) {
+    if (g->comm)
+        g->stepper->device->backend->forget(g->stepper->device, &g->gradients);
+}

@@ -1,0 +1,49 @@
+/* Steps that several ranks take together.
+ *
+ * Each step ends with one sum that carries the loss, the row count, and each rank's latch and wish
+ * to stop. So all reach the same verdict on the device, and from then on no step is applied. Hosts
+ * look at different steps, as their hooks differ, but all look at each multiple of the horizon: one
+ * that sees the verdict sooner sends empty steps up to there, and so all have sent the same. */
+#ifndef MGPU_HOST_TRAIN_GROUP_H
+#define MGPU_HOST_TRAIN_GROUP_H
+
+#include <stdatomic.h>
+
+#include "host/data/share.h"
+#include "host/train/stepper.h"
+
+typedef struct mgpu_group {
+    mgpu_comm *comm; /* NULL: the trainer is alone, and the rest is unused */
+    mgpu_stepper *stepper;
+    const atomic_bool *stop;
+    int64_t horizon;
+
+    /* In floats from the start of the gradients: the message, and the end of what is trained. */
+    int64_t begin, end;
+    int64_t unsent; /* the step under way has sent all from here on */
+    int next_layer; /* and has weighed a cut below each layer above this */
+    bool bucketed;
+
+    mgpu_share usual;       /* of a full batch */
+    mgpu_program gradients; /* of such a share */
+    int64_t shared_writes;  /* the model's count when it was last broadcast; -1 before that */
+} mgpu_group;
+
+/* Collective, whatever `status` says of making the trainer so far. Fails on every rank if it has on
+ * one, or if their jobs differ. The group must not move afterwards, and must be released. */
+mgpu_status mgpu_group_init(mgpu_group *group, mgpu_comm *comm, mgpu_stepper *stepper,
+                            const atomic_bool *stop, mgpu_status status);
+void mgpu_group_release(mgpu_group *group);
+
+/* Collective. Every rank takes rank 0's `step`, and its weights and slots unless no rank has written
+ * any since it last did. */
+mgpu_status mgpu_group_start_run(mgpu_group *group, int64_t last_step, int64_t *step);
+
+/* The most steps that may be launched from this one before a look. */
+int64_t mgpu_group_stride(const mgpu_group *group, int64_t step);
+
+/* Collective. Takes the steps from `step` to `end` of a run to `last_step`, and waits. */
+mgpu_status mgpu_group_advance(mgpu_group *group, int64_t step, int64_t end, int64_t last_step,
+                               mgpu_step_state *seen);
+
+#endif

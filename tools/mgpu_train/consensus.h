@@ -1,0 +1,16 @@
+/* The ranks of a run must be doing the same job. Both calls are collective. */
+#ifndef MGPU_TOOLS_TRAIN_CONSENSUS_H
+#define MGPU_TOOLS_TRAIN_CONSENSUS_H
+
+#include "host/data/load.h"
+#include "tools/mgpu_train/options.h"
+#include "tools/mgpu_train/world.h"
+
+/* The others take what rank 0 has drawn, or found in the model folder, where they were given
+ * nothing. `adopted` is as in note.h, and only rank 0's counts. */
+mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *adopted);
+
+/* Refuses ranks whose options or data differ from rank 0's. */
+mgpu_status consensus_require(world *w, const train_options *options, const mgpu_data *data);
+
+#endif
