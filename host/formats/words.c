@@ -40,6 +40,12 @@ static mgpu_status convert_utf16(const char *path, mgpu_buffer *contents) {
     return MGPU_OK;
 }
 
+static bool is_blank(const char *start, const char *end) {
+    while (start < end && (*start == ' ' || *start == '\t'))
+        start++;
+    return start == end;
+}
+
 static mgpu_status split_lines(const char *path, const mgpu_buffer *text, mgpu_buffer *lines) {
     const char *at = text->data, *end = at + text->bytes;
     if (text->bytes >= 3 && starts_with(text, "\xEF\xBB\xBF"))
@@ -55,7 +61,7 @@ static mgpu_status split_lines(const char *path, const mgpu_buffer *text, mgpu_b
                                  number, path, (unsigned char)*at);
             at += bytes;
         }
-        if (at > start)
+        if (!is_blank(start, at))
             mgpu_buffer_add(lines, &(mgpu_text){start, (size_t)(at - start)}, sizeof(mgpu_text));
         if (at < end)
             at += end - at >= 2 && memcmp(at, "\r\n", 2) == 0 ? 2 : 1;

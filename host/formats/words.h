@@ -17,7 +17,7 @@ typedef struct mgpu_words {
     mgpu_buffer contents, places;
 } mgpu_words;
 
-/* Text is UTF-8, or UTF-16 with its byte-order mark. Lines end in LF, CRLF or CR, and empty ones
+/* Text is UTF-8, or UTF-16 with its byte-order mark. Lines end in LF, CRLF or CR, and blank ones
  * are passed over. After a failure too, the words must be freed. */
 mgpu_status mgpu_words_read(const char *path, mgpu_words *words);
 void mgpu_words_free(mgpu_words *words);

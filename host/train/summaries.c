@@ -91,8 +91,19 @@ static mgpu_status write_montages(const summaries *s, int64_t step, mgpu_batch b
     return write_montage(s, kernel->name, step, mgpu_matrix_transposed(weights));
 }
 
-/* The weights after `step`, and what they make of the next batch. */
-static mgpu_status write_network(summaries *s, int64_t step) {
+/* Montages are most of the log's bytes and of its thread's time, and TensorBoard keeps only ten a
+ * tag. So each doubling of a run gets eight, once it has more summaries than that. */
+static bool are_montages_due(const summaries *s, const mgpu_progress *p) {
+    const int64_t number = p->step / s->options.every_steps;
+    int64_t interval = 1;
+    while (number / interval >= 16)
+        interval *= 2;
+    return s->tiles > 0 && (number % interval == 0 || p->step == p->last_step);
+}
+
+/* The weights as they are, and what they make of the next batch. */
+static mgpu_status write_network(summaries *s, const mgpu_progress *p) {
+    const int64_t step = p->step;
     mgpu_batch batch;
     MGPU_TRY(mgpu_stepper_peek(s->stepper, step, &batch));
     if (batch.rows == 0) /* the other ranks have them all */
@@ -103,7 +114,7 @@ static mgpu_status write_network(summaries *s, int64_t step) {
     s->at_step = -1;
     MGPU_TRY(mgpu_rehearse_gradients(&s->rehearsal, batch, step));
     MGPU_TRY(write_parameters(s, step));
-    return s->tiles > 0 ? write_montages(s, step, batch) : MGPU_OK;
+    return are_montages_due(s, p) ? write_montages(s, step, batch) : MGPU_OK;
 }
 
 /* ---- The hooks ---- */
@@ -129,7 +140,7 @@ static mgpu_status on_summary(void *user, const mgpu_progress *p, const mgpu_sco
     summaries *s = user;
     if (p->step == p->first_step) /* a run of no steps */
         return MGPU_OK;
-    MGPU_TRY(write_network(s, p->step));
+    MGPU_TRY(write_network(s, p));
     MGPU_TRY(write_scalars(s, p, scores));
     return mgpu_events_commit(s->events);
 }
@@ -144,7 +155,7 @@ static mgpu_status on_start(void *user, const mgpu_progress *p, const mgpu_score
     MGPU_TRY(mgpu_events_training_graph(s->events, &s->stepper->optimizer,
                                         (mgpu_loss_kind)s->stepper->score));
     if (p->step == 0 && s->options.every_steps > 0)
-        MGPU_TRY(write_network(s, 0));
+        MGPU_TRY(write_network(s, p));
     if (p->step < p->last_step && s->options.trace_steps > 0)
         MGPU_TRY(mgpu_tracer_write(&s->tracer, s->events, p->step + 1));
     return mgpu_events_commit(s->events);

@@ -150,7 +150,8 @@ MGPU_API mgpu_status mgpu_events_trace(mgpu_events *events, int64_t step, const 
 typedef struct mgpu_summary_options {
     size_t size;
     /* 150; 0: off. At multiples of it and at a run's end: the training scores, each layer's
-     * activations, weights and gradients, the montages, and the collection. */
+     * activations, weights and gradients, and the collection. Montages too, but ever more rarely
+     * after the first 16. */
     int64_t every_steps;
     /* 0: off. Else the first step of each run, and multiples of it, are timed. */
     int64_t trace_steps;

@@ -1,5 +1,5 @@
 mgpu_add_test(summary_tests UNITY GPU GPUSIM --sms 2
-    SOURCES disk_test.cpp events_test.cpp trainer_test.cpp words_test.cpp
+    SOURCES disk_test.cpp events_test.cpp projector_test.cpp trainer_test.cpp words_test.cpp
     LIBRARIES PkgConfig::PROTOBUF_C PNG::PNG)
 
 # For tests/tools/test_tensorboard.py.

@@ -20,6 +20,9 @@ protected:
 };
 MGPU_TEST_ON(backends, Summaries);
 
+class CpuSummaries : public Summaries {};
+MGPU_TEST_ON(cpu_backends, CpuSummaries);
+
 testing::AssertionResult describes(const Mgpu__Tf__Value &value, const Table &x) {
     const auto &h = *value.histogram;
     const auto [least, most] = std::minmax_element(x.values.begin(), x.values.end());
@@ -154,6 +157,17 @@ TEST_P(Summaries, ShowTheInputsAndEachUnitsWeightsAsImages) {
     const Table units = tiled(transposed(kernel), 2, 3);
     EXPECT_TRUE(close(log.pixels("mlp/mlp_l0/kernel/image", 0),
                       units * (127 / largest_magnitude(units)) + Table(1, 9, 128), 1, 0));
+}
+
+TEST_P(CpuSummaries, HaveEverFewerMontages) {
+    options.image = {2, 3, 1};
+    options.every_steps = 1;
+    const Job job(device, recipe);
+    attach(job);
+    job.trainer.run(43);
+    const Steps steps = events.read().steps("inputs/image");
+    EXPECT_EQ(Steps(steps.begin() + 15, steps.end()),
+              (Steps{15, 16, 18, 20, 22, 24, 26, 28, 30, 32, 36, 40, 43}));
 }
 
 TEST_P(Summaries, EvaluateASampleInSeveralPassesWithACurveForEachClass) {

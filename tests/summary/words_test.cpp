@@ -86,7 +86,7 @@ TEST_F(WordFile, SurvivesAPickleThatIsCutOrChangedAnywhere) {
 }
 
 TEST_F(WordFile, OfTextIsTheSameHoweverItWasSaved) {
-    for (const std::string &text : {"a b\né\n1\n"s, "a b\né\n1"s,
+    for (const std::string &text : {"a b\né\n \t\n1\n"s, "a b\né\n1"s,
                                     "\xEF\xBB\xBF"
                                     "a b\r\né\r\n1\r\n\r\n"s,
                                     "a b\ré\r\r1\r"s,

@@ -31,7 +31,8 @@ class Board:
         self.loader = loader
         self.output = logs.parent / f"{loader}.txt"
         options = ["--logdir", logs, "--host=127.0.0.1", "--port=0", "--reload_interval=1"]
-        options += [f"--load_fast={loader == 'rust'}".lower(), "--samples_per_plugin=scalars=99999"]
+        options.append(f"--load_fast={loader == 'rust'}".lower())
+        options.append("--samples_per_plugin=scalars=99999,histograms=99999,pr_curves=99999")
         with self.output.open("w") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "tensorboard.main", *options],
