@@ -35,6 +35,7 @@ endif()
 if(MGPU_HAVE_CUBLASLT)
     file(GLOB sources CONFIGURE_DEPENDS gpu_check/probe/*.c)
     add_executable(mgpu_probe ${sources})
-    target_link_libraries(mgpu_probe PRIVATE mgpu::ops_static mgpu_internal CUDA::cudart pthread)
+    target_link_libraries(mgpu_probe PRIVATE
+        mgpu::ops_static mgpu_internal mgpu_nccl_header CUDA::cudart pthread)
     target_compile_definitions(mgpu_probe PRIVATE MGPU_HAVE_CUBLASLT=1)
 endif()

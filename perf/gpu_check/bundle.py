@@ -24,7 +24,7 @@ ROWS = {"train": 4096, "t10k": 1024}
 # glibc belongs with the node's loader, and NVIDIA's libraries with its driver.
 GLIBC = re.compile(r"(ld-linux|lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so)")
 NVIDIA = re.compile(r"lib(cud|cublas|curand|cupti|nccl|nv)")
-LOADED_LATER = re.compile(rb"lib(?:cublasLt|cudnn)\.so\.\d+")
+LOADED_LATER = re.compile(rb"lib(?:cublasLt|cudnn|nccl)\.so\.\d+")
 
 
 def is_elf(path: Path) -> bool:
@@ -59,9 +59,8 @@ def copy_binaries(build: Path, bundle: Path, tests: list[str]) -> list[str]:
     for name, path in needed.items():
         if not GLIBC.match(name) and not NVIDIA.match(name):
             install_binary(path, bundle / "lib" / name, bundle)
-    loaded = {
-        name.decode() for name in LOADED_LATER.findall((build / "bin/mgpu_bench").read_bytes())
-    }
+    programs = b"".join((build / "bin" / p).read_bytes() for p in ["mgpu_bench", "mgpu_train"])
+    loaded = {name.decode() for name in LOADED_LATER.findall(programs)}
     return sorted(loaded | {name for name in needed if NVIDIA.match(name)})
 
 

@@ -69,6 +69,12 @@ class Gpu(Case):
     def test_a_cpu_among_gpus(self):
         self.assert_agree(["gpu:0", "cpu", "gpu:1"], "rank 1 runs on the CPU", around=self.gpusim)
 
+    def test_a_killed_rank_that_mpirun_does_not_see(self):
+        each = '[ $RANK = 0 ] || { "$@"; exec sleep 100; }'
+        done = launch(["gpu:0", "gpu:1"], int(signal.SIGKILL), 0, around=self.gpusim, each=each)
+        self.assertNotIn(done.returncode, (0, 99), done.stdout)
+        self.assertIn("a remote process ended", done.stdout)
+
     def test_a_stopped_rank(self):
         self.assert_a_stopped_rank_ends_the_job(["gpu:0", "gpu:1"], around=self.gpusim)
 

@@ -15,14 +15,21 @@ static mgpu_status probe(mgpu_status (*ask)(mgpu_device *)) {
 }
 
 int main(int argc, char **argv) {
-    const bool blaslt = argc == 2 && strcmp(argv[1], "cublaslt") == 0;
-    if (!blaslt && (argc != 2 || strcmp(argv[1], "capture") != 0)) {
-        fputs("usage: mgpu_probe cublaslt|capture\n", stderr);
-        return 2;
-    }
+    static const struct {
+        const char *name;
+        mgpu_status (*ask)(mgpu_device *);
+    } topics[] = {{"cublaslt", mgpu_probe_blaslt},
+                  {"capture", mgpu_probe_capture},
+                  {"nccl", mgpu_probe_nccl}};
     setvbuf(stdout, NULL, _IOLBF, 0); /* a crash leaves the answers so far */
-    if (probe(blaslt ? mgpu_probe_blaslt : mgpu_probe_capture) == MGPU_OK)
-        return 0;
-    fprintf(stderr, "mgpu_probe: %s\n", mgpu_last_error());
-    return 1;
+    for (size_t i = 0; argc == 2 && i < sizeof topics / sizeof *topics; i++) {
+        if (strcmp(argv[1], topics[i].name) != 0)
+            continue;
+        if (probe(topics[i].ask) == MGPU_OK)
+            return 0;
+        fprintf(stderr, "mgpu_probe: %s\n", mgpu_last_error());
+        return 1;
+    }
+    fputs("usage: mgpu_probe cublaslt|capture|nccl\n", stderr);
+    return 2;
 }

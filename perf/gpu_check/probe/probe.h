@@ -7,5 +7,6 @@
 
 mgpu_status mgpu_probe_blaslt(mgpu_device *device);
 mgpu_status mgpu_probe_capture(mgpu_device *device);
+mgpu_status mgpu_probe_nccl(mgpu_device *device);
 
 #endif

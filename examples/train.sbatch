@@ -1,0 +1,23 @@
+#!/bin/bash
+# Trains under Slurm through as many time limits as it takes. Its arguments go to mgpu_train:
+#
+#   sbatch --nodes=2 --ntasks-per-node=4 --gpus-per-node=4 train.sbatch --layers 4096,4096 --epochs 900
+#
+# A requeued job keeps its id, and so its folder, runs/slurm-<id>, and resumes from there.
+
+#SBATCH --job-name=mgpu
+#SBATCH --time=4:00:00
+#SBATCH --requeue
+#SBATCH --open-mode=append
+# The ranks get SIGUSR1 two to three minutes before the limit, stop at one step, and save.
+#SBATCH --signal=USR1@120
+
+# Do not pass SIGTERM on to srun: it would kill the ranks at once. Slurm signals them itself.
+srun --mpi=pmix "${MGPU_TRAIN:-mgpu_train}" "$@"
+status=$?
+
+# 75: stopped, with the checkpoint safe. A job that was cancelled does not get this far.
+if [[ $status == 75 ]]; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi
+exit "$status"
