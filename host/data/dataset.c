@@ -5,11 +5,12 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/data/residence.h"
 #include "host/data/share.h"
 #include "host/device/op_checks.h"
 #include "kernels/random.h"
 
-static const mgpu_dataset_options defaults = {.size = sizeof defaults};
+static const mgpu_dataset_options defaults = {.size = sizeof defaults, .batch_size = 1024};
 
 void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
@@ -55,8 +56,7 @@ static mgpu_status find_top_label(mgpu_dataset *d, mgpu_matrix labels) {
 /* For the operations that take labels as a plain matrix, with no index. */
 static mgpu_status sample_labels(mgpu_dataset *d, mgpu_matrix labels, uint64_t key) {
     const int64_t bytes = d->rows * (int64_t)sizeof(int32_t);
-    MGPU_TRY(mgpu_device_reserve(d->device, "the sample", bytes, &d->label_copy));
-    d->labels = mgpu_matrix_packed(d->label_copy, MGPU_I32, d->rows, 1);
+    MGPU_TRY(mgpu_device_reserve(d->device, "the samples", bytes, &d->label_copy));
     int32_t *sampled = malloc((size_t)bytes);
     if (!sampled)
         return MGPU_OUT_OF_MEMORY("the labels");
@@ -77,47 +77,17 @@ static mgpu_status scan_labels(mgpu_dataset *d, mgpu_matrix labels, uint64_t sam
     mgpu_status status = mgpu_device_copy(d->device, copy.data, labels.data, bytes);
     if (status == MGPU_OK)
         status = find_top_label(d, copy);
-    if (status == MGPU_OK && d->rows < labels.rows)
+    if (status == MGPU_OK && d->sample)
         status = sample_labels(d, copy, sample_key);
     free(copy.data);
     return status;
 }
 
-/* Points the matrix at a copy on the device, with the same strides, unless it is there already. */
-static mgpu_status bring_to_device(mgpu_device *device, const char *what, mgpu_matrix *matrix,
-                                   void **copy) {
-    if (device->backend->holds(device, matrix->data))
-        return MGPU_OK;
-    const int64_t bytes = mgpu_matrix_span(*matrix);
-    MGPU_TRY(mgpu_device_reserve(device, what, bytes, copy));
-    MGPU_TRY(mgpu_device_copy(device, *copy, matrix->data, bytes));
-    matrix->data = *copy;
-    return MGPU_OK;
-}
-
-/* A sample is the start of a permutation. */
-static mgpu_status draw_sample(mgpu_dataset *d, uint64_t key) {
-    void *sample;
-    MGPU_TRY(mgpu_device_reserve(d->device, "the sample", mgpu_size_mul(d->rows, sizeof(int64_t)),
-                                 &sample));
-    d->sample = sample;
-    const mgpu_shuffle_args args = {
-        .order = d->sample, .count = d->rows, .population = d->inputs.rows, .key = key};
-    return d->device->backend->shuffle(d->device, &args);
-}
-
-static mgpu_status fill(mgpu_dataset *d, uint64_t seed) {
-    const uint64_t sample_key = mgpu_order_key(seed, -1);
-    if (d->rows == 0)
-        return MGPU_OK;
-    if (d->targets.type != MGPU_F32)
-        MGPU_TRY(scan_labels(d, d->targets, sample_key));
-    MGPU_TRY(bring_to_device(d->device, "the data set's inputs", &d->inputs, &d->input_copy));
-    MGPU_TRY(bring_to_device(d->device, "the data set's targets", &d->targets, &d->target_copy));
-    if (d->rows < d->inputs.rows)
-        MGPU_TRY(draw_sample(d, sample_key));
-    else if (d->targets.type != MGPU_F32)
-        d->labels = d->targets;
+static mgpu_status fill(mgpu_dataset *d, const mgpu_dataset_options *options) {
+    const mgpu_matrix targets = d->targets;
+    MGPU_TRY(mgpu_residence_settle(d, options));
+    if (targets.type != MGPU_F32 && d->rows > 0)
+        MGPU_TRY(scan_labels(d, targets, d->sample_key));
     return mgpu_device_synchronize(d->device);
 }
 
@@ -133,8 +103,9 @@ static mgpu_status make(mgpu_device *device, mgpu_matrix inputs, mgpu_matrix tar
                         .targets = targets,
                         .input_scale = mgpu_scale_or_usual(o->input_scale, inputs.type),
                         .rows = o->sample_size > 0 ? o->sample_size : inputs.rows,
+                        .sample_key = mgpu_order_key(o->seed, -1),
                         .same_rows = o->same_rows};
-    return fill(d, o->seed);
+    return fill(d, o);
 }
 
 mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_matrix targets,
@@ -157,10 +128,7 @@ mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_ma
 void mgpu_dataset_destroy(mgpu_dataset *dataset) {
     if (!dataset)
         return;
-    mgpu_device_free(dataset->device, dataset->input_copy);
-    mgpu_device_free(dataset->device, dataset->target_copy);
-    mgpu_device_free(dataset->device, dataset->label_copy);
-    mgpu_device_free(dataset->device, dataset->sample);
+    mgpu_residence_release(dataset);
     free(dataset->rank_rows);
     free(dataset);
 }

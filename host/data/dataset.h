@@ -5,16 +5,21 @@
 #include "host/device/device.h"
 #include "mgpu/dataset.h"
 
+typedef struct mgpu_conveyor mgpu_conveyor;
+typedef struct mgpu_residence mgpu_residence;
+
 struct mgpu_dataset {
     mgpu_device *device;
-    mgpu_matrix inputs, targets; /* all the caller's rows, in device memory */
+    mgpu_matrix inputs, targets; /* all the caller's rows; in device memory, unless it streams */
     float input_scale;
-    int64_t rows;       /* in use: the sample's, or all */
-    int64_t *sample;    /* device memory, [rows]; NULL when all are in use */
-    mgpu_matrix labels; /* of the rows in use, in their order; zeroed if the targets are values */
+    int64_t rows;     /* in use: the sample's, or all */
+    int64_t *sample;  /* device memory, [rows]; NULL when all are in use, or it streams */
+    void *label_copy; /* device memory: the labels of `sample`, as MGPU_I32 */
+    uint64_t sample_key;
     int64_t top_label, top_label_row;
-    void *input_copy, *target_copy; /* NULL where the caller's memory is used in place */
-    void *label_copy;               /* NULL without a sample */
+    mgpu_residence *residence;
+    bool streams;            /* it may start to, until it has a feed */
+    mgpu_conveyor *conveyor; /* optional, for one that streams */
 
     mgpu_comm *comm; /* NULL unless ranks share it; see share.h */
     bool same_rows;

@@ -1,26 +1,26 @@
 #include "host/data/feed.h"
 
+#include "host/core/matrix.h"
 #include "host/core/sizes.h"
+#include "host/data/conveyor.h"
+#include "host/data/residence.h"
 #include "kernels/random.h"
 
-mgpu_status mgpu_feed_init(mgpu_feed *feed, const mgpu_dataset *dataset,
-                           mgpu_feed_options options) {
-    *feed = (mgpu_feed){.dataset = dataset,
-                        .options = options,
-                        .period = mgpu_max(dataset->rows, 1),
-                        .ordered_epoch = -1};
-    if (!options.shuffle || dataset->rows == 0)
-        return MGPU_OK;
-    void *order;
-    MGPU_TRY(mgpu_device_reserve(dataset->device, "the order of the rows",
-                                 mgpu_size_mul(dataset->rows, sizeof *feed->order), &order));
-    feed->order = order;
-    return MGPU_OK;
-}
+/* ---- A data set on the device ---- */
 
-void mgpu_feed_release(mgpu_feed *feed) {
-    if (feed->dataset)
-        mgpu_device_free(feed->dataset->device, feed->order);
+static mgpu_status reserve_order(mgpu_feed *feed) {
+    const mgpu_dataset *d = feed->dataset;
+    if (!feed->options.shuffle || d->streams || d->rows == 0)
+        return MGPU_OK;
+    void *order = NULL;
+    const mgpu_status status = mgpu_device_reserve(
+        d->device, "the order of the rows", mgpu_size_mul(d->rows, sizeof *feed->order), &order);
+    if (d->streams) { /* it gave way to its own order, and so needs none */
+        mgpu_device_free(d->device, order);
+        return MGPU_OK;
+    }
+    feed->order = order;
+    return status;
 }
 
 static mgpu_status order_epoch(mgpu_feed *feed, int64_t epoch) {
@@ -37,21 +37,97 @@ static mgpu_status order_epoch(mgpu_feed *feed, int64_t epoch) {
     return MGPU_OK;
 }
 
+/* ---- One that is streamed ---- */
+
+/* The data set's conveyor serves all its feeds in turn, unless a batch is too large for it. */
+static mgpu_status find_conveyor(mgpu_feed *feed) {
+    const mgpu_dataset *d = feed->dataset;
+    const int64_t batch_size = mgpu_min(feed->options.batch_size, d->rows);
+    if (d->conveyor && mgpu_conveyor_inputs(d->conveyor).rows >= batch_size)
+        feed->conveyor = d->conveyor;
+    else
+        MGPU_TRY(mgpu_conveyor_create(d, mgpu_conveyor_rows_for(d, batch_size), &feed->conveyor));
+    const int64_t room = mgpu_conveyor_inputs(feed->conveyor).rows;
+    feed->period = room == d->rows ? room : room / batch_size * batch_size;
+    return MGPU_OK;
+}
+
+static mgpu_window window_at(const mgpu_feed *feed, int64_t epoch, int64_t place) {
+    const mgpu_feed_options *o = &feed->options;
+    const int64_t first = place - mgpu_feed_position(feed, place);
+    return (mgpu_window){.first = first,
+                         .rows = mgpu_min(feed->period, feed->dataset->rows - first),
+                         .batch_size = o->batch_size,
+                         .begin = o->skipped_before,
+                         .end = o->batch_size - o->skipped_after,
+                         .shuffled = o->shuffle,
+                         .key = mgpu_order_key(o->seed, epoch)};
+}
+
+mgpu_status mgpu_feed_read_ahead(const mgpu_feed *feed) {
+    if (!feed->conveyor || feed->ordered_epoch < 0)
+        return MGPU_OK;
+    const bool wraps = feed->window_end == feed->dataset->rows;
+    return mgpu_conveyor_gather(
+        feed->conveyor, window_at(feed, feed->ordered_epoch + wraps, wraps ? 0 : feed->window_end));
+}
+
+/* ---- Either ---- */
+
+mgpu_status mgpu_feed_init(mgpu_feed *feed, const mgpu_dataset *dataset,
+                           mgpu_feed_options options) {
+    *feed = (mgpu_feed){.dataset = dataset,
+                        .options = options,
+                        .period = mgpu_max(dataset->rows, 1),
+                        .ordered_epoch = -1};
+    const mgpu_status status = reserve_order(feed);
+    mgpu_residence_pin(dataset, 1);
+    MGPU_TRY(status);
+    return dataset->streams ? find_conveyor(feed) : MGPU_OK;
+}
+
+void mgpu_feed_release(mgpu_feed *feed) {
+    if (!feed->dataset)
+        return;
+    if (feed->conveyor != feed->dataset->conveyor)
+        mgpu_conveyor_destroy(feed->conveyor);
+    mgpu_device_free(feed->dataset->device, feed->order);
+    mgpu_residence_pin(feed->dataset, -1);
+}
+
 mgpu_status mgpu_feed_reach(mgpu_feed *feed, int64_t epoch, int64_t first, int64_t count,
                             int64_t *reached) {
-    (void)first;
     *reached = count;
-    return order_epoch(feed, epoch);
+    if (!feed->conveyor)
+        return order_epoch(feed, epoch);
+    if (first >= feed->dataset->rows)
+        return MGPU_OK;
+    const mgpu_window window = window_at(feed, epoch, first);
+    feed->ordered_epoch = epoch;
+    feed->window_end = window.first + window.rows;
+    if (feed->window_end < feed->dataset->rows)
+        *reached = mgpu_min(count, feed->window_end - first);
+    return mgpu_conveyor_load(feed->conveyor, window);
 }
 
 bool mgpu_feed_repeats(const mgpu_feed *feed) {
-    return !feed->order;
+    return !feed->order && !feed->conveyor;
 }
 
 mgpu_batch mgpu_feed_batch(const mgpu_feed *feed, mgpu_counter position, int64_t rows) {
     const mgpu_dataset *d = feed->dataset;
+    const mgpu_conveyor *c = feed->conveyor;
     const int64_t *index = feed->order ? feed->order : d->sample;
-    return (mgpu_batch){.inputs = {d->inputs, index, position, d->input_scale},
-                        .targets = {d->targets, index, position, 1},
-                        .rows = rows};
+    return (mgpu_batch){
+        .inputs = {c ? mgpu_conveyor_inputs(c) : d->inputs, index, position, d->input_scale},
+        .targets = {c ? mgpu_conveyor_targets(c) : d->targets, index, position, 1},
+        .rows = rows};
+}
+
+mgpu_matrix mgpu_feed_labels(const mgpu_feed *feed, int64_t position, int64_t rows) {
+    const mgpu_dataset *d = feed->dataset;
+    const mgpu_matrix all = feed->conveyor ? mgpu_conveyor_targets(feed->conveyor)
+                            : d->sample    ? mgpu_matrix_packed(d->label_copy, MGPU_I32, d->rows, 1)
+                                           : d->targets;
+    return mgpu_matrix_rows(all, position, rows);
 }

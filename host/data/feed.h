@@ -21,9 +21,11 @@ typedef struct mgpu_feed_options {
 typedef struct mgpu_feed {
     const mgpu_dataset *dataset;
     mgpu_feed_options options;
-    int64_t period;        /* at least 1 */
-    int64_t *order;        /* device memory; NULL without shuffling */
-    int64_t ordered_epoch; /* the one that `order` is for; -1 at first */
+    int64_t period;          /* at least 1 */
+    int64_t ordered_epoch;   /* the one last reached; -1 at first */
+    int64_t *order;          /* device memory; NULL without shuffling, and when streaming */
+    mgpu_conveyor *conveyor; /* NULL unless streaming */
+    int64_t window_end;      /* the place after those that it last loaded */
 } mgpu_feed;
 
 /* The data set may have no rows. The feed must not move afterwards. After a failure too, it must be
@@ -37,6 +39,10 @@ void mgpu_feed_release(mgpu_feed *feed);
 mgpu_status mgpu_feed_reach(mgpu_feed *feed, int64_t epoch, int64_t first, int64_t count,
                             int64_t *reached);
 
+/* Does the host's part of reaching the places that come next. Call it before waiting for the
+ * device, which would otherwise then have to wait for the host. */
+mgpu_status mgpu_feed_read_ahead(const mgpu_feed *feed);
+
 static inline int64_t mgpu_feed_position(const mgpu_feed *feed, int64_t place) {
     return place % feed->period;
 }
@@ -48,5 +54,8 @@ bool mgpu_feed_repeats(const mgpu_feed *feed);
  * can be recorded. With a position that was not reached, it reads other rows, but no stray memory.
  */
 mgpu_batch mgpu_feed_batch(const mgpu_feed *feed, mgpu_counter position, int64_t rows);
+
+/* The same rows' targets as a plain matrix. Only for labels, and without shuffling. */
+mgpu_matrix mgpu_feed_labels(const mgpu_feed *feed, int64_t position, int64_t rows);
 
 #endif

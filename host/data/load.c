@@ -6,14 +6,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "host/core/sizes.h"
 #include "host/data/labels.h"
+#include "host/data/residence.h"
 #include "host/formats/idx.h"
 #include "kernels/random.h"
 
 /* Epochs order the rows with keys from 0, and samples take -1. */
 enum { HELD_OUT_ONE_IN = 10, HELD_OUT_EPOCH = -2 };
+
+/* Smaller inputs are read: that takes milliseconds, puts them in huge pages, and leaves the run
+ * independent of the file. */
+static const int64_t least_mapped_bytes = 64 << 20;
 
 static int64_t columns(const mgpu_array *array) {
     return mgpu_array_count(array) / array->shape[0];
@@ -21,8 +27,8 @@ static int64_t columns(const mgpu_array *array) {
 
 /* ---- One split ---- */
 
-static mgpu_status read_rows(const char *path, mgpu_array *array) {
-    MGPU_TRY(mgpu_idx_read(path, array));
+static mgpu_status read_rows(const char *path, bool may_map, mgpu_array *array) {
+    MGPU_TRY(may_map ? mgpu_idx_map(path, least_mapped_bytes, array) : mgpu_idx_read(path, array));
     if (array->rank == 0 || mgpu_array_count(array) == 0)
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "%s has the shape %s; it needs at least one row of values", path,
@@ -57,8 +63,8 @@ static mgpu_status convert_to_floats(mgpu_array *array, const char *path) {
 }
 
 static mgpu_status read_split(const mgpu_split_files *files, mgpu_split *split) {
-    MGPU_TRY(read_rows(files->targets.text, &split->targets));
-    MGPU_TRY(read_rows(files->inputs.text, &split->inputs));
+    MGPU_TRY(read_rows(files->targets.text, false, &split->targets));
+    MGPU_TRY(read_rows(files->inputs.text, true, &split->inputs));
     if (split->inputs.shape[0] != split->targets.shape[0])
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "%s has %" PRId64 " rows, but %s has %" PRId64
@@ -157,6 +163,25 @@ static mgpu_status settle_test_set(const mgpu_data_files *files, mgpu_data *data
 
 /* ---- Holding rows out ---- */
 
+/* Rows are moved in place, which a mapping does not allow. */
+static mgpu_status unmap(mgpu_array *array, const char *name) {
+    if (!array->mapping)
+        return MGPU_OK;
+    const int64_t bytes = mgpu_array_bytes(array);
+    const bool fits = bytes / sysconf(_SC_PAGESIZE) < sysconf(_SC_PHYS_PAGES);
+    void *copy = fits ? malloc((size_t)bytes) : NULL;
+    if (!copy)
+        return MGPU_FAIL(MGPU_ERROR_MEMORY,
+                         "%s has no test set, and its %" PRId64 " bytes do not fit in memory, "
+                         "where rows are held out as one; give a test set",
+                         name, bytes);
+    array->data = memcpy(copy, array->data, (size_t)bytes);
+    const mgpu_status status = mgpu_mapping_check(array->mapping);
+    mgpu_mapping_close(array->mapping);
+    array->mapping = NULL;
+    return status;
+}
+
 /* Moves the `count` rows that `key` picks to `held`. Both keep their order. */
 static mgpu_status move_rows(mgpu_array *all, mgpu_array *held, int64_t count, uint64_t key) {
     const int64_t rows = all->shape[0];
@@ -182,6 +207,7 @@ static mgpu_status hold_out(const mgpu_data_request *request, mgpu_data *data) {
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has one row and no test set; add rows or a test set",
                          request->source.data);
     const uint64_t key = mgpu_order_key(request->seed, HELD_OUT_EPOCH);
+    MGPU_TRY(unmap(&data->train.inputs, request->source.data));
     MGPU_TRY(move_rows(&data->train.inputs, &data->test.inputs, count, key));
     MGPU_TRY(move_rows(&data->train.targets, &data->test.targets, count, key));
     mgpu_log(&request->logger, MGPU_LOG_WARNING,
@@ -232,4 +258,11 @@ mgpu_matrix mgpu_data_matrix(const mgpu_array *array) {
                             : array->type == MGPU_ELEMENT_I32 ? MGPU_I32
                                                               : MGPU_F32;
     return mgpu_matrix_packed(array->data, type, array->shape[0], columns(array));
+}
+
+mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
+                               const mgpu_dataset_options *options, mgpu_dataset **dataset) {
+    MGPU_TRY(mgpu_dataset_create(device, mgpu_data_matrix(&split->inputs),
+                                 mgpu_data_matrix(&split->targets), options, dataset));
+    return mgpu_residence_watch(*dataset, split->inputs.mapping);
 }

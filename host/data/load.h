@@ -1,11 +1,12 @@
-/* A training set and a test set, read into host memory and checked against each other. */
+/* A training set and a test set, in host memory and checked against each other. A large plain
+ * file of bytes is mapped, not read. */
 #ifndef MGPU_HOST_DATA_LOAD_H
 #define MGPU_HOST_DATA_LOAD_H
 
 #include "host/core/log.h"
 #include "host/data/locate.h"
 #include "host/formats/array.h"
-#include "mgpu/matrix.h"
+#include "mgpu/dataset.h"
 
 typedef enum mgpu_task {
     MGPU_TASK_CLASSIFY,
@@ -38,5 +39,10 @@ void mgpu_data_free(mgpu_data *data);
 
 /* One of those arrays as [rows, everything else]. */
 mgpu_matrix mgpu_data_matrix(const mgpu_array *array);
+
+/* mgpu_dataset_create, for a data set that fails from then on if a mapped file changes. After a
+ * failure too, destroy what `dataset` holds. */
+mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
+                               const mgpu_dataset_options *options, mgpu_dataset **dataset);
 
 #endif

@@ -6,26 +6,27 @@
 #include "host/device/device.h"
 
 /* Doubling stops at the larger size, so that a small request never takes gigabytes from the host
- * program. */
-enum { MIN_CHUNK_BYTES = 2 << 20, MAX_SPARE_CHUNK_BYTES = 64 << 20 };
+ * program. It also stops once the chunks hold 1/32 of the cap. */
+enum { MIN_CHUNK_BYTES = 2 << 20, MAX_SPARE_CHUNK_BYTES = 64 << 20, SPARE_SHARE = 32 };
 
-typedef struct mgpu_arena_block {
-    struct mgpu_arena_block *next;
-    char *start;
-    int64_t bytes;
-    bool opens_chunk, used;
-} block;
+typedef mgpu_arena_block block;
+
+int64_t mgpu_arena_cost(int64_t bytes) {
+    return mgpu_round_up(mgpu_max(bytes, 1), MGPU_ARENA_ALIGNMENT);
+}
+
+bool mgpu_arena_has_room(const mgpu_arena *arena, int64_t cost) {
+    return arena->pretends || cost <= arena->use.cap - arena->use.used;
+}
 
 static block *first_fit(const mgpu_arena *arena, int64_t bytes) {
     block *b = arena->blocks;
-    while (b && (b->used || b->bytes < bytes))
+    while (b && (b->what || b->bytes < bytes))
         b = b->next;
     return b;
 }
 
 static mgpu_status add_chunk(mgpu_arena *arena, int64_t bytes) {
-    if (bytes > arena->capacity - arena->held)
-        return MGPU_ERROR_MEMORY;
     block *b = malloc(sizeof *b);
     void *memory = NULL;
     const mgpu_status status =
@@ -36,14 +37,28 @@ static mgpu_status add_chunk(mgpu_arena *arena, int64_t bytes) {
     }
     *b = (block){.next = arena->blocks, .start = memory, .bytes = bytes, .opens_chunk = true};
     arena->blocks = b;
-    arena->held += bytes;
+    arena->use.held += bytes;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_arena_fix(mgpu_arena *arena) {
+    arena->growth = MGPU_GROWTH_FIXED;
+    const int64_t bytes = arena->use.cap / MGPU_ARENA_ALIGNMENT * MGPU_ARENA_ALIGNMENT;
+    if (bytes == 0)
+        return MGPU_OK;
+    MGPU_TRY(add_chunk(arena, bytes));
+    arena->kept = arena->blocks->start;
     return MGPU_OK;
 }
 
 /* The new chunk becomes the first block. */
 static mgpu_status grow(mgpu_arena *arena, int64_t bytes) {
-    const int64_t roomy = mgpu_min(mgpu_max(arena->held, MIN_CHUNK_BYTES), MAX_SPARE_CHUNK_BYTES);
-    if (!arena->separate && roomy > bytes) {
+    if (arena->growth == MGPU_GROWTH_FIXED)
+        return MGPU_ERROR_MEMORY;
+    const int64_t roomy =
+        mgpu_min(mgpu_max(arena->use.held, MIN_CHUNK_BYTES), MAX_SPARE_CHUNK_BYTES);
+    if (arena->growth == MGPU_GROWTH_DOUBLING && roomy > bytes &&
+        arena->use.held + roomy <= arena->use.cap / SPARE_SHARE) {
         const mgpu_status status = add_chunk(arena, roomy);
         if (status != MGPU_ERROR_MEMORY)
             return status;
@@ -61,15 +76,21 @@ static void split(block *b, int64_t bytes) {
     b->bytes = bytes;
 }
 
-mgpu_status mgpu_arena_take(mgpu_arena *arena, int64_t bytes, void **memory) {
-    bytes = mgpu_round_up(mgpu_max(bytes, 1), arena->separate ? 1 : MGPU_ARENA_ALIGNMENT);
-    block *b = first_fit(arena, bytes);
+mgpu_status mgpu_arena_take(mgpu_arena *arena, const char *what, int64_t bytes, void **memory) {
+    const int64_t cost = mgpu_arena_cost(bytes);
+    if (!mgpu_arena_has_room(arena, cost))
+        return MGPU_ERROR_MEMORY;
+    bytes = arena->growth == MGPU_GROWTH_SEPARATE && !arena->pretends ? mgpu_max(bytes, 1) : cost;
+    block *b = arena->pretends ? NULL : first_fit(arena, bytes);
     if (!b) {
-        MGPU_TRY(grow(arena, bytes));
+        MGPU_TRY(arena->pretends ? add_chunk(arena, bytes) : grow(arena, bytes));
         b = arena->blocks;
     }
     split(b, bytes);
-    b->used = true;
+    b->what = what;
+    b->counted = cost;
+    arena->use.used += cost;
+    arena->use.peak = mgpu_max(arena->use.peak, arena->use.used);
     *memory = b->start;
     return MGPU_OK;
 }
@@ -80,13 +101,13 @@ static void tidy(mgpu_arena *arena) {
     while (*link) {
         block *b = *link, *next = b->next;
         const bool ends_chunk = !next || next->opens_chunk;
-        if (!b->used && !ends_chunk && !next->used) {
+        if (!b->what && !ends_chunk && !next->what) {
             b->bytes += next->bytes;
             b->next = next->next;
             free(next);
-        } else if (!b->used && b->opens_chunk && ends_chunk) {
+        } else if (!b->what && b->opens_chunk && ends_chunk && b->start != arena->kept) {
             arena->device->backend->release(arena->device, b->start);
-            arena->held -= b->bytes;
+            arena->use.held -= b->bytes;
             *link = next;
             free(b);
         } else {
@@ -95,15 +116,22 @@ static void tidy(mgpu_arena *arena) {
     }
 }
 
+static void vacate(mgpu_arena *arena, block *b) {
+    arena->use.used -= b->counted;
+    b->counted = 0;
+    b->what = NULL;
+}
+
 void mgpu_arena_give_back(mgpu_arena *arena, const void *memory) {
     for (block *b = arena->blocks; b; b = b->next)
         if (b->start == memory)
-            b->used = false;
+            vacate(arena, b);
     tidy(arena);
 }
 
 void mgpu_arena_release_all(mgpu_arena *arena) {
     for (block *b = arena->blocks; b; b = b->next)
-        b->used = false;
+        vacate(arena, b);
+    arena->kept = NULL;
     tidy(arena);
 }

@@ -30,7 +30,7 @@ static bool is_pageable(const void *memory) {
     return attributes_of(memory).type == cudaMemoryTypeUnregistered;
 }
 
-static struct cudaPointerAttributes locate(const mgpu_device *device, const void *memory) {
+struct cudaPointerAttributes mgpu_cuda_locate(const mgpu_device *device, const void *memory) {
     struct cudaPointerAttributes attributes = {.type = cudaMemoryTypeUnregistered};
     int previous;
     if (mgpu_cuda_enter(device, &previous) == MGPU_OK) {
@@ -41,14 +41,14 @@ static struct cudaPointerAttributes locate(const mgpu_device *device, const void
 }
 
 bool mgpu_cuda_holds(mgpu_device *device, const void *memory) {
-    const struct cudaPointerAttributes attributes = locate(device, memory);
+    const struct cudaPointerAttributes attributes = mgpu_cuda_locate(device, memory);
     return attributes.type == cudaMemoryTypeManaged ||
            (attributes.type == cudaMemoryTypeDevice && attributes.device == device->info.gpu);
 }
 
 bool mgpu_cuda_reaches(mgpu_device *device, const void *memory) {
     return mgpu_cuda_state_of(device)->reads_pageable ||
-           locate(device, memory).type != cudaMemoryTypeUnregistered;
+           mgpu_cuda_locate(device, memory).type != cudaMemoryTypeUnregistered;
 }
 
 static mgpu_status copy_and_wait(cudaStream_t stream, void *to, const void *from, size_t bytes) {

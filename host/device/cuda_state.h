@@ -46,6 +46,7 @@ mgpu_status mgpu_cuda_leave(const mgpu_device *device, int previous, mgpu_status
 enum { MGPU_STAGING_BYTES = 1 << 20 };
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory);
 void mgpu_cuda_release(mgpu_device *device, void *memory);
+struct cudaPointerAttributes mgpu_cuda_locate(const mgpu_device *device, const void *memory);
 bool mgpu_cuda_holds(mgpu_device *device, const void *memory);
 bool mgpu_cuda_reaches(mgpu_device *device, const void *memory);
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);

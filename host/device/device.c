@@ -5,12 +5,14 @@
 #include <string.h>
 
 #include "host/core/options.h"
-#include "host/core/sizes.h"
 #include "host/device/placement.h"
 
 enum { MAX_THREADS = 1024 };
 
-static const mgpu_device_options defaults = {.size = sizeof defaults, .name = "auto"};
+static const mgpu_device_options defaults = {.size = sizeof defaults,
+                                             .name = "auto",
+                                             .memory_fraction = MGPU_DEFAULT_MEMORY_FRACTION,
+                                             .memory_growth = true};
 
 void mgpu_device_options_init(mgpu_device_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
@@ -28,22 +30,25 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
     MGPU_REQUIRE(o.threads >= 0 && o.threads <= MAX_THREADS,
                  "threads is %d, but must be from 1 to %d, or 0 for the usable cores", o.threads,
                  MAX_THREADS);
+    MGPU_TRY(mgpu_budget_check(&o));
 
     mgpu_device *d = calloc(1, sizeof *d);
     if (!d)
         return MGPU_OUT_OF_MEMORY("a device");
     d->logger = (mgpu_logger){o.log, o.log_user};
     d->log_placement = o.log_placement;
-    const mgpu_status status = mgpu_place(d, &o);
+    d->threads = o.threads;
+    mgpu_status status = mgpu_place(d, &o);
     if (status != MGPU_OK) {
         free(d);
         return status;
     }
-    d->arena = (mgpu_arena){.device = d,
-                            .capacity = d->info.memory_bytes,
-                            .separate = mgpu_switch_is_on("MGPU_SEPARATE_ALLOCATIONS")};
-    *device = d;
-    return MGPU_OK;
+    status = mgpu_budget_open(d, &o);
+    if (status == MGPU_OK)
+        *device = d;
+    else
+        mgpu_device_destroy(d);
+    return status;
 }
 
 void mgpu_device_destroy(mgpu_device *device) {
@@ -56,13 +61,6 @@ void mgpu_device_destroy(mgpu_device *device) {
     free(device);
 }
 
-mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info) {
-    MGPU_REQUIRE_POINTER(device);
-    MGPU_REQUIRE_POINTER(info);
-    *info = device->info;
-    return MGPU_OK;
-}
-
 mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream) {
     MGPU_REQUIRE_POINTER(device);
     return device->backend->set_stream(device, stream);
@@ -71,21 +69,6 @@ mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream) {
 mgpu_status mgpu_device_synchronize(mgpu_device *device) {
     MGPU_REQUIRE_POINTER(device);
     return device->backend->synchronize(device);
-}
-
-mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,
-                                void **memory) {
-    if (bytes == MGPU_SIZE_OVERFLOW)
-        return MGPU_FAIL(MGPU_ERROR_MEMORY, "the size of %s overflows 64 bits", what);
-    const mgpu_status status = mgpu_arena_take(&device->arena, bytes, memory);
-    if (status != MGPU_ERROR_MEMORY)
-        return status;
-    const double mib = 1 << 20;
-    return MGPU_FAIL(status,
-                     "%s is out of memory: %.1f MiB are needed for %s, and mgpu already holds "
-                     "%.1f of its %.1f MiB; use a smaller model or batch",
-                     device->info.name, (double)bytes / mib, what, (double)device->arena.held / mib,
-                     (double)device->info.memory_bytes / mib);
 }
 
 mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,

@@ -4,6 +4,8 @@
 
 #include "host/core/log.h"
 #include "host/device/arena.h"
+#include "host/device/budget.h"
+#include "host/device/uploads.h"
 #include "kernels/chain.h"
 
 /* A step that a back end may record once and then replay. So every call of `step` must launch the
@@ -41,6 +43,7 @@ typedef struct mgpu_backend {
     bool (*reaches)(mgpu_device *device, const void *memory);
     mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
     mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
+    const mgpu_uploads *uploads;
 
     /* Runs the program's step `count` times. `forget` drops what that recorded. */
     mgpu_status (*repeat)(mgpu_device *device, mgpu_program *program, int64_t count);
@@ -78,6 +81,9 @@ struct mgpu_device {
     void *state; /* the back end's */
     mgpu_device_info info;
     mgpu_arena arena;
+    mgpu_tenant *tenants;
+    struct mgpu_sizing *sizing; /* NULL unless a job is being sized */
+    int threads;                /* as asked for */
     mgpu_logger logger;
     bool log_placement;
 };
@@ -85,7 +91,7 @@ struct mgpu_device {
 /* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */
 bool mgpu_switch_is_on(const char *name);
 
-/* Device memory from the arena. `what` names it in the message when there is not enough. */
+/* Device memory from the arena. `what`, a literal, names it in messages and in a dry run. */
 mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,
                                 void **memory);
 mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,

@@ -86,17 +86,37 @@ mgpu_status mgpu_place(mgpu_device *device, const mgpu_device_options *options) 
                      mgpu_last_error());
 }
 
-mgpu_status mgpu_device_list(mgpu_device_info *infos, int capacity, int *count) {
+/* A caller with older headers has a shorter struct. */
+static mgpu_status check_info_size(size_t size) {
+    const size_t oldest = offsetof(mgpu_device_info, memory_bytes) + sizeof(int64_t);
+    MGPU_REQUIRE(size >= oldest && size <= sizeof(mgpu_device_info),
+                 "the size of mgpu_device_info is given as %zu, and this library's is %zu: give "
+                 "its sizeof, and use headers no newer than the library",
+                 size, sizeof(mgpu_device_info));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_device_list(mgpu_device_info *infos, size_t size, int capacity, int *count) {
     MGPU_REQUIRE_POINTER(count);
     MGPU_REQUIRE(capacity == 0 || (capacity > 0 && infos),
                  "mgpu_device_list: the capacity is %d, and infos is %sNULL", capacity,
                  infos ? "not " : "");
     mgpu_gpu_census census;
     MGPU_TRY(mgpu_gpu_count(&census));
-    if (capacity > 0)
-        MGPU_TRY(mgpu_cpu_describe(&infos[0]));
-    for (int gpu = 0; gpu < census.count && gpu + 1 < capacity; gpu++)
-        MGPU_TRY(mgpu_gpu_describe(gpu, &infos[gpu + 1]));
+    for (int i = 0; i <= census.count && i < capacity; i++) {
+        mgpu_device_info info;
+        MGPU_TRY(check_info_size(size));
+        MGPU_TRY(i == 0 ? mgpu_cpu_describe(&info) : mgpu_gpu_describe(i - 1, &info));
+        memcpy((char *)infos + (size_t)i * size, &info, size);
+    }
     *count = census.count + 1;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info, size_t size) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(info);
+    MGPU_TRY(check_info_size(size));
+    memcpy(info, &device->info, size);
     return MGPU_OK;
 }

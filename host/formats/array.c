@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/mapping.h"
 #include "host/core/sizes.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -117,6 +118,9 @@ mgpu_shape_text mgpu_array_shape_text(const mgpu_array *array) {
 }
 
 void mgpu_array_free(mgpu_array *array) {
-    free(array->data);
+    if (array->mapping)
+        mgpu_mapping_close(array->mapping);
+    else
+        free(array->data);
     *array = (mgpu_array){0};
 }

@@ -35,7 +35,8 @@ typedef struct mgpu_array {
     mgpu_element type;
     int rank; /* 0: a scalar */
     int64_t shape[MGPU_MAX_RANK];
-    void *data; /* from malloc */
+    void *data; /* from malloc, or else read-only and within `mapping` */
+    struct mgpu_mapping *mapping;
 } mgpu_array;
 
 /* "U8", "F32", ... */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "host/core/mapping.h"
 #include "host/core/sizes.h"
 #include "host/formats/stream.h"
 
@@ -116,18 +117,20 @@ static mgpu_status read_elements(mgpu_stream *stream, const char *path, mgpu_arr
     return MGPU_OK;
 }
 
+static mgpu_status overlong(const char *path, const mgpu_array *array) {
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "%s has trailing bytes after the %s %s that its header promises; "
+                     "correct the header, or fetch or copy it again",
+                     path, mgpu_element_name(array->type), mgpu_array_shape_text(array).text);
+}
+
 static mgpu_status expect_end(mgpu_stream *stream, const char *path, const mgpu_array *array) {
     /* More than a byte: damage often inflates to a little too much, and then the checksum that
      * follows gives the truer message. */
     char extra[4096];
     int64_t got;
     MGPU_TRY(mgpu_stream_read(stream, extra, sizeof extra, &got));
-    if (got > 0)
-        return MGPU_FAIL(MGPU_ERROR_DATA,
-                         "%s has trailing bytes after the %s %s that its header promises; "
-                         "correct the header, or fetch or copy it again",
-                         path, mgpu_element_name(array->type), mgpu_array_shape_text(array).text);
-    return MGPU_OK;
+    return got > 0 ? overlong(path, array) : MGPU_OK;
 }
 
 /* With a constant `width`, this compiles to byte-swap instructions. */
@@ -150,26 +153,43 @@ static void to_host_order(mgpu_array *array) {
         reverse_each(array->data, count, 8);
 }
 
-static mgpu_status read_array(mgpu_stream *stream, const char *path, mgpu_array *array) {
+/* `room` is what follows the header. */
+static mgpu_status map_elements(const mgpu_file *file, int64_t room, mgpu_array *array) {
+    if (mgpu_array_bytes(array) < room)
+        return overlong(file->path, array);
+    MGPU_TRY(mgpu_mapping_open(file, &array->mapping));
+    array->data = (char *)mgpu_mapping_data(array->mapping) + file->bytes - room;
+    return MGPU_OK;
+}
+
+static mgpu_status read_array(mgpu_stream *stream, const char *path, int64_t least_mapped,
+                              mgpu_array *array) {
     MGPU_TRY(read_header(stream, path, array));
     const int64_t most = mgpu_stream_max_bytes(stream);
     const int64_t room = most - MAGIC_BYTES - SIZE_BYTES * array->rank;
     if (mgpu_array_bytes(array) > room)
         return truncated(path, array, most == mgpu_stream_file_bytes(stream) ? "only " : "at most ",
                          room);
+    const mgpu_file *plain = mgpu_stream_plain_file(stream);
+    if (plain && array->type == MGPU_ELEMENT_U8 && plain->bytes >= least_mapped)
+        return map_elements(plain, room, array);
     MGPU_TRY(read_elements(stream, path, array));
     MGPU_TRY(expect_end(stream, path, array));
     to_host_order(array);
     return MGPU_OK;
 }
 
-mgpu_status mgpu_idx_read(const char *path, mgpu_array *array) {
+mgpu_status mgpu_idx_map(const char *path, int64_t least_bytes, mgpu_array *array) {
     *array = (mgpu_array){0};
     mgpu_stream *stream;
     MGPU_TRY(mgpu_stream_open(path, &stream));
-    const mgpu_status status = read_array(stream, path, array);
+    const mgpu_status status = read_array(stream, path, least_bytes, array);
     mgpu_stream_close(stream);
     if (status != MGPU_OK)
         mgpu_array_free(array);
     return status;
+}
+
+mgpu_status mgpu_idx_read(const char *path, mgpu_array *array) {
+    return mgpu_idx_map(path, INT64_MAX, array);
 }

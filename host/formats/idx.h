@@ -13,6 +13,9 @@ extern "C" {
  * with mgpu_array_free. On failure it is left zeroed. */
 mgpu_status mgpu_idx_read(const char *path, mgpu_array *array);
 
+/* The same, but a plain file of MGPU_ELEMENT_U8 that has at least `least_bytes` is mapped. */
+mgpu_status mgpu_idx_map(const char *path, int64_t least_bytes, mgpu_array *array);
+
 #ifdef __cplusplus
 }
 #endif

@@ -64,6 +64,10 @@ int64_t mgpu_stream_max_bytes(const mgpu_stream *stream) {
     return mgpu_size_mul(stream->file.bytes, stream->gzipped ? MAX_DEFLATE_RATIO : 1);
 }
 
+const mgpu_file *mgpu_stream_plain_file(const mgpu_stream *stream) {
+    return stream->gzipped ? NULL : &stream->file;
+}
+
 static mgpu_status damaged(const mgpu_stream *stream, const char *reason) {
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s is a damaged gzip file (%s); fetch or copy it again",
                      stream->file.path, reason);

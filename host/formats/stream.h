@@ -15,6 +15,9 @@ void mgpu_stream_close(mgpu_stream *stream);
 int64_t mgpu_stream_file_bytes(const mgpu_stream *stream);
 int64_t mgpu_stream_max_bytes(const mgpu_stream *stream);
 
+/* NULL if it is gzipped. */
+const mgpu_file *mgpu_stream_plain_file(const mgpu_stream *stream);
+
 /* Reads the next `bytes`; `got` is less only at the end. gzip's checksum is at the end, so trust
  * what was read only once a read has come up short. */
 mgpu_status mgpu_stream_read(mgpu_stream *stream, void *buffer, int64_t bytes, int64_t *got);

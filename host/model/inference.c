@@ -1,6 +1,7 @@
 /* Predicting and evaluating, a pass of at most inference_batch_size rows at a time. */
 #include "host/core/sizes.h"
 #include "host/data/feed.h"
+#include "host/data/residence.h"
 #include "host/data/share.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
@@ -43,7 +44,9 @@ static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
         mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));
     MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
     MGPU_TRY(mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
-    return after_pass ? after_pass(context, first, outputs) : MGPU_OK;
+    return after_pass ? after_pass(context, mgpu_feed_labels(feed, batch.targets.first.value, rows),
+                                   outputs)
+                      : MGPU_OK;
 }
 
 mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
@@ -66,5 +69,6 @@ mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgp
         status = score_pass(model, &feed, first, loss, after_pass, context);
     mgpu_feed_release(&feed);
     MGPU_TRY(status);
+    MGPU_TRY(mgpu_residence_check(dataset));
     return mgpu_tally_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores);
 }

@@ -32,8 +32,8 @@ mgpu_status mgpu_model_write_flat(mgpu_model *model, float *flat, int index, con
 /* Brings the bf16 copy of these floats of the weights up to date. */
 mgpu_status mgpu_model_round_weights(const mgpu_model *model, int64_t offset, int64_t floats);
 
-/* `outputs` are those of the data set's rows from `first`, and may be overwritten. */
-typedef mgpu_status (*mgpu_pass_fn)(void *context, int64_t first, mgpu_matrix outputs);
+/* For a data set of labels. `outputs` may be overwritten. */
+typedef mgpu_status (*mgpu_pass_fn)(void *context, mgpu_matrix labels, mgpu_matrix outputs);
 
 /* mgpu_model_evaluate, which also shows each pass to a function, if there is one. */
 mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,

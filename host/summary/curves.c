@@ -3,7 +3,6 @@
 
 #include "host/comm/totals.h"
 #include "host/core/sizes.h"
-#include "host/data/dataset.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
 #include "host/summary/events.h"
@@ -16,8 +15,7 @@ typedef struct curves {
     int64_t step, count;
     int thresholds;
     mgpu_pr_options options;
-    int64_t *counts;    /* in the log's room */
-    mgpu_matrix labels; /* of the data set that is being evaluated */
+    int64_t *counts; /* in the log's room */
 } curves;
 
 mgpu_status mgpu_thresholds_check(int thresholds) {
@@ -73,11 +71,11 @@ mgpu_status mgpu_events_pr_curves(mgpu_events *events, const char *tag, int64_t 
 
 /* ---- Evaluation ---- */
 
-static mgpu_status count_pass(void *context, int64_t first, mgpu_matrix outputs) {
+static mgpu_status count_pass(void *context, mgpu_matrix labels, mgpu_matrix outputs) {
     curves *c = context;
     MGPU_TRY(mgpu_softmax(c->events->device, outputs, outputs));
     outputs.cols = c->count;
-    return count(c, outputs, mgpu_matrix_rows(c->labels, first, outputs.rows));
+    return count(c, outputs, labels);
 }
 
 /* A rank may have had no rows to count. */
@@ -97,8 +95,7 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
     curves c = {.events = events,
                 .step = step,
                 .count = mgpu_min(model->network.outputs, MAX_CLASS_CURVES),
-                .thresholds = thresholds,
-                .labels = dataset->labels};
+                .thresholds = thresholds};
     MGPU_TRY(mgpu_events_begin(events, "test", step, &c.tag));
     MGPU_TRY(mgpu_events_device_check(events, model->device));
     const bool has_classes = loss != MGPU_LOSS_MSE, has_curves = has_classes && thresholds != 0;

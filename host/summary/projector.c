@@ -8,6 +8,7 @@
 #include "host/core/options.h"
 #include "host/core/sizes.h"
 #include "host/data/feed.h"
+#include "host/data/residence.h"
 #include "host/model/model.h"
 #include "host/summary/embedding.h"
 #include "host/summary/events.h"
@@ -206,8 +207,7 @@ static mgpu_status keep_pictures(const survey *s, mgpu_batch batch) {
                             batch.rows * cols);
 }
 
-static mgpu_status keep_classes(const survey *s) {
-    mgpu_matrix labels = mgpu_matrix_rows(s->dataset->labels, 0, s->job->embedding.count);
+static mgpu_status keep_classes(const survey *s, mgpu_matrix labels) {
     MGPU_TRY(fetch(s, &labels));
     int32_t *classes = mgpu_buffer_grow(&s->job->classes, (size_t)labels.rows * sizeof *classes);
     if (!classes)
@@ -244,14 +244,16 @@ static mgpu_status run(survey *s) {
             mgpu_matrix_strided(s->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols))));
         if (has_pictures(s->job))
             MGPU_TRY(keep_pictures(s, batch));
+        if (s->dataset->targets.type != MGPU_F32)
+            MGPU_TRY(keep_classes(s, mgpu_feed_labels(&s->feed, position.value, rows)));
     }
-    return s->dataset->labels.data ? keep_classes(s) : MGPU_OK;
+    return mgpu_residence_check(s->dataset);
 }
 
 static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_dataset *dataset,
                                     int layer, const char *name) {
     const mgpu_network *network = &model->network;
-    const bool classes = dataset->labels.data != NULL;
+    const bool classes = dataset->targets.type != MGPU_F32;
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, network->inputs, network->outputs,
                                     classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
     MGPU_TRY(size(j, name, dataset->rows, network->layers[layer].out, network->inputs));

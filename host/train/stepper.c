@@ -2,6 +2,7 @@
 
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
+#include "host/data/residence.h"
 #include "host/data/share.h"
 #include "kernels/optimizer.h"
 
@@ -89,7 +90,9 @@ int64_t mgpu_stepper_least_stride(const mgpu_stepper *s) {
 }
 
 mgpu_status mgpu_stepper_look(const mgpu_stepper *s, mgpu_step_state *seen) {
-    return mgpu_device_copy(s->device, seen, s->state, sizeof *seen);
+    MGPU_TRY(mgpu_feed_read_ahead(&s->feed));
+    MGPU_TRY(mgpu_device_copy(s->device, seen, s->state, sizeof *seen));
+    return mgpu_residence_check(s->dataset);
 }
 
 int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {

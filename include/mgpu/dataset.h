@@ -16,6 +16,10 @@ typedef struct mgpu_dataset_options {
     float input_scale;   /* 0: 1/255 for bytes, else 1. Multiplies the inputs as they are read. */
     int64_t sample_size; /* 0: every row. Else that many, drawn without replacement. */
     uint64_t seed;       /* 0; picks the sample */
+    bool stream;         /* false: only if it does not fit under the device's cap */
+    /* 1024: the most rows that are read at once, which sizes the buffers for streaming. For a
+     * larger batch, a trainer reserves its own, and so does each evaluation. */
+    int64_t batch_size;
     /* NULL. Else the data set is spread over these ranks, and creating it, evaluating on it, and
      * creating and running a trainer on it are collective. See docs/clusters.md. */
     mgpu_comm *comm;
@@ -29,7 +33,10 @@ MGPU_API void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t si
 /* `inputs` is [rows, features], MGPU_F32 or MGPU_U8. `targets` is labels from 0, [rows, 1] of
  * MGPU_U8 or MGPU_I32, or values, [rows, outputs] of MGPU_F32. Both take any strides, and may be
  * host or device memory. They must outlive the data set unchanged: what the device can reach is
- * used in place, and the rest is copied to it in its own type. Waits. */
+ * used in place, and the rest is copied to it in its own type. Waits.
+ *
+ * Host arrays that do not fit are streamed instead, with the same results. And a copy gives its
+ * memory up, and is streamed, if a later object needs the room, unless a trainer has it by then. */
 MGPU_API mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs,
                                          mgpu_matrix targets, const mgpu_dataset_options *options,
                                          mgpu_dataset **dataset);

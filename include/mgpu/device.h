@@ -16,6 +16,7 @@ extern "C" {
 
 typedef struct mgpu_device mgpu_device;
 
+/* Fields may be added at the end, so the calls that fill one take its sizeof. */
 typedef struct mgpu_device_info {
     char name[16];          /* "cpu", "gpu:0", ... */
     char product[256];      /* "NVIDIA H100 80GB HBM3", or the CPU's instruction set */
@@ -35,17 +36,34 @@ typedef struct mgpu_device_options {
     int threads;               /* CPU threads; 0: OMP_NUM_THREADS, else the usable cores */
     mgpu_log_fn log;           /* NULL: no messages. Serves all objects made on the device. */
     void *log_user;
+    /* The smaller of these two caps the device memory of all objects made on the device. CUDA's
+     * context and the vendors' libraries come on top. */
+    double memory_fraction; /* 0.95 of a GPU's total memory; the CPU ignores it */
+    int64_t memory_limit;   /* in bytes; 0: none */
+    bool memory_growth;     /* true. False takes the whole cap at once (the CPU's only if set). */
 } mgpu_device_options;
+
+/* In bytes. A buffer counts with its size rounded up to 256. */
+typedef struct mgpu_memory_use {
+    int64_t cap;
+    int64_t used, peak; /* by buffers: now, and at most so far */
+    int64_t held;       /* from the system, for those buffers and for later ones */
+} mgpu_memory_use;
 
 /* Describes the CPU and then each GPU. Fills at most `capacity` entries, and sets `count` to the
  * number there are. A machine with no driver has no GPUs, which is not a failure. */
-MGPU_API mgpu_status mgpu_device_list(mgpu_device_info *infos, int capacity, int *count);
+MGPU_API mgpu_status mgpu_device_list(mgpu_device_info *infos, size_t size, int capacity,
+                                      int *count);
 
 MGPU_API void mgpu_device_options_init(mgpu_device_options *options, size_t size);
 MGPU_API mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device **device);
 MGPU_API void mgpu_device_destroy(mgpu_device *device);
 
-MGPU_API mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info);
+MGPU_API mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info,
+                                          size_t size);
+
+/* It lasts as long as the device, and stays up to date. NULL for a NULL device. */
+MGPU_API const mgpu_memory_use *mgpu_device_memory(const mgpu_device *device);
 
 /* Later work goes to `stream`, a cudaStream_t of the same GPU; NULL is CUDA's default stream. It
  * must last until the device is destroyed or given another. The CPU ignores the call.

@@ -13,9 +13,9 @@ namespace {
 
 std::vector<mgpu_device_info> list_devices() {
     int count = -1;
-    ok(mgpu_device_list(nullptr, 0, &count));
+    ok(mgpu_device_list(nullptr, 0, 0, &count));
     std::vector<mgpu_device_info> infos(count);
-    ok(mgpu_device_list(infos.data(), count, &count));
+    ok(mgpu_device_list(infos.data(), sizeof infos[0], count, &count));
     return infos;
 }
 
@@ -38,7 +38,7 @@ Placement place(const std::string &name, bool soft = false) {
     mgpu_device_info info{};
     result.status = mgpu_device_create(&options, &device);
     if (device)
-        ok(mgpu_device_get_info(device, &info));
+        ok(mgpu_device_get_info(device, &info, sizeof info));
     result.device = info.name;
     mgpu_device_destroy(device);
     return result;
@@ -60,12 +60,14 @@ TEST(Discovery, ListsTheCpuAndThenEachGpu) {
 TEST(Discovery, FillsNoMoreThanTheCapacity) {
     mgpu_device_info infos[2] = {};
     int count = 0;
-    ok(mgpu_device_list(infos, 1, &count));
+    ok(mgpu_device_list(infos, sizeof *infos, 1, &count));
     EXPECT_EQ(static_cast<size_t>(count), list_devices().size());
     EXPECT_STREQ(infos[0].name, "cpu");
     EXPECT_STREQ(infos[1].name, "");
-    EXPECT_TRUE(refused(mgpu_device_list(nullptr, 1, &count), "infos"));
-    EXPECT_TRUE(refused(mgpu_device_list(infos, 1, nullptr), "count"));
+    EXPECT_TRUE(refused(mgpu_device_list(nullptr, sizeof *infos, 1, &count), "infos"));
+    EXPECT_TRUE(refused(mgpu_device_list(infos, sizeof *infos, 1, nullptr), "count"));
+    for (size_t size : {size_t{1}, sizeof infos})
+        EXPECT_TRUE(refused(mgpu_device_list(infos, size, 1, &count), "sizeof"));
 }
 
 TEST(Placing, AutoTakesAGpuIfThereIsOne) {

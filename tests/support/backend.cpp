@@ -51,17 +51,23 @@ uint64_t test_seed() {
     return std::strtoull(variable("MGPU_TEST_SEED").c_str(), nullptr, 10);
 }
 
-Device::Device(const std::string &backend, int threads, bool log_placement) {
+Device::Device(const std::string &backend, int threads, bool log_placement)
+    : Device(backend, [=](mgpu_device_options &options) {
+          options.threads = threads;
+          options.log_placement = log_placement;
+      }) {}
+
+Device::Device(const std::string &backend,
+               const std::function<void(mgpu_device_options &)> &adjust) {
     const bool gpu = backend.rfind("gpu", 0) == 0;
     const ScopedVariable isa("MGPU_CPU_ISA", gpu ? nullptr : backend.c_str());
     auto options = defaults(mgpu_device_options_init);
     options.name = gpu ? backend.c_str() : "cpu";
-    options.threads = threads;
-    options.log_placement = log_placement;
+    adjust(options);
     options.log = keep_message;
     options.log_user = this;
     ok(mgpu_device_create(&options, &handle_));
-    ok(mgpu_device_get_info(handle_, &info));
+    ok(mgpu_device_get_info(handle_, &info, sizeof info));
 }
 
 } // namespace mgpu_test

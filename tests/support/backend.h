@@ -3,6 +3,7 @@
 #ifndef MGPU_TESTS_SUPPORT_BACKEND_H
 #define MGPU_TESTS_SUPPORT_BACKEND_H
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -30,6 +31,7 @@ uint64_t test_seed();
 class Device {
 public:
     explicit Device(const std::string &backend, int threads = 0, bool log_placement = false);
+    Device(const std::string &backend, const std::function<void(mgpu_device_options &)> &adjust);
     Device(const Device &) = delete;
     Device &operator=(const Device &) = delete;
     ~Device() { mgpu_device_destroy(handle_); }

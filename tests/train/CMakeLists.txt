@@ -12,6 +12,8 @@ mgpu_add_gpu_test(train_tests.layered.gpu COMMAND ${again} GPUSIM --sms 2
     ENVIRONMENT MGPU_TEST_LAYERED=1)
 
 mgpu_add_test(executor_tests GPU GPUSIM --sms 2 SOURCES executors_test.cpp)
+mgpu_add_test(memory_tests GPU GPUSIM --sms 2 SOURCES memory_test.cpp
+    LIBRARIES PkgConfig::PROTOBUF_C PNG::PNG ${CMAKE_DL_LIBS})
 
 # With two multiprocessors, a batch of 64 rows makes a layer of 256 by 256 large.
 if(MGPU_HAVE_CUBLASLT)

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/common/mapped_data.h"
+
 int program_exit_status(mgpu_status status) {
     if (status == MGPU_OK)
         return EXIT_FINISHED;
@@ -54,5 +56,7 @@ mgpu_status program_load_data(mgpu_data_request request, mgpu_data *data) {
     MGPU_TRY(program_path(&program));
     MGPU_TRY(fetch_command(program.text, &command));
     request.source.fetch_command = command.text;
-    return as_bad_input(mgpu_data_load(&request, data));
+    MGPU_TRY(as_bad_input(mgpu_data_load(&request, data)));
+    mapped_data_guard(data);
+    return MGPU_OK;
 }

@@ -108,8 +108,7 @@ static mgpu_status load_model_and_data(projection *p) {
     mgpu_dataset_options options;
     mgpu_dataset_options_init(&options, sizeof options);
     options.input_scale = o->input_scale.set ? (float)o->input_scale.real : info->input_scale;
-    return mgpu_dataset_create(p->device, mgpu_data_matrix(&p->data.test.inputs),
-                               mgpu_data_matrix(&p->data.test.targets), &options, &p->test_set);
+    return mgpu_split_dataset(&p->data.test, p->device, &options, &p->test_set);
 }
 
 static void choose_pictures(projection *p) {

@@ -66,8 +66,8 @@ static mgpu_status make_test_set(evaluator *e, float input_scale) {
     options.input_scale = e->input_scale = input_scale;
     options.sample_size = sample_size->integer;
     options.seed = e->request.seed;
-    return mgpu_dataset_create(e->device, inputs, mgpu_data_matrix(&e->data.test.targets), &options,
-                               &e->test_set);
+    options.batch_size = e->options.test_batch_size.integer;
+    return mgpu_split_dataset(&e->data.test, e->device, &options, &e->test_set);
 }
 
 /* ---- The model ---- */

@@ -6,7 +6,7 @@
 #include "host/core/text.h"
 
 static mgpu_status count_gpus(int *gpus) {
-    MGPU_TRY(mgpu_device_list(NULL, 0, gpus));
+    MGPU_TRY(mgpu_device_list(NULL, 0, 0, gpus));
     --*gpus; /* the CPU */
     return MGPU_OK;
 }

@@ -38,7 +38,7 @@ static mgpu_status open_device(job *j) {
     if (status != MGPU_OK)
         mgpu_set_error("--devices %s: %s", j->options.devices.text, mgpu_last_error());
     MGPU_TRY(status);
-    return mgpu_device_get_info(j->device, &j->device_info);
+    return mgpu_device_get_info(j->device, &j->device_info, sizeof j->device_info);
 }
 
 static mgpu_status list_devices(job *j) {
@@ -116,8 +116,7 @@ static mgpu_status make_dataset(job *j, const char *name, const mgpu_split *spli
     options.comm = j->comm;
     options.same_rows = true;
     options.seed = (uint64_t)j->options.seed.integer;
-    return mgpu_dataset_create(j->device, inputs, mgpu_data_matrix(&split->targets), &options,
-                               dataset);
+    return mgpu_split_dataset(split, j->device, &options, dataset);
 }
 
 /* ---- Model and trainer ---- */

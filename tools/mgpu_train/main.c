@@ -11,11 +11,11 @@
 
 static mgpu_status list_devices(void) {
     int capacity, count;
-    MGPU_TRY(mgpu_device_list(NULL, 0, &capacity));
+    MGPU_TRY(mgpu_device_list(NULL, 0, 0, &capacity));
     mgpu_device_info *infos = calloc((size_t)capacity, sizeof *infos);
     if (!infos)
         return MGPU_OUT_OF_MEMORY("the list of devices");
-    const mgpu_status status = mgpu_device_list(infos, capacity, &count);
+    const mgpu_status status = mgpu_device_list(infos, sizeof *infos, capacity, &count);
     for (int i = 0; status == MGPU_OK && i < count && i < capacity; i++)
         puts(console_describe_device(&infos[i]).text);
     free(infos);

@@ -1,0 +1,40 @@
+/* The CPU's work is done when a call returns, so an upload is a plain copy. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/device/device.h"
+
+static bool host_reads(mgpu_device *device, const void *memory) {
+    (void)device, (void)memory;
+    return true;
+}
+
+static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
+    (void)device;
+    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
+        u->slots[slot] = calloc(1, (size_t)u->bytes);
+        if (!u->slots[slot])
+            return MGPU_OUT_OF_MEMORY("the rows that are streamed");
+    }
+    return MGPU_OK;
+}
+
+static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
+    (void)device;
+    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++)
+        free(u->slots[slot]);
+}
+
+static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
+    (void)device, (void)u, (void)slot;
+    return MGPU_OK;
+}
+
+static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, void *to,
+                             int64_t bytes) {
+    (void)device;
+    memcpy(to, u->slots[slot], (size_t)bytes);
+    return MGPU_OK;
+}
+
+const mgpu_uploads mgpu_cpu_uploads = {host_reads, open_uploader, close_uploader, claim, send_slot};
