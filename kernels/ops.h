@@ -26,8 +26,8 @@
     X(shuffle)                                                                                     \
     X(glorot)                                                                                      \
     X(update)                                                                                      \
-    X(write_message) \
-    X(read_message) \
+    X(write_message)                                                                               \
+    X(read_message)                                                                                \
     X(count_zeros)                                                                                 \
     X(histogram)                                                                                   \
     X(pr_count)                                                                                    \

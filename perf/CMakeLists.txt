@@ -32,6 +32,9 @@ if(MGPU_CUB_INCLUDE_DIR)
     target_link_libraries(mgpu_bench PRIVATE mgpu_bench_cub)
 endif()
 
+add_executable(mgpu_scaling scaling/main.c)
+target_link_libraries(mgpu_scaling PRIVATE mgpu_tools_ranks)
+
 if(MGPU_HAVE_CUBLASLT)
     file(GLOB sources CONFIGURE_DEPENDS gpu_check/probe/*.c)
     add_executable(mgpu_probe ${sources})

@@ -2,6 +2,11 @@ file(GLOB sources CONFIGURE_DEPENDS common/*.c)
 add_library(mgpu_tools_common STATIC ${sources})
 target_link_libraries(mgpu_tools_common PUBLIC mgpu_internal mgpu_static PkgConfig::JANSSON m)
 
+# Starting ranks, as threads or under a launcher.
+file(GLOB sources CONFIGURE_DEPENDS ranks/*.c)
+add_library(mgpu_tools_ranks STATIC ${sources})
+target_link_libraries(mgpu_tools_ranks PUBLIC mgpu_tools_common ${CMAKE_DL_LIBS})
+
 # Each program is every C file in the folder of its name.
 foreach(program mgpu_ckpt mgpu_eval mgpu_train)
     file(GLOB sources CONFIGURE_DEPENDS ${program}/*.c)
@@ -9,12 +14,12 @@ foreach(program mgpu_ckpt mgpu_eval mgpu_train)
     target_link_libraries(${program} PRIVATE mgpu_tools_common)
 endforeach()
 
-target_link_libraries(mgpu_train PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(mgpu_train PRIVATE mgpu_tools_ranks)
 
 if(MGPU_HAVE_MPI)
     add_library(mgpu_mpi MODULE mgpu_mpi/plugin.c)
     target_link_libraries(mgpu_mpi PRIVATE mgpu_internal MPI::MPI_C)
-    add_dependencies(mgpu_train mgpu_mpi)
+    add_dependencies(mgpu_tools_ranks mgpu_mpi)
 endif()
 
 # mgpu_train names this copy, beside itself, when a data set is missing.

@@ -19,11 +19,13 @@ static mgpu_status count_ballots(const ballot *all, int ranks, const mgpu_term *
     for (int i = 0; i < count; i++)
         for (int rank = 1; rank < ranks; rank++)
             MGPU_REQUIRE(all[rank].values[i] == all[0].values[i],
-                         "ranks 0 and %d differ in %s; give every rank the same", rank, terms[i].name);
+                         "ranks 0 and %d differ in %s; give every rank the same", rank,
+                         terms[i].name);
     return MGPU_OK;
 }
 
-mgpu_status mgpu_ranks_agree(const mgpu_ranks *ranks, mgpu_status mine, const mgpu_term *terms, int count) {
+mgpu_status mgpu_ranks_agree(const mgpu_ranks *ranks, mgpu_status mine, const mgpu_term *terms,
+                             int count) {
     ballot own = {.status = mine, .message = ""};
     if (mine != MGPU_OK)
         snprintf(own.message, sizeof own.message, "%s", mgpu_last_error());

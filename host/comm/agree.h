@@ -14,7 +14,8 @@ enum { MGPU_MAX_TERMS = 24 };
 
 /* Collective. Gives `mine` if that is a failure; else the first failure of another rank, with its
  * message; else MGPU_ERROR_ARGUMENT if a term differs. */
-mgpu_status mgpu_ranks_agree(const mgpu_ranks *ranks, mgpu_status mine, const mgpu_term *terms, int count);
+mgpu_status mgpu_ranks_agree(const mgpu_ranks *ranks, mgpu_status mine, const mgpu_term *terms,
+                             int count);
 
 /* The same. A NULL communicator is one rank. */
 mgpu_status mgpu_comm_agree(mgpu_comm *comm, mgpu_status mine, const mgpu_term *terms, int count);

@@ -38,7 +38,8 @@ static mgpu_status total_counts(mgpu_comm *comm, int64_t *counts, int64_t length
 mgpu_status mgpu_comm_total_counts(mgpu_comm *comm, int64_t *counts, int64_t length) {
     if (!comm)
         return MGPU_OK;
-    int64_t *host = calloc((size_t)(length + (int64_t)COUNTS_AT_ONCE * mgpu_comm_size(comm)), sizeof *host);
+    int64_t *host =
+        calloc((size_t)(length + (int64_t)COUNTS_AT_ONCE * mgpu_comm_size(comm)), sizeof *host);
     if (!host)
         return MGPU_OUT_OF_MEMORY("the ranks' counts");
     const mgpu_status status = total_counts(comm, counts, length, host);

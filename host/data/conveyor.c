@@ -14,8 +14,7 @@ enum {
     WINDOW_BYTES = 4 << 20,
     WINDOWS_A_CAP = 64, /* smaller ones leave a small cap to the model */
     GROUP_ROWS = 32,    /* are fetched from memory together */
-    THREAD_ROWS = 1024, /* are worth waking a thread for */
-    MOST_THREADS = 8    /* more would only wait for memory */
+    THREAD_ROWS = 1024  /* are worth waking a thread for */
 };
 
 /* Each row is one record, its inputs and then its targets, so that a window is one copy. */
@@ -154,8 +153,9 @@ static void gather_group(const mgpu_conveyor *c, const mgpu_window *w, int64_t f
 }
 
 static int threads_for(const mgpu_device *device, int64_t rows) {
-    const int64_t allowed =
-        device->threads > 0 ? device->threads : mgpu_min(omp_get_max_threads(), MOST_THREADS);
+    const int64_t allowed = device->io_threads > 0
+                                ? device->io_threads
+                                : mgpu_min(omp_get_max_threads(), MGPU_USUAL_IO_THREADS);
     return (int)mgpu_max(1, mgpu_min(allowed, rows / THREAD_ROWS));
 }
 

@@ -16,7 +16,8 @@ void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
-static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets, const mgpu_dataset_options *o) {
+static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets,
+                                const mgpu_dataset_options *o) {
     const int64_t sample_size = o->sample_size;
     const bool may_be_empty = o->comm && !o->same_rows;
     MGPU_TRY(mgpu_scale_check(o->input_scale));

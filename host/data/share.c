@@ -7,8 +7,11 @@
 
 mgpu_status mgpu_share_settle(mgpu_dataset *d, mgpu_comm *comm, mgpu_status status) {
     if (status == MGPU_OK && mgpu_comm_describe(comm)->device != d->device)
-        status = MGPU_FAIL(MGPU_ERROR_ARGUMENT, "the data set and its communicator were made on different device handles");
-    if (status == MGPU_OK && !(d->rank_rows = calloc((size_t)mgpu_comm_size(comm), sizeof(int64_t))))
+        status =
+            MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                      "the data set and its communicator were made on different device handles");
+    if (status == MGPU_OK &&
+        !(d->rank_rows = calloc((size_t)mgpu_comm_size(comm), sizeof(int64_t))))
         status = MGPU_OUT_OF_MEMORY("the ranks' row counts");
     if (status != MGPU_OK)
         return mgpu_comm_agree(comm, status, NULL, 0), status;
@@ -45,7 +48,8 @@ mgpu_share mgpu_share_of_batch(const mgpu_dataset *d, int64_t batch_size, int64_
     const int64_t rows = rows_from(place, d->rows, batch_size);
     if (!d->comm || d->same_rows) {
         /* A short batch is cut where a full one is, so a rank always streams the same slice. */
-        const int64_t begin = part_start(d, batch_size, rank), end = part_start(d, batch_size, rank + 1);
+        const int64_t begin = part_start(d, batch_size, rank),
+                      end = part_start(d, batch_size, rank + 1);
         return (mgpu_share){begin, rows_from(begin, rows, end - begin), begin, rows};
     }
     mgpu_share share = {.rows = rows};
@@ -62,7 +66,8 @@ mgpu_stretch mgpu_share_of_evaluation(const mgpu_dataset *d, int64_t max_pass_ro
         return (mgpu_stretch){0, d->rows, max_pass_rows};
     /* As many passes for each rank, and as few as will do. */
     const int64_t each = mgpu_max(1, mgpu_ceil_div(d->rows, mgpu_comm_size(d->comm)));
-    const int64_t passes = mgpu_ceil_div(each, max_pass_rows), pass_rows = mgpu_ceil_div(each, passes);
+    const int64_t passes = mgpu_ceil_div(each, max_pass_rows),
+                  pass_rows = mgpu_ceil_div(each, passes);
     const int64_t begin = mgpu_comm_rank(d->comm) * passes * pass_rows;
     return (mgpu_stretch){begin, mgpu_min(begin + passes * pass_rows, d->rows), pass_rows};
 }

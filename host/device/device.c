@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/core/options.h"
+#include "host/core/sizes.h"
 #include "host/device/placement.h"
 
 enum { MAX_THREADS = 1024 };
@@ -30,6 +31,8 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
     MGPU_REQUIRE(o.threads >= 0 && o.threads <= MAX_THREADS,
                  "threads is %d, but must be from 1 to %d, or 0 for the usable cores", o.threads,
                  MAX_THREADS);
+    MGPU_REQUIRE(o.io_threads >= 0 && o.io_threads <= MAX_THREADS,
+                 "io_threads is %d, but must be from 0 to %d", o.io_threads, MAX_THREADS);
     MGPU_TRY(mgpu_budget_check(&o));
 
     mgpu_device *d = calloc(1, sizeof *d);
@@ -37,7 +40,8 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
         return MGPU_OUT_OF_MEMORY("a device");
     d->logger = (mgpu_logger){o.log, o.log_user};
     d->log_placement = o.log_placement;
-    d->threads = o.threads;
+    d->io_threads =
+        o.io_threads > 0 ? o.io_threads : (int)mgpu_min(o.threads, MGPU_USUAL_IO_THREADS);
     mgpu_status status = mgpu_place(d, &o);
     if (status != MGPU_OK) {
         free(d);

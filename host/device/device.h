@@ -83,7 +83,7 @@ struct mgpu_device {
     mgpu_arena arena;
     mgpu_tenant *tenants;
     struct mgpu_sizing *sizing; /* NULL unless a job is being sized */
-    int threads;                /* as asked for */
+    int io_threads;             /* 0: what OpenMP offers */
     mgpu_logger logger;
     bool log_placement;
 };

@@ -92,6 +92,8 @@ mgpu_status mgpu_sizing_begin(mgpu_device *device) {
 }
 
 void mgpu_sizing_end(mgpu_device *device) {
+    if (!device || !device->sizing)
+        return;
     const mgpu_device *before = &device->sizing->before;
     device->backend = before->backend;
     device->logger = before->logger;

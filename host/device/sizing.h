@@ -9,7 +9,7 @@
  * Their memory reads as zeros, and nothing but the back end may touch it. Only warnings are logged.
  */
 mgpu_status mgpu_sizing_begin(mgpu_device *device);
-void mgpu_sizing_end(mgpu_device *device);
+void mgpu_sizing_end(mgpu_device *device); /* does nothing if none has begun, or for NULL */
 
 static inline bool mgpu_is_sizing(const mgpu_device *device) {
     return device->sizing != NULL;

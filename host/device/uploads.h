@@ -5,7 +5,10 @@
 
 #include "mgpu/device.h"
 
-enum { MGPU_UPLOAD_SLOTS = 2 };
+enum {
+    MGPU_UPLOAD_SLOTS = 2,
+    MGPU_USUAL_IO_THREADS = 8 /* to fill one, at most: more would only wait for memory */
+};
 
 typedef struct mgpu_uploader {
     int64_t bytes; /* of a slot */

@@ -64,7 +64,8 @@ mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgp
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
     const mgpu_stretch mine = mgpu_share_of_evaluation(dataset, model->inference.max_rows);
     mgpu_feed feed;
-    mgpu_status status = mgpu_feed_init(&feed, dataset, (mgpu_feed_options){.batch_size = mine.pass_rows});
+    mgpu_status status =
+        mgpu_feed_init(&feed, dataset, (mgpu_feed_options){.batch_size = mine.pass_rows});
     for (int64_t first = mine.begin; status == MGPU_OK && first < mine.end; first += mine.pass_rows)
         status = score_pass(model, &feed, first, loss, after_pass, context);
     mgpu_feed_release(&feed);

@@ -39,7 +39,7 @@ static mgpu_chain_fit fit(const mgpu_plan *plan) {
 
 static mgpu_status reserve_rows(mgpu_plan *plan, int64_t cols, mgpu_dtype type, void **buffer) {
     const int64_t bytes = mgpu_size_mul(plan->max_rows, mgpu_padded(cols) * mgpu_dtype_size(type));
-    return mgpu_plan_reserve(plan, "a layer's activations", bytes, buffer);
+    return mgpu_plan_reserve(plan, "the activations", bytes, buffer);
 }
 
 static mgpu_status reserve_spares(mgpu_plan *plan, layered *l) {
@@ -76,7 +76,7 @@ static mgpu_status reserve_mask(mgpu_plan *plan, int i, mgpu_relu_mask *mask) {
     if (i == network->depth - 1 || network->layers[i].after.activation != MGPU_ACTIVATION_RELU)
         return MGPU_OK;
     const int64_t bytes = needs_of(plan, i + 1).input_mask_bytes;
-    return bytes > 0 ? mgpu_plan_reserve(plan, "a layer's ReLU mask", bytes, &mask->bits) : MGPU_OK;
+    return bytes > 0 ? mgpu_plan_reserve(plan, "the ReLU masks", bytes, &mask->bits) : MGPU_OK;
 }
 
 static mgpu_status reserve_for_training(mgpu_plan *plan, layered *l) {

@@ -20,14 +20,15 @@ static int64_t floats_before_gradients(const mgpu_optimizer *o) {
 static mgpu_status reserve_gradients(mgpu_optimizer *o) {
     const int64_t floats = o->model->network.parameters.floats + floats_before_gradients(o);
     void *memory;
-    MGPU_TRY(mgpu_device_reserve_zeros(o->model->device, "the gradients", floats * (int64_t)sizeof(float), &memory));
+    MGPU_TRY(mgpu_device_reserve_zeros(o->model->device, "the gradients",
+                                       floats * (int64_t)sizeof(float), &memory));
     o->gradients = (float *)memory + floats_before_gradients(o);
     return MGPU_OK;
 }
 
 mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
-                                const mgpu_optimizer_options *options,
-                                const char *trainable_scopes, bool is_shared) {
+                                const mgpu_optimizer_options *options, const char *trainable_scopes,
+                                bool is_shared) {
     *o = (mgpu_optimizer){.model = model, .is_shared = is_shared};
     MGPU_TRY(mgpu_optimizer_rule_from(options, &o->rule));
     const mgpu_network *network = &model->network;
@@ -37,9 +38,9 @@ mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
     MGPU_TRY(mgpu_parameters_choose(&network->parameters, trainable_scopes, o->trainable));
     MGPU_TRY(reserve_gradients(o));
     if (mgpu_optimizer_slots(o->rule.kind) >= 1)
-        MGPU_TRY(mgpu_model_reserve_flat(model, "an optimizer slot", &o->m));
+        MGPU_TRY(mgpu_model_reserve_flat(model, "the optimizer's slots", &o->m));
     if (mgpu_optimizer_slots(o->rule.kind) >= 2)
-        MGPU_TRY(mgpu_model_reserve_flat(model, "an optimizer slot", &o->v));
+        MGPU_TRY(mgpu_model_reserve_flat(model, "the optimizer's slots", &o->v));
     if (trainable_scopes && *trainable_scopes)
         log_trainable(o);
     return MGPU_OK;

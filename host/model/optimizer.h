@@ -15,8 +15,8 @@ struct mgpu_optimizer {
 
 /* After a failure too, the optimizer must be released. */
 mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, mgpu_model *model,
-                                const mgpu_optimizer_options *options,
-                                const char *trainable_scopes, bool is_shared);
+                                const mgpu_optimizer_options *options, const char *trainable_scopes,
+                                bool is_shared);
 void mgpu_optimizer_release(mgpu_optimizer *optimizer);
 
 /* The largest gradient that an update can take without overflowing. */

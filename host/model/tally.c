@@ -7,9 +7,9 @@
 mgpu_status mgpu_tally_init(mgpu_tally *tally, mgpu_device *device) {
     *tally = (mgpu_tally){.device = device};
     void *sums;
-    MGPU_TRY(mgpu_device_reserve_zeros(device, "a metric", sizeof(mgpu_loss_sums), &sums));
+    MGPU_TRY(mgpu_device_reserve_zeros(device, "the metrics", sizeof(mgpu_loss_sums), &sums));
     tally->sums = sums;
-    return mgpu_device_reserve(device, "a metric", device->backend->loss_scratch_size(device),
+    return mgpu_device_reserve(device, "the metrics", device->backend->loss_scratch_size(device),
                                &tally->scratch);
 }
 
@@ -33,7 +33,8 @@ mgpu_status mgpu_tally_add(const mgpu_tally *tally, mgpu_row_score score, mgpu_m
     return tally->device->backend->loss(tally->device, &args);
 }
 
-mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score, mgpu_scores *scores) {
+mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score,
+                            mgpu_scores *scores) {
     mgpu_loss_sums sums;
     MGPU_TRY(mgpu_device_copy(tally->device, &sums, tally->sums, sizeof sums));
     MGPU_TRY(mgpu_comm_total_scores(comm, &sums));

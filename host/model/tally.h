@@ -20,7 +20,8 @@ mgpu_status mgpu_tally_add(const mgpu_tally *tally, mgpu_row_score score, mgpu_m
                            mgpu_rows targets);
 
 /* Waits. With a communicator it is collective, and covers the rows of all the ranks. */
-mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score, mgpu_scores *scores);
+mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score,
+                            mgpu_scores *scores);
 
 mgpu_scores mgpu_scores_from(mgpu_loss_sums sums, mgpu_row_score score);
 

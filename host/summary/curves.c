@@ -3,6 +3,7 @@
 
 #include "host/comm/totals.h"
 #include "host/core/sizes.h"
+#include "host/data/dataset.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
 #include "host/summary/events.h"

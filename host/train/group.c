@@ -25,7 +25,8 @@ static mgpu_model *model_of(const mgpu_group *g) {
 static mgpu_status send_from(mgpu_group *g, int64_t begin) {
     const int64_t count = g->unsent - begin;
     g->unsent = begin;
-    return mgpu_comm_start_sum(g->comm, g->stepper->optimizer.gradients + begin, count, begin == g->begin);
+    return mgpu_comm_start_sum(g->comm, g->stepper->optimizer.gradients + begin, count,
+                               begin == g->begin);
 }
 
 /* Sends the buckets that end with this layer or above it. The cuts depend on the shapes alone, so
@@ -33,7 +34,8 @@ static mgpu_status send_from(mgpu_group *g, int64_t begin) {
 static mgpu_status send_down_to(mgpu_group *g, int layer) {
     const mgpu_network *network = &model_of(g)->network;
     for (; g->bucketed && g->next_layer >= layer; g->next_layer--) {
-        const int64_t begin = network->parameters.list[network->layers[g->next_layer].kernel].offset;
+        const int64_t begin =
+            network->parameters.list[network->layers[g->next_layer].kernel].offset;
         if (g->unsent - begin >= BUCKET_FLOATS && begin > g->begin + MGPU_MESSAGE_FLOATS)
             MGPU_TRY(send_from(g, begin));
     }
@@ -47,7 +49,8 @@ static mgpu_status after_operation(void *group, mgpu_stage stage, int layer, mgp
 
 static mgpu_status find_gradients(const mgpu_group *g, mgpu_share share) {
     const mgpu_stepper *s = g->stepper;
-    mgpu_lesson lesson = mgpu_stepper_lesson(s, (mgpu_counter){share.skipped, &s->state->share_position}, share.rows);
+    mgpu_lesson lesson = mgpu_stepper_lesson(
+        s, (mgpu_counter){share.skipped, &s->state->share_position}, share.rows);
     lesson.first_row = share.first_row;
     lesson.other_rows = share.total - share.rows;
     lesson.gradient_limit /= (float)mgpu_comm_size(g->comm); /* so that the sum is within it */
@@ -77,11 +80,13 @@ static mgpu_status exchange(mgpu_group *g, int64_t next_step) {
     const mgpu_stepper *s = g->stepper;
     float *message = s->optimizer.gradients + g->begin;
     MGPU_TRY(send_down_to(g, 0));
-    const mgpu_write_message_args ours = {message, s->state, atomic_load(g->stop) || mgpu_signals_caught()};
+    const mgpu_write_message_args ours = {message, s->state,
+                                          atomic_load(g->stop) || mgpu_signals_caught()};
     MGPU_TRY(s->device->backend->write_message(s->device, &ours));
     MGPU_TRY(send_from(g, g->begin));
     MGPU_TRY(mgpu_comm_join(g->comm));
-    const mgpu_read_message_args all = {message, s->state, mgpu_feed_position(&s->feed, mgpu_stepper_position(s, next_step))};
+    const mgpu_read_message_args all = {
+        message, s->state, mgpu_feed_position(&s->feed, mgpu_stepper_position(s, next_step))};
     return s->device->backend->read_message(s->device, &all);
 }
 
@@ -111,7 +116,8 @@ int64_t mgpu_group_stride(const mgpu_group *g, int64_t step) {
     return g->horizon - step % g->horizon;
 }
 
-static mgpu_status advance(mgpu_group *g, int64_t step, int64_t end, int64_t last_step, mgpu_step_state *seen) {
+static mgpu_status advance(mgpu_group *g, int64_t step, int64_t end, int64_t last_step,
+                           mgpu_step_state *seen) {
     const int64_t horizon = step + mgpu_min(mgpu_group_stride(g, step), last_step - step);
     while (step < end)
         MGPU_TRY(launch_stretch(g, &step, end));
@@ -124,7 +130,8 @@ static mgpu_status advance(mgpu_group *g, int64_t step, int64_t end, int64_t las
     return mgpu_comm_wait(g->comm);
 }
 
-mgpu_status mgpu_group_advance(mgpu_group *g, int64_t step, int64_t end, int64_t last_step, mgpu_step_state *seen) {
+mgpu_status mgpu_group_advance(mgpu_group *g, int64_t step, int64_t end, int64_t last_step,
+                               mgpu_step_state *seen) {
     mgpu_comm_watch(g->comm, true);
     const mgpu_status status = advance(g, step, end, last_step, seen);
     mgpu_comm_watch(g->comm, false);
@@ -162,7 +169,8 @@ mgpu_status mgpu_group_start_run(mgpu_group *g, int64_t last_step, int64_t *step
     standing *all = calloc((size_t)mgpu_comm_size(g->comm), sizeof *all);
     if (!all)
         return MGPU_OUT_OF_MEMORY("the ranks' steps");
-    const mgpu_status status = start_run(g, (standing){*step, last_step, g->shared_writes != model_of(g)->writes}, all);
+    const mgpu_status status =
+        start_run(g, (standing){*step, last_step, g->shared_writes != model_of(g)->writes}, all);
     *step = all[0].step;
     free(all);
     return status;
@@ -178,7 +186,8 @@ static void plan_messages(mgpu_group *g) {
         first++;
     while (!trainable[last])
         last--;
-    /* Below the first is a frozen parameter's unused gradient, or the room that was left for this. */
+    /* Below the first is a frozen parameter's unused gradient, or the room that was left for this.
+     */
     g->begin = parameters->list[first].offset - MGPU_MESSAGE_FLOATS;
     g->end = parameters->list[last].offset + parameters->list[last].floats;
     g->bucketed = g->end - g->begin > BUCKET_FLOATS;
@@ -190,14 +199,17 @@ static void plan_messages(mgpu_group *g) {
 static int64_t choose_horizon(const mgpu_group *g) {
     const double rows = (double)g->usual.total / mgpu_comm_size(g->comm);
     const double steps = horizon_work / (3 * rows * (double)model_of(g)->network.parameters.floats);
-    return !mgpu_comm_describe(g->comm)->queued || steps < 1 ? 1 : steps < MAX_HORIZON ? (int64_t)steps : MAX_HORIZON;
+    return !mgpu_comm_describe(g->comm)->queued || steps < 1 ? 1
+           : steps < MAX_HORIZON                             ? (int64_t)steps
+                                                             : MAX_HORIZON;
 }
 
 static int64_t checksum_of_layers(const mgpu_network *network) {
     uint32_t crc = 0;
     for (int i = 0; i < network->depth; i++) {
         const mgpu_layer *layer = &network->layers[i];
-        const int64_t facts[] = {layer->in, layer->out, layer->after.activation, layer->after.keep_below};
+        const int64_t facts[] = {layer->in, layer->out, layer->after.activation,
+                                 layer->after.keep_below};
         crc = mgpu_crc32c(crc, facts, sizeof facts);
     }
     return crc;
@@ -214,7 +226,8 @@ static mgpu_status agree_on_job(const mgpu_group *g) {
     const mgpu_stepper *s = g->stepper;
     const mgpu_network *network = &model_of(g)->network;
     const mgpu_optimizer_options *r = &s->optimizer.rule;
-    const double rule[] = {r->kind, r->lr, r->momentum, r->beta1, r->beta2, r->eps, r->weight_decay};
+    const double rule[] = {r->kind,  r->lr,  r->momentum,    r->beta1,
+                           r->beta2, r->eps, r->weight_decay};
     const mgpu_term terms[] = {
         {"the model's layers", checksum_of_layers(network)},
         {"the loss", s->score},
@@ -223,12 +236,14 @@ static mgpu_status agree_on_job(const mgpu_group *g) {
         {"the batch size", s->batch_size},
         {"the trainer's seed", s->dataset->same_rows ? (int64_t)s->plan.seed : 0},
         {"shuffling", s->dataset->same_rows && s->feed.options.shuffle},
-        {"the GPU's architecture, or the CPU's instruction set (see MGPU_CPU_ISA)", arithmetic_of(&s->device->info)},
+        {"the GPU's architecture, or the CPU's instruction set (see MGPU_CPU_ISA)",
+         arithmetic_of(&s->device->info)},
     };
     return mgpu_comm_agree(g->comm, MGPU_OK, terms, sizeof terms / sizeof *terms);
 }
 
-mgpu_status mgpu_group_init(mgpu_group *g, mgpu_comm *comm, mgpu_stepper *s, const atomic_bool *stop, mgpu_status status) {
+mgpu_status mgpu_group_init(mgpu_group *g, mgpu_comm *comm, mgpu_stepper *s,
+                            const atomic_bool *stop, mgpu_status status) {
     if (status != MGPU_OK)
         return mgpu_comm_agree(comm, status, NULL, 0);
     if (!comm)

@@ -14,13 +14,20 @@ static json_t *epochs_json(double epochs) {
     return whole ? json_integer((json_int_t)epochs) : mgpu_json_number(epochs);
 }
 
+static json_t *memory_json(const mgpu_memory_use *use) {
+    if (!use)
+        return json_null();
+    return json_pack("{s:I, s:I, s:I}", "used", (json_int_t)use->used, "peak",
+                     (json_int_t)use->peak, "cap", (json_int_t)use->cap);
+}
+
 static json_t *record_json(const mgpu_run_record *r, bool ended, const char *error) {
     /* clang-format off */
     json_t *metrics = json_pack("{s:o, s:o, s:o}",
         "train_loss", mgpu_json_number(r->train_loss),
         "test_loss", mgpu_json_number(r->test_loss),
         "test_accuracy", mgpu_json_number(r->test_accuracy));
-    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:o, s:O?, s:o,"
+    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:o, s:O?, s:o, s:o,"
                      " s:o, s:o, s:o, s:I, s:o,  s:I, s:I, s:I, s:I, s:O?}",
         "run_name", mgpu_json_text(r->run_name),
         "status", !ended ? "running" : error ? "failed" : r->stopped ? "stopped" : "finished",
@@ -37,6 +44,7 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "slurm_job", mgpu_json_text(r->slurm_job),
         "devices", r->devices,
         "executor", mgpu_json_text(r->executor),
+        "memory", memory_json(r->memory),
 
         "dataset", mgpu_json_text(r->dataset),
         "model", mgpu_json_text(r->model),

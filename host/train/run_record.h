@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "mgpu/status.h"
+#include "mgpu/device.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -25,6 +25,7 @@ typedef struct mgpu_run_record {
     int64_t train_batch_size, test_batch_size;
     int64_t eval_interval, checkpoint_interval; /* in steps; 0: not by steps */
     struct json_t *config;                      /* every option */
+    const mgpu_memory_use *memory;              /* NULL: unknown */
 
     int64_t first_step; /* where this start of the run began */
 

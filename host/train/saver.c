@@ -143,7 +143,8 @@ static mgpu_status resume(mgpu_trainer *trainer, const char *folder, int64_t *st
     return status;
 }
 
-static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder, const mgpu_checkpoint_options *options) {
+static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder,
+                              const mgpu_checkpoint_options *options) {
     mgpu_checkpoint_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_checkpoint_options"));
     MGPU_REQUIRE(o.every_steps >= 0 && o.every_seconds >= 0 && o.keep >= 0,
@@ -165,7 +166,8 @@ static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder, const m
     return status;
 }
 
-mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder, const mgpu_checkpoint_options *options) {
+mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
+                                    const mgpu_checkpoint_options *options) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(folder);
     mgpu_comm *comm = trainer->group.comm;

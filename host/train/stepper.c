@@ -117,17 +117,24 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                         .batch_size = mgpu_min(o->batch_size, rows),
                         .steps_per_epoch = mgpu_ceil_div(rows, o->batch_size),
                         .full_step = {.step = launch_full_step, .context = s}};
-    MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o->optimizer, o->trainable_scopes, dataset->comm != NULL));
+    MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o->optimizer, o->trainable_scopes,
+                                 dataset->comm != NULL));
     const mgpu_share share = mgpu_share_of_batch(dataset, s->batch_size, 0);
-    s->plan = (mgpu_plan){
-        .model = model, .max_rows = mgpu_max(share.rows, 1), .optimizer = &s->optimizer, .seed = o->seed};
+    s->plan = (mgpu_plan){.model = model,
+                          .max_rows = mgpu_max(share.rows, 1),
+                          .optimizer = &s->optimizer,
+                          .seed = o->seed};
     MGPU_TRY(mgpu_plan_make(&s->plan));
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
     return mgpu_feed_init(
         &s->feed, dataset,
-        (mgpu_feed_options){.batch_size = s->batch_size, .shuffle = o->shuffle, .seed = o->seed, .skipped_before = share.skipped, .skipped_after = s->batch_size - share.skipped - share.rows});
+        (mgpu_feed_options){.batch_size = s->batch_size,
+                            .shuffle = o->shuffle,
+                            .seed = o->seed,
+                            .skipped_before = share.skipped,
+                            .skipped_after = s->batch_size - share.skipped - share.rows});
 }
 
 void mgpu_stepper_release(mgpu_stepper *s) {

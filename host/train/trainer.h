@@ -19,7 +19,7 @@ struct mgpu_trainer {
     double started;
     bool running;
     bool group_stopped; /* the ranks have agreed to stop this run */
-    bool adrift; /* a run failed part-way, so the device's step and position need setting */
+    bool adrift;        /* a run failed part-way, so the device's step and position need setting */
     atomic_bool stop;
     mgpu_prior_writes prior_writes; /* its event log, so that a resumed one has no gap */
     char *note;                     /* NULL: "" */

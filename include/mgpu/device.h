@@ -34,6 +34,7 @@ typedef struct mgpu_device_options {
     bool allow_soft_placement; /* false: a GPU that is named and missing is an error */
     bool log_placement;        /* false; true logs where each parameter and layer lands */
     int threads;               /* CPU threads; 0: OMP_NUM_THREADS, else the usable cores */
+    int io_threads;            /* that gather streamed rows; 0: as `threads`, but at most 8 */
     mgpu_log_fn log;           /* NULL: no messages. Serves all objects made on the device. */
     void *log_user;
     /* The smaller of these two caps the device memory of all objects made on the device. CUDA's

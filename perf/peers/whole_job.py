@@ -35,7 +35,9 @@ def run_job(command: list[str]) -> Run:
         if process.returncode != 0:
             sys.exit(f"exit status {process.returncode} from {' '.join(command)}")
         metrics = json.loads(Path(folder, "run.json").read_text())["metrics"]
-    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, metrics["test_accuracy"])
+    return Run(
+        seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, metrics["test_accuracy"]
+    )
 
 
 def print_report(ours: list[Run], theirs: list[Run]) -> None:

@@ -12,8 +12,8 @@
 #include "host/core/sizes.h"
 #include "kernels/random.h"
 #include "mgpu/mgpu.h"
-#include "tools/mgpu_train/launcher.h"
-#include "tools/mgpu_train/threads.h"
+#include "tools/ranks/launcher.h"
+#include "tools/ranks/threads.h"
 
 static const char usage[] = "usage: mgpu_scaling cpu|gpu RANKS INPUTS HIDDEN OUTPUTS BATCH BATCHES "
                             "classify|regress fp32|bf16 SAMPLES\n"

@@ -4,7 +4,7 @@ set(sources comm_test.cpp group_test.cpp watchdog_test.cpp)
 if(MGPU_HAVE_NCCL)
     list(APPEND sources nccl_test.cpp)
 endif()
-mgpu_add_test(comm_tests UNITY GPU GPUSIM --devices 8 --sms 2
+mgpu_add_test(comm_tests UNITY GPU GPUSIM --devices 8 --sms 2 LABELS threads
     SOURCES ${sources} LIBRARIES mgpu_nccl_header)
 
 if(NOT MGPU_HAVE_MPI)

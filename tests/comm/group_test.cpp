@@ -20,7 +20,7 @@ protected:
     // A GPU each if there are enough, and else they share one.
     void together(int count, const std::function<void(Rank &)> &body) {
         int devices;
-        ok(mgpu_device_list(nullptr, 0, &devices));
+        ok(mgpu_device_list(nullptr, 0, 0, &devices));
         std::vector<std::string> places(count, GetParam());
         for (int r = 0; device.is_gpu() && count < devices && r < count; r++)
             places[r] = "gpu:" + std::to_string(r);
@@ -42,7 +42,8 @@ protected:
         EXPECT_TRUE(me.meet(bits) == std::vector<std::string>(me.ranks.count, bits));
     }
 
-    static void expect_close(const Parameters &actual, const Parameters &expected, double tolerance) {
+    static void expect_close(const Parameters &actual, const Parameters &expected,
+                             double tolerance) {
         for (size_t i = 0; i < expected.size(); i++)
             EXPECT_TRUE(close(actual[i], expected[i], tolerance, 0)) << "parameter " << i;
     }
@@ -64,7 +65,9 @@ protected:
             expect_close(weights, expected, tolerance);
             expect_replicas_alike(me, weights);
             const mgpu_scores scores = job.model.evaluate(job.data, recipe.training.loss);
-            for (const auto &[ours, theirs] : {std::pair(calls.at(0).scores, expected_calls.at(0).scores), std::pair(scores, expected_scores)}) {
+            for (const auto &[ours, theirs] :
+                 {std::pair(calls.at(0).scores, expected_calls.at(0).scores),
+                  std::pair(scores, expected_scores)}) {
                 EXPECT_EQ(ours.rows, theirs.rows);
                 EXPECT_NEAR(ours.loss, theirs.loss, 10 * tolerance);
                 EXPECT_NEAR(ours.accuracy, theirs.accuracy, 10 * tolerance);
@@ -85,7 +88,8 @@ TEST_P(Group, OneStepHasTheGradientsOfOneDeviceInEveryExecutor) {
         recipe.training.batch_size = 29;
         if (path.executor != MGPU_EXECUTOR_RESIDENT)
             for (int count : {1, 2, 3, 8})
-                expect_as_alone(count, recipe, 1, path.precision == MGPU_PRECISION_BF16 ? 1e-4 : 1e-6);
+                expect_as_alone(count, recipe, 1,
+                                path.precision == MGPU_PRECISION_BF16 ? 1e-4 : 1e-6);
     }
 }
 
@@ -215,7 +219,8 @@ TEST_P(Group, RanksThatDifferAreRefusedTogether) {
             EXPECT_TRUE(refused(plan(me.device, recipe), cause));
         }
         Recipe recipe = on(me, dropping());
-        EXPECT_TRUE(refused(mgpu_trainer_run(Job(me.device, recipe).trainer, me.rank), "last_step"));
+        EXPECT_TRUE(
+            refused(mgpu_trainer_run(Job(me.device, recipe).trainer, me.rank), "last_step"));
         recipe.model.executor = MGPU_EXECUTOR_RESIDENT;
         EXPECT_TRUE(fails(plan(me.device, recipe), MGPU_ERROR_UNSUPPORTED, "one rank alone"));
         EXPECT_ANY_THROW(Job(me.device, on(me, dropping(30 + me.rank))));

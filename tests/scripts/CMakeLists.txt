@@ -11,6 +11,13 @@ endfunction()
 mgpu_add_script_test(scripts COMMAND test_include_order test_setup)
 mgpu_add_script_test(perf COMMAND test_perf.Profiles test_perf.Comparison)
 
+if(MGPU_HAVE_MPI)
+    mgpu_add_script_test(perf.scaling mpi COMMAND test_perf.Scaling)
+endif()
+if(MGPU_HAVE_NCCL)
+    mgpu_add_script_test(perf.scaling.gpu gpu COMMAND test_perf.SimulatedScaling)
+endif()
+
 add_test(NAME bench COMMAND mgpu_bench --quick --device cpu)
 mgpu_add_gpu_test(bench.gpu GPUSIM --sms 2 COMMAND $<TARGET_FILE:mgpu_bench> --quick --device gpu)
 

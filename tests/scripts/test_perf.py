@@ -100,6 +100,27 @@ class Comparison(InFolder):
         self.assertIn("A & B", [label.text for label in drawing.findall("{*}text")])
 
 
+class Scaling(InFolder):
+    def test_gives_a_row_for_each_count_of_ranks(self):
+        path = self.folder / "report.json"
+        options = ["--quick", "--only=step/wide", "--rounds=1", "--samples=1", "--no-peer"]
+        options += ["--mpirun", BIN / "test_mpirun", "--json", path, "--ranks", "2"]
+        done = self.script("peers/scaling.py", BIN / "mgpu_scaling", *options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        one, two = json.loads(path.read_text())["rows"]
+        self.assertEqual((one["ranks"], one["speedup"], two["ranks"]), (1, 1, 2))
+        self.assertAlmostEqual(two["speedup"], one["step_us"] / two["step_us"])
+        self.assertAlmostEqual(two["exposed"], 1 - two["alone_us"] / two["step_us"])
+
+
+class SimulatedScaling(unittest.TestCase):
+    def test_checks_the_replicas_and_gives_no_times(self):
+        command = [BIN / "gpusim", "--devices", "2", "--sms", "2", "--", sys.executable, "-B"]
+        command += [PERF / "peers/scaling.py", BIN / "mgpu_scaling", "--device=gpu", "--quick"]
+        text = subprocess.check_output([*command, "--only=step/small", "--rounds=1"], text=True)
+        self.assertRegex(text, "(?s)SIMULATED.*step/small +2( +-)+ +NCCL")
+
+
 class SimulatedBench(InFolder):
     def rows(self, *options, **environment):
         path = self.folder / "report.json"

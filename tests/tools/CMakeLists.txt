@@ -1,58 +1,52 @@
-# mgpu_train as its users see it, with NumPy and the safetensors package as independent readers.
+# The tools as their users see them, with NumPy and the safetensors package as independent readers.
 
-set(environment MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONDONTWRITEBYTECODE=1)
+# mgpu_add_tool_test(<name> <topic> [CASES <class>...] [LABELS <label>...] [ENVIRONMENT <a=b>...])
+function(mgpu_add_tool_test name topic)
+    cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "CASES;LABELS;ENVIRONMENT")
+    string(TOLOWER ${name} name)
+    add_test(NAME ${name}
+        COMMAND ${MGPU_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py ${arg_CASES})
+    set(environment MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${arg_ENVIRONMENT})
+    set_tests_properties(${name} PROPERTIES
+        ENVIRONMENT "${environment}" LABELS "${arg_LABELS}" TIMEOUT 900 SKIP_RETURN_CODE 77)
+endfunction()
 
 add_library(faults MODULE faults.c)
 target_compile_definitions(faults PRIVATE _GNU_SOURCE)
 
 foreach(topic config data events fashion_mnist faults options resume runs tensorboard training
               warm_start)
-    add_test(NAME mgpu_train.${topic}
-        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)
-    set_tests_properties(mgpu_train.${topic} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+    mgpu_add_tool_test(mgpu_train.${topic} ${topic})
 endforeach()
-
-foreach(program ckpt eval)
-    add_test(NAME mgpu_${program}
-        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_${program}.py)
-    set_tests_properties(mgpu_${program} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
-endforeach()
+mgpu_add_tool_test(mgpu_train.memory memory CASES Cpu)
+mgpu_add_tool_test(mgpu_train.ranks.launchers ranks CASES Launchers)
+mgpu_add_tool_test(mgpu_ckpt ckpt)
+mgpu_add_tool_test(mgpu_eval eval)
 
 foreach(framework PyTorch TensorFlow)
-    string(TOLOWER frameworks.${framework} name)
-    add_test(NAME ${name}
-        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_frameworks.py ${framework})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS full TIMEOUT 900)
+    mgpu_add_tool_test(frameworks.${framework} frameworks CASES ${framework} LABELS full)
 endforeach()
+mgpu_add_tool_test(mgpu_train.many_kills faults CASES Kills LABELS full
+    ENVIRONMENT MGPU_TEST_KILLS=200)
 
-add_test(NAME mgpu_train.many_kills
-    COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_faults.py Kills)
-set_tests_properties(mgpu_train.many_kills PROPERTIES
-    ENVIRONMENT "${environment};MGPU_TEST_KILLS=200" LABELS full TIMEOUT 900)
-
-set(cases Launchers)
 if(MGPU_HAVE_MPI)
-    list(APPEND cases Training Refusals Stopping)
+    foreach(case Training Refusals Stopping)
+        mgpu_add_tool_test(mgpu_train.ranks.${case} ranks CASES ${case} LABELS mpi)
+    endforeach()
+    mgpu_add_tool_test(mgpu_train.slurm slurm LABELS mpi full)
 endif()
-if(MGPU_HAVE_NCCL)
-    list(APPEND cases Threads)
-endif()
-if(MGPU_HAVE_NCCL AND MGPU_HAVE_MPI)
-    list(APPEND cases Processes)
-endif()
-foreach(case ${cases})
-    string(TOLOWER mgpu_train.ranks.${case} name)
-    add_test(NAME ${name}
-        COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_ranks.py ${case})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS mpi TIMEOUT 600)
-endforeach()
 
-# Each of these starts mgpu_train through on_gpu itself, to give every run its own gpusim options.
+# Each of these starts the simulator or on_gpu itself, to give every run its own options.
 if(MGPU_HAVE_CUDA)
     foreach(case Accuracy Agreement Costs Placement Resume)
-        string(TOLOWER mgpu_train.${case}.gpu name)
-        add_test(NAME ${name}
-            COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/test_gpu.py ${case})
-        set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" LABELS gpu TIMEOUT 900)
+        mgpu_add_tool_test(mgpu_train.${case}.gpu gpu CASES ${case} LABELS gpu)
     endforeach()
+    mgpu_add_tool_test(mgpu_train.memory.gpu memory CASES Gpu LABELS gpu)
+endif()
+if(MGPU_HAVE_NCCL)
+    mgpu_add_tool_test(mgpu_train.ranks.threads ranks CASES Threads LABELS gpu threads)
+endif()
+if(MGPU_HAVE_NCCL AND MGPU_HAVE_MPI)
+    mgpu_add_tool_test(mgpu_train.ranks.processes ranks CASES Processes LABELS gpu mpi)
+    mgpu_add_tool_test(mgpu_train.memory.ranks memory CASES Ranks LABELS gpu mpi)
 endif()

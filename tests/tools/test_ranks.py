@@ -103,7 +103,10 @@ class Launchers(Case):
     def test_tasks_that_cannot_join_are_an_error(self):
         plain = dict(self.env)
         for variables, pattern in (
-            ({"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}, "srun started 4 tasks.*--mpi=pmix"),
+            (
+                {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"},
+                "srun started 4 tasks.*--mpi=pmix",
+            ),
             ({"SLURM_NTASKS": "2", "SLURM_PROCID": "1"}, "srun started 2 tasks"),
             ({"WORLD_SIZE": "2", "LOCAL_RANK": "0"}, "torchrun started 2 tasks"),
             ({"PMI_SIZE": "2", "MGPU_MPI_PLUGIN": "./none.so"}, "cannot join: ./none.so"),

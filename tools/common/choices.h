@@ -13,6 +13,14 @@ extern const flag_choice task_choices[], activation_choices[], loss_choices[], p
             "of each class's precision-recall curve; 0: no curves", .fallback = "127",             \
             .synonym = "num-thresholds", .max = MGPU_MAX_BUCKETS)
 
+#define MEMORY_FLAGS_OF(values)                                                                    \
+    FLAG_OF(values, REAL, memory_fraction, "X", "of each GPU's total memory, at most",             \
+            .fallback = "0.95", .synonym = "per-process-gpu-memory-fraction", .above_min = true,   \
+            .max = 1),                                                                             \
+        FLAG_OF(values, SIZE, memory_limit, "SIZE",                                                \
+                "of each device's memory, at most, as in 512M or 8G (none)"),                      \
+        FLAG_OF(values, SWITCH, no_memory_growth, NULL, "take all of that at the start")
+
 mgpu_status pr_thresholds_check(const flag_value *thresholds);
 
 #endif

@@ -1,10 +1,12 @@
 #include "tools/common/flags.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "host/core/error.h"
 #include "host/core/sizes.h"
@@ -71,6 +73,24 @@ static bool read_real(const char *text, flag_value *value) {
            (size == 0 || (size >= FLT_MIN && size <= FLT_MAX));
 }
 
+/* As GNU's tools read them: 1G and 1GiB are 2^30 bytes, and 1GB is 10^9. */
+static bool read_size(const char *text, flag_value *value) {
+    static const char prefixes[] = "KMGT";
+    char *unit;
+    double bytes = strtod(text, &unit);
+    if (unit == text || unit > text + strspn(text, "0123456789."))
+        return false;
+    unit += *unit == ' ';
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    const char *rest = prefix ? unit + 1 : unit;
+    const bool decimal = strcasecmp(rest, "B") == 0;
+    if (*rest && !decimal && !(prefix && strcasecmp(rest, "iB") == 0))
+        return false;
+    bytes *= prefix ? pow(decimal ? 1000 : 1024, (double)(prefix - prefixes + 1)) : 1;
+    value->integer = bytes < 0x1p62 ? llround(bytes) : 0;
+    return bytes >= 1 && value->integer > 0 && (prefix || bytes == floor(bytes));
+}
+
 static bool read_choice(const char *text, const flag_choice *choices, flag_value *value) {
     for (const flag_choice *choice = choices; choice->name; choice++) {
         value->integer = choice->value;
@@ -90,6 +110,8 @@ static bool read_value(const flag *f, const char *text, flag_value *value) {
     switch (f->kind) {
     case FLAG_INTEGER:
         return !value->set || (read_integer(text, value) && in_range(f, value->real));
+    case FLAG_SIZE:
+        return read_size(text, value);
     case FLAG_REAL:
         return read_real(text, value) && in_range(f, value->real);
     case FLAG_CHOICE:
@@ -105,6 +127,8 @@ static bool read_value(const flag *f, const char *text, flag_value *value) {
 static phrase describe_values(const flag *f) {
     if (f->kind == FLAG_TEXT)
         return (phrase){"a text that is not empty"};
+    if (f->kind == FLAG_SIZE)
+        return (phrase){"a number of bytes above 0, or one with a unit, as in 512M or 1.5GiB"};
     if (f->kind != FLAG_INTEGER && f->kind != FLAG_REAL)
         return list_choices(f->kind == FLAG_CHOICE ? f->choices : truths);
     char upper[48] = "";
@@ -323,7 +347,7 @@ static json_t *value_json(const flag *f, const flag_value *value) {
         return json_boolean(value->integer);
     if (!value->set)
         return json_null();
-    if (f->kind == FLAG_INTEGER)
+    if (f->kind == FLAG_INTEGER || f->kind == FLAG_SIZE)
         return json_integer(value->integer);
     if (f->kind == FLAG_REAL)
         return mgpu_json_number(value->real);

@@ -17,6 +17,7 @@ typedef enum flag_kind {
     FLAG_OPERAND, /* a text that is given by its place, and must be; the help leaves it out */
     FLAG_TEXT,
     FLAG_INTEGER,
+    FLAG_SIZE, /* bytes, typed with or without a unit */
     FLAG_REAL,
     FLAG_CHOICE
 } flag_kind;

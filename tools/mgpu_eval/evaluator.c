@@ -15,6 +15,9 @@ mgpu_status evaluator_open(evaluator *e) {
     options.name = e->options.devices.text;
     options.allow_soft_placement = e->options.allow_soft_placement.integer;
     options.threads = (int)e->options.threads.integer;
+    options.memory_fraction = e->options.memory_fraction.real;
+    options.memory_limit = e->options.memory_limit.integer;
+    options.memory_growth = !e->options.no_memory_growth.integer;
     options.log = console_log;
     options.log_user = e->console;
     const mgpu_status status = mgpu_device_create(&options, &e->device);

@@ -40,6 +40,7 @@ static const flag flags[] = {
     OPTION(SWITCH, allow_soft_placement, NULL, "fall back when the named GPU is missing"),
     OPTION(INTEGER, threads, "N", "CPU threads; 0: OMP_NUM_THREADS, else the usable cores",
            .fallback = "0", .max = 1024),
+    MEMORY_FLAGS_OF(eval_options),
     OPTION(CHOICE, precision, "NAME", "of the matrix products",
            .fallback = "fp32", .choices = precision_choices),
     OPTION(CHOICE, executor, "NAME", "how the network runs",

@@ -13,8 +13,8 @@ static mgpu_status follow(train_options *options, json_t *choices) {
 mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *adopted) {
     if (w->ranks.count == 1)
         return MGPU_OK;
-    json_t *mine = json_pack("{s:I, s:o, s:o}", "seed", (json_int_t)options->seed.integer, "run_name",
-                             mgpu_json_text(options->run_name.text), "model_dir",
+    json_t *mine = json_pack("{s:I, s:o, s:o}", "seed", (json_int_t)options->seed.integer,
+                             "run_name", mgpu_json_text(options->run_name.text), "model_dir",
                              mgpu_json_text(options->model_dir.text));
     json_object_update(mine, adopted);
     json_t *leaders;
@@ -28,10 +28,12 @@ mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *ad
 
 /* The options, with the data's contents in place of its paths. Machines may differ in the rest. */
 static json_t *describe(const train_options *options, const mgpu_data *data) {
-    static const char *const local[] = {"devices", "threads", "memory_fraction", "memory_limit"};
+    static const char *const local[] = {"devices",         "threads",      "io_threads",
+                                        "memory_fraction", "memory_limit", "no_memory_growth"};
     json_t *job = options_to_json(options);
     for (size_t i = 0; i < sizeof local / sizeof *local; i++)
         json_object_del(job, local[i]);
+    json_object_set_new(job, "dry_run", json_boolean(options->dry_run.integer));
     json_object_set_new(job, "data", json_string(note_fingerprint(&data->train).text));
     json_object_set_new(job, "test_data", json_string(note_fingerprint(&data->test).text));
     return job;

@@ -4,7 +4,7 @@
 
 #include "host/data/load.h"
 #include "tools/mgpu_train/options.h"
-#include "tools/mgpu_train/world.h"
+#include "tools/ranks/world.h"
 
 /* The others take what rank 0 has drawn, or found in the model folder, where they were given
  * nothing. `adopted` is as in note.h, and only rank 0's counts. */

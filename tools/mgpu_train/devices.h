@@ -3,7 +3,7 @@
 #define MGPU_TOOLS_TRAIN_DEVICES_H
 
 #include "tools/common/flags.h"
-#include "tools/mgpu_train/world.h"
+#include "tools/ranks/world.h"
 
 /* The ranks that it asks of a process that no launcher started. */
 mgpu_status devices_count(const char *devices, int *count);

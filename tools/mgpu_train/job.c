@@ -1,17 +1,18 @@
 #include "tools/mgpu_train/job.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "host/core/sizes.h"
+#include "host/device/sizing.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/consensus.h"
 #include "tools/mgpu_train/devices.h"
-#include "tools/mgpu_train/event_log.h"
+#include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/note.h"
+#include "tools/mgpu_train/objects.h"
 
 static void on_log(void *user, mgpu_log_level level, const char *message) {
     job *j = user;
@@ -32,6 +33,10 @@ static mgpu_status open_device(job *j) {
     options.threads = (int)j->options.threads.integer;
     if (options.threads == 0 && !getenv("OMP_NUM_THREADS"))
         options.threads = j->world->cores;
+    options.io_threads = (int)j->options.io_threads.integer;
+    options.memory_fraction = j->options.memory_fraction.real;
+    options.memory_limit = j->options.memory_limit.integer;
+    options.memory_growth = !j->options.no_memory_growth.integer || j->options.dry_run.integer;
     options.log = on_log;
     options.log_user = j;
     const mgpu_status status = mgpu_device_create(&options, &j->device);
@@ -55,7 +60,8 @@ static mgpu_status list_devices(job *j) {
 static mgpu_status join_ranks(job *j) {
     const world *w = j->world;
     MGPU_TRY(list_devices(j));
-    return w->ranks.count > 1 ? mgpu_comm_create(j->device, &w->ranks, &w->patience, &j->comm) : MGPU_OK;
+    return w->ranks.count > 1 ? mgpu_comm_create(j->device, &w->ranks, &w->patience, &j->comm)
+                              : MGPU_OK;
 }
 
 /* ---- Data ---- */
@@ -102,68 +108,7 @@ static mgpu_status choose_loss(job *j) {
     return MGPU_OK;
 }
 
-/* `name` is "train" or "test". */
-static mgpu_status make_dataset(job *j, const char *name, const mgpu_split *split,
-                                const flag_value *sample_size, mgpu_dataset **dataset) {
-    const mgpu_matrix inputs = mgpu_data_matrix(&split->inputs);
-    MGPU_REQUIRE(sample_size->integer <= inputs.rows,
-                 "--%s-sample-size cannot be %s; there are only %" PRId64 " rows to draw from",
-                 name, sample_size->text, inputs.rows);
-    mgpu_dataset_options options;
-    mgpu_dataset_options_init(&options, sizeof options);
-    options.input_scale = (float)j->options.input_scale.real;
-    options.sample_size = sample_size->integer;
-    options.comm = j->comm;
-    options.same_rows = true;
-    options.seed = (uint64_t)j->options.seed.integer;
-    return mgpu_split_dataset(split, j->device, &options, dataset);
-}
-
-/* ---- Model and trainer ---- */
-
-/* A batch larger than its data set would only take more memory. */
-static int64_t rows_a_batch(const flag_value *batch_size, const mgpu_split *split) {
-    return mgpu_min(batch_size->integer, split->inputs.shape[0]);
-}
-
-static mgpu_status make_model(job *j) {
-    const train_options *o = &j->options;
-    mgpu_model_options options;
-    mgpu_model_options_init(&options, sizeof options);
-    options.layers = o->layers.text;
-    options.activation = (mgpu_activation)o->activation.integer;
-    options.output_activation = (mgpu_activation)o->output_activation.integer;
-    options.dropout_keep_prob = (float)o->dropout_keep_prob.real;
-    options.scope = o->scope.text;
-    options.seed = (uint64_t)o->seed.integer;
-    options.precision = (mgpu_precision)o->precision.integer;
-    options.executor = (mgpu_executor)o->executor.integer;
-    options.inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
-    return mgpu_model_create(j->device, j->data.features, j->data.outputs, &options, &j->model);
-}
-
-static mgpu_status make_trainer(job *j) {
-    const train_options *o = &j->options;
-    mgpu_optimizer_options optimizer;
-    mgpu_optimizer_options_init(&optimizer, sizeof optimizer);
-    optimizer.kind = (mgpu_optimizer_kind)o->optimizer.integer;
-    optimizer.lr = o->lr.real;
-    optimizer.momentum = o->momentum.real;
-    optimizer.beta1 = o->beta1.real;
-    optimizer.beta2 = o->beta2.real;
-    optimizer.eps = o->eps.real;
-    optimizer.weight_decay = o->weight_decay.real;
-
-    mgpu_trainer_options options;
-    mgpu_trainer_options_init(&options, sizeof options);
-    options.loss = j->loss;
-    options.optimizer = &optimizer;
-    options.batch_size = rows_a_batch(&o->batch_size, &j->data.train);
-    options.shuffle = !o->no_shuffle.integer;
-    options.seed = (uint64_t)o->seed.integer;
-    options.trainable_scopes = o->trainable_scopes.text;
-    return mgpu_trainer_create(j->model, j->train_set, &options, &j->trainer);
-}
+/* ---- The start ---- */
 
 static mgpu_status choose_last_step(job *j) {
     const train_options *o = &j->options;
@@ -203,7 +148,6 @@ static mgpu_status leave_note(job *j) {
 
 /* The reports come first, so that their running scores are restored too. */
 static mgpu_status go_to_start(job *j) {
-    MGPU_TRY(event_log_attach(j));
     j->reports = (reports){.console = j->console,
                            .options = &j->options,
                            .model = j->model,
@@ -234,9 +178,6 @@ static mgpu_status find_origin(job *j) {
     return origin_find(&j->origin);
 }
 
-/* No rank goes on to a collective call that another will never make. */
-#define TOGETHER(call) MGPU_TRY(world_agree(j->world, call))
-
 mgpu_status job_prepare(job *j) {
     const train_options *o = &j->options;
     TOGETHER(find_origin(j));
@@ -246,20 +187,16 @@ mgpu_status job_prepare(job *j) {
     TOGETHER(choose_loss(j));
     MGPU_TRY(consensus_require(j->world, o, &j->data));
     TOGETHER(join_ranks(j));
-    TOGETHER(make_dataset(j, "train", &j->data.train, &o->train_sample_size, &j->train_set));
-    TOGETHER(make_dataset(j, "test", &j->data.test, &o->test_sample_size, &j->test_set));
-    TOGETHER(make_model(j));
-    TOGETHER(make_trainer(j));
+    MGPU_TRY(footprint_plan(j));
+    TOGETHER(o->dry_run.integer ? mgpu_sizing_begin(j->device) : footprint_check(j));
+    MGPU_TRY(objects_make(j));
     TOGETHER(choose_last_step(j));
-    return world_agree(j->world, go_to_start(j));
+    return o->dry_run.integer ? MGPU_OK : world_agree(j->world, go_to_start(j));
 }
 
 void job_destroy(job *j) {
-    mgpu_trainer_destroy(j->trainer);
-    mgpu_events_destroy(j->events);
-    mgpu_model_destroy(j->model);
-    mgpu_dataset_destroy(j->test_set);
-    mgpu_dataset_destroy(j->train_set);
+    objects_destroy(j);
+    mgpu_sizing_end(j->device);
     mgpu_comm_destroy(j->comm);
     if (!j->borrows_data)
         mgpu_data_free(&j->data);

@@ -6,7 +6,10 @@
 #include "tools/mgpu_train/origin.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
-#include "tools/mgpu_train/world.h"
+#include "tools/ranks/world.h"
+
+/* The test set goes first, as it is read less often. */
+typedef enum streaming { STREAM_NOTHING, STREAM_TEST_SET, STREAM_BOTH } streaming;
 
 typedef struct job {
     /* The caller's to set; the rest starts as zeros. */
@@ -22,6 +25,8 @@ typedef struct job {
     mgpu_comm *comm; /* NULL for one rank alone */
     mgpu_data data;
     bool borrows_data; /* from rank 0's thread */
+    streaming streaming;
+    int64_t footprint; /* the peak of its device memory, in bytes */
     mgpu_dataset *train_set, *test_set;
     mgpu_loss_kind loss;
     mgpu_model *model;
@@ -33,8 +38,11 @@ typedef struct job {
     reports reports;
 } job;
 
-/* Checks all the input, and builds all the objects as they are where the run starts. It changes no
- * file, so neither does a refusal. Collective. */
+/* So that no rank of the job `j` goes on to a collective call that another will never make. */
+#define TOGETHER(call) MGPU_TRY(world_agree(j->world, call))
+
+/* Checks all the input, and builds all the objects as they are where the run starts; for a dry run,
+ * with no memory behind them. It changes no file, so neither does a refusal. Collective. */
 mgpu_status job_prepare(job *j);
 
 void job_destroy(job *j);

@@ -4,10 +4,10 @@
 #include "mgpu/signals.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/devices.h"
-#include "tools/mgpu_train/launcher.h"
 #include "tools/mgpu_train/options.h"
 #include "tools/mgpu_train/rank.h"
-#include "tools/mgpu_train/threads.h"
+#include "tools/ranks/launcher.h"
+#include "tools/ranks/threads.h"
 
 static mgpu_status list_devices(void) {
     int capacity, count;
@@ -33,8 +33,10 @@ static mgpu_status answer(console *c, const train_options *options) {
     return program_flush(c);
 }
 
-/* Starts this process's ranks. A rank whose options are bad still joins, so that the others hear. */
-static mgpu_status start(const train_options *o, mgpu_status parsed, rank_setup *setup, int *exit_status) {
+/* Starts this process's ranks. A rank whose options are bad still joins, so that the others hear.
+ */
+static mgpu_status start(const train_options *o, mgpu_status parsed, rank_setup *setup,
+                         int *exit_status) {
     /* From the start, so that a signal during a long load is answered like any other. */
     MGPU_TRY(mgpu_signals_catch(NULL, 0));
     setenv("NCCL_ALGO", "Ring", 0); /* which adds in the same order every time */

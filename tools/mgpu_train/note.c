@@ -20,8 +20,8 @@ phrase note_fingerprint(const mgpu_split *split) {
     }
     phrase result;
     snprintf(result.text, sizeof result.text,
-             "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32, rows, mgpu_array_count(inputs) / rows,
-             crc);
+             "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32, rows,
+             mgpu_array_count(inputs) / rows, crc);
     return result;
 }
 

@@ -3,32 +3,9 @@
 #include <string.h>
 
 #include "host/core/error.h"
-#include "host/data/load.h"
 #include "mgpu/model.h"
 #include "tools/common/choices.h"
 #include "tools/mgpu_train/config.h"
-
-static const flag_choice tasks[] = {
-    {"classify", MGPU_TASK_CLASSIFY}, {"regress", MGPU_TASK_REGRESS}, {NULL, 0}};
-
-static const flag_choice activations[] = {{"relu", MGPU_ACTIVATION_RELU},
-                                          {"none", MGPU_ACTIVATION_NONE},
-                                          {"linear", MGPU_ACTIVATION_NONE},
-                                          {NULL, 0}};
-
-static const flag_choice losses[] = {
-    {"cross_ent", MGPU_LOSS_CROSS_ENTROPY}, {"mse", MGPU_LOSS_MSE}, {NULL, 0}};
-
-static const flag_choice precisions[] = {{"fp32", MGPU_PRECISION_FP32},
-                                         {"tf32", MGPU_PRECISION_TF32},
-                                         {"bf16", MGPU_PRECISION_BF16},
-                                         {NULL, 0}};
-
-static const flag_choice executors[] = {{"auto", MGPU_EXECUTOR_AUTO},
-                                        {"layered", MGPU_EXECUTOR_LAYERED},
-                                        {"fused", MGPU_EXECUTOR_FUSED},
-                                        {"resident", MGPU_EXECUTOR_RESIDENT},
-                                        {NULL, 0}};
 
 static const flag_choice optimizers[] = {
     {"sgd", MGPU_OPTIMIZER_SGD},     {"momentum", MGPU_OPTIMIZER_MOMENTUM},
@@ -51,7 +28,7 @@ static const flag flags[] = {
     TUNABLE(TEXT, test_data, "NAME|PATH",
             "the test set (the one beside the data, else a held-out tenth)"),
     FIXED(CHOICE, task, "TASK", "what to learn (regress if the labels are floating-point)",
-          .choices = tasks),
+          .choices = task_choices),
     FIXED(REAL, input_scale, "X", "multiplies the inputs (1/255 for bytes, else 1)",
           .above_min = true),
     FIXED(INTEGER, train_sample_size, "N", "train on N rows, drawn by the seed (all)", .min = 1),
@@ -62,17 +39,17 @@ static const flag flags[] = {
     FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none",
           .fallback = "64", .synonym = "hidden-sizes", .may_be_empty = true),
     FIXED(CHOICE, activation, "NAME", "after each hidden layer",
-          .fallback = "relu", .choices = activations),
+          .fallback = "relu", .choices = activation_choices),
     FIXED(CHOICE, output_activation, "NAME", "after the last layer",
-          .fallback = "none", .choices = activations),
+          .fallback = "none", .choices = activation_choices),
     FIXED(REAL, dropout_keep_prob, "P", "the share of hidden units that training keeps",
           .fallback = "1", .above_min = true, .max = 1),
     FIXED(CHOICE, loss, "NAME", "with classes, mse compares the softmax with the one-hot label "
-          "(cross_ent; mse to regress)", .choices = losses),
+          "(cross_ent; mse to regress)", .choices = loss_choices),
     FIXED(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
           .fallback = "", .may_be_empty = true),
     TUNABLE(CHOICE, precision, "NAME", "of the matrix products; tf32 and bf16 need sm_80 or later",
-            .fallback = "fp32", .choices = precisions),
+            .fallback = "fp32", .choices = precision_choices),
 
     HEADING("Training"),
     FIXED(CHOICE, optimizer, "NAME", "", .fallback = "adam", .choices = optimizers),
@@ -102,11 +79,15 @@ static const flag flags[] = {
     OPTION(SWITCH, log_device_placement, NULL, "say where each parameter and layer lands"),
     OPTION(INTEGER, threads, "N", "CPU threads; 0: OMP_NUM_THREADS, else the usable cores",
            .fallback = "0", .max = 1024),
+    OPTION(INTEGER, io_threads, "N", "threads that gather streamed rows; 0: as --threads, up to 8",
+           .fallback = "0", .max = 1024),
+    MEMORY_FLAGS_OF(train_options),
     OPTION(CHOICE, executor, "NAME", "how a step runs; auto picks by the shapes and the device",
-           .fallback = "auto", .choices = executors),
+           .fallback = "auto", .choices = executor_choices),
     OPTION(REAL, collective_timeout, "S", "give up after waiting S seconds for other ranks; 0: never",
            .fallback = "600"),
     OPTION(ACTION, list_devices, NULL, "list the devices, and exit"),
+    OPTION(ACTION, dry_run, NULL, "print the plan and its memory, and exit"),
 
     HEADING("State"),
     OPTION(TEXT, model_dir, "DIR", "for checkpoints and run.json; a run that it holds is resumed "

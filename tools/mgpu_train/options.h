@@ -12,7 +12,8 @@ typedef struct train_options {
     flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay;
     flag_value batch_size, test_batch_size, epochs, steps, seed;
     flag_value devices, allow_soft_placement, log_device_placement, threads, executor, list_devices;
-    flag_value collective_timeout;
+    flag_value io_threads, memory_fraction, memory_limit, no_memory_growth;
+    flag_value collective_timeout, dry_run;
     flag_value model_dir, checkpoint_steps, checkpoint_secs, keep_checkpoint_max, clear_model;
     flag_value warm_start_from, warm_start_exclude, var_map, ignore_missing_vars, reshape_variables;
     flag_value trainable_scopes;

@@ -35,7 +35,9 @@ int rank_run(world *w, void *setup) {
     job j = {.console = &c, .world = w};
     bool stopped = false;
     const mgpu_status status = train(&j, setup, &stopped);
-    const int exit_status = status != MGPU_OK ? fail(w, &c, status) : stopped ? EXIT_STOPPED : EXIT_FINISHED;
+    const int exit_status = status != MGPU_OK ? fail(w, &c, status)
+                            : stopped         ? EXIT_STOPPED
+                                              : EXIT_FINISHED;
     job_destroy(&j);
     return exit_status;
 }

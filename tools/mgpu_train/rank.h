@@ -3,7 +3,7 @@
 #define MGPU_TOOLS_TRAIN_RANK_H
 
 #include "tools/common/console.h"
-#include "tools/mgpu_train/world.h"
+#include "tools/ranks/world.h"
 
 typedef struct rank_setup {
     console console; /* each rank takes a copy */

@@ -9,7 +9,9 @@
 #include "host/train/results.h"
 #include "host/train/run_record.h"
 #include "mgpu/signals.h"
+#include "tools/common/program.h"
 #include "tools/mgpu_train/commit.h"
+#include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/slurm.h"
 
 typedef struct model_name {
@@ -50,6 +52,7 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
         .eval_interval = o->eval_steps.set ? o->eval_steps.integer : steps_per_epoch,
         .checkpoint_interval = o->checkpoint_steps.integer,
         .config = j->config,
+        .memory = mgpu_device_memory(j->device),
         .first_step = mgpu_trainer_progress(j->trainer)->step,
     };
 }
@@ -99,7 +102,8 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  console_describe_device(&j->device_info).text, record->executor,
                  j->options.precision.text);
     if (j->comm)
-        console_line(j->console, "%d ranks, over %s", mgpu_comm_size(j->comm), mgpu_comm_describe(j->comm)->route);
+        console_line(j->console, "%d ranks, over %s", mgpu_comm_size(j->comm),
+                     mgpu_comm_describe(j->comm)->route);
     console_line(j->console, "training %s to %s: %s, %" PRId64 " steps, seed %" PRId64,
                  record->model, j->data.task == MGPU_TASK_REGRESS ? "regress" : "classify",
                  record->train_procedure, j->last_step, record->rng_seed);
@@ -128,7 +132,9 @@ static mgpu_status train(const job *j, const mgpu_run_record *record) {
     MGPU_TRY(mgpu_folder_path(j->options.model_dir.text, progress->step, &path));
     if (progress->step < j->last_step) {
         console_info(j->console, "stopped at step %" PRId64 " by a signal (%s); saved %s",
-                     progress->step, mgpu_signals_caught() ? strsignal(mgpu_signals_caught()) : "to another rank", path.text);
+                     progress->step,
+                     mgpu_signals_caught() ? strsignal(mgpu_signals_caught()) : "to another rank",
+                     path.text);
         if (!j->options.model_dir.given && !j->options.run_name.given && !slurm_job())
             console_info(j->console, "to resume, add --run-name %s", record->run_name);
         return MGPU_OK;
@@ -175,7 +181,18 @@ static mgpu_status follow(job *j) {
     return mgpu_trainer_run(j->trainer, j->last_step);
 }
 
+static mgpu_status show_plan(const job *j) {
+    const model_name model = name_model(j->model);
+    const mgpu_run_record record = describe_run(j, model.text);
+    announce(j, &record);
+    MGPU_TRY(footprint_print(j));
+    MGPU_TRY(program_flush(j->console));
+    return footprint_check(j);
+}
+
 mgpu_status run_job(job *j, bool *stopped) {
+    if (j->options.dry_run.integer)
+        return world_agree(j->world, show_plan(j));
     bool finished = world_leads(j->world) && origin_is_finished(&j->origin, j->last_step);
     MGPU_TRY(world_broadcast(j->world, &finished, sizeof finished));
     if (finished) {
@@ -188,5 +205,6 @@ mgpu_status run_job(job *j, bool *stopped) {
     const mgpu_status status = world_leads(j->world) ? lead(j) : follow(j);
     *stopped = mgpu_trainer_progress(j->trainer)->step < j->last_step;
     /* These two are the same on every rank. After anything else, the others may be anywhere. */
-    return status == MGPU_OK || status == MGPU_ERROR_NON_FINITE ? world_agree(j->world, status) : status;
+    return status == MGPU_OK || status == MGPU_ERROR_NON_FINITE ? world_agree(j->world, status)
+                                                                : status;
 }

@@ -1,13 +1,13 @@
 /* Ranks as processes that mpirun or srun has started. */
-#ifndef MGPU_TOOLS_TRAIN_LAUNCHER_H
-#define MGPU_TOOLS_TRAIN_LAUNCHER_H
+#ifndef MGPU_TOOLS_RANKS_LAUNCHER_H
+#define MGPU_TOOLS_RANKS_LAUNCHER_H
 
-#include "tools/mgpu_train/world.h"
+#include "tools/ranks/world.h"
 
 typedef struct launcher {
     const char *name;
-    int tasks;      /* 1 for a plain run, which never loads MPI */
-    bool joinable;  /* the launcher gives MPI what it needs */
+    int tasks;     /* 1 for a plain run, which never loads MPI */
+    bool joinable; /* the launcher gives MPI what it needs */
     const char *remedy;
 } launcher;
 

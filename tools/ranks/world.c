@@ -1,5 +1,6 @@
-#include "tools/mgpu_train/world.h"
+#include "tools/ranks/world.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,8 @@
  * fails, and where it does not, their own watchdogs do. */
 static void on_stall(void *user, const char *message) {
     (void)user;
-    fprintf(stderr, "mgpu_train: error: %s (--collective-timeout)\n", message);
+    fprintf(stderr, "%s: error: %s (--collective-timeout)\n", program_invocation_short_name,
+            message);
     _exit(EXIT_FAILED);
 }
 
@@ -37,7 +39,9 @@ mgpu_status world_agree(world *w, mgpu_status mine) {
 
 static mgpu_status end_exchange(world *w, int code) {
     mgpu_watchdog_end(w->watchdog);
-    return code == 0 ? MGPU_OK : MGPU_FAIL(MGPU_ERROR_COMM, "cannot reach the other ranks (MPI error %d)", code);
+    return code == 0
+               ? MGPU_OK
+               : MGPU_FAIL(MGPU_ERROR_COMM, "cannot reach the other ranks (MPI error %d)", code);
 }
 
 mgpu_status world_broadcast(world *w, void *data, int64_t bytes) {
@@ -49,7 +53,8 @@ mgpu_status world_broadcast(world *w, void *data, int64_t bytes) {
 
 mgpu_status world_gather(world *w, const void *mine, int bytes, void **all) {
     void *list = *all = malloc((size_t)w->ranks.count * (size_t)bytes);
-    const mgpu_status status = world_agree(w, list ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' answers"));
+    const mgpu_status status =
+        world_agree(w, list ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' answers"));
     if (!list || status != MGPU_OK)
         return status;
     if (w->ranks.count == 1) {

@@ -1,6 +1,6 @@
 /* The ranks of a run as one of them sees them: none but itself, threads, or MPI's processes. */
-#ifndef MGPU_TOOLS_TRAIN_WORLD_H
-#define MGPU_TOOLS_TRAIN_WORLD_H
+#ifndef MGPU_TOOLS_RANKS_WORLD_H
+#define MGPU_TOOLS_RANKS_WORLD_H
 
 #include "host/comm/watchdog.h"
 #include "host/formats/json.h"
@@ -17,8 +17,8 @@ typedef struct world {
     bool failed_together; /* every rank knows of the failure, and ends in good order */
 } world;
 
-/* One rank alone, for a launcher to fill in. Once there is a watchdog, a wait of more than `timeout`
- * seconds ends the process. */
+/* One rank alone, for a launcher to fill in. Once there is a watchdog, a wait of more than
+ * `timeout` seconds ends the process. */
 world world_alone(double timeout);
 
 static inline bool world_leads(const world *w) {

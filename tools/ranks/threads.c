@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/threads.h"
+#include "tools/ranks/threads.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,7 +65,8 @@ static mgpu_status start_member(team *t, int rank, int count, double timeout) {
     return rank == 0 ? MGPU_OK : mgpu_thread_start(&m->thread, run_member, m);
 }
 
-mgpu_status threads_run(int count, double timeout, int (*work)(world *w, void *argument), void *argument, int *result) {
+mgpu_status threads_run(int count, double timeout, int (*work)(world *w, void *argument),
+                        void *argument, int *result) {
     team *t = calloc(1, sizeof *t + (size_t)count * sizeof(member));
     if (!t)
         return MGPU_OUT_OF_MEMORY("the threads");

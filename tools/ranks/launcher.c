@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/launcher.h"
+#include "tools/ranks/launcher.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -32,7 +32,9 @@ static bool has_pmi(void) {
 static int slurm_tasks(void) {
     if (number_in("SLURM_STEP_NUM_TASKS") > 0)
         return number_in("SLURM_STEP_NUM_TASKS");
-    return number_in("SLURM_STEP_ID") >= 0 || number_in("SLURM_PROCID") > 0 ? number_in("SLURM_NTASKS") : -1;
+    return number_in("SLURM_STEP_ID") >= 0 || number_in("SLURM_PROCID") > 0
+               ? number_in("SLURM_NTASKS")
+               : -1;
 }
 
 launcher launcher_find(void) {
@@ -40,7 +42,9 @@ launcher launcher_find(void) {
     /* Slurm comes last, since the others pass its variables on. */
     const launcher known[] = {
         {"mpirun", number_in("OMPI_COMM_WORLD_SIZE"), true, same_mpi},
-        {"torchrun", number_in("LOCAL_RANK") >= 0 || number_in("RANK") >= 0 ? number_in("WORLD_SIZE") : -1, false, "use mpirun or srun"},
+        {"torchrun",
+         number_in("LOCAL_RANK") >= 0 || number_in("RANK") >= 0 ? number_in("WORLD_SIZE") : -1,
+         false, "use mpirun or srun"},
         {"the launcher", number_in("PMI_SIZE"), true, same_mpi},
         {"srun", slurm_tasks(), has_pmi(), "use srun --mpi=pmix, or what srun --mpi=list offers"},
     };
@@ -53,9 +57,10 @@ launcher launcher_find(void) {
 /* ---- Joining ---- */
 
 static mgpu_status refuse(launcher l, const char *reason, const char *remedy) {
-    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
-                     "%s started %d tasks, which cannot join: %s; %s, or set MGPU_ALONE=1 for separate runs",
-                     l.name, l.tasks, reason, remedy);
+    return MGPU_FAIL(
+        MGPU_ERROR_ARGUMENT,
+        "%s started %d tasks, which cannot join: %s; %s, or set MGPU_ALONE=1 for separate runs",
+        l.name, l.tasks, reason, remedy);
 }
 
 /* The module stays loaded, as MPI leaves threads and handlers behind. */
@@ -109,7 +114,8 @@ static mgpu_status join(launcher l, const mpi_plugin *plugin, world *w) {
     return share_cores(w, node);
 }
 
-mgpu_status launcher_run(launcher l, double timeout, int (*work)(world *w, void *argument), void *argument, int *result) {
+mgpu_status launcher_run(launcher l, double timeout, int (*work)(world *w, void *argument),
+                         void *argument, int *result) {
     if (!l.joinable)
         return refuse(l, "it has not set up MPI", l.remedy);
     const mpi_plugin *plugin;

@@ -1,0 +1,91 @@
+#include "tools/mgpu_train/objects.h"
+
+#include <inttypes.h>
+
+#include "host/core/sizes.h"
+#include "tools/mgpu_train/event_log.h"
+
+/* A batch larger than its data set would only take more memory. */
+static int64_t rows_a_batch(const flag_value *batch_size, const mgpu_split *split) {
+    return mgpu_min(batch_size->integer, split->inputs.shape[0]);
+}
+
+static mgpu_status make_dataset(job *j, bool for_training) {
+    const train_options *o = &j->options;
+    const mgpu_split *split = for_training ? &j->data.train : &j->data.test;
+    const flag_value *sample_size = for_training ? &o->train_sample_size : &o->test_sample_size;
+    const int64_t rows = split->inputs.shape[0];
+    MGPU_REQUIRE(sample_size->integer <= rows,
+                 "--%s-sample-size cannot be %s; there are only %" PRId64 " rows to draw from",
+                 for_training ? "train" : "test", sample_size->text, rows);
+    mgpu_dataset_options options;
+    mgpu_dataset_options_init(&options, sizeof options);
+    options.input_scale = (float)o->input_scale.real;
+    options.sample_size = sample_size->integer;
+    options.seed = (uint64_t)o->seed.integer;
+    options.stream = j->streaming >= (for_training ? STREAM_BOTH : STREAM_TEST_SET);
+    options.batch_size = rows_a_batch(for_training ? &o->batch_size : &o->test_batch_size, split);
+    options.comm = j->comm;
+    options.same_rows = true;
+    return mgpu_split_dataset(split, j->device, &options,
+                              for_training ? &j->train_set : &j->test_set);
+}
+
+static mgpu_status make_model(job *j) {
+    const train_options *o = &j->options;
+    mgpu_model_options options;
+    mgpu_model_options_init(&options, sizeof options);
+    options.layers = o->layers.text;
+    options.activation = (mgpu_activation)o->activation.integer;
+    options.output_activation = (mgpu_activation)o->output_activation.integer;
+    options.dropout_keep_prob = (float)o->dropout_keep_prob.real;
+    options.scope = o->scope.text;
+    options.seed = (uint64_t)o->seed.integer;
+    options.precision = (mgpu_precision)o->precision.integer;
+    options.executor = (mgpu_executor)o->executor.integer;
+    options.inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
+    return mgpu_model_create(j->device, j->data.features, j->data.outputs, &options, &j->model);
+}
+
+static mgpu_status make_trainer(job *j) {
+    const train_options *o = &j->options;
+    mgpu_optimizer_options optimizer;
+    mgpu_optimizer_options_init(&optimizer, sizeof optimizer);
+    optimizer.kind = (mgpu_optimizer_kind)o->optimizer.integer;
+    optimizer.lr = o->lr.real;
+    optimizer.momentum = o->momentum.real;
+    optimizer.beta1 = o->beta1.real;
+    optimizer.beta2 = o->beta2.real;
+    optimizer.eps = o->eps.real;
+    optimizer.weight_decay = o->weight_decay.real;
+
+    mgpu_trainer_options options;
+    mgpu_trainer_options_init(&options, sizeof options);
+    options.loss = j->loss;
+    options.optimizer = &optimizer;
+    options.batch_size = rows_a_batch(&o->batch_size, &j->data.train);
+    options.shuffle = !o->no_shuffle.integer;
+    options.seed = (uint64_t)o->seed.integer;
+    options.trainable_scopes = o->trainable_scopes.text;
+    return mgpu_trainer_create(j->model, j->train_set, &options, &j->trainer);
+}
+
+mgpu_status objects_make(job *j) {
+    TOGETHER(make_dataset(j, true));
+    TOGETHER(make_dataset(j, false));
+    TOGETHER(make_model(j));
+    TOGETHER(make_trainer(j));
+    return world_agree(j->world, event_log_attach(j));
+}
+
+void objects_destroy(job *j) {
+    mgpu_trainer_destroy(j->trainer);
+    mgpu_events_destroy(j->events);
+    mgpu_model_destroy(j->model);
+    mgpu_dataset_destroy(j->test_set);
+    mgpu_dataset_destroy(j->train_set);
+    j->trainer = NULL;
+    j->events = NULL;
+    j->model = NULL;
+    j->train_set = j->test_set = NULL;
+}
