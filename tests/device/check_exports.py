@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 OPS_HEADERS = ["comm.h", "device.h", "log.h", "ops.h", "statistics.h", "status.h"]
-HOSTS_BUSINESS = {"exit", "_exit", "abort", "signal", "sigaction", "setenv", "putenv"}
+HOSTS_BUSINESS = {"exit", "_exit", "abort", "setenv", "putenv"}
+HANDLERS = {"signal", "sigaction"}  # only for a program that calls mgpu_signals_catch
 PRINTING = {"printf", "puts", "stdout"}
 
 
@@ -21,6 +22,11 @@ def declared(headers: Iterable[Path]) -> set[str]:
 def symbols(nm: str, library: Path, *options: str) -> set[str]:
     listing = subprocess.check_output([nm, "--portability", *options, library], text=True)
     return {line.split()[0].split("@")[0] for line in listing.splitlines() if " " in line}
+
+
+def importers(nm: str, archive: Path, names: set[str]) -> set[str]:
+    listing = subprocess.check_output([nm, "--portability", "-A", "-u", archive], text=True)
+    return {file for file, name in re.findall(r"\[(.+)\]: (\S+)", listing) if name in names}
 
 
 def main() -> int:
@@ -40,6 +46,9 @@ def main() -> int:
         problems[f"{library.name} lacks"] = wanted - exported
         problems[f"{library.name} also exports"] = exported - wanted
         problems[f"{library.name} uses"] = imported & (HOSTS_BUSINESS | PRINTING)
+
+    problems["mgpu::ops uses"] = symbols(args.nm, args.ops, "--dynamic", "-u") & HANDLERS
+    problems["handlers are set by"] = importers(args.nm, args.static, HANDLERS) ^ {"signals.c.o"}
 
     # An archive hides nothing. Names with a leading underscore are the compilers' and C++'s.
     # NVTX's header defines weak symbols, which are meant to merge with the host program's copies.

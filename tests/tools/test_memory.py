@@ -44,8 +44,8 @@ class Cpu(MemoryCase):
         self.assert_error(result, 1, rf"needs .*\({peak} bytes\).* cap is .*\({peak - 1} bytes\)")
 
     def test_100_mib_under_a_cap_of_64_is_refused_with_both_numbers(self):
-        job = ("--layers=2500,2500", "--memory-limit=64M", "--summary-steps=0")
-        self.assert_error(self.start(*job), 1, r"needs 1[01]\d\.\d+ MiB.* cap is 64 MiB")
+        job = ("--layers=2520,2520", "--memory-limit=64M", "--summary-steps=0")
+        self.assert_error(self.start(*job), 1, r"needs 10\d\.\d+ MiB.* cap is 64 MiB")
         self.assertFalse((self.root / "runs").exists())
         self.assertEqual(self.plan(*job, status=1)[0]["the cap"], 64 * MIB)
 
@@ -61,7 +61,7 @@ class Cpu(MemoryCase):
         self.assertEqual(self.contents(run.folder), before)
 
     def test_sizes(self):
-        sizes = {"8m": 8 * MIB, "8MiB": 8 * MIB, "8 MB": 8 * 10**6, "0.5G": 512 * MIB}
+        sizes = {"9m": 9 * MIB, "9MiB": 9 * MIB, "9 MB": 9 * 10**6, "0.5G": 512 * MIB}
         for text, size in (sizes | {"9000K": 9000 << 10, "9000001B": 9000001}).items():
             self.assertEqual(self.plan(f"--memory-limit={text}")[0]["the cap"], size, text)
         for text in ("0", "-1G", "0.5", "1.5", "G", "8X", "8iB", "8GiBs", "0x10", "inf", "9" * 30):
@@ -75,7 +75,7 @@ class Cpu(MemoryCase):
         self.train_in(first.folder, "--memory-limit=32M", "--steps=4")
 
     def test_the_evaluator_has_a_cap_too(self):
-        command = (BIN / "mgpu_eval", self.train().folder, "--devices=cpu")
+        command = (BIN / "mgpu_eval", "--model-dir", self.train().folder, "--devices=cpu")
         self.assertEqual(self.execute(*command, "--memory-limit=64M").returncode, 0)
         self.assertIn("over its cap", self.execute(*command, "--memory-limit=1K").stderr)
 

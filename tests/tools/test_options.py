@@ -113,7 +113,9 @@ class Answers(Case):
         self.assertLessEqual(max(map(len, text.splitlines())), 80)
         listed = set(re.findall(r"^  --([\w-]+)", text, re.M))
         recorded = {key.replace("_", "-") for key in self.train().record["config"]}
-        self.assertEqual(listed, recorded | {"config", "help", "version", "list-devices"})
+        self.assertEqual(
+            listed, recorded | {"config", "help", "version", "list-devices", "dry-run"}
+        )
         manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text()
         self.assertEqual(listed, set(re.findall(r"^\| `--([\w-]+)", manual, re.M)))
 
