@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "host/core/sizes.h"
 
 /* A rank that has failed sends its message in place of its terms. */
 typedef struct ballot {
@@ -50,4 +53,31 @@ static int gather(void *comm, const void *mine, void *all, int bytes) {
 mgpu_status mgpu_comm_agree(mgpu_comm *comm, mgpu_status mine, const mgpu_term *terms, int count) {
     const mgpu_ranks ranks = {.count = mgpu_comm_size(comm), .user = comm, .gather = gather};
     return comm ? mgpu_ranks_agree(&ranks, mine, terms, count) : mine;
+}
+
+/* Host memory travels only by gathers, of which rank 0's part is kept. */
+static mgpu_status follow(mgpu_comm *comm, void *data, int64_t bytes) {
+    char *all = malloc((size_t)mgpu_comm_size(comm) * MGPU_COMM_MAX_GATHER_BYTES);
+    mgpu_status status = mgpu_comm_agree(
+        comm, all && data ? MGPU_OK : MGPU_OUT_OF_MEMORY("a copy of rank 0's text"), NULL, 0);
+    for (int64_t done = 0; all && data && status == MGPU_OK && done < bytes;
+         done += MGPU_COMM_MAX_GATHER_BYTES) {
+        const int piece = (int)mgpu_min(bytes - done, MGPU_COMM_MAX_GATHER_BYTES);
+        status = mgpu_comm_gather(comm, (char *)data + done, all, piece);
+        if (status == MGPU_OK)
+            memcpy((char *)data + done, all, (size_t)piece);
+    }
+    free(all);
+    return status;
+}
+
+mgpu_status mgpu_comm_follow_text(mgpu_comm *comm, char **text) {
+    const bool leads = mgpu_comm_rank(comm) == 0;
+    int64_t length = *text ? (int64_t)strlen(*text) : 0;
+    MGPU_TRY(follow(comm, &length, sizeof length));
+    if (!leads || !*text) {
+        free(*text);
+        *text = calloc((size_t)length + 1, 1);
+    }
+    return follow(comm, *text, length);
 }

@@ -12,6 +12,11 @@ void mgpu_comm_options_init(mgpu_comm_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
+void mgpu_ranks_init(mgpu_ranks *ranks, size_t size) {
+    static const mgpu_ranks alone = {.size = sizeof alone, .count = 1};
+    mgpu_options_init(ranks, size, &alone);
+}
+
 static mgpu_status begin(mgpu_comm *draft, const mgpu_comm_options *options, mgpu_comm **comm) {
     mgpu_comm_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_comm_options"));
@@ -135,6 +140,11 @@ mgpu_status mgpu_comm_wait(mgpu_comm *comm) {
     MGPU_REQUIRE_POINTER(comm);
     MGPU_TRY(usable(comm));
     return latch(comm, comm->route->wait(comm));
+}
+
+mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context) {
+    MGPU_TRY(usable(comm));
+    return comm->info.queued ? latch(comm, comm->route->wait_until(comm, poll, context)) : MGPU_OK;
 }
 
 mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {

@@ -25,6 +25,11 @@ const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm);
 mgpu_status mgpu_comm_start_sum(mgpu_comm *comm, float *values, int64_t count, bool last);
 mgpu_status mgpu_comm_join(mgpu_comm *comm);
 
+/* Not collective. Before a call that would block behind queued sums, waits until `poll` says that
+ * it would not, for no longer than the timeout. */
+typedef mgpu_status (*mgpu_poll_fn)(void *context, bool *done);
+mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context);
+
 /* Device memory, from rank 0. Waits. */
 mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes);
 

@@ -19,7 +19,7 @@ typedef struct nccl_state {
     cudaStream_t side;
     cudaEvent_t event; /* a wait takes its latest record at once, so one serves every purpose */
     bool forked;       /* the side stream has sums that are not joined */
-    char *gathered, *gathered_pinned; /* MGPU_COMM_MAX_GATHER_BYTES a rank */
+    char *gathered, *gathered_pinned; /* if borrowed: MGPU_COMM_MAX_GATHER_BYTES a rank */
 } nccl_state;
 
 /* Returns what `call` does, with the communicator's GPU current meanwhile. */
@@ -77,20 +77,18 @@ static void pause_after(double waited) {
         nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * fmin(waited / 32, 1e-3))}, NULL);
 }
 
-static mgpu_status drain(mgpu_comm *comm) {
+/* Each query begins the watchdog's count again, so that it is this wait that times out. */
+static mgpu_status poll_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context) {
     const nccl_state *s = comm->state;
-    MGPU_TRY(queue_join(comm));
-    MGPU_TRY(mgpu_cuda_check(cudaEventRecord(s->event, stream_of(comm)), "cudaEventRecord"));
     double waited = 0, before = mgpu_seconds();
     for (;;) {
-        const cudaError_t error = cudaEventQuery(s->event);
-        if (error != cudaErrorNotReady)
-            MGPU_TRY(mgpu_cuda_check(error, "earlier work on the stream"));
+        bool done;
+        MGPU_TRY(poll(context, &done));
         /* Asked after success too: a collective that met an error may end without its result. */
         ncclResult_t result = ncclSuccess;
-        MGPU_TRY(mgpu_nccl_check(&s->api, s->api.CommGetAsyncError(s->nccl, &result), "a query"));
+        MGPU_TRY(WATCHED(comm, "a query", s->api.CommGetAsyncError(s->nccl, &result)));
         MGPU_TRY(mgpu_nccl_check(&s->api, result, "a collective"));
-        if (error == cudaSuccess)
+        if (done)
             return MGPU_OK;
         if (comm->timeout > 0 && waited > comm->timeout)
             return MGPU_FAIL(MGPU_ERROR_COMM, MGPU_STALL_MESSAGE, comm->timeout, "a collective");
@@ -99,6 +97,17 @@ static mgpu_status drain(mgpu_comm *comm) {
         waited += fmin(now - before, 0.25); /* any more, and this process was suspended */
         before = now;
     }
+}
+
+static mgpu_status poll_event(void *event, bool *done) {
+    return mgpu_cuda_poll(event, "earlier work on the stream", done);
+}
+
+static mgpu_status drain(mgpu_comm *comm) {
+    const nccl_state *s = comm->state;
+    MGPU_TRY(queue_join(comm));
+    MGPU_TRY(mgpu_cuda_check(cudaEventRecord(s->event, stream_of(comm)), "cudaEventRecord"));
+    return poll_until(comm, poll_event, s->event);
 }
 
 static mgpu_status run_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
@@ -115,7 +124,7 @@ static mgpu_status queue_copy(const mgpu_comm *comm, void *to, const void *from,
                            "cudaMemcpyAsync");
 }
 
-static mgpu_status run_gather(mgpu_comm *comm, const void *mine, void *all, size_t bytes) {
+static mgpu_status gather_on_gpus(mgpu_comm *comm, const void *mine, void *all, size_t bytes) {
     const nccl_state *s = comm->state;
     char *slot = s->gathered + (size_t)comm->ranks.rank * bytes;
     const size_t total = (size_t)comm->ranks.count * bytes;
@@ -131,11 +140,27 @@ static mgpu_status run_gather(mgpu_comm *comm, const void *mine, void *all, size
     return MGPU_OK;
 }
 
-/* The side stream goes first when multiprocessors fall free, or a sum would start only after the
- * products that it is meant to overlap. Like NCCL's own buffers, these lie outside the arena. */
-static mgpu_status equip(mgpu_comm *comm) {
+/* Ranks agree while some are still allocating. Between threads, an allocation may wait for a peer's
+ * kernel of NCCL's, which waits for the thread that allocates. So the host gathers where it can. */
+static mgpu_status run_gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
+    if (!comm->ranks.gather)
+        return gather_on_gpus(comm, mine, all, (size_t)bytes);
+    MGPU_TRY(drain(comm));
+    return mgpu_ranks_gather(comm, mine, all, bytes);
+}
+
+/* Like NCCL's own buffers, these lie outside the arena. */
+static mgpu_status equip_to_gather(const mgpu_comm *comm) {
     nccl_state *s = comm->state;
     const size_t bytes = (size_t)comm->ranks.count * MGPU_COMM_MAX_GATHER_BYTES;
+    MGPU_TRY(mgpu_cuda_check(cudaMalloc((void **)&s->gathered, bytes), "cudaMalloc"));
+    return mgpu_cuda_check(cudaMallocHost((void **)&s->gathered_pinned, bytes), "cudaMallocHost");
+}
+
+/* The side stream goes first when multiprocessors fall free, or a sum would start only after the
+ * products that it is meant to overlap. */
+static mgpu_status equip(mgpu_comm *comm) {
+    nccl_state *s = comm->state;
     int least, greatest;
     MGPU_TRY(mgpu_cuda_check(cudaDeviceGetStreamPriorityRange(&least, &greatest),
                              "reading the streams' priorities"));
@@ -144,10 +169,9 @@ static mgpu_status equip(mgpu_comm *comm) {
                         "creating a stream"));
     MGPU_TRY(mgpu_cuda_check(cudaEventCreateWithFlags(&s->event, cudaEventDisableTiming),
                              "creating an event"));
-    MGPU_TRY(mgpu_cuda_check(cudaMalloc((void **)&s->gathered, bytes), "cudaMalloc"));
-    MGPU_TRY(
-        mgpu_cuda_check(cudaMallocHost((void **)&s->gathered_pinned, bytes), "cudaMallocHost"));
-    if (s->borrowed || comm->ranks.rank != 0)
+    if (s->borrowed)
+        return equip_to_gather(comm);
+    if (comm->ranks.rank != 0)
         return MGPU_OK;
     return WATCHED(comm, "NCCL's start", s->api.GetUniqueId(&s->id));
 }
@@ -196,12 +220,16 @@ static mgpu_status wait_for_device(mgpu_comm *comm) {
     RETURN_ON_GPU(comm, drain(comm));
 }
 
+static mgpu_status wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context) {
+    RETURN_ON_GPU(comm, poll_until(comm, poll, context));
+}
+
 static mgpu_status broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
     RETURN_ON_GPU(comm, run_broadcast(comm, data, bytes));
 }
 
 static mgpu_status gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
-    RETURN_ON_GPU(comm, run_gather(comm, mine, all, (size_t)bytes));
+    RETURN_ON_GPU(comm, run_gather(comm, mine, all, bytes));
 }
 
 /* The join makes a wait for the device cover the aborted sums, before their memory is freed. The
@@ -236,8 +264,14 @@ static void close_route(mgpu_comm *comm) {
 }
 
 static mgpu_status load(mgpu_comm *comm, bool borrowed) {
-    static const mgpu_route route = {start_sum, join,    wait_for_device, broadcast,
-                                     gather,    abandon, close_route};
+    static const mgpu_route route = {.start_sum = start_sum,
+                                     .join = join,
+                                     .wait = wait_for_device,
+                                     .wait_until = wait_until,
+                                     .broadcast = broadcast,
+                                     .gather = gather,
+                                     .abandon = abandon,
+                                     .close = close_route};
     nccl_state *s = calloc(1, sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("a communicator");

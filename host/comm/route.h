@@ -10,6 +10,7 @@ typedef struct mgpu_route {
     mgpu_status (*start_sum)(mgpu_comm *comm, float *values, int64_t count, bool last);
     mgpu_status (*join)(mgpu_comm *comm);
     mgpu_status (*wait)(mgpu_comm *comm);
+    mgpu_status (*wait_until)(mgpu_comm *comm, mgpu_poll_fn poll, void *context); /* as `abandon` */
     mgpu_status (*broadcast)(mgpu_comm *comm, void *data, int64_t bytes);
     mgpu_status (*gather)(mgpu_comm *comm, const void *mine, void *all, int bytes);
     void (*abandon)(mgpu_comm *comm); /* NULL if nothing is ever queued */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "host/comm/agree.h"
 #include "host/core/sizes.h"
 #include "kernels/optimizer.h"
 
@@ -40,9 +41,11 @@ mgpu_status mgpu_comm_total_counts(mgpu_comm *comm, int64_t *counts, int64_t len
         return MGPU_OK;
     int64_t *host =
         calloc((size_t)(length + (int64_t)COUNTS_AT_ONCE * mgpu_comm_size(comm)), sizeof *host);
-    if (!host)
-        return MGPU_OUT_OF_MEMORY("the ranks' counts");
-    const mgpu_status status = total_counts(comm, counts, length, host);
+    const mgpu_term term = {"the curves' thresholds", length};
+    mgpu_status status =
+        mgpu_comm_agree(comm, host ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' counts"), &term, 1);
+    if (host && status == MGPU_OK)
+        status = total_counts(comm, counts, length, host);
     free(host);
     return status;
 }

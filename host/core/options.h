@@ -1,5 +1,6 @@
 /* Option structs open with their own size, so a program built against older headers still works:
- * the fields that it does not know keep their defaults. */
+ * the fields that it does not know keep their defaults. So a new field must start at or beyond the
+ * released struct's size, and never in the padding at its end. */
 #ifndef MGPU_HOST_CORE_OPTIONS_H
 #define MGPU_HOST_CORE_OPTIONS_H
 

@@ -165,6 +165,11 @@ static bool is_same(const mgpu_window *a, const mgpu_window *b) {
            (a->key == b->key || !a->shuffled);
 }
 
+mgpu_status mgpu_conveyor_poll(mgpu_conveyor *c, bool *ready) {
+    mgpu_device *device = c->dataset->device;
+    return device->backend->uploads->poll(device, &c->uploader, c->slot, ready);
+}
+
 mgpu_status mgpu_conveyor_gather(mgpu_conveyor *c, mgpu_window window) {
     if (is_same(&window, &c->gathered) || is_same(&window, &c->loaded))
         return MGPU_OK;

@@ -27,6 +27,9 @@ void mgpu_conveyor_destroy(mgpu_conveyor *conveyor);
 mgpu_matrix mgpu_conveyor_inputs(const mgpu_conveyor *conveyor);
 mgpu_matrix mgpu_conveyor_targets(const mgpu_conveyor *conveyor);
 
+/* Whether the next window can be gathered without a wait for the device. */
+mgpu_status mgpu_conveyor_poll(mgpu_conveyor *conveyor, bool *ready);
+
 /* Does the host's part of loading a window, ahead of time. */
 mgpu_status mgpu_conveyor_gather(mgpu_conveyor *conveyor, mgpu_window window);
 

@@ -115,7 +115,13 @@ mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o
     const int64_t saving = streamable ? cost - mgpu_conveyor_cost(d, r->window_rows) : 0;
     if (o->stream || (saving > 0 && !mgpu_arena_has_room(&d->device->arena, cost)))
         return stream(d);
-    MGPU_TRY(move_in(d));
+    const mgpu_status status = move_in(d);
+    if (status == MGPU_ERROR_MEMORY &&
+        saving > 0) { /* others have the memory that the cap allows */
+        move_out(d);
+        return stream(d);
+    }
+    MGPU_TRY(status);
     r->tenant = (mgpu_tenant){.leave = give_way, .context = d, .bytes = saving};
     if (saving > 0)
         mgpu_tenant_add(d->device, &r->tenant);

@@ -69,11 +69,9 @@ void mgpu_tenant_remove(mgpu_device *device, const mgpu_tenant *tenant) {
         *link = tenant->next;
 }
 
-/* The newest, as a test set usually follows its training set. NULL if none has to leave, or if it
- * would not be enough for all to. */
-static mgpu_tenant *next_to_leave(const mgpu_device *device, int64_t cost) {
-    if (mgpu_arena_has_room(&device->arena, cost))
-        return NULL;
+/* Makes the newest leave, as a test set usually follows its training set. False if none can, or if
+ * `cost` would be over the cap though all did. */
+static bool evict(mgpu_device *device, int64_t cost) {
     mgpu_tenant *newest = NULL;
     for (mgpu_tenant *t = device->tenants; t; t = t->next) {
         if (t->pins > 0)
@@ -81,7 +79,11 @@ static mgpu_tenant *next_to_leave(const mgpu_device *device, int64_t cost) {
         cost -= t->bytes;
         newest = newest ? newest : t;
     }
-    return mgpu_arena_has_room(&device->arena, cost) ? newest : NULL;
+    if (!newest || !mgpu_arena_has_room(&device->arena, cost))
+        return false;
+    mgpu_tenant_remove(device, newest);
+    newest->leave(newest->context);
+    return true;
 }
 
 /* ---- Reserving ---- */
@@ -106,10 +108,9 @@ mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t b
     const int64_t cost = mgpu_arena_cost(bytes);
     if (cost == MGPU_SIZE_OVERFLOW)
         return MGPU_FAIL(MGPU_ERROR_MEMORY, "the size of %s overflows 64 bits", what);
-    for (mgpu_tenant *tenant; (tenant = next_to_leave(device, cost));) {
-        mgpu_tenant_remove(device, tenant);
-        tenant->leave(tenant->context);
-    }
-    const mgpu_status status = mgpu_arena_take(&device->arena, what, bytes, memory);
+    mgpu_status status;
+    do
+        status = mgpu_arena_take(&device->arena, what, bytes, memory);
+    while (status == MGPU_ERROR_MEMORY && evict(device, cost));
     return status == MGPU_ERROR_MEMORY ? refuse(device, what, cost) : status;
 }

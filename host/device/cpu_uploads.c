@@ -25,6 +25,12 @@ static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
         free(u->slots[slot]);
 }
 
+static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
+    (void)device, (void)u, (void)slot;
+    *writable = true;
+    return MGPU_OK;
+}
+
 static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
     (void)device, (void)u, (void)slot;
     return MGPU_OK;
@@ -37,4 +43,5 @@ static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, vo
     return MGPU_OK;
 }
 
-const mgpu_uploads mgpu_cpu_uploads = {host_reads, open_uploader, close_uploader, claim, send_slot};
+const mgpu_uploads mgpu_cpu_uploads = {host_reads, open_uploader, close_uploader,
+                                       poll_slot,  claim,         send_slot};

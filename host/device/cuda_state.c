@@ -9,6 +9,12 @@ mgpu_status mgpu_cuda_check(cudaError_t error, const char *what) {
                      cudaGetErrorName(error));
 }
 
+mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done) {
+    const cudaError_t error = cudaEventQuery(event);
+    *done = error == cudaSuccess;
+    return error == cudaErrorNotReady ? MGPU_OK : mgpu_cuda_check(error, what);
+}
+
 mgpu_status mgpu_cuda_exchange_capture_mode(enum cudaStreamCaptureMode *mode) {
     return mgpu_cuda_check(cudaThreadExchangeStreamCaptureMode(mode), "setting the capture mode");
 }

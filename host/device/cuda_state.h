@@ -33,6 +33,9 @@ static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
 /* Turns a failure into a status and a message, and takes it off the runtime's last error. */
 mgpu_status mgpu_cuda_check(cudaError_t error, const char *what);
 
+/* Whether the work before the event is done. `what` names that work, should it have failed. */
+mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done);
+
 /* Sets this thread's capture mode, and gives the old one. A call that a capture on another stream
  * would forbid, but that cannot disturb it, is made in the relaxed mode. */
 mgpu_status mgpu_cuda_exchange_capture_mode(enum cudaStreamCaptureMode *mode);

@@ -69,6 +69,14 @@ static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
     free(u->state);
 }
 
+static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
+    const upload_state *s = u->state;
+    int previous;
+    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    return mgpu_cuda_leave(device, previous,
+                           mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
+}
+
 static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
     const upload_state *s = u->state;
     int previous;
@@ -102,5 +110,5 @@ static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, vo
     return mgpu_cuda_leave(device, previous, status);
 }
 
-const mgpu_uploads mgpu_cuda_uploads = {host_reads, open_uploader, close_uploader, claim,
-                                        send_slot};
+const mgpu_uploads mgpu_cuda_uploads = {host_reads, open_uploader, close_uploader,
+                                        poll_slot,  claim,         send_slot};

@@ -23,7 +23,8 @@ typedef struct mgpu_uploads {
     /* After a failure too, the uploader must be closed. */
     mgpu_status (*open)(mgpu_device *device, mgpu_uploader *uploader);
     void (*close)(mgpu_device *device, mgpu_uploader *uploader);
-    /* Waits until the slot may be written. */
+    /* The first says whether the slot may be written, and the second waits until it may. */
+    mgpu_status (*poll)(mgpu_device *device, mgpu_uploader *uploader, int slot, bool *writable);
     mgpu_status (*claim)(mgpu_device *device, mgpu_uploader *uploader, int slot);
     /* Copies the start of the slot. Work that the device was given earlier finds the old contents
      * at `to`, and later work the new. It does not wait, and may not be recorded. */

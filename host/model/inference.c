@@ -1,4 +1,5 @@
 /* Predicting and evaluating, a pass of at most inference_batch_size rows at a time. */
+#include "host/comm/agree.h"
 #include "host/core/sizes.h"
 #include "host/data/feed.h"
 #include "host/data/residence.h"
@@ -57,8 +58,8 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
     return mgpu_model_score(model, dataset, loss, NULL, NULL, scores);
 }
 
-mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
-                             mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
+static mgpu_status score_share(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
+                               mgpu_pass_fn after_pass, void *context) {
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                     model->network.outputs, loss));
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
@@ -70,6 +71,17 @@ mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgp
         status = score_pass(model, &feed, first, loss, after_pass, context);
     mgpu_feed_release(&feed);
     MGPU_TRY(status);
-    MGPU_TRY(mgpu_residence_check(dataset));
+    return mgpu_residence_check(dataset);
+}
+
+mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
+                             mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
+    const mgpu_term terms[] = {
+        {"the loss", loss},
+        {"whether they count curves", after_pass != NULL},
+        /* which decides where the rows are cut */
+        {"the model's inference_batch_size", dataset->same_rows ? model->inference.max_rows : 0}};
+    MGPU_TRY(mgpu_comm_agree(dataset->comm, score_share(model, dataset, loss, after_pass, context),
+                             terms, sizeof terms / sizeof *terms));
     return mgpu_tally_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores);
 }

@@ -13,7 +13,7 @@ struct mgpu_model {
     mgpu_executor executor; /* as asked for */
     float *weights;         /* flat */
     void *weights_bf16;     /* the same, rounded; only in MGPU_PRECISION_BF16 */
-    int64_t writes;         /* to the weights or slots, other than by training */
+    int64_t writes;         /* to the weights or slots; a run of training is one */
 
     mgpu_plan inference;
     float *outputs; /* of one pass of an evaluation */

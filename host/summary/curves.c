@@ -1,6 +1,7 @@
 /* Precision-recall curves, of arrays and of a model's evaluation. */
 #include <inttypes.h>
 
+#include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/sizes.h"
 #include "host/data/dataset.h"
@@ -79,6 +80,12 @@ static mgpu_status count_pass(void *context, mgpu_matrix labels, mgpu_matrix out
     return count(c, outputs, labels);
 }
 
+static mgpu_status prepare(curves *c, const mgpu_model *model, bool has_curves) {
+    MGPU_TRY(mgpu_events_begin(c->events, "test", c->step, &c->tag));
+    MGPU_TRY(mgpu_events_device_check(c->events, model->device));
+    return has_curves ? make_room(c, MGPU_PR_CLASSES) : MGPU_OK;
+}
+
 /* A rank may have had no rows to count. */
 static mgpu_status total(const curves *c, mgpu_comm *comm) {
     mgpu_device *device = c->events->device;
@@ -97,11 +104,10 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
                 .step = step,
                 .count = mgpu_min(model->network.outputs, MAX_CLASS_CURVES),
                 .thresholds = thresholds};
-    MGPU_TRY(mgpu_events_begin(events, "test", step, &c.tag));
-    MGPU_TRY(mgpu_events_device_check(events, model->device));
     const bool has_classes = loss != MGPU_LOSS_MSE, has_curves = has_classes && thresholds != 0;
-    if (has_curves)
-        MGPU_TRY(make_room(&c, MGPU_PR_CLASSES));
+    const mgpu_status status = prepare(&c, model, has_curves);
+    if (status != MGPU_OK) /* the others hear of it when they have scored their rows */
+        return mgpu_comm_agree(dataset->comm, status, NULL, 0);
     mgpu_scores found;
     MGPU_TRY(mgpu_model_score(model, dataset, loss, has_curves ? count_pass : NULL, &c, &found));
     if (has_curves) {

@@ -1,5 +1,6 @@
 #include "host/train/group.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,13 +8,15 @@
 #include "host/core/crc32c.h"
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
+#include "host/data/conveyor.h"
 #include "mgpu/signals.h"
 
 /* 4 MiB: long enough for a link's bandwidth, and not its latency, to set the time. */
 enum { BUCKET_FLOATS = 1 << 20 };
 
-/* A horizon is about this many multiply-adds of each rank, a fraction of a second on any GPU. */
-static const double horizon_work = 0x1p40;
+/* A horizon is a fraction of a second on any GPU and link: at most this many multiply-adds of each
+ * rank, and this many floats summed. */
+static const double horizon_work = 0x1p40, horizon_floats = 0x1p28;
 enum { MAX_HORIZON = 128 };
 
 static mgpu_model *model_of(const mgpu_group *g) {
@@ -99,11 +102,22 @@ static mgpu_status launch_step(mgpu_group *g, int64_t step, mgpu_share share) {
     return MGPU_IN_RANGE("update", mgpu_optimizer_apply(&s->optimizer, s->state, s->feed.period));
 }
 
+static mgpu_status poll_conveyor(void *conveyor, bool *ready) {
+    return mgpu_conveyor_poll(conveyor, ready);
+}
+
+/* A feed that streams would block behind the sums, where nothing could time out. */
+static mgpu_status wait_for_feed(const mgpu_group *g) {
+    mgpu_conveyor *conveyor = g->stepper->feed.conveyor;
+    return conveyor ? mgpu_comm_wait_until(g->comm, poll_conveyor, conveyor) : MGPU_OK;
+}
+
 /* As many of the steps from *step to `end` as the feed has ready at once. */
 static mgpu_status launch_stretch(mgpu_group *g, int64_t *step, int64_t end) {
     mgpu_stepper *s = g->stepper;
     int64_t place = mgpu_stepper_position(s, *step);
     int64_t rows = mgpu_min(s->dataset->rows - place, (end - *step) * s->batch_size);
+    MGPU_TRY(wait_for_feed(g));
     if (rows > 0)
         MGPU_TRY(mgpu_feed_reach(&s->feed, *step / s->steps_per_epoch, place, rows, &rows));
     const int64_t last = *step + (rows > 0 ? mgpu_ceil_div(rows, s->batch_size) : 1);
@@ -121,6 +135,8 @@ static mgpu_status advance(mgpu_group *g, int64_t step, int64_t end, int64_t las
     const int64_t horizon = step + mgpu_min(mgpu_group_stride(g, step), last_step - step);
     while (step < end)
         MGPU_TRY(launch_stretch(g, &step, end));
+    MGPU_TRY(wait_for_feed(g));
+    MGPU_TRY(mgpu_feed_read_ahead(&g->stepper->feed));
     MGPU_TRY(mgpu_comm_wait(g->comm));
     MGPU_TRY(mgpu_stepper_look(g->stepper, seen));
     if (seen->verdict == MGPU_GO_ON)
@@ -146,7 +162,6 @@ static mgpu_status broadcast_state(mgpu_group *g) {
     float *buffers[] = {model->weights, g->stepper->optimizer.m, g->stepper->optimizer.v};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers && buffers[i]; i++)
         MGPU_TRY(mgpu_comm_broadcast(g->comm, buffers[i], floats * (int64_t)sizeof(float)));
-    g->shared_writes = model->writes;
     return mgpu_model_round_weights(model, 0, floats);
 }
 
@@ -162,7 +177,10 @@ static mgpu_status start_run(mgpu_group *g, standing mine, standing *all) {
                      "ranks 0 and %d differ in last_step; give every rank the same", rank);
         written |= all[rank].written != 0;
     }
-    return written ? broadcast_state(g) : MGPU_OK;
+    if (written)
+        MGPU_TRY(broadcast_state(g));
+    g->shared_writes = model_of(g)->writes + 1; /* counting the run itself */
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_group_start_run(mgpu_group *g, int64_t last_step, int64_t *step) {
@@ -186,8 +204,7 @@ static void plan_messages(mgpu_group *g) {
         first++;
     while (!trainable[last])
         last--;
-    /* Below the first is a frozen parameter's unused gradient, or the room that was left for this.
-     */
+    /* Below the first is a frozen parameter's unused gradient, or room that was left for this. */
     g->begin = parameters->list[first].offset - MGPU_MESSAGE_FLOATS;
     g->end = parameters->list[last].offset + parameters->list[last].floats;
     g->bucketed = g->end - g->begin > BUCKET_FLOATS;
@@ -198,7 +215,9 @@ static void plan_messages(mgpu_group *g) {
 /* Where the host takes part in each sum anyway, a look at each step costs nothing. */
 static int64_t choose_horizon(const mgpu_group *g) {
     const double rows = (double)g->usual.total / mgpu_comm_size(g->comm);
-    const double steps = horizon_work / (3 * rows * (double)model_of(g)->network.parameters.floats);
+    const double steps =
+        fmin(horizon_work / (3 * rows * (double)model_of(g)->network.parameters.floats),
+             horizon_floats / (double)(g->end - g->begin));
     return !mgpu_comm_describe(g->comm)->queued || steps < 1 ? 1
            : steps < MAX_HORIZON                             ? (int64_t)steps
                                                              : MAX_HORIZON;

@@ -26,7 +26,7 @@ typedef struct mgpu_group {
 
     mgpu_share usual;       /* of a full batch */
     mgpu_program gradients; /* of such a share */
-    int64_t shared_writes;  /* the model's count when it was last broadcast; -1 before that */
+    int64_t shared_writes;  /* the model's count, if the replicas are still alike; -1 at first */
 } mgpu_group;
 
 /* Collective, whatever `status` says of making the trainer so far. Fails on every rank if it has on
@@ -35,8 +35,8 @@ mgpu_status mgpu_group_init(mgpu_group *group, mgpu_comm *comm, mgpu_stepper *st
                             const atomic_bool *stop, mgpu_status status);
 void mgpu_group_release(mgpu_group *group);
 
-/* Collective. Every rank takes rank 0's `step`, and its weights and slots unless no rank has
- * written any since it last did. */
+/* Collective. Every rank takes rank 0's `step`, and its weights and slots unless nothing but this
+ * group's runs has changed any rank's since it last did. */
 mgpu_status mgpu_group_start_run(mgpu_group *group, int64_t last_step, int64_t *step);
 
 /* The most steps that may be launched from this one before a look. */

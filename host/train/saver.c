@@ -172,5 +172,10 @@ mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
     MGPU_REQUIRE_POINTER(folder);
     mgpu_comm *comm = trainer->group.comm;
     const bool writes = mgpu_comm_rank(comm) == 0;
-    return mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0);
+    MGPU_TRY(
+        mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0));
+    if (!comm)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_trainer_line_up(trainer, 0));
+    return mgpu_comm_follow_text(comm, &trainer->note);
 }

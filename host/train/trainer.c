@@ -161,14 +161,18 @@ static int ending(const mgpu_trainer *t) {
     return stop ? MGPU_RUN_STOPPED : 0;
 }
 
-static mgpu_status start_run(mgpu_trainer *t) {
+mgpu_status mgpu_trainer_line_up(mgpu_trainer *t, int64_t last_step) {
     if (t->adrift)
         MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
     mgpu_step_state start = t->seen;
     if (t->group.comm)
-        MGPU_TRY(mgpu_group_start_run(&t->group, t->progress.last_step, &start.step));
-    if (t->adrift || start.step != t->seen.step)
-        MGPU_TRY(mgpu_trainer_go_to(t, start));
+        MGPU_TRY(mgpu_group_start_run(&t->group, last_step, &start.step));
+    t->stepper.optimizer.model->writes++;
+    return t->adrift || start.step != t->seen.step ? mgpu_trainer_go_to(t, start) : MGPU_OK;
+}
+
+static mgpu_status start_run(mgpu_trainer *t) {
+    MGPU_TRY(mgpu_trainer_line_up(t, t->progress.last_step));
     t->group_stopped = false;
     t->progress.first_step = t->progress.step;
     mgpu_hooks_start_run(&t->hooks);

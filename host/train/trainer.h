@@ -28,4 +28,7 @@ struct mgpu_trainer {
 /* Makes `seen`, with its step and scores, the state that training goes on from. */
 mgpu_status mgpu_trainer_go_to(mgpu_trainer *trainer, mgpu_step_state seen);
 
+/* Readies the device for a run to `last_step`. Ranks do so together, and take rank 0's state. */
+mgpu_status mgpu_trainer_line_up(mgpu_trainer *trainer, int64_t last_step);
+
 #endif

@@ -50,7 +50,8 @@ MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, siz
  * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for
  * that, and fails if that does. This takes two hooks: add your own first.
  *
- * With several ranks it is collective, and rank 0 alone reads and writes. */
+ * With several ranks it is collective, and rank 0 alone reads and writes. All then have its
+ * weights, slots, step and note. */
 MGPU_API mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
                                              const mgpu_checkpoint_options *options);
 

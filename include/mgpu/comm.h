@@ -25,14 +25,20 @@ typedef struct mgpu_ranks {
     int (*gather)(void *user, const void *mine, void *all, int bytes); /* to every rank */
 } mgpu_ranks;
 
+/* Rank 0 of 1, with no functions. */
+MGPU_API void mgpu_ranks_init(mgpu_ranks *ranks, size_t size);
+
 /* Called on a thread of the library's when a call that cannot be interrupted has outlasted the
- * timeout. It should end the job, as with MPI_Abort. */
+ * timeout. It should end the process with _exit, and the launcher then ends the job. MPI_Abort is
+ * safe there only under MPI_THREAD_MULTIPLE. */
 typedef void (*mgpu_stall_fn)(void *user, const char *message);
 
 typedef struct mgpu_comm_options {
     size_t size;
-    double timeout;         /* 600 seconds for any one wait on the other ranks; 0: no limit */
-    mgpu_stall_fn on_stall; /* NULL: only a wait for NCCL's work can time out */
+    double timeout; /* 600 seconds for any one wait on the other ranks; 0: no limit */
+    /* NULL: a wait for NCCL's work still times out, but a call that blocks in `ranks`, in NCCL or
+     * on the GPU's full queue does not. */
+    mgpu_stall_fn on_stall;
     void *stall_user;
 } mgpu_comm_options;
 

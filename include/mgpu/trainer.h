@@ -85,7 +85,8 @@ MGPU_API mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn h
  *
  * Several ranks start from rank 0's weights, slots and step, and stop or diverge at the same step.
  * Their hooks may differ, but one that makes a collective call must be due at the same steps on
- * all, and so not by time. Any other failure leaves the communicator unusable. */
+ * all, and so not by time, and one that writes weights must write the same on all. Any other
+ * failure leaves the communicator unusable. */
 MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
 
 /* Ends the current run, or else the next one, after a whole step and with MGPU_OK. Safe in a

@@ -169,6 +169,8 @@ TEST_P(Group, AllStopWhereOneAsksWhateverTheirHooks) {
     const TempDir folder;
     together(3, [&](Rank &me) {
         const Parameters expected = Job(me.device, on(me, dropping())).weights_at(12);
+        const std::string note(1300, 'n'); // several messages long
+        Parameters at_seven;
         {
             Job job(me.device, on(me, dropping()));
             if (me.rank > 0)
@@ -180,12 +182,46 @@ TEST_P(Group, AllStopWhereOneAsksWhateverTheirHooks) {
             ok(mgpu_trainer_use_folder(job.trainer, folder.path().c_str(), nullptr));
             job.trainer.run(11);
             EXPECT_EQ(job.trainer.progress().step, 4);
-            job.trainer.run(7);
+            ok(mgpu_trainer_set_note(job.trainer, (note + std::to_string(me.rank)).c_str()));
+            at_seven = job.weights_at(7);
         }
         const Job resumed(me.device, on(me, dropping()));
         ok(mgpu_trainer_use_folder(resumed.trainer, folder.path().c_str(), nullptr));
+        EXPECT_EQ(resumed.trainer.progress().step, 7);
+        EXPECT_EQ(mgpu_trainer_note(resumed.trainer), note + "0");
+        EXPECT_TRUE(same_bits(resumed.model.read(), at_seven));
         EXPECT_TRUE(same_bits(resumed.weights_at(12), expected));
         EXPECT_EQ(resumed.trainer.progress().first_step, 7);
+    });
+}
+
+TEST_P(Group, ReplicasMeetAgainAfterOneTrainsAlone) {
+    together(2, [&](Rank &me) {
+        const Recipe recipe = dropping();
+        const Job job(me.device, on(me, recipe));
+        job.trainer.run(2);
+        if (me.rank == 1) {
+            const Dataset own(me.device, recipe.examples, &recipe.data);
+            Trainer(job.model, own, recipe.trainer_options()).run(2);
+        }
+        expect_replicas_alike(me, job.weights_at(3));
+    });
+}
+
+TEST_P(Group, AnEvaluationFailsOnAllRanksOrOnNone) {
+    together(2, [&](Rank &me) {
+        Recipe recipe = on(me, dropping());
+        const Job job(me.device, recipe);
+        const auto evaluate = [&](const Model &model) {
+            mgpu_scores scores;
+            return mgpu_model_evaluate(model, job.data, recipe.training.loss, &scores);
+        };
+        EXPECT_TRUE(refused(evaluate(Model(me.device, 6 + me.rank, 3, recipe.model)),
+                            me.rank == 0 ? "rank 1: " : "7"));
+        recipe.model.inference_batch_size = 4 + 30 * me.rank;
+        EXPECT_TRUE(
+            refused(evaluate(Model(me.device, 6, 3, recipe.model)), "inference_batch_size"));
+        EXPECT_EQ(job.model.evaluate(job.data, recipe.training.loss).rows, 37);
     });
 }
 

@@ -6,6 +6,7 @@
 #include "host/comm/cuda_nccl_api.h"
 #include "tests/comm/ranks.h"
 #include "tests/support/files.h"
+#include "tests/train/job.h"
 
 namespace mgpu_test {
 
@@ -143,6 +144,27 @@ TEST_P(Nccl, TimesOutOnASilentRank) {
     });
 }
 
+// Each step is a window, so the host soon needs a slot that waits behind the lost sum.
+TEST_P(Nccl, TimesOutWhileStreaming) {
+    const ScopedVariable drop("GPUSIM_NCCL_DROP", "1:5:silent");
+    on_ranks(gpus(2), [](Rank &me) {
+        const Device small(me.device.info.name,
+                           [](mgpu_device_options &options) { options.memory_limit = 256 << 10; });
+        me.options.timeout = 2;
+        mgpu_comm *comm;
+        ok(mgpu_comm_create(small, &me.ranks, &me.options, &comm));
+        Recipe recipe(40, 600);
+        recipe.model = model_options("");
+        recipe.model.inference_batch_size = recipe.data.batch_size = recipe.training.batch_size = 2;
+        recipe.data.stream = true;
+        recipe.data.comm = comm;
+        EXPECT_TRUE(fails(mgpu_trainer_run(HostJob(small, recipe).trainer, 20), MGPU_ERROR_COMM,
+                          "for 2 seconds"));
+        me.meet();
+        mgpu_comm_destroy(comm);
+    });
+}
+
 TEST_P(Nccl, AbandoningFreesTheDevice) {
     on_ranks(gpus(2), [](Rank &me) {
         ok(me.create());
@@ -162,8 +184,8 @@ TEST_P(Nccl, AbandoningFreesTheDevice) {
 TEST_P(Nccl, ACudaFailureDuringCreationFailsAll) {
     const auto fail_call =
         reinterpret_cast<long (*)(const char *, long)>(dlsym(RTLD_DEFAULT, "gpusim_fail_call"));
-    for (const char *call : {"cudaGetDeviceProperties", "cudaStreamCreateWithPriority",
-                             "cudaEventCreateWithFlags", "cudaMalloc", "cudaMallocHost"})
+    for (const char *call :
+         {"cudaGetDeviceProperties", "cudaStreamCreateWithPriority", "cudaEventCreateWithFlags"})
         on_ranks(gpus(2), [&](Rank &me) {
             if (me.rank == 0)
                 fail_call(call, 2);

@@ -1,5 +1,6 @@
 #include "tools/mgpu_train/devices.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 #include "host/core/error.h"
@@ -24,7 +25,12 @@ mgpu_status devices_count(const char *devices, int *count) {
                  "--devices %.200s: one process takes several GPUs, or the CPU; for CPU ranks, use "
                  "mpirun -n N mgpu_train --devices cpu",
                  devices);
-    return strcasecmp(devices, "all") == 0 ? count_gpus(count) : MGPU_OK;
+    const bool all = strcasecmp(devices, "all") == 0;
+    /* Loading a kernel at its first launch may wait for a peer's sum, which waits for this thread.
+     * CUDA reads this at its first call. */
+    if (all || *count > 1)
+        setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    return all ? count_gpus(count) : MGPU_OK;
 }
 
 static mgpu_status pick_from_list(const char *devices, int index, phrase *name) {

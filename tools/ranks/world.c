@@ -19,7 +19,8 @@ static void on_stall(void *user, const char *message) {
 }
 
 world world_alone(double timeout) {
-    world w = {.ranks = {.size = sizeof w.ranks, .count = 1}};
+    world w = {0};
+    mgpu_ranks_init(&w.ranks, sizeof w.ranks);
     mgpu_comm_options_init(&w.patience, sizeof w.patience);
     w.patience.timeout = timeout;
     w.patience.on_stall = on_stall;
