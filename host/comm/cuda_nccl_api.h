@@ -12,12 +12,12 @@ extern "C" {
 #endif
 
 /* NCCL 2.14 has them all. */
+/* clang-format off */
 #define MGPU_NCCL_FUNCTIONS(X)                                                                     \
-    X(GetVersion)                                                                                  \
-    X(GetErrorString)                                                                              \
-    X(GetLastError) X(GetUniqueId) X(CommInitRank) X(CommFinalize) X(CommDestroy) X(CommAbort)     \
-        X(CommGetAsyncError) X(CommCount) X(CommUserRank) X(CommCuDevice) X(AllReduce)             \
-            X(Broadcast) X(AllGather)
+    X(GetVersion) X(GetErrorString) X(GetLastError) X(GetUniqueId) X(CommInitRank)                 \
+    X(CommFinalize) X(CommDestroy) X(CommAbort) X(CommGetAsyncError) X(CommCount)                  \
+    X(CommUserRank) X(CommCuDevice) X(AllReduce) X(Broadcast) X(AllGather)
+/* clang-format on */
 
 typedef struct mgpu_nccl_api {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is the name being declared. */

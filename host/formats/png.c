@@ -38,16 +38,19 @@ static void encode(png_structp writer, png_infop info, const uint8_t *pixels,
     png_write_end(writer, NULL);
 }
 
+static bool try_to_encode(png_structp writer, png_infop info, mgpu_buffer *png,
+                          const uint8_t *pixels, mgpu_image_shape shape) {
+    if (setjmp(png_jmpbuf(writer)) != 0)
+        return false;
+    png_set_write_fn(writer, png, on_bytes, on_flush);
+    encode(writer, info, pixels, shape);
+    return true;
+}
+
 void mgpu_png_add(mgpu_buffer *png, const uint8_t *pixels, mgpu_image_shape shape) {
     png_structp writer = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, on_error, on_warning);
     png_infop info = writer ? png_create_info_struct(writer) : NULL;
-    if (!info) {
+    if (!info || !try_to_encode(writer, info, png, pixels, shape))
         png->failed = true;
-    } else if (setjmp(png_jmpbuf(writer)) == 0) {
-        png_set_write_fn(writer, png, on_bytes, on_flush);
-        encode(writer, info, pixels, shape);
-    } else {
-        png->failed = true;
-    }
     png_destroy_write_struct(&writer, &info);
 }

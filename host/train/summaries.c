@@ -71,11 +71,12 @@ static mgpu_status write_parameters(const summaries *s, int64_t step) {
 static mgpu_status write_montage(const summaries *s, const char *tag, int64_t step,
                                  mgpu_matrix images) {
     const int64_t count = mgpu_min(images.rows, s->tiles);
-    int64_t best = (int64_t)sqrt((double)count);
-    for (int64_t down = best - 1; down >= 1 && count / down <= 3 * down; down--)
-        if (count / down * down > count / best * best)
-            best = down;
-    return mgpu_events_montage(s->events, tag, step, images, s->options.image, best, count / best);
+    const int64_t square = (int64_t)sqrt((double)count);
+    int64_t high = square, wide = count / square;
+    for (int64_t down = square - 1; down >= 1 && count / down <= 3 * down; down--)
+        if (count / down * down > high * wide)
+            high = down, wide = count / down;
+    return mgpu_events_montage(s->events, tag, step, images, s->options.image, high, wide);
 }
 
 static mgpu_status write_montages(const summaries *s, int64_t step, mgpu_batch batch) {

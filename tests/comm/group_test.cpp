@@ -130,6 +130,7 @@ TEST_P(Group, RanksBringTheirOwnRowsOrNone) {
         const auto &calls = job.trainer.watch_every(1);
         expect_replicas_alike(me, job.weights_at(6));
         std::vector<int64_t> rows;
+        rows.reserve(calls.size());
         for (const HookCall &call : calls)
             rows.push_back(call.scores.rows);
         EXPECT_EQ(rows, (std::vector<int64_t>{4, 3, 2, 2, 1, 4}));

@@ -11,14 +11,14 @@ include_directories(SYSTEM ${CUDAToolkit_INCLUDE_DIRS})
 set(GPUSIM_CUDART libcudart.so.${CUDAToolkit_VERSION_MAJOR})
 
 add_library(gpusim_interpreter OBJECT
-    check/cluster_races.cpp exec/cluster.cpp isa/cluster.cpp
-    check/footprint.cpp check/order.cpp check/races.cpp check/shadow.cpp check/traffic.cpp
+    check/cluster_races.cpp check/footprint.cpp check/order.cpp check/races.cpp check/shadow.cpp
+    check/traffic.cpp
     core/fault.cpp core/settings.cpp
-    exec/access.cpp exec/block.cpp exec/compile.cpp exec/decoder.cpp exec/launch.cpp
-    exec/memory.cpp exec/program.cpp exec/special_registers.cpp exec/warp.cpp
-    isa/async_copy.cpp isa/atomic.cpp isa/bits.cpp isa/compare.cpp isa/control.cpp isa/convert.cpp
-    isa/float.cpp isa/float_modes.cpp isa/forms.cpp isa/integer.cpp isa/load_store.cpp
-    isa/move.cpp isa/tensor.cpp isa/warp_level.cpp
+    exec/access.cpp exec/block.cpp exec/cluster.cpp exec/compile.cpp exec/decoder.cpp
+    exec/launch.cpp exec/memory.cpp exec/program.cpp exec/special_registers.cpp exec/warp.cpp
+    isa/async_copy.cpp isa/atomic.cpp isa/bits.cpp isa/cluster.cpp isa/compare.cpp isa/control.cpp
+    isa/convert.cpp isa/float.cpp isa/float_modes.cpp isa/forms.cpp isa/integer.cpp
+    isa/load_store.cpp isa/move.cpp isa/tensor.cpp isa/warp_level.cpp
     ptx/fatbin.cpp ptx/lexer.cpp ptx/parse_body.cpp ptx/parse_module.cpp)
 # Optimised in every build type, or the GPU tests would take hours. PTX says what is fused.
 target_compile_options(gpusim_interpreter PRIVATE
@@ -27,10 +27,10 @@ target_link_libraries(gpusim_interpreter PUBLIC ${GPUSIM_zstd_LIBRARY} ${GPUSIM_
 
 configure_file(runtime/exports.map.in exports.map @ONLY)
 add_library(gpusim_cudart SHARED
-    runtime/api_driver.cpp
-    runtime/api_copy.cpp runtime/api_device.cpp runtime/api_graph.cpp runtime/api_launch.cpp
-    runtime/api_memory.cpp runtime/api_stream.cpp runtime/library.cpp runtime/modules.cpp
-    runtime/reports.cpp runtime/runtime.cpp runtime/scheduler.cpp runtime/streams.cpp)
+    runtime/api_copy.cpp runtime/api_device.cpp runtime/api_driver.cpp runtime/api_graph.cpp
+    runtime/api_launch.cpp runtime/api_memory.cpp runtime/api_stream.cpp runtime/library.cpp
+    runtime/modules.cpp runtime/reports.cpp runtime/runtime.cpp runtime/scheduler.cpp
+    runtime/streams.cpp)
 target_link_libraries(gpusim_cudart PRIVATE gpusim_interpreter Threads::Threads)
 target_link_options(gpusim_cudart PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:--no-undefined)
@@ -50,6 +50,12 @@ add_dependencies(gpusim gpusim_cudart)
 
 add_executable(gpusim_inspect tools/inspect.cpp)
 target_link_libraries(gpusim_inspect PRIVATE gpusim_interpreter gpusim_stats)
+
+# Reading the standard headers is most of the time that a file takes, to compile and to lint.
+set_target_properties(gpusim_interpreter gpusim_cudart PROPERTIES
+    UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 18)
+# Its operations have the same names as the integers'.
+set_source_files_properties(isa/float.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Little time is spent in these, so they are compiled for a quick build.
 foreach(target gpusim_cudart gpusim_stats gpusim gpusim_inspect)

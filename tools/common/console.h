@@ -36,7 +36,7 @@ void console_warning(console *c, const char *message);
 void console_error(console *c, const char *message);
 
 /* A mgpu_log_fn, whose user is a console. */
-void console_log(void *console, mgpu_log_level level, const char *message);
+void console_log(void *user, mgpu_log_level level, const char *message);
 
 /* Whether everything printed on stdout so far has been delivered. */
 bool console_flush(console *c);

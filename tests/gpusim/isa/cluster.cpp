@@ -13,14 +13,14 @@ void require_cluster(Warp &warp, Mask lanes) {
                   "a cluster instruction in a launch that has no cluster dimension");
 }
 
-void run_wait(Warp &warp, const Instruction &, Mask lanes) {
+void run_cluster_wait(Warp &warp, const Instruction &, Mask lanes) {
     require_cluster(warp, lanes);
     warp.block->arrive_for_cluster(warp, lanes);
 }
 
 // The pair counts as one barrier, at its wait, so nothing may come between them.
 void run_arrive(Warp &warp, const Instruction &, Mask lanes) {
-    if (warp.launch->program.code[warp.pc() + 1].run != run_wait)
+    if (warp.launch->program.code[warp.pc() + 1].run != run_cluster_wait)
         warp.fail(first_lane(lanes), cudaErrorNotSupported,
                   "work between a cluster barrier's arrive and its wait is not simulated");
 }
@@ -60,7 +60,7 @@ void map_address(Decoder &d) {
 Forms cluster_forms() {
     return {
         {"barrier .cluster .arrive .release? .aligned?", barrier<run_arrive>},
-        {"barrier .cluster .wait .acquire? .aligned?", barrier<run_wait>},
+        {"barrier .cluster .wait .acquire? .aligned?", barrier<run_cluster_wait>},
         {"mapa .u64", map_address},
     };
 }

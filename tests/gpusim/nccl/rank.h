@@ -29,7 +29,7 @@ struct Call {
 
 class Rank : public std::enable_shared_from_this<Rank> {
 public:
-    Rank(const std::string &id, int rank, int ranks, int device);
+    Rank(const std::string &id, int my_rank, int count, int my_device);
 
     // Takes its seat, and waits for the others.
     void join(int card);
