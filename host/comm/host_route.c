@@ -4,7 +4,7 @@
 #include "host/comm/gpu.h"
 #include "host/core/sizes.h"
 
-/* A piece and MPI's scratch copy of it stay in cache; docs/performance.md has the measurement. */
+/* A piece and MPI's scratch copy of it stay in cache. */
 enum { PIECE_BYTES = 512 << 10 };
 
 static mgpu_status finish(mgpu_comm *comm, int code, const char *what) {
