@@ -38,9 +38,10 @@ endif()
 
 # Each of these starts the simulator or on_gpu itself, to give every run its own options.
 if(MGPU_HAVE_CUDA)
-    foreach(case Accuracy Agreement Costs Placement Resume)
+    foreach(case Agreement Costs Placement Resume)
         mgpu_add_tool_test(mgpu_train.${case}.gpu gpu CASES ${case} LABELS gpu)
     endforeach()
+    mgpu_add_tool_test(mgpu_train.accuracy.gpu gpu CASES Accuracy LABELS gpu full)
     mgpu_add_tool_test(mgpu_train.memory.gpu memory CASES Gpu LABELS gpu)
 endif()
 if(MGPU_HAVE_NCCL)

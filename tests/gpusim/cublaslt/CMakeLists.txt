@@ -5,6 +5,7 @@ target_link_options(gpusim_cublaslt PRIVATE LINKER:--no-undefined)
 target_compile_options(gpusim_cublaslt PRIVATE -O1 -ffp-contract=off)
 set_source_files_properties(product.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_target_properties(gpusim_cublaslt PROPERTIES
+    UNITY_BUILD ON
     OUTPUT_NAME cublasLt
     SUFFIX .so.${CUDAToolkit_VERSION_MAJOR}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gpusim)
