@@ -5,7 +5,11 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+
+/* A second in all: the lock of a process that was killed can outlast it for a moment. */
+enum { ATTEMPTS = 100, PAUSE_NANOSECONDS = 10000000 };
 
 /* The last holder removes the file, perhaps just after we opened it. */
 static bool is_still_named(const mgpu_lock *lock) {
@@ -16,7 +20,7 @@ static bool is_still_named(const mgpu_lock *lock) {
 
 mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logger *logger) {
     MGPU_TRY(mgpu_path_format(&lock->path, "%s/" MGPU_LOCK_NAME, folder));
-    for (int attempt = 0; attempt < 100; attempt++) {
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         lock->descriptor = open(lock->path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
         if (lock->descriptor < 0)
             return mgpu_refused("write in", folder);
@@ -32,8 +36,7 @@ mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logge
         if (lock->open)
             return MGPU_OK;
         close(lock->descriptor);
-        if (!locked)
-            break;
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
     }
     return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
                      "%s is in use by another trainer; wait for it to end, or use another folder",

@@ -1,6 +1,7 @@
 """Runs that are killed, signalled, locked out, or let down by their disk."""
 
 import errno
+import fcntl
 import itertools
 import json
 import os
@@ -134,6 +135,17 @@ class Lock(Case):
         step = self.saved_steps("a")[-1]
         run = self.train_in("a", *ENDLESS, f"--steps={step + 1}")
         self.assertEqual(run.record["first_step"], step)
+
+    def test_one_that_outlasts_its_process_for_a_moment_is_waited_for(self):
+        (self.root / "a").mkdir()
+        with (self.root / "a/mgpu.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            log = self.root / "calls"
+            with self.running("--model-dir=a", "--steps=2", **self.with_faults(log=log)) as process:
+                wait_until(lambda: log.exists() and "flock" in log.read_text())
+                fcntl.flock(lock, fcntl.LOCK_UN)
+                errors = process.communicate(timeout=120)[1]
+        self.assertEqual(process.returncode, 0, errors)
 
 
 class Signals(Case):

@@ -55,6 +55,8 @@ class Slurm(Case):
         self.env["PATH"] += ":/usr/sbin:/sbin"
 
         self.say("ip", "link", "set", "lo", "up")
+        # Slurm resolves names with AI_ADDRCONFIG, for which 127.0.0.1 alone is no network.
+        self.say("ip", "address", "replace", "127.0.0.2/8", "dev", "lo")
         self.say("hostname", "localhost")
         self.say("mungekey", f"--keyfile={self.folder}/munge.key-file")
         names = ["key-file", "socket", "pid-file", "seed-file"]
@@ -117,7 +119,7 @@ class Slurm(Case):
 
         self.say("srun", "--mpi=pmix", "-n2", TRAIN, "--config=job.json", "--model-dir=whole")
         last = f"model.ckpt-{stop + 20}.safetensors"
-        self.say(TRAIN.with_name("mgpu_ckpt"), "diff", run / last, self.root / "whole" / last)
+        self.say(Path(TRAIN).with_name("mgpu_ckpt"), "diff", run / last, self.root / "whole" / last)
 
     def test_tasks_that_cannot_join_are_refused(self):
         done = self.execute("srun", "-n2", TRAIN, "--data=data", "--steps=2")

@@ -100,7 +100,7 @@ static mgpu_status load_model_and_data(projection *p) {
     const mgpu_task task = info->loss == MGPU_LOSS_MSE ? MGPU_TASK_REGRESS : MGPU_TASK_CLASSIFY;
     MGPU_TRY(recorded_data(&p->source, &o->data, &o->test_data, &p->record));
     const mgpu_data_request request = {
-        .source = {o->data.text, o->test_data.text},
+        .source = {.data = o->data.text, .test_data = o->test_data.text},
         .task = info->input_scale != 0 ? task : MGPU_TASK_FROM_TARGETS, /* if mgpu trained it */
         .seed = recorded_seed(&p->source),
         .logger = {console_log, p->console}};
