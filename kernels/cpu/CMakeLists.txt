@@ -12,6 +12,10 @@ function(mgpu_add_instruction_set name lanes)
 endfunction()
 
 mgpu_add_objects(mgpu_cpu chain_fit.c dispatch.c team.c)
+if(MGPU_SANITIZE MATCHES thread AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # ThreadSanitizer ignores fences. The team's one orders wake-ups, and guards no data.
+    target_compile_options(mgpu_cpu PRIVATE -Wno-tsan)
+endif()
 
 # With 16, any processor can test the tile shapes and edge cases of the AVX-512 build.
 set(MGPU_PORTABLE_LANES 4 CACHE STRING "Floats in a vector of the portable CPU kernels")

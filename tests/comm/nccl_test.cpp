@@ -147,21 +147,28 @@ TEST_P(Nccl, TimesOutOnASilentRank) {
 // Each step is a window, so the host soon needs a slot that waits behind the lost sum.
 TEST_P(Nccl, TimesOutWhileStreaming) {
     const ScopedVariable drop("GPUSIM_NCCL_DROP", "1:5:silent");
-    on_ranks(gpus(2), [](Rank &me) {
-        const Device small(me.device.info.name,
-                           [](mgpu_device_options &options) { options.memory_limit = 256 << 10; });
+    const auto cap = [](mgpu_device_options &options) { options.memory_limit = 256 << 10; };
+    const Device small[] = {Device("gpu:0", cap), Device("gpu:1", cap)};
+    Recipe recipe(40, 600);
+    recipe.model = model_options("");
+    recipe.model.inference_batch_size = recipe.data.batch_size = recipe.training.batch_size = 2;
+    recipe.data.stream = true;
+    const Device host("portable", 1);
+    const Input inputs(host, recipe.examples.inputs),
+        targets(host, recipe.examples.targets, recipe.examples.target_layout);
+    on_ranks(gpus(2), [&](Rank &me) {
+        const Device &device = small[me.rank];
+        mgpu_dataset_options options = recipe.data;
         me.options.timeout = 2;
-        mgpu_comm *comm;
-        ok(mgpu_comm_create(small, &me.ranks, &me.options, &comm));
-        Recipe recipe(40, 600);
-        recipe.model = model_options("");
-        recipe.model.inference_batch_size = recipe.data.batch_size = recipe.training.batch_size = 2;
-        recipe.data.stream = true;
-        recipe.data.comm = comm;
-        EXPECT_TRUE(fails(mgpu_trainer_run(HostJob(small, recipe).trainer, 20), MGPU_ERROR_COMM,
-                          "for 2 seconds"));
+        ok(mgpu_comm_create(device, &me.ranks, &me.options, &me.comm));
+        options.comm = me.comm;
+        mgpu_dataset *data;
+        ok(mgpu_dataset_create(device, inputs, targets, &options, &data));
+        const Model model(device, 600, recipe.outputs, recipe.model);
+        EXPECT_TRUE(fails(mgpu_trainer_run(Trainer(model, data, recipe.trainer_options()), 20),
+                          MGPU_ERROR_COMM, "for 2 seconds"));
         me.meet();
-        mgpu_comm_destroy(comm);
+        mgpu_dataset_destroy(data);
     });
 }
 

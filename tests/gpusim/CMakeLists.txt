@@ -23,6 +23,10 @@ add_library(gpusim_interpreter OBJECT
 # Optimised in every build type, or the GPU tests would take hours. PTX says what is fused.
 target_compile_options(gpusim_interpreter PRIVATE
     -O2 -ftree-vectorize -ffp-contract=off -fno-math-errno -fvisibility=hidden)
+if(MGPU_SANITIZE MATCHES thread)
+    # It runs under the runtime's lock, and would be many times as slow.
+    target_compile_options(gpusim_interpreter PRIVATE -fno-sanitize=thread)
+endif()
 target_link_libraries(gpusim_interpreter PUBLIC ${GPUSIM_zstd_LIBRARY} ${GPUSIM_lz4_LIBRARY})
 
 configure_file(runtime/exports.map.in exports.map @ONLY)

@@ -146,7 +146,7 @@ class Case(unittest.TestCase):
         temporary = tempfile.TemporaryDirectory()
         self.addCleanup(temporary.cleanup)
         self.root = Path(temporary.name).resolve()
-        hidden = ("SLURM_", "XDG_", "KERAS_", "MGPU_DATA_DIR", "GIT_", "OMP_")
+        hidden = ("SLURM_", "XDG_", "KERAS_", "MGPU_DATA_DIR", "GIT_", "OMP_NUM_THREADS")
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(hidden)}
         self.env.update(
             HOME=str(self.root / "home"),

@@ -4,9 +4,6 @@
 
 #include <cmath>
 
-extern "C" {
-#include "host/data/dataset.h"
-}
 #include "tests/support/assertions.h"
 #include "tests/support/float64.h"
 #include "tests/support/training.h"
@@ -50,42 +47,6 @@ struct Job {
     }
 
     Dataset data;
-    Model model;
-    Trainer trainer;
-};
-
-// The recipe's arrays in host memory, and a data set over them.
-class HostData {
-public:
-    HostData(const Device &device, const Recipe &recipe)
-        : inputs(host_, recipe.examples.inputs, recipe.examples.input_layout),
-          targets(host_, recipe.examples.targets, recipe.examples.target_layout) {
-        ok(mgpu_dataset_create(device, inputs, targets, &recipe.data, &handle_));
-    }
-    ~HostData() { mgpu_dataset_destroy(handle_); }
-    operator mgpu_dataset *() const { return handle_; }
-    bool streams() const { return handle_->streams; }
-
-private:
-    Device host_{"portable", 1};
-    mgpu_dataset *handle_ = nullptr;
-
-public:
-    const Input inputs, targets;
-};
-
-struct HostJob {
-    HostJob(const Device &device, const Recipe &recipe)
-        : data(device, recipe),
-          model(device, recipe.examples.inputs.cols, recipe.outputs, recipe.model),
-          trainer(model, data, recipe.trainer_options()) {}
-
-    Parameters weights_at(int64_t step) const {
-        trainer.run(step);
-        return model.read();
-    }
-
-    HostData data;
     Model model;
     Trainer trainer;
 };

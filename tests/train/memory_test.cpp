@@ -37,6 +37,42 @@ mgpu_status alloc(const Device &device, int64_t bytes, void **memory = nullptr) 
     return mgpu_device_alloc(device, bytes, memory ? memory : &unused);
 }
 
+// The recipe's arrays in host memory, and a data set over them.
+class HostData {
+public:
+    HostData(const Device &device, const Recipe &recipe)
+        : inputs(host_, recipe.examples.inputs, recipe.examples.input_layout),
+          targets(host_, recipe.examples.targets, recipe.examples.target_layout) {
+        ok(mgpu_dataset_create(device, inputs, targets, &recipe.data, &handle_));
+    }
+    ~HostData() { mgpu_dataset_destroy(handle_); }
+    operator mgpu_dataset *() const { return handle_; }
+    bool streams() const { return handle_->streams; }
+
+private:
+    Device host_{"portable", 1};
+    mgpu_dataset *handle_ = nullptr;
+
+public:
+    const Input inputs, targets;
+};
+
+struct HostJob {
+    HostJob(const Device &device, const Recipe &recipe)
+        : data(device, recipe),
+          model(device, recipe.examples.inputs.cols, recipe.outputs, recipe.model),
+          trainer(model, data, recipe.trainer_options()) {}
+
+    Parameters weights_at(int64_t step) const {
+        trainer.run(step);
+        return model.read();
+    }
+
+    HostData data;
+    Model model;
+    Trainer trainer;
+};
+
 // Under small_cap, a window has 19 rows: two batches. An epoch is 5 steps in 3 windows.
 Recipe streamed(int64_t rows = 37, mgpu_loss_kind loss = MGPU_LOSS_CROSS_ENTROPY) {
     Recipe recipe(rows, 49, 3, loss);
