@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.multiprocessing.spawn import spawn
 from torch_peer import make_batches, make_model
 from workloads import LEARNING_RATE, Workload, add_common_options, positive, selected_rows
 
@@ -75,7 +76,7 @@ def main() -> None:
     w = replace(rows[0], batch=args.batch or rows[0].batch)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(run_rank, (w, args, f"{folder}/store"), args.ranks)
+        spawn(run_rank, (w, args, f"{folder}/store"), args.ranks)
 
 
 if __name__ == "__main__":
