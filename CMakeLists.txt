@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(mgpu VERSION 0.1.0 LANGUAGES C DESCRIPTION "Dense networks on NVIDIA GPUs, from C")
+
+file(STRINGS include/mgpu/status.h version REGEX "define MGPU_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+project(mgpu VERSION ${version} LANGUAGES C DESCRIPTION "Dense networks on NVIDIA GPUs, from C")
 
 # By path, since a project that adds this one may have modules of the same names.
 include(cmake/Options.cmake)

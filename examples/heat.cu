@@ -87,7 +87,7 @@ static void advance(Ring *ring, int step, mgpu_model *model, mgpu_trainer *train
 
     // The network has not yet seen this step.
     measure_drops<<<1, CELLS, 0, stream>>>(ring, ring->corrected);
-    check(mgpu_model_predict(model, drops, 0, missing));
+    check(mgpu_model_predict(model, drops, missing));
     coarse_step<<<1, CELLS, 0, stream>>>(ring, ring->corrected, ring->missing);
 
     measure_drops<<<1, CELLS, 0, stream>>>(ring, ring->truth);

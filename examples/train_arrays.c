@@ -39,7 +39,7 @@ int main(void) {
 
     const double point[2] = {0.45, 0.7}, exact = sin(3 * point[0]) * point[1];
     double fit = 0;
-    check(mgpu_model_predict(model, mgpu_matrix_packed(point, MGPU_F64, 1, 2), 0,
+    check(mgpu_model_predict(model, mgpu_matrix_packed(point, MGPU_F64, 1, 2),
                              mgpu_matrix_packed(&fit, MGPU_F64, 1, 1)));
     printf("at a point that it has not seen, the fit gives %.3f for %.3f\n", fit, exact);
 

@@ -43,8 +43,8 @@ mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *conten
         "loss", mgpu_loss_name(model->owner->info.loss),
         "leaky_slope", (double)network->leaky_slope,
         "huber_delta", (double)model->owner->info.huber_delta,
-        "standardize_inputs", mgpu_model_standardizes(model, MGPU_INPUTS),
-        "standardize_targets", mgpu_model_standardizes(model, MGPU_TARGETS));
+        "standardize_inputs", mgpu_model_standardizes(model, MGPU_SIDE_INPUTS),
+        "standardize_targets", mgpu_model_standardizes(model, MGPU_SIDE_TARGETS));
     /* clang-format on */
     if (!add_other_layers(network, json)) {
         json_decref(json);

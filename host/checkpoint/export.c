@@ -93,7 +93,7 @@ static mgpu_status read_origin(const mgpu_source *source, origin *o) {
                              path, o->description.layers);
     }
     MGPU_TRY(mgpu_statistics_find(&source->contents, path, o->saved));
-    if (o->saved[MGPU_TARGETS].mean && options->output_activation != MGPU_ACTIVATION_NONE)
+    if (o->saved[MGPU_SIDE_TARGETS].mean && options->output_activation != MGPU_ACTIVATION_NONE)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                          "%s undoes the standardising of its targets after its output activation, "
                          "which dense layers alone cannot; read the file itself, as safetensors",
@@ -102,7 +102,7 @@ static mgpu_status read_origin(const mgpu_source *source, origin *o) {
 }
 
 static bool has_statistics(const origin *o) {
-    return o->saved[MGPU_INPUTS].mean || o->saved[MGPU_TARGETS].mean;
+    return o->saved[MGPU_SIDE_INPUTS].mean || o->saved[MGPU_SIDE_TARGETS].mean;
 }
 
 /* In the user's units, fp32 spends its bits on the mean. */
@@ -134,7 +134,7 @@ static mgpu_status fold_statistics(const origin *o, const char *path, bool trans
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
         if (!o->saved[side].mean)
             continue;
-        const bool first = side == MGPU_INPUTS;
+        const bool first = side == MGPU_SIDE_INPUTS;
         const mgpu_tensor *kernel = &out->tensors[first ? 0 : out->count - 2];
         if (!out->tensors || kernel->array.shape[first == transposed] != o->saved[side].count)
             return MGPU_FAIL(MGPU_ERROR_DATA, "the statistics of %s do not fit its layers", path);

@@ -18,9 +18,13 @@ static mgpu_status make_described(const mgpu_source *source, mgpu_device *device
     d.options.executor = options->executor;
     d.options.inference_batch_size = options->inference_batch_size;
     d.options.beside = options->beside;
+    d.options.input_scale = options->input_scale;
     MGPU_TRY(mgpu_model_create(device, d.info.inputs, d.info.outputs, &d.options, model));
     (*model)->info = d.info;
-    return mgpu_state_restore(*model, NULL, &source->contents, source->path.text);
+    MGPU_TRY(mgpu_state_restore(*model, NULL, &source->contents, source->path.text));
+    if (options->input_scale != 0)
+        (*model)->info.input_scale = options->input_scale;
+    return MGPU_OK;
 }
 
 static mgpu_status make_from_shapes(const mgpu_layers *layers, mgpu_device *device,

@@ -44,7 +44,7 @@ static bool is_column(const mgpu_array *array, int64_t count) {
 
 static mgpu_status find_side(const mgpu_tensors *contents, const char *path,
                              const mgpu_description *d, mgpu_side side, mgpu_saved_statistics *s) {
-    const bool inputs = side == MGPU_INPUTS;
+    const bool inputs = side == MGPU_SIDE_INPUTS;
     s->standardized = inputs ? d->options.standardize_inputs : d->options.standardize_targets;
     s->count = inputs ? d->info.inputs : d->info.outputs;
     const mgpu_array *mean =
@@ -66,7 +66,7 @@ static mgpu_status find_side(const mgpu_tensors *contents, const char *path,
 
 mgpu_status mgpu_statistics_find(const mgpu_tensors *contents, const char *path,
                                  mgpu_saved_statistics saved[MGPU_SIDES]) {
-    saved[MGPU_INPUTS] = saved[MGPU_TARGETS] = (mgpu_saved_statistics){0};
+    saved[MGPU_SIDE_INPUTS] = saved[MGPU_SIDE_TARGETS] = (mgpu_saved_statistics){0};
     if (!mgpu_checkpoint_is_ours(contents))
         return MGPU_OK;
     mgpu_description d;
@@ -97,7 +97,7 @@ mgpu_status mgpu_statistics_restore(mgpu_model *model, mgpu_side side, mgpu_save
 void mgpu_statistics_fold(mgpu_side side, mgpu_saved_statistics s, const mgpu_array *kernel,
                           bool transposed, const mgpu_array *bias) {
     const int64_t in = kernel->shape[transposed], out = kernel->shape[!transposed];
-    const bool inputs = side == MGPU_INPUTS;
+    const bool inputs = side == MGPU_SIDE_INPUTS;
     float *biases = bias->data;
     for (int64_t j = 0; j < out; j++) {
         double sum = inputs ? biases[j] : biases[j] * s.deviation[j] + s.mean[j];

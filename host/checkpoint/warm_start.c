@@ -37,7 +37,7 @@ static int outer_kernel(const mgpu_network *network, bool first) {
 /* Statistics belong with the kernel next to them. */
 static bool takes_outer_layer(const mgpu_network *network, const mgpu_layers *theirs,
                               const mgpu_match *matches, mgpu_side side) {
-    const bool first = side == MGPU_INPUTS;
+    const bool first = side == MGPU_SIDE_INPUTS;
     const int kernel = outer_kernel(network, first);
     return theirs->count > 0 && kernel != MGPU_NO_PARAMETER && !matches[kernel].excluded &&
            matches[kernel].weight == theirs->list[first ? 0 : theirs->count - 1].kernel;
@@ -79,7 +79,7 @@ static mgpu_status apply(mgpu_model *model, const mgpu_source *source, const mgp
         if (!takes_outer_layer(&model->network, &source->layers, matches, side))
             continue;
         MGPU_TRY(take_statistics(model, side, saved[side], source->path.text));
-        if (side == MGPU_INPUTS)
+        if (side == MGPU_SIDE_INPUTS)
             take_input_scale(model, source);
     }
     return MGPU_OK;

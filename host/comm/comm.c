@@ -159,9 +159,9 @@ mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int b
     return latch(comm, comm->route->gather(comm, mine, all, bytes));
 }
 
-mgpu_status mgpu_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count) {
+mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count) {
     MGPU_REQUIRE_POINTER(comm);
-    MGPU_REQUIRE(count >= 0, "mgpu_all_reduce_mean: count is negative (%" PRId64 ")", count);
+    MGPU_REQUIRE(count >= 0, "mgpu_comm_all_reduce_mean: count is negative (%" PRId64 ")", count);
     if (count == 0)
         return usable(comm);
     mgpu_device *device = comm->info.device;

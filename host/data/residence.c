@@ -102,9 +102,9 @@ mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o
     if (d->rows == 0)
         return MGPU_OK;
     const bool streamable = can_stream(d);
-    MGPU_REQUIRE(streamable || !o->stream,
+    MGPU_REQUIRE(streamable || !o->always_stream,
                  "the data set cannot be streamed, as it is in device memory; give host arrays, or "
-                 "leave `stream` false");
+                 "leave always_stream false");
     mgpu_residence *r = d->residence = malloc(sizeof *r);
     if (!r)
         return MGPU_OUT_OF_MEMORY("a data set");
@@ -113,7 +113,7 @@ mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o
                           .window_rows = mgpu_conveyor_rows_for(d, o->batch_size)};
     const int64_t cost = cost_on_device(d);
     const int64_t saving = streamable ? cost - mgpu_conveyor_cost(d, r->window_rows) : 0;
-    if (o->stream || (saving > 0 && !mgpu_arena_has_room(&d->device->arena, cost)))
+    if (o->always_stream || (saving > 0 && !mgpu_arena_has_room(&d->device->arena, cost)))
         return stream(d);
     const mgpu_status status = move_in(d);
     if (status == MGPU_ERROR_MEMORY &&

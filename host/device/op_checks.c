@@ -14,22 +14,21 @@ mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_
     MGPU_REQUIRE(mgpu_activation_name(o.activation), "unknown activation %d", (int)o.activation);
     MGPU_REQUIRE(o.leaky_slope >= 0 && o.leaky_slope <= 1,
                  "leaky_slope is %g, but must be from 0 to 1", (double)o.leaky_slope);
-    const double keep_below = (double)o.keep_prob * 4294967296.0;
-    MGPU_REQUIRE(keep_below >= 1 && o.keep_prob <= 1,
-                 "the dropout keep probability (keep_prob) is %g, but must be in (0, 1]",
-                 (double)o.keep_prob);
+    const double keep_below = (double)o.dropout_keep_prob * 4294967296.0;
+    MGPU_REQUIRE(keep_below >= 1 && o.dropout_keep_prob <= 1,
+                 "dropout_keep_prob is %g, but must be in (0, 1]", (double)o.dropout_keep_prob);
     MGPU_REQUIRE(o.layer >= 0 && o.layer <= MGPU_MAX_LAYER_ID,
                  "layer is %d, but must be from 0 to %d", o.layer, MGPU_MAX_LAYER_ID);
     MGPU_REQUIRE(o.step >= 0 && o.first_row >= 0,
                  "step is %" PRId64 " and first_row is %" PRId64 ": neither may be negative",
                  o.step, o.first_row);
-    const bool dropout = o.keep_prob < 1;
+    const bool dropout = o.dropout_keep_prob < 1;
     *f = (mgpu_nonlinearity){.activation = o.activation,
                              .leaky_slope = o.leaky_slope,
                              .dropout = dropout,
                              .keep_below = dropout ? (uint32_t)keep_below : 0,
-                             .keep_prob = o.keep_prob,
-                             .keep_scale = 1 / o.keep_prob,
+                             .keep_prob = o.dropout_keep_prob,
+                             .keep_scale = 1 / o.dropout_keep_prob,
                              .layer = (uint32_t)o.layer,
                              .seed = o.seed,
                              .step = {o.step, o.step_offset},

@@ -113,10 +113,6 @@ mgpu_status mgpu_device_list(mgpu_device_info *infos, size_t size, int capacity,
     return MGPU_OK;
 }
 
-mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info, size_t size) {
-    MGPU_REQUIRE_POINTER(device);
-    MGPU_REQUIRE_POINTER(info);
-    MGPU_TRY(check_info_size(size));
-    memcpy(info, &device->info, size);
-    return MGPU_OK;
+const mgpu_device_info *mgpu_device_describe(const mgpu_device *device) {
+    return device ? &device->info : NULL;
 }

@@ -10,9 +10,9 @@
 static mgpu_status convert_batch(mgpu_model *model, mgpu_batch *batch) {
     mgpu_recast how;
     MGPU_TRY(mgpu_model_recast(model, MGPU_INPUTS_IN, batch->inputs.scale, &how));
-    MGPU_TRY(mgpu_port_batch_in(&model->ports[MGPU_INPUTS], how, batch->rows, &batch->inputs));
+    MGPU_TRY(mgpu_port_batch_in(&model->ports[MGPU_SIDE_INPUTS], how, batch->rows, &batch->inputs));
     MGPU_TRY(mgpu_model_recast(model, MGPU_TARGETS_IN, 1, &how));
-    return mgpu_port_batch_in(&model->ports[MGPU_TARGETS], how, batch->rows, &batch->targets);
+    return mgpu_port_batch_in(&model->ports[MGPU_SIDE_TARGETS], how, batch->rows, &batch->targets);
 }
 
 static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
@@ -73,7 +73,7 @@ static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_lo
     if (!mgpu_loss_regresses(loss))
         return MGPU_OK;
     return mgpu_residuals_read(&model->residuals, dataset->comm,
-                               model->owner->units[MGPU_TARGETS].deviation, scores);
+                               model->owner->units[MGPU_SIDE_TARGETS].deviation, scores);
 }
 
 mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,

@@ -39,25 +39,24 @@ void mgpu_metric_destroy(mgpu_metric *metric) {
     free(metric);
 }
 
-mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values,
-                               const mgpu_matrix *targets) {
+mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values, mgpu_matrix targets) {
     MGPU_REQUIRE_POINTER(metric);
     const mgpu_row_score score = score_of[metric->kind];
     MGPU_TRY(mgpu_matrix_check("values", &values, MGPU_ROLE_PLAIN));
     MGPU_REQUIRE(values.cols > 0, "values has no columns");
-    MGPU_REQUIRE(!targets == (score == MGPU_SCORE_MEAN), "%s",
-                 targets ? "a mean takes no targets" : "this metric needs targets");
-    mgpu_matrix t = {0};
-    if (targets) {
-        t = *targets;
-        MGPU_TRY(mgpu_matrix_check_shape("targets", &t, MGPU_ROLE_TARGETS, values.rows, t.cols));
-        MGPU_TRY(mgpu_targets_check(score, t, values.cols));
+    const bool has_targets = targets.data || targets.rows != 0 || targets.cols != 0;
+    MGPU_REQUIRE(has_targets != (score == MGPU_SCORE_MEAN), "%s",
+                 has_targets ? "a mean takes no targets" : "this metric needs targets");
+    if (has_targets) {
+        MGPU_TRY(mgpu_matrix_check_shape("targets", &targets, MGPU_ROLE_TARGETS, values.rows,
+                                         targets.cols));
+        MGPU_TRY(mgpu_targets_check(score, targets, values.cols));
     }
     if (values.rows == 0) /* its pointers may then point anywhere */
         return MGPU_OK;
     MGPU_TRY(mgpu_reach_check(metric->tally.device, "values", values.data));
-    MGPU_TRY(mgpu_reach_check(metric->tally.device, "targets", t.data));
-    return mgpu_tally_add(&metric->tally, score, values, mgpu_rows_of(t));
+    MGPU_TRY(mgpu_reach_check(metric->tally.device, "targets", targets.data));
+    return mgpu_tally_add(&metric->tally, score, values, mgpu_rows_of(targets));
 }
 
 mgpu_status mgpu_metric_read(mgpu_metric *metric, double *value) {

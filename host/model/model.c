@@ -105,7 +105,7 @@ static mgpu_status plan_inference(mgpu_model *m, int64_t max_rows) {
     m->outputs = outputs;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
         mgpu_port_init(&m->ports[side], m->device,
-                       side == MGPU_INPUTS ? "the inputs" : "the outputs", max_rows,
+                       side == MGPU_SIDE_INPUTS ? "the inputs" : "the outputs", max_rows,
                        mgpu_model_columns(m, side));
         MGPU_TRY(mgpu_port_reserve(&m->ports[side]));
     }
@@ -206,8 +206,8 @@ static mgpu_status reuse(mgpu_device *device, int64_t inputs, int64_t outputs,
     mgpu_network_release(&network);
     MGPU_TRY(status);
     MGPU_REQUIRE(o->precision == owner->precision &&
-                     o->standardize_inputs == mgpu_model_standardizes(owner, MGPU_INPUTS) &&
-                     o->standardize_targets == mgpu_model_standardizes(owner, MGPU_TARGETS),
+                     o->standardize_inputs == mgpu_model_standardizes(owner, MGPU_SIDE_INPUTS) &&
+                     o->standardize_targets == mgpu_model_standardizes(owner, MGPU_SIDE_TARGETS),
                  "'%s' cannot be reused with another precision or standardising than it was made "
                  "with",
                  o->name);
@@ -223,9 +223,9 @@ static mgpu_status build(mgpu_model *m, int64_t inputs, int64_t outputs,
     MGPU_TRY(mgpu_family_join(m, o->beside));
     MGPU_TRY(make_weights(m, o->seed));
     if (o->standardize_inputs)
-        MGPU_TRY(mgpu_units_init(&m->units[MGPU_INPUTS], m->device, inputs));
+        MGPU_TRY(mgpu_units_init(&m->units[MGPU_SIDE_INPUTS], m->device, inputs));
     if (o->standardize_targets)
-        MGPU_TRY(mgpu_units_init(&m->units[MGPU_TARGETS], m->device, outputs));
+        MGPU_TRY(mgpu_units_init(&m->units[MGPU_SIDE_TARGETS], m->device, outputs));
     MGPU_TRY(plan_inference(m, o->inference_batch_size));
     log_layers(m);
     return MGPU_OK;

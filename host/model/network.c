@@ -64,7 +64,7 @@ static mgpu_status nonlinearity(const mgpu_network *n, mgpu_activation activatio
     mgpu_activation_options_init(&options, sizeof options);
     options.activation = activation;
     options.leaky_slope = n->leaky_slope;
-    options.keep_prob = keep_prob;
+    options.dropout_keep_prob = keep_prob;
     options.layer = layer;
     return mgpu_nonlinearity_from(&options, f);
 }

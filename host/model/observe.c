@@ -20,8 +20,8 @@ static bool has_side(sides set, mgpu_side side) {
 }
 
 static sides standardized(const mgpu_model *model) {
-    return (sides)mgpu_model_standardizes(model, MGPU_INPUTS) << MGPU_INPUTS |
-           (sides)mgpu_model_standardizes(model, MGPU_TARGETS) << MGPU_TARGETS;
+    return (sides)mgpu_model_standardizes(model, MGPU_SIDE_INPUTS) << MGPU_SIDE_INPUTS |
+           (sides)mgpu_model_standardizes(model, MGPU_SIDE_TARGETS) << MGPU_SIDE_TARGETS;
 }
 
 static mgpu_status check_model(const mgpu_model *model) {
@@ -44,7 +44,7 @@ static mgpu_status observe_pass(mgpu_model *model, mgpu_side side, mgpu_matrix x
     MGPU_TRY(mgpu_port_keep_in(&model->ports[side], x, &rows));
     if (weights.data)
         MGPU_TRY(mgpu_port_keep_in(&model->weight_port, weights, &staged));
-    if (side == MGPU_INPUTS)
+    if (side == MGPU_SIDE_INPUTS)
         rows.scale = mgpu_scale_or_usual(model->owner->info.input_scale, x.type);
     return mgpu_census_add(&model->owner->units[side].observed, rows, x.rows, (mgpu_matrix){0},
                            staged.source);
@@ -78,15 +78,16 @@ static mgpu_status check_arrays(const mgpu_model *model, mgpu_matrix *x, mgpu_ma
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         if (!mgpu_model_standardizes(model, side))
             x[side] = (mgpu_matrix){0};
-    const bool any = is_given(x[MGPU_INPUTS]) || is_given(x[MGPU_TARGETS]);
+    const bool any = is_given(x[MGPU_SIDE_INPUTS]) || is_given(x[MGPU_SIDE_TARGETS]);
     MGPU_REQUIRE(any, "mgpu_model_observe has no array of a side that the model standardises");
-    const int64_t rows = x[is_given(x[MGPU_INPUTS]) ? MGPU_INPUTS : MGPU_TARGETS].rows;
+    const int64_t rows =
+        x[is_given(x[MGPU_SIDE_INPUTS]) ? MGPU_SIDE_INPUTS : MGPU_SIDE_TARGETS].rows;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         if (is_given(x[side]))
-            MGPU_TRY(
-                mgpu_matrix_check_shape(mgpu_side_name(side), &x[side],
-                                        side == MGPU_INPUTS ? MGPU_ROLE_GIVEN : MGPU_ROLE_REALS,
-                                        rows, mgpu_model_columns(model, side)));
+            MGPU_TRY(mgpu_matrix_check_shape(mgpu_side_name(side), &x[side],
+                                             side == MGPU_SIDE_INPUTS ? MGPU_ROLE_GIVEN
+                                                                      : MGPU_ROLE_REALS,
+                                             rows, mgpu_model_columns(model, side)));
     if (weights->rows == 1)
         *weights = mgpu_matrix_transposed(*weights);
     return is_given(*weights)
@@ -119,8 +120,8 @@ static mgpu_status observe_feed(mgpu_model *model, mgpu_feed *feed, sides wanted
         for (mgpu_side side = 0; side < MGPU_SIDES; side++)
             if (has_side(wanted, side))
                 MGPU_TRY(mgpu_census_add(&model->owner->units[side].observed,
-                                         side == MGPU_INPUTS ? batch.inputs : batch.targets, count,
-                                         none, none));
+                                         side == MGPU_SIDE_INPUTS ? batch.inputs : batch.targets,
+                                         count, none, none));
     }
     return mgpu_residence_check(feed->dataset);
 }
@@ -128,7 +129,7 @@ static mgpu_status observe_feed(mgpu_model *model, mgpu_feed *feed, sides wanted
 static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *dataset, sides wanted) {
     MGPU_TRY(check_model(model));
     MGPU_TRY(mgpu_dataset_check_inputs(dataset, model->device, model->network.inputs));
-    if (has_side(wanted, MGPU_TARGETS))
+    if (has_side(wanted, MGPU_SIDE_TARGETS))
         MGPU_TRY(mgpu_targets_check(MGPU_SCORE_MSE, dataset->targets, model->network.outputs));
     mgpu_feed feed;
     mgpu_status status =

@@ -13,27 +13,26 @@ static mgpu_status predict_pass(mgpu_model *model, const prediction *p, int64_t 
                                 int64_t count) {
     mgpu_rows rows = {.source = mgpu_matrix_rows(p->inputs, first, count), .scale = p->in.scale};
     if (!p->reads_directly)
-        MGPU_TRY(mgpu_port_in(&model->ports[MGPU_INPUTS], rows.source, p->in, &rows));
+        MGPU_TRY(mgpu_port_in(&model->ports[MGPU_SIDE_INPUTS], rows.source, p->in, &rows));
     const mgpu_matrix to = mgpu_matrix_rows(p->outputs, first, count);
     if (p->writes_directly)
         return model->inference.executor->predict(&model->inference, rows, to);
     const mgpu_matrix outputs = mgpu_model_outputs(model, count);
     MGPU_TRY(model->inference.executor->predict(&model->inference, rows, outputs));
-    return mgpu_port_out(&model->ports[MGPU_TARGETS], outputs, p->out, to);
+    return mgpu_port_out(&model->ports[MGPU_SIDE_TARGETS], outputs, p->out, to);
 }
 
 static bool is_row_major(const mgpu_matrix *m) {
     return m->col_stride == 1 && m->row_stride >= m->cols;
 }
 
-static mgpu_status predict(mgpu_model *model, prediction *p, float input_scale) {
-    const float scale = mgpu_scale_or_usual(
-        input_scale != 0 ? input_scale : model->owner->info.input_scale, p->inputs.type);
+static mgpu_status predict(mgpu_model *model, prediction *p) {
+    const float scale = mgpu_scale_or_usual(model->owner->info.input_scale, p->inputs.type);
     MGPU_TRY(mgpu_model_recast(model, MGPU_INPUTS_IN, scale, &p->in));
     MGPU_TRY(mgpu_model_recast(model, MGPU_OUTPUTS_OUT, scale, &p->out));
-    p->reads_directly = mgpu_port_passes(&model->ports[MGPU_INPUTS], p->inputs, p->in);
+    p->reads_directly = mgpu_port_passes(&model->ports[MGPU_SIDE_INPUTS], p->inputs, p->in);
     p->writes_directly = is_row_major(&p->outputs) &&
-                         mgpu_port_passes(&model->ports[MGPU_TARGETS], p->outputs, p->out);
+                         mgpu_port_passes(&model->ports[MGPU_SIDE_TARGETS], p->outputs, p->out);
     const int64_t rows = p->inputs.rows;
     const bool at_once =
         p->reads_directly && p->writes_directly && model->inference.executor->predicts_any_rows;
@@ -43,8 +42,7 @@ static mgpu_status predict(mgpu_model *model, prediction *p, float input_scale) 
     return MGPU_OK;
 }
 
-mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float input_scale,
-                               mgpu_matrix outputs) {
+mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs) {
     MGPU_REQUIRE_POINTER(model);
     const mgpu_network *network = &model->network;
     prediction p = {.inputs = inputs, .outputs = outputs};
@@ -52,9 +50,8 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float inpu
                                      network->inputs));
     MGPU_TRY(mgpu_matrix_check_shape("outputs", &p.outputs, MGPU_ROLE_RESULTS, inputs.rows,
                                      network->outputs));
-    MGPU_TRY(mgpu_scale_check(input_scale));
     pthread_mutex_lock(&model->device->turns);
-    const mgpu_status status = predict(model, &p, input_scale);
+    const mgpu_status status = predict(model, &p);
     pthread_mutex_unlock(&model->device->turns);
     return status;
 }

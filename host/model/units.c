@@ -28,11 +28,11 @@ void mgpu_units_release(mgpu_units *units) {
 }
 
 const char *mgpu_side_name(mgpu_side side) {
-    return side == MGPU_INPUTS ? "inputs" : "targets";
+    return side == MGPU_SIDE_INPUTS ? "inputs" : "targets";
 }
 
 int64_t mgpu_model_columns(const mgpu_model *model, mgpu_side side) {
-    return side == MGPU_INPUTS ? model->network.inputs : model->network.outputs;
+    return side == MGPU_SIDE_INPUTS ? model->network.inputs : model->network.outputs;
 }
 
 bool mgpu_model_standardizes(const mgpu_model *model, mgpu_side side) {
@@ -50,8 +50,8 @@ static mgpu_status require_known(const mgpu_model *model, mgpu_side side) {
 /* ---- Crossing ---- */
 
 static mgpu_side side_of(mgpu_crossing crossing) {
-    return crossing == MGPU_INPUTS_IN || crossing == MGPU_INPUT_GRADIENT_OUT ? MGPU_INPUTS
-                                                                             : MGPU_TARGETS;
+    return crossing == MGPU_INPUTS_IN || crossing == MGPU_INPUT_GRADIENT_OUT ? MGPU_SIDE_INPUTS
+                                                                             : MGPU_SIDE_TARGETS;
 }
 
 mgpu_recast mgpu_model_recast_later(const mgpu_model *model, mgpu_crossing crossing,
@@ -59,7 +59,7 @@ mgpu_recast mgpu_model_recast_later(const mgpu_model *model, mgpu_crossing cross
     const mgpu_units *u = &model->owner->units[side_of(crossing)];
     const bool values_in = crossing == MGPU_INPUTS_IN || crossing == MGPU_TARGETS_IN;
     return (mgpu_recast){
-        .scale = side_of(crossing) == MGPU_INPUTS ? input_scale : 1,
+        .scale = side_of(crossing) == MGPU_SIDE_INPUTS ? input_scale : 1,
         .subtract = values_in ? u->mean : NULL,
         .multiply = values_in || crossing == MGPU_INPUT_GRADIENT_OUT ? u->inverse : u->deviation,
         .add = crossing == MGPU_OUTPUTS_OUT ? u->mean : NULL};
@@ -72,7 +72,7 @@ mgpu_status mgpu_model_recast(const mgpu_model *model, mgpu_crossing crossing, f
 }
 
 mgpu_status mgpu_model_check_loss(const mgpu_model *model, mgpu_loss_kind loss) {
-    MGPU_REQUIRE(mgpu_loss_regresses(loss) || !mgpu_model_standardizes(model, MGPU_TARGETS),
+    MGPU_REQUIRE(mgpu_loss_regresses(loss) || !mgpu_model_standardizes(model, MGPU_SIDE_TARGETS),
                  "the model has standardize_targets, which is for a regression, but the loss is %s",
                  mgpu_loss_name(loss));
     return MGPU_OK;
@@ -89,7 +89,8 @@ int64_t mgpu_statistics_first_bad(const double *mean, const double *deviation, i
 }
 
 static mgpu_status check_side(const mgpu_model *model, mgpu_side side, int64_t count) {
-    MGPU_REQUIRE(side == MGPU_INPUTS || side == MGPU_TARGETS, "unknown side %d", (int)side);
+    MGPU_REQUIRE(side == MGPU_SIDE_INPUTS || side == MGPU_SIDE_TARGETS, "unknown side %d",
+                 (int)side);
     const char *name = mgpu_side_name(side);
     MGPU_REQUIRE(mgpu_model_standardizes(model, side),
                  "the model does not standardise its %s; make it with standardize_%s", name, name);

@@ -9,6 +9,7 @@
 #include "host/data/dataset.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
+#include "host/summary/curves.h"
 #include "host/summary/events.h"
 
 enum { MAX_CLASS_CURVES = 100 };

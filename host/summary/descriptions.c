@@ -111,10 +111,6 @@ mgpu_status mgpu_events_hparams(mgpu_events *events, const mgpu_hparam *list, in
 
 /* TensorBoard takes a time of 0 for a missing one. */
 static mgpu_status describe_span(const mgpu_span *span, double now, Mgpu__Tf__NodeStats *node) {
-    MGPU_REQUIRE(span->node, "a span's node is NULL");
-    MGPU_REQUIRE(span->start >= 0 && span->seconds >= 0 && span->start + span->seconds <= 1e9,
-                 "the span of %.200s starts at %g s and takes %g s; both must be from 0 to 1e9",
-                 span->node, span->start, span->seconds);
     *node = (Mgpu__Tf__NodeStats)MGPU__TF__NODE_STATS__INIT;
     node->name = mgpu_utf8_copy(span->node);
     node->start = llround(1e6 * now) + llround(1e6 * span->start);
@@ -148,7 +144,6 @@ static mgpu_status add_trace(mgpu_events *events, int64_t step, Mgpu__Tf__NodeSt
 
 mgpu_status mgpu_events_trace(mgpu_events *events, int64_t step, const mgpu_span *spans,
                               int count) {
-    MGPU_REQUIRE(spans && count >= 1, "the trace has no spans; give at least one");
     MGPU_TRY(mgpu_events_go_to(events, step));
     Mgpu__Tf__NodeStats *messages = calloc((size_t)count, sizeof *messages);
     Mgpu__Tf__NodeStats **nodes = calloc((size_t)count, sizeof(Mgpu__Tf__NodeStats *));

@@ -216,15 +216,8 @@ static mgpu_status finish(mgpu_events *events, drawing *d) {
     return status;
 }
 
-mgpu_status mgpu_events_graph(mgpu_events *events, const mgpu_model *model) {
-    MGPU_REQUIRE_POINTER(events);
-    MGPU_REQUIRE_POINTER(model);
-    drawing d = draw_model(model);
-    return finish(events, &d);
-}
-
-mgpu_status mgpu_events_training_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
-                                       mgpu_loss_kind loss) {
+mgpu_status mgpu_events_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
+                              mgpu_loss_kind loss) {
     drawing d = draw_model(optimizer->model);
     draw_loss(&d, loss);
     draw_backward(&d, optimizer);

@@ -19,7 +19,15 @@ typedef struct mgpu_device_name {
 mgpu_device_name mgpu_graph_device(const mgpu_device *device);
 
 /* The model's graph, and then the loss, the gradients and the update. */
-mgpu_status mgpu_events_training_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
-                                       mgpu_loss_kind loss);
+mgpu_status mgpu_events_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
+                              mgpu_loss_kind loss);
+
+typedef struct mgpu_span {
+    const char *node;      /* of the graph */
+    double start, seconds; /* the start counts from the step's */
+} mgpu_span;
+
+/* Times to show on the graph, under the tag "step_<step>". They are rounded up to microseconds. */
+mgpu_status mgpu_events_trace(mgpu_events *events, int64_t step, const mgpu_span *spans, int count);
 
 #endif

@@ -274,8 +274,8 @@ static mgpu_status agree_on_job(const mgpu_group *g) {
     const bool same_rows = s->dataset && s->dataset->same_rows;
     const mgpu_term terms[] = {
         {"the model's layers", checksum_of_layers(network)},
-        {"standardize_inputs", mgpu_model_standardizes(model_of(g), MGPU_INPUTS)},
-        {"standardize_targets", mgpu_model_standardizes(model_of(g), MGPU_TARGETS)},
+        {"standardize_inputs", mgpu_model_standardizes(model_of(g), MGPU_SIDE_INPUTS)},
+        {"standardize_targets", mgpu_model_standardizes(model_of(g), MGPU_SIDE_TARGETS)},
         {"the loss", s->score},
         {"huber_delta", mgpu_crc32c(0, &s->terms.huber_delta, sizeof s->terms.huber_delta)},
         {"the optimizer or its settings", mgpu_crc32c(0, rule, sizeof rule)},

@@ -7,6 +7,7 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/summary/curves.h"
 #include "host/summary/events.h"
 #include "host/train/tracer.h"
 #include "host/train/trainer.h"
@@ -166,8 +167,8 @@ static mgpu_status on_start(void *user, const mgpu_progress *p, const mgpu_score
     s->rate_step = p->step;
     s->rate_seconds = p->seconds;
     MGPU_TRY(mgpu_events_start(s->events, p->step == 0 ? 0 : p->step + 1));
-    MGPU_TRY(mgpu_events_training_graph(s->events, &s->stepper->optimizer,
-                                        (mgpu_loss_kind)s->stepper->score));
+    MGPU_TRY(
+        mgpu_events_graph(s->events, &s->stepper->optimizer, (mgpu_loss_kind)s->stepper->score));
     if (p->step == 0 && s->options.every_steps > 0)
         MGPU_TRY(write_network(s, p));
     if (p->step < p->last_step && s->options.trace_steps > 0)

@@ -16,7 +16,7 @@ typedef struct mgpu_dataset_options {
     float input_scale;   /* 0: 1/255 for bytes, else 1. Multiplies the inputs as they are read. */
     int64_t sample_size; /* 0: every row. Else that many, drawn without replacement. */
     uint64_t seed;       /* 0; picks the sample */
-    bool stream;         /* false: only if it does not fit under the device's cap */
+    bool always_stream;  /* false: only if it does not fit under the device's cap */
     /* 1024: the most rows that are read at once, which sizes the buffers for streaming. For a
      * larger batch, a trainer reserves its own, and so does each evaluation. */
     int64_t batch_size;

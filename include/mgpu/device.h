@@ -16,7 +16,7 @@ extern "C" {
 
 typedef struct mgpu_device mgpu_device;
 
-/* Fields may be added at the end, so the calls that fill one take its sizeof. */
+/* Fields may be added at its end, so mgpu_device_list takes its sizeof. */
 typedef struct mgpu_device_info {
     char name[16];          /* "cpu", "gpu:0", ... */
     char product[256];      /* "NVIDIA H100 80GB HBM3", or the CPU's instruction set */
@@ -60,10 +60,8 @@ MGPU_API void mgpu_device_options_init(mgpu_device_options *options, size_t size
 MGPU_API mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device **device);
 MGPU_API void mgpu_device_destroy(mgpu_device *device);
 
-MGPU_API mgpu_status mgpu_device_get_info(const mgpu_device *device, mgpu_device_info *info,
-                                          size_t size);
-
-/* It lasts as long as the device, and stays up to date. NULL for a NULL device. */
+/* Both last as long as the device, and stay up to date. NULL for a NULL device. */
+MGPU_API const mgpu_device_info *mgpu_device_describe(const mgpu_device *device);
 MGPU_API const mgpu_memory_use *mgpu_device_memory(const mgpu_device *device);
 
 /* Later work goes to `stream`, a cudaStream_t of the same GPU; NULL is CUDA's default stream. It
@@ -71,7 +69,8 @@ MGPU_API const mgpu_memory_use *mgpu_device_memory(const mgpu_device *device);
  *
  * Until the first such call a device has a non-blocking stream of its own, which is not ordered
  * after any work of the caller's: wait for that work before you hand over its arrays. The first
- * call waits for that stream. Ordering one of your streams after another is up to you. */
+ * call waits for that stream. To go back to it, keep what mgpu_device_stream gave before, and pass
+ * that. Ordering one of your streams after another is up to you. */
 MGPU_API mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream);
 
 /* The cudaStream_t that its work goes to now. NULL for the CPU, and for a NULL device. */

@@ -102,14 +102,6 @@ MGPU_API mgpu_status mgpu_events_pr_curves(mgpu_events *events, const char *tag,
                                            mgpu_matrix predictions, mgpu_matrix labels,
                                            mgpu_pr_kind kind, int thresholds);
 
-/* mgpu_model_evaluate, which also writes "test/loss" and, for classes, "test/accuracy". Unless
- * `thresholds` is 0, the same pass gives a curve under "test" for each of the first 100 classes,
- * from the softmax of the outputs. `scores` may be NULL. Commits. It is collective if the data
- * set is spread over ranks. */
-MGPU_API mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *model,
-                                          const mgpu_dataset *dataset, mgpu_loss_kind loss,
-                                          int thresholds, mgpu_scores *scores);
-
 /* ---- Descriptions ---- */
 
 /* TensorBoard shows it as Markdown. */
@@ -132,18 +124,6 @@ typedef struct mgpu_hparam {
 /* The run's hyper-parameters. TensorBoard keeps a folder's first list, and sets it beside the
  * latest value of each scalar. */
 MGPU_API mgpu_status mgpu_events_hparams(mgpu_events *events, const mgpu_hparam *list, int count);
-
-/* The nodes are "inputs" and, under each layer's name, "kernel", "bias" and "dense". */
-MGPU_API mgpu_status mgpu_events_graph(mgpu_events *events, const mgpu_model *model);
-
-typedef struct mgpu_span {
-    const char *node;      /* of the graph */
-    double start, seconds; /* the start counts from the step's */
-} mgpu_span;
-
-/* Times to show on the graph, under the tag "step_<step>". They are rounded up to microseconds. */
-MGPU_API mgpu_status mgpu_events_trace(mgpu_events *events, int64_t step, const mgpu_span *spans,
-                                       int count);
 
 /* ---- All of it for a trainer ---- */
 

@@ -14,8 +14,8 @@ extern "C" {
 #endif
 
 /* Makes the model that the checkpoint holds. Ours describe theirs, and `options` then gives only
- * the precision, executor and batch size. Another framework's gives the widths, and `options` the
- * rest. */
+ * the precision, executor, batch size, layer types and family, and an input scale if that is not 0.
+ * Another framework's gives the widths, and `options` the rest. */
 MGPU_API mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
                                      const mgpu_model_options *options, mgpu_model **model);
 

@@ -16,7 +16,8 @@ typedef enum mgpu_dtype {
     MGPU_F64 = 4
 } mgpu_dtype;
 
-/* Element (r, c) is data[r * row_stride + c * col_stride]. Strides count elements. */
+/* Element (r, c) is data[r * row_stride + c * col_stride]. Strides count elements.
+ * An empty matrix, all zeros, stands for none: (mgpu_matrix){0} in C, and {} in C++. */
 typedef struct mgpu_matrix {
     void *data;
     mgpu_dtype type;

@@ -23,9 +23,9 @@ MGPU_API mgpu_status mgpu_metric_create(mgpu_device *device, mgpu_metric_kind ki
                                         mgpu_metric **metric);
 MGPU_API void mgpu_metric_destroy(mgpu_metric *metric);
 
-/* Adds a batch in device memory; each row counts the same. `targets` is NULL for a mean. */
+/* Adds a batch in device memory; each row counts the same. `targets` is empty for a mean. */
 MGPU_API mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values,
-                                        const mgpu_matrix *targets);
+                                        mgpu_matrix targets);
 
 /* NaN when no row has been added. Waits. */
 MGPU_API mgpu_status mgpu_metric_read(mgpu_metric *metric, double *value);

@@ -76,8 +76,8 @@ typedef struct mgpu_parameter_info {
 typedef struct mgpu_model_info {
     int64_t inputs, outputs;
     float huber_delta;      /* of the loss that it is trained with; 1 if not known */
-    float input_scale;      /* that it is trained with; 0 if not known */
-    mgpu_loss_kind loss;    /* the same; MGPU_LOSS_CROSS_ENTROPY if not known */
+    float input_scale;      /* of its inputs; 0: 1/255 for bytes, else 1 */
+    mgpu_loss_kind loss;    /* that it is trained with; MGPU_LOSS_CROSS_ENTROPY if not known */
     mgpu_image_shape image; /* of its inputs; zeros unless it has convolution or pooling */
 } mgpu_model_info;
 
@@ -86,8 +86,7 @@ typedef struct mgpu_scores {
     double loss;
     double accuracy;
     int64_t rows;
-    /* Of evaluating a regression; else NaN. The loss is in the network's units, and these in yours.
-     */
+    /* Of evaluating a regression; else NaN. The loss is in the network's units; these in yours. */
     double rmse;      /* over all columns */
     double r_squared; /* the mean of the columns' */
 } mgpu_scores;
@@ -119,15 +118,13 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
                                                 const float *values, int64_t count);
 
 /* outputs = the network of (input_scale * inputs), for any number of rows, without dropout or
- * softmax. A scale of 0 means the one that the model is trained with; failing that, 1/255 for
- * bytes, and else 1.
+ * softmax.
  *
  * The arrays are host, device or managed memory, of MGPU_F32 or MGPU_F64 (inputs may be MGPU_U8
  * too), with any strides, and in your own units. Host arrays have been read, or written, on return.
  * With the others the call neither waits nor allocates, so it can be captured into a CUDA graph.
  * Threads that predict on one device handle take turns. */
-MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, float input_scale,
-                                        mgpu_matrix outputs);
+MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs);
 
 /* Scores every row of the data set once, without dropout. Waits. It is collective if the data set
  * is spread over ranks, and then covers the rows of all. */

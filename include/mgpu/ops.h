@@ -51,7 +51,7 @@ typedef struct mgpu_activation_options {
     size_t size;
     mgpu_activation activation; /* MGPU_ACTIVATION_NONE */
     float leaky_slope;          /* 0.01: of MGPU_ACTIVATION_LEAKY_RELU below 0. In [0, 1]. */
-    float keep_prob;            /* 1: no dropout. In (0, 1]. */
+    float dropout_keep_prob;    /* 1: no dropout. In (0, 1]. */
     uint64_t seed;              /* 0 */
     int64_t step;               /* 0 */
     const int64_t *step_offset; /* NULL; else device memory, added to `step` when the work runs */
@@ -164,9 +164,10 @@ typedef struct mgpu_loss_options {
     bool accumulate;          /* false: overwrite the sums; true: add to them */
     const int64_t *row_index; /* NULL; else [rows], and row r's target is targets[row_index[r]] */
     float *row_losses;        /* NULL; else [rows], which receives each row's loss */
-    mgpu_matrix gradient;     /* empty; else receives the mean loss's gradient, as MGPU_BF16, or as
- MGPU_F32 and then perhaps in place of `outputs` */
-    int64_t total_rows;       /* 0: this call's rows. The count that the mean is taken over. */
+    /* Empty; else it receives the mean loss's gradient: as MGPU_BF16, or as MGPU_F32 and then
+     * perhaps in place of `outputs`. */
+    mgpu_matrix gradient;
+    int64_t total_rows; /* 0: this call's rows. The count that the mean is taken over. */
     /* NULL; else at least mgpu_loss_scratch_size() bytes, aligned to 16. A GPU needs it to spread
      * a large batch over more than one multiprocessor. */
     void *scratch;

@@ -12,11 +12,11 @@
 extern "C" {
 #endif
 
-typedef enum mgpu_side { MGPU_INPUTS = 0, MGPU_TARGETS = 1 } mgpu_side;
+typedef enum mgpu_side { MGPU_SIDE_INPUTS = 0, MGPU_SIDE_TARGETS = 1 } mgpu_side;
 
 /* Adds rows to those that the model has observed. The arrays are as for mgpu_model_predict, and so
  * is the inputs' scale; it does not wait for device memory. A side that the model does not
- * standardise is ignored, and either may be empty (all zeros). So may `row_weights`, which is else
+ * standardise is ignored, and either may be empty. So may `row_weights`, which is else
  * [rows, 1] or [1, rows]. A row of weight 0 is ignored, even if it holds NaN. */
 MGPU_API mgpu_status mgpu_model_observe(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix targets,
                                         mgpu_matrix row_weights);

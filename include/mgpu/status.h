@@ -2,15 +2,24 @@
  *
  * - A call that can fail returns mgpu_status. When it refuses its arguments, or runs out of
  *   memory, it leaves its objects as they were.
+ * - Arguments come in one order: the object or device, inputs, outputs, options, and last any new
+ *   handle. Memory that you pass stays yours, and a pointer that you get back is the library's.
  * - An option struct opens with its own size. Fill it with its init function, which takes
  *   `sizeof` the struct, then change the fields you need. NULL options mean the defaults.
  *   Strings in options are read during the call, and not kept.
+ * - A later release may add fields to the end of an option struct, or of a struct that the library
+ *   owns, and may add values to an enum. Every other struct stays as it is.
  * - Destroy an object before those that it was made from. Destroying NULL does nothing.
- * - One thread at a time may use a device and the objects made on it. Devices are independent,
- *   and several may name the same processor.
+ * - One thread at a time may use a device and the objects made on it, unless a call says otherwise.
+ *   Devices are independent, and several may name the same processor.
  */
 #ifndef MGPU_STATUS_H
 #define MGPU_STATUS_H
+
+/* Of these headers. mgpu_version() gives the library's. */
+#define MGPU_VERSION_MAJOR 0
+#define MGPU_VERSION_MINOR 1
+#define MGPU_VERSION_PATCH 0
 
 #define MGPU_API __attribute__((visibility("default")))
 

@@ -3,7 +3,7 @@
  * These calls need a trainer that was made with no data set. Arrays are host, device or managed
  * memory, of MGPU_F32 or MGPU_F64 (inputs may be MGPU_U8 too), with any strides, and in your own
  * units. Their pointers and row counts may change from call to call, and there may be no rows, for
- * which empty matrices (all zeros) will do.
+ * which empty matrices will do.
  *
  * The work goes to the device's stream. With device or managed arrays, a call neither waits nor,
  * after the first of its kind, allocates, unless a hook is due or ranks sum through host memory.
@@ -38,7 +38,7 @@ MGPU_API mgpu_status mgpu_trainer_forward(mgpu_trainer *trainer, const mgpu_mode
                                           mgpu_matrix inputs, mgpu_matrix outputs);
 
 /* Takes the gradient of your own loss by that pass's outputs, and adds the gradients of the
- * parameters to the step under way. `input_gradient` is empty (all zeros), or else is shaped as the
+ * parameters to the step under way. `input_gradient` is empty, or else is shaped as the
  * inputs and receives the gradient by them. */
 MGPU_API mgpu_status mgpu_trainer_backward(mgpu_trainer *trainer, const mgpu_model *instance,
                                            mgpu_matrix output_gradient, mgpu_matrix input_gradient);

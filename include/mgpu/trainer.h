@@ -10,7 +10,7 @@ extern "C" {
 
 typedef struct mgpu_trainer mgpu_trainer;
 
-/* What may go with a batch of your own arrays (mgpu/step.h). Each is empty, all zeros, by default.
+/* What may go with a batch of your own arrays (mgpu/step.h). Each is empty by default.
  * Weights are MGPU_F32 or MGPU_F64, and [n, 1] or [1, n]. */
 typedef struct mgpu_step_options {
     size_t size;
@@ -19,8 +19,8 @@ typedef struct mgpu_step_options {
     mgpu_matrix row_weights;
     /* Each multiplies an output's term in a row's loss, or with labels the loss of that class. */
     mgpu_matrix column_weights;
-    mgpu_matrix
-        input_gradient; /* receives the gradient of each row's weighted loss by its inputs */
+    /* Receives the gradient of each row's weighted loss by its inputs. */
+    mgpu_matrix input_gradient;
 } mgpu_step_options;
 
 MGPU_API void mgpu_step_options_init(mgpu_step_options *options, size_t size);

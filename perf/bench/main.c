@@ -80,7 +80,7 @@ static void describe_device(bench_settings *settings) {
     mgpu_device *device;
     if (mgpu_device_create(&settings->device, &device) != MGPU_OK)
         refuse();
-    mgpu_bench_must(mgpu_device_get_info(device, &settings->info, sizeof settings->info));
+    settings->info = *mgpu_device_describe(device);
     settings->why_no_bf16 = device->backend->lacks_precision(device, MGPU_PRECISION_BF16);
     mgpu_device_destroy(device);
     if (settings->tiles && !mgpu_bench_on_gpu(settings))

@@ -83,6 +83,10 @@ static bool begin_trial(trial *t, const bench_settings *settings) {
     return true;
 }
 
+static float input_scale(const trial *t) {
+    return t->w->input_type == MGPU_U8 ? 1.0f / 255 : 1.0f;
+}
+
 static mgpu_status create_model(trial *t) {
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
@@ -93,6 +97,7 @@ static mgpu_status create_model(trial *t) {
     options.inference_batch_size = t->net.batch;
     options.precision = t->row.type == MGPU_BF16 ? MGPU_PRECISION_BF16 : MGPU_PRECISION_FP32;
     options.executor = t->executor;
+    options.input_scale = input_scale(t);
     MGPU_TRY(mgpu_model_create(t->row.device, t->net.inputs, t->net.outputs, &options, &t->model));
     t->row.executor = mgpu_executor_name(t->model->inference.executor->id);
     return MGPU_OK;
@@ -125,10 +130,6 @@ static bench_array make_targets(trial *t, int64_t rows) {
     if (t->w->loss == MGPU_LOSS_MSE)
         return mgpu_bench_random(&t->row, MGPU_F32, rows, t->net.outputs);
     return mgpu_bench_labels(&t->row, rows, t->net.outputs);
-}
-
-static float input_scale(const trial *t) {
-    return t->w->input_type == MGPU_U8 ? 1.0f / 255 : 1.0f;
 }
 
 static reference reference_of(const trial *t) {
@@ -274,7 +275,7 @@ static void bench_step(trial *t) {
 static void predict(void *context, int64_t count) {
     const trial *t = context;
     for (int64_t i = 0; i < count; i++)
-        mgpu_bench_must(mgpu_model_predict(t->model, t->inputs.m, input_scale(t), t->outputs));
+        mgpu_bench_must(mgpu_model_predict(t->model, t->inputs.m, t->outputs));
 }
 
 static void bench_inference(trial *t) {

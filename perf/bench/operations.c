@@ -26,7 +26,7 @@ static mgpu_status run_activation(call *c) {
 static double expected_activation(const call *c, int64_t r, int64_t col) {
     const double x = mgpu_bench_initial(&c->a, r, col);
     return (c->activation.activation == MGPU_ACTIVATION_RELU ? fmax(x, 0) : x) /
-           c->activation.keep_prob;
+           c->activation.dropout_keep_prob;
 }
 
 /* What is kept must be right, and about half of the elements that are not zero must be kept. */
@@ -46,7 +46,7 @@ static void compare_dropout(call *c) {
 }
 
 static void cudnn_activation(call *c) {
-    const bool drops = c->activation.keep_prob < 1;
+    const bool drops = c->activation.dropout_keep_prob < 1;
     mgpu_bench_cudnn(&c->row, drops ? BENCH_CUDNN_DROPOUT : BENCH_CUDNN_RELU, c->a.m, c->result);
 }
 
@@ -58,7 +58,7 @@ static void bench_activation(call *c, bool relu, bool dropout) {
     make_arrays(c, MGPU_F32);
     mgpu_activation_options_init(&c->activation, sizeof c->activation);
     c->activation.activation = relu ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE;
-    c->activation.keep_prob = dropout ? 0.5f : 1.0f;
+    c->activation.dropout_keep_prob = dropout ? 0.5f : 1.0f;
     measure_against_copy(c, 8, 0);
 }
 

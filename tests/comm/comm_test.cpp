@@ -11,7 +11,7 @@ void expect_tensorflows_mean(Rank &me) {
     for_each_case("ops/average_gradients", [&](const Fields &field) {
         const Table &mine = field(("tower" + std::to_string(me.rank)).c_str());
         const Output values(me.device, mine, {MGPU_F32, /*offset=*/me.rank});
-        ok(mgpu_all_reduce_mean(me.comm, values.floats(), mine.rows * mine.cols));
+        ok(mgpu_comm_all_reduce_mean(me.comm, values.floats(), mine.rows * mine.cols));
         EXPECT_TRUE(close(values.read(), field("mean"), 1e-6, 1e-6));
     });
 }
@@ -30,7 +30,7 @@ static void expect_buckets_summed(Rank &me, int64_t count) {
 static void expect_one_mean_on_all(Rank &me) {
     const auto terms = [](int rank) { return Random(rank).uniform(1, 101); };
     const Output values(me.device, terms(me.rank));
-    ok(mgpu_all_reduce_mean(me.comm, values.floats(), 101));
+    ok(mgpu_comm_all_reduce_mean(me.comm, values.floats(), 101));
     const Table mean = values.read();
     const std::string bits(reinterpret_cast<const char *>(mean.values.data()),
                            101 * sizeof(double));
@@ -136,8 +136,8 @@ TEST_P(Callbacks, AFailureIsFinal) {
         me.ranks.sum = [](void *, float *, int64_t) { return 17; };
         ok(me.create());
         const Buffer<float> values(me.device, {1, 2});
-        EXPECT_TRUE(
-            fails(mgpu_all_reduce_mean(me.comm, values.data(), 2), MGPU_ERROR_COMM, "code 17"));
+        EXPECT_TRUE(fails(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2), MGPU_ERROR_COMM,
+                          "code 17"));
         EXPECT_TRUE(
             fails(mgpu_comm_broadcast(me.comm, values.data(), 8), MGPU_ERROR_COMM, "earlier"));
     });
@@ -150,11 +150,11 @@ TEST_P(Callbacks, BadArgumentsAreNot) {
         me.ranks.rank = 0;
         ok(me.create());
         const Buffer<float> values(me.device, {1, 2});
-        EXPECT_TRUE(refused(mgpu_all_reduce_mean(nullptr, values.data(), 2), "comm is NULL"));
-        EXPECT_TRUE(refused(mgpu_all_reduce_mean(me.comm, nullptr, 2), "values"));
-        EXPECT_TRUE(refused(mgpu_all_reduce_mean(me.comm, values.data(), -1), "negative"));
-        ok(mgpu_all_reduce_mean(me.comm, nullptr, 0));
-        ok(mgpu_all_reduce_mean(me.comm, values.data(), 2));
+        EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(nullptr, values.data(), 2), "comm is NULL"));
+        EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, nullptr, 2), "values"));
+        EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, values.data(), -1), "negative"));
+        ok(mgpu_comm_all_reduce_mean(me.comm, nullptr, 0));
+        ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
         EXPECT_EQ(values.read(), (std::vector<float>{1, 2}));
     });
 }
@@ -172,7 +172,7 @@ TEST_P(Callbacks, AStalledRankReachesTheHandler) {
         ok(me.create());
         while (me.rank == 1 && stalls == 0)
             std::this_thread::sleep_for(std::chrono::milliseconds(5));
-        ok(mgpu_all_reduce_mean(me.comm, values.data(), 2));
+        ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
     });
     EXPECT_EQ(stalls, 1);
 }

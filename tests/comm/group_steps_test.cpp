@@ -80,12 +80,13 @@ TEST_P(GroupSteps, RankZerosStatisticsAndInputScaleReachThemAll) {
         mine.model.input_scale = me.rank == 0 ? 0.5f : 0;
         const Fed fed(me.device, mine);
         if (me.rank == 0)
-            ok(mgpu_model_write_statistics(fed.model, MGPU_INPUTS, values.data(), values.data(),
-                                           6));
+            ok(mgpu_model_write_statistics(fed.model, MGPU_SIDE_INPUTS, values.data(),
+                                           values.data(), 6));
         fed.step(recipe.examples);
         fed.wait();
         std::vector<double> mean(6), deviation(6);
-        ok(mgpu_model_read_statistics(fed.model, MGPU_INPUTS, mean.data(), deviation.data(), 6));
+        ok(mgpu_model_read_statistics(fed.model, MGPU_SIDE_INPUTS, mean.data(), deviation.data(),
+                                      6));
         EXPECT_EQ(mean, values);
         EXPECT_EQ(mgpu_model_describe(fed.model)->input_scale, 0.5f);
     });

@@ -34,7 +34,7 @@ static void average(mgpu_device *device, mgpu_comm *comm, float *values, int cou
     for (int i = 0; i < count; i++)
         host[i] = (float)(value + i % 97);
     check(mgpu_device_copy(device, values, host, count * (int64_t)sizeof *host));
-    check(mgpu_all_reduce_mean(comm, values, count));
+    check(mgpu_comm_all_reduce_mean(comm, values, count));
     check(mgpu_comm_wait(comm));
     check(mgpu_device_copy(device, host, values, count * (int64_t)sizeof *host));
     for (int i = 0; i < count; i++)

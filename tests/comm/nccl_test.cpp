@@ -110,10 +110,10 @@ TEST_P(Nccl, RefusesToBeCaptured) {
         ok(mgpu_device_set_stream(me.device, cudaStreamPerThread));
         cudaGraph_t graph = nullptr;
         cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeThreadLocal);
-        EXPECT_TRUE(refused(mgpu_all_reduce_mean(me.comm, values.data(), 1), "captured"));
+        EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1), "captured"));
         EXPECT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
         cudaGraphDestroy(graph);
-        ok(mgpu_all_reduce_mean(me.comm, values.data(), 1));
+        ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1));
     });
 }
 
@@ -152,7 +152,7 @@ TEST_P(Nccl, TimesOutWhileStreaming) {
     Recipe recipe(40, 600);
     recipe.model = model_options("");
     recipe.model.inference_batch_size = recipe.data.batch_size = recipe.training.batch_size = 2;
-    recipe.data.stream = true;
+    recipe.data.always_stream = true;
     const Device host("portable", 1);
     const Input inputs(host, recipe.examples.inputs),
         targets(host, recipe.examples.targets, recipe.examples.target_layout);

@@ -103,7 +103,7 @@ static void run_narrow(const char *job, int64_t rows, int64_t steps) {
     check(mgpu_model_create(device, 32, 8, &model_options, &model));
     check(mgpu_dataset_create(device, x, y, NULL, &data));
     check(mgpu_trainer_create(model, data, &options, &trainer));
-    check(trains ? mgpu_trainer_run(trainer, steps) : mgpu_model_predict(model, x, 1, y));
+    check(trains ? mgpu_trainer_run(trainer, steps) : mgpu_model_predict(model, x, y));
     mgpu_trainer_destroy(trainer);
     mgpu_dataset_destroy(data);
     mgpu_model_destroy(model);
@@ -124,10 +124,10 @@ static void run_doubles(bool by_features, int64_t rows, int64_t calls) {
     mgpu_model *model;
     check(mgpu_model_create(device, 64, 4, &options, &model));
     const double ones[] = {1, 1, 1, 1};
-    check(mgpu_model_write_statistics(model, MGPU_TARGETS, ones, ones, 4));
+    check(mgpu_model_write_statistics(model, MGPU_SIDE_TARGETS, ones, ones, 4));
     const mgpu_matrix x = doubles(by_features, rows, 64), y = doubles(by_features, rows, 4);
     for (int64_t call = 0; call < calls; call++) {
-        check(mgpu_model_predict(model, x, 1, y));
+        check(mgpu_model_predict(model, x, y));
         check(mgpu_model_observe(model, x, y, (mgpu_matrix){0}));
     }
     mgpu_model_destroy(model);
@@ -164,7 +164,7 @@ static void run_calls(const char *kind, int64_t calls) {
     mgpu_trainer *trainer;
     check(mgpu_model_create(device, COLS, COLS, &shape, &model));
     if (!plain)
-        check(mgpu_model_write_statistics(model, MGPU_INPUTS, mean, deviation, COLS));
+        check(mgpu_model_write_statistics(model, MGPU_SIDE_INPUTS, mean, deviation, COLS));
     check(mgpu_trainer_create(model, NULL, &options, &trainer));
     double *x = zeros(MGPU_F32, 2 * ROWS, COLS).data, *y = zeros(MGPU_F32, 2 * ROWS, COLS).data;
     void *weights = zeros(MGPU_F32, 2 * ROWS, 1).data;
@@ -198,7 +198,7 @@ static mgpu_status run_operation(const char *name, int64_t rows, int64_t cols) {
     mgpu_activation_options relu;
     mgpu_activation_options_init(&relu, sizeof relu);
     relu.activation = MGPU_ACTIVATION_RELU;
-    relu.keep_prob = 0.5f;
+    relu.dropout_keep_prob = 0.5f;
     const mgpu_optimizer_arrays arrays = {rows * cols, m[0].data, m[1].data,
                                           m[2].data,   m[3].data, NULL};
 

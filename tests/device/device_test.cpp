@@ -38,7 +38,7 @@ Placement place(const std::string &name, bool soft = false) {
     mgpu_device_info info{};
     result.status = mgpu_device_create(&options, &device);
     if (device)
-        ok(mgpu_device_get_info(device, &info, sizeof info));
+        info = *mgpu_device_describe(device);
     result.device = info.name;
     mgpu_device_destroy(device);
     return result;

@@ -22,7 +22,7 @@ public:
         ok(mgpu_device_alloc(device, dense_.scratch_bytes, &dense_.scratch));
         ok(mgpu_device_alloc(device, loss_.scratch_bytes, &loss_.scratch));
         ok(mgpu_glorot_uniform(device, w_, 1, 0));
-        dropout_.keep_prob = 0.75;
+        dropout_.dropout_keep_prob = 0.75;
         dropout_.step_offset = step.data();
         loss_.gradient = dy_;
         loss_.accumulate = true;
@@ -229,7 +229,7 @@ TEST_P(Streams, HostArraysAreRefusedWhereTheGpuCannotReachThem) {
     ok(mgpu_metric_create(device, MGPU_METRIC_MEAN, &mean));
     const std::vector<float> x(8);
     const mgpu_status status =
-        mgpu_metric_update(mean, mgpu_matrix_packed(x.data(), MGPU_F32, 4, 2), nullptr);
+        mgpu_metric_update(mean, mgpu_matrix_packed(x.data(), MGPU_F32, 4, 2), {});
     EXPECT_TRUE(reaches ? testing::AssertionResult(status == MGPU_OK)
                         : refused(status, "values is host memory"));
     mgpu_metric_destroy(mean);

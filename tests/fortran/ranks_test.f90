@@ -30,7 +30,7 @@ program ranks_test
         call mgpu_check(mgpu_model_create(device, 4, 2, scaled, standardize_inputs=.true.))
         call mgpu_check(mgpu_model_observe(scaled, my_x))
         call mgpu_check(mgpu_model_standardize(scaled, comm))
-        call mgpu_check(mgpu_model_read_statistics(scaled, MGPU_INPUTS, mean, deviation))
+        call mgpu_check(mgpu_model_read_statistics(scaled, MGPU_SIDE_INPUTS, mean, deviation))
         call expect_close(mean, sum(x, 2)/6, 'the mean')
     end associate
 

@@ -125,7 +125,8 @@ TEST_P(Arguments, ActivationOptions) {
         return mgpu_activation_forward(device, dy, nullptr, y, &options);
     };
     for (float keep : {0.0f, -0.5f, 1.5f, NAN})
-        EXPECT_TRUE(refused(forward(&mgpu_activation_options::keep_prob, keep), "keep_prob"));
+        EXPECT_TRUE(
+            refused(forward(&mgpu_activation_options::dropout_keep_prob, keep), "keep_prob"));
     for (float slope : {-0.1f, 1.5f, NAN})
         EXPECT_TRUE(refused(forward(&mgpu_activation_options::leaky_slope, slope), "leaky_slope"));
     EXPECT_TRUE(

@@ -30,7 +30,7 @@ struct Rounded {
 mgpu_activation_options exact_activation(Random &random) {
     auto options = defaults(mgpu_activation_options_init);
     options.activation = random.coin() ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE;
-    options.keep_prob = random.coin() ? 0.5f : 1;
+    options.dropout_keep_prob = random.coin() ? 0.5f : 1;
     options.seed = random.word();
     return options;
 }
@@ -154,7 +154,7 @@ TEST_P(Bf16, ProductsGoThroughEachActivationAndBack) {
     auto options = defaults(mgpu_dense_options_init);
     for (mgpu_activation activation : float64::activations) {
         after.activation = activation;
-        after.keep_prob = random.coin() ? 0.8f : 1;
+        after.dropout_keep_prob = random.coin() ? 0.8f : 1;
         const Output y(device, z.rows, z.cols, {MGPU_BF16}),
             before(device, z.rows, z.cols, {MGPU_BF16}), dz(device, z.rows, z.cols, {MGPU_BF16});
         const Output &saved = float64::needs_input(activation) ? before : y;

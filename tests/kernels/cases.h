@@ -39,7 +39,7 @@ public:
     RandomActivation(const Device &device, Random &random) : offset_(device, {step_part}) {
         expected.activation = float64::activations[random.below(random.coin() ? 2 : 7)];
         expected.leaky_slope = 0.2f;
-        expected.keep_prob = static_cast<float>(random.pick({10, 10, 9, 5, 3})) / 10;
+        expected.dropout_keep_prob = static_cast<float>(random.pick({10, 10, 9, 5, 3})) / 10;
         expected.seed = random.word();
         expected.step = step_part + random.pick({0, 1000, 0xFFFFFFFF - step_part + 1, 1LL << 40});
         expected.layer = static_cast<int>(random.pick({0, 1, 65535}));

@@ -37,7 +37,7 @@ protected:
 MGPU_TEST_ON(backends, Gradients);
 
 TEST_P(Gradients, OfADenseLayerThroughReluAndDropout) {
-    after.keep_prob = 0.5;
+    after.dropout_keep_prob = 0.5;
     for (auto activation : {MGPU_ACTIVATION_NONE, MGPU_ACTIVATION_RELU}) {
         after.activation = activation;
         const Table x = eighths(5, 3), w = eighths(3, 6), dy = eighths(5, 6);

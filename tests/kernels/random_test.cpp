@@ -19,7 +19,7 @@ TEST(Philox, GivesTheKnownAnswers) {
 
 class Randomness : public PropertyTest {
 protected:
-    Randomness() { dropout.keep_prob = 0.5; }
+    Randomness() { dropout.dropout_keep_prob = 0.5; }
 
     Table mask(int64_t rows, int64_t cols) {
         const Output y(device, Table(rows, cols, 1));
@@ -34,7 +34,7 @@ MGPU_TEST_ON(backends, Randomness);
 TEST_P(Randomness, DropoutKeepsItsShareAndTheMean) {
     constexpr double count = 128 * 128;
     for (float keep : {0.02f, 0.5f, 0.9f, std::nextafter(1.0f, 0.0f)}) {
-        dropout.keep_prob = keep;
+        dropout.dropout_keep_prob = keep;
         const double deviation = std::sqrt((1 - keep) / keep / count);
         EXPECT_NEAR(sum(mask(128, 128)) / count, 1, 5 * deviation) << keep;
     }

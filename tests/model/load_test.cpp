@@ -17,7 +17,7 @@ Table logits_of(const Device &device, mgpu_model *model) {
     Table rows(32, 784);
     rows.values = images.values;
     const Output logits(device, 32, 10);
-    ok(mgpu_model_predict(model, Input(device, rows, {MGPU_U8}), 0, logits));
+    ok(mgpu_model_predict(model, Input(device, rows, {MGPU_U8}), logits));
     return logits.read();
 }
 
@@ -265,7 +265,7 @@ TEST_P(WarmStart, OurOwnFileMakesItsModel) {
     EXPECT_STREQ(mgpu_model_parameter(loaded, 0)->name, "optimizer/mlp/mlp_l0/kernel");
     const Table x = random.uniform(5, 4);
     const Output y(device, 5, 2);
-    ok(mgpu_model_predict(loaded, Input(device, x), 0, y));
+    ok(mgpu_model_predict(loaded, Input(device, x), y));
     EXPECT_TRUE(close(y.read(), network_outputs(w, linear, x)));
     mgpu_model_destroy(loaded);
 
@@ -294,7 +294,7 @@ TEST_P(WarmStart, LoadingNeedsOneChainOfLayers) {
     ok(load());
     const Table x = random.uniform(5, 4);
     const Output y(device, 5, 2);
-    ok(mgpu_model_predict(loaded, Input(device, x), 0, y));
+    ok(mgpu_model_predict(loaded, Input(device, x), y));
     EXPECT_TRUE(close(y.read(), product(x, w[4])));
     mgpu_model_destroy(loaded);
 }

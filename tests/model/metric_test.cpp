@@ -38,10 +38,10 @@ TEST_P(Metrics, WeighEveryRowAlikeOverUnevenBatches) {
             const Table labels = random.integers(rows, 1, cols);
             const Input values(device, z, random_layout(random, cols)), goals(device, wanted);
             const Input classes(device, labels, random_strides(random, rows, 1, MGPU_I32));
-            ok(mgpu_metric_update(mean, values, nullptr));
-            ok(mgpu_metric_update(accuracy, values, &classes.matrix));
-            ok(mgpu_metric_update(entropy, values, &classes.matrix));
-            ok(mgpu_metric_update(mse, values, &goals.matrix));
+            ok(mgpu_metric_update(mean, values, {}));
+            ok(mgpu_metric_update(accuracy, values, classes));
+            ok(mgpu_metric_update(entropy, values, classes));
+            ok(mgpu_metric_update(mse, values, goals));
 
             const auto loss = float64::loss(MGPU_LOSS_CROSS_ENTROPY, z, labels);
             totals = totals + Table{{sum(z) / static_cast<double>(cols),
@@ -59,12 +59,12 @@ TEST_P(Metrics, ResetOneByOne) {
     const Metric first(device, MGPU_METRIC_MEAN), second(device, MGPU_METRIC_MEAN);
     const Input two(device, {{2}}), six(device, {{6}});
     EXPECT_TRUE(std::isnan(first.read()));
-    ok(mgpu_metric_update(first, two, nullptr));
-    ok(mgpu_metric_update(second, two, nullptr));
+    ok(mgpu_metric_update(first, two, {}));
+    ok(mgpu_metric_update(second, two, {}));
     ok(mgpu_metric_reset(first));
     EXPECT_TRUE(std::isnan(first.read()));
-    ok(mgpu_metric_update(first, six, nullptr));
-    ok(mgpu_metric_update(second, six, nullptr));
+    ok(mgpu_metric_update(first, six, {}));
+    ok(mgpu_metric_update(second, six, {}));
     EXPECT_EQ(first.read(), 6);
     EXPECT_EQ(second.read(), 4);
 }
@@ -72,18 +72,18 @@ TEST_P(Metrics, ResetOneByOne) {
 // In a float, 2^24 + 1 is 2^24.
 TEST_P(Metrics, KeepSmallValuesAfterALargeOne) {
     const Metric mean(device, MGPU_METRIC_MEAN);
-    ok(mgpu_metric_update(mean, Input(device, {{1 << 24}}), nullptr));
-    ok(mgpu_metric_update(mean, Input(device, {{1}}), nullptr));
+    ok(mgpu_metric_update(mean, Input(device, {{1 << 24}}), {}));
+    ok(mgpu_metric_update(mean, Input(device, {{1}}), {}));
     EXPECT_EQ(mean.read(), (1 << 23) + 0.5);
 }
 
 TEST_P(Metrics, CountNothingFromARefusedBatch) {
     const Metric accuracy(device, MGPU_METRIC_ACCURACY), mean(device, MGPU_METRIC_MEAN);
     const Input z(device, Table(2, 3)), one_label(device, {{0}}, {MGPU_U8});
-    EXPECT_TRUE(refused(mgpu_metric_update(accuracy, z, nullptr), "targets"));
-    EXPECT_TRUE(refused(mgpu_metric_update(accuracy, z, &one_label.matrix), "targets"));
-    EXPECT_TRUE(refused(mgpu_metric_update(accuracy, z, &z.matrix), "labels"));
-    EXPECT_TRUE(refused(mgpu_metric_update(mean, Input(device, Table(2, 0)), nullptr), "columns"));
+    EXPECT_TRUE(refused(mgpu_metric_update(accuracy, z, {}), "targets"));
+    EXPECT_TRUE(refused(mgpu_metric_update(accuracy, z, one_label), "targets"));
+    EXPECT_TRUE(refused(mgpu_metric_update(accuracy, z, z), "labels"));
+    EXPECT_TRUE(refused(mgpu_metric_update(mean, Input(device, Table(2, 0)), {}), "columns"));
     EXPECT_TRUE(refused(mgpu_metric_read(mean, nullptr), "value"));
     EXPECT_TRUE(std::isnan(accuracy.read()));
     EXPECT_TRUE(std::isnan(mean.read()));

@@ -129,6 +129,7 @@ TEST_P(Models, PredictAnyNumberOfRowsWithoutDropout) {
         options.activation = random.below(4) ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE;
         options.output_activation = random.below(4) ? MGPU_ACTIVATION_NONE : MGPU_ACTIVATION_RELU;
         options.inference_batch_size = random.pick({1, 8, 1024});
+        options.input_scale = 1.0f / 256;
         const int64_t rows = random.pick({0, 1, 8, 9, 23}), in = 1 + random.below(20),
                       out = 1 + random.below(12);
         const Model model(device, in, out, options);
@@ -137,8 +138,7 @@ TEST_P(Models, PredictAnyNumberOfRowsWithoutDropout) {
         const Table x = random.integers(rows, in, 256);
         const mgpu_dtype type = random.coin() ? MGPU_U8 : MGPU_F32;
         const Output y(device, rows, out, random_layout(random, out));
-        ok(mgpu_model_predict(model, Input(device, x, random_strides(random, rows, in, type)),
-                              1.0f / 256, y));
+        ok(mgpu_model_predict(model, Input(device, x, random_strides(random, rows, in, type)), y));
         ASSERT_TRUE(close(y.read(), network_outputs(parameters, options, x * (1.0 / 256))))
             << "trial " << trial;
     }
@@ -148,10 +148,9 @@ TEST_P(Models, RefuseToPredictIntoAnotherShape) {
     const Model model(device, 3, 2, model_options("4"));
     const Input x(device, Table(5, 3));
     const Output y(device, 5, 2), short_y(device, 4, 2), wide_y(device, 5, 3);
-    EXPECT_TRUE(refused(mgpu_model_predict(model, x, 1, short_y), "outputs"));
-    EXPECT_TRUE(refused(mgpu_model_predict(model, x, 1, wide_y), "outputs"));
-    EXPECT_TRUE(refused(mgpu_model_predict(model, short_y, 1, short_y), "inputs"));
-    EXPECT_TRUE(refused(mgpu_model_predict(model, x, INFINITY, y), "input_scale"));
+    EXPECT_TRUE(refused(mgpu_model_predict(model, x, short_y), "outputs"));
+    EXPECT_TRUE(refused(mgpu_model_predict(model, x, wide_y), "outputs"));
+    EXPECT_TRUE(refused(mgpu_model_predict(model, short_y, short_y), "inputs"));
 }
 
 TEST_P(Models, ScoreEveryRowOnce) {

@@ -22,7 +22,7 @@ Instance instance_of(mgpu_model *model, const Device &device) {
 
 Table predicted(mgpu_model *model, const Table &x) {
     const HostArray y(Table(x.rows, mgpu_model_describe(model)->outputs), MGPU_F64, false);
-    ok(mgpu_model_predict(model, HostArray(x, MGPU_F64, true), 0, y));
+    ok(mgpu_model_predict(model, HostArray(x, MGPU_F64, true), y));
     return y.read();
 }
 
@@ -31,6 +31,7 @@ protected:
     static mgpu_model_options in_passes_of_8() {
         auto options = model_options("7");
         options.inference_batch_size = 8;
+        options.input_scale = 0.01f;
         return options;
     }
 
@@ -45,7 +46,7 @@ TEST_P(Predictions, HaveTheSameBitsForEveryKindOfArray) {
     for (const int64_t rows : {0, 1, 19}) {
         const Table x = random.integers(rows, 5, 256);
         const Output plain(device, rows, 3);
-        ok(mgpu_model_predict(model, Input(device, x), 0.01f, plain));
+        ok(mgpu_model_predict(model, Input(device, x), plain));
         EXPECT_TRUE(close(plain.read(), network_outputs(weights, options, x * 0.01)));
         for (int kind = 0; kind < 6; kind++) {
             SCOPED_TRACE(testing::Message() << rows << " rows, kind " << kind);
@@ -54,8 +55,8 @@ TEST_P(Predictions, HaveTheSameBitsForEveryKindOfArray) {
             const Input near(device, x, random_strides(random, rows, 5, in));
             const Output y(device, rows, 3, random_strides(random, rows, 3, out));
             const HostArray far(x, in, kind < 3), host_y(Table(rows, 3), out, kind < 3);
-            ok(mgpu_model_predict(model, near, 0.01f, host_y));
-            ok(mgpu_model_predict(model, far, 0.01f, y));
+            ok(mgpu_model_predict(model, near, host_y));
+            ok(mgpu_model_predict(model, far, y));
             EXPECT_TRUE(same_bits(host_y.read(), plain.read()));
             EXPECT_TRUE(same_bits(y.read(), plain.read()));
         }
@@ -74,9 +75,9 @@ TEST_P(Predictions, OfOneRowAreAsInABatch) {
         deep.randomize_biases(random);
         const Table x = random.integers(3, in, 256);
         const Output batch(device, 3, 19), row(device, 1, 19);
-        ok(mgpu_model_predict(deep, Input(device, x), 0.01f, batch));
+        ok(mgpu_model_predict(deep, Input(device, x), batch));
         for (const Layout layout : {Layout{}, Layout{MGPU_U8}, Layout{MGPU_F32, 1, 0, 2}}) {
-            ok(mgpu_model_predict(deep, Input(device, slice_rows(x, 2, 1), layout), 0.01f, row));
+            ok(mgpu_model_predict(deep, Input(device, slice_rows(x, 2, 1), layout), row));
             EXPECT_TRUE(same_bits(row.read(), slice_rows(batch.read(), 2, 1)));
         }
     }
@@ -86,7 +87,7 @@ TEST_P(Predictions, RefuseOutputsThatOverlapOrAreNotReal) {
     const Input x(device, Table(4, 5));
     const Output y(device, Table(4, 4));
     const auto into = [&](mgpu_dtype type, int64_t row_stride, int64_t col_stride) {
-        return mgpu_model_predict(model, x, 1, {y.matrix.data, type, 4, 3, row_stride, col_stride});
+        return mgpu_model_predict(model, x, {y.matrix.data, type, 4, 3, row_stride, col_stride});
     };
     EXPECT_TRUE(refused(into(MGPU_F32, 2, 1), "two elements in one place"));
     EXPECT_TRUE(refused(into(MGPU_F32, 1, 3), "two elements in one place"));
@@ -166,13 +167,13 @@ TEST_P(GpuPredictions, ReplayInTheCallersGraphWithTheLatestStatistics) {
         options.precision = device.has_bf16() ? precision : MGPU_PRECISION_FP32;
         const Model fresh(device, 5, 3, options);
         double mean[3] = {1, 2, 3};
-        ok(mgpu_model_write_statistics(fresh, MGPU_TARGETS, mean, mean, 3));
+        ok(mgpu_model_write_statistics(fresh, MGPU_SIDE_TARGETS, mean, mean, 3));
         const Input x(device, Table(19, 5), {MGPU_F64, 0, 1, 1, true});
         const Output y(device, 19, 3, {MGPU_F64});
         cudaGraph_t graph = nullptr;
         cudaGraphExec_t replay = nullptr;
         ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-        ok(mgpu_model_predict(fresh, x, 0, y));
+        ok(mgpu_model_predict(fresh, x, y));
         ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
         ASSERT_EQ(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
         for (int turn = 0; turn < 2; turn++) {
@@ -181,7 +182,7 @@ TEST_P(GpuPredictions, ReplayInTheCallersGraphWithTheLatestStatistics) {
             ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
             EXPECT_TRUE(same_bits(y.read(), predicted(fresh, values)));
             mean[1] = 50;
-            ok(mgpu_model_write_statistics(fresh, MGPU_TARGETS, mean, mean, 3));
+            ok(mgpu_model_write_statistics(fresh, MGPU_SIDE_TARGETS, mean, mean, 3));
         }
         cudaGraphExecDestroy(replay);
         cudaGraphDestroy(graph);
@@ -197,7 +198,7 @@ TEST_P(GpuPredictions, UseManagedArraysInPlace) {
     double *in = static_cast<double *>(memory), *out = in + x.values.size();
     std::copy(x.values.begin(), x.values.end(), in);
     const int64_t used = mgpu_device_memory(device)->used;
-    ok(mgpu_model_predict(model, mgpu_matrix_packed(in, MGPU_F64, 19, 5), 0,
+    ok(mgpu_model_predict(model, mgpu_matrix_packed(in, MGPU_F64, 19, 5),
                           mgpu_matrix_packed(out, MGPU_F64, 19, 3)));
     EXPECT_EQ(mgpu_device_memory(device)->used, used);
     ok(mgpu_device_synchronize(device));
@@ -216,7 +217,7 @@ TEST_P(GpuPredictions, RefuseTheMemoryOfAnotherGpu) {
     ok(mgpu_device_list(nullptr, 0, 0, &devices));
     const Device last("gpu:" + std::to_string(devices - 2));
     const mgpu_status status =
-        mgpu_model_predict(model, Input(last, Table(2, 5)), 0, Output(device, 2, 3));
+        mgpu_model_predict(model, Input(last, Table(2, 5)), Output(device, 2, 3));
     EXPECT_TRUE(last.info.gpu == device.info.gpu ? testing::AssertionResult(status == MGPU_OK)
                                                  : refused(status, "on another GPU"));
 }

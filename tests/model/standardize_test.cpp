@@ -27,7 +27,7 @@ Table statistics_of(const Table &x) {
 
 Table statistics_of(mgpu_model *model, mgpu_side side) {
     const mgpu_model_info *info = mgpu_model_describe(model);
-    Table t(2, side == MGPU_INPUTS ? info->inputs : info->outputs);
+    Table t(2, side == MGPU_SIDE_INPUTS ? info->inputs : info->outputs);
     ok(mgpu_model_read_statistics(model, side, &t(0, 0), &t(1, 0), t.cols));
     return t;
 }
@@ -39,7 +39,7 @@ Table standardized(const Table &x, const Table &s) {
 
 Table outputs_of(mgpu_model *model, const Table &x) {
     const HostArray y(Table(x.rows, mgpu_model_describe(model)->outputs), MGPU_F64, false);
-    ok(mgpu_model_predict(model, HostArray(x, MGPU_F64, false), 0, y));
+    ok(mgpu_model_predict(model, HostArray(x, MGPU_F64, false), y));
     return y.read();
 }
 
@@ -59,8 +59,10 @@ Recipe in_awkward_units(int64_t rows = 37, double offset = 1e9) {
 class Standardizing : public BackendTest {
 protected:
     void expect_statistics(mgpu_model *model, const Examples &e) {
-        EXPECT_TRUE(close(statistics_of(model, MGPU_INPUTS), statistics_of(e.inputs), 1e-6, 0));
-        EXPECT_TRUE(close(statistics_of(model, MGPU_TARGETS), statistics_of(e.targets), 1e-6, 0));
+        EXPECT_TRUE(
+            close(statistics_of(model, MGPU_SIDE_INPUTS), statistics_of(e.inputs), 1e-6, 0));
+        EXPECT_TRUE(
+            close(statistics_of(model, MGPU_SIDE_TARGETS), statistics_of(e.targets), 1e-6, 0));
     }
 
     Recipe recipe = in_awkward_units();
@@ -76,8 +78,8 @@ TEST_P(Standardizing, TrainsAsOnFloatsThatWereStandardisedBeforehand) {
         recipe.model.executor = path.executor;
         recipe.model.precision = path.precision;
         const Job job(device, recipe);
-        const Table in = statistics_of(job.model, MGPU_INPUTS),
-                    out = statistics_of(job.model, MGPU_TARGETS);
+        const Table in = statistics_of(job.model, MGPU_SIDE_INPUTS),
+                    out = statistics_of(job.model, MGPU_SIDE_TARGETS);
         Recipe plain = recipe;
         plain.examples = {standardized(x, in), standardized(y, out), {}, {}};
         plain.model.standardize_inputs = plain.model.standardize_targets = false;
@@ -98,7 +100,7 @@ TEST_P(Standardizing, DoublesAndBytesWithLabelsTrainAsFloatsDo) {
     bytes.examples.inputs = Random(2).integers(37, 6, 256);
     bytes.examples.input_layout.type = MGPU_U8;
     bytes.model.standardize_inputs = true;
-    EXPECT_TRUE(close(statistics_of(Job(device, bytes).model, MGPU_INPUTS),
+    EXPECT_TRUE(close(statistics_of(Job(device, bytes).model, MGPU_SIDE_INPUTS),
                       statistics_of(bytes.examples.inputs * (1.0f / 255)), 1e-14, 0));
 }
 
@@ -111,7 +113,7 @@ TEST_P(Standardizing, BitsDependNeitherOnWindowsNorOnStreamingNorOnARestart) {
     const Device small(GetParam(), [](mgpu_device_options &o) { o.memory_limit = 640000; });
     const HostArray inputs(x, MGPU_F64, true), targets(y, MGPU_F64, false);
     for (const bool stream : {false, true}) {
-        recipe.data.stream = stream;
+        recipe.data.always_stream = stream;
         recipe.data.batch_size = 96;
         mgpu_dataset *data = nullptr;
         ok(mgpu_dataset_create(small, inputs, targets, &recipe.data, &data));
@@ -120,14 +122,14 @@ TEST_P(Standardizing, BitsDependNeitherOnWindowsNorOnStreamingNorOnARestart) {
             const Trainer trainer(model, data, recipe.trainer_options());
             if (last == 17) {
                 const double other[4] = {1, 2, 3, 4};
-                ok(mgpu_model_write_statistics(model, MGPU_INPUTS, other, other, 4));
+                ok(mgpu_model_write_statistics(model, MGPU_SIDE_INPUTS, other, other, 4));
                 ok(mgpu_trainer_load(trainer, (folder / "dump").c_str()));
             }
             trainer.run(last);
             ok(mgpu_trainer_save(trainer, (folder / "dump").c_str()));
             EXPECT_TRUE(last < 17 || same_bits(model.read(), expected)) << stream;
-            EXPECT_TRUE(same_bits(statistics_of(model, MGPU_INPUTS),
-                                  statistics_of(whole.model, MGPU_INPUTS)));
+            EXPECT_TRUE(same_bits(statistics_of(model, MGPU_SIDE_INPUTS),
+                                  statistics_of(whole.model, MGPU_SIDE_INPUTS)));
         }
         mgpu_dataset_destroy(data);
     }
@@ -135,7 +137,7 @@ TEST_P(Standardizing, BitsDependNeitherOnWindowsNorOnStreamingNorOnARestart) {
 
 TEST_P(Standardizing, TheProjectorShowsTheActivationsOfStandardisedRows) {
     const Job job(device, recipe);
-    recipe.examples = {standardized(x, statistics_of(job.model, MGPU_INPUTS)), y, {}, {}};
+    recipe.examples = {standardized(x, statistics_of(job.model, MGPU_SIDE_INPUTS)), y, {}, {}};
     recipe.model.standardize_inputs = false;
     const Job twin(device, recipe);
     const auto files_of = [&](const Job &of) {
@@ -170,7 +172,7 @@ TEST_P(Standardizing, ObservesOverCallsWithWeightsThatHideNaN) {
     for (int64_t r = 0; r < 37; r++)
         counted.push_back(r == 20 ? 21 : r);
     expect_statistics(model, {pick_rows(x, counted), pick_rows(y, counted), {}, {}});
-    EXPECT_EQ(statistics_of(model, MGPU_INPUTS)(1, 2), 1);
+    EXPECT_EQ(statistics_of(model, MGPU_SIDE_INPUTS)(1, 2), 1);
 }
 
 TEST_P(Standardizing, RefusesWhatItCannotUse) {
@@ -178,7 +180,7 @@ TEST_P(Standardizing, RefusesWhatItCannotUse) {
     const mgpu_matrix none = {};
     const Input inputs(device, x, {MGPU_F64}), targets(device, y, {MGPU_F64});
     const Output outputs(device, 37, 2);
-    EXPECT_TRUE(refused(mgpu_model_predict(model, inputs, 0, outputs), "mgpu_model_standardize"));
+    EXPECT_TRUE(refused(mgpu_model_predict(model, inputs, outputs), "mgpu_model_standardize"));
     EXPECT_TRUE(refused(mgpu_model_standardize(model, nullptr), "observed no row of its inputs"));
     EXPECT_TRUE(refused(mgpu_model_observe(plain, inputs, targets, none), "standardises nothing"));
     EXPECT_TRUE(refused(mgpu_model_observe(model, inputs, inputs, none), "targets is [37, 4]"));
@@ -190,7 +192,7 @@ TEST_P(Standardizing, RefusesWhatItCannotUse) {
     EXPECT_TRUE(fails(mgpu_model_standardize(model, nullptr), MGPU_ERROR_DATA,
                       "column 1 (from 0) of the targets"));
     double values[4] = {1, 1, 0, 1};
-    EXPECT_TRUE(refused(mgpu_model_read_statistics(model, MGPU_INPUTS, values, values, 4),
+    EXPECT_TRUE(refused(mgpu_model_read_statistics(model, MGPU_SIDE_INPUTS, values, values, 4),
                         "no statistics"));
     ok(mgpu_model_observe(model, inputs, targets, Input(device, Table(37, 1, -1))));
     EXPECT_TRUE(fails(mgpu_model_standardize(model, nullptr), MGPU_ERROR_DATA, "negative"));
@@ -199,7 +201,7 @@ TEST_P(Standardizing, RefusesWhatItCannotUse) {
     expect_statistics(model, recipe.examples);
 
     const auto write = [&](mgpu_model *to, int64_t count) {
-        return mgpu_model_write_statistics(to, MGPU_INPUTS, values, values, count);
+        return mgpu_model_write_statistics(to, MGPU_SIDE_INPUTS, values, values, count);
     };
     EXPECT_TRUE(refused(write(model, 4), "column 2 of the inputs"));
     EXPECT_TRUE(refused(write(model, 2), "4 columns"));
@@ -212,11 +214,11 @@ TEST_P(Standardizing, RefusesWhatItCannotUse) {
 TEST_P(Standardizing, ATrainerKeepsTheStatisticsThatTheModelHas) {
     const Model model(device, 4, 2, recipe.model);
     const double given[2] = {3, 4};
-    ok(mgpu_model_write_statistics(model, MGPU_TARGETS, given, given, 2));
+    ok(mgpu_model_write_statistics(model, MGPU_SIDE_TARGETS, given, given, 2));
     const Dataset data(device, recipe.examples);
     const Trainer trainer(model, data, recipe.trainer_options());
-    EXPECT_TRUE(same_bits(statistics_of(model, MGPU_TARGETS), {{3, 4}, {3, 4}}));
-    EXPECT_TRUE(close(statistics_of(model, MGPU_INPUTS), statistics_of(x), 1e-6, 0));
+    EXPECT_TRUE(same_bits(statistics_of(model, MGPU_SIDE_TARGETS), {{3, 4}, {3, 4}}));
+    EXPECT_TRUE(close(statistics_of(model, MGPU_SIDE_INPUTS), statistics_of(x), 1e-6, 0));
 }
 
 TEST_P(Standardizing, EvaluationReportsErrorsInTheUsersUnits) {
@@ -258,7 +260,7 @@ TEST_P(Standardizing, RanksPoolTheirRowsAndFollowTheFirst) {
         job.trainer.run(1);
         const double other[2] = {3, 4};
         if (me.rank == 2)
-            ok(mgpu_model_write_statistics(job.model, MGPU_TARGETS, other, other, 2));
+            ok(mgpu_model_write_statistics(job.model, MGPU_SIDE_TARGETS, other, other, 2));
         job.trainer.run(2);
         expect_statistics(job.model, recipe.examples);
     });
@@ -351,9 +353,10 @@ TEST_P(SavedStatistics, GoWithTheirLayersInAWarmStart) {
     auto options = defaults(mgpu_warm_start_options_init);
     options.exclude = "mlp_l1";
     ok(mgpu_model_warm_start(trunk, path.c_str(), &options));
-    EXPECT_TRUE(same_bits(statistics_of(trunk, MGPU_INPUTS), statistics_of(whole, MGPU_INPUTS)));
+    EXPECT_TRUE(
+        same_bits(statistics_of(trunk, MGPU_SIDE_INPUTS), statistics_of(whole, MGPU_SIDE_INPUTS)));
     double values[3];
-    EXPECT_TRUE(refused(mgpu_model_read_statistics(trunk, MGPU_TARGETS, values, values, 3),
+    EXPECT_TRUE(refused(mgpu_model_read_statistics(trunk, MGPU_SIDE_TARGETS, values, values, 3),
                         "no statistics"));
     EXPECT_EQ(device.log.find("another function"), std::string::npos);
     ok(mgpu_model_warm_start(Model(device, 4, 2, model_options("7")), path.c_str(), nullptr));

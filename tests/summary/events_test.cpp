@@ -166,7 +166,6 @@ TEST_P(EventLog, CommitsWhenItsMemoryIsFullAndRefusesWhatCannotFit) {
 TEST_P(EventLog, WritesNothingForBadArguments) {
     const Input x(device, Table(2, 6)), bytes(device, Table(2, 6), {MGPU_U8});
     const mgpu_hparam infinite = {"lr", MGPU_HPARAM_NUMBER, INFINITY, nullptr};
-    const mgpu_span backwards = {"node", 0, -1};
     EXPECT_TRUE(refused(mgpu_events_scalar(nullptr, "a", 0, 0), "NULL"));
     EXPECT_TRUE(refused(mgpu_events_scalar(events, nullptr, 0, 0), "NULL"));
     EXPECT_TRUE(refused(mgpu_events_scalar(events, "//", 0, 0), "empty"));
@@ -179,7 +178,6 @@ TEST_P(EventLog, WritesNothingForBadArguments) {
     EXPECT_TRUE(
         refused(mgpu_events_pr_curves(events, "a", 0, x, bytes, MGPU_PR_LOGITS, 1), "thresholds"));
     EXPECT_TRUE(refused(mgpu_events_hparams(events, &infinite, 1), "lr"));
-    EXPECT_TRUE(refused(mgpu_events_trace(events, 0, &backwards, 1), "node"));
     events.close();
     EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }

@@ -8,6 +8,8 @@
 
 #include "host/core/files.h"
 #include "host/formats/safetensors.h"
+#include "host/summary/graph.h"
+#include "host/train/trainer.h"
 #include "mgpu/mgpu.h"
 
 enum { HEIGHT = 5, WIDTH = 7, VALUES = HEIGHT * WIDTH };
@@ -60,8 +62,11 @@ static void write_edges(mgpu_events *events, mgpu_device *device) {
     ok(mgpu_events_text(events, "bytes", 1, "caf\xe9"));
     ok(mgpu_events_scalar(events, "far", (int64_t)1 << 33, 0));
     mgpu_model *model;
+    mgpu_trainer *trainer;
     ok(mgpu_model_create(device, 3, 2, NULL, &model));
-    ok(mgpu_events_graph(events, model));
+    ok(mgpu_trainer_create(model, NULL, NULL, &trainer));
+    ok(mgpu_events_graph(events, &trainer->stepper.optimizer, MGPU_LOSS_CROSS_ENTROPY));
+    mgpu_trainer_destroy(trainer);
     mgpu_model_destroy(model);
     ok(mgpu_events_trace(
         events, 5, (mgpu_span[]){{"mlp/mlp_l0/dense", 0, 12e-6}, {"mlp/mlp_l1/dense", 12e-6, 0}},

@@ -73,7 +73,7 @@ Device::Device(const std::string &backend,
     options.log = keep_message;
     options.log_user = this;
     ok(mgpu_device_create(&options, &handle_));
-    ok(mgpu_device_get_info(handle_, &info, sizeof info));
+    info = *mgpu_device_describe(handle_);
 }
 
 } // namespace mgpu_test

@@ -45,7 +45,7 @@ double value_at(double z, const mgpu_activation_options &options) {
 }
 
 double slope_at(double saved, const mgpu_activation_options &options) {
-    const double z = saved, y = saved * options.keep_prob;
+    const double z = saved, y = saved * options.dropout_keep_prob;
     switch (options.activation) {
     case MGPU_ACTIVATION_NONE:
         break;
@@ -184,12 +184,12 @@ Words philox(Words counter, uint64_t key) {
 }
 
 Table dropout_factors(int64_t rows, int64_t cols, const mgpu_activation_options &options) {
-    if (options.keep_prob == 1)
+    if (options.dropout_keep_prob == 1)
         return Table(rows, cols, 1);
     return tabulate(rows, cols, [&](int64_t r, int64_t c) {
         const uint32_t word = random_word(options.seed, for_dropout, options.layer, options.step,
                                           options.first_row + r, c);
-        return word * 0x1p-32 < options.keep_prob ? 1.0 / options.keep_prob : 0.0;
+        return word * 0x1p-32 < options.dropout_keep_prob ? 1.0 / options.dropout_keep_prob : 0.0;
     });
 }
 

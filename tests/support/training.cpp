@@ -44,7 +44,7 @@ Table network_outputs(const Parameters &parameters, const mgpu_model_options &op
     for (size_t i = 0; i < parameters.size(); i += 2, after.layer++) {
         const bool hidden = i + 2 < parameters.size();
         after.activation = hidden ? options.activation : options.output_activation;
-        after.keep_prob = hidden && step >= 0 ? options.dropout_keep_prob : 1;
+        after.dropout_keep_prob = hidden && step >= 0 ? options.dropout_keep_prob : 1;
         x = float64::activate(product(x, parameters[i]) + parameters[i + 1], after);
     }
     return x;

@@ -116,7 +116,7 @@ TEST_P(Callbacks, OwnLayersAreSavedLoadedAndSummarised) {
         EXPECT_TRUE(refused(mgpu_model_load(device, path.c_str(), nullptr, &loaded), "'copy'"));
         ok(mgpu_model_load(device, path.c_str(), &recipe.model, &loaded));
         const Output y(device, 37, 3);
-        ok(mgpu_model_predict(loaded, Input(device, recipe.examples.inputs), 0, y));
+        ok(mgpu_model_predict(loaded, Input(device, recipe.examples.inputs), y));
         mgpu_model_destroy(loaded);
         EXPECT_TRUE(close(y.read(), OwnLayers::outputs(saved, recipe.examples.inputs)));
     }

@@ -63,7 +63,7 @@ Parameters float64_gradients(const Recipe &recipe, const Parameters &p, int64_t 
     for (size_t i = 0; i < depth; i++) {
         if (i + 1 < depth) {
             after[i].activation = recipe.model.activation;
-            after[i].keep_prob = recipe.model.dropout_keep_prob;
+            after[i].dropout_keep_prob = recipe.model.dropout_keep_prob;
         }
         after[i].layer = static_cast<int>(i);
         after[i].step = step;
@@ -167,14 +167,15 @@ TEST_P(Cublaslt, TakesLayersWithCurves) {
 
 TEST_P(Cublaslt, PredictionsMatchFloat64) {
     for (const mgpu_precision precision : precisions_of(device)) {
-        const Recipe recipe = large_recipe(device, precision);
+        Recipe recipe = large_recipe(device, precision);
+        recipe.model.input_scale = 0.25;
         const Table &x = recipe.examples.inputs;
         const Model model(device, x.cols, recipe.outputs, recipe.model);
         Random random(test_seed());
         const Parameters parameters = exact_parameters(random, model.read());
         model.write(parameters);
         const Output y(device, x.rows, recipe.outputs, {MGPU_F32, 1});
-        ok(mgpu_model_predict(model, Input(device, x * 4, {MGPU_U8}), 0.25, y));
+        ok(mgpu_model_predict(model, Input(device, x * 4, {MGPU_U8}), y));
         EXPECT_TRUE(close(y.read(), network_outputs(parameters, recipe.model, x), 0, 0));
     }
 }

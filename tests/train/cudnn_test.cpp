@@ -248,7 +248,7 @@ TEST_P(Cudnn, PredictingCanBeCapturedOnAnyStreamOnceItHasRun) {
         cudaGraphExec_t executable = nullptr;
         ok(mgpu_device_set_stream(device, stream));
         EXPECT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-        const mgpu_status status = mgpu_model_predict(model, x, 0, y);
+        const mgpu_status status = mgpu_model_predict(model, x, y);
         EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
         EXPECT_EQ(cudaGraphInstantiateWithFlags(&executable, graph, 0), cudaSuccess);
         EXPECT_EQ(cudaGraphLaunch(executable, stream), cudaSuccess);
@@ -258,7 +258,7 @@ TEST_P(Cudnn, PredictingCanBeCapturedOnAnyStreamOnceItHasRun) {
         return status;
     };
     EXPECT_TRUE(refused(capture(streams[0]), "once before the capture"));
-    ok(mgpu_model_predict(model, x, 0, expected));
+    ok(mgpu_model_predict(model, x, expected));
     const Table outputs = expected.read();
     ok(capture(streams[1]));
     EXPECT_TRUE(same_bits(y.read(), outputs));

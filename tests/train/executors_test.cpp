@@ -24,7 +24,7 @@ Expected back_propagate(const Recipe &recipe, const Parameters &parameters, bool
     for (size_t i = 0; i < depth; i++) {
         const bool hidden = i + 1 < depth;
         after[i].activation = hidden ? recipe.model.activation : recipe.model.output_activation;
-        after[i].keep_prob = hidden && dropout ? recipe.model.dropout_keep_prob : 1;
+        after[i].dropout_keep_prob = hidden && dropout ? recipe.model.dropout_keep_prob : 1;
         after[i].layer = static_cast<int>(i);
         after[i].leaky_slope = recipe.model.leaky_slope;
         const Table z = product(x[i], stored(parameters[2 * i])) + parameters[2 * i + 1];
@@ -115,7 +115,7 @@ protected:
         const Output outputs(device, shape.rows, shape.outputs,
                              random_layout(random, shape.outputs));
         const Input inputs(device, recipe.examples.inputs, recipe.examples.input_layout);
-        ok(mgpu_model_predict(job.model, inputs, 0, outputs));
+        ok(mgpu_model_predict(job.model, inputs, outputs));
         EXPECT_TRUE(
             agrees(outputs.read(), back_propagate(recipe, start, false).outputs, path.precision));
 

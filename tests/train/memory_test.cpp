@@ -78,13 +78,13 @@ Recipe streamed(int64_t rows = 37, mgpu_loss_kind loss = MGPU_LOSS_CROSS_ENTROPY
     Recipe recipe(rows, 49, 3, loss);
     recipe.model = model_options("4", 0.8f);
     recipe.model.inference_batch_size = 7;
-    recipe.data.stream = true;
+    recipe.data.always_stream = true;
     recipe.data.batch_size = 8;
     return recipe;
 }
 
 Recipe unstreamed(Recipe recipe) {
-    recipe.data.stream = false;
+    recipe.data.always_stream = false;
     return recipe;
 }
 
@@ -315,7 +315,7 @@ TEST_P(Streaming, GathersLargeWindowsWithSeveralThreads) {
     recipe.model = model_options("");
     recipe.training.batch_size = 3400;
     const Parameters expected = HostJob(own, recipe).weights_at(2);
-    recipe.data.stream = true;
+    recipe.data.always_stream = true;
     EXPECT_TRUE(same_bits(HostJob(own, recipe).weights_at(2), expected));
 }
 
@@ -326,7 +326,7 @@ TEST_P(Streaming, LeavesTheSameSummariesAndProjection) {
     recipe.training.batch_size = recipe.model.inference_batch_size = 30;
     const TempDir folders[2];
     for (bool stream : {false, true}) {
-        recipe.data.stream = stream;
+        recipe.data.always_stream = stream;
         const Events events(own, folders[stream].path(), MiB / 4);
         const HostJob job(own, recipe);
         auto options = defaults(mgpu_summary_options_init);
@@ -492,7 +492,7 @@ TEST_P(FailedCalls, EachInTurnGivesAnErrorAndNoLeak) {
                                 {"cudaEventRecord", true},
                                 {"cudaEventSynchronize", true},
                                 {"cudaStreamWaitEvent", true}}) {
-        recipe.data.stream = stream;
+        recipe.data.always_stream = stream;
         for (long n = 1;; n++) {
             fail_call(call, n);
             const mgpu_status status = train_once(own, recipe, arrays);
@@ -531,7 +531,7 @@ TEST_P(MappedData, ThatChangesEndsTheRunUnlessItWasCopied) {
     auto options = defaults(mgpu_dataset_options_init);
     mgpu_dataset *plain = nullptr, *streaming = nullptr;
     ok(mgpu_split_dataset(&split, device, &options, &plain));
-    options.stream = true;
+    options.always_stream = true;
     ok(mgpu_split_dataset(&split, device, &options, &streaming));
     {
         auto layered = model_options("");

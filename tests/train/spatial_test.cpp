@@ -113,7 +113,7 @@ TEST_P(Spatial, OutputsAndGradientsMatchPyTorch) {
         const Model model(device, c.x.cols, c.dy.cols, c.recipe.model);
         const Output y(device, c.x.rows, c.dy.cols);
         model.write(c.start);
-        ok(mgpu_model_predict(model, Input(device, c.x), 0, y));
+        ok(mgpu_model_predict(model, Input(device, c.x), y));
         EXPECT_TRUE(close(y.read(), c.expected.y));
     }
 }
@@ -221,9 +221,9 @@ TEST_P(Spatial, CheckpointsResumeLoadAndWarmStart) {
     const Input x(device, recipe.examples.inputs);
     const Output y(device, 11, 3), expected(device, 11, 3);
     EXPECT_EQ(mgpu_model_describe(loaded)->image.width, 6);
-    ok(mgpu_model_predict(loaded, x, 0, y));
+    ok(mgpu_model_predict(loaded, x, y));
     mgpu_model_destroy(loaded);
-    ok(mgpu_model_predict(first.model, x, 0, expected));
+    ok(mgpu_model_predict(first.model, x, expected));
     EXPECT_TRUE(close(y.read(), expected.read()));
 
     recipe.model.layers = "conv03k3s1,pool2s2,conv5k2v,4"; // the same, spelt otherwise

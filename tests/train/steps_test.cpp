@@ -126,9 +126,9 @@ struct InUnits {
         recipe.model.input_scale = 2;
     }
     void apply(const Model &model) const {
-        ok(mgpu_model_write_statistics(model, MGPU_INPUTS, mean.values.data(),
+        ok(mgpu_model_write_statistics(model, MGPU_SIDE_INPUTS, mean.values.data(),
                                        deviation.values.data(), 6));
-        ok(mgpu_model_write_statistics(model, MGPU_TARGETS, target_mean.values.data(),
+        ok(mgpu_model_write_statistics(model, MGPU_SIDE_TARGETS, target_mean.values.data(),
                                        target_deviation.values.data(), 3));
     }
     static Table inverse(const Table &t) {

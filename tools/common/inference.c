@@ -42,7 +42,8 @@ mgpu_status inference_check(const inference_options *o, const mgpu_source *sourc
 }
 
 mgpu_status inference_make_model(const inference_options *o, const mgpu_source *source,
-                                 mgpu_device *device, int64_t batch_size, mgpu_model **model) {
+                                 mgpu_device *device, int64_t batch_size, float input_scale,
+                                 mgpu_model **model) {
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
     options.activation = (mgpu_activation)o->activation.integer;
@@ -51,5 +52,6 @@ mgpu_status inference_make_model(const inference_options *o, const mgpu_source *
     options.precision = (mgpu_precision)o->precision.integer;
     options.executor = (mgpu_executor)o->executor.integer;
     options.inference_batch_size = batch_size;
+    options.input_scale = input_scale;
     return mgpu_source_make_model(source, device, &options, model);
 }

@@ -45,6 +45,7 @@ mgpu_status inference_open_device(const inference_options *options, console *c,
 mgpu_status inference_check(const inference_options *options, const mgpu_source *source);
 
 mgpu_status inference_make_model(const inference_options *options, const mgpu_source *source,
-                                 mgpu_device *device, int64_t batch_size, mgpu_model **model);
+                                 mgpu_device *device, int64_t batch_size, float input_scale,
+                                 mgpu_model **model);
 
 #endif

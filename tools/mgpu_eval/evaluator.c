@@ -6,6 +6,7 @@
 #include "host/core/sizes.h"
 #include "host/data/dataset.h"
 #include "host/model/model.h"
+#include "host/summary/curves.h"
 #include "tools/common/images.h"
 
 mgpu_status evaluator_open(evaluator *e) {
@@ -153,7 +154,7 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     MGPU_TRY(prepare_data(e, source, &loss));
     const int64_t batch_size =
         mgpu_min(e->options.test_batch_size.integer, e->data.test.inputs.shape[0]);
-    MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size, &model));
+    MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size, 0, &model));
     const mgpu_status status = score(e, source, model, loss, &scores);
     if (status != MGPU_OK)
         mgpu_set_error("cannot score %s on %s: %s", source->path.text, e->options.data.text,

@@ -64,14 +64,13 @@ static mgpu_status prepare(predictor *p) {
     MGPU_TRY(inference_open_device(&o->inference, p->console, &p->device));
     return inference_make_model(&o->inference, &p->source, p->device,
                                 mgpu_min(o->batch_size.integer, p->data.test.inputs.shape[0]),
-                                &p->model);
+                                (float)o->input_scale.real, &p->model);
 }
 
 /* Into the start of `outputs`. */
 static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
     const mgpu_array *inputs = &p->data.test.inputs;
     MGPU_TRY(mgpu_model_predict(p->model, mgpu_matrix_rows(mgpu_data_matrix(inputs), first, count),
-                                (float)p->options.input_scale.real,
                                 mgpu_matrix_rows(mgpu_data_matrix(&p->outputs), 0, count)));
     const int64_t columns = p->outputs.shape[1];
     for (int64_t i = 0; i < count * columns; i++)

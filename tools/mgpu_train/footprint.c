@@ -55,9 +55,9 @@ mgpu_status footprint_check(const job *j) {
     return MGPU_FAIL(MGPU_ERROR_MEMORY,
                      "the job needs %s of memory on %s, but the cap is %s; raise --memory-limit%s, "
                      "or use a smaller model or batch (--dry-run lists what takes it)",
-                     mgpu_describe_size(j->footprint).text, j->device_info.name,
+                     mgpu_describe_size(j->footprint).text, j->device_info->name,
                      mgpu_describe_size(mgpu_device_memory(j->device)->cap).text,
-                     j->device_info.gpu >= 0 ? " or --memory-fraction" : "");
+                     j->device_info->gpu >= 0 ? " or --memory-fraction" : "");
 }
 
 static void print_row(const job *j, int64_t bytes, const char *what) {
@@ -72,7 +72,7 @@ mgpu_status footprint_print(const job *j) {
     int count;
     MGPU_TRY(mgpu_device_collections(j->device, &list, &count));
     console_line(j->console, "%s streamed", streamed[j->streaming]);
-    console_line(j->console, "%12s %15s  on %s, for", "MiB", "bytes", j->device_info.name);
+    console_line(j->console, "%12s %15s  on %s, for", "MiB", "bytes", j->device_info->name);
     for (int i = 0; i < count; i++)
         print_row(j, list[i].bytes, list[i].what);
     free(list);

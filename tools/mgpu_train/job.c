@@ -44,14 +44,14 @@ static mgpu_status open_device(job *j) {
     const mgpu_status status = mgpu_device_create(&options, &j->device);
     if (status != MGPU_OK)
         mgpu_set_error("--devices %s: %s", j->options.devices.text, mgpu_last_error());
-    MGPU_TRY(status);
-    return mgpu_device_get_info(j->device, &j->device_info, sizeof j->device_info);
+    j->device_info = mgpu_device_describe(j->device);
+    return status;
 }
 
 static mgpu_status list_devices(job *j) {
     void *names;
-    const int bytes = sizeof j->device_info.name;
-    const mgpu_status status = world_gather(j->world, j->device_info.name, bytes, &names);
+    const int bytes = sizeof j->device_info->name;
+    const mgpu_status status = world_gather(j->world, j->device_info->name, bytes, &names);
     j->devices = json_array();
     for (int rank = 0; status == MGPU_OK && rank < j->world->ranks.count; rank++)
         json_array_append_new(j->devices, json_string((char *)names + (int64_t)rank * bytes));

@@ -21,7 +21,7 @@ typedef struct job {
     run_folder folder;
     origin origin;
     mgpu_device *device;
-    mgpu_device_info device_info;
+    const mgpu_device_info *device_info;
     mgpu_comm *comm; /* NULL for one rank alone */
     mgpu_data data;
     bool borrows_data; /* from rank 0's thread */

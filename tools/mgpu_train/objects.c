@@ -26,7 +26,7 @@ static mgpu_status make_dataset(job *j, bool for_training) {
     options.input_scale = (float)o->input_scale.real;
     options.sample_size = sample_size->integer;
     options.seed = (uint64_t)o->seed.integer;
-    options.stream = j->streaming >= (for_training ? STREAM_BOTH : STREAM_TEST_SET);
+    options.always_stream = j->streaming >= (for_training ? STREAM_BOTH : STREAM_TEST_SET);
     options.batch_size = rows_a_batch(for_training ? &o->batch_size : &o->test_batch_size, split);
     options.comm = j->comm;
     options.same_rows = true;

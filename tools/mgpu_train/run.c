@@ -99,7 +99,7 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  mebibytes(sizes->trainable), mebibytes(sizes->parameters),
                  mebibytes(sizes->optimizer_slots), mebibytes(sizes->activations));
     console_line(j->console, "device %s; %s executor, %s",
-                 console_describe_device(&j->device_info).text, record->executor,
+                 console_describe_device(j->device_info).text, record->executor,
                  j->options.precision.text);
     if (j->comm)
         console_line(j->console, "%d ranks, over %s", mgpu_comm_size(j->comm),

@@ -28,7 +28,7 @@ module mgpu_constants
         enumerator :: MGPU_SCHEDULE_CONSTANT = 0, MGPU_SCHEDULE_STEP, MGPU_SCHEDULE_COSINE
         enumerator :: MGPU_SCHEDULE_LINEAR
 
-        enumerator :: MGPU_INPUTS = 0, MGPU_TARGETS
+        enumerator :: MGPU_SIDE_INPUTS = 0, MGPU_SIDE_TARGETS
     end enum
 end module
 
@@ -41,12 +41,6 @@ module mgpu_c
         type(c_ptr) :: data
         integer(c_int) :: type
         integer(c_int64_t) :: rows, cols, row_stride, col_stride
-    end type
-
-    type, bind(c) :: mgpu_device_info
-        character(c_char) :: name(16), product(256)
-        integer(c_int) :: gpu, compute_capability, processors
-        integer(c_int64_t) :: memory_bytes
     end type
 
     type, bind(c) :: mgpu_device_options
@@ -203,12 +197,9 @@ module mgpu_c
             type(c_ptr), value :: device
         end subroutine
 
-        integer(c_int) function c_device_get_info(device, info, size) &
-                bind(c, name='mgpu_device_get_info')
+        type(c_ptr) function c_device_describe(device) bind(c, name='mgpu_device_describe')
             import
             type(c_ptr), value :: device
-            type(mgpu_device_info), intent(out) :: info
-            integer(c_size_t), value :: size
         end function
 
         integer(c_int) function c_device_set_stream(device, stream) &
@@ -355,12 +346,11 @@ module mgpu_c
             integer(c_int64_t), value :: count
         end function
 
-        integer(c_int) function c_model_predict(model, inputs, input_scale, outputs) &
+        integer(c_int) function c_model_predict(model, inputs, outputs) &
                 bind(c, name='mgpu_model_predict')
             import
             type(c_ptr), value :: model
             type(mgpu_matrix), value :: inputs, outputs
-            real(c_float), value :: input_scale
         end function
 
         integer(c_int) function c_model_observe(model, inputs, targets, row_weights) &

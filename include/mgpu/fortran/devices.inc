@@ -60,13 +60,10 @@ contains
     function mgpu_device_name(device) result(name)
         type(mgpu_device), intent(in) :: device
         character(:), allocatable :: name
-        type(mgpu_device_info), target :: info
-        type(c_ptr) :: address ! as an argument, c_loc of characters gets a length from gfortran
 
         name = ''
-        address = c_loc(info%name)
-        if (c_device_get_info(device%handle, info, c_sizeof(info)) == MGPU_OK) &
-            call copy_string(address, name)
+        ! The name is the first field.
+        if (c_associated(device%handle)) call copy_string(c_device_describe(device%handle), name)
     end function
 
     ! The kind is that of CUDA Fortran's cuda_stream_kind.

@@ -69,17 +69,18 @@ contains
 
     ! The activations are for another framework's checkpoint, which does not name them.
     integer function mgpu_model_load(device, path, model, activation, output_activation, &
-            leaky_slope, inference_batch_size, precision, executor) result(status)
+            leaky_slope, inference_batch_size, precision, executor, input_scale) result(status)
         type(mgpu_device), intent(in) :: device
         character(*), intent(in) :: path
         type(mgpu_model), intent(inout) :: model
         integer(c_int), intent(in), optional :: activation, output_activation, precision, executor
-        real(c_double), intent(in), optional :: leaky_slope
+        real(c_double), intent(in), optional :: leaky_slope, input_scale
         integer, intent(in), optional :: inference_batch_size
         type(mgpu_model_options) :: options
 
         options = model_options(activation, output_activation, leaky_slope, inference_batch_size, &
                                 precision, executor)
+        if (present(input_scale)) options%input_scale = real(input_scale, c_float)
         status = c_model_load(device%handle, trim(path)//c_null_char, options, model%handle)
     end function
 
@@ -161,7 +162,7 @@ contains
         status = mgpu_model_describe(model, info)
         call to_matrix(inputs, info%inputs, 'inputs', x, status)
         call to_matrix(outputs, info%outputs, 'outputs', y, status)
-        if (status == MGPU_OK) status = c_model_predict(model%handle, x, 0.0_c_float, y)
+        if (status == MGPU_OK) status = c_model_predict(model%handle, x, y)
     end function
 
     ! ---- Parameters. C's kernel[in][out] is kernel(out, in). ----

@@ -21,7 +21,7 @@ static mgpu_status use(mgpu_device *device, mgpu_comm *comm, float *values) {
     float got[3], gathered[3];
     MGPU_TRY(mgpu_device_copy(device, values, given, sizeof given));
     MGPU_TRY(mgpu_comm_start_sum(comm, values, 3, false));
-    MGPU_TRY(mgpu_all_reduce_mean(comm, values, 3));
+    MGPU_TRY(mgpu_comm_all_reduce_mean(comm, values, 3));
     MGPU_TRY(mgpu_comm_broadcast(comm, values, sizeof given));
     MGPU_TRY(mgpu_device_copy(device, got, values, sizeof got));
     MGPU_TRY(mgpu_comm_gather(comm, got, gathered, sizeof got));

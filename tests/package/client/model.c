@@ -19,7 +19,7 @@ int main(void) {
         mgpu_model_write_parameter(saved, "mlp/mlp_l0/kernel", w, 2) ||
         mgpu_model_save(saved, "model.safetensors") ||
         mgpu_model_load(device, "model.safetensors", NULL, &loaded) ||
-        mgpu_model_predict(loaded, mgpu_matrix_packed(x, MGPU_F32, 1, 2), 0,
+        mgpu_model_predict(loaded, mgpu_matrix_packed(x, MGPU_F32, 1, 2),
                            mgpu_matrix_packed(&y, MGPU_F32, 1, 1)))
         puts(mgpu_last_error());
     printf("%.1f\n", y);
