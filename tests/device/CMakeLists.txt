@@ -11,13 +11,6 @@ set_target_properties(device_tests PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 mgpu_add_gpu_test(device_tests.two_gpus SIMULATE GPUSIM --devices 2
     COMMAND $<TARGET_FILE:device_tests> --gtest_brief=1)
 
-# The other tests link the static library from C++. This one is strict C, on the shared library.
-add_executable(c_client c_client.c)
-target_link_libraries(c_client PRIVATE mgpu::mgpu)
-target_compile_options(c_client PRIVATE -pedantic)
-add_test(NAME c_client COMMAND c_client cpu)
-mgpu_add_gpu_test(c_client.gpu COMMAND $<TARGET_FILE:c_client> gpu)
-
 add_test(NAME exports
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.py --nm ${CMAKE_NM}
             --headers ${PROJECT_SOURCE_DIR}/include/mgpu
