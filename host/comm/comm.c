@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "host/comm/gpu.h"
+#include "host/core/matrix.h"
 #include "host/core/options.h"
-#include "host/device/op_checks.h"
 
 static const mgpu_comm_options defaults = {.size = sizeof defaults, .timeout = 600};
 
@@ -128,6 +128,8 @@ static mgpu_status latch(mgpu_comm *comm, mgpu_status status) {
 
 mgpu_status mgpu_comm_start_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
     MGPU_TRY(usable(comm));
+    if (comm->info.device->info.gpu >= 0)
+        MGPU_TRY(mgpu_gpu_refuse_capture(comm->info.device));
     return count == 0 ? MGPU_OK : latch(comm, comm->route->start_sum(comm, values, count, last));
 }
 
@@ -159,6 +161,15 @@ mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int b
     return latch(comm, comm->route->gather(comm, mine, all, bytes));
 }
 
+/* NCCL checks no pointer, and takes only its own GPU's. */
+static mgpu_status require_held(mgpu_device *device, const float *values) {
+    mgpu_location location;
+    MGPU_TRY(device->backend->locate(device, values, &location));
+    MGPU_REQUIRE(location.held, "values is %s memory, but an all-reduce needs that of %s",
+                 location.host_reads ? "host" : "another GPU's", device->info.name);
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count) {
     MGPU_REQUIRE_POINTER(comm);
     MGPU_REQUIRE(count >= 0, "mgpu_comm_all_reduce_mean: count is negative (%" PRId64 ")", count);
@@ -167,9 +178,7 @@ mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t co
     mgpu_device *device = comm->info.device;
     mgpu_matrix row = mgpu_matrix_packed(values, MGPU_F32, 1, count);
     MGPU_TRY(mgpu_matrix_check("values", &row, MGPU_ROLE_PLAIN));
-    MGPU_TRY(mgpu_reach_check(device, "values", values));
-    if (device->info.gpu >= 0)
-        MGPU_TRY(mgpu_gpu_refuse_capture(device));
+    MGPU_TRY(require_held(device, values));
     MGPU_TRY(mgpu_comm_start_sum(comm, values, count, true));
     MGPU_TRY(mgpu_comm_join(comm));
     const mgpu_gather_args scaled = {.rows = {.source = row, .scale = 1 / (float)comm->ranks.count},

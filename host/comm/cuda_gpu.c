@@ -13,25 +13,22 @@ mgpu_status mgpu_gpu_identify(const mgpu_device *device, mgpu_gpu_identity *iden
 }
 
 mgpu_status mgpu_gpu_pin(const mgpu_device *device, int64_t bytes, void **memory) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    MGPU_TRY(mgpu_cuda_enter(device));
     const cudaError_t error = cudaMallocHost(memory, (size_t)bytes);
-    return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "cudaMallocHost"));
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaMallocHost"));
 }
 
 void mgpu_gpu_unpin(const mgpu_device *device, void *memory) {
-    int previous;
-    if (mgpu_cuda_enter(device, &previous) == MGPU_OK)
-        mgpu_cuda_leave(device, previous, mgpu_cuda_check(cudaFreeHost(memory), "cudaFreeHost"));
+    if (mgpu_cuda_enter(device) == MGPU_OK)
+        mgpu_cuda_leave(device, mgpu_cuda_check(cudaFreeHost(memory), "cudaFreeHost"));
 }
 
 mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    MGPU_TRY(mgpu_cuda_enter(device));
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     const cudaError_t error =
         cudaStreamIsCapturing(mgpu_cuda_state_of(device)->launch.stream, &capture);
-    MGPU_TRY(mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "cudaStreamIsCapturing")));
+    MGPU_TRY(mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaStreamIsCapturing")));
     MGPU_REQUIRE(capture == cudaStreamCaptureStatusNone,
                  "the stream of %s is being captured, and an all-reduce cannot be; call it between "
                  "graphs",

@@ -22,13 +22,7 @@ typedef struct nccl_state {
     char *gathered, *gathered_pinned; /* if borrowed: MGPU_COMM_MAX_GATHER_BYTES a rank */
 } nccl_state;
 
-/* Returns what `call` does, with the communicator's GPU current meanwhile. */
-#define RETURN_ON_GPU(comm, call)                                                                  \
-    do {                                                                                           \
-        int previous_;                                                                             \
-        MGPU_TRY(mgpu_cuda_enter((comm)->info.device, &previous_));                                \
-        return mgpu_cuda_leave((comm)->info.device, previous_, call);                              \
-    } while (0)
+#define RETURN_ON_GPU(comm, call) MGPU_RETURN_SHIELDED((comm)->info.device, call)
 
 /* Any call of NCCL's may wait for the other ranks, as when it first needs a connection. */
 #define WATCHED(comm, what, call)                                                                  \
@@ -240,26 +234,24 @@ static void abandon(mgpu_comm *comm) {
         return;
     char message[1024];
     snprintf(message, sizeof message, "%s", mgpu_last_error());
-    int previous;
-    const bool entered = mgpu_cuda_enter(comm->info.device, &previous) == MGPU_OK;
+    const bool entered = mgpu_cuda_enter(comm->info.device) == MGPU_OK;
     if (entered)
         queue_join(comm);
     if (!s->borrowed)
         WATCHED(comm, "NCCL's abort", s->api.CommAbort(s->nccl));
     s->nccl = NULL;
     if (entered)
-        mgpu_cuda_leave(comm->info.device, previous, MGPU_OK);
+        mgpu_cuda_leave(comm->info.device, MGPU_OK);
     mgpu_set_error("%s", message);
 }
 
 static void close_route(mgpu_comm *comm) {
-    int previous;
-    const bool entered = mgpu_cuda_enter(comm->info.device, &previous) == MGPU_OK;
+    const bool entered = mgpu_cuda_enter(comm->info.device) == MGPU_OK;
     if (!entered)
         mgpu_comm_abandon(comm);
     take_down(comm);
     if (entered)
-        mgpu_cuda_leave(comm->info.device, previous, MGPU_OK);
+        mgpu_cuda_leave(comm->info.device, MGPU_OK);
     free(comm->state);
 }
 

@@ -26,8 +26,8 @@ typedef struct mgpu_nccl_api {
 #undef MGPU_DECLARE
 } mgpu_nccl_api;
 
-/* The library stays loaded, since it has threads and state of its own. `callers` takes only the one
- * that the program has loaded already: a communicator means nothing to any other. */
+/* `callers` takes only the library that the program has loaded already: a communicator means
+ * nothing to any other. */
 mgpu_status mgpu_nccl_load(mgpu_nccl_api *api, bool callers);
 
 mgpu_status mgpu_nccl_check(const mgpu_nccl_api *api, ncclResult_t result, const char *what);

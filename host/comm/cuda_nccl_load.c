@@ -9,7 +9,7 @@
 
 /* The loader's path comes first, so that a cluster's module decides. */
 static mgpu_status open_library(bool callers, void **library) {
-    *library = callers ? dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE)
+    *library = callers ? dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_NOLOAD)
                        : mgpu_library_open(LIBRARY_NAME, MGPU_NCCL_LIBRARIES "/" LIBRARY_NAME);
     if (*library)
         return MGPU_OK;
@@ -24,10 +24,8 @@ static mgpu_status open_library(bool callers, void **library) {
 
 static mgpu_status find_functions(void *library, mgpu_nccl_api *api) {
 #define ENTRY(name) {"nccl" #name, &api->name},
-    const mgpu_library_function functions[] = {MGPU_NCCL_FUNCTIONS(ENTRY)};
-#undef ENTRY
     const char *lacking =
-        mgpu_library_find(library, functions, sizeof functions / sizeof *functions);
+        mgpu_library_find(library, (mgpu_library_function[]){MGPU_NCCL_FUNCTIONS(ENTRY){0}});
     if (lacking)
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, LIBRARY_NAME " lacks %s; use NCCL 2.14 or later",
                          lacking);
@@ -37,9 +35,7 @@ static mgpu_status find_functions(void *library, mgpu_nccl_api *api) {
 mgpu_status mgpu_nccl_load(mgpu_nccl_api *api, bool callers) {
     void *library;
     MGPU_TRY(open_library(callers, &library));
-    const mgpu_status status = find_functions(library, api);
-    dlclose(library);
-    return status;
+    return find_functions(library, api);
 }
 
 mgpu_status mgpu_nccl_version(int *version) {

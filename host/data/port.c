@@ -48,7 +48,7 @@ static mgpu_rows converted_rows(const mgpu_port *port, int64_t rows) {
 }
 
 static bool is_held(const mgpu_port *port, mgpu_matrix m) {
-    return m.rows == 0 || port->device->backend->holds(port->device, m.data);
+    return m.rows == 0 || mgpu_device_holds(port->device, m.data);
 }
 
 static mgpu_status convert(const mgpu_port *port, mgpu_matrix from, mgpu_recast how,
@@ -76,7 +76,9 @@ static mgpu_status build_crossing(mgpu_port *port) {
 }
 
 static mgpu_status open_crossing(mgpu_port *port, mgpu_matrix host) {
-    MGPU_REQUIRE(port->device->backend->uploads->host_reads(port->device, host.data),
+    mgpu_location location;
+    MGPU_TRY(port->device->backend->locate(port->device, host.data, &location));
+    MGPU_REQUIRE(location.host_reads,
                  "the array of %s is on another GPU than %s; copy it there, or use a model on that "
                  "GPU",
                  port->what, port->device->info.name);

@@ -18,8 +18,7 @@ struct mgpu_residence {
 /* ---- On the device ---- */
 
 static int64_t cost_of_copy(mgpu_device *device, mgpu_matrix matrix) {
-    return device->backend->holds(device, matrix.data) ? 0
-                                                       : mgpu_arena_cost(mgpu_matrix_span(matrix));
+    return mgpu_device_holds(device, matrix.data) ? 0 : mgpu_arena_cost(mgpu_matrix_span(matrix));
 }
 
 static int64_t sample_bytes(const mgpu_dataset *d) {
@@ -35,7 +34,7 @@ static int64_t cost_on_device(const mgpu_dataset *d) {
 /* Points the matrix at a copy on the device, with the same strides, unless it is there already. */
 static mgpu_status bring_to_device(mgpu_device *device, const char *what, mgpu_matrix *matrix,
                                    void **copy) {
-    if (device->backend->holds(device, matrix->data))
+    if (mgpu_device_holds(device, matrix->data))
         return MGPU_OK;
     const int64_t bytes = mgpu_matrix_span(*matrix);
     MGPU_TRY(mgpu_device_reserve(device, what, bytes, copy));
@@ -88,10 +87,12 @@ static void give_way(void *dataset) {
     (void)stream(dataset);
 }
 
-static bool can_stream(const mgpu_dataset *d) {
-    const mgpu_uploads *uploads = d->device->backend->uploads;
-    return uploads->host_reads(d->device, d->inputs.data) &&
-           uploads->host_reads(d->device, d->targets.data);
+static mgpu_status ask_if_streamable(const mgpu_dataset *d, bool *streamable) {
+    mgpu_location inputs, targets;
+    MGPU_TRY(d->device->backend->locate(d->device, d->inputs.data, &inputs));
+    MGPU_TRY(d->device->backend->locate(d->device, d->targets.data, &targets));
+    *streamable = inputs.host_reads && targets.host_reads;
+    return MGPU_OK;
 }
 
 /* ---- Choosing ---- */
@@ -101,7 +102,8 @@ mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o
                  "the data set's batch_size is %" PRId64 ", but must be at least 1", o->batch_size);
     if (d->rows == 0)
         return MGPU_OK;
-    const bool streamable = can_stream(d);
+    bool streamable;
+    MGPU_TRY(ask_if_streamable(d, &streamable));
     MGPU_REQUIRE(streamable || !o->always_stream,
                  "the data set cannot be streamed, as it is in device memory; give host arrays, or "
                  "leave always_stream false");

@@ -54,9 +54,10 @@ static void release(mgpu_device *device, void *memory) {
     free(memory);
 }
 
-static bool holds(mgpu_device *device, const void *memory) {
+static mgpu_status locate(mgpu_device *device, const void *memory, mgpu_location *location) {
     (void)device, (void)memory;
-    return true;
+    *location = (mgpu_location){.held = true, .reached = true, .host_reads = true};
+    return MGPU_OK;
 }
 
 static mgpu_status copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {
@@ -190,7 +191,7 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .synchronize = synchronize,
                                      .allocate = allocate,
                                      .release = release,
-                                     .holds = holds,
+                                     .locate = locate,
                                      .copy = copy,
                                      .clear = clear,
                                      .uploads = &mgpu_cpu_uploads,

@@ -4,11 +4,6 @@
 
 #include "host/device/device.h"
 
-static bool host_reads(mgpu_device *device, const void *memory) {
-    (void)device, (void)memory;
-    return true;
-}
-
 static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
     (void)device;
     for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
@@ -43,5 +38,4 @@ static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, vo
     return MGPU_OK;
 }
 
-const mgpu_uploads mgpu_cpu_uploads = {host_reads, open_uploader, close_uploader,
-                                       poll_slot,  claim,         send_slot};
+const mgpu_uploads mgpu_cpu_uploads = {open_uploader, close_uploader, poll_slot, claim, send_slot};

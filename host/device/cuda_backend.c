@@ -8,8 +8,7 @@
 
 static void close_gpu(mgpu_device *device) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    int previous;
-    if (mgpu_cuda_enter(device, &previous) == MGPU_OK) {
+    if (mgpu_cuda_enter(device) == MGPU_OK) {
         if (state->own_stream) {
             cudaStreamSynchronize(state->own_stream);
             cudaStreamDestroy(state->own_stream);
@@ -18,32 +17,31 @@ static void close_gpu(mgpu_device *device) {
         mgpu_cuda_close_spatial(device);
         if (state->staging)
             cudaFreeHost(state->staging);
-        mgpu_cuda_leave(device, previous, MGPU_OK);
+        mgpu_cuda_leave(device, MGPU_OK);
     }
     free(state);
 }
 
 static mgpu_status synchronize(mgpu_device *device) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    MGPU_TRY(mgpu_cuda_enter(device));
     const cudaError_t error = cudaStreamSynchronize(mgpu_cuda_state_of(device)->launch.stream);
-    return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "earlier work on the stream"));
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "earlier work on the stream"));
 }
 
-/* The caller cannot order anything after our own stream, so it is drained on the way out. */
 static void *stream_of(const mgpu_device *device) {
     return mgpu_cuda_state_of(device)->launch.stream;
 }
 
+/* Our own stream is no part of a capture that the caller may have begun. */
+static mgpu_status drain_own_stream(mgpu_device *device) {
+    MGPU_RETURN_SHIELDED(device, synchronize(device));
+}
+
+/* The caller cannot order anything after our own stream, so it is drained on the way out. */
 static mgpu_status set_stream(mgpu_device *device, void *stream) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    if (state->launch.stream == state->own_stream) {
-        enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-        MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-        const mgpu_status status = synchronize(device);
-        MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-        MGPU_TRY(status);
-    }
+    if (state->launch.stream == state->own_stream)
+        MGPU_TRY(drain_own_stream(device));
     state->launch.stream = stream;
     return MGPU_OK;
 }
@@ -82,10 +80,9 @@ static int64_t histogram_scratch_size(const mgpu_device *device) {
 
 #define DEFINE(name)                                                                               \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
-        int previous;                                                                              \
-        MGPU_TRY(mgpu_cuda_enter(device, &previous));                                              \
+        MGPU_TRY(mgpu_cuda_enter(device));                                                         \
         const cudaError_t error = mgpu_cuda_##name(&mgpu_cuda_state_of(device)->launch, args);     \
-        return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "launching " #name));      \
+        return mgpu_cuda_leave(device, mgpu_cuda_check(error, "launching " #name));                \
     }
 DEFINE(activation_forward)
 DEFINE(activation_backward)
@@ -106,9 +103,7 @@ MGPU_CHAIN_OPERATIONS(DEFINE)
 
 #define DEFINE_ROUTED(name)                                                                        \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
-        int previous;                                                                              \
-        MGPU_TRY(mgpu_cuda_enter(device, &previous));                                              \
-        return mgpu_cuda_leave(device, previous, mgpu_cuda_route_##name(device, args));            \
+        MGPU_RETURN_ON_GPU(device, mgpu_cuda_route_##name(device, args));                          \
     }
 DEFINE_ROUTED(dense_forward)
 DEFINE_ROUTED(dense_backward_input)
@@ -121,8 +116,7 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .synchronize = synchronize,
                                      .allocate = mgpu_cuda_allocate,
                                      .release = mgpu_cuda_release,
-                                     .holds = mgpu_cuda_holds,
-                                     .reaches = mgpu_cuda_reaches,
+                                     .locate = mgpu_cuda_locate,
                                      .copy = mgpu_cuda_copy,
                                      .clear = mgpu_cuda_clear,
                                      .uploads = &mgpu_cuda_uploads,
@@ -145,6 +139,13 @@ static mgpu_status read_attribute(int gpu, enum cudaDeviceAttr attribute, int *v
     return mgpu_cuda_check(cudaDeviceGetAttribute(value, attribute, gpu), "cudaDeviceGetAttribute");
 }
 
+/* The last three are for a GPU that has only PTX, which the driver cannot compile. */
+static bool means_no_code(cudaError_t error) {
+    return error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
+           error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilerNotFound ||
+           error == cudaErrorJitCompilationDisabled;
+}
+
 static mgpu_status survey(const mgpu_device_info *info, mgpu_cuda *launch) {
     int clusters = 0;
     launch->multiprocessors = info->processors;
@@ -154,7 +155,7 @@ static mgpu_status survey(const mgpu_device_info *info, mgpu_cuda *launch) {
                             &launch->processor_shared_bytes));
     MGPU_TRY(read_attribute(info->gpu, cudaDevAttrClusterLaunch, &clusters));
     const cudaError_t error = mgpu_cuda_load_kernels(launch, clusters);
-    if (error != cudaErrorNoKernelImageForDevice && error != cudaErrorInvalidDeviceFunction)
+    if (!means_no_code(error))
         return mgpu_cuda_check(error, "loading the kernels");
     cudaGetLastError();
     return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
@@ -163,7 +164,6 @@ static mgpu_status survey(const mgpu_device_info *info, mgpu_cuda *launch) {
 }
 
 static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) {
-    /* The first call that needs a context, so a busy or full GPU fails here. */
     MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&state->own_stream, cudaStreamNonBlocking),
                              "opening the GPU"));
     state->launch.stream = state->own_stream;
@@ -183,14 +183,17 @@ mgpu_status mgpu_gpu_open(mgpu_device *device, int gpu) {
     if (gpu == MGPU_CURRENT_GPU)
         MGPU_TRY(mgpu_cuda_check(cudaGetDevice(&gpu), "cudaGetDevice"));
     MGPU_TRY(mgpu_gpu_describe(gpu, &device->info));
-    device->backend = &backend;
-    device->state = calloc(1, sizeof(mgpu_cuda_state));
-    if (!device->state)
+    mgpu_cuda_context context;
+    MGPU_TRY(mgpu_cuda_find_context(gpu, &context)); /* a busy or full GPU fails here */
+    mgpu_cuda_state *state = calloc(1, sizeof *state);
+    if (!state)
         return MGPU_OUT_OF_MEMORY("a device");
-    int previous;
-    mgpu_status status = mgpu_cuda_enter(device, &previous);
+    state->context = context;
+    device->backend = &backend;
+    device->state = state;
+    mgpu_status status = mgpu_cuda_enter(device);
     if (status == MGPU_OK)
-        status = mgpu_cuda_leave(device, previous, set_up(&device->info, device->state));
+        status = mgpu_cuda_leave(device, set_up(&device->info, state));
     if (status != MGPU_OK)
         close_gpu(device);
     return status;

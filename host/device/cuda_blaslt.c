@@ -23,37 +23,36 @@ typedef struct mgpu_blaslt {
     choice choices[KEPT_CHOICES]; /* a ring; a form that drops out gets the same answer again */
 } mgpu_blaslt;
 
-/* Making a handle or choosing an algorithm may allocate and load code, which would break a capture
- * that the caller has begun. Neither puts work on a stream, so both are safe in the relaxed mode.
- */
-static mgpu_status make_handle(mgpu_blaslt *lt) {
-    MGPU_TRY(mgpu_blaslt_load(&lt->api));
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-    cublasLtHandle_t handle = NULL;
-    const cublasStatus_t status = lt->api.Create(&handle);
-    if (status == CUBLAS_STATUS_SUCCESS)
-        lt->handle = handle;
-    else
+/* Also takes a failure off the runtime's last error. */
+static mgpu_status check(const mgpu_blaslt *lt, cublasStatus_t status, const char *what) {
+    if (status != CUBLAS_STATUS_SUCCESS)
         cudaGetLastError();
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-    return mgpu_blaslt_check(&lt->api, status, "making a handle");
+    return mgpu_blaslt_check(&lt->api, status, what);
 }
 
-static mgpu_status start(const mgpu_device *device) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    mgpu_blaslt *lt = mgpu_cuda_state_of(device)->blaslt = calloc(1, sizeof *lt);
+static mgpu_status make_handle(mgpu_blaslt *lt) {
+    MGPU_TRY(mgpu_blaslt_load(&lt->api));
+    return check(lt, lt->api.Create(&lt->handle), "making a handle");
+}
+
+static mgpu_status start(mgpu_cuda_state *state) {
+    mgpu_blaslt *lt = calloc(1, sizeof *lt);
     const mgpu_status status = lt ? make_handle(lt) : MGPU_OUT_OF_MEMORY("cuBLASLt");
-    if (status != MGPU_OK)
-        mgpu_blaslt_close(device);
-    return mgpu_cuda_leave(device, previous, status);
+    if (status == MGPU_OK)
+        state->blaslt = lt;
+    else
+        free(lt);
+    return status;
+}
+
+static mgpu_status start_on(const mgpu_device *device) {
+    MGPU_RETURN_SHIELDED(device, start(mgpu_cuda_state_of(device)));
 }
 
 /* A failure is final, so that a device never changes the way that it does a product. */
 const char *mgpu_blaslt_open(const mgpu_device *device) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    if (!state->blaslt && !*state->why_no_blaslt && start(device) != MGPU_OK) {
+    if (!state->blaslt && !*state->why_no_blaslt && start_on(device) != MGPU_OK) {
         snprintf(state->why_no_blaslt, sizeof state->why_no_blaslt, "%s", mgpu_last_error());
         mgpu_log(&device->logger, MGPU_LOG_WARNING, "%s; without it, large layers are slower",
                  state->why_no_blaslt);
@@ -66,30 +65,31 @@ void mgpu_blaslt_close(const mgpu_device *device) {
     mgpu_blaslt *lt = state->blaslt;
     if (!lt)
         return;
-    if (lt->handle)
-        lt->api.Destroy(lt->handle);
-    mgpu_blaslt_unload(&lt->api);
+    lt->api.Destroy(lt->handle);
     free(lt);
     state->blaslt = NULL;
+}
+
+/* INVALID_VALUE also stands for a combination that is impossible, as an epilogue may be with some
+ * types. The plain product is tried next, and that shows any mistake of ours. */
+static bool is_refusal(cublasStatus_t status, const mgpu_blaslt_form *form) {
+    return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH ||
+           (status == CUBLAS_STATUS_INVALID_VALUE && form->epilogue != CUBLASLT_EPILOGUE_DEFAULT);
 }
 
 /* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
 static mgpu_status ask_heuristic(const mgpu_blaslt *lt, size_t workspace_bytes,
                                  mgpu_blaslt_descriptors *d, choice *c) {
-    MGPU_TRY(mgpu_blaslt_check(&lt->api, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
-                               "describing a preference"));
+    MGPU_TRY(check(lt, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
+                   "describing a preference"));
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
     int count = 0;
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     const cublasStatus_t status =
         lt->api.MatmulAlgoGetHeuristic(lt->handle, d->operation, d->a, d->b, d->d, d->d,
                                        d->preference, CANDIDATES, candidates, &count);
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED)
+    if (is_refusal(status, &c->form))
         return MGPU_OK;
-    MGPU_TRY(mgpu_blaslt_check(&lt->api, status,
-                               "choosing an algorithm (MGPU_NO_CUBLASLT=1 does without)"));
+    MGPU_TRY(check(lt, status, "choosing an algorithm (MGPU_NO_CUBLASLT=1 does without)"));
     for (int i = 0; i < count && !c->found; i++) {
         c->found = candidates[i].state == CUBLAS_STATUS_SUCCESS &&
                    candidates[i].workspaceSize <= workspace_bytes;
@@ -117,8 +117,7 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     mgpu_blaslt *lt = state->blaslt;
     const size_t workspace_bytes = (size_t)mgpu_blaslt_workspace_bytes(device);
-    MGPU_TRY(mgpu_blaslt_check(&lt->api, mgpu_blaslt_describe(&lt->api, p, &c->form, d),
-                               "describing a product"));
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a product"));
     MGPU_TRY(choose(lt, workspace_bytes, d, c));
     if (!c->found)
         return MGPU_OK;
@@ -127,17 +126,14 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
         lt->api.Matmul(lt->handle, d->operation, &alpha, p->right.data, d->a, p->left.data, d->b,
                        &beta, p->result.data, d->d, p->result.data, d->d, &c->algorithm,
                        p->aids.workspace, workspace_bytes, state->launch.stream);
-    if (status != CUBLAS_STATUS_SUCCESS)
-        cudaGetLastError();
-    if (status == CUBLAS_STATUS_NOT_SUPPORTED) { /* after all, and with nothing launched */
+    if (is_refusal(status, &c->form)) { /* after all, and with nothing launched */
         c->found = false;
         return MGPU_OK;
     }
-    return mgpu_blaslt_check(&lt->api, status, "a product (MGPU_NO_CUBLASLT=1 does without)");
+    return check(lt, status, "a product (MGPU_NO_CUBLASLT=1 does without)");
 }
 
-mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_product *product,
-                                 bool *done) {
+static mgpu_status attempt(mgpu_device *device, const mgpu_blaslt_product *product, bool *done) {
     choice c = {0};
     mgpu_blaslt_descriptors descriptors = {0};
     const mgpu_status status = mgpu_blaslt_form_of(product, &c.form)
@@ -146,4 +142,9 @@ mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_product 
     mgpu_blaslt_release(&mgpu_cuda_state_of(device)->blaslt->api, &descriptors);
     *done = c.found;
     return status;
+}
+
+mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_product *product,
+                                 bool *done) {
+    MGPU_RETURN_SHIELDED(device, attempt(device, product, done));
 }

@@ -34,9 +34,7 @@ typedef struct mgpu_blaslt_api {
 #undef MGPU_DECLARE
 } mgpu_blaslt_api;
 
-/* `api` starts as zeros. After a failure too, it must be unloaded. */
 mgpu_status mgpu_blaslt_load(mgpu_blaslt_api *api);
-void mgpu_blaslt_unload(mgpu_blaslt_api *api);
 
 /* Turns a failure into a status and a message. */
 mgpu_status mgpu_blaslt_check(const mgpu_blaslt_api *api, cublasStatus_t status, const char *what);

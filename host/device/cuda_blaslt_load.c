@@ -1,6 +1,4 @@
 /* Loading cuBLASLt. Linked, it would cost every program 100 ms and 200 MB as it starts. */
-#include <dlfcn.h>
-
 #include "host/device/cuda_blaslt_api.h"
 #include "host/device/cuda_library.h"
 
@@ -21,10 +19,8 @@ static mgpu_status open_library(mgpu_blaslt_api *api) {
 
 static mgpu_status find_functions(mgpu_blaslt_api *api) {
 #define ENTRY(name) {"cublasLt" #name, &api->name},
-    const mgpu_library_function functions[] = {MGPU_BLASLT_FUNCTIONS(ENTRY)};
-#undef ENTRY
     const char *lacking =
-        mgpu_library_find(api->library, functions, sizeof functions / sizeof *functions);
+        mgpu_library_find(api->library, (mgpu_library_function[]){MGPU_BLASLT_FUNCTIONS(ENTRY){0}});
     if (lacking)
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "cuBLASLt (" LIBRARY_NAME ") lacks %s", lacking);
     return MGPU_OK;
@@ -41,12 +37,6 @@ mgpu_status mgpu_blaslt_load(mgpu_blaslt_api *api) {
                          "cuBLASLt (" LIBRARY_NAME ") has version %d, but mgpu was built for %d",
                          major, CUBLAS_VER_MAJOR);
     return MGPU_OK;
-}
-
-void mgpu_blaslt_unload(mgpu_blaslt_api *api) {
-    if (api->library)
-        dlclose(api->library);
-    *api = (mgpu_blaslt_api){0};
 }
 
 mgpu_status mgpu_blaslt_check(const mgpu_blaslt_api *api, cublasStatus_t status, const char *what) {

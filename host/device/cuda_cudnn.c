@@ -30,18 +30,12 @@ static mgpu_status check(const mgpu_cudnn_session *s, cudnnStatus_t status, cons
     return mgpu_cudnn_check(&s->api, status, what);
 }
 
-/* Making a handle or asking the heuristic may allocate and load code, which would break a capture
- * that the caller has begun. Neither puts work on a stream, so both are safe in the relaxed mode.
- */
 static mgpu_status start(mgpu_cudnn_session *s) {
     MGPU_TRY(mgpu_cudnn_load(&s->api));
     MGPU_TRY(mgpu_cudnn_make_descriptors(&s->api, &s->descriptors));
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     cudnnHandle_t handle = NULL;
     const mgpu_status status = check(s, s->api.Create(&handle), "making a handle");
     s->handle = status == MGPU_OK ? handle : NULL;
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
     if (status == MGPU_ERROR_DEVICE)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                          "%s; " MGPU_INSTALL_CUDNN " in a build that suits this GPU and driver",
@@ -131,11 +125,7 @@ static mgpu_status find_methods(const mgpu_cudnn_session *s, known_form *known) 
         known->count = 1;
         return MGPU_OK;
     }
-    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-    const mgpu_status status = ask_heuristic(s, known);
-    MGPU_TRY(mgpu_cuda_exchange_capture_mode(&mode));
-    return status;
+    return ask_heuristic(s, known);
 }
 
 static int compare_forms(const void *a, const void *b) {

@@ -1,4 +1,4 @@
-/* A device's use of cuDNN. The GPU is current. */
+/* A device's use of cuDNN. The GPU is current, and shielded. */
 #ifndef MGPU_HOST_DEVICE_CUDA_CUDNN_H
 #define MGPU_HOST_DEVICE_CUDA_CUDNN_H
 

@@ -50,9 +50,7 @@ typedef struct mgpu_cudnn_api {
 #undef MGPU_DECLARE
 } mgpu_cudnn_api;
 
-/* `api` starts as zeros. After a failure too, it must be unloaded. */
 mgpu_status mgpu_cudnn_load(mgpu_cudnn_api *api);
-void mgpu_cudnn_unload(mgpu_cudnn_api *api);
 
 /* Turns a failure into a status and a message. */
 mgpu_status mgpu_cudnn_check(const mgpu_cudnn_api *api, cudnnStatus_t status, const char *what);

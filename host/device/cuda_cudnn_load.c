@@ -24,11 +24,7 @@ static mgpu_status open_parts(void *library) {
     char folder[PATH_MAX] = "", path[sizeof folder + sizeof PART_NAME];
     dlinfo(library, RTLD_DI_ORIGIN, folder);
     snprintf(path, sizeof path, "%s/" PART_NAME, folder);
-    void *part = mgpu_library_open(path, PART_NAME);
-    if (!part)
-        return did_not_load();
-    dlclose(part);
-    return MGPU_OK;
+    return mgpu_library_open(path, PART_NAME) ? MGPU_OK : did_not_load();
 }
 
 /* The loader's path comes first, so that a cluster's module decides. */
@@ -38,10 +34,8 @@ mgpu_status mgpu_cudnn_load(mgpu_cudnn_api *api) {
         return did_not_load();
     MGPU_TRY(open_parts(api->library));
 #define ENTRY(name) {"cudnn" #name, &api->name},
-    const mgpu_library_function functions[] = {MGPU_CUDNN_FUNCTIONS(ENTRY)};
-#undef ENTRY
     const char *lacking =
-        mgpu_library_find(api->library, functions, sizeof functions / sizeof *functions);
+        mgpu_library_find(api->library, (mgpu_library_function[]){MGPU_CUDNN_FUNCTIONS(ENTRY){0}});
     if (lacking)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                          MGPU_NEEDS_CUDNN ", but " LIBRARY_NAME " lacks %s; " MGPU_INSTALL_CUDNN,
@@ -55,17 +49,10 @@ mgpu_status mgpu_cudnn_load(mgpu_cudnn_api *api) {
     return MGPU_OK;
 }
 
-void mgpu_cudnn_unload(mgpu_cudnn_api *api) {
-    if (api->library)
-        dlclose(api->library);
-    *api = (mgpu_cudnn_api){0};
-}
-
 void mgpu_cudnn_end(mgpu_cudnn_session *s) {
     mgpu_cudnn_release(&s->api, &s->descriptors);
     if (s->handle)
         s->api.Destroy(s->handle);
-    mgpu_cudnn_unload(&s->api);
 }
 
 mgpu_status mgpu_cudnn_check(const mgpu_cudnn_api *api, cudnnStatus_t status, const char *what) {

@@ -95,16 +95,13 @@ static mgpu_status repeat(mgpu_device *device, mgpu_program *program, int64_t co
 }
 
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous, repeat(device, program, count));
+    MGPU_RETURN_ON_GPU(device, repeat(device, program, count));
 }
 
 void mgpu_cuda_forget(mgpu_device *device, mgpu_program *program) {
-    int previous;
-    if (program->recording && mgpu_cuda_enter(device, &previous) == MGPU_OK) {
+    if (program->recording && mgpu_cuda_enter(device) == MGPU_OK) {
         destroy_graphs(program->recording);
-        mgpu_cuda_leave(device, previous, MGPU_OK);
+        mgpu_cuda_leave(device, MGPU_OK);
     }
     free(program->recording);
     program->recording = NULL;

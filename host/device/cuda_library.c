@@ -7,7 +7,7 @@
 #include "host/core/error.h"
 
 void *mgpu_library_open(const char *first, const char *second) {
-    const int flags = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE;
+    const int flags = RTLD_NOW | RTLD_LOCAL;
     void *library = dlopen(first, flags);
     if (library)
         return library;
@@ -19,12 +19,12 @@ void *mgpu_library_open(const char *first, const char *second) {
     return library;
 }
 
-const char *mgpu_library_find(void *library, const mgpu_library_function *functions, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        void *address = dlsym(library, functions[i].name);
+const char *mgpu_library_find(void *library, const mgpu_library_function *functions) {
+    for (const mgpu_library_function *f = functions; f->name; f++) {
+        void *address = dlsym(library, f->name);
         if (!address)
-            return functions[i].name;
-        memcpy(functions[i].pointer, &address, sizeof address);
+            return f->name;
+        memcpy(f->pointer, &address, sizeof address);
     }
     return NULL;
 }

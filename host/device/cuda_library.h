@@ -2,10 +2,8 @@
 #ifndef MGPU_HOST_DEVICE_CUDA_LIBRARY_H
 #define MGPU_HOST_DEVICE_CUDA_LIBRARY_H
 
-#include <stddef.h>
-
 /* Opens `first`, or else `second`. If it gives NULL, mgpu_last_error() is the loader's word on
- * `first`. The code stays mapped after dlclose, because a caller's graph may hold its kernels. */
+ * `first`. It is never closed: it has threads, and a caller's graph may hold its kernels. */
 void *mgpu_library_open(const char *first, const char *second);
 
 typedef struct mgpu_library_function {
@@ -13,7 +11,7 @@ typedef struct mgpu_library_function {
     void *pointer; /* to the variable that gets its address */
 } mgpu_library_function;
 
-/* NULL, or the name of a function that the library lacks. */
-const char *mgpu_library_find(void *library, const mgpu_library_function *functions, size_t count);
+/* The list ends with a NULL name. Gives NULL, or the name of a function that the library lacks. */
+const char *mgpu_library_find(void *library, const mgpu_library_function *functions);
 
 #endif

@@ -5,54 +5,41 @@
 #include "host/device/cuda_state.h"
 
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous,
-                           mgpu_cuda_check(cudaMalloc(memory, (size_t)bytes), "cudaMalloc"));
+    MGPU_RETURN_ON_GPU(device, mgpu_cuda_check(cudaMalloc(memory, (size_t)bytes), "cudaMalloc"));
 }
 
 void mgpu_cuda_release(mgpu_device *device, void *memory) {
-    int previous;
-    if (mgpu_cuda_enter(device, &previous) == MGPU_OK)
-        mgpu_cuda_leave(device, previous, mgpu_cuda_check(cudaFree(memory), "cudaFree"));
+    if (mgpu_cuda_enter(device) == MGPU_OK)
+        mgpu_cuda_leave(device, mgpu_cuda_check(cudaFree(memory), "cudaFree"));
 }
 
-static struct cudaPointerAttributes attributes_of(const void *memory) {
-    struct cudaPointerAttributes attributes;
-    if (cudaPointerGetAttributes(&attributes, memory) != cudaSuccess) {
-        cudaGetLastError();
-        attributes = (struct cudaPointerAttributes){.type = cudaMemoryTypeUnregistered};
-    }
-    return attributes;
+static mgpu_status ask_attributes(const void *memory, struct cudaPointerAttributes *attributes) {
+    return mgpu_cuda_check(cudaPointerGetAttributes(attributes, memory), "locating an array");
 }
 
-/* A failure is no answer, since the host would then read what may be the GPU's memory. */
 static mgpu_status ask_if_pageable(const void *memory, bool *pageable) {
     struct cudaPointerAttributes attributes;
-    MGPU_TRY(mgpu_cuda_check(cudaPointerGetAttributes(&attributes, memory), "locating an array"));
+    MGPU_TRY(ask_attributes(memory, &attributes));
     *pageable = attributes.type == cudaMemoryTypeUnregistered;
     return MGPU_OK;
 }
 
-struct cudaPointerAttributes mgpu_cuda_locate(const mgpu_device *device, const void *memory) {
-    struct cudaPointerAttributes attributes = {.type = cudaMemoryTypeUnregistered};
-    int previous;
-    if (mgpu_cuda_enter(device, &previous) == MGPU_OK) {
-        attributes = attributes_of(memory);
-        mgpu_cuda_leave(device, previous, MGPU_OK);
-    }
-    return attributes;
+/* Another GPU's memory has an address here only with peer access, and registered host memory may
+ * have a different one. */
+static mgpu_status locate(const mgpu_device *device, const void *memory, mgpu_location *location) {
+    struct cudaPointerAttributes a;
+    MGPU_TRY(ask_attributes(memory, &a));
+    const bool pageable = a.type == cudaMemoryTypeUnregistered;
+    location->held = a.type == cudaMemoryTypeManaged ||
+                     (a.type == cudaMemoryTypeDevice && a.device == device->info.gpu);
+    location->reached = pageable ? mgpu_cuda_state_of(device)->reads_pageable
+                                 : location->held || a.devicePointer == memory;
+    location->host_reads = pageable || a.type == cudaMemoryTypeHost;
+    return MGPU_OK;
 }
 
-bool mgpu_cuda_holds(mgpu_device *device, const void *memory) {
-    const struct cudaPointerAttributes attributes = mgpu_cuda_locate(device, memory);
-    return attributes.type == cudaMemoryTypeManaged ||
-           (attributes.type == cudaMemoryTypeDevice && attributes.device == device->info.gpu);
-}
-
-bool mgpu_cuda_reaches(mgpu_device *device, const void *memory) {
-    return mgpu_cuda_state_of(device)->reads_pageable ||
-           mgpu_cuda_locate(device, memory).type != cudaMemoryTypeUnregistered;
+mgpu_status mgpu_cuda_locate(mgpu_device *device, const void *memory, mgpu_location *location) {
+    MGPU_RETURN_ON_GPU(device, locate(device, memory, location));
 }
 
 static mgpu_status copy_and_wait(cudaStream_t stream, void *to, const void *from, size_t bytes) {
@@ -89,17 +76,14 @@ static mgpu_status copy(const mgpu_cuda_state *state, char *to, const char *from
 }
 
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous, copy(mgpu_cuda_state_of(device), to, from, bytes));
+    MGPU_RETURN_ON_GPU(device, copy(mgpu_cuda_state_of(device), to, from, bytes));
 }
 
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes) {
     if (bytes == 0)
         return MGPU_OK;
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    MGPU_TRY(mgpu_cuda_enter(device));
     const cudaError_t error =
         cudaMemsetAsync(memory, 0, (size_t)bytes, mgpu_cuda_state_of(device)->launch.stream);
-    return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "cudaMemsetAsync"));
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaMemsetAsync"));
 }

@@ -4,23 +4,16 @@
 
 static mgpu_status plan_conv(mgpu_device *device, const mgpu_conv *conv, bool trains,
                              int64_t *workspace_bytes) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous,
-                           mgpu_cudnn_plan_conv(device, conv, trains, workspace_bytes));
+    MGPU_RETURN_SHIELDED(device, mgpu_cudnn_plan_conv(device, conv, trains, workspace_bytes));
 }
 
 static mgpu_status plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows) {
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous, mgpu_cudnn_plan_pool(device, sweep, max_rows));
+    MGPU_RETURN_SHIELDED(device, mgpu_cudnn_plan_pool(device, sweep, max_rows));
 }
 
 #define DEFINE(name)                                                                               \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
-        int previous;                                                                              \
-        MGPU_TRY(mgpu_cuda_enter(device, &previous));                                              \
-        return mgpu_cuda_leave(device, previous, mgpu_cudnn_##name(device, args));                 \
+        MGPU_RETURN_SHIELDED(device, mgpu_cudnn_##name(device, args));                             \
     }
 MGPU_SPATIAL_OPERATIONS(DEFINE)
 

@@ -3,13 +3,13 @@
 #define MGPU_HOST_DEVICE_CUDA_STATE_H
 
 #include <cuda.h>
+#include <fenv.h>
 
 #include "host/device/device.h"
 #include "kernels/cuda/launchers.h"
 
-/* For a caller whose current GPU is another. */
 typedef struct mgpu_cuda_context {
-    CUcontext primary; /* NULL until then */
+    CUcontext handle;
     CUresult (*push)(CUcontext);
     CUresult (*pop)(CUcontext *);
 } mgpu_cuda_context;
@@ -37,22 +37,47 @@ mgpu_status mgpu_cuda_check(cudaError_t error, const char *what);
 /* Whether the work before the event is done. `what` names that work, should it have failed. */
 mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done);
 
-/* Sets this thread's capture mode, and gives the old one. A call that a capture on another stream
- * would forbid, but that cannot disturb it, is made in the relaxed mode. */
-mgpu_status mgpu_cuda_exchange_capture_mode(enum cudaStreamCaptureMode *mode);
+/* cuda_context.c */
 
-/* Bracket every use of the GPU, so that the caller's current device is kept. `enter` stores it in
- * `previous`; `leave` restores it, and passes `status` on. */
-mgpu_status mgpu_cuda_enter(const mgpu_device *device, int *previous);
-mgpu_status mgpu_cuda_leave(const mgpu_device *device, int previous, mgpu_status status);
+/* The calling thread's context if that is on this GPU, and else the GPU's primary one. */
+mgpu_status mgpu_cuda_find_context(int gpu, mgpu_cuda_context *context);
+
+/* They bracket every use of the GPU, and nest. `leave` gives the thread its own current device
+ * back, and passes `status` on. */
+mgpu_status mgpu_cuda_enter(const mgpu_device *device);
+mgpu_status mgpu_cuda_leave(const mgpu_device *device, mgpu_status status);
+
+/* Returns what `call` does, with the GPU current meanwhile. */
+#define MGPU_RETURN_ON_GPU(device, call)                                                           \
+    do {                                                                                           \
+        MGPU_TRY(mgpu_cuda_enter(device));                                                         \
+        return mgpu_cuda_leave(device, call);                                                      \
+    } while (0)
+
+/* The same, for a vendor's library. It may allocate or load code, which a capture of the caller's
+ * forbids except in the relaxed mode. And its estimates of speed must not spring the caller's
+ * floating-point traps. */
+typedef struct mgpu_cuda_shield {
+    enum cudaStreamCaptureMode mode;
+    fenv_t floats;
+} mgpu_cuda_shield;
+
+mgpu_status mgpu_cuda_enter_shielded(const mgpu_device *device, mgpu_cuda_shield *callers);
+mgpu_status mgpu_cuda_leave_shielded(const mgpu_device *device, mgpu_cuda_shield *callers,
+                                     mgpu_status status);
+
+#define MGPU_RETURN_SHIELDED(device, call)                                                         \
+    do {                                                                                           \
+        mgpu_cuda_shield callers_;                                                                 \
+        MGPU_TRY(mgpu_cuda_enter_shielded(device, &callers_));                                     \
+        return mgpu_cuda_leave_shielded(device, &callers_, call);                                  \
+    } while (0)
 
 /* cuda_memory.c */
 enum { MGPU_STAGING_BYTES = 1 << 20 };
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory);
 void mgpu_cuda_release(mgpu_device *device, void *memory);
-struct cudaPointerAttributes mgpu_cuda_locate(const mgpu_device *device, const void *memory);
-bool mgpu_cuda_holds(mgpu_device *device, const void *memory);
-bool mgpu_cuda_reaches(mgpu_device *device, const void *memory);
+mgpu_status mgpu_cuda_locate(mgpu_device *device, const void *memory, mgpu_location *location);
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes);
 

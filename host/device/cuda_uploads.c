@@ -13,11 +13,6 @@ typedef struct upload_state {
     cudaEvent_t moved;                     /* behind the latest copy from the landing buffer */
 } upload_state;
 
-static bool host_reads(mgpu_device *device, const void *memory) {
-    const enum cudaMemoryType type = mgpu_cuda_locate(device, memory).type;
-    return type == cudaMemoryTypeUnregistered || type == cudaMemoryTypeHost;
-}
-
 static mgpu_status create_event(cudaEvent_t *event) {
     return mgpu_cuda_check(cudaEventCreateWithFlags(event, cudaEventDisableTiming),
                            "cudaEventCreate");
@@ -40,9 +35,7 @@ static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
     u->state = calloc(1, sizeof(upload_state));
     if (!u->state)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous, create(u, u->state));
+    MGPU_RETURN_ON_GPU(device, create(u, u->state));
 }
 
 static void destroy(const mgpu_uploader *u, const upload_state *s) {
@@ -61,28 +54,24 @@ static void destroy(const mgpu_uploader *u, const upload_state *s) {
 }
 
 static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
-    int previous;
-    if (u->state && mgpu_cuda_enter(device, &previous) == MGPU_OK) {
+    if (u->state && mgpu_cuda_enter(device) == MGPU_OK) {
         destroy(u, u->state);
-        mgpu_cuda_leave(device, previous, MGPU_OK);
+        mgpu_cuda_leave(device, MGPU_OK);
     }
     free(u->state);
 }
 
 static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
     const upload_state *s = u->state;
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
-    return mgpu_cuda_leave(device, previous,
-                           mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
+    MGPU_RETURN_ON_GPU(device,
+                       mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
 }
 
 static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
     const upload_state *s = u->state;
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    MGPU_TRY(mgpu_cuda_enter(device));
     const cudaError_t error = cudaEventSynchronize(s->landed[slot]);
-    return mgpu_cuda_leave(device, previous, mgpu_cuda_check(error, "the work before an upload"));
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "the work before an upload"));
 }
 
 /* On `stream`: wait for one event, copy, and record another. */
@@ -100,15 +89,13 @@ static mgpu_status relay(cudaStream_t stream, cudaEvent_t before, void *to, cons
 static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, void *to,
                              int64_t bytes) {
     const upload_state *s = u->state;
-    int previous;
-    MGPU_TRY(mgpu_cuda_enter(device, &previous));
+    MGPU_TRY(mgpu_cuda_enter(device));
     mgpu_status status =
         relay(s->stream, s->moved, u->landing, u->slots[slot], bytes, s->landed[slot]);
     if (status == MGPU_OK)
         status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[slot], to, u->landing,
                        bytes, s->moved);
-    return mgpu_cuda_leave(device, previous, status);
+    return mgpu_cuda_leave(device, status);
 }
 
-const mgpu_uploads mgpu_cuda_uploads = {host_reads, open_uploader, close_uploader,
-                                        poll_slot,  claim,         send_slot};
+const mgpu_uploads mgpu_cuda_uploads = {open_uploader, close_uploader, poll_slot, claim, send_slot};

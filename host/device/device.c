@@ -80,6 +80,11 @@ mgpu_status mgpu_device_synchronize(mgpu_device *device) {
     return device->backend->synchronize(device);
 }
 
+bool mgpu_device_holds(mgpu_device *device, const void *memory) {
+    mgpu_location location;
+    return device->backend->locate(device, memory, &location) == MGPU_OK && location.held;
+}
+
 mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,
                                       void **memory) {
     void *block;

@@ -31,6 +31,13 @@ typedef struct mgpu_mark {
     double seconds;
 } mgpu_mark;
 
+/* Who can use a piece of memory. Another GPU's may be for neither the device nor the host. */
+typedef struct mgpu_location {
+    bool held;    /* kernels read it at the device's own speed */
+    bool reached; /* they can use it at all */
+    bool host_reads;
+} mgpu_location;
+
 typedef struct mgpu_backend {
     void (*close)(mgpu_device *device);
     mgpu_status (*set_stream)(mgpu_device *device, void *stream);
@@ -40,10 +47,7 @@ typedef struct mgpu_backend {
     /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
     mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);
     void (*release)(mgpu_device *device, void *memory);
-    /* Whether kernels can read this memory at the device's own speed. */
-    bool (*holds)(mgpu_device *device, const void *memory);
-    /* Whether they can use it at all. NULL where they can use any. */
-    bool (*reaches)(mgpu_device *device, const void *memory);
+    mgpu_status (*locate)(mgpu_device *device, const void *memory, mgpu_location *location);
     mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
     mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
     const mgpu_uploads *uploads;
@@ -95,6 +99,9 @@ struct mgpu_device {
 
 /* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */
 bool mgpu_switch_is_on(const char *name);
+
+/* False too if the device has failed, which the copy that is then needed reports. */
+bool mgpu_device_holds(mgpu_device *device, const void *memory);
 
 /* Device memory from the arena. `what`, a literal, names it in messages and in a dry run. */
 mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,

@@ -86,10 +86,14 @@ float mgpu_scale_or_usual(float scale, mgpu_dtype type) {
 }
 
 mgpu_status mgpu_reach_check(mgpu_device *device, const char *name, const void *memory) {
-    MGPU_REQUIRE(!memory || !device->backend->reaches || device->backend->reaches(device, memory),
-                 "%s is host memory, which %s cannot reach: use mgpu_device_alloc and "
+    if (!memory)
+        return MGPU_OK;
+    mgpu_location location;
+    MGPU_TRY(device->backend->locate(device, memory, &location));
+    MGPU_REQUIRE(location.reached,
+                 "%s is %s memory, which %s cannot reach: use mgpu_device_alloc and "
                  "mgpu_device_copy",
-                 name, device->info.name);
+                 name, location.host_reads ? "host" : "another GPU's", device->info.name);
     return MGPU_OK;
 }
 

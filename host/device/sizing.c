@@ -37,8 +37,11 @@ static void release(mgpu_device *device, void *memory) {
         real(device)->release(device, memory);
 }
 
-static bool holds(mgpu_device *device, const void *memory) {
-    return is_pretended(memory) || real(device)->holds(device, memory);
+static mgpu_status locate(mgpu_device *device, const void *memory, mgpu_location *location) {
+    MGPU_TRY(real(device)->locate(device, memory, location));
+    location->held |= is_pretended(memory);
+    location->reached = true; /* no kernel will try */
+    return MGPU_OK;
 }
 
 static mgpu_status clear(mgpu_device *device, void *memory, int64_t bytes) {
@@ -50,7 +53,9 @@ static mgpu_status copy(mgpu_device *device, void *to, const void *from, int64_t
         return MGPU_OK;
     if (!is_pretended(from))
         return real(device)->copy(device, to, from, bytes);
-    if (!real(device)->uploads->host_reads(device, to))
+    mgpu_location target;
+    MGPU_TRY(real(device)->locate(device, to, &target));
+    if (!target.host_reads)
         return clear(device, to, bytes);
     memset(to, 0, (size_t)bytes);
     return MGPU_OK;
@@ -68,8 +73,7 @@ MGPU_SPATIAL_OPERATIONS(DEFINE)
 static mgpu_backend disarm(mgpu_backend backend) {
     backend.allocate = allocate;
     backend.release = release;
-    backend.holds = holds;
-    backend.reaches = NULL;
+    backend.locate = locate;
     backend.copy = copy;
     backend.clear = clear;
 #define REPLACE(name) backend.name = skip_##name;

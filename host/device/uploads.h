@@ -19,7 +19,6 @@ typedef struct mgpu_uploader {
 } mgpu_uploader;
 
 typedef struct mgpu_uploads {
-    bool (*host_reads)(mgpu_device *device, const void *memory);
     /* After a failure too, the uploader must be closed. */
     mgpu_status (*open)(mgpu_device *device, mgpu_uploader *uploader);
     void (*close)(mgpu_device *device, mgpu_uploader *uploader);

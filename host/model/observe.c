@@ -51,7 +51,7 @@ static mgpu_status observe_pass(mgpu_model *model, mgpu_side side, mgpu_matrix x
 }
 
 static bool is_held(mgpu_device *device, mgpu_matrix m) {
-    return m.rows == 0 || device->backend->holds(device, m.data);
+    return m.rows == 0 || mgpu_device_holds(device, m.data);
 }
 
 /* Whole parts, where the ports have room for one, give the bits that device memory would. */

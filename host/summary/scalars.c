@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/device/op_checks.h"
 #include "host/summary/events.h"
 
 typedef struct mean {
@@ -88,8 +89,11 @@ mgpu_status mgpu_events_add_to_collection(mgpu_events *events, const char *colle
     MGPU_REQUIRE_POINTER(collection);
     MGPU_REQUIRE_POINTER(value);
     mgpu_device *device = events->device;
-    member m = {.value = value,
-                .on_host = device->backend->reaches && !device->backend->reaches(device, value)};
+    mgpu_location location;
+    MGPU_TRY(device->backend->locate(device, value, &location));
+    if (!location.host_reads)
+        MGPU_TRY(mgpu_reach_check(device, "value", value));
+    member m = {.value = value, .on_host = !location.reached};
     MGPU_REQUIRE(strlen(collection) < sizeof m.collection,
                  "the collection's name '%.60s...' must be under %zu bytes", collection,
                  sizeof m.collection);

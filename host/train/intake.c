@@ -115,7 +115,7 @@ static mgpu_status take_weights(const mgpu_intake *in, mgpu_port *port, mgpu_mat
     mgpu_device *device = in->stepper->device;
     *weights = from.data;
     if (from.type == MGPU_F32 && (from.rows == 1 || from.row_stride == 1) &&
-        device->backend->holds(device, from.data))
+        mgpu_device_holds(device, from.data))
         return MGPU_OK;
     MGPU_TRY(
         reserve_once(in, "the loss's weights", port->max_rows * (int64_t)sizeof(float), buffer));

@@ -54,10 +54,9 @@ static mgpu_status check(const job *j, cudnnStatus_t status, const char *name) {
 static mgpu_status load(job *j) {
     MGPU_TRY(mgpu_cudnn_load(&j->api));
 #define ENTRY(name) {"cudnn" #name, &j->name},
-    const mgpu_library_function functions[] = {FUNCTIONS(ENTRY)};
+    const mgpu_library_function functions[] = {FUNCTIONS(ENTRY){0}};
 #undef ENTRY
-    const char *lacking =
-        mgpu_library_find(j->api.library, functions, sizeof functions / sizeof *functions);
+    const char *lacking = mgpu_library_find(j->api.library, functions);
     return lacking ? MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "it lacks %s", lacking) : MGPU_OK;
 }
 
@@ -111,7 +110,6 @@ static void release(job *j) {
         j->DestroyTensorDescriptor(j->tensor);
     if (j->handle)
         j->Destroy(j->handle);
-    mgpu_cudnn_unload(&j->api);
 }
 
 void mgpu_bench_cudnn(bench_row *row, bench_cudnn_operation operation, mgpu_matrix x,

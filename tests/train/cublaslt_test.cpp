@@ -435,7 +435,6 @@ TEST(CublasltLibrary, AcceptsOurDescriptors) {
                       CUBLAS_STATUS_SUCCESS);
             mgpu_blaslt_release(&api, &descriptors);
         }
-    mgpu_blaslt_unload(&api);
 }
 
 } // namespace

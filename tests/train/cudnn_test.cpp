@@ -351,10 +351,7 @@ protected:
         ok(mgpu_cudnn_make_descriptors(&api, &d));
     }
 
-    void TearDown() override {
-        mgpu_cudnn_release(&api, &d);
-        mgpu_cudnn_unload(&api);
-    }
+    void TearDown() override { mgpu_cudnn_release(&api, &d); }
 
 #define MGPU_ASK_CUDNN(name, ...)                                                                  \
     EXPECT_EQ(reinterpret_cast<decltype(name) *>(dlsym(api.library, #name))(__VA_ARGS__),          \

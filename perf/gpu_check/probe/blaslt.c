@@ -130,10 +130,7 @@ mgpu_status mgpu_probe_blaslt(mgpu_device *device) {
         MGPU_TRY(survey_types(&a, t));
         MGPU_TRY(ask_mask_at_zero(&a, t));
     }
-    mgpu_blaslt_api api = {0};
-    mgpu_status status = mgpu_blaslt_load(&api);
-    if (status == MGPU_OK)
-        status = ask_sums_with_beta_1(&api, &a);
-    mgpu_blaslt_unload(&api);
-    return status;
+    mgpu_blaslt_api api;
+    MGPU_TRY(mgpu_blaslt_load(&api));
+    return ask_sums_with_beta_1(&api, &a);
 }

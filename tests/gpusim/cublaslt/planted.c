@@ -126,6 +126,5 @@ int main(int argc, char **argv) {
     for (int i = 0; i < ARRAYS; i++)
         cudaFree(arrays[i]);
     lt.Destroy(handle);
-    mgpu_blaslt_unload(&lt);
     return error == cudaSuccess ? 0 : 1;
 }

@@ -141,6 +141,5 @@ int main(int argc, char **argv) {
     if (!is("leaked_descriptor"))
         mgpu_cudnn_release(&s.api, &s.descriptors);
     s.api.Destroy(s.handle);
-    mgpu_cudnn_unload(&s.api);
     return error == cudaSuccess ? 0 : 1;
 }

@@ -7,7 +7,7 @@ using namespace gpusim;
 
 namespace {
 
-thread_local std::vector<int> devices_under_contexts;
+thread_local std::vector<std::pair<int, bool>> covered; // a device, and whether it had a context
 char primary_contexts[kMaxDevices];
 
 CUresult result_of(cudaError_t error) {
@@ -27,21 +27,27 @@ CUresult retain_primary_context(CUcontext *context, CUdevice device) {
     }));
 }
 
+CUresult get_context(CUcontext *context) {
+    *context =
+        has_context() ? reinterpret_cast<CUcontext>(&primary_contexts[current_device()]) : nullptr;
+    return CUDA_SUCCESS;
+}
+
 CUresult push_context(CUcontext context) {
     if (!context)
         return CUDA_ERROR_INVALID_CONTEXT;
-    devices_under_contexts.push_back(current_device());
+    covered.emplace_back(current_device(), std::exchange(has_context(), true));
     current_device() = reinterpret_cast<char *>(context) - primary_contexts;
     return CUDA_SUCCESS;
 }
 
 CUresult pop_context(CUcontext *context) {
-    if (devices_under_contexts.empty())
+    if (covered.empty())
         return CUDA_ERROR_INVALID_CONTEXT;
     if (context)
-        *context = reinterpret_cast<CUcontext>(&primary_contexts[current_device()]);
-    current_device() = devices_under_contexts.back();
-    devices_under_contexts.pop_back();
+        get_context(context);
+    std::tie(current_device(), has_context()) = covered.back();
+    covered.pop_back();
     return CUDA_SUCCESS;
 }
 
@@ -49,6 +55,7 @@ void *find_driver_call(const std::string &name) {
     const std::pair<const char *, void *> calls[] = {
         {"cuDeviceGet", reinterpret_cast<void *>(get_device)},
         {"cuDevicePrimaryCtxRetain", reinterpret_cast<void *>(retain_primary_context)},
+        {"cuCtxGetCurrent", reinterpret_cast<void *>(get_context)},
         {"cuCtxPushCurrent", reinterpret_cast<void *>(push_context)},
         {"cuCtxPopCurrent", reinterpret_cast<void *>(pop_context)},
     };

@@ -124,7 +124,9 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const vo
                       : allocation->on_host() ? cudaMemoryTypeHost
                                               : cudaMemoryTypeDevice;
         result.device = allocation ? allocation->device : cudaInvalidDeviceId;
-        result.devicePointer = allocation ? const_cast<void *>(ptr) : nullptr;
+        const bool reached =
+            allocation && (allocation->on_host() || allocation->device == current_device());
+        result.devicePointer = reached ? const_cast<void *>(ptr) : nullptr;
         result.hostPointer =
             result.type == cudaMemoryTypeDevice ? nullptr : const_cast<void *>(ptr);
     });

@@ -119,6 +119,8 @@ void forget_sent(Channel &channel) {
 cudaError_t gpusim_library_launch(const char *call, const LibraryKernel *kernel,
                                   cudaStream_t stream) {
     return gpusim::call(call, [&] {
+        if (!has_context())
+            fail(cudaErrorInvalidValue, "a library was called by a thread that has no context");
         Stream &queue = find_stream(stream);
         const int device = current_device();
         if (queue.device != device)

@@ -31,7 +31,18 @@ cudaError_t run_guarded(const char *name, const std::function<void()> &body) {
     }
 }
 
+// The runtime promises no context for a query, and a vendor's library binds none.
+bool binds_context(const char *name) {
+    for (const char *part :
+         {"Get", "Peek", "IsCapturing", "CaptureMode", "gpusim_", "cublasLt", "cudnn"})
+        if (strstr(name, part))
+            return false;
+    return strncmp(name, "cuda", 4) == 0;
+}
+
 cudaError_t injected_error(const char *name) {
+    if (runtime().failure != cudaSuccess)
+        return runtime().failure;
     if (strstr(name, "Malloc") || strstr(name, "Alloc"))
         return cudaErrorMemoryAllocation;
     return strstr(name, "Launch") ? cudaErrorLaunchOutOfResources : cudaErrorUnknown;
@@ -104,6 +115,11 @@ int &current_device() {
     return device;
 }
 
+bool &has_context() {
+    thread_local bool bound = false;
+    return bound;
+}
+
 cudaError_t &last_error() {
     thread_local cudaError_t error = cudaSuccess;
     return error;
@@ -116,6 +132,7 @@ void locked(const std::function<void()> &body) {
 
 cudaError_t cleanup_call(const char *name, const std::function<void()> &body) {
     const std::lock_guard<std::mutex> guard(lock);
+    has_context() = has_context() || binds_context(name);
     const cudaError_t result = run_guarded(name, body);
     if (result != cudaSuccess && result != cudaErrorNotReady)
         last_error() = result;
@@ -141,4 +158,9 @@ extern "C" long gpusim_fail_call(const char *name, long n) {
         left = std::exchange(gpusim::runtime().calls_until_failure, n);
     });
     return left;
+}
+
+// Chooses the error of that call; cudaSuccess brings back the usual one.
+extern "C" void gpusim_fail_with(cudaError_t error) {
+    gpusim::locked([&] { gpusim::runtime().failure = error; });
 }

@@ -84,7 +84,8 @@ struct Runtime {
     bool faulted = false;
     std::string failing_call;
     long calls_until_failure = 0;
-    uint64_t ticks = 0; // warp instructions and events so far: an order, not a time
+    cudaError_t failure = cudaSuccess; // that the call gives; success for its usual one
+    uint64_t ticks = 0;                // warp instructions and events so far: an order, not a time
     uint64_t host_syncs = 0;
     uint64_t allocations = 0;
     std::map<std::string, KernelCounters> library_kernels; // by name; see library.h
@@ -93,6 +94,8 @@ struct Runtime {
 // Only inside call() or locked().
 Runtime &runtime();
 int &current_device();
+// False in a new thread, until a call binds the current device's context to it.
+bool &has_context();
 cudaError_t &last_error();
 
 // Runs a runtime call's body under the one lock, and turns what it throws into the result.
