@@ -67,16 +67,32 @@ void mgpu_cuda_close_spatial(mgpu_device *device) {
 
 /* ---- Choosing ---- */
 
+/* A part of the library that is missing is no verdict on the algorithm. */
 static bool is_unsupported(cudnnStatus_t status) {
-    return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+    return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED &&
+           status != CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE &&
+           status != CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING;
 }
 
-/* To allow conversion is to let cuDNN round to fp16. */
-static bool is_usable(const mgpu_cudnn_offer *offer, mgpu_precision precision) {
-    return offer->status == CUDNN_STATUS_SUCCESS && offer->determinism == CUDNN_DETERMINISTIC &&
-           (precision == MGPU_PRECISION_FP32
-                ? offer->math == CUDNN_FMA_MATH
-                : offer->math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION);
+/* Neither Winograd nor FFT. */
+static bool is_direct(mgpu_cudnn_pass pass, int algorithm) {
+    if (pass == MGPU_CUDNN_FORWARD)
+        return algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_DIRECT;
+    if (pass == MGPU_CUDNN_BACKWARD_DATA)
+        return algorithm <= CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+    return algorithm <= CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1 ||
+           algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
+}
+
+/* To allow conversion is to let cuDNN round to fp16. And tensor cores would round the transformed
+ * images of Winograd or FFT to 10 bits or 8, an error which the inverse transform magnifies. */
+static bool is_usable(const mgpu_cudnn_offer *offer, const mgpu_cudnn_form *form) {
+    if (offer->status != CUDNN_STATUS_SUCCESS || offer->determinism != CUDNN_DETERMINISTIC)
+        return false;
+    if (form->precision == MGPU_PRECISION_FP32)
+        return offer->math == CUDNN_FMA_MATH;
+    return offer->math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION &&
+           is_direct(form->pass, offer->algorithm);
 }
 
 /* The size in the heuristic's list is not the one that the call is checked against. */
@@ -92,7 +108,7 @@ static mgpu_status add_method(const mgpu_cudnn_session *s, const mgpu_cudnn_offe
     MGPU_TRY(check(s, status, "sizing a workspace"));
     if (bytes <= INT64_MAX)
         known->methods[known->count++] =
-            (mgpu_cudnn_method){offer->algorithm, offer->math, (int64_t)bytes, false};
+            (mgpu_cudnn_method){offer->algorithm, offer->math, (int64_t)bytes, false, false};
     return MGPU_OK;
 }
 
@@ -100,20 +116,18 @@ static mgpu_status add_method(const mgpu_cudnn_session *s, const mgpu_cudnn_offe
 static mgpu_status ask_heuristic(const mgpu_cudnn_session *s, known_form *known) {
     mgpu_cudnn_offers offers;
     const cudnnStatus_t status = mgpu_cudnn_ask_offers(s, known->form.pass, &offers);
-    const bool lacks_a_part = status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE ||
-                              status == CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING;
-    if (is_unsupported(status) && !lacks_a_part)
+    if (is_unsupported(status))
         return MGPU_OK;
     MGPU_TRY(check(s, status, "choosing an algorithm"));
     for (int i = 0; i < offers.count; i++)
-        if (is_usable(&offers.list[i], known->form.precision))
+        if (is_usable(&offers.list[i], &known->form))
             MGPU_TRY(add_method(s, &offers.list[i], known));
     /* An algorithm with no use for tensor cores may be listed under the default math, whatever was
      * asked for. The query for its workspace tells whether it also runs without them. */
     for (int i = 0; i < offers.count && known->count == 0; i++) {
         mgpu_cudnn_offer exact = offers.list[i];
         exact.math = CUDNN_FMA_MATH;
-        if (offers.list[i].math == CUDNN_DEFAULT_MATH && is_usable(&exact, known->form.precision))
+        if (offers.list[i].math == CUDNN_DEFAULT_MATH && is_usable(&exact, &known->form))
             MGPU_TRY(add_method(s, &exact, known));
     }
     return MGPU_OK;
@@ -148,7 +162,7 @@ static mgpu_status learn(mgpu_cudnn *dnn, const mgpu_cudnn_form *form, known_for
 }
 
 mgpu_status mgpu_cudnn_choose(mgpu_device *device, const mgpu_cudnn_form *form,
-                              int64_t workspace_bytes, mgpu_cudnn_method **method) {
+                              int64_t workspace_bytes, bool planning, mgpu_cudnn_method **method) {
     mgpu_cudnn *dnn = mgpu_cuda_state_of(device)->cudnn;
     known_form *const *node = tfind(form, &dnn->forms, compare_forms);
     known_form *known = node ? *node : NULL;
@@ -156,7 +170,8 @@ mgpu_status mgpu_cudnn_choose(mgpu_device *device, const mgpu_cudnn_form *form,
         MGPU_TRY(learn(dnn, form, &known));
     *method = NULL;
     for (int i = 0; i < known->count && !*method; i++)
-        if (known->methods[i].workspace_bytes <= workspace_bytes)
+        if (known->methods[i].workspace_bytes <= workspace_bytes &&
+            (planning || !known->methods[i].refused))
             *method = &known->methods[i];
     return MGPU_OK;
 }
@@ -186,6 +201,9 @@ mgpu_status mgpu_cudnn_run(mgpu_device *device, const mgpu_cudnn_form *form,
                        "setting a math type"));
     const cudnnStatus_t status =
         mgpu_cudnn_call(s, form->pass, method->algorithm, arrays, (size_t)method->workspace_bytes);
+    method->refused = is_unsupported(status) && !method->has_run && !mgpu_cudnn_pools(form);
+    if (method->refused)
+        return MGPU_OK;
     MGPU_TRY(check(s, status, mgpu_cudnn_pools(form) ? "pooling" : "a convolution"));
     method->has_run = true;
     return MGPU_OK;

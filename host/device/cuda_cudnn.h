@@ -15,13 +15,16 @@ typedef struct mgpu_cudnn_method {
     cudnnMathType_t math;
     int64_t workspace_bytes;
     bool has_run;
+    bool refused; /* at its first call, though the heuristic had listed it */
 } mgpu_cudnn_method;
 
-/* The heuristic's first that needs no more workspace than this, or NULL. Pooling always has one. */
+/* The heuristic's first that needs no more workspace than this, or NULL. Pooling always has one.
+ * A plan takes no notice of refusals, so that its size never changes. */
 mgpu_status mgpu_cudnn_choose(mgpu_device *device, const mgpu_cudnn_form *form,
-                              int64_t workspace_bytes, mgpu_cudnn_method **method);
+                              int64_t workspace_bytes, bool planning, mgpu_cudnn_method **method);
 
-/* Refuses to capture a method that has never run, and leaves the capture sound. */
+/* If it sets `refused`, nothing has run and another method is needed. It does not capture a method
+ * that has never run, and leaves the capture sound. */
 mgpu_status mgpu_cudnn_run(mgpu_device *device, const mgpu_cudnn_form *form,
                            mgpu_cudnn_method *method, const mgpu_cudnn_arrays *arrays);
 

@@ -66,10 +66,15 @@ typedef enum mgpu_cudnn_pass {
 /* All that the choice of an algorithm depends on. It has no padding, so memcmp can compare two. */
 typedef struct mgpu_cudnn_form {
     mgpu_cudnn_pass pass;
-    mgpu_precision precision; /* with bf16 every array is MGPU_BF16, and else MGPU_F32 */
+    mgpu_precision precision;
     mgpu_sweep sweep;
     int32_t rows;
 } mgpu_cudnn_form;
+
+/* Of every array. */
+static inline mgpu_dtype mgpu_cudnn_type(const mgpu_cudnn_form *form) {
+    return form->precision == MGPU_PRECISION_BF16 ? MGPU_BF16 : MGPU_F32;
+}
 
 static inline bool mgpu_cudnn_pools(const mgpu_cudnn_form *form) {
     return form->pass >= MGPU_CUDNN_POOL_FORWARD;

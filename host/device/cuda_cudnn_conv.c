@@ -18,9 +18,9 @@ static int64_t filter_bytes(const mgpu_sweep *s) {
 
 /* Shaped as ours, but each filter lies in one run. */
 static mgpu_matrix staged_filters(const mgpu_conv *conv, const mgpu_cudnn_route *route) {
-    const mgpu_dtype type = route->form.precision == MGPU_PRECISION_BF16 ? MGPU_BF16 : MGPU_F32;
-    return mgpu_matrix_transposed(mgpu_matrix_packed(
-        conv->workspace, type, conv->sweep.out_channels, filter_length(&conv->sweep)));
+    return mgpu_matrix_transposed(mgpu_matrix_packed(conv->workspace, mgpu_cudnn_type(&route->form),
+                                                     conv->sweep.out_channels,
+                                                     filter_length(&conv->sweep)));
 }
 
 /* Output images with a row for each pixel, as a dense layer's outputs would lie. */

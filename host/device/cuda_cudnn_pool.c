@@ -8,7 +8,7 @@ mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_sweep *sweep, i
     const mgpu_cudnn_form form = {MGPU_CUDNN_POOL_FORWARD, MGPU_PRECISION_FP32, *sweep,
                                   (int32_t)mgpu_min(max_rows, mgpu_cudnn_most_rows(sweep))};
     mgpu_cudnn_method *method;
-    return mgpu_cudnn_choose(device, &form, 0, &method); /* cuDNN checks the shapes */
+    return mgpu_cudnn_choose(device, &form, 0, true, &method); /* cuDNN checks the shapes */
 }
 
 /* The forward pass has no dy and no dx. */
@@ -25,7 +25,7 @@ static mgpu_status pool(mgpu_device *device, mgpu_cudnn_pass pass,
             arrays.dy = mgpu_matrix_rows(args->dy, first, form.rows).data;
         }
         mgpu_cudnn_method *method;
-        MGPU_TRY(mgpu_cudnn_choose(device, &form, 0, &method));
+        MGPU_TRY(mgpu_cudnn_choose(device, &form, 0, false, &method));
         MGPU_TRY(mgpu_cudnn_run(device, &form, method, &arrays));
     }
     return MGPU_OK;

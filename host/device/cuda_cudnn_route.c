@@ -11,15 +11,18 @@ enum { ALIGNMENT = 256 };
 /* A pass keeps to the first, unless a single row needs more. */
 static const int64_t usual_limit = (int64_t)256 << 20, last_limit = (int64_t)64 << 30;
 
-/* One call. Its workspace holds the widened images in and out, and then cuDNN's own. */
+/* One call. Its workspace holds the staged images in and out, and then cuDNN's own. */
 typedef struct piece {
+    bool planning;
+    bool staged; /* the images are copied, to widen or to align them */
     mgpu_cudnn_form form;
     mgpu_cudnn_method *method; /* NULL if there is none */
     int64_t in_bytes, out_bytes;
 } piece;
 
-static int64_t widened_bytes(const mgpu_cudnn_route *route, int64_t elements) {
-    return route->widens ? mgpu_round_up(elements * (int64_t)sizeof(float), ALIGNMENT) : 0;
+static int64_t staged_bytes(const piece *p, int64_t elements) {
+    const int64_t bytes = p->form.rows * elements * mgpu_dtype_size(mgpu_cudnn_type(&p->form));
+    return p->staged ? mgpu_round_up(bytes, ALIGNMENT) : 0;
 }
 
 static int64_t bytes_of(const piece *p) {
@@ -32,25 +35,26 @@ static int32_t fewer(int32_t rows) {
     return rows == 1 ? 0 : 1 << (31 - __builtin_clz((unsigned)rows - 1));
 }
 
-/* The largest piece of these rows that fits the route's workspace. */
+/* Makes `p`, which has its two flags, the largest piece of these rows that fits the workspace. */
 static mgpu_status fit(mgpu_device *device, const mgpu_cudnn_route *route, int64_t rows, piece *p) {
     const mgpu_sweep *sweep = &route->form.sweep;
-    *p = (piece){.form = route->form};
+    p->form = route->form;
     for (int32_t n = (int32_t)mgpu_min(rows, mgpu_cudnn_most_rows(sweep)); n > 0 && !p->method;
          n = fewer(n)) {
         p->form.rows = n;
-        p->in_bytes = widened_bytes(route, n * mgpu_cuda_in_elements(sweep));
-        p->out_bytes = widened_bytes(route, n * mgpu_cuda_out_elements(sweep));
+        p->in_bytes = staged_bytes(p, mgpu_cuda_in_elements(sweep));
+        p->out_bytes = staged_bytes(p, mgpu_cuda_out_elements(sweep));
         const int64_t room = route->workspace_bytes - p->in_bytes - p->out_bytes;
         if (room >= 0)
-            MGPU_TRY(mgpu_cudnn_choose(device, &p->form, room, &p->method));
+            MGPU_TRY(mgpu_cudnn_choose(device, &p->form, room, p->planning, &p->method));
     }
     return MGPU_OK;
 }
 
 static mgpu_status size_route(mgpu_device *device, int64_t max_rows, mgpu_cudnn_route *route,
                               bool *found) {
-    piece one = {0}, largest;
+    piece one = {.planning = true, .staged = true};
+    piece largest = {.planning = true, .staged = route->widens};
     for (int64_t limit = usual_limit; limit <= last_limit && !one.method; limit *= 4) {
         route->workspace_bytes = limit;
         MGPU_TRY(fit(device, route, 1, &one));
@@ -108,27 +112,36 @@ static mgpu_status call(mgpu_device *device, const piece *p, const mgpu_cudnn_wo
     return mgpu_cudnn_run(device, &p->form, p->method, &arrays);
 }
 
-static mgpu_status call_widened(mgpu_device *device, const piece *p, const mgpu_cudnn_work *w) {
+static mgpu_status call_staged(mgpu_device *device, const piece *p, const mgpu_cudnn_work *w) {
     char *memory = w->workspace;
-    mgpu_cudnn_work wide = *w;
-    wide.in = mgpu_matrix_packed(memory, MGPU_F32, w->in.rows, w->in.cols);
-    wide.out = mgpu_matrix_packed(memory + p->in_bytes, MGPU_F32, w->out.rows, w->out.cols);
-    wide.workspace = memory + p->in_bytes + p->out_bytes;
+    const mgpu_dtype type = mgpu_cudnn_type(&p->form);
+    mgpu_cudnn_work staged = *w;
+    staged.in = mgpu_matrix_packed(memory, type, w->in.rows, w->in.cols);
+    staged.out = mgpu_matrix_packed(memory + p->in_bytes, type, w->out.rows, w->out.cols);
+    staged.workspace = memory + p->in_bytes + p->out_bytes;
     const mgpu_cudnn_pass pass = p->form.pass;
     if (pass != MGPU_CUDNN_BACKWARD_DATA)
-        MGPU_TRY(copy(device, w->in, wide.in));
+        MGPU_TRY(copy(device, w->in, staged.in));
     if (pass != MGPU_CUDNN_FORWARD)
-        MGPU_TRY(copy(device, w->out, wide.out));
-    MGPU_TRY(call(device, p, &wide));
+        MGPU_TRY(copy(device, w->out, staged.out));
+    MGPU_TRY(call(device, p, &staged));
+    if (p->method->refused)
+        return MGPU_OK;
     if (pass == MGPU_CUDNN_FORWARD)
-        return copy(device, wide.out, w->out);
-    return pass == MGPU_CUDNN_BACKWARD_DATA ? copy(device, wide.in, w->in) : MGPU_OK;
+        return copy(device, staged.out, w->out);
+    return pass == MGPU_CUDNN_BACKWARD_DATA ? copy(device, staged.in, w->in) : MGPU_OK;
+}
+
+/* The heuristic sees no pointers, and its kernels for tensor cores need 16 bytes. */
+static bool is_aligned(mgpu_matrix images, int64_t first) {
+    return (uintptr_t)mgpu_matrix_rows(images, first, 1).data % 16 == 0;
 }
 
 mgpu_status mgpu_cudnn_follow(mgpu_device *device, const mgpu_cudnn_route *route,
                               const mgpu_cudnn_work *work) {
-    piece p;
-    for (int64_t first = 0; first < work->in.rows; first += p.form.rows) {
+    for (int64_t first = 0; first < work->in.rows;) {
+        piece p = {.staged = route->widens || !is_aligned(work->in, first) ||
+                             !is_aligned(work->out, first)};
         MGPU_TRY(fit(device, route, work->in.rows - first, &p));
         if (!p.method)
             return refuse(&p.form);
@@ -136,7 +149,9 @@ mgpu_status mgpu_cudnn_follow(mgpu_device *device, const mgpu_cudnn_route *route
         part.in = mgpu_matrix_rows(work->in, first, p.form.rows);
         part.out = mgpu_matrix_rows(work->out, first, p.form.rows);
         part.accumulate |= first > 0;
-        MGPU_TRY(route->widens ? call_widened(device, &p, &part) : call(device, &p, &part));
+        MGPU_TRY(p.staged ? call_staged(device, &p, &part) : call(device, &p, &part));
+        if (!p.method->refused)
+            first += p.form.rows;
     }
     return MGPU_OK;
 }
