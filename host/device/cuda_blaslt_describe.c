@@ -16,7 +16,6 @@ static const struct {
     bool has_vector, has_mask;
 } epilogues[] = {[MGPU_EPILOGUE_NONE] = {CUBLASLT_EPILOGUE_DEFAULT, false, false},
                  [MGPU_EPILOGUE_BIAS] = {CUBLASLT_EPILOGUE_BIAS, true, false},
-                 [MGPU_EPILOGUE_RELU] = {CUBLASLT_EPILOGUE_RELU, false, false},
                  [MGPU_EPILOGUE_BIAS_RELU] = {CUBLASLT_EPILOGUE_RELU_BIAS, true, false},
                  [MGPU_EPILOGUE_BIAS_RELU_MASK] = {CUBLASLT_EPILOGUE_RELU_AUX_BIAS, true, true},
                  [MGPU_EPILOGUE_APPLY_MASK] = {CUBLASLT_EPILOGUE_DRELU, false, true},

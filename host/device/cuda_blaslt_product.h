@@ -7,7 +7,6 @@
 typedef enum mgpu_epilogue {
     MGPU_EPILOGUE_NONE,
     MGPU_EPILOGUE_BIAS,
-    MGPU_EPILOGUE_RELU,
     MGPU_EPILOGUE_BIAS_RELU,
     MGPU_EPILOGUE_BIAS_RELU_MASK, /* also writes the mask */
     MGPU_EPILOGUE_APPLY_MASK,     /* zero where the mask is clear */

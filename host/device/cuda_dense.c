@@ -57,18 +57,20 @@ static bool is_identity(const mgpu_nonlinearity *f) {
     return f->activation == MGPU_ACTIVATION_NONE && !f->dropout;
 }
 
-/* Dropout and the curves need a pass of ours anyway, which then adds the bias too. cuBLASLt has a
- * GELU, but that is the approximation by tanh. */
+static bool is_plain_relu(const mgpu_nonlinearity *f) {
+    return f->activation == MGPU_ACTIVATION_RELU && !f->dropout;
+}
+
+/* cuBLASLt's ReLU may turn a NaN of x into 0. Only a pass that has a mask can afford that: the
+ * guard on its dw will see the NaN. Dropout and the curves need a pass of ours anyway, which then
+ * adds the bias too. cuBLASLt has a GELU, but that is the approximation by tanh. */
 static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_args *args,
                                  mgpu_blaslt_product product, bool *done) {
-    if (args->after.dropout || mgpu_is_curve(args->after.activation))
-        return MGPU_OK;
-    product.vector = args->y.type == MGPU_BF16 ? args->bias_bf16 : args->bias;
-    if (args->after.activation == MGPU_ACTIVATION_NONE)
+    if (is_identity(&args->after))
         return attempt(device, product, args->bias ? MGPU_EPILOGUE_BIAS : MGPU_EPILOGUE_NONE, done);
-    if (!args->bias)
-        return attempt(device, product, MGPU_EPILOGUE_RELU, done);
-    if (args->mask && args->mask->bits && mgpu_cuda_state_of(device)->backward_epilogues) {
+    if (!is_plain_relu(&args->after) || !args->mask)
+        return MGPU_OK;
+    if (args->mask->bits && mgpu_cuda_state_of(device)->backward_epilogues) {
         product.mask = args->mask->bits;
         MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS_RELU_MASK, done));
         args->mask->written = *done;
@@ -77,16 +79,25 @@ static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_a
 }
 
 static mgpu_status forward(mgpu_device *device, const mgpu_dense_forward_args *args, bool *done) {
-    mgpu_blaslt_product product = {
-        .right = args->w, .result = args->y, .accumulate = args->accumulate, .aids = args->aids};
+    mgpu_blaslt_product product = {.right = args->w,
+                                   .result = args->y,
+                                   .vector =
+                                       args->y.type == MGPU_BF16 ? args->bias_bf16 : args->bias,
+                                   .accumulate = args->accumulate,
+                                   .aids = args->aids};
     if (!as_matrix(&args->x, args->y.rows, &product.left) ||
         (args->accumulate && !is_identity(&args->after)))
         return MGPU_OK;
     MGPU_TRY(forward_fused(device, args, product, done));
     if (*done)
         return MGPU_OK;
-    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
-    const mgpu_activation_forward_args rest = {args->y, args->bias, args->after, args->y};
+    mgpu_activation_forward_args rest = {args->y, args->bias, args->after, args->y};
+    if (is_plain_relu(&args->after)) /* so that the sum is rounded once, as with the ReLU fused */
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS, done));
+    if (*done)
+        rest.bias = NULL;
+    else
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
     return *done ? LAUNCH(activation_forward, &rest) : MGPU_OK;
 }
 

@@ -132,7 +132,8 @@ static mgpu_status forward_layer(const pass *p, int i) {
     at.bias_bf16 = parameter_of(p, at.layer->bias, model->weights_bf16, MGPU_BF16).data;
     at.after = mgpu_plan_nonlinearity(p->plan, p->lesson, i);
     at.pre_activation = pre_activation_of(p, i);
-    at.mask = &p->memory->saved[i].mask;
+    if (p->lesson && mgpu_optimizer_trains(p->plan->optimizer, at.layer->kernel))
+        at.mask = &p->memory->saved[i].mask; /* a promise that the guard will see its dw */
     MGPU_TRY(MGPU_IN_RANGE(at.layer->name, at.layer->kind->forward(&at)));
     return show(p, MGPU_STAGE_FORWARD, i, at.y);
 }

@@ -1,5 +1,6 @@
-/* Which epilogues cuBLASLt has, and what it does at two corners that its manual leaves open. */
+/* Which epilogues cuBLASLt has, and what it does at some corners that its manual leaves open. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "host/device/cuda_blaslt.h"
@@ -26,8 +27,8 @@ static const types type_rows[] = {{"fp32", MGPU_F32, MGPU_F32, false},
                                   {"bf16 to bf16", MGPU_BF16, MGPU_BF16, false}};
 
 /* In the order of mgpu_epilogue. */
-static const char *const epilogues[] = {"DEFAULT",       "BIAS",  "RELU",   "RELU_BIAS",
-                                        "RELU_AUX_BIAS", "DRELU", "BGRADA", "BGRADB"};
+static const char *const epilogues[] = {"DEFAULT", "BIAS",   "RELU_BIAS", "RELU_AUX_BIAS",
+                                        "DRELU",   "BGRADA", "BGRADB"};
 
 static mgpu_matrix padded(void *data, mgpu_dtype type, int64_t rows, int64_t cols) {
     return mgpu_matrix_strided(data, type, rows, cols, (cols + 7) / 8 * 8);
@@ -80,6 +81,19 @@ static mgpu_status ask_mask_at_zero(const arrays *a, const types *t) {
     return MGPU_OK;
 }
 
+static mgpu_status ask_relu_of_nan(const arrays *a) {
+    const mgpu_blaslt_product product = product_for(a, &type_rows[0], MGPU_EPILOGUE_BIAS_RELU, 128);
+    const float not_a_number = NAN, zero = 0;
+    float y = 0;
+    bool done;
+    MGPU_TRY(mgpu_device_copy(a->device, a->left, &not_a_number, sizeof y));
+    MGPU_TRY(mgpu_blaslt_multiply(a->device, &product, &done));
+    MGPU_TRY(mgpu_device_copy(a->device, &y, a->result, sizeof y));
+    if (done)
+        printf("fp32 ReLU of NaN is %g; assumed 0\n", (double)y);
+    return mgpu_device_copy(a->device, a->left, &zero, sizeof zero);
+}
+
 /* The library never asks for this, so it takes a handle of its own. */
 static cublasStatus_t multiply_with_beta_1(const mgpu_blaslt_api *api, cublasLtHandle_t handle,
                                            const arrays *a, mgpu_blaslt_descriptors *d) {
@@ -130,6 +144,7 @@ mgpu_status mgpu_probe_blaslt(mgpu_device *device) {
         MGPU_TRY(survey_types(&a, t));
         MGPU_TRY(ask_mask_at_zero(&a, t));
     }
+    MGPU_TRY(ask_relu_of_nan(&a));
     mgpu_blaslt_api api;
     MGPU_TRY(mgpu_blaslt_load(&api));
     return ask_sums_with_beta_1(&api, &a);
