@@ -3,6 +3,8 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <cfenv>
+
 #include "host/comm/cuda_nccl_api.h"
 #include "tests/comm/ranks.h"
 #include "tests/support/files.h"
@@ -111,9 +113,33 @@ TEST_P(Nccl, RefusesToBeCaptured) {
         cudaGraph_t graph = nullptr;
         cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeThreadLocal);
         EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1), "captured"));
+        EXPECT_TRUE(refused(mgpu_comm_start_sum(me.comm, values.data(), 1, false), "captured"));
         EXPECT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
         cudaGraphDestroy(graph);
         ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1));
+    });
+}
+
+TEST_P(Nccl, TakesOnlyItsOwnGpusMemory) {
+    on_ranks(gpus(1), [](Rank &me) {
+        ok(me.create());
+        const Device other("gpu:7");
+        const Buffer<float> theirs(other, {1});
+        void *pinned = nullptr;
+        ASSERT_EQ(cudaMallocHost(&pinned, sizeof(float)), cudaSuccess);
+        EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, theirs.data(), 1), "another GPU's"));
+        EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, static_cast<float *>(pinned), 1),
+                            "host memory"));
+        cudaFreeHost(pinned);
+    });
+}
+
+TEST_P(Nccl, StartsWithoutSpringingFloatingPointTraps) {
+    on_ranks(gpus(1), [](Rank &me) {
+        feenableexcept(FE_INVALID | FE_DIVBYZERO);
+        const mgpu_status status = me.create();
+        EXPECT_EQ(fedisableexcept(FE_ALL_EXCEPT), FE_INVALID | FE_DIVBYZERO);
+        ok(status);
     });
 }
 

@@ -1,5 +1,6 @@
 // What a CUDA programmer relies on: their own streams, graphs, memory and current device.
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include "mgpu/statistics.h"
 #include "tests/support/assertions.h"
@@ -235,6 +236,19 @@ TEST_P(Streams, HostArraysAreRefusedWhereTheGpuCannotReachThem) {
     mgpu_metric_destroy(mean);
 }
 
+TEST_P(Streams, AnotherGpusArraysAreRefused) {
+    int count = 0;
+    cuda(cudaGetDeviceCount(&count));
+    const Device last("gpu:" + std::to_string(count - 1));
+    const Input x(last, {{1, 2}});
+    mgpu_metric *mean = nullptr;
+    ok(mgpu_metric_create(device, MGPU_METRIC_MEAN, &mean));
+    const mgpu_status status = mgpu_metric_update(mean, x, {});
+    EXPECT_TRUE(count == 1 ? testing::AssertionResult(status == MGPU_OK)
+                           : refused(status, "values is another GPU's memory"));
+    mgpu_metric_destroy(mean);
+}
+
 TEST_P(Streams, TheCurrentGpuStaysCurrent) {
     int count = 0, current = -1;
     cuda(cudaGetDeviceCount(&count));
@@ -245,6 +259,49 @@ TEST_P(Streams, TheCurrentGpuStaysCurrent) {
     cuda(cudaGetDevice(&current));
     EXPECT_EQ(current, count - 1);
     cuda(cudaSetDevice(0));
+}
+
+class FailingCuda : public BackendTest {
+protected:
+    void SetUp() override {
+        if (!simulated())
+            GTEST_SKIP() << "only the simulator can fail a call";
+    }
+
+    static void fail_call(const char *name, long n, cudaError_t error = cudaSuccess) {
+        reinterpret_cast<void (*)(cudaError_t)>(dlsym(RTLD_DEFAULT, "gpusim_fail_with"))(error);
+        reinterpret_cast<long (*)(const char *, long)>(dlsym(RTLD_DEFAULT, "gpusim_fail_call"))(
+            name, n);
+    }
+};
+MGPU_TEST_ON(gpu_backends, FailingCuda);
+
+// The host would crash if it took the arrays for its own.
+TEST_P(FailingCuda, NoArrayIsGuessedToBeOnTheHost) {
+    const Input x(device, {{1, 2}}), targets(device, {{3}});
+    auto options = defaults(mgpu_dataset_options_init);
+    options.always_stream = true;
+    for (const long n : {1, 2}) {
+        mgpu_dataset *data = nullptr;
+        fail_call("cudaPointerGetAttributes", n);
+        EXPECT_TRUE(fails(mgpu_dataset_create(device, x, targets, &options, &data),
+                          MGPU_ERROR_DEVICE, "locating an array"));
+    }
+}
+
+TEST_P(FailingCuda, PtxThatTheDriverCannotCompileIsGivenItsRemedy) {
+    auto options = defaults(mgpu_device_options_init);
+    options.name = "gpu";
+    for (const cudaError_t error :
+         {cudaErrorNoKernelImageForDevice, cudaErrorUnsupportedPtxVersion,
+          cudaErrorJitCompilerNotFound, cudaErrorJitCompilationDisabled}) {
+        mgpu_device *opened = nullptr;
+        fail_call("cudaFuncGetAttributes", 1, error);
+        EXPECT_TRUE(fails(mgpu_device_create(&options, &opened), MGPU_ERROR_NOT_FOUND,
+                          "CMAKE_CUDA_ARCHITECTURES="));
+        EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+    }
+    fail_call("", 0);
 }
 
 } // namespace

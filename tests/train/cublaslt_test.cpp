@@ -2,6 +2,9 @@
 // again, and checks from the simulator's counts that they take the paths that they are meant to.
 #include <cuda_runtime_api.h>
 
+#include <cfenv>
+#include <thread>
+
 #include "host/device/cuda_blaslt_api.h"
 #include "host/device/device.h"
 #include "tests/support/files.h"
@@ -203,7 +206,7 @@ TEST_P(Cublaslt, TrainsOnlyTheChosenParameters) {
 // The stand-in's refusals. A real cuBLASLt ignores the variable, and refuses what it will.
 TEST_P(Cublaslt, EachFallbackMatchesFloat64) {
     for (const char *refusal : {"status:fused", "count:fused", "state:fused", "count:relu_aux_bias",
-                                "status:drelu", "count:all"}) {
+                                "status:drelu", "invalid:fused", "count:all"}) {
         SCOPED_TRACE(refusal);
         const ScopedVariable variable("GPUSIM_CUBLASLT_REFUSE", refusal);
         const Device fresh(GetParam());
@@ -269,6 +272,28 @@ TEST_P(Cublaslt, KeepsANonFiniteStepFromTheWeights) {
         EXPECT_TRUE(fails(mgpu_trainer_run(job.trainer, 4), MGPU_ERROR_NON_FINITE, "step 2"));
         EXPECT_TRUE(same_bits(job.model.read(), before));
     }
+}
+
+// No guard looks at a frozen layer's inputs.
+TEST_P(Cublaslt, ANanInputStopsTrainingAboveAFrozenLayer) {
+    const int64_t batch = large_rows(device);
+    Recipe recipe = recipe_of(batch, 0, 256, "256", 3, MGPU_PRECISION_FP32);
+    recipe.training.trainable_scopes = "mlp/mlp_l1";
+    recipe.examples.inputs(7, 255) = NAN;
+    EXPECT_TRUE(
+        fails(mgpu_trainer_run(Job(device, recipe).trainer, 1), MGPU_ERROR_NON_FINITE, "step 1"));
+}
+
+TEST_P(Cublaslt, ANanInputReachesItsOwnPredictions) {
+    const int64_t rows = large_rows(device);
+    Recipe recipe = recipe_of(rows, 0, 256, "256,256", 3, MGPU_PRECISION_FP32);
+    recipe.examples.inputs(7, 255) = NAN;
+    const Model model(device, 256, 3, recipe.model);
+    const Output y(device, rows, 3);
+    ok(mgpu_model_predict(model, Input(device, recipe.examples.inputs), y));
+    const Table outputs = y.read();
+    for (int64_t i = 0; i < rows * 3; i++)
+        EXPECT_EQ(std::isnan(outputs.values[i]), i / 3 == 7) << i;
 }
 
 // ---- The public operations
@@ -374,6 +399,28 @@ TEST_P(CublasltOps, CanBeCapturedTheFirstTimeThatTheyRun) {
     cudaGraphExecDestroy(executable);
     cudaGraphDestroy(graph);
     cudaStreamDestroy(stream);
+}
+
+TEST_P(CublasltOps, ReluPassesNanOn) {
+    const Input x_in(device, x * NAN), w_in(device, w), b_in(device, b);
+    const Output y(device, Table(rows, out));
+    auto relu = defaults(mgpu_activation_options_init);
+    relu.activation = MGPU_ACTIVATION_RELU;
+    options.activation = &relu;
+    ok(mgpu_dense_forward(device, x_in, w_in, b_in.floats(), y, &options));
+    EXPECT_TRUE(std::isnan(y.read()(0, 0)));
+}
+
+// A new thread has no CUDA context. This one has floating-point traps too, as Fortran's often do.
+TEST_P(CublasltOps, CanBeTheFirstCallOfAThread) {
+    const Input x_in(device, x), w_in(device, w);
+    const Output y(device, rows, out);
+    std::thread([&] {
+        feenableexcept(FE_INVALID | FE_DIVBYZERO);
+        EXPECT_EQ(mgpu_dense_forward(device, x_in, w_in, nullptr, y, &options), MGPU_OK);
+        EXPECT_EQ(fegetexcept(), FE_INVALID | FE_DIVBYZERO);
+    }).join();
+    EXPECT_TRUE(close(y.read(), x_w, 0, 0));
 }
 
 // The last element of dw is x dy, and that of dbias is dy.

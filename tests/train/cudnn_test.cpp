@@ -2,6 +2,8 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <cfenv>
+
 #include "host/device/cuda_cudnn_api.h"
 #include "host/device/device.h"
 #include "tests/support/files.h"
@@ -221,6 +223,13 @@ TEST_P(Cudnn, PlansBeyondItsLargestTensorInBoundedMemory) {
     EXPECT_TRUE(fails(plan_conv(wide), MGPU_ERROR_UNSUPPORTED, "32768 filters of 1x1x65536"));
 }
 
+TEST_P(Cudnn, PlanningSpringsNoFloatingPointTrap) {
+    feenableexcept(FE_INVALID | FE_DIVBYZERO);
+    const mgpu_status status = plan_conv(small);
+    EXPECT_EQ(fedisableexcept(FE_ALL_EXCEPT), FE_INVALID | FE_DIVBYZERO);
+    ok(status);
+}
+
 TEST_P(Cudnn, GraphsRepeatTheBitsOfPlainLaunches) {
     Recipe recipe = cudnn_recipe();
     const ScopedVariable off("MGPU_NO_GRAPHS", "1");
@@ -319,6 +328,20 @@ TEST_P(CudnnStandIn, Bf16WithNoAlgorithmIsWidened) {
 TEST_P(CudnnStandIn, Fp32StaysExactWhenOnlyTheDefaultMathIsListed) {
     const ScopedVariable refusal("GPUSIM_CUDNN_REFUSE", "fma");
     expect_every_row_count(MGPU_PRECISION_FP32);
+}
+
+TEST_P(CudnnStandIn, AnAlgorithmThatIsListedAndThenRefusedGivesWayToTheNext) {
+    const ScopedVariable refusal("GPUSIM_CUDNN_REFUSE", "late");
+    for (const mgpu_precision precision : cudnn_precisions(device))
+        expect_every_row_count(precision);
+    Job(device, cudnn_recipe()).trainer.run(3);
+    EXPECT_EQ(device.warnings, 0) << device.log; // as when a capture fails
+}
+
+TEST_P(CudnnStandIn, IfEveryCallRefusesTheShapesAreGiven) {
+    const ScopedVariable refusal("GPUSIM_CUDNN_REFUSE", "calls");
+    EXPECT_TRUE(fails(mgpu_trainer_run(Job(device, cudnn_recipe()).trainer, 1),
+                      MGPU_ERROR_UNSUPPORTED, "no repeatable algorithm for the output"));
 }
 
 TEST_P(CudnnStandIn, NoAlgorithmAtAllIsRefusedWithTheShapes) {

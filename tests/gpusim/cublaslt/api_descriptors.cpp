@@ -1,7 +1,6 @@
 // cuBLASLt's calls that need no GPU. As in the real library, a setter checks sizes and not values.
 #include "cublaslt/standin.h"
 
-#include <atomic>
 #include <cstring>
 
 using namespace gpusim;
@@ -9,30 +8,10 @@ using namespace gpusim::lt;
 
 namespace {
 
-std::atomic<long> live_descriptors{0};
+Descriptors<cublasStatus_t> descriptors = {checked};
 
 [[gnu::destructor]] void report_leaks() {
-    if (live_descriptors > 0)
-        report("the program's exit", {"a descriptor was never destroyed"});
-}
-
-template <class Object, class Handle>
-cublasStatus_t create(const char *call, Handle *handle, const Object &object) {
-    return checked(call, [&] {
-        behind<Handle>(handle) = nullptr;
-        *handle = reinterpret_cast<Handle>(new Object(object));
-        live_descriptors++;
-        return CUBLAS_STATUS_SUCCESS;
-    });
-}
-
-template <class Object, class Handle>
-cublasStatus_t destroy(const char *call, Handle handle) {
-    return checked(call, [&] {
-        delete &behind<Object>(handle);
-        live_descriptors--;
-        return CUBLAS_STATUS_SUCCESS;
-    });
+    descriptors.report_leaks();
 }
 
 struct Value {
@@ -81,21 +60,22 @@ const char *cublasLtGetStatusName(cublasStatus_t status) {
 // There is no setter for a layout, so every matrix is in column order.
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cudaDataType type,
                                           uint64_t rows, uint64_t cols, int64_t ld) {
-    return create(__func__, matLayout,
-                  Layout{type, static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld});
+    return descriptors.create(
+        __func__, matLayout,
+        Layout{type, static_cast<int64_t>(rows), static_cast<int64_t>(cols), ld});
 }
 
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t matLayout) {
-    return destroy<Layout>(__func__, matLayout);
+    return descriptors.destroy<Layout>(__func__, matLayout);
 }
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
                                         cublasComputeType_t computeType, cudaDataType_t scaleType) {
-    return create(__func__, matmulDesc, Operation{computeType, scaleType});
+    return descriptors.create(__func__, matmulDesc, Operation{computeType, scaleType});
 }
 
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t matmulDesc) {
-    return destroy<Operation>(__func__, matmulDesc);
+    return descriptors.destroy<Operation>(__func__, matmulDesc);
 }
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
@@ -124,11 +104,11 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
 }
 
 cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *pref) {
-    return create(__func__, pref, Preference{});
+    return descriptors.create(__func__, pref, Preference{});
 }
 
 cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t pref) {
-    return destroy<Preference>(__func__, pref);
+    return descriptors.destroy<Preference>(__func__, pref);
 }
 
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t pref,

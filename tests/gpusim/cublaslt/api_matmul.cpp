@@ -2,7 +2,8 @@
 //
 // GPUSIM_CUBLASLT_REFUSE=HOW:EPILOGUE,... makes the heuristic find no algorithm for those epilogues
 // ("fused" is all but the default one; "all" is all). HOW is the form of that answer: "status" for
-// NOT_SUPPORTED, "count" for no results, or "state" for a result that is marked as a failure.
+// NOT_SUPPORTED, "invalid" for INVALID_VALUE, "count" for no results, or "state" for a result that
+// is marked as a failure.
 #include "cublaslt/standin.h"
 #include "runtime/library.h"
 
@@ -74,8 +75,9 @@ std::string refusal_of(const Epilogue &epilogue) {
     if (!variable || !*variable)
         return "";
     const std::string text = variable, how = text.substr(0, text.find(':'));
-    require(how != text && (how == "status" || how == "count" || how == "state"),
-            "GPUSIM_CUBLASLT_REFUSE must start with status:, count: or state:");
+    require(how != text &&
+                (how == "status" || how == "invalid" || how == "count" || how == "state"),
+            "GPUSIM_CUBLASLT_REFUSE must start with status:, invalid:, count: or state:");
     const std::string list = "," + text.substr(how.size() + 1) + ",";
     const auto lists = [&](const std::string &name) {
         return list.find("," + name + ",") != list.npos;
@@ -210,6 +212,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     return checked(call, [&] {
         if (gpusim_library_unsafe_call(call) != cudaSuccess)
             return CUBLAS_STATUS_EXECUTION_FAILED;
+        estimate_speeds();
         handle_of(lightHandle);
         const Problem problem = problem_of(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
         const Preference &wishes = behind<Preference>(preference);
@@ -224,6 +227,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         if (refusal == "state")
             heuristicResultsArray[0].state = CUBLAS_STATUS_NOT_SUPPORTED;
         behind<int>(returnAlgoCount) = refusal == "count" ? 0 : 1;
+        if (refusal == "invalid")
+            return CUBLAS_STATUS_INVALID_VALUE;
         return refusal == "status" ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
     });
 }

@@ -1,6 +1,7 @@
 /* gpusim_planted_cublaslt MISTAKE: two correct products but for that one mistake, or "none". The
  * first is a layer with a bias and a ReLU, and the second reads its mask. */
 #include <cuda_runtime_api.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -89,6 +90,11 @@ static void product(uint32_t epilogue, char *result, cudaStream_t stream) {
         mgpu_blaslt_release(&lt, &d);
 }
 
+static void *first_call_of_a_thread(void *stream) {
+    product(CUBLASLT_EPILOGUE_DEFAULT, arrays[D], stream);
+    return NULL;
+}
+
 static void products(cudaStream_t first, cudaStream_t second) {
     if (is("plan_in_capture") || is("handle_in_capture"))
         cudaStreamBeginCapture(first, cudaStreamCaptureModeThreadLocal);
@@ -98,6 +104,9 @@ static void products(cudaStream_t first, cudaStream_t second) {
     if (is("bgrad_of_one") || is("bgradb_untransposed"))
         product(is("bgrad_of_one") ? CUBLASLT_EPILOGUE_BGRADA : CUBLASLT_EPILOGUE_BGRADB, arrays[D],
                 first);
+    pthread_t thread;
+    if (is("no_context") && pthread_create(&thread, NULL, first_call_of_a_thread, first) == 0)
+        pthread_join(thread, NULL);
     if (is("shared_workspace"))
         product(CUBLASLT_EPILOGUE_DEFAULT, arrays[OTHER], second);
     product(CUBLASLT_EPILOGUE_RELU_AUX_BIAS, is("overlap") ? arrays[B] + 32 : arrays[D], first);

@@ -10,7 +10,6 @@ namespace {
 constexpr Epilogue kEpilogues[] = {
     {CUBLASLT_EPILOGUE_DEFAULT, "default", Epilogue::NoVector, false, Epilogue::NoMask},
     {CUBLASLT_EPILOGUE_BIAS, "bias", Epilogue::Bias, false, Epilogue::NoMask},
-    {CUBLASLT_EPILOGUE_RELU, "relu", Epilogue::NoVector, true, Epilogue::NoMask},
     {CUBLASLT_EPILOGUE_RELU_BIAS, "relu_bias", Epilogue::Bias, true, Epilogue::NoMask},
     {CUBLASLT_EPILOGUE_RELU_AUX_BIAS, "relu_aux_bias", Epilogue::Bias, true, Epilogue::WritesMask},
     {CUBLASLT_EPILOGUE_DRELU, "drelu", Epilogue::NoVector, false, Epilogue::ReadsMask},
@@ -78,11 +77,6 @@ void check_epilogue(const Problem &p) {
 }
 
 } // namespace
-
-cublasStatus_t report(const char *call, const BrokenRule &broken) {
-    gpusim_library_fault(call, ("cuBLASLt rule broken: " + broken.message).c_str());
-    return CUBLAS_STATUS_INVALID_VALUE;
-}
 
 const Epilogue &epilogue_of(const Problem &problem) {
     for (const Epilogue &epilogue : kEpilogues)

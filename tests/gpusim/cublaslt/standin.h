@@ -56,19 +56,9 @@ struct Problem {
     int64_t k() const { return operation.transpose_a == CUBLAS_OP_N ? a.cols : a.rows; }
 };
 
+inline constexpr Checked<cublasStatus_t> checked = {"cuBLASLt", CUBLAS_STATUS_INVALID_VALUE};
+
 // ---- rules.cpp
-
-// Makes the run fail, and returns the status for the call.
-cublasStatus_t report(const char *call, const BrokenRule &broken);
-
-template <class Body>
-cublasStatus_t checked(const char *call, Body body) {
-    try {
-        return body();
-    } catch (const BrokenRule &broken) {
-        return report(call, broken);
-    }
-}
 
 const Epilogue &epilogue_of(const Problem &problem);
 void check_problem(const Problem &problem);

@@ -7,7 +7,7 @@ import unittest
 from collections import Counter
 from pathlib import Path
 
-from running import BIN, FAULT, gpusim
+from running import BIN, FAULT, assert_each_is_caught, gpusim
 
 # Each mistake of planted.c, and the words that must report it.
 MISTAKES = {
@@ -36,6 +36,7 @@ MISTAKES = {
     "overrun": "out-of-bounds A",
     "shared_workspace": "race between streams",
     "other_device": "made on another device",
+    "no_context": "a thread that has no context",
     "plan_in_capture": "capturing thread\n  found in cublasLtMatmulAlgoGetHeuristic",
     "handle_in_capture": "capturing thread\n  found in cudaMalloc",
     "leaked_handle": "leak",
@@ -51,11 +52,7 @@ class Rules(unittest.TestCase):
             self.assertEqual(result.returncode, 0, result.stdout)
 
     def test_each_mistake_fails_the_run(self):
-        for mistake, words in MISTAKES.items():
-            with self.subTest(mistake):
-                result = gpusim("--devices", 2, "--", PLANTED, mistake)
-                self.assertEqual(result.returncode, FAULT, result.stdout)
-                self.assertIn(words, result.stdout)
+        assert_each_is_caught(self, MISTAKES, PLANTED)
 
     def test_tf32_needs_a_newer_gpu(self):
         result = gpusim("--arch", 75, "--", PLANTED, "tf32")
@@ -116,7 +113,7 @@ class Launches(unittest.TestCase):
 
     def test_the_public_operations_reach_their_epilogues(self):
         launches, _ = self.run_case("CublasltOps.MatchFloat64InEveryLayout")
-        self.assertLessEqual({"default", "bias", "relu_bias", "bgrada", "bgradb"}, set(launches))
+        self.assertLessEqual({"default", "bias", "bgrada", "bgradb"}, set(launches))
 
     def test_it_is_loaded_only_when_it_is_used(self):
         for case, used in [

@@ -2,6 +2,8 @@
 //
 // GPUSIM_CUDNN_REFUSE makes the heuristic find no usable algorithm: for "all", for "bf16", for
 // "gradients", or for more rows than the number that it holds. Each pass says so in its own way.
+// With "late" it lists the usual algorithm, whose call then refuses more than one row; with "calls"
+// every call refuses.
 #include "cudnn/standin.h"
 
 #include <cstdlib>
@@ -13,10 +15,12 @@ namespace {
 
 // The number that each part in the list has, in a pass's own enumeration.
 struct Algorithms {
-    int failed, unrepeatable, greedy, usual, frugal;
+    int failed, unrepeatable, greedy, transform, usual, frugal;
+    int first_transform; // Winograd and FFT follow the direct ones
 };
 
-constexpr Algorithms kAlgorithms[] = {{3, 7, 4, 1, 0}, {4, 0, 2, 1, 5}, {4, 0, 2, 1, 5}};
+constexpr Algorithms kAlgorithms[] = {
+    {3, 7, 4, 6, 1, 0, 4}, {4, 0, 2, 3, 1, 5, 2}, {4, 0, 2, 6, 1, 5, 2}};
 
 // The usual algorithm needs more for an odd number of rows than for the next above.
 size_t workspace_of(const Problem &p) {
@@ -26,9 +30,9 @@ size_t workspace_of(const Problem &p) {
     return p.algorithm == a.usual ? 256 * size_t(p.x.n % 2 ? 3 * p.x.n : p.x.n) : 768;
 }
 
-bool hides_fma() {
+bool refuses(const std::string &what) {
     const char *variable = getenv("GPUSIM_CUDNN_REFUSE");
-    return variable && std::string(variable) == "fma";
+    return variable && variable == what;
 }
 
 bool is_refused(const Problem &p) {
@@ -38,10 +42,11 @@ bool is_refused(const Problem &p) {
     const std::string what = variable;
     if (const int rows = atoi(variable); rows > 0)
         return p.x.n > rows;
-    require(what == "all" || what == "bf16" || what == "gradients" || what == "fma",
-            "GPUSIM_CUDNN_REFUSE must be all, bf16, gradients, fma or a number of rows");
-    if (what == "fma")
+    if (what == "fma" || what == "late" || what == "calls")
         return false;
+    require(
+        what == "all" || what == "bf16" || what == "gradients",
+        "GPUSIM_CUDNN_REFUSE must be all, bf16, gradients, fma, late, calls or a number of rows");
     return what == "all" || (what == "bf16" ? p.x.bf16 : p.pass != kForward);
 }
 
@@ -76,11 +81,13 @@ std::vector<Offer> offers_for(const Problem &p) {
         {a.usual, good, CUDNN_DETERMINISTIC, CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION}};
     if (exact)
         offers.push_back({a.usual, good, CUDNN_DETERMINISTIC, CUDNN_DEFAULT_MATH});
-    if (exact && hides_fma())
+    if (exact && refuses("fma"))
         return offers;
     if (is_refused(p))
         return p.pass == kBackwardFilter ? offers : std::vector<Offer>();
     const cudnnMathType_t fast = exact ? asked : CUDNN_TENSOR_OP_MATH;
+    if (!exact)
+        offers.push_back({a.transform, good, CUDNN_DETERMINISTIC, fast});
     offers.insert(offers.end(), {{a.greedy, good, CUDNN_DETERMINISTIC, fast},
                                  {a.usual, good, CUDNN_DETERMINISTIC, fast},
                                  {a.frugal, good, CUDNN_DETERMINISTIC, asked}});
@@ -94,6 +101,7 @@ cudnnStatus_t list(const char *call, cudnnHandle_t opaque, int room, int *count,
     return checked(call, [&] {
         if (gpusim_library_unsafe_call(call) != cudaSuccess)
             return CUDNN_STATUS_EXECUTION_FAILED;
+        estimate_speeds();
         Handle &handle = handle_of(opaque);
         Problem p = make_problem();
         require(room > 0 && entries && count, "there is no room for a result");
@@ -115,7 +123,7 @@ cudnnStatus_t list(const char *call, cudnnHandle_t opaque, int room, int *count,
             if (o.status == CUDNN_STATUS_SUCCESS)
                 handle.offered.insert(key_of(p));
             p.window.math = CUDNN_FMA_MATH;
-            if (o.math == CUDNN_DEFAULT_MATH && hides_fma())
+            if (o.math == CUDNN_DEFAULT_MATH && refuses("fma"))
                 handle.offered.insert(key_of(p));
         }
         return CUDNN_STATUS_SUCCESS;
@@ -127,6 +135,8 @@ void check_algorithm(const Handle &handle, const Problem &p) {
             "the heuristic did not offer this algorithm and math type for this shape");
     require(p.algorithm != kAlgorithms[p.pass].unrepeatable, "the algorithm does not repeat");
     require(p.window.math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, "the math may round to fp16");
+    require(p.window.math == CUDNN_FMA_MATH || p.algorithm < kAlgorithms[p.pass].first_transform,
+            "Winograd and FFT lose accuracy on tensor cores");
 }
 
 template <class MakeProblem>
@@ -151,6 +161,8 @@ struct Pointers {
 
 // x, w and y come first. The pass's result is also read, unless beta is 0.
 std::vector<Operand> operands_of(const Problem &p, const Pointers &at, float beta) {
+    for (const void *array : {at.x, at.w, at.y})
+        require(reinterpret_cast<uint64_t>(array) % 16 == 0, "an array is not aligned to 16 bytes");
     const auto use = [&](Pass writer) { return p.pass == writer ? Operand::Write : Operand::Read; };
     std::vector<Operand> operands = {operand("x or dx", use(kBackwardData), at.x, p.x),
                                      operand("w or dw", use(kBackwardFilter), at.w, p.w),
@@ -176,6 +188,9 @@ cudnnStatus_t run(const char *call, cudnnHandle_t opaque, const Pointers &at,
         require(at.workspace && reinterpret_cast<uint64_t>(at.workspace) % 256 == 0 &&
                     at.workspace_bytes >= workspace_of(p),
                 "the workspace is missing, too small, or not aligned to 256 bytes");
+        if (refuses("calls") ||
+            (refuses("late") && p.algorithm == kAlgorithms[p.pass].usual && p.x.n > 1))
+            return CUDNN_STATUS_NOT_SUPPORTED;
         const Scales scales = {behind<const float>(at.alpha), behind<const float>(at.beta)};
         const bool tf32 = !p.x.bf16 && p.window.math != CUDNN_FMA_MATH && has_tensor_cores(handle);
         return launch(call, handle, p,

@@ -1,7 +1,6 @@
 // cuDNN's calls that need no GPU. GPUSIM_CUDNN_MAJOR=N makes it claim another version.
 #include "cudnn/standin.h"
 
-#include <atomic>
 #include <climits>
 #include <cstdlib>
 
@@ -10,11 +9,10 @@ using namespace gpusim::dnn;
 
 namespace {
 
-std::atomic<long> live_descriptors{0};
+Descriptors<cudnnStatus_t> descriptors = {checked};
 
 [[gnu::destructor]] void report_leaks() {
-    if (live_descriptors > 0)
-        report("the program's exit", {"a descriptor was never destroyed"});
+    descriptors.report_leaks();
 }
 
 template <class Descriptor>
@@ -36,19 +34,10 @@ cudnnStatus_t set_tensor(const char *call, Descriptor descriptor, cudnnTensorFor
 
 #define LIFE_OF(Kind, Object, parameter)                                                           \
     cudnnStatus_t cudnnCreate##Kind##Descriptor(cudnn##Kind##Descriptor_t *(parameter)) {          \
-        return checked(__func__, [&] {                                                             \
-            auto &result = behind<cudnn##Kind##Descriptor_t>(parameter);                           \
-            result = reinterpret_cast<cudnn##Kind##Descriptor_t>(new (Object){});                  \
-            live_descriptors++;                                                                    \
-            return CUDNN_STATUS_SUCCESS;                                                           \
-        });                                                                                        \
+        return descriptors.create<Object>(__func__, parameter, {});                                \
     }                                                                                              \
     cudnnStatus_t cudnnDestroy##Kind##Descriptor(cudnn##Kind##Descriptor_t parameter) {            \
-        return checked(__func__, [&] {                                                             \
-            delete &behind<Object>(parameter);                                                     \
-            live_descriptors--;                                                                    \
-            return CUDNN_STATUS_SUCCESS;                                                           \
-        });                                                                                        \
+        return descriptors.destroy<Object>(__func__, parameter);                                   \
     }
 LIFE_OF(Tensor, Tensor, tensorDesc)
 LIFE_OF(Filter, Tensor, filterDesc)

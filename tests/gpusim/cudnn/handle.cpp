@@ -18,11 +18,6 @@ bool overlap(const Operand &a, const Operand &b) {
 
 } // namespace
 
-cudnnStatus_t report(const char *call, const BrokenRule &broken) {
-    gpusim_library_fault(call, ("cuDNN rule broken: " + broken.message).c_str());
-    return CUDNN_STATUS_BAD_PARAM;
-}
-
 Handle &handle_of(cudnnHandle_t opaque) {
     Handle &handle = behind<Handle>(opaque);
     int device = handle.device, card = 0; // as it stays after an earlier fault

@@ -33,18 +33,18 @@ static void describe_convolution(int rows) {
     s.api.SetConvolution2dDescriptor(d->convolution, is("other_padding"), 0, 1, 1, 1, 1,
                                      is("flipped") ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION,
                                      is("bf16_sums") ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT);
-    if (!is("default_math"))
+    if (!is("default_math") && !is("winograd"))
         s.api.SetConvolutionMathType(d->convolution, CUDNN_FMA_MATH);
 }
 
 static mgpu_cudnn_offer choose(mgpu_cudnn_pass pass) {
     mgpu_cudnn_offers offers = {0};
     mgpu_cudnn_ask_offers(&s, pass, &offers);
+    const bool last = is("winograd") || (is("default_math") && pass == MGPU_CUDNN_FORWARD);
     const int taken = is("failed_entry")         ? 0
                       : is("unrepeatable_entry") ? 1
                       : is("fp16_entry")         ? 2
-                      : is("default_math")       ? offers.count - 1
-                                                 : offers.count - 2;
+                                                 : offers.count - (last ? 1 : 2);
     return offers.list[taken < 0 ? 0 : taken];
 }
 
@@ -65,7 +65,7 @@ static void convolve(mgpu_cudnn_pass pass, char *result, cudaStream_t stream) {
         cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed);
     const mgpu_cudnn_arrays a = {
         .x = arrays[X] + (is("overrun")     ? BYTES - 16
-                          : is("odd_array") ? 2
+                          : is("odd_array") ? 8
                                             : 0),
         .w = arrays[W],
         .y = result,

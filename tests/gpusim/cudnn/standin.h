@@ -36,6 +36,8 @@ struct Problem {
     int algorithm = 0;
 };
 
+inline constexpr Checked<cudnnStatus_t> checked = {"cuDNN", CUDNN_STATUS_BAD_PARAM};
+
 // ---- handle.cpp
 
 struct Handle {
@@ -45,18 +47,6 @@ struct Handle {
     cudaStream_t stream = nullptr;
     std::set<std::vector<int>> offered = {}, have_run = {};
 };
-
-// Makes the run fail, and returns the status for the call.
-cudnnStatus_t report(const char *call, const BrokenRule &broken);
-
-template <class Body>
-cudnnStatus_t checked(const char *call, Body body) {
-    try {
-        return body();
-    } catch (const BrokenRule &broken) {
-        return report(call, broken);
-    }
-}
 
 Handle &handle_of(cudnnHandle_t opaque);
 std::vector<int> key_of(const Problem &problem);

@@ -2,7 +2,7 @@
 
 import unittest
 
-from running import BIN, FAULT, gpusim
+from running import BIN, FAULT, assert_each_is_caught, gpusim
 
 # Each mistake of planted.c, and the words that must report it.
 MISTAKES = {
@@ -22,7 +22,8 @@ MISTAKES = {
     "other_rows": "did not offer",
     "workspace_of_more_rows": "too small",
     "odd_workspace": "not aligned to 256",
-    "odd_array": "not aligned to its elements",
+    "odd_array": "not aligned to 16",
+    "winograd": "Winograd and FFT",
     "in_place": "overlaps another array",
     "overrun": "out-of-bounds x",
     "reads_workspace": "unwritten memory in y or dy",
@@ -55,11 +56,7 @@ class Rules(unittest.TestCase):
             self.assertIn(f"y is {y}\n", result.stdout)
 
     def test_each_mistake_fails_the_run(self):
-        for mistake, words in MISTAKES.items():
-            with self.subTest(mistake):
-                result = gpusim("--devices", 2, "--", PLANTED, mistake)
-                self.assertEqual(result.returncode, FAULT, result.stdout)
-                self.assertIn(words, result.stdout)
+        assert_each_is_caught(self, MISTAKES, PLANTED)
 
     def test_bf16_needs_a_newer_gpu(self):
         result = gpusim("--arch", 75, "--", PLANTED, "bf16")

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+using namespace gpusim;
 using namespace gpusim::nccl;
 using std::to_string;
 
@@ -27,20 +28,7 @@ Communicators &communicators() {
                              "leak: a communicator was neither destroyed nor aborted");
 }
 
-template <class Body>
-ncclResult_t checked(const char *call, const Body &body) {
-    try {
-        return body();
-    } catch (const Misuse &misuse) {
-        gpusim_library_fault(call, misuse.message.c_str());
-        return ncclInvalidUsage;
-    }
-}
-
-void require(bool condition, const char *rule) {
-    if (!condition)
-        throw Misuse{rule};
-}
+constexpr Checked<ncclResult_t> checked = {"NCCL", ncclInvalidUsage};
 
 std::shared_ptr<Rank> find(ncclComm_t comm) {
     Communicators &all = communicators();
@@ -162,6 +150,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId,
         gpusim_library_unsafe_call(__func__) != cudaSuccess)
         return ncclUnhandledCudaError;
     return checked(__func__, [&] {
+        estimate_speeds();
         const std::string id(commId.internal, strnlen(commId.internal, sizeof commId));
         require(id.rfind("/nccl.", 0) == 0, "the id is not from ncclGetUniqueId");
         const auto made = std::make_shared<Rank>(run_folder() + id, rank, nranks, device);

@@ -43,7 +43,7 @@ std::string Meeting::create(const std::string &folder) {
 Meeting::Meeting(std::string path) : path_(std::move(path)) {
     const int file = open(path_.c_str(), O_RDWR | O_CLOEXEC);
     if (file < 0)
-        throw Misuse{"the id is not from ncclGetUniqueId"};
+        throw BrokenRule{"the id is not from ncclGetUniqueId"};
     void *mapped = mmap(nullptr, kSeatBytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (mapped == MAP_FAILED)
         give_up(path_);

@@ -3,6 +3,8 @@
 // rank that is killed or stopped holds nobody up but those who need its message.
 #pragma once
 
+#include "runtime/library_rules.h"
+
 #include <atomic>
 #include <cstdint>
 #include <string>
@@ -11,11 +13,6 @@
 namespace gpusim::nccl {
 
 constexpr int kMaxRanks = 64;
-
-// A broken rule, which fails the run.
-struct Misuse {
-    std::string message;
-};
 
 struct Seat {
     enum State { Empty, Claimed, Present, Finalized, Aborted, DroppedLoudly };

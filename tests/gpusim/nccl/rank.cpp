@@ -18,7 +18,7 @@ int version() {
 Rank::Rank(const std::string &id, int my_rank, int count, int my_device)
     : rank(my_rank), ranks(count), device(my_device), meeting_(id) {
     if (ranks > kMaxRanks || rank < 0 || rank >= ranks)
-        throw Misuse{"there is no rank " + to_string(rank) + " of " + to_string(ranks)};
+        throw BrokenRule{"there is no rank " + to_string(rank) + " of " + to_string(ranks)};
     char *rest = getenv("GPUSIM_NCCL_DROP"); // RANK:N or RANK:N:silent
     if (rest && strtol(rest, &rest, 10) == rank && *rest == ':') {
         drop_at_ = strtoull(rest + 1, &rest, 10) - 1;
@@ -29,7 +29,7 @@ Rank::Rank(const std::string &id, int my_rank, int count, int my_device)
 void Rank::join(int card) {
     Seat &mine = meeting_.seat(rank);
     if (Seat::State empty = Seat::Empty; !mine.state.compare_exchange_strong(empty, Seat::Claimed))
-        throw Misuse{"rank " + to_string(rank) + " is taken: an id serves one communicator"};
+        throw BrokenRule{"rank " + to_string(rank) + " is taken: an id serves one communicator"};
     mine.process = getpid();
     mine.ranks = ranks;
     mine.card = card;
@@ -42,15 +42,15 @@ void Rank::join(int card) {
         const std::string both = "ranks " + to_string(rank) + " and " + to_string(other);
         while (seat.state < Seat::Present)
             if (!patience.rest())
-                throw Misuse{"deadlock: rank " + to_string(other) + " never joins"};
+                throw BrokenRule{"deadlock: rank " + to_string(other) + " never joins"};
         if (seat.ranks != ranks)
-            throw Misuse{both + " differ in the number of ranks"};
+            throw BrokenRule{both + " differ in the number of ranks"};
         if (seat.version != mine.version)
-            throw Misuse{both + " differ in NCCL's version"};
+            throw BrokenRule{both + " differ in NCCL's version"};
         for (int earlier = 0; earlier < other; earlier++)
             if (meeting_.seat(earlier).card == seat.card)
-                throw Misuse{"duplicate GPU: ranks " + to_string(earlier) + " and " +
-                             to_string(other) + " share one"};
+                throw BrokenRule{"duplicate GPU: ranks " + to_string(earlier) + " and " +
+                                 to_string(other) + " share one"};
     }
     // The helper takes no signals, so that the program's handlers run where it expects.
     sigset_t all, before;
@@ -157,9 +157,9 @@ void Rank::keep_up() {
 
 void Rank::finalize() {
     if (finalized())
-        throw Misuse{"the communicator was finalized before"};
+        throw BrokenRule{"the communicator was finalized before"};
     if (received_ != issued_)
-        throw Misuse{"collectives are still queued: drain their streams first"};
+        throw BrokenRule{"collectives are still queued: drain their streams first"};
     meeting_.seat(rank).state = Seat::Finalized;
 }
 

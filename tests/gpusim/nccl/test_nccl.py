@@ -4,7 +4,7 @@ import json
 import tempfile
 import unittest
 
-from running import BIN, FAULT, gpusim
+from running import BIN, assert_each_is_caught, gpusim
 
 # Each mistake of planted.c, and the words that must report it.
 MISTAKES = {
@@ -45,18 +45,11 @@ def sums(devices, *around):
 
 
 class Rules(unittest.TestCase):
-    def assert_caught(self, mistakes, *prefix):
-        for mistake, words in mistakes.items():
-            with self.subTest(mistake):
-                result = gpusim("--devices", 2, "--", *prefix, PLANTED, mistake)
-                self.assertEqual(result.returncode, FAULT, result.stdout)
-                self.assertIn(words, result.stdout)
-
     def test_each_mistake_is_caught(self):
-        self.assert_caught(MISTAKES)
+        assert_each_is_caught(self, MISTAKES, PLANTED)
 
     def test_a_hang_is_a_fault(self):
-        self.assert_caught(HANGS, "env", "GPUSIM_PATIENCE=0.1")
+        assert_each_is_caught(self, HANGS, "env", "GPUSIM_PATIENCE=0.1", PLANTED)
 
     def test_the_order_of_a_sum_varies_but_not_between_ranks(self):
         self.assertEqual(sums(1, "--"), (0, ["1e+08 1e+08 1e+08"]))

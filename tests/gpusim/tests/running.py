@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import unittest
 from pathlib import Path
 
 BIN = Path(os.environ["GPUSIM_BIN"])
@@ -23,3 +24,14 @@ def run(*command: object) -> subprocess.CompletedProcess[str]:
 
 def gpusim(*arguments: object) -> subprocess.CompletedProcess[str]:
     return run(BIN / "gpusim", *arguments)
+
+
+def assert_each_is_caught(
+    case: unittest.TestCase, mistakes: dict[str, str], *program: object
+) -> None:
+    """Given a mistake's name, the program must fail the run with that mistake's words."""
+    for mistake, words in mistakes.items():
+        with case.subTest(mistake):
+            result = gpusim("--devices", 2, "--", *program, mistake)
+            case.assertEqual(result.returncode, FAULT, result.stdout)
+            case.assertIn(words, result.stdout)
