@@ -1,0 +1,121 @@
+"""What a reader of the manual has: mgpu installed in their home, and the files that it names."""
+
+import os
+import pickle
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+from commands import PROGRAMS
+from manual import BUILD, PAGES, SOURCE
+from safetensors.numpy import save_file
+
+ROWS = 20  # so that an epoch is one step
+
+
+class Reader:
+    def __init__(self, home):
+        self.home = home
+        self.folder = home / "files"
+        self.folder.mkdir()
+        hidden = ("SLURM_", "XDG_", "KERAS_", "MGPU_", "PKG_CONFIG_PATH")
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith(hidden)}
+        self.env.update(
+            HOME=str(home),
+            PATH=f"{home}/programs:{home}/.local/bin:{BUILD}/bin:{os.environ['PATH']}",
+            MGPU_DATA_DIR=str(home / "data"),
+            CUDA_VISIBLE_DEVICES="",
+            CMAKE_GENERATOR="Ninja",
+            CC=PROGRAMS["cc"],
+            FC=PROGRAMS.get("gfortran", ""),
+        )
+        self.name_the_programs()
+        self.shell(f"cmake --install {shlex.quote(str(BUILD))} --prefix ~/.local")
+        self.libraries = next(home.rglob("libmgpu.so")).parent
+        self.write_data()
+        self.write_models()
+        self.write_sources()
+
+    def open(self, page):
+        """Each page starts in a folder of its own, with the same files."""
+        self.folder = shutil.copytree(self.home / "files", self.home / "pages" / page.path.stem)
+        (self.folder / "build").mkdir()
+        for preset in ("release", "dev"):
+            (self.folder / "build" / preset).symlink_to(BUILD)
+
+    def call(self, *command):
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == 0, f"{command} gave {done.returncode}:\n{done.stdout}"
+        return done.stdout
+
+    def shell(self, script):
+        return self.call("bash", "-euo", "pipefail", "-c", script)
+
+    def python(self, code):
+        return self.call(sys.executable, "-c", code)
+
+    def name_the_programs(self):
+        (self.home / "programs").mkdir()
+        for name, path in PROGRAMS.items():
+            script = self.home / "programs" / name
+            script.write_text(f'#!/bin/sh\nexec {shlex.quote(path)} "$@"\n')
+            script.chmod(0o755)
+
+    def write_images(self, folder, images, labels):
+        folder.mkdir(parents=True)
+        for split in ("train", "t10k"):
+            for kind, array in (("images-idx3", images), ("labels-idx1", labels)):
+                header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+                (folder / f"{split}-{kind}-ubyte").write_bytes(header + array.tobytes())
+
+    def write_table(self, name, header, *columns, separator=","):
+        rows = [header.split(), *zip(*columns, strict=True)]
+        text = "".join(separator.join(map(str, row)) + "\n" for row in rows)
+        (self.folder / name).write_text(text)
+
+    def write_data(self):
+        random = np.random.default_rng(0)
+        images = random.integers(0, 256, (ROWS, 28, 28), np.uint8)
+        labels = np.arange(ROWS, dtype=np.uint8) % 10
+        for folder in ("data/fashion-mnist", "scans"):
+            self.write_images(self.home / folder, images, labels)
+        np.save(self.folder / "x.npy", images)
+        (self.folder / "classes.txt").write_text("".join(f"kind {k}\n" for k in range(10)))
+
+        a, b, c, d, e = random.normal(size=(5, ROWS))
+        species = ["setosa", "virginica"] * (ROWS // 2)
+        self.write_table("iris.csv", "id length width species", range(ROWS), a, b, species)
+        self.write_table("new.csv", "width length", c, d)
+        self.write_table("runs.csv", "mach angle drag", a, b, c)
+        self.write_table("runs.dat", "a b c d e", a, b, c, d, e, separator=" ")
+        x, y = random.normal(size=(ROWS, 32)), random.normal(size=(ROWS, 8))
+        np.savez(self.folder / "closure.npz", x=x, y=y)
+
+    def write_models(self):
+        self.shell(
+            "mgpu_train --model-dir runs/first; cp -r runs/first old_run\n"
+            "mgpu_train --model-dir runs/closure --data closure.npz"
+        )
+        shutil.copytree(SOURCE / "tests/data/checkpoints/absolute", self.folder / "tf_run")
+        weights = {}
+        for place, shape in {0: (256, 784), 2: (128, 256), 4: (10, 128)}.items():
+            weights[f"{place}.weight"] = np.full(shape, 0.01, np.float32)
+            weights[f"{place}.bias"] = np.zeros(shape[0], np.float32)
+        save_file(weights, self.folder / "from_torch.safetensors")
+        save_file({"embeddings": np.eye(3, dtype=np.float32)}, self.folder / "words.safetensors")
+        (self.folder / "dictionary.pkl").write_bytes(pickle.dumps({"the": 0, "of": 1, "and": 2}))
+
+    def write_sources(self):
+        for block in (block for page in PAGES.values() for block in page.blocks if block.file):
+            (self.folder / block.file).write_text(block.code)
