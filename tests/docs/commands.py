@@ -20,7 +20,7 @@ NOT_RUN = {
     r"\b(apt-get|pip|conda|mgpu_fetch_data|git clone)\b": "it needs the network",
     r"^(srun|sbatch)\b": "it needs Slurm; the test mgpu_train.slurm starts one",
     r"^tensorboard\b": "it serves until it is stopped; mgpu_train.tensorboard starts it",
-    r"^(tools/|\.ci/run|ctest)|_tests\b": "it installs packages, builds mgpu or runs the other tests",
+    r"^(tools/|\.ci/run|ctest)|_tests\b": "it installs packages, builds mgpu or runs tests",
     r"--preset\b|\$CONDA_PREFIX": "it builds all of mgpu, as tools/check does",
     r"^cpack\b": "package.archives makes the packages",
     r"gpu_check": "the test gpu_check packs and runs the bundle",

@@ -108,7 +108,7 @@ class Options(Case):
         for option, text in self.options["mgpu_train"].items():
             if default := re.search(r"\(([\w.-]+)\)$", text):
                 with self.subTest(option):
-                    self.assertEqual(stated[option], default[1])
+                    self.assertEqual(stated.get(option), default[1])
 
     def test_the_prose_names_no_other(self):
         known = NOT_OURS.union(self.of_scripts, *self.options.values())
