@@ -2,6 +2,8 @@
 
 #include "core/fault.h"
 
+#include <sys/mman.h>
+
 #include <cinttypes>
 #include <cstring>
 
@@ -14,6 +16,24 @@ constexpr uint64_t kDeviceAddresses = uint64_t{0x2000} << 32;
 constexpr uint64_t kGap = uint64_t{1} << 22;
 // cudaMalloc promises this alignment, so gpusim gives no more.
 constexpr uint64_t kAlignment = 256;
+constexpr uint64_t kLeastMapped = uint64_t{1} << 25;
+
+// Zeros that cost nothing until they are touched, so a device may be larger than the host's memory.
+// The mapping starts with its own length.
+void *map_zeros(uint64_t bytes) {
+    const uint64_t length = kAlignment + bytes;
+    void *start = mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return nullptr;
+    *static_cast<uint64_t *>(start) = length;
+    return static_cast<char *>(start) + kAlignment;
+}
+
+void unmap_zeros(void *zeros) {
+    void *start = static_cast<char *>(zeros) - kAlignment;
+    munmap(start, *static_cast<uint64_t *>(start));
+}
 
 } // namespace
 
@@ -47,15 +67,16 @@ Allocation *Memory::allocate(Allocation::Kind kind, int device, uint64_t size) {
     const bool on_host = kind == Allocation::Pinned;
     if (size > kDeviceAddresses)
         return nullptr;
-    // calloc leaves large blocks untouched, so memory that the program never uses costs nothing.
-    void *storage =
-        on_host ? aligned_alloc(kAlignment, (size / kAlignment + 1) * kAlignment) : calloc(2, size);
+    const bool mapped = !on_host && size >= kLeastMapped;
+    void *storage = on_host  ? aligned_alloc(kAlignment, (size / kAlignment + 1) * kAlignment)
+                    : mapped ? map_zeros(2 * size)
+                             : calloc(2, size);
     if (!storage)
         return nullptr;
     const uint64_t address = on_host ? reinterpret_cast<uint64_t>(storage)
                                      : kFirstDeviceAddress + next_offset_ + kGap + kAlignment;
     Allocation *allocation = add(kind, device, address, size);
-    allocation->storage.reset(storage);
+    allocation->storage = {storage, mapped ? unmap_zeros : free};
     allocation->data = static_cast<uint8_t *>(storage);
     if (on_host) {
         memset(storage, kPoison, size);
