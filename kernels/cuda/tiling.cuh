@@ -36,9 +36,11 @@ struct Tiling {
     }
 };
 
+// More tiles than a grid takes must not wrap round to a few: the launch is to fail.
 template <class T>
 Shape shape_of(const Extent &c, int splits = 1) {
-    return {dim3(T::count(c), splits), PRODUCT_THREADS, T::DYNAMIC_SHARED_BYTES};
+    return {dim3(smaller(T::count(c), UINT32_MAX), splits), PRODUCT_THREADS,
+            T::DYNAMIC_SHARED_BYTES};
 }
 
 // Calls run(tile) with the first tile that suits, or else with the last. A forced tile past the

@@ -19,7 +19,7 @@ typedef struct row {
 
 /* Columns from `col` on of the row that is 1 at `label`. */
 INLINE vec one_hot(int64_t label, int64_t col) {
-    return keep(lane_numbers() == (int32_t)(label - col), splat(1.0f));
+    return keep(lane_numbers() == (int32_t)max64(label - col, -1), splat(1.0f));
 }
 
 INLINE vec probabilities(row x, int64_t col, float max, float inverse_sum) {
