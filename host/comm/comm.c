@@ -25,7 +25,7 @@ static mgpu_status begin(mgpu_comm *draft, const mgpu_comm_options *options, mgp
     draft->timeout = o.timeout;
     MGPU_TRY(mgpu_watchdog_create(&o, &draft->watchdog));
     MGPU_REQUIRE(draft->info.device, "a communicator needs a device, and got NULL");
-    MGPU_REQUIRE(comm, "the place for the new communicator is NULL");
+    MGPU_REQUIRE(comm, "comm, the place for the new communicator, is NULL");
     return MGPU_OK;
 }
 
@@ -172,7 +172,7 @@ static mgpu_status require_held(mgpu_device *device, const float *values) {
 
 mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count) {
     MGPU_REQUIRE_POINTER(comm);
-    MGPU_REQUIRE(count >= 0, "mgpu_comm_all_reduce_mean: count is negative (%" PRId64 ")", count);
+    MGPU_TRY(mgpu_count_check("count", count));
     if (count == 0)
         return usable(comm);
     mgpu_device *device = comm->info.device;

@@ -57,6 +57,7 @@ void mgpu_log_to_file(void *file, mgpu_log_level level, const char *message) {
 
 mgpu_status mgpu_log_in_color(void *file, const char *color, const char *message) {
     MGPU_REQUIRE_POINTER(color);
+    MGPU_REQUIRE_POINTER(message);
     FILE *out = file ? file : stderr;
     const mgpu_color codes = mgpu_color_for(out, color);
     MGPU_REQUIRE(codes.on,

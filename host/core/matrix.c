@@ -84,6 +84,13 @@ void mgpu_matrix_copy(mgpu_matrix to, mgpu_matrix from) {
         copy_elements(to, from, size);
 }
 
+mgpu_status mgpu_count_check(const char *name, int64_t count) {
+    MGPU_REQUIRE(count >= 0, "%s is negative (%" PRId64 ")", name, count);
+    MGPU_REQUIRE(count <= MGPU_MOST_ELEMENTS, "%s is %" PRId64 ", but must be at most 2^56", name,
+                 count);
+    return MGPU_OK;
+}
+
 static mgpu_status check_type(const char *name, mgpu_dtype type, mgpu_matrix_role role) {
     MGPU_REQUIRE((size_t)type < sizeof dtypes / sizeof *dtypes, "%s has the unknown type %d", name,
                  (int)type);
@@ -137,18 +144,26 @@ static mgpu_status check_layout(const char *name, mgpu_matrix *m, mgpu_matrix_ro
     return MGPU_OK;
 }
 
+/* Kernels multiply sizes and strides even where a side has one element, or none. */
+static bool is_addressable(mgpu_matrix m) {
+    const int64_t rows = mgpu_max(m.rows, 1), cols = mgpu_max(m.cols, 1);
+    const int64_t reach =
+        mgpu_max(mgpu_size_mul(rows, m.row_stride), mgpu_size_mul(cols, m.col_stride));
+    return mgpu_max(mgpu_size_mul(rows, cols), reach) <= MGPU_MOST_ELEMENTS;
+}
+
 mgpu_status mgpu_matrix_check(const char *name, mgpu_matrix *m, mgpu_matrix_role role) {
     MGPU_TRY(check_type(name, m->type, role));
     MGPU_REQUIRE(m->rows >= 0 && m->cols >= 0 && m->row_stride >= 0 && m->col_stride >= 0,
                  "%s is [%" PRId64 ", %" PRId64 "] with strides (%" PRId64 ", %" PRId64
                  "): none may be negative",
                  name, m->rows, m->cols, m->row_stride, m->col_stride);
-    const int64_t span = mgpu_matrix_span(*m);
-    MGPU_REQUIRE(
-        span != MGPU_SIZE_OVERFLOW && mgpu_size_mul(m->rows, m->cols) != MGPU_SIZE_OVERFLOW,
-        "%s is [%" PRId64 ", %" PRId64 "], and its size overflows 64 bits", name, m->rows, m->cols);
-    MGPU_REQUIRE(m->data || span == 0, "%s is [%" PRId64 ", %" PRId64 "], but its data is NULL",
-                 name, m->rows, m->cols);
+    MGPU_REQUIRE(is_addressable(*m),
+                 "%s is [%" PRId64 ", %" PRId64 "] with strides (%" PRId64 ", %" PRId64
+                 "), which overflows any memory",
+                 name, m->rows, m->cols, m->row_stride, m->col_stride);
+    MGPU_REQUIRE(m->data || m->rows == 0 || m->cols == 0,
+                 "%s is [%" PRId64 ", %" PRId64 "], but its data is NULL", name, m->rows, m->cols);
     MGPU_REQUIRE((uintptr_t)m->data % (uintptr_t)mgpu_dtype_size(m->type) == 0,
                  "%s starts at %p, which is not aligned for its type", name, m->data);
     return check_layout(name, m, role);

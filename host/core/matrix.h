@@ -26,6 +26,9 @@ typedef enum mgpu_matrix_role {
     MGPU_ROLE_RESULTS        /* the same, and no two elements in one place */
 } mgpu_matrix_role;
 
+/* That a count or an offset is from 0 to MGPU_MOST_ELEMENTS. */
+mgpu_status mgpu_count_check(const char *name, int64_t count);
+
 /* Also tidies the strides of sides of length 1, so that kernels can tell the layout from them. */
 mgpu_status mgpu_matrix_check(const char *name, mgpu_matrix *matrix, mgpu_matrix_role role);
 

@@ -18,7 +18,8 @@ mgpu_status mgpu_options_read(void *full, const void *given, const char *type_na
     if (!given)
         return MGPU_OK;
     const size_t size = size_of(given), known = size_of(full);
-    MGPU_REQUIRE(size > sizeof(size_t) && size <= known,
+    /* Any release's struct is whole words. Another size could end in the middle of a pointer. */
+    MGPU_REQUIRE(size > sizeof(size_t) && size <= known && size % sizeof(size_t) == 0,
                  "%s has size %zu, and this library's has %zu: fill it with %s_init(&options, "
                  "sizeof options), and use headers no newer than the library",
                  type_name, size, known, type_name);

@@ -8,6 +8,10 @@
  * satisfy. So a chain of them needs one check, at its end. */
 #define MGPU_SIZE_OVERFLOW INT64_MAX
 
+/* The most that a caller's count, stride or offset may be. No address space holds more, and it
+ * leaves the kernels room to round sizes up and turn them into bytes without checks. */
+#define MGPU_MOST_ELEMENTS ((int64_t)1 << 56)
+
 static inline int64_t mgpu_size_add(int64_t a, int64_t b) {
     int64_t sum;
     return __builtin_add_overflow(a, b, &sum) ? MGPU_SIZE_OVERFLOW : sum;

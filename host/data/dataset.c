@@ -38,7 +38,8 @@ static mgpu_status check_arrays(mgpu_matrix *inputs, mgpu_matrix *targets,
                  "the labels have %" PRId64 " columns, but need 1: a class number a row",
                  targets->cols);
     MGPU_REQUIRE(sample_size >= 0 && sample_size <= inputs->rows,
-                 "cannot draw a sample of %" PRId64 " rows from the %" PRId64 " there are",
+                 "cannot draw a sample of %" PRId64 " rows from the %" PRId64
+                 " there are (sample_size)",
                  sample_size, inputs->rows);
     return MGPU_OK;
 }

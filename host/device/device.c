@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/matrix.h"
 #include "host/core/options.h"
 #include "host/core/sizes.h"
 #include "host/device/placement.h"
@@ -113,7 +114,7 @@ void mgpu_device_free(mgpu_device *device, void *memory) {
 
 mgpu_status mgpu_device_copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {
     MGPU_REQUIRE_POINTER(device);
-    MGPU_REQUIRE(bytes >= 0, "mgpu_device_copy: bytes is negative (%" PRId64 ")", bytes);
+    MGPU_TRY(mgpu_count_check("bytes", bytes));
     if (bytes == 0)
         return MGPU_OK;
     MGPU_REQUIRE_POINTER(to);

@@ -19,9 +19,8 @@ mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_
                  "dropout_keep_prob is %g, but must be in (0, 1]", (double)o.dropout_keep_prob);
     MGPU_REQUIRE(o.layer >= 0 && o.layer <= MGPU_MAX_LAYER_ID,
                  "layer is %d, but must be from 0 to %d", o.layer, MGPU_MAX_LAYER_ID);
-    MGPU_REQUIRE(o.step >= 0 && o.first_row >= 0,
-                 "step is %" PRId64 " and first_row is %" PRId64 ": neither may be negative",
-                 o.step, o.first_row);
+    MGPU_TRY(mgpu_count_check("step", o.step));
+    MGPU_TRY(mgpu_count_check("first_row", o.first_row));
     const bool dropout = o.dropout_keep_prob < 1;
     *f = (mgpu_nonlinearity){.activation = o.activation,
                              .leaky_slope = o.leaky_slope,
@@ -98,6 +97,7 @@ mgpu_status mgpu_reach_check(mgpu_device *device, const char *name, const void *
 }
 
 mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed) {
+    MGPU_TRY(mgpu_count_check("scratch_bytes", bytes));
     MGPU_REQUIRE(!scratch || bytes >= needed,
                  "scratch_bytes is %" PRId64 ", but this call needs %" PRId64, bytes, needed);
     MGPU_REQUIRE((uintptr_t)scratch % 16 == 0, "scratch is at %p, but must be aligned to 16 bytes",

@@ -91,6 +91,7 @@ static mgpu_status read_histogram_options(const mgpu_histogram_options *options,
                                           mgpu_histogram_options *o, mgpu_buckets *buckets) {
     *o = histogram_defaults;
     MGPU_TRY(mgpu_options_read(o, options, "mgpu_histogram_options"));
+    MGPU_TRY(mgpu_count_check("scratch_bytes", o->scratch_bytes));
     MGPU_REQUIRE(o->buckets >= 0 && o->buckets <= MGPU_MAX_BUCKETS,
                  "buckets is %d, but must be from 1 to %d, or 0 for TensorFlow's", o->buckets,
                  MGPU_MAX_BUCKETS);

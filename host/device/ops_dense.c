@@ -1,6 +1,4 @@
 /* The public dense operations: check the arguments, then call the back end. */
-#include <inttypes.h>
-
 #include "host/core/options.h"
 #include "host/core/sizes.h"
 #include "host/device/op_checks.h"
@@ -14,6 +12,7 @@ void mgpu_dense_options_init(mgpu_dense_options *options, size_t size) {
 static mgpu_status read_options(const mgpu_dense_options *given, mgpu_dense_options *o) {
     *o = defaults;
     MGPU_TRY(mgpu_options_read(o, given, "mgpu_dense_options"));
+    MGPU_TRY(mgpu_count_check("scratch_bytes", o->scratch_bytes));
     return mgpu_scale_check(o->input_scale);
 }
 
@@ -67,11 +66,10 @@ mgpu_status mgpu_dense_scratch_size(const mgpu_device *device, int64_t rows, int
                                     int64_t out, int64_t *bytes) {
     MGPU_REQUIRE_POINTER(device);
     MGPU_REQUIRE_POINTER(bytes);
-    MGPU_REQUIRE(rows >= 0 && in >= 0 && out >= 0 &&
-                     mgpu_size_mul(mgpu_size_mul(in, out), 4) != MGPU_SIZE_OVERFLOW,
-                 "rows %" PRId64 ", in %" PRId64 " and out %" PRId64
-                 " must not be negative, nor overflow 64 bits",
-                 rows, in, out);
+    MGPU_TRY(mgpu_count_check("rows", rows));
+    MGPU_TRY(mgpu_count_check("in", in));
+    MGPU_TRY(mgpu_count_check("out", out));
+    MGPU_TRY(mgpu_count_check("in times out", mgpu_size_mul(in, out)));
     *bytes = mgpu_max(device->backend->dense_scratch_size(device, rows, in, out),
                       bytes_for_workspace(device, rows, in, out));
     return MGPU_OK;
@@ -84,7 +82,7 @@ mgpu_status mgpu_dense_forward(mgpu_device *device, mgpu_matrix x, mgpu_matrix w
     MGPU_TRY(read_options(options, &o));
     MGPU_TRY(mgpu_operand_check(device, "w", &w, MGPU_ROLE_FACTOR, w.rows, w.cols));
     MGPU_TRY(mgpu_operand_check(device, "y", &y, MGPU_ROLE_ACTIVATIONS, y.rows, w.cols));
-    if (o.pre_activation.data)
+    if (!mgpu_matrix_is_absent(o.pre_activation))
         MGPU_TRY(mgpu_operand_check(device, "pre_activation", &o.pre_activation,
                                     MGPU_ROLE_ACTIVATIONS, y.rows, y.cols));
     mgpu_dense_forward_args args = {.w = w,

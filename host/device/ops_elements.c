@@ -1,6 +1,5 @@
 /* The public operations that treat each element alone: activations, gathering, initial weights and
  * optimizer updates. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "host/core/options.h"
@@ -45,7 +44,7 @@ mgpu_status mgpu_gather_rows(mgpu_device *device, mgpu_matrix source, const int6
     MGPU_TRY(mgpu_matrix_check("source", &source, MGPU_ROLE_INPUTS));
     MGPU_TRY(mgpu_operand_check(device, "batch", &batch, MGPU_ROLE_ACTIVATIONS, batch.rows,
                                 source.cols));
-    MGPU_TRY(mgpu_scale_check(scale));
+    MGPU_REQUIRE(isfinite(scale), "scale is %g, but must be finite", (double)scale);
     const mgpu_gather_args args = {.rows = {.source = source, .index = row_index, .scale = scale},
                                    .fill = fill,
                                    .batch = batch};
@@ -72,9 +71,8 @@ mgpu_status mgpu_optimizer_update(mgpu_device *device, mgpu_optimizer_arrays arr
                                   const int64_t *step_offset,
                                   const mgpu_optimizer_options *options) {
     MGPU_REQUIRE_POINTER(device);
-    MGPU_REQUIRE(step >= 0 && step < INT64_MAX, "step is %" PRId64 ", but counts updates from 0",
-                 step);
-    MGPU_REQUIRE(arrays.count >= 0, "count is negative (%" PRId64 ")", arrays.count);
+    MGPU_TRY(mgpu_count_check("step", step));
+    MGPU_TRY(mgpu_count_check("count", arrays.count));
     mgpu_update_args args = {.arrays = arrays, .step = {step, step_offset}};
     MGPU_TRY(mgpu_optimizer_rule_from(options, &args.rule));
     const int slots = mgpu_optimizer_slots(args.rule.kind);

@@ -13,10 +13,10 @@ static mgpu_status check_channels(int channels) {
 static mgpu_status check_tiling(mgpu_matrix images, mgpu_image_shape shape, int64_t down,
                                 int64_t across) {
     MGPU_TRY(check_channels(shape.channels));
-    MGPU_REQUIRE(shape.height >= 0 && shape.width >= 0 && down >= 0 && across >= 0,
-                 "the montage is %" PRId64 " by %" PRId64 " images of %" PRId64 " by %" PRId64
-                 " pixels: none may be negative",
-                 down, across, shape.height, shape.width);
+    MGPU_TRY(mgpu_count_check("height", shape.height));
+    MGPU_TRY(mgpu_count_check("width", shape.width));
+    MGPU_TRY(mgpu_count_check("down", down));
+    MGPU_TRY(mgpu_count_check("across", across));
     MGPU_REQUIRE(mgpu_size_mul(mgpu_size_mul(shape.height, shape.width), shape.channels) ==
                      images.cols,
                  "images has %" PRId64 " columns, which is not height %" PRId64

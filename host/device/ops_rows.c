@@ -1,6 +1,4 @@
 /* The public operations that reduce each row: softmax, argmax and the losses. */
-#include <inttypes.h>
-
 #include "host/core/options.h"
 #include "host/device/op_checks.h"
 
@@ -45,14 +43,13 @@ static mgpu_status check_loss(mgpu_device *device, mgpu_matrix *outputs, mgpu_ma
     MGPU_REQUIRE(targets->rows > 0 || outputs->rows == 0,
                  "targets has no rows for row_index to choose from");
     MGPU_TRY(mgpu_targets_check((mgpu_row_score)o->kind, *targets, outputs->cols));
-    if (o->gradient.data)
+    if (!mgpu_matrix_is_absent(o->gradient))
         MGPU_TRY(mgpu_operand_check(device, "gradient", &o->gradient, MGPU_ROLE_ACTIVATIONS,
                                     outputs->rows, outputs->cols));
     MGPU_REQUIRE(o->gradient.type == MGPU_F32 || !o->gradient.data ||
                      o->gradient.data != outputs->data,
                  "gradient is MGPU_BF16, so it cannot take the place of outputs");
-    MGPU_REQUIRE(o->total_rows >= 0, "total_rows is negative (%" PRId64 ")", o->total_rows);
-    return MGPU_OK;
+    return mgpu_count_check("total_rows", o->total_rows);
 }
 
 mgpu_status mgpu_loss(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix targets,

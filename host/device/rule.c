@@ -40,6 +40,8 @@ static mgpu_status check_schedule(const mgpu_optimizer_options *rule) {
     MGPU_REQUIRE(mgpu_schedule_name(rule->schedule), "unknown schedule %d", (int)rule->schedule);
     MGPU_REQUIRE(rule->warmup_steps >= 0, "warmup_steps is negative (%" PRId64 ")",
                  rule->warmup_steps);
+    MGPU_REQUIRE(rule->decay_steps >= 0, "decay_steps is negative (%" PRId64 ")",
+                 rule->decay_steps);
     MGPU_REQUIRE(rule->decay_factor >= 0 && rule->decay_factor <= 1,
                  "decay_factor is %g, but must be from 0 to 1", rule->decay_factor);
     MGPU_REQUIRE(rule->final_lr >= 0 && rule->final_lr <= rule->lr,

@@ -40,8 +40,8 @@ static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
     MGPU_REQUIRE(own->forward, "the layer type '%s' has no forward function", word);
     MGPU_REQUIRE(is_size(own->outputs) && is_size(own->kernel_rows) && is_size(own->kernel_cols) &&
                      (own->kernel_rows == 0) == (own->kernel_cols == 0),
-                 "the layer type '%s' has %" PRId64 " outputs and a kernel of [%" PRId64
-                 ", %" PRId64 "]; each must be from 0 to %d, and the last two both 0 or neither",
+                 "the layer type '%s' has %" PRId64 " outputs, %" PRId64 " kernel_rows and %" PRId64
+                 " kernel_cols; each must be from 0 to %d, and the last two both 0 or neither",
                  word, own->outputs, own->kernel_rows, own->kernel_cols, INT32_MAX);
     if (options->precision == MGPU_PRECISION_BF16)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,

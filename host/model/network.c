@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "host/core/text.h"
+#include "host/device/names.h"
 #include "host/device/op_checks.h"
 
 static const int64_t max_width = INT32_MAX; /* as for a dense layer */
@@ -131,6 +132,8 @@ mgpu_status mgpu_network_init(mgpu_network *n, int64_t inputs, int64_t outputs,
                  "the model's image is %s, but it has %" PRId64
                  " inputs, which must be the product of the three",
                  mgpu_image_text_of(o->image).text, inputs);
+    MGPU_REQUIRE(mgpu_activation_name(o->output_activation), "unknown output_activation %d",
+                 (int)o->output_activation);
     MGPU_TRY(check_name("name", o->name ? o->name : "", false));
     snprintf(n->name, sizeof n->name, "%s", o->name);
     if (o->scope && *o->scope) {

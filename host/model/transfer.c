@@ -67,7 +67,8 @@ static mgpu_status find(const mgpu_model *model, const char *name, int64_t count
     MGPU_TRY(mgpu_parameters_find(&model->network.parameters, name, &p));
     const mgpu_parameter_info *info = &p->info;
     MGPU_REQUIRE(count == info->rows * info->cols,
-                 "%s is [%" PRId64 ", %" PRId64 "], which is %" PRId64 " values, not %" PRId64,
+                 "%s is [%" PRId64 ", %" PRId64 "], which is %" PRId64 " values, not %" PRId64
+                 "; give that as count",
                  name, info->rows, info->cols, info->rows * info->cols, count);
     *index = (int)(p - model->network.parameters.list);
     return MGPU_OK;

@@ -95,8 +95,8 @@ static mgpu_status check_side(const mgpu_model *model, mgpu_side side, int64_t c
     MGPU_REQUIRE(mgpu_model_standardizes(model, side),
                  "the model does not standardise its %s; make it with standardize_%s", name, name);
     MGPU_REQUIRE(count > 0 && count == mgpu_model_columns(model, side),
-                 "the model's %s have %" PRId64 " columns, not %" PRId64, name,
-                 mgpu_model_columns(model, side), count);
+                 "the model's %s have %" PRId64 " columns, not %" PRId64 "; give that as count",
+                 name, mgpu_model_columns(model, side), count);
     return MGPU_OK;
 }
 

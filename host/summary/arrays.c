@@ -10,6 +10,7 @@ static mgpu_status add_histogram(mgpu_events *events, const char *tag, mgpu_entr
                                  mgpu_matrix x) {
     mgpu_tag full;
     MGPU_TRY(mgpu_events_begin(events, tag, entry.step, &full));
+    MGPU_TRY(mgpu_matrix_check(full.text, &x, MGPU_ROLE_VALUES));
     MGPU_TRY(mgpu_reach_check(events->device, full.text, x.data));
     void *room;
     MGPU_TRY(mgpu_events_room(events, &full, sizeof(mgpu_histogram_result), 0, &room, NULL));
@@ -76,9 +77,11 @@ mgpu_status mgpu_events_montage(mgpu_events *events, const char *tag, int64_t st
     MGPU_TRY(mgpu_events_begin(events, tag, step, &full));
     MGPU_TRY(check_images(events, &full, &images, shape));
     MGPU_REQUIRE(down >= 1 && across >= 1 && mgpu_size_mul(down, across) <= images.rows,
-                 "%s: a montage of %" PRId64 " by %" PRId64 " cannot be made of %" PRId64 " images",
+                 "%s: a montage of %" PRId64 " down by %" PRId64
+                 " across cannot be made of %" PRId64 " images",
                  full.text, down, across, images.rows);
-    const mgpu_image_shape whole = {down * shape.height, across * shape.width, shape.channels};
+    const mgpu_image_shape whole = {mgpu_size_mul(down, shape.height),
+                                    mgpu_size_mul(across, shape.width), shape.channels};
     const int64_t values = down * across * images.cols;
     MGPU_TRY(mgpu_image_check(full.text, whole, values));
 

@@ -64,9 +64,10 @@ mgpu_status mgpu_events_pr_curves(mgpu_events *events, const char *tag, int64_t 
                                   int thresholds) {
     curves c = {.events = events,
                 .step = step,
-                .count = kind == MGPU_PR_CLASSES ? mgpu_max(predictions.cols, 0) : 1,
+                .count = kind == MGPU_PR_CLASSES ? predictions.cols : 1,
                 .thresholds = thresholds};
     MGPU_TRY(mgpu_events_begin(events, tag, step, &c.tag));
+    MGPU_TRY(mgpu_matrix_check("predictions", &predictions, MGPU_ROLE_VALUES));
     MGPU_TRY(mgpu_reach_check(events->device, "predictions", predictions.data));
     MGPU_TRY(mgpu_reach_check(events->device, "labels", labels.data));
     MGPU_TRY(make_room(&c, kind));

@@ -43,9 +43,10 @@ static mgpu_status describe_hparam(const mgpu_hparam *given, hparam_messages *m)
                  (int)given->kind);
     MGPU_REQUIRE(given->kind != MGPU_HPARAM_TEXT || given->text,
                  "the text of the hyper-parameter %.200s is NULL", given->name);
-    MGPU_REQUIRE(given->kind != MGPU_HPARAM_NUMBER || isfinite(given->number),
-                 "the hyper-parameter %.200s is %g, which TensorBoard cannot show; give it as text",
-                 given->name, given->number);
+    MGPU_REQUIRE(
+        given->kind != MGPU_HPARAM_NUMBER || isfinite(given->number),
+        "the hyper-parameter %.200s is %g, a number that TensorBoard cannot show; give it as text",
+        given->name, given->number);
     *m = (hparam_messages){MGPU__TF__HPARAM__INIT, MGPU__TF__HPARAM_VALUE__INIT};
     m->hparam.name = mgpu_utf8_copy(given->name);
     m->hparam.value = &m->value;
@@ -87,7 +88,9 @@ static mgpu_status add_session(mgpu_events *events, Mgpu__Tf__Hparam **hparams, 
 
 mgpu_status mgpu_events_hparams(mgpu_events *events, const mgpu_hparam *list, int count) {
     MGPU_REQUIRE_POINTER(events);
-    MGPU_REQUIRE(list && count >= 1, "there are no hyper-parameters; give at least one");
+    MGPU_REQUIRE_POINTER(list);
+    MGPU_REQUIRE(count >= 1, "count is %d, so there are no hyper-parameters; give at least one",
+                 count);
     hparam_messages *messages = calloc((size_t)count, sizeof *messages);
     Mgpu__Tf__Hparam **hparams = calloc((size_t)count, sizeof(Mgpu__Tf__Hparam *));
     mgpu_status status = messages && hparams ? MGPU_OK : MGPU_OUT_OF_MEMORY("the hyper-parameters");

@@ -198,7 +198,7 @@ mgpu_status mgpu_events_pop_scope(mgpu_events *events) {
 /* ---- Making a summary ---- */
 
 mgpu_status mgpu_events_go_to(mgpu_events *events, int64_t step) {
-    MGPU_REQUIRE(events, "the event log is NULL");
+    MGPU_REQUIRE(events, "events, the event log, is NULL");
     MGPU_REQUIRE(step >= 0, "the step is negative (%" PRId64 ")", step);
     const mgpu_entries *pending = &events->pending;
     const size_t count = mgpu_entries_count(pending);

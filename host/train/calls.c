@@ -197,6 +197,7 @@ mgpu_status mgpu_trainer_accumulate(mgpu_trainer *trainer, mgpu_matrix inputs, m
 mgpu_status mgpu_trainer_forward(mgpu_trainer *trainer, const mgpu_model *instance,
                                  mgpu_matrix inputs, mgpu_matrix outputs) {
     MGPU_TRY(check(trainer));
+    MGPU_TRY(mgpu_tape_check_forward(&trainer->intake, instance, &inputs, &outputs));
     const mgpu_status status = enter(trainer);
     return leave(trainer, status == MGPU_OK
                               ? mgpu_tape_forward(&trainer->intake, instance, inputs, outputs)

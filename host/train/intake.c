@@ -117,8 +117,8 @@ static mgpu_status take_weights(const mgpu_intake *in, mgpu_port *port, mgpu_mat
     if (from.type == MGPU_F32 && (from.rows == 1 || from.row_stride == 1) &&
         mgpu_device_holds(device, from.data))
         return MGPU_OK;
-    MGPU_TRY(
-        reserve_once(in, "the loss's weights", port->max_rows * (int64_t)sizeof(float), buffer));
+    MGPU_TRY(reserve_once(in, "the loss's weights", mgpu_size_mul(port->max_rows, sizeof(float)),
+                          buffer));
     *weights = *buffer;
     return mgpu_port_copy_in(port, from, (mgpu_recast){.scale = 1},
                              mgpu_matrix_packed(*buffer, MGPU_F32, from.rows, 1));

@@ -235,8 +235,8 @@ static mgpu_status check(const mgpu_stepper *stepper, const mgpu_summary_options
                  "trace_steps needs a trainer with a data set, whose next batch it times");
     if (mgpu_image_is_given(o->image))
         MGPU_TRY(mgpu_image_check("the inputs", o->image, network->inputs));
-    if (o->pr_thresholds != 0)
-        MGPU_TRY(mgpu_thresholds_check(o->pr_thresholds));
+    if (o->pr_thresholds != 0 && mgpu_thresholds_check(o->pr_thresholds) != MGPU_OK)
+        return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "pr_thresholds: %s", mgpu_last_error());
     if (!o->test_set)
         return MGPU_OK;
     return mgpu_dataset_check_fit(o->test_set, stepper->device, network->inputs, network->outputs,

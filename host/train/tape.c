@@ -73,20 +73,25 @@ static mgpu_status record(mgpu_intake *in, mgpu_tape *tape, mgpu_matrix inputs,
                          outputs);
 }
 
-mgpu_status mgpu_tape_forward(mgpu_intake *in, const mgpu_model *instance, mgpu_matrix inputs,
-                              mgpu_matrix outputs) {
+mgpu_status mgpu_tape_check_forward(const mgpu_intake *in, const mgpu_model *instance,
+                                    mgpu_matrix *inputs, mgpu_matrix *outputs) {
     const mgpu_stepper *s = in->stepper;
     const mgpu_network *network = &s->optimizer.model->network;
+    const int64_t rows = inputs->rows;
     MGPU_TRY(check_instance(in, instance));
+    MGPU_TRY(mgpu_matrix_check_shape("inputs", inputs, MGPU_ROLE_GIVEN, rows, network->inputs));
     MGPU_TRY(
-        mgpu_matrix_check_shape("inputs", &inputs, MGPU_ROLE_GIVEN, inputs.rows, network->inputs));
-    MGPU_TRY(mgpu_matrix_check_shape("outputs", &outputs, MGPU_ROLE_RESULTS, inputs.rows,
-                                     network->outputs));
+        mgpu_matrix_check_shape("outputs", outputs, MGPU_ROLE_RESULTS, rows, network->outputs));
     MGPU_REQUIRE(
-        inputs.rows <= s->batch_size,
+        rows <= s->batch_size,
         "the inputs have %" PRId64
         " rows, but a forward pass keeps at most the trainer's batch_size, which is %" PRId64,
-        inputs.rows, s->batch_size);
+        rows, s->batch_size);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_tape_forward(mgpu_intake *in, const mgpu_model *instance, mgpu_matrix inputs,
+                              mgpu_matrix outputs) {
     mgpu_tape *tape = current_tape(in, instance);
     if (!tape)
         MGPU_TRY(free_tape(in, &tape));

@@ -5,7 +5,9 @@
 
 #include "host/train/intake.h"
 
-/* As mgpu_trainer_forward and mgpu_trainer_backward. The last needs the check to have passed. */
+/* As mgpu_trainer_forward and mgpu_trainer_backward. Each needs its check to have passed. */
+mgpu_status mgpu_tape_check_forward(const mgpu_intake *intake, const mgpu_model *instance,
+                                    mgpu_matrix *inputs, mgpu_matrix *outputs);
 mgpu_status mgpu_tape_forward(mgpu_intake *intake, const mgpu_model *instance, mgpu_matrix inputs,
                               mgpu_matrix outputs);
 mgpu_status mgpu_tape_check_backward(const mgpu_intake *intake, const mgpu_model *instance,

@@ -129,9 +129,9 @@ TEST(Errors, DestroyingNullDoesNothing) {
 // A program that was compiled against older headers passes a shorter struct.
 TEST(Options, FieldsBeyondTheGivenSizeAreNeitherWrittenNorRead) {
     mgpu_device_options options{};
-    options.threads = -1;
-    mgpu_device_options_init(&options, offsetof(mgpu_device_options, threads));
-    EXPECT_EQ(options.threads, -1);
+    options.memory_limit = -1;
+    mgpu_device_options_init(&options, offsetof(mgpu_device_options, memory_limit));
+    EXPECT_EQ(options.memory_limit, -1);
     EXPECT_STREQ(options.name, "auto");
     mgpu_device *device = nullptr;
     EXPECT_EQ(mgpu_device_create(&options, &device), MGPU_OK);

@@ -1,10 +1,16 @@
-# With two multiprocessors, shapes that are small enough to simulate reach the largest tiles.
-mgpu_add_test(kernel_tests UNITY GPU GPUSIM --sms 2
+# With two multiprocessors, shapes that are small enough to simulate reach the largest tiles. The
+# memory is for far_test.cpp, which touches little of it.
+mgpu_add_test(kernel_tests UNITY GPU GPUSIM --sms 2 --memory 40G
     SOURCES arguments_test.cpp bf16_test.cpp dense_test.cpp elementwise_test.cpp gradient_test.cpp
             guards_test.cpp random_test.cpp reference_test.cpp repeat_test.cpp rows_test.cpp
-            activations_test.cpp histogram_test.cpp images_test.cpp pr_curve_test.cpp)
+            activations_test.cpp histogram_test.cpp images_test.cpp pr_curve_test.cpp
+            every_function_test.cpp far_test.cpp huge_test.cpp)
 
-add_test(NAME kernel_tests.huge COMMAND kernel_tests --gtest_filter=Huge.*)
+add_test(NAME kernel_tests.every_function
+    COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/check_every_function.py
+            ${PROJECT_SOURCE_DIR}/include/mgpu ${CMAKE_CURRENT_SOURCE_DIR}/every_function_test.cpp)
+
+add_test(NAME kernel_tests.huge COMMAND kernel_tests --gtest_filter=Huge*)
 set_tests_properties(kernel_tests.huge PROPERTIES LABELS full ENVIRONMENT MGPU_TEST_HUGE=1)
 
 # The shapes and splits that a whole H100 gets.

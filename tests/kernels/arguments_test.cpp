@@ -1,4 +1,5 @@
-// An operation refuses a bad argument with a message that names it, and writes nothing.
+// An operation refuses arguments that do not fit together or are out of range, and writes nothing.
+// every_function_test.cpp has those that are NULL, negative, too large or NaN.
 #include "tests/kernels/cases.h"
 
 namespace mgpu_test {
@@ -29,35 +30,11 @@ protected:
 };
 MGPU_TEST_ON(backends, Arguments);
 
-TEST_P(Arguments, NoDevice) {
-    int64_t bytes = 0;
-    EXPECT_TRUE(refused(mgpu_activation_forward(nullptr, dy, nullptr, y, nullptr), "device"));
-    EXPECT_TRUE(refused(mgpu_activation_backward(nullptr, dy, dy, y, nullptr), "device"));
-    EXPECT_TRUE(refused(mgpu_dense_scratch_size(nullptr, 1, 1, 1, &bytes), "device"));
-    EXPECT_TRUE(refused(mgpu_dense_forward(nullptr, x, w, nullptr, y, nullptr), "device"));
-    EXPECT_TRUE(refused(mgpu_dense_backward_input(nullptr, dy, w, dx, nullptr), "device"));
-    EXPECT_TRUE(
-        refused(mgpu_dense_backward_weights(nullptr, x, dy, dw, nullptr, nullptr), "device"));
-    EXPECT_TRUE(refused(mgpu_dense_backward_bias(nullptr, dy, y.floats(), nullptr), "device"));
-    EXPECT_TRUE(refused(mgpu_softmax(nullptr, dy, y), "device"));
-    EXPECT_TRUE(refused(mgpu_argmax(nullptr, dy, &bytes), "device"));
-    EXPECT_TRUE(refused(mgpu_loss_scratch_size(nullptr, &bytes), "device"));
-    EXPECT_TRUE(refused(mgpu_loss(nullptr, dy, labels, sums.data(), nullptr), "device"));
-    EXPECT_TRUE(refused(mgpu_gather_rows(nullptr, x, nullptr, 1, 0, dx), "device"));
-    EXPECT_TRUE(refused(mgpu_glorot_uniform(nullptr, dw, 0, 0), "device"));
-    EXPECT_TRUE(refused(mgpu_optimizer_update(nullptr, {}, 0, nullptr, nullptr), "device"));
-}
-
 TEST_P(Arguments, MalformedMatrices) {
     const auto softmax_to = [&](mgpu_matrix to) { return mgpu_softmax(device, dy, to); };
-    EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::rows, -2)), "negative"));
-    EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::row_stride, -4)), "negative"));
     EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::row_stride, 3)), "leading dimension"));
     EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::col_stride, 2)), "row-major"));
-    EXPECT_TRUE(refused(softmax_to(with(y, &mgpu_matrix::row_stride, INT64_MAX)), "overflow"));
     EXPECT_TRUE(refused(softmax_to(as(y, MGPU_U8)), "MGPU_F32"));
-    EXPECT_TRUE(refused(softmax_to(as(y, static_cast<mgpu_dtype>(7))), "type 7"));
-    EXPECT_TRUE(refused(softmax_to(mgpu_matrix_packed(nullptr, MGPU_F32, 2, 4)), "NULL"));
     const char *odd = static_cast<char *>(y.matrix.data) + 1;
     EXPECT_TRUE(refused(softmax_to(mgpu_matrix_packed(odd, MGPU_F32, 2, 4)), "aligned"));
 }
@@ -78,9 +55,6 @@ TEST_P(Arguments, DenseOptions) {
     auto options = defaults(mgpu_dense_options_init);
     options.pre_activation = dx;
     EXPECT_TRUE(refused(mgpu_dense_forward(device, x, w, nullptr, y, &options), "pre_activation"));
-    options = defaults(mgpu_dense_options_init);
-    options.input_scale = NAN;
-    EXPECT_TRUE(refused(mgpu_dense_forward(device, x, w, nullptr, y, &options), "input_scale"));
     options = {};
     EXPECT_TRUE(refused(mgpu_dense_forward(device, x, w, nullptr, y, &options), "options_init"));
 
@@ -91,7 +65,6 @@ TEST_P(Arguments, DenseOptions) {
     EXPECT_TRUE(refused(mgpu_dense_backward_input(device, dy, w, dx, &options), "input"));
     EXPECT_TRUE(
         refused(mgpu_dense_forward(device, as(x, MGPU_I32), w, nullptr, y, nullptr), "I32"));
-    EXPECT_TRUE(refused(mgpu_dense_backward_bias(device, dy, nullptr, nullptr), "dbias"));
 }
 
 TEST_P(Arguments, ScratchThatIsShortOrMisaligned) {
@@ -104,7 +77,6 @@ TEST_P(Arguments, ScratchThatIsShortOrMisaligned) {
     options.scratch_bytes--;
     EXPECT_TRUE(refused(mgpu_dense_backward_weights(device, x, dy, dw, nullptr, &options),
                         "scratch_bytes"));
-    EXPECT_TRUE(refused(mgpu_dense_scratch_size(device, -1, 3, 4, &options.scratch_bytes), "-1"));
 }
 
 // A caller sizes scratch once, for the tallest batch.
@@ -129,15 +101,10 @@ TEST_P(Arguments, ActivationOptions) {
             refused(forward(&mgpu_activation_options::dropout_keep_prob, keep), "keep_prob"));
     for (float slope : {-0.1f, 1.5f, NAN})
         EXPECT_TRUE(refused(forward(&mgpu_activation_options::leaky_slope, slope), "leaky_slope"));
-    EXPECT_TRUE(
-        refused(forward(&mgpu_activation_options::activation, static_cast<mgpu_activation>(7)),
-                "activation 7"));
     for (int layer : {-1, 65536}) {
         EXPECT_TRUE(refused(forward(&mgpu_activation_options::layer, layer), "layer"));
         EXPECT_TRUE(refused(mgpu_glorot_uniform(device, dw, 0, layer), "layer"));
     }
-    EXPECT_TRUE(refused(forward(&mgpu_activation_options::step, -1), "step"));
-    EXPECT_TRUE(refused(forward(&mgpu_activation_options::first_row, -1), "first_row"));
 }
 
 TEST_P(Arguments, Losses) {
@@ -146,14 +113,11 @@ TEST_P(Arguments, Losses) {
     const auto loss = [&](mgpu_matrix targets) {
         return mgpu_loss(device, dy, targets, sums.data(), &options);
     };
-    EXPECT_TRUE(refused(mgpu_loss(device, dy, labels, nullptr, &options), "sums"));
     EXPECT_TRUE(refused(loss(as(labels, MGPU_F32)), "labels"));
     EXPECT_TRUE(refused(loss(as(x, MGPU_I32)), "3 columns"));
     options.kind = MGPU_LOSS_MSE;
     EXPECT_TRUE(refused(loss(labels), "MGPU_F32"));
     EXPECT_TRUE(refused(loss(x), "3 columns"));
-    options.total_rows = -1;
-    EXPECT_TRUE(refused(loss(dy), "total_rows"));
     for (float delta : {0.0f, -1.0f, INFINITY, NAN}) {
         options.huber_delta = delta;
         EXPECT_TRUE(refused(loss(dy), "huber_delta"));
@@ -162,7 +126,6 @@ TEST_P(Arguments, Losses) {
     EXPECT_TRUE(refused(loss(dy), "loss kind 6"));
 
     int64_t index = 0;
-    EXPECT_TRUE(refused(mgpu_argmax(device, dy, nullptr), "index"));
     EXPECT_TRUE(
         refused(mgpu_argmax(device, with(dy, &mgpu_matrix::cols, 0), &index), "no columns"));
 }
@@ -185,16 +148,6 @@ TEST_P(Arguments, OptimizerOptions) {
             EXPECT_TRUE(
                 refused(mgpu_optimizer_update(device, arrays, 0, nullptr, &rule), setting.name));
         }
-    const auto update = [&](mgpu_optimizer_arrays given, int64_t step) {
-        return mgpu_optimizer_update(device, given, step, nullptr, nullptr);
-    };
-    EXPECT_TRUE(refused(update(arrays, -1), "step"));
-    EXPECT_TRUE(
-        refused(update({-1, y.floats(), x.floats(), nullptr, nullptr, nullptr}, 0), "count"));
-    EXPECT_TRUE(
-        refused(update({6, y.floats(), x.floats(), dx.floats(), nullptr, nullptr}, 0), "slot v"));
-    EXPECT_TRUE(refused(update({6, y.floats(), nullptr, dx.floats(), dw.floats(), nullptr}, 0),
-                        "gradients"));
 }
 
 } // namespace

@@ -1,12 +1,11 @@
 // Histograms and counts of zeros, against TensorFlow's results and float64 loops.
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cfenv>
 #include <cfloat>
 
 #include "mgpu/statistics.h"
 #include "tests/kernels/cases.h"
+#include "tests/kernels/sparse.h"
 #include "tests/support/reference.h"
 
 namespace mgpu_test {
@@ -255,7 +254,7 @@ TEST_P(Histogram, OfEmptyAndConstantArrays) {
     for (const Table &x :
          {Table(0, 0), Table(5, 0), Table(1, 20001, 0.75), Table(3, 7, -0.0), Table(3, 7, NAN)})
         check_values(histogram, x, histogram.limits());
-    const mgpu_matrix nothing = mgpu_matrix_packed(nullptr, MGPU_F32, 0, INT64_MAX / 8);
+    const mgpu_matrix nothing = mgpu_matrix_packed(nullptr, MGPU_F32, 0, int64_t{1} << 56);
     EXPECT_EQ(histogram.of(nothing).sums.count, 0);
     EXPECT_EQ(histogram.of(mgpu_matrix_transposed(nothing)).sums.count, 0);
 }
@@ -401,27 +400,12 @@ TEST_P(Zeros, AreCountedExactlyPastTheIntegersOfAFloat) {
 
 // ---- More values than 32 bits can count
 
-std::vector<std::string> huge_backends() {
-    return std::getenv("MGPU_TEST_HUGE") ? std::vector{backends().at(0)}
-                                         : std::vector<std::string>{};
-}
-
 namespace {
 
-// Pages that are never written are all the same page of zeros, and take no memory.
-class Huge : public BackendTest {
-protected:
-    void SetUp() override { ASSERT_NE(memory, MAP_FAILED); }
-    void TearDown() override { munmap(memory, 4 * count); }
+class HugeCounts : public HugeTest {};
+MGPU_TEST_ON(huge_backends, HugeCounts);
 
-    static constexpr int64_t count = (int64_t{1} << 32) + 8;
-    void *memory = mmap(nullptr, 4 * count, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-};
-MGPU_TEST_ON(huge_backends, Huge);
-
-TEST_P(Huge, ArraysAreCountedExactly) {
-    auto *values = static_cast<float *>(memory);
+TEST_P(HugeCounts, ArraysAreCountedExactly) {
     values[0] = -1;
     values[int64_t{1} << 31] = NAN;
     values[count - 1] = 1;
@@ -443,7 +427,7 @@ TEST_P(Huge, ArraysAreCountedExactly) {
     EXPECT_EQ(counts, (std::vector<int64_t>{count - 4, 1, 2, 0}));
 }
 
-TEST_P(Huge, NumbersOfRowsAreCountedExactly) {
+TEST_P(HugeCounts, NumbersOfRowsAreCountedExactly) {
     const int64_t cols = 1416, rows = count / cols;
     static_assert(count % cols == 0);
     const Input row(device, Table(1, cols, 1));
@@ -452,11 +436,11 @@ TEST_P(Huge, NumbersOfRowsAreCountedExactly) {
     EXPECT_EQ(sums.count, count);
     EXPECT_EQ(sums.sum, count);
 
-    static_cast<uint8_t *>(memory)[rows - 1] = 1;
+    reinterpret_cast<uint8_t *>(values)[rows - 1] = 1;
     auto options = defaults(mgpu_pr_options_init);
     options.kind = MGPU_PR_CLASSES;
     std::vector<int64_t> counts(4 * cols);
-    ok(mgpu_pr_count(device, x, mgpu_matrix_packed(memory, MGPU_U8, rows, 1), 2, counts.data(),
+    ok(mgpu_pr_count(device, x, mgpu_matrix_packed(values, MGPU_U8, rows, 1), 2, counts.data(),
                      &options));
     counts.resize(12);
     EXPECT_EQ(counts, (std::vector<int64_t>{0, 1, 0, rows - 1, 0, rows - 1, 0, 1, 0, rows, 0, 0}));

@@ -146,8 +146,8 @@ TEST_P(Images, RefuseBadArgumentsAndWriteNothing) {
         return mgpu_montage(device, images, shape, down, across, to);
     };
     EXPECT_TRUE(refused(tile({2, 2, 3}, 2, 3, montage), "5 images are too few"));
-    EXPECT_TRUE(refused(tile({2, 2, 3}, INT64_MAX, 2, montage), "5 images are too few"));
-    EXPECT_TRUE(refused(tile({2, 2, 3}, -2, -2, montage), "none may be negative"));
+    EXPECT_TRUE(refused(tile({2, 2, 3}, 1LL << 40, 1LL << 40, montage), "5 images are too few"));
+    EXPECT_TRUE(refused(tile({2, 2, 3}, -2, -2, montage), "down is negative"));
     EXPECT_TRUE(refused(tile({2, 3, 2}, 2, 2, montage), "channels is 2"));
     EXPECT_TRUE(refused(tile({2, 2, 4}, 2, 2, montage), "images has 12 columns"));
     EXPECT_TRUE(refused(tile({2, 2, 3}, 1, 2, montage), "must have the shape [2, 12]"));

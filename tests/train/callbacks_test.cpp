@@ -162,7 +162,7 @@ TEST_P(Callbacks, BadLayerTypesAndFailuresAreNamed) {
     EXPECT_TRUE(fails(mgpu_trainer_run(Job(device, own.recipe(8)).trainer, 1), MGPU_ERROR_CALLBACK,
                       "mlp/mlp_l0"));
     own.mix.kernel_cols = 0;
-    EXPECT_TRUE(refused(create("7,mix"), "kernel of [7, 0]"));
+    EXPECT_TRUE(refused(create("7,mix"), "7 kernel_rows and 0 kernel_cols"));
     own.copy.next = &own.mix;
     EXPECT_TRUE(refused(create("other"), "at most 256"));
 }
