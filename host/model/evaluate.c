@@ -1,10 +1,12 @@
 /* Evaluating, a pass of at most inference_batch_size rows at a time. */
 #include "host/comm/agree.h"
+#include "host/comm/totals.h"
 #include "host/core/sizes.h"
 #include "host/data/feed.h"
 #include "host/data/residence.h"
 #include "host/data/share.h"
 #include "host/model/model.h"
+#include "host/model/verdicts.h"
 
 /* Labels are read as they are. */
 static mgpu_status convert_batch(mgpu_model *model, mgpu_batch *batch) {
@@ -19,17 +21,22 @@ static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
                               mgpu_loss_kind loss, mgpu_pass_fn after_pass, void *context) {
     int64_t rows = mgpu_min(feed->options.batch_size, feed->dataset->rows - first);
     MGPU_TRY(mgpu_feed_reach(feed, 0, first, rows, &rows));
-    mgpu_batch batch =
-        mgpu_feed_batch(feed, (mgpu_counter){mgpu_feed_position(feed, first), NULL}, rows);
+    const int64_t position = mgpu_feed_position(feed, first);
+    const mgpu_batch stored = mgpu_feed_batch(feed, (mgpu_counter){position, NULL}, rows);
+    mgpu_batch batch = stored;
     MGPU_TRY(convert_batch(model, &batch));
     const mgpu_matrix outputs = mgpu_model_outputs(model, rows);
     MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
     MGPU_TRY(mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
     if (mgpu_loss_regresses(loss))
-        MGPU_TRY(mgpu_residuals_add(&model->residuals, outputs, batch.targets));
-    return after_pass ? after_pass(context, mgpu_feed_labels(feed, batch.targets.first.value, rows),
-                                   outputs)
-                      : MGPU_OK;
+        return mgpu_residuals_add(&model->residuals, outputs, batch.targets);
+    mgpu_matrix labels;
+    if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
+        MGPU_TRY(mgpu_verdicts_add(&model->ports[MGPU_TARGETS], outputs, stored.targets,
+                                   &model->verdicts, &labels));
+    else
+        labels = mgpu_feed_labels(feed, position, rows);
+    return after_pass ? after_pass(context, labels, outputs) : MGPU_OK;
 }
 
 mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
@@ -47,6 +54,7 @@ static mgpu_status score_share(mgpu_model *model, const mgpu_dataset *dataset, m
     MGPU_TRY(mgpu_model_check_loss(model, loss));
     model->evaluation.terms.huber_delta = model->owner->info.huber_delta;
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
+    model->verdicts = (mgpu_loss_sums){0};
     if (mgpu_loss_regresses(loss))
         MGPU_TRY(mgpu_residuals_reset(&model->residuals));
     const mgpu_stretch mine = mgpu_share_of_evaluation(dataset, model->inference.max_rows);
@@ -60,6 +68,13 @@ static mgpu_status score_share(mgpu_model *model, const mgpu_dataset *dataset, m
     return mgpu_residence_check(dataset);
 }
 
+static mgpu_status read_verdicts(mgpu_model *model, mgpu_comm *comm, mgpu_scores *scores) {
+    MGPU_TRY(mgpu_comm_total_scores(comm, &model->verdicts));
+    if (model->verdicts.rows > 0)
+        scores->accuracy = (double)model->verdicts.correct / (double)model->verdicts.rows;
+    return MGPU_OK;
+}
+
 static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                          mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
     const mgpu_term terms[] = {
@@ -70,6 +85,8 @@ static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_lo
     MGPU_TRY(mgpu_comm_agree(dataset->comm, score_share(model, dataset, loss, after_pass, context),
                              terms, sizeof terms / sizeof *terms));
     MGPU_TRY(mgpu_tally_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores));
+    if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
+        return read_verdicts(model, dataset->comm, scores);
     if (!mgpu_loss_regresses(loss))
         return MGPU_OK;
     return mgpu_residuals_read(&model->residuals, dataset->comm,

@@ -32,6 +32,7 @@ struct mgpu_model {
     mgpu_port ports[MGPU_SIDES], weight_port;
     mgpu_tally evaluation;
     mgpu_residuals residuals;
+    mgpu_loss_sums verdicts; /* see verdicts.h */
 };
 
 static inline const mgpu_model *mgpu_model_owner(const mgpu_model *model) {
@@ -55,7 +56,8 @@ mgpu_status mgpu_model_write_flat(mgpu_model *model, float *flat, int index, con
 /* Brings the bf16 copy of these floats of the weights up to date. */
 mgpu_status mgpu_model_round_weights(const mgpu_model *model, int64_t offset, int64_t floats);
 
-/* For a data set of labels. `outputs` may be overwritten. */
+/* For any loss but a regression's. A sigmoid's labels are 0 or 1, and shaped as `outputs`, which
+ * may be overwritten. */
 typedef mgpu_status (*mgpu_pass_fn)(void *context, mgpu_matrix labels, mgpu_matrix outputs);
 
 /* mgpu_model_evaluate, which also shows each pass to a function, if there is one. */

@@ -1,7 +1,6 @@
 /* Precision-recall curves, of arrays and of a model's evaluation. */
-#include <math.h>
-
 #include <inttypes.h>
+#include <math.h>
 
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
@@ -79,15 +78,20 @@ mgpu_status mgpu_events_pr_curves(mgpu_events *events, const char *tag, int64_t 
 
 static mgpu_status count_pass(void *context, mgpu_matrix labels, mgpu_matrix outputs) {
     curves *c = context;
-    MGPU_TRY(mgpu_softmax(c->events->device, outputs, outputs));
-    outputs.cols = c->count;
+    if (c->options.kind == MGPU_PR_CLASSES) {
+        MGPU_TRY(mgpu_softmax(c->events->device, outputs, outputs));
+        outputs.cols = c->count;
+    }
     return count(c, outputs, labels);
 }
 
-static mgpu_status prepare(curves *c, const mgpu_model *model, bool has_curves) {
+static mgpu_status prepare(curves *c, const mgpu_model *model, mgpu_loss_kind loss,
+                           bool has_curves) {
     MGPU_TRY(mgpu_events_begin(c->events, "test", c->step, &c->tag));
     MGPU_TRY(mgpu_events_device_check(c->events, model->device));
-    return has_curves ? make_room(c, MGPU_PR_CLASSES) : MGPU_OK;
+    const bool has_classes = mgpu_score_takes_labels((mgpu_row_score)loss);
+    c->count = has_classes ? mgpu_min(model->network.outputs, MAX_CLASS_CURVES) : 1;
+    return has_curves ? make_room(c, has_classes ? MGPU_PR_CLASSES : MGPU_PR_LOGITS) : MGPU_OK;
 }
 
 /* A rank may have had no rows to count. */
@@ -104,13 +108,9 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
                                  mgpu_scores *scores) {
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(dataset);
-    curves c = {.events = events,
-                .step = step,
-                .count = mgpu_min(model->network.outputs, MAX_CLASS_CURVES),
-                .thresholds = thresholds};
-    const bool has_classes = mgpu_score_takes_labels((mgpu_row_score)loss);
-    const bool has_curves = has_classes && thresholds != 0;
-    const mgpu_status status = prepare(&c, model, has_curves);
+    curves c = {.events = events, .step = step, .thresholds = thresholds};
+    const bool has_curves = !mgpu_loss_regresses(loss) && thresholds != 0;
+    const mgpu_status status = prepare(&c, model, loss, has_curves);
     if (status != MGPU_OK) /* the others hear of it when they have scored their rows */
         return mgpu_comm_agree(dataset->comm, status, NULL, 0);
     mgpu_scores found;
@@ -120,7 +120,7 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
         MGPU_TRY(add(&c));
     }
     MGPU_TRY(mgpu_events_scalar(events, "test/loss", step, found.loss));
-    if (has_classes)
+    if (!isnan(found.accuracy))
         MGPU_TRY(mgpu_events_scalar(events, "test/accuracy", step, found.accuracy));
     if (!isnan(found.rmse))
         MGPU_TRY(mgpu_events_scalar(events, "test/rmse", step, found.rmse));

@@ -4,12 +4,19 @@
 
 #include "mgpu/events.h"
 
-/* mgpu_model_evaluate, which also writes "test/loss" and, for classes, "test/accuracy". Unless
- * `thresholds` is 0, the same pass gives a curve under "test" for each of the first 100 classes,
- * from the softmax of the outputs. `scores` may be NULL. Commits. It is collective if the data
- * set is spread over ranks. */
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* mgpu_model_evaluate, which also writes its scores under "test". Unless `thresholds` is 0, the
+ * same pass gives a curve there for each of the first 100 classes, from the softmax of the outputs,
+ * or one for all the outputs of a sigmoid. `scores` may be NULL. Commits. It is collective if the
+ * data set is spread over ranks. */
 mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *model,
                                  const mgpu_dataset *dataset, mgpu_loss_kind loss, int thresholds,
                                  mgpu_scores *scores);
 
+#ifdef __cplusplus
+}
+#endif
 #endif

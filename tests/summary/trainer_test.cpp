@@ -1,4 +1,5 @@
 // What a trainer's summaries hold, and that they leave the training alone.
+#include "host/summary/curves.h"
 #include "mgpu/checkpoint.h"
 #include "tests/summary/log.h"
 #include "tests/train/job.h"
@@ -198,6 +199,29 @@ TEST_P(Summaries, EvaluateASampleInSeveralPassesWithACurveForEachClass) {
         rows += n;
     }
     EXPECT_EQ(rows, 19);
+}
+
+TEST_P(Summaries, GiveASigmoidItsAccuracyAndOneCurve) {
+    const auto loss = MGPU_LOSS_SIGMOID_CROSS_ENTROPY;
+    auto identity = model_options("none");
+    identity.inference_batch_size = 8;
+    const Model model(device, 3, 3, identity);
+    model.write({tabulate(3, 3, [](int64_t r, int64_t c) { return r == c; }), Table(1, 3)});
+    // Every row has a true yes, a false yes, and a no that is true in the first 5 rows alone.
+    Examples test;
+    test.inputs = tabulate(19, 3, [](int64_t, int64_t c) { return c < 2 ? 2 : -2; });
+    test.targets = tabulate(19, 3, [](int64_t r, int64_t c) { return c ? c > 1 && r >= 5 : 0.75; });
+    for (mgpu_dtype type : {MGPU_F32, MGPU_F64}) {
+        test.target_layout = {type};
+        const Dataset test_set(device, test);
+        mgpu_scores scores;
+        ok(mgpu_events_evaluate(events, type, model, test_set, loss, 3, &scores));
+        EXPECT_EQ(scores.accuracy, (19.0 + 5) / 57);
+        const Log log = events.read();
+        EXPECT_FLOAT_EQ(log.at("test/accuracy", type).scalar, scores.accuracy);
+        EXPECT_TRUE(same_bits(slice_rows(log.curve("test/pr_curves", type), 0, 2),
+                              {{19 + 14, 19, 0}, {19 + 5, 19, 0}}));
+    }
 }
 
 TEST_P(Summaries, TraceTheTrainedPartsByTheGraphsNames) {

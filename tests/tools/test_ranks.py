@@ -60,6 +60,13 @@ class Training(RanksCase):
         job = (*JOB, "--data", self.put("a.csv", csv_text(flowers())), "--standardize")
         self.assert_close(self.train(*job, launcher=mpirun(2)), self.train(*job))
 
+    def test_a_sigmoids_accuracy_covers_the_rows_of_all(self):
+        self.write("data", self.data | {key: self.data[key] % 2 for key in ("y", "test_y")})
+        job = (*JOB, "--loss=sigmoid_cross_ent", "--steps=2", "--test-batch-size=8")
+        alone = self.train(*job)
+        self.assertTrue(0 < alone.metrics["test_accuracy"] < 1)
+        self.assert_close(self.train(*job, launcher=mpirun(3)), alone)
+
     def test_a_checkpoint_of_four_ranks_resumes_on_any_number(self):
         job = (*JOB, "--seed=1", "--steps=20")
         whole = self.train(*job, launcher=mpirun(4))

@@ -89,7 +89,11 @@ class Functions(Regression):
             self.assert_loss(run, np.mean(np.logaddexp(0, z) - y * z))
             assert_allclose(self.predict(run, "--logits"), z, rtol=0, atol=1e-4)
             assert_allclose(self.predict(run), z[:, 0] > 0 if columns == 0 else sigmoid(z), 0, 1e-5)
-            self.assertGreater(np.mean((z > 0) == y), 0.85)
+            accuracy = np.mean((z > 0) == y)
+            self.assertGreater(accuracy, 0.85)
+            self.assertAlmostEqual(run.metrics["test_accuracy"], accuracy)
+            line = self.tool("mgpu_eval", "--model-dir", run.folder, "--test-batch-size=7")
+            self.assertIn(f"test accuracy {accuracy:.4f}", line)
 
     def test_sigmoid_cross_entropy_on_two_names(self):
         rows = [row for row in flowers() if row[3] != "iris"]
