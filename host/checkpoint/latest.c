@@ -38,7 +38,7 @@ mgpu_status mgpu_checkpoint_wait(const char *folder, const char *last_seen, doub
             snprintf(path, MGPU_PATH_BYTES, "%s", is_new ? latest.text : "");
             return MGPU_OK;
         }
-        nanosleep(&(struct timespec){(time_t)left, (long)(fmod(left, 1) * 1e9)}, NULL);
+        mgpu_sleep(left);
     }
 }
 

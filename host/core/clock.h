@@ -17,4 +17,11 @@ static inline double mgpu_unix_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+/* A signal ends it early. */
+static inline void mgpu_sleep(double seconds) {
+    const time_t whole = (time_t)seconds;
+    const struct timespec pause = {whole, (long)(1e9 * (seconds - (double)whole))};
+    nanosleep(&pause, NULL);
+}
+
 #endif

@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "host/core/clock.h"
+
 /* A second in all: the lock of a process that was killed can outlast it for a moment. */
-enum { ATTEMPTS = 100, PAUSE_NANOSECONDS = 10000000 };
+enum { ATTEMPTS = 100 };
+static const double pause_seconds = 0.01;
 
 /* The last holder removes the file, perhaps just after we opened it. */
 static bool is_still_named(const mgpu_lock *lock) {
@@ -36,7 +38,7 @@ mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logge
         if (lock->open)
             return MGPU_OK;
         close(lock->descriptor);
-        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+        mgpu_sleep(pause_seconds);
     }
     return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
                      "%s is in use by another trainer; wait for it to end, or use another folder",
@@ -49,4 +51,16 @@ void mgpu_lock_release(mgpu_lock *lock) {
     unlink(lock->path.text);
     close(lock->descriptor);
     lock->open = false;
+}
+
+bool mgpu_lock_is_held(const char *folder) {
+    mgpu_path path;
+    if (mgpu_path_format(&path, "%s/" MGPU_LOCK_NAME, folder) != MGPU_OK)
+        return false;
+    const int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    const bool held = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(descriptor);
+    return held;
 }

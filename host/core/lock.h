@@ -18,4 +18,7 @@ typedef struct mgpu_lock {
 mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logger *logger);
 void mgpu_lock_release(mgpu_lock *lock);
 
+/* It needs no right to write, and delays one who is taking the lock by a moment at most. */
+bool mgpu_lock_is_held(const char *folder);
+
 #endif

@@ -1,6 +1,7 @@
 """mgpu_eval, once and watching."""
 
 import errno
+import fcntl
 import json
 import re
 import shutil
@@ -166,6 +167,24 @@ class Watching(Case):
         self.publish("run.json")
         with self.watching() as job:
             self.assert_ends(job, 2, [2])
+
+    def test_a_finished_run_is_watched_once_a_trainer_has_its_lock(self):
+        self.publish(2)
+        self.publish("run.json")
+        lock = self.live / "mgpu.lock"
+        lock.touch()  # as a trainer that was killed leaves it
+        with self.watching() as job:
+            self.assert_ends(job, 0, [2])
+        self.assertIn("had already finished", self.output())
+        with open(lock) as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            with self.watching() as job:
+                wait_until(lambda: "step 2 " in self.output())
+                self.publish(3)
+                wait_until(lambda: "step 3 " in self.output() or job.poll() is not None)
+                fcntl.flock(held, fcntl.LOCK_UN)
+                self.assert_ends(job, 0, [2, 3])
+        self.assertIn("the run has finished", self.output())
 
     def test_timeouts(self):
         with self.watching("--timeout", 0.05) as job:

@@ -5,6 +5,7 @@
 
 #include "host/checkpoint/folder.h"
 #include "host/core/clock.h"
+#include "host/core/lock.h"
 #include "host/formats/tf_bundle.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
@@ -23,6 +24,7 @@ typedef struct watcher {
     mgpu_logger logger;
     stamp seen, scored; /* they differ if the newest was damaged */
     double idle_since;
+    bool has_waited;
     char trouble[256]; /* the start of the latest warning, which is not repeated */
 } watcher;
 
@@ -39,12 +41,13 @@ static bool same(stamp a, stamp b) {
     return memcmp(&a, &b, sizeof a) == 0;
 }
 
+/* A trainer that extends a run has the lock while it loads its data, long before it says so. */
 static bool has_finished(const char *folder) {
     json_t *record = mgpu_folder_record(folder);
     const char *status = json_string_value(json_object_get(record, "status"));
     const bool finished = status && strcmp(status, "finished") == 0;
     json_decref(record);
-    return finished;
+    return finished && !mgpu_lock_is_held(folder);
 }
 
 /* What is damaged, gone or unreadable now may be well at the next look. */
@@ -96,7 +99,10 @@ static mgpu_status end_with_run(const watcher *w) {
                          "the run in %s has finished, but its last checkpoint cannot be read; run "
                          "mgpu_train again to rewrite it",
                          w->folder);
-    mgpu_log(&w->logger, MGPU_LOG_INFO, "the run has finished");
+    mgpu_log(&w->logger, MGPU_LOG_INFO, "%s",
+             w->has_waited
+                 ? "the run has finished"
+                 : "the run had already finished; to watch more of it, start mgpu_train first");
     return MGPU_OK;
 }
 
@@ -128,8 +134,8 @@ mgpu_status watch_folder(evaluator *e) {
             o->timeout.set ? w.idle_since + o->timeout.real - mgpu_seconds() : INFINITY;
         if (left <= 0)
             return end_with_timeout(&w);
-        const double pause = fmin(left, poll_seconds);
-        nanosleep(&(struct timespec){(time_t)pause, (long)(fmod(pause, 1) * 1e9)}, NULL);
+        w.has_waited = true;
+        mgpu_sleep(fmin(left, poll_seconds));
     }
     return MGPU_OK;
 }
