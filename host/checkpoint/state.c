@@ -64,10 +64,8 @@ mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents
 
 mgpu_status mgpu_state_add_optimizer(const mgpu_optimizer *optimizer, int64_t step,
                                      mgpu_tensors *contents) {
-    void *value;
-    MGPU_TRY(mgpu_tensors_add(contents, MGPU_STEP_NAME, &(mgpu_array){.type = MGPU_ELEMENT_I64},
-                              &value));
-    memcpy(value, &step, sizeof step);
+    MGPU_TRY(mgpu_tensors_add_copy(contents, MGPU_STEP_NAME,
+                                   &(mgpu_array){.type = MGPU_ELEMENT_I64, .data = &step}));
     for (int slot = 0; slot < mgpu_optimizer_slots(optimizer->rule.kind); slot++)
         MGPU_TRY(add_buffer(optimizer->model, slot_buffer(optimizer, slot), contents));
     return MGPU_OK;

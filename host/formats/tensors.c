@@ -33,6 +33,14 @@ mgpu_status mgpu_tensors_add(mgpu_tensors *contents, const char *name, const mgp
     return MGPU_OK;
 }
 
+mgpu_status mgpu_tensors_add_copy(mgpu_tensors *contents, const char *name,
+                                  const mgpu_array *array) {
+    void *data;
+    MGPU_TRY(mgpu_tensors_add(contents, name, array, &data));
+    memcpy(data, array->data, (size_t)mgpu_array_bytes(array));
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_tensors_set_metadata(mgpu_tensors *contents, const char *key, const char *value) {
     if (!contents->metadata)
         contents->metadata = json_object();

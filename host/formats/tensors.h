@@ -24,6 +24,8 @@ typedef struct mgpu_tensors {
 /* Appends a tensor of the type and shape of `like`, and points `data` at its unfilled elements. */
 mgpu_status mgpu_tensors_add(mgpu_tensors *contents, const char *name, const mgpu_array *like,
                              void **data);
+mgpu_status mgpu_tensors_add_copy(mgpu_tensors *contents, const char *name,
+                                  const mgpu_array *array);
 mgpu_status mgpu_tensors_set_metadata(mgpu_tensors *contents, const char *key, const char *value);
 
 /* Both are NULL if there is no such entry. */
