@@ -4,10 +4,6 @@
 
 #include "host/checkpoint/source.h"
 
-/* Adds the layers to `out` as F32, with the names and layout of a model without a scope. */
-mgpu_status mgpu_export_layers(const mgpu_layers *layers, const mgpu_logger *logger,
-                               mgpu_tensors *out);
-
 /* A bundle for tf.compat.v1.train.Saver, which its folder's state file then names as the newest. */
 mgpu_status mgpu_export_tf(const mgpu_source *source, const char *prefix,
                            const mgpu_logger *logger);

@@ -32,7 +32,7 @@ static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
         return mgpu_residuals_add(&model->residuals, outputs, batch.targets);
     mgpu_matrix labels;
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
-        MGPU_TRY(mgpu_verdicts_add(&model->ports[MGPU_TARGETS], outputs, stored.targets,
+        MGPU_TRY(mgpu_verdicts_add(&model->ports[MGPU_SIDE_TARGETS], outputs, stored.targets,
                                    &model->verdicts, &labels));
     else
         labels = mgpu_feed_labels(feed, position, rows);

@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from harness import BIN, Case
+from harness import BIN, Case, measurements
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -82,6 +82,32 @@ class Ckpt(Case):
     def test_the_same_weights_can_be_different_models(self):
         a, b = (self.train("--steps", 0, "--activation", name) for name in ("relu", "none"))
         self.assertRegex(self.ckpt("diff", a.folder, b.folder, status=1).stdout, r"\Athe model: ")
+
+    def test_weights_are_compared_with_their_standardising(self):
+        data = measurements()
+        job = ("--steps=0", "--standardize", "--data")
+        a = self.train(*job, self.write("a", data), "--scope=s")
+        b = self.train(*job, self.write("b", data | {"y": data["y"] + 1}))
+        self.assertRegex(
+            self.ckpt("diff", "--weights", "--tolerance=0.5", a.folder, b.folder, status=1).stdout,
+            r"\Amlp/targets/mean: 2 of 2 values differ.*\n\Z",
+        )
+        plain = self.train("--steps=0", "--data=a")
+        text = self.ckpt("diff", "--weights", plain.folder, a.folder, status=1).stdout
+        self.assertEqual(text.count(f"only in {a.checkpoint}"), 4)
+        for kind in ("tf", "torch"):
+            self.ckpt("export", "--format", kind, a.folder, kind)
+            self.assertEqual(self.ckpt("diff", "--weights", a.folder, kind).stdout, "")
+            self.ckpt("diff", "--weights", b.folder, kind, status=1)
+
+    def test_weights_of_convolutions(self):
+        job = ("--layers=conv6k3,pool2,5", "--steps=1")
+        a, scoped = self.train(*job), self.train(*job, "--scope=s_1")
+        b = self.train(*job, "--trainable-scopes=mlp_l2,mlp_l3,mlp_l0/bias")
+        self.ckpt("diff", "--weights", a.folder, scoped.folder)
+        text = self.ckpt("diff", "--weights", a.folder, b.folder, status=1).stdout
+        self.assertRegex(text, r"\Amlp/mlp_l0/kernel: \d+ of 54 values differ.*\n\Z")
+        self.refused(["diff", "--weights", a.folder, REFERENCE / "object"], "only dense ones")
 
     def test_export_for_torch(self):
         run = self.train("--steps", 3, "--layers", "20", "--scope", "s")

@@ -1,8 +1,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "host/checkpoint/export.h"
+#include "host/checkpoint/checkpoint.h"
 #include "tools/mgpu_ckpt/commands.h"
+#include "tools/mgpu_ckpt/weights.h"
 
 enum { EXIT_SAME = 0, EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
 
@@ -14,7 +15,8 @@ static const flag flags[] = {
     FLAG_OPERAND_OF(diff_options, a, "A"),
     FLAG_OPERAND_OF(diff_options, b, "B"),
     FLAG_OF(diff_options, SWITCH, weights, NULL,
-            "compare only the layers, in order, whatever their names, layouts and types"),
+            "compare only the layers, in order, and their standardising, whatever their names, "
+            "layouts and types"),
     FLAG_OF(diff_options, REAL, tolerance, "X", "let values differ by up to X (the same bits)"),
 };
 
@@ -24,12 +26,21 @@ typedef struct side {
     const mgpu_tensors *tensors;
 } side;
 
-static mgpu_status read_side(console *c, const diff_options *o, const char *path, side *s) {
+static mgpu_status read_sides(console *c, const diff_options *o, side *a, side *b) {
     const mgpu_logger logger = {console_log, c};
-    MGPU_TRY(mgpu_source_read(path, &logger, &s->source));
-    s->tensors = o->weights.integer ? &s->layers : &s->source.contents;
-    return o->weights.integer ? mgpu_export_layers(&s->source.layers, &logger, &s->layers)
-                              : MGPU_OK;
+    MGPU_TRY(mgpu_source_read(o->a.text, &logger, &a->source));
+    MGPU_TRY(mgpu_source_read(o->b.text, &logger, &b->source));
+    a->tensors = o->weights.integer ? &a->layers : &a->source.contents;
+    b->tensors = o->weights.integer ? &b->layers : &b->source.contents;
+    if (!o->weights.integer)
+        return MGPU_OK;
+    if (mgpu_checkpoint_is_ours(&a->source.contents) &&
+        mgpu_checkpoint_is_ours(&b->source.contents)) {
+        MGPU_TRY(weights_as_saved(&a->source, &a->layers));
+        return weights_as_saved(&b->source, &b->layers);
+    }
+    MGPU_TRY(weights_as_exported(&a->source, &logger, &a->layers));
+    return weights_as_exported(&b->source, &logger, &b->layers);
 }
 
 /* This and the next three print each difference, and return how many there are. */
@@ -110,9 +121,10 @@ static void free_side(side *s) {
 
 static int run(console *c, const void *values) {
     const diff_options *o = values;
+    c->quiet = true; /* stdout has only the differences */
     side a = {0}, b = {0};
     int exit_status = EXIT_TROUBLE;
-    if (read_side(c, o, o->a.text, &a) == MGPU_OK && read_side(c, o, o->b.text, &b) == MGPU_OK)
+    if (read_sides(c, o, &a, &b) == MGPU_OK)
         exit_status = compare(c, o, &a, &b) > 0 ? EXIT_DIFFERENT : EXIT_SAME;
     else
         console_error(c, mgpu_last_error());
