@@ -8,6 +8,7 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/state.h"
+#include "host/core/text.h"
 #include "host/formats/json.h"
 
 #define PREFIX "model.ckpt-"
@@ -20,12 +21,12 @@ mgpu_status mgpu_folder_path(const char *folder, int64_t step, mgpu_path *path) 
 
 /* The step in a name that starts as a checkpoint's does, else -1. `rest` is what follows. */
 static int64_t step_in(const char *name, const char **rest) {
-    if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+    if (!mgpu_starts_with(name, PREFIX))
         return -1;
     const char *number = name + strlen(PREFIX);
     const size_t digits = strspn(number, "0123456789");
     if (digits < 1 || digits > 18 || (digits > 1 && *number == '0') ||
-        strncmp(number + digits, SUFFIX, strlen(SUFFIX)) != 0)
+        !mgpu_starts_with(number + digits, SUFFIX))
         return -1;
     *rest = number + digits + strlen(SUFFIX);
     return strtoll(number, NULL, 10);
@@ -160,8 +161,7 @@ static bool is_temporary(const char *name) {
 }
 
 static bool is_event_file(const char *name) {
-    const char *prefix = "events.out.tfevents.";
-    return strncmp(name, prefix, strlen(prefix)) == 0 && strcmp(strrchr(name, '.'), ".mgpu") == 0;
+    return mgpu_starts_with(name, "events.out.tfevents.") && mgpu_ends_with(name, ".mgpu");
 }
 
 static bool is_ours(const char *name) {

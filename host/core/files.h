@@ -29,9 +29,10 @@ const char *mgpu_path_base(const char *path);
 /* What precedes the last '/': "." if there is none. */
 mgpu_status mgpu_path_folder(const char *path, mgpu_path *folder);
 
-/* Both follow symbolic links. */
+/* These follow symbolic links. */
 bool mgpu_is_folder(const char *path);
 bool mgpu_is_file(const char *path);
+bool mgpu_is_same_file(const char *a, const char *b); /* false if either is missing */
 
 /* The names in a folder, in the order of strcmp, without "." and "..". */
 typedef struct mgpu_listing {

@@ -35,10 +35,6 @@ struct mgpu_model {
     mgpu_loss_sums verdicts; /* see verdicts.h */
 };
 
-static inline const mgpu_model *mgpu_model_owner(const mgpu_model *model) {
-    return model->owner;
-}
-
 static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t rows) {
     const int64_t cols = model->network.outputs;
     return mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));

@@ -63,7 +63,6 @@ mgpu_status mgpu_events_device_check(const mgpu_events *events, const mgpu_devic
 
 mgpu_status mgpu_thresholds_check(int thresholds);
 
-/* In options, a shape of zeros stands for none. */
 /* That an image of this shape can be shown, and has that many values. */
 mgpu_status mgpu_image_check(const char *what, mgpu_image_shape shape, int64_t values);
 

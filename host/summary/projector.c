@@ -12,6 +12,7 @@
 #include "host/model/model.h"
 #include "host/summary/embedding.h"
 #include "host/summary/events.h"
+#include "kernels/convert.h"
 
 enum { ROWS_A_PASS = 256 };
 
@@ -178,12 +179,6 @@ static mgpu_status fetch(const survey *s, mgpu_matrix *m) {
     return MGPU_OK;
 }
 
-static float element(mgpu_matrix m, int64_t at) {
-    if (m.type == MGPU_F32)
-        return ((const float *)m.data)[at];
-    return (float)mgpu_array_get(&(mgpu_array){.type = MGPU_ELEMENT_BF16, .data = m.data}, at);
-}
-
 static mgpu_status keep_layer(void *context, mgpu_stage stage, int layer, mgpu_matrix y) {
     const survey *s = context;
     if (stage != MGPU_STAGE_FORWARD || layer != s->layer)
@@ -192,7 +187,7 @@ static mgpu_status keep_layer(void *context, mgpu_stage stage, int layer, mgpu_m
     float *points = (float *)s->job->points.data + s->first * y.cols;
     for (int64_t r = 0; r < y.rows; r++)
         for (int64_t c = 0; c < y.cols; c++)
-            *points++ = element(y, r * y.row_stride + c);
+            *points++ = (float)mgpu_element_read(y.data, y.type, r * y.row_stride + c);
     return MGPU_OK;
 }
 

@@ -24,7 +24,7 @@ void mgpu_tapes_release(mgpu_intake *in) {
 }
 
 static mgpu_status check_instance(const mgpu_intake *in, const mgpu_model *instance) {
-    MGPU_REQUIRE(!instance || mgpu_model_owner(instance) == in->stepper->optimizer.model,
+    MGPU_REQUIRE(!instance || instance->owner == in->stepper->optimizer.model,
                  "the instance does not share the variables of the trainer's model; make it with "
                  "mgpu_model_share");
     return MGPU_OK;

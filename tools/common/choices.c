@@ -1,5 +1,7 @@
 #include "tools/common/choices.h"
 
+#include <inttypes.h>
+
 #include "mgpu/model.h"
 
 const flag_choice task_choices[] = {
@@ -57,6 +59,13 @@ mgpu_status loss_for_task(const flag_value *loss, mgpu_task task, mgpu_loss_kind
                  loss->text);
     if (!regress && *kind == MGPU_LOSS_MSE)
         *kind = MGPU_LOSS_SOFTMAX_MSE;
+    return MGPU_OK;
+}
+
+mgpu_status sample_size_check(const char *which, const flag_value *size, int64_t rows) {
+    MGPU_REQUIRE(size->integer <= rows,
+                 "--%s-sample-size cannot be %s; there are only %" PRId64 " rows to draw from",
+                 which, size->text, rows);
     return MGPU_OK;
 }
 

@@ -29,6 +29,9 @@ void loss_shapes_request(const flag_value *loss, mgpu_data_request *request);
 /* What it means for the task; if it is not set, the usual one. */
 mgpu_status loss_for_task(const flag_value *loss, mgpu_task task, mgpu_loss_kind *kind);
 
+/* `which` is "train" or "test". */
+mgpu_status sample_size_check(const char *which, const flag_value *size, int64_t rows);
+
 mgpu_status pr_thresholds_check(const flag_value *thresholds);
 
 #endif

@@ -40,6 +40,13 @@ bool console_flush(console *c) {
     return c->write_error == 0;
 }
 
+static void erase_status(console *c) {
+    if (!c->status_shown)
+        return;
+    console_show_status(c, "");
+    c->status_shown = false;
+}
+
 void console_line(console *c, const char *format, ...) {
     if (c->muted)
         return;
@@ -48,7 +55,7 @@ void console_line(console *c, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    console_erase_status(c);
+    erase_status(c);
     mgpu_log_to_file(stdout, MGPU_LOG_INFO, line);
     console_flush(c);
 }
@@ -65,13 +72,6 @@ void console_show_status(console *c, const char *text) {
     console_flush(c);
 }
 
-void console_erase_status(console *c) {
-    if (!c->status_shown)
-        return;
-    console_show_status(c, "");
-    c->status_shown = false;
-}
-
 static void print_trouble(console *c, const char *kind, const char *color_name,
                           const char *message) {
     char line[LINE_BYTES];
@@ -79,7 +79,7 @@ static void print_trouble(console *c, const char *kind, const char *color_name,
     for (char *at = line; *at; at++)
         if ((unsigned char)*at < ' ')
             *at = '?';
-    console_erase_status(c);
+    erase_status(c);
     const mgpu_color color = mgpu_color_for(stderr, color_name);
     fprintf(stderr, "%s: %s%s:%s %s\n", c->program, color.on, kind, color.off, line);
 }

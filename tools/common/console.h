@@ -29,7 +29,6 @@ int console_width(void);
 
 /* Replaces the status line, which any other output erases. Only for a terminal. */
 void console_show_status(console *c, const char *text);
-void console_erase_status(console *c);
 
 /* One line on stderr, whatever characters the message holds. */
 void console_warning(console *c, const char *message);

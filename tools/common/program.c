@@ -20,6 +20,14 @@ int program_end(console *c, mgpu_status status) {
     return program_exit_status(status);
 }
 
+void program_print_help(const char *opening, flag_table table, const char *closing) {
+    printf("%s--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
+           "parentheses.\n",
+           opening);
+    flags_print_help(table, stdout);
+    printf("\n%s", closing);
+}
+
 void program_print_version(const console *c) {
     printf("%s %s (%s)\n", c->program, mgpu_version(), MGPU_HAVE_CUDA ? "CUDA" : "CPU only");
 }

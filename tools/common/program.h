@@ -4,6 +4,7 @@
 
 #include "host/data/load.h"
 #include "tools/common/console.h"
+#include "tools/common/flags.h"
 
 enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 
@@ -17,6 +18,8 @@ static inline mgpu_status as_bad_input(mgpu_status status) {
     return status == MGPU_ERROR_IO ? MGPU_ERROR_DATA : status;
 }
 
+/* Both texts are whole lines. The syntax and the options go between them. */
+void program_print_help(const char *opening, flag_table table, const char *closing);
 void program_print_version(const console *c);
 
 /* Fails if output was lost, unless its reader has just stopped reading. */

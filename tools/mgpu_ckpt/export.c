@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/export.h"
@@ -23,12 +22,6 @@ static const flag flags[] = {
             "a TensorFlow bundle with the optimizer's state, or an nn.Sequential as safetensors",
             .choices = formats),
 };
-
-static bool is_same_file(const char *a, const char *b) {
-    struct stat a_info, b_info;
-    return stat(a, &a_info) == 0 && stat(b, &b_info) == 0 && a_info.st_dev == b_info.st_dev &&
-           a_info.st_ino == b_info.st_ino;
-}
 
 static bool is_our_checkpoint(const char *path) {
     mgpu_tensors header;
@@ -62,7 +55,7 @@ static mgpu_status export_tf(const mgpu_source *source, const char *out,
                                   mgpu_max(source->step, 0)));
     MGPU_TRY(mgpu_path_format(&index, "%s.index", prefix.text));
     MGPU_TRY(mgpu_path_format(&source_index, "%s.index", source->path.text));
-    MGPU_REQUIRE(!is_same_file(index.text, source_index.text),
+    MGPU_REQUIRE(!mgpu_is_same_file(index.text, source_index.text),
                  "the export would replace %s, which it is made from; give another OUT",
                  prefix.text);
     MGPU_TRY(require_new_in_folder(out, index.text, prefix.text));
@@ -75,7 +68,7 @@ static mgpu_status export_torch(const mgpu_source *source, const char *out,
     MGPU_TRY(names_folder(out)
                  ? mgpu_path_format(&path, "%s%smodel.safetensors", out, separator_after(out))
                  : mgpu_path_format(&path, "%s", out));
-    MGPU_REQUIRE(!is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
+    MGPU_REQUIRE(!mgpu_is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
                  "the export would replace the checkpoint %s; give another OUT", path.text);
     MGPU_TRY(require_new_in_folder(out, path.text, path.text));
     return mgpu_export_torch(source, path.text, logger);

@@ -69,11 +69,8 @@ static mgpu_status make_test_set(evaluator *e, float input_scale) {
         return MGPU_OK;
     mgpu_dataset_destroy(e->test_set);
     e->test_set = NULL;
-    const mgpu_matrix inputs = mgpu_data_matrix(&e->data.test.inputs);
     const flag_value *sample_size = &e->options.test_sample_size;
-    MGPU_REQUIRE(sample_size->integer <= inputs.rows,
-                 "--test-sample-size cannot be %s; there are only %" PRId64 " rows to draw from",
-                 sample_size->text, inputs.rows);
+    MGPU_TRY(sample_size_check("test", sample_size, mgpu_split_rows(&e->data.test)));
     mgpu_dataset_options options;
     mgpu_dataset_options_init(&options, sizeof options);
     options.input_scale = e->input_scale = input_scale;

@@ -15,7 +15,7 @@ static mgpu_status score_once(evaluator *e) {
 static mgpu_status run(evaluator *e) {
     const eval_options *o = &e->options;
     if (o->help.integer) {
-        options_print_help(stdout);
+        options_print_help();
     } else if (o->version.integer) {
         program_print_version(e->console);
     } else {

@@ -1,5 +1,7 @@
 #include "tools/mgpu_eval/options.h"
 
+#include "tools/common/program.h"
+
 /* clang-format off */
 #define OPTION(...) FLAG_OF(eval_options, __VA_ARGS__)
 
@@ -60,21 +62,17 @@ mgpu_status options_parse(int argc, char *const *argv, eval_options *o) {
     return MGPU_OK;
 }
 
-void options_print_help(FILE *out) {
-    fputs("usage: mgpu_eval --model-dir PATH [OPTION]...\n"
-          "\n"
-          "Scores a checkpoint on a test set: once, or as a run writes them.\n"
-          "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
-          "parentheses.\n",
-          out);
-    flags_print_help(table, out);
-    fputs("\n"
-          "Examples:\n"
-          "  Follow a run from another node, and give up after an idle hour:\n"
-          "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
-          "  A model from PyTorch:\n"
-          "    mgpu_eval --model-dir model.safetensors --data fashion-mnist\n"
-          "\n"
-          "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal.\n",
-          out);
+void options_print_help(void) {
+    program_print_help(
+        "usage: mgpu_eval --model-dir PATH [OPTION]...\n"
+        "\n"
+        "Scores a checkpoint on a test set: once, or as a run writes them.\n",
+        table,
+        "Examples:\n"
+        "  Follow a run from another node, and give up after an idle hour:\n"
+        "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
+        "  A model from PyTorch:\n"
+        "    mgpu_eval --model-dir model.safetensors --data fashion-mnist\n"
+        "\n"
+        "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal.\n");
 }

@@ -12,6 +12,6 @@ typedef struct eval_options {
 } eval_options;
 
 mgpu_status options_parse(int argc, char *const *argv, eval_options *options);
-void options_print_help(FILE *out);
+void options_print_help(void);
 
 #endif

@@ -143,7 +143,7 @@ static mgpu_status run(predictor *p) {
     const predict_options *o = &p->options;
     p->console->quiet = o->quiet.integer;
     if (o->help.integer)
-        options_print_help(stdout);
+        options_print_help();
     else if (o->version.integer)
         program_print_version(p->console);
     else

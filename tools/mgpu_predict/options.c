@@ -1,8 +1,7 @@
 #include "tools/mgpu_predict/options.h"
 
-#include <sys/stat.h>
-
 #include "host/core/text.h"
+#include "tools/common/program.h"
 
 /* clang-format off */
 #define OPTION(...) FLAG_OF(predict_options, __VA_ARGS__)
@@ -37,11 +36,6 @@ static const flag flags[] = {
 
 static const flag_table table = {flags, sizeof flags / sizeof *flags};
 
-static bool is_same_file(const char *a, const char *b) {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
 mgpu_status options_parse(int argc, char *const *argv, predict_options *o) {
     *o = (predict_options){0};
     MGPU_TRY(flags_parse(table, argc, argv, o));
@@ -54,26 +48,22 @@ mgpu_status options_parse(int argc, char *const *argv, predict_options *o) {
     MGPU_REQUIRE(mgpu_has_extension(output, ".npy") || mgpu_has_extension(output, ".csv"),
                  "--output %s does not say which format to write; end it in .npy or .csv", output);
     MGPU_REQUIRE(!mgpu_is_folder(output), "--output %s is a folder; name a file", output);
-    MGPU_REQUIRE(!is_same_file(output, o->input.text),
+    MGPU_REQUIRE(!mgpu_is_same_file(output, o->input.text),
                  "--output %s would replace the input; name another file", output);
     return MGPU_OK;
 }
 
-void options_print_help(FILE *out) {
-    fputs("usage: mgpu_predict --model PATH --input FILE --output FILE [OPTION]...\n"
-          "\n"
-          "Writes a model's class, values or logits for each row of a file.\n"
-          "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
-          "parentheses.\n",
-          out);
-    flags_print_help(table, out);
-    fputs("\n"
-          "Examples:\n"
-          "  The name of each row's class, with the columns matched by name:\n"
-          "    mgpu_predict --model runs/first --input new.csv --output classes.csv\n"
-          "  The logits, for NumPy:\n"
-          "    mgpu_predict --model runs/first --input x.npy --output logits.npy --logits\n"
-          "\n"
-          "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n",
-          out);
+void options_print_help(void) {
+    program_print_help(
+        "usage: mgpu_predict --model PATH --input FILE --output FILE [OPTION]...\n"
+        "\n"
+        "Writes a model's class, values or logits for each row of a file.\n",
+        table,
+        "Examples:\n"
+        "  The name of each row's class, with the columns matched by name:\n"
+        "    mgpu_predict --model runs/first --input new.csv --output classes.csv\n"
+        "  The logits, for NumPy:\n"
+        "    mgpu_predict --model runs/first --input x.npy --output logits.npy --logits\n"
+        "\n"
+        "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n");
 }

@@ -10,6 +10,6 @@ typedef struct predict_options {
 } predict_options;
 
 mgpu_status options_parse(int argc, char *const *argv, predict_options *options);
-void options_print_help(FILE *out);
+void options_print_help(void);
 
 #endif

@@ -25,7 +25,7 @@ static mgpu_status list_devices(void) {
 /* --help, --version and --list-devices, whose output is all that they are for. */
 static mgpu_status answer(console *c, const train_options *options) {
     if (options->help.integer)
-        options_print_help(stdout);
+        options_print_help();
     else if (options->version.integer)
         program_print_version(c);
     else

@@ -1,10 +1,9 @@
 #include "tools/mgpu_train/objects.h"
 
-#include <inttypes.h>
-
 #include "host/core/sizes.h"
 #include "host/device/sizing.h"
 #include "host/model/model.h"
+#include "tools/common/choices.h"
 #include "tools/common/images.h"
 #include "tools/mgpu_train/event_log.h"
 
@@ -17,10 +16,8 @@ static mgpu_status make_dataset(job *j, bool for_training) {
     const train_options *o = &j->options;
     const mgpu_split *split = for_training ? &j->data.train : &j->data.test;
     const flag_value *sample_size = for_training ? &o->train_sample_size : &o->test_sample_size;
-    const int64_t rows = mgpu_split_rows(split);
-    MGPU_REQUIRE(sample_size->integer <= rows,
-                 "--%s-sample-size cannot be %s; there are only %" PRId64 " rows to draw from",
-                 for_training ? "train" : "test", sample_size->text, rows);
+    MGPU_TRY(
+        sample_size_check(for_training ? "train" : "test", sample_size, mgpu_split_rows(split)));
     mgpu_dataset_options options;
     mgpu_dataset_options_init(&options, sizeof options);
     options.input_scale = (float)o->input_scale.real;

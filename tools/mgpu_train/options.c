@@ -5,6 +5,7 @@
 #include "host/core/error.h"
 #include "mgpu/model.h"
 #include "tools/common/choices.h"
+#include "tools/common/program.h"
 #include "tools/mgpu_train/config.h"
 
 static const flag_choice optimizers[] = {
@@ -19,16 +20,12 @@ static const flag_choice schedules[] = {{"constant", MGPU_SCHEDULE_CONSTANT},
                                         {NULL, 0}};
 
 /* clang-format off */
-#define HEADING(title) {.kind = FLAG_HEADING, .help = (title)}
-#define WITH_ROLE(on_resume, type, field, value, ...) \
-    {.role = (on_resume), .kind = FLAG_##type, .name = #field, \
-     .offset = offsetof(train_options, field), .placeholder = (value), .help = __VA_ARGS__}
-#define OPTION(...) WITH_ROLE(FLAG_FREE, __VA_ARGS__)
-#define TUNABLE(...) WITH_ROLE(FLAG_TUNABLE, __VA_ARGS__)
-#define FIXED(...) WITH_ROLE(FLAG_FIXED, __VA_ARGS__)
+#define OPTION(...) FLAG_OF(train_options, __VA_ARGS__)
+#define TUNABLE(...) OPTION(__VA_ARGS__, .role = FLAG_TUNABLE)
+#define FIXED(...) OPTION(__VA_ARGS__, .role = FLAG_FIXED)
 
 static const flag flags[] = {
-    HEADING("Data"),
+    FLAG_HEADING_OF("Data"),
     OPTION(TEXT, data, "NAME|PATH", "fashion-mnist, mnist, a CSV, TSV or .npz file, a folder "
            "of .npy or IDX files, or the inputs in one",
            .fallback = "fashion-mnist", .synonym = "dataset"),
@@ -47,7 +44,7 @@ static const flag flags[] = {
     TUNABLE(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
     FIXED(SWITCH, no_shuffle, NULL, "take the rows in the same order each epoch"),
 
-    HEADING("Model"),
+    FLAG_HEADING_OF("Model"),
     FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none. For images they may follow "
           "convolutions and max pooling, as in conv32k3,pool2,conv64k5s2v,pool3s2,128: filters, "
           "kernel size, stride, and v for no padding",
@@ -68,7 +65,7 @@ static const flag flags[] = {
     TUNABLE(CHOICE, precision, "NAME", "of the matrix products; tf32 and bf16 need sm_80 or later",
             .fallback = "fp32", .choices = precision_choices),
 
-    HEADING("Training"),
+    FLAG_HEADING_OF("Training"),
     FIXED(CHOICE, optimizer, "NAME", "", .fallback = "adam", .choices = optimizers),
     TUNABLE(REAL, lr, "X", "the learning rate", .fallback = "0.001", .synonym = "learning-rate"),
     TUNABLE(REAL, momentum, "X", "for the optimizer momentum",
@@ -98,7 +95,7 @@ static const flag flags[] = {
     FIXED(INTEGER, seed, "N|random", "for weights, samples, order and dropout",
           .fallback = "0", .word = "random"),
 
-    HEADING("Devices"),
+    FLAG_HEADING_OF("Devices"),
     OPTION(TEXT, devices, "NAME,...", "cpu, gpu, gpu:N, a list of GPUs, all, or auto: a GPU if there "
            "is one; under mpirun or srun, one for each rank",
            .fallback = "auto", .synonym = "gpu"),
@@ -116,7 +113,7 @@ static const flag flags[] = {
     OPTION(ACTION, list_devices, NULL, "list the devices, and exit"),
     OPTION(ACTION, dry_run, NULL, "print the plan and its memory, and exit"),
 
-    HEADING("State"),
+    FLAG_HEADING_OF("State"),
     OPTION(TEXT, model_dir, "DIR", "for checkpoints and run.json; a run that it holds is resumed "
            "(runs/<run name>)", .synonym = "output-dir"),
     OPTION(INTEGER, checkpoint_steps, "N", "save every N steps; 0: not by steps",
@@ -138,7 +135,7 @@ static const flag flags[] = {
     TUNABLE(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
             .fallback = "", .may_be_empty = true),
 
-    HEADING("Reports"),
+    FLAG_HEADING_OF("Reports"),
     OPTION(TEXT, run_name, "NAME", "(the Slurm job and array task, else a new name)"),
     OPTION(INTEGER, log_steps, "N", "print the training loss every N steps; 0: no progress reports "
            "(a bar on a terminal, else a line every 10 s)"),
@@ -153,7 +150,7 @@ static const flag flags[] = {
            "the options"),
     OPTION(SWITCH, quiet, NULL, "print only warnings, errors, and what a --log option asks for"),
 
-    HEADING("Other"),
+    FLAG_HEADING_OF("Other"),
     OPTION(TEXT, config, "FILE", "read options from a JSON object or a run.json; flags win"),
     OPTION(ACTION, help, NULL, "show this, and exit"),
     OPTION(ACTION, version, NULL, "show the version, and exit"),
@@ -289,35 +286,31 @@ mgpu_status options_adopt(train_options *options, json_t *values) {
     return settle(options);
 }
 
-void options_print_help(FILE *out) {
-    fputs("usage: mgpu_train [OPTION]...\n"
-          "\n"
-          "Trains a dense network on GPUs or CPUs, and saves it as safetensors.\n"
-          "The same command again resumes a run that was stopped or killed.\n"
-          "--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
-          "parentheses.\n",
-          out);
-    flags_print_help(options_table, out);
-    fputs("\n"
-          "Examples:\n"
-          "  Train 784-64-10 on Fashion-MNIST for five epochs:\n"
-          "    mgpu_train\n"
-          "  A deeper network with dropout, on the second GPU:\n"
-          "    mgpu_train --layers 256,128 --dropout-keep-prob 0.8 --devices gpu:1\n"
-          "  Your own .npy or IDX files, into a folder that you name:\n"
-          "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
-          "  Carry that run on to ten epochs, at a lower rate:\n"
-          "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
-          "  Keep its first layer, and start the second afresh:\n"
-          "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
-          "  A regression on one column of a table:\n"
-          "    mgpu_train --data runs.csv --label-column drag --standardize\n"
-          "  The loss at each of 20 steps:\n"
-          "    mgpu_train --steps 20 --log-steps 1\n"
-          "\n"
-          "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal\n"
-          "with its checkpoint safe.\n",
-          out);
+void options_print_help(void) {
+    program_print_help(
+        "usage: mgpu_train [OPTION]...\n"
+        "\n"
+        "Trains a dense network on GPUs or CPUs, and saves it as safetensors.\n"
+        "The same command again resumes a run that was stopped or killed.\n",
+        options_table,
+        "Examples:\n"
+        "  Train 784-64-10 on Fashion-MNIST for five epochs:\n"
+        "    mgpu_train\n"
+        "  A deeper network with dropout, on the second GPU:\n"
+        "    mgpu_train --layers 256,128 --dropout-keep-prob 0.8 --devices gpu:1\n"
+        "  Your own .npy or IDX files, into a folder that you name:\n"
+        "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
+        "  Carry that run on to ten epochs, at a lower rate:\n"
+        "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
+        "  Keep its first layer, and start the second afresh:\n"
+        "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
+        "  A regression on one column of a table:\n"
+        "    mgpu_train --data runs.csv --label-column drag --standardize\n"
+        "  The loss at each of 20 steps:\n"
+        "    mgpu_train --steps 20 --log-steps 1\n"
+        "\n"
+        "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal\n"
+        "with its checkpoint safe.\n");
 }
 
 json_t *options_to_json(const train_options *options) {

@@ -36,7 +36,7 @@ void options_release(train_options *options);
 /* Takes the values of a JSON object, for the options that the user did not give. */
 mgpu_status options_adopt(train_options *options, json_t *values);
 
-void options_print_help(FILE *out);
+void options_print_help(void);
 
 /* NULL when out of memory. */
 json_t *options_to_json(const train_options *options);

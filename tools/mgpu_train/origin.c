@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "host/checkpoint/checkpoint.h"
-#include "host/checkpoint/description.h"
+#include "host/device/names.h"
 #include "host/train/saver.h"
 #include "host/train/snapshot.h"
 #include "mgpu/load.h"

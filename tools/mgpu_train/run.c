@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/checkpoint/description.h"
 #include "host/comm/comm.h"
+#include "host/device/names.h"
+#include "host/model/model.h"
 #include "host/train/results.h"
 #include "host/train/run_record.h"
 #include "mgpu/signals.h"
