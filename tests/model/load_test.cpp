@@ -243,6 +243,24 @@ TEST_P(WarmStart, AMissingWeightIsAnErrorOrAWarning) {
     EXPECT_TRUE(same_bits(model.read(), initial));
 }
 
+TEST_P(WarmStart, TellsWhichParametersNothingHasFilled) {
+    const Model fresh(device, 4, 2, model_options("4,4"));
+    const auto filled = [&] {
+        std::string marks;
+        for (int i = 0; mgpu_model_parameter(fresh, i); i++)
+            marks += mgpu_model_parameter(fresh, i)->filled ? 'x' : '-';
+        return marks;
+    };
+    EXPECT_EQ(filled(), "------");
+    save(named({"mlp/mlp_l1"}));
+    options.ignore_missing = true;
+    ok(mgpu_model_warm_start(fresh, path.c_str(), &options));
+    EXPECT_EQ(filled(), "--xx--");
+    const float bias[] = {1, 2};
+    ok(mgpu_model_write_parameter(fresh, "mlp/mlp_l2/bias", bias, 2));
+    EXPECT_EQ(filled(), "--xx-x");
+}
+
 TEST_P(WarmStart, ReshapesOnlyWhenAsked) {
     Named file = named({"mlp/mlp_l0", "mlp/mlp_l1", "mlp/mlp_l2"});
     std::swap(file[4].second.rows, file[4].second.cols);

@@ -163,6 +163,17 @@ class Ranges(unittest.TestCase):
             "(forward(mlp/mlp_l0)(mlp/mlp_l1))(loss)(backward(mlp/mlp_l1)(mlp/mlp_l0))(update)",
         )
 
+    def test_have_the_scope_of_their_layer(self):
+        environment = {"NVTX_INJECTION64_PATH": str(BIN.parent / "lib/libprint_ranges.so")}
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a.csv").write_text("x,y\n1,0.5\n2,2.1\n3,4.4\n")
+            command = [BIN / "mgpu_train", "--data=a.csv", "--devices=cpu", "--steps=1"]
+            command += ["--executor=layered", "--scope=a/b"]
+            done = subprocess.run(
+                command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+            )
+        self.assertIn("(backward(a/b/mlp/mlp_l1)(a/b/mlp/mlp_l0))", done.stderr)
+
     def test_name_the_other_executors_and_graph_launches(self):
         self.assertEqual(self.ranges("step/small"), "(resident steps)")
         self.assertEqual(self.ranges("inference/narrow"), "(fused forward)")

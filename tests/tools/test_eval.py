@@ -11,7 +11,19 @@ import unittest
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import BIN, Case, forward, measurements, row_losses, wait_until
+import numpy as np
+from harness import (
+    BIN,
+    Case,
+    csv_text,
+    flowers,
+    forward,
+    measurements,
+    pictures,
+    row_losses,
+    softmax,
+    wait_until,
+)
 from safetensors.numpy import load_file, save_file
 
 REFERENCE = Path(__file__).parents[1] / "data/checkpoints"
@@ -67,6 +79,54 @@ class Once(Case):
         _, loss, _ = self.score("bare", "--data=data", "--activation=none", "--input-scale=0.01")
         logits = forward(weights, self.data["test_x"], 0.01, relu=False)[-1]
         self.assertAlmostEqual(loss, row_losses(logits, self.data["test_y"]).mean(), 5)
+
+    def test_another_loss_and_a_sample_by_the_seed(self):
+        run = self.train("--steps", 9)
+        logits, y = forward(run.weights, self.data["test_x"])[-1], self.data["test_y"]
+        expected = np.mean((softmax(logits) - np.eye(3)[y]) ** 2)
+        self.assertAlmostEqual(self.score(run.folder, "--loss=mse")[1], expected, 6)
+        losses = [self.score(run.folder, "--test-sample-size=1", "--seed", s)[1] for s in range(3)]
+        self.assertGreater(len(set(losses)), 1)
+        for loss in losses:
+            self.assertLess(np.abs(row_losses(logits, y) - loss).min(), 1e-6)
+
+    def test_options_say_how_a_foreign_file_reads_a_table(self):
+        x = np.array([row[:3] for row in flowers()])
+        y = np.arange(len(x)) % 3
+        rows = [(i, y[i], *x[i]) for i in range(len(x))]
+        table = self.put("t.csv", csv_text([("id", "count", "a", "b", "c"), *rows]))
+        w = np.random.default_rng(0).normal(size=(3, 1)).astype(np.float32)
+        save_file({"kernel": w}, self.root / "bare")
+        _, loss, accuracy = self.score(
+            *("bare", "--data", table, "--test-data", table, "--task=regress"),
+            *("--label-column=count", "--ignore-columns=id"),
+            *("--output-activation=leaky_relu", "--leaky-slope=0.5"),
+        )
+        z = (x @ w)[:, 0]
+        self.assertAlmostEqual(loss, np.mean((np.maximum(z, z / 2) - y) ** 2), 5)
+        self.assertIsNone(accuracy)
+
+    def test_the_device_options_serve_both_programs(self):
+        self.data = pictures(test_rows=1000)
+        self.write("data", self.data)
+        run = self.train("--steps", 1)
+        np.save(self.root / "x.npy", self.data["test_x"])
+        predict = (BIN / "mgpu_predict", "--input=x.npy", "--output=y.npy", "--model", run.folder)
+        for command, rows in (
+            ((*EVAL, run.checkpoint), "--test-batch-size"),
+            (predict, "--batch-size"),
+        ):
+            for options, status, pattern in [
+                (["--devices=gpu:1"], 2, "no GPU"),
+                (["--devices=gpu:1", "--allow-soft-placement", "--quiet"], 0, "falling back"),
+                (["--precision=bf16"], 2, "has no bf16"),
+                (["--executor=layered", "--memory-limit=256K"], 1, "cap"),
+                (["--executor=layered", "--memory-limit=256K", rows, 1], 0, r"\A\Z"),
+            ]:
+                with self.subTest(program=command[0], options=options):
+                    result = self.execute(*command, *options)
+                    self.assertEqual(result.returncode, status, result.stderr)
+                    self.assertRegex(result.stderr, pattern)
 
     def test_refusals(self):
         run = self.train("--steps", 1)

@@ -144,6 +144,13 @@ class Projector(Case):
         expected = forward(self.model.weights, data["test_x"])[1]
         np.testing.assert_allclose(found["mlp/mlp_l0/activation"][1], expected, atol=1e-5)
 
+    def test_another_test_set_at_another_scale(self):
+        x = self.data["x"][:7]
+        np.savez(self.root / "other.npz", x_test=x, y_test=self.data["y"][:7])
+        found = self.written("--test-data=other.npz", "--input-scale=0.01")
+        expected = forward(self.model.weights, x, 0.01)[2]
+        np.testing.assert_allclose(found["mlp/mlp_l1/activation"][1], expected, atol=1e-5)
+
     def test_a_tensor_with_a_dictionarys_words_on_their_own_rows(self):
         words = json.loads((PICKLES / "expected.json").read_text())["ordered_p4"]
         words += ["line\nbreak\r", ""]

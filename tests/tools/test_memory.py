@@ -1,5 +1,6 @@
 """mgpu_train's memory cap, its dry run, and data that is streamed."""
 
+import json
 import os
 import re
 import unittest
@@ -118,6 +119,24 @@ class Gpu(GpuCase):
             self.assertEqual(cap, plan["the peak"])
         result = self.start(*self.job, "--memory-limit=10K", launcher=gpusim(1))
         self.assert_error(result, 1, "memory on gpu:0, but the cap is 0.01 MiB")
+
+    def test_without_growth_the_cap_is_taken_at_once(self):
+        def allocations(*options):
+            launcher = (BIN / "gpusim", "--sms", 2, "--stats", "stats.json", "--")
+            self.train(*self.job, "--steps=0", "--memory-limit=64M", *options, launcher=launcher)
+            return json.loads((self.root / "stats.json").read_text())["allocations"]
+
+        self.assertLess(allocations("--no-memory-growth"), allocations())
+
+    def test_io_threads_gather_the_rows_that_are_streamed(self):
+        """A cap of 4 MiB gives windows of 4,096 rows, which is enough for four threads."""
+        self.write("data", pictures(rows=400_000, test_rows=3, shape=(2, 5)))
+        self.env.update(OMP_DISPLAY_AFFINITY="true", OMP_AFFINITY_FORMAT="one of %N threads")
+        job = (*self.job, "--memory-limit=4M", "--batch-size=16", "--steps=1", "--threads=2")
+        for options, threads in (([], "2"), (["--io-threads=3"], "3")):
+            run = self.train(*job, *options, launcher=gpusim(1))
+            teams = re.findall(r"one of (\d+) threads", run.stdout + run.stderr)
+            self.assertEqual(max(teams), threads)
 
     def test_the_fraction_is_of_the_total(self):
         launcher = (BIN / "gpusim", "--memory", 64 * MIB, "--")

@@ -113,7 +113,8 @@ class Reports(Case):
         self.assertEqual(self.evaluated("--steps=7"), [2, 4, 6, 7])
         self.assertEqual(self.evaluated("--eval-steps=5"), [5, 10])
         self.assertEqual(self.evaluated("--eval-steps=0"), [10])
-        self.assertEqual(list(self.train("--log-steps=4").losses), [4, 8, 10])
+        lines = re.findall(r"step (\d+)/10 .* (\S+) steps/s", self.train("--log-steps=4").stdout)
+        self.assertEqual([int(step) for step, rate in lines if float(rate) > 0], [4, 8, 10])
         self.assertEqual(self.train("--log-steps=0").losses, {})
 
     def test_plain_lines_and_quiet(self):

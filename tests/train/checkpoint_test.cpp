@@ -229,5 +229,15 @@ TEST(ResultsFile, TakesALineACall) {
               "Acc:0.875 Tag:first Params: lr=0.1 \nAcc:nan Tag:second Params: a\\x0ab \n");
 }
 
+TEST(ResultsFile, IsResultsTxtByDefault) {
+    const TempDir folder;
+    const auto before = std::filesystem::current_path();
+    std::filesystem::current_path(folder.path());
+    const mgpu_status status = mgpu_results_append(nullptr, 0.5, "a", "b");
+    std::filesystem::current_path(before);
+    ok(status);
+    EXPECT_EQ(read_file(folder / "results/results.txt"), "Acc:0.5 Tag:a Params: b \n");
+}
+
 } // namespace
 } // namespace mgpu_test
