@@ -67,14 +67,22 @@ static uint32_t add_row(uint32_t crc, const mgpu_array *array, int64_t row) {
     return crc;
 }
 
+/* By their values, so that labels may change their type. */
+static uint32_t add_targets(uint32_t crc, const mgpu_array *targets, int64_t row) {
+    const int64_t columns = mgpu_array_columns(targets);
+    for (int64_t i = 0; i < columns; i++) {
+        const double target = (float)mgpu_array_get(targets, row * columns + i);
+        crc = mgpu_crc32c(crc, &target, sizeof target);
+    }
+    return crc;
+}
+
 mgpu_fingerprint mgpu_split_fingerprint(const mgpu_split *split) {
     const mgpu_array *inputs = &split->inputs, *targets = &split->targets;
     const int64_t rows = inputs->shape[0];
     uint32_t crc = 0;
-    for (int64_t row = 0; row < rows; row += mgpu_ceil_div(rows, FINGERPRINT_ROWS)) {
-        const double target = (float)mgpu_array_get(targets, row * mgpu_array_columns(targets));
-        crc = mgpu_crc32c(add_row(crc, inputs, row), &target, sizeof target);
-    }
+    for (int64_t row = 0; row < rows; row += mgpu_ceil_div(rows, FINGERPRINT_ROWS))
+        crc = add_targets(add_row(crc, inputs, row), targets, row);
     mgpu_fingerprint result;
     snprintf(result.text, sizeof result.text,
              "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32,

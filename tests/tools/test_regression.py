@@ -185,6 +185,12 @@ class Updates(Regression):
                 ]
                 assert_allclose(np.linalg.norm(np.diff(path, axis=0), axis=1) / 0.25, rates, 1e-4)
 
+    def test_a_change_in_any_target_is_other_data(self):
+        self.train_in("a", "--steps=1")
+        self.data["y"][:, 1] += 1
+        self.use(self.data)
+        self.assert_refused(["--model-dir=a", "--steps=2"], "trained on other data")
+
     def test_resuming_and_the_record(self):
         job = ("--standardize", "--activation=leaky_relu", "--leaky-slope=0.3", "--loss=huber")
         job += ("--huber-delta=0.5", "--clip-norm=0.1", "--lr-schedule=cosine", "--warmup-steps=2")
