@@ -17,7 +17,8 @@
 
 json_t *mgpu_checkpoint_json(const mgpu_tensors *contents, const char *key) {
     const char *text = mgpu_tensors_metadata(contents, key);
-    return text ? json_loads(text, 0, NULL) : NULL;
+    json_error_t error;
+    return text ? mgpu_json_parse(text, strlen(text), &error) : NULL;
 }
 
 mgpu_status mgpu_checkpoint_set_json(mgpu_tensors *contents, const char *key, json_t *json) {
@@ -72,7 +73,8 @@ static bool agrees(const char *stored, checksum sum) {
 
 static json_t *tensor_checksums(const mgpu_tensors *contents) {
     json_t *sums = json_object();
-    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
+    for (int64_t i = 0; i < contents->count; i++) {
+        const mgpu_tensor *t = &contents->tensors[i];
         if (json_object_set_new(sums, t->name, json_string(tensor_checksum(&t->array).text)) != 0) {
             json_decref(sums);
             return NULL;
@@ -104,25 +106,23 @@ static long long version_of(const mgpu_tensors *contents) {
     return text ? strtoll(text, NULL, 10) : 0;
 }
 
-static long long version_in(const char *path) {
-    mgpu_tensors header;
-    const long long version =
-        mgpu_safetensors_read_metadata(path, &header) == MGPU_OK ? version_of(&header) : 0;
-    mgpu_tensors_free(&header);
-    return version;
-}
-
 bool mgpu_checkpoint_is_newer(const char *path) {
-    return version_in(path) > MGPU_CHECKPOINT_VERSION;
+    mgpu_tensors header;
+    const bool is_newer = mgpu_safetensors_read_metadata(path, &header) == MGPU_OK &&
+                          version_of(&header) > MGPU_CHECKPOINT_VERSION;
+    mgpu_tensors_free(&header);
+    return is_newer;
 }
 
 static mgpu_status verify_tensors(const char *path, const mgpu_tensors *contents, json_t *sums) {
     if (json_object_size(sums) != (size_t)contents->count)
         return DAMAGED(path, "it has %" PRId64 " tensors, and checksums for %zu", contents->count,
                        json_object_size(sums));
-    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++)
+    for (int64_t i = 0; i < contents->count; i++) {
+        const mgpu_tensor *t = &contents->tensors[i];
         if (!agrees(json_string_value(json_object_get(sums, t->name)), tensor_checksum(&t->array)))
             return DAMAGED(path, "%s does not match its checksum", t->name);
+    }
     return MGPU_OK;
 }
 
@@ -135,16 +135,19 @@ static mgpu_status verify(const char *path, const mgpu_tensors *contents) {
     return status;
 }
 
-mgpu_status mgpu_checkpoint_read_any(const char *path, mgpu_tensors *contents) {
-    /* First, since a later format may hold what would look like damage here. */
-    *contents = (mgpu_tensors){0};
-    const long long version = version_in(path);
+/* It comes first, since a later format may hold what would look like damage here. */
+static mgpu_status check_version(const char *path, const mgpu_tensors *contents) {
+    const long long version = version_of(contents);
     if (version > MGPU_CHECKPOINT_VERSION)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                          "%s has format version %lld, and mgpu %s reads up to version %d; use a "
                          "newer mgpu",
                          path, version, mgpu_version(), MGPU_CHECKPOINT_VERSION);
-    MGPU_TRY(mgpu_safetensors_read(path, contents));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_checkpoint_read_any(const char *path, mgpu_tensors *contents) {
+    MGPU_TRY(mgpu_safetensors_read_if(path, check_version, contents));
     const mgpu_status status = mgpu_checkpoint_is_ours(contents) ? verify(path, contents) : MGPU_OK;
     if (status != MGPU_OK)
         mgpu_tensors_free(contents);

@@ -146,9 +146,13 @@ mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path
     d->options.name = d->name;
     json_t *json = mgpu_checkpoint_json(contents, "model");
     const bool good = read_fields(json, d) && read_settings(json, d);
+    const size_t widths = json_array_size(json_object_get(json, "widths"));
     json_decref(json);
     if (good)
         return MGPU_OK;
+    if (widths > MGPU_MAX_LAYERS + 1)
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s describes %zu layers, and a model may have %d", path,
+                         widths - 1, MGPU_MAX_LAYERS);
     return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                      "%s describes a model that mgpu %s cannot make; use the mgpu that wrote it",
                      path, mgpu_version());

@@ -115,7 +115,13 @@ json_t *mgpu_folder_record(const char *folder) {
     if (mgpu_path_format(&path, "%s/" MGPU_RUN_RECORD_NAME, folder) != MGPU_OK ||
         !mgpu_is_file(path.text))
         return NULL;
-    json_t *record = json_load_file(path.text, 0, NULL);
+    char *text;
+    int64_t bytes;
+    if (mgpu_read_file(path.text, MGPU_MAX_HEADER_BYTES, &text, &bytes) != MGPU_OK)
+        return NULL;
+    json_error_t error;
+    json_t *record = mgpu_json_parse(text, (size_t)bytes, &error);
+    free(text);
     if (json_object_get(record, "status") && json_object_get(record, "executor") &&
         json_object_get(record, "config"))
         return record;

@@ -231,8 +231,9 @@ static mgpu_status check_layer(const mgpu_layers *l, const mgpu_found_layer *lay
 mgpu_status mgpu_layers_widths(const mgpu_layers *l, mgpu_widths *widths) {
     if (l->count == 0)
         return MGPU_FAIL(MGPU_ERROR_DATA,
-                         "%s holds no dense layers; `mgpu_ckpt list` shows what it does hold",
-                         l->path);
+                         "%s holds no dense layers, or more than the %d that a model may have; "
+                         "`mgpu_ckpt list` shows what it does hold",
+                         l->path, MGPU_MAX_LAYERS);
     for (int i = 0; i < l->count; i++)
         MGPU_TRY(check_layer(l, &l->list[i]));
     const int broken = first_break(l->list, l->count);

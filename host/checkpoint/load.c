@@ -8,6 +8,16 @@
 #include "host/checkpoint/state.h"
 #include "host/core/options.h"
 
+/* Before any memory is taken for them, since the description alone could ask for terabytes. */
+static mgpu_status require_parameters(const mgpu_source *source, const mgpu_description *d) {
+    mgpu_network network;
+    mgpu_status status = mgpu_network_init(&network, d->info.inputs, d->info.outputs, &d->options);
+    if (status == MGPU_OK)
+        status = mgpu_state_check(&network.parameters, &source->contents, source->path.text);
+    mgpu_network_release(&network);
+    return status;
+}
+
 /* This and the next leave `model` for the caller to destroy if they fail. */
 static mgpu_status make_described(const mgpu_source *source, mgpu_device *device,
                                   const mgpu_model_options *options, mgpu_model **model) {
@@ -19,6 +29,7 @@ static mgpu_status make_described(const mgpu_source *source, mgpu_device *device
     d.options.inference_batch_size = options->inference_batch_size;
     d.options.beside = options->beside;
     d.options.input_scale = options->input_scale;
+    MGPU_TRY(require_parameters(source, &d));
     MGPU_TRY(mgpu_model_create(device, d.info.inputs, d.info.outputs, &d.options, model));
     (*model)->info = d.info;
     MGPU_TRY(mgpu_state_restore(*model, NULL, &source->contents, source->path.text));

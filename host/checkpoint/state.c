@@ -93,9 +93,8 @@ int64_t mgpu_state_step(const mgpu_tensors *contents) {
     return step < 0 ? -1 : step;
 }
 
-static mgpu_status check_buffer(const mgpu_model *model, buffer b, const mgpu_tensors *contents,
-                                const char *path) {
-    const mgpu_parameters *parameters = &model->network.parameters;
+static mgpu_status check_buffer(const mgpu_parameters *parameters, buffer b,
+                                const mgpu_tensors *contents, const char *path) {
     for (const mgpu_parameter *p = parameters->list; p < parameters->list + parameters->count;
          p++) {
         const tensor_name name = name_in(b, p);
@@ -109,6 +108,11 @@ static mgpu_status check_buffer(const mgpu_model *model, buffer b, const mgpu_te
                      mgpu_element_name(found->type), has.text, path, needs.text);
     }
     return MGPU_OK;
+}
+
+mgpu_status mgpu_state_check(const mgpu_parameters *parameters, const mgpu_tensors *contents,
+                             const char *path) {
+    return check_buffer(parameters, (buffer){NULL, NULL}, contents, path);
 }
 
 static mgpu_status restore_buffer(mgpu_model *model, buffer b, const mgpu_tensors *contents) {
@@ -167,7 +171,7 @@ mgpu_status mgpu_state_restore(mgpu_model *model, const mgpu_optimizer *optimize
     for (int i = 1; i < count; i++)
         buffers[i] = slot_buffer(optimizer, i - 1);
     for (int i = 0; i < count; i++)
-        MGPU_TRY(check_buffer(model, buffers[i], contents, path));
+        MGPU_TRY(check_buffer(&model->network.parameters, buffers[i], contents, path));
     MGPU_TRY(restore_settings(model, contents, path));
     for (int i = 0; i < count; i++)
         MGPU_TRY(restore_buffer(model, buffers[i], contents));

@@ -22,6 +22,10 @@ mgpu_status mgpu_state_add_optimizer(const mgpu_optimizer *optimizer, int64_t st
 /* -1 if the contents have none. */
 int64_t mgpu_state_step(const mgpu_tensors *contents);
 
+/* That the contents hold each parameter, in its shape. */
+mgpu_status mgpu_state_check(const mgpu_parameters *parameters, const mgpu_tensors *contents,
+                             const char *path);
+
 /* Copies the parameters and statistics to the device, and the slots too unless `optimizer` is NULL.
  * If one is missing or has another shape, it changes nothing. `path` is for messages. */
 mgpu_status mgpu_state_restore(mgpu_model *model, const mgpu_optimizer *optimizer,

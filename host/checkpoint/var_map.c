@@ -5,8 +5,7 @@
 #include "host/checkpoint/layers.h"
 #include "host/core/files.h"
 #include "host/formats/json.h"
-
-enum { MAX_FILE_BYTES = 1 << 24 };
+#include "host/formats/text_file.h"
 
 typedef struct mapping {
     const mgpu_parameters *parameters;
@@ -97,7 +96,7 @@ static bool is_json(const char *text) {
 
 static mgpu_status add_json(const mapping *m, const char *text) {
     json_error_t error;
-    json_t *object = json_loads(text, JSON_REJECT_DUPLICATES, &error);
+    json_t *object = mgpu_json_parse(text, strlen(text), &error);
     MGPU_REQUIRE(object, "the variable map is not valid JSON at line %d: %s", error.line,
                  error.text);
     const mgpu_status status = add_object(m, object);
@@ -109,7 +108,7 @@ static mgpu_status add_json(const mapping *m, const char *text) {
 static mgpu_status add_lines(const mapping *m, char *text) {
     MGPU_REQUIRE(text[strspn(text, " \t\r\n")],
                  "the variable map is empty; write ours=theirs in it");
-    for (char *line; (line = strsep(&text, "\r\n"));)
+    for (char *line; (line = strsep(&text, "\n"));)
         MGPU_TRY(add_list(m, strsep(&line, "#")));
     return MGPU_OK;
 }
@@ -126,7 +125,7 @@ mgpu_status mgpu_var_map_read(const char *map, const mgpu_parameters *parameters
         return is_json(map) ? add_json(&m, map) : add_list(&m, map);
     }
     char *text;
-    MGPU_TRY(mgpu_read_text(map, MAX_FILE_BYTES, &text));
+    MGPU_TRY(mgpu_text_file_read(map, MGPU_MAX_SETTINGS_BYTES, &text));
     const mgpu_status status = is_json(text) ? add_json(&m, text) : add_lines(&m, text);
     if (status != MGPU_OK)
         mgpu_set_error("%s: %s", map, mgpu_last_error());

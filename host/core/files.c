@@ -181,17 +181,3 @@ mgpu_status mgpu_read_file(const char *path, int64_t limit, char **data, int64_t
         free(whole);
     return status;
 }
-
-mgpu_status mgpu_read_text(const char *path, int64_t limit, char **text) {
-    char *data;
-    int64_t bytes;
-    MGPU_TRY(mgpu_read_file(path, limit, &data, &bytes));
-    if ((int64_t)strlen(data) != bytes) {
-        free(data);
-        return MGPU_FAIL(MGPU_ERROR_DATA, "%s is not UTF-8 text; save it as that", path);
-    }
-    if (strncmp(data, "\xEF\xBB\xBF", 3) == 0)
-        memmove(data, data + 3, (size_t)bytes - 2);
-    *text = data;
-    return MGPU_OK;
-}

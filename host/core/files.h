@@ -65,9 +65,6 @@ mgpu_status mgpu_file_read(mgpu_file *file, void *buffer, int64_t bytes, int64_t
 /* A whole file, from malloc and followed by a zero. One over `limit` bytes is MGPU_ERROR_DATA. */
 mgpu_status mgpu_read_file(const char *path, int64_t limit, char **data, int64_t *bytes);
 
-/* The same as a string, less any byte-order mark. A file that holds a zero is MGPU_ERROR_DATA. */
-mgpu_status mgpu_read_text(const char *path, int64_t limit, char **text);
-
 typedef struct mgpu_bytes {
     const void *data;
     int64_t count;

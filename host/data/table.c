@@ -33,9 +33,15 @@ static mgpu_status read_numbers(reader *r, mgpu_column_list list, mgpu_buffer *b
     return store(r, list.count, buffer);
 }
 
+/* A stray word among them is still to be refused as that. */
+static bool are_too_many_numbers(const mgpu_vocabulary *v) {
+    return v->count == MGPU_MAX_CLASS_NAMES &&
+           !(isnan(v->words[0].value) && isnan(v->words[v->count - 1].value));
+}
+
 static mgpu_status read_targets(reader *r) {
     mgpu_vocabulary *words = r->table->words;
-    if (r->keeps_words && r->request->may_be_values && words->count == MGPU_MAX_WORDS) {
+    if (r->keeps_words && r->request->may_be_values && are_too_many_numbers(words)) {
         MGPU_TRY(mgpu_vocabulary_require_numbers(words));
         mgpu_vocabulary_clear(words);
         r->keeps_words = false;

@@ -35,10 +35,11 @@ mgpu_status mgpu_vocabulary_refuse(const mgpu_vocabulary *v, const mgpu_word *wo
 }
 
 mgpu_status mgpu_vocabulary_require_numbers(const mgpu_vocabulary *v) {
-    for (const mgpu_word *word = v->words; word < v->words + v->count; word++)
-        if (isnan(word->value))
+    for (int64_t i = 0; i < v->count; i++)
+        if (isnan(v->words[i].value))
             return mgpu_vocabulary_refuse(
-                v, word, "is not a number; correct it, or classify if the labels are names");
+                v, &v->words[i],
+                "is not a number; correct it, or classify if the labels are names");
     return MGPU_OK;
 }
 
@@ -53,12 +54,12 @@ static mgpu_word describe(const char *text, bool is_marked, int64_t place) {
 }
 
 static mgpu_status add_word(mgpu_vocabulary *v, mgpu_word word) {
-    if (v->count == MGPU_MAX_WORDS)
+    if (v->count == MGPU_MAX_CLASS_NAMES)
         return mgpu_vocabulary_refuse(v, &word, "is one class more than the %d that there may be",
-                                      MGPU_MAX_WORDS);
-    if (!*word.text || strlen(word.text) > MGPU_MAX_WORD_BYTES)
+                                      MGPU_MAX_CLASS_NAMES);
+    if (!*word.text || strlen(word.text) > MGPU_MAX_CLASS_NAME_BYTES)
         return mgpu_vocabulary_refuse(v, &word, "is no name for a class, which has 1 to %d bytes",
-                                      MGPU_MAX_WORD_BYTES);
+                                      MGPU_MAX_CLASS_NAME_BYTES);
     if (!v->index)
         v->index = json_object();
     if (json_object_set_new_nocheck(v->index, word.text, json_integer(v->count)) != 0)
@@ -86,7 +87,7 @@ mgpu_status mgpu_vocabulary_add(mgpu_vocabulary *v, const char *text, bool is_ma
 static void spell_text(const mgpu_array *labels, int64_t row, char *text) {
     const int64_t length = labels->shape[labels->rank - 1];
     char *end = text;
-    for (int64_t i = 0; i < length && end - text <= MGPU_MAX_WORD_BYTES; i++) {
+    for (int64_t i = 0; i < length && end - text <= MGPU_MAX_CLASS_NAME_BYTES; i++) {
         const uint32_t code = (uint32_t)mgpu_array_get(labels, row * length + i);
         if (labels->type == MGPU_ELEMENT_U8)
             *end++ = (char)code;
@@ -98,7 +99,7 @@ static void spell_text(const mgpu_array *labels, int64_t row, char *text) {
 
 mgpu_status mgpu_vocabulary_add_array(mgpu_vocabulary *v, const mgpu_array *labels, bool is_text) {
     for (int64_t row = 0; row < labels->shape[0]; row++) {
-        char text[MGPU_MAX_WORD_BYTES + 8];
+        char text[MGPU_MAX_CLASS_NAME_BYTES + 8];
         if (is_text)
             spell_text(labels, row, text);
         else

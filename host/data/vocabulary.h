@@ -6,8 +6,6 @@
 #include "host/formats/array.h"
 #include "host/formats/json.h"
 
-enum { MGPU_MAX_WORDS = 1 << 17, MGPU_MAX_WORD_BYTES = 1000 };
-
 typedef struct mgpu_word {
     const char *text;
     double value; /* NaN if it is no number */
@@ -25,8 +23,8 @@ typedef struct mgpu_vocabulary {
     json_t *index;
 } mgpu_vocabulary;
 
-/* Adds a row, and points at its word until the next call. Past MGPU_MAX_WORDS different ones, it
- * gives MGPU_ERROR_DATA. */
+/* Adds a row, and points at its word until the next call. Past MGPU_MAX_CLASS_NAMES different ones,
+ * it gives MGPU_ERROR_DATA. */
 mgpu_status mgpu_vocabulary_add(mgpu_vocabulary *v, const char *text, bool is_marked, int64_t place,
                                 const mgpu_word **word);
 

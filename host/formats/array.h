@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "host/core/limits.h"
 #include "mgpu/status.h"
 
 #ifdef __cplusplus
@@ -30,8 +31,6 @@ typedef enum mgpu_element {
     MGPU_ELEMENT_OTHER,
     MGPU_ELEMENT_COUNT
 } mgpu_element;
-
-enum { MGPU_MAX_RANK = 32 };
 
 typedef struct mgpu_array {
     mgpu_element type;

@@ -22,7 +22,7 @@ struct mgpu_csv {
     char separator;
     mgpu_text_stream *stream;
     bool ended;
-    mgpu_buffer text, cell;
+    mgpu_buffer text, cells, cell;
     size_t at; /* in `text`, where the next record starts */
     int64_t next_line;
     mgpu_csv_record record;
@@ -45,11 +45,14 @@ static int64_t count_lines(const char *text, const char *end) {
 
 static mgpu_status read_piece(mgpu_csv *c) {
     MGPU_TRY(mgpu_text_stream_read(c->stream, &c->text, &c->ended));
-    if (!c->ended)
-        return MGPU_OK;
-    mgpu_buffer_add(&c->text, "\n", 2); /* which the last line may lack */
-    c->text.bytes--;
-    return c->text.failed ? MGPU_OUT_OF_MEMORY(c->table.path) : MGPU_OK;
+    if (c->ended) {
+        mgpu_buffer_add(&c->text, "\n", 2); /* which the last line may lack */
+        c->text.bytes--;
+    }
+    const int64_t cells = mgpu_min((int64_t)c->text.bytes + 1, MGPU_MAX_COLUMNS);
+    c->cells.bytes = 0;
+    c->record.cells = mgpu_buffer_grow(&c->cells, (size_t)cells * sizeof(mgpu_text));
+    return c->text.failed || c->cells.failed ? MGPU_OUT_OF_MEMORY(c->table.path) : MGPU_OK;
 }
 
 /* Doubles what is left, so that a long record is not cut again for every piece. */
@@ -60,23 +63,22 @@ static mgpu_status read_more(mgpu_csv *c) {
     c->at = 0;
     do
         MGPU_TRY(read_piece(c));
-    while (!c->ended && c->text.bytes < 2 * left && c->text.bytes <= MGPU_CSV_MAX_RECORD_BYTES);
+    while (!c->ended && c->text.bytes < 2 * left && c->text.bytes <= MGPU_MAX_ROW_BYTES);
     return MGPU_OK;
 }
 
 static mgpu_status check_unfinished_record(const mgpu_csv *c) {
     const mgpu_csv_record *r = &c->record;
     const place where = {c->next_line, r->count - 1};
-    if (r->count == MGPU_CSV_MAX_COLUMNS)
-        return REFUSE(c, where, ": a table may have %d columns; save it as .npy",
-                      MGPU_CSV_MAX_COLUMNS);
+    if (r->count == MGPU_MAX_COLUMNS)
+        return REFUSE(c, where, ": a table may have %d columns; save it as .npy", MGPU_MAX_COLUMNS);
+    if (r->end - (c->text.data + c->at) > MGPU_MAX_ROW_BYTES)
+        return REFUSE(c, where, ": a row may have %d MiB; look for a quote that is not closed",
+                      MGPU_MAX_ROW_BYTES >> 20);
     if (r->end < c->text.data + c->text.bytes)
         return REFUSE(c, where, ": %s", "a zero byte is not text; give CSV, .npz, .npy or IDX");
     if (c->ended)
         return REFUSE(c, where, ": %s", "the quote that opens this cell is never closed");
-    if (c->text.bytes - c->at > MGPU_CSV_MAX_RECORD_BYTES)
-        return REFUSE(c, where, ": a row may have %d MiB; look for a quote that is not closed",
-                      MGPU_CSV_MAX_RECORD_BYTES >> 20);
     return MGPU_OK;
 }
 
@@ -222,17 +224,28 @@ static json_t *set_in_lower_case(const json_t *names) {
     return set;
 }
 
+/* From the whole lines alone, since the rest may be huge, and is cut again for each separator. */
+static mgpu_csv_layout find_layout(mgpu_csv *c, const json_t *known) {
+    char *last_end = memrchr(c->text.data, '\n', c->text.bytes);
+    char *rest = last_end ? last_end + 1 : c->text.data;
+    const char hidden = *rest;
+    *rest = '\0';
+    json_t *set = set_in_lower_case(known);
+    const mgpu_csv_layout layout = mgpu_csv_layout_find(c->text.data, set, &c->record);
+    json_decref(set);
+    *rest = hidden;
+    return layout;
+}
+
 static mgpu_status find_table(mgpu_csv *c, const json_t *known, const mgpu_logger *logger) {
-    for (int64_t lines = 0; !c->ended && lines < MGPU_CSV_LAYOUT_LINES &&
-                            c->text.bytes <= MGPU_CSV_MAX_RECORD_BYTES;) {
+    for (int64_t lines = 0;
+         !c->ended && lines < MGPU_CSV_LAYOUT_LINES && c->text.bytes <= MGPU_MAX_ROW_BYTES;) {
         const size_t counted = c->text.bytes;
         MGPU_TRY(read_piece(c));
         lines += count_lines(c->text.data + counted, c->text.data + c->text.bytes);
     }
     const char *text = c->text.data;
-    json_t *set = set_in_lower_case(known);
-    const mgpu_csv_layout layout = mgpu_csv_layout_find(text, set, &c->record);
-    json_decref(set);
+    const mgpu_csv_layout layout = find_layout(c, known);
     c->separator = layout.separator;
     c->table.width = layout.width;
     c->at = (size_t)(layout.rows - text);
@@ -247,7 +260,7 @@ static mgpu_status find_table(mgpu_csv *c, const json_t *known, const mgpu_logge
 mgpu_status mgpu_csv_open(const char *path, const json_t *known, const mgpu_logger *logger,
                           mgpu_csv **csv) {
     mgpu_csv *c = *csv = calloc(1, sizeof *c);
-    if (!c || !(c->record.cells = malloc(MGPU_CSV_MAX_COLUMNS * sizeof(mgpu_text))))
+    if (!c)
         return MGPU_OUT_OF_MEMORY(path);
     c->table.path = path;
     MGPU_TRY(mgpu_text_stream_open(path, &c->stream));
@@ -259,9 +272,9 @@ void mgpu_csv_close(mgpu_csv *c) {
         return;
     mgpu_text_stream_close(c->stream);
     mgpu_buffer_free(&c->text);
+    mgpu_buffer_free(&c->cells);
     mgpu_buffer_free(&c->cell);
     json_decref(c->table.names);
-    free(c->record.cells);
     free(c);
 }
 

@@ -53,7 +53,7 @@ static const char *cut_cell(const char *start, char separator, mgpu_text *cell, 
 bool mgpu_csv_record_cut(const char *text, char separator, mgpu_csv_record *record) {
     mgpu_csv_record r = {.cells = record->cells, .lines = 1, .end = text};
     char stop = separator;
-    while (stop != '\n' && stop != '\0' && r.count < MGPU_CSV_MAX_COLUMNS) {
+    while (stop != '\n' && stop != '\0' && r.count < MGPU_MAX_COLUMNS) {
         mgpu_text *cell = &r.cells[r.count++];
         r.end = cut_cell(skip_padding(r.end, separator), separator, cell, &r.lines);
         r.filled = cell->length > 0 ? r.count : r.filled;
@@ -63,5 +63,5 @@ bool mgpu_csv_record_cut(const char *text, char separator, mgpu_csv_record *reco
     if (separator == ' ' && stop == '\n')
         r.count = r.filled;
     *record = r;
-    return stop == '\n';
+    return stop == '\n' && r.end - text <= MGPU_MAX_ROW_BYTES;
 }

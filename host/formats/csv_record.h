@@ -4,13 +4,12 @@
 
 #include <stdint.h>
 
+#include "host/core/limits.h"
 #include "host/core/text.h"
 
-enum { MGPU_CSV_MAX_COLUMNS = 1 << 20, MGPU_CSV_MAX_RECORD_BYTES = 32 << 20 };
-
 typedef struct mgpu_csv_record {
-    /* The caller's, with room for MGPU_CSV_MAX_COLUMNS. A cell has lost its padding and its outer
-     * quotes. Inner ones are still doubled. */
+    /* The caller's, with room for as many as the text can have. A cell has lost its padding and its
+     * outer quotes. Inner ones are still doubled. */
     mgpu_text *cells;
     int64_t count;
     int64_t filled;  /* `count`, less the empty cells at the end */
@@ -19,7 +18,7 @@ typedef struct mgpu_csv_record {
 } mgpu_csv_record;
 
 /* The text has '\n' for line ends. A separator of ' ' stands for any run of spaces and tabs. False
- * if a zero comes before the record's end, or if it has too many cells. */
+ * if a zero comes before the record's end, or if it has too many cells or bytes. */
 bool mgpu_csv_record_cut(const char *text, char separator, mgpu_csv_record *record);
 
 /* A '#' with a blank after it, as numpy.savetxt and gnuplot write. "#N/A" is a cell. */

@@ -8,7 +8,8 @@
 #include "host/core/mapping.h"
 #include "host/core/sizes.h"
 
-enum { HUGE_PAGE_BYTES = 2 << 20 };
+/* Less than QUICKLY_READ_BYTES is simply read, which tells more exactly what is wrong with it. */
+enum { HUGE_PAGE_BYTES = 2 << 20, QUICKLY_READ_BYTES = 64 << 20 };
 
 static mgpu_status truncated(const char *path, const mgpu_array *array, const char *qualifier,
                              int64_t held) {
@@ -27,6 +28,19 @@ static void prefer_huge_pages(void *data, int64_t bytes) {
         madvise((char *)data + skip, (size_t)pages * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
 }
 
+/* More memory would not help a file that is truncated too, so that is the fault to report. */
+static mgpu_status out_of_memory(mgpu_stream *stream, const mgpu_array *array, int64_t filled) {
+    const char *path = mgpu_stream_name(stream);
+    char discarded[1 << 16];
+    for (int64_t got = 1; !mgpu_stream_plain_file(stream) && filled < mgpu_array_bytes(array);
+         filled += got) {
+        MGPU_TRY(mgpu_stream_read(stream, discarded, sizeof discarded, &got));
+        if (got == 0)
+            return truncated(path, array, "only ", filled);
+    }
+    return MGPU_OUT_OF_MEMORY(path);
+}
+
 /* A compressed file shows its true size only as it is read. So the buffer starts at what such files
  * usually expand to, and grows as data arrives: a header alone cannot claim much memory. */
 static mgpu_status read_elements(mgpu_stream *stream, const char *path, mgpu_array *array) {
@@ -36,7 +50,7 @@ static mgpu_status read_elements(mgpu_stream *stream, const char *path, mgpu_arr
         capacity = mgpu_min(bytes, mgpu_size_mul(mgpu_max(capacity, 1), filled ? 2 : 8));
         char *grown = realloc(array->data, (size_t)mgpu_max(capacity, 1));
         if (!grown)
-            return MGPU_OUT_OF_MEMORY(path);
+            return out_of_memory(stream, array, filled);
         array->data = grown;
         if (capacity == bytes)
             prefer_huge_pages(grown, bytes);
@@ -94,17 +108,33 @@ static mgpu_status map_elements(const mgpu_file *file, int64_t room, mgpu_array 
     return MGPU_OK;
 }
 
-mgpu_status mgpu_elements_read(mgpu_stream *stream, mgpu_element_layout layout, mgpu_array *array) {
+/* What can be told without reading the elements. */
+static mgpu_status check_promise(mgpu_stream *stream, int64_t header_bytes,
+                                 const mgpu_array *array) {
     const char *path = mgpu_stream_name(stream);
-    const int64_t most = mgpu_stream_max_bytes(stream), room = most - layout.header_bytes;
-    if (mgpu_array_bytes(array) > room)
+    const int64_t most = mgpu_stream_max_bytes(stream), bytes = mgpu_array_bytes(array);
+    if (bytes > most - header_bytes)
         return truncated(path, array, most == mgpu_stream_file_bytes(stream) ? "only " : "at most ",
-                         room);
+                         most - header_bytes);
+    bool is_false = false;
+    if (bytes >= QUICKLY_READ_BYTES)
+        MGPU_TRY(mgpu_stream_rules_out(stream, header_bytes + bytes, &is_false));
+    if (is_false)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s is truncated or damaged: its header promises %s %s, but gzip's "
+                         "trailer gives another size; fetch or copy it again",
+                         path, mgpu_element_name(array->type), mgpu_array_shape_text(array).text);
+    return mgpu_stream_check_expansion(stream, bytes);
+}
+
+mgpu_status mgpu_elements_read(mgpu_stream *stream, mgpu_element_layout layout, mgpu_array *array) {
+    MGPU_TRY(check_promise(stream, layout.header_bytes, array));
+    const char *path = mgpu_stream_name(stream);
     const mgpu_file *plain = mgpu_stream_plain_file(stream);
     const int64_t width = mgpu_element_bytes(array->type);
     const bool usable = (width == 1 || !layout.big_endian) && layout.header_bytes % width == 0;
     if (layout.map && plain && usable)
-        return map_elements(plain, room, array);
+        return map_elements(plain, plain->bytes - layout.header_bytes, array);
     MGPU_TRY(read_elements(stream, path, array));
     MGPU_TRY(expect_end(stream, path, array));
     if (layout.big_endian)

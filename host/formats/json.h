@@ -12,6 +12,10 @@ extern "C" {
  * 0.90000000000000002. */
 #define MGPU_JSON_DIGITS JSON_REAL_PRECISION(15)
 
+/* json_loadb for text from a file. Duplicate keys are an error, as are more values than
+ * MGPU_MAX_JSON_VALUES: each takes up to a hundred times its bytes. */
+json_t *mgpu_json_parse(const char *text, size_t bytes, json_error_t *error);
+
 /* A string, or null for NULL. Paths need not be UTF-8, and JSON must be: a byte that is not part
  * of a character becomes the four characters \xNN. */
 json_t *mgpu_json_text(const char *text);

@@ -10,8 +10,7 @@
 
 #define MAGIC "\x93NUMPY"
 
-/* The header of a plain array of any rank is far shorter than this. */
-enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 65535, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_BYTES = 6, HEADER_ALIGNMENT = 64 };
 
 static const char *const codes[MGPU_ELEMENT_COUNT] = {
     [MGPU_ELEMENT_BOOL] = "b1", [MGPU_ELEMENT_U8] = "u1",  [MGPU_ELEMENT_U16] = "u2",
@@ -135,11 +134,11 @@ static mgpu_status read_header(mgpu_stream *stream, header *h, mgpu_array *array
                          h->name);
     uint32_t length = 0;
     MGPU_TRY(take_bytes(stream, h, &length, version == 1 ? 2 : 4));
-    if (length > MAX_HEADER_BYTES)
+    if (length > MGPU_MAX_NPY_HEADER_BYTES)
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "%s claims a header of %" PRIu32
                          " bytes, and one may have %d; write it again with numpy.save",
-                         h->name, length, MAX_HEADER_BYTES);
+                         h->name, length, MGPU_MAX_NPY_HEADER_BYTES);
     char *text = calloc(length + 1, 1);
     if (!text)
         return MGPU_OUT_OF_MEMORY(h->name);

@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "host/core/limits.h"
+
 /* Python's names for them, in its module `pickletools`. */
 enum {
     PROTO = 0x80,
@@ -47,6 +49,8 @@ enum {
     REDUCE = 'R'
 };
 
+enum { CONTAINERS = 16 }; /* places in the memo for the dictionary itself, and its classes */
+
 typedef enum kind {
     UNSET, /* a place in the memo */
     OTHER,
@@ -83,6 +87,11 @@ typedef struct machine {
 static mgpu_status damaged(const machine *m) {
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s is damaged or cut short at byte %zu; " REMEDY, m->path,
                      m->at);
+}
+
+static mgpu_status too_many(const machine *m, int most, const char *what) {
+    return MGPU_FAIL(MGPU_ERROR_DATA, "%s has more than the %d %s that a pickle may have", m->path,
+                     most, what);
 }
 
 /* ---- Operands ---- */
@@ -124,6 +133,8 @@ static object *objects_in(const mgpu_buffer *objects) {
 }
 
 static mgpu_status push(machine *m, object o) {
+    if (count_of(&m->stack) == MGPU_MAX_PICKLE_DEPTH)
+        return too_many(m, MGPU_MAX_PICKLE_DEPTH, "objects on the stack");
     mgpu_buffer_add(&m->stack, &o, sizeof o);
     return m->stack.failed ? MGPU_OUT_OF_MEMORY(m->path) : MGPU_OK;
 }
@@ -179,6 +190,8 @@ static mgpu_status remember(machine *m, size_t width) {
         MGPU_TRY(read_number(m, width, &place));
     if (place > m->at) /* places are given out in order, and each takes at least a byte */
         return damaged(m);
+    if (place >= MGPU_MAX_WORDS + CONTAINERS)
+        return too_many(m, MGPU_MAX_WORDS, "words and other objects");
     while (count_of(&m->memo) <= place && !m->memo.failed)
         mgpu_buffer_add(&m->memo, &(object){.kind = UNSET}, sizeof(object));
     return m->memo.failed ? MGPU_OUT_OF_MEMORY(m->path) : peek(m, &objects_in(&m->memo)[place]);
@@ -198,6 +211,8 @@ static mgpu_status insert(machine *m, const object *items, size_t count) {
     MGPU_TRY(peek(m, &into));
     if (into.kind != DICTIONARY || count % 2 != 0)
         return damaged(m);
+    if (m->insertions.bytes / sizeof(insertion) + count / 2 > MGPU_MAX_WORDS)
+        return too_many(m, MGPU_MAX_WORDS, "words");
     for (size_t i = 0; i < count; i += 2)
         mgpu_buffer_add(&m->insertions, &(insertion){into.dictionary, items[i]}, sizeof(insertion));
     return m->insertions.failed ? MGPU_OUT_OF_MEMORY(m->path) : MGPU_OK;

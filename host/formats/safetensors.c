@@ -10,8 +10,14 @@
 
 #define METADATA_KEY "__metadata__"
 
-/* The header's limit is that of the format's own library. */
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 };
+enum { LENGTH_BYTES = 8 };
+
+static mgpu_status check_header_bytes(const char *path, int64_t bytes) {
+    if (bytes <= MGPU_MAX_HEADER_BYTES)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA, "the header of %s has %" PRId64 " bytes, and one may have %d",
+                     path, bytes, MGPU_MAX_HEADER_BYTES);
+}
 
 /* ---- Reading ---- */
 
@@ -34,9 +40,10 @@ static mgpu_status read_exactly(mgpu_file *file, void *buffer, int64_t bytes, co
 static mgpu_status read_header(mgpu_file *file, json_t **header, int64_t *data_bytes) {
     uint64_t length;
     MGPU_TRY(read_exactly(file, &length, LENGTH_BYTES, "its header's length"));
-    if (length > MAX_HEADER_BYTES || (int64_t)length > file->bytes - LENGTH_BYTES)
+    if (length > (uint64_t)(file->bytes - LENGTH_BYTES))
         return DAMAGED(file->path, "its header claims %" PRIu64 " bytes, in a file of %" PRId64,
                        length, file->bytes);
+    MGPU_TRY(check_header_bytes(file->path, (int64_t)length));
     *data_bytes = file->bytes - LENGTH_BYTES - (int64_t)length;
 
     char *text = malloc(length + 1);
@@ -45,7 +52,7 @@ static mgpu_status read_header(mgpu_file *file, json_t **header, int64_t *data_b
     json_error_t error;
     const mgpu_status status = read_exactly(file, text, (int64_t)length, "its header");
     if (status == MGPU_OK)
-        *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
+        *header = mgpu_json_parse(text, length, &error);
     free(text);
     MGPU_TRY(status);
     if (!json_is_object(*header))
@@ -137,6 +144,9 @@ static mgpu_status read_tensor(mgpu_file *file, const entry *e, int64_t offset, 
 static mgpu_status read_tensors(mgpu_file *file, json_t *header, int64_t data_bytes,
                                 mgpu_tensors *contents) {
     const size_t count = json_object_size(header);
+    if (count > MGPU_MAX_TENSORS)
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s has %zu tensors, and a file may have %d", file->path,
+                         count, MGPU_MAX_TENSORS);
     entry *entries = calloc(count + 1, sizeof *entries);
     if (!entries)
         return MGPU_OUT_OF_MEMORY(file->path);
@@ -152,7 +162,8 @@ static mgpu_status read_tensors(mgpu_file *file, json_t *header, int64_t data_by
     return status;
 }
 
-static mgpu_status read_file(const char *path, bool with_tensors, mgpu_tensors *contents) {
+static mgpu_status read_file(const char *path, mgpu_metadata_check check, bool with_tensors,
+                             mgpu_tensors *contents) {
     *contents = (mgpu_tensors){0};
     mgpu_file file;
     MGPU_TRY(mgpu_file_open(path, &file));
@@ -161,6 +172,8 @@ static mgpu_status read_file(const char *path, bool with_tensors, mgpu_tensors *
     mgpu_status status = read_header(&file, &header, &data_bytes);
     if (status == MGPU_OK)
         status = take_metadata(path, header, contents);
+    if (status == MGPU_OK && check)
+        status = check(path, contents);
     if (status == MGPU_OK && with_tensors)
         status = read_tensors(&file, header, data_bytes, contents);
     json_decref(header);
@@ -171,11 +184,16 @@ static mgpu_status read_file(const char *path, bool with_tensors, mgpu_tensors *
 }
 
 mgpu_status mgpu_safetensors_read(const char *path, mgpu_tensors *contents) {
-    return read_file(path, true, contents);
+    return read_file(path, NULL, true, contents);
+}
+
+mgpu_status mgpu_safetensors_read_if(const char *path, mgpu_metadata_check check,
+                                     mgpu_tensors *contents) {
+    return read_file(path, check, true, contents);
 }
 
 mgpu_status mgpu_safetensors_read_metadata(const char *path, mgpu_tensors *contents) {
-    return read_file(path, false, contents);
+    return read_file(path, NULL, false, contents);
 }
 
 /* ---- Writing ---- */
@@ -238,6 +256,8 @@ mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *content
     json_decref(header);
     if (status == MGPU_OK && !text)
         status = MGPU_OUT_OF_MEMORY(path);
+    if (status == MGPU_OK)
+        status = check_header_bytes(path, mgpu_round_up((int64_t)strlen(text), 8));
     if (status == MGPU_OK)
         status = write_pieces(path, text, contents);
     free(text);

@@ -11,6 +11,11 @@ extern "C" {
 /* Each tensor's data is aligned for its type. On failure `contents` is left empty. */
 mgpu_status mgpu_safetensors_read(const char *path, mgpu_tensors *contents);
 
+/* The same, if `check` passes the metadata, which it gets before any tensor is looked at. */
+typedef mgpu_status (*mgpu_metadata_check)(const char *path, const mgpu_tensors *contents);
+mgpu_status mgpu_safetensors_read_if(const char *path, mgpu_metadata_check check,
+                                     mgpu_tensors *contents);
+
 /* The header's metadata alone, with no tensors. */
 mgpu_status mgpu_safetensors_read_metadata(const char *path, mgpu_tensors *contents);
 

@@ -1,17 +1,21 @@
 /* zlib's own gzread is not used, because it passes over trailing garbage in silence. */
 #include "host/formats/stream.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <zip.h>
 #include <zlib.h>
 
+#include "host/core/limits.h"
+#include "host/core/mapping.h"
 #include "host/core/sizes.h"
 
 enum {
-    CHUNK_BYTES = 256 * 1024,
     GZIP_MAGIC_0 = 0x1F,
     GZIP_MAGIC_1 = 0x8B,
+    GZIP_HEADER_BYTES = 10,
+    SAMPLE_BYTES = 64 << 10, /* of a compressed text; a tenth of a second at most */
     GZIP_WINDOW = 16 + MAX_WBITS,
     MAX_DEFLATE_RATIO = 1032 /* at best, two bits stand for 258 bytes */
 };
@@ -25,7 +29,7 @@ struct mgpu_stream {
     bool gzipped;
     bool between_members; /* bgzip and `cat a.gz b.gz` put several members in one file */
     z_stream inflater;
-    unsigned char chunk[CHUNK_BYTES];
+    unsigned char chunk[MGPU_PIECE_BYTES];
 };
 
 static mgpu_status detect_gzip(mgpu_stream *stream) {
@@ -157,7 +161,7 @@ static mgpu_status refill(mgpu_stream *stream) {
     if (stream->inflater.avail_in > 0)
         return MGPU_OK;
     int64_t got;
-    MGPU_TRY(mgpu_file_read(&stream->file, stream->chunk, CHUNK_BYTES, &got));
+    MGPU_TRY(mgpu_file_read(&stream->file, stream->chunk, MGPU_PIECE_BYTES, &got));
     stream->inflater.next_in = stream->chunk;
     stream->inflater.avail_in = (uInt)got;
     return MGPU_OK;
@@ -186,7 +190,7 @@ static mgpu_status read_member(mgpu_stream *stream, char *buffer, int64_t bytes,
     zip_int64_t more = 1;
     for (*got = 0; *got < bytes && more > 0; *got += more) {
         more = zip_fread(stream->member, buffer + *got,
-                         (zip_uint64_t)mgpu_min(bytes - *got, CHUNK_BYTES));
+                         (zip_uint64_t)mgpu_min(bytes - *got, MGPU_PIECE_BYTES));
         if (more < 0)
             return damaged_zip(stream->name.text, zip_file_strerror(stream->member));
     }
@@ -205,8 +209,65 @@ mgpu_status mgpu_stream_read(mgpu_stream *stream, void *buffer, int64_t bytes, i
             break;
         inflater->next_out = (unsigned char *)buffer + *got;
         /* A chunk at a time, so that the checksum reads it while it is in the cache. */
-        inflater->avail_out = (uInt)mgpu_min(bytes - *got, CHUNK_BYTES);
+        inflater->avail_out = (uInt)mgpu_min(bytes - *got, MGPU_PIECE_BYTES);
         MGPU_TRY(inflate_some(stream));
     }
+    return MGPU_OK;
+}
+
+/* ---- What it will expand to ---- */
+
+mgpu_status mgpu_stream_check_expansion(const mgpu_stream *stream, int64_t bytes) {
+    const int64_t packed = mgpu_stream_file_bytes(stream);
+    if (bytes <= MGPU_MAX_EXPANDED_BYTES || bytes <= mgpu_size_mul(packed, MGPU_MAX_EXPANSION))
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "%s would expand from %" PRId64 " bytes to about %" PRId64
+                     ", and a file may expand to %d GiB or %d times its size; if it is what you "
+                     "want, unpack it first",
+                     stream->name.text, packed, bytes, MGPU_MAX_EXPANDED_BYTES >> 30,
+                     MGPU_MAX_EXPANSION);
+}
+
+mgpu_status mgpu_stream_foresee_expansion(mgpu_stream *stream) {
+    if (!stream->gzipped || mgpu_stream_max_bytes(stream) <= MGPU_MAX_EXPANDED_BYTES)
+        return MGPU_OK;
+    char discarded[1 << 16];
+    int64_t taken = 0, yielded = 0;
+    for (int64_t got = 1; got > 0 && taken < SAMPLE_BYTES; yielded += got) {
+        MGPU_TRY(mgpu_stream_read(stream, discarded, sizeof discarded, &got));
+        taken = ftello(stream->file.stream) - stream->inflater.avail_in;
+    }
+    rewind(stream->file.stream);
+    inflateReset(&stream->inflater);
+    stream->inflater.avail_in = 0;
+    stream->between_members = false;
+    const double ratio = (double)yielded / (double)taken;
+    return mgpu_stream_check_expansion(stream, (int64_t)(ratio * (double)stream->file.bytes));
+}
+
+/* The magic, deflate's number, no reserved flag, and a known level. Compressed data seems so by
+ * chance once in ten gigabytes, which only costs the reader its shortcut. */
+static bool has_later_member(const unsigned char *file, size_t bytes) {
+    static const unsigned char start[] = {GZIP_MAGIC_0, GZIP_MAGIC_1, Z_DEFLATED};
+    const unsigned char *at = file, *const end = file + bytes;
+    while ((at = memmem(at + 1, (size_t)(end - at - 1), start, sizeof start)))
+        if (end - at >= GZIP_HEADER_BYTES && at[3] < 32 && at[8] <= 4)
+            return true;
+    return false;
+}
+
+/* A member ends with its size, modulo 2^32. */
+mgpu_status mgpu_stream_rules_out(const mgpu_stream *stream, int64_t bytes, bool *ruled_out) {
+    *ruled_out = false;
+    if (!stream->gzipped || stream->file.bytes < GZIP_HEADER_BYTES)
+        return MGPU_OK;
+    mgpu_mapping *mapping;
+    MGPU_TRY(mgpu_mapping_open(&stream->file, &mapping));
+    const unsigned char *file = mgpu_mapping_data(mapping);
+    uint32_t size;
+    memcpy(&size, file + stream->file.bytes - sizeof size, sizeof size);
+    *ruled_out = size != (uint32_t)bytes && !has_later_member(file, (size_t)stream->file.bytes);
+    mgpu_mapping_close(mapping);
     return MGPU_OK;
 }

@@ -6,6 +6,13 @@
 #include "host/core/buffer.h"
 #include "host/core/files.h"
 
+/* How much to work on at a time: it stays in the cache. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { MGPU_PIECE_BYTES = 64 }; /* so that a short input has many seams */
+#else
+enum { MGPU_PIECE_BYTES = 256 * 1024 };
+#endif
+
 typedef struct mgpu_stream mgpu_stream;
 
 /* `path` must outlive the stream. */
@@ -23,6 +30,16 @@ const char *mgpu_stream_name(const mgpu_stream *stream);
  * it is compressed. */
 int64_t mgpu_stream_file_bytes(const mgpu_stream *stream);
 int64_t mgpu_stream_max_bytes(const mgpu_stream *stream);
+
+/* That a file of its size may expand to so many bytes. */
+mgpu_status mgpu_stream_check_expansion(const mgpu_stream *stream, int64_t bytes);
+
+/* The same for contents with no header to give their size, which is judged from their start. Call
+ * it before any read. */
+mgpu_status mgpu_stream_foresee_expansion(mgpu_stream *stream);
+
+/* Whether the end of a gzipped file shows that it does not yield exactly so many bytes. */
+mgpu_status mgpu_stream_rules_out(const mgpu_stream *stream, int64_t bytes, bool *ruled_out);
 
 /* NULL if it is gzipped, or a member. */
 const mgpu_file *mgpu_stream_plain_file(const mgpu_stream *stream);

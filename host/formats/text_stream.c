@@ -7,25 +7,25 @@
 
 #include "host/formats/stream.h"
 
-enum { PIECE_BYTES = 256 * 1024 };
-
 struct mgpu_text_stream {
     mgpu_stream *bytes;
     bool started, is_utf16, after_return;
     iconv_t converter;
     size_t held; /* bytes of `piece` that are still to be converted */
-    char piece[PIECE_BYTES];
+    char piece[MGPU_PIECE_BYTES];
 };
 
 mgpu_status mgpu_text_stream_open(const char *path, mgpu_text_stream **stream) {
     mgpu_text_stream *s = calloc(1, sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY(path);
-    const mgpu_status status = mgpu_stream_open(path, &s->bytes);
+    mgpu_status status = mgpu_stream_open(path, &s->bytes);
+    if (status == MGPU_OK)
+        status = mgpu_stream_foresee_expansion(s->bytes);
     if (status == MGPU_OK)
         *stream = s;
     else
-        free(s);
+        mgpu_text_stream_close(s);
     return status;
 }
 
@@ -34,7 +34,8 @@ void mgpu_text_stream_close(mgpu_text_stream *s) {
         return;
     if (s->is_utf16)
         iconv_close(s->converter);
-    mgpu_stream_close(s->bytes);
+    if (s->bytes)
+        mgpu_stream_close(s->bytes);
     free(s);
 }
 
@@ -88,7 +89,7 @@ static char *mend_line_ends(mgpu_text_stream *s, char *to, const char *from, con
 }
 
 mgpu_status mgpu_text_stream_read(mgpu_text_stream *s, mgpu_buffer *text, bool *ended) {
-    const int64_t wanted = PIECE_BYTES - (int64_t)s->held;
+    const int64_t wanted = MGPU_PIECE_BYTES - (int64_t)s->held;
     int64_t got;
     MGPU_TRY(mgpu_stream_read(s->bytes, s->piece + s->held, wanted, &got));
     s->held += (size_t)got;

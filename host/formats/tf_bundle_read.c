@@ -66,7 +66,7 @@ static mgpu_status describe(const bundle *b, const char *name, const Mgpu__Tf__B
                             mgpu_array *array) {
     const size_t rank = entry->shape ? entry->shape->n_dim : 0;
     if (rank > MGPU_MAX_RANK)
-        return DAMAGED(b, "%s has %zu dimensions", name, rank);
+        return DAMAGED(b, "%s has %zu dimensions, and may have %d", name, rank, MGPU_MAX_RANK);
     *array = (mgpu_array){.type = element_of((int)entry->dtype), .rank = (int)rank};
     for (size_t i = 0; i < rank; i++) {
         array->shape[i] = entry->shape->dim[i]->size;
@@ -121,7 +121,7 @@ static mgpu_status read_data(const bundle *b, const char *name, const Mgpu__Tf__
 typedef struct piece {
     mgpu_array array;
     int64_t start[MGPU_MAX_RANK];
-    uint8_t key[2 * MGPU_TF_MAX_KEY + 16 * MGPU_MAX_RANK + 8];
+    uint8_t key[2 * MGPU_MAX_TF_KEY_BYTES + 16 * MGPU_MAX_RANK + 8];
     int64_t key_bytes;
 } piece;
 

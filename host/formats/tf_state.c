@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "host/core/text.h"
+#include "host/formats/text_file.h"
 #include "host/formats/tf_bundle.h"
 #include "host/formats/tf_table.h"
 
@@ -12,8 +13,6 @@
 #define NEWEST "model_checkpoint_path"
 #define KEPT "all_model_checkpoint_paths"
 #define TIMES "all_model_checkpoint_timestamps"
-
-enum { MAX_STATE_BYTES = 1 << 26 };
 
 /* ---- Protobuf's text format, a field a line ---- */
 
@@ -76,12 +75,13 @@ static void print_field(FILE *out, const char *field, const char *value) {
 static mgpu_status read_state(const char *folder, mgpu_path *path, char **text) {
     *text = NULL;
     MGPU_TRY(mgpu_path_format(path, "%s/" STATE_NAME, folder));
-    return mgpu_is_file(path->text) ? mgpu_read_text(path->text, MAX_STATE_BYTES, text) : MGPU_OK;
+    return mgpu_is_file(path->text) ? mgpu_text_file_read(path->text, MGPU_MAX_SETTINGS_BYTES, text)
+                                    : MGPU_OK;
 }
 
 /* Cuts the text into its lines. */
 static bool find_newest(char *text, mgpu_path *name) {
-    for (const char *line; (line = strsep(&text, "\r\n"));)
+    for (const char *line; (line = strsep(&text, "\n"));)
         if (unquote(value_of(line, NEWEST), name) && name->text[0])
             return true;
     return false;
@@ -161,13 +161,14 @@ static mgpu_status resolve(const char *folder, const char *name, mgpu_path *pref
 }
 
 static mgpu_status find_latest(const char *folder, mgpu_path *prefix) {
-    mgpu_path state, name;
+    mgpu_path state, name, unreadable;
     char *text;
     /* A file of that name that is not text, or is huge, is another program's. */
     const mgpu_status status = read_state(folder, &state, &text);
     if (status != MGPU_ERROR_DATA)
         MGPU_TRY(status);
-    const bool blank = status == MGPU_OK && (!text || text[strspn(text, " \t\r\n")] == '\0');
+    MGPU_TRY(mgpu_path_format(&unreadable, "%s", mgpu_last_error()));
+    const bool blank = status == MGPU_OK && (!text || text[strspn(text, " \t\n")] == '\0');
     const bool named = find_newest(text, &name);
     free(text);
     if (named)
@@ -175,6 +176,8 @@ static mgpu_status find_latest(const char *folder, mgpu_path *prefix) {
     MGPU_TRY(find_highest(folder, prefix));
     if (blank || !prefix->text[0])
         return MGPU_OK;
+    if (status != MGPU_OK)
+        return MGPU_FAIL(status, "%s; correct or remove it", unreadable.text);
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "%s has no line like " NEWEST ": \"%s\"; add that, or remove the file",
                      state.text, mgpu_path_base(prefix->text));
@@ -194,7 +197,7 @@ mgpu_status mgpu_tf_latest(const char *folder, mgpu_path *prefix) {
 static bool print_state(FILE *out, char *old, const char *name) {
     print_field(out, NEWEST, name);
     bool listed = false, timed = false;
-    for (const char *line; (line = strsep(&old, "\r\n"));) {
+    for (const char *line; (line = strsep(&old, "\n"));) {
         const char first = line[strspn(line, " \t")];
         if (first == '\0' || value_of(line, NEWEST))
             continue;

@@ -101,11 +101,29 @@ static bool make_room(mgpu_tf_table *table) {
     return records != NULL;
 }
 
+/* The first entry is the header. */
+static mgpu_status check_limits(const char *path, const entry *e, int64_t index) {
+    if (index > MGPU_MAX_TENSORS)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s has more than the %d tensors and partitions that a file may have",
+                         path, MGPU_MAX_TENSORS);
+    if ((int64_t)e->shared + (e->rest.end - e->rest.at) > MGPU_MAX_TF_KEY_BYTES)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s has a name of more than the %d bytes that one may have", path,
+                         MGPU_MAX_TF_KEY_BYTES);
+    if (e->value.end - e->value.at > MGPU_MAX_TF_ENTRY_BYTES)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s has an entry of more than the %d bytes that one may have", path,
+                         MGPU_MAX_TF_ENTRY_BYTES);
+    return MGPU_OK;
+}
+
 static mgpu_status add_record(const char *path, const entry *e, mgpu_tf_table *table) {
     const int64_t index = table->count, rest = e->rest.end - e->rest.at;
     const mgpu_bytes last = index ? table->records[index - 1].key : (mgpu_bytes){"", 0};
-    if (e->shared > (uint64_t)last.count || (int64_t)e->shared + rest > MGPU_TF_MAX_KEY)
+    if (e->shared > (uint64_t)last.count)
         return DAMAGED(path, "key %" PRId64 " is too long", index);
+    MGPU_TRY(check_limits(path, e, index));
     char *key = make_room(table) ? calloc(e->shared + (size_t)rest + 1, 1) : NULL;
     if (!key)
         return MGPU_OUT_OF_MEMORY(path);
@@ -133,7 +151,7 @@ static mgpu_status read_block(const char *path, cursor body, cursor handle, mgpu
 mgpu_status mgpu_tf_table_read(const char *path, mgpu_tf_table *table) {
     *table = (mgpu_tf_table){0};
     int64_t bytes;
-    MGPU_TRY(mgpu_read_file(path, INT32_MAX, &table->file, &bytes));
+    MGPU_TRY(mgpu_read_file(path, MGPU_MAX_HEADER_BYTES, &table->file, &bytes));
     const uint8_t *file = (const uint8_t *)table->file;
     if (bytes < FOOTER_BYTES || memcmp(file + bytes - sizeof magic, &magic, sizeof magic) != 0)
         return DAMAGED(path, "its %" PRId64 " bytes do not end in a footer", bytes);

@@ -4,12 +4,11 @@
 #define MGPU_HOST_FORMATS_TF_TABLE_H
 
 #include "host/core/files.h"
+#include "host/core/limits.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-enum { MGPU_TF_MAX_KEY = 4096 };
 
 typedef struct mgpu_tf_record {
     mgpu_bytes key, value; /* a key may hold zeros */

@@ -14,11 +14,12 @@ extern "C" {
 typedef struct mgpu_words {
     const mgpu_text *list; /* a pickle's may hold any bytes */
     int64_t count;
-    mgpu_buffer contents, places;
+    char *contents;
+    mgpu_buffer places;
 } mgpu_words;
 
-/* Text is UTF-8, or UTF-16 with its byte-order mark. Lines end in LF, CRLF or CR, and blank ones
- * are passed over. After a failure too, the words must be freed. */
+/* Text is as text_stream.h takes it, and blank lines are passed over. After a failure too, the
+ * words must be freed. */
 mgpu_status mgpu_words_read(const char *path, mgpu_words *words);
 void mgpu_words_free(mgpu_words *words);
 

@@ -2,9 +2,8 @@
 #ifndef MGPU_HOST_MODEL_NETWORK_H
 #define MGPU_HOST_MODEL_NETWORK_H
 
+#include "host/core/limits.h"
 #include "host/model/layer.h"
-
-enum { MGPU_MAX_LAYERS = 1024 };
 
 typedef struct mgpu_network {
     char scope[MGPU_MAX_SCOPE + 1], name[MGPU_MAX_SCOPE + 1];

@@ -89,7 +89,7 @@ TEST_F(WordFile, OfTextIsTheSameHoweverItWasSaved) {
     for (const std::string &text : {"a b\né\n \t\n1\n"s, "a b\né\n1"s,
                                     "\xEF\xBB\xBF"
                                     "a b\r\né\r\n1\r\n\r\n"s,
-                                    "a b\ré\r\r1\r"s,
+                                    "a b\ré\r\r1\r"s, "a\0 \0b\0\n\0\xE9\0\n\0\x31\0"s,
                                     "\xFF\xFE"
                                     "a\0 \0b\0\r\0\n\0\xE9\0\r\0\n\0"
                                     "1\0"s,
@@ -99,7 +99,7 @@ TEST_F(WordFile, OfTextIsTheSameHoweverItWasSaved) {
         EXPECT_EQ(words, (Words{"a b", "é", "1"}));
     }
     EXPECT_TRUE(fails(read("a\r\ncaf\xE9\n"), MGPU_ERROR_DATA, "line 2"));
-    EXPECT_TRUE(fails(read("a\0\n\0"s), MGPU_ERROR_DATA, "save it as UTF-8"));
+    EXPECT_TRUE(fails(read("ab\0\n"s), MGPU_ERROR_DATA, "zero byte"));
     EXPECT_TRUE(fails(read("\xFF\xFE"
                            "a\0b"s),
                       MGPU_ERROR_DATA, "UTF-16"));

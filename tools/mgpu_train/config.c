@@ -1,11 +1,11 @@
 #include "tools/mgpu_train/config.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "host/core/limits.h"
 #include "host/formats/text_file.h"
 #include "tools/common/program.h"
-
-enum { MAX_CONFIG_BYTES = 16 << 20 };
 
 /* A record's options would otherwise resume, or clear, the run that it records. */
 static json_t *options_in(json_t *file) {
@@ -31,9 +31,9 @@ static mgpu_status take_options(json_t *values, train_options *options) {
 
 mgpu_status config_read(const char *path, train_options *options) {
     char *text;
-    MGPU_TRY(as_bad_input(mgpu_text_file_read(path, MAX_CONFIG_BYTES, &text)));
+    MGPU_TRY(as_bad_input(mgpu_text_file_read(path, MGPU_MAX_SETTINGS_BYTES, &text)));
     json_error_t error;
-    json_t *file = json_loads(text, JSON_REJECT_DUPLICATES, &error);
+    json_t *file = mgpu_json_parse(text, strlen(text), &error);
     free(text);
     MGPU_REQUIRE(file, "--config %s is not JSON: line %d, column %d: %s", path, error.line,
                  error.column, error.text);

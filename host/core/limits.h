@@ -1,0 +1,36 @@
+/* The most that mgpu takes from a file. docs/limits.md states the same, and is tested.
+ *
+ * Each is far above what real data needs, and low enough that whatever passes it is refused before
+ * it has taken a second or a gibibyte. */
+#ifndef MGPU_HOST_CORE_LIMITS_H
+#define MGPU_HOST_CORE_LIMITS_H
+
+enum {
+    /* A compressed file may expand to the greater of these. Deflate reaches 1,032 times, but only
+     * on a short pattern that repeats. */
+    MGPU_MAX_EXPANDED_BYTES = 1 << 30,
+    MGPU_MAX_EXPANSION = 1000,
+
+    MGPU_MAX_RANK = 32,
+    MGPU_MAX_NPY_HEADER_BYTES = 65535,
+
+    MGPU_MAX_COLUMNS = 1 << 20,
+    MGPU_MAX_ROW_BYTES = 32 << 20,
+    MGPU_MAX_CLASS_NAMES = 1 << 17,
+    MGPU_MAX_CLASS_NAME_BYTES = 1000,
+
+    MGPU_MAX_LAYERS = 1024,
+    MGPU_MAX_TENSORS = 1 << 16,
+    MGPU_MAX_HEADER_BYTES = 100000000, /* as in the safetensors library */
+    MGPU_MAX_TF_KEY_BYTES = 4096,
+    MGPU_MAX_TF_ENTRY_BYTES = 4 << 20,
+
+    MGPU_MAX_SETTINGS_BYTES = 16 << 20, /* of options, a variable map, or TensorFlow's state file */
+    MGPU_MAX_JSON_VALUES = 2500000,     /* enough for a name and a number for every column */
+
+    MGPU_MAX_WORD_LIST_BYTES = 128 << 20,
+    MGPU_MAX_WORDS = 1 << 22,
+    MGPU_MAX_PICKLE_DEPTH = 1 << 20
+};
+
+#endif
