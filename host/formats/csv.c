@@ -237,6 +237,18 @@ static mgpu_csv_layout find_layout(mgpu_csv *c, const json_t *known) {
     return layout;
 }
 
+static mgpu_status refuse_commas(const mgpu_csv *c) {
+    const char *rows = c->text.data + c->at, *comma = strchrnul(rows, ',');
+    const char *before = memrchr(rows, '\n', (size_t)(comma - rows));
+    const char *line = before ? before + 1 : rows;
+    return MGPU_FAIL(MGPU_ERROR_DATA,
+                     "%s, line %" PRId64
+                     ": the comma in '%.*s' may be decimal or end a cell; add a "
+                     "header with the same separator, or separate the cells with semicolons",
+                     c->table.path, c->next_line + count_lines(rows, line),
+                     (int)mgpu_min((int64_t)strcspn(line, "\n"), QUOTED_BYTES), line);
+}
+
 static mgpu_status find_table(mgpu_csv *c, const json_t *known, const mgpu_logger *logger) {
     for (int64_t lines = 0;
          !c->ended && lines < MGPU_CSV_LAYOUT_LINES && c->text.bytes <= MGPU_MAX_ROW_BYTES;) {
@@ -250,6 +262,8 @@ static mgpu_status find_table(mgpu_csv *c, const json_t *known, const mgpu_logge
     c->table.width = layout.width;
     c->at = (size_t)(layout.rows - text);
     c->next_line = 1 + count_lines(text, layout.rows);
+    if (layout.is_ambiguous)
+        return refuse_commas(c);
     if (layout.has_title)
         mgpu_log(logger, layout.title_has_numbers ? MGPU_LOG_WARNING : MGPU_LOG_INFO,
                  "%s: the text above line %" PRId64 " is taken as a title", c->table.path,

@@ -10,7 +10,10 @@ enum { JUDGED_COLUMNS = 1024, NAME_BYTES = 256 };
 typedef struct line {
     const char *start, *end; /* a comment starts after its '#' */
     bool is_comment;
+    bool is_spaced;  /* a space follows its first separator */
+    bool has_figure; /* a number, or a cell that starts as a date does */
     int64_t count, filled, numbers;
+    int64_t fractions, commas; /* numbers with a decimal comma; cells with any comma */
 } line;
 
 /* The records that are not blank, as one separator cuts them. */
@@ -20,12 +23,23 @@ typedef struct survey {
     line lines[MGPU_CSV_LAYOUT_LINES];
     int count;
     int64_t width, padded_width; /* of the usual row: without its empty last cells, and with */
-    bool numeric[JUDGED_COLUMNS];
+    bool is_spaced;
+    bool numeric[JUDGED_COLUMNS]; /* in some row */
+    int lead[JUDGED_COLUMNS];     /* the rows with a number there, less those without */
 } survey;
 
 static bool is_number(mgpu_text cell) {
     mgpu_decimal number;
     return mgpu_decimal_parse(cell, &number) || mgpu_is_failed_number(cell);
+}
+
+static void count_cell(mgpu_text cell, line *l) {
+    const char *comma = memchr(cell.start, ',', cell.length);
+    const bool number = is_number(cell);
+    l->numbers += number;
+    l->has_figure |= number || (cell.length > 0 && *cell.start >= '0' && *cell.start <= '9');
+    l->commas += comma != NULL;
+    l->fractions += number && comma && comma + 1 < cell.start + cell.length;
 }
 
 static void take_survey(const char *text, char separator, survey *s) {
@@ -36,9 +50,10 @@ static void take_survey(const char *text, char separator, survey *s) {
         text += is_comment ? strspn(text, " #") : 0;
         if (!mgpu_csv_record_cut(text, separator, r))
             return;
-        line l = {text, r->end, is_comment, r->count, r->filled, 0};
+        const bool is_spaced = r->filled > 1 && r->cells[1].start[-1] == ' ';
+        line l = {text, r->end, is_comment, is_spaced, .count = r->count, .filled = r->filled};
         for (int64_t i = 0; !is_comment && i < r->filled; i++)
-            l.numbers += is_number(r->cells[i]);
+            count_cell(r->cells[i], &l);
         if (l.filled > 0)
             s->lines[s->count++] = l;
     }
@@ -52,7 +67,7 @@ static const mgpu_text *cells_of(const survey *s, const line *l) {
 /* ---- The separator ---- */
 
 typedef struct yield {
-    int64_t numbers, texts;
+    int64_t numbers, texts, fractions, commas;
     bool headed; /* a line without numbers has as many cells as a row below it */
 } yield;
 
@@ -64,6 +79,8 @@ static yield yield_of(const char *text, char separator, survey *s) {
         if (l->filled > 1 && !l->is_comment) {
             y.numbers += l->numbers;
             y.texts += l->filled - l->numbers;
+            y.fractions += l->fractions;
+            y.commas += l->commas;
         }
     }
     for (const line *l = s->lines; l + 1 < s->lines + s->count; l++)
@@ -74,7 +91,7 @@ static yield yield_of(const char *text, char separator, survey *s) {
 
 /* The one that gives the most numbers. Commas may be decimal, so they lose a tie. Spaces also occur
  * in padding and in names such as "class 2", so they must do clearly better. */
-static char choose_separator(const char *text, survey *s) {
+static char choose_separator(const char *text, survey *s, bool *is_ambiguous) {
     char chosen = '\0';
     yield best = {0};
     for (const char *candidate = "\t;|,"; *candidate; candidate++) {
@@ -91,6 +108,11 @@ static char choose_separator(const char *text, survey *s) {
     const bool tidier = y.texts < best.texts || (y.texts == best.texts && y.headed > best.headed);
     if (y.numbers > 2 * best.numbers || (as_many && tidier))
         return ' ';
+    const bool all_decimal = chosen == ',' && y.fractions > 0 && y.fractions == y.commas;
+    if (all_decimal && as_many && !best.headed) {
+        *is_ambiguous = y.numbers == best.numbers && !y.headed; /* as "1,5 kg" is */
+        return ' ';
+    }
     return chosen ? chosen : ',';
 }
 
@@ -113,13 +135,18 @@ static void find_usual_row(survey *s) {
     }
     s->width = usual->filled;
     s->padded_width = usual->count;
+    for (const line *l = s->lines + s->count / 2; l < s->lines + s->count; l++)
+        s->is_spaced |= l->is_spaced && l->numbers > 0;
     memset(s->numeric, most == 0, sizeof s->numeric);
     for (const line *l = s->lines; l < s->lines + s->count; l++) {
         if (l->is_comment || l->filled != s->width)
             continue;
         const mgpu_text *cells = cells_of(s, l);
-        for (int64_t i = 0; i < mgpu_min(s->width, JUDGED_COLUMNS); i++)
-            s->numeric[i] = s->numeric[i] || is_number(cells[i]);
+        for (int64_t i = 0; i < mgpu_min(s->width, JUDGED_COLUMNS); i++) {
+            const bool number = is_number(cells[i]);
+            s->numeric[i] = s->numeric[i] || number;
+            s->lead[i] += number ? 1 : -(l->numbers > 0);
+        }
     }
 }
 
@@ -136,12 +163,31 @@ static yield yield_in_numeric_columns(const survey *s, const line *l) {
     return y;
 }
 
+/* Whether it has a word where most rows have a number. */
+static bool has_stray_word(const survey *s, const line *l) {
+    const mgpu_text *cells = cells_of(s, l);
+    for (int64_t i = 0; i < mgpu_min(l->filled, JUDGED_COLUMNS); i++)
+        if (s->lead[i] > 0 && cells[i].length > 0 && !is_number(cells[i]))
+            return true;
+    return false;
+}
+
+/* People put a space after a comma, where the program that wrote the rows did not. */
+static bool is_sentence(const survey *s, const line *l) {
+    return l->is_spaced && !s->is_spaced && s->separator != ' ';
+}
+
+static bool may_be_prose(const survey *s, const line *l) {
+    return s->separator == ' ' || is_sentence(s, l);
+}
+
 /* A damaged one too, but not a detail of the export such as "Rows,150". */
 static bool is_row(const survey *s, const line *l) {
     const yield y = yield_in_numeric_columns(s, l);
     const mgpu_text first = cells_of(s, l)[0];
     const bool is_detail =
-        l->filled != s->width && s->numeric[0] && first.length > 0 && !is_number(first);
+        (l->filled != s->width && s->numeric[0] && first.length > 0 && !is_number(first)) ||
+        (is_sentence(s, l) && has_stray_word(s, l));
     return !l->is_comment && !is_detail && y.numbers > 0 && y.numbers >= y.texts;
 }
 
@@ -182,12 +228,12 @@ static bool has_gaps(const survey *s, const line *l) {
 }
 
 /* How well a line would serve as the header. One with a name too many or too few may, so that the
- * rows are refused; but where spaces separate, any title might seem such. */
+ * rows are refused; but any sentence might seem such. */
 enum { UNFIT, NEARLY_FITS, ONLY_KNOWN, FITS_WITH_GAPS, FITS, FITS_AND_KNOWN };
 
 static int merit_as_header(const survey *s, const line *l, const json_t *known) {
     const bool fits = l->filled >= s->width && l->filled <= s->padded_width;
-    const bool is_prose = s->separator == ' ' || l->is_comment;
+    const bool is_prose = may_be_prose(s, l) || l->is_comment;
     if ((fits || (l->filled > 1 && !l->is_comment)) && has_known_name(s, l, known))
         return fits ? FITS_AND_KNOWN : ONLY_KNOWN;
     if (fits && l == s->lines && counts_from_zero(s, l))
@@ -201,15 +247,15 @@ static int merit_as_header(const survey *s, const line *l, const json_t *known) 
     return nearly && !is_prose && l->filled > 1 ? NEARLY_FITS : UNFIT;
 }
 
-/* Of equals, a later one wins only if the earlier is set apart as a title, has numbers, or may be
+/* Of equals, a later one wins only if the earlier is set apart as a title, has figures, or may be
  * prose. So a row of units, or a first row that has no numbers, stays a row. */
 static bool supersedes(const survey *s, const line *later, const line *earlier) {
     const bool set_apart =
-        earlier->end != later->start || earlier->numbers > 0 || s->separator == ' ';
+        earlier->end != later->start || earlier->has_figure || may_be_prose(s, earlier);
     return earlier->is_comment || (set_apart && !later->is_comment && later->numbers == 0);
 }
 
-/* What seems a ragged row is a title, such as "2024", if a header follows it. */
+/* What seems a damaged row is a title, such as "2024" or "Rows,150", if a header follows it. */
 static const line *find_header(const survey *s, const json_t *known, const line **first_row) {
     const line *header = NULL, *const end = s->lines + s->count;
     int best = UNFIT;
@@ -223,7 +269,9 @@ static const line *find_header(const survey *s, const json_t *known, const line 
             best = merit;
         } else if (row) {
             *first_row = *first_row < l ? *first_row : l;
-            if (is_settled || l->filled == s->width)
+            const bool is_final = is_settled && !is_sentence(s, header);
+            const bool is_sound = !has_stray_word(s, l) && !is_sentence(s, l);
+            if (is_final || (is_sound && (is_settled || l->filled == s->width)))
                 break;
         }
     }
@@ -233,8 +281,9 @@ static const line *find_header(const survey *s, const json_t *known, const line 
 mgpu_csv_layout mgpu_csv_layout_find(const char *text, const json_t *known,
                                      mgpu_csv_record *scratch) {
     survey s = {.record = scratch};
-    take_survey(text, choose_separator(text, &s), &s);
-    mgpu_csv_layout layout = {.separator = s.separator, .width = 1, .rows = text};
+    mgpu_csv_layout layout = {.width = 1, .rows = text};
+    layout.separator = choose_separator(text, &s, &layout.is_ambiguous);
+    take_survey(text, layout.separator, &s);
     if (s.count == 0)
         return layout;
     find_usual_row(&s);

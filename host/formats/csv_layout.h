@@ -10,6 +10,7 @@ enum { MGPU_CSV_LAYOUT_LINES = 256 }; /* are enough to tell */
 
 typedef struct mgpu_csv_layout {
     char separator;
+    bool is_ambiguous; /* its commas could as well separate the cells as be decimal */
     int64_t width;
     const char *header; /* NULL if there is none */
     const char *rows;

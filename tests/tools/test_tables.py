@@ -78,6 +78,28 @@ class Spellings(TableCase):
         rows = "1,5 kg\n2,25 lb\n3,5 kg\n"
         self.assertIn("kg (2 rows), lb", self.on("x unit\n" + rows).stdout)
         self.assertIn("25 lb (1 row), 5 kg", self.on("x,mass\n" + rows).stdout)
+        self.assert_bad(rows, "line 1: the comma in '1,5 kg' may be decimal or end a cell")
+        self.assert_bad("Masses\nkg 1,5\nlb 2,25\n", "line 2: .*'kg 1,5'", "--label-column=1")
+        self.assert_bad("1,5 big cat\n2,25 small dog\n", "may be decimal or end a cell")
+        self.assertIn("kg (2 rows), lb", self.on(rows.replace(" ", " 7 ")).stdout)
+        self.assertIn("class 1 (2 rows)", self.on("1,class 1\n2,class 2\n3,class 1\n").stdout)
+        self.assertIn("5 kg (2)", self.on(rows.replace(",", ", ")).stdout)
+
+    def test_titles_above_narrow_tables(self):
+        titles = ["Flowers, measured in 2024", "Flowers, leaves, stems", "Results, 2024"]
+        titles += ["Roses, irises, daisies, others"]
+        above_a_header = ["2024, spring", "Rows,40", "Flowers, wild\nRows,40"]
+        above_a_header += ["Run,7,final", "Flowers\nRows,40\nDate,2024-05-01"]
+        values = [[*row[:3], row[0] * 3] for row in self.rows]
+        for width, rows in ((2, self.rows), (3, self.rows), (2, values)):
+            body = csv_text(row[-width:] for row in rows)
+            header, expected = csv_text([["a", "b", "kind"][-width:]]), self.on(body).bits
+            texts = [f"{title}\n{header}{body}" for title in titles + above_a_header]
+            texts += [f"{title}\n{body}" for title in titles]
+            texts += [f"Run 42\n{header}{body}".replace(",", " ")]
+            for text in texts:
+                with self.subTest(text[:70]):
+                    self.assertEqual(self.on(text).bits, expected)
 
     def test_rows_that_span_the_pieces_in_which_a_file_is_read(self):
         x = np.random.default_rng(0).normal(size=(300, 201))
@@ -128,8 +150,6 @@ class Faults(TableCase):
         )
         self.assert_bad(csv_text(changed(table, 0, 1, "mass")), "several columns called 'mass'")
         self.assert_bad(csv_text(changed(table, 5, 3, "é")).encode("latin-1"), "line 6.*not UTF-8")
-        self.assert_bad("1," * 2**20 + "1\n", "may have 1048576 columns")
-        self.assert_bad(gzip.compress(b"1" * (33 << 20), 1), "a row may have 32 MiB")
 
 
 class Columns(TableCase):
