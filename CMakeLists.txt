@@ -29,6 +29,10 @@ if(MGPU_BUILD_TESTS AND NOT MGPU_OPS_ONLY)
     add_subdirectory(tests)
 endif()
 
+if((MGPU_FUZZ OR MGPU_BUILD_TESTS) AND NOT MGPU_OPS_ONLY)
+    add_subdirectory(tests/fuzz)
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
     include(cmake/Package.cmake)
 endif()

@@ -23,6 +23,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED MGPU_BUILD_TESTS)
 endif()
 option(MGPU_BUILD_TESTS "Build the tests and the GPU simulator" ${testable})
 option(MGPU_WERROR "Treat compiler warnings as errors" OFF)
+option(MGPU_FUZZ "Build the parsers for libFuzzer, as tools/fuzz does" OFF)
+mark_as_advanced(MGPU_FUZZ)
 set(MGPU_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

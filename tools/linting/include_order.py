@@ -33,6 +33,8 @@ def allowed_prefixes(path: Path) -> tuple[str, ...]:
         known = folder and folder[0] in HOST_LAYERS
         below = HOST_LAYERS[: HOST_LAYERS.index(folder[0]) + 1] if known else []
         return ("mgpu/", "kernels/", *(f"host/{layer}/" for layer in below))
+    if path.is_relative_to("tests/fuzz"):  # the tools have parsers too
+        return ("mgpu/", "host/", "tests/fuzz/", "tools/")
     launchers = ("tools/ranks/",) if top == "perf" else ()
     return ("mgpu/", "kernels/", "host/", f"{top}/", *launchers)
 
