@@ -77,7 +77,7 @@ function(mgpu_install_libraries name alias)
 endfunction()
 
 install(DIRECTORY include/mgpu TYPE INCLUDE)
-install(FILES README.md TYPE DOC)
+install(FILES README.md LICENSE CONTRIBUTING.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 
 configure_package_config_file(cmake/mgpu-config.cmake.in package/mgpu-config.cmake

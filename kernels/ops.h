@@ -96,7 +96,7 @@ typedef struct mgpu_dense_forward_args {
     bool accumulate;
     mgpu_dense_aids aids;
     const void *bias_bf16; /* optional: the bias, rounded; it may be used for a y of MGPU_BF16 */
-    mgpu_relu_mask *mask;  /* optional */
+    mgpu_relu_mask *mask;  /* optional; only if dw is guarded, as ReLU may then turn NaN to 0 */
 } mgpu_dense_forward_args;
 
 /* dx (+)= the gradient of `before`, applied to dy w^T */

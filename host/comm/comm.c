@@ -55,6 +55,8 @@ mgpu_status mgpu_comm_create(mgpu_device *device, const mgpu_ranks *ranks,
     MGPU_REQUIRE_POINTER(ranks);
     mgpu_comm draft = {.info.device = device, .ranks.size = sizeof draft.ranks};
     MGPU_TRY(mgpu_options_read(&draft.ranks, ranks, "mgpu_ranks"));
+    MGPU_REQUIRE(draft.ranks.count != 0,
+                 "the count of ranks is 0, as for MPI_COMM_NULL or an intercommunicator");
     MGPU_REQUIRE(draft.ranks.rank >= 0 && draft.ranks.rank < draft.ranks.count,
                  "this is rank %d of %d, but a rank must be from 0 to one less than the count",
                  draft.ranks.rank, draft.ranks.count);

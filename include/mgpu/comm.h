@@ -62,8 +62,8 @@ MGPU_API void mgpu_comm_destroy(mgpu_comm *comm);
 MGPU_API int mgpu_comm_rank(const mgpu_comm *comm);
 MGPU_API int mgpu_comm_size(const mgpu_comm *comm);
 
-/* Collective. Replaces `count` floats of device memory by their mean over the ranks, in order with
- * the device's other work. It cannot be captured in a graph. */
+/* Collective. Replaces `count` floats by their mean over the ranks, in order with the device's
+ * other work. They are in its own or in managed memory. It cannot be captured in a graph. */
 MGPU_API mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count);
 
 /* Waits for the device, whose work may include all-reduces, for no longer than the timeout. Any

@@ -81,7 +81,7 @@ typedef struct mgpu_model_info {
     mgpu_image_shape image; /* of its inputs; zeros unless it has convolution or pooling */
 } mgpu_model_info;
 
-/* Means over rows. They are NaN over no rows, and so is the accuracy of a regression. */
+/* Means over rows; NaN over none. Only labels have an accuracy, and evaluated sigmoid outputs. */
 typedef struct mgpu_scores {
     double loss;
     double accuracy;

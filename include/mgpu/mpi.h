@@ -36,12 +36,13 @@ static inline int mgpu_mpi_gather_(void *user, const void *mine, void *all, int 
 }
 
 /* `comm` is not duplicated: it must outlast what is made from the result, and no other thread may
- * start a collective on it meanwhile. MPI_COMM_NULL gives no ranks, which mgpu_comm_create refuses.
- */
+ * start a collective on it meanwhile. MPI_COMM_NULL and an intercommunicator give no ranks, which
+ * mgpu_comm_create refuses. */
 static inline mgpu_ranks mgpu_ranks_from_mpi(MPI_Comm comm) {
     mgpu_ranks ranks = {sizeof ranks,    0, 0, NULL, mgpu_mpi_sum_, mgpu_mpi_broadcast_,
                         mgpu_mpi_gather_};
-    if (comm == MPI_COMM_NULL)
+    int inter = 0;
+    if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &inter) != MPI_SUCCESS || inter)
         return ranks;
     ranks.user = (void *)(intptr_t)MPI_Comm_c2f(comm); /* NOLINT(performance-no-int-to-ptr) */
     MPI_Comm_rank(comm, &ranks.rank);

@@ -79,6 +79,13 @@ int main(int argc, char **argv) {
     check(mgpu_comm_create_from_mpi(device, half, &options, &comm));
     average(device, comm, values, 5, rank, rank % 2 + mgpu_comm_size(comm) - 1);
     mgpu_comm_destroy(comm);
+    if (size > 1) {
+        MPI_Comm between;
+        MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, 0, &between);
+        if (mgpu_comm_create_from_mpi(device, between, &options, &comm) != MGPU_ERROR_ARGUMENT)
+            give_up(NULL, "an intercommunicator was accepted");
+        MPI_Comm_free(&between);
+    }
     MPI_Comm_free(&half);
 
     mgpu_device_destroy(device);

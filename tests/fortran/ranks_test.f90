@@ -8,13 +8,16 @@ program ranks_test
     real(real64) :: x(4, 6), t(2, 6), mean(4), deviation(4)
     type(mgpu_comm) :: comm
     type(mgpu_model) :: scaled
-    integer :: rank, reversed, code
+    integer :: rank, reversed, half, between, code
 
     call MPI_Init(code)
     call MPI_Comm_rank(MPI_COMM_WORLD, rank, code)
     call MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, reversed, code)
     call open_device()
     call expect_refused(mgpu_comm_create_from_mpi(device, MPI_COMM_NULL, comm), 'rank')
+    call MPI_Comm_split(MPI_COMM_WORLD, mod(rank, 2), rank, half, code)
+    call MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - mod(rank, 2), 0, between, code)
+    call expect_refused(mgpu_comm_create_from_mpi(device, between, comm), 'intercommunicator')
     call mgpu_check(mgpu_comm_create_from_mpi(device, reversed, comm, timeout=60d0))
     call expect(mgpu_comm_rank(comm) == 2 - rank, 'the rank')
     call expect(mgpu_comm_size(comm) == 3, 'the size')

@@ -23,10 +23,13 @@ contains
         type(mgpu_ranks) :: ranks
         type(mgpu_comm_options) :: options
         integer :: rank, count, code
+        logical :: unfit
 
         rank = 0
         count = 0 ! which the library refuses
-        if (communicator /= MPI_COMM_NULL) then
+        unfit = communicator == MPI_COMM_NULL
+        if (.not. unfit) call MPI_Comm_test_inter(communicator, unfit, code)
+        if (.not. unfit) then
             call MPI_Comm_rank(communicator, rank, code)
             call MPI_Comm_size(communicator, count, code)
         end if
