@@ -30,6 +30,9 @@ float mgpu_scale_or_usual(float scale, mgpu_dtype type);
  * would end the CUDA context for the whole process. NULL is accepted. */
 mgpu_status mgpu_reach_check(mgpu_device *device, const char *name, const void *memory);
 
+/* Of a precision-recall curve. */
+mgpu_status mgpu_thresholds_check(int thresholds);
+
 /* NULL is accepted, as no scratch memory. */
 mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed);
 

@@ -164,7 +164,7 @@ void mgpu_pr_options_init(mgpu_pr_options *options, size_t size) {
     mgpu_options_init(options, size, &pr_defaults);
 }
 
-static mgpu_status check_thresholds(int thresholds) {
+mgpu_status mgpu_thresholds_check(int thresholds) {
     MGPU_REQUIRE(thresholds >= 2 && thresholds <= MGPU_MAX_BUCKETS,
                  "thresholds is %d, but must be from 2 to %d", thresholds, MGPU_MAX_BUCKETS);
     return MGPU_OK;
@@ -195,7 +195,7 @@ mgpu_status mgpu_pr_count(mgpu_device *device, mgpu_matrix predictions, mgpu_mat
     MGPU_REQUIRE_POINTER(counts);
     mgpu_pr_options o = pr_defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_pr_options"));
-    MGPU_TRY(check_thresholds(thresholds));
+    MGPU_TRY(mgpu_thresholds_check(thresholds));
     MGPU_TRY(pair_up(o.kind, &predictions, &labels));
     MGPU_TRY(mgpu_reach_check(device, "counts", counts));
     mgpu_pr_count_args args = {o.kind, predictions, labels, thresholds, counts, o.accumulate};
@@ -214,7 +214,7 @@ static float share_of(double part, double rest) {
 mgpu_status mgpu_pr_curve(const int64_t *counts, int thresholds, float *curve) {
     MGPU_REQUIRE_POINTER(counts);
     MGPU_REQUIRE_POINTER(curve);
-    MGPU_TRY(check_thresholds(thresholds));
+    MGPU_TRY(mgpu_thresholds_check(thresholds));
     const int64_t *falses = counts, *trues = counts + thresholds;
     double tp = 0, fp = 0, tn = 0, fn = 0; /* exact up to 2^53 */
     for (int i = 0; i < thresholds; i++) {

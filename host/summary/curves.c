@@ -22,13 +22,6 @@ typedef struct curves {
     int64_t *counts; /* in the log's room */
 } curves;
 
-mgpu_status mgpu_thresholds_check(int thresholds) {
-    MGPU_REQUIRE(thresholds >= 2 && thresholds <= MGPU_MAX_BUCKETS,
-                 "a curve cannot have %d thresholds; give from 2 to %d", thresholds,
-                 MGPU_MAX_BUCKETS);
-    return MGPU_OK;
-}
-
 static mgpu_status make_room(curves *c, mgpu_pr_kind kind) {
     MGPU_TRY(mgpu_thresholds_check(c->thresholds));
     mgpu_pr_options_init(&c->options, sizeof c->options);

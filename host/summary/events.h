@@ -4,7 +4,7 @@
 #define MGPU_HOST_SUMMARY_EVENTS_H
 
 #include "host/core/image.h"
-#include "host/device/device.h"
+#include "host/device/op_checks.h"
 #include "host/summary/scribe.h"
 #include "mgpu/events.h"
 
@@ -60,8 +60,6 @@ mgpu_status mgpu_events_add_event(mgpu_events *events, Mgpu__Tf__Event *event);
 
 /* That a model, on `device`, can be summed up in this log. */
 mgpu_status mgpu_events_device_check(const mgpu_events *events, const mgpu_device *device);
-
-mgpu_status mgpu_thresholds_check(int thresholds);
 
 /* That an image of this shape can be shown, and has that many values. */
 mgpu_status mgpu_image_check(const char *what, mgpu_image_shape shape, int64_t values);

@@ -31,7 +31,8 @@ if(TARGET mgpu_cpu_avx2)
 endif()
 
 set(train ${PROJECT_SOURCE_DIR}/tools/mgpu_train)
-add_library(fuzz_support STATIC ${support} ${train}/options.c ${train}/config.c)
+add_library(fuzz_support STATIC ${support} ${train}/options.c ${train}/config.c
+    ${train}/settle.c)
 target_link_libraries(fuzz_support PUBLIC mgpu_tools_common PkgConfig::LIBZIP ZLIB::ZLIB)
 
 add_custom_target(fuzzers)

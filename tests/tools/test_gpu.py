@@ -5,7 +5,7 @@ import os
 import unittest
 
 import numpy as np
-from harness import BIN, TRAIN, Case, measurements
+from harness import BIN, TRAIN, Case, measurements, pictures
 from numpy.testing import assert_allclose
 
 
@@ -165,6 +165,17 @@ class Placement(GpuCase):
         self.assert_refused(["--devices=cpu", "--precision=bf16"], "has no bf16")
         on_cpu = ["--devices=cpu", "--executor=resident", "--layers=1000,1000"]
         self.assert_refused(on_cpu, "do not fit")
+
+    def test_tf32_rounds_the_products_of_a_large_layer(self):
+        self.write("wide", pictures(rows=32, test_rows=1, shape=(16, 16)))
+        job = ("--devices=gpu", "--data=wide", "--layers=256,256", "--steps=1", "--log-steps=1")
+        job += ("--summary-steps=0", "--optimizer=sgd")
+        launcher = (BIN / "gpusim", "--sms", 1, "--")
+        fp32, tf32 = (
+            self.train(*job, f"--precision={name}", launcher=launcher) for name in ("fp32", "tf32")
+        )
+        self.assertNotEqual(tf32.losses[1], fp32.losses[1])
+        self.assertAlmostEqual(tf32.losses[1], fp32.losses[1], delta=1e-3)
 
     def test_divergence_names_the_same_step_as_on_the_cpu(self):
         job = ("--optimizer=sgd", "--lr=1e30", "--eval-steps=0")

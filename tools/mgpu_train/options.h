@@ -28,8 +28,7 @@ typedef struct train_options {
 
 extern const flag_table options_table;
 
-/* Also reads --config, refuses options that contradict each other, and unsets those that the others
- * leave unused. After a failure too, the options must be released. */
+/* Also reads --config, and settles the options. After a failure too, they must be released. */
 mgpu_status options_parse(int argc, char *const *argv, train_options *options);
 void options_release(train_options *options);
 
