@@ -30,7 +30,7 @@ VOCABULARY = {
 }
 COMMON_WORDS = ["@@@@", "2147483648", "9223372036854775807", "1e39", "1e-400", "\\x0d\\x0a"]
 
-SEEDED_RUNS = 1500
+SEEDED_RUNS = 3000
 LIMITS = ["-max_len=4096", "-timeout=2", "-malloc_limit_mb=128", "-rss_limit_mb=1024"]
 # One input frees far less than this, and the default of 256 MB costs a page fault for every page.
 SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=8", "UBSAN_OPTIONS": "print_stacktrace=1"}

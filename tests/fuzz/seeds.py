@@ -78,9 +78,12 @@ def csv() -> Seeds:
         "label\tpixel0\tpixel1\n0\t255\t0\n1\t7\t9\n",
         ',a,b\n0,"1,5",yes\n1,"2,25",no\n',
         "1,5 cat\n2,25 dog\n",
+        "0,1,2,3\n.5,1,2,3\n.5,2,3,4\n",
+        # Only what follows the first 256 lines is read a piece at a time.
+        "x,y\n1,a\n" + "\n" * 256 + '2.5,"b\n""c"""\n' * 20,
     ]
     for mode, table in enumerate(tables):
-        yield from (seed(16, table), seed(mode, table, table))
+        yield from (seed(16, table), seed(mode % 8, table, table))
     yield seed(0, named, "label,b,a\ncat,1,2\n", "label", "a")
     yield seed(2, tables[1], "", "1,-1")
     yield seed(0, gzip.compress(named.encode(), mtime=0))

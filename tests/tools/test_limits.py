@@ -105,9 +105,9 @@ def tf_index(records):
     return data + index + footer.ljust(40, b"\0") + struct.pack("<Q", 0xDB4775248B80FB57)
 
 
-def cap_memory():
+def cap_memory(size=1 << 30):
     if not SANITIZED:
-        resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+        resource.setrlimit(resource.RLIMIT_AS, (size, size))
 
 
 class LimitCase(Case):
@@ -165,6 +165,14 @@ class Data(LimitCase):
         self.refuse_inputs("promises U8", zipped("x.npy", stream, len(start + noise)), "a.npz")
         self.refuse_inputs("claims more bytes", zipped("x.npy", stream, 2**40), "a.npz")
         self.refuse_inputs("x.npy (is truncated|cannot be)", zipped("x.npy", stream, size), "a.npz")
+
+    @unittest.skipIf(SANITIZED, "it needs the cap")
+    def test_a_lack_of_memory_does_not_hide_a_truncation(self):
+        member = gzip.compress(bytes(MIB), 1)
+        for held, status, pattern in ((399, 2, "is truncated"), (400, 1, "out of host memory")):
+            self.put(f"data/{FILES['x']}", gzip.compress(idx_header(400, MIB)) + member * held)
+            result = self.start(preexec_fn=lambda: cap_memory(400 * MIB))
+            self.assert_error(result, status, pattern)
 
     def test_expansion(self):
         mebibytes = documented("What a compressed file") // MIB + 64
