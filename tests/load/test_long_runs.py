@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import unittest
 from pathlib import Path
 
@@ -11,14 +12,16 @@ from harness import BIN, TRAIN, Case
 
 STEPS = 1_000_000
 WINDOW = 100_000  # steps; the first is for warming up
-SLACK_KIB = 16  # a window; less than one allocation for each summary
+SLACK_KIB = 16  # resident, in one window
+HEAP_SLACK_KIB = 64  # in all; less than one allocation for each summary
 
 
-def look_at(pid):
-    """KiB of memory that no file backs, mappings, threads and open descriptors."""
+def look_at(pid, gauge):
+    """KiB allocated, KiB resident that no file backs, mappings, threads and open descriptors."""
     process = Path(f"/proc/{pid}")
     status = dict(re.findall(r"(\w+):\s+(\d+)", (process / "status").read_text()))
     return {
+        "heap": int.from_bytes(gauge.read_bytes(), sys.byteorder) // 1024,
         "kib": int(status["RssAnon"]) + int(status["VmSwap"]),
         "mappings": (process / "maps").read_text().count("\n"),
         "threads": int(status["Threads"]),
@@ -37,7 +40,10 @@ class LongRuns(Case):
 
         It is ended half way. So it is still there to look at, however far ahead of its pipe it is.
         """
-        looks = {}
+        looks, gauge = {}, self.root / "heap"
+        self.env.update(LD_PRELOAD=str(BIN.parent / "lib/libheap_gauge.so"), HEAP_GAUGE=str(gauge))
+        # Or the freed blocks that threads keep at hand would count as allocated.
+        self.env["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
         with subprocess.Popen(
             list(map(str, command)), cwd=self.root, env=self.env, stdout=subprocess.PIPE, text=True
         ) as job:
@@ -45,7 +51,7 @@ class LongRuns(Case):
                 lines = (re.search(r"step (\d+)/\d+  loss", line) for line in job.stdout)
                 for step in (int(line[1]) for line in lines if line):
                     if step % 2100 == 0:  # at each phase of the checkpoints in turn
-                        looks.setdefault(step // WINDOW, []).append(look_at(job.pid))
+                        looks.setdefault(step // WINDOW, []).append(look_at(job.pid, gauge))
                     if step >= STEPS:
                         break
             finally:
@@ -53,8 +59,11 @@ class LongRuns(Case):
         windows = [least(looks[i]) for i in range(1, STEPS // WINDOW)]
         over_time = {key: [window[key] for window in windows] for key in windows[0]}
         print(Path(command[0]).name, over_time)
-        # A leak shows in every window. A busy disk or processor lengthens the log's queue in a few,
-        # and the allocator may keep that memory. So two windows must be flat.
+        heap = over_time["heap"]
+        self.assertGreater(heap[0], 0)
+        self.assertLessEqual(min(heap[-3:]), heap[0] + HEAP_SLACK_KIB)
+        # A large leak shows in every window. A busy disk or processor lengthens the log's queue in
+        # a few, and the allocator may keep that memory. So two windows must be flat.
         for key, slack in (("kib", SLACK_KIB), ("mappings", 0)):
             self.assertLessEqual(sorted(np.diff(over_time[key]))[1], slack, key)
         for key in ("threads", "descriptors"):
