@@ -4,7 +4,6 @@ import errno
 import fcntl
 import json
 import re
-import shutil
 import signal
 import subprocess
 import unittest
@@ -194,22 +193,19 @@ class Watching(Case):
         self.assertEqual(self.output().count("warning"), 1)
 
     def test_a_checkpoint_that_is_removed_as_it_is_opened(self):
-        for which_open in (1, 2):  # for its version, and for its contents
-            shutil.rmtree(self.live, ignore_errors=True)
-            first, gate, log = self.publish(1), self.root / "gate", self.root / f"log{which_open}"
-            gate.touch()
-            log.touch()
-            faults = self.with_faults(
-                call="open", path=first.name, first=which_open, action=gate, log=log
-            )
-            with self.watching(**faults) as job:
-                wait_until(lambda log=log: " !" in log.read_text())
-                self.publish(3)
-                first.unlink()
-                self.publish("run.json")
-                gate.unlink()
-                self.assert_ends(job, 0, [3])
-            self.assertNotIn("warning", self.output())
+        first, gate, log = self.publish(1), self.root / "gate", self.root / "calls"
+        gate.touch()
+        log.touch()
+        faults = self.with_faults(call="open", path=first.name, action=gate, log=log)
+        with self.watching(**faults) as job:
+            wait_until(lambda: " !" in log.read_text())
+            self.publish(3)
+            first.unlink()
+            self.publish("run.json")
+            gate.unlink()
+            self.assert_ends(job, 0, [3])
+        self.assertNotIn("warning", self.output())
+        self.assertEqual(log.read_text().count(first.name), 1, "a second opening needs a case")
 
     def test_a_read_that_fails_is_tried_again(self):
         name = self.publish(3).name

@@ -60,15 +60,19 @@ class Disk(Case):
 
     def survive(self, call, action, persists, expected):
         """Makes each such call go wrong in turn, and gives their number."""
-        for number in itertools.count(1):
-            name = f"{call}-{action}-{persists}-{number}"
+        number = 1
+        for attempt in itertools.count():
+            name = f"{call}-{action}-{persists}-{attempt}"
             job = (*self.job, f"--results-file={name}.txt")
             last = 10**9 if persists else number
             status, errors, calls = self.run_with(
                 name, *job, call=call, first=number, last=last, action=action
             )
             if not any(line.endswith("!") for line in calls):
-                return number - 1
+                if any("ckpt-2" in line for line in calls):
+                    return number - 1
+                continue  # the writer was behind, and passed over what retention would remove
+            number += 1
             self.assertIn(status, (-signal.SIGKILL,) if action == "kill" else (0, 1), name + errors)
             self.assertTrue(status != 1 or os.strerror(action) in errors, name + errors)
             self.assertTrue(status != 0 or 6 in self.saved_steps(name), name)
