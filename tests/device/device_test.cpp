@@ -153,7 +153,9 @@ TEST(Logging, ToAFileGivesTimeStampedLines) {
 
 TEST(Logging, HasColourOnlyOnATerminalThatWantsIt) {
     const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
-    ASSERT_TRUE(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
+    if (terminal < 0)
+        GTEST_SKIP() << "there are no terminals, as in a chroot without /dev/pts";
+    ASSERT_TRUE(grantpt(terminal) == 0 && unlockpt(terminal) == 0);
     FILE *screen = fdopen(open(ptsname(terminal), O_WRONLY | O_NOCTTY), "w");
     const auto line = [&] {
         std::string text;
