@@ -130,9 +130,9 @@ class Reports(Case):
         self.env["TERM"] = "xterm"
         for columns, start in ((100, r"\[[#.]+\] "), (40, "")):
             try:
-            ours, theirs = pty.openpty()
-        except OSError:
-            self.skipTest("there are no terminals, as in a chroot without /dev/pts")
+                ours, theirs = pty.openpty()
+            except OSError:
+                self.skipTest("there are no terminals, as in a chroot without /dev/pts")
             fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
             command = [TRAIN, "--data=data", "--devices=cpu", f"--steps={10**9}", "--eval-steps=0"]
             with subprocess.Popen(command, cwd=self.root, env=self.env, stdout=theirs) as process:
