@@ -98,7 +98,8 @@ def parse_options() -> argparse.Namespace:
     add("--simulate", action="store_true", help="use the bundle's gpusim, and no GPU")
     args = parser.parse_args()
     args.deadline = time.monotonic() + args.seconds
-    args.prefix = [program("gpusim"), "--sms", "2", "--"] if args.simulate else []
+    simulator = [program("gpusim"), "--sms", "2", "--devices", "8", "--"]  # 8 for NCCL's cases
+    args.prefix = simulator if args.simulate else []
     args.simulated = args.simulate or os.environ.get("GPUSIM") == "1"
     return args
 
