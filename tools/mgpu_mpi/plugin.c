@@ -1,5 +1,10 @@
 #include "tools/mgpu_mpi/plugin.h"
 
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "host/core/clock.h"
 #include "mgpu/mpi.h"
 
 static int start(mgpu_ranks *ranks, int *local_rank, int *node) {
@@ -22,7 +27,18 @@ static void finish(void) {
     MPI_Finalize();
 }
 
+static bool has_unread_errors(void) {
+    struct stat info;
+    int bytes = 0;
+    return fstat(STDERR_FILENO, &info) == 0 && S_ISFIFO(info.st_mode) &&
+           ioctl(STDERR_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+}
+
+/* On an abort, MPICH's launcher drops what it has not yet read, which is the message that says why.
+ * It gets up to two seconds. */
 static void abort_all(int status) {
+    for (int i = 0; i < 200 && has_unread_errors(); i++)
+        mgpu_sleep(0.01);
     MPI_Abort(MPI_COMM_WORLD, status);
 }
 
