@@ -21,13 +21,6 @@ mgpu_text mgpu_variable_name(mgpu_text name) {
     return name;
 }
 
-static bool is_one_of(mgpu_text word, const char *list) {
-    for (mgpu_text item; mgpu_next_item(&list, &item);)
-        if (mgpu_text_equal(word, item))
-            return true;
-    return false;
-}
-
 /* Takes the last part off a name. TensorFlow joins parts with '/', and PyTorch with '.'. */
 static mgpu_text take_last_part(mgpu_text *name) {
     size_t start = name->length;
@@ -38,10 +31,10 @@ static mgpu_text take_last_part(mgpu_text *name) {
     return part;
 }
 
-static mgpu_role role_of(mgpu_text part) {
-    if (is_one_of(part, "kernel,_kernel,weight,weights,w,W"))
-        return MGPU_ROLE_KERNEL;
-    return is_one_of(part, "bias,_bias,biases,b") ? MGPU_ROLE_BIAS : MGPU_ROLE_UNKNOWN;
+static mgpu_weight_role role_of(mgpu_text part) {
+    if (mgpu_is_one_of(part, "kernel,_kernel,weight,weights,w,W"))
+        return MGPU_WEIGHT_KERNEL;
+    return mgpu_is_one_of(part, "bias,_bias,biases,b") ? MGPU_WEIGHT_BIAS : MGPU_WEIGHT_UNKNOWN;
 }
 
 /* TensorFlow 1 names a slot "<variable>/<optimizer>[_<n>]", and Keras ends one in "kernel/m". */
@@ -49,9 +42,10 @@ static bool is_slot(mgpu_text name) {
     mgpu_text last = take_last_part(&name);
     if (last.length > 2 && last.start[last.length - 2] == '_')
         last.length -= 2;
-    return is_one_of(last, "Adam,AdamW,Momentum,RMSProp,Adagrad,Adadelta,Ftrl,"
-                           "ExponentialMovingAverage,exp_avg,exp_avg_sq,momentum_buffer") ||
-           (is_one_of(take_last_part(&name), "kernel,bias") && !is_one_of(last, "Variable"));
+    return mgpu_is_one_of(last, "Adam,AdamW,Momentum,RMSProp,Adagrad,Adadelta,Ftrl,"
+                                "ExponentialMovingAverage,exp_avg,exp_avg_sq,momentum_buffer") ||
+           (mgpu_is_one_of(take_last_part(&name), "kernel,bias") &&
+            !mgpu_is_one_of(last, "Variable"));
 }
 
 static bool is_bookkeeping(mgpu_text name) {
@@ -60,9 +54,9 @@ static bool is_bookkeeping(mgpu_text name) {
     while (name.length > 0) {
         const mgpu_text part = take_last_part(&name);
         /* Keras 3 may store the weights themselves as those that the optimizer updates. */
-        if (is_one_of(part, "_trainable_variables"))
+        if (mgpu_is_one_of(part, "_trainable_variables"))
             return false;
-        if (is_one_of(part, "OPTIMIZER_SLOT,optimizer,keras_api"))
+        if (mgpu_is_one_of(part, "OPTIMIZER_SLOT,optimizer,keras_api"))
             return true;
     }
     return false;
@@ -75,14 +69,14 @@ static bool describe_weight(const mgpu_tensors *contents, const mgpu_tensor *ten
     w->layer = w->name;
     const mgpu_text last = take_last_part(&w->layer);
     w->role = role_of(last);
-    w->is_torchs = !mgpu_is_from_tensorflow(contents) && is_one_of(last, "weight") &&
+    w->is_torchs = !mgpu_is_from_tensorflow(contents) && mgpu_is_one_of(last, "weight") &&
                    !strchr(tensor->name, '/');
     w->transposed = w->is_torchs && tensor->array.rank == 2;
     if (mgpu_checkpoint_is_ours(contents))
-        return w->role != MGPU_ROLE_UNKNOWN; /* whatever its scopes are called */
+        return w->role != MGPU_WEIGHT_UNKNOWN; /* whatever its scopes are called */
     /* A quantised kernel counts, so that using it fails for the right reason. */
     return tensor->array.rank > 0 && !is_bookkeeping(w->name) &&
-           (w->role != MGPU_ROLE_UNKNOWN || mgpu_element_is_float(tensor->array.type));
+           (w->role != MGPU_WEIGHT_UNKNOWN || mgpu_element_is_float(tensor->array.type));
 }
 
 static int by_natural_order(const void *a, const void *b) {
@@ -94,13 +88,13 @@ static int by_natural_order(const void *a, const void *b) {
 
 static const mgpu_weight *bias_beside(const mgpu_layers *l, const mgpu_weight *kernel) {
     for (const mgpu_weight *w = l->weights; w < l->weights + l->weight_count; w++)
-        if (w->role == MGPU_ROLE_BIAS && mgpu_text_equal(w->layer, kernel->layer))
+        if (w->role == MGPU_WEIGHT_BIAS && mgpu_text_equal(w->layer, kernel->layer))
             return w;
     return NULL;
 }
 
 /* A file with more matrices than a model has layers is no dense network, and is given none. */
-static void collect_kernels(mgpu_layers *l, mgpu_role role) {
+static void collect_kernels(mgpu_layers *l, mgpu_weight_role role) {
     for (const mgpu_weight *w = l->weights; w < l->weights + l->weight_count; w++) {
         const mgpu_array *array = &w->tensor->array;
         if (w->role != role || array->rank != 2)
@@ -110,7 +104,7 @@ static void collect_kernels(mgpu_layers *l, mgpu_role role) {
             return;
         }
         l->list[l->count++] =
-            (mgpu_found_layer){w, role == MGPU_ROLE_KERNEL ? bias_beside(l, w) : NULL,
+            (mgpu_found_layer){w, role == MGPU_WEIGHT_KERNEL ? bias_beside(l, w) : NULL,
                                array->shape[w->transposed], array->shape[!w->transposed]};
     }
 }
@@ -189,9 +183,9 @@ mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, mgp
             describe_weight(contents, &contents->tensors[i], &l->weights[l->weight_count]);
     qsort(l->weights, (size_t)l->weight_count, sizeof *l->weights, by_natural_order);
 
-    collect_kernels(l, MGPU_ROLE_KERNEL);
+    collect_kernels(l, MGPU_WEIGHT_KERNEL);
     if (l->count == 0) {
-        collect_kernels(l, MGPU_ROLE_UNKNOWN);
+        collect_kernels(l, MGPU_WEIGHT_UNKNOWN);
         pair_in_order(l);
     }
     if (first_break(l->list, l->count) < l->count)

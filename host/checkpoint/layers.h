@@ -8,14 +8,18 @@
 #include "host/formats/tensors.h"
 #include "host/model/network.h"
 
-typedef enum mgpu_role { MGPU_ROLE_UNKNOWN, MGPU_ROLE_KERNEL, MGPU_ROLE_BIAS } mgpu_role;
+typedef enum mgpu_weight_role {
+    MGPU_WEIGHT_UNKNOWN,
+    MGPU_WEIGHT_KERNEL,
+    MGPU_WEIGHT_BIAS
+} mgpu_weight_role;
 
 /* A tensor that is no optimizer slot, counter or other bookkeeping. */
 typedef struct mgpu_weight {
     const mgpu_tensor *tensor;
-    mgpu_text name;  /* the tensor's, less what TensorFlow adds to a variable's */
-    mgpu_text layer; /* the name less its last part */
-    mgpu_role role;  /* what that last part says */
+    mgpu_text name;        /* the tensor's, less what TensorFlow adds to a variable's */
+    mgpu_text layer;       /* the name less its last part */
+    mgpu_weight_role role; /* what that last part says */
     bool is_torchs;
     bool transposed; /* PyTorch's [out, in] */
 } mgpu_weight;

@@ -26,7 +26,7 @@ static bool has_suffix(mgpu_text name, mgpu_text suffix) {
 /* A parameter's name in the checkpoint's terms. */
 typedef struct wanted {
     mgpu_text name, layer;
-    mgpu_role role;
+    mgpu_weight_role role;
 } wanted;
 
 typedef bool (*name_rule)(const mgpu_weight *weight, const wanted *w);
@@ -74,7 +74,7 @@ static mgpu_status try_rule(const matcher *m, int index, name_rule rule, const w
     return MGPU_OK;
 }
 
-static mgpu_status match_by_map(const matcher *m, int index, mgpu_role role) {
+static mgpu_status match_by_map(const matcher *m, int index, mgpu_weight_role role) {
     const mgpu_renaming *r = &m->renamings[index];
     char *name;
     if (asprintf(&name, "%s%s", r->theirs, r->rest) < 0)
@@ -90,7 +90,7 @@ static mgpu_status match_by_map(const matcher *m, int index, mgpu_role role) {
     return status;
 }
 
-static mgpu_status match_by_name(const matcher *m, int index, mgpu_role role) {
+static mgpu_status match_by_name(const matcher *m, int index, mgpu_weight_role role) {
     if (index == MGPU_NO_PARAMETER)
         return MGPU_OK;
     if (m->renamings[index].theirs)
@@ -196,8 +196,8 @@ static mgpu_status match_all(const matcher *m) {
     MGPU_TRY(mark_excluded(m));
     MGPU_TRY(mgpu_var_map_read(m->options->var_map, &n->parameters, m->renamings));
     for (int i = 0; i < n->depth; i++) {
-        MGPU_TRY(match_by_name(m, n->layers[i].kernel, MGPU_ROLE_KERNEL));
-        MGPU_TRY(match_by_name(m, n->layers[i].bias, MGPU_ROLE_BIAS));
+        MGPU_TRY(match_by_name(m, n->layers[i].kernel, MGPU_WEIGHT_KERNEL));
+        MGPU_TRY(match_by_name(m, n->layers[i].bias, MGPU_WEIGHT_BIAS));
     }
     for (int i = 0, nth = 0; i < n->depth; i++) {
         const mgpu_layer *layer = &n->layers[i];

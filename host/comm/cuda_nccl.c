@@ -68,7 +68,7 @@ static void pause_after(double waited) {
     if (waited < 1e-3)
         sched_yield();
     else
-        nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * fmin(waited / 32, 1e-3))}, NULL);
+        mgpu_sleep(fmin(waited / 32, 1e-3));
 }
 
 /* Each query begins the watchdog's count again, so that it is this wait that times out. */

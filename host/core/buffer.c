@@ -61,3 +61,10 @@ void mgpu_buffer_free(mgpu_buffer *b) {
     free(b->data);
     *b = (mgpu_buffer){0};
 }
+
+/* It doubles each time that its length reaches a power of two. */
+void *mgpu_list_grow(void *list, int64_t count, size_t item_bytes) {
+    if (count & (count - 1))
+        return list;
+    return reallocarray(list, count > 0 ? 2 * (size_t)count : 1, item_bytes);
+}

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "host/core/error.h"
 
@@ -33,6 +34,10 @@ mgpu_status mgpu_buffer_add_file(mgpu_buffer *buffer, const char *path);
 
 /* Leaves it zeroed. */
 void mgpu_buffer_free(mgpu_buffer *buffer);
+
+/* Makes room for one more item in a list that only this has grown, and gives the list's new place.
+ * After NULL it is where it was. */
+void *mgpu_list_grow(void *list, int64_t count, size_t item_bytes);
 
 #ifdef __cplusplus
 }

@@ -44,6 +44,10 @@ static inline bool mgpu_matrix_is_absent(mgpu_matrix m) {
     return !m.data && m.rows == 0 && m.cols == 0;
 }
 
+static inline bool mgpu_matrix_is_row_major(mgpu_matrix m) {
+    return m.col_stride == 1 && m.row_stride >= m.cols;
+}
+
 /* `count` of its rows, from row `first`. */
 static inline mgpu_matrix mgpu_matrix_rows(mgpu_matrix m, int64_t first, int64_t count) {
     m.data = (char *)m.data + first * m.row_stride * mgpu_dtype_size(m.type);

@@ -74,4 +74,12 @@ static inline bool mgpu_next_item(const char **list, mgpu_text *item) {
     return true;
 }
 
+/* Whether it is an item of such a list. */
+static inline bool mgpu_is_one_of(mgpu_text word, const char *list) {
+    for (mgpu_text item; mgpu_next_item(&list, &item);)
+        if (mgpu_text_equal(word, item))
+            return true;
+    return false;
+}
+
 #endif

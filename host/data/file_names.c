@@ -45,7 +45,7 @@ mgpu_file_name mgpu_file_name_parse(const char *name) {
         parsed.idx_ending = parsed.idx_ending && is_ending_word(words[role]);
     if (role < 0)
         return parsed;
-    parsed.role = is_in(words[role], input_words) ? MGPU_ROLE_INPUTS : MGPU_ROLE_TARGETS;
+    parsed.role = is_in(words[role], input_words) ? MGPU_FILE_INPUTS : MGPU_FILE_TARGETS;
     parsed.gzipped = strcmp(words[count - 1], "gz") == 0;
 
     /* The family is shorter than the name, so it fits. */

@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdbool.h>
 
-typedef enum mgpu_file_role { MGPU_ROLE_NONE, MGPU_ROLE_INPUTS, MGPU_ROLE_TARGETS } mgpu_file_role;
+typedef enum mgpu_file_role { MGPU_FILE_OTHER, MGPU_FILE_INPUTS, MGPU_FILE_TARGETS } mgpu_file_role;
 
 typedef enum mgpu_file_split { MGPU_SPLIT_NONE, MGPU_SPLIT_TRAIN, MGPU_SPLIT_TEST } mgpu_file_split;
 

@@ -1,11 +1,11 @@
 #include "host/data/load.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "host/core/sizes.h"
+#include "host/core/thread.h"
 #include "host/data/classes.h"
 #include "host/data/labels.h"
 #include "host/data/split_files.h"
@@ -74,7 +74,7 @@ static mgpu_status read_both(loader *l) {
     l->test = reading_of(l, &l->files.test, &l->data->test, NULL);
     background test = {.reading = &l->test};
     pthread_t thread;
-    const bool threaded = pthread_create(&thread, NULL, read_in_background, &test) == 0;
+    const bool threaded = mgpu_thread_start(&thread, read_in_background, &test) == MGPU_OK;
     if (!threaded)
         read_in_background(&test);
     mgpu_status status = mgpu_split_files_read(&l->train);

@@ -98,7 +98,7 @@ static mgpu_status find_inputs(const char *folder, mgpu_file_split split, mgpu_p
     const char *const folders[] = {folder, raw.text};
     inputs->text[0] = '\0';
     for (int i = 0; i < 4 && is_empty(inputs); i++) {
-        const file_query query = {NULL, i < 2 ? split : MGPU_SPLIT_NONE, MGPU_ROLE_INPUTS};
+        const file_query query = {NULL, i < 2 ? split : MGPU_SPLIT_NONE, MGPU_FILE_INPUTS};
         if (mgpu_is_folder(folders[i % 2]))
             MGPU_TRY(find_file(folders[i % 2], query, inputs));
     }
@@ -108,13 +108,13 @@ static mgpu_status find_inputs(const char *folder, mgpu_file_split split, mgpu_p
 static mgpu_status find_targets(mgpu_split_files *files) {
     const char *inputs = files->inputs.text;
     const mgpu_file_name name = mgpu_file_name_parse(mgpu_path_base(inputs));
-    MGPU_REQUIRE(name.role != MGPU_ROLE_TARGETS,
+    MGPU_REQUIRE(name.role != MGPU_FILE_TARGETS,
                  "%s is a labels file; name its images file or its folder", inputs);
-    MGPU_REQUIRE(name.role == MGPU_ROLE_INPUTS,
+    MGPU_REQUIRE(name.role == MGPU_FILE_INPUTS,
                  "cannot tell which labels go with %s; give IDX files with names such as "
                  "train-images-idx3-ubyte and train-labels-idx1-ubyte",
                  inputs);
-    MGPU_TRY(find_sibling(inputs, name.split, MGPU_ROLE_TARGETS, &files->targets));
+    MGPU_TRY(find_sibling(inputs, name.split, MGPU_FILE_TARGETS, &files->targets));
     if (is_empty(&files->targets))
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
                          "%s has no labels file; put one beside it, with 'labels' for 'images' in "
@@ -194,7 +194,7 @@ static mgpu_status find_format(found_data *found) {
     MGPU_TRY(read_start(path, start, sizeof start - 1));
     const mgpu_file_name name = mgpu_file_name_parse(mgpu_path_base(path));
     const bool is_idx =
-        (!start[0] && !start[1]) || (name.role != MGPU_ROLE_NONE && name.idx_ending);
+        (!start[0] && !start[1]) || (name.role != MGPU_FILE_OTHER && name.idx_ending);
     const bool is_npy = mgpu_starts_with(start, "\x93NUM");
     const bool is_zip = mgpu_starts_with(start, "PK\3\4") || mgpu_starts_with(start, "PK\5\6");
     found->is_archive = !is_idx && !is_npy && (is_zip || mgpu_has_extension(path, ".npz"));
@@ -252,8 +252,8 @@ static mgpu_status find_test_inputs(const char *train, mgpu_path *test) {
     if (mgpu_file_name_parse(mgpu_path_base(train)).split == MGPU_SPLIT_TEST)
         return MGPU_OK;
     mgpu_path targets;
-    MGPU_TRY(find_sibling(train, MGPU_SPLIT_TEST, MGPU_ROLE_INPUTS, test));
-    MGPU_TRY(find_sibling(train, MGPU_SPLIT_TEST, MGPU_ROLE_TARGETS, &targets));
+    MGPU_TRY(find_sibling(train, MGPU_SPLIT_TEST, MGPU_FILE_INPUTS, test));
+    MGPU_TRY(find_sibling(train, MGPU_SPLIT_TEST, MGPU_FILE_TARGETS, &targets));
     if (is_empty(test) && !is_empty(&targets))
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
                          "%s has no images file; put one beside it, with 'images' for 'labels' in "

@@ -47,10 +47,6 @@ static mgpu_rows converted_rows(const mgpu_port *port, int64_t rows) {
         mgpu_matrix_strided(port->floats, MGPU_F32, rows, port->cols, floats_a_row(port)));
 }
 
-static bool is_held(const mgpu_port *port, mgpu_matrix m) {
-    return m.rows == 0 || mgpu_device_holds(port->device, m.data);
-}
-
 static mgpu_status convert(const mgpu_port *port, mgpu_matrix from, mgpu_recast how,
                            mgpu_matrix to) {
     const mgpu_convert_args args = {.from = from, .how = how, .to = to};
@@ -135,7 +131,7 @@ static mgpu_status download(mgpu_port *port, mgpu_matrix from, mgpu_matrix to) {
 /* ---- Any array ---- */
 
 mgpu_status mgpu_port_copy_in(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to) {
-    if (is_held(port, from))
+    if (mgpu_port_holds(port, from))
         return convert(port, from, how, mgpu_matrix_rows(to, 0, from.rows));
     MGPU_TRY(open_crossing(port, from));
     for (int64_t first = 0; first < from.rows; first += piece_rows(port)) {
@@ -149,7 +145,7 @@ mgpu_status mgpu_port_copy_in(mgpu_port *port, mgpu_matrix from, mgpu_recast how
 }
 
 bool mgpu_port_passes(const mgpu_port *port, mgpu_matrix from, mgpu_recast how) {
-    return mgpu_recast_is_free(from.type, how) && is_held(port, from);
+    return mgpu_recast_is_free(from.type, how) && mgpu_port_holds(port, from);
 }
 
 mgpu_status mgpu_port_in(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_rows *rows) {
@@ -184,7 +180,7 @@ mgpu_status mgpu_port_batch_in(mgpu_port *port, mgpu_recast how, int64_t count, 
 
 mgpu_status mgpu_port_keep_in(mgpu_port *port, mgpu_matrix from, mgpu_rows *rows) {
     *rows = mgpu_rows_of(from);
-    if (is_held(port, from))
+    if (mgpu_port_holds(port, from))
         return MGPU_OK;
     MGPU_TRY(open_crossing(port, from));
     MGPU_TRY(reserve_once(port, widest_row(port), &port->kept));
@@ -195,7 +191,7 @@ mgpu_status mgpu_port_keep_in(mgpu_port *port, mgpu_matrix from, mgpu_rows *rows
 }
 
 mgpu_status mgpu_port_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to) {
-    if (is_held(port, to))
+    if (mgpu_port_holds(port, to))
         return convert(port, from, how, to);
     MGPU_TRY(open_crossing(port, to));
     for (int64_t first = 0; first < to.rows; first += piece_rows(port)) {

@@ -28,6 +28,11 @@ void mgpu_port_release(mgpu_port *port);
 /* Reserves now all that device and managed arrays can need. */
 mgpu_status mgpu_port_reserve(mgpu_port *port);
 
+/* Whether the array need not cross to the port's device. */
+static inline bool mgpu_port_holds(const mgpu_port *port, mgpu_matrix m) {
+    return m.rows == 0 || mgpu_device_holds(port->device, m.data);
+}
+
 /* Whether kernels can read the array as it is, with the scale. That holds for any number of rows.
  */
 bool mgpu_port_passes(const mgpu_port *port, mgpu_matrix from, mgpu_recast how);

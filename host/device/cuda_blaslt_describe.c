@@ -28,15 +28,11 @@ static int64_t alignment_of(const void *pointer, int64_t stride_bytes) {
     return (int64_t)(bits & -bits);
 }
 
-static bool is_row_major(mgpu_matrix m) {
-    return m.col_stride == 1 && m.row_stride >= m.cols;
-}
-
 static bool operand_of(mgpu_matrix m, mgpu_blaslt_operand *operand) {
-    const bool as_it_is = is_row_major(m);
+    const bool as_it_is = mgpu_matrix_is_row_major(m);
     if (!as_it_is)
         m = mgpu_matrix_transposed(m);
-    if (!is_row_major(m) || mgpu_min(m.rows, m.cols) < 1 ||
+    if (!mgpu_matrix_is_row_major(m) || mgpu_min(m.rows, m.cols) < 1 ||
         mgpu_max(m.rows, m.row_stride) > INT32_MAX || (m.type != MGPU_F32 && m.type != MGPU_BF16))
         return false;
     *operand = (mgpu_blaslt_operand){

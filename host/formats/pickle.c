@@ -232,22 +232,16 @@ static mgpu_status push_tuple(machine *m, size_t count) {
                 (object){.kind = count == 1 && items->kind == VALUE_CLASS ? NO_ARGUMENTS : OTHER});
 }
 
-static bool is_one_of(mgpu_text text, const char *names) {
-    for (mgpu_text name; mgpu_next_item(&names, &name);)
-        if (name.length == text.length && memcmp(name.start, text.start, text.length) == 0)
-            return true;
-    return false;
-}
-
 static int shown(mgpu_text text) {
     return text.length < 60 ? (int)text.length : 60;
 }
 
 static mgpu_status push_class(machine *m, mgpu_text module, mgpu_text name) {
-    if (is_one_of(module, "collections") && is_one_of(name, "OrderedDict, defaultdict, Counter"))
+    if (mgpu_is_one_of(module, "collections") &&
+        mgpu_is_one_of(name, "OrderedDict, defaultdict, Counter"))
         return push(m, (object){.kind = DICTIONARY_CLASS});
-    if (is_one_of(module, "builtins, __builtin__") &&
-        is_one_of(name, "int, long, float, list, set"))
+    if (mgpu_is_one_of(module, "builtins, __builtin__") &&
+        mgpu_is_one_of(name, "int, long, float, list, set"))
         return push(m, (object){.kind = VALUE_CLASS});
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "%s needs Python's %.*s.%.*s, and mgpu runs no code from a pickle; " REMEDY,

@@ -3,27 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/core/error.h"
+#include "host/core/buffer.h"
 #include "host/core/sizes.h"
 #include "host/formats/json.h"
 
-/* The list doubles each time that its length reaches a power of two. */
-static bool make_room(mgpu_tensors *contents) {
-    const int64_t count = contents->count;
-    if (count & (count - 1))
-        return true;
-    const size_t capacity = (size_t)mgpu_max(1, 2 * count);
-    mgpu_tensor *tensors = realloc(contents->tensors, capacity * sizeof *tensors);
-    if (tensors)
-        contents->tensors = tensors;
-    return tensors != NULL;
-}
-
 mgpu_status mgpu_tensors_add(mgpu_tensors *contents, const char *name, const mgpu_array *like,
                              void **data) {
+    mgpu_tensor *tensors = mgpu_list_grow(contents->tensors, contents->count, sizeof *tensors);
+    if (!tensors)
+        return MGPU_OUT_OF_MEMORY(name);
+    contents->tensors = tensors;
     mgpu_tensor tensor = {strdup(name), *like};
     tensor.array.data = malloc((size_t)mgpu_max(1, mgpu_array_bytes(like)));
-    if (!tensor.name || !tensor.array.data || !make_room(contents)) {
+    if (!tensor.name || !tensor.array.data) {
         free(tensor.name);
         free(tensor.array.data);
         return MGPU_OUT_OF_MEMORY(name);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/buffer.h"
 #include "host/core/crc32c.h"
 #include "host/core/sizes.h"
 
@@ -90,17 +91,6 @@ static mgpu_status take_entry(const char *path, cursor *entries, entry *e) {
     return DAMAGED(path, "%s runs past the end of its block", "an entry");
 }
 
-/* The list doubles each time that its length reaches a power of two. */
-static bool make_room(mgpu_tf_table *table) {
-    if (table->count & (table->count - 1))
-        return true;
-    const size_t capacity = (size_t)mgpu_max(1, 2 * table->count);
-    mgpu_tf_record *records = realloc(table->records, capacity * sizeof *records);
-    if (records)
-        table->records = records;
-    return records != NULL;
-}
-
 /* The first entry is the header. */
 static mgpu_status check_limits(const char *path, const entry *e, int64_t index) {
     if (index > MGPU_MAX_TENSORS)
@@ -124,7 +114,11 @@ static mgpu_status add_record(const char *path, const entry *e, mgpu_tf_table *t
     if (e->shared > (uint64_t)last.count)
         return DAMAGED(path, "key %" PRId64 " is too long", index);
     MGPU_TRY(check_limits(path, e, index));
-    char *key = make_room(table) ? calloc(e->shared + (size_t)rest + 1, 1) : NULL;
+    mgpu_tf_record *records = mgpu_list_grow(table->records, index, sizeof *records);
+    if (!records)
+        return MGPU_OUT_OF_MEMORY(path);
+    table->records = records;
+    char *key = calloc(e->shared + (size_t)rest + 1, 1);
     if (!key)
         return MGPU_OUT_OF_MEMORY(path);
     memcpy(key, last.data, e->shared);

@@ -44,7 +44,7 @@ mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values, mgpu_mat
     const mgpu_row_score score = score_of[metric->kind];
     MGPU_TRY(mgpu_matrix_check("values", &values, MGPU_ROLE_PLAIN));
     MGPU_REQUIRE(values.cols > 0, "values has no columns");
-    const bool has_targets = targets.data || targets.rows != 0 || targets.cols != 0;
+    const bool has_targets = !mgpu_matrix_is_absent(targets);
     MGPU_REQUIRE(has_targets != (score == MGPU_SCORE_MEAN), "%s",
                  has_targets ? "a mean takes no targets" : "this metric needs targets");
     if (has_targets) {

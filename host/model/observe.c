@@ -50,10 +50,6 @@ static mgpu_status observe_pass(mgpu_model *model, mgpu_side side, mgpu_matrix x
                            staged.source);
 }
 
-static bool is_held(mgpu_device *device, mgpu_matrix m) {
-    return m.rows == 0 || mgpu_device_holds(device, m.data);
-}
-
 /* Whole parts, where the ports have room for one, give the bits that device memory would. */
 static int64_t rows_of_host_pass(const mgpu_model *model) {
     const int64_t room = model->inference.max_rows;
@@ -62,7 +58,8 @@ static int64_t rows_of_host_pass(const mgpu_model *model) {
 
 static mgpu_status observe_side(mgpu_model *model, mgpu_side side, mgpu_matrix x,
                                 mgpu_matrix weights) {
-    const bool held = is_held(model->device, x) && is_held(model->device, weights);
+    const bool held =
+        mgpu_port_holds(&model->ports[side], x) && mgpu_port_holds(&model->weight_port, weights);
     const int64_t at_once = held ? x.rows : rows_of_host_pass(model);
     for (int64_t first = 0; first < x.rows; first += at_once) {
         const int64_t count = mgpu_min(at_once, x.rows - first);

@@ -22,16 +22,12 @@ static mgpu_status predict_pass(mgpu_model *model, const prediction *p, int64_t 
     return mgpu_port_out(&model->ports[MGPU_SIDE_TARGETS], outputs, p->out, to);
 }
 
-static bool is_row_major(const mgpu_matrix *m) {
-    return m->col_stride == 1 && m->row_stride >= m->cols;
-}
-
 static mgpu_status predict(mgpu_model *model, prediction *p) {
     const float scale = mgpu_scale_or_usual(model->owner->info.input_scale, p->inputs.type);
     MGPU_TRY(mgpu_model_recast(model, MGPU_INPUTS_IN, scale, &p->in));
     MGPU_TRY(mgpu_model_recast(model, MGPU_OUTPUTS_OUT, scale, &p->out));
     p->reads_directly = mgpu_port_passes(&model->ports[MGPU_SIDE_INPUTS], p->inputs, p->in);
-    p->writes_directly = is_row_major(&p->outputs) &&
+    p->writes_directly = mgpu_matrix_is_row_major(p->outputs) &&
                          mgpu_port_passes(&model->ports[MGPU_SIDE_TARGETS], p->outputs, p->out);
     const int64_t rows = p->inputs.rows;
     const bool at_once =

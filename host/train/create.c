@@ -1,5 +1,4 @@
 /* Making a trainer, and destroying it. */
-#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -23,8 +22,7 @@ static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
                          const mgpu_trainer_options *o) {
     MGPU_REQUIRE(o->batch_size >= 1, "batch_size is %" PRId64 ", but must be at least 1",
                  o->batch_size);
-    MGPU_REQUIRE(o->huber_delta > 0 && o->huber_delta <= FLT_MAX,
-                 "huber_delta is %g, but must be finite and above 0", (double)o->huber_delta);
+    MGPU_TRY(mgpu_huber_delta_check(o->huber_delta));
     MGPU_REQUIRE(model->owner == model, "an instance has no trainer of its own; give its model");
     MGPU_TRY(mgpu_loss_kind_check(o->loss));
     if (dataset) {
