@@ -14,7 +14,7 @@ endif()
 set(sanitizers address,undefined,float-cast-overflow)
 set(checked -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
 file(GLOB readers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/host/*/*.c ${PROJECT_SOURCE_DIR}/tools/*/*.c)
-list(FILTER readers INCLUDE REGEX "/(core|formats|data|checkpoint|common|mgpu_train)/[^/]*$|\
+list(FILTER readers INCLUDE REGEX "/(core|formats|data|checkpoint|train|common|mgpu_train)/[^/]*$|\
 /model/(layer_|model|network|parameters|window)[^/]*$")
 list(FILTER readers EXCLUDE REGEX "/crc32c\\.c$")
 set_source_files_properties(${readers}

@@ -1,6 +1,8 @@
 #include "tests/fuzz/models.h"
 
 #include "host/checkpoint/export.h"
+#include "host/core/sizes.h"
+#include "mgpu/checkpoint.h"
 #include "mgpu/load.h"
 #include "tools/common/recorded.h"
 
@@ -52,11 +54,59 @@ static void try_warm_start(const char *path, mgpu_text var_map, unsigned mode) {
     (void)ACCEPTS(mgpu_model_warm_start(model, path, &options));
 }
 
+static mgpu_status do_nothing(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)user, (void)p, (void)scores;
+    return MGPU_OK;
+}
+
+/* It has a hook with a name, whose scores a checkpoint restores. */
+static mgpu_trainer *make_trainer(mgpu_model *model, const mgpu_dataset *dataset) {
+    mgpu_optimizer_options optimizer;
+    mgpu_optimizer_options_init(&optimizer, sizeof optimizer);
+    optimizer.kind = MGPU_OPTIMIZER_MOMENTUM;
+    mgpu_trainer_options options;
+    mgpu_trainer_options_init(&options, sizeof options);
+    options.optimizer = &optimizer;
+    options.batch_size = 2;
+    mgpu_hook_options hook;
+    mgpu_hook_options_init(&hook, sizeof hook);
+    hook.name = "log";
+    hook.every_epochs = 1;
+    mgpu_trainer *trainer;
+    CHECK_OK(mgpu_trainer_create(model, dataset, &options, &trainer));
+    CHECK_OK(mgpu_trainer_add_hook(trainer, do_nothing, NULL, &hook));
+    return trainer;
+}
+
+/* What a trainer takes, it must be able to save and take again. */
+static void try_resuming(const char *path) {
+    static const float inputs[3][2] = {{0, 1}, {1, 0}, {1, 1}};
+    static const int32_t labels[3] = {0, 1, 1};
+    static mgpu_model *model;
+    static mgpu_dataset *dataset;
+    static mgpu_trainer *trainer;
+    if (!trainer) {
+        const mgpu_model_options shape = small_options();
+        CHECK_OK(mgpu_model_create(the_device(), 2, 2, &shape, &model));
+        CHECK_OK(mgpu_dataset_create(the_device(), mgpu_matrix_packed(inputs, MGPU_F32, 3, 2),
+                                     mgpu_matrix_packed(labels, MGPU_I32, 3, 1), NULL, &dataset));
+        trainer = make_trainer(model, dataset);
+    }
+    if (!ACCEPTS(mgpu_trainer_load(trainer, path)))
+        return;
+    (void)ACCEPTS(
+        mgpu_trainer_run(trainer, mgpu_size_add(mgpu_trainer_progress(trainer)->step, 3)));
+    const char *again = scratch_path("resumed");
+    CHECK_OK(mgpu_trainer_save(trainer, again));
+    CHECK_OK(mgpu_trainer_load(trainer, again));
+}
+
 void try_checkpoint(const char *path, mgpu_text var_map, unsigned mode) {
     mgpu_source source;
     if (ACCEPTS(mgpu_source_read(path, &(mgpu_logger){0}, &source))) {
         try_model(&source);
         try_warm_start(path, var_map, mode);
+        try_resuming(path);
     }
     mgpu_source_free(&source);
 }

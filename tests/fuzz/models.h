@@ -4,8 +4,8 @@
 
 #include "tests/fuzz/harness.h"
 
-/* Makes the checkpoint's own model, and warm-starts one of 2-3-2 from it. `var_map` is the text of
- * a file, or empty. A mode's low two bits pick the options. */
+/* Makes the checkpoint's own model, and warm-starts and resumes one of 2-3-2 from it. `var_map` is
+ * the text of a file, or empty. A mode's low two bits pick the options. */
 void try_checkpoint(const char *path, mgpu_text var_map, unsigned mode);
 
 #endif

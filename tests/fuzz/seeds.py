@@ -115,6 +115,8 @@ def safetensors() -> Seeds:
     schema |= {"target_columns": [3], "ignored_columns": [4]}
     scaled = [f"mlp/{s}/{part}" for s in ("inputs", "targets") for part in ("mean", "deviation")]
     spatial = {"widths": [4, 12, 3, 2], "layers": "conv3k1,pool2", "image": [2, 2, 1]}
+    training = {"skipped": 1, "optimizer": {"kind": "momentum"}, "sampling": {"rows": 3}}
+    training |= {"scores": {"log": {"loss": 0.5, "correct": 1, "rows": 2}}}
     outlines = [
         outline(OURS, SHAPES) | {"model": model, "note": {"data": "x", "schema": schema}},
         outline(OURS, SHAPES)
@@ -125,6 +127,8 @@ def safetensors() -> Seeds:
         outline(TORCH, [shape[::-1] for shape in SHAPES], bf16),
         outline(VARIABLES, SHAPES) | {"global_step": [i64], "Variable/Adam": [f32, 2, 3]},
         outline(KERAS, SHAPES),
+        outline(OURS + [f"{name}/Momentum" for name in OURS], SHAPES * 2)
+        | {"global_step": [i64], "model": model | {"activation": "relu"}, "training": training},
     ]
     for each in outlines:
         yield seed(8, json.dumps(each, separators=(",", ":")), "?")
