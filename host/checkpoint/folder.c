@@ -10,6 +10,7 @@
 #include "host/checkpoint/state.h"
 #include "host/core/text.h"
 #include "host/formats/json.h"
+#include "host/formats/text_file.h"
 
 #define PREFIX "model.ckpt-"
 #define SUFFIX ".safetensors"
@@ -116,11 +117,10 @@ json_t *mgpu_folder_record(const char *folder) {
         !mgpu_is_file(path.text))
         return NULL;
     char *text;
-    int64_t bytes;
-    if (mgpu_read_file(path.text, MGPU_MAX_HEADER_BYTES, &text, &bytes) != MGPU_OK)
+    if (mgpu_text_file_read(path.text, MGPU_MAX_HEADER_BYTES, &text) != MGPU_OK)
         return NULL;
     json_error_t error;
-    json_t *record = mgpu_json_parse(text, (size_t)bytes, &error);
+    json_t *record = mgpu_json_parse(text, strlen(text), &error);
     free(text);
     if (json_object_get(record, "status") && json_object_get(record, "executor") &&
         json_object_get(record, "config"))

@@ -1,10 +1,9 @@
 #include "host/core/buffer.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "host/core/files.h"
 
 void *mgpu_buffer_grow(mgpu_buffer *b, size_t bytes) {
     if (!b->failed && (!b->data || bytes > b->capacity - b->bytes)) {
@@ -40,21 +39,6 @@ void mgpu_buffer_print(mgpu_buffer *b, const char *format, ...) {
     }
     mgpu_buffer_add(b, text, (size_t)length);
     free(text);
-}
-
-mgpu_status mgpu_buffer_add_file(mgpu_buffer *b, const char *path) {
-    mgpu_file file;
-    MGPU_TRY(mgpu_file_open(path, &file));
-    const size_t start = b->bytes;
-    char *to = mgpu_buffer_grow(b, (size_t)file.bytes + 1);
-    int64_t got = 0;
-    const mgpu_status status =
-        to ? mgpu_file_read(&file, to, file.bytes, &got) : MGPU_OUT_OF_MEMORY(path);
-    mgpu_file_close(&file);
-    b->bytes = start + (size_t)got;
-    if (to)
-        to[got] = '\0';
-    return status;
 }
 
 void mgpu_buffer_free(mgpu_buffer *b) {

@@ -29,9 +29,6 @@ void mgpu_buffer_add(mgpu_buffer *buffer, const void *data, size_t bytes);
 /* Adds text without its closing zero. */
 void mgpu_buffer_print(mgpu_buffer *buffer, const char *format, ...) MGPU_PRINTF(2, 3);
 
-/* Adds a whole file, and a zero after it that is not counted. */
-mgpu_status mgpu_buffer_add_file(mgpu_buffer *buffer, const char *path);
-
 /* Leaves it zeroed. */
 void mgpu_buffer_free(mgpu_buffer *buffer);
 

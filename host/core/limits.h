@@ -25,7 +25,7 @@ enum {
     MGPU_MAX_TF_KEY_BYTES = 4096,
     MGPU_MAX_TF_ENTRY_BYTES = 4 << 20,
 
-    MGPU_MAX_SETTINGS_BYTES = 16 << 20, /* of options, a variable map, or TensorFlow's state file */
+    MGPU_MAX_SETTINGS_BYTES = 16 << 20, /* of options, a variable map, or another such text */
     MGPU_MAX_JSON_VALUES = 2500000,     /* enough for a name and a number for every column */
 
     MGPU_MAX_WORD_LIST_BYTES = 128 << 20,

@@ -5,9 +5,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "host/core/limits.h"
 #include "host/core/sizes.h"
 #include "host/core/utf8.h"
 #include "host/formats/png.h"
+#include "host/formats/text_file.h"
 #include "host/summary/log_file.h"
 
 /* Frees the contents. */
@@ -131,9 +133,9 @@ static mgpu_status keep_others(const char *path, const mgpu_buffer *name_field,
                                mgpu_buffer *config) {
     if (!mgpu_is_file(path) || name_field->failed)
         return MGPU_OK;
-    mgpu_buffer old = {0};
-    const mgpu_status status = mgpu_buffer_add_file(&old, path);
-    for (const char *at = old.data, *end; status == MGPU_OK && *at; at = end) {
+    char *old;
+    MGPU_TRY(mgpu_text_file_read(path, MGPU_MAX_SETTINGS_BYTES, &old));
+    for (const char *at = old, *end; *at; at = end) {
         end = end_of_block(at);
         const char *field = memmem(at, (size_t)(end - at), name_field->data, name_field->bytes);
         const char *block = field ? memmem(at, (size_t)(field - at), "embeddings", 10) : NULL;
@@ -143,8 +145,8 @@ static mgpu_status keep_others(const char *path, const mgpu_buffer *name_field,
     }
     if (config->bytes > 0 && config->data[config->bytes - 1] != '\n')
         mgpu_buffer_add(config, "\n", 1);
-    mgpu_buffer_free(&old);
-    return status;
+    free(old);
+    return MGPU_OK;
 }
 
 static void add_block(mgpu_buffer *config, const mgpu_buffer *name_field, const char *place,

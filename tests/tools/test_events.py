@@ -162,6 +162,21 @@ class Projector(Case):
         spelled = [w.translate({9: r"\t", 10: r"\n", 13: r"\r"}) for w in words]
         self.assertEqual(labels, [[str(i), word] for i, word in enumerate(spelled)])
 
+    def test_a_configuration_keeps_its_embeddings_however_it_was_saved(self):
+        config, kernel = self.model.folder / "projector_config.pbtxt", "mlp/mlp_l0/kernel"
+        theirs = 'embeddings {\r\n  tensor_name: "theirs"\r\n}\r\n'
+        for encoding in "utf-8-sig", "utf-16", "utf-16-be":
+            with self.subTest(encoding):
+                config.write_bytes(theirs.encode(encoding))
+                self.assertEqual(list(self.written("--tensor", kernel)), ["theirs", kernel])
+
+    def test_a_configuration_that_is_not_text_is_left_alone(self):
+        config, damaged = self.model.folder / "projector_config.pbtxt", b"embeddings {\0}\n"
+        config.write_bytes(damaged)
+        result = self.project("--tensor", "mlp/mlp_l0/kernel")
+        self.assertEqual((result.returncode, config.read_bytes()), (2, damaged))
+        self.assertIn("projector_config.pbtxt is not text", result.stderr)
+
     def test_other_embeddings_are_kept_and_an_empty_folder_becomes_a_run(self):
         folder = self.root / "elsewhere"
         folder.mkdir()

@@ -40,6 +40,16 @@ class Resume(Case):
                 self.assertEqual(resumed.metrics, whole.metrics)
                 self.assertEqual((resumed.record["first_step"], resumed.stderr), (37, ""))
 
+    def test_it_takes_a_record_that_an_editor_has_saved(self):
+        record = self.root / "a/run.json"
+        self.train_in("a", "--steps=5")
+        for steps, encoding in (10, "utf-8-sig"), (15, "utf-16"):
+            record.write_text(record.read_text(), encoding, newline="\r\n")
+            self.train_in("a", f"--steps={steps}")
+            self.assertEqual(read_record(record.parent)["first_step"], steps - 5)
+        record.write_text(record.read_text(), "utf-16")
+        self.assertIn("cleared a", self.train_in("a", "--clear-model").stdout)
+
     def test_running_scores_span_a_restart(self):
         job = (*JOB, "--steps=30", "--log-steps=25", "--eval-steps=0", "--checkpoint-steps=20")
         whole = self.train_in("a", *job)
