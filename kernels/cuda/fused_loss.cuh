@@ -103,8 +103,9 @@ __device__ void score_rows(const FusedBlock<W> &block, const mgpu_lesson &lesson
                            LaneTotals &totals) {
     const mgpu_chain &chain = block.chain;
     const int cols = chain.layers[chain.depth - 1].out;
-    uint2 *slopes =
-        reinterpret_cast<uint2 *>(block.slot(chain.depth).at(WARP_ROWS * warp(), 0)) + lane();
+    // Found anew for each tile: at 128 wide, CUDA 12 has no register to keep this address in.
+    const Swizzled<W> slot = block.slot(opaque(chain.depth));
+    uint2 *slopes = reinterpret_cast<uint2 *>(slot.at(WARP_ROWS * warp(), 0)) + lane();
     if (chain.output != MGPU_ACTIVATION_NONE)
         activate_outputs(chain, cols, z, slopes);
     SpreadRow<W, 0>{z, cols}.score(lesson, targets, rows, totals);
