@@ -13,10 +13,6 @@ add_test(NAME kernel_tests.every_function
 add_test(NAME kernel_tests.huge COMMAND kernel_tests --gtest_filter=Huge*)
 set_tests_properties(kernel_tests.huge PROPERTIES LABELS full ENVIRONMENT MGPU_TEST_HUGE=1)
 
-# The shapes and splits that a whole H100 gets.
-mgpu_add_gpu_test(kernel_tests.132_sms SIMULATE LABELS full GPUSIM --sms 132
-    COMMAND $<TARGET_FILE:kernel_tests> --gtest_brief=1)
-
 if(TARGET CUDA::curand)
     mgpu_add_test(curand_tests SOURCES curand_test.cpp LIBRARIES CUDA::curand)
 elseif(MGPU_HAVE_CUDA)

@@ -25,6 +25,9 @@ endfunction()
 #                   [ENVIRONMENT <name>=<value>...] [TIMEOUT <seconds>] [SIMULATE])
 # Runs the command on a GPU if the machine has one when the test runs, and else under gpusim with
 # those options. SIMULATE always takes gpusim. A build without CUDA has no such tests.
+#
+# Without SIMULATE it also adds <name>.132_sms, labelled `full`: the same under gpusim with an H100's
+# multiprocessors, whose number picks the tiles, splits and executors that a card will run.
 function(mgpu_add_gpu_test name)
     cmake_parse_arguments(PARSE_ARGV 1 arg "SIMULATE" "TIMEOUT" "COMMAND;GPUSIM;LABELS;ENVIRONMENT")
     if(NOT MGPU_HAVE_CUDA)
@@ -37,6 +40,12 @@ function(mgpu_add_gpu_test name)
     if(NOT arg_TIMEOUT)
         set(arg_TIMEOUT 900)
     endif()
+    if(NOT arg_SIMULATE)
+        # The last --sms counts. The lock keeps the two from writing the same files at once.
+        mgpu_add_gpu_test(${name}.132_sms SIMULATE COMMAND ${arg_COMMAND} TIMEOUT 1800
+            GPUSIM ${arg_GPUSIM} --sms 132 LABELS full ENVIRONMENT ${arg_ENVIRONMENT})
+        set_tests_properties(${name}.132_sms PROPERTIES RESOURCE_LOCK ${name})
+    endif()
     set(fixtures "")
     if(NOT "full" IN_LIST arg_LABELS)
         list(APPEND arg_GPUSIM --stats ${MGPU_GPUSIM_STATS_DIR}/${name}.json)
@@ -45,7 +54,7 @@ function(mgpu_add_gpu_test name)
     add_test(NAME ${name} COMMAND on_gpu ${arg_GPUSIM} -- ${arg_COMMAND})
     set(labels gpu ${arg_LABELS})
     set_tests_properties(${name} PROPERTIES LABELS "${labels}" ENVIRONMENT "${environment}"
-        TIMEOUT ${arg_TIMEOUT} FIXTURES_SETUP "${fixtures}")
+        TIMEOUT ${arg_TIMEOUT} FIXTURES_SETUP "${fixtures}" RESOURCE_LOCK ${name})
 endfunction()
 
 # The PTX of each other architecture that was built, under another schedule and with other cases.
