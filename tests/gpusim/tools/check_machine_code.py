@@ -137,7 +137,9 @@ def main() -> int:
     problems += check_kernels(options, names, options.wide_loads, find_narrow_loads)
     problems += check_kernels(options, names, options.tensor, find_idle_tensor_cores)
 
-    print(*problems, f"{len(usage)} functions checked, {len(problems)} problems", sep="\n")
+    architectures = ", ".join(dict.fromkeys(architecture for architecture, _, _ in usage))
+    totals = f"{len(usage)} functions checked for {architectures}; {len(problems)} problems"
+    print(*problems, totals, sep="\n")
     return 1 if problems else 0
 
 
