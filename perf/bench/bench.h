@@ -10,8 +10,9 @@
 typedef struct bench_settings {
     mgpu_device_options device;
     mgpu_device_info info;
-    const char *only; /* a shell pattern over row names */
+    const char **only; /* shell patterns over row names, and then NULL */
     int samples;
+    int rows;           /* 0; else what the science workloads take in place of their own counts */
     int profiled_calls; /* 0; else a row makes that many calls in a named range, and takes no time
                          */
     const char *why_no_bf16; /* NULL if the device has it */
@@ -81,6 +82,8 @@ void mgpu_bench_open_device(bench_row *row);
 void mgpu_bench_fill(const bench_row *row, void *memory, int byte, int64_t bytes);
 
 /* Only on a GPU. The copy does not wait. Tiles count from 1, the largest. */
+void *mgpu_bench_pinned(int64_t bytes);
+void mgpu_bench_free_pinned(void *memory);
 void mgpu_bench_start_gpu_copy(const bench_row *row, void *to, const void *from, int64_t bytes);
 void mgpu_bench_force_tile(const bench_row *row, int tile);
 
@@ -148,9 +151,17 @@ double mgpu_bench_blaslt_floor(bench_row *row, const mgpu_model *model, int64_t 
 /* A plain copy that reads and writes that many bytes in all. */
 double mgpu_bench_copy_floor(bench_row *row, int64_t bytes);
 
-/* ---- networks.c, dense.c, operations.c and statistics.c ---- */
+/* On a GPU: that many bytes at the rate of a large copy from pinned host memory. */
+double mgpu_bench_transfer_floor(bench_row *row, int64_t bytes);
+
+/* Of one row of a batch. Training adds every layer's weight gradient, and all but the first's
+ * input's. */
+double mgpu_bench_multiply_adds(const mgpu_model *model, bool training);
+
+/* ---- networks.c, science.c, dense.c, operations.c and statistics.c ---- */
 
 void mgpu_bench_networks(const bench_settings *settings, json_t *rows);
+void mgpu_bench_science(const bench_settings *settings, json_t *rows);
 void mgpu_bench_dense(const bench_settings *settings, json_t *rows);
 void mgpu_bench_operations(const bench_settings *settings, json_t *rows);
 void mgpu_bench_statistics(const bench_settings *settings, json_t *rows);

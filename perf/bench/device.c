@@ -32,10 +32,29 @@ void mgpu_bench_fill(const bench_row *row, void *memory, int byte, int64_t bytes
     memset(memory, byte, (size_t)bytes);
 }
 
+void *mgpu_bench_pinned(int64_t bytes) {
+    void *memory = NULL;
+#if MGPU_HAVE_CUDA
+    mgpu_bench_must(mgpu_cuda_check(cudaMallocHost(&memory, (size_t)bytes), "cudaMallocHost"));
+    memset(memory, 0, (size_t)bytes);
+#else
+    (void)bytes;
+#endif
+    return memory;
+}
+
+void mgpu_bench_free_pinned(void *memory) {
+#if MGPU_HAVE_CUDA
+    mgpu_bench_must(mgpu_cuda_check(cudaFreeHost(memory), "cudaFreeHost"));
+#else
+    (void)memory;
+#endif
+}
+
 void mgpu_bench_start_gpu_copy(const bench_row *row, void *to, const void *from, int64_t bytes) {
 #if MGPU_HAVE_CUDA
     mgpu_bench_must(mgpu_cuda_check(
-        cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDeviceToDevice, gpu_of(row)->stream),
+        cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, gpu_of(row)->stream),
         "cudaMemcpyAsync"));
 #else
     (void)row, (void)to, (void)from, (void)bytes;

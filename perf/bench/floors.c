@@ -4,6 +4,7 @@
 
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
+#include "host/model/model.h"
 #include "host/model/parameters.h"
 #include "perf/bench/baselines.h"
 #include "perf/bench/reference.h"
@@ -87,6 +88,15 @@ double mgpu_bench_product_floor(bench_row *row, double multiply_adds, int64_t by
     return gpu ? fmax(arithmetic, mgpu_bench_copy_floor(row, bytes)) : arithmetic;
 }
 
+double mgpu_bench_multiply_adds(const mgpu_model *model, bool training) {
+    double count = 0;
+    for (int i = 0; i < model->network.depth; i++) {
+        const mgpu_layer *layer = &model->network.layers[i];
+        count += (double)(layer->kernel_rows * layer->out) * (!training ? 1 : i == 0 ? 2 : 3);
+    }
+    return count;
+}
+
 /* ---- A copy ---- */
 
 typedef struct copy {
@@ -120,6 +130,18 @@ double mgpu_bench_copy_floor(bench_row *row, int64_t bytes) {
     copy c = {row, mgpu_bench_alloc(row, half), mgpu_bench_zeros(row, half), half};
     const bench_work work = mgpu_bench_on_gpu(row->settings) ? copy_on_gpu : copy_on_cpu;
     return mgpu_bench_time(row, work, &c).fastest;
+}
+
+double mgpu_bench_transfer_floor(bench_row *row, int64_t bytes) {
+    static double seconds_each; /* measured for the first row that asks */
+    if (seconds_each == 0) {
+        const int64_t large = row->settings->quick ? 1 << 12 : 1 << 26;
+        void *pinned = mgpu_bench_pinned(large);
+        copy c = {row, mgpu_bench_alloc(row, large), pinned, large};
+        seconds_each = mgpu_bench_time(row, copy_on_gpu, &c).fastest / (double)large;
+        mgpu_bench_free_pinned(pinned);
+    }
+    return (double)bytes * seconds_each;
 }
 
 /* ---- A network of bare products ---- */

@@ -16,7 +16,8 @@ static const char usage[] =
     "\n"
     "  --device NAME    auto (the default), cpu, gpu, gpu:1, ...\n"
     "  --threads N      CPU threads (default: OMP_NUM_THREADS, else the usable cores)\n"
-    "  --only PATTERN   only the rows whose names match, as 'step/*' or '*/small'\n"
+    "  --only PATTERN   only the rows whose names match, as 'step/*' or '*/small'; repeatable\n"
+    "  --rows N         the science workloads take that many rows, in place of their own counts\n"
     "  --samples N      timed samples a row (default 15; 3 with --quick)\n"
     "  --quick          shrunken shapes and short samples: a check, not a measurement\n"
     "  --tiles          in place of the usual rows, each dense product with each tile (GPU)\n"
@@ -33,7 +34,7 @@ static _Noreturn void refuse(void) {
 #define REFUSE(...) (mgpu_set_error(__VA_ARGS__), refuse())
 
 static int parse_count(const char *option, const char *text) {
-    enum { MOST = 100000 };
+    enum { MOST = 100000000 };
     char *end;
     const long count = strtol(text, &end, 10);
     if (*end || count < 1 || count > MOST)
@@ -42,19 +43,27 @@ static int parse_count(const char *option, const char *text) {
 }
 
 static void parse(int argc, char **argv, bench_settings *settings, const char **json_path) {
-    static const struct option options[] = {
-        {"device", required_argument, NULL, 'd'}, {"threads", required_argument, NULL, 't'},
-        {"only", required_argument, NULL, 'o'},   {"samples", required_argument, NULL, 's'},
-        {"json", required_argument, NULL, 'j'},   {"quick", no_argument, NULL, 'q'},
-        {"tiles", no_argument, NULL, 'T'},        {"profile", required_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"threads", required_argument, NULL, 't'},
+                                            {"only", required_argument, NULL, 'o'},
+                                            {"samples", required_argument, NULL, 's'},
+                                            {"json", required_argument, NULL, 'j'},
+                                            {"quick", no_argument, NULL, 'q'},
+                                            {"tiles", no_argument, NULL, 'T'},
+                                            {"profile", required_argument, NULL, 'p'},
+                                            {"rows", required_argument, NULL, 'r'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    const char **pattern = settings->only;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'd')
             settings->device.name = optarg;
         else if (option == 't')
             settings->device.threads = parse_count("--threads", optarg);
         else if (option == 'o')
-            settings->only = optarg;
+            *pattern++ = optarg;
+        else if (option == 'r')
+            settings->rows = parse_count("--rows", optarg);
         else if (option == 's')
             settings->samples = parse_count("--samples", optarg);
         else if (option == 'j')
@@ -90,7 +99,7 @@ static void describe_device(bench_settings *settings) {
 }
 
 int main(int argc, char **argv) {
-    bench_settings settings = {.only = "*"};
+    bench_settings settings = {.only = mgpu_bench_host_zeros(argc, sizeof(char *))};
     const char *json_path = NULL;
     mgpu_device_options_init(&settings.device, sizeof settings.device);
     parse(argc, argv, &settings, &json_path);
@@ -98,15 +107,18 @@ int main(int argc, char **argv) {
 
     mgpu_bench_print_heading(&settings);
     json_t *rows = json_array();
-    if (!settings.tiles)
+    if (!settings.tiles) {
         mgpu_bench_networks(&settings, rows);
+        mgpu_bench_science(&settings, rows);
+    }
     mgpu_bench_dense(&settings, rows);
     if (!settings.tiles) {
         mgpu_bench_operations(&settings, rows);
         mgpu_bench_statistics(&settings, rows);
     }
+    free(settings.only);
     if (json_array_size(rows) == 0)
-        REFUSE("--only '%s' matches no row; the names look like 'step/small'", settings.only);
+        REFUSE("--only matches no row; the names look like 'step/small'");
 
     json_t *report = mgpu_bench_report(&settings, rows);
     bool ok = json_is_true(json_object_get(report, "ok"));

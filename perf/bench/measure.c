@@ -105,6 +105,11 @@ mgpu_matrix mgpu_bench_output(bench_row *row, mgpu_dtype type, int64_t rows, int
 double mgpu_bench_read(bench_row *row, mgpu_matrix m, int64_t r, int64_t c) {
     const int64_t size = mgpu_dtype_size(m.type);
     const char *from = (const char *)m.data + (r * m.row_stride + c * m.col_stride) * size;
+    if (m.type == MGPU_F64) {
+        double value;
+        mgpu_bench_must(mgpu_device_copy(row->device, &value, from, size));
+        return value;
+    }
     bench_word w = {0};
     mgpu_bench_must(mgpu_device_copy(row->device, &w, from, size));
     if (m.type == MGPU_BF16)

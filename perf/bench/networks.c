@@ -142,30 +142,16 @@ static double forward_row(reference *net, const trial *t, int64_t r) {
     return mgpu_reference_forward(net);
 }
 
-/* Of one batch. Training adds every layer's weight gradient, and all but the first's input's. */
-static double count_multiply_adds(const trial *t) {
-    double count = 0;
-    for (int i = 0; i < t->model->network.depth; i++) {
-        const mgpu_layer *layer = &t->model->network.layers[i];
-        count += (double)(layer->kernel_rows * layer->out) * (!t->training ? 1 : i == 0 ? 2 : 3);
-    }
-    return count * (double)t->net.batch;
-}
-
 /* A row of the batch is its inputs, and that many 4-byte targets or outputs. */
 static double floor_of(trial *t, int64_t words) {
     if (t->w->blaslt_floor && mgpu_bench_on_gpu(t->row.settings))
         return mgpu_bench_blaslt_floor(&t->row, t->model, t->net.batch, t->training);
     const int64_t row_bytes = t->net.inputs * mgpu_dtype_size(t->w->input_type) + 4 * words;
-    return mgpu_bench_product_floor(&t->row, count_multiply_adds(t), t->net.batch * row_bytes);
+    const double each = mgpu_bench_multiply_adds(t->model, t->training);
+    return mgpu_bench_product_floor(&t->row, each * (double)t->net.batch, t->net.batch * row_bytes);
 }
 
-/* ---- The training step ----
- *
- * Float64 loops over a whole batch would take minutes. So the check steps on a batch of the full
- * size in which a few rows repeat, and works out the gradient of just those. */
-
-enum { DISTINCT_ROWS = 7 };
+/* ---- The training step ---- */
 
 /* Sets dz to `weight` times the gradient of the loss of row r. */
 static void start_backward(reference_layer *last, const bench_array *targets, int64_t r,
@@ -182,25 +168,16 @@ static void start_backward(reference_layer *last, const bench_array *targets, in
     }
 }
 
-/* In bf16, one activation that rounds the other way moves all that follow. The margin is then the
- * widest that about one row in five still has. */
-static double least_margin(const reference *net) {
-    int64_t relus = 0;
-    for (int i = 1; i < net->count; i++)
-        relus += net->layers[i].in;
-    return net->bf16 ? fmin(2.0 / (double)relus, 0.01) : 5e-5;
-}
-
 /* Picks the rows, and adds up the gradient of the batch. A row with a ReLU so near its corner that
  * rounding could flip it is passed over. */
 static void pick_rows(const trial *t, reference *net, const bench_array *targets,
                       int64_t picked[DISTINCT_ROWS]) {
-    const int64_t batch = t->net.batch;
+    const double margin = mgpu_reference_least_margin(net);
     for (int64_t i = 0, r = 0; i < DISTINCT_ROWS; i++, r++) {
-        while (forward_row(net, t, r) < least_margin(net) && r + DISTINCT_ROWS < t->inputs.m.rows)
+        while (forward_row(net, t, r) < margin && r + DISTINCT_ROWS < t->inputs.m.rows)
             r++;
-        const int64_t repeats = batch / DISTINCT_ROWS + (i < batch % DISTINCT_ROWS);
-        start_backward(&net->layers[net->count - 1], targets, r, (double)repeats / (double)batch);
+        start_backward(&net->layers[net->count - 1], targets, r,
+                       mgpu_reference_share(i, t->net.batch));
         mgpu_reference_backward(net);
         picked[i] = r;
     }
@@ -227,26 +204,14 @@ static void check_step(trial *t, const bench_array *targets) {
     int64_t picked[DISTINCT_ROWS];
     pick_rows(t, &before, targets, picked);
 
-    /* With these, Adam's first step is -g / (|g| + 1), and not just the sign of g. */
-    mgpu_optimizer_options adam;
-    mgpu_optimizer_options_init(&adam, sizeof adam);
-    adam.lr = adam.eps = 1.0;
+    const mgpu_optimizer_options adam = mgpu_reference_adam();
     const mgpu_matrix x = repeat_rows(t, t->inputs.m, picked),
                       y = repeat_rows(t, targets->m, picked);
     mgpu_bench_must(create_trainer(t, x, y, &adam));
     mgpu_bench_must(mgpu_trainer_run(t->trainer, 1));
-
-    reference after = reference_of(t);
-    for (int index = 0; index < before.count; index++) {
-        const reference_layer *l = &before.layers[index];
-        for (int64_t i = 0; i < l->count; i++)
-            mgpu_bench_compare(&t->row,
-                               (double)after.layers[index].parameters[i] - l->parameters[i],
-                               -l->gradient[i] / (fabs(l->gradient[i]) + 1.0));
-    }
+    mgpu_reference_compare_step(&t->row, &before, t->model);
     destroy_trainer(t);
     mgpu_reference_destroy(&before);
-    mgpu_reference_destroy(&after);
     free(x.data);
     free(y.data);
 }

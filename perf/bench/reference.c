@@ -31,7 +31,7 @@ static reference_layer copy_layer(mgpu_model *model, const mgpu_layer *layer) {
 }
 
 reference mgpu_reference_create(mgpu_model *model, bool bf16) {
-    reference net = {.bf16 = bf16};
+    reference net = {.activation = model->network.activation, .bf16 = bf16};
     for (; net.count < MOST_LAYERS && net.count < model->network.depth; net.count++)
         net.layers[net.count] = copy_layer(model, &model->network.layers[net.count]);
     return net;
@@ -49,6 +49,24 @@ void mgpu_reference_destroy(reference *net) {
 
 static double as_factor(const reference *net, double value) {
     return net->bf16 ? mgpu_bench_round((float)value) : value;
+}
+
+static double normal_cdf(double z) {
+    return 0.5 * erfc(-z * M_SQRT1_2);
+}
+
+static double activate(const reference *net, double z) {
+    if (net->activation == MGPU_ACTIVATION_TANH)
+        return tanh(z);
+    return net->activation == MGPU_ACTIVATION_GELU ? z * normal_cdf(z) : fmax(z, 0.0);
+}
+
+static double slope_at(const reference *net, double z) {
+    if (net->activation == MGPU_ACTIVATION_TANH)
+        return 1 - tanh(z) * tanh(z);
+    if (net->activation == MGPU_ACTIVATION_GELU)
+        return normal_cdf(z) + z * exp(-z * z / 2) / sqrt(2 * M_PI);
+    return z > 0;
 }
 
 /* Where element k of an output pixel's window is in the input; -1 in the padding. */
@@ -102,10 +120,10 @@ double mgpu_reference_forward(reference *net) {
     double margin = INFINITY;
     for (reference_layer *l = net->layers; l < net->layers + net->count; l++) {
         const bool first = l == net->layers;
-        if (!first && l[-1].count > 0)
+        if (!first && l[-1].count > 0 && net->activation == MGPU_ACTIVATION_RELU)
             margin = fmin(margin, margin_of(l - 1));
         for (int64_t i = 0; i < l->in; i++)
-            l->x[i] = as_factor(net, first ? l->x[i] : fmax(l[-1].z[i], 0.0));
+            l->x[i] = as_factor(net, first ? l->x[i] : activate(net, l[-1].z[i]));
         if (l->count > 0)
             convolve(net, l);
         for (int64_t j = 0; l->count == 0 && j < l->out; j++)
@@ -143,7 +161,39 @@ void mgpu_reference_backward(reference *net) {
         for (int64_t j = 0; l->count == 0 && j < l->out; j++)
             dx[largest_of(l, j)] += l->dz[j];
         for (int64_t i = 0; index > 0 && i < l->in; i++)
-            l[-1].dz[i] = l->x[i] > 0.0 ? dx[i] : 0.0;
+            l[-1].dz[i] = slope_at(net, l[-1].z[i]) * dx[i];
         free(dx);
     }
+}
+
+/* In bf16, one activation that rounds the other way moves all that follow. The margin is then the
+ * widest that about one row in five still has. */
+double mgpu_reference_least_margin(const reference *net) {
+    int64_t relus = 0;
+    for (int i = 1; i < net->count; i++)
+        relus += net->layers[i].in;
+    return net->bf16 ? fmin(2.0 / (double)relus, 0.01) : 5e-5;
+}
+
+double mgpu_reference_share(int64_t i, int64_t batch) {
+    const int64_t repeats = batch / DISTINCT_ROWS + (i < batch % DISTINCT_ROWS);
+    return (double)repeats / (double)batch;
+}
+
+mgpu_optimizer_options mgpu_reference_adam(void) {
+    mgpu_optimizer_options adam;
+    mgpu_optimizer_options_init(&adam, sizeof adam);
+    adam.lr = adam.eps = 1.0;
+    return adam;
+}
+
+void mgpu_reference_compare_step(bench_row *row, const reference *before, mgpu_model *model) {
+    reference after = mgpu_reference_create(model, before->bf16);
+    for (int index = 0; index < after.count; index++) {
+        const reference_layer *l = &before->layers[index];
+        for (int64_t i = 0; i < l->count; i++)
+            mgpu_bench_compare(row, (double)after.layers[index].parameters[i] - l->parameters[i],
+                               -l->gradient[i] / (fabs(l->gradient[i]) + 1.0));
+    }
+    mgpu_reference_destroy(&after);
 }

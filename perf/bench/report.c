@@ -16,8 +16,15 @@ void mgpu_bench_print_heading(const bench_settings *settings) {
         printf("QUICK: shrunken shapes, which are not the standard workloads.\n");
     if (mgpu_bench_on_gpu(settings) && settings->why_no_bf16)
         printf("The bf16 rows are left out: %s.\n", settings->why_no_bf16);
-    printf("%-40s %-4s %-8s %10s %8s %10s %7s %-8s %9s  %-12s %s\n", "row", "type", "executor",
+    printf("%-46s %-4s %-8s %10s %8s %10s %7s %-8s %9s  %-12s %s\n", "row", "type", "executor",
            "median us", "spread %", "floor us", "x floor", "baseline", "its us", "error", "shape");
+}
+
+static bool is_selected(const bench_settings *settings, const char *name) {
+    for (const char **pattern = settings->only; *pattern; pattern++)
+        if (fnmatch(*pattern, name, 0) == 0)
+            return true;
+    return !*settings->only;
 }
 
 bool mgpu_bench_begin(bench_row *row, const bench_settings *settings, const char *kind,
@@ -25,7 +32,7 @@ bool mgpu_bench_begin(bench_row *row, const bench_settings *settings, const char
     *row = (bench_row){
         .settings = settings, .floor = NAN, .baseline.time = {NAN, NAN, NAN}, .tolerance = 1e-4};
     snprintf(row->name, sizeof row->name, "%s/%s", kind, variant);
-    if (fnmatch(settings->only, row->name, 0) != 0)
+    if (!is_selected(settings, row->name))
         return false;
     mgpu_bench_open_device(row);
     return true;
@@ -63,7 +70,7 @@ static void print_cell(int width, int decimals, double value) {
 
 static void print_row(const bench_row *row) {
     const bench_baseline *baseline = &row->baseline;
-    printf("%-40s %-4s %-8s", row->name, precision_of(row), row->executor ? row->executor : "-");
+    printf("%-46s %-4s %-8s", row->name, precision_of(row), row->executor ? row->executor : "-");
     print_cell(10, 1, 1e6 * row->time.median);
     print_cell(8, 1, 100 * row->time.spread);
     print_cell(10, 1, 1e6 * row->floor);
