@@ -48,7 +48,7 @@ mgpu_status mgpu_checkpoint_clear(const char *folder, int64_t *removed) {
     mgpu_status status = MGPU_OK;
     if (mgpu_is_folder(folder)) {
         mgpu_lock lock = {0};
-        MGPU_TRY(mgpu_lock_take(&lock, folder, &(mgpu_logger){0}));
+        MGPU_TRY(mgpu_lock_take(&lock, folder, &mgpu_default_logger));
         status = mgpu_folder_clear(folder, &count);
         mgpu_lock_release(&lock);
     }

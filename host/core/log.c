@@ -18,6 +18,19 @@ void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *forma
     logger->write(logger->user, level, message);
 }
 
+/* Among a host program's output, the line must say whose it is. */
+static void print_warning(void *user, mgpu_log_level level, const char *message) {
+    (void)user;
+    if (level == MGPU_LOG_WARNING)
+        fprintf(stderr, "mgpu: warning: %s\n", message);
+}
+
+const mgpu_logger mgpu_default_logger = {print_warning, NULL};
+
+void mgpu_log_nowhere(void *user, mgpu_log_level level, const char *message) {
+    (void)user, (void)level, (void)message;
+}
+
 static bool shows_color(FILE *file) {
     const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
     return isatty(fileno(file)) && !(refusal && *refusal) &&

@@ -12,6 +12,9 @@ typedef struct mgpu_logger {
     void *user;
 } mgpu_logger;
 
+/* For a caller who has given no log: warnings go to stderr, and the rest nowhere. */
+extern const mgpu_logger mgpu_default_logger;
+
 void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...)
     MGPU_PRINTF(3, 4);
 

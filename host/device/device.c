@@ -39,7 +39,7 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
     mgpu_device *d = calloc(1, sizeof *d);
     if (!d)
         return MGPU_OUT_OF_MEMORY("a device");
-    d->logger = (mgpu_logger){o.log, o.log_user};
+    d->logger = o.log ? (mgpu_logger){o.log, o.log_user} : mgpu_default_logger;
     d->log_placement = o.log_placement;
     d->io_threads =
         o.io_threads > 0 ? o.io_threads : (int)mgpu_min(o.threads, MGPU_USUAL_IO_THREADS);

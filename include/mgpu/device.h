@@ -35,7 +35,7 @@ typedef struct mgpu_device_options {
     bool log_placement;        /* false; true logs where each parameter and layer lands */
     int threads;               /* CPU threads; 0: OMP_NUM_THREADS, else the usable cores */
     int io_threads;            /* that gather streamed rows; 0: as `threads`, but at most 8 */
-    mgpu_log_fn log;           /* NULL: no messages. Serves all objects made on the device. */
+    mgpu_log_fn log;           /* NULL: warnings to stderr. Serves all objects on the device. */
     void *log_user;
     /* The smaller of these two caps the device memory of all objects made on the device. CUDA's
      * context and the vendors' libraries come on top. */

@@ -1,4 +1,5 @@
-/* The library prints nothing. It hands its messages to the function in a device's options. */
+/* The library hands its messages to the function in a device's options. Without one, it prints its
+ * warnings on stderr, and nothing else. What would change a result is an error, never a warning. */
 #ifndef MGPU_LOG_H
 #define MGPU_LOG_H
 
@@ -17,7 +18,10 @@ typedef void (*mgpu_log_fn)(void *user, mgpu_log_level level, const char *messag
  * Warnings are yellow. Colour shows only on a terminal, and never if NO_COLOR is set. */
 MGPU_API void mgpu_log_to_file(void *file, mgpu_log_level level, const char *message);
 
-/* Such a line in "gray", "red", "green", "yellow", "blue", "magenta", "cyan", "white" or "crimson".
+/* A ready-made mgpu_log_fn that does nothing, and so silences the warnings. */
+MGPU_API void mgpu_log_nowhere(void *user, mgpu_log_level level, const char *message);
+
+/* A time-stamped line in "gray", "red", "green", "yellow", "blue", "magenta", "cyan", "white" or "crimson".
  * Any other name is MGPU_ERROR_ARGUMENT. */
 MGPU_API mgpu_status mgpu_log_in_color(void *file, const char *color, const char *message);
 

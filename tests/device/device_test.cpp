@@ -138,6 +138,29 @@ TEST(Options, FieldsBeyondTheGivenSizeAreNeitherWrittenNorRead) {
     mgpu_device_destroy(device);
 }
 
+TEST(Logging, WarningsAloneGoToStderrUnlessThereIsALog) {
+    const auto printed = [](mgpu_log_fn log) {
+        mgpu_device_options options;
+        mgpu_device_options_init(&options, sizeof options);
+        options.name = "gpu:99";
+        options.allow_soft_placement = true;
+        options.log = log;
+        mgpu_device *device = nullptr;
+        mgpu_model *model = nullptr;
+        testing::internal::CaptureStderr();
+        EXPECT_EQ(mgpu_device_create(&options, &device), MGPU_OK);
+        EXPECT_EQ(mgpu_model_create(device, 2, 2, nullptr, &model), MGPU_OK); // logs its layers
+        mgpu_model_destroy(model);
+        mgpu_device_destroy(device);
+        return testing::internal::GetCapturedStderr();
+    };
+    const std::string text = printed(nullptr);
+    EXPECT_TRUE(testing::internal::RE::FullMatch(
+        text, "mgpu: warning: [^\n]*; falling back to another device\n"))
+        << text;
+    EXPECT_EQ(printed(mgpu_log_nowhere), "");
+}
+
 TEST(Logging, ToAFileGivesTimeStampedLines) {
     const TempDir folder;
     FILE *file = std::fopen((folder / "log").c_str(), "w");

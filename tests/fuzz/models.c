@@ -13,6 +13,7 @@ static mgpu_device *the_device(void) {
         mgpu_device_options_init(&options, sizeof options);
         options.name = "cpu";
         options.threads = 1;
+        options.log = mgpu_log_nowhere;
         options.memory_limit = 64 << 20;
         CHECK_OK(mgpu_device_create(&options, &device));
     }

@@ -554,6 +554,7 @@ TEST(EveryOtherFunction, TakesNullToo) {
     EXPECT_STRNE(mgpu_version(), "");
 
     testing::internal::CaptureStderr();
+    mgpu_log_nowhere(nullptr, MGPU_LOG_WARNING, nullptr);
     mgpu_log_to_file(nullptr, MGPU_LOG_INFO, nullptr);
     EXPECT_EQ(testing::internal::GetCapturedStderr().back(), '\n');
 }

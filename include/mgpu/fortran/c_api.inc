@@ -180,6 +180,13 @@ module mgpu_c
             character(c_char), intent(in) :: message(*)
         end subroutine
 
+        subroutine c_log_nowhere(user, level, message) bind(c, name='mgpu_log_nowhere')
+            import
+            type(c_ptr), value :: user
+            integer(c_int), value :: level
+            character(c_char), intent(in) :: message(*)
+        end subroutine
+
         subroutine c_device_options_init(options, size) bind(c, name='mgpu_device_options_init')
             import
             type(mgpu_device_options), intent(out) :: options

@@ -23,7 +23,7 @@ module mgpu_devices
 
 contains
 
-    ! With `log`, the library's messages go to standard error.
+    ! Warnings go to standard error. With log=.true. all messages do, and with .false. none.
     integer function mgpu_device_create(device, name, allow_soft_placement, threads, log, &
             log_placement, memory_fraction, memory_limit, memory_growth) result(status)
         type(mgpu_device), intent(inout) :: device
@@ -40,6 +40,7 @@ contains
         if (present(allow_soft_placement)) options%allow_soft_placement = allow_soft_placement
         if (present(threads)) options%threads = int(threads, c_int)
         if (present(log)) then
+            options%log = c_funloc(c_log_nowhere)
             if (log) options%log = c_funloc(c_log_to_file)
         end if
         if (present(log_placement)) options%log_placement = log_placement
