@@ -53,6 +53,22 @@ mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *conten
     return mgpu_checkpoint_set_json(contents, "model", json);
 }
 
+json_t *mgpu_description_of_chain(json_t *widths, const mgpu_model_options *o) {
+    /* clang-format off */
+    return json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s, s:f}",
+        "widths", widths,
+        "activation", mgpu_activation_name(mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU)),
+        "output_activation",
+            mgpu_activation_name(mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE)),
+        "dropout_keep_prob", 1.0,
+        "scope", "",
+        "name", "mlp",
+        "input_scale", (double)o->input_scale,
+        "loss", mgpu_loss_name(MGPU_LOSS_CROSS_ENTROPY),
+        "leaky_slope", (double)o->leaky_slope);
+    /* clang-format on */
+}
+
 static bool read_activation(const char *name, mgpu_activation *activation) {
     for (*activation = 0; mgpu_activation_name(*activation); ++*activation)
         if (strcmp(mgpu_activation_name(*activation), name) == 0)
@@ -137,17 +153,14 @@ static bool read_fields(json_t *json, mgpu_description *d) {
            read_loss(loss, &d->info.loss);
 }
 
-mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,
-                                  mgpu_description *d) {
+mgpu_status mgpu_description_from_json(json_t *json, const char *path, mgpu_description *d) {
     *d = (mgpu_description){0};
     mgpu_model_options_init(&d->options, sizeof d->options);
     d->options.layers = d->layers;
     d->options.scope = d->scope;
     d->options.name = d->name;
-    json_t *json = mgpu_checkpoint_json(contents, "model");
     const bool good = read_fields(json, d) && read_settings(json, d);
     const size_t widths = json_array_size(json_object_get(json, "widths"));
-    json_decref(json);
     if (good)
         return MGPU_OK;
     if (widths > MGPU_MAX_LAYERS + 1)
@@ -156,4 +169,12 @@ mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path
     return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                      "%s describes a model that mgpu %s cannot make; use the mgpu that wrote it",
                      path, mgpu_version());
+}
+
+mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,
+                                  mgpu_description *d) {
+    json_t *json = mgpu_checkpoint_json(contents, "model");
+    const mgpu_status status = mgpu_description_from_json(json, path, d);
+    json_decref(json);
+    return status;
 }

@@ -21,4 +21,12 @@ mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *conten
 mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,
                                   mgpu_description *description);
 
+/* The same from that metadata's JSON, which may be NULL. */
+mgpu_status mgpu_description_from_json(struct json_t *json, const char *path,
+                                       mgpu_description *description);
+
+/* For dense layers of these widths, whose reference it takes, and what `options` says of them. NULL
+ * if there is no memory. */
+struct json_t *mgpu_description_of_chain(struct json_t *widths, const mgpu_model_options *options);
+
 #endif

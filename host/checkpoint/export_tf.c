@@ -46,6 +46,14 @@ static bool has_variable_names(const mgpu_tensors *contents) {
             !mgpu_tensors_find(contents, "_CHECKPOINTABLE_OBJECT_GRAPH"));
 }
 
+/* A Saver's own file is copied whole, as bare as it was, if nothing is said of it. */
+static bool is_copied_bare(const mgpu_source *source, const mgpu_model_options *o) {
+    return !source->provenance && has_variable_names(&source->contents) &&
+           o->activation == MGPU_ACTIVATION_DEFAULT &&
+           o->output_activation == MGPU_ACTIVATION_DEFAULT && !*o->layer_order &&
+           !*o->ignore_weights && o->kernel_layout == MGPU_KERNEL_LAYOUT_AUTO;
+}
+
 /* The optimizer's slots would not suit the weights once the statistics are folded in. */
 static mgpu_status add_variables(const mgpu_plain *plain, const mgpu_logger *logger,
                                  mgpu_tensors *out) {
@@ -56,17 +64,25 @@ static mgpu_status add_variables(const mgpu_plain *plain, const mgpu_logger *log
                  source->path.text);
         return mgpu_plain_add_layers(plain, MGPU_NAMING_KEPT, logger, out);
     }
-    MGPU_TRY(has_variable_names(&source->contents)
+    MGPU_TRY(source->provenance && has_variable_names(&source->contents)
                  ? add_copies(source, logger, out)
                  : mgpu_plain_add_layers(plain, MGPU_NAMING_OURS, logger, out));
     return add_beta_powers(source, out);
 }
 
-static mgpu_status write_tf(const mgpu_source *source, const char *prefix,
-                            const mgpu_logger *logger, mgpu_tensors *out) {
+static mgpu_status add_described(const mgpu_source *source, const mgpu_export_options *options,
+                                 const mgpu_logger *logger, mgpu_tensors *out) {
     mgpu_plain plain;
-    MGPU_TRY(mgpu_plain_read(source, &plain));
+    MGPU_TRY(mgpu_plain_read(source, options->model, options->allow_rounding, &plain));
     MGPU_TRY(add_variables(&plain, logger, out));
+    mgpu_plain_log_input_scale(&plain, logger);
+    return mgpu_plain_add_provenance(&plain, true, out);
+}
+
+static mgpu_status write_tf(const mgpu_source *source, const mgpu_export_options *options,
+                            const char *prefix, const mgpu_logger *logger, mgpu_tensors *out) {
+    MGPU_TRY(is_copied_bare(source, options->model) ? add_copies(source, logger, out)
+                                                    : add_described(source, options, logger, out));
     int64_t step = source->step < 0 ? 0 : source->step;
     if (!mgpu_tensors_find(out, MGPU_STEP_NAME))
         MGPU_TRY(mgpu_tensors_add_copy(out, MGPU_STEP_NAME,
@@ -74,14 +90,13 @@ static mgpu_status write_tf(const mgpu_source *source, const char *prefix,
     MGPU_TRY(mgpu_make_folders_for(prefix));
     MGPU_TRY(mgpu_tf_bundle_write(prefix, out));
     mgpu_log(logger, MGPU_LOG_INFO, "wrote %s from %s", prefix, source->path.text);
-    mgpu_plain_log_input_scale(&plain, logger);
     return mgpu_tf_set_latest(prefix);
 }
 
-mgpu_status mgpu_export_tf(const mgpu_source *source, const char *prefix,
-                           const mgpu_logger *logger) {
+mgpu_status mgpu_export_tf(const mgpu_source *source, const mgpu_export_options *options,
+                           const char *prefix, const mgpu_logger *logger) {
     mgpu_tensors out = {0};
-    const mgpu_status status = write_tf(source, prefix, logger, &out);
+    const mgpu_status status = write_tf(source, options, prefix, logger, &out);
     mgpu_tensors_free(&out);
     return status;
 }

@@ -87,6 +87,13 @@ static mgpu_status read_first_whole(const char *folder, const int64_t *steps,
         const mgpu_status status = read_step(folder, steps[count], newest);
         if (status != MGPU_ERROR_DATA)
             return status;
+        if (!logger && steps[count + 1] >= 0)
+            return MGPU_FAIL(status,
+                             "%s; to use an earlier checkpoint, such as that of step %" PRId64
+                             ", name its file",
+                             mgpu_last_error(), steps[count + 1]);
+        if (!logger)
+            return status;
         mgpu_log(logger, MGPU_LOG_WARNING, "%s; passing over it", mgpu_last_error());
     }
     if (count == 0)

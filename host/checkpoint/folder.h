@@ -26,7 +26,7 @@ typedef struct mgpu_newest {
 
 /* Reads the newest whole checkpoint, with a warning for each damaged one after it. Fails if all are
  * damaged, or on meeting one that is of a newer format or that the system will not read. A trainer
- * may be at work in the folder. */
+ * may be at work in the folder. Without a logger, a damaged one is not passed over, and fails. */
 mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logger,
                                     mgpu_newest *newest);
 

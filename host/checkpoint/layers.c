@@ -1,90 +1,39 @@
 #include "host/checkpoint/layers.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/checkpoint/checkpoint.h"
-#include "host/formats/tf_bundle.h"
+#include "host/checkpoint/layer_order.h"
+#include "host/checkpoint/pairing.h"
+#include "host/checkpoint/unused.h"
 
-enum { MAX_WARNINGS = 20 };
-
-/* ---- What a name says ---- */
-
-mgpu_text mgpu_variable_name(mgpu_text name) {
-    static const char *const endings[] = {"/.ATTRIBUTES/VARIABLE_VALUE", ":0"};
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
-        if (mgpu_text_ends_with(name, mgpu_text_of(endings[i])))
-            name.length -= strlen(endings[i]);
-    return name;
-}
-
-/* Takes the last part off a name. TensorFlow joins parts with '/', and PyTorch with '.'. */
-static mgpu_text take_last_part(mgpu_text *name) {
-    size_t start = name->length;
-    while (start > 0 && !strchr("/.", name->start[start - 1]))
-        start--;
-    const mgpu_text part = {name->start + start, name->length - start};
-    name->length = start > 0 ? start - 1 : 0;
-    return part;
-}
-
-static mgpu_weight_role role_of(mgpu_text part) {
-    if (mgpu_is_one_of(part, "kernel,_kernel,weight,weights,w,W"))
-        return MGPU_WEIGHT_KERNEL;
-    return mgpu_is_one_of(part, "bias,_bias,biases,b") ? MGPU_WEIGHT_BIAS : MGPU_WEIGHT_UNKNOWN;
-}
-
-/* TensorFlow 1 names a slot "<variable>/<optimizer>[_<n>]", and Keras ends one in "kernel/m". */
-static bool is_slot(mgpu_text name) {
-    mgpu_text last = take_last_part(&name);
-    if (last.length > 2 && last.start[last.length - 2] == '_')
-        last.length -= 2;
-    return mgpu_is_one_of(last, "Adam,AdamW,Momentum,RMSProp,Adagrad,Adadelta,Ftrl,"
-                                "ExponentialMovingAverage,exp_avg,exp_avg_sq,momentum_buffer") ||
-           (mgpu_is_one_of(take_last_part(&name), "kernel,bias") &&
-            !mgpu_is_one_of(last, "Variable"));
-}
-
-static bool is_bookkeeping(mgpu_text name) {
-    if (is_slot(name))
-        return true;
-    while (name.length > 0) {
-        const mgpu_text part = take_last_part(&name);
-        /* Keras 3 may store the weights themselves as those that the optimizer updates. */
-        if (mgpu_is_one_of(part, "_trainable_variables"))
-            return false;
-        if (mgpu_is_one_of(part, "OPTIMIZER_SLOT,optimizer,keras_api"))
-            return true;
-    }
-    return false;
-}
-
-/* False if the tensor is no weight. */
-static bool describe_weight(const mgpu_tensors *contents, const mgpu_tensor *tensor,
-                            mgpu_weight *w) {
-    *w = (mgpu_weight){.tensor = tensor, .name = mgpu_variable_name(mgpu_text_of(tensor->name))};
-    w->layer = w->name;
-    const mgpu_text last = take_last_part(&w->layer);
-    w->role = role_of(last);
-    w->is_torchs = !mgpu_is_from_tensorflow(contents) && mgpu_is_one_of(last, "weight") &&
-                   !strchr(tensor->name, '/');
-    w->transposed = w->is_torchs && tensor->array.rank == 2;
-    if (mgpu_checkpoint_is_ours(contents))
-        return w->role != MGPU_WEIGHT_UNKNOWN; /* whatever its scopes are called */
-    /* A quantised kernel counts, so that using it fails for the right reason. */
-    return tensor->array.rank > 0 && !is_bookkeeping(w->name) &&
-           (w->role != MGPU_WEIGHT_UNKNOWN || mgpu_element_is_float(tensor->array.type));
-}
+/* ---- Finding ---- */
 
 static int by_natural_order(const void *a, const void *b) {
     return strverscmp(((const mgpu_weight *)a)->tensor->name,
                       ((const mgpu_weight *)b)->tensor->name);
 }
 
-/* ---- Layers ---- */
+static bool is_listed(const mgpu_weight *w, const char *scopes) {
+    for (mgpu_text scope; mgpu_next_item(&scopes, &scope);)
+        if (scope.length > 0 && mgpu_name_is_under(w->name, mgpu_variable_name(scope)))
+            return true;
+    return false;
+}
+
+/* The layers of our own file are what it says, so a weight that is ignored keeps its place. */
+static void collect_weights(mgpu_layers *l, const mgpu_tensors *contents, bool described,
+                            const char *ignored) {
+    for (int64_t i = 0; i < contents->count; i++) {
+        mgpu_weight *w = &l->weights[l->weight_count];
+        if (!mgpu_weight_describe(contents, &contents->tensors[i], described, w))
+            continue;
+        w->ignored = is_listed(w, ignored);
+        l->weight_count += described || !w->ignored;
+    }
+    qsort(l->weights, (size_t)l->weight_count, sizeof *l->weights, by_natural_order);
+}
 
 static const mgpu_weight *bias_beside(const mgpu_layers *l, const mgpu_weight *kernel) {
     for (const mgpu_weight *w = l->weights; w < l->weights + l->weight_count; w++)
@@ -109,22 +58,6 @@ static void collect_kernels(mgpu_layers *l, mgpu_weight_role role) {
     }
 }
 
-/* For names such as "Variable_3" or "W1" and "b1": the nth vector goes with the nth matrix, if all
- * of them fit. */
-static void pair_in_order(mgpu_layers *l) {
-    int paired = 0;
-    bool fit = true;
-    for (const mgpu_weight *w = l->weights; fit && w < l->weights + l->weight_count; w++) {
-        if (w->tensor->array.rank != 1)
-            continue;
-        fit = paired < l->count && w->tensor->array.shape[0] == l->list[paired].out;
-        if (fit)
-            l->list[paired++].bias = w;
-    }
-    for (int i = 0; (!fit || paired < l->count) && i < paired; i++)
-        l->list[i].bias = NULL;
-}
-
 /* The first layer that does not take what the one before it gives, or else the count. */
 static int first_break(const mgpu_found_layer *list, int count) {
     int i = count > 0;
@@ -133,63 +66,78 @@ static int first_break(const mgpu_found_layer *list, int count) {
     return i;
 }
 
-static bool is_fed(const mgpu_layers *l, int64_t width) {
-    for (int i = 0; i < l->count; i++)
-        if (l->list[i].out == width && l->list[i].in != width)
-            return true;
-    return false;
-}
-
-/* The first layer that takes this width. Square ones go first: nothing leads back to them. */
-static int next_layer(const mgpu_layers *l, const bool *taken, int64_t width) {
-    int next = -1;
-    for (int i = 0; i < l->count; i++) {
-        if (taken[i] || l->list[i].in != width)
+static mgpu_status apply_layout(mgpu_layers *l, mgpu_kernel_layout layout, bool described) {
+    const bool transposed = layout == MGPU_KERNEL_LAYOUT_OUT_IN;
+    MGPU_REQUIRE(transposed || layout == MGPU_KERNEL_LAYOUT_IN_OUT, "unknown kernel_layout %d",
+                 (int)layout);
+    for (mgpu_weight *w = l->weights; w < l->weights + l->weight_count; w++) {
+        if (w->tensor->array.rank != 2)
             continue;
-        if (l->list[i].out == width)
-            return i;
-        next = next < 0 ? i : next;
+        MGPU_REQUIRE(!described || w->transposed == transposed,
+                     "the kernel layout contradicts %s, which records its own; drop the option",
+                     l->path);
+        w->transposed = transposed;
+        w->layout_open = false;
     }
-    return next;
+    return MGPU_OK;
 }
 
-/* For names such as "input", "hidden" and "head". It changes nothing unless every layer fits. */
-static void order_by_shapes(mgpu_layers *l) {
-    mgpu_found_layer ordered[MGPU_MAX_LAYERS];
-    bool taken[MGPU_MAX_LAYERS] = {false};
-    int first = 0;
-    while (first < l->count - 1 && is_fed(l, l->list[first].in))
-        first++;
-    int64_t width = l->list[first].in;
-    for (int i = 0; i < l->count; i++) {
-        const int next = next_layer(l, taken, width);
-        if (next < 0)
-            return;
-        taken[next] = true;
-        ordered[i] = l->list[next];
-        width = ordered[i].out;
+/* Reads the kernels whose layout is open in this way, and tells whether all shapes then agree. */
+static bool try_layout(mgpu_layers *l, bool transposed) {
+    for (mgpu_weight *w = l->weights; w < l->weights + l->weight_count; w++)
+        w->transposed = w->layout_open ? transposed : w->transposed;
+    bool biases_fit = true;
+    for (mgpu_found_layer *layer = l->list; layer < l->list + l->count; layer++) {
+        layer->in = layer->kernel->tensor->array.shape[layer->kernel->transposed];
+        layer->out = layer->kernel->tensor->array.shape[!layer->kernel->transposed];
+        biases_fit &= !layer->bias || mgpu_array_count(&layer->bias->tensor->array) == layer->out;
     }
-    memcpy(l->list, ordered, (size_t)l->count * sizeof *ordered);
+    if (!biases_fit || l->order == MGPU_ORDER_GIVEN)
+        return biases_fit && first_break(l->list, l->count) == l->count;
+    mgpu_found_layer copy[MGPU_MAX_LAYERS];
+    memcpy(copy, l->list, (size_t)l->count * sizeof *copy);
+    return mgpu_layer_order_infer(copy, l->count) != MGPU_ORDER_BROKEN;
 }
 
-mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, mgpu_layers *l) {
+static const mgpu_weight *kernel_of_open_layout(const mgpu_layers *l) {
+    for (int i = 0; i < l->count; i++)
+        if (l->list[i].kernel->layout_open)
+            return l->list[i].kernel;
+    return NULL;
+}
+
+/* One that stays open is read as [in, out]. */
+static void infer_layout(mgpu_layers *l) {
+    const bool out_in = try_layout(l, true), in_out = try_layout(l, false);
+    if (out_in == in_out)
+        return;
+    (void)try_layout(l, out_in);
+    for (int i = 0; i < l->count; i++)
+        l->weights[l->list[i].kernel - l->weights].layout_open = false;
+}
+
+mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, bool described,
+                             mgpu_layer_hints hints, mgpu_layers *l) {
     *l = (mgpu_layers){.path = path,
                        .weights = calloc((size_t)contents->count + 1, sizeof *l->weights),
-                       .list = calloc(MGPU_MAX_LAYERS, sizeof *l->list)};
+                       .list = calloc(MGPU_MAX_LAYERS, sizeof *l->list),
+                       .order = described ? MGPU_ORDER_GIVEN : MGPU_ORDER_BROKEN};
     if (!l->weights || !l->list)
         return MGPU_OUT_OF_MEMORY(path);
-    for (int64_t i = 0; i < contents->count; i++)
-        l->weight_count +=
-            describe_weight(contents, &contents->tensors[i], &l->weights[l->weight_count]);
-    qsort(l->weights, (size_t)l->weight_count, sizeof *l->weights, by_natural_order);
-
+    collect_weights(l, contents, described, hints.ignored);
+    if (hints.layout != MGPU_KERNEL_LAYOUT_AUTO)
+        MGPU_TRY(apply_layout(l, hints.layout, described));
     collect_kernels(l, MGPU_WEIGHT_KERNEL);
     if (l->count == 0) {
         collect_kernels(l, MGPU_WEIGHT_UNKNOWN);
-        pair_in_order(l);
+        mgpu_pair_biases(l);
     }
-    if (first_break(l->list, l->count) < l->count)
-        order_by_shapes(l);
+    if (hints.order && *hints.order)
+        MGPU_TRY(mgpu_layer_order_apply(l, hints.order));
+    if (kernel_of_open_layout(l))
+        infer_layout(l);
+    if (l->order != MGPU_ORDER_GIVEN)
+        l->order = mgpu_layer_order_infer(l->list, l->count);
     return MGPU_OK;
 }
 
@@ -199,16 +147,34 @@ void mgpu_layers_free(mgpu_layers *layers) {
     *layers = (mgpu_layers){0};
 }
 
-static mgpu_status require_floats(const mgpu_tensor *tensor, const char *path) {
-    if (mgpu_element_is_float(tensor->array.type))
-        return MGPU_OK;
-    return MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s has the type %s; save it as F32, F16, BF16 or F64",
-                     tensor->name, path, mgpu_element_name(tensor->array.type));
+/* ---- Checking ---- */
+
+mgpu_status mgpu_layers_refuse_order(const mgpu_layers *l) {
+    char names[400] = "";
+    size_t length = 0;
+    for (int i = 0; i < l->count && length < sizeof names; i++) {
+        const mgpu_text label = mgpu_weight_label(l->list[i].kernel);
+        length += (size_t)snprintf(names + length, sizeof names - length, "%s%.*s", i ? ", " : "",
+                                   (int)label.length, label.start);
+    }
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                     "%s does not record the order of its layers, and their names and widths allow "
+                     "more than one (%s%s); list them from the input on (layer_order, "
+                     "--layer-order)",
+                     l->path, names, length < sizeof names ? "" : "...");
+}
+
+mgpu_status mgpu_layers_refuse_layout(const mgpu_layers *l, const mgpu_weight *kernel) {
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                     "%s %s of %s could be [in, out] or [out, in]; give its orientation "
+                     "(kernel_layout, --kernel-layout in_out or out_in)",
+                     kernel->tensor->name, mgpu_array_shape_text(&kernel->tensor->array).text,
+                     l->path);
 }
 
 /* The widths of a kernel that passes are bounded by the size of its file. */
 static mgpu_status check_layer(const mgpu_layers *l, const mgpu_found_layer *layer) {
-    MGPU_TRY(require_floats(layer->kernel->tensor, l->path));
+    MGPU_TRY(mgpu_tensor_require_floats(layer->kernel->tensor, l->path));
     if (layer->in == 0 || layer->out == 0)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s is empty, and so is no layer",
                          layer->kernel->tensor->name, l->path);
@@ -217,9 +183,26 @@ static mgpu_status check_layer(const mgpu_layers *l, const mgpu_found_layer *lay
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "%s of %s is %s, but %s gives %" PRId64
-                     " values; a kernel is [in, out], and PyTorch's weight [out, in]",
+                     " values; if the kernels are stored the other way round, say so "
+                     "(kernel_layout, --kernel-layout)",
                      bias->name, l->path, mgpu_array_shape_text(&bias->array).text,
                      layer->kernel->tensor->name, layer->out);
+}
+
+static mgpu_status check_chain(const mgpu_layers *l) {
+    const int broken = first_break(l->list, l->count);
+    if (broken < l->count && l->order != MGPU_ORDER_OPEN)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s is not one chain of dense layers: %s gives %" PRId64
+                         " values, and %s takes %" PRId64
+                         "; give their order (layer_order, --layer-order), or warm-start a model "
+                         "from it, with a variable map",
+                         l->path, l->list[broken - 1].kernel->tensor->name, l->list[broken - 1].out,
+                         l->list[broken].kernel->tensor->name, l->list[broken].in);
+    const mgpu_weight *open = kernel_of_open_layout(l);
+    if (open)
+        return mgpu_layers_refuse_layout(l, open);
+    return l->order == MGPU_ORDER_OPEN ? mgpu_layers_refuse_order(l) : MGPU_OK;
 }
 
 mgpu_status mgpu_layers_widths(const mgpu_layers *l, mgpu_widths *widths) {
@@ -230,54 +213,12 @@ mgpu_status mgpu_layers_widths(const mgpu_layers *l, mgpu_widths *widths) {
                          l->path, MGPU_MAX_LAYERS);
     for (int i = 0; i < l->count; i++)
         MGPU_TRY(check_layer(l, &l->list[i]));
-    const int broken = first_break(l->list, l->count);
-    if (broken < l->count)
-        return MGPU_FAIL(MGPU_ERROR_DATA,
-                         "%s is not one chain of dense layers: %s gives %" PRId64
-                         " values, and %s takes %" PRId64
-                         "; warm-start a model from it, with a variable map",
-                         l->path, l->list[broken - 1].kernel->tensor->name, l->list[broken - 1].out,
-                         l->list[broken].kernel->tensor->name, l->list[broken].in);
+    MGPU_TRY(mgpu_unused_require_none(l));
+    MGPU_TRY(check_chain(l));
     widths->inputs = l->list[0].in;
     widths->outputs = l->list[l->count - 1].out;
     char *end = strcpy(widths->hidden, "none");
     for (int i = 1; i < l->count; i++)
         end += sprintf(end, "%s%" PRId64, i > 1 ? "," : "", l->list[i].in);
-    return MGPU_OK;
-}
-
-void mgpu_layers_warn_unused(const mgpu_layers *l, const bool *used, const mgpu_logger *logger) {
-    int64_t unused = 0;
-    for (int64_t i = 0; i < l->weight_count; i++) {
-        const mgpu_tensor *tensor = l->weights[i].tensor;
-        if (!used[i] && ++unused <= MAX_WARNINGS)
-            mgpu_log(logger, MGPU_LOG_WARNING, "%s %s of %s is left unused", tensor->name,
-                     mgpu_array_shape_text(&tensor->array).text, l->path);
-    }
-    if (unused > MAX_WARNINGS)
-        mgpu_log(logger, MGPU_LOG_WARNING, "%" PRId64 " more weights of %s are left unused",
-                 unused - MAX_WARNINGS, l->path);
-}
-
-/* ---- Values ---- */
-
-mgpu_status mgpu_tensor_floats(const mgpu_tensor *tensor, bool transposed, const char *path,
-                               float *values) {
-    const mgpu_array *array = &tensor->array;
-    MGPU_TRY(require_floats(tensor, path));
-    const int64_t count = mgpu_array_count(array), rows = transposed ? array->shape[0] : 1;
-    for (int64_t i = 0, row = 0, col = 0; i < count; i++) {
-        const double value = mgpu_array_get(array, i);
-        if (!(fabs(value) <= FLT_MAX))
-            return MGPU_FAIL(MGPU_ERROR_DATA,
-                             "%s of %s holds %g at index %" PRId64
-                             ", which is not finite in fp32; use an earlier checkpoint",
-                             tensor->name, path, value, i);
-        values[col * rows + row] = (float)value;
-        if (++col * rows == count) {
-            col = 0;
-            row++;
-        }
-    }
     return MGPU_OK;
 }

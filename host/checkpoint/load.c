@@ -18,32 +18,42 @@ static mgpu_status require_parameters(const mgpu_source *source, const mgpu_desc
     return status;
 }
 
-/* This and the next leave `model` for the caller to destroy if they fail. */
-static mgpu_status make_described(const mgpu_source *source, mgpu_device *device,
-                                  const mgpu_model_options *options, mgpu_model **model) {
-    mgpu_description d;
-    MGPU_TRY(mgpu_description_read(&source->contents, source->path.text, &d));
-    d.options.layer_types = options->layer_types;
-    d.options.precision = options->precision;
-    d.options.executor = options->executor;
-    d.options.inference_batch_size = options->inference_batch_size;
-    d.options.beside = options->beside;
-    d.options.input_scale = options->input_scale;
-    MGPU_TRY(require_parameters(source, &d));
-    MGPU_TRY(mgpu_model_create(device, d.info.inputs, d.info.outputs, &d.options, model));
-    (*model)->info = d.info;
-    MGPU_TRY(mgpu_state_restore(*model, NULL, &source->contents, source->path.text));
-    if (options->input_scale != 0)
-        (*model)->info.input_scale = options->input_scale;
+static mgpu_status check_standardizing(const mgpu_model_options *given,
+                                       const mgpu_model_options *recorded, const char *path) {
+    const bool inputs = given->standardize_inputs && !recorded->standardize_inputs;
+    MGPU_REQUIRE(!inputs && (!given->standardize_targets || recorded->standardize_targets),
+                 "standardize_%s contradicts %s, which does not; drop the option",
+                 inputs ? "inputs" : "targets", path);
     return MGPU_OK;
 }
 
-static mgpu_status make_from_shapes(const mgpu_layers *layers, mgpu_device *device,
-                                    mgpu_model_options options, mgpu_model **model) {
-    mgpu_widths widths;
-    MGPU_TRY(mgpu_layers_widths(layers, &widths));
-    options.layers = widths.hidden;
-    MGPU_TRY(mgpu_model_create(device, widths.inputs, widths.outputs, &options, model));
+/* This and the next leave `model` for the caller to destroy if they fail. */
+static mgpu_status make_from_checkpoint(const mgpu_source *source, mgpu_description *d,
+                                        mgpu_device *device, const mgpu_model_options *options,
+                                        mgpu_model **model) {
+    MGPU_TRY(check_standardizing(options, &d->options, source->path.text));
+    d->options.layer_types = options->layer_types;
+    d->options.precision = options->precision;
+    d->options.executor = options->executor;
+    d->options.inference_batch_size = options->inference_batch_size;
+    d->options.beside = options->beside;
+    d->options.input_scale = options->input_scale;
+    MGPU_TRY(require_parameters(source, d));
+    MGPU_TRY(mgpu_model_create(device, d->info.inputs, d->info.outputs, &d->options, model));
+    (*model)->info = d->info;
+    return mgpu_state_restore(*model, NULL, &source->contents, source->path.text);
+}
+
+/* For an export or bare weights. The caller chooses the names, and may add standardising. */
+static mgpu_status make_from_layers(const mgpu_layers *layers, const mgpu_description *d,
+                                    mgpu_device *device, mgpu_model_options options,
+                                    mgpu_model **model) {
+    options.layers = d->layers;
+    options.activation = d->options.activation;
+    options.output_activation = d->options.output_activation;
+    options.leaky_slope = d->options.leaky_slope;
+    MGPU_TRY(mgpu_model_create(device, d->info.inputs, d->info.outputs, &options, model));
+    (*model)->info = d->info;
     const mgpu_network *network = &(*model)->network;
     mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
     if (!matches)
@@ -51,8 +61,10 @@ static mgpu_status make_from_shapes(const mgpu_layers *layers, mgpu_device *devi
     for (int i = 0; i < layers->count; i++) {
         /* A layer without a bias is one whose bias stays zero. */
         const mgpu_found_layer *found = &layers->list[i];
-        matches[network->layers[i].kernel] = (mgpu_match){found->kernel, "layer order", false};
-        matches[network->layers[i].bias] = (mgpu_match){found->bias, "layer order", !found->bias};
+        matches[network->layers[i].kernel] =
+            (mgpu_match){.weight = found->kernel, .rule = "layer order"};
+        matches[network->layers[i].bias] =
+            (mgpu_match){.weight = found->bias, .rule = "layer order", .excluded = !found->bias};
     }
     const mgpu_status status = mgpu_matches_apply(*model, layers, matches);
     free(matches);
@@ -60,22 +72,25 @@ static mgpu_status make_from_shapes(const mgpu_layers *layers, mgpu_device *devi
 }
 
 mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *device,
-                                   const mgpu_model_options *options, mgpu_model **model) {
-    mgpu_model_options o;
-    mgpu_model_options_init(&o, sizeof o);
-    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
+                                   const mgpu_model_options *o, mgpu_model **model) {
     MGPU_REQUIRE(
-        !o.reuse,
+        !o->reuse,
         "loading makes new variables, and so cannot reuse any; load the model, and then share it");
+    mgpu_description d;
+    MGPU_TRY(mgpu_source_describe(source, o, &d));
     mgpu_model *made = NULL;
     const mgpu_status status = mgpu_checkpoint_is_ours(&source->contents)
-                                   ? make_described(source, device, &o, &made)
-                                   : make_from_shapes(&source->layers, device, o, &made);
-    if (status == MGPU_OK)
-        *model = made;
-    else
+                                   ? make_from_checkpoint(source, &d, device, o, &made)
+                                   : make_from_layers(&source->layers, &d, device, *o, &made);
+    if (status != MGPU_OK) {
         mgpu_model_destroy(made);
-    return status;
+        return status;
+    }
+    if (o->input_scale != 0)
+        made->info.input_scale = o->input_scale;
+    made->classifies = json_is_true(json_object_get(source->provenance, "classifies"));
+    *model = made;
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
@@ -83,10 +98,13 @@ mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
     MGPU_REQUIRE_POINTER(device);
     MGPU_REQUIRE_POINTER(path);
     MGPU_REQUIRE_POINTER(model);
+    mgpu_model_options o;
+    mgpu_model_options_init(&o, sizeof o);
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
     mgpu_source source;
-    mgpu_status status = mgpu_source_read(path, &device->logger, &source);
+    mgpu_status status = mgpu_source_read(path, mgpu_layer_hints_in(&o), &source);
     if (status == MGPU_OK)
-        status = mgpu_source_make_model(&source, device, options, model);
+        status = mgpu_source_make_model(&source, device, &o, model);
     mgpu_source_free(&source);
     return status;
 }

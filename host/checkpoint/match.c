@@ -127,10 +127,10 @@ static const mgpu_found_layer *counterpart(const matcher *m, const mgpu_layer *l
     return !kernel && nth < l->count && !is_taken(m, &l->list[nth], layer) ? &l->list[nth] : NULL;
 }
 
-static void match_by_order(const matcher *m, int index, const mgpu_weight *weight) {
+static void match_by_order(const matcher *m, int index, const mgpu_weight *weight, bool by_place) {
     mgpu_match *match = &m->matches[index];
     if (!match->weight && !m->renamings[index].theirs)
-        *match = (mgpu_match){weight, "layer order", match->excluded};
+        *match = (mgpu_match){weight, "layer order", match->excluded, by_place};
 }
 
 /* ---- Checks ---- */
@@ -168,6 +168,8 @@ static mgpu_status check_shape(const matcher *m, int index) {
         same_count && theirs->rank == ours.rank && theirs->shape[weight->transposed] == *ours.shape;
     if (same_shape || (same_count && m->options->reshape))
         return MGPU_OK;
+    if (same_count && weight->layout_open && theirs->shape[1] == *ours.shape)
+        return mgpu_layers_refuse_layout(m->layers, weight);
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "%s is %s, but %s of %s is %s%s; %s, or exclude %.*s (--warm-start-exclude)",
                      info->name, mgpu_array_shape_text(&ours).text, weight->tensor->name,
@@ -175,6 +177,66 @@ static mgpu_status check_shape(const matcher *m, int index) {
                      weight->transposed ? " as [out, in]" : "",
                      same_count ? "reshape it (--reshape-variables)" : "give the model those sizes",
                      (int)(strrchr(info->name, '/') - info->name), info->name);
+}
+
+static mgpu_status check_unused(const matcher *m) {
+    mgpu_weight_use *uses = mgpu_matches_uses(m->layers, m->matches, m->network->parameters.count);
+    const mgpu_status status =
+        uses ? mgpu_unused_check(m->layers, uses) : MGPU_OUT_OF_MEMORY(m->layers->path);
+    free(uses);
+    return status;
+}
+
+/* The parameter's match that has this weight, or NULL. */
+static const mgpu_match *match_with(const matcher *m, const mgpu_weight *weight) {
+    for (int i = 0; i < m->network->parameters.count; i++)
+        if (m->matches[i].weight == weight)
+            return &m->matches[i];
+    return NULL;
+}
+
+/* Whether a layer of the same shape could stand in its place: no name has claimed that one, and no
+ * number orders the two. */
+static bool has_rival(const matcher *m, const mgpu_found_layer *found) {
+    const mgpu_layers *l = m->layers;
+    for (const mgpu_found_layer *other = l->list; other < l->list + l->count; other++) {
+        if (other->in != found->in || other->out != found->out ||
+            mgpu_weights_in_series(found->kernel, other->kernel))
+            continue;
+        const mgpu_match *claim = match_with(m, other->kernel);
+        if (!claim || claim->by_place)
+            return true;
+    }
+    return false;
+}
+
+static mgpu_status check_order(const matcher *m) {
+    const mgpu_layers *l = m->layers;
+    for (int i = 0; l->order < MGPU_ORDER_INFERRED && i < l->count; i++) {
+        const mgpu_match *match = match_with(m, l->list[i].kernel);
+        if (match && match->by_place && !match->excluded && has_rival(m, &l->list[i]))
+            return mgpu_layers_refuse_order(l);
+    }
+    return MGPU_OK;
+}
+
+/* A kernel that is not square, and fits its parameter, shows how the file stores the square ones.
+ */
+static mgpu_status check_layout(const matcher *m) {
+    const mgpu_weight *square = NULL;
+    for (int i = 0; i < m->network->parameters.count; i++) {
+        const mgpu_weight *weight = m->matches[i].weight;
+        if (!mgpu_match_is_copied(&m->matches[i]) || !weight->layout_open)
+            continue;
+        const mgpu_parameter_info *info = &m->network->parameters.list[i].info;
+        const int64_t *shape = weight->tensor->array.shape;
+        if (info->rank != 2 || shape[0] != info->rows)
+            continue; /* it is reshaped */
+        if (shape[0] != shape[1])
+            return MGPU_OK;
+        square = shape[0] > 1 ? weight : square;
+    }
+    return square ? mgpu_layers_refuse_layout(m->layers, square) : MGPU_OK;
 }
 
 /* ---- The whole ---- */
@@ -190,6 +252,44 @@ static mgpu_status mark_excluded(const matcher *m) {
     return MGPU_OK;
 }
 
+static bool is_needed(const matcher *m, int index) {
+    return !m->matches[index].excluded && !m->options->ignore_missing &&
+           !m->renamings[index].theirs;
+}
+
+static mgpu_status match_rest_by_order(const matcher *m) {
+    const mgpu_network *n = m->network;
+    for (int i = 0, nth = 0; i < n->depth; i++) {
+        const mgpu_layer *layer = &n->layers[i];
+        if (layer->kernel == MGPU_NO_PARAMETER)
+            continue;
+        const mgpu_found_layer *found = counterpart(m, layer, nth++);
+        const bool by_place = !m->matches[layer->kernel].weight;
+        /* A name has claimed the layer in this place, which was only a guess. */
+        if (!found && by_place && nth <= m->layers->count && m->layers->order == MGPU_ORDER_OPEN &&
+            is_needed(m, layer->kernel))
+            return mgpu_layers_refuse_order(m->layers);
+        match_by_order(m, layer->kernel, found ? found->kernel : NULL, by_place);
+        if (layer->bias != MGPU_NO_PARAMETER)
+            match_by_order(m, layer->bias, found ? found->bias : NULL, by_place);
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status check_all(const matcher *m) {
+    const mgpu_network *n = m->network;
+    /* Causes first: a slip in the map leaves weights unused, and those shift the other layers. */
+    for (int i = 0; i < n->parameters.count; i++)
+        if (m->renamings[i].theirs && !m->matches[i].weight && !m->matches[i].excluded)
+            MGPU_TRY(check_present(m, i));
+    MGPU_TRY(check_order(m));
+    MGPU_TRY(check_unused(m));
+    for (int i = 0; i < n->parameters.count; i++)
+        if (!m->matches[i].excluded)
+            MGPU_TRY(m->matches[i].weight ? check_shape(m, i) : check_present(m, i));
+    return check_layout(m);
+}
+
 /* Excluded parameters are matched too, so that their weights go to no other. */
 static mgpu_status match_all(const matcher *m) {
     const mgpu_network *n = m->network;
@@ -199,19 +299,8 @@ static mgpu_status match_all(const matcher *m) {
         MGPU_TRY(match_by_name(m, n->layers[i].kernel, MGPU_WEIGHT_KERNEL));
         MGPU_TRY(match_by_name(m, n->layers[i].bias, MGPU_WEIGHT_BIAS));
     }
-    for (int i = 0, nth = 0; i < n->depth; i++) {
-        const mgpu_layer *layer = &n->layers[i];
-        if (layer->kernel == MGPU_NO_PARAMETER)
-            continue;
-        const mgpu_found_layer *found = counterpart(m, layer, nth++);
-        match_by_order(m, layer->kernel, found ? found->kernel : NULL);
-        if (layer->bias != MGPU_NO_PARAMETER)
-            match_by_order(m, layer->bias, found ? found->bias : NULL);
-    }
-    for (int i = 0; i < n->parameters.count; i++)
-        if (!m->matches[i].excluded)
-            MGPU_TRY(m->matches[i].weight ? check_shape(m, i) : check_present(m, i));
-    return MGPU_OK;
+    MGPU_TRY(match_rest_by_order(m));
+    return check_all(m);
 }
 
 mgpu_status mgpu_match_parameters(const mgpu_network *network, const mgpu_layers *layers,

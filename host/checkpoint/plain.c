@@ -3,9 +3,6 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-
-#include "host/checkpoint/checkpoint.h"
 
 /* ---- Dense layers under new names ---- */
 
@@ -47,42 +44,36 @@ static mgpu_status add_named(const mgpu_layers *layers, int i, mgpu_naming namin
     return add_layer(layers, i, torch, kernel, bias, out);
 }
 
-static mgpu_status add_layers(const mgpu_layers *layers, mgpu_naming naming,
-                              const mgpu_logger *logger, mgpu_tensors *out) {
+static mgpu_status add_layers(const mgpu_layers *layers, mgpu_naming naming, mgpu_tensors *out) {
     mgpu_widths widths;
     MGPU_TRY(mgpu_layers_widths(layers, &widths));
     for (int i = 0; i < layers->count; i++)
         MGPU_TRY(add_named(layers, i, naming, out));
-    bool *used = calloc((size_t)layers->weight_count, sizeof *used);
-    if (!used)
-        return MGPU_OUT_OF_MEMORY(layers->path);
-    for (const mgpu_found_layer *layer = layers->list; layer < layers->list + layers->count;
-         layer++) {
-        used[layer->kernel - layers->weights] = true;
-        if (layer->bias)
-            used[layer->bias - layers->weights] = true;
-    }
-    mgpu_layers_warn_unused(layers, used, logger);
-    free(used);
     return MGPU_OK;
 }
 
 /* ---- Other units ---- */
 
-mgpu_status mgpu_plain_read(const mgpu_source *source, mgpu_plain *p) {
+static mgpu_status describe(const mgpu_source *source, const mgpu_model_options *given,
+                            mgpu_description *d) {
+    if (given)
+        return mgpu_source_describe(source, given, d);
+    *d = (mgpu_description){.is_dense = true};
+    return source->provenance ? mgpu_source_recorded(source, d) : MGPU_OK;
+}
+
+mgpu_status mgpu_plain_read(const mgpu_source *source, const mgpu_model_options *given,
+                            bool allow_rounding, mgpu_plain *p) {
     const char *path = source->path.text;
-    *p = (mgpu_plain){.source = source};
-    mgpu_model_options *options = &p->description.options;
-    mgpu_model_options_init(options, sizeof *options);
-    if (mgpu_checkpoint_is_ours(&source->contents)) {
-        MGPU_TRY(mgpu_description_read(&source->contents, path, &p->description));
-        if (!p->description.is_dense)
-            return MGPU_FAIL(
-                MGPU_ERROR_UNSUPPORTED,
-                "%s has the layers '%.200s', and only dense ones can be exported, or compared with "
-                "another framework's; read the file itself, as safetensors",
-                path, p->description.layers);
-    }
+    *p = (mgpu_plain){.source = source, .allow_rounding = allow_rounding};
+    const mgpu_model_options *options = &p->description.options;
+    MGPU_TRY(describe(source, given, &p->description));
+    if (!p->description.is_dense)
+        return MGPU_FAIL(
+            MGPU_ERROR_UNSUPPORTED,
+            "%s has the layers '%.200s', and only dense ones can be exported, or compared with "
+            "another framework's; read the file itself, as safetensors",
+            path, p->description.layers);
     MGPU_TRY(mgpu_statistics_find(&source->contents, path, p->saved));
     if (p->saved[MGPU_SIDE_TARGETS].mean && options->output_activation != MGPU_ACTIVATION_NONE)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
@@ -94,7 +85,7 @@ mgpu_status mgpu_plain_read(const mgpu_source *source, mgpu_plain *p) {
 
 /* In the user's units, fp32 spends its bits on the mean. */
 static mgpu_status check_precision(mgpu_saved_statistics s, mgpu_side side, const char *path,
-                                   const mgpu_logger *logger) {
+                                   bool allow_rounding, const mgpu_logger *logger) {
     int64_t worst = 0;
     for (int64_t col = 1; col < s.count; col++)
         if (fabs(s.mean[col]) / s.deviation[col] > fabs(s.mean[worst]) / s.deviation[worst])
@@ -106,6 +97,11 @@ static mgpu_status check_precision(mgpu_saved_statistics s, mgpu_side side, cons
             "column %" PRId64 " of the %s of %s has the mean %g and the deviation %g, "
             "which layers of fp32 cannot resolve; read the file itself, as safetensors",
             worst, mgpu_side_name(side), path, s.mean[worst], s.deviation[worst]);
+    MGPU_REQUIRE(error <= 0x1p-10 || allow_rounding,
+                 "in fp32, an export would resolve column %" PRId64
+                 " of the %s of %s only to %.2g of its deviation; accept that with "
+                 "--allow-rounding, or read the file itself, as safetensors",
+                 worst, mgpu_side_name(side), path, error);
     if (error > 0x1p-10)
         mgpu_log(logger, MGPU_LOG_WARNING,
                  "in fp32, the export resolves column %" PRId64 " of the %s only to %.2g of its "
@@ -125,7 +121,7 @@ static mgpu_status fold_statistics(const mgpu_plain *p, const char *path, bool t
         const mgpu_tensor *kernel = &out->tensors[first ? 0 : out->count - 2];
         if (!out->tensors || kernel->array.shape[first == transposed] != p->saved[side].count)
             return MGPU_FAIL(MGPU_ERROR_DATA, "the statistics of %s do not fit its layers", path);
-        MGPU_TRY(check_precision(p->saved[side], side, path, logger));
+        MGPU_TRY(check_precision(p->saved[side], side, path, p->allow_rounding, logger));
         mgpu_statistics_fold(side, p->saved[side], &kernel->array, transposed, &kernel[1].array);
         mgpu_log(logger, MGPU_LOG_INFO, "the %s layer now includes the standardising of the %s",
                  first ? "first" : "last", mgpu_side_name(side));
@@ -135,8 +131,18 @@ static mgpu_status fold_statistics(const mgpu_plain *p, const char *path, bool t
 
 mgpu_status mgpu_plain_add_layers(const mgpu_plain *p, mgpu_naming naming,
                                   const mgpu_logger *logger, mgpu_tensors *out) {
-    MGPU_TRY(add_layers(&p->source->layers, naming, logger, out));
+    MGPU_TRY(add_layers(&p->source->layers, naming, out));
     return fold_statistics(p, p->source->path.text, naming == MGPU_NAMING_TORCH, logger, out);
+}
+
+mgpu_status mgpu_plain_add_provenance(const mgpu_plain *p, bool as_tensor, mgpu_tensors *out) {
+    const mgpu_source *source = p->source;
+    json_t *provenance = source->provenance
+                             ? json_incref(source->provenance)
+                             : mgpu_provenance_of_chain(&source->layers, &p->description.options);
+    const mgpu_status status = mgpu_provenance_write(provenance, as_tensor, out);
+    json_decref(provenance);
+    return status;
 }
 
 void mgpu_plain_log_input_scale(const mgpu_plain *p, const mgpu_logger *logger) {

@@ -4,6 +4,7 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/folder.h"
+#include "host/checkpoint/torch_module.h"
 #include "host/formats/tf_bundle.h"
 #include "host/formats/tf_state.h"
 
@@ -118,14 +119,39 @@ static int64_t find_step(const mgpu_tensors *contents) {
     return -1;
 }
 
-mgpu_status mgpu_source_read(const char *path, const mgpu_logger *logger, mgpu_source *source) {
-    *source = (mgpu_source){.step = -1};
-    MGPU_TRY(read_contents(path, logger, source));
-    source->step = find_step(&source->contents);
-    return mgpu_layers_find(&source->contents, source->path.text, &source->layers);
+/* A PyTorch export of release 0.1 has only its module. */
+static mgpu_status read_module(mgpu_source *s, const char *module) {
+    mgpu_layers layers;
+    mgpu_model_options options;
+    mgpu_status status =
+        mgpu_layers_find(&s->contents, s->path.text, true, (mgpu_layer_hints){0}, &layers);
+    if (status == MGPU_OK && mgpu_torch_module_read(module, &layers, &options)) {
+        s->provenance = mgpu_provenance_of_chain(&layers, &options);
+        status = s->provenance ? MGPU_OK : MGPU_OUT_OF_MEMORY(s->path.text);
+    }
+    mgpu_layers_free(&layers);
+    return status;
+}
+
+mgpu_status mgpu_source_read_whole(const char *path, mgpu_layer_hints hints,
+                                   const mgpu_logger *logger, mgpu_source *s) {
+    *s = (mgpu_source){.step = -1};
+    MGPU_TRY(read_contents(path, logger, s));
+    s->step = find_step(&s->contents);
+    MGPU_TRY(mgpu_provenance_read(&s->contents, s->path.text, &s->provenance));
+    const char *module = mgpu_tensors_metadata(&s->contents, "module");
+    if (module && !s->provenance)
+        MGPU_TRY(read_module(s, module));
+    return mgpu_layers_find(&s->contents, s->path.text, s->provenance != NULL, hints, &s->layers);
+}
+
+mgpu_status mgpu_source_read(const char *path, mgpu_layer_hints hints, mgpu_source *source) {
+    return mgpu_source_read_whole(path, hints, NULL, source);
 }
 
 void mgpu_source_free(mgpu_source *source) {
+    json_decref(source->provenance);
+    source->provenance = NULL;
     mgpu_layers_free(&source->layers);
     mgpu_tensors_free(&source->contents);
 }

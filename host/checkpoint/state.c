@@ -58,6 +58,8 @@ static mgpu_status add_buffer(const mgpu_model *model, buffer b, mgpu_tensors *c
 
 mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents) {
     MGPU_TRY(mgpu_description_write(model, contents));
+    if (model->owner->classifies)
+        MGPU_TRY(mgpu_tensors_set_metadata(contents, "task", "classify"));
     MGPU_TRY(add_buffer(model, (buffer){model->weights, NULL}, contents));
     return mgpu_statistics_add(model, contents);
 }
@@ -155,6 +157,7 @@ static mgpu_status restore_settings(mgpu_model *model, const mgpu_tensors *conte
     MGPU_TRY(mgpu_statistics_check(model, saved, path));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         MGPU_TRY(mgpu_statistics_restore(model, side, saved[side]));
+    model->owner->classifies |= mgpu_tensors_metadata(contents, "task") != NULL;
     mgpu_model_info *info = &model->owner->info;
     warn_if_other(model, "an input scale", d.info.input_scale, info->input_scale, path);
     if (info->loss == MGPU_LOSS_HUBER)

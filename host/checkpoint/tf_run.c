@@ -51,13 +51,13 @@ static void infer_optimizer(mgpu_tf_run *run) {
     }
 }
 
-mgpu_status mgpu_tf_run_read(const char *folder, const mgpu_logger *logger, mgpu_tf_run *run) {
+mgpu_status mgpu_tf_run_read(const char *folder, mgpu_layer_hints hints, mgpu_tf_run *run) {
     *run = (mgpu_tf_run){.optimizer = MGPU_OPTIMIZER_SGD};
     mgpu_path prefix;
     MGPU_TRY(mgpu_tf_latest(folder, &prefix));
     if (!*prefix.text)
         return MGPU_OK;
-    MGPU_TRY(mgpu_source_read(prefix.text, logger, &run->source));
+    MGPU_TRY(mgpu_source_read(prefix.text, hints, &run->source));
     if (run->source.step < 0)
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "TensorFlow's checkpoint %s has no " MGPU_STEP_NAME
@@ -83,6 +83,11 @@ static mgpu_status convert_slot(const mgpu_tf_run *run, const mgpu_model *model,
     MGPU_TRY(mgpu_tensors_add(slots, info->name, &shape, &values));
     const mgpu_tensor *found = find_slot(&run->source.contents, weight, slot);
     if (!found) {
+        MGPU_REQUIRE(run->allow_zero_slots,
+                     "%s has no %s slot for %s, so its run would go on differently; use the "
+                     "optimizer that it had or a warm start, or give mgpu_train --optimizer to "
+                     "start that slot at zero",
+                     run->source.path.text, slot, info->name);
         memset(values, 0, (size_t)mgpu_array_bytes(&shape));
         mgpu_log(&model->device->logger, MGPU_LOG_WARNING,
                  "%s has no %s slot for %s, so it starts at zero", run->source.path.text, slot,
@@ -112,6 +117,33 @@ static mgpu_status restore(const mgpu_tf_run *run, const mgpu_optimizer *optimiz
     return MGPU_OK;
 }
 
+/* The model stands for the options of a load. If the file is our export, it must agree throughout.
+ */
+static mgpu_status check_function(const mgpu_source *source, mgpu_model *model) {
+    const mgpu_network *n = &model->network;
+    mgpu_model_options options;
+    mgpu_model_options_init(&options, sizeof options);
+    if (n->names_activation || source->provenance)
+        options.activation = n->activation;
+    options.output_activation = n->output_activation;
+    mgpu_description d;
+    MGPU_TRY(mgpu_source_describe(source, &options, &d));
+    if (!source->provenance)
+        return MGPU_OK;
+    const bool leaks = n->activation == MGPU_ACTIVATION_LEAKY_RELU ||
+                       n->output_activation == MGPU_ACTIVATION_LEAKY_RELU;
+    MGPU_REQUIRE(!leaks || n->leaky_slope == d.options.leaky_slope,
+                 "the leaky slope is %g in %s, but %g here; make them the same",
+                 (double)d.options.leaky_slope, source->path.text, (double)n->leaky_slope);
+    float *scale = &model->owner->info.input_scale;
+    MGPU_REQUIRE(*scale == 0 || d.info.input_scale == 0 || *scale == d.info.input_scale,
+                 "the input scale is %.9g in %s, but %.9g here; make them the same",
+                 (double)d.info.input_scale, source->path.text, (double)*scale);
+    if (*scale == 0)
+        *scale = d.info.input_scale;
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, const mgpu_optimizer *optimizer) {
     const mgpu_network *network = &optimizer->model->network;
     const char *path = run->source.path.text;
@@ -124,6 +156,7 @@ mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, const mgpu_optimizer *op
         path, mgpu_optimizer_name(run->optimizer), mgpu_optimizer_name(optimizer->rule.kind));
     const mgpu_saved_statistics none[MGPU_SIDES] = {0};
     MGPU_TRY(mgpu_statistics_check(optimizer->model, none, path));
+    MGPU_TRY(check_function(&run->source, optimizer->model));
     mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
     if (!matches)
         return MGPU_OUT_OF_MEMORY("TensorFlow's checkpoint");

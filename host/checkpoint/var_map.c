@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "host/checkpoint/layers.h"
+#include "host/checkpoint/weights.h"
 #include "host/core/files.h"
 #include "host/formats/json.h"
 #include "host/formats/text_file.h"

@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/match.h"
 #include "host/checkpoint/source.h"
@@ -8,22 +7,10 @@
 #include "host/core/options.h"
 
 static const mgpu_warm_start_options defaults = {
-    .size = sizeof defaults, .exclude = "", .var_map = ""};
+    .size = sizeof defaults, .exclude = "", .var_map = "", .layer_order = "", .ignore_weights = ""};
 
 void mgpu_warm_start_options_init(mgpu_warm_start_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
-}
-
-static void warn_of_other_activation(const mgpu_model *model, const mgpu_source *source) {
-    mgpu_description theirs;
-    if (mgpu_checkpoint_is_ours(&source->contents) &&
-        mgpu_description_read(&source->contents, source->path.text, &theirs) == MGPU_OK &&
-        *theirs.layers && model->network.depth > 1 &&
-        theirs.options.activation != model->network.activation)
-        mgpu_log(&model->device->logger, MGPU_LOG_WARNING,
-                 "%s was trained with the activation %s, and this model has %s", source->path.text,
-                 mgpu_activation_name(theirs.options.activation),
-                 mgpu_activation_name(model->network.activation));
 }
 
 /* The first or the last, since a user's layer may have none. */
@@ -43,58 +30,134 @@ static bool takes_outer_layer(const mgpu_network *network, const mgpu_layers *th
            matches[kernel].weight == theirs->list[first ? 0 : theirs->count - 1].kernel;
 }
 
-static mgpu_status take_statistics(mgpu_model *model, mgpu_side side, mgpu_saved_statistics saved,
-                                   const char *path) {
-    const mgpu_logger *logger = &model->device->logger;
-    const bool ours = mgpu_model_standardizes(model, side);
-    if (ours && saved.mean && saved.count == mgpu_model_columns(model, side)) {
-        mgpu_log(logger, MGPU_LOG_INFO, "taking the statistics of the %s too",
-                 mgpu_side_name(side));
-        return mgpu_statistics_restore(model, side, saved);
-    }
-    if (ours != saved.standardized || saved.mean)
-        mgpu_log(logger, MGPU_LOG_WARNING,
-                 "the %s of %s are %sstandardised, and this model's are %s, so it starts as "
-                 "another function",
-                 mgpu_side_name(side), path, saved.standardized ? "" : "not ",
-                 !ours                ? "not"
-                 : saved.standardized ? "of another width"
-                                      : "standardised");
-    return MGPU_OK;
-}
-
-static void take_input_scale(mgpu_model *model, const mgpu_source *source) {
-    mgpu_description theirs;
-    float *ours = &model->owner->info.input_scale;
-    if (*ours == 0 && mgpu_checkpoint_is_ours(&source->contents) &&
-        mgpu_description_read(&source->contents, source->path.text, &theirs) == MGPU_OK)
-        *ours = theirs.info.input_scale;
-}
-
-static mgpu_status apply(mgpu_model *model, const mgpu_source *source, const mgpu_match *matches) {
+/* A warm start whose parameters have been matched. */
+typedef struct transfer {
+    mgpu_model *model;
+    const mgpu_source *source;
+    const mgpu_match *matches;
+    bool allow_other_function;
+    bool takes_outer[MGPU_SIDES];
+    mgpu_description theirs; /* zeros for bare weights */
     mgpu_saved_statistics saved[MGPU_SIDES];
-    MGPU_TRY(mgpu_statistics_find(&source->contents, source->path.text, saved));
-    MGPU_TRY(mgpu_matches_apply(model, &source->layers, matches));
-    for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
-        if (!takes_outer_layer(&model->network, &source->layers, matches, side))
-            continue;
-        MGPU_TRY(take_statistics(model, side, saved[side], source->path.text));
-        if (side == MGPU_SIDE_INPUTS)
-            take_input_scale(model, source);
-    }
+} transfer;
+
+/* ---- What surrounds the layers that are taken ---- */
+
+static mgpu_status differ(const transfer *t, const char *what, const char *theirs,
+                          const char *ours) {
+    if (strcmp(theirs, ours) == 0)
+        return MGPU_OK;
+    const char *path = t->source->path.text;
+    MGPU_REQUIRE(t->allow_other_function,
+                 "%s is %s in %s, but %s in this model, which would start as another function; "
+                 "make them the same, or accept that (allow_other_function, "
+                 "--allow-other-function)",
+                 what, theirs, path, ours);
+    mgpu_log(&t->model->device->logger, MGPU_LOG_WARNING,
+             "%s is %s in %s, but %s in this model, which starts as another function", what, theirs,
+             path, ours);
     return MGPU_OK;
 }
 
-static mgpu_status warm_start(mgpu_model *model, const mgpu_source *source,
-                              const mgpu_warm_start_options *options) {
+static mgpu_status compare_numbers(const transfer *t, const char *what, float theirs, float ours) {
+    char texts[2][32];
+    snprintf(texts[0], sizeof texts[0], "%g", (double)theirs);
+    snprintf(texts[1], sizeof texts[1], "%g", (double)ours);
+    return differ(t, what, texts[0], texts[1]);
+}
+
+static mgpu_status compare_activations(const transfer *t, const char *what, mgpu_activation theirs,
+                                       mgpu_activation ours) {
+    if (theirs == ours && ours == MGPU_ACTIVATION_LEAKY_RELU)
+        return compare_numbers(t, "the leaky slope", t->theirs.options.leaky_slope,
+                               t->model->network.leaky_slope);
+    return differ(t, what, mgpu_activation_name(theirs), mgpu_activation_name(ours));
+}
+
+static bool takes_hidden_layer(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    for (int i = 0; *t->theirs.layers && i < n->depth - 1; i++)
+        if (n->layers[i].kernel != MGPU_NO_PARAMETER &&
+            mgpu_match_is_copied(&t->matches[n->layers[i].kernel]))
+            return true;
+    return false;
+}
+
+static mgpu_status compare_descriptions(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    const mgpu_model_options *theirs = &t->theirs.options;
+    if (takes_hidden_layer(t))
+        MGPU_TRY(compare_activations(t, "the activation", theirs->activation, n->activation));
+    if (t->takes_outer[MGPU_SIDE_TARGETS])
+        MGPU_TRY(compare_activations(t, "the output activation", theirs->output_activation,
+                                     n->output_activation));
+    const float scale = t->theirs.info.input_scale, ours = t->model->owner->info.input_scale;
+    if (t->takes_outer[MGPU_SIDE_INPUTS] && scale != 0 && ours != 0)
+        return compare_numbers(t, "the input scale", scale, ours);
+    return MGPU_OK;
+}
+
+static bool takes_statistics(const transfer *t, mgpu_side side) {
+    return t->takes_outer[side] && mgpu_model_standardizes(t->model, side) && t->saved[side].mean &&
+           t->saved[side].count == mgpu_model_columns(t->model, side);
+}
+
+static mgpu_status compare_standardizing(const transfer *t, mgpu_side side) {
+    if (!t->takes_outer[side] || takes_statistics(t, side))
+        return MGPU_OK;
+    const char *ours = !mgpu_model_standardizes(t->model, side) ? "off"
+                       : t->saved[side].mean                    ? "of another width"
+                                                                : "on";
+    return differ(
+        t, side == MGPU_SIDE_INPUTS ? "standardising the inputs" : "standardising the targets",
+        t->saved[side].standardized ? "on" : "off", ours);
+}
+
+/* ---- The whole ---- */
+
+static mgpu_status check(transfer *t) {
+    const mgpu_source *source = t->source;
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        t->takes_outer[side] =
+            takes_outer_layer(&t->model->network, &source->layers, t->matches, side);
+    MGPU_TRY(mgpu_statistics_find(&source->contents, source->path.text, t->saved));
+    if (source->provenance) {
+        MGPU_TRY(mgpu_source_recorded(source, &t->theirs));
+        MGPU_TRY(compare_descriptions(t));
+    }
+    MGPU_TRY(compare_standardizing(t, MGPU_SIDE_INPUTS));
+    return compare_standardizing(t, MGPU_SIDE_TARGETS);
+}
+
+static mgpu_status apply(const transfer *t) {
+    mgpu_model *model = t->model;
+    MGPU_TRY(mgpu_matches_apply(model, &t->source->layers, t->matches));
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
+        if (!takes_statistics(t, side))
+            continue;
+        mgpu_log(&model->device->logger, MGPU_LOG_INFO, "taking the statistics of the %s too",
+                 mgpu_side_name(side));
+        MGPU_TRY(mgpu_statistics_restore(model, side, t->saved[side]));
+    }
+    if (t->takes_outer[MGPU_SIDE_INPUTS] && model->owner->info.input_scale == 0)
+        model->owner->info.input_scale = t->theirs.info.input_scale;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_source_warm_start(const mgpu_source *source, mgpu_model *model,
+                                   const mgpu_warm_start_options *options) {
     mgpu_match *matches = calloc((size_t)model->network.parameters.count, sizeof *matches);
     if (!matches)
         return MGPU_OUT_OF_MEMORY("a warm start");
+    transfer t = {.model = model,
+                  .source = source,
+                  .matches = matches,
+                  .allow_other_function = options->allow_other_function};
     mgpu_status status = mgpu_match_parameters(&model->network, &source->layers, options, matches);
     if (status == MGPU_OK)
-        status = apply(model, source, matches);
+        status = check(&t);
     if (status == MGPU_OK)
-        warn_of_other_activation(model, source);
+        status = apply(&t);
     free(matches);
     return status;
 }
@@ -106,9 +169,10 @@ mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
     mgpu_warm_start_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_warm_start_options"));
     mgpu_source source;
-    mgpu_status status = mgpu_source_read(path, &model->device->logger, &source);
+    mgpu_status status = mgpu_source_read(
+        path, (mgpu_layer_hints){o.layer_order, o.ignore_weights, o.kernel_layout}, &source);
     if (status == MGPU_OK)
-        status = warm_start(model, &source, &o);
+        status = mgpu_source_warm_start(&source, model, &o);
     mgpu_source_free(&source);
     return status;
 }

@@ -11,11 +11,14 @@
 
 static const mgpu_model_options defaults = {.size = sizeof defaults,
                                             .layers = "64",
-                                            .activation = MGPU_ACTIVATION_RELU,
+                                            .activation = MGPU_ACTIVATION_DEFAULT,
+                                            .output_activation = MGPU_ACTIVATION_DEFAULT,
                                             .leaky_slope = 0.01f,
                                             .dropout_keep_prob = 1,
                                             .scope = "",
                                             .name = "mlp",
+                                            .layer_order = "",
+                                            .ignore_weights = "",
                                             .inference_batch_size = 1024};
 
 void mgpu_model_options_init(mgpu_model_options *options, size_t size) {

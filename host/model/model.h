@@ -23,6 +23,7 @@ struct mgpu_model {
 
     /* Only the owner's count. */
     mgpu_model_info info;
+    bool classifies; /* it has been trained on labels, which the default loss does not prove */
     mgpu_units units[MGPU_SIDES];
     int64_t writes; /* to the weights, slots or statistics; a run of training is one */
     mgpu_family family;

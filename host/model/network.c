@@ -95,10 +95,10 @@ static mgpu_status add_layer(mgpu_network *n, int i, mgpu_text word, const mgpu_
     n->is_dense &= layer->kind == &mgpu_dense_layer;
     n->calls_back |= layer->kind->calls_back;
     /* The hidden layers' options are checked even where no layer takes them. */
-    MGPU_TRY(nonlinearity(n, o->activation, o->dropout_keep_prob, i, &layer->after));
+    MGPU_TRY(nonlinearity(n, n->activation, o->dropout_keep_prob, i, &layer->after));
     if (i == n->depth - 1)
-        return nonlinearity(n, o->output_activation, 1, i, &layer->after);
-    return nonlinearity(n, layer->kind->has_bias ? o->activation : MGPU_ACTIVATION_NONE,
+        return nonlinearity(n, n->output_activation, 1, i, &layer->after);
+    return nonlinearity(n, layer->kind->has_bias ? n->activation : MGPU_ACTIVATION_NONE,
                         layer->kind->has_dropout ? o->dropout_keep_prob : 1, i, &layer->after);
 }
 
@@ -117,8 +117,10 @@ static mgpu_status add_layers(mgpu_network *n, const mgpu_model_options *o) {
 
 mgpu_status mgpu_network_init(mgpu_network *n, int64_t inputs, int64_t outputs,
                               const mgpu_model_options *o) {
-    *n = (mgpu_network){.activation = o->activation,
-                        .output_activation = o->output_activation,
+    *n = (mgpu_network){.activation = mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU),
+                        .output_activation =
+                            mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE),
+                        .names_activation = o->activation != MGPU_ACTIVATION_DEFAULT,
                         .leaky_slope = o->leaky_slope,
                         .dropout_keep_prob = o->dropout_keep_prob,
                         .inputs = inputs,
@@ -132,7 +134,7 @@ mgpu_status mgpu_network_init(mgpu_network *n, int64_t inputs, int64_t outputs,
                  "the model's image is %s, but it has %" PRId64
                  " inputs, which must be the product of the three",
                  mgpu_image_text_of(o->image).text, inputs);
-    MGPU_REQUIRE(mgpu_activation_name(o->output_activation), "unknown output_activation %d",
+    MGPU_REQUIRE(mgpu_activation_name(n->output_activation), "unknown output_activation %d",
                  (int)o->output_activation);
     MGPU_TRY(check_name("name", o->name ? o->name : "", false));
     snprintf(n->name, sizeof n->name, "%s", o->name);

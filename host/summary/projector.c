@@ -148,7 +148,7 @@ mgpu_status mgpu_projector_write_tensor(const char *folder, const char *checkpoi
     MGPU_REQUIRE_POINTER(checkpoint);
     MGPU_REQUIRE_POINTER(tensor);
     mgpu_source source;
-    mgpu_status status = mgpu_source_read(checkpoint, &(mgpu_logger){0}, &source);
+    mgpu_status status = mgpu_source_read(checkpoint, (mgpu_layer_hints){0}, &source);
     if (status == MGPU_OK)
         status = mgpu_projector_write_source(folder, &source, tensor, options);
     mgpu_source_free(&source);

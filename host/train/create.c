@@ -57,6 +57,7 @@ static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *
     if (dataset) {
         MGPU_TRY(mgpu_model_complete_statistics(model, dataset));
         model->info.input_scale = dataset->input_scale;
+        model->classifies = mgpu_score_takes_labels((mgpu_row_score)o.loss);
     }
     model->info.huber_delta = o.huber_delta;
     model->info.loss = o.loss;

@@ -142,6 +142,7 @@ static mgpu_status take_arrays(mgpu_intake *in, const mgpu_offer *offer, int64_t
     MGPU_TRY(mgpu_port_in(&in->inputs, mgpu_matrix_rows(offer->inputs, first, lesson->rows), how,
                           &lesson->inputs));
     const mgpu_matrix targets = mgpu_matrix_rows(offer->targets, first, lesson->rows);
+    model_of(in)->classifies = mgpu_score_takes_labels(lesson->score);
     if (mgpu_score_takes_labels(lesson->score))
         return mgpu_port_keep_in(&in->targets, targets, &lesson->targets);
     MGPU_TRY(mgpu_intake_recast(in, MGPU_TARGETS_IN, &how));

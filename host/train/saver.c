@@ -132,7 +132,7 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lo
 
 static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {
     mgpu_tf_run run;
-    mgpu_status status = mgpu_tf_run_read(folder, logger_of(trainer), &run);
+    mgpu_status status = mgpu_tf_run_read(folder, (mgpu_layer_hints){0}, &run);
     if (run.found)
         status = mgpu_snapshot_carry_on(trainer, &run);
     mgpu_tf_run_free(&run);

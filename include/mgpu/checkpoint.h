@@ -43,8 +43,9 @@ typedef struct mgpu_checkpoint_options {
 MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size);
 
 /* Makes the folder, locks it until the trainer is destroyed, and resumes from its newest whole
- * checkpoint; with none of ours, from TensorFlow 1's. Damaged ones are passed over with a warning
- * and renamed to "*.damaged"; if none is whole, the call fails.
+ * checkpoint. Damaged ones are passed over with a warning and renamed to "*.damaged"; if none is
+ * whole, the call fails. With none of ours it carries on from TensorFlow 1's, which must be a plain
+ * chain with every slot of the optimizer; the model's options must name its activation.
  *
  * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
  * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for

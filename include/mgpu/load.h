@@ -13,9 +13,16 @@
 extern "C" {
 #endif
 
-/* Makes the model that the checkpoint holds. Ours describe theirs, and `options` then gives only
- * the precision, executor, batch size, layer types and family, and an input scale if that is not 0.
- * Another framework's gives the widths, and `options` the rest. */
+/* Makes the model that the checkpoint holds.
+ *
+ * Our checkpoints and exports describe theirs, and an activation in `options` that contradicts one
+ * is an error. `options` gives the precision, executor, batch size, layer types and family, and an
+ * input scale if that is not 0.
+ *
+ * Another framework's weights give only the widths. They are refused unless `options` names the
+ * activation, every weight is used, and the layers' order and layout are certain or given. Naming
+ * the activation asserts what no such file shows: that the network is a plain chain of these
+ * layers, with that activation after each but the last, and no skip connection or other step. */
 MGPU_API mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
                                      const mgpu_model_options *options, mgpu_model **model);
 
@@ -27,13 +34,24 @@ typedef struct mgpu_warm_start_options {
     const char *var_map;
     bool ignore_missing; /* false; true: a parameter that nothing matches is only a warning */
     bool reshape;        /* false; true: another shape will do if it has as many elements */
+
+    /* These three are as in mgpu_model_options. */
+    const char *layer_order;
+    const char *ignore_weights;
+    mgpu_kernel_layout kernel_layout;
+    /* false; true: it is only a warning if the layers that are taken had another activation, input
+     * scale or standardising than they get in this model */
+    bool allow_other_function;
 } mgpu_warm_start_options;
 
 MGPU_API void mgpu_warm_start_options_init(mgpu_warm_start_options *options, size_t size);
 
 /* Gives each parameter the weight that matches it by the map, else by name, else by a unique
- * suffix, else by the order of the layers. Logs each match, and warns of weights left unused. A
- * weight of another shape, or one that is not finite, is MGPU_ERROR_DATA and changes nothing. */
+ * suffix, else by the order of the layers, and logs each match.
+ *
+ * A refusal changes nothing. It refuses a weight of another shape, one that is not finite, an order
+ * or layout that it would have to guess, and an unused weight that may act in, between or on the
+ * inputs of the layers that it takes. Other unused weights, such as a head's, are a warning. */
 MGPU_API mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
                                            const mgpu_warm_start_options *options);
 

@@ -21,8 +21,8 @@ MGPU_API void mgpu_log_to_file(void *file, mgpu_log_level level, const char *mes
 /* A ready-made mgpu_log_fn that does nothing, and so silences the warnings. */
 MGPU_API void mgpu_log_nowhere(void *user, mgpu_log_level level, const char *message);
 
-/* A time-stamped line in "gray", "red", "green", "yellow", "blue", "magenta", "cyan", "white" or "crimson".
- * Any other name is MGPU_ERROR_ARGUMENT. */
+/* A time-stamped line in "gray", "red", "green", "yellow", "blue", "magenta", "cyan", "white" or
+ * "crimson". Any other name is MGPU_ERROR_ARGUMENT. */
 MGPU_API mgpu_status mgpu_log_in_color(void *file, const char *color, const char *message);
 
 #ifdef __cplusplus

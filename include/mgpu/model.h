@@ -31,11 +31,22 @@ typedef enum mgpu_executor {
 /* "auto", "layered", "fused" or "resident". NULL for any other value. */
 MGPU_API const char *mgpu_executor_name(mgpu_executor executor);
 
+/* What the options' two activations are until you set them. A new model then has ReLU after its
+ * hidden layers and nothing after the last, and a loaded one what its file records. */
+#define MGPU_ACTIVATION_DEFAULT ((mgpu_activation)255)
+
+/* How a file of bare weights stores its kernels. */
+typedef enum mgpu_kernel_layout {
+    MGPU_KERNEL_LAYOUT_AUTO = 0,   /* as names or shapes show; if they do not, it is refused */
+    MGPU_KERNEL_LAYOUT_IN_OUT = 1, /* [inputs, outputs], as in TensorFlow */
+    MGPU_KERNEL_LAYOUT_OUT_IN = 2  /* [outputs, inputs], as in PyTorch */
+} mgpu_kernel_layout;
+
 typedef struct mgpu_model_options {
     size_t size;
     const char *layers;                /* "64": hidden ones, as "256,128". "" or "none": none. */
-    mgpu_activation activation;        /* MGPU_ACTIVATION_RELU, after each hidden layer */
-    mgpu_activation output_activation; /* MGPU_ACTIVATION_NONE, after the last layer */
+    mgpu_activation activation;        /* MGPU_ACTIVATION_DEFAULT; after each hidden layer */
+    mgpu_activation output_activation; /* MGPU_ACTIVATION_DEFAULT; after the last layer */
     float leaky_slope;                 /* 0.01: of MGPU_ACTIVATION_LEAKY_RELU below 0 */
     float dropout_keep_prob;           /* 1; on each hidden dense layer, in training only */
     const char *scope;                 /* "": none. Nested scopes are joined by '/'. */
@@ -62,6 +73,11 @@ typedef struct mgpu_model_options {
     /* Zeros: the inputs are no images. Convolution and pooling need their shape. An image is a
      * row: its lines from the top, with the channels of a pixel side by side. */
     mgpu_image_shape image;
+
+    /* Only mgpu_model_load reads these three, for what bare weights leave open. */
+    const char *layer_order;          /* "": as names and widths show. Else "stem,body,head". */
+    const char *ignore_weights;       /* "": none. Names or scopes that are not the network's. */
+    mgpu_kernel_layout kernel_layout; /* MGPU_KERNEL_LAYOUT_AUTO */
 } mgpu_model_options;
 
 /* The model owns it, and it lasts as long as the model. */

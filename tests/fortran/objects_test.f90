@@ -16,12 +16,48 @@ program objects_test
     call options_reach_their_fields()
     call checkpoints()
     call statistics()
+    call bare_weights()
     call images()
     call signals()
     call close_device()
     call close_device() ! destroying twice does nothing
 
 contains
+
+    ! Two 2 x 2 kernels whose names tell neither their order nor their layout.
+    subroutine bare_weights()
+        character(*), parameter :: header = &
+            '{"p":{"dtype":"F32","shape":[2,2],"data_offsets":[0,16]},'// &
+            '"q":{"dtype":"F32","shape":[2,2],"data_offsets":[16,32]},'// &
+            '"s":{"dtype":"F32","shape":[1],"data_offsets":[32,36]}}'
+        real(real64) :: p(2, 2), q(2, 2), y(2)
+        character(:), allocatable :: path
+        type(mgpu_model) :: loaded
+        integer :: unit
+
+        p = reshape([1, 2, 3, 4]/4d0, [2, 2])
+        q = reshape([1, -2, 0, 3]/4d0, [2, 2])
+        path = trim(folder)//'/bare'
+        open (newunit=unit, file=path, access='stream', status='replace')
+        write (unit) int(len(header), selected_int_kind(18)), header, real([p, q, 1d0], real32)
+        close (unit)
+        call expect_refused(mgpu_model_load(device, path, loaded), 'left unused')
+        call expect_refused(mgpu_model_load(device, path, loaded, layer_order='q,p', &
+                                            ignore_weights='s', &
+                                            kernel_layout=MGPU_KERNEL_LAYOUT_IN_OUT), &
+                            'do not record their activation')
+        call mgpu_check(mgpu_model_load(device, path, loaded, MGPU_ACTIVATION_TANH, &
+                                        layer_order='q,p ', ignore_weights='s ', &
+                                        kernel_layout=MGPU_KERNEL_LAYOUT_OUT_IN))
+        call mgpu_check(mgpu_model_predict(loaded, x(:2, 1), y))
+        call expect_close(y, matmul(tanh(matmul(x(:2, 1), q)), p), 'bare weights')
+        call mgpu_check(mgpu_model_warm_start(loaded, path, exclude='mlp_l0/bias,mlp_l1/bias', &
+                                              layer_order='p,q', ignore_weights='s', &
+                                              kernel_layout=MGPU_KERNEL_LAYOUT_IN_OUT))
+        call mgpu_check(mgpu_model_predict(loaded, x(:2, 1), y))
+        call expect_close(y, matmul(q, tanh(matmul(p, x(:2, 1)))), 'a warm start from them')
+        call mgpu_model_destroy(loaded)
+    end subroutine
 
     subroutine signals()
         integer, parameter :: SIGTERM = 15

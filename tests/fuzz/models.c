@@ -1,5 +1,7 @@
 #include "tests/fuzz/models.h"
 
+#include <stdlib.h>
+
 #include "host/checkpoint/export.h"
 #include "host/core/sizes.h"
 #include "mgpu/checkpoint.h"
@@ -28,8 +30,21 @@ static mgpu_model_options small_options(void) {
     return options;
 }
 
+/* What we export says what it is. */
+static void check_export(const char *path) {
+    mgpu_source source;
+    mgpu_description description;
+    CHECK_OK(mgpu_source_read(path, (mgpu_layer_hints){0}, &source));
+    CHECK(source.provenance);
+    (void)ACCEPTS(mgpu_source_recorded(&source, &description));
+    mgpu_source_free(&source);
+}
+
+/* Bare weights are refused unless they are given an activation. */
 static void try_model(const mgpu_source *source) {
-    const mgpu_model_options options = small_options();
+    mgpu_model_options options = small_options();
+    if (!source->provenance)
+        options.activation = MGPU_ACTIVATION_TANH;
     recorded_model recorded;
     mgpu_model *model = NULL;
     if (ACCEPTS(recorded_model_read(source, &recorded)) &&
@@ -39,7 +54,24 @@ static void try_model(const mgpu_source *source) {
     }
     mgpu_model_destroy(model);
     mgpu_schema_free(&recorded.schema);
-    (void)ACCEPTS(mgpu_export_torch(source, scratch_path("exported"), &(mgpu_logger){0}));
+    const char *exported = scratch_path("exported");
+    if (ACCEPTS(mgpu_export_torch(source, &(mgpu_export_options){&options, true}, exported,
+                                  &(mgpu_logger){0})))
+        check_export(exported);
+}
+
+/* The variable map's text serves as the list of layers, or of weights to ignore. */
+static void try_hints(const char *path, mgpu_text names, unsigned mode) {
+    if (names.length == 0)
+        return;
+    char *list = strndup(names.start, names.length);
+    const mgpu_layer_hints hints = {mode & 32 ? NULL : list, mode & 32 ? list : NULL,
+                                    (mgpu_kernel_layout)(mode % 3)};
+    mgpu_source source;
+    if (ACCEPTS(mgpu_source_read(path, hints, &source)))
+        try_model(&source);
+    mgpu_source_free(&source);
+    free(list);
 }
 
 static void try_warm_start(const char *path, mgpu_text var_map, unsigned mode) {
@@ -52,6 +84,7 @@ static void try_warm_start(const char *path, mgpu_text var_map, unsigned mode) {
     options.var_map = var_map.length ? scratch_write("map", var_map) : "";
     options.ignore_missing = mode & 1;
     options.reshape = mode & 2;
+    options.allow_other_function = !(mode & 16);
     (void)ACCEPTS(mgpu_model_warm_start(model, path, &options));
 }
 
@@ -104,8 +137,9 @@ static void try_resuming(const char *path) {
 
 void try_checkpoint(const char *path, mgpu_text var_map, unsigned mode) {
     mgpu_source source;
-    if (ACCEPTS(mgpu_source_read(path, &(mgpu_logger){0}, &source))) {
+    if (ACCEPTS(mgpu_source_read(path, (mgpu_layer_hints){0}, &source))) {
         try_model(&source);
+        try_hints(path, var_map, mode);
         try_warm_start(path, var_map, mode);
         try_resuming(path);
     }

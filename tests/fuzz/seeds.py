@@ -127,6 +127,9 @@ def safetensors() -> Seeds:
         outline(TORCH, [shape[::-1] for shape in SHAPES], bf16),
         outline(VARIABLES, SHAPES) | {"global_step": [i64], "Variable/Adam": [f32, 2, 3]},
         outline(KERAS, SHAPES),
+        outline(TORCH, [shape[::-1] for shape in SHAPES])
+        | {"mgpu_export": {"model": model, "classifies": True, "schema": schema}},
+        outline(["W_in", "b_in", "W_out", "b_out"], SHAPES) | {"norm.weight": [f32, 3]},
         outline(OURS + [f"{name}/Momentum" for name in OURS], SHAPES * 2)
         | {"global_step": [i64], "model": model | {"activation": "relu"}, "training": training},
     ]
@@ -134,6 +137,11 @@ def safetensors() -> Seeds:
         yield seed(8, json.dumps(each, separators=(",", ":")), "?")
     for pairs in "mlp_l0=0, '2' = mlp/mlp_l1/ # last\n", '{"mlp_l0/kernel": "0.weight"}':
         yield seed(11, json.dumps(outlines[3]), "?", pairs)
+    yield seed(8, json.dumps(outlines[3]), "?", "0,2")
+    yield seed(40, json.dumps(outlines[7]), "?", "norm")
+    module = "nn.Sequential(nn.Linear(1, 1), nn.Sequential(nn.LeakyReLU(0.5), nn.Dropout(0.1)))"
+    old_export = {"0.weight": {"dtype": "F32", "shape": [1, 1], "data_offsets": [0, 4]}}
+    yield seed(0, json.dumps(old_export | {"__metadata__": {"module": module}}), bytes(4))
     header = json.dumps({
         "__metadata__": {"format": "pt"},
         "w": {"dtype": "F16", "shape": [2, 2], "data_offsets": [0, 8]},

@@ -1,6 +1,7 @@
 // Loading and warm starts, from TensorFlow's and PyTorch's own files and from ones named like
 // theirs.
 #include <cmath>
+#include <filesystem>
 
 #include "host/formats/safetensors.h"
 #include "tests/support/assertions.h"
@@ -42,7 +43,11 @@ TEST_P(Foreign, ModelsGiveTheirFrameworksLogits) {
                           path = data_path(name + file);
         const Table expected = Reference(name + "/expected").tensors.at(key);
         mgpu_model *loaded = nullptr;
-        ok(mgpu_model_load(device, path.c_str(), nullptr, &loaded));
+        auto named = defaults(mgpu_model_options_init);
+        EXPECT_TRUE(refused(mgpu_model_load(device, path.c_str(), &named, &loaded),
+                            "do not record their activation"));
+        named.activation = MGPU_ACTIVATION_RELU;
+        ok(mgpu_model_load(device, path.c_str(), &named, &loaded));
         EXPECT_TRUE(close(logits_of(device, loaded), expected)) << path;
         mgpu_model_destroy(loaded);
         if (device.is_gpu() && std::string(folder) != "torch")
@@ -64,6 +69,29 @@ TEST_P(Foreign, AWarmStartReachesTheBf16Weights) {
                              nullptr));
     const Table expected = Reference("checkpoints/torch/expected").tensors.at("logits_bf16");
     EXPECT_TRUE(close(logits_of(device, model), expected, largest_magnitude(expected) / 64));
+}
+
+TEST_P(Foreign, ARunIsCarriedOnOnlyWithItsActivationAndSlots) {
+    const TempDir folder;
+    std::filesystem::copy(data_path("checkpoints/absolute"), folder.path());
+    const auto carry_on = [&](mgpu_activation activation, mgpu_optimizer_kind kind) {
+        auto shape = model_options("6");
+        shape.activation = activation;
+        const Model model(device, 784, 10, shape);
+        const auto optimizer = optimizer_options(kind, 0.1);
+        auto options = defaults(mgpu_trainer_options_init);
+        options.optimizer = &optimizer;
+        mgpu_trainer *trainer = nullptr;
+        ok(mgpu_trainer_create(model, nullptr, &options, &trainer));
+        const mgpu_status status = mgpu_trainer_use_folder(trainer, folder.path().c_str(), nullptr);
+        EXPECT_EQ(mgpu_trainer_progress(trainer)->step, status == MGPU_OK ? 12 : 0);
+        mgpu_trainer_destroy(trainer);
+        return status;
+    };
+    EXPECT_TRUE(refused(carry_on(MGPU_ACTIVATION_DEFAULT, MGPU_OPTIMIZER_SGD),
+                        "do not record their activation"));
+    EXPECT_TRUE(refused(carry_on(MGPU_ACTIVATION_RELU, MGPU_OPTIMIZER_ADAM), "has no Adam slot"));
+    ok(carry_on(MGPU_ACTIVATION_RELU, MGPU_OPTIMIZER_SGD));
 }
 
 // A 4-4-4-2 model, whose square layers would hide a wrong order or layout behind right shapes.
@@ -158,21 +186,25 @@ TEST_P(WarmStart, NamesWinOverOrder) {
         Named file = named({scope + "mlp_l0", scope + "mlp_l1", scope + "mlp_l2"});
         file.emplace_back("a/old_mlp_l0/kernel", w[2]);
         save(file);
-        device.warnings = 0;
+        options.ignore_weights = "";
+        EXPECT_TRUE(fails(start(), MGPU_ERROR_DATA, "a/old_mlp_l0/kernel [4, 4] of " + path))
+            << scope;
+        options.ignore_weights = "a";
         ok(start());
         EXPECT_TRUE(same_bits(model.read(), w)) << scope;
-        EXPECT_EQ(device.warnings, 1);
     }
-    EXPECT_TRUE(logged("a/old_mlp_l0/kernel [4, 4] of " + path + " is left unused"));
+    EXPECT_EQ(device.warnings, 0) << device.log;
 }
 
 TEST_P(WarmStart, AnAmbiguousSuffixNeedsAMap) {
     Named file = named({"student/mlp/mlp_l0", "student/mlp/mlp_l1", "student/mlp/mlp_l2"});
     file.emplace_back("teacher/mlp/mlp_l0/kernel", w[2]);
+    file.emplace_back("teacher/mlp/mlp_l1/kernel", w[4]);
     save(file);
     EXPECT_TRUE(fails(start(), MGPU_ERROR_DATA, "student/mlp/mlp_l0/kernel or teacher/mlp/mlp_l0"));
     ok(start("new=student"));
     EXPECT_TRUE(same_bits(model.read(), w));
+    EXPECT_TRUE(logged("teacher/mlp/mlp_l0/kernel [4, 4] of " + path + " is left unused"));
 }
 
 TEST_P(WarmStart, TakesAMapInEachForm) {
@@ -203,8 +235,8 @@ TEST_P(WarmStart, TakesAMapInEachForm) {
 
 TEST_P(WarmStart, WhereBothSidesAreOursTheLeftIsTheModels) {
     save(named({"mlp/mlp_l0", "mlp/mlp_l1", "mlp/mlp_l2"}));
-    ok(start("mlp_l1=mlp_l0"));
-    EXPECT_TRUE(same_bits(model.read(), {w[0], w[1], w[0], w[1], w[4], w[5]}));
+    ok(start("mlp_l1=mlp_l0,mlp_l0=mlp_l1"));
+    EXPECT_TRUE(same_bits(model.read(), {w[2], w[3], w[0], w[1], w[4], w[5]}));
 }
 
 TEST_P(WarmStart, ABadWeightChangesNothing) {
@@ -287,9 +319,12 @@ TEST_P(WarmStart, OurOwnFileMakesItsModel) {
     EXPECT_TRUE(close(y.read(), network_outputs(w, linear, x)));
     mgpu_model_destroy(loaded);
 
+    EXPECT_TRUE(refused(start(), "the activation is none in " + path + ", but relu in this model"));
+    EXPECT_TRUE(same_bits(model.read(), initial));
+    options.allow_other_function = true;
     ok(start());
     EXPECT_TRUE(same_bits(model.read(), w));
-    EXPECT_TRUE(logged("was trained with the activation none"));
+    EXPECT_TRUE(logged("starts as another function"));
     std::string bytes = read_file(path);
     bytes.back() ^= 1;
     write_file(path, bytes);
@@ -314,6 +349,169 @@ TEST_P(WarmStart, LoadingNeedsOneChainOfLayers) {
     const Output y(device, 5, 2);
     ok(mgpu_model_predict(loaded, Input(device, x), y));
     EXPECT_TRUE(close(y.read(), product(x, w[4])));
+    mgpu_model_destroy(loaded);
+}
+
+TEST_P(WarmStart, LoadingNeedsWhatBareWeightsLeaveOpen) {
+    auto given = defaults(mgpu_model_options_init);
+    auto tanh = model_options("4,4");
+    tanh.activation = MGPU_ACTIVATION_TANH;
+    const auto load = [&] {
+        mgpu_model *loaded = nullptr;
+        const mgpu_status status = mgpu_model_load(device, path.c_str(), &given, &loaded);
+        if (status == MGPU_OK) {
+            const Table x = random.uniform(5, 4);
+            const Output y(device, 5, 2);
+            ok(mgpu_model_predict(loaded, Input(device, x), y));
+            EXPECT_TRUE(close(y.read(), network_outputs(w, tanh, x)));
+        }
+        mgpu_model_destroy(loaded);
+        return status;
+    };
+    Named file = named({"stem", "body", "head"}, ".weight", ".bias");
+    file.emplace_back("noise", w[1]);
+    save(file);
+    EXPECT_TRUE(fails(load(), MGPU_ERROR_DATA, "noise [4] of " + path + " would be left unused"));
+    given.ignore_weights = "noise";
+    EXPECT_TRUE(refused(load(), "more than one (body, stem, head)"));
+    given.layer_order = "stem,body,head";
+    EXPECT_TRUE(refused(load(), "no skip (residual) connection"));
+    given.activation = MGPU_ACTIVATION_TANH;
+    ok(load());
+
+    given.layer_order = "stem,head";
+    EXPECT_TRUE(refused(load(), "leaves out body.weight"));
+    given.layer_order = "stem,stem,head";
+    EXPECT_TRUE(refused(load(), "'stem' twice"));
+    given.layer_order = "stem,tail";
+    EXPECT_TRUE(refused(load(), "'tail', which is no dense layer"));
+    given.layer_order = "head,stem,body";
+    EXPECT_TRUE(fails(load(), MGPU_ERROR_DATA, "head.weight gives 2 values"));
+
+    // Paddle's "weight" is [in, out].
+    save({{"l0.weight", w[0]},
+          {"l0.bias", w[1]},
+          {"l1.weight", w[2]},
+          {"l1.bias", w[3]},
+          {"l2.weight", w[4]},
+          {"l2.bias", w[5]}});
+    given.layer_order = "";
+    EXPECT_TRUE(fails(load(), MGPU_ERROR_DATA, "stored the other way round"));
+    given.kernel_layout = MGPU_KERNEL_LAYOUT_IN_OUT;
+    ok(load());
+}
+
+TEST_P(WarmStart, OptionsMayNotContradictOurOwnFile) {
+    auto made = model_options("4,4");
+    made.activation = MGPU_ACTIVATION_LEAKY_RELU;
+    made.output_activation = MGPU_ACTIVATION_SIGMOID;
+    made.leaky_slope = 0.25;
+    ok(mgpu_model_save(Model(device, 4, 2, made), path.c_str()));
+    const auto load = [&](const std::function<void(mgpu_model_options &)> &change) {
+        auto given = made;
+        change(given);
+        mgpu_model *loaded = nullptr;
+        const mgpu_status status = mgpu_model_load(device, path.c_str(), &given, &loaded);
+        mgpu_model_destroy(loaded);
+        return status;
+    };
+    ok(load([](auto &) {}));
+    ok(load([](auto &o) { o.layer_order = "mlp/mlp_l0,mlp/mlp_l1,mlp/mlp_l2"; }));
+    const std::function<void(mgpu_model_options &)> changes[] = {
+        [](auto &o) { o.activation = MGPU_ACTIVATION_RELU; },
+        [](auto &o) { o.output_activation = MGPU_ACTIVATION_NONE; },
+        [](auto &o) { o.leaky_slope = 0.5; },
+        [](auto &o) { o.standardize_inputs = true; },
+        [](auto &o) { o.kernel_layout = MGPU_KERNEL_LAYOUT_OUT_IN; },
+        [](auto &o) { o.layer_order = "mlp/mlp_l1,mlp/mlp_l0,mlp/mlp_l2"; },
+    };
+    for (const auto &change : changes)
+        EXPECT_TRUE(refused(load(change), "contradicts " + path));
+}
+
+TEST_P(WarmStart, RefusesToGuessAnOrderOrALayout) {
+    save(named({"stem", "body", "head"}, ".weight", ".bias"));
+    EXPECT_TRUE(refused(start(), "does not record the order"));
+    EXPECT_TRUE(same_bits(model.read(), initial));
+    EXPECT_TRUE(refused(start("mlp_l0=stem"), "does not record the order"));
+    ok(start("mlp_l0=stem,mlp_l1=body"));
+    EXPECT_TRUE(same_bits(model.read(), w));
+    options.layer_order = "stem,body,head";
+    ok(start());
+    EXPECT_TRUE(same_bits(model.read(), w));
+
+    options.layer_order = "";
+    options.exclude = "mlp_l2";
+    save({{"w1", transposed(w[0])}, {"b1", w[1]}, {"w2", transposed(w[2])}, {"b2", w[3]}});
+    EXPECT_TRUE(refused(start(), "could be [in, out] or [out, in]"));
+    options.kernel_layout = MGPU_KERNEL_LAYOUT_OUT_IN;
+    ok(start());
+    EXPECT_TRUE(same_bits(model.read(), {w[0], w[1], w[2], w[3], initial[4], initial[5]}));
+}
+
+// The model takes the first two layers, and not the head.
+TEST_P(WarmStart, RefusesUnusedWeightsThatActOnTheLayersItTakes) {
+    options.exclude = "mlp_l2";
+    const auto start_with = [&](const std::string &name, const Table &values) {
+        Named file = named({"net.1", "net.4", "net.7"}, ".weight", ".bias");
+        file.emplace_back(name, values);
+        save(file);
+        return start();
+    };
+    for (const char *name : {"net.2.weight", "net.3.running_var", "net.4.weight_g", "net.0.bias",
+                             "net.1.parametrizations.bias.original", "norms.0.weight", "x_mean"}) {
+        EXPECT_TRUE(fails(start_with(name, w[1]), MGPU_ERROR_DATA, name + std::string(" [4] of")));
+        EXPECT_TRUE(same_bits(model.read(), initial));
+    }
+    EXPECT_TRUE(fails(start_with("slope", Table(1, 1)), MGPU_ERROR_DATA, "slope [1] of"));
+    EXPECT_EQ(device.warnings, 0);
+    ok(start_with("net.5.weight", w[1]));
+    ok(start_with("y_mean", w[5]));
+    EXPECT_EQ(device.warnings, 2) << device.log;
+    options.exclude = "";
+    EXPECT_TRUE(fails(start(), MGPU_ERROR_DATA, "y_mean [2] of"));
+
+    // A layer that the map passes over.
+    Named file = named({"fc1", "fc3", "fc4"}, ".weight", ".bias");
+    file.emplace_back("fc2.weight", w[2]);
+    save(file);
+    EXPECT_TRUE(fails(start("mlp_l1=fc3,mlp_l2=fc4"), MGPU_ERROR_DATA, "fc2.weight [4, 4] of"));
+    options.ignore_weights = "fc2";
+    ok(start());
+    EXPECT_TRUE(same_bits(model.read(), w));
+}
+
+TEST_P(WarmStart, RefusesAnotherScaleOrOutputActivation) {
+    auto made = scoped();
+    made.input_scale = 0.5;
+    made.output_activation = MGPU_ACTIVATION_TANH;
+    ok(mgpu_model_save(Model(device, 4, 2, made), path.c_str()));
+    EXPECT_TRUE(refused(start(), "the output activation is tanh in"));
+    options.exclude = "mlp_l2";
+    made.input_scale = 2;
+    EXPECT_TRUE(refused(mgpu_model_warm_start(Model(device, 4, 2, made), path.c_str(), &options),
+                        "the input scale is 0.5 in " + path + ", but 2"));
+    ok(start());
+    EXPECT_EQ(mgpu_model_describe(model)->input_scale, 0.5);
+}
+
+TEST_P(WarmStart, OnlyAModelThatHasSeenLabelsIsSavedAsAClassifier) {
+    const auto says_classifier = [&](mgpu_model *saved) {
+        ok(mgpu_model_save(saved, path.c_str()));
+        return read_file(path).find(R"("task":"classify")") != std::string::npos;
+    };
+    mgpu_trainer *trainer = nullptr;
+    ok(mgpu_trainer_create(model, nullptr, nullptr, &trainer));
+    EXPECT_FALSE(says_classifier(model));
+    const float x[4] = {1, 2, 3, 4};
+    const int32_t label = 1;
+    ok(mgpu_trainer_step(trainer, mgpu_matrix_packed(x, MGPU_F32, 1, 4),
+                         mgpu_matrix_packed(&label, MGPU_I32, 1, 1), nullptr));
+    mgpu_trainer_destroy(trainer);
+    EXPECT_TRUE(says_classifier(model));
+    mgpu_model *loaded = nullptr;
+    ok(mgpu_model_load(device, path.c_str(), nullptr, &loaded));
+    EXPECT_TRUE(says_classifier(loaded));
     mgpu_model_destroy(loaded);
 }
 

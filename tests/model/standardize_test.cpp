@@ -298,8 +298,10 @@ protected:
     mgpu_status export_to(const std::string &to, decltype(mgpu_export_tf) *write) {
         const mgpu_logger quiet = {};
         mgpu_source source;
-        ok(mgpu_source_read(path.c_str(), &quiet, &source));
-        const mgpu_status status = write(&source, to.c_str(), &quiet);
+        ok(mgpu_source_read(path.c_str(), {}, &source));
+        const mgpu_model_options model = defaults(mgpu_model_options_init);
+        const mgpu_export_options options = {&model, false};
+        const mgpu_status status = write(&source, &options, to.c_str(), &quiet);
         mgpu_source_free(&source);
         return status;
     }
@@ -359,8 +361,16 @@ TEST_P(SavedStatistics, GoWithTheirLayersInAWarmStart) {
     EXPECT_TRUE(refused(mgpu_model_read_statistics(trunk, MGPU_SIDE_TARGETS, values, values, 3),
                         "no statistics"));
     EXPECT_EQ(device.log.find("another function"), std::string::npos);
-    ok(mgpu_model_warm_start(Model(device, 4, 2, model_options("7")), path.c_str(), nullptr));
-    EXPECT_NE(device.log.find("are standardised, and this model's are not"), std::string::npos);
+    const Model plain(device, 4, 2, model_options("7"));
+    const Parameters initial = plain.read();
+    EXPECT_TRUE(refused(mgpu_model_warm_start(plain, path.c_str(), nullptr),
+                        "standardising the inputs is on in"));
+    EXPECT_TRUE(same_bits(plain.read(), initial));
+    options.exclude = "";
+    options.allow_other_function = true;
+    ok(mgpu_model_warm_start(plain, path.c_str(), &options));
+    EXPECT_TRUE(same_bits(plain.read(), job.model.read()));
+    EXPECT_NE(device.log.find("but off in this model"), std::string::npos);
 }
 
 TEST_P(SavedStatistics, AreFoldedIntoAnExport) {

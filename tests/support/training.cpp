@@ -22,6 +22,8 @@ testing::AssertionResult same_bits(const Parameters &actual, const Parameters &e
 mgpu_model_options model_options(const char *layers, float keep_prob) {
     auto options = defaults(mgpu_model_options_init);
     options.layers = layers;
+    options.activation = MGPU_ACTIVATION_RELU;
+    options.output_activation = MGPU_ACTIVATION_NONE;
     options.dropout_keep_prob = keep_prob;
     if (std::getenv("MGPU_TEST_LAYERED"))
         options.executor = MGPU_EXECUTOR_LAYERED;

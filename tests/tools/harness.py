@@ -26,6 +26,18 @@ FILES = {
 }
 
 
+CRC_TABLE = list(range(256))
+for _ in range(8):
+    CRC_TABLE = [value >> 1 ^ (0x82F63B78 if value & 1 else 0) for value in CRC_TABLE]
+
+
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc = CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
+    return crc ^ 0xFFFFFFFF
+
+
 def idx_bytes(array):
     header = bytes([0, 0, IDX_TYPES[array.dtype.name], array.ndim])
     sizes = np.array(array.shape, ">u4").tobytes()

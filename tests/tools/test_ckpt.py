@@ -39,7 +39,7 @@ class Ckpt(Case):
         self.assertRegex(text, r"\npartitioned +F32 +\[5, 3\]\n")
         self.assertIn("step: 12\n", self.ckpt("list", REFERENCE / "sharded").stdout)
 
-    def test_tensors_of_other_types_are_listed_and_passed_over(self):
+    def test_tensors_of_other_types_are_listed_and_not_read(self):
         header = {
             "odd\n": {"dtype": "F8_E4M3", "shape": [2, 2], "data_offsets": [0, 4]},
             "count": {"dtype": "U32", "shape": [], "data_offsets": [4, 8]},
@@ -49,7 +49,12 @@ class Ckpt(Case):
         data = b"abcd" + struct.pack("<Iee", 4_000_000_000, 1.5, -2)
         (self.root / "odd").write_bytes(struct.pack("<Q", len(text)) + text + data)
         self.assertRegex(self.ckpt("list", "odd").stdout, r"odd\? +OTHER .*\n.* = 4000000000\n")
-        self.assertEqual(self.ckpt("export", "--format=torch", "odd", "out").stderr, "")
+        self.refused(["diff", "--weights", "odd", "odd"], "left unused")
+        self.assertIn("cannot compare", self.ckpt("diff", "odd", "odd", status=2).stderr)
+        self.ckpt("diff", "odd", "odd", "--numbers-only")
+        export = ("export", "--format=torch", "odd", "out")
+        self.refused(export, "left unused")
+        self.assertEqual(self.ckpt(*export, "--ignore-weights=odd\n").stderr, "")
         self.assertEqual(load_file(self.root / "out")["0.weight"].tolist(), [[1.5, -2]])
 
     def test_diff(self):
@@ -142,8 +147,10 @@ class Ckpt(Case):
     def test_foreign_checkpoints_convert(self):
         for source in ("object", "sharded", "torch/mlp_bf16.safetensors"):
             for kind in ("tf", "torch"):
-                self.ckpt("export", "--format", kind, REFERENCE / source, kind)
+                self.ckpt("export", "--format", kind, REFERENCE / source, kind, "--activation=relu")
                 self.ckpt("diff", "--weights", REFERENCE / source, kind)
+        self.ckpt("export", "--format=tf", REFERENCE / "sharded", "copy")
+        self.ckpt("diff", REFERENCE / "sharded", "copy")
 
     def test_a_saved_model_is_its_variables(self):
         (self.root / "saved/variables").mkdir(parents=True)

@@ -95,11 +95,11 @@ class Images(Case):
         run = self.train(LAYERS, "--data", self.put("train.csv", csv_text(rows)), "--steps=1")
         self.assertIn("28 x 28 x 1 -> 28 x 28 x 6", run.stdout)
 
-    def test_channels_that_seem_to_come_first_get_one_warning(self):
-        run = self.train(
-            LAYERS, "--data", self.write("nchw", pictures(shape=(3, 6, 6))), "--steps=1"
-        )
-        self.assertEqual(run.stderr.count("taken as 3 x 6 x 6"), 1)
+    def test_channels_that_seem_to_come_first_must_be_confirmed(self):
+        job = (LAYERS, "--data", self.write("nchw", pictures(shape=(3, 6, 6))))
+        self.assert_refused(job, "taken as 3 x 6 x 6.*--channels-last")
+        self.assertEqual(self.train_in("a", *job, "--steps=1", "--channels-last").stderr, "")
+        self.train_in("a", *job, "--steps=2")
 
     def test_refusals(self):
         values = self.write("values", measurements())

@@ -67,7 +67,9 @@ class Once(Case):
             ("torch/mlp_f32.safetensors", "logits_f32", None),
         ]:
             logits = load_file(REFERENCE / path.split("/")[0] / "expected.safetensors")[key]
-            step, loss, accuracy = self.score(REFERENCE / path, "--data", "images")
+            step, loss, accuracy = self.score(
+                REFERENCE / path, "--data=images", "--activation=relu"
+            )
             self.assertEqual(step, expected_step)
             self.assertAlmostEqual(loss, row_losses(logits, y).mean(), 5)
             self.assertAlmostEqual(accuracy, (logits.argmax(1) == y).mean(), 3)
@@ -136,7 +138,10 @@ class Once(Case):
             ([run.checkpoint, "--watch"], "needs a model folder"),
             (["later", "--watch", "--data", "nowhere"], "nowhere"),
             ([run.folder, "--activation", "none"], "contradicts .*, which has relu"),
-            ([REFERENCE / "object", "--data", "data"], "20 features a row, .* takes 784"),
+            (
+                [REFERENCE / "object", "--data=data", "--activation=relu"],
+                "20 features a row, .* takes 784",
+            ),
         ]:
             with self.subTest(arguments):
                 result = self.execute(*EVAL, *arguments)

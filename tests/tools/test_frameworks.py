@@ -27,9 +27,18 @@ class Framework(Case):
         ours = forward(run.weights, self.data["test_x"])[-1]
         np.testing.assert_allclose(logits, ours, atol=2e-5)
 
-    def assert_warm_starts(self, path, layers, logits):
+    def assert_warm_starts(self, path, layers, logits, *options):
         with self.subTest(path=path):
-            run = self.train("--steps", 0, "--layers", layers, "--warm-start-from", path)
+            run = self.train(
+                "--steps",
+                0,
+                "--layers",
+                layers,
+                "--warm-start-from",
+                path,
+                "--activation=relu",
+                *options,
+            )
             self.assertEqual(run.stderr, "")
             self.assert_gives(run, logits)
 
@@ -67,7 +76,7 @@ class PyTorch(Framework):
         for dtype in (torch.float64, torch.float32, torch.float16, torch.bfloat16):
             save_file(module.to(dtype).state_dict() | odd, self.root / "state")
             logits = module.float()(torch.from_numpy(self.x)).detach()
-            self.assert_warm_starts("state", layers, logits)
+            self.assert_warm_starts("state", layers, logits, "--ignore-weights=c,f8")
         torch.save(module.state_dict(), self.root / "state.pt")
         self.assert_warm_starts(self.convert("state.pt"), layers, logits)
 

@@ -18,7 +18,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from harness import BIN, FILES, Case, csv_text, idx_bytes
+from harness import BIN, FILES, Case, crc32c, csv_text, idx_bytes
 
 ROOT = Path(__file__).resolve().parents[2]
 MIB = 1 << 20
@@ -74,18 +74,6 @@ def safetensors(header, data=b""):
 
 def tensor(shape, start=0, size=0):
     return {"dtype": "F32", "shape": shape, "data_offsets": [start, start + size]}
-
-
-CRC_TABLE = list(range(256))
-for _ in range(8):
-    CRC_TABLE = [value >> 1 ^ (0x82F63B78 if value & 1 else 0) for value in CRC_TABLE]
-
-
-def crc32c(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc = CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
-    return crc ^ 0xFFFFFFFF
 
 
 def varint(value):

@@ -113,7 +113,7 @@ class Predict(PredictCase):
         images = load_file(REFERENCE / "test_images.safetensors")["images"]
         self.put("kaggle.csv", csv_text(images.reshape(32, -1)))
         logits = load_file(REFERENCE / "relative/expected.safetensors")["logits"]
-        found = self.predict(REFERENCE / "relative", "kaggle.csv", "--logits")
+        found = self.predict(REFERENCE / "relative", "kaggle.csv", "--activation=relu")
         np.testing.assert_allclose(found, logits, 0, 1e-4)
 
     def test_refusals_leave_the_output_as_it_was(self):

@@ -5,7 +5,7 @@ import os
 import shutil
 import unittest
 
-from harness import Case, pictures, read_record
+from harness import Case, crc32c, pictures, read_record
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -16,15 +16,6 @@ JOB = ("--batch-size=8", "--dropout-keep-prob=0.8", "--layers=9,7")
 def metadata_of(path):
     with safe_open(path, "np") as file:
         return file.metadata()
-
-
-def crc32c(data):
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
-    return crc ^ 0xFFFFFFFF
 
 
 class Resume(Case):

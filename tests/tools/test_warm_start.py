@@ -35,6 +35,15 @@ class WarmStart(Case):
             self.assertEqual(run.bits[name], source.bits[name])
         self.assertNotEqual(np.abs(run.weights["mlp/mlp_l1/bias"]).max(), 0)
 
+    def test_another_function_needs_consent(self):
+        source = self.train_in("source", "--activation=tanh", "--steps=1")
+        job = ("--warm-start-from=source", "--steps=0")
+        self.assert_refused(job, "activation is tanh in .*, but relu in this model")
+        self.assert_refused([*job, "--activation=tanh", "--standardize"], "inputs is off in")
+        run = self.train(*job, "--allow-other-function")
+        self.assertEqual((run.bits, run.stderr.count("another function")), (source.bits, 1))
+        self.assert_refused(["--layer-order=a"], "no effect without --warm-start-from")
+
     def test_a_map_a_reshape_and_what_is_missing(self):
         flat = np.arange(20 * 64, dtype=np.float32) / 1e4
         save_file({"first": flat}, self.root / "w.safetensors")
@@ -61,7 +70,7 @@ class TensorFlowFolder(Case):
     def test_it_is_carried_on_with_its_step_and_slots(self):
         theirs = self.copy("relative")
         before = self.contents("relative")
-        job = ("--keep-checkpoint-max=1", "--lr=0.01")
+        job = ("--keep-checkpoint-max=1", "--lr=0.01", "--activation=relu")
         run = self.train_in("relative", *job, "--steps=13", "--clear-model")
         record = run.record
         self.assertEqual((record["first_step"], record["train_procedure"]), (12, "adam_tf1"))
@@ -83,17 +92,21 @@ class TensorFlowFolder(Case):
 
     def test_one_that_moved_and_has_no_slots_is_converted(self):
         theirs = self.copy("absolute")
-        run = self.train_in("absolute", "--steps=12")
+        run = self.train_in("absolute", "--steps=12", "--activation=relu")
         self.assertEqual((run.record["train_procedure"], run.stderr), ("sgd", ""))
         for name, values in run.weights.items():
             assert_array_equal(values, theirs[THEIRS + name])
-        run = self.train_in("absolute", "--steps=13", "--clear-model", "--optimizer=adam")
+        run = self.train_in(
+            "absolute", "--steps=13", "--clear-model", "--optimizer=adam", "--activation=relu"
+        )
         self.assertIn("so it starts at zero", run.stderr)
 
     def test_it_is_never_restarted_in_silence(self):
         self.copy("relative")
         self.copy("many")
         job = ("--model-dir=relative", "--steps=20")
+        self.assert_refused(job, "do not record their activation")
+        job += ("--activation=relu",)
         self.assert_refused([*job, "--optimizer=adam"], "--optimizer adam contradicts.*adam_tf1")
         self.assert_refused([*job, "--layers=7"], r"(?=.*\[784, 6\])(?=.*\[784, 7\])")
         self.assert_refused([*job, "--layers=6,6"], "has 2 layers, but the model has 3")

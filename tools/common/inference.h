@@ -2,12 +2,11 @@
 #ifndef MGPU_TOOLS_COMMON_INFERENCE_H
 #define MGPU_TOOLS_COMMON_INFERENCE_H
 
-#include "host/checkpoint/source.h"
-#include "tools/common/choices.h"
 #include "tools/common/console.h"
+#include "tools/common/foreign.h"
 
 typedef struct inference_options {
-    flag_value activation, output_activation, leaky_slope;
+    foreign_options foreign;
     flag_value devices, allow_soft_placement, threads, precision, executor;
     flag_value memory_fraction, memory_limit, no_memory_growth;
 } inference_options;
@@ -15,14 +14,6 @@ typedef struct inference_options {
 /* Rows for the table of a struct that has those as its first member. */
 /* clang-format off */
 #define INFERENCE_FLAG(...) FLAG_OF(inference_options, __VA_ARGS__)
-
-#define FOREIGN_FLAGS \
-    FLAG_HEADING_OF("What another framework's checkpoint does not record"), \
-    INFERENCE_FLAG(CHOICE, activation, "NAME", "after each hidden layer", \
-                   .fallback = "relu", .choices = activation_choices), \
-    INFERENCE_FLAG(CHOICE, output_activation, "NAME", "after the last layer", \
-                   .fallback = "none", .choices = activation_choices), \
-    INFERENCE_FLAG(REAL, leaky_slope, "X", "of leaky_relu below 0", .fallback = "0.01", .max = 1)
 
 #define DEVICE_FLAGS \
     FLAG_HEADING_OF("Devices"), \
@@ -40,9 +31,6 @@ typedef struct inference_options {
 
 mgpu_status inference_open_device(const inference_options *options, console *c,
                                   mgpu_device **device);
-
-/* Refuses an option that contradicts what the checkpoint records. */
-mgpu_status inference_check(const inference_options *options, const mgpu_source *source);
 
 mgpu_status inference_make_model(const inference_options *options, const mgpu_source *source,
                                  mgpu_device *device, int64_t batch_size, float input_scale,

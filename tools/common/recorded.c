@@ -1,7 +1,5 @@
 #include "tools/common/recorded.h"
 
-#include "host/checkpoint/checkpoint.h"
-#include "host/checkpoint/description.h"
 #include "host/checkpoint/folder.h"
 
 static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
@@ -11,42 +9,36 @@ static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
     return MGPU_OK;
 }
 
-/* See tools/mgpu_train/note.h. */
-static mgpu_status read_note(const mgpu_source *source, recorded_model *m) {
-    json_t *note = mgpu_checkpoint_json(&source->contents, "note");
-    const char *data = json_string_value(json_object_get(note, "data"));
-    snprintf(m->trained_on.text, sizeof m->trained_on.text, "%s", data ? data : "");
-    const mgpu_status status =
-        mgpu_schema_from_json(json_object_get(note, "schema"), source->path.text, &m->schema);
-    json_decref(note);
-    return status;
-}
-
-static uint64_t read_seed(const mgpu_source *source) {
-    json_t *training = mgpu_checkpoint_json(&source->contents, "training");
-    const json_int_t seed =
-        json_integer_value(json_object_get(json_object_get(training, "sampling"), "seed"));
-    json_decref(training);
-    return (uint64_t)seed;
+/* Cross-entropy is also the loss of a model that mgpu has not trained, and so says nothing. */
+static mgpu_task task_of(const recorded_model *m, const json_t *provenance) {
+    if (m->info.loss != MGPU_LOSS_CROSS_ENTROPY)
+        return mgpu_score_takes_labels((mgpu_row_score)m->info.loss) || m->schema.classes
+                   ? MGPU_TASK_CLASSIFY
+                   : MGPU_TASK_REGRESS;
+    if (m->standardizes_targets)
+        return MGPU_TASK_REGRESS;
+    return json_is_true(json_object_get(provenance, "classifies")) || m->schema.classes
+               ? MGPU_TASK_CLASSIFY
+               : MGPU_TASK_FROM_TARGETS;
 }
 
 mgpu_status recorded_model_read(const mgpu_source *source, recorded_model *m) {
     *m = (recorded_model){.task = MGPU_TASK_FROM_TARGETS};
-    if (!mgpu_checkpoint_is_ours(&source->contents))
+    const json_t *provenance = source->provenance;
+    if (!provenance)
         return read_widths(source, m);
     mgpu_description d;
-    MGPU_TRY(mgpu_description_read(&source->contents, source->path.text, &d));
+    MGPU_TRY(mgpu_source_recorded(source, &d));
     m->info = d.info;
     m->standardizes_targets = d.options.standardize_targets;
     m->standardizes = d.options.standardize_inputs || m->standardizes_targets;
-    m->seed = read_seed(source);
+    m->seed = (uint64_t)json_integer_value(json_object_get(provenance, "seed"));
+    const char *data = json_string_value(json_object_get(provenance, "data"));
+    snprintf(m->trained_on.text, sizeof m->trained_on.text, "%s", data ? data : "");
     m->schema = (mgpu_schema){.inputs = d.info.inputs, .outputs = d.info.outputs};
-    MGPU_TRY(read_note(source, m));
-    /* Both have these values in a model that mgpu has not trained. */
-    if (d.info.input_scale != 0 || d.info.loss != MGPU_LOSS_CROSS_ENTROPY)
-        m->task = mgpu_score_takes_labels((mgpu_row_score)d.info.loss) || m->schema.classes
-                      ? MGPU_TASK_CLASSIFY
-                      : MGPU_TASK_REGRESS;
+    MGPU_TRY(mgpu_schema_from_json(json_object_get(provenance, "schema"), source->path.text,
+                                   &m->schema));
+    m->task = task_of(m, provenance);
     return MGPU_OK;
 }
 

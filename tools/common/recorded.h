@@ -9,7 +9,7 @@
 /* Another framework's checkpoint gives only the widths in its schema. */
 typedef struct recorded_model {
     mgpu_model_info info;
-    mgpu_task task;
+    mgpu_task task; /* MGPU_TASK_FROM_TARGETS if the file does not say */
     bool standardizes, standardizes_targets;
     uint64_t seed; /* with it, the held-out rows are those that training did not see */
     mgpu_fingerprint trained_on; /* "" unless mgpu_train wrote the checkpoint */

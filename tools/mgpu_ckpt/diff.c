@@ -1,14 +1,17 @@
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "host/checkpoint/checkpoint.h"
+#include "tools/common/foreign.h"
 #include "tools/mgpu_ckpt/commands.h"
 #include "tools/mgpu_ckpt/weights.h"
 
 enum { EXIT_SAME = 0, EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
 
 typedef struct diff_options {
-    flag_value a, b, weights, tolerance;
+    flag_value a, b, weights, tolerance, numbers_only;
+    flag_value layer_order, kernel_layout, ignore_weights;
 } diff_options;
 
 static const flag flags[] = {
@@ -18,6 +21,9 @@ static const flag flags[] = {
             "compare only the layers, in order, and their standardising, whatever their names, "
             "layouts and types"),
     FLAG_OF(diff_options, REAL, tolerance, "X", "let values differ by up to X (the same bits)"),
+    FLAG_OF(diff_options, SWITCH, numbers_only, NULL,
+            "pass over tensors whose values mgpu cannot read"),
+    LAYER_FLAGS_OF(diff_options),
 };
 
 typedef struct side {
@@ -26,10 +32,35 @@ typedef struct side {
     const mgpu_tensors *tensors;
 } side;
 
+/* The options are for bare weights, and would contradict a file of ours beside them. */
+static mgpu_status read_side(const diff_options *o, const char *path, mgpu_source *source) {
+    MGPU_TRY(mgpu_source_read(path, (mgpu_layer_hints){0}, source));
+    if (source->provenance)
+        return MGPU_OK;
+    mgpu_layers_free(&source->layers);
+    return mgpu_layers_find(&source->contents, source->path.text, false, LAYER_HINTS_IN(o),
+                            &source->layers);
+}
+
+/* Two files are not known to be the same while they hold values that were not read. A string is
+ * TensorFlow's bookkeeping. */
+static mgpu_status require_readable(const diff_options *o, const side *s) {
+    for (int64_t i = 0; !o->numbers_only.integer && i < s->tensors->count; i++)
+        MGPU_REQUIRE(s->tensors->tensors[i].array.type != MGPU_ELEMENT_OTHER,
+                     "%s of %s has a type whose values mgpu cannot compare; pass over it with "
+                     "--numbers-only",
+                     s->tensors->tensors[i].name, s->source.path.text);
+    return MGPU_OK;
+}
+
 static mgpu_status read_sides(console *c, const diff_options *o, side *a, side *b) {
     const mgpu_logger logger = {console_log, c};
-    MGPU_TRY(mgpu_source_read(o->a.text, &logger, &a->source));
-    MGPU_TRY(mgpu_source_read(o->b.text, &logger, &b->source));
+    MGPU_REQUIRE(o->weights.integer ||
+                     !(o->layer_order.set || o->kernel_layout.set || o->ignore_weights.set),
+                 "--layer-order, --kernel-layout and --ignore-weights have no effect without "
+                 "--weights; add that, or drop them");
+    MGPU_TRY(read_side(o, o->a.text, &a->source));
+    MGPU_TRY(read_side(o, o->b.text, &b->source));
     a->tensors = o->weights.integer ? &a->layers : &a->source.contents;
     b->tensors = o->weights.integer ? &b->layers : &b->source.contents;
     if (!o->weights.integer)
@@ -93,6 +124,32 @@ static int64_t find_unpaired(const side *s, const side *other) {
     return count;
 }
 
+static void print_json(const json_t *value) {
+    char *text = json_dumps(value, JSON_ENCODE_ANY);
+    print_name(text ? text : "?", 0);
+    free(text);
+}
+
+/* What only one of them records, as an export leaves out the standardising, is no difference. */
+static int64_t compare_models(const mgpu_source *a, const mgpu_source *b) {
+    json_t *a_model = json_object_get(a->provenance, "model"), *value;
+    const json_t *b_model = json_object_get(b->provenance, "model");
+    bool same = true;
+    const char *key;
+    json_object_foreach(a_model, key, value) {
+        const json_t *other = json_object_get(b_model, key);
+        same &= !other || json_equal(value, other);
+    }
+    if (same)
+        return 0;
+    fputs("the model: ", stdout);
+    print_json(a_model);
+    fputs(" against ", stdout);
+    print_json(b_model);
+    putchar('\n');
+    return 1;
+}
+
 static int64_t compare(console *c, const diff_options *o, const side *a, const side *b) {
     int64_t count = find_unpaired(a, b);
     count += find_unpaired(b, a);
@@ -102,16 +159,7 @@ static int64_t compare(console *c, const diff_options *o, const side *a, const s
         count += other ? compare_arrays(c, o, t->name, &t->array, other) : 0;
     }
     /* The same weights with another activation or input scale are another model. */
-    const char *a_model = mgpu_tensors_metadata(a->tensors, "model");
-    const char *b_model = mgpu_tensors_metadata(b->tensors, "model");
-    if (!a_model || !b_model || strcmp(a_model, b_model) == 0)
-        return count;
-    fputs("the model: ", stdout);
-    print_name(a_model, 0);
-    fputs(" against ", stdout);
-    print_name(b_model, 0);
-    putchar('\n');
-    return count + 1;
+    return count + (o->weights.integer ? 0 : compare_models(&a->source, &b->source));
 }
 
 static void free_side(side *s) {
@@ -125,8 +173,10 @@ static int run(console *c, const void *values) {
     side a = {0}, b = {0};
     int exit_status = EXIT_TROUBLE;
     if (read_sides(c, o, &a, &b) == MGPU_OK)
-        exit_status = compare(c, o, &a, &b) > 0 ? EXIT_DIFFERENT : EXIT_SAME;
-    else
+        exit_status = compare(c, o, &a, &b) > 0            ? EXIT_DIFFERENT
+                      : require_readable(o, &a) == MGPU_OK ? EXIT_SAME
+                                                           : EXIT_TROUBLE;
+    if (exit_status == EXIT_TROUBLE)
         console_error(c, mgpu_last_error());
     free_side(&b);
     free_side(&a);

@@ -5,12 +5,14 @@
 #include "host/core/sizes.h"
 #include "host/formats/safetensors.h"
 #include "host/formats/tf_bundle.h"
+#include "tools/common/foreign.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { FORMAT_TF, FORMAT_TORCH };
 
 typedef struct export_options {
-    flag_value in, out, format;
+    foreign_options foreign;
+    flag_value in, out, format, allow_rounding;
 } export_options;
 
 static const flag_choice formats[] = {{"tf", FORMAT_TF}, {"torch", FORMAT_TORCH}, {NULL, 0}};
@@ -21,6 +23,9 @@ static const flag flags[] = {
     FLAG_OF(export_options, CHOICE, format, "NAME",
             "a TensorFlow bundle with the optimizer's state, or an nn.Sequential as safetensors",
             .choices = formats),
+    FLAG_OF(export_options, SWITCH, allow_rounding, NULL,
+            "accept layers of fp32 that resolve a standardised column coarsely"),
+    FOREIGN_FLAGS,
 };
 
 static bool is_our_checkpoint(const char *path) {
@@ -46,8 +51,8 @@ static const char *separator_after(const char *folder) {
     return mgpu_ends_with(folder, "/") ? "" : "/";
 }
 
-static mgpu_status export_tf(const mgpu_source *source, const char *out,
-                             const mgpu_logger *logger) {
+static mgpu_status export_tf(const mgpu_source *source, const mgpu_export_options *options,
+                             const char *out, const mgpu_logger *logger) {
     mgpu_path prefix, index, source_index;
     (void)mgpu_tf_bundle_prefix(out, &prefix); /* for the name alone */
     if (names_folder(out))
@@ -59,11 +64,11 @@ static mgpu_status export_tf(const mgpu_source *source, const char *out,
                  "the export would replace %s, which it is made from; give another OUT",
                  prefix.text);
     MGPU_TRY(require_new_in_folder(out, index.text, prefix.text));
-    return mgpu_export_tf(source, prefix.text, logger);
+    return mgpu_export_tf(source, options, prefix.text, logger);
 }
 
-static mgpu_status export_torch(const mgpu_source *source, const char *out,
-                                const mgpu_logger *logger) {
+static mgpu_status export_torch(const mgpu_source *source, const mgpu_export_options *options,
+                                const char *out, const mgpu_logger *logger) {
     mgpu_path path;
     MGPU_TRY(names_folder(out)
                  ? mgpu_path_format(&path, "%s%smodel.safetensors", out, separator_after(out))
@@ -71,15 +76,20 @@ static mgpu_status export_torch(const mgpu_source *source, const char *out,
     MGPU_REQUIRE(!mgpu_is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
                  "the export would replace the checkpoint %s; give another OUT", path.text);
     MGPU_TRY(require_new_in_folder(out, path.text, path.text));
-    return mgpu_export_torch(source, path.text, logger);
+    return mgpu_export_torch(source, options, path.text, logger);
 }
 
 static mgpu_status export(const export_options *o, const mgpu_logger *logger, mgpu_source *source) {
     MGPU_REQUIRE(o->format.set, "export needs --format tf or --format torch");
     MGPU_REQUIRE(strlen(o->out.text) < MGPU_PATH_BYTES,
                  "OUT is too long a path; use a shorter one");
-    MGPU_TRY(as_bad_input(mgpu_source_read(o->in.text, logger, source)));
-    return (o->format.integer == FORMAT_TF ? export_tf : export_torch)(source, o->out.text, logger);
+    MGPU_TRY(as_bad_input(mgpu_source_read(o->in.text, LAYER_HINTS_IN(&o->foreign), source)));
+    if (source->provenance)
+        MGPU_TRY(foreign_check(&o->foreign, source));
+    const mgpu_model_options model = foreign_model_options(&o->foreign);
+    const mgpu_export_options options = {&model, o->allow_rounding.integer};
+    return (o->format.integer == FORMAT_TF ? export_tf : export_torch)(source, &options,
+                                                                       o->out.text, logger);
 }
 
 static int run(console *c, const void *values) {
@@ -91,7 +101,7 @@ static int run(console *c, const void *values) {
 
 const command export_command = {
     "export",
-    "--format tf|torch IN OUT",
+    "--format tf|torch [OPTION]... IN OUT",
     "Writes a checkpoint for another framework, to a prefix, a file or a folder.",
     {flags, sizeof flags / sizeof *flags},
     sizeof(export_options),

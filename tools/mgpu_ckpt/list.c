@@ -29,6 +29,12 @@ static void print_network(int64_t inputs, const char *layers, int64_t outputs) {
     printf(", %" PRId64 " outputs\n", outputs);
 }
 
+static void print_doubt(const char *reason) {
+    fputs("network: not known, as ", stdout);
+    print_name(reason, 0);
+    putchar('\n');
+}
+
 /* Only dense layers can be told from their weights. */
 static void print_layers(const mgpu_source *source) {
     mgpu_description d;
@@ -38,6 +44,8 @@ static void print_layers(const mgpu_source *source) {
         print_network(d.info.inputs, d.layers, d.info.outputs);
     else if (mgpu_layers_widths(&source->layers, &widths) == MGPU_OK)
         print_network(widths.inputs, widths.hidden, widths.outputs);
+    else if (source->layers.count > 0)
+        print_doubt(mgpu_last_error());
 }
 
 static void print_metadata(const mgpu_tensors *contents) {
@@ -75,8 +83,7 @@ static void print_source(const mgpu_source *source) {
 static int run(console *c, const void *values) {
     const list_options *o = values;
     mgpu_source source;
-    const mgpu_status status =
-        mgpu_source_read(o->file.text, &(mgpu_logger){console_log, c}, &source);
+    const mgpu_status status = mgpu_source_read(o->file.text, (mgpu_layer_hints){0}, &source);
     if (status == MGPU_OK)
         print_source(&source);
     mgpu_source_free(&source);

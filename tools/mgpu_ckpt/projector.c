@@ -5,6 +5,7 @@
 #include "host/model/model.h"
 #include "host/summary/embedding.h"
 #include "host/summary/projector.h"
+#include "tools/common/foreign.h"
 #include "tools/common/images.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_ckpt/commands.h"
@@ -12,6 +13,7 @@
 enum { DEFAULT_ROWS = 10000 };
 
 typedef struct projector_options {
+    foreign_options foreign;
     flag_value checkpoint, tensor, transpose, layer, data, test_data, input_scale;
     flag_value labels, image_shape, points, name, log_dir;
 } projector_options;
@@ -37,6 +39,7 @@ static const flag flags[] = {
     OPTION(INTEGER, points, "N", "only the first N; 0: all (all of a tensor, or 10000 rows)"),
     OPTION(TEXT, name, "NAME", "in TensorBoard (the tensor's or the layer's)"),
     OPTION(TEXT, log_dir, "DIR", "where to write (the checkpoint's folder)", .synonym = "output-dir"),
+    FOREIGN_FLAGS,
 };
 /* clang-format on */
 
@@ -95,7 +98,9 @@ static mgpu_status load_model_and_data(projection *p) {
     mgpu_device_options_init(&device, sizeof device);
     device.name = "cpu";
     MGPU_TRY(mgpu_device_create(&device, &p->device));
-    MGPU_TRY(mgpu_source_make_model(&p->source, p->device, NULL, &p->model));
+    MGPU_TRY(foreign_check(&o->foreign, &p->source));
+    const mgpu_model_options model = foreign_model_options(&o->foreign);
+    MGPU_TRY(mgpu_source_make_model(&p->source, p->device, &model, &p->model));
 
     const recorded_model *recorded = &p->recorded;
     MGPU_TRY(recorded_model_read(&p->source, &p->recorded));
@@ -135,7 +140,7 @@ static mgpu_status project(projection *p) {
     const projector_options *o = &p->given;
     MGPU_TRY(settle(p));
     MGPU_TRY(as_bad_input(
-        mgpu_source_read(o->checkpoint.text, &(mgpu_logger){console_log, p->console}, &p->source)));
+        mgpu_source_read(o->checkpoint.text, LAYER_HINTS_IN(&o->foreign), &p->source)));
     MGPU_TRY(o->log_dir.set ? mgpu_path_format(&p->folder, "%s", o->log_dir.text)
                             : mgpu_path_folder(p->source.path.text, &p->folder));
     MGPU_TRY(o->tensor.set ? mgpu_projector_write_source(p->folder.text, &p->source, o->tensor.text,

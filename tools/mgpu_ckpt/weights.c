@@ -34,6 +34,6 @@ mgpu_status weights_as_saved(const mgpu_source *source, mgpu_tensors *out) {
 mgpu_status weights_as_exported(const mgpu_source *source, const mgpu_logger *logger,
                                 mgpu_tensors *out) {
     mgpu_plain plain;
-    MGPU_TRY(mgpu_plain_read(source, &plain));
+    MGPU_TRY(mgpu_plain_read(source, NULL, true, &plain));
     return mgpu_plain_add_layers(&plain, MGPU_NAMING_OURS, logger, out);
 }

@@ -31,6 +31,10 @@ static mgpu_data_request make_request(const evaluator *e) {
     request.label_columns = o->label_column.text;
     request.ignored_columns = o->ignore_columns.text;
     request.task = o->task.set ? (mgpu_task)o->task.integer : request.task;
+    /* Else --loss mse would put a softmax on one output, whenever its targets are whole numbers. */
+    if (request.task == MGPU_TASK_FROM_TARGETS && o->loss.set && o->loss.integer == MGPU_LOSS_MSE &&
+        e->recorded.schema.outputs == 1)
+        request.task = MGPU_TASK_REGRESS;
     request.seed = o->seed.set ? (uint64_t)o->seed.integer : request.seed;
     request.logger = (mgpu_logger){console_log, e->console};
     loss_shapes_request(&o->loss, &request);
@@ -99,12 +103,24 @@ static mgpu_status choose_loss(const evaluator *e, mgpu_loss_kind *loss) {
     return loss_for_task(&e->options.loss, e->data.task, loss);
 }
 
+/* Shapes may leave no choice: several outputs can meet one label a row only as classes, and values
+ * are compared with the outputs as they are. One output and whole numbers could be either. */
+static mgpu_status require_task(const evaluator *e, const mgpu_source *source) {
+    MGPU_REQUIRE(e->request.task != MGPU_TASK_FROM_TARGETS || e->options.loss.set ||
+                     e->data.task == MGPU_TASK_REGRESS || e->recorded.schema.outputs > 1,
+                 "%s does not record its task, and the targets could be classes or values; give "
+                 "--task regress, or --loss sigmoid_cross_ent if its output is a logit",
+                 source->path.text);
+    return MGPU_OK;
+}
+
 static mgpu_status prepare_data(evaluator *e, const mgpu_source *source, mgpu_loss_kind *loss) {
-    MGPU_TRY(inference_check(&e->options.inference, source));
+    MGPU_TRY(foreign_check(&e->options.inference.foreign, source));
     mgpu_schema_free(&e->recorded.schema);
     MGPU_TRY(recorded_model_read(source, &e->recorded));
     MGPU_TRY(recorded_data(source, &e->options.data, &e->options.test_data, &e->record));
     MGPU_TRY(load_data(e));
+    MGPU_TRY(require_task(e, source));
     MGPU_TRY(require_image_shape(&e->data.test.inputs, e->recorded.info.image));
     const flag_value *scale = &e->options.input_scale;
     MGPU_TRY(make_test_set(e, scale->set ? (float)scale->real : e->recorded.info.input_scale));
@@ -144,6 +160,16 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
                                 (int)e->options.pr_thresholds.integer, scores);
 }
 
+static mgpu_status require_logits(const evaluator *e, const mgpu_model *model,
+                                  mgpu_loss_kind loss) {
+    MGPU_REQUIRE(!e->options.loss.set || loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY ||
+                     model->network.output_activation != MGPU_ACTIVATION_SIGMOID,
+                 "--loss %s applies the sigmoid itself, and the model ends in one; drop "
+                 "--output-activation sigmoid, or use --loss mse",
+                 e->options.loss.text);
+    return MGPU_OK;
+}
+
 mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     mgpu_loss_kind loss;
     mgpu_model *model;
@@ -152,7 +178,9 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     const int64_t batch_size =
         mgpu_min(e->options.test_batch_size.integer, e->data.test.inputs.shape[0]);
     MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size, 0, &model));
-    const mgpu_status status = score(e, source, model, loss, &scores);
+    mgpu_status status = require_logits(e, model, loss);
+    if (status == MGPU_OK)
+        status = score(e, source, model, loss, &scores);
     if (status != MGPU_OK)
         mgpu_set_error("cannot score %s on %s: %s", source->path.text, e->options.data.text,
                        mgpu_last_error());

@@ -5,7 +5,7 @@
 static mgpu_status score_once(evaluator *e) {
     mgpu_source source;
     mgpu_status status = as_bad_input(mgpu_source_read(
-        e->options.model_dir.text, &(mgpu_logger){console_log, e->console}, &source));
+        e->options.model_dir.text, LAYER_HINTS_IN(&e->options.inference.foreign), &source));
     if (status == MGPU_OK)
         status = evaluator_score(e, &source);
     mgpu_source_free(&source);

@@ -23,7 +23,7 @@ static const flag flags[] = {
            "checkpoint's; else label, else the last)", .synonym = "target"),
     OPTION(TEXT, ignore_columns, "A,B,...", "columns that are no inputs, where there are no names "
            "to match (none)", .may_be_empty = true),
-    OPTION(CHOICE, task, "TASK", "what the model does (the checkpoint's, else from the labels)",
+    OPTION(CHOICE, task, "TASK", "what the model does (the checkpoint's, else as the shapes show)",
            .choices = task_choices),
     OPTION(REAL, input_scale, "X", "multiplies the inputs (the checkpoint's; else 1/255 for bytes, "
            "else 1)", .above_min = true),
@@ -72,7 +72,7 @@ void options_print_help(void) {
         "  Follow a run from another node, and give up after an idle hour:\n"
         "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
         "  A model from PyTorch:\n"
-        "    mgpu_eval --model-dir model.safetensors --data fashion-mnist\n"
+        "    mgpu_eval --model-dir model.safetensors --activation relu --data fashion-mnist\n"
         "\n"
         "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal.\n");
 }

@@ -85,7 +85,8 @@ static mgpu_status look(watcher *w) {
         return MGPU_OK;
     w->seen = now;
     mgpu_source source;
-    status = mgpu_source_read(w->folder, &w->logger, &source);
+    status = mgpu_source_read_whole(w->folder, LAYER_HINTS_IN(&w->e->options.inference.foreign),
+                                    &w->logger, &source);
     if (status == MGPU_ERROR_IO || status == MGPU_ERROR_NOT_FOUND)
         w->seen = (stamp){0}; /* no fault of the file's, so it is tried again */
     status = status == MGPU_OK ? score(w, &source, latest) : tolerate(w, status);

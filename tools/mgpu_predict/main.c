@@ -33,10 +33,8 @@ static mgpu_status choose_answer(predictor *p) {
     mgpu_task task = p->recorded.task;
     MGPU_REQUIRE(!given->set || task == MGPU_TASK_FROM_TARGETS || task == given->integer,
                  "--task %s contradicts %s; drop the option", given->text, p->source.path.text);
-    if (task == MGPU_TASK_FROM_TARGETS)
-        task = given->set                       ? (mgpu_task)given->integer
-               : p->recorded.schema.outputs > 1 ? MGPU_TASK_CLASSIFY
-                                                : MGPU_TASK_REGRESS;
+    if (given->set)
+        task = (mgpu_task)given->integer;
     const bool sigmoid = p->recorded.info.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY;
     p->answer = task == MGPU_TASK_CLASSIFY ? CLASSES : sigmoid ? PROBABILITIES : VALUES;
     if (!p->options.logits.integer)
@@ -50,8 +48,9 @@ static mgpu_status choose_answer(predictor *p) {
 static mgpu_status prepare(predictor *p) {
     const predict_options *o = &p->options;
     const mgpu_logger logger = {console_log, p->console};
-    MGPU_TRY(as_bad_input(mgpu_source_read(o->model.text, &logger, &p->source)));
-    MGPU_TRY(inference_check(&o->inference, &p->source));
+    MGPU_TRY(as_bad_input(
+        mgpu_source_read(o->model.text, LAYER_HINTS_IN(&o->inference.foreign), &p->source)));
+    MGPU_TRY(foreign_check(&o->inference.foreign, &p->source));
     MGPU_TRY(recorded_model_read(&p->source, &p->recorded));
     MGPU_TRY(choose_answer(p));
     mgpu_data_request request = recorded_request(&p->recorded);
@@ -87,17 +86,20 @@ static mgpu_status allocate_outputs(predictor *p, int64_t rows, mgpu_element typ
     return mgpu_array_allocate(&p->outputs, "the predictions");
 }
 
-/* The first of equals. A single logit is that of the second class. */
-static int64_t class_of(const float *logits, int64_t count) {
+/* The first of equals. A single output is for the second class, which it picks above `threshold`.
+ */
+static int64_t class_of(const float *logits, int64_t count, float threshold) {
     int64_t best = 0;
     for (int64_t i = 1; i < count; i++)
         best = logits[i] > logits[best] ? i : best;
-    return count == 1 ? logits[0] > 0 : best;
+    return count == 1 ? logits[0] > threshold : best;
 }
 
 static mgpu_status write_classes(predictor *p, int64_t rows) {
     const int64_t columns = p->recorded.schema.outputs;
     const int64_t at_once = mgpu_min(rows, mgpu_ceil_div(LOGITS_AT_ONCE, columns));
+    const float threshold =
+        p->model->network.output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
     p->classes = (mgpu_array){.type = MGPU_ELEMENT_I64, .rank = 1, .shape = {rows}};
     MGPU_TRY(mgpu_array_allocate(&p->classes, "the predictions"));
     MGPU_TRY(allocate_outputs(p, at_once, MGPU_ELEMENT_F32));
@@ -105,7 +107,7 @@ static mgpu_status write_classes(predictor *p, int64_t rows) {
         if (row % at_once == 0)
             MGPU_TRY(predict_rows(p, row, mgpu_min(at_once, rows - row)));
         ((int64_t *)p->classes.data)[row] =
-            class_of((const float *)p->outputs.data + row % at_once * columns, columns);
+            class_of((const float *)p->outputs.data + row % at_once * columns, columns, threshold);
     }
     return output_classes(p->options.output.text, &p->classes, &p->recorded.schema);
 }

@@ -21,7 +21,8 @@ static const flag flags[] = {
            "else 1)", .above_min = true),
 
     FOREIGN_FLAGS,
-    OPTION(CHOICE, task, "TASK", "what the model does (regress if it has one output)",
+    OPTION(CHOICE, task, "TASK", "what the model does (the checkpoint's; else the outputs are "
+           "written as they are)",
            .choices = task_choices),
 
     DEVICE_FLAGS,

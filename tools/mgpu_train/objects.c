@@ -1,7 +1,6 @@
 #include "tools/mgpu_train/objects.h"
 
 #include "host/core/sizes.h"
-#include "host/device/sizing.h"
 #include "host/model/model.h"
 #include "tools/common/choices.h"
 #include "tools/common/images.h"
@@ -44,23 +43,14 @@ static mgpu_status require_use_of_dropout(const job *j) {
     return MGPU_OK;
 }
 
-/* PyTorch's order would pass for images that are 3 pixels high. A dry run keeps quiet. */
-static void warn_of_channels_first(const job *j) {
-    const mgpu_image_shape image = j->model->network.image;
-    if (image.height <= 4 && image.channels > 4 && !mgpu_is_sizing(j->device))
-        mgpu_log(&j->device->logger, MGPU_LOG_WARNING,
-                 "the images are taken as %s (height x width x channels); if their channels come "
-                 "first, save them with the channels last",
-                 mgpu_image_text_of(image).text);
-}
-
 static mgpu_status make_model(job *j) {
     const train_options *o = &j->options;
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
     options.layers = o->layers.text;
     options.image = image_shape_of(&j->data.train.inputs);
-    options.activation = (mgpu_activation)o->activation.integer;
+    if (o->activation.given) /* else ReLU, which says nothing of another framework's weights */
+        options.activation = (mgpu_activation)o->activation.integer;
     options.output_activation = (mgpu_activation)o->output_activation.integer;
     options.leaky_slope = (float)o->leaky_slope.real;
     options.standardize_inputs = o->standardize.integer;
@@ -76,7 +66,6 @@ static mgpu_status make_model(job *j) {
     options.inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
     MGPU_TRY(mgpu_model_create(j->device, j->data.schema.inputs, j->data.schema.outputs, &options,
                                &j->model));
-    warn_of_channels_first(j);
     return require_use_of_dropout(j);
 }
 

@@ -2,7 +2,7 @@
 
 #include "host/core/error.h"
 #include "mgpu/model.h"
-#include "tools/common/choices.h"
+#include "tools/common/foreign.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/config.h"
 #include "tools/mgpu_train/settle.h"
@@ -42,6 +42,7 @@ static const flag flags[] = {
     FIXED(INTEGER, train_sample_size, "N", "train on N rows, drawn by the seed (all)", .min = 1),
     TUNABLE(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
     FIXED(SWITCH, no_shuffle, NULL, "take the rows in the same order each epoch"),
+    OPTION(SWITCH, channels_last, NULL, "confirm that, for images whose shape suggests channels first"),
 
     FLAG_HEADING_OF("Model"),
     FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none. For images they may follow "
@@ -131,6 +132,9 @@ static const flag flags[] = {
            .may_be_empty = true),
     OPTION(SWITCH, ignore_missing_vars, NULL, "only warn of parameters that nothing matches"),
     OPTION(SWITCH, reshape_variables, NULL, "take weights of another shape but the same size"),
+    LAYER_FLAGS_OF(train_options),
+    OPTION(SWITCH, allow_other_function, NULL, "take layers that had another activation, input scale "
+           "or standardising"),
     TUNABLE(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
             .fallback = "", .may_be_empty = true),
 

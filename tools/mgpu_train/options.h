@@ -8,7 +8,7 @@
  * shows what was used. */
 typedef struct train_options {
     flag_value data, test_data, label_column, ignore_columns, task, input_scale, standardize;
-    flag_value train_sample_size, test_sample_size, no_shuffle;
+    flag_value train_sample_size, test_sample_size, no_shuffle, channels_last;
     flag_value layers, activation, output_activation, leaky_slope, dropout_keep_prob;
     flag_value loss, huber_delta, scope, precision;
     flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay, clip_norm;
@@ -19,7 +19,7 @@ typedef struct train_options {
     flag_value collective_timeout, dry_run;
     flag_value model_dir, checkpoint_steps, checkpoint_secs, keep_checkpoint_max, clear_model;
     flag_value warm_start_from, warm_start_exclude, var_map, ignore_missing_vars, reshape_variables;
-    flag_value trainable_scopes;
+    flag_value layer_order, kernel_layout, ignore_weights, allow_other_function, trainable_scopes;
     flag_value run_name, log_steps, eval_steps, summary_steps, trace_steps, pr_thresholds;
     flag_value commit, results_file, quiet;
     flag_value config, help, version;

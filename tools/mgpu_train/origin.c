@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include "host/checkpoint/checkpoint.h"
+#include "host/core/image.h"
 #include "host/device/names.h"
 #include "host/train/saver.h"
 #include "host/train/snapshot.h"
 #include "mgpu/load.h"
+#include "tools/common/foreign.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/slurm.h"
@@ -96,11 +98,29 @@ static mgpu_status keep_earlier_choices(origin *o) {
     return options_adopt(o->options, o->adopted);
 }
 
+/* Our own export for TensorFlow tells its function too. */
+static mgpu_status adopt_description(const mgpu_source *source, json_t *adopted) {
+    mgpu_description d;
+    MGPU_TRY(mgpu_source_recorded(source, &d));
+    const mgpu_model_options *m = &d.options;
+    const bool leaks = m->activation == MGPU_ACTIVATION_LEAKY_RELU ||
+                       m->output_activation == MGPU_ACTIVATION_LEAKY_RELU;
+    /* clang-format off */
+    json_t *values = json_pack("{s:s, s:s, s:o*, s:o*}",
+        "activation", mgpu_activation_name(m->activation),
+        "output_activation", mgpu_activation_name(m->output_activation),
+        "leaky_slope", leaks ? json_real(m->leaky_slope) : NULL,
+        "input_scale", d.info.input_scale != 0 ? json_real(d.info.input_scale) : NULL);
+    /* clang-format on */
+    const bool added = json_object_update(adopted, values) == 0;
+    json_decref(values);
+    return added ? MGPU_OK : MGPU_OUT_OF_MEMORY("the options");
+}
+
 /* TensorFlow's checkpoint tells the widths and the optimizer, where the user has not. */
 static mgpu_status find_tf_run(origin *o) {
-    const mgpu_logger logger = logger_of(o);
     const mgpu_tf_run *run = &o->tf_run;
-    MGPU_TRY(as_bad_input(mgpu_tf_run_read(folder_of(o), &logger, &o->tf_run)));
+    MGPU_TRY(as_bad_input(mgpu_tf_run_read(folder_of(o), LAYER_HINTS_IN(o->options), &o->tf_run)));
     if (!run->found)
         return MGPU_OK;
     const flag_value *optimizer = &o->options->optimizer;
@@ -117,7 +137,12 @@ static mgpu_status find_tf_run(origin *o) {
                  optimizer->text, run->source.path.text, theirs);
     o->adopted = json_pack("{s:s, s:s?}", "layers", run->widths.hidden, "optimizer",
                            optimizer->given ? NULL : theirs);
-    return o->adopted ? options_adopt(o->options, o->adopted) : MGPU_OUT_OF_MEMORY("the options");
+    if (!o->adopted)
+        return MGPU_OUT_OF_MEMORY("the options");
+    if (run->source.provenance)
+        MGPU_TRY(adopt_description(&run->source, o->adopted));
+    o->tf_run.allow_zero_slots = optimizer->given;
+    return options_adopt(o->options, o->adopted);
 }
 
 mgpu_status origin_find(origin *o) {
@@ -174,7 +199,15 @@ static mgpu_status carry_on(origin *o, mgpu_trainer *trainer, int64_t last_step)
     return MGPU_OK;
 }
 
-static mgpu_status warm_start(const train_options *o, mgpu_model *model) {
+/* With no step to take, the run stores the file's function under our description, as a load does.
+ */
+static mgpu_status check_conversion(const train_options *o, const mgpu_source *source) {
+    const mgpu_activation named =
+        o->activation.given ? (mgpu_activation)o->activation.integer : MGPU_ACTIVATION_DEFAULT;
+    return source->provenance ? MGPU_OK : mgpu_layers_check_activation(&source->layers, named);
+}
+
+static mgpu_status warm_start(const train_options *o, mgpu_model *model, bool converts) {
     mgpu_warm_start_options options;
     mgpu_warm_start_options_init(&options, sizeof options);
     if (o->warm_start_exclude.set)
@@ -183,16 +216,47 @@ static mgpu_status warm_start(const train_options *o, mgpu_model *model) {
         options.var_map = o->var_map.text;
     options.ignore_missing = o->ignore_missing_vars.integer;
     options.reshape = o->reshape_variables.integer;
-    return as_bad_input(mgpu_model_warm_start(model, o->warm_start_from.text, &options));
+    options.allow_other_function = o->allow_other_function.integer;
+    mgpu_source source;
+    mgpu_status status = mgpu_source_read(o->warm_start_from.text, LAYER_HINTS_IN(o), &source);
+    if (status == MGPU_OK)
+        status = mgpu_source_warm_start(&source, model, &options);
+    if (status == MGPU_OK && converts)
+        status = check_conversion(o, &source);
+    mgpu_source_free(&source);
+    return as_bad_input(status);
+}
+
+/* PyTorch's order would pass for images that are 3 pixels high. A resumed run has been through
+ * this. */
+static mgpu_status check_channels(const train_options *o, const mgpu_model *model) {
+    const mgpu_image_shape image = model->network.image;
+    MGPU_REQUIRE(image.height > 4 || image.channels <= 4 || o->channels_last.integer,
+                 "the images would be taken as %s (height x width x channels); if their channels "
+                 "come first, save them with the channels last, and else give --channels-last",
+                 mgpu_image_text_of(image).text);
+    return MGPU_OK;
+}
+
+static mgpu_status start_afresh(const origin *o, mgpu_model *model, int64_t last_step) {
+    const train_options *options = o->options;
+    MGPU_TRY(check_channels(options, model));
+    warn_of_lost_steps(o);
+    if (options->warm_start_from.set)
+        return warm_start(options, model, last_step == 0);
+    const mgpu_layer_hints hints = LAYER_HINTS_IN(options);
+    MGPU_REQUIRE(!(hints.order && *hints.order) && !(hints.ignored && *hints.ignored) &&
+                     hints.layout == MGPU_KERNEL_LAYOUT_AUTO,
+                 "--layer-order, --kernel-layout and --ignore-weights have no effect without "
+                 "--warm-start-from, or a checkpoint of TensorFlow's in --model-dir");
+    return MGPU_OK;
 }
 
 mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, const json_t *note,
                            int64_t last_step) {
     const flag_value *warm = &o->options->warm_start_from;
-    if (o->newest.step < 0 && !o->tf_run.found) {
-        warn_of_lost_steps(o);
-        return warm->set ? warm_start(o->options, model) : MGPU_OK;
-    }
+    if (o->newest.step < 0 && !o->tf_run.found)
+        return start_afresh(o, model, last_step);
     if (warm->set)
         console_info(o->console, "%s has a checkpoint of its own, so %s is not read", folder_of(o),
                      warm->text);

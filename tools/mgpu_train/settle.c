@@ -83,6 +83,7 @@ static mgpu_status check_warm_start(const train_options *o) {
                        : o->var_map.set && *o->var_map.text ? "var-map"
                        : o->ignore_missing_vars.integer     ? "ignore-missing-vars"
                        : o->reshape_variables.integer       ? "reshape-variables"
+                       : o->allow_other_function.integer    ? "allow-other-function"
                                                             : NULL;
     MGPU_REQUIRE(!idle || o->warm_start_from.set, "--%s has no effect without --warm-start-from",
                  idle);

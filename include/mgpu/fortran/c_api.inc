@@ -19,6 +19,9 @@ module mgpu_constants
         enumerator :: MGPU_ACTIVATION_SIGMOID, MGPU_ACTIVATION_GELU, MGPU_ACTIVATION_SILU
         enumerator :: MGPU_ACTIVATION_LEAKY_RELU
 
+        enumerator :: MGPU_KERNEL_LAYOUT_AUTO = 0, MGPU_KERNEL_LAYOUT_IN_OUT
+        enumerator :: MGPU_KERNEL_LAYOUT_OUT_IN
+
         enumerator :: MGPU_LOSS_CROSS_ENTROPY = 0, MGPU_LOSS_SOFTMAX_MSE, MGPU_LOSS_MSE
         enumerator :: MGPU_LOSS_L1, MGPU_LOSS_HUBER, MGPU_LOSS_SIGMOID_CROSS_ENTROPY
 
@@ -87,6 +90,8 @@ module mgpu_c
         real(c_float) :: input_scale
         type(c_ptr) :: layer_types
         type(mgpu_image_shape) :: image
+        type(c_ptr) :: layer_order, ignore_weights
+        integer(c_int) :: kernel_layout
     end type
 
     type, bind(c) :: mgpu_model_info
@@ -113,6 +118,9 @@ module mgpu_c
         integer(c_size_t) :: size
         type(c_ptr) :: exclude, var_map
         logical(c_bool) :: ignore_missing, reshape
+        type(c_ptr) :: layer_order, ignore_weights
+        integer(c_int) :: kernel_layout
+        logical(c_bool) :: allow_other_function
     end type
 
     type, bind(c) :: mgpu_optimizer_options

@@ -67,20 +67,27 @@ contains
                                 options, model%handle)
     end function
 
-    ! The activations are for another framework's checkpoint, which does not name them.
+    ! Another framework's weights need `activation`, which asserts a plain chain: see mgpu/load.h.
     integer function mgpu_model_load(device, path, model, activation, output_activation, &
-            leaky_slope, inference_batch_size, precision, executor, input_scale) result(status)
+            leaky_slope, inference_batch_size, precision, executor, input_scale, layer_order, &
+            ignore_weights, kernel_layout) result(status)
         type(mgpu_device), intent(in) :: device
         character(*), intent(in) :: path
         type(mgpu_model), intent(inout) :: model
         integer(c_int), intent(in), optional :: activation, output_activation, precision, executor
         real(c_double), intent(in), optional :: leaky_slope, input_scale
         integer, intent(in), optional :: inference_batch_size
+        character(*), intent(in), optional :: layer_order, ignore_weights
+        integer(c_int), intent(in), optional :: kernel_layout
         type(mgpu_model_options) :: options
+        character(c_char), allocatable, target :: c_order(:), c_ignored(:)
 
         options = model_options(activation, output_activation, leaky_slope, inference_batch_size, &
                                 precision, executor)
         if (present(input_scale)) options%input_scale = real(input_scale, c_float)
+        call point_to(options%layer_order, layer_order, c_order)
+        call point_to(options%ignore_weights, ignore_weights, c_ignored)
+        if (present(kernel_layout)) options%kernel_layout = kernel_layout
         status = c_model_load(device%handle, trim(path)//c_null_char, options, model%handle)
     end function
 
@@ -122,20 +129,26 @@ contains
         status = c_model_save(model%handle, trim(path)//c_null_char)
     end function
 
-    integer function mgpu_model_warm_start(model, path, exclude, var_map, ignore_missing, reshape) &
-            result(status)
+    integer function mgpu_model_warm_start(model, path, exclude, var_map, ignore_missing, reshape, &
+            layer_order, ignore_weights, kernel_layout, allow_other_function) result(status)
         type(mgpu_model), intent(in) :: model
         character(*), intent(in) :: path
-        character(*), intent(in), optional :: exclude, var_map
-        logical, intent(in), optional :: ignore_missing, reshape
+        character(*), intent(in), optional :: exclude, var_map, layer_order, ignore_weights
+        logical, intent(in), optional :: ignore_missing, reshape, allow_other_function
+        integer(c_int), intent(in), optional :: kernel_layout
         type(mgpu_warm_start_options) :: options
         character(c_char), allocatable, target :: c_exclude(:), c_var_map(:)
+        character(c_char), allocatable, target :: c_order(:), c_ignored(:)
 
         call c_warm_start_options_init(options, c_sizeof(options))
         call point_to(options%exclude, exclude, c_exclude)
         call point_to(options%var_map, var_map, c_var_map)
         if (present(ignore_missing)) options%ignore_missing = ignore_missing
         if (present(reshape)) options%reshape = reshape
+        call point_to(options%layer_order, layer_order, c_order)
+        call point_to(options%ignore_weights, ignore_weights, c_ignored)
+        if (present(kernel_layout)) options%kernel_layout = kernel_layout
+        if (present(allow_other_function)) options%allow_other_function = allow_other_function
         status = c_model_warm_start(model%handle, trim(path)//c_null_char, options)
     end function
 

@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     else if (!write_records(&in))
         return 0;
     mgpu_tf_run run;
-    if (ACCEPTS(mgpu_tf_run_read(scratch_folder(), &(mgpu_logger){0}, &run)))
+    if (ACCEPTS(mgpu_tf_run_read(scratch_folder(), (mgpu_layer_hints){0}, &run)))
         CHECK(run.found);
     if (run.source.contents.count > 0) {
         check_round_trip(&run.source.contents);
