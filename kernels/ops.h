@@ -77,6 +77,9 @@ typedef struct mgpu_guard {
 typedef struct mgpu_dense_aids {
     void *workspace; /* optional; the back end's workspace_bytes, 256-byte aligned, not cleared */
     bool tf32;       /* fp32 factors may be rounded to 10 bits of fraction */
+    /* At least the batch's rows. The library's algorithm is chosen for this many, and serves any
+     * fewer. */
+    int64_t planned_rows;
 } mgpu_dense_aids;
 
 /* Where a ReLU let its input through, in the back end's own layout. This record is host memory. */

@@ -127,14 +127,6 @@ static mgpu_status restore_buffer(mgpu_model *model, buffer b, const mgpu_tensor
     return MGPU_OK;
 }
 
-static void warn_if_other(const mgpu_model *model, const char *what, float theirs, float ours,
-                          const char *path) {
-    if (theirs != ours && theirs != 0 && ours != 0)
-        mgpu_log(&model->device->logger, MGPU_LOG_WARNING,
-                 "%s was trained with %s of %g, and this model has %g", path, what, (double)theirs,
-                 (double)ours);
-}
-
 static mgpu_status check_slope(const mgpu_network *network, const mgpu_description *d,
                                const char *path) {
     const bool leaks = network->activation == MGPU_ACTIVATION_LEAKY_RELU ||
@@ -159,9 +151,6 @@ static mgpu_status restore_settings(mgpu_model *model, const mgpu_tensors *conte
         MGPU_TRY(mgpu_statistics_restore(model, side, saved[side]));
     model->owner->classifies |= mgpu_tensors_metadata(contents, "task") != NULL;
     mgpu_model_info *info = &model->owner->info;
-    warn_if_other(model, "an input scale", d.info.input_scale, info->input_scale, path);
-    if (info->loss == MGPU_LOSS_HUBER)
-        warn_if_other(model, "a Huber delta", d.info.huber_delta, info->huber_delta, path);
     if (info->input_scale == 0)
         info->input_scale = d.info.input_scale;
     return MGPU_OK;

@@ -22,6 +22,19 @@ mgpu_status mgpu_comm_total_scores(mgpu_comm *comm, mgpu_loss_sums *sums) {
     return status;
 }
 
+mgpu_status mgpu_comm_least(mgpu_comm *comm, int64_t *value) {
+    if (!comm)
+        return MGPU_OK;
+    int64_t *all = calloc((size_t)mgpu_comm_size(comm), sizeof *all);
+    if (!all)
+        return MGPU_OUT_OF_MEMORY("the ranks' sizes");
+    const mgpu_status status = mgpu_comm_gather(comm, value, all, sizeof *value);
+    for (int rank = 0; status == MGPU_OK && rank < mgpu_comm_size(comm); rank++)
+        *value = mgpu_min(*value, all[rank]);
+    free(all);
+    return status;
+}
+
 /* `host` has room for the counts, and then for a piece from each rank. */
 static mgpu_status total_counts(mgpu_comm *comm, int64_t *counts, int64_t length, int64_t *host) {
     mgpu_device *device = mgpu_comm_describe(comm)->device;

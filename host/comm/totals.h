@@ -12,4 +12,7 @@ mgpu_status mgpu_comm_total_scores(mgpu_comm *comm, mgpu_loss_sums *sums);
 /* Exactly. `counts` is device memory. */
 mgpu_status mgpu_comm_total_counts(mgpu_comm *comm, int64_t *counts, int64_t length);
 
+/* Replaces the value by the least that any rank has. */
+mgpu_status mgpu_comm_least(mgpu_comm *comm, int64_t *value);
+
 #endif

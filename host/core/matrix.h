@@ -66,4 +66,10 @@ void mgpu_matrix_copy(mgpu_matrix to, mgpu_matrix from);
 /* Bytes from the first element to the end of the last. */
 int64_t mgpu_matrix_span(mgpu_matrix matrix);
 
+/* True of any two that overlap, and also of some that only interleave. */
+static inline bool mgpu_spans_meet(mgpu_matrix a, mgpu_matrix b) {
+    return (uintptr_t)b.data - (uintptr_t)a.data < (uintptr_t)mgpu_matrix_span(a) ||
+           (uintptr_t)a.data - (uintptr_t)b.data < (uintptr_t)mgpu_matrix_span(b);
+}
+
 #endif

@@ -30,6 +30,11 @@ static inline int64_t mgpu_round_up(int64_t size, int64_t unit) {
     return mgpu_size_mul(mgpu_ceil_div(size, unit), unit);
 }
 
+/* The largest power of two that is at most `size`, which is at least 1. */
+static inline int64_t mgpu_floor_power_of_two(int64_t size) {
+    return (int64_t)1 << (63 - __builtin_clzll((unsigned long long)size));
+}
+
 static inline int64_t mgpu_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }

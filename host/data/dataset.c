@@ -108,6 +108,7 @@ static mgpu_status make(mgpu_device *device, mgpu_matrix inputs, mgpu_matrix tar
                         .inputs = inputs,
                         .targets = targets,
                         .input_scale = mgpu_scale_or_usual(o->input_scale, inputs.type),
+                        .scale_is_given = o->input_scale != 0,
                         .rows = o->sample_size > 0 ? o->sample_size : inputs.rows,
                         .sample_key = mgpu_dataset_sample_key(o->seed),
                         .same_rows = o->same_rows};

@@ -12,9 +12,10 @@ struct mgpu_dataset {
     mgpu_device *device;
     mgpu_matrix inputs, targets; /* all the caller's rows; in device memory, unless it streams */
     float input_scale;
-    int64_t rows;     /* in use: the sample's, or all */
-    int64_t *sample;  /* device memory, [rows]; NULL when all are in use, or it streams */
-    void *label_copy; /* device memory: the labels of `sample`, as MGPU_I32 */
+    bool scale_is_given; /* and not the default of its type */
+    int64_t rows;        /* in use: the sample's, or all */
+    int64_t *sample;     /* device memory, [rows]; NULL when all are in use, or it streams */
+    void *label_copy;    /* device memory: the labels of `sample`, as MGPU_I32 */
     uint64_t sample_key;
     int64_t top_label, top_label_row;
     mgpu_residence *residence;

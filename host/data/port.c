@@ -5,7 +5,7 @@
 #include "kernels/convert.h"
 
 /* A copy of this size takes far longer than starting it, and the host packs the next meanwhile. */
-enum { PIECE_BYTES = 2 << 20 };
+enum { PIECE_BYTES = 4 << 20 };
 
 void mgpu_port_init(mgpu_port *port, mgpu_device *device, const char *what, int64_t max_rows,
                     int64_t cols) {
@@ -108,24 +108,37 @@ static void copy_on_host(mgpu_matrix to, mgpu_matrix from) {
         mgpu_matrix_copy(to, from);
 }
 
-/* `to` is device memory with no gaps. */
-static mgpu_status upload(mgpu_port *port, mgpu_matrix from, mgpu_matrix to) {
-    const mgpu_uploads *uploads = port->device->backend->uploads;
+/* Waits for the older slot, and hands over the rows that it has brought, if any. */
+static mgpu_status claim_next_slot(mgpu_port *port) {
     const int slot = port->slot = (port->slot + 1) % MGPU_UPLOAD_SLOTS;
-    MGPU_TRY(uploads->claim(port->device, &port->uploader, slot));
-    mgpu_matrix pinned = to;
-    pinned.data = port->uploader.slots[slot];
-    copy_on_host(pinned, from);
-    return uploads->send(port->device, &port->uploader, slot, to.data, mgpu_matrix_span(to));
+    const mgpu_matrix to = port->awaited[slot];
+    port->awaited[slot] = (mgpu_matrix){0};
+    MGPU_TRY(port->device->backend->uploads->claim(port->device, &port->uploader, slot));
+    if (to.data)
+        copy_on_host(to, packed_like(port->uploader.slots[slot], to));
+    return MGPU_OK;
 }
 
-static mgpu_status download(mgpu_port *port, mgpu_matrix from, mgpu_matrix to) {
-    MGPU_TRY(port->device->backend->uploads->claim(port->device, &port->uploader, port->slot));
-    mgpu_matrix pinned = from;
+/* `to` is device memory with no gaps. */
+static mgpu_status upload(mgpu_port *port, mgpu_matrix from, mgpu_matrix to) {
+    MGPU_TRY(claim_next_slot(port));
+    mgpu_matrix pinned = to;
     pinned.data = port->uploader.slots[port->slot];
-    MGPU_TRY(mgpu_device_copy(port->device, pinned.data, from.data, mgpu_matrix_span(from)));
-    copy_on_host(to, pinned);
-    return MGPU_OK;
+    copy_on_host(pinned, from);
+    return port->device->backend->uploads->send(port->device, &port->uploader, port->slot, to.data,
+                                                mgpu_matrix_span(to));
+}
+
+/* From the port's piece, which is packed like `to`. A slot that brings nothing needs no claim, as
+ * the copies of one uploader keep their order. */
+static mgpu_status start_download(mgpu_port *port, mgpu_matrix to) {
+    const int slot = (port->slot + 1) % MGPU_UPLOAD_SLOTS;
+    if (port->awaited[slot].data)
+        MGPU_TRY(claim_next_slot(port));
+    port->slot = slot;
+    port->awaited[slot] = to;
+    return port->device->backend->uploads->receive(port->device, &port->uploader, slot, port->piece,
+                                                   mgpu_matrix_span(packed_like(NULL, to)));
 }
 
 /* ---- Any array ---- */
@@ -190,7 +203,8 @@ mgpu_status mgpu_port_keep_in(mgpu_port *port, mgpu_matrix from, mgpu_rows *rows
     return MGPU_OK;
 }
 
-mgpu_status mgpu_port_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to) {
+mgpu_status mgpu_port_start_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how,
+                                mgpu_matrix to) {
     if (mgpu_port_holds(port, to))
         return convert(port, from, how, to);
     MGPU_TRY(open_crossing(port, to));
@@ -198,7 +212,21 @@ mgpu_status mgpu_port_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mg
         const mgpu_matrix host = piece_of(port, to, first), piece = packed_like(port->piece, host);
         MGPU_TRY(
             convert(port, mgpu_matrix_rows(from, first, host.rows), from_row(how, first), piece));
-        MGPU_TRY(download(port, piece, host));
+        MGPU_TRY(start_download(port, host));
     }
     return MGPU_OK;
+}
+
+mgpu_status mgpu_port_finish_out(mgpu_port *port, mgpu_status status) {
+    for (int i = 0; i < MGPU_UPLOAD_SLOTS; i++) {
+        const int slot = (port->slot + 1) % MGPU_UPLOAD_SLOTS;
+        if (status == MGPU_OK && port->awaited[slot].data)
+            status = claim_next_slot(port);
+        port->awaited[port->slot = slot] = (mgpu_matrix){0};
+    }
+    return status;
+}
+
+mgpu_status mgpu_port_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to) {
+    return mgpu_port_finish_out(port, mgpu_port_start_out(port, from, how, to));
 }

@@ -17,6 +17,8 @@ typedef struct mgpu_port {
     void *piece; /* device memory */
     mgpu_uploader uploader;
     int slot;
+    mgpu_matrix
+        awaited[MGPU_UPLOAD_SLOTS]; /* the caller's rows that each slot is bringing, if any */
 } mgpu_port;
 
 /* For at most max_rows rows of `cols` columns a call. It reserves each buffer at first need.
@@ -38,8 +40,8 @@ static inline bool mgpu_port_holds(const mgpu_port *port, mgpu_matrix m) {
 bool mgpu_port_passes(const mgpu_port *port, mgpu_matrix from, mgpu_recast how);
 
 /* `rows` is what kernels read: `from` itself if it passes, else the port's buffer of MGPU_F32,
- * which lasts until the port's next use. Host memory has been read on return; nothing waits for
- * device or managed memory. */
+ * which lasts until the port's next use. Host memory has been read on return, so it needs
+ * mgpu_device_order_reads first; nothing waits for device or managed memory. */
 mgpu_status mgpu_port_in(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_rows *rows);
 
 /* The same, but always into `to`: device memory of MGPU_F32 or MGPU_BF16. */
@@ -58,6 +60,12 @@ mgpu_status mgpu_port_keep_in(mgpu_port *port, mgpu_matrix from, mgpu_rows *rows
 /* From device memory of MGPU_F32 or MGPU_BF16 to the caller's MGPU_F32 or MGPU_F64. Waits only if
  * `to` is host memory. */
 mgpu_status mgpu_port_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to);
+
+/* The same in two parts, so that the device goes on with the next pass while the host copies. Any
+ * number of starts end with one finish, which takes their status: after it, and also after a
+ * failure, nothing more is written to the caller's memory. */
+mgpu_status mgpu_port_start_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to);
+mgpu_status mgpu_port_finish_out(mgpu_port *port, mgpu_status status);
 
 static inline bool mgpu_recast_only_scales(mgpu_recast how) {
     return !how.subtract && !how.multiply && !how.add && !how.row_weights;

@@ -139,6 +139,10 @@ void mgpu_residence_release(mgpu_dataset *d) {
     free(d->residence);
 }
 
+int64_t mgpu_residence_window_rows(const mgpu_dataset *d) {
+    return d->residence ? d->residence->window_rows : 1;
+}
+
 void mgpu_residence_pin(const mgpu_dataset *d, int change) {
     if (d->residence)
         d->residence->tenant.pins += change;

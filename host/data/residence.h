@@ -21,4 +21,7 @@ mgpu_status mgpu_residence_watch(mgpu_dataset *dataset, const mgpu_mapping *inpu
 /* That the rows which have been read so far can be trusted. */
 mgpu_status mgpu_residence_check(const mgpu_dataset *dataset);
 
+/* The rows that are streamed at once, or would be. At least 1. */
+int64_t mgpu_residence_window_rows(const mgpu_dataset *dataset);
+
 #endif

@@ -20,6 +20,10 @@ static mgpu_cpu *team_of(const mgpu_device *device) {
     return ((const cpu_state *)device->state)->team;
 }
 
+/* What stays in the caches from one layer to the next. It does not follow the number of threads,
+ * since the bits of a sum over several passes depend on their size. */
+enum { PASS_BYTES = 2 << 20 };
+
 static void close_cpu(mgpu_device *device) {
     cpu_state *state = device->state;
     free(state->memory);
@@ -28,6 +32,12 @@ static void close_cpu(mgpu_device *device) {
 
 static mgpu_status set_stream(mgpu_device *device, void *stream) {
     (void)device, (void)stream;
+    return MGPU_OK;
+}
+
+static mgpu_status is_capturing(mgpu_device *device, bool *capturing) {
+    (void)device;
+    *capturing = false;
     return MGPU_OK;
 }
 
@@ -189,6 +199,8 @@ static const mgpu_spatial spatial = {
 static const mgpu_backend backend = {.close = close_cpu,
                                      .set_stream = set_stream,
                                      .synchronize = synchronize,
+                                     .is_capturing = is_capturing,
+                                     .pass_bytes = PASS_BYTES,
                                      .allocate = allocate,
                                      .release = release,
                                      .locate = locate,

@@ -38,4 +38,12 @@ static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, vo
     return MGPU_OK;
 }
 
-const mgpu_uploads mgpu_cpu_uploads = {open_uploader, close_uploader, poll_slot, claim, send_slot};
+static mgpu_status receive(mgpu_device *device, mgpu_uploader *u, int slot, const void *from,
+                           int64_t bytes) {
+    (void)device;
+    memcpy(u->slots[slot], from, (size_t)bytes);
+    return MGPU_OK;
+}
+
+const mgpu_uploads mgpu_cpu_uploads = {open_uploader, close_uploader, poll_slot,
+                                       claim,         send_slot,      receive};

@@ -6,13 +6,14 @@
 #include "host/device/cuda_blaslt.h"
 #include "host/device/cuda_spatial.h"
 
+/* Enough for a pass of the widest published networks to give each multiprocessor several tiles. */
+enum { PASS_BYTES = 128 << 20 };
+
 static void close_gpu(mgpu_device *device) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     if (mgpu_cuda_enter(device) == MGPU_OK) {
-        if (state->own_stream) {
-            cudaStreamSynchronize(state->own_stream);
-            cudaStreamDestroy(state->own_stream);
-        }
+        if (state->capture_stream)
+            cudaStreamDestroy(state->capture_stream);
         mgpu_blaslt_close(device);
         mgpu_cuda_close_spatial(device);
         if (state->staging)
@@ -32,16 +33,33 @@ static void *stream_of(const mgpu_device *device) {
     return mgpu_cuda_state_of(device)->launch.stream;
 }
 
-/* Our own stream is no part of a capture that the caller may have begun. */
-static mgpu_status drain_own_stream(mgpu_device *device) {
-    MGPU_RETURN_SHIELDED(device, synchronize(device));
+static mgpu_status is_capturing(mgpu_device *device, bool *capturing) {
+    MGPU_TRY(mgpu_cuda_enter(device));
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    const cudaError_t error = cudaStreamIsCapturing(stream_of(device), &capture);
+    *capturing = capture != cudaStreamCaptureStatusNone;
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaStreamIsCapturing"));
 }
 
-/* The caller cannot order anything after our own stream, so it is drained on the way out. */
+/* The wait would break the capture of a blocking stream, and the query fails during one. Such a
+ * stream needs no wait: what is launched on it follows the default stream's work. */
+static mgpu_status drain_default_stream(mgpu_device *device) {
+    enum cudaStreamCaptureStatus capture;
+    if (cudaStreamIsCapturing(cudaStreamLegacy, &capture) == cudaSuccess)
+        return synchronize(device);
+    cudaGetLastError();
+    return MGPU_OK;
+}
+
+static mgpu_status leave_default_stream(mgpu_device *device) {
+    MGPU_RETURN_SHIELDED(device, drain_default_stream(device));
+}
+
+/* A non-blocking stream would overtake the work so far, such as drawing a model's weights. */
 static mgpu_status set_stream(mgpu_device *device, void *stream) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    if (state->launch.stream == state->own_stream)
-        MGPU_TRY(drain_own_stream(device));
+    if (state->launch.stream == cudaStreamLegacy && stream != cudaStreamLegacy)
+        MGPU_TRY(leave_default_stream(device));
     state->launch.stream = stream;
     return MGPU_OK;
 }
@@ -114,6 +132,8 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .set_stream = set_stream,
                                      .stream = stream_of,
                                      .synchronize = synchronize,
+                                     .is_capturing = is_capturing,
+                                     .pass_bytes = PASS_BYTES,
                                      .allocate = mgpu_cuda_allocate,
                                      .release = mgpu_cuda_release,
                                      .locate = mgpu_cuda_locate,
@@ -164,9 +184,12 @@ static mgpu_status survey(const mgpu_device_info *info, mgpu_cuda *launch) {
 }
 
 static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) {
-    MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&state->own_stream, cudaStreamNonBlocking),
-                             "opening the GPU"));
-    state->launch.stream = state->own_stream;
+    MGPU_TRY(
+        mgpu_cuda_check(cudaStreamCreateWithFlags(&state->capture_stream, cudaStreamNonBlocking),
+                        "opening the GPU"));
+    /* It is ordered with every blocking stream, per-thread default streams among them. Unlike NULL,
+     * this handle means the same to code that is compiled for those. */
+    state->launch.stream = cudaStreamLegacy;
     MGPU_TRY(survey(info, &state->launch));
     state->graphs = !mgpu_switch_is_on("MGPU_NO_GRAPHS");
     state->backward_epilogues = !mgpu_switch_is_on("MGPU_NO_BACKWARD_EPILOGUES");

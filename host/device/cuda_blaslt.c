@@ -1,5 +1,7 @@
 /* A device's cuBLASLt handle, and the algorithms that it has chosen. They come from the library's
- * heuristic, never from timing, so that a run repeats its bits. */
+ * heuristic, never from timing, so that a run repeats its bits. The heuristic is slow, and a
+ * solver's row count changes at every step, so it is asked about the planned rows, whatever a call
+ * has. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,8 +80,9 @@ static bool is_refusal(cublasStatus_t status, const mgpu_blaslt_form *form) {
 }
 
 /* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
-static mgpu_status ask_heuristic(const mgpu_blaslt *lt, size_t workspace_bytes,
-                                 mgpu_blaslt_descriptors *d, choice *c) {
+static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_product *p,
+                                 size_t workspace_bytes, mgpu_blaslt_descriptors *d, choice *c) {
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a product"));
     MGPU_TRY(check(lt, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
                    "describing a preference"));
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
@@ -99,7 +102,7 @@ static mgpu_status ask_heuristic(const mgpu_blaslt *lt, size_t workspace_bytes,
 }
 
 /* Fills in the choice for its form. */
-static mgpu_status choose(mgpu_blaslt *lt, size_t workspace_bytes, mgpu_blaslt_descriptors *d,
+static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_product *p, size_t workspace_bytes,
                           choice *c) {
     for (int64_t i = 0; i < mgpu_min(lt->choices_made, KEPT_CHOICES); i++) {
         if (memcmp(&lt->choices[i].form, &c->form, sizeof c->form) == 0) {
@@ -107,18 +110,34 @@ static mgpu_status choose(mgpu_blaslt *lt, size_t workspace_bytes, mgpu_blaslt_d
             return MGPU_OK;
         }
     }
-    MGPU_TRY(ask_heuristic(lt, workspace_bytes, d, c));
-    lt->choices[lt->choices_made++ % KEPT_CHOICES] = *c;
-    return MGPU_OK;
+    mgpu_blaslt_descriptors planned = {0};
+    const mgpu_status status = ask_heuristic(lt, p, workspace_bytes, &planned, c);
+    mgpu_blaslt_release(&lt->api, &planned);
+    if (status == MGPU_OK)
+        lt->choices[lt->choices_made++ % KEPT_CHOICES] = *c;
+    return status;
+}
+
+/* Whether an algorithm that was chosen for other rows can do this product. */
+static bool serves(const mgpu_blaslt *lt, const mgpu_blaslt_descriptors *d, size_t workspace_bytes,
+                   const choice *c) {
+    cublasLtMatmulHeuristicResult_t result = {0};
+    return lt->api.MatmulAlgoCheck(lt->handle, d->operation, d->a, d->b, d->d, d->d, &c->algorithm,
+                                   &result) == CUBLAS_STATUS_SUCCESS &&
+           result.workspaceSize <= workspace_bytes;
 }
 
 static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
-                            mgpu_blaslt_descriptors *d, choice *c) {
+                            const mgpu_blaslt_form *form, mgpu_blaslt_descriptors *d, choice *c) {
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     mgpu_blaslt *lt = state->blaslt;
     const size_t workspace_bytes = (size_t)mgpu_blaslt_workspace_bytes(device);
-    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a product"));
-    MGPU_TRY(choose(lt, workspace_bytes, d, c));
+    c->form = mgpu_blaslt_planned_form(p, *form);
+    MGPU_TRY(choose(lt, p, workspace_bytes, c));
+    if (!c->found)
+        return MGPU_OK;
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, form, d), "describing a product"));
+    c->found = memcmp(form, &c->form, sizeof *form) == 0 || serves(lt, d, workspace_bytes, c);
     if (!c->found)
         return MGPU_OK;
     const float alpha = 1, beta = p->accumulate ? 1 : 0;
@@ -136,8 +155,9 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
 static mgpu_status attempt(mgpu_device *device, const mgpu_blaslt_product *product, bool *done) {
     choice c = {0};
     mgpu_blaslt_descriptors descriptors = {0};
-    const mgpu_status status = mgpu_blaslt_form_of(product, &c.form)
-                                   ? multiply(device, product, &descriptors, &c)
+    mgpu_blaslt_form form;
+    const mgpu_status status = mgpu_blaslt_form_of(product, &form)
+                                   ? multiply(device, product, &form, &descriptors, &c)
                                    : MGPU_OK;
     mgpu_blaslt_release(&mgpu_cuda_state_of(device)->blaslt->api, &descriptors);
     *done = c.found;

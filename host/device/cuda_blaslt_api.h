@@ -25,6 +25,7 @@ extern "C" {
     X(MatmulPreferenceSetAttribute)                                                                \
     X(MatmulPreferenceDestroy)                                                                     \
     X(MatmulAlgoGetHeuristic)                                                                      \
+    X(MatmulAlgoCheck)                                                                             \
     X(Matmul)
 
 typedef struct mgpu_blaslt_api {
@@ -55,6 +56,10 @@ typedef struct mgpu_blaslt_form {
 
 /* False if the product is outside what cuBLASLt documents. */
 bool mgpu_blaslt_form_of(const mgpu_blaslt_product *product, mgpu_blaslt_form *form);
+
+/* The product's form if its batch had the planned rows. */
+mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_product *product,
+                                          mgpu_blaslt_form form);
 
 typedef struct mgpu_blaslt_descriptors {
     cublasLtMatmulDesc_t operation;

@@ -77,6 +77,28 @@ bool mgpu_blaslt_form_of(const mgpu_blaslt_product *p, mgpu_blaslt_form *form) {
            epilogue_fits(p, form);
 }
 
+static void set_batch(mgpu_blaslt_operand *operand, bool along_columns, int64_t rows) {
+    if (along_columns)
+        operand->rows = operand->ld = rows;
+    else
+        operand->cols = rows;
+}
+
+/* The batch is k of A and B, or else n of B and D. Where it runs along a column, an algorithm may
+ * load 16 bytes of it at once, so the planned count keeps the actual one's divisor below 8. */
+mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_product *p, mgpu_blaslt_form form) {
+    mgpu_blaslt_operand *other = p->sums_batch ? &form.a : &form.d;
+    const bool along_other = p->sums_batch && form.a.operation == CUBLAS_OP_T;
+    const bool along_b = (form.b.operation == CUBLAS_OP_N) == p->sums_batch;
+    const int64_t actual = p->sums_batch ? p->left.cols : p->left.rows;
+    int64_t rows = mgpu_max(actual, mgpu_min(p->aids.planned_rows, 1 << 30));
+    if (along_other || along_b)
+        rows = mgpu_min(mgpu_round_up(rows, 8) + (actual & -actual) % 8, INT32_MAX);
+    set_batch(other, along_other, rows);
+    set_batch(&form.b, along_b, rows);
+    return form;
+}
+
 static cublasStatus_t make_layout(const mgpu_blaslt_api *api, const mgpu_blaslt_operand *operand,
                                   cublasLtMatrixLayout_t *layout) {
     return api->MatrixLayoutCreate(layout, (cudaDataType)operand->type, (uint64_t)operand->rows,

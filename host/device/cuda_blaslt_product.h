@@ -21,6 +21,7 @@ typedef struct mgpu_blaslt_product {
     const void *vector; /* the bias, or the sums; of the result's type */
     void *mask;         /* a row of mgpu_blaslt_mask_ld() bits for each row of the result */
     bool accumulate;
+    bool sums_batch; /* the batch's rows are those of `right`, and not of `left` and the result */
     mgpu_dense_aids aids;
 } mgpu_blaslt_product;
 

@@ -3,9 +3,13 @@
 #include "host/core/sizes.h"
 #include "host/device/cuda_blaslt.h"
 
+static const mgpu_cuda *gpu_of(const mgpu_device *device) {
+    return &mgpu_cuda_state_of(device)->launch;
+}
+
 /* Narrower layers are bound by memory, where our kernels' fusion counts for more. And a product
- * with less than a 128 x 128 x 128 tile for each multiprocessor is over in microseconds. */
-enum { LARGE_WIDTH = 256, LARGE_WORK_A_PROCESSOR = 128 * 128 * 128 };
+ * with too few tiles of 128 x 128 x 128 to fill the GPU is over in microseconds. */
+enum { LARGE_WIDTH = 256, LARGE_WORK_A_BLOCK = 128 * 128 * 128 };
 
 static bool suits_blaslt(const mgpu_device *device, int64_t rows, int64_t in, int64_t out,
                          bool tf32) {
@@ -13,7 +17,7 @@ static bool suits_blaslt(const mgpu_device *device, int64_t rows, int64_t in, in
     if (tf32) /* our kernels have none */
         return work > 0;
     return mgpu_min(in, out) >= LARGE_WIDTH &&
-           work >= (int64_t)LARGE_WORK_A_PROCESSOR * device->info.processors;
+           work >= (int64_t)LARGE_WORK_A_BLOCK * mgpu_cuda_enough_blocks(gpu_of(device));
 }
 
 mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
@@ -38,10 +42,6 @@ static bool as_matrix(const mgpu_rows *batch, int64_t rows, mgpu_matrix *matrix)
     *matrix = batch->source;
     matrix->rows = rows;
     return !batch->index && !batch->first.offset && batch->first.value == 0 && batch->scale == 1;
-}
-
-static const mgpu_cuda *gpu_of(const mgpu_device *device) {
-    return &mgpu_cuda_state_of(device)->launch;
 }
 
 #define LAUNCH(name, args)                                                                         \
@@ -178,6 +178,7 @@ static mgpu_status backward_weights(mgpu_device *device,
                                          .result = row_major ? args->dw
                                                              : mgpu_matrix_transposed(args->dw),
                                          .vector = args->dbias,
+                                         .sums_batch = true,
                                          .accumulate = args->accumulate,
                                          .aids = args->aids};
     if (args->dbias && mgpu_cuda_state_of(device)->backward_epilogues)

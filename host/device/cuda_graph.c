@@ -22,15 +22,15 @@ static mgpu_status run_directly(const mgpu_program *program, int64_t count) {
 /* The thread-local mode keeps other threads' CUDA calls from breaking the capture. */
 static mgpu_status capture(mgpu_cuda_state *state, const mgpu_program *program, int steps,
                            cudaGraph_t *graph) {
-    MGPU_TRY(
-        mgpu_cuda_check(cudaStreamBeginCapture(state->own_stream, cudaStreamCaptureModeThreadLocal),
-                        "cudaStreamBeginCapture"));
+    MGPU_TRY(mgpu_cuda_check(
+        cudaStreamBeginCapture(state->capture_stream, cudaStreamCaptureModeThreadLocal),
+        "cudaStreamBeginCapture"));
     cudaStream_t working_stream = state->launch.stream;
-    state->launch.stream = state->own_stream;
+    state->launch.stream = state->capture_stream;
     const mgpu_status status = run_directly(program, steps);
     state->launch.stream = working_stream;
 
-    const cudaError_t error = cudaStreamEndCapture(state->own_stream, graph);
+    const cudaError_t error = cudaStreamEndCapture(state->capture_stream, graph);
     if (status == MGPU_OK)
         return mgpu_cuda_check(error, "cudaStreamEndCapture");
     cudaGetLastError();

@@ -35,6 +35,7 @@ static mgpu_status locate(const mgpu_device *device, const void *memory, mgpu_lo
     location->reached = pageable ? mgpu_cuda_state_of(device)->reads_pageable
                                  : location->held || a.devicePointer == memory;
     location->host_reads = pageable || a.type == cudaMemoryTypeHost;
+    location->written_in_order = pageable ? location->reached : location->host_reads;
     return MGPU_OK;
 }
 
@@ -57,8 +58,9 @@ static mgpu_status copy(const mgpu_cuda_state *state, char *to, const char *from
     cudaStream_t stream = state->launch.stream;
     if (!to_pageable && !from_pageable)
         return copy_and_wait(stream, to, from, (size_t)bytes);
-    if (to_pageable && from_pageable) {
+    if (from_pageable && (to_pageable || state->reads_pageable)) /* a kernel may be writing it */
         MGPU_TRY(mgpu_cuda_check(cudaStreamSynchronize(stream), "the work before a copy"));
+    if (to_pageable && from_pageable) {
         memmove(to, from, (size_t)bytes);
         return MGPU_OK;
     }

@@ -15,9 +15,9 @@ typedef struct mgpu_cuda_context {
 } mgpu_cuda_context;
 
 typedef struct mgpu_cuda_state {
-    mgpu_cuda launch;        /* its stream is own_stream, or the caller's */
-    cudaStream_t own_stream; /* graphs are captured here: the default stream cannot capture */
-    void *staging;           /* pinned, for copies from and to pageable memory */
+    mgpu_cuda launch;            /* its stream is cudaStreamLegacy, until the caller gives one */
+    cudaStream_t capture_stream; /* for our graphs: the default stream cannot capture */
+    void *staging;               /* pinned, for copies from and to pageable memory */
     mgpu_cuda_context context;
     bool graphs;
     bool backward_epilogues;    /* cuBLASLt's, for ReLU's gradient and the bias's */

@@ -1,7 +1,7 @@
 /* Uploads to a GPU. A slot crosses the bus on a stream of its own, beside the kernels, into the
  * landing buffer. The working stream then moves it on, which takes microseconds. So the memory that
  * kernels read is written only in their own stream's order, wherever a latched step has left off.
- */
+ * A download takes the same way back. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +9,9 @@
 
 typedef struct upload_state {
     cudaStream_t stream;
-    cudaEvent_t landed[MGPU_UPLOAD_SLOTS]; /* behind the latest copy from each slot */
-    cudaEvent_t moved;                     /* behind the latest copy from the landing buffer */
+    cudaEvent_t landed[MGPU_UPLOAD_SLOTS]; /* behind the latest copy from or to each slot */
+    cudaEvent_t moved;                     /* behind the working stream's latest use of `landing` */
+    int latest;                            /* the slot of the latest copy */
 } upload_state;
 
 static mgpu_status create_event(cudaEvent_t *event) {
@@ -61,10 +62,11 @@ static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
     free(u->state);
 }
 
+/* Shielded, since a query would otherwise break a capture that another thread has begun. */
 static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
     const upload_state *s = u->state;
-    MGPU_RETURN_ON_GPU(device,
-                       mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
+    MGPU_RETURN_SHIELDED(device,
+                         mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
 }
 
 static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
@@ -88,7 +90,8 @@ static mgpu_status relay(cudaStream_t stream, cudaEvent_t before, void *to, cons
 
 static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, void *to,
                              int64_t bytes) {
-    const upload_state *s = u->state;
+    upload_state *s = u->state;
+    s->latest = slot;
     MGPU_TRY(mgpu_cuda_enter(device));
     mgpu_status status =
         relay(s->stream, s->moved, u->landing, u->slots[slot], bytes, s->landed[slot]);
@@ -98,4 +101,17 @@ static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, vo
     return mgpu_cuda_leave(device, status);
 }
 
-const mgpu_uploads mgpu_cuda_uploads = {open_uploader, close_uploader, poll_slot, claim, send_slot};
+static mgpu_status receive(mgpu_device *device, mgpu_uploader *u, int slot, const void *from,
+                           int64_t bytes) {
+    upload_state *s = u->state;
+    MGPU_TRY(mgpu_cuda_enter(device));
+    mgpu_status status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[s->latest],
+                               u->landing, from, bytes, s->moved);
+    s->latest = slot;
+    if (status == MGPU_OK)
+        status = relay(s->stream, s->moved, u->slots[slot], u->landing, bytes, s->landed[slot]);
+    return mgpu_cuda_leave(device, status);
+}
+
+const mgpu_uploads mgpu_cuda_uploads = {open_uploader, close_uploader, poll_slot,
+                                        claim,         send_slot,      receive};

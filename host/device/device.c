@@ -86,6 +86,17 @@ bool mgpu_device_holds(mgpu_device *device, const void *memory) {
     return device->backend->locate(device, memory, &location) == MGPU_OK && location.held;
 }
 
+mgpu_status mgpu_device_order_reads(mgpu_device *device, const mgpu_matrix *arrays, int count) {
+    for (int i = 0; i < count; i++) {
+        mgpu_location location = {0};
+        if (arrays[i].rows > 0)
+            MGPU_TRY(device->backend->locate(device, arrays[i].data, &location));
+        if (location.written_in_order)
+            return device->backend->synchronize(device);
+    }
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,
                                       void **memory) {
     void *block;

@@ -36,6 +36,7 @@ typedef struct mgpu_location {
     bool held;    /* kernels read it at the device's own speed */
     bool reached; /* they can use it at all */
     bool host_reads;
+    bool written_in_order; /* host memory that work on the stream may still have to write */
 } mgpu_location;
 
 typedef struct mgpu_backend {
@@ -43,6 +44,9 @@ typedef struct mgpu_backend {
     mgpu_status (*set_stream)(mgpu_device *device, void *stream);
     void *(*stream)(const mgpu_device *device); /* NULL where there are none */
     mgpu_status (*synchronize)(mgpu_device *device);
+    /* Whether work now goes into a graph of the caller's, and so nothing may wait for it. */
+    mgpu_status (*is_capturing)(mgpu_device *device, bool *capturing);
+    int64_t pass_bytes; /* of activations and staging buffers, beyond which a pass is no faster */
 
     /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
     mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);
@@ -102,6 +106,10 @@ bool mgpu_switch_is_on(const char *name);
 
 /* False too if the device has failed, which the copy that is then needed reports. */
 bool mgpu_device_holds(mgpu_device *device, const void *memory);
+
+/* Before the host reads a caller's arrays: waits for the stream if its work could be writing any of
+ * them. Arrays with no rows are passed over. */
+mgpu_status mgpu_device_order_reads(mgpu_device *device, const mgpu_matrix *arrays, int count);
 
 /* Device memory from the arena. `what`, a literal, names it in messages and in a dry run. */
 mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,

@@ -59,6 +59,8 @@ static mgpu_status aids_from(const mgpu_device *device, int64_t rows, mgpu_matri
     MGPU_TRY(mgpu_scratch_check(o->scratch, o->scratch_bytes, needed));
     aids->workspace = (char *)o->scratch + -(uintptr_t)o->scratch % WORKSPACE_ALIGNMENT;
     aids->tf32 = o->allow_tf32 && device->info.compute_capability >= 80;
+    /* An operation has no plan, so each power of two stands for the row counts up to it. */
+    aids->planned_rows = mgpu_floor_power_of_two(2 * mgpu_max(rows, 1) - 1);
     return MGPU_OK;
 }
 

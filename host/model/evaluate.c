@@ -1,4 +1,4 @@
-/* Evaluating, a pass of at most inference_batch_size rows at a time. */
+/* Evaluating, a pass at a time. */
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/sizes.h"
@@ -47,17 +47,30 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
     return mgpu_model_score(model, dataset, loss, NULL, NULL, scores);
 }
 
+/* Left to the library, a pass fits in a window of the data set, whether or not that is streamed: it
+ * then needs no more memory, and has the same bits. Ranks with the same rows cut them alike. */
+static mgpu_status find_pass_rows(const mgpu_model *model, const mgpu_dataset *dataset,
+                                  int64_t *rows) {
+    *rows = model->inference.max_rows;
+    if (model->rows_asked_for == 0)
+        *rows = mgpu_min(*rows, mgpu_residence_window_rows(dataset));
+    return dataset->same_rows ? mgpu_comm_least(dataset->comm, rows) : MGPU_OK;
+}
+
 static mgpu_status score_share(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                                mgpu_pass_fn after_pass, void *context) {
+    int64_t pass_rows;
+    MGPU_TRY(find_pass_rows(model, dataset, &pass_rows));
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                     model->network.outputs, loss));
     MGPU_TRY(mgpu_model_check_loss(model, loss));
+    MGPU_TRY(mgpu_model_check_scale(model, dataset));
     model->evaluation.terms.huber_delta = model->owner->info.huber_delta;
     MGPU_TRY(mgpu_tally_reset(&model->evaluation));
     model->verdicts = (mgpu_loss_sums){0};
     if (mgpu_loss_regresses(loss))
         MGPU_TRY(mgpu_residuals_reset(&model->residuals));
-    const mgpu_stretch mine = mgpu_share_of_evaluation(dataset, model->inference.max_rows);
+    const mgpu_stretch mine = mgpu_share_of_evaluation(dataset, pass_rows);
     mgpu_feed feed;
     mgpu_status status =
         mgpu_feed_init(&feed, dataset, (mgpu_feed_options){.batch_size = mine.pass_rows});
@@ -77,11 +90,8 @@ static mgpu_status read_verdicts(mgpu_model *model, mgpu_comm *comm, mgpu_scores
 
 static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                          mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
-    const mgpu_term terms[] = {
-        {"the loss", loss},
-        {"whether they count curves", after_pass != NULL},
-        /* which decides where the rows are cut */
-        {"the model's inference_batch_size", dataset->same_rows ? model->inference.max_rows : 0}};
+    const mgpu_term terms[] = {{"the loss", loss},
+                               {"whether they count curves", after_pass != NULL}};
     MGPU_TRY(mgpu_comm_agree(dataset->comm, score_share(model, dataset, loss, after_pass, context),
                              terms, sizeof terms / sizeof *terms));
     MGPU_TRY(mgpu_tally_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores));

@@ -37,6 +37,7 @@ static mgpu_status reserve_aids(mgpu_plan *plan, mgpu_layered_memory *l) {
     for (int i = 0; i < plan->model->network.depth; i++)
         bytes = mgpu_max(bytes, l->saved[i].needs.aids.workspace_bytes);
     l->aids.tf32 = plan->model->precision == MGPU_PRECISION_TF32;
+    l->aids.planned_rows = plan->max_rows;
     return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes, &l->aids.workspace)
                      : MGPU_OK;
 }

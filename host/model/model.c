@@ -8,6 +8,7 @@
 #include "host/core/sizes.h"
 #include "host/device/names.h"
 #include "host/device/op_checks.h"
+#include "host/model/pass_rows.h"
 
 static const mgpu_model_options defaults = {.size = sizeof defaults,
                                             .layers = "64",
@@ -18,8 +19,7 @@ static const mgpu_model_options defaults = {.size = sizeof defaults,
                                             .scope = "",
                                             .name = "mlp",
                                             .layer_order = "",
-                                            .ignore_weights = "",
-                                            .inference_batch_size = 1024};
+                                            .ignore_weights = ""};
 
 void mgpu_model_options_init(mgpu_model_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
@@ -98,7 +98,10 @@ static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
     return mgpu_model_round_weights(m, 0, parameters->floats);
 }
 
-static mgpu_status plan_inference(mgpu_model *m, int64_t max_rows) {
+static mgpu_status plan_inference(mgpu_model *m, int64_t rows_asked_for) {
+    const int64_t max_rows =
+        rows_asked_for > 0 ? rows_asked_for : mgpu_pass_rows(m->device, &m->network, false);
+    m->rows_asked_for = rows_asked_for;
     m->inference = (mgpu_plan){.model = m, .max_rows = max_rows};
     MGPU_TRY(mgpu_plan_make(&m->inference));
     const int64_t floats = mgpu_size_mul(max_rows, mgpu_padded(m->network.outputs));
@@ -163,7 +166,7 @@ static mgpu_status hand_over(mgpu_model *made, mgpu_status status, mgpu_model **
 
 /* ---- An instance ---- */
 
-static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t max_rows,
+static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t rows_asked_for,
                          mgpu_model **instance) {
     MGPU_REQUIRE(device->info.gpu == owner->device->info.gpu,
                  "the model is on %s, so an instance on %s cannot share its variables; save it, "
@@ -187,7 +190,7 @@ static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t max_row
     pthread_mutex_lock(&device->turns);
     status = mgpu_precision_check(device, m->precision);
     if (status == MGPU_OK)
-        status = plan_inference(m, max_rows);
+        status = plan_inference(m, rows_asked_for);
     pthread_mutex_unlock(&device->turns);
     return hand_over(m, status, instance);
 }
@@ -196,7 +199,7 @@ mgpu_status mgpu_model_share(mgpu_model *model, mgpu_device *device, mgpu_model 
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(device);
     MGPU_REQUIRE_POINTER(instance);
-    return share(model->owner, device, model->inference.max_rows, instance);
+    return share(model->owner, device, model->rows_asked_for, instance);
 }
 
 static mgpu_status reuse(mgpu_device *device, int64_t inputs, int64_t outputs,
@@ -240,8 +243,9 @@ mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outpu
     MGPU_REQUIRE_POINTER(model);
     mgpu_model_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
-    MGPU_REQUIRE(o.inference_batch_size >= 1,
-                 "inference_batch_size is %" PRId64 ", but must be at least 1",
+    MGPU_REQUIRE(o.inference_batch_size >= 0,
+                 "inference_batch_size is %" PRId64
+                 ", but must be a number of rows, or 0 to size passes by memory",
                  o.inference_batch_size);
     MGPU_REQUIRE(mgpu_executor_name(o.executor), "unknown executor %d", (int)o.executor);
     MGPU_TRY(mgpu_precision_check(device, o.precision));
@@ -255,6 +259,7 @@ mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outpu
     mgpu_family_found(m);
     m->info = (mgpu_model_info){
         .inputs = inputs, .outputs = outputs, .huber_delta = 1, .input_scale = o.input_scale};
+    m->scale_is_given = o.input_scale != 0;
     m->precision = o.precision;
     m->executor = o.executor;
     return hand_over(m, build(m, inputs, outputs, &o), model);

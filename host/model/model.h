@@ -5,6 +5,7 @@
 #include "host/data/port.h"
 #include "host/model/executor.h"
 #include "host/model/family.h"
+#include "host/model/input_scale.h"
 #include "host/model/residuals.h"
 #include "host/model/tally.h"
 #include "host/model/units.h"
@@ -23,11 +24,13 @@ struct mgpu_model {
 
     /* Only the owner's count. */
     mgpu_model_info info;
-    bool classifies; /* it has been trained on labels, which the default loss does not prove */
+    bool classifies;     /* it has been trained on labels, which the default loss does not prove */
+    bool scale_is_given; /* by the caller, and so for inputs of any type */
     mgpu_units units[MGPU_SIDES];
     int64_t writes; /* to the weights, slots or statistics; a run of training is one */
     mgpu_family family;
 
+    int64_t rows_asked_for; /* inference_batch_size, which may be 0 */
     mgpu_plan inference;
     float *outputs; /* of one pass */
     mgpu_port ports[MGPU_SIDES], weight_port;

@@ -45,7 +45,7 @@ static mgpu_status observe_pass(mgpu_model *model, mgpu_side side, mgpu_matrix x
     if (weights.data)
         MGPU_TRY(mgpu_port_keep_in(&model->weight_port, weights, &staged));
     if (side == MGPU_SIDE_INPUTS)
-        rows.scale = mgpu_scale_or_usual(model->owner->info.input_scale, x.type);
+        MGPU_TRY(mgpu_model_settle_scale(model, x, &rows.scale));
     return mgpu_census_add(&model->owner->units[side].observed, rows, x.rows, (mgpu_matrix){0},
                            staged.source);
 }
@@ -97,8 +97,9 @@ mgpu_status mgpu_model_observe(mgpu_model *model, mgpu_matrix inputs, mgpu_matri
     MGPU_REQUIRE_POINTER(model);
     mgpu_matrix x[MGPU_SIDES] = {inputs, targets};
     MGPU_TRY(check_arrays(model, x, &row_weights));
-    mgpu_status status = MGPU_OK;
+    const mgpu_matrix arrays[] = {x[MGPU_SIDE_INPUTS], x[MGPU_SIDE_TARGETS], row_weights};
     pthread_mutex_lock(&model->device->turns);
+    mgpu_status status = mgpu_device_order_reads(model->device, arrays, 3);
     for (mgpu_side side = 0; status == MGPU_OK && side < MGPU_SIDES; side++)
         status = observe_side(model, side, x[side], row_weights);
     pthread_mutex_unlock(&model->device->turns);
@@ -126,6 +127,7 @@ static mgpu_status observe_feed(mgpu_model *model, mgpu_feed *feed, sides wanted
 static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *dataset, sides wanted) {
     MGPU_TRY(check_model(model));
     MGPU_TRY(mgpu_dataset_check_inputs(dataset, model->device, model->network.inputs));
+    MGPU_TRY(mgpu_model_check_scale(model, dataset));
     if (has_side(wanted, MGPU_SIDE_TARGETS))
         MGPU_TRY(mgpu_targets_check(MGPU_SCORE_MSE, dataset->targets, model->network.outputs));
     mgpu_feed feed;
@@ -140,7 +142,10 @@ static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *datase
 mgpu_status mgpu_model_observe_dataset(mgpu_model *model, const mgpu_dataset *dataset) {
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(dataset);
-    return observe_dataset(model, dataset, standardized(model));
+    MGPU_TRY(observe_dataset(model, dataset, standardized(model)));
+    if (model->owner->info.input_scale == 0 && mgpu_model_standardizes(model, MGPU_SIDE_INPUTS))
+        mgpu_model_take_scale(model->owner, dataset); /* the statistics are in its units */
+    return MGPU_OK;
 }
 
 /* ---- Statistics ---- */

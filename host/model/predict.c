@@ -19,22 +19,43 @@ static mgpu_status predict_pass(mgpu_model *model, const prediction *p, int64_t 
         return model->inference.executor->predict(&model->inference, rows, to);
     const mgpu_matrix outputs = mgpu_model_outputs(model, count);
     MGPU_TRY(model->inference.executor->predict(&model->inference, rows, outputs));
-    return mgpu_port_out(&model->ports[MGPU_SIDE_TARGETS], outputs, p->out, to);
+    return mgpu_port_start_out(&model->ports[MGPU_SIDE_TARGETS], outputs, p->out, to);
 }
 
-static mgpu_status predict(mgpu_model *model, prediction *p) {
-    const float scale = mgpu_scale_or_usual(model->owner->info.input_scale, p->inputs.type);
-    MGPU_TRY(mgpu_model_recast(model, MGPU_INPUTS_IN, scale, &p->in));
-    MGPU_TRY(mgpu_model_recast(model, MGPU_OUTPUTS_OUT, scale, &p->out));
-    p->reads_directly = mgpu_port_passes(&model->ports[MGPU_SIDE_INPUTS], p->inputs, p->in);
-    p->writes_directly = mgpu_matrix_is_row_major(p->outputs) &&
-                         mgpu_port_passes(&model->ports[MGPU_SIDE_TARGETS], p->outputs, p->out);
+static mgpu_status predict_passes(mgpu_model *model, const prediction *p) {
     const int64_t rows = p->inputs.rows;
     const bool at_once =
         p->reads_directly && p->writes_directly && model->inference.executor->predicts_any_rows;
     const int64_t pass_rows = at_once ? rows : model->inference.max_rows;
     for (int64_t first = 0; first < rows; first += pass_rows)
         MGPU_TRY(predict_pass(model, p, first, mgpu_min(pass_rows, rows - first)));
+    return MGPU_OK;
+}
+
+static mgpu_status predict(mgpu_model *model, prediction *p) {
+    mgpu_port *in = &model->ports[MGPU_SIDE_INPUTS], *out = &model->ports[MGPU_SIDE_TARGETS];
+    float scale;
+    MGPU_TRY(mgpu_model_scale_for(model, p->inputs, &scale));
+    MGPU_TRY(mgpu_model_recast(model, MGPU_INPUTS_IN, scale, &p->in));
+    MGPU_TRY(mgpu_model_recast(model, MGPU_OUTPUTS_OUT, scale, &p->out));
+    p->reads_directly = mgpu_port_passes(in, p->inputs, p->in);
+    /* Through the staging buffer, a pass writes nothing until it has read all its rows. */
+    p->writes_directly = mgpu_matrix_is_row_major(p->outputs) &&
+                         !mgpu_spans_meet(p->inputs, p->outputs) &&
+                         mgpu_port_passes(out, p->outputs, p->out);
+    if (!p->reads_directly)
+        MGPU_TRY(mgpu_device_order_reads(model->device, &p->inputs, 1));
+    return mgpu_port_finish_out(out, predict_passes(model, p));
+}
+
+/* In place, a row's outputs must lie on its own inputs, or they would replace another row's. */
+static mgpu_status check_in_place(mgpu_matrix inputs, mgpu_matrix outputs) {
+    MGPU_REQUIRE(
+        inputs.data != outputs.data || inputs.rows <= 1 ||
+            inputs.row_stride * mgpu_dtype_size(inputs.type) ==
+                outputs.row_stride * mgpu_dtype_size(outputs.type),
+        "the outputs start where the inputs do, but their rows are another distance apart; "
+        "give them the same layout, or an array of their own");
     return MGPU_OK;
 }
 
@@ -46,6 +67,7 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matri
                                      network->inputs));
     MGPU_TRY(mgpu_matrix_check_shape("outputs", &p.outputs, MGPU_ROLE_RESULTS, inputs.rows,
                                      network->outputs));
+    MGPU_TRY(check_in_place(p.inputs, p.outputs));
     pthread_mutex_lock(&model->device->turns);
     const mgpu_status status = predict(model, &p);
     pthread_mutex_unlock(&model->device->turns);

@@ -255,6 +255,7 @@ static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_
                                     int layer, const char *name) {
     const mgpu_network *network = &model->network;
     const bool classes = mgpu_dtype_is_label(dataset->targets.type);
+    MGPU_TRY(mgpu_model_check_scale(model, dataset));
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, network->inputs, network->outputs,
                                     classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
     MGPU_TRY(size(j, name, dataset->rows, network->layers[layer].out, network->inputs));

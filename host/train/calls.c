@@ -5,6 +5,7 @@
 #include "host/comm/comm.h"
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
+#include "host/train/replicas.h"
 #include "host/train/tape.h"
 #include "mgpu/step.h"
 
@@ -18,8 +19,27 @@ static mgpu_status do_nothing(void *user, const mgpu_progress *p, const mgpu_sco
 
 mgpu_status mgpu_calls_init(mgpu_trainer *t) {
     mgpu_intake_init(&t->intake, &t->stepper);
+    MGPU_TRY(mgpu_divergence_check_init(&t->divergence, &t->stepper));
     const mgpu_hook_options never = {.size = sizeof never};
     return mgpu_trainer_add_hook(t, do_nothing, NULL, &never);
+}
+
+/* The last steps of a program that never waited have had no later call to report them. A group is
+ * left out, as its device may be stuck behind a lost rank. */
+static void warn_of_unreported_divergence(mgpu_trainer *t) {
+    if (t->in_calls && t->adrift && !t->group.comm &&
+        mgpu_stepper_look(&t->stepper, &t->seen) == MGPU_OK && t->seen.verdict == MGPU_DIVERGED)
+        mgpu_log(&t->stepper.device->logger, MGPU_LOG_WARNING,
+                 "training diverged at step %" PRId64 ", and no step was applied from there on; "
+                 "mgpu_trainer_finish would have reported it",
+                 t->seen.step + 1);
+}
+
+void mgpu_calls_release(mgpu_trainer *t) {
+    warn_of_unreported_divergence(t);
+    mgpu_divergence_check_release(&t->divergence);
+    mgpu_tapes_release(&t->intake);
+    mgpu_intake_release(&t->intake);
 }
 
 /* ---- Launching ---- */
@@ -45,6 +65,7 @@ static mgpu_status or_drop_step(mgpu_trainer *t, mgpu_status status) {
 /* `ends_step` lets ranks sum the upper layers' gradients while the last pass finds the others. */
 static mgpu_status add_offer(mgpu_trainer *t, const mgpu_offer *offer, bool ends_step) {
     const int64_t all = offer->inputs.rows, most = t->stepper.batch_size;
+    MGPU_TRY(mgpu_offer_order_reads(&t->intake, offer));
     for (int64_t first = 0; first < all; first += most) {
         if (ends_step && t->group.comm && all - first <= most)
             mgpu_group_open_step(&t->group);
@@ -122,6 +143,7 @@ static mgpu_status enter(mgpu_trainer *t) {
     if (!t->in_calls) {
         MGPU_TRY(mgpu_trainer_start_run(t, INT64_MAX));
         t->in_calls = true;
+        mgpu_divergence_check_restart(&t->divergence);
         MGPU_TRY(mgpu_trainer_call_hooks(t, MGPU_RUN_STARTED));
     }
     watch(t, true);
@@ -150,11 +172,23 @@ static mgpu_status report_divergence(mgpu_trainer *t) {
     return mgpu_trainer_fail_diverged(t);
 }
 
+static mgpu_status catch_up(mgpu_trainer *t) {
+    MGPU_TRY(look(t));
+    if (has_diverged(t))
+        return report_divergence(t);
+    mgpu_trainer_note_step(t, t->seen.step);
+    return MGPU_OK;
+}
+
 /* The host counts the steps itself, and looks only for a hook. Ranks may do so at different steps,
- * so they leave a divergence for mgpu_trainer_wait to report. */
+ * so they leave a divergence for the periodic check, or for mgpu_trainer_wait, to report. */
 static mgpu_status after_step(mgpu_trainer *t) {
     t->adrift = true;
     mgpu_trainer_note_step(t, t->progress.step + 1);
+    bool diverged;
+    MGPU_TRY(mgpu_divergence_check_step(&t->divergence, &diverged));
+    if (diverged)
+        return catch_up(t);
     if (!mgpu_hooks_any_due(&t->hooks, &t->progress, MGPU_STEPS_DONE))
         return MGPU_OK;
     MGPU_TRY(look(t));
@@ -220,14 +254,6 @@ mgpu_status mgpu_trainer_discard(mgpu_trainer *trainer) {
     return discard(trainer);
 }
 
-static mgpu_status catch_up(mgpu_trainer *t) {
-    MGPU_TRY(look(t));
-    if (has_diverged(t))
-        return report_divergence(t);
-    mgpu_trainer_note_step(t, t->seen.step);
-    return MGPU_OK;
-}
-
 mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores) {
     MGPU_TRY(check(trainer));
     MGPU_TRY(catch_up(trainer));
@@ -239,6 +265,7 @@ static mgpu_status finish(mgpu_trainer *t) {
     MGPU_TRY(catch_up(t));
     t->in_calls = false;
     t->progress.last_step = t->progress.step;
+    MGPU_TRY(mgpu_replicas_check(&t->group));
     return mgpu_trainer_call_hooks(t, MGPU_RUN_ENDED);
 }
 

@@ -6,13 +6,13 @@
 #include "host/core/options.h"
 #include "host/device/op_checks.h"
 #include "host/train/calls.h"
-#include "host/train/tape.h"
+#include "host/train/resume_check.h"
 
 static const mgpu_trainer_options defaults = {.size = sizeof defaults,
                                               .huber_delta = 1,
-                                              .batch_size = 64,
                                               .shuffle = true,
-                                              .trainable_scopes = ""};
+                                              .trainable_scopes = "",
+                                              .accept_changes = ""};
 
 void mgpu_trainer_options_init(mgpu_trainer_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
@@ -20,7 +20,8 @@ void mgpu_trainer_options_init(mgpu_trainer_options *options, size_t size) {
 
 static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
                          const mgpu_trainer_options *o) {
-    MGPU_REQUIRE(o->batch_size >= 1, "batch_size is %" PRId64 ", but must be at least 1",
+    MGPU_REQUIRE(o->batch_size >= 0,
+                 "batch_size is %" PRId64 ", but must be a number of rows, or 0 for the default",
                  o->batch_size);
     MGPU_TRY(mgpu_huber_delta_check(o->huber_delta));
     MGPU_REQUIRE(model->owner == model, "an instance has no trainer of its own; give its model");
@@ -30,6 +31,7 @@ static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
                                              "give a data set its ranks as you make it");
         MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
                                         model->network.outputs, o->loss));
+        MGPU_TRY(mgpu_model_check_scale(model, dataset));
     }
     MGPU_REQUIRE(!o->comm || mgpu_comm_describe(o->comm)->device == model->device,
                  "the communicator and the model were made on different device handles");
@@ -39,6 +41,7 @@ static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
 static mgpu_status make_alone(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *dataset,
                               const mgpu_trainer_options *o) {
     MGPU_TRY(check(model, dataset, o));
+    MGPU_TRY(mgpu_resume_accept(o->accept_changes, &t->accepted_changes));
     MGPU_TRY(mgpu_stepper_init(&t->stepper, model, dataset, o));
     t->source = o->source;
     return dataset ? MGPU_OK : mgpu_calls_init(t);
@@ -56,8 +59,8 @@ static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *
                              status));
     if (dataset) {
         MGPU_TRY(mgpu_model_complete_statistics(model, dataset));
-        model->info.input_scale = dataset->input_scale;
         model->classifies = mgpu_score_takes_labels((mgpu_row_score)o.loss);
+        mgpu_model_take_scale(model, dataset);
     }
     model->info.huber_delta = o.huber_delta;
     model->info.loss = o.loss;
@@ -89,10 +92,10 @@ void mgpu_trainer_destroy(mgpu_trainer *trainer) {
     if (!trainer)
         return;
     mgpu_hooks_release(&trainer->hooks);
+    mgpu_calls_release(trainer);
     mgpu_group_release(&trainer->group);
-    mgpu_tapes_release(&trainer->intake);
-    mgpu_intake_release(&trainer->intake);
     mgpu_stepper_release(&trainer->stepper);
+    free(trainer->accepted_changes);
     free(trainer->note);
     free(trainer);
 }

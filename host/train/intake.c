@@ -69,6 +69,8 @@ mgpu_status mgpu_offer_make(const mgpu_intake *in, mgpu_matrix inputs, mgpu_matr
     MGPU_TRY(
         mgpu_matrix_check_shape("targets", &targets, MGPU_ROLE_GIVEN_TARGETS, rows, targets.cols));
     MGPU_TRY(mgpu_targets_check(in->stepper->score, targets, network->outputs));
+    float scale;
+    MGPU_TRY(mgpu_model_scale_for(model_of(in), inputs, &scale));
     MGPU_TRY(check_weights("row_weights", &o.row_weights, rows));
     MGPU_TRY(check_weights("column_weights", &o.column_weights, network->outputs));
     MGPU_REQUIRE(o.column_weights.cols == 0 || !in->stepper->plan.own_loss,
@@ -80,11 +82,17 @@ mgpu_status mgpu_offer_make(const mgpu_intake *in, mgpu_matrix inputs, mgpu_matr
     return MGPU_OK;
 }
 
+mgpu_status mgpu_offer_order_reads(const mgpu_intake *in, const mgpu_offer *o) {
+    const mgpu_matrix arrays[] = {o->inputs, o->targets, o->row_weights, o->column_weights};
+    return mgpu_device_order_reads(in->stepper->device, arrays, sizeof arrays / sizeof *arrays);
+}
+
 /* ---- Lessons ---- */
 
-void mgpu_intake_note_inputs(const mgpu_intake *in, mgpu_matrix inputs) {
-    mgpu_model_info *info = &model_of(in)->info;
-    info->input_scale = mgpu_scale_or_usual(info->input_scale, inputs.type);
+mgpu_status mgpu_intake_recast_inputs(const mgpu_intake *in, mgpu_matrix inputs, mgpu_recast *how) {
+    float scale;
+    MGPU_TRY(mgpu_model_settle_scale(model_of(in), inputs, &scale));
+    return mgpu_model_recast(model_of(in), MGPU_INPUTS_IN, scale, how);
 }
 
 mgpu_status mgpu_intake_recast(const mgpu_intake *in, mgpu_crossing crossing, mgpu_recast *how) {
@@ -135,9 +143,8 @@ static mgpu_status take_arrays(mgpu_intake *in, const mgpu_offer *offer, int64_t
     if (offer->column_weights.cols > 0)
         MGPU_TRY(take_weights(in, &in->column_weights, offer->column_weights,
                               &in->column_weight_buffer, &terms->column_weights));
-    mgpu_intake_note_inputs(in, offer->inputs);
     mgpu_recast how;
-    MGPU_TRY(mgpu_intake_recast(in, MGPU_INPUTS_IN, &how));
+    MGPU_TRY(mgpu_intake_recast_inputs(in, offer->inputs, &how));
     how.row_weights = terms->row_weights;
     MGPU_TRY(mgpu_port_in(&in->inputs, mgpu_matrix_rows(offer->inputs, first, lesson->rows), how,
                           &lesson->inputs));
@@ -225,10 +232,12 @@ bool mgpu_intake_is_whole_step(const mgpu_intake *in, const mgpu_offer *offer) {
     return !s->comm && !in->has_gradients && offer->inputs.rows > 0 &&
            offer->inputs.rows <= s->batch_size && offer->row_weights.cols == 0 &&
            offer->input_gradient.cols == 0 &&
-           (offer->column_weights.cols == 0 || !s->plan.executor->train);
+           (offer->column_weights.cols == 0 ||
+            !mgpu_stepper_plan_for(s, offer->inputs.rows)->executor->train);
 }
 
 mgpu_status mgpu_intake_whole_step(mgpu_intake *in, const mgpu_offer *offer) {
+    MGPU_TRY(mgpu_offer_order_reads(in, offer));
     mgpu_lesson lesson = mgpu_intake_lesson(in, offer->inputs.rows);
     lesson.summed = false;
     lesson.gradient_limit = mgpu_optimizer_gradient_limit(&in->stepper->optimizer);

@@ -35,6 +35,9 @@ void mgpu_intake_release(mgpu_intake *intake);
 mgpu_status mgpu_offer_make(const mgpu_intake *intake, mgpu_matrix inputs, mgpu_matrix targets,
                             const mgpu_step_options *options, mgpu_offer *offer);
 
+/* Waits for the stream if its work could be writing a host array of the offer. */
+mgpu_status mgpu_offer_order_reads(const mgpu_intake *intake, const mgpu_offer *offer);
+
 /* Adds rows to the step: at least 1, and at most the batch size. */
 mgpu_status mgpu_intake_add(mgpu_intake *intake, const mgpu_offer *offer, int64_t first,
                             int64_t rows);
@@ -54,8 +57,9 @@ mgpu_lesson mgpu_intake_lesson(mgpu_intake *intake, int64_t rows);
 
 mgpu_status mgpu_intake_recast(const mgpu_intake *intake, mgpu_crossing crossing, mgpu_recast *how);
 
-/* Settles the model's input scale, if it has none yet, by the type of its first inputs. */
-void mgpu_intake_note_inputs(const mgpu_intake *intake, mgpu_matrix inputs);
+/* For MGPU_INPUTS_IN. The first inputs settle the model's input scale, if it has none yet. */
+mgpu_status mgpu_intake_recast_inputs(const mgpu_intake *intake, mgpu_matrix inputs,
+                                      mgpu_recast *how);
 
 /* A plan like the stepper's, with the layered executor. After a failure it is all zeros. */
 mgpu_status mgpu_intake_plan(const mgpu_intake *intake, mgpu_plan *plan);

@@ -40,7 +40,7 @@ static mgpu_status submit(saver *s, int64_t step) {
     const mgpu_status status = mgpu_snapshot_take(s->trainer, &contents);
     if (status == MGPU_OK) {
         mgpu_writer_submit(s->writer, step, &contents, s->trainer->prior_writes);
-        s->submitted_step = step;
+        s->submitted_step = s->trainer->folder_step = step;
         s->submitted_at = mgpu_seconds();
     }
     mgpu_tensors_free(&contents);
@@ -125,6 +125,7 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lo
         release(s);
         return status;
     }
+    trainer->folder_step = saved_step;
     s->lock = *lock;
     lock->open = false;
     return MGPU_OK;

@@ -9,6 +9,7 @@
 #include "host/checkpoint/state.h"
 #include "host/device/rule.h"
 #include "host/formats/json.h"
+#include "host/train/resume_check.h"
 #include "host/train/trainer.h"
 
 mgpu_status mgpu_trainer_set_note(mgpu_trainer *trainer, const char *note) {
@@ -48,15 +49,6 @@ static json_t *optimizer_json(const mgpu_optimizer *optimizer) {
     /* clang-format on */
 }
 
-/* What decides the rows and the dropout of each step. JSON's integers are signed. */
-static json_t *sampling_json(const mgpu_stepper *s) {
-    if (!s->dataset)
-        return json_pack("{s:I}", "seed", (json_int_t)s->plan.seed);
-    return json_pack("{s:I, s:I, s:b, s:I}", "rows", (json_int_t)s->dataset->rows, "batch_size",
-                     (json_int_t)s->batch_size, "shuffle", s->feed.options.shuffle, "seed",
-                     (json_int_t)s->plan.seed);
-}
-
 static json_t *scores_json(const mgpu_hooks *hooks, const mgpu_step_state *state) {
     json_t *scores = json_object();
     for (int i = 0; i < hooks->count; i++) {
@@ -84,7 +76,7 @@ mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
         "skipped", (json_int_t)state.skipped,
         "epoch", (json_int_t)(state.step / s->steps_per_epoch),
         "position", (json_int_t)mgpu_stepper_position(s, state.step),
-        "sampling", sampling_json(s),
+        "sampling", mgpu_sampling_json(s),
         "optimizer", optimizer_json(&s->optimizer),
         "scores", scores_json(&t->hooks, &state));
     /* clang-format on */
@@ -141,17 +133,13 @@ static void read_scores(const mgpu_hooks *hooks, const json_t *scores, mgpu_step
     }
 }
 
-static void warn_of_other_sampling(const mgpu_stepper *s, const json_t *theirs, const char *path) {
-    json_t *ours = sampling_json(s), *value;
-    const char *key;
-    json_object_foreach(ours, key, value) {
-        if (theirs && !json_equal(json_object_get(theirs, key), value))
-            mgpu_log(&s->device->logger, MGPU_LOG_WARNING,
-                     "%s was trained with another value of %s, so the batches from here on are not "
-                     "those of an unbroken run",
-                     path, key);
-    }
-    json_decref(ours);
+static mgpu_status check_settings(const mgpu_trainer *t, const mgpu_tensors *contents,
+                                  const json_t *training, const char *path) {
+    json_t *model = mgpu_checkpoint_json(contents, "model");
+    const mgpu_status status =
+        mgpu_resume_check(&t->stepper, t->accepted_changes, model, training, path);
+    json_decref(model);
+    return status;
 }
 
 static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const json_t *training,
@@ -161,6 +149,11 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
     MGPU_REQUIRE(training && state.step >= 0,
                  "%s holds a model, and no state of training; a warm start can take its weights",
                  path);
+    MGPU_REQUIRE(
+        state.step >= t->folder_step,
+        "%s is at step %" PRId64 ", but the trainer's model folder has step %" PRId64
+        ", from which the next start would resume; load it into a trainer with a new folder",
+        path, state.step, t->folder_step);
     state.skipped = json_integer_value(json_object_get(training, "skipped"));
     if (state.skipped < 0 || state.skipped > state.step)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has skipped %" PRId64 " of its %" PRId64 " steps",
@@ -169,8 +162,8 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
     const json_t *kind = json_object_get(json_object_get(training, "optimizer"), "kind");
     MGPU_TRY(require_same("optimizer", json_string_value(kind),
                           mgpu_optimizer_name(optimizer->rule.kind), path));
+    MGPU_TRY(check_settings(t, contents, training, path));
     MGPU_TRY(mgpu_state_restore(optimizer->model, optimizer, contents, path));
-    warn_of_other_sampling(&t->stepper, json_object_get(training, "sampling"), path);
     read_scores(&t->hooks, json_object_get(training, "scores"), &state);
     MGPU_TRY(mgpu_trainer_go_to(t, state));
     const char *note = mgpu_tensors_metadata(contents, "note");

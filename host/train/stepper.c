@@ -4,7 +4,10 @@
 #include "host/core/sizes.h"
 #include "host/data/residence.h"
 #include "host/data/share.h"
+#include "host/model/pass_rows.h"
 #include "kernels/optimizer.h"
+
+enum { USUAL_BATCH_SIZE = 64, MOST_RESIDENT_ROWS = 256 };
 
 mgpu_lesson mgpu_stepper_lesson(const mgpu_stepper *s, mgpu_batch batch) {
     /* So that the sum over the ranks is within the limit too. */
@@ -25,10 +28,15 @@ static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
         s, mgpu_feed_batch(&s->feed, (mgpu_counter){0, &s->state->position}, rows));
 }
 
+const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *s, int64_t rows) {
+    return s->small_plan.executor && rows <= s->small_plan.max_rows ? &s->small_plan : &s->plan;
+}
+
 mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *s, const mgpu_lesson *lesson) {
-    if (s->plan.executor->train)
-        return s->plan.executor->train(&s->plan, lesson, 1, s->feed.period);
-    MGPU_TRY(s->plan.executor->find_gradients(&s->plan, lesson));
+    const mgpu_plan *plan = mgpu_stepper_plan_for(s, lesson->rows);
+    if (plan->executor->train)
+        return plan->executor->train(plan, lesson, 1, s->feed.period);
+    MGPU_TRY(plan->executor->find_gradients(plan, lesson));
     return MGPU_IN_RANGE("update",
                          mgpu_optimizer_apply(&s->optimizer, s->state, NULL, s->feed.period));
 }
@@ -147,16 +155,43 @@ static mgpu_status open_feed(mgpu_stepper *s, mgpu_share share, const mgpu_train
             .targets = mgpu_model_recast_later(model, MGPU_TARGETS_IN, 1)});
 }
 
+/* Passes that are sized by memory are too tall for the resident executor, which takes a call of few
+ * rows in one launch. So it gets a plan of its own, for as many rows as it is preferred for. */
+static mgpu_status plan_small_steps(mgpu_stepper *s) {
+    if (s->plan.model->executor != MGPU_EXECUTOR_AUTO || s->plan.executor->train)
+        return MGPU_OK;
+    mgpu_plan plan = mgpu_plan_like(&s->plan);
+    for (plan.max_rows = MOST_RESIDENT_ROWS; plan.max_rows >= MGPU_LEAST_PASS_ROWS;
+         plan.max_rows /= 2) {
+        const mgpu_chain_fit fit = mgpu_resident.fit(&plan);
+        if (!fit.why_not && fit.preferred) {
+            s->small_plan = plan;
+            return mgpu_plan_make(&s->small_plan);
+        }
+    }
+    return MGPU_OK;
+}
+
+static int64_t choose_batch_size(const mgpu_model *model, const mgpu_dataset *dataset,
+                                 const mgpu_trainer_options *o) {
+    if (o->batch_size > 0)
+        return o->batch_size;
+    if (dataset || model->executor == MGPU_EXECUTOR_RESIDENT)
+        return USUAL_BATCH_SIZE;
+    return mgpu_pass_rows(model->device, &model->network, true);
+}
+
 mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dataset *dataset,
                               const mgpu_trainer_options *o) {
     const int64_t rows = dataset ? mgpu_share_epoch_rows(dataset) : INT64_MAX;
+    const int64_t batch_size = choose_batch_size(model, dataset, o);
     *s = (mgpu_stepper){.device = model->device,
                         .dataset = dataset,
                         .comm = dataset ? dataset->comm : o->comm,
                         .score = (mgpu_row_score)o->loss,
                         .terms = {.huber_delta = o->huber_delta},
-                        .batch_size = mgpu_min(o->batch_size, rows),
-                        .steps_per_epoch = dataset ? mgpu_ceil_div(rows, o->batch_size) : INT64_MAX,
+                        .batch_size = mgpu_min(batch_size, rows),
+                        .steps_per_epoch = dataset ? mgpu_ceil_div(rows, batch_size) : INT64_MAX,
                         .full_step = {.step = launch_full_step, .context = s},
                         .feed = {.period = 1}};
     MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o, s->comm != NULL, !dataset));
@@ -170,6 +205,8 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                           .own_loss = o->own_loss,
                           .user = o->user};
     MGPU_TRY(mgpu_plan_make(&s->plan));
+    if (!dataset && o->batch_size == 0)
+        MGPU_TRY(plan_small_steps(s));
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(s->device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
@@ -182,13 +219,14 @@ void mgpu_stepper_release(mgpu_stepper *s) {
     mgpu_feed_release(&s->feed);
     mgpu_device_free(s->device, s->state);
     s->device->backend->forget(s->device, &s->full_step);
+    mgpu_plan_release(&s->small_plan);
     mgpu_plan_release(&s->plan);
     mgpu_optimizer_release(&s->optimizer);
 }
 
 mgpu_sizes mgpu_stepper_sizes(const mgpu_stepper *s) {
     const mgpu_parameters *parameters = &s->optimizer.model->network.parameters;
-    mgpu_sizes sizes = {.activations = s->plan.bytes};
+    mgpu_sizes sizes = {.activations = s->plan.bytes + s->small_plan.bytes};
     for (int i = 0; i < parameters->count; i++) {
         const mgpu_parameter_info *info = &parameters->list[i].info;
         const int64_t bytes = info->rows * info->cols * (int64_t)sizeof(float);

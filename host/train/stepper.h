@@ -12,11 +12,12 @@ typedef struct mgpu_stepper {
     mgpu_comm *comm;             /* optional */
     mgpu_row_score score;
     mgpu_loss_terms terms;
-    int64_t batch_size;      /* no larger than the largest rank's data set */
+    int64_t batch_size;      /* no larger than the largest rank's data set; with none, a pass's */
     int64_t steps_per_epoch; /* INT64_MAX with no data set */
 
     mgpu_optimizer optimizer;
     mgpu_plan plan;
+    mgpu_plan small_plan; /* optional: the resident executor, for a caller's steps of few rows */
     mgpu_program full_step;
     mgpu_step_state *state; /* device memory */
     mgpu_feed feed;
@@ -28,6 +29,9 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *stepper, mgpu_model *model, const mg
 void mgpu_stepper_release(mgpu_stepper *stepper);
 
 mgpu_lesson mgpu_stepper_lesson(const mgpu_stepper *stepper, mgpu_batch batch);
+
+/* The plan that takes a whole step of so many rows. */
+const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *stepper, int64_t rows);
 
 /* One step, with its update. */
 mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *stepper, const mgpu_lesson *lesson);

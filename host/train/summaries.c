@@ -239,6 +239,7 @@ static mgpu_status check(const mgpu_stepper *stepper, const mgpu_summary_options
         return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "pr_thresholds: %s", mgpu_last_error());
     if (!o->test_set)
         return MGPU_OK;
+    MGPU_TRY(mgpu_model_check_scale(stepper->optimizer.model, o->test_set));
     return mgpu_dataset_check_fit(o->test_set, stepper->device, network->inputs, network->outputs,
                                   (mgpu_loss_kind)stepper->score);
 }

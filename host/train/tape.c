@@ -63,9 +63,9 @@ static mgpu_status record(mgpu_intake *in, mgpu_tape *tape, mgpu_matrix inputs,
     const mgpu_matrix copy = mgpu_matrix_strided(tape->inputs, MGPU_F32, inputs.rows, inputs.cols,
                                                  mgpu_padded(inputs.cols));
     mgpu_recast into, back;
-    mgpu_intake_note_inputs(in, inputs);
-    MGPU_TRY(mgpu_intake_recast(in, MGPU_INPUTS_IN, &into));
+    MGPU_TRY(mgpu_intake_recast_inputs(in, inputs, &into));
     MGPU_TRY(mgpu_intake_recast(in, MGPU_OUTPUTS_OUT, &back));
+    MGPU_TRY(mgpu_device_order_reads(in->stepper->device, &inputs, 1));
     MGPU_TRY(mgpu_port_copy_in(&in->inputs, inputs, into, copy));
     tape->lesson.inputs = mgpu_rows_of(copy);
     MGPU_TRY(mgpu_layered_forward(&tape->plan, &tape->lesson));
@@ -82,12 +82,12 @@ mgpu_status mgpu_tape_check_forward(const mgpu_intake *in, const mgpu_model *ins
     MGPU_TRY(mgpu_matrix_check_shape("inputs", inputs, MGPU_ROLE_GIVEN, rows, network->inputs));
     MGPU_TRY(
         mgpu_matrix_check_shape("outputs", outputs, MGPU_ROLE_RESULTS, rows, network->outputs));
-    MGPU_REQUIRE(
-        rows <= s->batch_size,
-        "the inputs have %" PRId64
-        " rows, but a forward pass keeps at most the trainer's batch_size, which is %" PRId64,
-        rows, s->batch_size);
-    return MGPU_OK;
+    MGPU_REQUIRE(rows <= s->batch_size,
+                 "the inputs have %" PRId64 " rows, but a forward pass keeps at most %" PRId64
+                 "; give the trainer a larger batch_size",
+                 rows, s->batch_size);
+    float scale;
+    return mgpu_model_scale_for(s->optimizer.model, *inputs, &scale);
 }
 
 mgpu_status mgpu_tape_forward(mgpu_intake *in, const mgpu_model *instance, mgpu_matrix inputs,
@@ -112,6 +112,7 @@ mgpu_status mgpu_tape_backward(mgpu_intake *in, const mgpu_model *instance,
         return MGPU_OK;
     mgpu_recast how;
     MGPU_TRY(mgpu_intake_recast(in, MGPU_OUTPUT_GRADIENT_IN, &how));
+    MGPU_TRY(mgpu_device_order_reads(s->device, &output_gradient, 1));
     MGPU_TRY(mgpu_port_copy_in(&in->outputs, output_gradient, how,
                                mgpu_layered_output_gradient(&tape->plan, tape->lesson.rows)));
     if (!in->has_gradients) /* no loss will overwrite the step before's */

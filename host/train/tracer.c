@@ -28,8 +28,8 @@ mgpu_status mgpu_tracer_init(mgpu_tracer *t, mgpu_stepper *stepper) {
         return MGPU_OUT_OF_MEMORY("the traces");
     for (int i = 0; i <= t->capacity; i++)
         MGPU_TRY(stepper->device->backend->create_mark(stepper->device, &t->marks[i]));
-    return mgpu_rehearsal_init(&t->rehearsal, stepper, stepper->batch_size, true,
-                               (mgpu_watcher){end_span, t});
+    const int64_t rows = stepper->dataset ? stepper->batch_size : 1; /* else it has none to trace */
+    return mgpu_rehearsal_init(&t->rehearsal, stepper, rows, true, (mgpu_watcher){end_span, t});
 }
 
 void mgpu_tracer_release(mgpu_tracer *t) {

@@ -7,6 +7,7 @@
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
 #include "host/train/calls.h"
+#include "host/train/replicas.h"
 #include "kernels/optimizer.h"
 #include "mgpu/signals.h"
 
@@ -163,6 +164,8 @@ static mgpu_status run(mgpu_trainer *t) {
     while (!ending(t)) {
         const int64_t before = t->progress.step;
         MGPU_TRY(advance(t));
+        if (ending(t)) /* before the last hooks, which save; and may write for the next run */
+            MGPU_TRY(mgpu_replicas_check(&t->group));
         MGPU_TRY(mgpu_trainer_call_hooks(t, (t->progress.step > before ? MGPU_STEPS_DONE : 0) |
                                                 ending(t)));
     }

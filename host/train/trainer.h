@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "host/checkpoint/writer.h"
+#include "host/train/divergence_check.h"
 #include "host/train/group.h"
 #include "host/train/hooks.h"
 #include "host/train/intake.h"
@@ -12,8 +13,9 @@
 struct mgpu_trainer {
     mgpu_stepper stepper;
     mgpu_group group;
-    mgpu_intake intake;    /* with no data set */
-    mgpu_source_fn source; /* optional */
+    mgpu_intake intake;               /* with no data set */
+    mgpu_divergence_check divergence; /* likewise */
+    mgpu_source_fn source;            /* optional */
     mgpu_hooks hooks;
     mgpu_progress progress;
     mgpu_sizes sizes;
@@ -27,6 +29,8 @@ struct mgpu_trainer {
     atomic_bool stop;
     mgpu_prior_writes prior_writes; /* its event log, so that a resumed one has no gap */
     char *note;                     /* NULL: "" */
+    int64_t folder_step;            /* the newest in its model folder; else at most 0 */
+    char *accepted_changes;         /* as in its options */
 };
 
 /* Makes `seen`, with its step and scores, the state that training goes on from. */

@@ -18,9 +18,10 @@ extern "C" {
  * folders are made. After a divergence, reported or not, that is the last good step. */
 MGPU_API mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path);
 
-/* Goes on from that checkpoint, whatever the trainer's step is; not in a hook. The network and the
- * kind of optimizer must be the same. The bits are those of an unbroken run if the other options,
- * the data and the device are too. */
+/* Goes on from that checkpoint, whatever the trainer's step is; not in a hook, and not from before
+ * the newest in the trainer's model folder. The network and the
+ * kind of optimizer must be the same, and so must the settings that accept_changes could name. The
+ * bits are those of an unbroken run if the other options, the data and the device are too. */
 MGPU_API mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path);
 
 /* UTF-8 text of your own, such as a simulation's time, that is saved with each later checkpoint.

@@ -13,7 +13,9 @@ typedef struct mgpu_dataset mgpu_dataset;
 
 typedef struct mgpu_dataset_options {
     size_t size;
-    float input_scale;   /* 0: 1/255 for bytes, else 1. Multiplies the inputs as they are read. */
+    /* Multiplies the inputs as they are read. 0: 1/255 for bytes, else 1; a model that has another
+     * scale then refuses the data set. */
+    float input_scale;
     int64_t sample_size; /* 0: every row. Else that many, drawn without replacement. */
     uint64_t seed;       /* 0; picks the sample */
     bool always_stream;  /* false: only if it does not fit under the device's cap */

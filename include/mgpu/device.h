@@ -67,10 +67,10 @@ MGPU_API const mgpu_memory_use *mgpu_device_memory(const mgpu_device *device);
 /* Later work goes to `stream`, a cudaStream_t of the same GPU; NULL is CUDA's default stream. It
  * must last until the device is destroyed or given another. The CPU ignores the call.
  *
- * Until the first such call a device has a non-blocking stream of its own, which is not ordered
- * after any work of the caller's: wait for that work before you hand over its arrays. The first
- * call waits for that stream. To go back to it, keep what mgpu_device_stream gave before, and pass
- * that. Ordering one of your streams after another is up to you. */
+ * Until the first such call, work goes to cudaStreamLegacy. So it is ordered both ways with yours
+ * on the default stream, on per-thread default streams, and on any stream that is not
+ * cudaStreamNonBlocking. The first call waits for that work, and so does one that follows a return
+ * to cudaStreamLegacy. Ordering one of your streams after another is up to you. */
 MGPU_API mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream);
 
 /* The cudaStream_t that its work goes to now. NULL for the CPU, and for a NULL device. */

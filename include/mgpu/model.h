@@ -52,7 +52,7 @@ typedef struct mgpu_model_options {
     const char *scope;                 /* "": none. Nested scopes are joined by '/'. */
     const char *name;                  /* "mlp" */
     uint64_t seed;                     /* 0; for the initial weights */
-    int64_t inference_batch_size;      /* 1,024: the rows a pass when predicting and evaluating */
+    int64_t inference_batch_size;      /* 0: by memory. The rows a pass, except in training. */
     /* MGPU_PRECISION_FP32. In bf16 the activations, their gradients and a copy of the weights are
      * bf16; the parameters, their gradients and the outputs stay fp32. */
     mgpu_precision precision;
@@ -66,8 +66,9 @@ typedef struct mgpu_model_options {
     bool reuse;
     bool standardize_inputs;  /* false; see mgpu/standardize.h */
     bool standardize_targets; /* false; for a regression */
-    /* 0: 1/255 for bytes, else 1. It multiplies your own arrays of inputs. A data set has a scale
-     * of its own, which a trainer on it puts in this one's place. */
+    /* It multiplies your own arrays of inputs. 0: 1/255 if the model is trained on bytes, and 1 if
+     * on floats; inputs of the other type are then refused. A data set that is given a scale of its
+     * own keeps it, and a trainer on it puts that in this one's place. */
     float input_scale;
     const mgpu_layer_type *layer_types; /* NULL; else your own, which `layers` may name. Copied. */
     /* Zeros: the inputs are no images. Convolution and pooling need their shape. An image is a
@@ -137,7 +138,8 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
  * softmax.
  *
  * The arrays are host, device or managed memory, of MGPU_F32 or MGPU_F64 (inputs may be MGPU_U8
- * too), with any strides, and in your own units. Host arrays have been read, or written, on return.
+ * too), with any strides, and in your own units. A row's outputs may replace its own inputs, but no
+ * other row's. Host arrays are read after the stream's earlier work, and written by the return.
  * With the others the call neither waits nor allocates, so it can be captured into a CUDA graph.
  * Threads that predict on one device handle take turns. */
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs);

@@ -81,10 +81,10 @@ MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix s
  * whatever the factors are; dw and the biases are always MGPU_F32.
  *
  * On a GPU, a call that is given scratch hands a large product to cuBLASLt, if that is installed.
- * Large means that in and out are at least 256, and rows * in * out at least 2^21 a multiprocessor;
- * x must also be MGPU_F32 or MGPU_BF16, with a stride of 1 and no scale or index. The bits then
- * depend on cuBLASLt's version and on the arrays' alignment (up to 256 bytes) too, and an
- * MGPU_BF16 result may be rounded before its bias and activation as well. */
+ * Large means that in and out are at least 256, and rows * in * out at least 2^21 for two in every
+ * three multiprocessors; x must also be MGPU_F32 or MGPU_BF16, with a stride of 1 and no scale or
+ * index. The bits then depend on cuBLASLt's version and on the arrays' alignment (up to 256 bytes)
+ * too, and an MGPU_BF16 result may be rounded before its bias and activation as well. */
 
 typedef struct mgpu_dense_options {
     size_t size;

@@ -7,14 +7,19 @@
  *
  * The work goes to the device's stream. With device or managed arrays, a call neither waits nor,
  * after the first of its kind, allocates, unless a hook is due or ranks sum through host memory.
- * Host arrays, pinned ones too, are read or written during the call, and not in the stream's order.
+ * Host arrays are read after the stream's earlier work, and written by the return.
+ *
+ * Once a step is not finite, no later one is applied until a call has reported that, with
+ * MGPU_ERROR_NON_FINITE. A call that ends a step does so within 128 steps, and at the same step on
+ * every rank. For that, the host is kept from getting more than 128 steps ahead of the device.
  *
  * A call whose arguments are refused changes nothing. One that fails while it adds to a step, as
  * when a callback does, drops that step.
  *
  * To hooks, the calls from the first to mgpu_trainer_finish are one run; a load or a reported
  * divergence ends it too. With several ranks a run's first call is collective, and gives them all
- * rank 0's weights, statistics and step. So within a run, load or write those alike on all. */
+ * rank 0's weights, statistics and step. So within a run, load or write those alike on all:
+ * mgpu_trainer_finish fails if they differ. */
 #ifndef MGPU_STEP_H
 #define MGPU_STEP_H
 
@@ -32,8 +37,9 @@ MGPU_API mgpu_status mgpu_trainer_step(mgpu_trainer *trainer, mgpu_matrix inputs
 MGPU_API mgpu_status mgpu_trainer_accumulate(mgpu_trainer *trainer, mgpu_matrix inputs,
                                              mgpu_matrix targets, const mgpu_step_options *options);
 
-/* The outputs for at most batch_size rows, with dropout. `instance` is NULL for the trainer's
- * model, or else shares its variables (mgpu_model_share). Each remembers its own latest pass. */
+/* The outputs for the rows of at most one pass (see batch_size), with dropout. `instance` is NULL
+ * for the trainer's model, or else shares its variables (mgpu_model_share). Each remembers its own
+ * latest pass. */
 MGPU_API mgpu_status mgpu_trainer_forward(mgpu_trainer *trainer, const mgpu_model *instance,
                                           mgpu_matrix inputs, mgpu_matrix outputs);
 
@@ -58,7 +64,8 @@ MGPU_API mgpu_status mgpu_trainer_discard(mgpu_trainer *trainer);
  * training can then go on from the last good step. Every rank calls it at the same step. */
 MGPU_API mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores);
 
-/* The same wait, and then the hooks that are due at the end of a run, as a model folder's is. */
+/* The same wait, and then the hooks that are due at the end of a run, as a model folder's is.
+ * Collective. */
 MGPU_API mgpu_status mgpu_trainer_finish(mgpu_trainer *trainer);
 
 #ifdef __cplusplus

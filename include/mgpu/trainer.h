@@ -36,9 +36,11 @@ typedef struct mgpu_trainer_options {
     mgpu_loss_kind loss; /* MGPU_LOSS_CROSS_ENTROPY */
     float huber_delta;   /* 1: where MGPU_LOSS_HUBER turns from square to line */
     const mgpu_optimizer_options *optimizer; /* NULL: Adam at 0.001. Copied. */
-    int64_t batch_size;                      /* 64; with no data set, the most rows of one pass */
-    bool shuffle;                            /* true: a new order of all the rows each epoch */
-    uint64_t seed;                           /* 0; for that order and for dropout */
+    /* 0: 64 with a data set. With none it is the most rows of one pass, and 0 sizes that by
+     * memory. */
+    int64_t batch_size;
+    bool shuffle;  /* true: a new order of all the rows each epoch */
+    uint64_t seed; /* 0; for that order and for dropout */
     /* "": train every parameter. Else scopes or whole names, as "mlp/mlp_l1, mlp/mlp_l0/bias";
      * they may leave out the scopes around the layer. One that matches nothing is
      * MGPU_ERROR_ARGUMENT. */
@@ -55,6 +57,11 @@ typedef struct mgpu_trainer_options {
     mgpu_source_fn source; /* NULL; else mgpu_trainer_run trains on its batches */
 
     void *user; /* for own_loss and source */
+
+    /* "": a checkpoint is refused if it was trained with another input_scale, loss, huber_delta,
+     * dropout_keep_prob, number of rows, batch_size, shuffle, seed, beta1 or beta2. Else the names
+     * of those that may differ, as "rows,batch_size". This trainer's values then hold. */
+    const char *accept_changes;
 } mgpu_trainer_options;
 
 /* Where training stands. The trainer owns it and keeps it current as of each hook and return. */
@@ -122,15 +129,15 @@ MGPU_API mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn h
  *
  * Several ranks start from rank 0's weights, slots and step, and stop or diverge at the same step.
  * Their hooks may differ, but one that makes a collective call must be due at the same steps on
- * all, and so not by time, and one that writes weights must write the same on all. Any other
- * failure leaves the communicator unusable. */
+ * all, and so not by time, and one that writes weights must write the same on all, or the
+ * run fails at its end. Any other failure leaves the communicator unusable. */
 MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
 
 /* Ends the current run, or else the next one, after a whole step and with MGPU_OK. Safe in a
  * signal handler and from any thread. */
 MGPU_API void mgpu_trainer_request_stop(mgpu_trainer *trainer);
 
-/* The one that it trains with. MGPU_EXECUTOR_AUTO for a NULL trainer. */
+/* The one that trains on a full batch or pass. MGPU_EXECUTOR_AUTO for a NULL trainer. */
 MGPU_API mgpu_executor mgpu_trainer_executor(const mgpu_trainer *trainer);
 
 /* Both last as long as the trainer. NULL for a NULL trainer. */

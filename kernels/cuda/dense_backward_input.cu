@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, 2)
 cudaError_t mgpu_cuda_dense_backward_input(const mgpu_cuda *gpu,
                                            const mgpu_dense_backward_input_args *args) {
     using namespace mgpu;
-    const Extent c = {args->dx.rows, args->dx.cols};
+    const Extent c = {args->dx.rows, args->dx.cols, args->dy.cols};
     const mgpu_matrix wt = mgpu_matrix_transposed(args->w);
     const bool row_major = wt.col_stride == 1;
     if (wt.type == MGPU_BF16)

@@ -130,7 +130,7 @@ cudaError_t launch_splits(const mgpu_cuda *gpu, Kernel kernel, const WeightGradi
 int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t in, int64_t out) {
     using namespace mgpu;
     static_assert(LargeTile::M == LargeTensorTile::M && LargeTile::N == LargeTensorTile::N);
-    const int64_t splits = splits_for(gpu, rows, LargeTile::count({larger(in, 1), out}));
+    const int64_t splits = splits_for(gpu, rows, LargeTile::count({larger(in, 1), out, rows}));
     return splits > 1 ? splits * (in + 1) * split_ld(out) * sizeof(float) : 0;
 }
 
@@ -138,7 +138,7 @@ cudaError_t mgpu_cuda_dense_backward_weights(const mgpu_cuda *gpu,
                                              const mgpu_dense_backward_weights_args *args) {
     using namespace mgpu;
     // With no inputs, one row of tiles still sums the bias gradient.
-    const Extent c = {larger(args->dw.rows, 1), args->dw.cols,
+    const Extent c = {larger(args->dw.rows, 1), args->dw.cols, args->dy.rows,
                       splits_for(gpu, args->scratch ? args->dy.rows : 0, 1)};
     if (args->dy.type == MGPU_BF16)
         return with_tensor_tile(gpu, c, [&](auto tile) {

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, 2)
 
 cudaError_t mgpu_cuda_dense_forward(const mgpu_cuda *gpu, const mgpu_dense_forward_args *args) {
     using namespace mgpu;
-    const Extent c = {args->y.rows, args->y.cols};
+    const Extent c = {args->y.rows, args->y.cols, args->w.rows};
     const bool row_major = args->w.col_stride == 1;
     if (args->w.type == MGPU_BF16)
         return with_tensor_tile(gpu, c, [&](auto tile) {

@@ -21,6 +21,13 @@ typedef struct mgpu_cuda {
     int cluster_blocks;         /* the largest cluster of the resident kernel; 0 if none */
 } mgpu_cuda;
 
+/* The fewest blocks that count as filling the GPU: two for every three multiprocessors. A tile of a
+ * quarter the area loads twice as much for each multiply-add, which costs more than that idle
+ * third. And layers make powers of two, which lie just below many GPUs' counts: 128 of 132. */
+static inline int mgpu_cuda_enough_blocks(const mgpu_cuda *gpu) {
+    return (2 * gpu->multiprocessors + 2) / 3;
+}
+
 /* Sets the last two fields from the others. Fails if there is no code that this GPU can run. */
 cudaError_t mgpu_cuda_load_kernels(mgpu_cuda *gpu, bool has_clusters);
 

@@ -41,8 +41,13 @@ using LargeTile = Tile<128, 128, 16, 2>;
 using MediumTile = Tile<64, 64, 32, 1>;
 using SmallTile = Tile<16, 32, 64, 1>;
 
+// The small tile suits a narrow result by sharing out k. A short k leaves half of its panel empty,
+// and then the medium tile issues 150 instructions a row to its 245, however narrow the result is.
 template <class Run>
 cudaError_t with_tile(const mgpu_cuda *gpu, const Extent &c, Run run) {
+    if (!gpu->forced_tile && c.n <= SmallTile::N && c.k <= MediumTile::DEPTH &&
+        MediumTile::fills(gpu, c))
+        return run(MediumTile{});
     return with_first_suited<LargeTile, MediumTile, SmallTile>(gpu, c, run);
 }
 

@@ -10,6 +10,7 @@ constexpr int PRODUCT_THREADS = 256;
 // The result is m x n, and its sums may be cut into this many splits along k.
 struct Extent {
     int64_t m, n;
+    int64_t k;
     int64_t splits = 1;
 };
 
@@ -23,9 +24,13 @@ struct Tiling {
 
     static int64_t count(const Extent &c) { return ceil_div(c.m, M) * ceil_div(c.n, N); }
 
-    // Whether every multiprocessor gets a block, with more than half of the tiles' area in use.
+    static bool fills(const mgpu_cuda *gpu, const Extent &c) {
+        return count(c) * c.splits >= mgpu_cuda_enough_blocks(gpu);
+    }
+
+    // Whether it fills the GPU, with more than half of the tiles' area in use.
     static bool suits(const mgpu_cuda *gpu, const Extent &c) {
-        return count(c) * c.splits >= gpu->multiprocessors && 2 * c.m * c.n > count(c) * M * N;
+        return fills(gpu, c) && 2 * c.m * c.n > count(c) * M * N;
     }
 
     // Neighbouring blocks share their rows of the left factor.

@@ -136,6 +136,43 @@ TEST_P(GroupSteps, OneRanksNaNIsSkippedOrReportedByAll) {
     }
 }
 
+TEST_P(GroupSteps, ALaterStepReportsOneRanksNaNToAllAtOnce) {
+    Recipe recipe = regression(2);
+    recipe.model.layers = "";
+    together(recipe, [&](Rank &me, const Recipe &mine) {
+        Fed fed(me.device, mine);
+        if (me.rank == 0)
+            fed.trainer.watch_every(5); // so it sees the NaN long before the others
+        Examples bad = mine.examples;
+        bad.inputs(1, 2) = me.rank == 2 ? NAN : 0;
+        fed.step(mine.examples);
+        fed.step(bad);
+        for (int i = 2; i < 127; i++)
+            ok(mgpu_trainer_update(fed.trainer));
+        EXPECT_TRUE(fails(mgpu_trainer_update(fed.trainer), MGPU_ERROR_NON_FINITE, "step 2:"));
+        fed.step(mine.examples);
+        fed.wait();
+        EXPECT_EQ(fed.trainer.progress().step, 2);
+    });
+}
+
+TEST_P(GroupSteps, WritesDuringARunMustBeAlike) {
+    together(regression(8), [&](Rank &me, const Recipe &mine) {
+        const Fed fed(me.device, mine);
+        for (const bool alike : {true, false}) {
+            fed.step(mine.examples);
+            fed.wait();
+            const float bias[3] = {1, 2, 3};
+            if (alike || me.rank == 0)
+                ok(mgpu_model_write_parameter(fed.model, "mlp/mlp_l1/bias", bias, 3));
+            fed.step(mine.examples);
+            const mgpu_status status = mgpu_trainer_finish(fed.trainer);
+            EXPECT_TRUE(alike ? testing::AssertionResult(status == MGPU_OK)
+                              : refused(status, "written during the run"));
+        }
+    });
+}
+
 TEST_P(GroupSteps, ARunOnSourcesStopsAtOneStepOnAll) {
     struct Context {
         const Examples &all;

@@ -228,9 +228,22 @@ TEST_P(Group, AnEvaluationFailsOnAllRanksOrOnNone) {
         EXPECT_TRUE(refused(evaluate(Model(me.device, 6 + me.rank, 3, recipe.model)),
                             me.rank == 0 ? "rank 1: " : "7"));
         recipe.model.inference_batch_size = 4 + 30 * me.rank;
-        EXPECT_TRUE(
-            refused(evaluate(Model(me.device, 6, 3, recipe.model)), "inference_batch_size"));
+        const Model unlike(me.device, 6, 3, recipe.model);
+        EXPECT_EQ(unlike.evaluate(job.data, recipe.training.loss).rows, 37);
         EXPECT_EQ(job.model.evaluate(job.data, recipe.training.loss).rows, 37);
+    });
+}
+
+TEST_P(Group, AHookThatWritesOnOneRankFailsTheRun) {
+    together(2, [&](Rank &me) {
+        Job job(me.device, on(me, dropping()));
+        job.trainer.watch_every(1, [&](const mgpu_progress &) {
+            const float bias[3] = {1, 2, 3};
+            return me.rank == 0 ? MGPU_OK
+                                : mgpu_model_write_parameter(
+                                      job.model, job.model.names().back().c_str(), bias, 3);
+        });
+        EXPECT_TRUE(refused(mgpu_trainer_run(job.trainer, 2), "written during the run"));
     });
 }
 
@@ -255,7 +268,7 @@ TEST_P(Group, RanksThatDifferAreRefusedTogether) {
         {[](Recipe &r) { r.training.batch_size = 4; }, "batch size"},
         {[](Recipe &r) { r.training.seed = 4; }, "seed"},
         {[](Recipe &r) { r.training.trainable_scopes = "mlp_l0"; }, "trainable scopes"},
-        {[](Recipe &r) { r.training.batch_size = 0; }, "batch_size is 0"}};
+        {[](Recipe &r) { r.training.batch_size = -1; }, "batch_size is -1"}};
     together(2, [&](Rank &me) {
         for (const auto &[change, cause] : changes) {
             Recipe recipe = on(me, dropping());

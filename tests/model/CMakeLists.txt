@@ -1,3 +1,6 @@
-mgpu_add_test(model_tests UNITY LABELS threads GPU GPUSIM --devices 2 --sms 2
-    SOURCES columns_test.cpp load_test.cpp metric_test.cpp model_test.cpp predict_test.cpp
-            standardize_test.cpp)
+set(sources columns_test.cpp input_scale_test.cpp load_test.cpp metric_test.cpp model_test.cpp
+    predict_test.cpp standardize_test.cpp)
+if(MGPU_HAVE_CUDA)
+    list(APPEND sources default_stream_test.cpp)
+endif()
+mgpu_add_test(model_tests UNITY LABELS threads GPU GPUSIM --devices 2 --sms 2 SOURCES ${sources})

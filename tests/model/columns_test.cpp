@@ -165,9 +165,9 @@ struct OwnedPort : mgpu_port {
     ~OwnedPort() { mgpu_port_release(this); }
 };
 
-// The last shape is more than a piece of host memory, on its way to a GPU.
+// The last shape is three pieces of host memory, so each way uses a slot again.
 TEST_P(Columns, PortsTakeHostArraysInAndOut) {
-    for (const auto &[rows, cols] : {std::pair(7, 1), {5, 3}, {40, 9}, {1, 6}, {33, 8193}}) {
+    for (const auto &[rows, cols] : {std::pair(7, 1), {5, 3}, {40, 9}, {1, 6}, {127, 8193}}) {
         OwnedPort port(device, rows, cols);
         for (int trial = 0; trial < (cols > 100 ? 1 : 4); trial++) {
             SCOPED_TRACE(testing::Message() << rows << " x " << cols << ", trial " << trial);

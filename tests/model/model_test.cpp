@@ -103,7 +103,7 @@ TEST_P(Models, RefuseBadOptions) {
     auto options = model_options("4");
     EXPECT_TRUE(refused(create(0, 2, options), "input"));
     EXPECT_TRUE(refused(create(3, -1, options), "output"));
-    options.inference_batch_size = 0;
+    options.inference_batch_size = -1;
     EXPECT_TRUE(refused(create(3, 2, options), "inference_batch_size"));
     options = model_options("4");
     options.name = "";

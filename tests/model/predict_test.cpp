@@ -96,6 +96,25 @@ TEST_P(Predictions, RefuseOutputsThatOverlapOrAreNotReal) {
     EXPECT_EQ(into(MGPU_F32, 3, 2), MGPU_OK); // interleaved, but apart
 }
 
+// One layer, whose kernel would otherwise write a row while other threads still read it.
+TEST_P(Predictions, MayReplaceTheirOwnRowsInputs) {
+    options.layers = "";
+    options.executor = MGPU_EXECUTOR_LAYERED;
+    const Model square(device, 70, 70, options);
+    const Table x = random.uniform(19, 70);
+    const Table expected = network_outputs(square.read(), options, x * 0.01);
+    const Output near(device, x);
+    const HostArray far(x, MGPU_F64, true);
+    for (const Output *array : {&near, static_cast<const Output *>(&far)}) {
+        ok(mgpu_model_predict(square, *array, *array));
+        EXPECT_TRUE(close(array->read(), expected));
+    }
+    EXPECT_TRUE(
+        refused(mgpu_model_predict(model, mgpu_matrix_packed(near.matrix.data, MGPU_F32, 19, 5),
+                                   mgpu_matrix_packed(near.matrix.data, MGPU_F32, 19, 3)),
+                "start where the inputs do"));
+}
+
 // Two threads take turns on the model, one has an instance on its handle, and one on another.
 TEST_P(Predictions, ComeFromSeveralThreadsAtOnce) {
     const Device other(GetParam());

@@ -334,8 +334,8 @@ TEST_P(SavedStatistics, AreLoadedWithTheScaleAndTheSettings) {
         return mgpu_trainer_load(Job(device, recipe).trainer, path.c_str());
     };
     recipe.data.input_scale = 1;
-    ok(resume());
-    EXPECT_NE(device.log.find("input scale of 0.5, and this model has 1"), std::string::npos);
+    EXPECT_TRUE(refused(resume(), "input_scale is 0.5 there, but 1.0 here"));
+    recipe.data.input_scale = 0.5;
     recipe.model.standardize_targets = false;
     EXPECT_TRUE(refused(resume(), "the targets are standardised in"));
     recipe.model.leaky_slope = 0.5;

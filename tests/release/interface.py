@@ -22,6 +22,12 @@ LIBRARY_OWNED = {
     "mgpu_sizes",
 }
 
+# Facts that a later release changed on purpose. CHANGELOG.md has the upgrade step of each.
+CHANGED = {
+    "mgpu_model_options.inference_batch_size": "int64_t at 56, at first 0",
+    "mgpu_trainer_options.batch_size": "int64_t at 24, at first 0",
+}
+
 
 def without_comments(text):
     return re.sub(r" */\*.*?\*/", "", text, flags=re.DOTALL)
@@ -153,7 +159,9 @@ def breaks(released, now):
         may_grow = name in LIBRARY_OWNED or f"{name}.size" in released
         if name not in now:
             yield f"{name} is gone"
-        elif now[name] != fact and not (may_grow and number_in(now[name]) > number_in(fact)):
+        elif now[name] not in (fact, CHANGED.get(name)) and not (
+            may_grow and number_in(now[name]) > number_in(fact)
+        ):
             yield f"{name} was `{fact}`, and is `{now[name]}`"
     for name in sorted(now.keys() - released.keys()):
         # An older caller's padding holds anything, or zeros that are not the field's default.

@@ -116,6 +116,14 @@ class Predict(PredictCase):
         found = self.predict(REFERENCE / "relative", "kaggle.csv", "--activation=relu")
         np.testing.assert_allclose(found, logits, 0, 1e-4)
 
+    def test_scaled_floats_are_not_scaled_again(self):
+        run, x = self.train(), self.data["test_x"]
+        np.save(self.root / "unit.npy", x.astype(np.float32) / 255)
+        with self.assertRaisesRegex(AssertionError, "--input-scale 1 if they are scaled already"):
+            self.predict(run.folder, "unit.npy")
+        found = self.predict(run.folder, "unit.npy", "--logits", "--input-scale=1")
+        np.testing.assert_allclose(found, forward(run.weights, x)[-1], 0, 1e-4)
+
     def test_refusals_leave_the_output_as_it_was(self):
         model, old = self.fit().folder, self.put("old.csv", "as it was")
         values = self.fit(self.x.sum(1)).folder

@@ -4,7 +4,7 @@ list(JOIN long : long)
 mgpu_add_test(train_tests UNITY GPU GPUSIM --sms 2 ENVIRONMENT GTEST_FILTER=-${long}
     SOURCES checkpoint_test.cpp data_test.cpp divergence_test.cpp gradient_test.cpp hooks_test.cpp
             reference_test.cpp repeat_test.cpp scopes_test.cpp update_test.cpp
-            steps_test.cpp callbacks_test.cpp spatial_test.cpp)
+            steps_test.cpp callbacks_test.cpp spatial_test.cpp passes_test.cpp)
 target_compile_definitions(train_tests PRIVATE MGPU_TEST_CUBLASLT=$<BOOL:${MGPU_HAVE_CUBLASLT}>)
 if(MGPU_HAVE_CUDNN)
     target_sources(train_tests PRIVATE cudnn_test.cpp)

@@ -7,7 +7,7 @@
 #include "host/checkpoint/checkpoint.h"
 #include "host/core/crc32c.h"
 #include "tests/support/files.h"
-#include "tests/train/job.h"
+#include "tests/train/fed.h"
 
 namespace mgpu_test {
 namespace {
@@ -54,6 +54,49 @@ TEST_P(Checkpoints, ResumeBitForBitInEveryExecutorAndPrecision) {
     EXPECT_EQ(device.warnings, 0) << device.log;
 }
 
+TEST_P(Checkpoints, RefuseEachChangedSettingUnlessItIsAccepted) {
+    Recipe recipe = with_dropout();
+    recipe.examples = regression().examples;
+    recipe.training.loss = MGPU_LOSS_HUBER;
+    const TempDir dumps;
+    const std::string dump = dumps / "model.ckpt-3.safetensors";
+    const Job first(device, recipe);
+    const Parameters saved = first.weights_at(3);
+    ok(mgpu_trainer_save(first.trainer, dump.c_str()));
+    const std::tuple<const char *, const char *, void (*)(Recipe &)> changes[] = {
+        {"input_scale", "1.0 there, but 0.5 here", [](Recipe &r) { r.data.input_scale = 0.5; }},
+        {"loss", "\"huber\" there, but \"l1\" here",
+         [](Recipe &r) { r.training.loss = MGPU_LOSS_L1; }},
+        {"huber_delta", "1.0 there, but 2.0 here", [](Recipe &r) { r.training.huber_delta = 2; }},
+        {"dropout_keep_prob", "", [](Recipe &r) { r.model.dropout_keep_prob = 1; }},
+        {"rows", "37 there, but 30 here", [](Recipe &r) { r.data.sample_size = 30; }},
+        {"batch_size", "8 there, but 9 here", [](Recipe &r) { r.training.batch_size = 9; }},
+        {"shuffle", "true there, but false here", [](Recipe &r) { r.training.shuffle = false; }},
+        {"seed", "", [](Recipe &r) { r.training.seed++; }},
+        {"beta1", "0.9 there, but 0.5 here", [](Recipe &r) { r.optimizer.beta1 = 0.5; }},
+        {"beta2", "0.999 there, but 0.5 here", [](Recipe &r) { r.optimizer.beta2 = 0.5; }}};
+    for (const auto &[name, values, change] : changes) {
+        Recipe other = recipe;
+        change(other);
+        other.training.accept_changes = std::string(name) == "seed" ? "rows" : "seed";
+        const Job refusing(device, other);
+        const Parameters before = refusing.model.read();
+        const std::string words = std::string(name) + " is " + values;
+        EXPECT_TRUE(refused(mgpu_trainer_load(refusing.trainer, dump.c_str()), words));
+        EXPECT_TRUE(refused(
+            mgpu_trainer_use_folder(refusing.trainer, dumps.path().c_str(), nullptr), words));
+        EXPECT_TRUE(same_bits(refusing.model.read(), before));
+        other.training.accept_changes = name;
+        const Job accepting(device, other);
+        ok(mgpu_trainer_load(accepting.trainer, dump.c_str()));
+        EXPECT_TRUE(same_bits(accepting.model.read(), saved));
+        EXPECT_EQ(accepting.trainer.progress().step, 3);
+    }
+    EXPECT_EQ(device.warnings, 0) << device.log;
+    recipe.training.accept_changes = "seed, row";
+    EXPECT_TRUE(refused(plan(device, recipe), "'row'"));
+}
+
 TEST_P(Checkpoints, GoBackToAnOlderDumpWithItsNoteWhateverTheOptimizer) {
     for (auto kind : {MGPU_OPTIMIZER_SGD, MGPU_OPTIMIZER_MOMENTUM, MGPU_OPTIMIZER_ADAMW}) {
         Recipe recipe = with_dropout();
@@ -94,13 +137,24 @@ TEST_P(Checkpoints, OfAnotherJobAreRefusedAndChangeNothing) {
         EXPECT_TRUE(same_bits(job.model.read(), before));
         EXPECT_EQ(job.trainer.progress().step, 1);
     }
-    Recipe recipe;
-    recipe.training.batch_size = 5;
-    const Job job(device, recipe);
-    ok(mgpu_trainer_load(job.trainer, file.c_str()));
-    EXPECT_NE(device.log.find("another value of batch_size"), std::string::npos);
+    const Job job(device, Recipe());
     ok(mgpu_model_save(job.model, file.c_str()));
     EXPECT_TRUE(refused(mgpu_trainer_load(job.trainer, file.c_str()), "no state of training"));
+}
+
+TEST_P(Checkpoints, FromBeforeAFoldersNewestAreRefused) {
+    const TempDir runs;
+    const Job job(device, Recipe());
+    ok(mgpu_trainer_use_folder(job.trainer, runs.path().c_str(), nullptr));
+    job.trainer.run(1);
+    const Parameters newest = job.weights_at(2);
+    const auto load = [&](const std::string &step) {
+        return mgpu_trainer_load(job.trainer,
+                                 (runs / ("model.ckpt-" + step + ".safetensors")).c_str());
+    };
+    EXPECT_TRUE(refused(load("1"), "at step 1, but the trainer's model folder has step 2"));
+    ok(load("2"));
+    EXPECT_TRUE(same_bits(job.model.read(), newest));
 }
 
 TEST_P(Checkpoints, InAFolderResumeAndKeepOthersOut) {

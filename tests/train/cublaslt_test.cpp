@@ -1,6 +1,7 @@
 // Layers that go to cuBLASLt. tests/gpusim/cublaslt/test_cublaslt.py runs some of these cases
 // again, and checks from the simulator's counts that they take the paths that they are meant to.
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <cfenv>
 #include <thread>
@@ -8,14 +9,15 @@
 #include "host/device/cuda_blaslt_api.h"
 #include "host/device/device.h"
 #include "tests/support/files.h"
-#include "tests/train/job.h"
+#include "tests/train/fed.h"
 
 namespace mgpu_test {
 namespace {
 
-// The fewest rows that make a layer of 256 by 256 large.
+// The fewest rows that make a layer of 256 by 256 large: a block's work for two in three
+// multiprocessors.
 int64_t large_rows(const Device &device) {
-    return 32 * int64_t{device.info.processors};
+    return 32 * ((2 * int64_t{device.info.processors} + 2) / 3);
 }
 
 std::vector<mgpu_precision> precisions_of(const Device &device) {
@@ -215,6 +217,43 @@ TEST_P(Cublaslt, EachFallbackMatchesFloat64) {
     }
     const ScopedVariable variable("GPUSIM_CUBLASLT_REFUSE", "status:fused");
     check_steps(device, large_recipe(device, precisions_of(device).back()), 1);
+}
+
+// The short batch is large too, and so needs an algorithm that was chosen for the full one.
+TEST_P(Cublaslt, FewerRowsMatchFloat64WhetherOrNotTheAlgorithmServesThem) {
+    for (const char *refusal : {"", "check:all", "check:fused"}) {
+        SCOPED_TRACE(refusal);
+        const ScopedVariable variable("GPUSIM_CUBLASLT_REFUSE", refusal);
+        const int64_t rows = large_rows(device);
+        check_steps(device, recipe_of(rows + 9, rows + 1, 256, "256", 3, MGPU_PRECISION_FP32), 2);
+    }
+}
+
+TEST_P(Cublaslt, ANewRowCountDoesNotAskTheHeuristicAgain) {
+    if (!simulated())
+        GTEST_SKIP() << "only the stand-in counts its calls";
+    const int64_t least = large_rows(device);
+    Recipe recipe(2 * least + 9, 256, 256, MGPU_LOSS_MSE);
+    recipe.model = model_options("256");
+    recipe.training.batch_size = 0;
+    const Fed fed(device, recipe);
+    mgpu_blaslt_api api = {};
+    ok(mgpu_blaslt_load(&api));
+    const auto calls =
+        reinterpret_cast<long (*)()>(dlsym(api.library, "gpusim_cublaslt_heuristic_calls"));
+    const auto asked_by = [&](int64_t rows) {
+        const long before = calls();
+        const Examples e = rows_of(recipe.examples, 0, rows);
+        fed.step(e);
+        const Output y(device, rows, 256, {MGPU_F64});
+        ok(mgpu_model_predict(fed.model, Input(device, e.inputs), y));
+        EXPECT_TRUE(
+            close(y.read(), network_outputs(fed.model.read(), recipe.model, e.inputs), 1e-4, 0));
+        return calls() - before;
+    };
+    EXPECT_EQ(asked_by(least + 1), 4); // forward with a mask and without, and the two gradients
+    for (const int64_t rows : {least, 2 * least + 9})
+        EXPECT_EQ(asked_by(rows), 0) << rows;
 }
 
 TEST_P(Cublaslt, MatchesFloat64WithoutItsBackwardEpilogues) {
@@ -473,7 +512,8 @@ TEST(CublasltLibrary, AcceptsOurDescriptors) {
                 array,
                 array,
                 false,
-                {array, true}};
+                false,
+                {array, true, 30}};
             mgpu_blaslt_form form;
             mgpu_blaslt_descriptors descriptors = {};
             ASSERT_TRUE(mgpu_blaslt_form_of(&p, &form));

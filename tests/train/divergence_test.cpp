@@ -1,5 +1,5 @@
 // A step that is not finite never reaches the weights.
-#include "tests/train/job.h"
+#include "tests/train/fed.h"
 
 namespace mgpu_test {
 namespace {
@@ -101,6 +101,45 @@ TEST_P(Divergence, TrainingGoesOnOnceTheWeightsAreMended) {
         EXPECT_TRUE(fails(mgpu_trainer_run(job.trainer, 9), MGPU_ERROR_NON_FINITE, "step 4"));
     job.model.write(good);
     EXPECT_TRUE(same_bits(job.weights_at(9), Job(device, Recipe()).weights_at(9)));
+}
+
+class UnwatchedSteps : public BackendTest {
+protected:
+    UnwatchedSteps() {
+        recipe.model = model_options("");
+        recipe.model.executor = MGPU_EXECUTOR_LAYERED;
+        bad.inputs(1, 2) = NAN;
+    }
+
+    Recipe recipe = regression(2);
+    Examples bad = recipe.examples;
+};
+MGPU_TEST_ON(backends, UnwatchedSteps);
+
+// The step before a check, and the one after it, which takes longest to be reported.
+TEST_P(UnwatchedSteps, ReportANanWithin128StepsAndThenLearnAgain) {
+    for (const auto &[diverging, reporting] : {std::pair{64, 128}, {65, 192}}) {
+        const Fed fed(device, recipe);
+        fed.steps(recipe, 0, diverging - 1);
+        const Parameters last_good = fed.model.read();
+        fed.step(bad);
+        fed.steps(recipe, diverging, reporting - 1);
+        EXPECT_TRUE(fails(fed.give(mgpu_trainer_step, recipe.examples, nullptr),
+                          MGPU_ERROR_NON_FINITE, "step " + std::to_string(diverging) + ":"));
+        EXPECT_EQ(fed.trainer.progress().step, diverging - 1);
+        EXPECT_TRUE(same_bits(fed.model.read(), last_good));
+        fed.steps(recipe, 0, 64); // no stale copy reports it again
+        fed.wait();
+        EXPECT_EQ(fed.trainer.progress().step, diverging + 63);
+        EXPECT_FALSE(same_bits(fed.model.read(), last_good));
+    }
+    EXPECT_EQ(device.warnings, 0) << device.log;
+}
+
+TEST_P(UnwatchedSteps, ThatEndBeforeTheReportLeaveAWarning) {
+    Fed(device, recipe).step(bad);
+    EXPECT_EQ(device.warnings, 1);
+    EXPECT_NE(device.log.find("diverged at step 1,"), std::string::npos) << device.log;
 }
 
 } // namespace

@@ -361,7 +361,15 @@ TEST_P(Streaming, LeavesTheSameSummariesAndProjection) {
 
 // ---- Giving way ----
 
-class GivingWay : public BackendTest {};
+class GivingWay : public BackendTest {
+protected:
+    // A loss keeps partial sums for each multiprocessor: in a model's scores, and in a trainer.
+    int64_t cap_with_room_for(int64_t bytes) const {
+        int64_t scratch = 0;
+        ok(mgpu_loss_scratch_size(device, &scratch));
+        return bytes + 2 * scratch;
+    }
+};
 MGPU_TEST_ON(gpu_backends, GivingWay);
 
 // The data is 196 KB, and the rest of the job is `width` times 1 KB or so.
@@ -376,7 +384,7 @@ TEST_P(GivingWay, DataStreamsWhenItDoesNotFitBesideTheRest) {
     for (auto [cap, width, at_first, in_the_end] : {std::tuple{small_cap, "4", false, false},
                                                     {small_cap, "96", false, true},
                                                     {128 * KiB, "4", true, true}}) {
-        const Device own = capped(GetParam(), cap);
+        const Device own = capped(GetParam(), cap_with_room_for(cap));
         const Recipe recipe = crowded(width);
         EXPECT_EQ(HostData(own, recipe).streams(), at_first);
         const HostJob job(own, recipe);
@@ -395,11 +403,12 @@ TEST_P(GivingWay, EvenToItsOwnOrder) {
 }
 
 TEST_P(GivingWay, NotInVainAndNotUnderATrainer) {
-    const Device own = capped(GetParam(), small_cap);
+    const int64_t cap = cap_with_room_for(small_cap);
+    const Device own = capped(GetParam(), cap);
     const Recipe recipe = crowded("4");
     const HostData data(own, recipe);
     const Model model(own, 49, 3, recipe.model);
-    EXPECT_TRUE(fails(alloc(own, small_cap), MGPU_ERROR_MEMORY, "over its cap"));
+    EXPECT_TRUE(fails(alloc(own, cap), MGPU_ERROR_MEMORY, "over its cap"));
     {
         const Trainer trainer(model, data, recipe.trainer_options());
         EXPECT_TRUE(fails(alloc(own, 128 * KiB), MGPU_ERROR_MEMORY, "over its cap"));

@@ -114,10 +114,8 @@ MGPU_TEST_ON(backends, TrainerOptions);
 
 TEST_P(TrainerOptions, AreChecked) {
     Recipe recipe;
-    for (int64_t size : {0, -1}) {
-        recipe.training.batch_size = size;
-        EXPECT_TRUE(refused(plan(device, recipe), "batch"));
-    }
+    recipe.training.batch_size = -1;
+    EXPECT_TRUE(refused(plan(device, recipe), "batch"));
     recipe.training.batch_size = INT64_MAX; // as large as the data, then
     EXPECT_EQ(plan(device, recipe), MGPU_OK);
     recipe.optimizer.lr = -1;

@@ -338,8 +338,7 @@ TEST_P(OwnSteps, BadArgumentsAreRefusedAndChangeNothing) {
     EXPECT_TRUE(refused(mgpu_trainer_step(fed.trainer, y, y, nullptr), "inputs is [9, 3]"));
     EXPECT_TRUE(refused(mgpu_trainer_step(fed.trainer, x, labels, nullptr), "labels"));
     EXPECT_TRUE(refused(mgpu_trainer_step(fed.trainer, x, y, &options), "row_weights is [2, 1]"));
-    EXPECT_TRUE(
-        refused(mgpu_trainer_forward(fed.trainer, nullptr, x, out), "batch_size, which is 8"));
+    EXPECT_TRUE(refused(mgpu_trainer_forward(fed.trainer, nullptr, x, out), "keeps at most 8"));
     EXPECT_TRUE(refused(mgpu_trainer_forward(fed.trainer, stranger, x, out), "mgpu_model_share"));
     EXPECT_TRUE(refused(mgpu_trainer_backward(fed.trainer, nullptr, y, {}), "no forward pass"));
     EXPECT_TRUE(refused(mgpu_trainer_run(fed.trainer, 1), "neither a data set nor a source"));

@@ -7,6 +7,7 @@
 #include "host/summary/projector.h"
 #include "tools/common/foreign.h"
 #include "tools/common/images.h"
+#include "tools/common/input_scale.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_ckpt/commands.h"
 
@@ -111,8 +112,8 @@ static mgpu_status load_model_and_data(projection *p) {
     MGPU_TRY(program_load_data(request, &recorded->schema, recorded->trained_on.text, &p->data));
     mgpu_dataset_options options;
     mgpu_dataset_options_init(&options, sizeof options);
-    options.input_scale =
-        o->input_scale.set ? (float)o->input_scale.real : recorded->info.input_scale;
+    MGPU_TRY(input_scale_choose(&o->input_scale, recorded->info.input_scale, &p->data.test.inputs,
+                                !o->data.given && !o->test_data.given, &options.input_scale));
     return mgpu_split_dataset(&p->data.test, p->device, &options, &p->test_set);
 }
 

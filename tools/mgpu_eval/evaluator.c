@@ -8,6 +8,7 @@
 #include "host/model/model.h"
 #include "host/summary/curves.h"
 #include "tools/common/images.h"
+#include "tools/common/input_scale.h"
 
 mgpu_status evaluator_open(evaluator *e) {
     return inference_open_device(&e->options.inference, e->console, &e->device);
@@ -122,8 +123,11 @@ static mgpu_status prepare_data(evaluator *e, const mgpu_source *source, mgpu_lo
     MGPU_TRY(load_data(e));
     MGPU_TRY(require_task(e, source));
     MGPU_TRY(require_image_shape(&e->data.test.inputs, e->recorded.info.image));
-    const flag_value *scale = &e->options.input_scale;
-    MGPU_TRY(make_test_set(e, scale->set ? (float)scale->real : e->recorded.info.input_scale));
+    const eval_options *o = &e->options;
+    float scale;
+    MGPU_TRY(input_scale_choose(&o->input_scale, e->recorded.info.input_scale, &e->data.test.inputs,
+                                !o->data.given && !o->test_data.given, &scale));
+    MGPU_TRY(make_test_set(e, scale));
     return choose_loss(e, loss);
 }
 

@@ -6,6 +6,7 @@
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "tools/common/images.h"
+#include "tools/common/input_scale.h"
 #include "tools/common/mapped_data.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
@@ -60,10 +61,13 @@ static mgpu_status prepare(predictor *p) {
     MGPU_TRY(as_bad_input(mgpu_data_load_inputs(&request, &p->recorded.schema, &p->data)));
     mapped_data_guard(&p->data);
     MGPU_TRY(require_image_shape(&p->data.test.inputs, p->recorded.info.image));
+    float scale;
+    MGPU_TRY(input_scale_choose(&o->input_scale, p->recorded.info.input_scale, &p->data.test.inputs,
+                                false, &scale));
     MGPU_TRY(inference_open_device(&o->inference, p->console, &p->device));
     return inference_make_model(&o->inference, &p->source, p->device,
                                 mgpu_min(o->batch_size.integer, p->data.test.inputs.shape[0]),
-                                (float)o->input_scale.real, &p->model);
+                                scale, &p->model);
 }
 
 /* Into the start of `outputs`. */

@@ -146,7 +146,7 @@ module mgpu_c
         type(c_funptr) :: own_loss
         type(c_ptr) :: comm
         type(c_funptr) :: source
-        type(c_ptr) :: user
+        type(c_ptr) :: user, accept_changes
     end type
 
     type, bind(c) :: mgpu_step_options

@@ -41,19 +41,19 @@ contains
     integer function mgpu_trainer_create(model, trainer, loss, huber_delta, batch_size, seed, &
             trainable_scopes, clip_norm, skip_non_finite, comm, optimizer, lr, &
             momentum, beta1, beta2, eps, weight_decay, schedule, warmup_steps, decay_steps, &
-            decay_factor, final_lr) result(status)
+            decay_factor, final_lr, accept_changes) result(status)
         type(mgpu_model), intent(in) :: model
         type(mgpu_trainer), intent(inout) :: trainer
         integer(c_int), intent(in), optional :: loss, optimizer, schedule
         integer, intent(in), optional :: batch_size, seed, warmup_steps, decay_steps
         real(c_double), intent(in), optional :: huber_delta, clip_norm, lr, momentum, beta1, beta2
         real(c_double), intent(in), optional :: eps, weight_decay, decay_factor, final_lr
-        character(*), intent(in), optional :: trainable_scopes
+        character(*), intent(in), optional :: trainable_scopes, accept_changes
         logical, intent(in), optional :: skip_non_finite
         type(mgpu_comm), intent(in), optional :: comm
         type(mgpu_trainer_options) :: options
         type(mgpu_optimizer_options), target :: rule
-        character(c_char), allocatable, target :: c_scopes(:)
+        character(c_char), allocatable, target :: c_scopes(:), c_accepted(:)
 
         call c_optimizer_options_init(rule, c_sizeof(rule))
         if (present(optimizer)) rule%kind = optimizer
@@ -76,6 +76,7 @@ contains
         if (present(batch_size)) options%batch_size = batch_size
         if (present(seed)) options%seed = seed
         call point_to(options%trainable_scopes, trainable_scopes, c_scopes)
+        call point_to(options%accept_changes, accept_changes, c_accepted)
         if (present(clip_norm)) options%clip_norm = clip_norm
         if (present(skip_non_finite)) options%skip_non_finite = skip_non_finite
         if (present(comm)) options%comm = comm%handle

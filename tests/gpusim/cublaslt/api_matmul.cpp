@@ -3,11 +3,12 @@
 // GPUSIM_CUBLASLT_REFUSE=HOW:EPILOGUE,... makes the heuristic find no algorithm for those epilogues
 // ("fused" is all but the default one; "all" is all). HOW is the form of that answer: "status" for
 // NOT_SUPPORTED, "invalid" for INVALID_VALUE, "count" for no results, or "state" for a result that
-// is marked as a failure.
+// is marked as a failure. "check" finds one, which then serves no other number of rows.
 #include "cublaslt/standin.h"
 #include "runtime/library.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <cuda_runtime_api.h>
 #include <map>
@@ -24,27 +25,32 @@ struct Handle {
     int device;
     void *memory; // so that making one obeys the rules for allocations, and a leak shows
     std::map<const void *, int64_t> mask_lds; // of the masks that products have written
+    uint64_t checked; // the fingerprint of the latest problem that passed cublasLtMatmulAlgoCheck
 };
 
 // What a cublasLtMatmulAlgo_t holds.
 struct Algorithm {
     uint64_t fingerprint; // of the problem that it was chosen for
+    uint64_t family;      // of those that it may serve, once checked
     uint64_t workspace_bytes;
     uint32_t alignments[4];
     uint64_t vector_alignment, mask_alignment;
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
-uint64_t fingerprint_of(const Problem &p) {
+std::atomic<long> heuristic_calls;
+
+// Without `shapes`, it is the same for any n and k.
+uint64_t fingerprint_of(const Problem &p, bool shapes = true) {
     uint64_t hash = 1;
     const auto add = [&](std::initializer_list<int64_t> values) {
         for (const int64_t value : values)
             hash = (hash ^ static_cast<uint64_t>(value)) * 0x100000001b3;
     };
     const Operation &o = p.operation;
-    add({o.compute_type, o.transpose_a, o.transpose_b, o.epilogue, o.mask_ld});
+    add({o.compute_type, o.transpose_a, o.transpose_b, o.epilogue, o.mask_ld, p.m()});
     for (const Layout &layout : {p.a, p.b, p.c, p.d})
-        add({layout.type, layout.rows, layout.cols, layout.ld});
+        add({layout.type, shapes * layout.rows, shapes * layout.cols, shapes * layout.ld});
     return hash;
 }
 
@@ -75,9 +81,9 @@ std::string refusal_of(const Epilogue &epilogue) {
     if (!variable || !*variable)
         return "";
     const std::string text = variable, how = text.substr(0, text.find(':'));
-    require(how != text &&
-                (how == "status" || how == "invalid" || how == "count" || how == "state"),
-            "GPUSIM_CUBLASLT_REFUSE must start with status:, invalid:, count: or state:");
+    require(how != text && (how == "status" || how == "invalid" || how == "count" ||
+                            how == "state" || how == "check"),
+            "GPUSIM_CUBLASLT_REFUSE must start with status:, invalid:, count:, state: or check:");
     const std::string list = "," + text.substr(how.size() + 1) + ",";
     const auto lists = [&](const std::string &name) {
         return list.find("," + name + ",") != list.npos;
@@ -89,6 +95,7 @@ std::string refusal_of(const Epilogue &epilogue) {
 // It needs all the alignment that it was promised.
 cublasLtMatmulHeuristicResult_t choose(const Problem &p, const Preference &preference) {
     Algorithm algorithm = {fingerprint_of(p),
+                           fingerprint_of(p, false),
                            std::min(preference.workspace_bytes, kWorkspaceBytes),
                            {},
                            alignment_of(p.operation.vector),
@@ -105,9 +112,12 @@ struct Pointers {
     size_t workspace_bytes;
 };
 
-void check_algorithm(const Problem &p, const Algorithm &algorithm, const Pointers &at) {
-    require(algorithm.fingerprint == fingerprint_of(p),
-            "the algorithm was not chosen for this product");
+void check_algorithm(const Handle &handle, const Problem &p, const Algorithm &algorithm,
+                     const Pointers &at) {
+    require(
+        algorithm.fingerprint == fingerprint_of(p) ||
+            (algorithm.family == fingerprint_of(p, false) && handle.checked == fingerprint_of(p)),
+        "the algorithm was not chosen for this product, nor checked for it");
     const void *pointers[] = {at.a, at.b, at.c, at.d};
     const Layout layouts[] = {p.a, p.b, p.c, p.d};
     for (int i = 0; i < 4; i++)
@@ -213,6 +223,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
         if (gpusim_library_unsafe_call(call) != cudaSuccess)
             return CUBLAS_STATUS_EXECUTION_FAILED;
         estimate_speeds();
+        heuristic_calls++;
         handle_of(lightHandle);
         const Problem problem = problem_of(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
         const Preference &wishes = behind<Preference>(preference);
@@ -222,14 +233,39 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 
         // A result that must not be used holds no algorithm, so the product would refuse it.
         const std::string refusal = refusal_of(epilogue_of(problem));
-        heuristicResultsArray[0] =
-            refusal.empty() ? choose(problem, wishes) : cublasLtMatmulHeuristicResult_t{};
+        heuristicResultsArray[0] = refusal.empty() || refusal == "check"
+                                       ? choose(problem, wishes)
+                                       : cublasLtMatmulHeuristicResult_t{};
         if (refusal == "state")
             heuristicResultsArray[0].state = CUBLAS_STATUS_NOT_SUPPORTED;
         behind<int>(returnAlgoCount) = refusal == "count" ? 0 : 1;
         if (refusal == "invalid")
             return CUBLAS_STATUS_INVALID_VALUE;
         return refusal == "status" ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS;
+    });
+}
+
+// For a test to find with dlsym.
+extern "C" long gpusim_cublaslt_heuristic_calls() {
+    return heuristic_calls;
+}
+
+cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t lightHandle,
+                                       cublasLtMatmulDesc_t operationDesc,
+                                       cublasLtMatrixLayout_t Adesc, cublasLtMatrixLayout_t Bdesc,
+                                       cublasLtMatrixLayout_t Cdesc, cublasLtMatrixLayout_t Ddesc,
+                                       const cublasLtMatmulAlgo_t *algo,
+                                       cublasLtMatmulHeuristicResult_t *result) {
+    return checked(__func__, [&] {
+        const Problem problem = problem_of(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
+        Algorithm algorithm = {};
+        memcpy(&algorithm, &behind<const cublasLtMatmulAlgo_t>(algo), sizeof algorithm);
+        if (algorithm.family != fingerprint_of(problem, false) ||
+            refusal_of(epilogue_of(problem)) == "check")
+            return CUBLAS_STATUS_NOT_SUPPORTED;
+        handle_of(lightHandle).checked = fingerprint_of(problem);
+        behind<cublasLtMatmulHeuristicResult_t>(result).workspaceSize = algorithm.workspace_bytes;
+        return CUBLAS_STATUS_SUCCESS;
     });
 }
 
@@ -249,7 +285,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
         require(algo != nullptr, "the algorithm is left to the library");
         Algorithm algorithm = {};
         memcpy(&algorithm, algo, sizeof algorithm);
-        check_algorithm(problem, algorithm, at);
+        check_algorithm(handle, problem, algorithm, at);
         const LibraryKernel kernel = {
             std::string("cublasLtMatmul<") + epilogue_of(problem).name + ">",
             operands_of(problem, at, kept, algorithm.workspace_bytes),

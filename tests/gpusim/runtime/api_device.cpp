@@ -71,10 +71,11 @@ int attribute_of(cudaDeviceAttr attribute, int device) {
         {cudaDevAttrAsyncEngineCount, p.asyncEngineCount},
         {cudaDevAttrComputeMode, cudaComputeModeDefault},
         {cudaDevAttrClusterLaunch, settings().architecture->cluster_blocks > 0},
+        // Only claimed: a host function stands in for a kernel that writes such memory.
+        {cudaDevAttrPageableMemoryAccess, getenv("GPUSIM_PAGEABLE_ACCESS") != nullptr},
         // What gpusim lacks. It has no clocks or caches either, and invents no figures for them.
         {cudaDevAttrCooperativeLaunch, 0},
         {cudaDevAttrManagedMemory, 0},
-        {cudaDevAttrPageableMemoryAccess, 0},
         {cudaDevAttrMemoryPoolsSupported, 0},
         {cudaDevAttrIntegrated, 0},
         {cudaDevAttrEccEnabled, 0},

@@ -113,7 +113,12 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph) {
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus *pCaptureStatus) {
     return call(__func__, [&] {
-        const Capture *capture = find_stream(stream).capture.get();
+        const Stream &found = find_stream(stream);
+        for (const auto &other : runtime().captures) // which stays valid
+            if (found.is_legacy && other->streams[0]->blocking &&
+                other->streams[0]->device == found.device)
+                throw Refusal{cudaErrorStreamCaptureImplicit};
+        const Capture *capture = found.capture.get();
         output(pCaptureStatus) = !capture               ? cudaStreamCaptureStatusNone
                                  : capture->invalidated ? cudaStreamCaptureStatusInvalidated
                                                         : cudaStreamCaptureStatusActive;

@@ -118,6 +118,12 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return call(__func__, [&] { wait_for_stream(find_stream(stream)); });
 }
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData) {
+    return call(__func__, [&] {
+        submit(find_stream(stream), {[=](const Work::Submit &) { fn(userData); }, false});
+    });
+}
+
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
     return call(__func__, [&] {
         Stream &found = find_stream(stream);

@@ -1,0 +1,45 @@
+#include "host/model/input_scale.h"
+
+#include "host/device/op_checks.h"
+#include "host/model/model.h"
+
+mgpu_status mgpu_model_scale_for(const mgpu_model *model, mgpu_matrix inputs, float *scale) {
+    const mgpu_model *owner = model->owner;
+    *scale = mgpu_scale_or_usual(owner->info.input_scale, inputs.type);
+    if (inputs.rows == 0 || owner->scale_is_given ||
+        !mgpu_scale_is_for_other_type(*scale, inputs.type))
+        return MGPU_OK;
+    MGPU_REQUIRE(
+        inputs.type == MGPU_U8,
+        "the model multiplies its inputs by 1/255, as for bytes, but these are floats; make "
+        "or load it with an input_scale of 1 if they are scaled already, or of 1/255 if "
+        "they run from 0 to 255");
+    return MGPU_FAIL(
+        MGPU_ERROR_ARGUMENT,
+        "the model takes its inputs unscaled, as for floats, but these are bytes; make "
+        "or load it with an input_scale of 1/255 if it was trained on values from 0 to "
+        "1, or of 1 if on values from 0 to 255");
+}
+
+mgpu_status mgpu_model_settle_scale(const mgpu_model *model, mgpu_matrix inputs, float *scale) {
+    MGPU_TRY(mgpu_model_scale_for(model, inputs, scale));
+    if (model->owner->info.input_scale == 0 && inputs.rows > 0)
+        model->owner->info.input_scale = *scale;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_model_check_scale(const mgpu_model *model, const mgpu_dataset *dataset) {
+    const float scale = model->owner->info.input_scale;
+    MGPU_REQUIRE(scale == 0 || dataset->scale_is_given || scale == dataset->input_scale,
+                 "the model multiplies its inputs by %g, but the data set has its default of %g; "
+                 "give the data set whichever input_scale is right for its values",
+                 (double)scale, (double)dataset->input_scale);
+    return MGPU_OK;
+}
+
+void mgpu_model_take_scale(mgpu_model *model, const mgpu_dataset *dataset) {
+    model->scale_is_given =
+        (model->scale_is_given && model->info.input_scale == dataset->input_scale) ||
+        mgpu_scale_is_for_other_type(dataset->input_scale, dataset->inputs.type);
+    model->info.input_scale = dataset->input_scale;
+}

@@ -1,0 +1,29 @@
+/* What multiplies a model's inputs.
+ *
+ * By default that is 1/255 for bytes and 1 for floats, and a model keeps the scale that it was
+ * trained with. Arrays of the other type may or may not have been scaled by their owner. Only the
+ * caller can know, so those are refused until it has given a scale. */
+#ifndef MGPU_HOST_MODEL_INPUT_SCALE_H
+#define MGPU_HOST_MODEL_INPUT_SCALE_H
+
+#include "host/data/dataset.h"
+#include "mgpu/model.h"
+
+/* Whether `scale` is the default of the other type than this. */
+static inline bool mgpu_scale_is_for_other_type(float scale, mgpu_dtype type) {
+    return scale == (type == MGPU_U8 ? 1 : 1.0f / 255);
+}
+
+/* For the caller's own array. */
+mgpu_status mgpu_model_scale_for(const mgpu_model *model, mgpu_matrix inputs, float *scale);
+
+/* The same for inputs that the model learns from. They settle its scale, if it has none yet. */
+mgpu_status mgpu_model_settle_scale(const mgpu_model *model, mgpu_matrix inputs, float *scale);
+
+/* That a data set which was left to its default scale has the model's. */
+mgpu_status mgpu_model_check_scale(const mgpu_model *model, const mgpu_dataset *dataset);
+
+/* Gives the model the scale of the data set that it is trained on. */
+void mgpu_model_take_scale(mgpu_model *model, const mgpu_dataset *dataset);
+
+#endif

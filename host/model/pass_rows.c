@@ -1,0 +1,32 @@
+#include "host/model/pass_rows.h"
+
+#include "host/core/sizes.h"
+
+enum {
+    MOST_ROWS = 1 << 17, /* by then even a narrow layer takes longer than its launch */
+    GEMM_ROWS = 1 << 10, /* with fewer, a wide layer's weights are read too often */
+    PASSES_A_ROOM = 16   /* most of the room is left for data, and for other models */
+};
+
+/* At most what the layered executor and the staging buffers take for a row. */
+static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
+    int64_t floats = 2 * (mgpu_padded(network->inputs) + mgpu_padded(network->outputs)), widest = 0;
+    for (int i = 0; i < network->depth; i++) {
+        const mgpu_layer *layer = &network->layers[i];
+        widest = mgpu_max(widest, mgpu_padded(layer->out));
+        if (trains)
+            floats +=
+                mgpu_padded(layer->out) * (1 + mgpu_gradient_needs_input(layer->after.activation));
+    }
+    return mgpu_size_mul(floats + 2 * widest, sizeof(float));
+}
+
+int64_t mgpu_pass_rows(const mgpu_device *device, const mgpu_network *network, bool trains) {
+    const mgpu_memory_use *use = &device->arena.use;
+    const int64_t bytes = bytes_a_row(network, trains);
+    /* Training keeps every layer's outputs, so it needs more memory for GEMMs of the same size. */
+    const int64_t fast = mgpu_max(GEMM_ROWS, device->backend->pass_bytes * (1 + trains) / bytes);
+    const int64_t room = (use->cap - use->used) / PASSES_A_ROOM / bytes;
+    return mgpu_floor_power_of_two(
+        mgpu_max(MGPU_LEAST_PASS_ROWS, mgpu_min(MOST_ROWS, mgpu_min(fast, room))));
+}

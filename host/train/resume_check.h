@@ -1,0 +1,20 @@
+/* The settings that a checkpoint's weights, slots and place in the data depend on. A trainer that
+ * resumes must have the same, but for those whose change its options accept. */
+#ifndef MGPU_HOST_TRAIN_RESUME_CHECK_H
+#define MGPU_HOST_TRAIN_RESUME_CHECK_H
+
+#include <jansson.h>
+
+#include "host/train/stepper.h"
+
+/* Checks the names in a trainer's accept_changes, and gives a copy from malloc. */
+mgpu_status mgpu_resume_accept(const char *names, char **copy);
+
+/* What decides the rows and the dropout of each step, as a checkpoint holds it. */
+json_t *mgpu_sampling_json(const mgpu_stepper *stepper);
+
+/* `model` and `training` are those entries of the checkpoint. */
+mgpu_status mgpu_resume_check(const mgpu_stepper *stepper, const char *accepted,
+                              const json_t *model, const json_t *training, const char *path);
+
+#endif
