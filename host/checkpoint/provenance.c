@@ -31,7 +31,8 @@ static json_t *of_checkpoint(const mgpu_tensors *contents) {
 }
 
 static mgpu_status move_vector_to_metadata(mgpu_tensors *contents, const char *path) {
-    for (mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
+    for (int64_t i = 0; i < contents->count; i++) {
+        mgpu_tensor *t = &contents->tensors[i];
         if (strcmp(t->name, MGPU_EXPORT_KEY) != 0 || t->array.type != MGPU_ELEMENT_U8)
             continue;
         json_t *json =
@@ -44,7 +45,7 @@ static mgpu_status move_vector_to_metadata(mgpu_tensors *contents, const char *p
         free(t->name);
         mgpu_array_free(&t->array);
         contents->count--;
-        memmove(t, t + 1, (size_t)(contents->tensors + contents->count - t) * sizeof *t);
+        memmove(t, t + 1, (size_t)(contents->count - i) * sizeof *t);
         return mgpu_checkpoint_set_json(contents, MGPU_EXPORT_KEY, json);
     }
     return MGPU_OK;

@@ -205,6 +205,14 @@ def tf_bundle() -> Seeds:
         mode, data = 8 * (shards - 1), b"?" * 160
         yield seed(mode, data, table(records))
         yield seed(mode + 4, data, *(part for record in records for part in record))
+    model = {"widths": [2, 3, 2], "activation": "silu", "output_activation": "none", "loss": "mse"}
+    model |= {"dropout_keep_prob": 1, "scope": "", "name": "mlp", "input_scale": 2}
+    text = json.dumps({"model": model}).encode()
+    size, place = field(2, field(2, field(1, len(text)))), field(4, 160) + field(5, len(text))
+    export = {b"mgpu_export": field(1, 4) + size + place + b"\x35" + ANY_CHECKSUM}
+    yield seed(
+        0, b"?" * 160 + text, table(sorted(({b"": field(1, 1)} | layers(OURS) | export).items()))
+    )
 
 
 def tf_state() -> Seeds:

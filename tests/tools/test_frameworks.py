@@ -64,6 +64,36 @@ class PyTorch(Framework):
             module.load_state_dict(load_state(self.root / "out"), strict=True)
             self.assert_gives(run, module.eval()(torch.from_numpy(self.x)).detach())
 
+    def test_a_module_gives_its_function_or_is_refused(self):
+        import torch
+        from safetensors.torch import save_file
+        from torch import nn
+        from torch.nn.utils.parametrizations import spectral_norm, weight_norm
+
+        torch.manual_seed(0)
+        np.save(self.root / "x.npy", self.x)
+        predict = (BIN / "mgpu_predict", "--model=state", "--input=x.npy", "--output=y.npy")
+        for middle, cause in [
+            ([nn.Dropout(), nn.Linear(6, 6, bias=False), nn.Tanh()], None),
+            ([nn.Linear(6, 6)], "no place for an activation"),
+            ([nn.LayerNorm(6)], "left unused"),
+            ([nn.RMSNorm(6)], "left unused"),
+            ([nn.BatchNorm1d(6, affine=False)], "left unused"),
+            ([nn.PReLU()], "left unused"),
+            ([weight_norm(nn.Linear(6, 6)), nn.Tanh()], "left unused"),
+            ([spectral_norm(nn.Linear(6, 6)), nn.Tanh()], "left unused"),
+        ]:
+            module = nn.Sequential(nn.Linear(20, 6), nn.Tanh(), *middle, nn.Linear(6, 3)).eval()
+            save_file(module.state_dict(), self.root / "state")
+            result = self.execute(*predict, "--activation=tanh")
+            with self.subTest(middle):
+                self.assertEqual(result.returncode, 2 if cause else 0, result.stderr)
+                if cause:
+                    self.assertIn(cause, result.stderr)
+                else:
+                    expected = module(torch.from_numpy(self.x)).detach()
+                    np.testing.assert_allclose(np.load(self.root / "y.npy"), expected, atol=2e-5)
+
     def test_its_files_warm_start(self):
         import torch
         from safetensors.torch import save_file
