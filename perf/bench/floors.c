@@ -9,6 +9,11 @@
 #include "perf/bench/baselines.h"
 #include "perf/bench/reference.h"
 
+/* Where no time counts, a rate need not be measured on large arrays. */
+static bool is_only_a_check(const bench_row *row) {
+    return row->settings->quick || row->settings->simulated;
+}
+
 /* ---- The peak rate ---- */
 
 enum { CHAINS = 12, ROUNDS = 10000 }; /* enough independent chains to hide the latency */
@@ -71,7 +76,7 @@ static double cpu_seconds_a_multiply_add(const bench_row *row) {
 
 /* From a large square product. Its factors are random, since zeros would draw less power. */
 static double gpu_seconds_a_multiply_add(bench_row *row) {
-    const int64_t n = row->settings->quick ? 64 : 4096;
+    const int64_t n = is_only_a_check(row) ? 64 : 4096;
     const bench_product square = {mgpu_bench_random(row, row->type, n, n).m,
                                   mgpu_bench_random(row, row->type, n, n).m,
                                   mgpu_bench_output(row, row->type, n, n)};
@@ -135,7 +140,7 @@ double mgpu_bench_copy_floor(bench_row *row, int64_t bytes) {
 double mgpu_bench_transfer_floor(bench_row *row, int64_t bytes) {
     static double seconds_each; /* measured for the first row that asks */
     if (seconds_each == 0) {
-        const int64_t large = row->settings->quick ? 1 << 12 : 1 << 26;
+        const int64_t large = is_only_a_check(row) ? 1 << 12 : 1 << 26;
         void *pinned = mgpu_bench_pinned(large);
         copy c = {row, mgpu_bench_alloc(row, large), pinned, large};
         seconds_each = mgpu_bench_time(row, copy_on_gpu, &c).fastest / (double)large;

@@ -3,6 +3,8 @@
 
 A machine's speed drifts, so each round runs every contender once, and a figure is the median over
 the rounds. A ratio is the other's time over mgpu's: above 1, mgpu is faster.
+
+The exit status is 1 if mgpu or an installed peer failed or gave no result.
 """
 
 import argparse
@@ -17,20 +19,49 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from workloads import Workload, add_common_options, positive, selected_rows, usable_cores
+from workloads import (
+    Serves,
+    Workload,
+    add_common_options,
+    is_science_inference,
+    is_standard_dense,
+    positive,
+    selected_rows,
+    usable_cores,
+)
 
 HERE = Path(__file__).resolve().parent
+Rows = dict[str, Workload]
 
-# Name, package, devices, and the script with its options.
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    packages: str  # that it imports; --peers takes the first
+    devices: str
+    script: str  # with its options
+    serves: Serves = lambda *_: True
+
+
 PEERS = [
-    ("JAX", "jax", ("cpu", "gpu"), ["jax_peer.py"]),
-    ("PyTorch eager", "torch", ("cpu", "gpu"), ["torch_peer.py"]),
-    ("PyTorch graph", "torch", ("gpu",), ["torch_peer.py", "--graph"]),
-    ("PyTorch compiled", "torch", ("cpu",), ["torch_peer.py", "--compile"]),
-    ("PyTorch compiled", "torch", ("gpu",), ["torch_peer.py", "--compile", "--graph"]),
-    ("tiny-cuda-nn fp16", "tinycudann", ("gpu",), ["torch_peer.py", "--tcnn"]),
+    Peer("JAX", "jax", "cpu gpu", "jax_peer.py", is_standard_dense),
+    Peer(
+        "ONNX Runtime", "onnxruntime onnx", "cpu", "onnx_peer.py onnxruntime", is_science_inference
+    ),
+    Peer("OpenVINO", "openvino onnx", "cpu", "onnx_peer.py openvino", is_science_inference),
+    Peer("PyTorch eager", "torch numpy", "cpu gpu", "torch_peer.py"),
+    Peer("PyTorch graph", "torch numpy", "gpu", "torch_peer.py --graph"),
+    Peer("PyTorch compiled", "torch numpy", "cpu", "torch_peer.py --compile"),
+    Peer("PyTorch compiled", "torch numpy", "gpu", "torch_peer.py --compile --graph"),
+    Peer(
+        "tiny-cuda-nn fp16",
+        "tinycudann torch numpy",
+        "gpu",
+        "torch_peer.py --tcnn",
+        lambda _, w: w.is_fully_fusable,
+    ),
 ]
-PACKAGES = ["jax", "torch", "tinycudann"]
+PACKAGES = list(dict.fromkeys(peer.packages.split()[0] for peer in PEERS))
 
 
 class RunError(Exception):
@@ -41,59 +72,82 @@ class RunError(Exception):
 class Contender:
     name: str
     command: list[str]
+    serves: Serves = lambda *_: True
     version: str = ""
+    missing: str = ""  # a package that is not installed
     failure: str = ""
     product: str = ""  # what mgpu ran on
     times: dict[str, list[float]] = field(default_factory=dict)  # microseconds, by row and round
+    floors: dict[str, list[float]] = field(default_factory=dict)  # likewise
 
 
-def run_once(command: list[str], only: str, args: argparse.Namespace, samples: int) -> Any:
-    """The JSON report of one process."""
+def run_once(command: list[str], names: list[str], args: argparse.Namespace, samples: int) -> Any:
+    """The JSON report of one process. Its own lines go to stderr, so that a run that is cut short
+    still leaves them."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "report.json"
-        options = ["--device", args.device, "--only", only, "--samples", str(samples)]
-        options += ["--json", str(path)] + ["--quick"] * args.quick
+        options = ["--device", args.device, "--samples", str(samples), "--json", str(path)]
+        options += [f"--only={name}" for name in names] + ["--quick"] * args.quick
         try:
             done = subprocess.run(
-                command + options, capture_output=True, text=True, timeout=args.timeout
+                command + options,
+                stdout=sys.stderr,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                timeout=args.timeout * len(names),
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             raise RunError(str(error)) from error
+        print(done.stderr, end="", file=sys.stderr, flush=True)
         if done.returncode != 0:
-            lines = (done.stdout + done.stderr).strip().splitlines() or ["no output"]
+            lines = done.stderr.strip().splitlines() or ["no message"]
             raise RunError(f"exit status {done.returncode}: {lines[-1]}")
-        report = json.loads(path.read_text())
+        try:
+            report = json.loads(path.read_text())
+        except (OSError, ValueError) as error:
+            raise RunError("it ended without a result") from error
     if report.get("simulated"):
         raise RunError("a simulated run has no timings")
     return report
 
 
-def take_turn(contender: Contender, name: str, w: Workload, args: argparse.Namespace) -> None:
-    report = run_once(contender.command, name, args, args.samples)
-    (row,) = report["rows"]
-    got, standard = f"{row['shape']} in {row['precision']}", f"{w.shape} in {w.precision}"
-    if got != standard:
-        raise RunError(f"its {name} is {got}, but the standard is {standard}")
-    # A run that is cut short still leaves this.
-    print(f"  {contender.name}: {row['median_us']:.1f} us", file=sys.stderr, flush=True)
+def take_turn(contender: Contender, rows: Rows, args: argparse.Namespace) -> None:
+    rows = {name: w for name, w in rows.items() if contender.serves(name, w)}
+    if not rows:
+        return
+    print(f"== {contender.name}", file=sys.stderr, flush=True)
+    report = run_once(contender.command, list(rows), args, args.samples)
+    results = {row["name"]: row for row in report["rows"]}
+    for name, w in rows.items():
+        if not (row := results.get(name)) or not row["median_us"]:
+            raise RunError(f"it gave no result for {name}")
+        got, standard = f"{row['shape']} in {row['precision']}", f"{w.shape} in {w.precision}"
+        if got != standard:
+            raise RunError(f"its {name} is {got}, but the standard is {standard}")
+        contender.times.setdefault(name, []).append(row["median_us"])
+        if row.get("floor_us"):
+            contender.floors.setdefault(name, []).append(row["floor_us"])
     contender.product = report.get("product", "")
     contender.version = report["version"]
-    contender.times.setdefault(name, []).append(row["median_us"])
+
+
+def rows_by_turn(args: argparse.Namespace) -> list[Rows]:
+    """The rows that one process takes. A CPU's speed drifts with its neighbours' load, so a turn
+    there is one workload. On a GPU it is all the rows, since a peer takes seconds to start."""
+    turns: dict[str, Rows] = {}
+    for name, w in selected_rows(args).items():
+        turns.setdefault(w.name if args.device == "cpu" else "", {})[name] = w
+    return list(turns.values())
 
 
 def run_rounds(mgpu: Contender, peers: list[Contender], args: argparse.Namespace) -> None:
     """A peer that fails drops out. If mgpu fails, there is nothing to compare."""
-    for name, workload in selected_rows(args).items():
-        print(f"timing {name}", file=sys.stderr, flush=True)
+    for rows in rows_by_turn(args):
         for _ in range(args.rounds):
-            take_turn(mgpu, name, workload, args)
-            for peer in (peer for peer in peers if not peer.failure):
-                if "--tcnn" in peer.command and not workload.is_fully_fusable:
-                    continue
-                if peer.name == "JAX" and workload.filters:
-                    continue
+            take_turn(mgpu, rows, args)
+            for peer in (peer for peer in peers if not peer.missing and not peer.failure):
                 try:
-                    take_turn(peer, name, workload, args)
+                    take_turn(peer, rows, args)
                 except RunError as error:
                     peer.failure = str(error)
 
@@ -103,7 +157,7 @@ def slowdown_of_two_jobs(mgpu: Contender, args: argparse.Namespace) -> float:
 
     def step_time(_: int = 0) -> float:
         # Seconds of samples, so that the two overlap for nearly all of them.
-        return float(run_once(mgpu.command, "step/small", args, 60)["rows"][0]["median_us"])
+        return float(run_once(mgpu.command, ["step/small"], args, 60)["rows"][0]["median_us"])
 
     slowdowns = []
     with ThreadPoolExecutor(2) as pool:
@@ -123,7 +177,35 @@ def summarise(name: str, w: Workload, mgpu: Contender, peers: list[Contender]) -
             "ratio": median(ratios),
             "ratios": ratios,
         }
-    return {"name": name, "precision": w.precision, "median_us": median(own), "peers": others}
+    return {
+        "name": name,
+        "precision": w.precision,
+        "median_us": median(own),
+        "floor_us": min(mgpu.floors.get(name, []), default=None),
+        "peers": others,
+    }
+
+
+def describe_ratio(peer: Any) -> str:
+    low, high = min(peer["ratios"]), max(peer["ratios"])
+    return f"{peer['ratio']:.2f}" + (f" ({low:.2f} to {high:.2f})" if peer["ratios"][1:] else "")
+
+
+def print_table(rows: list[Any]) -> None:
+    """In Markdown, as docs/performance.md has it."""
+    names = list(dict.fromkeys(name for row in rows for name in row["peers"]))
+    lines = [["Row", "Type", "mgpu, us", "Over the floor", *names]]
+    for row in rows:
+        time, floor, peers = row["median_us"], row["floor_us"], row["peers"]
+        line = [f"`{row['name']}`", row["precision"], f"{time:,.1f}"]
+        line.append(f"{time / floor:.2f}" if floor else "")
+        lines.append(
+            line + [describe_ratio(peers[name]) if name in peers else "" for name in names]
+        )
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("|", " | ".join(map(str.ljust, line, widths)), "|")
 
 
 def print_report(report: Any) -> None:
@@ -131,29 +213,26 @@ def print_report(report: Any) -> None:
     print(f"{versions}\n{report['product']}, {report['cores']} cores")
     if report["quick"]:
         print("QUICK: shrunken shapes, which are not the standard workloads.")
-    print(f"\n{'row':18} {'contender':18} {'median us':>10} {'ratio':>7}  range over the rounds")
-    for row in report["rows"]:
-        print(
-            f"{row['name']:18} {'mgpu':18} {row['median_us']:10.1f} {'':7}  in {row['precision']}"
-        )
-        for name, peer in row["peers"].items():
-            spread = f"{min(peer['ratios']):.2f} to {max(peer['ratios']):.2f}"
-            print(f"{'':18} {name:18} {peer['median_us']:10.1f} {peer['ratio']:7.2f}  {spread}")
+    print("Under a peer: its time over mgpu's, as the median and range over the rounds.\n")
+    print_table(report["rows"])
     if report["two_jobs_slowdown"]:
         print(f"\nTwo step/small jobs at once take {report['two_jobs_slowdown']:.2f}x as long.")
-    for name, reason in report["not_measured"].items():
-        print(f"{name} was left out: {reason}")
+    for name, package in report["not_installed"].items():
+        print(f"{name} was left out: {package} is not installed for {sys.executable}")
+    for name, reason in report["failed"].items():
+        print(f"{name} FAILED: {reason}")
 
 
 def find_peers(args: argparse.Namespace) -> list[Contender]:
-    peers = []
-    for name, package, devices, (script, *options) in PEERS:
-        if args.device in devices and package in args.peers:
-            peer = Contender(name, [sys.executable, str(HERE / script), *options])
-            if importlib.util.find_spec(package) is None:
-                peer.failure = f"{package} is not installed for {sys.executable}"
-            peers.append(peer)
-    return peers
+    contenders, rows = [], selected_rows(args)
+    for peer in PEERS:
+        packages, (script, *options) = peer.packages.split(), peer.script.split()
+        wanted = packages[0] in args.peers and not (args.no_compile and "--compile" in options)
+        if wanted and args.device in peer.devices and any(map(peer.serves, rows, rows.values())):
+            missing = next((name for name in packages if not importlib.util.find_spec(name)), "")
+            command = [sys.executable, str(HERE / script), *options]
+            contenders.append(Contender(peer.name, command, peer.serves, missing=missing))
+    return contenders
 
 
 def parse_options() -> argparse.Namespace:
@@ -162,10 +241,11 @@ def parse_options() -> argparse.Namespace:
     add_common_options(parser)
     parser.add_argument("--rounds", type=positive, default=3, help="turns for each contender (3)")
     parser.add_argument("--peers", nargs="*", choices=PACKAGES, default=PACKAGES)
-    parser.add_argument("--timeout", type=positive, default=300, help="seconds a turn (300)")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--timeout", type=positive, default=300, help="seconds a row (300)")
     args = parser.parse_args()
     if not selected_rows(args):
-        parser.error(f"--only '{args.only}' matches no row; the names look like 'step/small'")
+        parser.error("--only matches no row; the names look like 'step/small'")
     return args
 
 
@@ -186,11 +266,13 @@ def main() -> None:
         "versions": {c.name: c.version for c in [mgpu, *peers] if c.version},
         "rows": [summarise(name, w, mgpu, peers) for name, w in selected_rows(args).items()],
         "two_jobs_slowdown": slowdown,
-        "not_measured": {peer.name: peer.failure for peer in peers if peer.failure},
+        "not_installed": {peer.name: peer.missing for peer in peers if peer.missing},
+        "failed": {peer.name: peer.failure for peer in peers if peer.failure},
     }
     print_report(report)
     if args.json:
         args.json.write_text(json.dumps(report, indent=2))
+    sys.exit(1 if report["failed"] else 0)
 
 
 if __name__ == "__main__":

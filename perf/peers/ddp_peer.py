@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("--batch", type=positive, help="of all the ranks together")
     args = parser.parse_args()
     rows = list(selected_rows(args).values())
-    if len(rows) != 1 or args.device != "cpu":
+    if len(rows) != 1 or rows[0].layout or args.device != "cpu":
         parser.error("it takes one row on the CPU, as in --only step/wide")
     w = replace(rows[0], batch=args.batch or rows[0].batch)
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"

@@ -37,7 +37,7 @@ def compare(tf: Any, name: str, args: argparse.Namespace) -> None:
     ours, theirs = [], []
     for _ in range(args.rounds):
         command = [str(args.bench.resolve()), "--threads", str(args.threads)]
-        (row,) = run_once(command, name, args, args.samples)["rows"]
+        (row,) = run_once(command, [name], args, args.samples)["rows"]
         count = math.prod(int(size) for size in row["shape"].split(" x "))
         ours.append(1e3 * row["median_us"] / count)
         theirs.append(1e3 * time_tensorflow(tf, count, ROWS[name], args.samples) / count)

@@ -8,7 +8,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from workloads import LEARNING_RATE, Trial, Workload, add_common_options, run_peer
+from workloads import (
+    LEARNING_RATE,
+    Trial,
+    Workload,
+    add_common_options,
+    is_standard_dense,
+    loss_is_right,
+    run_peer,
+)
 
 
 def make_parameters(w: Workload) -> Any:
@@ -76,7 +84,8 @@ def training(w: Workload) -> Trial:
     def loss() -> float:
         return float(score(forward(w, state[0], x[0]), y[0]))
 
-    return Trial(run, w.batches, loss(), loss)
+    first_loss = loss()
+    return Trial(run, w.batches, lambda: loss_is_right(w, True, first_loss, loss()))
 
 
 def inference(w: Workload) -> Trial:
@@ -91,7 +100,8 @@ def inference(w: Workload) -> Trial:
             z = predict(parameters, x)
         z.block_until_ready()
 
-    return Trial(run, w.batches, float(score(z, y)), lambda: float(score(z, y)))
+    first_loss = float(score(z, y))
+    return Trial(run, w.batches, lambda: loss_is_right(w, False, first_loss, float(score(z, y))))
 
 
 def main() -> None:
@@ -104,7 +114,7 @@ def main() -> None:
         jax.__version__,
         lambda _, w, train: training(w) if train else inference(w),
         args,
-        dense_only=True,
+        is_standard_dense,
     )
 
 

@@ -132,7 +132,7 @@ def parse_options() -> argparse.Namespace:
     add("--timeout", type=positive, default=300, help="seconds a turn (300)")
     args = parser.parse_args()
     if not dense_steps(args):
-        parser.error(f"--only '{args.only}' matches no row; the names look like 'step/wide'")
+        parser.error("--only matches no row; the names look like 'step/wide'")
     if not args.ranks:
         most = count_gpus(args.program) if args.device == "gpu" else usable_cores()
         args.ranks = [1 << power for power in range(most.bit_length())]

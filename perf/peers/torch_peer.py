@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the standard workloads in PyTorch, with its fused Adam, or in tiny-cuda-nn's bindings."""
+"""Times the workloads in PyTorch, with its fused Adam, or in tiny-cuda-nn's bindings."""
 
 import argparse
 import math
@@ -10,7 +10,16 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from workloads import LEARNING_RATE, Trial, Workload, add_common_options, run_peer, selected_rows
+import torch_science
+from workloads import (
+    LEARNING_RATE,
+    Trial,
+    Workload,
+    add_common_options,
+    loss_is_right,
+    run_peer,
+    selected_rows,
+)
 
 Work = Callable[[], None]
 
@@ -99,9 +108,8 @@ def as_cuda_graph(work: Work) -> Work:
     return lambda: graph.replay()
 
 
-def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) -> Trial:
+def prepare_standard(args: argparse.Namespace, device: str, w: Workload, training: bool) -> Trial:
     torch.manual_seed(0)
-    torch.compiler.reset()
     with torch.device("cuda" if device == "gpu" else "cpu"):
         module, batches = make_model(w), make_batches(w)
     if args.tcnn:
@@ -145,7 +153,15 @@ def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) 
         with torch.no_grad():
             return float(score(model(first_x) if training else prediction, first_y))
 
-    return Trial(run, w.batches, first_loss, loss)
+    return Trial(run, w.batches, lambda: loss_is_right(w, training, first_loss, loss()))
+
+
+def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) -> Trial:
+    torch.compiler.reset()
+    if w.layout:
+        record = as_cuda_graph if args.graph else None
+        return torch_science.prepare(device, w, training, args.compile, record)
+    return prepare_standard(args, device, w, training)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""What the peer scripts share: the standard workloads, the clock, and the report.
+"""What the peer scripts share: the workloads, the clock, and the report.
 
 A peer gets the easier job. Its data is already cut into batches, where mgpu gathers shuffled rows
 as it goes, and it neither counts correct rows nor guards against a non-finite step.
@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +32,20 @@ class Workload:
     # Before the dense layers, on square images of one channel: for each, a 3 x 3 convolution with
     # that many filters and same padding, and 2 x 2 max pooling.
     filters: tuple[int, ...] = ()
+    activation: str = "relu"
+    layout: str = ""  # of a science workload's arrays, from LAYOUTS
 
     @property
     def shape(self) -> str:
         """As mgpu_bench writes it."""
         front = [f"conv{filters}k3,pool2" for filters in self.filters]
-        return f"{self.batch} x {','.join(map(str, [self.widths[0], *front, *self.widths[1:]]))}"
+        layers = ",".join(map(str, [self.widths[0], *front, *self.widths[1:]]))
+        return f"{self.batch} x {layers}" + (f" {self.activation}" if self.layout else "")
+
+    @property
+    def in_doubles(self) -> bool:
+        """Which are column-major, and standardised as part of the call."""
+        return self.layout.endswith("doubles")
 
     @property
     def is_fully_fusable(self) -> bool:
@@ -70,6 +79,20 @@ WORKLOADS = {
     ],
 }
 
+# The science workloads: widths, activation, and the rows of a prediction on the CPU.
+SCIENCE = {
+    "closure": ((27, 32, 32, 3), "relu", 65536),
+    "optics": ((18, 64, 64, 224), "tanh", 16384),
+    "transport": ((10, *[133] * 5, 8), "tanh", 4096),
+    "field": ((3, *[128] * 4, 1), "tanh", 16384),
+    "column": ((94, *[256] * 5, 65), "relu", 384),
+    "climsim": ((124, 768, 640, 512, 640, 640, 128), "relu", 384),
+    "chemistry": ((20, 1600, 800, 400, 1), "gelu", 4096),
+}
+LAYOUTS = {"cpu": ["doubles", "floats"], "gpu": ["doubles", "floats", "host-doubles"]}
+GPU_ROWS = [1 << power for power in range(10, 21, 2)]
+STEP_ROWS, QUICK_ROWS, QUICK_WIDTH = 4096, 20, 16
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -77,18 +100,26 @@ class Trial:
 
     run: Callable[[], None]  # does `calls` steps or predictions, and waits for the device
     calls: int
-    first_loss: float  # of the first batch, computed eagerly from the initial weights
-    loss: Callable[[], float]  # the same from the trained weights, or from the latest prediction
+    is_right: Callable[[], bool]  # asked after the runs
+
+
+def loss_is_right(w: Workload, training: bool, before: float, after: float) -> bool:
+    """Training must lower the loss, and predictions must give the loss that the weights do."""
+    tolerance = 1e-4 if w.precision == "fp32" else 1e-2
+    return after < before if training else math.isclose(after, before, rel_tol=tolerance)
 
 
 # Takes the device ("cpu" or "gpu"), the workload, and whether to train.
 Prepare = Callable[[str, Workload, bool], Trial]
 
+# Whether a peer has the row of that name.
+Serves = Callable[[str, Workload], bool]
+
 
 def add_common_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument(
-        "--only", default="*", metavar="PATTERN", help="rows to run, as 'step/*' or '*/small'"
+        "--only", action="append", metavar="PATTERN", help="rows to run, as 'step/*'; repeatable"
     )
     parser.add_argument("--samples", type=positive, default=15, help="timed samples a row (15)")
     parser.add_argument("--quick", action="store_true", help="shrunken shapes: not a measurement")
@@ -101,13 +132,45 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def selected_rows(args: argparse.Namespace) -> dict[str, Workload]:
-    workloads = WORKLOADS[args.device]
-    if args.quick:
+def standard_rows(device: str, quick: bool) -> dict[str, Workload]:
+    workloads = WORKLOADS[device]
+    if quick:
         shrunken = {w.name: w for w in WORKLOADS["quick"]}
         workloads = [replace(shrunken[w.name], precision=w.precision) for w in workloads]
-    rows = {f"{kind}/{w.name}": w for kind in ("step", "inference") for w in workloads}
-    return {name: w for name, w in rows.items() if fnmatch(name, args.only)}
+    return {f"{kind}/{w.name}": w for kind in ("step", "inference") for w in workloads}
+
+
+def science_rows(device: str, quick: bool) -> dict[str, Workload]:
+    rows = {}
+    for name, (widths, activation, cpu_rows) in SCIENCE.items():
+        predicted, stepped = GPU_ROWS if device == "gpu" else [cpu_rows], STEP_ROWS
+        if quick:
+            widths = (widths[0], *(QUICK_WIDTH for _ in widths[1:-1]), widths[-1])
+            predicted, stepped = [QUICK_ROWS], QUICK_ROWS
+        calls = [*(("predict", count) for count in [1, *predicted]), ("step", stepped)]
+        for layout, (call, count) in product(LAYOUTS[device], calls):
+            rows[f"science/{name}/{layout}/{call}-{count}"] = Workload(
+                name, widths, count, 1, classify=False, activation=activation, layout=layout
+            )
+    return rows
+
+
+def selected_rows(args: argparse.Namespace) -> dict[str, Workload]:
+    rows = standard_rows(args.device, args.quick) | science_rows(args.device, args.quick)
+    patterns = args.only or ["*"]
+    return {name: w for name, w in rows.items() if any(fnmatch(name, p) for p in patterns)}
+
+
+def is_step(name: str) -> bool:
+    return name.startswith("step/") or "/step-" in name
+
+
+def is_standard_dense(name: str, w: Workload) -> bool:
+    return not w.layout and not w.filters
+
+
+def is_science_inference(name: str, w: Workload) -> bool:
+    return bool(w.layout) and not is_step(name)
 
 
 def usable_cores() -> int:
@@ -131,40 +194,39 @@ def time_calls(run: Callable[[], object], calls: int, samples: int) -> list[floa
 
 
 def measure(name: str, workload: Workload, prepare: Prepare, args: argparse.Namespace) -> Any:
-    training = name.startswith("step/")
-    trial = prepare(args.device, workload, training)
+    trial = prepare(args.device, workload, is_step(name))
     times = time_calls(trial.run, trial.calls, args.samples)
-    before, after = trial.first_loss, trial.loss()
-    # Training must lower the loss, and predictions must give the loss that the weights do.
-    tolerance = 1e-4 if workload.precision == "fp32" else 1e-2
-    ok = after < before if training else math.isclose(after, before, rel_tol=tolerance)
     return {
         "name": name,
         "shape": workload.shape,
         "precision": workload.precision,
-        "ok": ok,
+        "ok": trial.is_right(),
         "median_us": statistics.median(times),
         "fastest_us": min(times),
     }
 
 
 def run_peer(
-    peer: str, version: str, prepare: Prepare, args: argparse.Namespace, dense_only: bool = False
+    peer: str,
+    version: str,
+    prepare: Prepare,
+    args: argparse.Namespace,
+    serves: Serves = lambda *_: True,
 ) -> None:
     """Prints and writes a report in the form of mgpu_bench's, and exits 1 if a check failed."""
     print(f"{peer} {version} on {args.device}")
     rows = []
     for name, workload in selected_rows(args).items():
-        if dense_only and workload.filters:
+        if not serves(name, workload):
             continue
         row = measure(name, workload, prepare, args)
         verdict = "ok" if row["ok"] else "FAILED"
-        print(f"{name:18} {row['median_us']:10.1f} us  {verdict:6} {workload.shape}", flush=True)
+        print(f"{name:46} {row['median_us']:10.1f} us  {verdict:6} {workload.shape}", flush=True)
         rows.append(row)
     if not rows:
-        sys.exit(f"--only '{args.only}' matches no row")
+        sys.exit(f"--only matches no row that {peer} has")
     ok = all(row["ok"] for row in rows)
     if args.json:
         report = {"version": version, "device": args.device, "quick": args.quick, "ok": ok}
         args.json.write_text(json.dumps(report | {"rows": rows}, indent=2))
-    sys.exit(0 if ok else 1)
+    sys.exit(0 if ok else "a check failed; see the rows marked FAILED")

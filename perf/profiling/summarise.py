@@ -15,6 +15,7 @@ from pathlib import Path
 SUITES = {
     "step": "step/*",
     "inference": "inference/*",
+    "science": "science/*/doubles/*-4096",
     "dense": "dense_*",
     "columns": "*-columns",
     "elements": "*/large",

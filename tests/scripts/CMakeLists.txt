@@ -11,6 +11,8 @@ endfunction()
 mgpu_add_script_test(scripts COMMAND test_include_order test_setup)
 mgpu_add_script_test(perf COMMAND test_perf.Profiles test_perf.Comparison)
 
+mgpu_add_script_test(perf.peers full COMMAND test_perf.RealPeers)
+
 if(MGPU_HAVE_MPI)
     mgpu_add_script_test(perf.scaling mpi COMMAND test_perf.Scaling)
 endif()
@@ -23,8 +25,10 @@ mgpu_add_gpu_test(bench.gpu GPUSIM --sms 2 COMMAND $<TARGET_FILE:mgpu_bench> --q
 
 if(MGPU_HAVE_CUDA)
     mgpu_add_script_test(perf.gpu gpu COMMAND test_perf.SimulatedBench)
+    mgpu_add_script_test(gpu_check.plan gpu COMMAND test_gpu_check_plan)
     mgpu_add_script_test(gpu_check gpu COMMAND test_gpu_check.Bundle test_gpu_check.Faults)
     mgpu_add_script_test(gpu_check.whole gpu full COMMAND test_gpu_check.WholeRun)
+    set_tests_properties(gpu_check.whole PROPERTIES TIMEOUT 1800)
 endif()
 if(MGPU_HAVE_NCCL AND MGPU_HAVE_CUBLASLT)
     mgpu_add_gpu_test(probe.nccl COMMAND $<TARGET_FILE:mgpu_probe> nccl)

@@ -16,6 +16,18 @@ FOLDER = Path(tempfile.mkdtemp(prefix="mgpu bundle "))
 BUNDLE = FOLDER / "gpu_check"
 SWITCHES = "$MGPU_NO_GRAPHS$MGPU_NO_CUBLASLT$MGPU_SEPARATE_ALLOCATIONS"
 
+PRETENDED_PEER = """
+import argparse, json, os, sys
+from workloads import add_common_options, selected_rows
+exec(os.environ["ENDING"])
+parser = argparse.ArgumentParser()
+add_common_options(parser)
+args, _ = parser.parse_known_args()
+rows = selected_rows(args).items()
+rows = [dict(name=name, shape=w.shape, precision=w.precision, median_us=5) for name, w in rows]
+args.json.write_text(json.dumps({"version": "1", "rows": rows}))
+"""
+
 
 def setUpModule():
     unittest.addModuleCleanup(shutil.rmtree, FOLDER)
@@ -25,9 +37,9 @@ def setUpModule():
     subprocess.run(["tar", "xf", archive, "-C", FOLDER], check=True)
 
 
-def run(bundle, *options, **environment):
+def run(bundle, *options, report="gpu_check_report.txt", **environment):
     """The exit status and the report, with nothing of this process's environment but PATH."""
-    report = bundle.parent / "gpu_check_report.txt"
+    report = bundle.parent / report
     report.unlink(missing_ok=True)
     environment = {"PATH": os.environ["PATH"], **environment}
     done = subprocess.run([bundle / "run", *options], cwd=bundle.parent, env=environment)
@@ -40,7 +52,7 @@ class Bundle(unittest.TestCase):
             "tests/model_tests",
             "tests/mgpu_train",
             "memcheck/model_tests",
-            "peers/step/small",
+            "peers/torch/step",
         ]
         status, report = run(BUNDLE, "--simulate", "--only", *groups)
         self.assertEqual(status, 0, report)
@@ -89,6 +101,8 @@ class Faults(unittest.TestCase):
             "path/nvidia-smi",
             "case $1 in *name) echo A Card;; *version) echo 580.1;; *mode) echo Default;; esac",
         )
+        # A Python without site-packages, so that this machine's peers are not found.
+        self.provide("path/python3", f'exec "{sys.executable}" -S "$@"')
         self.provide("path/compute-sanitizer", 'echo "sanitizer $*"; shift 6; exec "$@"')
 
     def provide(self, name, script):
@@ -97,15 +111,22 @@ class Faults(unittest.TestCase):
         path.write_text(f"#!/bin/sh\n{script}\n")
         path.chmod(0o755)
 
-    def run_tests(self, scripts, *options, **environment):
+    def pretend(self, scripts):
+        """These are the bundle's test programs."""
         for name, script in scripts.items():
             self.provide(f"gpu_check/bin/{name}", script)
         manifest = json.loads((BUNDLE / "manifest.json").read_text())
         manifest |= {"tests": list(scripts), "nvidia_libraries": self.libraries}
         (self.bundle / "manifest.json").write_text(json.dumps(manifest))
+
+    def run_here(self, *options, **environment):
         path = f"{self.node / 'path'}:{os.environ['PATH']}"
+        return run(self.bundle, *options, PATH=path, **environment)
+
+    def run_tests(self, scripts, *options, **environment):
+        self.pretend(scripts)
         only = ["--only", *(f"tests/{name}" for name in scripts)]
-        return run(self.bundle, *only, *options, PATH=path, **environment)
+        return self.run_here(*only, *options, **environment)
 
     def test_a_failed_group_is_retried_with_the_switches(self):
         scripts = {
@@ -130,26 +151,77 @@ class Faults(unittest.TestCase):
         time.sleep(0.1)
         self.assertFalse(child.exists() and child.read_text())
 
-    def test_the_run_ends_at_its_deadline(self):
-        only = ["--only", "tests/hangs", "bench/step", "peers/step/small"]
-        status, report = self.run_tests({"hangs": "exec sleep 600"}, "--seconds", "3", *only)
-        self.assertEqual(status, 1)
-        self.assertRegex(report, "bench/step +not run: no time was left")
-        self.assertIn("0 passed, 2 failed, 1 skipped", report)
-
-    def test_sanitizers_benchmarks_and_then_peers_are_reported(self):
-        self.provide("gpu_check/peers/compare.py", "import sys; print('peers', *sys.argv[2:])")
-        scripts = {"unit": 'echo "on $MGPU_TEST_DEVICE, apart $MGPU_SEPARATE_ALLOCATIONS"'}
+    def run_after_a_hang(self, *options):
+        self.provide("gpu_check/bin/mgpu_bench", "exec sleep 600")
         status, report = self.run_tests(
-            scripts, "--only", "*/unit", "bench/step", "peers/step/small"
+            {"unit": "exit 0"}, *options, "--only", "bench/step", "tests/unit"
         )
-        self.assertEqual(status, 0, report)
-        self.assertRegex(report, "card: +A Card\ndriver: +580.1\n")
+        self.assertEqual(status, 1)
+        return report
+
+    def test_the_run_ends_at_its_deadline(self):
+        report = self.run_after_a_hang("--seconds", "3", "--timeout", "600")
+        self.assertRegex(report, "tests/unit +not run: no time was left")
+        self.assertIn("0 passed, 2 failed, 0 skipped", report)
+
+    def test_a_hang_leaves_the_later_groups_their_time(self):
+        report = self.run_after_a_hang("--seconds", "4")
+        self.assertRegex(report, "bench/step +timed out.*\ntests/unit +passed")
+
+    def test_the_three_parts_have_their_own_groups_and_reports(self):
+        self.provide("path/ncu", "")
+        self.provide("gpu_check/runner/train_check.py", "")
+        self.provide("gpu_check/profiling/summarise.py", "import sys; print(*sys.argv[-3::2])")
+        self.pretend({"unit": 'echo "on $MGPU_TEST_DEVICE, apart $MGPU_SEPARATE_ALLOCATIONS"'})
+        reports = {}
+        for options, name in [([], "report"), (["peers"], "peers"), (["sanitizers"], "sanitizers")]:
+            status, report = self.run_here(*options, report=f"gpu_check_{name}.txt")
+            self.assertEqual(status, 0, report)
+            self.assertRegex(report, "card: +A Card\ndriver: +580.1\n")
+            reports[name] = report
+        kinds = [
+            set(re.findall(r"^(\w+)/\S+ +(?:passed|not run)", r, re.M)) for r in reports.values()
+        ]
+        self.assertEqual(
+            kinds, [{"tests", "probe", "bench"}, {"peers"}, {"memcheck", "racecheck", "profile"}]
+        )
+        self.assertIn("the timings", reports["report"])
+        self.assertIn("\nncu science\n", reports["sanitizers"])
         for tool in ["memcheck", "racecheck"]:
             self.assertRegex(
-                report, f"sanitizer --tool {tool} --error-exitcode 1.*\non gpu, apart 1"
+                reports["sanitizers"],
+                f"sanitizer --tool {tool} --error-exitcode 1.*\non gpu, apart 1",
             )
-        self.assertRegex(report, "(?s)the timings.*\npeers --device gpu --only step/small")
+
+    def test_a_peer_passes_only_with_a_result(self):
+        """The real compare.py. PyTorch is a script that ends as it is told to."""
+        shutil.copytree(BUNDLE / "peers", self.bundle / "peers")
+        (self.bundle / "peers/torch_peer.py").write_text(PRETENDED_PEER)
+        self.provide(
+            "gpu_check/bin/mgpu_bench",
+            f'ENDING= exec python3 "{self.bundle}/peers/torch_peer.py" "$@"',
+        )
+        self.provide("site/torch.py", "")
+        self.provide("site/numpy.py", "")
+        self.pretend({})
+        for ending, expected, outcome in [
+            ("", 0, r"(?s)passed.*`step/wide` .*( 1\.00 +\|){3}\n"),
+            ("os.abort()", 1, "(?s)failed with status 1.*PyTorch eager FAILED: exit status -6"),
+            ("sys.exit(0)", 1, "(?s)failed with status 1.*FAILED: it ended without a result"),
+        ]:
+            with self.subTest(ending):
+                status, report = self.run_here(
+                    "--only", "peers/torch/step", PYTHONPATH=str(self.node / "site"), ENDING=ending
+                )
+                self.assertEqual(status, expected, report)
+                self.assertRegex(report, outcome)
+
+    def test_a_peer_that_is_not_installed_is_skipped_and_named(self):
+        self.pretend({})
+        status, report = self.run_here("--only", "peers/jax")
+        self.assertEqual(status, 0, report)
+        self.assertRegex(report, "peers/jax +not run: jax is not installed for ")
+        self.assertIn("0 passed, 0 failed, 1 skipped", report)
 
     def test_libraries_are_found_in_wheels(self):
         self.libraries = ["libcudart.so.99", "libnccl.so.99"]
@@ -168,7 +240,8 @@ class Faults(unittest.TestCase):
 
 class WholeRun(unittest.TestCase):
     def test_every_group_that_can_be_simulated_passes(self):
-        status, report = run(BUNDLE, "--simulate", "--seconds", "840", "--timeout", "600")
+        status, report = run(BUNDLE, "--simulate", "--seconds", "1700", "--timeout", "600")
         self.assertEqual(status, 0, report)
         self.assertRegex(report, "\nbench/tiles +passed")
+        self.assertRegex(report, "\nbench/closure +passed")
         self.assertRegex(report, "\ntests/kernel_tests +passed")

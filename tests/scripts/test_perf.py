@@ -1,4 +1,4 @@
-"""The scripts of perf/ that need neither a GPU nor a peer, and mgpu_bench's report."""
+"""The scripts of perf/, and mgpu_bench's report. Only RealPeers needs the peers."""
 
 import json
 import os
@@ -50,9 +50,17 @@ class InFolder(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
 
-    def script(self, name, *arguments):
+    def script(self, name, *arguments, **environment):
         command = [sys.executable, "-B", PERF / name, *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+    def compare(self, *options, **environment):
+        """The exit status, the output and the report of one quick round."""
+        path = self.folder / "report.json"
+        options = ["--quick", "--rounds=1", "--samples=1", "--json", path, *options]
+        done = self.script("peers/compare.py", BIN / "mgpu_bench", *options, **environment)
+        self.assertTrue(path.exists(), done.stderr)
+        return done.returncode, done.stdout, json.loads(path.read_text())
 
 
 class Profiles(InFolder):
@@ -99,6 +107,41 @@ class Comparison(InFolder):
         self.assertAlmostEqual(theirs / ours, 4, places=1)
         self.assertIn("A & B", [label.text for label in drawing.findall("{*}text")])
 
+    def test_has_the_science_rows_of_the_bench_with_their_floors(self):
+        status, text, report = self.compare("--only=science/*", "--peers")
+        self.assertEqual((status, len(report["rows"])), (0, 7 * 2 * 3))
+        self.assertTrue(all(row["floor_us"] > 0 for row in report["rows"]))
+        self.assertIn("| `science/optics/doubles/predict-1` ", text)
+
+    def test_fails_with_a_peer_that_crashes_or_gives_no_result(self):
+        for source, reason in [
+            ("raise ImportError('no libjax')", "exit status 1: ImportError: no libjax"),
+            ("import os; os._exit(0)", "it ended without a result"),
+        ]:
+            (self.folder / "jax.py").write_text(source)
+            options = ["--only=step/narrow", "--peers=jax"]
+            status, text, report = self.compare(*options, PYTHONPATH=str(self.folder))
+            self.assertEqual((status, report["failed"]), (1, {"JAX": reason}))
+            self.assertIn(f"JAX FAILED: {reason}", text)
+
+    def test_names_a_peer_that_is_not_installed(self):
+        (self.folder / "sitecustomize.py").write_text("import sys; sys.modules['jax'] = None")
+        options = ["--only=step/narrow", "--peers=jax"]
+        status, text, report = self.compare(*options, PYTHONPATH=str(self.folder))
+        self.assertEqual((status, report["failed"]), (0, {}))
+        self.assertIn("JAX was left out: jax is not installed", text)
+
+
+class RealPeers(InFolder):
+    def test_pass_their_checks_on_each_activation_and_layout(self):
+        options = [f"--only=science/{name}/*" for name in ["closure", "optics", "chemistry"]]
+        options += ["--no-compile", "--peers", "onnxruntime", "openvino", "torch"]
+        status, text, report = self.compare(*options)
+        self.assertEqual(status, 0, text)
+        for row in report["rows"]:
+            runtimes = [] if "/step-" in row["name"] else ["ONNX Runtime", "OpenVINO"]
+            self.assertEqual(list(row["peers"]), [*runtimes, "PyTorch eager"], text)
+
 
 class Scaling(InFolder):
     def test_gives_a_row_for_each_count_of_ranks(self):
@@ -122,10 +165,10 @@ class SimulatedScaling(unittest.TestCase):
 
 
 class SimulatedBench(InFolder):
-    def rows(self, *options, **environment):
+    def rows(self, *options, quick=True, **environment):
         path = self.folder / "report.json"
         command = [BIN / "gpusim", "--arch", "90", "--sms", "2", "--", BIN / "mgpu_bench"]
-        command += ["--quick", "--json", path, *options]
+        command += ["--quick"] * quick + ["--json", path, *options]
         subprocess.run(command, check=True, env=os.environ | environment, stdout=subprocess.DEVNULL)
         self.assertTrue(json.loads(path.read_text())["simulated"])
         return {row["name"]: row for row in json.loads(path.read_text())["rows"]}
@@ -136,6 +179,19 @@ class SimulatedBench(InFolder):
         expected = {"inference/narrow": "fused", "inference/narrow/layered": "layered"}
         self.assertEqual(executors, expected)
         self.assertEqual({row["median_us"] for row in rows.values()}, {None})
+
+    def test_science_rows_take_the_gpus_counts_or_the_given_one(self):
+        only = ["--only=science/closure/*/predict-????", "--only=science/closure/floats/step-*"]
+        expected = {
+            f"science/closure/{layout}/predict-{count}": f"{count} x 27,32,32,3 relu"
+            for layout in ["doubles", "floats", "host-doubles"]
+            for count in [1024, 4096]
+        } | {"science/closure/floats/step-4096": "4096 x 27,32,32,3 relu"}
+        rows = self.rows(*only, quick=False)
+        self.assertEqual({name: row["shape"] for name, row in rows.items()}, expected)
+        rows = self.rows("--rows=33", "--only=science/closure/floats/*", quick=False)
+        calls = [name.rpartition("/")[2] for name in rows]
+        self.assertEqual(calls, ["predict-1", "predict-33", "step-33"])
 
     def test_sweeps_every_tile(self):
         rows = self.rows("--tiles", "--only", "dense_backward_weights/small*")

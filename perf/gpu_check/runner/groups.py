@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ BUNDLE = Path(__file__).resolve().parents[1]
 
 # Each takes one suspect out of a failure.
 SWITCHES = {"MGPU_NO_GRAPHS": "1", "MGPU_NO_CUBLASLT": "1", "MGPU_SEPARATE_ALLOCATIONS": "1"}
+
+SCIENCE = ["closure", "optics", "transport", "field", "column", "climsim", "chemistry"]
 
 
 @dataclass
@@ -25,10 +28,15 @@ class Attempt:
 class Group:
     name: str
     command: list[str]
-    timeout: float
+    limit: float  # seconds; see schedule.py
     environment: dict[str, str] = field(default_factory=dict)
     excuse: str = ""  # why this node cannot run it
     attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def takes_times(self) -> bool:
+        """And so needs the GPU to itself."""
+        return self.name.startswith(("bench/", "peers/", "profile/"))
 
     @property
     def passed(self) -> bool:
@@ -43,10 +51,10 @@ def tests(programs: list[str]) -> list[Group]:
     training = [sys.executable, str(BUNDLE / "runner/train_check.py")]
     return [
         *(
-            Group(f"tests/{name}", [program(name)], 120, {"MGPU_TEST_DEVICE": "gpu"})
+            Group(f"tests/{name}", [program(name)], 60, {"MGPU_TEST_DEVICE": "gpu"})
             for name in programs
         ),
-        Group("tests/mgpu_train", training, 60),
+        Group("tests/mgpu_train", training, 30),
     ]
 
 
@@ -54,32 +62,40 @@ def probes(simulated: bool) -> list[Group]:
     excuse = "" if Path(program("mgpu_probe")).exists() else "this build had no cublasLt.h"
     excuse = "needs a real GPU" if simulated else excuse
     return [
-        Group(f"probe/{topic}", [program("mgpu_probe"), topic], 30, excuse=excuse)
+        Group(f"probe/{topic}", [program("mgpu_probe"), topic], 20, excuse=excuse)
         for topic in ["cublaslt", "cudnn", "capture", "nccl"]
     ]
 
 
 def benchmarks(simulated: bool) -> list[Group]:
     """Several processes, so that a kernel that faults does not take the later rows with it."""
-    command = [program("mgpu_bench"), "--device", "gpu", "--samples", "7"] + ["--quick"] * simulated
+    command = [program("mgpu_bench"), "--device", "gpu", "--samples", "5"] + ["--quick"] * simulated
     suites = {
-        "step": ["--only", "step/*"],
-        "inference": ["--only", "inference/*"],
-        "dense": ["--only", "dense_*"],
-        "columns": ["--only", "*-columns"],
-        "elements": ["--only", "*/large"],
-        "statistics": ["--only", "statistics/*"],
-        "tiles": ["--tiles"],
+        **{name: (f"--only=science/{name}/*", 20) for name in SCIENCE},
+        "step": ("--only=step/*", 25),
+        "inference": ("--only=inference/*", 20),
+        "dense": ("--only=dense_*", 20),
+        "columns": ("--only=*-columns", 25),
+        "elements": ("--only=*/large", 15),
+        "statistics": ("--only=statistics/*", 30),
+        "tiles": ("--tiles", 30),
     }
-    return [Group(f"bench/{name}", command + options, 90) for name, options in suites.items()]
+    return [
+        Group(f"bench/{name}", [*command, option], limit)
+        for name, (option, limit) in suites.items()
+    ]
 
 
 def profiles(simulated: bool) -> list[Group]:
     ncu = None if simulated else find_tool("ncu")
     excuse = "needs a real GPU" if simulated else "" if ncu else "no ncu here"
     summarise = [sys.executable, str(BUNDLE / "profiling/summarise.py"), "--program", ncu or "ncu"]
-    command = [*summarise, "ncu", program("mgpu_bench"), "step"]
-    return [Group("profile/step", command, 90, excuse=excuse)]
+    return [
+        Group(
+            f"profile/{suite}", [*summarise, "ncu", program("mgpu_bench"), suite], 60, excuse=excuse
+        )
+        for suite in ["step", "science"]
+    ]
 
 
 def sanitizers(programs: list[str], simulated: bool) -> list[Group]:
@@ -96,7 +112,7 @@ def sanitizers(programs: list[str], simulated: bool) -> list[Group]:
         Group(
             f"{tool}/{name}",
             [sanitizer or "compute-sanitizer", "--tool", tool, *options, program(name)],
-            120,
+            110,
             environment,
             excuse,
         )
@@ -105,17 +121,34 @@ def sanitizers(programs: list[str], simulated: bool) -> list[Group]:
     ]
 
 
+def peer(name: str, packages: list[str], rows: list[str], limit: float, simulated: bool) -> Group:
+    command = [sys.executable, str(BUNDLE / "peers/compare.py"), program("mgpu_bench")]
+    command += ["--device", "gpu", "--rounds", "1", "--samples", "7", "--peers", packages[0]]
+    missing = next((package for package in packages if not importlib.util.find_spec(package)), "")
+    excuse = f"{missing} is not installed for {sys.executable}" if missing else ""
+    excuse = "a simulated run is never a timing" if simulated else excuse
+    return Group(f"peers/{name}", command + [f"--only={row}" for row in rows], limit, excuse=excuse)
+
+
 def peers(simulated: bool) -> list[Group]:
-    """One a row, so that those which finish are reported if time runs out."""
-    compare = [sys.executable, str(BUNDLE / "peers/compare.py"), program("mgpu_bench")]
-    workloads = ["small", "narrow", "wide", "deep", "conv"]
-    rows = [f"{kind}/{workload}" for kind in ["step", "inference"] for workload in workloads]
+    """Few groups, since a peer takes seconds to start. PyTorch compiles for each row, so of the
+    science rows it gets a small and a large prediction, and the step."""
+    calls = ["predict-1024", "predict-262144", "step-4096"]
+    torch = ["torch", "numpy"]
     return [
-        Group(
-            f"peers/{row}",
-            [*compare, "--device", "gpu", "--only", row, "--rounds", "1"],
-            150,
-            excuse="a simulated run is never a timing" if simulated else "",
-        )
-        for row in rows
+        peer("torch/step", torch, ["step/*"], 90, simulated),
+        peer("torch/inference", torch, ["inference/*"], 70, simulated),
+        peer("jax", ["jax"], ["step/*", "inference/*"], 60, simulated),
+        peer("tinycudann", ["tinycudann", *torch], ["*/narrow", "*/deep"], 30, simulated),
+        peer("torch/science", torch, [f"science/*/doubles/{c}" for c in calls], 200, simulated),
     ]
+
+
+def parts(programs: list[str], simulated: bool) -> dict[str, list[Group]]:
+    """Each part is one command's worth, in the order in which it runs. The groups whose time is
+    hardest to foresee come late, where they also get what the others have left."""
+    return {
+        "tests": benchmarks(simulated) + tests(programs) + probes(simulated),
+        "peers": peers(simulated),
+        "sanitizers": profiles(simulated) + sanitizers(programs, simulated),
+    }

@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """Checks mgpu on this node's GPU, with no network, in under 8 minutes, and writes one report.
 
+It has three parts, each a command of its own: `tests` (with the benchmarks; the default), `peers`,
+and `sanitizers` (with the profiles).
+
 Exit status: 0 nothing failed, 1 a group failed, 2 bad usage or no GPU.
 """
 
@@ -19,12 +22,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import groups
 import node
 import report
+import schedule
 from groups import BUNDLE, SWITCHES, Attempt, Group, program
 
 
@@ -67,21 +72,24 @@ class Runner:
             log.seek(0)
             return Attempt(outcome, time.monotonic() - start, log.read().decode(errors="replace"))
 
-    def attempt(self, group: Group) -> None:
+    def attempt(self, group: Group, stretch: float) -> None:
         now = time.monotonic()
-        if group.excuse or self.interrupted or now >= self.args.deadline:
+        if self.interrupted or now >= self.args.deadline:
             return
         environment = {**group.environment, **(SWITCHES if group.attempts else {})}
-        limit = min(now + (self.args.timeout or group.timeout), self.args.deadline)
+        limit = min(now + (self.args.timeout or stretch * group.limit), self.args.deadline)
         attempt = self.execute(self.args.prefix + group.command, environment, limit)
         with self.lock:
             group.attempts.append(attempt)
             print(report.summary_line(group), flush=True)
             self.write_report()
 
-    def run(self, stage: list[Group], at_once: int = 1) -> None:
-        with ThreadPoolExecutor(at_once) as pool:
-            list(pool.map(self.attempt, [group for group in stage if group in self.plan]))
+    def run(self, wanted: list[Group], at_once: int) -> None:
+        batches = schedule.batches(wanted, at_once)
+        for index, batch in enumerate(batches):
+            stretch = schedule.stretch(batches[index:], self.args.deadline - time.monotonic())
+            with ThreadPoolExecutor(len(batch)) as pool:
+                list(pool.map(self.attempt, batch, repeat(stretch)))
 
     def write_report(self) -> None:
         """After every group, so that a job that is killed leaves what it has found."""
@@ -91,12 +99,15 @@ class Runner:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--report", type=Path, default=Path("gpu_check_report.txt"), help="(%(default)s)")
-    add("--only", nargs="+", default=["*"], metavar="PATTERN", help="such as 'tests/*'")
-    add("--seconds", type=float, default=460, help="for the whole run (%(default)s)")
+    add("--report", type=Path, help="(gpu_check_report.txt, or gpu_check_<part>.txt)")
+    add("part", nargs="?", choices=["tests", "peers", "sanitizers"], help="(tests)")
+    add("--only", nargs="+", metavar="PATTERN", help="groups of any part, such as 'bench/*'")
+    add("--seconds", type=float, default=schedule.SECONDS, help="for the whole run (%(default)s)")
     add("--timeout", type=float, help="seconds for each group, in place of its own limit")
     add("--simulate", action="store_true", help="use the bundle's gpusim, and no GPU")
     args = parser.parse_args()
+    name = args.part if args.part in ["peers", "sanitizers"] else "report"
+    args.report = args.report or Path(f"gpu_check_{name}.txt")
     args.deadline = time.monotonic() + args.seconds
     simulator = [program("gpusim"), "--sms", "2", "--devices", "8", "--"]  # 8 for NCCL's cases
     args.prefix = simulator if args.simulate else []
@@ -122,23 +133,17 @@ def survey(args: argparse.Namespace, manifest: Any) -> dict[str, str]:
 def processes_at_once(simulated: bool) -> int:
     """Tests spend their time on the host, so several can share a GPU that allows it."""
     shared = simulated or node.ask_driver("compute_mode") == "Default"
-    return max(1, min(8, len(os.sched_getaffinity(0)))) if shared else 1
+    return max(1, min(schedule.MOST_AT_ONCE, len(os.sched_getaffinity(0)))) if shared else 1
 
 
-def run_stages(runner: Runner, stages: list[list[Group]], at_once: int) -> None:
-    """Retries wait until every check has had one turn, so that a hang cannot take all the time."""
-    tests, benchmarks, sanitizers, extras = stages
-    runner.run(tests, at_once)
-    runner.run(benchmarks)
-    runner.run(sanitizers, at_once)
-    runner.run([group for group in tests + sanitizers if report.has_failed(group)], at_once)
-    runner.run([group for group in benchmarks if report.has_failed(group)])
-    runner.run(extras)
-    # Peers and profiles get what time is left: running out of it is no fault of mgpu's.
-    for group in extras:
-        if not group.excuse and all(attempt.outcome == "timed out" for attempt in group.attempts):
-            group.excuse = "no time was left"
-    runner.run([group for group in extras if report.has_failed(group)])
+def choose(parts: dict[str, list[Group]], args: argparse.Namespace) -> list[Group]:
+    if not args.only:
+        return parts[args.part or "tests"]
+    offered = parts[args.part] if args.part else [g for part in parts.values() for g in part]
+    plan = [group for group in offered if any(fnmatch(group.name, only) for only in args.only)]
+    if not plan:
+        print("--only matches none of:", *(group.name for group in offered), file=sys.stderr)
+    return plan
 
 
 def main() -> int:
@@ -147,16 +152,8 @@ def main() -> int:
         print(f"this needs Python 3.10, and has {platform.python_version()}", file=sys.stderr)
         return 2
     manifest = json.loads((BUNDLE / "manifest.json").read_text())
-    stages = [
-        groups.tests(manifest["tests"]) + groups.probes(args.simulated),
-        groups.benchmarks(args.simulated),
-        groups.sanitizers(manifest["tests"], args.simulated),
-        groups.peers(args.simulated) + groups.profiles(args.simulated),
-    ]
-    every = [group for stage in stages for group in stage]
-    plan = [group for group in every if any(fnmatch(group.name, only) for only in args.only)]
+    plan = choose(groups.parts(manifest["tests"], args.simulated), args)
     if not plan:
-        print("--only matches none of:", *(group.name for group in every), file=sys.stderr)
         return 2
 
     runner = Runner(args, survey(args, manifest), plan)
@@ -166,7 +163,10 @@ def main() -> int:
         return 2
     for number in [signal.SIGINT, signal.SIGTERM]:
         signal.signal(number, lambda *_: setattr(runner, "interrupted", True))
-    run_stages(runner, stages, processes_at_once(args.simulated))
+    at_once = processes_at_once(args.simulated)
+    runner.run([group for group in plan if not group.excuse], at_once)
+    # Retries get what is left once every group has had its turn.
+    runner.run([group for group in plan if group.attempts and not group.passed], at_once)
     runner.write_report()
     print(f"{report.totals(plan)}\nThe report is {args.report}")
     return 1 if any(map(report.has_failed, plan)) else 0
