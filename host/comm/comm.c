@@ -1,5 +1,6 @@
 /* A communicator's life, and the latch that makes its first failure final. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "host/comm/gpu.h"
@@ -17,13 +18,18 @@ void mgpu_ranks_init(mgpu_ranks *ranks, size_t size) {
     mgpu_options_init(ranks, size, &alone);
 }
 
+/* A rank whose options are refused still waits for the others, to tell them. */
 static mgpu_status begin(mgpu_comm *draft, const mgpu_comm_options *options, mgpu_comm **comm) {
     mgpu_comm_options o = defaults;
-    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_comm_options"));
-    MGPU_REQUIRE(o.timeout >= 0, "timeout is %g, but must be in seconds, or 0 for no limit",
-                 o.timeout);
+    mgpu_status status = mgpu_options_read(&o, options, "mgpu_comm_options");
+    if (status == MGPU_OK && !isgreaterequal(o.timeout, 0))
+        status = MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                           "timeout is %g, but must be in seconds, or 0 for no limit", o.timeout);
+    if (status != MGPU_OK)
+        o = defaults;
     draft->timeout = o.timeout;
-    MGPU_TRY(mgpu_watchdog_create(&o, &draft->watchdog));
+    MGPU_TRY(mgpu_watchdog_create(&o, draft->info.device, &draft->watchdog));
+    MGPU_TRY(status);
     MGPU_REQUIRE(draft->info.device, "a communicator needs a device, and got NULL");
     MGPU_REQUIRE(comm, "comm, the place for the new communicator, is NULL");
     return MGPU_OK;
@@ -42,6 +48,8 @@ static mgpu_status finish(mgpu_status status, mgpu_comm *draft, mgpu_comm *place
     if (status == MGPU_OK && place && comm) {
         *place = *draft;
         *comm = place;
+        if (place->route->attach)
+            place->route->attach(place);
         return MGPU_OK;
     }
     mgpu_comm_abandon(draft);
@@ -63,8 +71,9 @@ mgpu_status mgpu_comm_create(mgpu_device *device, const mgpu_ranks *ranks,
     MGPU_REQUIRE(draft.ranks.broadcast && draft.ranks.gather,
                  "mgpu_ranks needs both a broadcast and a gather function");
     mgpu_comm *place = malloc(sizeof *place);
-    const mgpu_status status =
-        place ? begin(&draft, options, comm) : MGPU_OUT_OF_MEMORY("a communicator");
+    mgpu_status status = begin(&draft, options, comm);
+    if (!place)
+        status = MGPU_OUT_OF_MEMORY("a communicator");
     return finish(mgpu_route_choose(&draft, status), &draft, place, comm);
 }
 
@@ -101,14 +110,6 @@ const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm) {
     return &comm->info;
 }
 
-void mgpu_comm_watch(mgpu_comm *comm, bool watching) {
-    if (watching && !comm->watching)
-        mgpu_watchdog_begin(comm->watchdog, "the device's work");
-    if (!watching && comm->watching)
-        mgpu_watchdog_end(comm->watchdog);
-    comm->watching = watching;
-}
-
 void mgpu_comm_abandon(mgpu_comm *comm) {
     if (!comm->failed && comm->route && comm->route->abandon)
         comm->route->abandon(comm);
@@ -123,6 +124,8 @@ static mgpu_status usable(const mgpu_comm *comm) {
 
 /* A rank that has missed a call is out of step with the others for good. */
 static mgpu_status latch(mgpu_comm *comm, mgpu_status status) {
+    if (mgpu_watchdog_check(comm->watchdog) != MGPU_OK)
+        status = MGPU_ERROR_COMM; /* whatever else an interrupted call has said */
     if (status != MGPU_OK)
         mgpu_comm_abandon(comm);
     return status;

@@ -1,4 +1,4 @@
-/* What the trainer needs of a communicator. Every call but the first and the last two is
+/* What the trainer needs of a communicator. Every call but the first and the last is
  * collective. After one fails, or after mgpu_comm_abandon, all fail at once with MGPU_ERROR_COMM.
  */
 #ifndef MGPU_HOST_COMM_COMM_H
@@ -38,11 +38,8 @@ mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes);
 enum { MGPU_COMM_MAX_GATHER_BYTES = 512 };
 mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes);
 
-/* Counts the time from `watching` true to false as one wait, for calls of the device that may block
- * behind a sum. Each sum that is started begins the count again. */
-void mgpu_comm_watch(mgpu_comm *comm, bool watching);
-
-/* This rank cannot go on. Frees what it has queued, so that waits for its device return. */
+/* This rank cannot go on. Frees what it has queued, so that waits for its device return. If
+ * sums were among that, calls on the device fail until the communicator is destroyed. */
 void mgpu_comm_abandon(mgpu_comm *comm);
 
 #ifdef __cplusplus

@@ -24,6 +24,7 @@ typedef struct mgpu_nccl_api {
 #define MGPU_DECLARE(name) __typeof__(nccl##name) *name;
     MGPU_NCCL_FUNCTIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
+    ncclResult_t (*CommRevoke)(ncclComm_t comm, int flags); /* NULL before 2.28 */
 } mgpu_nccl_api;
 
 /* `callers` takes only the library that the program has loaded already: a communicator means

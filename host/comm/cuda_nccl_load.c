@@ -29,6 +29,10 @@ static mgpu_status find_functions(void *library, mgpu_nccl_api *api) {
     if (lacking)
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, LIBRARY_NAME " lacks %s; use NCCL 2.14 or later",
                          lacking);
+    int version = 0;
+    api->CommRevoke = NULL;
+    if (api->GetVersion(&version) == ncclSuccess && version >= NCCL_VERSION(2, 28, 0))
+        mgpu_library_find(library, (mgpu_library_function[]){ENTRY(CommRevoke){0}});
     return MGPU_OK;
 }
 

@@ -9,8 +9,21 @@
 /* A piece and MPI's scratch copy of it stay in cache. */
 enum { PIECE_BYTES = 512 << 10 };
 
-static mgpu_status finish(mgpu_comm *comm, int code, const char *what) {
-    mgpu_watchdog_end(comm->watchdog);
+/* Of the communicator whose callback this thread is in. */
+static _Thread_local const mgpu_watchdog *current;
+
+bool mgpu_ranks_timed_out(void) {
+    return mgpu_watchdog_gave_up(current);
+}
+
+static bool begin(const mgpu_comm *comm, const char *what) {
+    current = comm->watchdog;
+    return mgpu_watchdog_begin(comm->watchdog, what);
+}
+
+static mgpu_status finish(const mgpu_comm *comm, const char *what, int code) {
+    current = NULL;
+    MGPU_TRY(mgpu_watchdog_end(comm->watchdog));
     if (code == 0)
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_COMM,
@@ -18,24 +31,26 @@ static mgpu_status finish(mgpu_comm *comm, int code, const char *what) {
                      comm->ranks.rank, comm->ranks.count, code);
 }
 
+#define CALL_BACK(comm, what, function, ...)                                                       \
+    finish(comm, what,                                                                             \
+           begin(comm, what) ? (comm)->ranks.function((comm)->ranks.user, __VA_ARGS__) : 0)
+
 /* The sum of a step that diverges may overflow, which must not spring a host program's traps. */
 static mgpu_status sum_piece(mgpu_comm *comm, void *data, int64_t bytes) {
     fenv_t callers;
     feholdexcept(&callers);
-    mgpu_watchdog_begin(comm->watchdog, "an all-reduce");
-    const int code = comm->ranks.sum(comm->ranks.user, data, bytes / (int64_t)sizeof(float));
+    const mgpu_status status =
+        CALL_BACK(comm, "an all-reduce", sum, data, bytes / (int64_t)sizeof(float));
     fesetenv(&callers);
-    return finish(comm, code, "an all-reduce");
+    return status;
 }
 
 mgpu_status mgpu_ranks_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
-    mgpu_watchdog_begin(comm->watchdog, "a broadcast");
-    return finish(comm, comm->ranks.broadcast(comm->ranks.user, data, bytes), "a broadcast");
+    return CALL_BACK(comm, "a broadcast", broadcast, data, bytes);
 }
 
 mgpu_status mgpu_ranks_gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
-    mgpu_watchdog_begin(comm->watchdog, "a gather");
-    return finish(comm, comm->ranks.gather(comm->ranks.user, mine, all, bytes), "a gather");
+    return CALL_BACK(comm, "a gather", gather, mine, all, bytes);
 }
 
 static mgpu_status in_pieces(mgpu_comm *comm, mgpu_status (*exchange)(mgpu_comm *, void *, int64_t),

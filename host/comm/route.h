@@ -13,6 +13,7 @@ typedef struct mgpu_route {
     mgpu_status (*wait_until)(mgpu_comm *comm, mgpu_poll_fn poll, void *context); /* as `abandon` */
     mgpu_status (*broadcast)(mgpu_comm *comm, void *data, int64_t bytes);
     mgpu_status (*gather)(mgpu_comm *comm, const void *mine, void *all, int bytes);
+    void (*attach)(mgpu_comm *comm);  /* once `comm` has its final address; as `abandon` */
     void (*abandon)(mgpu_comm *comm); /* NULL if nothing is ever queued */
     void (*close)(mgpu_comm *comm);   /* also after an opening that failed */
 } mgpu_route;
@@ -24,7 +25,7 @@ struct mgpu_comm {
     mgpu_ranks ranks;        /* from a caller's NCCL communicator, only `rank` and `count` */
     double timeout;
     mgpu_watchdog *watchdog;
-    bool watching, failed;
+    bool failed;
 };
 
 /* host_route.c: the caller's callbacks. Opening involves no other rank. */

@@ -3,23 +3,32 @@
  * does not time out when it resumes. */
 #include "host/comm/watchdog.h"
 
+#include <fenv.h>
 #include <math.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "host/comm/patience.h"
 #include "host/core/clock.h"
 #include "host/core/thread.h"
+#include "host/device/device.h"
+
+/* Both are in one word, so that no call can begin between the last sample and the expiry. */
+enum { EXPIRED = 1, EVENT = 2 };
 
 struct mgpu_watchdog {
     mgpu_comm_options options;
+    const mgpu_device *device;
     pthread_t thread;
-    pthread_mutex_t lock; /* for `closing` */
+    pthread_mutex_t lock; /* for `closing` and `queue` */
     pthread_cond_t wake;
     bool closing;
+    mgpu_watched_queue queue;
     atomic_int depth;
     atomic_uint events;
-    _Atomic(const char *) what; /* of the outermost wait */
+    atomic_bool gave_up;
+    _Atomic(const char *) what;  /* of the outermost wait */
+    _Atomic(const char *) cause; /* of the expiry */
 };
 
 /* False once the watchdog is closing. */
@@ -34,21 +43,51 @@ static bool rest(mgpu_watchdog *w, double seconds) {
     return open;
 }
 
+static bool is_waiting(mgpu_watchdog *w) {
+    pthread_mutex_lock(&w->lock);
+    const bool waiting =
+        w->depth > 0 || (w->queue.context && w->queue.is_pending(w->queue.context));
+    pthread_mutex_unlock(&w->lock);
+    return waiting;
+}
+
+/* False if the watchdog closes first. The device is not asked until half the time has passed with
+ * no event, so a healthy job never meets this thread in the driver. */
+static bool await_expiry(mgpu_watchdog *w) {
+    const double timeout = w->options.timeout, tick = fmin(timeout / 20, 0.25);
+    unsigned seen = 0;
+    for (double waited = 0; rest(w, tick);) {
+        const unsigned events = w->events;
+        waited = events == seen && (waited < timeout / 2 || is_waiting(w)) ? waited + tick : 0;
+        seen = events;
+        if (waited < timeout)
+            continue;
+        w->cause = w->depth > 0 ? atomic_load(&w->what) : "a queued all-reduce";
+        if (atomic_compare_exchange_strong(&w->events, &seen, events | EXPIRED))
+            return true;
+        waited = 0;
+    }
+    return false;
+}
+
 static void *watch(void *argument) {
     mgpu_watchdog *w = argument;
-    const double tick = fmin(w->options.timeout / 20, 0.25);
-    unsigned seen = 0;
-    for (double waited = 0; waited < w->options.timeout;) {
-        if (!rest(w, tick))
-            return NULL;
-        const unsigned events = w->events;
-        waited = w->depth > 0 && events == seen ? waited + tick : 0;
-        seen = events;
-    }
-    char message[256];
-    snprintf(message, sizeof message, MGPU_STALL_MESSAGE, w->options.timeout,
-             atomic_load(&w->what));
-    w->options.on_stall(w->options.stall_user, message);
+    fesetenv(FE_DFL_ENV); /* not the host program's traps */
+    if (!await_expiry(w))
+        return NULL;
+    (void)mgpu_watchdog_check(w); /* for its message */
+    if (w->options.on_stall)
+        w->options.on_stall(w->options.stall_user, mgpu_last_error());
+    w->gave_up = true;
+    pthread_mutex_lock(&w->lock);
+    if (w->queue.context)
+        w->queue.interrupt(w->queue.context);
+    pthread_mutex_unlock(&w->lock);
+    if (w->device && rest(w, mgpu_grace_after(w->options.timeout)) && is_waiting(w) &&
+        mgpu_watchdog_check(w) != MGPU_OK)
+        mgpu_log(&w->device->logger, MGPU_LOG_WARNING,
+                 "%s. The wait cannot be interrupted: end the job, or set on_stall to do so",
+                 mgpu_last_error());
     return NULL;
 }
 
@@ -58,14 +97,16 @@ static void release(mgpu_watchdog *w) {
     free(w);
 }
 
-mgpu_status mgpu_watchdog_create(const mgpu_comm_options *options, mgpu_watchdog **watchdog) {
+mgpu_status mgpu_watchdog_create(const mgpu_comm_options *options, const mgpu_device *device,
+                                 mgpu_watchdog **watchdog) {
     *watchdog = NULL;
-    if (!options || options->timeout == 0 || !options->on_stall)
+    if (!options || options->timeout == 0)
         return MGPU_OK;
     mgpu_watchdog *w = calloc(1, sizeof *w);
     if (!w)
         return MGPU_OUT_OF_MEMORY("a watchdog");
     w->options = *options;
+    w->device = device;
     pthread_mutex_init(&w->lock, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -91,18 +132,38 @@ void mgpu_watchdog_destroy(mgpu_watchdog *watchdog) {
     release(watchdog);
 }
 
-void mgpu_watchdog_begin(mgpu_watchdog *watchdog, const char *what) {
+bool mgpu_watchdog_begin(mgpu_watchdog *watchdog, const char *what) {
     if (!watchdog)
-        return;
+        return true;
+    const unsigned events = atomic_fetch_add(&watchdog->events, EVENT);
     if (watchdog->depth == 0)
         watchdog->what = what;
-    watchdog->events++;
     watchdog->depth++;
+    return !(events & EXPIRED);
 }
 
-void mgpu_watchdog_end(mgpu_watchdog *watchdog) {
+mgpu_status mgpu_watchdog_end(mgpu_watchdog *watchdog) {
+    if (!watchdog)
+        return MGPU_OK;
+    watchdog->events += EVENT;
+    watchdog->depth--;
+    return mgpu_watchdog_check(watchdog);
+}
+
+mgpu_status mgpu_watchdog_check(const mgpu_watchdog *watchdog) {
+    if (watchdog && watchdog->events & EXPIRED)
+        return mgpu_fail_stalled(watchdog->options.timeout, watchdog->cause);
+    return MGPU_OK;
+}
+
+bool mgpu_watchdog_gave_up(const mgpu_watchdog *watchdog) {
+    return watchdog && watchdog->gave_up;
+}
+
+void mgpu_watchdog_watch_queue(mgpu_watchdog *watchdog, const mgpu_watched_queue *queue) {
     if (!watchdog)
         return;
-    watchdog->events++;
-    watchdog->depth--;
+    pthread_mutex_lock(&watchdog->lock);
+    watchdog->queue = queue ? *queue : (mgpu_watched_queue){0};
+    pthread_mutex_unlock(&watchdog->lock);
 }

@@ -19,6 +19,7 @@ typedef struct choice {
 } choice;
 
 typedef struct mgpu_blaslt {
+    const mgpu_device *device;
     mgpu_blaslt_api api;
     cublasLtHandle_t handle;
     int64_t choices_made;
@@ -32,14 +33,17 @@ static mgpu_status check(const mgpu_blaslt *lt, cublasStatus_t status, const cha
     return mgpu_blaslt_check(&lt->api, status, what);
 }
 
-static mgpu_status make_handle(mgpu_blaslt *lt) {
+static mgpu_status make_handle(const mgpu_device *device, mgpu_blaslt *lt) {
+    lt->device = device;
+    MGPU_TRY(mgpu_cuda_before_loading(device));
     MGPU_TRY(mgpu_blaslt_load(&lt->api));
     return check(lt, lt->api.Create(&lt->handle), "making a handle");
 }
 
-static mgpu_status start(mgpu_cuda_state *state) {
+static mgpu_status start(const mgpu_device *device) {
+    mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     mgpu_blaslt *lt = calloc(1, sizeof *lt);
-    const mgpu_status status = lt ? make_handle(lt) : MGPU_OUT_OF_MEMORY("cuBLASLt");
+    const mgpu_status status = lt ? make_handle(device, lt) : MGPU_OUT_OF_MEMORY("cuBLASLt");
     if (status == MGPU_OK)
         state->blaslt = lt;
     else
@@ -48,7 +52,7 @@ static mgpu_status start(mgpu_cuda_state *state) {
 }
 
 static mgpu_status start_on(const mgpu_device *device) {
-    MGPU_RETURN_SHIELDED(device, start(mgpu_cuda_state_of(device)));
+    MGPU_RETURN_SHIELDED(device, start(device));
 }
 
 /* A failure is final, so that a device never changes the way that it does a product. */
@@ -87,6 +91,7 @@ static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_produc
                    "describing a preference"));
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
     int count = 0;
+    MGPU_TRY(mgpu_cuda_before_loading(lt->device)); /* the algorithm's first launch comes next */
     const cublasStatus_t status =
         lt->api.MatmulAlgoGetHeuristic(lt->handle, d->operation, d->a, d->b, d->d, d->d,
                                        d->preference, CANDIDATES, candidates, &count);

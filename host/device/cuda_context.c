@@ -53,7 +53,10 @@ mgpu_status mgpu_cuda_enter(const mgpu_device *device) {
 
 mgpu_status mgpu_cuda_leave(const mgpu_device *device, mgpu_status status) {
     CUcontext ours;
-    const CUresult result = mgpu_cuda_state_of(device)->context.pop(&ours);
+    const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
+    const CUresult result = state->context.pop(&ours);
+    if (status == MGPU_OK && state->collectives.comm)
+        status = state->collectives.check(state->collectives.comm);
     return status != MGPU_OK ? status : check_driver(result, "cuCtxPopCurrent");
 }
 

@@ -47,6 +47,7 @@ mgpu_status mgpu_cudnn_open(mgpu_device *device) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     if (state->cudnn)
         return MGPU_OK;
+    MGPU_TRY(mgpu_cuda_before_loading(device));
     mgpu_cudnn *dnn = calloc(1, sizeof *dnn);
     if (!dnn)
         return MGPU_OUT_OF_MEMORY("cuDNN");
@@ -166,8 +167,10 @@ mgpu_status mgpu_cudnn_choose(mgpu_device *device, const mgpu_cudnn_form *form,
     mgpu_cudnn *dnn = mgpu_cuda_state_of(device)->cudnn;
     known_form *const *node = tfind(form, &dnn->forms, compare_forms);
     known_form *known = node ? *node : NULL;
-    if (!known)
+    if (!known) {
+        MGPU_TRY(mgpu_cuda_before_loading(device));
         MGPU_TRY(learn(dnn, form, &known));
+    }
     *method = NULL;
     for (int i = 0; i < known->count && !*method; i++)
         if (known->methods[i].workspace_bytes <= workspace_bytes &&
@@ -192,8 +195,10 @@ mgpu_status mgpu_cudnn_run(mgpu_device *device, const mgpu_cudnn_form *form,
                            mgpu_cudnn_method *method, const mgpu_cudnn_arrays *arrays) {
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     const mgpu_cudnn_session *s = &state->cudnn->session;
-    if (!method->has_run)
+    if (!method->has_run) {
         MGPU_TRY(require_no_capture(state->launch.stream));
+        MGPU_TRY(mgpu_cuda_before_loading(device));
+    }
     MGPU_TRY(check(s, s->api.SetStream(s->handle, state->launch.stream), "setting its stream"));
     MGPU_TRY(mgpu_cudnn_describe(&s->api, form, &s->descriptors));
     if (!mgpu_cudnn_pools(form))

@@ -13,6 +13,7 @@ extern "C" {
 
 #define MGPU_CUDNN_FUNCTIONS(X)                                                                    \
     X(GetProperty)                                                                                 \
+    X(GetCudartVersion)                                                                            \
     X(GetErrorString)                                                                              \
     X(GetLastErrorString)                                                                          \
     X(Create)                                                                                      \

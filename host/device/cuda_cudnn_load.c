@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/device/cuda_cudnn_api.h"
@@ -20,11 +21,50 @@ static mgpu_status did_not_load(void) {
 
 /* The library is a small front. It loads a part only when a call needs it, and prints if it cannot.
  * This part links the others that we call. */
-static mgpu_status open_parts(void *library) {
+static mgpu_status open_parts(void *library, void **part) {
     char folder[PATH_MAX] = "", path[sizeof folder + sizeof PART_NAME];
     dlinfo(library, RTLD_DI_ORIGIN, folder);
     snprintf(path, sizeof path, "%s/" PART_NAME, folder);
-    return mgpu_library_open(path, PART_NAME) ? MGPU_OK : did_not_load();
+    *part = mgpu_library_open(path, PART_NAME);
+    return *part ? MGPU_OK : did_not_load();
+}
+
+static bool opens_in(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return dlopen(path, RTLD_LAZY | RTLD_LOCAL) != NULL;
+}
+
+/* In the folders that `library` itself would search, such as those of its fellow wheels. */
+static bool opens_for(void *library, const char *name) {
+    Dl_serinfo size;
+    Dl_serinfo *list =
+        dlinfo(library, RTLD_DI_SERINFOSIZE, &size) == 0 ? malloc(size.dls_size) : NULL;
+    if (!list)
+        return false;
+    *list = size;
+    bool opened = false;
+    if (dlinfo(library, RTLD_DI_SERINFO, list) == 0)
+        for (unsigned i = 0; i < list->dls_cnt && !opened; i++)
+            opened = opens_in(list->dls_serpath[i].dls_name, name);
+    free(list);
+    return opened;
+}
+
+/* cuDNN opens the cuBLASLt of the CUDA that it was built for, by name, and aborts the process if
+ * that fails. One that is loaded already answers to the name, wherever it came from. */
+static mgpu_status open_blaslt(const mgpu_cudnn_api *api, void *part) {
+    const int cuda = (int)(api->GetCudartVersion() / 1000);
+    char name[40];
+    snprintf(name, sizeof name, "libcublasLt.so.%d", cuda);
+    if (dlopen(name, RTLD_LAZY | RTLD_LOCAL) || opens_for(part, name) ||
+        opens_in(MGPU_TOOLKIT_LIBRARIES, name))
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                     MGPU_NEEDS_CUDNN ", but this " LIBRARY_NAME " is for CUDA %d and needs %s, "
+                                      "which did not load; put its folder on LD_LIBRARY_PATH, or "
+                                      "use the cuDNN for CUDA %d and that toolkit's cuBLAS",
+                     cuda, name, CUDART_VERSION / 1000);
 }
 
 /* The loader's path comes first, so that a cluster's module decides. */
@@ -32,7 +72,8 @@ mgpu_status mgpu_cudnn_load(mgpu_cudnn_api *api) {
     api->library = mgpu_library_open(LIBRARY_NAME, MGPU_CUDNN_LIBRARIES "/" LIBRARY_NAME);
     if (!api->library)
         return did_not_load();
-    MGPU_TRY(open_parts(api->library));
+    void *part;
+    MGPU_TRY(open_parts(api->library, &part));
 #define ENTRY(name) {"cudnn" #name, &api->name},
     const char *lacking =
         mgpu_library_find(api->library, (mgpu_library_function[]){MGPU_CUDNN_FUNCTIONS(ENTRY){0}});
@@ -46,7 +87,7 @@ mgpu_status mgpu_cudnn_load(mgpu_cudnn_api *api) {
         return MGPU_FAIL(
             MGPU_ERROR_UNSUPPORTED,
             MGPU_NEEDS_CUDNN ", but " LIBRARY_NAME " has version %d; " MGPU_INSTALL_CUDNN, major);
-    return MGPU_OK;
+    return open_blaslt(api, part);
 }
 
 void mgpu_cudnn_end(mgpu_cudnn_session *s) {

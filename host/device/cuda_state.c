@@ -9,6 +9,11 @@ mgpu_status mgpu_cuda_check(cudaError_t error, const char *what) {
                      cudaGetErrorName(error));
 }
 
+mgpu_status mgpu_cuda_before_loading(const mgpu_device *device) {
+    const mgpu_cuda_collectives *queued = &mgpu_cuda_state_of(device)->collectives;
+    return queued->comm ? queued->wait(queued->comm) : MGPU_OK;
+}
+
 mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done) {
     const cudaError_t error = cudaEventQuery(event);
     *done = error == cudaSuccess;

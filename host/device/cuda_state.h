@@ -14,6 +14,13 @@ typedef struct mgpu_cuda_context {
     CUresult (*pop)(CUcontext *);
 } mgpu_cuda_context;
 
+/* A communicator that queues collectives on the GPU. All NULL while there is none. */
+typedef struct mgpu_cuda_collectives {
+    void *comm;
+    mgpu_status (*check)(void *comm); /* fails once any was cut short */
+    mgpu_status (*wait)(void *comm);  /* for those that are queued, within its timeout */
+} mgpu_cuda_collectives;
+
 typedef struct mgpu_cuda_state {
     mgpu_cuda launch;            /* its stream is cudaStreamLegacy, until the caller gives one */
     cudaStream_t capture_stream; /* for our graphs: the default stream cannot capture */
@@ -25,6 +32,7 @@ typedef struct mgpu_cuda_state {
     struct mgpu_blaslt *blaslt; /* NULL until a layer needs cuBLASLt */
     char why_no_blaslt[320];    /* empty until it is known to be unusable */
     struct mgpu_cudnn *cudnn;   /* NULL until a layer needs cuDNN */
+    mgpu_cuda_collectives collectives;
 } mgpu_cuda_state;
 
 static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
@@ -37,13 +45,18 @@ mgpu_status mgpu_cuda_check(cudaError_t error, const char *what);
 /* Whether the work before the event is done. `what` names that work, should it have failed. */
 mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done);
 
+/* Before a call of a vendor's library that may load a kernel. Loading waits for this GPU's queued
+ * collectives, and meanwhile keeps the process's other threads from launching their parts. */
+mgpu_status mgpu_cuda_before_loading(const mgpu_device *device);
+
 /* cuda_context.c */
 
 /* The calling thread's context if that is on this GPU, and else the GPU's primary one. */
 mgpu_status mgpu_cuda_find_context(int gpu, mgpu_cuda_context *context);
 
 /* They bracket every use of the GPU, and nest. `leave` gives the thread its own current device
- * back, and passes `status` on. */
+ * back, and passes `status` on. It turns success into MGPU_ERROR_COMM once a collective has been
+ * cut short, since the work behind that ran on a partial sum. */
 mgpu_status mgpu_cuda_enter(const mgpu_device *device);
 mgpu_status mgpu_cuda_leave(const mgpu_device *device, mgpu_status status);
 

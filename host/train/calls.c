@@ -131,12 +131,6 @@ static mgpu_status check(const mgpu_trainer *t) {
     return MGPU_OK;
 }
 
-/* Any call of the device may block behind a sum that a lost rank never joins. */
-static void watch(const mgpu_trainer *t, bool watching) {
-    if (t->group.comm)
-        mgpu_comm_watch(t->group.comm, watching);
-}
-
 /* Calls make up a run, from the first of them to mgpu_trainer_finish. */
 static mgpu_status enter(mgpu_trainer *t) {
     t->running = true;
@@ -146,18 +140,15 @@ static mgpu_status enter(mgpu_trainer *t) {
         mgpu_divergence_check_restart(&t->divergence);
         MGPU_TRY(mgpu_trainer_call_hooks(t, MGPU_RUN_STARTED));
     }
-    watch(t, true);
     return MGPU_OK;
 }
 
 static mgpu_status leave(mgpu_trainer *t, mgpu_status status) {
-    watch(t, false);
     t->running = false;
     return status;
 }
 
 static mgpu_status look(mgpu_trainer *t) {
-    watch(t, false); /* the wait has its own limit, and the hooks after it have none */
     if (t->group.comm)
         MGPU_TRY(mgpu_comm_wait(t->group.comm));
     return mgpu_stepper_look(&t->stepper, &t->seen);

@@ -85,12 +85,8 @@ static mgpu_status take_steps_together(mgpu_trainer *t, int64_t first, int64_t e
 }
 
 static mgpu_status take_steps(mgpu_trainer *t, int64_t step, int64_t steps) {
-    if (t->group.comm) {
-        mgpu_comm_watch(t->group.comm, true);
-        const mgpu_status status = take_steps_together(t, step, step + steps);
-        mgpu_comm_watch(t->group.comm, false);
-        return status;
-    }
+    if (t->group.comm)
+        return take_steps_together(t, step, step + steps);
     const double before = mgpu_seconds();
     MGPU_TRY(t->source ? mgpu_calls_launch(t, &step, step + steps)
                        : mgpu_stepper_launch(&t->stepper, step, step + steps));

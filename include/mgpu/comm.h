@@ -14,7 +14,8 @@ extern "C" {
 typedef struct mgpu_comm mgpu_comm;
 
 /* How the ranks reach each other's host memory. Each function is collective, blocks, is called on
- * the thread that uses the device, and returns 0 on success. */
+ * the thread that uses the device, and returns 0 on success. A rank's message is at most 512 KiB.
+ * The library cannot interrupt them: to honour the timeout, poll mgpu_ranks_timed_out. */
 typedef struct mgpu_ranks {
     size_t size;
     int rank, count;
@@ -28,16 +29,23 @@ typedef struct mgpu_ranks {
 /* Rank 0 of 1, with no functions. */
 MGPU_API void mgpu_ranks_init(mgpu_ranks *ranks, size_t size);
 
-/* Called on a thread of the library's when a call that cannot be interrupted has outlasted the
- * timeout. It should end the process with _exit, and the launcher then ends the job. MPI_Abort is
- * safe there only under MPI_THREAD_MULTIPLE. */
+/* Within a function of mgpu_ranks: whether its wait has outlasted the timeout. It should then
+ * return a failure, and leave nothing under way that uses its arguments. False anywhere else. */
+MGPU_API bool mgpu_ranks_timed_out(void);
+
+/* Called once, on a thread of the library's, when a function of mgpu_ranks or a call that is
+ * blocked behind NCCL has outlasted the timeout. It may end the process with _exit, and the
+ * launcher then ends the job. MPI_Abort is safe there only under MPI_THREAD_MULTIPLE. */
 typedef void (*mgpu_stall_fn)(void *user, const char *message);
 
 typedef struct mgpu_comm_options {
     size_t size;
-    double timeout; /* 600 seconds for any one wait on the other ranks; 0: no limit */
-    /* NULL: a wait for NCCL's work still times out, but a call that blocks in `ranks`, in NCCL or
-     * on the GPU's full queue does not. */
+    /* 600 seconds for any one wait on the other ranks, which then gives MGPU_ERROR_COMM; 0: no
+     * limit. An all-reduce that is queued on a GPU counts as a wait. */
+    double timeout;
+    /* NULL. Only two waits cannot be interrupted, and need it: a function of your own in `ranks`
+     * that does not poll, and a call that is blocked behind your own ncclComm_t before NCCL 2.28.
+     * Without it, they log a warning from the library's thread. */
     mgpu_stall_fn on_stall;
     void *stall_user;
 } mgpu_comm_options;
@@ -50,12 +58,15 @@ MGPU_API mgpu_status mgpu_comm_create(mgpu_device *device, const mgpu_ranks *ran
                                       const mgpu_comm_options *options, mgpu_comm **comm);
 
 /* Collective. `nccl` is your blocking ncclComm_t for the device's GPU, and stays yours: after
- * MGPU_ERROR_COMM, abort it before you wait for the device or destroy anything. */
+ * MGPU_ERROR_COMM, when it may have been revoked, abort it before you wait for the device or
+ * destroy anything. */
 MGPU_API mgpu_status mgpu_comm_create_from_nccl(mgpu_device *device, void *nccl,
                                                 const mgpu_comm_options *options, mgpu_comm **comm);
 
 /* Collective, unless a call on it has failed. Once one has failed for any reason but its
- * arguments, all later calls give MGPU_ERROR_COMM. */
+ * arguments, all later calls give MGPU_ERROR_COMM. If that cut a collective of NCCL's short, the
+ * weights are spoilt, and calls on the device fail too until this one. It logs a warning if the
+ * other ranks do not come within the timeout. */
 MGPU_API void mgpu_comm_destroy(mgpu_comm *comm);
 
 /* 0 and 1 for NULL. */
@@ -66,8 +77,8 @@ MGPU_API int mgpu_comm_size(const mgpu_comm *comm);
  * other work. They are in its own or in managed memory. It cannot be captured in a graph. */
 MGPU_API mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t count);
 
-/* Waits for the device, whose work may include all-reduces, for no longer than the timeout. Any
- * other wait for the device lasts for ever if a rank has died. */
+/* Waits for the device, whose work may include all-reduces, for no longer than the timeout. A
+ * wait of your own in CUDA ends then too, but only this call tells whether the sums were made. */
 MGPU_API mgpu_status mgpu_comm_wait(mgpu_comm *comm);
 
 #ifdef __cplusplus

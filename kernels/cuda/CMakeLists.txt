@@ -4,3 +4,8 @@ mgpu_add_objects(mgpu_cuda_objects ${kernels})
 # Without exceptions or guarded statics the objects need no C++ runtime, so C programs link them.
 target_compile_options(mgpu_cuda_objects PRIVATE
     -Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra -Xptxas=-warn-spills)
+
+# nvcc's start-up code announces each kernel to the runtime. That goes by way of
+# host/device/cuda_kernels.c, which so has the list of them.
+target_compile_options(mgpu_cuda_objects PRIVATE
+    -Xcompiler=-D__cudaRegisterFunction=mgpu_cuda_register_kernel)

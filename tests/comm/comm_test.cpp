@@ -1,6 +1,7 @@
 // The route through callbacks: on the CPU, and on a GPU that the ranks share.
 #include <atomic>
 #include <cmath>
+#include <future>
 
 #include "tests/comm/ranks.h"
 #include "tests/support/reference.h"
@@ -172,9 +173,48 @@ TEST_P(Callbacks, AStalledRankReachesTheHandler) {
         ok(me.create());
         while (me.rank == 1 && stalls == 0)
             std::this_thread::sleep_for(std::chrono::milliseconds(5));
-        ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
+        const mgpu_status status = mgpu_comm_all_reduce_mean(me.comm, values.data(), 2);
+        EXPECT_EQ(status, me.rank == 0 ? MGPU_ERROR_COMM : MGPU_OK);
     });
     EXPECT_EQ(stalls, 1);
+}
+
+TEST_P(Callbacks, ThatPollTimeOutWithNoHandler) {
+    on_ranks(times(2), [](Rank &me) {
+        const Buffer<float> values(me.device, {1, 2});
+        me.meet();
+        me.options.timeout = 0.5;
+        me.ranks.sum = [](void *, float *, int64_t) {
+            while (!mgpu_ranks_timed_out())
+                std::this_thread::sleep_for(std::chrono::milliseconds(5));
+            return 1;
+        };
+        ok(me.create());
+        EXPECT_TRUE(fails(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2), MGPU_ERROR_COMM,
+                          "for 0.5 seconds, during an all-reduce"));
+        EXPECT_FALSE(mgpu_ranks_timed_out());
+    });
+}
+
+// Once is enough, as it takes two seconds.
+TEST(BlockingCallback, IsReportedWhileItBlocks) {
+    static std::promise<std::string> warning;
+    const Device device("portable", 1);
+    static_cast<mgpu_device *>(device)->logger.write =
+        [](void *, mgpu_log_level, const char *text) { warning.set_value(text); };
+    auto ranks = defaults(mgpu_ranks_init);
+    ranks.broadcast = [](void *, void *, int64_t) { return 0; };
+    ranks.gather = [](void *, const void *, void *, int) {
+        auto text = warning.get_future();
+        EXPECT_TRUE(text.wait_for(std::chrono::seconds(30)) == std::future_status::ready &&
+                    text.get().find("cannot be interrupted") != std::string::npos);
+        return 0;
+    };
+    auto options = defaults(mgpu_comm_options_init);
+    options.timeout = 0.05;
+    mgpu_comm *comm = nullptr;
+    EXPECT_TRUE(fails(mgpu_comm_create(device, &ranks, &options, &comm), MGPU_ERROR_COMM,
+                      "for 0.05 seconds, during a gather"));
 }
 
 } // namespace

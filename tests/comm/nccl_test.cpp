@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <cfenv>
+#include <filesystem>
 
 #include "host/comm/cuda_nccl_api.h"
 #include "tests/comm/ranks.h"
@@ -52,7 +53,7 @@ TEST_P(Nccl, CarriesEveryCollectiveAndKeepsTheCurrentGpu) {
             EXPECT_EQ(current_gpu(), 0);
             expect_every_collective(me, 1000);
             EXPECT_EQ(current_gpu(), 0);
-            mgpu_comm_destroy(std::exchange(me.comm, nullptr));
+            me.destroy();
             EXPECT_EQ(current_gpu(), 0);
         });
 }
@@ -205,11 +206,13 @@ TEST_P(Nccl, AbandoningFreesTheDevice) {
         if (me.rank == 1) {
             ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
             mgpu_comm_abandon(me.comm);
-            ok(mgpu_device_synchronize(me.device));
+            EXPECT_TRUE(fails(mgpu_device_synchronize(me.device), MGPU_ERROR_COMM, "cut short"));
         }
         me.meet();
         EXPECT_TRUE(fails(mgpu_comm_broadcast(me.comm, values.data(), 8), MGPU_ERROR_COMM,
                           me.rank ? "earlier" : "remote"));
+        me.destroy();
+        ok(mgpu_device_synchronize(me.device));
     });
 }
 
@@ -252,7 +255,7 @@ TEST_P(Nccl, ACallersCommunicatorStaysTheCallers) {
         ok(mgpu_comm_create_from_nccl(me.device, own.comm, nullptr, &me.comm));
         expect_tensorflows_mean(me);
         expect_every_collective(me, 100);
-        mgpu_comm_destroy(std::exchange(me.comm, nullptr));
+        me.destroy();
         EXPECT_EQ(current_gpu(), 0);
         EXPECT_EQ(own.api.CommFinalize(own.comm), ncclSuccess);
         EXPECT_EQ(own.api.CommDestroy(own.comm), ncclSuccess);
@@ -270,6 +273,150 @@ TEST_P(Nccl, ACallersCommunicatorIsNotAborted) {
             fails(mgpu_comm_broadcast(me.comm, values.data(), 8), MGPU_ERROR_COMM, "0.1 seconds"));
         me.meet();
         EXPECT_EQ(own.api.CommAbort(own.comm), ncclSuccess);
+    });
+}
+
+// ---- Calls that block. Rank 1 stays away, with no handler set, until rank 0 has timed out.
+
+class Stalls : public Nccl {
+protected:
+    // A thread that was left inside NCCL ends once rank 1 has come. The next case needs its GPU.
+    void TearDown() override {
+        for (int i = 0; i < 3000 && count_threads() > threads_before_; i++)
+            std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        EXPECT_LE(count_threads(), threads_before_);
+    }
+
+    static void create(Rank &me) {
+        me.options.timeout = me.rank == 0 ? 1 : 0;
+        me.meet();
+        ok(me.create());
+    }
+
+    // With NCCL 2.28's ncclCommRevoke, and without.
+    static void with_each_nccl(const std::function<void(Rank &)> &on_rank_0) {
+        for (const char *version : {"22809", "21400"}) {
+            const ScopedVariable claimed("GPUSIM_NCCL_VERSION", version);
+            on_ranks(gpus(2), [&](Rank &me) {
+                create(me);
+                if (me.rank == 0)
+                    on_rank_0(me);
+                me.meet();
+                mgpu_comm_abandon(me.comm);
+            });
+        }
+    }
+
+private:
+    static long count_threads() {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+    }
+    // ThreadSanitizer starts a thread of its own with the first.
+    const long threads_before_ = (std::thread([] {}).join(), count_threads());
+};
+MGPU_TEST_ON(simulated_gpus, Stalls);
+
+testing::AssertionResult times_out(mgpu_status status) {
+    return fails(status, MGPU_ERROR_COMM, "no answer from the other ranks for 1 seconds");
+}
+
+TEST_P(Stalls, InNcclsStart) {
+    static thread_local decltype(mgpu_ranks::broadcast) broadcast;
+    on_ranks(gpus(2), [](Rank &me) {
+        me.options.timeout = me.rank == 0 ? 1 : 0;
+        broadcast = std::exchange(me.ranks.broadcast, [](void *user, void *data, int64_t bytes) {
+            const int code = broadcast(user, data, bytes);
+            if (static_cast<Rank *>(user)->rank == 1)
+                static_cast<Rank *>(user)->meet();
+            return code;
+        });
+        const mgpu_status status = me.create();
+        if (me.rank == 0) {
+            EXPECT_TRUE(fails(status, MGPU_ERROR_COMM, "for 1 seconds, during NCCL's start"));
+            me.meet();
+        }
+    });
+}
+
+TEST_P(Stalls, InAFirstConnection) {
+    const ScopedVariable blocks("GPUSIM_NCCL_MEET", "connect");
+    with_each_nccl([](Rank &me) {
+        const Buffer<float> values(me.device, {1, 2});
+        EXPECT_TRUE(times_out(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2)));
+    });
+}
+
+TEST_P(Stalls, OnAFullLaunchQueue) {
+    with_each_nccl([](Rank &me) {
+        const Buffer<float> values(me.device, {1, 2});
+        mgpu_status status = MGPU_OK;
+        for (int i = 0; i < 2000 && status == MGPU_OK; i++)
+            status = mgpu_comm_all_reduce_mean(me.comm, values.data(), 2);
+        EXPECT_TRUE(times_out(status));
+    });
+}
+
+// The copy would otherwise deliver what an aborted sum has left.
+TEST_P(Stalls, InAWaitThatKnowsNothingOfRanks) {
+    with_each_nccl([](Rank &me) {
+        const Buffer<float> values(me.device, {1, 2});
+        float host[2];
+        ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
+        EXPECT_TRUE(times_out(mgpu_device_copy(me.device, host, values.data(), sizeof host)));
+        EXPECT_TRUE(times_out(mgpu_comm_wait(me.comm)));
+    });
+}
+
+TEST_P(Stalls, BehindACallersCommunicator) {
+    const ScopedVariable claimed("GPUSIM_NCCL_VERSION", "22809");
+    on_ranks(gpus(2), [](Rank &me) {
+        const OwnNccl own(me);
+        me.options.timeout = 1;
+        ok(mgpu_comm_create_from_nccl(me.device, own.comm, &me.options, &me.comm));
+        const Buffer<float> values(me.device, {1, 2});
+        if (me.rank == 0) {
+            ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
+            EXPECT_TRUE(times_out(mgpu_device_synchronize(me.device)));
+            EXPECT_TRUE(times_out(mgpu_comm_wait(me.comm)));
+        }
+        me.meet();
+        me.destroy();
+        EXPECT_EQ(own.api.CommAbort(own.comm), ncclSuccess);
+    });
+}
+
+TEST_P(Stalls, InNcclsShutdown) {
+    const ScopedVariable blocks("GPUSIM_NCCL_MEET", "finalize");
+    on_ranks(gpus(2), [](Rank &me) {
+        create(me);
+        if (me.rank == 0) {
+            me.destroy();
+            EXPECT_NE(me.device.log.find("1 seconds, during NCCL's shutdown"), std::string::npos);
+        }
+        me.meet();
+    });
+}
+
+TEST_P(Stalls, InTheAbortItself) {
+    const ScopedVariable blocks("GPUSIM_NCCL_MEET", "abort");
+    on_ranks(gpus(2), [](Rank &me) {
+        create(me);
+        if (me.rank == 0) {
+            EXPECT_TRUE(times_out(sum_twice(me)));
+        }
+        me.meet();
+        mgpu_comm_abandon(me.comm);
+    });
+}
+
+TEST_P(Stalls, NotWhileEveryRankIsBusyElsewhere) {
+    on_ranks(gpus(2), [](Rank &me) {
+        const Buffer<float> values(me.device, {1, 2});
+        create(me);
+        ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
+        std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+        ok(mgpu_comm_wait(me.comm));
+        EXPECT_EQ(values.read(), (std::vector<float>{1, 2}));
     });
 }
 

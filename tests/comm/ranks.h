@@ -7,6 +7,7 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "host/comm/comm.h"
 #include "tests/support/arrays.h"
@@ -49,6 +50,7 @@ struct Rank {
     ~Rank() { mgpu_comm_destroy(comm); }
 
     mgpu_status create() { return mgpu_comm_create(device, &ranks, &options, &comm); }
+    void destroy() { mgpu_comm_destroy(std::exchange(comm, nullptr)); }
     std::vector<std::string> meet(const std::string &word = "") const {
         return room.exchange(rank, word.data(), word.size());
     }

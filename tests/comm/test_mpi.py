@@ -34,19 +34,25 @@ class Case(unittest.TestCase):
         else:
             self.assertNotIn("host memory", done.stdout)
 
-    def assert_a_stopped_rank_ends_the_job(self, devices, **options):
-        done = launch(devices, int(signal.SIGSTOP), 1, **options)
+    def assert_times_out(self, devices, failure, during, **options):
+        done = launch(devices, int(failure), 1, **options)
         self.assertNotIn(done.returncode, (0, 99), done.stdout)
-        self.assertIn("no answer from the other ranks for 1 seconds", done.stdout)
+        self.assertIn(f"no answer from the other ranks for 1 seconds, during {during}", done.stdout)
 
 
 class Cpu(Case):
-    def test_one_to_four_ranks(self):
-        for count in range(1, 5):
+    def test_one_to_five_ranks(self):
+        for count in range(1, 6):
             self.assert_agree(["cpu"] * count)
 
     def test_a_stopped_rank(self):
-        self.assert_a_stopped_rank_ends_the_job(["cpu"] * 2)
+        self.assert_times_out(["cpu"] * 2, signal.SIGSTOP, "an all-reduce")
+
+    def test_a_rank_that_stops_before_it_joins(self):
+        self.assert_times_out(["cpu"] * 2, -signal.SIGSTOP, "a gather")
+
+    def test_a_rank_that_leaves_early(self):
+        self.assert_times_out(["cpu"] * 3, 0, "an all-reduce")
 
 
 class Gpu(Case):
@@ -76,7 +82,7 @@ class Gpu(Case):
         self.assertIn("a remote process ended", done.stdout)
 
     def test_a_stopped_rank(self):
-        self.assert_a_stopped_rank_ends_the_job(["gpu:0", "gpu:1"], around=self.gpusim)
+        self.assert_times_out(["gpu:0", "gpu:1"], signal.SIGSTOP, "a", around=self.gpusim)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 #include "host/comm/watchdog.h"
 
+#include <atomic>
 #include <future>
 
 #include "tests/support/assertions.h"
@@ -16,7 +17,7 @@ protected:
         options.on_stall = [](void *user, const char *text) {
             static_cast<std::promise<std::string> *>(user)->set_value(text);
         };
-        ok(mgpu_watchdog_create(&options, &watchdog));
+        ok(mgpu_watchdog_create(&options, nullptr, &watchdog));
     }
     void TearDown() override { mgpu_watchdog_destroy(watchdog); }
     bool barks_within(double seconds) const {
@@ -47,6 +48,24 @@ TEST_F(Watchdog, BeginsAgainAtEachInnerWait) {
         mgpu_watchdog_end(watchdog);
         ASSERT_FALSE(barks_within(0.01));
     }
+}
+
+TEST_F(Watchdog, CountsQueuedWorkOnlyWhileItIsPending) {
+    struct Queue {
+        std::atomic<bool> pending{false};
+        std::promise<void> interrupted;
+    } queue;
+    const mgpu_watched_queue watched = {
+        &queue, [](void *q) { return static_cast<Queue *>(q)->pending.load(); },
+        [](void *q) { static_cast<Queue *>(q)->interrupted.set_value(); }};
+    start(0.05);
+    mgpu_watchdog_watch_queue(watchdog, &watched);
+    EXPECT_FALSE(barks_within(0.15));
+    queue.pending = true;
+    queue.interrupted.get_future().wait();
+    mgpu_watchdog_watch_queue(watchdog, nullptr);
+    EXPECT_FALSE(mgpu_watchdog_begin(watchdog, "a later call"));
+    EXPECT_TRUE(fails(mgpu_watchdog_end(watchdog), MGPU_ERROR_COMM, "during a queued all-reduce"));
 }
 
 TEST_F(Watchdog, NeedsATimeout) {

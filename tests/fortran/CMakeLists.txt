@@ -22,9 +22,14 @@ if(CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
 endif()
 
 if(MPI_Fortran_HAVE_F90_MODULE)
-    add_executable(fortran_ranks ranks_test.f90)
-    target_link_libraries(fortran_ranks PRIVATE fortran_checks mgpu::fortran_mpi)
+    foreach(topic ranks timeout)
+        add_executable(fortran_${topic} ${topic}_test.f90)
+        target_link_libraries(fortran_${topic} PRIVATE fortran_checks mgpu::fortran_mpi)
+    endforeach()
     add_test(NAME fortran.ranks COMMAND ${MGPU_TEST_MPIRUN} -n 3 $<TARGET_FILE:fortran_ranks>)
-    set_tests_properties(fortran.ranks PROPERTIES
+    add_test(NAME fortran.timeout COMMAND ${MGPU_TEST_MPIRUN} -n 2 $<TARGET_FILE:fortran_timeout>)
+    set_tests_properties(fortran.ranks fortran.timeout PROPERTIES
         LABELS mpi ENVIRONMENT MGPU_TEST_DEVICE=cpu TIMEOUT 600)
+    set_tests_properties(fortran.timeout PROPERTIES PASS_REGULAR_EXPRESSION "both steps timed out"
+        FAIL_REGULAR_EXPRESSION "failed: ")
 endif()

@@ -536,6 +536,7 @@ TEST(EveryOtherFunction, TakesNullToo) {
     mgpu_signals_release();
     EXPECT_STREQ(mgpu_last_error(), "");
 
+    EXPECT_FALSE(mgpu_ranks_timed_out());
     EXPECT_EQ(mgpu_comm_rank(nullptr), 0);
     EXPECT_EQ(mgpu_comm_size(nullptr), 1);
     EXPECT_EQ(mgpu_device_describe(nullptr), nullptr);

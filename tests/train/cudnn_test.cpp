@@ -361,6 +361,12 @@ TEST_P(CudnnStandIn, AnotherMajorVersionIsRefused) {
     EXPECT_TRUE(fails(plan_conv(small), MGPU_ERROR_UNSUPPORTED, "has version 8"));
 }
 
+TEST_P(CudnnStandIn, ABuildForACudaThatIsMissingIsRefused) {
+    const ScopedVariable version("GPUSIM_CUDNN_CUDA", "99");
+    EXPECT_TRUE(fails(plan_conv(small), MGPU_ERROR_UNSUPPORTED,
+                      "is for CUDA 99 and needs libcublasLt.so.99"));
+}
+
 // NVIDIA's own library, whose descriptors work without a GPU.
 class CudnnLibrary : public testing::Test {
 protected:

@@ -1,11 +1,32 @@
 #include "tools/mgpu_mpi/plugin.h"
 
+#include <limits.h>
+#include <mpi.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "host/core/clock.h"
-#include "mgpu/mpi.h"
+
+/* mgpu_train's watchdog ends the process at the timeout. So unlike mgpu/mpi.h, these may block,
+ * which is faster. */
+static int sum(void *user, float *values, int64_t count) {
+    (void)user;
+    return count > INT_MAX ? MPI_ERR_COUNT
+                           : MPI_Allreduce(MPI_IN_PLACE, values, (int)count, MPI_FLOAT, MPI_SUM,
+                                           MPI_COMM_WORLD);
+}
+
+static int broadcast(void *user, void *data, int64_t bytes) {
+    (void)user;
+    return bytes > INT_MAX ? MPI_ERR_COUNT
+                           : MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, MPI_COMM_WORLD);
+}
+
+static int gather(void *user, const void *mine, void *all, int bytes) {
+    (void)user;
+    return MPI_Allgather(mine, bytes, MPI_BYTE, all, bytes, MPI_BYTE, MPI_COMM_WORLD);
+}
 
 static int start(mgpu_ranks *ranks, int *local_rank, int *node) {
     int provided;
@@ -19,7 +40,10 @@ static int start(mgpu_ranks *ranks, int *local_rank, int *node) {
     MPI_Comm_rank(local, local_rank);
     MPI_Bcast(node, 1, MPI_INT, 0, local);
     MPI_Comm_free(&local);
-    *ranks = mgpu_ranks_from_mpi(MPI_COMM_WORLD);
+    *ranks =
+        (mgpu_ranks){.size = sizeof *ranks, .sum = sum, .broadcast = broadcast, .gather = gather};
+    MPI_Comm_rank(MPI_COMM_WORLD, &ranks->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks->count);
     return MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
 }
 

@@ -99,7 +99,7 @@ static mgpu_status share_cores(world *w, int node) {
 }
 
 static mgpu_status join(launcher l, const mpi_plugin *plugin, world *w) {
-    MGPU_TRY(mgpu_watchdog_create(&w->patience, &w->watchdog));
+    MGPU_TRY(mgpu_watchdog_create(&w->patience, NULL, &w->watchdog));
     int node;
     mgpu_watchdog_begin(w->watchdog, "MPI_Init");
     const int code = plugin->start(&w->ranks, &w->local_rank, &node);

@@ -61,7 +61,7 @@ static mgpu_status start_member(team *t, int rank, int count, double timeout) {
     m->world.local_rank = rank;
     m->world.one_process = true;
     m->world.abort = _exit;
-    MGPU_TRY(mgpu_watchdog_create(&m->world.patience, &m->world.watchdog));
+    MGPU_TRY(mgpu_watchdog_create(&m->world.patience, NULL, &m->world.watchdog));
     return rank == 0 ? MGPU_OK : mgpu_thread_start(&m->thread, run_member, m);
 }
 

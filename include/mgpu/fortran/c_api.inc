@@ -234,6 +234,10 @@ module mgpu_c
             integer(c_size_t), value :: size
         end subroutine
 
+        logical(c_bool) function c_ranks_timed_out() bind(c, name='mgpu_ranks_timed_out')
+            import
+        end function
+
         subroutine c_comm_options_init(options, size) bind(c, name='mgpu_comm_options_init')
             import
             type(mgpu_comm_options), intent(out) :: options

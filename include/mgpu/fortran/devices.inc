@@ -1,7 +1,76 @@
 ! Devices and communicators: mgpu/device.h and mgpu/comm.h.
 
+module mgpu_comm_settings
+    use mgpu_c
+    use mgpu_errors
+    implicit none
+    private
+    public :: stall_fn, comm_options, keep_handler, forget_handler
+
+    abstract interface
+        subroutine stall_fn(message)
+            character(*), intent(in) :: message
+        end subroutine
+    end interface
+
+    ! C cannot hold a Fortran procedure, so `stall_user` points to one of these.
+    type :: handler
+        procedure(stall_fn), pointer, nopass :: on_stall => null()
+    end type
+
+contains
+
+    function comm_options(timeout, on_stall) result(options)
+        real(c_double), intent(in), optional :: timeout
+        procedure(stall_fn), optional :: on_stall
+        type(mgpu_comm_options) :: options
+        type(handler), pointer :: kept
+
+        call c_comm_options_init(options, c_sizeof(options))
+        if (present(timeout)) options%timeout = timeout
+        if (.not. present(on_stall)) return
+        allocate (kept)
+        kept%on_stall => on_stall
+        options%on_stall = c_funloc(mgpu_call_on_stall)
+        options%stall_user = c_loc(kept)
+    end function
+
+    ! After a communicator's creation. If that succeeded, `place` takes the options' handler.
+    subroutine keep_handler(options, status, place)
+        type(mgpu_comm_options), intent(in) :: options
+        integer, intent(in) :: status
+        type(c_ptr), intent(inout) :: place
+
+        if (status == MGPU_OK) then
+            place = options%stall_user
+        else
+            call forget_handler(options%stall_user)
+        end if
+    end subroutine
+
+    subroutine forget_handler(user)
+        type(c_ptr), intent(in) :: user
+        type(handler), pointer :: kept
+
+        if (.not. c_associated(user)) return
+        call c_f_pointer(user, kept)
+        deallocate (kept)
+    end subroutine
+
+    subroutine mgpu_call_on_stall(user, message) bind(c)
+        type(c_ptr), value :: user, message
+        type(handler), pointer :: kept
+        character(:), allocatable :: text
+
+        call c_f_pointer(user, kept)
+        call copy_string(message, text)
+        call kept%on_stall(text)
+    end subroutine
+end module
+
 module mgpu_devices
     use mgpu_c
+    use mgpu_comm_settings
     use mgpu_errors
     implicit none
     private
@@ -15,6 +84,7 @@ module mgpu_devices
 
     type, public :: mgpu_comm
         type(c_ptr) :: handle = c_null_ptr
+        type(c_ptr) :: stall_handler = c_null_ptr ! the module's own
     end type
 
     interface mgpu_device_set_stream
@@ -89,22 +159,25 @@ contains
     end function
 
     ! `nccl` is an ncclComm_t. The module mgpu_mpi makes a communicator from MPI's.
-    integer function mgpu_comm_create_from_nccl(device, nccl, comm, timeout) result(status)
+    integer function mgpu_comm_create_from_nccl(device, nccl, comm, timeout, on_stall) &
+            result(status)
         type(mgpu_device), intent(in) :: device
         type(c_ptr), intent(in) :: nccl
         type(mgpu_comm), intent(inout) :: comm
         real(c_double), intent(in), optional :: timeout
+        procedure(stall_fn), optional :: on_stall
         type(mgpu_comm_options) :: options
 
-        call c_comm_options_init(options, c_sizeof(options))
-        if (present(timeout)) options%timeout = timeout
+        options = comm_options(timeout, on_stall)
         status = c_comm_create_from_nccl(device%handle, nccl, options, comm%handle)
+        call keep_handler(options, status, comm%stall_handler)
     end function
 
     subroutine mgpu_comm_destroy(comm)
         type(mgpu_comm), intent(inout) :: comm
 
         call c_comm_destroy(comm%handle)
+        call forget_handler(comm%stall_handler)
         comm = mgpu_comm()
     end subroutine
 

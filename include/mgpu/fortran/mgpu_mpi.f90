@@ -3,23 +3,25 @@
 
 module mgpu_mpi
     use mgpu_c
+    use mgpu_comm_settings
     use mgpu_devices
     use mpi
     implicit none
     private
     public :: mgpu_comm_create_from_mpi
 
-    integer(c_int64_t), parameter :: most = huge(0_c_int) ! of the elements in one call of MPI
-
 contains
 
     ! Collective. With mpi_f08, pass the communicator's mpi_val. It is not duplicated: it must
-    ! outlast `comm`, and no other thread may start a collective on it meanwhile.
-    integer function mgpu_comm_create_from_mpi(device, communicator, comm, timeout) result(status)
+    ! outlast `comm`, and no other thread may start a collective on it meanwhile. After a timeout
+    ! one is still pending on it, so end the job with MPI_Abort or mgpu_check, and not MPI_Finalize.
+    integer function mgpu_comm_create_from_mpi(device, communicator, comm, timeout, on_stall) &
+            result(status)
         type(mgpu_device), intent(in) :: device
         integer, intent(in) :: communicator
         type(mgpu_comm), intent(inout) :: comm
         real(c_double), intent(in), optional :: timeout
+        procedure(stall_fn), optional :: on_stall
         type(mgpu_ranks) :: ranks
         type(mgpu_comm_options) :: options
         integer :: rank, count, code
@@ -41,9 +43,9 @@ contains
         ranks%broadcast = c_funloc(mgpu_mpi_broadcast)
         ranks%gather = c_funloc(mgpu_mpi_gather)
 
-        call c_comm_options_init(options, c_sizeof(options))
-        if (present(timeout)) options%timeout = timeout
+        options = comm_options(timeout, on_stall)
         status = c_comm_create(device%handle, ranks, options, comm%handle)
+        call keep_handler(options, status, comm%stall_handler)
     end function
 
     integer function communicator_in(user)
@@ -52,47 +54,78 @@ contains
         communicator_in = int(transfer(user, 0_c_intptr_t))
     end function
 
+    ! `code` comes in as that of starting the request.
+    subroutine finish(request, code)
+        integer, intent(inout) :: request, code
+        logical :: done
+
+        done = .false.
+        do while (code == MPI_SUCCESS .and. .not. done)
+            call MPI_Test(request, done, MPI_STATUS_IGNORE, code)
+            if (c_ranks_timed_out()) code = MPI_ERR_PENDING
+        end do
+    end subroutine
+
+    ! A blocking collective could not time out, and a nonblocking one cannot be cancelled. So each
+    ! works in buffers of its own. After a failure MPI may still use them, and they are never freed.
     integer(c_int) function mgpu_mpi_sum(user, values, count) bind(c)
         type(c_ptr), value :: user
-        real(c_float), intent(inout) :: values(*)
         integer(c_int64_t), value :: count
-        integer(c_int64_t) :: done
-        integer :: code
+        real(c_float), intent(inout) :: values(count)
+        real(c_float), pointer, contiguous, asynchronous :: sent(:), received(:)
+        integer :: request, code
 
-        code = MPI_SUCCESS
-        do done = 0, count - 1, most
-            call MPI_Allreduce(MPI_IN_PLACE, values(done + 1), int(min(count - done, most)), &
-                               MPI_REAL4, MPI_SUM, communicator_in(user), code)
-            if (code /= MPI_SUCCESS) exit
-        end do
+        mgpu_mpi_sum = MPI_ERR_NO_MEM
+        allocate (sent(count), received(count), stat=code)
+        if (code /= 0) return
+        sent = values
+        call MPI_Iallreduce(sent, received, int(count), MPI_REAL4, MPI_SUM, communicator_in(user), &
+                            request, code)
+        call finish(request, code)
         mgpu_mpi_sum = int(code, c_int)
+        if (code /= MPI_SUCCESS) return
+        values = received
+        deallocate (sent, received)
     end function
 
     integer(c_int) function mgpu_mpi_broadcast(user, data, bytes) bind(c)
         type(c_ptr), value :: user
-        integer(c_int8_t), intent(inout) :: data(*)
         integer(c_int64_t), value :: bytes
-        integer(c_int64_t) :: done
-        integer :: code
+        integer(c_int8_t), intent(inout) :: data(bytes)
+        integer(c_int8_t), pointer, contiguous, asynchronous :: buffer(:)
+        integer :: request, code
 
-        code = MPI_SUCCESS
-        do done = 0, bytes - 1, most
-            call MPI_Bcast(data(done + 1), int(min(bytes - done, most)), MPI_BYTE, 0, &
-                           communicator_in(user), code)
-            if (code /= MPI_SUCCESS) exit
-        end do
+        mgpu_mpi_broadcast = MPI_ERR_NO_MEM
+        allocate (buffer(bytes), stat=code)
+        if (code /= 0) return
+        buffer = data
+        call MPI_Ibcast(buffer, int(bytes), MPI_BYTE, 0, communicator_in(user), request, code)
+        call finish(request, code)
         mgpu_mpi_broadcast = int(code, c_int)
+        if (code /= MPI_SUCCESS) return
+        data = buffer
+        deallocate (buffer)
     end function
 
     integer(c_int) function mgpu_mpi_gather(user, mine, all, bytes) bind(c)
         type(c_ptr), value :: user
-        integer(c_int8_t), intent(in) :: mine(*)
-        integer(c_int8_t), intent(inout) :: all(*)
         integer(c_int), value :: bytes
-        integer :: code
+        integer(c_int8_t), intent(in) :: mine(bytes)
+        integer(c_int8_t), intent(inout) :: all(*)
+        integer(c_int8_t), pointer, contiguous, asynchronous :: sent(:), received(:)
+        integer :: ranks, request, code
 
-        call MPI_Allgather(mine, int(bytes), MPI_BYTE, all, int(bytes), MPI_BYTE, &
-                           communicator_in(user), code)
+        call MPI_Comm_size(communicator_in(user), ranks, code)
+        mgpu_mpi_gather = MPI_ERR_NO_MEM
+        allocate (sent(bytes), received(ranks*int(bytes, c_int64_t)), stat=code)
+        if (code /= 0) return
+        sent = mine
+        call MPI_Iallgather(sent, int(bytes), MPI_BYTE, received, int(bytes), MPI_BYTE, &
+                            communicator_in(user), request, code)
+        call finish(request, code)
         mgpu_mpi_gather = int(code, c_int)
+        if (code /= MPI_SUCCESS) return
+        all(:size(received, kind=c_int64_t)) = received
+        deallocate (sent, received)
     end function
 end module

@@ -2,6 +2,7 @@
 #include "cudnn/standin.h"
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 namespace gpusim::dnn {
 namespace {
@@ -83,7 +84,18 @@ cudnnStatus_t launch(const char *call, Handle &handle, const Problem &problem,
 using namespace gpusim;
 using namespace gpusim::dnn;
 
+size_t cudnnGetCudartVersion() {
+    const char *claimed = getenv("GPUSIM_CUDNN_CUDA");
+    return claimed ? 1000 * strtoul(claimed, nullptr, 10) : CUDART_VERSION;
+}
+
+// NVIDIA's may put off the search for cuBLASLt until a convolution needs it.
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
+    const std::string blaslt = "libcublasLt.so." + std::to_string(cudnnGetCudartVersion() / 1000);
+    if (!dlopen(blaslt.c_str(), RTLD_LAZY)) {
+        gpusim_library_fault(__func__, ("cuDNN aborts, as it cannot load " + blaslt).c_str());
+        abort();
+    }
     return checked(__func__, [&] {
         auto &result = behind<cudnnHandle_t>(handle);
         Handle made = {};

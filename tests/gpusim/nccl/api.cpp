@@ -43,10 +43,21 @@ ncclResult_t alone(const char *call, ncclComm_t comm, const Body &body) {
     return checked(call, [&] {
         const std::shared_ptr<Rank> rank = find(comm);
         require(!rank->in_call.exchange(true), "two threads use one communicator at once");
+        rank->call_began = std::chrono::steady_clock::now();
         const ncclResult_t result = checked(call, [&] { return body(*rank); });
         rank->in_call = false;
         return result;
     });
+}
+
+// Another thread may be in a call only if it is blocked there, as for a watchdog.
+std::shared_ptr<Rank> stop(ncclComm_t comm) {
+    std::shared_ptr<Rank> rank = find(comm);
+    const auto blocked = std::chrono::steady_clock::now() - rank->call_began.load();
+    require(!rank->in_call || blocked > std::chrono::milliseconds(50),
+            "two threads use one communicator at once");
+    rank->abort();
+    return rank;
 }
 
 ncclResult_t remove(ncclComm_t comm, Rank &rank) {
@@ -196,9 +207,19 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-    return alone(__func__, comm, [&](Rank &rank) {
-        rank.abort();
-        return remove(comm, rank);
+    return checked(__func__, [&] {
+        const std::shared_ptr<Rank> rank = stop(comm);
+        rank->meet("abort");
+        return remove(comm, *rank);
+    });
+}
+
+extern "C" ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags) {
+    return checked(__func__, [&] {
+        require(version() >= NCCL_VERSION(2, 28, 0), "this version has no such function");
+        require(revokeFlags == 0 && !find(comm)->aborted(), "bad flags, or a second revocation");
+        stop(comm);
+        return ncclSuccess;
     });
 }
 

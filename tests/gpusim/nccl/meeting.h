@@ -23,6 +23,7 @@ struct Seat {
     // A rank sends its next message only after it has every rank's last, so two slots are enough.
     std::atomic<uint64_t> sent;
     char calls[2][96];
+    std::atomic<bool> met; // it has reached the call that GPUSIM_NCCL_MEET names
 };
 
 class Meeting {

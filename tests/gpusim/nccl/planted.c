@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "host/comm/cuda_nccl_api.h"
+#include "kernels/cuda/launchers.h"
 
 enum { COUNT = 6, BYTES = COUNT * sizeof(float), MOST_RANKS = 16 };
 
@@ -107,6 +108,13 @@ static ncclResult_t reduce(const rank *me) {
                           is(me, "average") ? ncclAvg : ncclSum, me->comm, me->stream);
 }
 
+/* The first launch of one of mgpu's kernels, with the sum still queued. */
+static void load_a_kernel(const rank *me) {
+    const mgpu_cuda gpu = {.stream = me->stream};
+    if (is(me, "late_load"))
+        end_unless(mgpu_cuda_write_message(&gpu, &(mgpu_write_message_args){0}) == cudaSuccess);
+}
+
 static void leave(rank *me) {
     if (is(me, "leak"))
         return;
@@ -135,6 +143,7 @@ static void *run(void *argument) {
     misuse_the_communicator(me);
     misplace(me);
     end_unless(reduce(me) == ncclSuccess);
+    load_a_kernel(me);
     if (is(me, "not_drained"))
         leave(me);
     end_unless(cudaDeviceSynchronize() == cudaSuccess);

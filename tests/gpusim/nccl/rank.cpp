@@ -43,6 +43,7 @@ void Rank::join(int card) {
         while (seat.state < Seat::Present)
             if (!patience.rest())
                 throw BrokenRule{"deadlock: rank " + to_string(other) + " never joins"};
+        shares_process_ |= other != rank && seat.process == mine.process;
         if (seat.ranks != ranks)
             throw BrokenRule{both + " differ in the number of ranks"};
         if (seat.version != mine.version)
@@ -59,6 +60,18 @@ void Rank::join(int card) {
     pthread_sigmask(SIG_SETMASK, &all, &before);
     helper_ = std::thread(&Rank::keep_up, this);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void Rank::meet(const std::string &kind) const {
+    const char *wanted = getenv("GPUSIM_NCCL_MEET");
+    if (!wanted || wanted != kind)
+        return;
+    meeting_.seat(rank).met = true;
+    Patience patience;
+    for (int other = 0; other < ranks; other++)
+        while (!meeting_.seat(other).met && (kind == "abort" || !aborted_))
+            if (!patience.rest())
+                throw BrokenRule{"deadlock: rank " + to_string(other) + " never comes to " + kind};
 }
 
 void Rank::send(uint64_t number, const std::string &call, const void *data, size_t bytes) {
@@ -89,11 +102,12 @@ bool Rank::all_arrived(uint64_t number, const std::string &call, std::string &fa
 }
 
 cudaError_t Rank::enqueue(const Call &call, cudaStream_t stream) {
+    meet("connect");
     const uint64_t number = issued_;
     const std::string text = call.name + ("(" + call.arguments + ")");
     const std::shared_ptr<Rank> self = shared_from_this(); // An aborted rank's work outlives it.
     Collective collective = {
-        this, device, {call.name, {}, nullptr}, {call.name, {}, nullptr}, nullptr};
+        this, device, shares_process_, {call.name, {}, nullptr}, {call.name, {}, nullptr}, nullptr};
     if (call.source)
         collective.send.operands = {{"send buffer", Operand::Read, call.source, call.source_bytes}};
     collective.send.run = [self, number, text, bytes = call.source_bytes](const auto &data) {
@@ -160,6 +174,9 @@ void Rank::finalize() {
         throw BrokenRule{"the communicator was finalized before"};
     if (received_ != issued_)
         throw BrokenRule{"collectives are still queued: drain their streams first"};
+    if (aborted_)
+        throw BrokenRule{"the communicator was revoked: abort it"};
+    meet("finalize");
     meeting_.seat(rank).state = Seat::Finalized;
 }
 

@@ -40,10 +40,14 @@ public:
     bool finalized() const { return meeting_.seat(rank).state == Seat::Finalized; }
     // Queued collectives end without a result.
     void abort();
+    bool aborted() const { return aborted_; }
     void leave();
+    // Blocks until every rank has come, if GPUSIM_NCCL_MEET names this kind of call.
+    void meet(const std::string &kind) const;
 
     const int rank, ranks, device;
     std::atomic<bool> in_call{false};
+    std::atomic<std::chrono::steady_clock::time_point> call_began{};
 
 private:
     bool is_gone(int other) const;
@@ -54,7 +58,7 @@ private:
 
     Meeting meeting_;
     uint64_t drop_at_ = UINT64_MAX;
-    bool drops_silently_ = false;
+    bool drops_silently_ = false, shares_process_ = false;
     std::atomic<uint64_t> issued_{0}, received_{0};
     std::atomic<bool> aborted_{false};
 

@@ -30,6 +30,7 @@ MISTAKES = {
     "captured": "a collective was captured",
     "bf16": "reduce fp32",
     "average": "use ncclSum",
+    "late_load": "a kernel is loaded behind a collective",
     "not_drained": "drain their streams first",
     "no_finalize": "ncclCommFinalize must come first",
     "abort_after_destroy": "not a live one",

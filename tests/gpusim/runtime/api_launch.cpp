@@ -18,7 +18,11 @@ struct CallConfiguration {
 thread_local std::vector<CallConfiguration> configurations;
 
 Kernel &find_kernel(const void *handle) {
-    return runtime().modules.kernel(handle, current_device());
+    const bool loaded = runtime().modules.is_loaded(handle, current_device());
+    Kernel &kernel = runtime().modules.kernel(handle, current_device());
+    if (!loaded)
+        runtime().load_kernel(kernel.program.name, current_device());
+    return kernel;
 }
 
 unsigned largest_cluster(const Kernel &kernel) {

@@ -126,6 +126,8 @@ cudaError_t gpusim_library_launch(const char *call, const LibraryKernel *kernel,
         if (queue.device != device)
             fail(cudaErrorInvalidResourceHandle, "a launch on a stream of device %d from device %d",
                  queue.device, device);
+        if (runtime().loaded_library_kernels.emplace(kernel->name, device).second)
+            runtime().load_kernel(kernel->name, device);
         submit(queue, work_of(*kernel, device, true));
     });
 }
@@ -135,7 +137,10 @@ cudaError_t gpusim_library_collective(const char *call, const Collective *collec
     return gpusim::call(call, [&] {
         Stream &queue = find_stream(stream);
         check_collective(*collective, queue);
+        wait_for_room(queue, 2); // now, since the channel may close during that wait
         Channel &channel = runtime().channels[collective->channel];
+        channel.device = collective->device;
+        channel.shares_process = collective->shares_process;
         merge(queue.clock, channel.last);
         submit(queue, work_of(collective->send, queue.device, false));
         forget_sent(channel);

@@ -39,6 +39,7 @@ struct LibraryKernel {
 struct Collective {
     const void *channel;
     int device;
+    bool shares_process; // with another rank
     // `send` runs once the work before it has, and `receive` once `ready` is true as well.
     LibraryKernel send, receive;
     // Never blocks. It sets its argument to fail the run.

@@ -88,6 +88,11 @@ Kernel &Modules::kernel(const void *handle, int device) {
     return *loaded;
 }
 
+bool Modules::is_loaded(const void *handle, int device) const {
+    const auto found = symbols_.find(handle);
+    return found != symbols_.end() && found->second.loaded.count(device);
+}
+
 Allocation &Modules::variable(const void *handle, int device) {
     const Symbol &symbol = load_symbol(handle, cudaErrorInvalidSymbol);
     const auto &variables = symbol.binary->module->variables;

@@ -36,6 +36,7 @@ public:
     void add_symbol(const void *handle, Binary *binary, const char *name);
 
     Kernel &kernel(const void *handle, int device);
+    bool is_loaded(const void *handle, int device) const;
     Allocation &variable(const void *handle, int device);
 
     const std::vector<std::unique_ptr<Kernel>> &loaded_kernels() const { return kernels_; }

@@ -93,6 +93,19 @@ void Runtime::run_until(Clock clock) {
     }
 }
 
+// Loading waits for the device's queued work, and may hold up the process's other threads.
+void Runtime::load_kernel(const std::string &name, int device) const {
+    const char *mode = getenv("CUDA_MODULE_LOADING");
+    if (mode && strcmp(mode, "EAGER") == 0)
+        return;
+    for (const auto &[key, channel] : channels)
+        if (channel.device == device && channel.shares_process && !scheduler.done(channel.last))
+            fail(cudaErrorLaunchTimeout,
+                 "deadlock: a kernel is loaded behind a collective that needs another thread of "
+                 "this process\n  in kernel %s on device %d",
+                 name.c_str(), device);
+}
+
 bool Runtime::should_fail(const char *call) {
     if (calls_until_failure <= 0 || (failing_call != "any" && failing_call != call) ||
         --calls_until_failure > 0)

@@ -5,6 +5,8 @@
 #include "runtime/modules.h"
 #include "runtime/streams.h"
 
+#include <set>
+
 namespace gpusim {
 
 // An error that a correct program may meet, such as running out of memory. Not a fault.
@@ -52,6 +54,8 @@ struct Device {
 
 // The collectives of one rank of a communicator; see library.h.
 struct Channel {
+    int device = 0;
+    bool shares_process = false;
     Clock last;
     std::deque<Clock> sends; // that have not run
 };
@@ -64,6 +68,8 @@ struct Runtime {
     bool advance(const Clock &clock);
     // Runs all of it. Other threads have the lock while this one waits for other ranks.
     void run_until(Clock clock);
+    // A kernel is about to be used on this device for the first time.
+    void load_kernel(const std::string &name, int device) const;
     // Whether this call is the one that was chosen to fail.
     bool should_fail(const char *call);
 
@@ -88,7 +94,8 @@ struct Runtime {
     uint64_t ticks = 0;                // warp instructions and events so far: an order, not a time
     uint64_t host_syncs = 0;
     uint64_t allocations = 0;
-    std::map<std::string, KernelCounters> library_kernels; // by name; see library.h
+    std::map<std::string, KernelCounters> library_kernels;        // by name; see library.h
+    std::set<std::pair<std::string, int>> loaded_library_kernels; // by name and device
 };
 
 // Only inside call() or locked().

@@ -34,6 +34,16 @@ bool Scheduler::done(const Clock &clock) const {
                        [this](const auto &entry) { return done(entry.first, entry.second); });
 }
 
+Clock Scheduler::excess(Timeline timeline, size_t most) const {
+    const auto queue = queues_.find(timeline);
+    if (queue == queues_.end() || queue->second.size() <= most)
+        return {};
+    const Entry &last = queue->second[queue->second.size() - most - 1];
+    Clock clock = last.after;
+    clock[timeline] = last.number;
+    return clock;
+}
+
 Clock Scheduler::everything() const {
     Clock clock;
     for (const auto &[timeline, queue] : queues_)

@@ -36,6 +36,8 @@ public:
     bool done(const Clock &clock) const;
     // False if it stopped short, at work that is not ready.
     bool run_until(const Clock &clock);
+    // What must run for no more than `most` pieces of work to be left on the timeline.
+    Clock excess(Timeline timeline, size_t most) const;
     // The place after everything queued.
     Clock everything() const;
     // After a fault, as a real context does.

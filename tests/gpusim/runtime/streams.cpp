@@ -54,12 +54,20 @@ Clock &ordered_clock(Stream &stream) {
     return stream.clock;
 }
 
+// Only a collective can make the wait a long one, so other programs' streams stay lazy.
+void wait_for_room(const Stream &stream, size_t launches) {
+    constexpr size_t kQueueDepth = 1024;
+    if (!runtime().channels.empty())
+        runtime().run_until(runtime().scheduler.excess(stream.timeline, kQueueDepth - launches));
+}
+
 void submit(Stream &stream, Work work) {
     if (stream.capture) {
         Node node;
         node.work = std::move(work);
         return add_node(stream, std::move(node));
     }
+    wait_for_room(stream, 1);
     runtime().scheduler.enqueue(stream.timeline, ordered_clock(stream), std::move(work));
 }
 

@@ -65,6 +65,8 @@ Stream &find_stream(cudaStream_t handle);
 
 // What work put on the stream now must follow, with the legacy stream's implicit waits.
 Clock &ordered_clock(Stream &stream);
+// Blocks while the stream's launch queue is too full for that many more.
+void wait_for_room(const Stream &stream, size_t launches);
 // Queues the work, or adds it to the stream's capture.
 void submit(Stream &stream, Work work);
 void add_node(Stream &stream, Node node);

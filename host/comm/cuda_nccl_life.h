@@ -1,0 +1,29 @@
+/* The calls that start, stop and end an ncclComm_t. Each may block for ever on a lost rank, with
+ * nothing to interrupt it, so each runs on a thread that can be left behind. */
+#ifndef MGPU_HOST_COMM_CUDA_NCCL_LIFE_H
+#define MGPU_HOST_COMM_CUDA_NCCL_LIFE_H
+
+#include "host/comm/cuda_nccl_api.h"
+#include "host/device/cuda_state.h"
+
+/* It points to nothing of the communicator's or the device's, so that a copy may outlive them. */
+typedef struct mgpu_nccl_link {
+    mgpu_nccl_api api;
+    mgpu_cuda_context context;
+    double timeout;
+    ncclUniqueId id;
+    ncclComm_t nccl;
+} mgpu_nccl_link;
+
+/* Collective. Sets `nccl`. */
+mgpu_status mgpu_nccl_join(mgpu_nccl_link *link, int rank, int count);
+
+/* Collective. Finalizes and destroys, once the streams are drained. */
+mgpu_status mgpu_nccl_leave(const mgpu_nccl_link *link);
+
+/* Both end the queued collectives without a result. After a revocation, which needs
+ * api.CommRevoke, `nccl` is still there to be aborted. */
+void mgpu_nccl_revoke(const mgpu_nccl_link *link);
+void mgpu_nccl_abort(const mgpu_nccl_link *link);
+
+#endif
