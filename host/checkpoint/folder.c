@@ -1,9 +1,10 @@
 #include "host/checkpoint/folder.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "host/checkpoint/checkpoint.h"
@@ -16,8 +17,18 @@
 #define SUFFIX ".safetensors"
 #define DAMAGED_SUFFIX ".damaged"
 
+typedef struct file_name {
+    char text[64];
+} file_name;
+
+static file_name name_of(int64_t step, const char *ending) {
+    file_name name;
+    snprintf(name.text, sizeof name.text, PREFIX "%" PRId64 SUFFIX "%s", step, ending);
+    return name;
+}
+
 mgpu_status mgpu_folder_path(const char *folder, int64_t step, mgpu_path *path) {
-    return mgpu_path_format(path, "%s/" PREFIX "%" PRId64 SUFFIX, folder, step);
+    return mgpu_path_format(path, "%s/%s", folder, name_of(step, "").text);
 }
 
 /* The step in a name that starts as a checkpoint's does, else -1. `rest` is what follows. */
@@ -38,24 +49,35 @@ static int newest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* The steps of the folder's checkpoints, newest first and ending in -1. From malloc. */
-static mgpu_status list_steps(const char *folder, int64_t **steps) {
-    mgpu_listing listing;
-    const mgpu_status status = mgpu_list_folder(folder, &listing);
-    MGPU_TRY(status == MGPU_ERROR_NOT_FOUND ? MGPU_OK : status);
-    int64_t *list = *steps = malloc(((size_t)listing.count + 1) * sizeof *list);
+/* The steps of its checkpoints, newest first and ending in -1. From malloc. Frees the listing. */
+static mgpu_status steps_in(mgpu_listing *listing, int64_t **steps) {
+    int64_t *list = *steps = malloc(((size_t)listing->count + 1) * sizeof *list);
     size_t count = 0;
-    for (int i = 0; list && i < listing.count; i++) {
+    for (int i = 0; list && i < listing->count; i++) {
         const char *rest = "";
-        list[count] = step_in(listing.names[i], &rest);
+        list[count] = step_in(listing->names[i], &rest);
         count += list[count] >= 0 && !*rest;
     }
-    mgpu_listing_free(&listing);
+    mgpu_listing_free(listing);
     if (!list)
         return MGPU_OUT_OF_MEMORY("the list of checkpoints");
     qsort(list, count, sizeof *list, newest_first);
     list[count] = -1;
     return MGPU_OK;
+}
+
+static mgpu_status list_steps(const char *folder, int64_t **steps) {
+    mgpu_listing listing;
+    const mgpu_status status = mgpu_list_folder(folder, &listing);
+    MGPU_TRY(status == MGPU_ERROR_NOT_FOUND ? MGPU_OK : status);
+    return steps_in(&listing, steps);
+}
+
+static mgpu_status list_locked_steps(const mgpu_lock *lock, int64_t **steps) {
+    mgpu_listing listing;
+    MGPU_TRY(mgpu_lock_check(lock));
+    MGPU_TRY(mgpu_directory_list(&lock->folder, &listing));
+    return steps_in(&listing, steps);
 }
 
 mgpu_status mgpu_folder_newest_step(const char *folder, int64_t *step) {
@@ -136,26 +158,22 @@ json_t *mgpu_folder_record(const char *folder) {
     return NULL;
 }
 
-/* ---- Removing ---- */
+/* ---- Changing ---- */
 
-static mgpu_status remove_file(const char *path) {
-    return unlink(path) == 0 || errno == ENOENT ? MGPU_OK : mgpu_refused("remove", path);
+mgpu_status mgpu_folder_write(const mgpu_lock *lock, int64_t step, mgpu_tensors *contents) {
+    MGPU_TRY(mgpu_lock_check(lock));
+    return mgpu_checkpoint_write_in(&lock->folder, name_of(step, "").text, contents);
 }
 
-/* Removes the files whose names `chosen` picks. A missing folder has none. */
-static mgpu_status remove_chosen(const char *folder, bool (*chosen)(const char *name),
+/* Removes the files whose names `chosen` picks. */
+static mgpu_status remove_chosen(const mgpu_directory *folder, bool (*chosen)(const char *name),
                                  int64_t *removed) {
-    if (!mgpu_is_folder(folder))
-        return MGPU_OK;
     mgpu_listing listing;
-    mgpu_status status = mgpu_list_folder(folder, &listing);
+    mgpu_status status = mgpu_directory_list(folder, &listing);
     for (int i = 0; status == MGPU_OK && i < listing.count; i++) {
-        mgpu_path path;
         if (!chosen(listing.names[i]))
             continue;
-        status = mgpu_path_format(&path, "%s/%s", folder, listing.names[i]);
-        if (status == MGPU_OK)
-            status = remove_file(path.text);
+        status = mgpu_directory_remove(folder, listing.names[i]);
         *removed += status == MGPU_OK;
     }
     mgpu_listing_free(&listing);
@@ -188,52 +206,60 @@ static bool is_record(const char *name) {
     return strcmp(name, MGPU_RUN_RECORD_NAME) == 0;
 }
 
-mgpu_status mgpu_folder_clear(const char *folder, int64_t *removed) {
-    mgpu_path evaluations;
-    MGPU_TRY(mgpu_path_format(&evaluations, "%s/eval", folder));
+static mgpu_status clear_evaluations(const mgpu_directory *folder, int64_t *removed) {
+    static const char name[] = "eval";
+    struct stat info;
+    if (fstatat(folder->descriptor, name, &info, 0) != 0 || !S_ISDIR(info.st_mode))
+        return MGPU_OK;
+    mgpu_directory evaluations;
+    MGPU_TRY(mgpu_directory_open(folder, name, &evaluations));
     const int64_t before = *removed;
-    MGPU_TRY(remove_chosen(evaluations.text, is_event_file, removed));
-    if (*removed > before)
-        rmdir(evaluations.text); /* which fails if something else is there */
+    const mgpu_status status = remove_chosen(&evaluations, is_event_file, removed);
+    mgpu_directory_close(&evaluations);
+    if (*removed > before) /* this fails if something else is there */
+        unlinkat(folder->descriptor, name, AT_REMOVEDIR);
+    return status;
+}
+
+mgpu_status mgpu_folder_clear(const mgpu_lock *lock, int64_t *removed) {
+    const mgpu_directory *folder = &lock->folder;
+    MGPU_TRY(mgpu_lock_check(lock));
+    MGPU_TRY(clear_evaluations(folder, removed));
     MGPU_TRY(remove_chosen(folder, is_ours, removed));
-    json_t *record = mgpu_folder_record(folder);
+    json_t *record = mgpu_folder_record(mgpu_directory_location(folder).text);
     const mgpu_status status = record ? remove_chosen(folder, is_record, removed) : MGPU_OK;
     json_decref(record);
     return status;
 }
 
-static mgpu_status set_aside(const char *folder, int64_t step) {
-    mgpu_path from, to;
-    MGPU_TRY(mgpu_folder_path(folder, step, &from));
-    MGPU_TRY(mgpu_path_format(&to, "%s" DAMAGED_SUFFIX, from.text));
-    return rename(from.text, to.text) == 0 ? MGPU_OK : mgpu_refused("rename", from.text);
-}
-
-mgpu_status mgpu_folder_tidy(const char *folder, int64_t step) {
+mgpu_status mgpu_folder_tidy(const mgpu_lock *lock, int64_t step) {
     int64_t *steps, removed = 0;
-    MGPU_TRY(list_steps(folder, &steps));
-    mgpu_status status = remove_chosen(folder, is_temporary, &removed);
+    MGPU_TRY(list_locked_steps(lock, &steps));
+    mgpu_status status = remove_chosen(&lock->folder, is_temporary, &removed);
     for (const int64_t *s = steps; status == MGPU_OK && *s > step; s++)
-        status = set_aside(folder, *s);
+        status = mgpu_directory_rename(&lock->folder, name_of(*s, "").text,
+                                       name_of(*s, DAMAGED_SUFFIX).text);
     free(steps);
     return status;
 }
 
-static mgpu_status retire(const char *folder, int64_t step) {
+static mgpu_status retire(const mgpu_directory *folder, int64_t step) {
     mgpu_path path;
-    MGPU_TRY(mgpu_folder_path(folder, step, &path));
-    return mgpu_checkpoint_is_newer(path.text) ? MGPU_OK : remove_file(path.text);
+    MGPU_TRY(mgpu_folder_path(mgpu_directory_location(folder).text, step, &path));
+    if (mgpu_checkpoint_is_newer(path.text))
+        return MGPU_OK;
+    return mgpu_directory_remove(folder, name_of(step, "").text);
 }
 
-mgpu_status mgpu_folder_retain(const char *folder, int64_t step, int64_t keep) {
+mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t keep) {
     if (keep == 0)
         return MGPU_OK;
     int64_t *steps, kept = 1;
-    MGPU_TRY(list_steps(folder, &steps));
+    MGPU_TRY(list_locked_steps(lock, &steps));
     mgpu_status status = MGPU_OK;
     for (const int64_t *s = steps; status == MGPU_OK && *s >= 0; s++)
         if (*s < step && ++kept > keep)
-            status = retire(folder, *s);
+            status = retire(&lock->folder, *s);
     free(steps);
     return status;
 }

@@ -1,9 +1,9 @@
-/* The checkpoints in a model folder. Whatever changes the folder needs its lock. */
+/* The checkpoints in a model folder. Whatever changes the folder takes its lock, and so acts
+ * on the folder that was locked, wherever that is by now. */
 #ifndef MGPU_HOST_CHECKPOINT_FOLDER_H
 #define MGPU_HOST_CHECKPOINT_FOLDER_H
 
-#include "host/core/files.h"
-#include "host/core/log.h"
+#include "host/core/lock.h"
 #include "host/formats/tensors.h"
 
 #ifdef __cplusplus
@@ -30,15 +30,17 @@ typedef struct mgpu_newest {
 mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logger,
                                     mgpu_newest *newest);
 
+mgpu_status mgpu_folder_write(const mgpu_lock *lock, int64_t step, mgpu_tensors *contents);
+
 /* For a run that resumes from `step`: removes the temporaries of killed runs, and renames the
  * checkpoints after that step, which are damaged, so that retention does not count them. */
-mgpu_status mgpu_folder_tidy(const char *folder, int64_t step);
+mgpu_status mgpu_folder_tidy(const mgpu_lock *lock, int64_t step);
 
 /* Removes those before `step` that are not among the `keep` newest up to it. 0 keeps all. */
-mgpu_status mgpu_folder_retain(const char *folder, int64_t step, int64_t keep);
+mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t keep);
 
 /* Removes the files that mgpu wrote, and adds their number to `removed`. */
-mgpu_status mgpu_folder_clear(const char *folder, int64_t *removed);
+mgpu_status mgpu_folder_clear(const mgpu_lock *lock, int64_t *removed);
 
 /* The folder's run record, which is the caller's. NULL unless it has one that mgpu wrote. */
 struct json_t *mgpu_folder_record(const char *folder);

@@ -49,7 +49,7 @@ mgpu_status mgpu_checkpoint_clear(const char *folder, int64_t *removed) {
     if (mgpu_is_folder(folder)) {
         mgpu_lock lock = {0};
         MGPU_TRY(mgpu_lock_take(&lock, folder, &mgpu_default_logger));
-        status = mgpu_folder_clear(folder, &count);
+        status = mgpu_folder_clear(&lock, &count);
         mgpu_lock_release(&lock);
     }
     if (removed)

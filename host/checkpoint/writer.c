@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/folder.h"
 #include "host/core/thread.h"
 
@@ -17,7 +16,7 @@ typedef struct snapshot {
 } snapshot;
 
 struct mgpu_writer {
-    mgpu_path folder;
+    const mgpu_lock *lock;
     int64_t keep;
     pthread_t thread;
 
@@ -41,9 +40,7 @@ static snapshot take_oldest(mgpu_writer *w) {
 
 static mgpu_status write_snapshot(const mgpu_writer *w, snapshot *s) {
     mgpu_prior_writes_wait(s->prior);
-    mgpu_path path;
-    MGPU_TRY(mgpu_folder_path(w->folder.text, s->step, &path));
-    return mgpu_checkpoint_write(path.text, &s->contents);
+    return mgpu_folder_write(w->lock, s->step, &s->contents);
 }
 
 /* Called, and returns, with the mutex held. */
@@ -55,8 +52,7 @@ static void write_oldest(mgpu_writer *w) {
 
     const mgpu_status outcome = write_snapshot(w, &s);
     mgpu_tensors_free(&s.contents);
-    const bool good =
-        outcome == MGPU_OK && mgpu_folder_retain(w->folder.text, s.step, w->keep) == MGPU_OK;
+    const bool good = outcome == MGPU_OK && mgpu_folder_retain(w->lock, s.step, w->keep) == MGPU_OK;
 
     pthread_mutex_lock(&w->mutex);
     w->busy = false;
@@ -81,15 +77,15 @@ static void *work(void *writer) {
     return NULL;
 }
 
-mgpu_status mgpu_writer_start(const char *folder, int64_t keep, mgpu_writer **writer) {
+mgpu_status mgpu_writer_start(const mgpu_lock *lock, int64_t keep, mgpu_writer **writer) {
     mgpu_writer *w = malloc(sizeof *w);
     if (!w)
         return MGPU_OUT_OF_MEMORY("the checkpoint writer");
-    *w = (mgpu_writer){
-        .keep = keep, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    mgpu_status status = mgpu_path_format(&w->folder, "%s", folder);
-    if (status == MGPU_OK)
-        status = mgpu_thread_start(&w->thread, work, w);
+    *w = (mgpu_writer){.lock = lock,
+                       .keep = keep,
+                       .mutex = PTHREAD_MUTEX_INITIALIZER,
+                       .changed = PTHREAD_COND_INITIALIZER};
+    const mgpu_status status = mgpu_thread_start(&w->thread, work, w);
     if (status == MGPU_OK)
         *writer = w;
     else

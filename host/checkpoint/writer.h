@@ -3,13 +3,13 @@
 #ifndef MGPU_HOST_CHECKPOINT_WRITER_H
 #define MGPU_HOST_CHECKPOINT_WRITER_H
 
-#include "host/core/log.h"
+#include "host/core/lock.h"
 #include "host/formats/tensors.h"
 
 typedef struct mgpu_writer mgpu_writer;
 
-/* `keep` is as for mgpu_folder_retain. */
-mgpu_status mgpu_writer_start(const char *folder, int64_t keep, mgpu_writer **writer);
+/* The lock must outlive it. `keep` is as for mgpu_folder_retain. */
+mgpu_status mgpu_writer_start(const mgpu_lock *lock, int64_t keep, mgpu_writer **writer);
 
 /* Writes what it still holds. */
 void mgpu_writer_stop(mgpu_writer *writer);

@@ -1,6 +1,5 @@
 #include "host/core/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -56,72 +55,6 @@ bool mgpu_is_file(const char *path) {
 bool mgpu_is_same_file(const char *a, const char *b) {
     struct stat x, y;
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
-static int is_real_entry(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-/* Not alphasort, whose order depends on the host program's locale. */
-static int by_name(const struct dirent **a, const struct dirent **b) {
-    return strcmp((*a)->d_name, (*b)->d_name);
-}
-
-mgpu_status mgpu_list_folder(const char *path, mgpu_listing *listing) {
-    *listing = (mgpu_listing){0};
-    struct dirent **entries;
-    const int count = scandir(path, &entries, is_real_entry, by_name);
-    if (count < 0)
-        return mgpu_refused("list the folder", path);
-    char **names = calloc((size_t)count + 1, sizeof *names);
-    int copied = 0;
-    while (names && copied < count && (names[copied] = strdup(entries[copied]->d_name)))
-        copied++;
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free(entries);
-    *listing = (mgpu_listing){names, copied};
-    if (names && copied == count)
-        return MGPU_OK;
-    mgpu_listing_free(listing);
-    return MGPU_OUT_OF_MEMORY("the names in a folder");
-}
-
-void mgpu_listing_free(mgpu_listing *listing) {
-    for (int i = 0; i < listing->count; i++)
-        free(listing->names[i]);
-    free(listing->names);
-    *listing = (mgpu_listing){0};
-}
-
-static mgpu_status make_folder(const char *path) {
-    if (mkdir(path, 0777) == 0)
-        return MGPU_OK;
-    /* Whatever mkdir said: read-only and network file systems give other codes than EEXIST. */
-    const int code = errno;
-    if (mgpu_is_folder(path))
-        return MGPU_OK;
-    errno = code == EEXIST ? ENOTDIR : code;
-    return mgpu_refused("make the folder", path);
-}
-
-mgpu_status mgpu_make_folders(const char *path) {
-    mgpu_path prefix;
-    MGPU_TRY(mgpu_path_format(&prefix, "%s", path));
-    for (size_t i = 0; path[i] != '\0'; i++) {
-        if (i == 0 || path[i] != '/')
-            continue;
-        prefix.text[i] = '\0';
-        MGPU_TRY(make_folder(prefix.text));
-        prefix.text[i] = '/';
-    }
-    return make_folder(path);
-}
-
-mgpu_status mgpu_make_folders_for(const char *path) {
-    mgpu_path folder;
-    MGPU_TRY(mgpu_path_folder(path, &folder));
-    return mgpu_make_folders(folder.text);
 }
 
 /* ---- Reading ---- */

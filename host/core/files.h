@@ -17,6 +17,8 @@ typedef struct mgpu_path {
     char text[MGPU_PATH_BYTES];
 } mgpu_path;
 
+typedef struct mgpu_directory mgpu_directory; /* see directory.h */
+
 /* The failure that errno describes, as "cannot <verb> <path>: <reason>". */
 mgpu_status mgpu_refused(const char *verb, const char *path);
 
@@ -73,6 +75,10 @@ typedef struct mgpu_bytes {
 /* Writes the pieces to "<path>.tmp-<process>-<n>", syncs, renames, and syncs the folder.
  * A failure leaves no temporary file. */
 mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count);
+
+/* The same in a folder that is held open, where `path` is the file's name. NULL is as above. */
+mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
+                               const mgpu_bytes *pieces, int64_t count);
 
 /* The length of the name that this is such a temporary of, or else of the whole name. */
 size_t mgpu_name_without_temporary(const char *name);

@@ -6,17 +6,19 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "host/core/files.h"
+#include "host/core/directory.h"
 
-static mgpu_status open_temporary(const char *path, mgpu_path *temporary, int *descriptor) {
+static mgpu_status open_temporary(const mgpu_directory *folder, const char *path,
+                                  mgpu_path *temporary, int *descriptor) {
     /* Not mkstemp, whose mode 0600 would hide results from the user's group. */
     for (int attempt = 0;; attempt++) {
         MGPU_TRY(mgpu_path_format(temporary, "%s.tmp-%ld-%d", path, (long)getpid(), attempt));
-        *descriptor = open(temporary->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        *descriptor = openat(mgpu_directory_descriptor(folder), temporary->text,
+                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (*descriptor >= 0)
             return MGPU_OK;
         if (errno != EEXIST)
-            return mgpu_refused("write", path);
+            return mgpu_directory_refused(folder, "write", path);
     }
 }
 
@@ -49,24 +51,31 @@ static bool write_and_close(int descriptor, const mgpu_bytes *pieces, int64_t co
     return sync_and_close(descriptor, written);
 }
 
-static mgpu_status sync_folder_of(const char *path) {
-    mgpu_path folder;
-    MGPU_TRY(mgpu_path_folder(path, &folder));
-    const int descriptor = open(folder.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+static mgpu_status sync_folder_of(const mgpu_directory *folder, const char *path) {
+    mgpu_path parent;
+    MGPU_TRY(mgpu_path_folder(path, &parent));
+    const int descriptor =
+        openat(mgpu_directory_descriptor(folder), parent.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0 || !sync_and_close(descriptor, true))
-        return mgpu_refused("sync the folder", folder.text);
+        return mgpu_directory_refused(folder, "sync the folder", parent.text);
     return MGPU_OK;
 }
 
-mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count) {
+mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
+                               const mgpu_bytes *pieces, int64_t count) {
+    const int at = mgpu_directory_descriptor(folder);
     mgpu_path temporary;
     int descriptor = -1;
-    MGPU_TRY(open_temporary(path, &temporary, &descriptor));
-    if (write_and_close(descriptor, pieces, count) && rename(temporary.text, path) == 0)
-        return sync_folder_of(path);
-    const mgpu_status status = mgpu_refused("write", path);
-    unlink(temporary.text);
+    MGPU_TRY(open_temporary(folder, path, &temporary, &descriptor));
+    if (write_and_close(descriptor, pieces, count) && renameat(at, temporary.text, at, path) == 0)
+        return sync_folder_of(folder, path);
+    const mgpu_status status = mgpu_directory_refused(folder, "write", path);
+    unlinkat(at, temporary.text, 0);
     return status;
+}
+
+mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count) {
+    return mgpu_write_file_in(NULL, path, pieces, count);
 }
 
 size_t mgpu_name_without_temporary(const char *name) {

@@ -13,29 +13,29 @@
 enum { ATTEMPTS = 100 };
 static const double pause_seconds = 0.01;
 
-/* The last holder removes the file, perhaps just after we opened it. */
 static bool is_still_named(const mgpu_lock *lock) {
     struct stat opened, named;
-    return fstat(lock->descriptor, &opened) == 0 && stat(lock->path.text, &named) == 0 &&
+    return fstat(lock->descriptor, &opened) == 0 &&
+           fstatat(lock->folder.descriptor, MGPU_LOCK_NAME, &named, 0) == 0 &&
            opened.st_ino == named.st_ino;
 }
 
-mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logger *logger) {
-    MGPU_TRY(mgpu_path_format(&lock->path, "%s/" MGPU_LOCK_NAME, folder));
+static mgpu_status take(mgpu_lock *lock, const char *folder, const mgpu_logger *logger) {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        lock->descriptor = open(lock->path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        lock->descriptor =
+            openat(lock->folder.descriptor, MGPU_LOCK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
         if (lock->descriptor < 0)
             return mgpu_refused("write in", folder);
-        const bool locked = flock(lock->descriptor, LOCK_EX | LOCK_NB) == 0;
-        const bool no_locks = !locked && errno != EWOULDBLOCK;
-        if (no_locks) {
+        lock->enforced = flock(lock->descriptor, LOCK_EX | LOCK_NB) == 0;
+        if (!lock->enforced && errno != EWOULDBLOCK) {
             mgpu_refused("lock", folder);
             mgpu_log(logger, MGPU_LOG_WARNING,
                      "%s; going on without the lock, so run only one trainer there",
                      mgpu_last_error());
+            return MGPU_OK;
         }
-        lock->open = no_locks || (locked && is_still_named(lock));
-        if (lock->open)
+        /* The last holder removes the file, perhaps just after we opened it. */
+        if (lock->enforced && is_still_named(lock))
             return MGPU_OK;
         close(lock->descriptor);
         mgpu_sleep(pause_seconds);
@@ -45,12 +45,39 @@ mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logge
                      folder);
 }
 
+mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logger *logger) {
+    MGPU_TRY(mgpu_directory_open(NULL, folder, &lock->folder));
+    const mgpu_status status = take(lock, folder, logger);
+    if (status != MGPU_OK)
+        mgpu_directory_close(&lock->folder);
+    return status;
+}
+
+/* Without locks, inode numbers may not be steady either. */
+static bool is_ours(const mgpu_lock *lock) {
+    return !lock->enforced || is_still_named(lock);
+}
+
 void mgpu_lock_release(mgpu_lock *lock) {
-    if (!lock->open)
+    if (!lock->folder.open)
         return;
-    unlink(lock->path.text);
+    if (is_ours(lock))
+        unlinkat(lock->folder.descriptor, MGPU_LOCK_NAME, 0);
     close(lock->descriptor);
-    lock->open = false;
+    mgpu_directory_close(&lock->folder);
+}
+
+mgpu_status mgpu_lock_check(const mgpu_lock *lock) {
+    futimens(lock->descriptor, NULL); /* so that a purge of old scratch files passes it over */
+    if (is_ours(lock))
+        return MGPU_OK;
+    const mgpu_path folder = mgpu_directory_location(&lock->folder);
+    if (mgpu_directory_is_removed(&lock->folder))
+        return MGPU_FAIL(MGPU_ERROR_IO, "the folder %s was removed while this run used it",
+                         folder.text);
+    return MGPU_FAIL(MGPU_ERROR_IO,
+                     "%s/" MGPU_LOCK_NAME " was removed, so another run may have the folder now",
+                     folder.text);
 }
 
 bool mgpu_lock_is_held(const char *folder) {

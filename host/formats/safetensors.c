@@ -229,7 +229,7 @@ static mgpu_status fill_header(const char *path, const mgpu_tensors *contents, j
     return MGPU_OK;
 }
 
-static mgpu_status write_pieces(const char *path, const char *header,
+static mgpu_status write_pieces(const mgpu_directory *folder, const char *path, const char *header,
                                 const mgpu_tensors *contents) {
     enum { HEADER_PIECES = 3 };
     mgpu_bytes *pieces = calloc((size_t)contents->count + HEADER_PIECES, sizeof *pieces);
@@ -244,12 +244,14 @@ static mgpu_status write_pieces(const char *path, const char *header,
         const mgpu_array *array = &contents->tensors[i].array;
         pieces[HEADER_PIECES + i] = (mgpu_bytes){array->data, mgpu_array_bytes(array)};
     }
-    const mgpu_status status = mgpu_write_file(path, pieces, HEADER_PIECES + contents->count);
+    const mgpu_status status =
+        mgpu_write_file_in(folder, path, pieces, HEADER_PIECES + contents->count);
     free(pieces);
     return status;
 }
 
-mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *contents) {
+mgpu_status mgpu_safetensors_write_in(const mgpu_directory *folder, const char *path,
+                                      const mgpu_tensors *contents) {
     json_t *header = json_object();
     mgpu_status status = fill_header(path, contents, header);
     char *text = json_dumps(header, JSON_COMPACT);
@@ -259,7 +261,11 @@ mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *content
     if (status == MGPU_OK)
         status = check_header_bytes(path, mgpu_round_up((int64_t)strlen(text), 8));
     if (status == MGPU_OK)
-        status = write_pieces(path, text, contents);
+        status = write_pieces(folder, path, text, contents);
     free(text);
     return status;
+}
+
+mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *contents) {
+    return mgpu_safetensors_write_in(NULL, path, contents);
 }

@@ -19,15 +19,44 @@
 enum { MAX_BACKLOG_BYTES = 16 << 20, TIME_DIGITS = 10 };
 
 mgpu_status mgpu_log_file_init(mgpu_log_file *file, const char *folder) {
-    *file = (mgpu_log_file){.descriptor = -1};
+    *file = (mgpu_log_file){.descriptor = -1, .rest = {"."}};
+    if (mgpu_is_folder(folder)) /* any trouble shows again when the file is made */
+        (void)mgpu_directory_open(NULL, folder, &file->anchor);
     return mgpu_path_format(&file->folder, "%s", folder);
+}
+
+/* What `path` has beyond `folder`: "." if nothing, and NULL if it does not lie within. */
+static const char *path_within(const char *path, const mgpu_directory *folder) {
+    mgpu_path prefix;
+    for (size_t length = strlen(path); length > 0; length--) {
+        if (path[length] != '/' && path[length] != '\0')
+            continue;
+        snprintf(prefix.text, sizeof prefix.text, "%.*s", (int)length, path);
+        const char *rest = path + length + strspn(path + length, "/");
+        if (strcmp(prefix.text, folder->path.text) == 0 ||
+            mgpu_directory_is_at(folder, prefix.text))
+            return *rest ? rest : ".";
+    }
+    return NULL;
+}
+
+void mgpu_log_file_keep_within(mgpu_log_file *file, const mgpu_directory *folder) {
+    const char *rest = path_within(file->folder.text, folder);
+    if (!rest || file->descriptor >= 0)
+        return;
+    mgpu_directory_close(&file->anchor);
+    file->anchor = *folder;
+    file->anchor.descriptor = fcntl(folder->descriptor, F_DUPFD_CLOEXEC, 0);
+    file->anchor.open = file->anchor.descriptor >= 0;
+    file->is_confined = true;
+    memmove(file->rest.text, rest, strlen(rest) + 1);
 }
 
 /* TensorBoard reads files in the order of their names, and the last run's node may have had another
  * clock. So the time is later than that in any name there. */
-static mgpu_status choose_time(const char *folder, int64_t *seconds) {
+static mgpu_status choose_time(const mgpu_directory *folder, int64_t *seconds) {
     mgpu_listing listing;
-    MGPU_TRY(mgpu_list_folder(folder, &listing));
+    MGPU_TRY(mgpu_directory_list(folder, &listing));
     *seconds = time(NULL);
     for (int i = 0; i < listing.count; i++) {
         if (strncmp(listing.names[i], PREFIX, strlen(PREFIX)) != 0)
@@ -40,21 +69,33 @@ static mgpu_status choose_time(const char *folder, int64_t *seconds) {
     return MGPU_OK;
 }
 
-static mgpu_status create(mgpu_log_file *file) {
-    MGPU_TRY(mgpu_make_folders(file->folder.text));
+static mgpu_status create_in(mgpu_log_file *file, const mgpu_directory *folder) {
     int64_t seconds;
-    MGPU_TRY(choose_time(file->folder.text, &seconds));
+    MGPU_TRY(choose_time(folder, &seconds));
     char host[65] = "";
     gethostname(host, sizeof host - 1);
     for (int n = 0; file->descriptor < 0; n++) {
         MGPU_TRY(mgpu_path_format(&file->path, "%s/" PREFIX "%0*" PRId64 ".%.*s.%d.%d.mgpu",
                                   file->folder.text, TIME_DIGITS, seconds, (int)strcspn(host, "/"),
                                   host, (int)getpid(), n));
-        file->descriptor = open(file->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        file->descriptor = openat(folder->descriptor, mgpu_path_base(file->path.text),
+                                  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (file->descriptor < 0 && errno != EEXIST)
             return mgpu_refused("create", file->path.text);
     }
+    mgpu_directory_close(&file->anchor);
     return MGPU_OK;
+}
+
+static mgpu_status create(mgpu_log_file *file) {
+    const bool anchored =
+        file->is_confined || (file->anchor.open && !mgpu_directory_is_removed(&file->anchor));
+    mgpu_directory folder;
+    MGPU_TRY(anchored ? mgpu_directory_make(&file->anchor, file->rest.text, &folder)
+                      : mgpu_directory_make(NULL, file->folder.text, &folder));
+    const mgpu_status status = create_in(file, &folder);
+    mgpu_directory_close(&folder);
+    return status;
 }
 
 /* Without it, TensorBoard would not heed the starts of runs. */
@@ -111,5 +152,6 @@ void mgpu_log_file_close(mgpu_log_file *file) {
             file->sent = 0;
         close(file->descriptor);
     }
+    mgpu_directory_close(&file->anchor);
     mgpu_buffer_free(&file->backlog);
 }

@@ -87,10 +87,12 @@ mgpu_status mgpu_scribe_create(const char *folder, mgpu_scribe **scribe) {
                        .has_progress = PTHREAD_COND_INITIALIZER,
                        .end = &s->first};
     const mgpu_status status = start(s, folder);
-    if (status == MGPU_OK)
+    if (status == MGPU_OK) {
         *scribe = s;
-    else
+    } else {
+        mgpu_log_file_close(&s->file);
         free(s);
+    }
     return status;
 }
 
@@ -129,6 +131,11 @@ void mgpu_scribe_wait(mgpu_scribe *s) {
     for (const int64_t given = s->given; s->done < given;)
         pthread_cond_wait(&s->has_progress, &s->mutex);
     pthread_mutex_unlock(&s->mutex);
+}
+
+void mgpu_scribe_keep_within(mgpu_scribe *s, const mgpu_directory *folder) {
+    mgpu_scribe_wait(s); /* the thread then leaves the file alone until it is given more */
+    mgpu_log_file_keep_within(&s->file, folder);
 }
 
 mgpu_status mgpu_scribe_check(mgpu_scribe *s) {

@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_SUMMARY_SCRIBE_H
 #define MGPU_HOST_SUMMARY_SCRIBE_H
 
+#include "host/core/files.h"
 #include "host/summary/entries.h"
 
 typedef struct mgpu_scribe mgpu_scribe;
@@ -17,6 +18,9 @@ mgpu_status mgpu_scribe_give(mgpu_scribe *scribe, mgpu_entries *entries);
 
 /* Waits until all that it was given so far has been offered to the system. For any thread. */
 void mgpu_scribe_wait(mgpu_scribe *scribe);
+
+/* See mgpu_log_file_keep_within. For the thread that gives it entries. */
+void mgpu_scribe_keep_within(mgpu_scribe *scribe, const mgpu_directory *folder);
 
 /* MGPU_ERROR_IO, with the reason, if an event is lost or the system has refused it so far. */
 mgpu_status mgpu_scribe_check(mgpu_scribe *scribe);

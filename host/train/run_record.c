@@ -62,17 +62,16 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
     /* clang-format on */
 }
 
-static mgpu_status write_record(const mgpu_run_record *record, const char *folder, bool ended,
+static mgpu_status write_record(const mgpu_run_record *record, const mgpu_lock *lock, bool ended,
                                 const char *error) {
-    mgpu_path path;
-    MGPU_TRY(mgpu_path_format(&path, "%s/" MGPU_RUN_RECORD_NAME, folder));
+    MGPU_TRY(mgpu_lock_check(lock));
     json_t *json = record_json(record, ended, error);
     char *text = json_dumps(json, JSON_INDENT(2) | MGPU_JSON_DIGITS);
     json_decref(json);
     if (!text)
-        return MGPU_OUT_OF_MEMORY(path.text);
+        return MGPU_OUT_OF_MEMORY(MGPU_RUN_RECORD_NAME);
     const mgpu_bytes pieces[] = {{text, (int64_t)strlen(text)}, {"\n", 1}};
-    const mgpu_status status = mgpu_write_file(path.text, pieces, 2);
+    const mgpu_status status = mgpu_write_file_in(&lock->folder, MGPU_RUN_RECORD_NAME, pieces, 2);
     free(text);
     return status;
 }
@@ -80,21 +79,20 @@ static mgpu_status write_record(const mgpu_run_record *record, const char *folde
 #define REQUIRE_TEXT(field)                                                                        \
     MGPU_REQUIRE(record->field && record->field[0], "a run record's " #field " is empty; name it")
 
-mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder) {
+mgpu_status mgpu_run_record_start(mgpu_run_record *record, const mgpu_lock *lock) {
     REQUIRE_TEXT(run_name);
     REQUIRE_TEXT(dataset);
     REQUIRE_TEXT(model);
     REQUIRE_TEXT(train_procedure);
     record->start_time = mgpu_unix_seconds();
-    MGPU_TRY(mgpu_make_folders(folder));
-    return mgpu_run_record_update(record, folder);
+    return mgpu_run_record_update(record, lock);
 }
 
-mgpu_status mgpu_run_record_update(const mgpu_run_record *record, const char *folder) {
-    return write_record(record, folder, false, NULL);
+mgpu_status mgpu_run_record_update(const mgpu_run_record *record, const mgpu_lock *lock) {
+    return write_record(record, lock, false, NULL);
 }
 
-mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const char *folder,
+mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const mgpu_lock *lock,
                                 const char *error) {
-    return write_record(record, folder, true, error);
+    return write_record(record, lock, true, error);
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "host/core/lock.h"
 #include "mgpu/device.h"
 
 #ifdef __cplusplus
@@ -37,15 +38,15 @@ typedef struct mgpu_run_record {
     double start_time; /* Unix seconds; set by mgpu_run_record_start */
 } mgpu_run_record;
 
-/* Makes the folder and writes the record as "running". */
-mgpu_status mgpu_run_record_start(mgpu_run_record *record, const char *folder);
+/* Writes the record in the locked folder, as "running". */
+mgpu_status mgpu_run_record_start(mgpu_run_record *record, const mgpu_lock *lock);
 
 /* Writes it again, still as "running". */
-mgpu_status mgpu_run_record_update(const mgpu_run_record *record, const char *folder);
+mgpu_status mgpu_run_record_update(const mgpu_run_record *record, const mgpu_lock *lock);
 
 /* Replaces the record with one that is "finished" or "stopped", or "failed" if there is an `error`.
  */
-mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const char *folder,
+mgpu_status mgpu_run_record_end(const mgpu_run_record *record, const mgpu_lock *lock,
                                 const char *error);
 
 #ifdef __cplusplus

@@ -9,6 +9,7 @@
 #include "host/comm/agree.h"
 #include "host/core/clock.h"
 #include "host/core/options.h"
+#include "host/summary/scribe.h"
 #include "host/train/snapshot.h"
 #include "host/train/trainer.h"
 
@@ -108,9 +109,9 @@ static mgpu_status add_hooks(saver *s) {
     return status;
 }
 
-mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lock *lock,
-                              int64_t saved_step, const mgpu_checkpoint_options *options) {
-    MGPU_TRY(mgpu_folder_tidy(folder, saved_step));
+mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
+                              const mgpu_checkpoint_options *options) {
+    MGPU_TRY(mgpu_folder_tidy(lock, saved_step));
     saver *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
@@ -118,7 +119,7 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lo
                  .options = *options,
                  .submitted_step = saved_step,
                  .submitted_at = mgpu_seconds()};
-    mgpu_status status = mgpu_writer_start(folder, options->keep, &s->writer);
+    mgpu_status status = mgpu_writer_start(&s->lock, options->keep, &s->writer);
     if (status == MGPU_OK)
         status = add_hooks(s);
     if (status != MGPU_OK) {
@@ -127,8 +128,15 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lo
     }
     trainer->folder_step = saved_step;
     s->lock = *lock;
-    lock->open = false;
+    lock->folder.open = false;
+    trainer->lock = &s->lock;
+    if (trainer->scribe)
+        mgpu_scribe_keep_within(trainer->scribe, &s->lock.folder);
     return MGPU_OK;
+}
+
+const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer) {
+    return trainer->lock;
 }
 
 static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {
@@ -171,7 +179,7 @@ static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder,
     int64_t step;
     mgpu_status status = resume(trainer, folder, &step);
     if (status == MGPU_OK)
-        status = mgpu_saver_attach(trainer, folder, &lock, step, &o);
+        status = mgpu_saver_attach(trainer, &lock, step, &o);
     mgpu_lock_release(&lock);
     return status;
 }

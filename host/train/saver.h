@@ -7,7 +7,10 @@
 
 /* The folder's newest whole checkpoint is that of `saved_step`, or it has none and that is -1. On
  * success the trainer has taken over the lock. */
-mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, const char *folder, mgpu_lock *lock,
-                              int64_t saved_step, const mgpu_checkpoint_options *options);
+mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
+                              const mgpu_checkpoint_options *options);
+
+/* The lock of the trainer's model folder; NULL if it has none. */
+const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer);
 
 #endif

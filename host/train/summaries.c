@@ -291,5 +291,8 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
         return status;
     }
     trainer->prior_writes = (mgpu_prior_writes){wait_for_scribe, events->scribe};
+    trainer->scribe = events->scribe;
+    if (trainer->lock)
+        mgpu_scribe_keep_within(events->scribe, &trainer->lock->folder);
     return MGPU_OK;
 }

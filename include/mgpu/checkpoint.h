@@ -48,6 +48,9 @@ MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, siz
  * whole, the call fails. With none of ours it carries on from TensorFlow 1's, which must be a plain
  * chain with every slot of the optimizer; the model's options must name its activation.
  *
+ * The trainer keeps to that folder if it is moved, or the working folder changes. So does the event
+ * log of its summaries, if that lies within. If the folder or its lock is removed, saving fails.
+ *
  * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
  * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for
  * that, and fails if that does. This takes two hooks: add your own first.

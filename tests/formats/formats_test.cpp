@@ -337,18 +337,22 @@ TEST(Json, KeepsCharactersAndEscapesOtherBytes) {
 using RunRecord = InFolder;
 
 TEST_F(RunRecord, RefusesEmptyNames) {
+    mgpu_lock lock{};
+    ASSERT_EQ(mgpu_make_folders(path.c_str()), MGPU_OK);
+    ASSERT_EQ(mgpu_lock_take(&lock, path.c_str(), nullptr), MGPU_OK);
     mgpu_run_record record{};
     record.run_name = record.dataset = record.model = record.train_procedure = "x";
     for (const char **field :
          {&record.run_name, &record.dataset, &record.model, &record.train_procedure}) {
         *field = "";
-        EXPECT_TRUE(failed_with(mgpu_run_record_start(&record, path.c_str()), MGPU_ERROR_ARGUMENT,
-                                "is empty"));
+        EXPECT_TRUE(
+            failed_with(mgpu_run_record_start(&record, &lock), MGPU_ERROR_ARGUMENT, "is empty"));
         *field = "x";
     }
-    EXPECT_EQ(files_in_folder(), 0);
-    ASSERT_EQ(mgpu_run_record_start(&record, path.c_str()), MGPU_OK) << mgpu_last_error();
+    EXPECT_FALSE(mgpu_is_file((path + "/run.json").c_str()));
+    ASSERT_EQ(mgpu_run_record_start(&record, &lock), MGPU_OK) << mgpu_last_error();
     EXPECT_NE(read_file(path + "/run.json").find("running"), std::string::npos);
+    mgpu_lock_release(&lock);
 }
 
 } // namespace

@@ -55,6 +55,15 @@ static bool goes_wrong_on(const char *call, int descriptor) {
            *path == '/' && goes_wrong(call, path);
 }
 
+static bool goes_wrong_in(const char *call, int folder, const char *name) {
+    char link[32], path[4096] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", folder);
+    const ssize_t length = readlink(link, path, sizeof path - 1);
+    if (length > 0)
+        snprintf(path + length, sizeof path - (size_t)length, "/%s", name);
+    return goes_wrong(call, length > 0 ? path : name);
+}
+
 /* Whether the call is to fail, with errno set. */
 static bool act(void) {
     const char *action = setting("FAULT_ACTION", "5");
@@ -96,12 +105,16 @@ int flock(int descriptor, int operation) {
                : (int)syscall(SYS_flock, descriptor, operation);
 }
 
-int rename(const char *from, const char *to) {
-    return goes_wrong("rename", to) && act() ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
+int renameat(int from_folder, const char *from, int to_folder, const char *to) {
+    return goes_wrong_in("rename", to_folder, to) && act()
+               ? -1
+               : (int)syscall(SYS_renameat2, from_folder, from, to_folder, to, 0);
 }
 
-int unlink(const char *path) {
-    return goes_wrong("unlink", path) && act() ? -1 : unlinkat(AT_FDCWD, path, 0);
+int unlinkat(int folder, const char *name, int flags) {
+    return goes_wrong_in("unlink", folder, name) && act()
+               ? -1
+               : (int)syscall(SYS_unlinkat, folder, name, flags);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -185,6 +185,21 @@ class Watching(Case):
         self.assertEqual(job.wait(120), status, self.output())
         self.assertEqual([line[0] for line in results(self.output())], steps)
 
+    def test_a_run_that_takes_the_folders_name_gets_its_own_log(self):
+        self.publish(2)
+        with self.watching() as job:
+            wait_until(lambda: "step 2 " in self.output())
+            self.live.rename(self.root / "moved")
+            self.publish(3)
+            self.publish("run.json")
+            self.assert_ends(job, 0, [2, 3])
+        sizes = [
+            [path.stat().st_size for path in self.root.glob(f"{folder}/eval/events.*")]
+            for folder in ("moved", "live")
+        ]
+        self.assertEqual(list(map(len, sizes)), [1, 1])
+        self.assertAlmostEqual(sizes[0][0] / sizes[1][0], 1, delta=0.2)
+
     def test_from_before_the_folder_to_the_end_of_the_run(self):
         with self.watching() as job:
             wait_until(lambda: "watching live" in self.output())

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -150,6 +151,63 @@ class Lock(Case):
                 fcntl.flock(lock, fcntl.LOCK_UN)
                 errors = process.communicate(timeout=120)[1]
         self.assertEqual(process.returncode, 0, errors)
+
+
+class Moves(Case):
+    job = ("--model-dir=a", *ENDLESS, "--checkpoint-secs=0.01", "--keep-checkpoint-max=1")
+
+    def test_a_run_follows_its_folder_and_leaves_the_old_path_alone(self):
+        with self.running(*self.job) as process:
+            wait_until(lambda: self.saved_steps("a"))
+            (self.root / "a").rename(self.root / "b")
+            self.train_in("a", "--steps=1")
+            theirs, step = self.contents("a"), max(self.saved_steps("b"), default=0)
+            wait_until(lambda: max(self.saved_steps("b"), default=0) > step)
+            self.assert_error(self.start("--model-dir=b"), 2, "b is in use by another trainer")
+            process.terminate()
+            shown, errors = process.communicate(timeout=120)
+        self.assertEqual((process.returncode, errors), (75, ""))
+        self.assertEqual(self.contents("a"), theirs)
+        ours = Run(self.root / "b", shown, errors)
+        self.assertEqual(ours.record["status"], "stopped")
+        self.assertEqual(self.saved_steps("b"), [ours.record["step"]])
+        self.assertIn(f"saved {ours.checkpoint}", shown)
+        self.assertNotIn("mgpu.lock", self.contents("b"))
+
+    def test_so_does_one_that_is_still_reading_its_data(self):
+        self.train_in("a", "--steps=2")
+        gate, log = self.root / "gate", self.root / "log"
+        gate.touch()
+        environment = self.with_faults(call="open", path="train-images", action=gate, log=log)
+        with self.running("--model-dir=a/", "--steps=3", "--clear-model", **environment) as process:
+            wait_until(lambda: log.exists() and "!" in log.read_text())
+            (self.root / "a").rename(self.root / "b")
+            self.train_in("a", "--steps=1")
+            theirs = self.contents("a")
+            gate.unlink()
+            self.assertEqual(process.wait(120), 0)
+        self.assertEqual((self.contents("a"), self.saved_steps("b")), (theirs, [3]))
+        self.assertEqual(len(list(self.root.glob("b/events.*"))), 1)
+
+    def test_a_run_whose_folder_is_removed_or_emptied_leaves_the_next_one_alone(self):
+        for whole, words in (
+            (True, "the folder a was removed"),
+            (False, "a/mgpu.lock was removed"),
+        ):
+            with self.running("--model-dir=a", *ENDLESS) as process:
+                wait_for_training(process)
+                wait_until(lambda: list(self.root.glob("a/events.*")))
+                for path in list((self.root / "a").iterdir()):
+                    path.unlink()
+                if whole:
+                    (self.root / "a").rmdir()
+                self.train_in("a", "--steps=1")
+                theirs = self.contents("a")
+                process.terminate()
+                self.assertEqual(process.wait(120), 1)
+                self.assertIn(words, process.stderr.read())
+            self.assertEqual(self.contents("a"), theirs)
+            shutil.rmtree(self.root / "a")
 
 
 class Signals(Case):

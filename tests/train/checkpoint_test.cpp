@@ -178,6 +178,39 @@ TEST_P(Checkpoints, InAFolderResumeAndKeepOthersOut) {
 }
 
 // This file is never written again: every later version must go on from it as version 1 did.
+TEST_P(Checkpoints, AndEventsGoToTheLockedFolderWhereverItIsMoved) {
+    namespace fs = std::filesystem;
+    for (const bool log_first : {true, false}) {
+        const TempDir runs;
+        const std::string old = runs / "run", moved = runs / "moved", log = old + "/log";
+        mgpu_checkpoint_options options;
+        mgpu_checkpoint_options_init(&options, sizeof options);
+        options.every_steps = options.keep = 1;
+        mgpu_events *events = nullptr;
+        ok(mgpu_events_create(device, log.c_str(), nullptr, &events));
+        {
+            const Job job(device, with_dropout());
+            if (log_first)
+                ok(mgpu_trainer_add_summaries(job.trainer, events, nullptr));
+            ok(mgpu_trainer_use_folder(job.trainer, old.c_str(), &options));
+            if (!log_first)
+                ok(mgpu_trainer_add_summaries(job.trainer, events, nullptr));
+            fs::rename(old, moved);
+            fs::create_directory(old);
+            write_file(old + "/model.ckpt-1.safetensors", "another run's");
+            write_file(old + "/mgpu.lock", "");
+            job.trainer.run(3);
+        }
+        mgpu_events_destroy(events);
+        EXPECT_EQ(std::distance(fs::directory_iterator(old), {}), 2);
+        EXPECT_EQ(read_file(old + "/model.ckpt-1.safetensors"), "another run's");
+        EXPECT_EQ(std::distance(fs::directory_iterator(moved), {}), 2);
+        EXPECT_TRUE(fs::exists(moved + "/model.ckpt-3.safetensors"));
+        EXPECT_FALSE(fs::is_empty(moved + "/log"));
+    }
+    EXPECT_EQ(device.warnings, 0) << device.log;
+}
+
 TEST_P(Checkpoints, OfFormatVersion1Load) {
     const std::string kept = data_path("checkpoints/version1.safetensors");
     Job job(device, with_dropout()), unbroken(device, with_dropout());

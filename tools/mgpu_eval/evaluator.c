@@ -139,12 +139,19 @@ static bool is_logged(const eval_options *o, const mgpu_source *source) {
     return mgpu_is_folder(o->model_dir.text) && mgpu_checkpoint_is_ours(&source->contents);
 }
 
-/* Not in the trainer's folder, where TensorBoard would follow only the newer of the two files. */
+/* Not in the trainer's folder, where TensorBoard would follow only the newer of the two files. A
+ * watched folder that is moved or cleared gives way to another run's, which needs its own log. */
 static mgpu_status open_event_log(evaluator *e) {
     const eval_options *o = &e->options;
     mgpu_path folder;
     MGPU_TRY(o->log_dir.set ? mgpu_path_format(&folder, "%s", o->log_dir.text)
                             : mgpu_path_format(&folder, "%s/eval", o->model_dir.text));
+    if (e->events && (!e->log_folder.open || mgpu_directory_is_at(&e->log_folder, folder.text)))
+        return MGPU_OK;
+    mgpu_events_destroy(e->events);
+    e->events = NULL;
+    mgpu_directory_close(&e->log_folder);
+    (void)mgpu_directory_make(NULL, folder.text, &e->log_folder); /* the log warns of a failure */
     return mgpu_events_create(e->device, folder.text, NULL, &e->events);
 }
 
@@ -156,8 +163,7 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
     const mgpu_network *network = &model->network; /* a refusal must leave the log as it is */
     MGPU_TRY(
         mgpu_dataset_check_fit(e->test_set, e->device, network->inputs, network->outputs, loss));
-    if (!e->events)
-        MGPU_TRY(open_event_log(e));
+    MGPU_TRY(open_event_log(e));
     const int64_t step = mgpu_max(source->step, 0);
     MGPU_TRY(mgpu_events_start(e->events, step));
     return mgpu_events_evaluate(e->events, step, model, e->test_set, loss,
@@ -194,6 +200,7 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
 
 void evaluator_close(evaluator *e) {
     mgpu_events_destroy(e->events);
+    mgpu_directory_close(&e->log_folder);
     drop_data(e);
     mgpu_schema_free(&e->recorded.schema);
     json_decref(e->record);

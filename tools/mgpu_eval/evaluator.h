@@ -3,6 +3,7 @@
 #define MGPU_TOOLS_EVAL_EVALUATOR_H
 
 #include "host/checkpoint/source.h"
+#include "host/core/directory.h"
 #include "mgpu/events.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
@@ -22,6 +23,7 @@ typedef struct evaluator {
     float input_scale; /* of `test_set` */
     mgpu_dataset *test_set;
     mgpu_events *events; /* NULL until the first score, and without an event log */
+    mgpu_directory log_folder;
 } evaluator;
 
 mgpu_status evaluator_open(evaluator *e);

@@ -287,14 +287,14 @@ static mgpu_status lock_new_folder(origin *o) {
 
 static mgpu_status clear(const origin *o) {
     int64_t removed = 0;
-    MGPU_TRY(mgpu_folder_clear(folder_of(o), &removed));
+    MGPU_TRY(mgpu_folder_clear(&o->lock, &removed));
     console_info(o->console, "cleared %s: removed %" PRId64 " of mgpu's files", folder_of(o),
                  removed);
     return MGPU_OK;
 }
 
 mgpu_status origin_claim(origin *o, mgpu_trainer *trainer) {
-    if (!o->lock.open)
+    if (!o->lock.folder.open)
         MGPU_TRY(lock_new_folder(o));
     if (o->clears)
         MGPU_TRY(clear(o));
@@ -303,7 +303,7 @@ mgpu_status origin_claim(origin *o, mgpu_trainer *trainer) {
     options.every_steps = o->options->checkpoint_steps.integer;
     options.every_seconds = o->options->checkpoint_secs.real;
     options.keep = o->options->keep_checkpoint_max.integer;
-    return mgpu_saver_attach(trainer, folder_of(o), &o->lock, o->newest.step, &options);
+    return mgpu_saver_attach(trainer, &o->lock, o->newest.step, &options);
 }
 
 void origin_release(origin *o) {

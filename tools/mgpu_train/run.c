@@ -9,6 +9,7 @@
 #include "host/model/model.h"
 #include "host/train/results.h"
 #include "host/train/run_record.h"
+#include "host/train/saver.h"
 #include "mgpu/signals.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/commit.h"
@@ -78,7 +79,7 @@ static mgpu_status record_last_step(void *user, const mgpu_progress *p, const mg
     (void)scores;
     const recorder *r = user;
     update_record(r->job, r->record);
-    mgpu_run_record_update(r->record, r->job->options.model_dir.text);
+    mgpu_run_record_update(r->record, mgpu_saver_lock(r->job->trainer));
     return MGPU_OK;
 }
 
@@ -129,8 +130,8 @@ static mgpu_status add_result(const job *j, const mgpu_run_record *record) {
 static mgpu_status train(const job *j, const mgpu_run_record *record) {
     const mgpu_progress *progress = mgpu_trainer_progress(j->trainer);
     MGPU_TRY(mgpu_trainer_run(j->trainer, j->last_step));
-    mgpu_path path;
-    MGPU_TRY(mgpu_folder_path(j->options.model_dir.text, progress->step, &path));
+    mgpu_path path = mgpu_directory_location(&mgpu_saver_lock(j->trainer)->folder);
+    MGPU_TRY(mgpu_folder_path(path.text, progress->step, &path));
     if (progress->step < j->last_step) {
         console_info(j->console, "stopped at step %" PRId64 " by a signal (%s); saved %s",
                      progress->step,
@@ -150,8 +151,8 @@ static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_stat
     snprintf(error, sizeof error, "%s",
              outcome == MGPU_OK ? "the checkpoint is saved" : mgpu_last_error());
     update_record(j, record);
-    if (mgpu_run_record_end(record, j->options.model_dir.text, outcome == MGPU_OK ? NULL : error) !=
-        MGPU_OK)
+    if (mgpu_run_record_end(record, mgpu_saver_lock(j->trainer),
+                            outcome == MGPU_OK ? NULL : error) != MGPU_OK)
         return MGPU_FAIL(MGPU_ERROR_IO, "%s; the run record is out of date: %s", error,
                          mgpu_last_error());
     return outcome;
@@ -161,7 +162,7 @@ static mgpu_status begin_record(job *j, recorder *r) {
     update_record(j, r->record);
     MGPU_TRY(attach_recorder(r));
     MGPU_TRY(origin_claim(&j->origin, j->trainer));
-    return mgpu_run_record_start(r->record, j->options.model_dir.text);
+    return mgpu_run_record_start(r->record, mgpu_saver_lock(j->trainer));
 }
 
 static mgpu_status lead(job *j) {
