@@ -14,8 +14,8 @@ endfunction()
 add_library(faults MODULE faults.c)
 target_compile_definitions(faults PRIVATE _GNU_SOURCE)
 
-foreach(topic config data events fashion_mnist faults numpy options regression resume runs tables
-              tensorboard training warm_start)
+foreach(topic config data events fashion_mnist faults numpy options regression resume runs
+              slurm_runs tables tensorboard training warm_start)
     mgpu_add_tool_test(mgpu_train.${topic} ${topic})
 endforeach()
 mgpu_add_tool_test(mgpu_train.memory memory CASES Cpu)

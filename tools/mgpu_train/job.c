@@ -188,7 +188,7 @@ static mgpu_status go_to_start(job *j) {
 /* Rank 0 alone looks at the files. */
 static mgpu_status find_origin(job *j) {
     MGPU_TRY(program_path(&j->program));
-    MGPU_TRY(run_folder_choose(&j->folder, &j->options));
+    MGPU_TRY(run_folder_choose(&j->folder, &j->options, j->world));
     j->origin = (origin){.console = j->console, .options = &j->options};
     if (!world_leads(j->world))
         return MGPU_OK;
@@ -211,7 +211,10 @@ mgpu_status job_prepare(job *j) {
     MGPU_TRY(footprint_plan(j));
     TOGETHER(o->dry_run.integer ? mgpu_sizing_begin(j->device) : footprint_check(j));
     MGPU_TRY(objects_make(j));
-    return o->dry_run.integer ? MGPU_OK : world_agree(j->world, go_to_start(j));
+    if (o->dry_run.integer)
+        return MGPU_OK;
+    TOGETHER(go_to_start(j));
+    return world_agree(j->world, slurm_run_confirm(&j->folder.in_job));
 }
 
 void job_destroy(job *j) {
@@ -225,5 +228,6 @@ void job_destroy(job *j) {
     json_decref(j->config);
     json_decref(j->note);
     origin_release(&j->origin);
+    slurm_run_release(&j->folder.in_job);
     options_release(&j->options);
 }

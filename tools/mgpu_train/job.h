@@ -42,7 +42,7 @@ typedef struct job {
 #define TOGETHER(call) MGPU_TRY(world_agree(j->world, call))
 
 /* Checks all the input, and builds all the objects as they are where the run starts; for a dry run,
- * with no memory behind them. It changes no file, so neither does a refusal. Collective. */
+ * with no memory behind them. A refusal leaves no file changed. Collective. */
 mgpu_status job_prepare(job *j);
 
 void job_destroy(job *j);

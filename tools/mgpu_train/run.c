@@ -137,8 +137,9 @@ static mgpu_status train(const job *j, const mgpu_run_record *record) {
                      progress->step,
                      mgpu_signals_caught() ? strsignal(mgpu_signals_caught()) : "to another rank",
                      path.text);
-        if (!j->options.model_dir.given && !j->options.run_name.given && !slurm_job())
-            console_info(j->console, "to resume, add --run-name %s", record->run_name);
+        if (!j->options.model_dir.given && !j->options.run_name.given)
+            console_info(j->console, "to resume, %sadd --run-name %s",
+                         slurm_job() ? "requeue the job, or " : "", record->run_name);
         return MGPU_OK;
     }
     console_info(j->console, "trained in %.2f s; saved %s", progress->seconds, path.text);
@@ -200,8 +201,11 @@ mgpu_status run_job(job *j, bool *stopped) {
     if (finished) {
         console_info(j->console,
                      "the run in %s has already finished, at step %" PRId64
-                     "; give more --steps or --epochs to go on",
-                     j->options.model_dir.text, j->last_step);
+                     "; give more --steps or --epochs to go on%s",
+                     j->options.model_dir.text, j->last_step,
+                     j->options.model_dir.given || j->options.run_name.given
+                         ? ""
+                         : ", with that folder as --model-dir");
         return MGPU_OK;
     }
     const mgpu_status status = world_leads(j->world) ? lead(j) : follow(j);

@@ -36,19 +36,21 @@ static mgpu_status default_name(mgpu_path *name) {
     return mgpu_path_format(name, "%s-%08" PRIx32, stamp, bits);
 }
 
-mgpu_status run_folder_choose(run_folder *folder, train_options *options) {
+mgpu_status run_folder_choose(run_folder *folder, train_options *options, const world *w) {
+    if (!options->run_name.set) {
+        MGPU_TRY(default_name(&folder->name));
+        if (slurm_job() && !options->model_dir.set && world_leads(w))
+            MGPU_TRY(slurm_run_choose(&folder->in_job, options, w->ranks.count, &folder->name));
+        options->run_name = (flag_value){.set = true, .text = folder->name.text};
+    }
+    if (!options->model_dir.set) {
+        MGPU_TRY(mgpu_path_format(&folder->path, RUNS_FOLDER "/%s", options->run_name.text));
+        options->model_dir = (flag_value){.set = true, .text = folder->path.text};
+    }
     if (!options->seed.set) {
         uint32_t seed; /* short enough to type, and exact in any JSON reader */
         MGPU_TRY(draw_random(&seed));
         options->seed = (flag_value){.set = true, .integer = seed};
-    }
-    if (!options->run_name.set) {
-        MGPU_TRY(default_name(&folder->name));
-        options->run_name = (flag_value){.set = true, .text = folder->name.text};
-    }
-    if (!options->model_dir.set) {
-        MGPU_TRY(mgpu_path_format(&folder->path, "runs/%s", options->run_name.text));
-        options->model_dir = (flag_value){.set = true, .text = folder->path.text};
     }
     return MGPU_OK;
 }

@@ -16,9 +16,14 @@ static inline const char *slurm_job(void) {
     return slurm_variable("SLURM_JOB_ID");
 }
 
-static inline bool slurm_is_requeued(void) {
+/* How often the job has been requeued. */
+static inline long slurm_restarts(void) {
     const char *count = slurm_variable("SLURM_RESTART_COUNT");
-    return count && strtol(count, NULL, 10) > 0;
+    return count ? strtol(count, NULL, 10) : 0;
+}
+
+static inline bool slurm_is_requeued(void) {
+    return slurm_restarts() > 0;
 }
 
 #endif
