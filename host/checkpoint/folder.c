@@ -206,6 +206,10 @@ static bool is_record(const char *name) {
     return strcmp(name, MGPU_RUN_RECORD_NAME) == 0;
 }
 
+bool mgpu_folder_reserves(const char *name) {
+    return is_ours(name) || is_record(name) || strcmp(name, MGPU_LOCK_NAME) == 0;
+}
+
 static mgpu_status clear_evaluations(const mgpu_directory *folder, int64_t *removed) {
     static const char name[] = "eval";
     struct stat info;

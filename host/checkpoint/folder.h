@@ -39,6 +39,9 @@ mgpu_status mgpu_folder_tidy(const mgpu_lock *lock, int64_t step);
 /* Removes those before `step` that are not among the `keep` newest up to it. 0 keeps all. */
 mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t keep);
 
+/* Whether a model folder has a use of its own for a file of that name. */
+bool mgpu_folder_reserves(const char *name);
+
 /* Removes the files that mgpu wrote, and adds their number to `removed`. */
 mgpu_status mgpu_folder_clear(const mgpu_lock *lock, int64_t *removed);
 

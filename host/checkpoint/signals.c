@@ -39,12 +39,18 @@ static bool can_catch(int number) {
            sigaction(number, NULL, &current) == 0;
 }
 
+static bool is_ignored(int number) {
+    struct sigaction current;
+    return sigaction(number, NULL, &current) == 0 && current.sa_handler == SIG_IGN;
+}
+
 mgpu_status mgpu_signals_catch(const int *signals, int count) {
-    static const int usual[] = {SIGUSR1, SIGUSR2, SIGALRM, SIGINT, SIGTERM};
+    static const int usual[] = {SIGUSR1, SIGUSR2, SIGALRM, SIGINT, SIGTERM, SIGXCPU, SIGHUP};
     MGPU_REQUIRE(count >= 0, "mgpu_signals_catch: count is negative (%d)", count);
     if (count == 0) {
         signals = usual;
         count = sizeof usual / sizeof *usual;
+        count -= is_ignored(SIGHUP); /* as under nohup */
     }
     MGPU_REQUIRE_POINTER(signals);
     for (int i = 0; i < count; i++)

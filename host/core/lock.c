@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,6 +79,25 @@ mgpu_status mgpu_lock_check(const mgpu_lock *lock) {
     return MGPU_FAIL(MGPU_ERROR_IO,
                      "%s/" MGPU_LOCK_NAME " was removed, so another run may have the folder now",
                      folder.text);
+}
+
+/* It reserves the blocks in the lock's own file, so that a kill leaves no other behind. */
+static bool has_room(const mgpu_lock *lock, int64_t bytes) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)bytes > limit.rlim_cur) {
+        errno = EFBIG; /* trying would raise SIGXFSZ */
+        return false;
+    }
+    const int code = fallocate(lock->descriptor, 0, 0, bytes) == 0 ? 0 : errno;
+    (void)!ftruncate(lock->descriptor, 0);
+    errno = code;
+    return code != ENOSPC && code != EDQUOT && code != EFBIG;
+}
+
+mgpu_status mgpu_lock_check_room(const mgpu_lock *lock, int64_t bytes) {
+    char verb[48];
+    snprintf(verb, sizeof verb, "write %lld bytes in", (long long)bytes);
+    return has_room(lock, bytes) ? MGPU_OK : mgpu_refused(verb, lock->folder.path.text);
 }
 
 bool mgpu_lock_is_held(const char *folder) {

@@ -26,6 +26,10 @@ void mgpu_lock_release(mgpu_lock *lock);
  * since another trainer may have been there since. */
 mgpu_status mgpu_lock_check(const mgpu_lock *lock);
 
+/* Fails, with errno's reason, if the disk, a quota or `ulimit -f` leaves no room in the folder for
+ * a file of that size. Where the file system cannot tell, it passes. */
+mgpu_status mgpu_lock_check_room(const mgpu_lock *lock, int64_t bytes);
+
 /* It needs no right to write, and delays one who is taking the lock by a moment at most. */
 bool mgpu_lock_is_held(const char *folder);
 

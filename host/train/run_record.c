@@ -29,13 +29,15 @@ static json_t *record_json(const mgpu_run_record *r, bool ended, const char *err
         "test_accuracy", mgpu_json_number(r->test_accuracy),
         "test_rmse", mgpu_json_number(r->test_rmse),
         "test_r_squared", mgpu_json_number(r->test_r_squared));
-    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o,  s:f, s:o, s:o, s:s, s:o, s:o, s:O?, s:o, s:o,"
+    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o, s:o, "
+                     " s:f, s:o, s:o, s:s, s:o, s:o, s:O?, s:o, s:o,"
                      " s:o, s:o, s:o, s:I, s:o,  s:I, s:I, s:I, s:I, s:O?}",
         "run_name", mgpu_json_text(r->run_name),
         "status", !ended ? "running" : error ? "failed" : r->stopped ? "stopped" : "finished",
         "error", mgpu_json_text(error),
         "step", (json_int_t)r->step,
         "first_step", (json_int_t)r->first_step,
+        "saved_step", r->saved_step < 0 ? json_null() : json_integer(r->saved_step),
         "metrics", metrics,
 
         "start_time", r->start_time,

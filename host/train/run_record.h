@@ -31,7 +31,7 @@ typedef struct mgpu_run_record {
     int64_t first_step; /* where this start of the run began */
 
     /* Kept up to date by the caller. NaN: not measured. */
-    int64_t step;
+    int64_t step, saved_step; /* the latter is the newest checkpoint's; -1: none */
     double train_loss, test_loss, test_accuracy, test_rmse, test_r_squared;
     bool stopped; /* before its last step, with a checkpoint */
 

@@ -9,6 +9,7 @@
 #include "host/comm/agree.h"
 #include "host/core/clock.h"
 #include "host/core/options.h"
+#include "host/core/sizes.h"
 #include "host/summary/scribe.h"
 #include "host/train/snapshot.h"
 #include "host/train/trainer.h"
@@ -16,16 +17,24 @@
 /* How soon a failure of the writer should be told. */
 static const double report_seconds = 1;
 
+/* A run gives up after so many failed writes in a row, once they span a tenth of its steps or so
+ * many seconds. A long run with frequent checkpoints thus outlasts a short outage. */
+enum { MAX_FAILURES = 3 };
+static const double max_outage_seconds = 600;
+
 static const mgpu_checkpoint_options defaults = {
     .size = sizeof defaults, .every_seconds = 600, .keep = 5};
 
-typedef struct saver {
+typedef struct mgpu_saver {
     mgpu_trainer *trainer;
     mgpu_checkpoint_options options;
     mgpu_lock lock;
     mgpu_writer *writer;
     int64_t submitted_step;
     double submitted_at;
+    int64_t found_step;   /* the folder's newest when it was attached; -1: none */
+    int64_t first_step;   /* the trainer's then */
+    double failing_since; /* 0 while writes succeed */
 } saver;
 
 void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size) {
@@ -48,11 +57,38 @@ static mgpu_status submit(saver *s, int64_t step) {
     return status;
 }
 
+static bool keeps_failing(saver *s) {
+    const mgpu_writer_tally tally = mgpu_writer_tally_of(s->writer);
+    if (tally.failures == 0 || s->failing_since == 0)
+        s->failing_since = tally.failures == 0 ? 0 : mgpu_seconds();
+    const int64_t unsaved = tally.failed_step - mgpu_max(tally.saved_step, s->first_step);
+    return tally.failures >= MAX_FAILURES &&
+           (unsaved >= (tally.failed_step - s->first_step) / 10 ||
+            mgpu_seconds() - s->failing_since >= max_outage_seconds);
+}
+
+/* Going on would only add steps that are lost at the end. */
+static mgpu_status save_or_give_up(saver *s, int64_t step) {
+    MGPU_TRY(submit(s, step));
+    if (mgpu_writer_wait(s->writer) == MGPU_OK)
+        return MGPU_OK;
+    char kept[64] = "no step is saved";
+    const int64_t saved = mgpu_saver_saved_step(s->trainer);
+    if (saved >= 0)
+        snprintf(kept, sizeof kept, "the last one saved is of step %" PRId64, saved);
+    return MGPU_FAIL(MGPU_ERROR_IO,
+                     "stopped at step %" PRId64 ", as checkpoints keep failing: %s; %s. Mend "
+                     "that, and start the run again",
+                     step, mgpu_last_error(), kept);
+}
+
 static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
     saver *s = user;
     const mgpu_checkpoint_options *o = &s->options;
     mgpu_writer_report(s->writer, logger_of(s->trainer));
+    if (keeps_failing(s))
+        return save_or_give_up(s, p->step);
     const bool due = (o->every_steps > 0 && p->step % o->every_steps == 0) ||
                      (o->every_seconds > 0 && mgpu_seconds() - s->submitted_at >= o->every_seconds);
     return due ? submit(s, p->step) : MGPU_OK;
@@ -109,16 +145,29 @@ static mgpu_status add_hooks(saver *s) {
     return status;
 }
 
+/* A run may end before its first checkpoint is due. */
+static mgpu_status require_room(const mgpu_trainer *trainer, const mgpu_lock *lock) {
+    const int64_t bytes = trainer->sizes.parameters + trainer->sizes.optimizer_slots;
+    if (mgpu_lock_check_room(lock, bytes) == MGPU_OK)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_IO,
+                     "no checkpoint could be saved: %s; make room, or use another folder",
+                     mgpu_last_error());
+}
+
 mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
                               const mgpu_checkpoint_options *options) {
     MGPU_TRY(mgpu_folder_tidy(lock, saved_step));
+    MGPU_TRY(require_room(trainer, lock));
     saver *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
     *s = (saver){.trainer = trainer,
                  .options = *options,
                  .submitted_step = saved_step,
-                 .submitted_at = mgpu_seconds()};
+                 .submitted_at = mgpu_seconds(),
+                 .found_step = saved_step,
+                 .first_step = trainer->progress.step};
     mgpu_status status = mgpu_writer_start(&s->lock, options->keep, &s->writer);
     if (status == MGPU_OK)
         status = add_hooks(s);
@@ -129,14 +178,19 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t sa
     trainer->folder_step = saved_step;
     s->lock = *lock;
     lock->folder.open = false;
-    trainer->lock = &s->lock;
+    trainer->saver = s;
     if (trainer->scribe)
         mgpu_scribe_keep_within(trainer->scribe, &s->lock.folder);
     return MGPU_OK;
 }
 
 const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer) {
-    return trainer->lock;
+    return trainer->saver ? &trainer->saver->lock : NULL;
+}
+
+int64_t mgpu_saver_saved_step(const mgpu_trainer *trainer) {
+    const saver *s = trainer->saver;
+    return s ? mgpu_max(s->found_step, mgpu_writer_tally_of(s->writer).saved_step) : -1;
 }
 
 static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {

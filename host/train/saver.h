@@ -13,4 +13,7 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t sa
 /* The lock of the trainer's model folder; NULL if it has none. */
 const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer);
 
+/* The newest step that is known to be on disk there; -1 if there is none. */
+int64_t mgpu_saver_saved_step(const mgpu_trainer *trainer);
+
 #endif

@@ -9,6 +9,7 @@
 #include "host/core/sizes.h"
 #include "host/summary/curves.h"
 #include "host/summary/events.h"
+#include "host/train/saver.h"
 #include "host/train/tracer.h"
 #include "host/train/trainer.h"
 
@@ -292,7 +293,7 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
     }
     trainer->prior_writes = (mgpu_prior_writes){wait_for_scribe, events->scribe};
     trainer->scribe = events->scribe;
-    if (trainer->lock)
-        mgpu_scribe_keep_within(events->scribe, &trainer->lock->folder);
+    if (trainer->saver)
+        mgpu_scribe_keep_within(events->scribe, &mgpu_saver_lock(trainer)->folder);
     return MGPU_OK;
 }

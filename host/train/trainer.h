@@ -29,7 +29,7 @@ struct mgpu_trainer {
     atomic_bool stop;
     mgpu_prior_writes prior_writes; /* its event log, so that a resumed one has no gap */
     struct mgpu_scribe *scribe;     /* of that log; optional */
-    const mgpu_lock *lock;          /* of its model folder; optional */
+    struct mgpu_saver *saver;       /* of its model folder; optional */
     char *note;                     /* NULL: "" */
     int64_t folder_step;            /* the newest in its model folder; else at most 0 */
     char *accepted_changes;         /* as in its options */

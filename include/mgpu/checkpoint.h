@@ -52,8 +52,10 @@ MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, siz
  * log of its summaries, if that lies within. If the folder or its lock is removed, saving fails.
  *
  * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
- * and a failure to write is a warning. Each run also saves where it ends or is stopped, waits for
- * that, and fails if that does. This takes two hooks: add your own first.
+ * and a failure to write is a warning. After three in a row that span ten minutes or a tenth of the
+ * steps since this call, and one more try, the run or step fails with MGPU_ERROR_IO. So does this
+ * call if it finds no room for one checkpoint. Each run also saves where it ends or is stopped,
+ * waits for that, and fails if that does. This takes two hooks: add your own first.
  *
  * With several ranks it is collective, and rank 0 alone reads and writes. All then have its
  * weights, slots, step and note. */

@@ -9,9 +9,10 @@
 extern "C" {
 #endif
 
-/* Installs handlers for these signals; with a `count` of 0, for SIGUSR1, SIGUSR2, SIGALRM, SIGINT
- * and SIGTERM. Once one has come, each run of a trainer ends after a whole step, as if asked to
- * stop. A second SIGINT ends the process at once. */
+/* Installs handlers for these signals; with a `count` of 0, for SIGUSR1, SIGUSR2, SIGALRM, SIGINT,
+ * SIGTERM and SIGXCPU, and for SIGHUP unless that is ignored, as under nohup. Once one has come,
+ * each run of a trainer ends after a whole step, as if asked to stop. A second SIGINT ends the
+ * process at once. */
 MGPU_API mgpu_status mgpu_signals_catch(const int *signals, int count);
 
 /* The first signal that came, or 0. */

@@ -1,6 +1,6 @@
 /* A library for LD_PRELOAD that makes chosen calls on files go wrong.
  *
- *   FAULT_CALL    open, write, fsync, rename, unlink or flock
+ *   FAULT_CALL    open, write, fsync, rename, unlink, flock or fallocate
  *   FAULT_PATH    only calls on files whose path holds this count (all but the standard streams)
  *   FAULT_FIRST   the first such call to go wrong, from 1
  *   FAULT_LAST    the last (the first)
@@ -103,6 +103,12 @@ int flock(int descriptor, int operation) {
     return goes_wrong_on("flock", descriptor) && act()
                ? -1
                : (int)syscall(SYS_flock, descriptor, operation);
+}
+
+int fallocate(int descriptor, int mode, off_t offset, off_t bytes) {
+    return goes_wrong_on("fallocate", descriptor) && act()
+               ? -1
+               : (int)syscall(SYS_fallocate, descriptor, mode, offset, bytes);
 }
 
 int renameat(int from_folder, const char *from, int to_folder, const char *to) {

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -15,7 +16,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from harness import Case, Run, read_record, wait_until
+from harness import BIN, Case, Run, csv_text, flowers, read_record, wait_until
 
 JOB = ("--batch-size=8", "--dropout-keep-prob=0.8", "--threads=1")
 ENDLESS = (*JOB, f"--steps={10**9}", "--eval-steps=0")
@@ -108,6 +109,41 @@ class Disk(Case):
         status, errors, _ = self.run_with("a", *job, call="fsync", path="ckpt-2", action=errno.EIO)
         self.assertEqual((status, self.saved_steps("a")), (0, [4, 6]))
         self.assertRegex(errors, r"\A.*warning: cannot write a/model.ckpt-2.*\n\Z")
+
+    def test_checkpoints_that_keep_failing_stop_the_run(self):
+        fault = {"call": "fsync", "path": "ckpt", "last": 10**9, "action": errno.EDQUOT}
+        for first, kept, when in (
+            (1, "no step is saved", "--checkpoint-secs=0.01"),
+            (3, "the last one saved is of step 100", "--checkpoint-steps=50"),
+        ):
+            job = (*JOB, "--keep-checkpoint-max=0", when)
+            status, errors, _ = self.run_with(f"a{first}", *ENDLESS, *job, first=first, **fault)
+            self.assertEqual(status, 1)
+            self.assertRegex(errors, rf"error: .*checkpoints keep failing.*Disk quota.*{kept}")
+            self.assertIn(read_record(self.root / f"a{first}")["error"], errors)
+            run = self.train_in(f"a{first}", *job, "--steps=120")
+            self.assertEqual(run.record["first_step"], 50 * (first - 1))
+
+    def test_a_short_outage_does_not_stop_a_long_run(self):
+        job = (*self.job, "--keep-checkpoint-max=0", "--checkpoint-steps=1", "--steps=200")
+        fault = {"call": "fsync", "path": "ckpt", "first": 60, "last": 64, "action": errno.ENOSPC}
+        self.assertEqual(self.run_with("a", *job, **fault)[0], 0)
+        self.assertEqual(self.saved_steps("a"), [*range(1, 60), *range(65, 201)])
+
+    def test_a_full_disk_is_noticed_before_the_first_step(self):
+        status, errors, _ = self.run_with("a", *ENDLESS, call="fallocate", action=errno.ENOSPC)
+        self.assertEqual(status, 1)
+        self.assertRegex(errors, "no checkpoint could be saved.*No space left")
+        unable = {"call": "fallocate", "action": errno.EOPNOTSUPP}
+        self.assertEqual(self.run_with("a", *self.job, **unable)[:2], (0, ""))
+
+    def test_a_killed_runs_record_shows_that_it_had_a_checkpoint(self):
+        with self.running("--model-dir=a", *ENDLESS, "--checkpoint-secs=0.01") as process:
+            wait_for_training(process)
+            wait_until(lambda: read_record(self.root / "a")["saved_step"])
+        for path in self.root.glob("a/model.*"):
+            path.unlink()
+        self.assert_error(self.start("--model-dir=a", *JOB), 2, "its checkpoints are gone")
 
     def test_training_does_not_wait_for_the_disk(self):
         gate = self.root / "gate"
@@ -211,9 +247,28 @@ class Moves(Case):
 
 
 class Signals(Case):
+    def setUp(self):
+        super().setUp()  # the tests themselves may run under nohup
+        self.addCleanup(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, signal.SIG_DFL))
+
+    def test_nohup_is_respected(self):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        with self.running("--model-dir=a", *ENDLESS) as process:
+            wait_for_training(process)
+            process.send_signal(signal.SIGHUP)
+            process.terminate()
+            self.assertIn("by a signal (Terminated)", process.stdout.read())
+
+    def test_a_limit_on_cpu_time(self):
+        with self.running("--model-dir=a", *ENDLESS) as process:
+            wait_for_training(process)
+            resource.prlimit(process.pid, resource.RLIMIT_CPU, (1, 60))
+            self.assertEqual(process.wait(120), 75)
+        self.assertEqual(self.saved_steps("a"), [read_record(self.root / "a")["step"]])
+
     def test_each_stops_the_run_with_its_checkpoint_safe(self):
         step = 0
-        for name in ("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGINT", "SIGTERM"):
+        for name in ("SIGUSR1", "SIGUSR2", "SIGALRM", "SIGINT", "SIGTERM", "SIGXCPU", "SIGHUP"):
             with self.running("--model-dir=a", *ENDLESS, "--results-file=r") as process:
                 wait_for_training(process)
                 time.sleep(0.02)
@@ -286,6 +341,51 @@ class Results(Case):
         (self.root / "file").touch()
         self.assert_refused(["--results-file=data"], "is a folder")
         self.assert_refused(["--results-file=file/a/r"], "cannot be written, because of file")
+
+    def test_an_input_or_a_file_of_a_run_is_refused(self):
+        old = self.train_in("old", "--steps=1")
+        table = csv_text(flowers())
+        for name, contents in (("t.csv", table), ("u.csv", table), ("c", "{}"), ("map", "a=b")):
+            self.put(name, contents)
+        (self.root / "link").symlink_to("t.csv")
+        (self.root / "record").symlink_to("old/run.json")
+        os.link(old.checkpoint, self.root / "weights")
+        warm = "--warm-start-from=old"
+        for file, words, *more in (
+            ("./t.csv", "--data reads", "--data=t.csv"),
+            ("link", "--data reads", "--data=t.csv"),
+            ("u.csv", "--test-data reads", "--data=t.csv", "--test-data=u.csv"),
+            ("data/t10k-labels-idx1-ubyte", "--data reads"),
+            ("c", "--config reads", "--config=c"),
+            ("map", "--var-map reads", warm, "--var-map=map"),
+            ("weights", "not a text file", warm),
+            (old.checkpoint, "a file of a run", warm),
+            ("record", "a file of a run"),
+            ("new/run.json", "a file of a run"),
+            ("new/mgpu.lock", "a file of a run"),
+            ("new/model.ckpt-10.safetensors", "a file of a run"),
+            ("new", "is a folder"),
+        ):
+            self.assert_refused(["--model-dir=new", f"--results-file={file}", *more], words)
+        self.train_in("new", "--results-file=new/results.txt")
+        self.assertIn("results.txt", self.contents("new"))
+
+    def test_nor_can_the_other_tools_write_over_one(self):
+        run = self.train_in("a", "--steps=1")
+        export = (BIN / "mgpu_ckpt", "export", "--format")
+        self.assertEqual(self.execute(*export, "tf", "a", "a/tf").returncode, 0)
+        shutil.copy(run.checkpoint, self.root / "a/m.npy")
+        before = self.contents("a")
+        for command in (
+            (*export, "torch", "a", "a/run.json"),
+            (*export, "torch", "a/tf", "a/tf.index"),
+            (*export, "torch", "a/tf", "a/tf.data-00000-of-00001"),
+            (BIN / "mgpu_predict", "--model=a/m.npy", "--input=data", "--output=a/m.npy"),
+        ):
+            result = self.execute(*command)
+            self.assertEqual(result.returncode, 2, command)
+            self.assertRegex(result.stderr, "a file of a run|would replace the model")
+        self.assertEqual(self.contents("a"), before)
 
 
 if __name__ == "__main__":

@@ -96,9 +96,22 @@ class Resume(Case):
         whole = self.train(*job, "--seed", first["rng_seed"], "--steps=30")
         self.assertEqual(run.state, whole.state)
 
-    def test_lost_checkpoints_are_not_passed_over_in_silence(self):
-        self.train_in("a").checkpoint.unlink()
-        self.assertRegex(self.train_in("a").stderr, "reached step 10, but has no checkpoint")
+    def test_a_run_whose_checkpoints_are_gone_needs_clear_model(self):
+        first = self.train_in("a")
+        state, record = first.state, first.record
+        first.checkpoint.unlink()
+        for _ in range(2):
+            before = self.contents("a")
+            self.assert_refused(["--model-dir=a"], "reached step 10.*are gone.*--clear-model")
+            self.assertEqual(self.contents("a"), before)
+            record.pop("saved_step", None)  # as release 0.1 wrote it
+            self.put("a/run.json", json.dumps(record))
+        self.assertEqual(self.train_in("a", "--clear-model").state, state)
+
+    def test_one_that_never_had_a_checkpoint_starts_again(self):
+        self.assertEqual(self.start("--model-dir=a", "--optimizer=sgd", "--lr=1e30").returncode, 1)
+        self.assertGreater(json.loads(self.contents("a")["run.json"])["step"], 0)
+        self.assertEqual(self.train_in("a").stderr, "")
 
 
 class Format(Case):

@@ -174,10 +174,12 @@ class Trouble(Case):
         self.assertIsNone(record["metrics"]["test_loss"])
 
     def test_a_disk_too_small_for_the_weights(self):
-        def limit():
-            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        def start(limit):
+            limits = (resource.RLIMIT_FSIZE, (limit, limit))
+            return self.start("--model-dir=out", preexec_fn=lambda: resource.setrlimit(*limits))
 
-        result = self.start("--model-dir=out", preexec_fn=limit)
+        self.assert_error(start(4096), 1, "no checkpoint could be saved.*File too large")
+        result = start(len(self.train().contents) - 100)  # room for the tensors alone
         record = self.failed_record(result, "step 10 is not saved.*model.ckpt-10")
         self.assertGreater(record["metrics"]["test_loss"], 0)
 

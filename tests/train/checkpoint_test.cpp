@@ -211,6 +211,22 @@ TEST_P(Checkpoints, AndEventsGoToTheLockedFolderWhereverItIsMoved) {
     EXPECT_EQ(device.warnings, 0) << device.log;
 }
 
+TEST_P(Checkpoints, ThatKeepFailingEndTheRun) {
+    const std::string run = folder / "run";
+    mgpu_checkpoint_options options;
+    mgpu_checkpoint_options_init(&options, sizeof options);
+    options.every_steps = 1;
+    options.keep = 0; // so that none is passed over, and the run waits for a writer far behind
+    const Job job(device, with_dropout());
+    ok(mgpu_trainer_use_folder(job.trainer, run.c_str(), &options));
+    job.trainer.run(2);
+    std::filesystem::remove_all(run);
+    EXPECT_EQ(mgpu_trainer_run(job.trainer, 1000), MGPU_ERROR_IO);
+    const std::string error = mgpu_last_error();
+    EXPECT_NE(error.find("keep failing: the folder " + run + " was removed"), error.npos) << error;
+    EXPECT_LT(job.trainer.progress().step, 100);
+}
+
 TEST_P(Checkpoints, OfFormatVersion1Load) {
     const std::string kept = data_path("checkpoints/version1.safetensors");
     Job job(device, with_dropout()), unbroken(device, with_dropout());

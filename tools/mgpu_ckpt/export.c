@@ -6,6 +6,7 @@
 #include "host/formats/safetensors.h"
 #include "host/formats/tf_bundle.h"
 #include "tools/common/foreign.h"
+#include "tools/common/run_files.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { FORMAT_TF, FORMAT_TORCH };
@@ -75,6 +76,8 @@ static mgpu_status export_torch(const mgpu_source *source, const mgpu_export_opt
                  : mgpu_path_format(&path, "%s", out));
     MGPU_REQUIRE(!mgpu_is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
                  "the export would replace the checkpoint %s; give another OUT", path.text);
+    MGPU_REQUIRE(!is_file_of_a_run(path.text),
+                 "%s names a file of a run or a checkpoint; give another OUT", path.text);
     MGPU_TRY(require_new_in_folder(out, path.text, path.text));
     return mgpu_export_torch(source, options, path.text, logger);
 }

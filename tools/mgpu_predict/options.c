@@ -51,6 +51,8 @@ mgpu_status options_parse(int argc, char *const *argv, predict_options *o) {
     MGPU_REQUIRE(!mgpu_is_folder(output), "--output %s is a folder; name a file", output);
     MGPU_REQUIRE(!mgpu_is_same_file(output, o->input.text),
                  "--output %s would replace the input; name another file", output);
+    MGPU_REQUIRE(!mgpu_is_same_file(output, o->model.text),
+                 "--output %s would replace the model; name another file", output);
     return MGPU_OK;
 }
 

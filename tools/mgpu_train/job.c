@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "host/core/sizes.h"
 #include "host/device/sizing.h"
@@ -15,6 +14,7 @@
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/objects.h"
+#include "tools/mgpu_train/results_file.h"
 
 static void on_log(void *user, mgpu_log_level level, const char *message) {
     job *j = user;
@@ -135,23 +135,6 @@ static mgpu_status choose_decay_steps(job *j) {
     return MGPU_OK;
 }
 
-/* A job should not learn only after its last step that its result has nowhere to go. */
-static mgpu_status check_results_file(const char *file) {
-    MGPU_REQUIRE(!mgpu_is_folder(file) && *mgpu_path_base(file),
-                 "--results-file %s is a folder; name a file", file);
-    mgpu_path nearest;
-    MGPU_TRY(mgpu_path_format(&nearest, "%s", file));
-    bool exists = true;
-    while (access(nearest.text, F_OK) != 0 && strcmp(nearest.text, ".") != 0) {
-        MGPU_TRY(mgpu_path_folder(nearest.text, &nearest));
-        exists = false;
-    }
-    MGPU_REQUIRE((exists || mgpu_is_folder(nearest.text)) && access(nearest.text, W_OK) == 0,
-                 "--results-file %s cannot be written, because of %s; name another", file,
-                 nearest.text);
-    return MGPU_OK;
-}
-
 static mgpu_status leave_note(job *j) {
     char *text = json_dumps(j->note, MGPU_JSON_DIGITS);
     if (!text)
@@ -192,8 +175,7 @@ static mgpu_status find_origin(job *j) {
     j->origin = (origin){.console = j->console, .options = &j->options};
     if (!world_leads(j->world))
         return MGPU_OK;
-    if (j->options.results_file.set)
-        MGPU_TRY(check_results_file(j->options.results_file.text));
+    MGPU_TRY(results_file_check(&j->options));
     return origin_find(&j->origin);
 }
 

@@ -145,6 +145,19 @@ static mgpu_status find_tf_run(origin *o) {
     return options_adopt(o->options, o->adopted);
 }
 
+/* A run that failed or was killed before its first checkpoint has lost nothing. A record of 0.1
+ * does not say whether there was one. */
+static mgpu_status require_no_lost_steps(const origin *o) {
+    const json_t *saved = json_object_get(o->record, "saved_step");
+    const int64_t step = saved ? json_integer_value(saved) : recorded_step(o);
+    MGPU_REQUIRE(o->clears || step <= 0,
+                 "the run in %s had reached step %" PRId64
+                 ", but its checkpoints are gone; restore one, or start afresh with --clear-model "
+                 "or another --model-dir",
+                 folder_of(o), step);
+    return MGPU_OK;
+}
+
 mgpu_status origin_find(origin *o) {
     o->newest.step = -1;
     if (access(folder_of(o), F_OK) != 0)
@@ -154,7 +167,10 @@ mgpu_status origin_find(origin *o) {
     MGPU_TRY(lock_folder(o));
     MGPU_TRY(read_record(o));
     MGPU_TRY(read_unless_cleared(o));
-    return o->newest.step >= 0 ? keep_earlier_choices(o) : find_tf_run(o);
+    if (o->newest.step >= 0)
+        return keep_earlier_choices(o);
+    MGPU_TRY(require_no_lost_steps(o));
+    return find_tf_run(o);
 }
 
 /* ---- Restoring ---- */
@@ -180,16 +196,6 @@ static mgpu_status resume(origin *o, mgpu_trainer *trainer, const json_t *note, 
         console_info(o->console, "resuming from %s", path);
     note_print_changes(o->note, note, o->console);
     return MGPU_OK;
-}
-
-static void warn_of_lost_steps(const origin *o) {
-    const int64_t step = o->clears ? 0 : recorded_step(o);
-    const mgpu_logger logger = logger_of(o);
-    if (step > 0)
-        mgpu_log(&logger, MGPU_LOG_WARNING,
-                 "the run in %s had reached step %" PRId64
-                 ", but has no checkpoint; starting afresh",
-                 folder_of(o), step);
 }
 
 static mgpu_status carry_on(origin *o, mgpu_trainer *trainer, int64_t last_step) {
@@ -241,7 +247,6 @@ static mgpu_status check_channels(const train_options *o, const mgpu_model *mode
 static mgpu_status start_afresh(const origin *o, mgpu_model *model, int64_t last_step) {
     const train_options *options = o->options;
     MGPU_TRY(check_channels(options, model));
-    warn_of_lost_steps(o);
     if (options->warm_start_from.set)
         return warm_start(options, model, last_step == 0);
     const mgpu_layer_hints hints = LAYER_HINTS_IN(options);

@@ -59,6 +59,7 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
 
 static void update_record(const job *j, mgpu_run_record *record) {
     record->step = mgpu_trainer_progress(j->trainer)->step;
+    record->saved_step = mgpu_saver_saved_step(j->trainer);
     record->stopped = record->step < j->last_step;
     record->train_loss = j->reports.train.loss;
     record->test_loss = j->reports.test.loss;
@@ -72,12 +73,15 @@ typedef struct recorder {
     mgpu_run_record *record;
 } recorder;
 
-/* Before the last checkpoint, so that a start which finds only that left to record has the scores.
- * A failure here must not cost the checkpoint, and shows when the record is closed. */
-static mgpu_status record_last_step(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
-    (void)p;
+/* Once there is a first checkpoint, so that even a killed run's record shows that it had one. And
+ * before the last, so that a start which finds only that left to record has the scores. A failure
+ * here must not cost the checkpoint, and shows when the record is closed. */
+static mgpu_status record_progress(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
     const recorder *r = user;
+    if (p->step < p->last_step &&
+        (r->record->saved_step > 0 || mgpu_saver_saved_step(r->job->trainer) <= 0))
+        return MGPU_OK;
     update_record(r->job, r->record);
     mgpu_run_record_update(r->record, mgpu_saver_lock(r->job->trainer));
     return MGPU_OK;
@@ -87,7 +91,8 @@ static mgpu_status attach_recorder(recorder *r) {
     mgpu_hook_options when;
     mgpu_hook_options_init(&when, sizeof when);
     when.at_stop = false;
-    return mgpu_trainer_add_hook(r->job->trainer, record_last_step, r, &when);
+    when.every_seconds = 1;
+    return mgpu_trainer_add_hook(r->job->trainer, record_progress, r, &when);
 }
 
 static double mebibytes(int64_t bytes) {
@@ -160,9 +165,9 @@ static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_stat
 }
 
 static mgpu_status begin_record(job *j, recorder *r) {
-    update_record(j, r->record);
     MGPU_TRY(attach_recorder(r));
     MGPU_TRY(origin_claim(&j->origin, j->trainer));
+    update_record(j, r->record);
     return mgpu_run_record_start(r->record, mgpu_saver_lock(j->trainer));
 }
 
