@@ -236,7 +236,7 @@ class Checkpoints(LimitCase):
     def test_models(self):
         def described(**fields):
             model = {"activation": "relu", "output_activation": "none", "dropout_keep_prob": 1}
-            model |= {"scope": "", "name": "mlp", "input_scale": 1, "loss": "cross_entropy"}
+            model |= {"scope": "", "name": "mlp", "input_scale": 1 / 255, "loss": "cross_entropy"}
             entries = {"model": json.dumps(model | fields), "mgpu_format_version": "1"}
             total = sum(crc32c(f"{key}\0{value}\0".encode()) for key, value in entries.items())
             checksum = {"mgpu_metadata_checksum": f"{total % 2**32:08x}"}

@@ -1,6 +1,7 @@
 """mgpu_train on several ranks: under a real MPI, and on simulated GPUs in both layouts."""
 
 import os
+import re
 import signal
 import subprocess
 import unittest
@@ -49,7 +50,7 @@ class Training(RanksCase):
             run = self.train(*job, launcher=mpirun(ranks))
             self.assert_close(run, alone)
             self.assertEqual((run.record["devices"], run.stderr), (["cpu"] * ranks, ""))
-            self.assertEqual(run.stdout.count("step 20/20"), 1)
+            self.assertEqual(len(re.findall(r"\d step 20/20", run.stdout)), 1)  # and not the bar
             self.assertEqual(len(list(run.folder.glob("events.*"))), 1)
 
     def test_ten_samples_at_a_batch_of_eight_on_four_ranks(self):

@@ -66,6 +66,8 @@ static void misuse_the_communicator(rank *me) {
         pthread_create(&other, NULL, sum_for_ever, me);
         sum_for_ever(me);
     }
+    if (strcmp(mistake, "two_threads") == 0) /* or this rank's call could be the first fault */
+        pause();
     if (is(me, "second_communicator")) {
         ncclUniqueId another;
         ncclComm_t second;
