@@ -5,7 +5,7 @@
 #include "kernels/batch.h"
 
 /* As MGPU_OPERATIONS in kernels/ops.h, which includes them. */
-#define MGPU_COLUMN_OPERATIONS(X) X(convert) X(moments)
+#define MGPU_COLUMN_OPERATIONS(X) X(convert) X(copy_section) X(moments)
 
 /* to[r][c] = (scale * from[r][c] - subtract[c]) * multiply[c] + add[c], in double. Each array is
  * optional device memory. */
@@ -24,6 +24,15 @@ typedef struct mgpu_convert_args {
     mgpu_recast how;      /* its row weights go by the rows of `to` */
     mgpu_matrix to;
 } mgpu_convert_args;
+
+/* Between a section, as in mgpu/section.h, and its packed form. No axis is empty. */
+typedef struct mgpu_copy_section_args {
+    char *section, *packed;
+    int64_t shape[3];
+    int64_t strides[3];    /* the section's, in bytes */
+    int64_t element_bytes; /* 4 or 8 */
+    bool unpack;           /* into the section */
+} mgpu_copy_section_args;
 
 /* Of a column's values. All zeros is none. */
 typedef struct mgpu_moments {

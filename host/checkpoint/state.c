@@ -57,6 +57,7 @@ static mgpu_status add_buffer(const mgpu_model *model, buffer b, mgpu_tensors *c
 }
 
 mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents) {
+    MGPU_TRY(mgpu_model_check_whole(model));
     MGPU_TRY(mgpu_description_write(model, contents));
     if (model->owner->classifies)
         MGPU_TRY(mgpu_tensors_set_metadata(contents, "task", "classify"));
@@ -82,7 +83,7 @@ mgpu_status mgpu_model_save(mgpu_model *model, const char *path) {
     if (status == MGPU_OK)
         status = mgpu_checkpoint_write(path, &contents);
     mgpu_tensors_free(&contents);
-    return status;
+    return status == MGPU_OK ? mgpu_model_check_saved(model, path) : status;
 }
 
 /* ---- Restoring ---- */
@@ -167,5 +168,6 @@ mgpu_status mgpu_state_restore(mgpu_model *model, const mgpu_optimizer *optimize
     MGPU_TRY(restore_settings(model, contents, path));
     for (int i = 0; i < count; i++)
         MGPU_TRY(restore_buffer(model, buffers[i], contents));
+    mgpu_model_note_restored(model);
     return MGPU_OK;
 }

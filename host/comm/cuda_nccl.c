@@ -14,6 +14,9 @@
 typedef struct nccl_state {
     mgpu_nccl_link link; /* its `nccl` is NULL until connected, and once abandoned */
     bool borrowed;
+    bool aborted; /* or left to a revocation that is late, which will abort it */
+    mgpu_device *device;
+    mgpu_cuda_collectives attached; /* in the device's list */
     cudaStream_t side;
     cudaEvent_t event; /* a wait takes its latest record at once, so one serves every purpose */
     cudaEvent_t sent;  /* follows the latest collective, and so all of them */
@@ -230,6 +233,7 @@ static bool is_pending(void *state) {
 static void cut_short(nccl_state *s) {
     snprintf(s->cause, sizeof s->cause, "%s", mgpu_last_error());
     s->cut_short = true;
+    __atomic_add_fetch(&s->device->cut_collectives, 1, __ATOMIC_SEQ_CST);
 }
 
 /* The device's thread may be blocked inside NCCL, and a revocation frees nothing under it. Without
@@ -237,10 +241,12 @@ static void cut_short(nccl_state *s) {
 static void interrupt(void *state) {
     nccl_state *s = state;
     cut_short(s);
-    if (s->link.api.CommRevoke)
-        mgpu_nccl_revoke(&s->link);
-    else if (!s->borrowed)
+    if (s->link.api.CommRevoke) {
+        s->aborted = !mgpu_nccl_revoke(&s->link, !s->borrowed);
+    } else if (!s->borrowed) {
         mgpu_nccl_abort(&s->link);
+        s->aborted = true;
+    }
 }
 
 /* ---- For the device */
@@ -265,8 +271,10 @@ static mgpu_status wait_for_collectives(void *context) {
 /* ---- The route */
 
 static void attach(mgpu_comm *comm) {
-    mgpu_cuda_state_of(comm->info.device)->collectives =
-        (mgpu_cuda_collectives){comm, check_collectives, wait_for_collectives};
+    nccl_state *s = comm->state;
+    mgpu_cuda_collectives **list = &mgpu_cuda_state_of(s->device)->collectives;
+    s->attached = (mgpu_cuda_collectives){comm, check_collectives, wait_for_collectives, *list};
+    *list = &s->attached;
     mgpu_watchdog_watch_queue(comm->watchdog,
                               &(mgpu_watched_queue){comm->state, is_pending, interrupt});
 }
@@ -295,15 +303,14 @@ static mgpu_status gather(mgpu_comm *comm, const void *mine, void *all, int byte
     RETURN_ON_GPU(comm, run_gather(comm, mine, all, bytes));
 }
 
-/* An interruption without ncclCommRevoke was itself the abort. */
 static void stop_collectives(nccl_state *s) {
     const bool interrupted = s->cut_short;
     if (s->unconfirmed && !interrupted)
         cut_short(s);
-    if (!s->borrowed && (!interrupted || s->link.api.CommRevoke))
+    if (!s->borrowed && !s->aborted)
         mgpu_nccl_abort(&s->link);
     if (s->borrowed && s->unconfirmed && !interrupted && s->link.api.CommRevoke)
-        mgpu_nccl_revoke(&s->link);
+        mgpu_nccl_revoke(&s->link, false);
     s->link.nccl = NULL;
 }
 
@@ -323,10 +330,16 @@ static void abandon(mgpu_comm *comm) {
     mgpu_set_error("%s", message);
 }
 
+static void detach(const nccl_state *s) {
+    mgpu_cuda_collectives **link = &mgpu_cuda_state_of(s->device)->collectives;
+    while (*link && *link != &s->attached)
+        link = &(*link)->next;
+    if (*link)
+        *link = s->attached.next;
+}
+
 static void close_route(mgpu_comm *comm) {
-    mgpu_cuda_collectives *attached = &mgpu_cuda_state_of(comm->info.device)->collectives;
-    if (attached->comm == comm)
-        *attached = (mgpu_cuda_collectives){0};
+    detach(comm->state);
     const bool entered = mgpu_cuda_enter(comm->info.device) == MGPU_OK;
     if (!entered)
         mgpu_comm_abandon(comm);
@@ -350,6 +363,7 @@ static mgpu_status load(mgpu_comm *comm, bool borrowed) {
     if (!s)
         return MGPU_OUT_OF_MEMORY("a communicator");
     s->borrowed = borrowed;
+    s->device = comm->info.device;
     s->link.context = mgpu_cuda_state_of(comm->info.device)->context;
     s->link.timeout = comm->timeout;
     comm->state = s;

@@ -70,15 +70,16 @@ mgpu_status mgpu_nccl_leave(const mgpu_nccl_link *link) {
 }
 
 /* NCCL frees its kernels first, and may then wait for the node's other ranks to do the same. */
-static void stop(const mgpu_nccl_link *link, ncclResult_t (*call)(job *j)) {
+static bool stop(const mgpu_nccl_link *link, ncclResult_t (*call)(job *j),
+                 void (*undo)(void *job)) {
     job j = {.link = *link, .call = call};
-    mgpu_call_within(mgpu_grace_after(link->timeout), run, NULL, &j, sizeof j);
+    return mgpu_call_within(mgpu_grace_after(link->timeout), run, undo, &j, sizeof j);
 }
 
-void mgpu_nccl_revoke(const mgpu_nccl_link *link) {
-    stop(link, revoke_comm);
+bool mgpu_nccl_revoke(const mgpu_nccl_link *link, bool owned) {
+    return stop(link, revoke_comm, owned ? abort_late : NULL);
 }
 
 void mgpu_nccl_abort(const mgpu_nccl_link *link) {
-    stop(link, abort_comm);
+    stop(link, abort_comm, NULL);
 }

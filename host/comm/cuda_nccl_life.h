@@ -22,8 +22,11 @@ mgpu_status mgpu_nccl_join(mgpu_nccl_link *link, int rank, int count);
 mgpu_status mgpu_nccl_leave(const mgpu_nccl_link *link);
 
 /* Both end the queued collectives without a result. After a revocation, which needs
- * api.CommRevoke, `nccl` is still there to be aborted. */
-void mgpu_nccl_revoke(const mgpu_nccl_link *link);
+ * api.CommRevoke, `nccl` is still there to be aborted.
+ *
+ * A revocation that is late gives false. Its thread still uses `nccl`, so only that may abort it,
+ * which it does if `owned`. */
+bool mgpu_nccl_revoke(const mgpu_nccl_link *link, bool owned);
 void mgpu_nccl_abort(const mgpu_nccl_link *link);
 
 #endif

@@ -55,8 +55,8 @@ mgpu_status mgpu_cuda_leave(const mgpu_device *device, mgpu_status status) {
     CUcontext ours;
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     const CUresult result = state->context.pop(&ours);
-    if (status == MGPU_OK && state->collectives.comm)
-        status = state->collectives.check(state->collectives.comm);
+    for (const mgpu_cuda_collectives *c = state->collectives; c && status == MGPU_OK; c = c->next)
+        status = c->check(c->comm);
     return status != MGPU_OK ? status : check_driver(result, "cuCtxPopCurrent");
 }
 

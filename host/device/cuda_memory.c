@@ -13,6 +13,14 @@ void mgpu_cuda_release(mgpu_device *device, void *memory) {
         mgpu_cuda_leave(device, mgpu_cuda_check(cudaFree(memory), "cudaFree"));
 }
 
+/* If the GPU has failed, the allocation that follows says so. */
+int64_t mgpu_cuda_free_bytes(const mgpu_device *device) {
+    size_t unused = INT64_MAX, total;
+    if (mgpu_cuda_enter(device) == MGPU_OK)
+        mgpu_cuda_leave(device, mgpu_cuda_check(cudaMemGetInfo(&unused, &total), "cudaMemGetInfo"));
+    return (int64_t)unused;
+}
+
 static mgpu_status ask_attributes(const void *memory, struct cudaPointerAttributes *attributes) {
     return mgpu_cuda_check(cudaPointerGetAttributes(attributes, memory), "locating an array");
 }

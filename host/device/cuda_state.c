@@ -10,8 +10,9 @@ mgpu_status mgpu_cuda_check(cudaError_t error, const char *what) {
 }
 
 mgpu_status mgpu_cuda_before_loading(const mgpu_device *device) {
-    const mgpu_cuda_collectives *queued = &mgpu_cuda_state_of(device)->collectives;
-    return queued->comm ? queued->wait(queued->comm) : MGPU_OK;
+    for (const mgpu_cuda_collectives *c = mgpu_cuda_state_of(device)->collectives; c; c = c->next)
+        MGPU_TRY(c->wait(c->comm));
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done) {

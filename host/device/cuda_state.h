@@ -14,11 +14,12 @@ typedef struct mgpu_cuda_context {
     CUresult (*pop)(CUcontext *);
 } mgpu_cuda_context;
 
-/* A communicator that queues collectives on the GPU. All NULL while there is none. */
+/* A communicator that queues collectives on the GPU. */
 typedef struct mgpu_cuda_collectives {
     void *comm;
     mgpu_status (*check)(void *comm); /* fails once any was cut short */
     mgpu_status (*wait)(void *comm);  /* for those that are queued, within its timeout */
+    struct mgpu_cuda_collectives *next;
 } mgpu_cuda_collectives;
 
 typedef struct mgpu_cuda_state {
@@ -27,12 +28,12 @@ typedef struct mgpu_cuda_state {
     void *staging;               /* pinned, for copies from and to pageable memory */
     mgpu_cuda_context context;
     bool graphs;
-    bool backward_epilogues;    /* cuBLASLt's, for ReLU's gradient and the bias's */
-    bool reads_pageable;        /* the GPU can, on some systems */
-    struct mgpu_blaslt *blaslt; /* NULL until a layer needs cuBLASLt */
-    char why_no_blaslt[320];    /* empty until it is known to be unusable */
-    struct mgpu_cudnn *cudnn;   /* NULL until a layer needs cuDNN */
-    mgpu_cuda_collectives collectives;
+    bool backward_epilogues;            /* cuBLASLt's, for ReLU's gradient and the bias's */
+    bool reads_pageable;                /* the GPU can, on some systems */
+    struct mgpu_blaslt *blaslt;         /* NULL until a layer needs cuBLASLt */
+    char why_no_blaslt[320];            /* empty until it is known to be unusable */
+    struct mgpu_cudnn *cudnn;           /* NULL until a layer needs cuDNN */
+    mgpu_cuda_collectives *collectives; /* a list */
 } mgpu_cuda_state;
 
 static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
@@ -89,6 +90,7 @@ mgpu_status mgpu_cuda_leave_shielded(const mgpu_device *device, mgpu_cuda_shield
 /* cuda_memory.c */
 enum { MGPU_STAGING_BYTES = 1 << 20 };
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory);
+int64_t mgpu_cuda_free_bytes(const mgpu_device *device);
 void mgpu_cuda_release(mgpu_device *device, void *memory);
 mgpu_status mgpu_cuda_locate(mgpu_device *device, const void *memory, mgpu_location *location);
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);

@@ -51,6 +51,7 @@ typedef struct mgpu_backend {
     /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
     mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);
     void (*release)(mgpu_device *device, void *memory);
+    int64_t (*free_bytes)(const mgpu_device *device); /* NULL where only the cap limits them */
     mgpu_status (*locate)(mgpu_device *device, const void *memory, mgpu_location *location);
     mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
     mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
@@ -98,6 +99,7 @@ struct mgpu_device {
     int io_threads;             /* 0: what OpenMP offers */
     mgpu_logger logger;
     bool log_placement;
+    int cut_collectives;   /* communicators that had one cut short; atomic, as a watchdog counts */
     pthread_mutex_t turns; /* of threads that predict; recursive, since a user's layer may too */
 };
 

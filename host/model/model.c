@@ -123,6 +123,7 @@ static mgpu_status plan_inference(mgpu_model *m, int64_t rows_asked_for) {
 static void release_inference(mgpu_model *m) {
     mgpu_tally_release(&m->evaluation);
     mgpu_residuals_release(&m->residuals);
+    mgpu_section_buffers_release(m->device, &m->section_buffers);
     mgpu_port_release(&m->weight_port);
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         mgpu_port_release(&m->ports[side]);

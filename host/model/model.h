@@ -6,7 +6,9 @@
 #include "host/model/executor.h"
 #include "host/model/family.h"
 #include "host/model/input_scale.h"
+#include "host/model/integrity.h"
 #include "host/model/residuals.h"
+#include "host/model/section_buffers.h"
 #include "host/model/tally.h"
 #include "host/model/units.h"
 
@@ -28,12 +30,14 @@ struct mgpu_model {
     bool scale_is_given; /* by the caller, and so for inputs of any type */
     mgpu_units units[MGPU_SIDES];
     int64_t writes; /* to the weights, slots or statistics; a run of training is one */
+    mgpu_integrity integrity;
     mgpu_family family;
 
     int64_t rows_asked_for; /* inference_batch_size, which may be 0 */
     mgpu_plan inference;
     float *outputs; /* of one pass */
     mgpu_port ports[MGPU_SIDES], weight_port;
+    mgpu_section_buffer *section_buffers;
     mgpu_tally evaluation;
     mgpu_residuals residuals;
     mgpu_loss_sums verdicts; /* see verdicts.h */

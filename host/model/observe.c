@@ -167,6 +167,28 @@ static mgpu_status forget_and_refuse(const mgpu_model *model, mgpu_side side, in
                      col, mgpu_side_name(side));
 }
 
+/* A program that restarts often repeats its set-up, on other rows than at first. */
+static mgpu_status check_unchanged(const mgpu_model *model, mgpu_side side, const double *values) {
+    const int64_t cols = mgpu_model_columns(model, side),
+                  bytes = 2 * cols * (int64_t)sizeof(double);
+    double *held = malloc((size_t)bytes);
+    if (!held)
+        return MGPU_OUT_OF_MEMORY("the statistics");
+    const mgpu_status status =
+        mgpu_device_copy(model->device, held, model->owner->units[side].mean, bytes);
+    bool same = status == MGPU_OK;
+    for (int64_t i = 0; same && i < 2 * cols; i++) /* another number of ranks rounds otherwise */
+        same = fabs(held[i] - values[i]) <= 1e-9 * held[cols + i % cols];
+    free(held);
+    MGPU_TRY(status);
+    MGPU_REQUIRE(same,
+                 "the trainer has resumed with statistics of the %s, and other ones would change "
+                 "what the network computes; standardise before resuming, or only at step 0. To "
+                 "change them on purpose, call mgpu_model_write_statistics",
+                 mgpu_side_name(side));
+    return MGPU_OK;
+}
+
 /* `values` receives the means and then the deviations, unless the side keeps its statistics. */
 static mgpu_status find_side(const mgpu_model *model, mgpu_comm *comm, mgpu_side side,
                              mgpu_moments *moments, double *values) {
@@ -185,6 +207,10 @@ static mgpu_status find_side(const mgpu_model *model, mgpu_comm *comm, mgpu_side
             return forget_and_refuse(model, side, col);
         values[col] = moments[col].mean;
         values[cols + col] = deviation_of(moments[col]);
+    }
+    if (units->resumed) {
+        MGPU_TRY(check_unchanged(model, side, values));
+        values[cols] = 0;
     }
     return MGPU_OK;
 }

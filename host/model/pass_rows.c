@@ -1,10 +1,13 @@
 #include "host/model/pass_rows.h"
 
+#include <inttypes.h>
+
 #include "host/core/sizes.h"
 
 enum {
     MOST_ROWS = 1 << 17, /* by then even a narrow layer takes longer than its launch */
     GEMM_ROWS = 1 << 10, /* with fewer, a wide layer's weights are read too often */
+    PASSES_FREE = 4,     /* a model, its trainer and their staging buffers must all fit */
     PASSES_A_ROOM = 16   /* most of the room is left for data, and for other models */
 };
 
@@ -21,12 +24,29 @@ static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
     return mgpu_size_mul(floats + 2 * widest, sizeof(float));
 }
 
+/* The host code may have filled the GPU. Its use can differ between runs, and so it counts only
+ * where the job might otherwise not fit. */
+static int64_t fit_in_free_memory(const mgpu_device *device, int64_t rows, int64_t bytes) {
+    if (!device->backend->free_bytes || device->arena.growth == MGPU_GROWTH_FIXED)
+        return rows;
+    const int64_t unused = device->backend->free_bytes(device);
+    const int64_t most =
+        mgpu_floor_power_of_two(mgpu_max(MGPU_LEAST_PASS_ROWS, unused / PASSES_FREE / bytes));
+    if (most >= rows)
+        return rows;
+    mgpu_log(&device->logger, MGPU_LOG_WARNING,
+             "%s has only %s free, so a pass takes %" PRId64 " rows in place of %" PRId64
+             "; to round alike in every run, set inference_batch_size and batch_size",
+             device->info.name, mgpu_describe_size(unused).text, most, rows);
+    return most;
+}
+
 int64_t mgpu_pass_rows(const mgpu_device *device, const mgpu_network *network, bool trains) {
     const mgpu_memory_use *use = &device->arena.use;
     const int64_t bytes = bytes_a_row(network, trains);
     /* Training keeps every layer's outputs, so it needs more memory for GEMMs of the same size. */
     const int64_t fast = mgpu_max(GEMM_ROWS, device->backend->pass_bytes * (1 + trains) / bytes);
     const int64_t room = (use->cap - use->used) / PASSES_A_ROOM / bytes;
-    return mgpu_floor_power_of_two(
-        mgpu_max(MGPU_LEAST_PASS_ROWS, mgpu_min(MOST_ROWS, mgpu_min(fast, room))));
+    const int64_t rows = mgpu_max(MGPU_LEAST_PASS_ROWS, mgpu_min(MOST_ROWS, mgpu_min(fast, room)));
+    return fit_in_free_memory(device, mgpu_floor_power_of_two(rows), bytes);
 }

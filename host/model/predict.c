@@ -2,6 +2,7 @@
 #include "host/core/sizes.h"
 #include "host/device/op_checks.h"
 #include "host/model/model.h"
+#include "host/model/overlap.h"
 
 typedef struct prediction {
     mgpu_matrix inputs, outputs;
@@ -48,17 +49,6 @@ static mgpu_status predict(mgpu_model *model, prediction *p) {
     return mgpu_port_finish_out(out, predict_passes(model, p));
 }
 
-/* In place, a row's outputs must lie on its own inputs, or they would replace another row's. */
-static mgpu_status check_in_place(mgpu_matrix inputs, mgpu_matrix outputs) {
-    MGPU_REQUIRE(
-        inputs.data != outputs.data || inputs.rows <= 1 ||
-            inputs.row_stride * mgpu_dtype_size(inputs.type) ==
-                outputs.row_stride * mgpu_dtype_size(outputs.type),
-        "the outputs start where the inputs do, but their rows are another distance apart; "
-        "give them the same layout, or an array of their own");
-    return MGPU_OK;
-}
-
 mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs) {
     MGPU_REQUIRE_POINTER(model);
     const mgpu_network *network = &model->network;
@@ -67,7 +57,8 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matri
                                      network->inputs));
     MGPU_TRY(mgpu_matrix_check_shape("outputs", &p.outputs, MGPU_ROLE_RESULTS, inputs.rows,
                                      network->outputs));
-    MGPU_TRY(check_in_place(p.inputs, p.outputs));
+    MGPU_TRY(mgpu_check_overlap(p.inputs, p.outputs));
+    MGPU_TRY(mgpu_model_check_whole(model));
     pthread_mutex_lock(&model->device->turns);
     const mgpu_status status = predict(model, &p);
     pthread_mutex_unlock(&model->device->turns);

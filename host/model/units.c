@@ -124,6 +124,7 @@ mgpu_status mgpu_model_write_statistics(mgpu_model *model, mgpu_side side, const
         mgpu_device_copy(model->device, units->mean, table, table_bytes(count));
     free(table);
     model->owner->writes++;
+    units->resumed = false;
     units->known |= status == MGPU_OK;
     return status;
 }

@@ -12,6 +12,7 @@ typedef struct mgpu_units {
     double *mean;                /* device memory; NULL unless the side is standardised */
     double *deviation, *inverse; /* likewise, and they follow it */
     bool known;
+    bool resumed; /* they came with a trainer's checkpoint, which has no observations */
     mgpu_census observed;
 } mgpu_units;
 

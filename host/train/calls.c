@@ -24,19 +24,28 @@ mgpu_status mgpu_calls_init(mgpu_trainer *t) {
     return mgpu_trainer_add_hook(t, do_nothing, NULL, &never);
 }
 
-/* The last steps of a program that never waited have had no later call to report them. A group is
- * left out, as its device may be stuck behind a lost rank. */
+/* The last steps of a program that never waited have had no later call to report them. */
 static void warn_of_unreported_divergence(mgpu_trainer *t) {
-    if (t->in_calls && t->adrift && !t->group.comm &&
-        mgpu_stepper_look(&t->stepper, &t->seen) == MGPU_OK && t->seen.verdict == MGPU_DIVERGED)
+    if (t->in_calls && t->adrift && mgpu_stepper_look(&t->stepper, &t->seen) == MGPU_OK &&
+        t->seen.verdict == MGPU_DIVERGED)
         mgpu_log(&t->stepper.device->logger, MGPU_LOG_WARNING,
                  "training diverged at step %" PRId64 ", and no step was applied from there on; "
                  "mgpu_trainer_finish would have reported it",
                  t->seen.step + 1);
 }
 
+void mgpu_calls_end_run(mgpu_trainer *t) {
+    if (t->in_calls) {
+        mgpu_integrity *integrity = &t->stepper.optimizer.model->integrity;
+        if (integrity->verdict == &t->stepper.state->verdict)
+            integrity->verdict = NULL;
+    }
+    t->in_calls = false;
+}
+
 void mgpu_calls_release(mgpu_trainer *t) {
     warn_of_unreported_divergence(t);
+    mgpu_calls_end_run(t);
     mgpu_divergence_check_release(&t->divergence);
     mgpu_tapes_release(&t->intake);
     mgpu_intake_release(&t->intake);
@@ -137,6 +146,7 @@ static mgpu_status enter(mgpu_trainer *t) {
     if (!t->in_calls) {
         MGPU_TRY(mgpu_trainer_start_run(t, INT64_MAX));
         t->in_calls = true;
+        t->stepper.optimizer.model->integrity.verdict = &t->stepper.state->verdict;
         mgpu_divergence_check_restart(&t->divergence);
         MGPU_TRY(mgpu_trainer_call_hooks(t, MGPU_RUN_STARTED));
     }
@@ -254,7 +264,7 @@ mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores) {
 static mgpu_status finish(mgpu_trainer *t) {
     MGPU_TRY(enter(t));
     MGPU_TRY(catch_up(t));
-    t->in_calls = false;
+    mgpu_calls_end_run(t);
     t->progress.last_step = t->progress.step;
     MGPU_TRY(mgpu_replicas_check(&t->group));
     return mgpu_trainer_call_hooks(t, MGPU_RUN_ENDED);

@@ -6,6 +6,7 @@
 
 /* For a new trainer with no data set. */
 mgpu_status mgpu_calls_init(mgpu_trainer *trainer);
+void mgpu_calls_end_run(mgpu_trainer *trainer); /* if one is open */
 void mgpu_calls_release(mgpu_trainer *trainer); /* for any trainer */
 
 /* Launches the steps from *step to `end` on the source's batches. Once asked to stop, a trainer

@@ -181,7 +181,7 @@ static mgpu_status broadcast_state(mgpu_group *g) {
 }
 
 typedef struct standing {
-    int64_t step, skipped, last_step, written;
+    int64_t step, skipped, last_step, written, spoilt;
     double input_scale;
 } standing;
 
@@ -193,8 +193,13 @@ static mgpu_status start_run(mgpu_group *g, standing mine, standing *all) {
                      "ranks 0 and %d differ in last_step; give every rank the same", rank);
         written |= all[rank].written != 0;
     }
-    if (written)
+    if (all[0].spoilt)
+        return MGPU_FAIL(MGPU_ERROR_COMM, "an all-reduce was cut short while rank 0's model was "
+                                          "trained; go on from a checkpoint");
+    if (written) {
         MGPU_TRY(broadcast_state(g));
+        mgpu_model_note_restored(model_of(g));
+    }
     g->shared_writes = model_of(g)->writes + 1; /* counting the run itself */
     return MGPU_OK;
 }
@@ -204,8 +209,12 @@ mgpu_status mgpu_group_start_run(mgpu_group *g, int64_t last_step, mgpu_step_sta
     if (!all)
         return MGPU_OUT_OF_MEMORY("the ranks' steps");
     mgpu_model *model = model_of(g);
-    const standing mine = {state->step, state->skipped, last_step,
-                           g->shared_writes != model->writes, model->info.input_scale};
+    const standing mine = {state->step,
+                           state->skipped,
+                           last_step,
+                           g->shared_writes != model->writes,
+                           mgpu_model_is_spoilt(model),
+                           model->info.input_scale};
     const mgpu_status status = start_run(g, mine, all);
     if (status == MGPU_OK && !g->stepper->dataset) /* a data set has its own */
         model->info.input_scale = (float)all[0].input_scale;
@@ -307,12 +316,17 @@ mgpu_status mgpu_group_init(mgpu_group *g, mgpu_comm *comm, mgpu_stepper *s,
                                           : (mgpu_share){0},
                       .gradients = {.step = find_usual_gradients, .context = g},
                       .shared_writes = -1};
+    mgpu_model_count_parallel_trainer(model_of(g), 1);
     plan_messages(g);
     g->horizon = choose_horizon(g);
     return agree_on_job(g);
 }
 
 void mgpu_group_release(mgpu_group *g) {
-    if (g->comm)
-        g->stepper->device->backend->forget(g->stepper->device, &g->gradients);
+    if (!g->comm)
+        return;
+    mgpu_device *device = g->stepper->device;
+    (void)mgpu_device_synchronize(device); /* a queued all-reduce may yet be cut short */
+    mgpu_model_count_parallel_trainer(model_of(g), -1);
+    device->backend->forget(device, &g->gradients);
 }

@@ -8,8 +8,8 @@
 #include "kernels/optimizer.h"
 
 #define SETTINGS                                                                                   \
-    "input_scale, loss, huber_delta, dropout_keep_prob, rows, batch_size, shuffle, seed, beta1, "  \
-    "beta2"
+    "input_scale, loss, huber_delta, dropout_keep_prob, rows, sample, batch_size, shuffle, seed, " \
+    "beta1, beta2"
 
 mgpu_status mgpu_resume_accept(const char *names, char **copy) {
     const char *rest = names;
@@ -25,9 +25,11 @@ mgpu_status mgpu_resume_accept(const char *names, char **copy) {
 json_t *mgpu_sampling_json(const mgpu_stepper *s) {
     if (!s->dataset)
         return json_pack("{s:I}", "seed", (json_int_t)s->plan.seed);
-    return json_pack("{s:I, s:I, s:b, s:I}", "rows", (json_int_t)s->dataset->rows, "batch_size",
-                     (json_int_t)s->batch_size, "shuffle", s->feed.options.shuffle, "seed",
-                     (json_int_t)s->plan.seed);
+    const mgpu_dataset *d = s->dataset;
+    json_t *sample = d->rows < d->inputs.rows ? json_integer((json_int_t)d->sample_key) : NULL;
+    return json_pack("{s:I, s:o*, s:I, s:b, s:I}", "rows", (json_int_t)d->rows, "sample", sample,
+                     "batch_size", (json_int_t)s->batch_size, "shuffle", s->feed.options.shuffle,
+                     "seed", (json_int_t)s->plan.seed);
 }
 
 static json_t *real_if(bool applies, double value) {

@@ -96,7 +96,8 @@ mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
     if (status == MGPU_OK)
         status = mgpu_checkpoint_write(path, &contents);
     mgpu_tensors_free(&contents);
-    return status;
+    return status == MGPU_OK ? mgpu_model_check_saved(trainer->stepper.optimizer.model, path)
+                             : status;
 }
 
 /* ---- Restoring ---- */
@@ -164,6 +165,8 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
                           mgpu_optimizer_name(optimizer->rule.kind), path));
     MGPU_TRY(check_settings(t, contents, training, path));
     MGPU_TRY(mgpu_state_restore(optimizer->model, optimizer, contents, path));
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        optimizer->model->units[side].resumed = state.step > 0;
     read_scores(&t->hooks, json_object_get(training, "scores"), &state);
     MGPU_TRY(mgpu_trainer_go_to(t, state));
     const char *note = mgpu_tensors_metadata(contents, "note");

@@ -62,7 +62,8 @@ void mgpu_trainer_note_step(mgpu_trainer *t, int64_t step) {
 mgpu_status mgpu_trainer_go_to(mgpu_trainer *t, mgpu_step_state seen) {
     MGPU_TRY(mgpu_stepper_rewind(&t->stepper, &seen));
     t->seen = seen;
-    t->adrift = t->in_calls = false;
+    t->adrift = false;
+    mgpu_calls_end_run(t);
     mgpu_intake_reset(&t->intake);
     mgpu_trainer_note_step(t, t->seen.step);
     return MGPU_OK;
@@ -139,6 +140,7 @@ mgpu_status mgpu_trainer_line_up(mgpu_trainer *t, int64_t last_step) {
     mgpu_step_state start = t->seen;
     if (t->group.comm)
         MGPU_TRY(mgpu_group_start_run(&t->group, last_step, &start));
+    MGPU_TRY(mgpu_model_check_whole(t->stepper.optimizer.model));
     t->stepper.optimizer.model->writes++;
     const bool moved = start.step != t->seen.step || start.skipped != t->seen.skipped;
     return t->adrift || moved ? mgpu_trainer_go_to(t, start) : MGPU_OK;
@@ -149,7 +151,8 @@ mgpu_status mgpu_trainer_start_run(mgpu_trainer *t, int64_t last_step) {
     t->progress.seconds = 0;
     t->progress.last_step = last_step;
     MGPU_TRY(mgpu_trainer_line_up(t, last_step));
-    t->group_stopped = t->in_calls = false;
+    t->group_stopped = false;
+    mgpu_calls_end_run(t);
     t->progress.first_step = t->progress.step;
     mgpu_hooks_start_run(&t->hooks);
     return MGPU_OK;

@@ -15,7 +15,8 @@ extern "C" {
 /* ---- At a path of your own. These wait for the device and the disk, and work in a hook. ---- */
 
 /* The parameters, the optimizer's slots, the step, the named hooks' scores and the note. Missing
- * folders are made. After a divergence, reported or not, that is the last good step. */
+ * folders are made. After a divergence that is the last good step; if no call has reported it yet,
+ * the file is written and the status is MGPU_ERROR_NON_FINITE. */
 MGPU_API mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path);
 
 /* Goes on from that checkpoint, whatever the trainer's step is; not in a hook, and not from before
@@ -29,7 +30,8 @@ MGPU_API mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path);
 MGPU_API mgpu_status mgpu_trainer_set_note(mgpu_trainer *trainer, const char *note);
 MGPU_API const char *mgpu_trainer_note(const mgpu_trainer *trainer);
 
-/* The parameters and the network's description, without any state of training. */
+/* The parameters and the network's description, without any state of training. The same holds
+ * after a divergence. */
 MGPU_API mgpu_status mgpu_model_save(mgpu_model *model, const char *path);
 
 /* ---- In a model folder ---- */

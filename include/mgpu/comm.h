@@ -64,9 +64,9 @@ MGPU_API mgpu_status mgpu_comm_create_from_nccl(mgpu_device *device, void *nccl,
                                                 const mgpu_comm_options *options, mgpu_comm **comm);
 
 /* Collective, unless a call on it has failed. Once one has failed for any reason but its
- * arguments, all later calls give MGPU_ERROR_COMM. If that cut a collective of NCCL's short, the
- * weights are spoilt, and calls on the device fail too until this one. It logs a warning if the
- * other ranks do not come within the timeout. */
+ * arguments, all later calls give MGPU_ERROR_COMM. If that cut a collective of NCCL's short, calls
+ * on the device fail too until this one, and its trainers' models until a checkpoint is loaded. It
+ * logs a warning if the other ranks do not come within the timeout. */
 MGPU_API void mgpu_comm_destroy(mgpu_comm *comm);
 
 /* 0 and 1 for NULL. */

@@ -17,6 +17,7 @@
 #include "mgpu/optimizer.h"
 #include "mgpu/projector.h"
 #include "mgpu/results.h"
+#include "mgpu/section.h"
 #include "mgpu/signals.h"
 #include "mgpu/standardize.h"
 #include "mgpu/statistics.h"

@@ -138,10 +138,10 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
  * softmax.
  *
  * The arrays are host, device or managed memory, of MGPU_F32 or MGPU_F64 (inputs may be MGPU_U8
- * too), with any strides, and in your own units. A row's outputs may replace its own inputs, but no
- * other row's. Host arrays are read after the stream's earlier work, and written by the return.
- * With the others the call neither waits nor allocates, so it can be captured into a CUDA graph.
- * Threads that predict on one device handle take turns. */
+ * too), with any strides, and in your own units. A row's outputs may replace its own inputs; any
+ * other overlap is refused. Host arrays are read after the stream's earlier work, and written by
+ * the return. With the others the call neither waits nor allocates, so it can be captured into a
+ * CUDA graph. Threads that predict on one device handle take turns. */
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs);
 
 /* Scores every row of the data set once, without dropout. Waits. It is collective if the data set

@@ -29,7 +29,9 @@ MGPU_API mgpu_status mgpu_model_observe_dataset(mgpu_model *model, const mgpu_da
  * observations keeps the statistics that it has. Waits.
  *
  * A column whose statistics are not finite gives MGPU_ERROR_DATA. The observations are then
- * forgotten, so that you can start again. */
+ * forgotten, so that you can start again.
+ *
+ * It refuses to change the statistics that a trainer has resumed with, until you write some. */
 MGPU_API mgpu_status mgpu_model_standardize(mgpu_model *model, mgpu_comm *comm);
 
 /* Host arrays of `count` values, one a column. A deviation is above 0. Writing waits. */

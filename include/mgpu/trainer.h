@@ -59,8 +59,9 @@ typedef struct mgpu_trainer_options {
     void *user; /* for own_loss and source */
 
     /* "": a checkpoint is refused if it was trained with another input_scale, loss, huber_delta,
-     * dropout_keep_prob, number of rows, batch_size, shuffle, seed, beta1 or beta2. Else the names
-     * of those that may differ, as "rows,batch_size". This trainer's values then hold. */
+     * dropout_keep_prob, number of rows, sample of them, batch_size, shuffle, seed, beta1 or beta2.
+     * Else the names of those that may differ, as "rows,batch_size". This trainer's values then
+     * hold. */
     const char *accept_changes;
 } mgpu_trainer_options;
 

@@ -9,7 +9,7 @@
 #include "host/comm/cuda_nccl_api.h"
 #include "tests/comm/ranks.h"
 #include "tests/support/files.h"
-#include "tests/train/job.h"
+#include "tests/train/fed.h"
 
 namespace mgpu_test {
 
@@ -373,6 +373,9 @@ TEST_P(Stalls, BehindACallersCommunicator) {
         const OwnNccl own(me);
         me.options.timeout = 1;
         ok(mgpu_comm_create_from_nccl(me.device, own.comm, &me.options, &me.comm));
+        mgpu_comm *second = nullptr; // which must not take the first one's guard with it
+        ok(mgpu_comm_create_from_nccl(me.device, own.comm, &me.options, &second));
+        mgpu_comm_destroy(second);
         const Buffer<float> values(me.device, {1, 2});
         if (me.rank == 0) {
             ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 2));
@@ -382,6 +385,41 @@ TEST_P(Stalls, BehindACallersCommunicator) {
         me.meet();
         me.destroy();
         EXPECT_EQ(own.api.CommAbort(own.comm), ncclSuccess);
+    });
+}
+
+// Rank 0 never waits, so only destroying its trainer finds that the last all-reduce has stalled.
+TEST_P(Stalls, LeaveWeightsThatOnlyACheckpointMends) {
+    const TempDir folder;
+    const std::string good = folder / "good", bad = folder / "bad";
+    on_ranks(gpus(2), [&](Rank &me) {
+        create(me);
+        Recipe recipe = regression(4);
+        recipe.training.comm = me.comm;
+        const Model model(me.device, 6, 3, recipe.model);
+        const Input x(me.device, recipe.examples.inputs), t(me.device, recipe.examples.targets);
+        const Output y(me.device, 4, 3);
+        {
+            const Trainer trainer(model, nullptr, recipe.trainer_options());
+            ok(mgpu_trainer_step(trainer, x, t, nullptr));
+            ok(mgpu_trainer_wait(trainer, nullptr));
+            if (me.rank == 0) {
+                ok(mgpu_trainer_save(trainer, good.c_str()));
+                ok(mgpu_trainer_step(trainer, x, t, nullptr));
+            }
+        }
+        me.meet();
+        mgpu_comm_abandon(me.comm);
+        me.destroy();
+        if (me.rank != 0)
+            return;
+        EXPECT_TRUE(fails(mgpu_model_predict(model, x, y), MGPU_ERROR_COMM, "partial sum"));
+        EXPECT_TRUE(fails(mgpu_model_save(model, bad.c_str()), MGPU_ERROR_COMM, "partial sum"));
+        recipe.training.comm = nullptr;
+        const Trainer alone(model, nullptr, recipe.trainer_options());
+        EXPECT_TRUE(fails(mgpu_trainer_step(alone, x, t, nullptr), MGPU_ERROR_COMM, "partial sum"));
+        ok(mgpu_trainer_load(alone, good.c_str()));
+        ok(mgpu_model_predict(model, x, y));
     });
 }
 

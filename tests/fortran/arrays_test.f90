@@ -12,6 +12,7 @@ program arrays_test
     call start(MGPU_LOSS_MSE)
     call whole_arrays()
     call sections()
+    call uneven_sections()
     call bad_shapes()
     call steps()
     call weights()
@@ -61,20 +62,64 @@ contains
         call expect_close([out], [expected], 'a section of rank 3')
     end subroutine
 
+    ! Reversed axes, and a grid within its halo, which no pair of strides describes.
+    subroutine uneven_sections()
+        real(real64) :: u(9, 0:4, 0:3), expected(9, 0:4, 0:3), out(2, 6), v(0:4, 0:3, 6)
+        real(real32) :: gaps(4, 4)
+        integer :: classes(0:4, 0:3)
+
+        call mgpu_check(mgpu_model_predict(model, x(4:1:-1, :), out(2:1:-1, 6:1:-1)))
+        call expect_close([out(2:1:-1, 6:1:-1)], [matmul(w, x(4:1:-1, :))], 'reversed axes')
+
+        u = 7
+        u(1:4, 1:3, 1:2) = reshape(x, [4, 3, 2])
+        expected = u
+        call expect_refused(mgpu_model_predict(model, u(1:4, 1:3, 1:2), u(5:6, 1:3, 0:2)), '9')
+        call expect_close([u], [expected], 'a refused call writes nothing')
+        expected(5:6, 1:3, 1:2) = reshape(y, [2, 3, 2])
+        call mgpu_check(mgpu_model_predict(model, u(1:4, 1:3, 1:2), u(5:6, 1:3, 1:2)))
+        call expect_close([u], [expected], 'within a halo')
+
+        v = 7
+        v(1:3, 1:2, 1:4) = reshape(transpose(x), [3, 2, 4])
+        call mgpu_check(mgpu_model_predict(model, v(1:3, 1:2, 1:4), v(1:3, 1:2, 5:6), .true.))
+        call expect_close([v(1:3, 1:2, 5:6)], [transpose(y)], 'samples first, within a halo')
+
+        u(5:6, 1:3, 1:2) = reshape(t, [2, 3, 2])
+        u(9, :, :) = 1
+        call mgpu_check(mgpu_trainer_step(trainer, u(1:4, 1:3, 1:2), u(5:6, 1:3, 1:2), &
+            u(9, 1:3, 1:2), u(9, 1:0:-1, 0), input_gradient=u(1:4, 3:1:-1, 3:0:-3)))
+        call expect_step(x, (y - t)/6, 'a step within a halo')
+        call expect_close([u(1:4, 3:1:-1, 3:0:-3)], [matmul(transpose(w), y - t)], 'its gradient')
+
+        classes = -1
+        classes(1:3, 1:2) = 1
+        out = exp(y)/spread(sum(exp(y), 1), 1, 2)
+        out(2, :) = out(2, :) - 1
+        call start(MGPU_LOSS_CROSS_ENTROPY)
+        call mgpu_check(mgpu_trainer_step(trainer, u(1:4, 1:3, 1:2), classes(1:3, 1:2)))
+        call expect_step(x, out/6, 'labels within a halo')
+
+        call start(MGPU_LOSS_MSE)
+        gaps = 7
+        call mgpu_check(mgpu_model_read_parameter(model, kernel, gaps(3:2:-1, :)))
+        call expect_close([real(gaps(3:2:-1, :), real64)], [w], 'a kernel read into a section')
+        call mgpu_check(mgpu_model_write_parameter(model, kernel, gaps(2:3, :)))
+        call mgpu_check(mgpu_model_predict(model, x, out))
+        call expect_close([out], [y(2:1:-1, :)], 'a kernel written from a section')
+    end subroutine
+
     subroutine bad_shapes()
-        real(real64) :: out(2, 6), halo(4, 5, 2), grid(2, 3, 2)
+        real(real64) :: out(2, 6)
         real(real32) :: flipped(4, 2), gaps(16)
         type(mgpu_model) :: unmade
 
-        halo = 0
         call expect_refused(mgpu_model_predict(model, transpose(x), out), &
             'inputs has the shape (6, 4), but a sample has 4 values, in the first axes')
-        call expect_refused(mgpu_model_predict(model, halo(:, 2:4, :), grid), 'unevenly spaced')
         call expect_refused(mgpu_model_predict(model, x, out(:, :5)), '5')
         call expect_refused(mgpu_model_predict(unmade, x, out), 'has not been created')
         call expect_refused(mgpu_trainer_step(trainer, x, x(:3, :)), 'targets has the shape (3, 6)')
         call expect_refused(mgpu_model_read_parameter(model, kernel, flipped), '(outputs, inputs)')
-        call expect_refused(mgpu_model_read_parameter(model, kernel, gaps(::2)), 'not contiguous')
         call expect_refused(mgpu_model_read_parameter(model, 'nobody', gaps), 'nobody')
     end subroutine
 
@@ -83,6 +128,7 @@ contains
         real(real64) :: dx(6, 4)
         type(mgpu_scores) :: scores
 
+        call start(MGPU_LOSS_MSE)
         call mgpu_check(mgpu_trainer_step(trainer, x, t))
         call mgpu_check(mgpu_trainer_wait(trainer, scores))
         call expect_close([scores%loss, real(scores%rows, real64)], [sum((y - t)**2)/12, 6d0], &

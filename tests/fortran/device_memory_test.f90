@@ -58,8 +58,8 @@ contains
 
         !$acc data present(u)
         !$acc host_data use_device(u)
-        call mgpu_check(mgpu_model_predict(model, u(1:4, :, 1), u(7:8, :, 1)))
-        call mgpu_check(mgpu_model_predict(model, u(1:4, :, 2:), u(7:8, :, 2:)))
+        call mgpu_check(mgpu_model_predict(model, u(1:4, 1, :), u(7:8, 1, :)))
+        call mgpu_check(mgpu_model_predict(model, u(1:4, 3:2:-1, :), u(7:8, 3:2:-1, :)))
         call mgpu_check(mgpu_trainer_step(trainer, u(1:4, :, :), u(5:6, :, :), u(13, :, :), &
                                           input_gradient=u(9:12, :, :)))
         !$acc end host_data

@@ -51,6 +51,8 @@ OPTIONS(events_options, FIELD(device_bytes))
 OPTIONS(summary_options, UNBOUNDED_FIELD(every_steps), UNBOUNDED_FIELD(trace_steps), FIELD(image),
         UNBOUNDED_FIELD(eval_steps), FIELD(pr_thresholds))
 OPTIONS(projector_options, UNBOUNDED_FIELD(max_points), FIELD(image))
+STRUCT(section, s.add(name, o), FIELD(data), FIELD(type), s.add("shape", o->shape[2]),
+       s.add("strides", o->strides[0]))
 STRUCT(hparam, s.add(name, o), FIELD(name), FIELD(kind), FIELD(number))
 
 static void spoil(Spoils &s, const char *name, mgpu_model_options *&o) {
@@ -356,6 +358,11 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
     const mgpu_loss_kind loss = MGPU_LOSS_CROSS_ENTROPY;
     SPOIL(mgpu_model_predict, model, inputs, outputs);
     SPOIL(mgpu_model_evaluate, model, dataset, loss, &out.scores);
+
+    mgpu_section section = {outputs.data, MGPU_F32, {1, 1, 2}, {4, 4, 8}};
+    void *&packed = out.memory;
+    SPOIL(mgpu_section_acquire, model, &section, any(true), &packed);
+    SPOIL(mgpu_section_release, model, &section, any(true), packed);
 
     const mgpu_side side = MGPU_SIDE_INPUTS;
     count = 4;

@@ -112,7 +112,25 @@ TEST_P(Predictions, MayReplaceTheirOwnRowsInputs) {
     EXPECT_TRUE(
         refused(mgpu_model_predict(model, mgpu_matrix_packed(near.matrix.data, MGPU_F32, 19, 5),
                                    mgpu_matrix_packed(near.matrix.data, MGPU_F32, 19, 3)),
-                "start where the inputs do"));
+                "another distance apart"));
+}
+
+// Against a list of every element, for all small layouts within one array.
+TEST_P(Predictions, AreRefusedExactlyWhereOutputsLieOnAnotherRowsInputs) {
+    const Buffer<float> memory(device, std::vector<float>(100));
+    const int64_t layouts[][3] = {{8, 1, 1}, {5, 1, 1}, {10, 2, 1}, {1, 4, 4}, {2, 9, 12}};
+    for (const auto &[row, in_col, out_col] : layouts)
+        for (int64_t shift = -20; shift <= 20; shift++) {
+            bool crosses = false;
+            for (int64_t apart = -2; apart <= 2; apart++)
+                for (int64_t i = 0; i < 5; i++)
+                    for (int64_t o = 0; o < 3; o++)
+                        crosses |= apart != 0 && shift + o * out_col == apart * row + i * in_col;
+            const mgpu_status status =
+                mgpu_model_predict(model, {memory.data() + 20, MGPU_F32, 3, 5, row, in_col},
+                                   {memory.data() + 20 + shift, MGPU_F32, 3, 3, row, out_col});
+            EXPECT_EQ(status, crosses ? MGPU_ERROR_ARGUMENT : MGPU_OK) << row << " " << shift;
+        }
 }
 
 // Two threads take turns on the model, one has an instance on its handle, and one on another.

@@ -97,6 +97,43 @@ TEST_P(Checkpoints, RefuseEachChangedSettingUnlessItIsAccepted) {
     EXPECT_TRUE(refused(plan(device, recipe), "'row'"));
 }
 
+TEST_P(Checkpoints, RefuseAnotherSampleOfTheSameSize) {
+    Recipe recipe;
+    recipe.data.sample_size = 30;
+    ok(mgpu_trainer_save(Job(device, recipe).trainer, file.c_str()));
+    ok(mgpu_trainer_load(Job(device, recipe).trainer, file.c_str()));
+    recipe.data.seed++;
+    EXPECT_TRUE(refused(mgpu_trainer_load(Job(device, recipe).trainer, file.c_str()), "sample is"));
+    recipe.training.accept_changes = "sample";
+    ok(mgpu_trainer_load(Job(device, recipe).trainer, file.c_str()));
+}
+
+// A solver that restarts repeats its set-up, on the field that it then has.
+TEST_P(Checkpoints, KeepTheirStatisticsFromARepeatedSetUp) {
+    Recipe recipe = regression();
+    recipe.model.standardize_inputs = true;
+    const Table &x = recipe.examples.inputs;
+    const auto set_up = [&](const Fed &fed, const Table &field) {
+        ok(mgpu_model_observe(fed.model, Input(device, field), {}, {}));
+        return mgpu_model_standardize(fed.model, nullptr);
+    };
+    const Fed first(device, recipe), resumed(device, recipe);
+    ok(set_up(first, x));
+    first.step(recipe.examples);
+    ok(mgpu_trainer_save(first.trainer, file.c_str()));
+    ok(mgpu_trainer_load(resumed.trainer, file.c_str()));
+    ok(set_up(resumed, x));
+    EXPECT_TRUE(refused(set_up(resumed, x * 2.0), "has resumed with statistics of the inputs"));
+    first.step(recipe.examples);
+    resumed.step(recipe.examples);
+    EXPECT_TRUE(same_bits(resumed.model.read(), first.model.read()));
+
+    double mean[6], deviation[6];
+    ok(mgpu_model_read_statistics(resumed.model, MGPU_SIDE_INPUTS, mean, deviation, 6));
+    ok(mgpu_model_write_statistics(resumed.model, MGPU_SIDE_INPUTS, mean, deviation, 6));
+    ok(mgpu_model_standardize(resumed.model, nullptr));
+}
+
 TEST_P(Checkpoints, GoBackToAnOlderDumpWithItsNoteWhateverTheOptimizer) {
     for (auto kind : {MGPU_OPTIMIZER_SGD, MGPU_OPTIMIZER_MOMENTUM, MGPU_OPTIMIZER_ADAMW}) {
         Recipe recipe = with_dropout();

@@ -1,4 +1,5 @@
 // A step that is not finite never reaches the weights.
+#include "tests/support/files.h"
 #include "tests/train/fed.h"
 
 namespace mgpu_test {
@@ -134,6 +135,22 @@ TEST_P(UnwatchedSteps, ReportANanWithin128StepsAndThenLearnAgain) {
         EXPECT_FALSE(same_bits(fed.model.read(), last_good));
     }
     EXPECT_EQ(device.warnings, 0) << device.log;
+}
+
+TEST_P(UnwatchedSteps, AreReportedByASaveWhichKeepsTheLastGoodStep) {
+    const TempDir folder;
+    const std::string model = folder / "model", state = folder / "state";
+    const Fed fed(device, recipe), other(device, recipe);
+    fed.step(recipe.examples);
+    ok(mgpu_model_save(fed.model, model.c_str()));
+    fed.step(bad);
+    fed.step(recipe.examples);
+    EXPECT_TRUE(fails(mgpu_model_save(fed.model, model.c_str()), MGPU_ERROR_NON_FINITE, model));
+    EXPECT_TRUE(fails(mgpu_trainer_save(fed.trainer, state.c_str()), MGPU_ERROR_NON_FINITE, state));
+    ok(mgpu_trainer_load(other.trainer, state.c_str()));
+    EXPECT_EQ(other.trainer.progress().step, 1);
+    EXPECT_TRUE(fails(mgpu_trainer_wait(fed.trainer, nullptr), MGPU_ERROR_NON_FINITE, "step 2:"));
+    ok(mgpu_model_save(fed.model, model.c_str()));
 }
 
 TEST_P(UnwatchedSteps, ThatEndBeforeTheReportLeaveAWarning) {

@@ -34,6 +34,22 @@ TEST_P(Passes, ShrinkToLeaveMostOfTheCapToOthers) {
     EXPECT_TRUE(close(y.read(), network_outputs(more.back().read(), recipe.model, x)));
 }
 
+// As beside a solver that has taken nearly all of the GPU.
+TEST_P(Passes, ShrinkToWhatIsFreeOnAGpu) {
+    const Device solver(GetParam(), [](mgpu_device_options &o) { o.memory_fraction = 1; });
+    const mgpu_device *gpu = solver;
+    if (!gpu->backend->free_bytes)
+        GTEST_SKIP() << "only the cap limits the CPU";
+    void *field = nullptr;
+    ok(mgpu_device_alloc(solver, gpu->backend->free_bytes(gpu) - (48 << 20), &field));
+    Recipe recipe = regression(70);
+    recipe.model.layers = "64,64";
+    recipe.training.batch_size = 0;
+    Fed(device, recipe).step(recipe.examples);
+    EXPECT_NE(device.log.find("free, so a pass takes"), std::string::npos) << device.log;
+    mgpu_device_free(solver, field);
+}
+
 // Few rows take the resident executor, more take one pass, and under the cap they take several.
 TEST_P(Passes, OfAnySizeGiveTheSameStep) {
     const Device own = capped_at(1 << 20);

@@ -46,6 +46,12 @@ module mgpu_c
         integer(c_int64_t) :: rows, cols, row_stride, col_stride
     end type
 
+    type, bind(c) :: mgpu_section
+        type(c_ptr) :: data
+        integer(c_int) :: type
+        integer(c_int64_t) :: shape(3), strides(3)
+    end type
+
     type, bind(c) :: mgpu_device_options
         integer(c_size_t) :: size
         type(c_ptr) :: name
@@ -370,6 +376,23 @@ module mgpu_c
             import
             type(c_ptr), value :: model
             type(mgpu_matrix), value :: inputs, outputs
+        end function
+
+        integer(c_int) function c_section_acquire(model, section, read, packed) &
+                bind(c, name='mgpu_section_acquire')
+            import
+            type(c_ptr), value :: model
+            type(mgpu_section), intent(in) :: section
+            logical(c_bool), value :: read
+            type(c_ptr), intent(inout) :: packed
+        end function
+
+        integer(c_int) function c_section_release(model, section, write, packed) &
+                bind(c, name='mgpu_section_release')
+            import
+            type(c_ptr), value :: model, packed
+            type(mgpu_section), intent(in) :: section
+            logical(c_bool), value :: write
         end function
 
         integer(c_int) function c_model_observe(model, inputs, targets, row_weights) &

@@ -170,12 +170,15 @@ contains
         type(mgpu_model), intent(in) :: model
         type(mgpu_view), intent(in) :: inputs, outputs
         type(mgpu_model_info) :: info
+        type(section_copies) :: copies
         type(mgpu_matrix) :: x, y
 
+        copies%model = model%handle
         status = mgpu_model_describe(model, info)
-        call to_matrix(inputs, info%inputs, 'inputs', x, status)
-        call to_matrix(outputs, info%outputs, 'outputs', y, status)
+        call to_input(inputs, info%inputs, 'inputs', copies, x, status)
+        call to_output(outputs, info%outputs, 'outputs', copies, y, status)
         if (status == MGPU_OK) status = c_model_predict(model%handle, x, y)
+        call release_copies(copies, status)
     end function
 
     ! ---- Parameters. C's kernel[in][out] is kernel(out, in). ----
@@ -208,24 +211,30 @@ contains
     end subroutine
 
     ! C sees only the count, which a transposed kernel would meet.
-    integer function copy_parameter(copy, model, name, values) result(status)
+    integer function copy_parameter(copy, is_output, model, name, values) result(status)
         procedure(c_model_read_parameter) :: copy
+        logical, intent(in) :: is_output
         type(mgpu_model), intent(in) :: model
         character(*), intent(in) :: name
         type(mgpu_view), intent(in) :: values
         character(:), allocatable :: known
         integer(c_int64_t) :: outputs
+        type(section_copies) :: copies
+        type(c_ptr) :: data
         integer :: index
 
-        status = require_packed(values, 'values')
+        status = MGPU_OK
         do index = 1, huge(index) - 1
             call look_up(model, index, known, outputs)
             if (known == name .or. known == '') exit
         end do
         if (known /= '' .and. values%rank == 2 .and. values%shape(1) /= outputs) &
             status = refuse(known//' needs an array of the shape (outputs, inputs)')
+        copies%model = model%handle
+        call to_packed(values, is_output, copies, data, status)
         if (status == MGPU_OK) &
-            status = copy(model%handle, trim(name)//c_null_char, values%data, product(values%shape))
+            status = copy(model%handle, trim(name)//c_null_char, data, product(values%shape))
+        call release_copies(copies, status)
     end function
 
     integer function read_vector(model, name, values) result(status)
@@ -233,7 +242,7 @@ contains
         character(*), intent(in) :: name
         real(c_float), intent(inout), target :: values(:)
 
-        status = copy_parameter(c_model_read_parameter, model, name, mgpu_array(values))
+        status = copy_parameter(c_model_read_parameter, .true., model, name, mgpu_array(values))
     end function
 
     integer function read_kernel(model, name, values) result(status)
@@ -241,7 +250,7 @@ contains
         character(*), intent(in) :: name
         real(c_float), intent(inout), target :: values(:, :)
 
-        status = copy_parameter(c_model_read_parameter, model, name, mgpu_array(values))
+        status = copy_parameter(c_model_read_parameter, .true., model, name, mgpu_array(values))
     end function
 
     integer function write_vector(model, name, values) result(status)
@@ -249,7 +258,7 @@ contains
         character(*), intent(in) :: name
         real(c_float), intent(in), target :: values(:)
 
-        status = copy_parameter(c_model_write_parameter, model, name, mgpu_array(values))
+        status = copy_parameter(c_model_write_parameter, .false., model, name, mgpu_array(values))
     end function
 
     integer function write_kernel(model, name, values) result(status)
@@ -257,7 +266,7 @@ contains
         character(*), intent(in) :: name
         real(c_float), intent(in), target :: values(:, :)
 
-        status = copy_parameter(c_model_write_parameter, model, name, mgpu_array(values))
+        status = copy_parameter(c_model_write_parameter, .false., model, name, mgpu_array(values))
     end function
 
     ! ---- Standardising ----
@@ -267,13 +276,16 @@ contains
         type(mgpu_view), intent(in) :: inputs
         type(mgpu_view), intent(in), optional :: targets, row_weights
         type(mgpu_model_info) :: info
+        type(section_copies) :: copies
         type(mgpu_matrix) :: x, y, w
 
+        copies%model = model%handle
         status = mgpu_model_describe(model, info)
-        call to_matrix(inputs, info%inputs, 'inputs', x, status)
-        call to_matrix(targets, info%outputs, 'targets', y, status)
-        call to_matrix(row_weights, 1_c_int64_t, 'row_weights', w, status)
+        call to_input(inputs, info%inputs, 'inputs', copies, x, status)
+        call to_input(targets, info%outputs, 'targets', copies, y, status)
+        call to_input(row_weights, 1_c_int64_t, 'row_weights', copies, w, status)
         if (status == MGPU_OK) status = c_model_observe(model%handle, x, y, w)
+        call release_copies(copies, status)
     end function
 
     integer function mgpu_model_standardize(model, comm) result(status)
@@ -285,18 +297,23 @@ contains
         status = c_model_standardize(model%handle, ranks%handle)
     end function
 
-    integer function copy_statistics(copy, model, side, mean, deviation) result(status)
+    integer function copy_statistics(copy, is_output, model, side, mean, deviation) result(status)
         procedure(c_model_read_statistics) :: copy
+        logical, intent(in) :: is_output
         type(mgpu_model), intent(in) :: model
         integer(c_int), intent(in) :: side
         type(mgpu_view), intent(in) :: mean, deviation
+        type(section_copies) :: copies
+        type(c_ptr) :: means, deviations
 
-        status = require_packed(mean, 'mean')
-        if (status == MGPU_OK) status = require_packed(deviation, 'deviation')
+        status = MGPU_OK
         if (mean%shape(1) /= deviation%shape(1)) &
             status = refuse('mean and deviation differ in size')
-        if (status == MGPU_OK) &
-            status = copy(model%handle, side, mean%data, deviation%data, mean%shape(1))
+        copies%model = model%handle
+        call to_packed(mean, is_output, copies, means, status)
+        call to_packed(deviation, is_output, copies, deviations, status)
+        if (status == MGPU_OK) status = copy(model%handle, side, means, deviations, mean%shape(1))
+        call release_copies(copies, status)
     end function
 
     integer function mgpu_model_read_statistics(model, side, mean, deviation) result(status)
@@ -304,7 +321,7 @@ contains
         integer(c_int), intent(in) :: side
         real(c_double), intent(inout), target :: mean(:), deviation(:)
 
-        status = copy_statistics(c_model_read_statistics, model, side, mgpu_array(mean), &
+        status = copy_statistics(c_model_read_statistics, .true., model, side, mgpu_array(mean), &
                                  mgpu_array(deviation))
     end function
 
@@ -313,7 +330,7 @@ contains
         integer(c_int), intent(in) :: side
         real(c_double), intent(in), target :: mean(:), deviation(:)
 
-        status = copy_statistics(c_model_write_statistics, model, side, mgpu_array(mean), &
+        status = copy_statistics(c_model_write_statistics, .false., model, side, mgpu_array(mean), &
                                  mgpu_array(deviation))
     end function
 end module

@@ -102,19 +102,22 @@ contains
         type(mgpu_view), intent(in), optional :: row_weights, column_weights, input_gradient
         integer(c_int64_t), parameter :: one = 1
         type(mgpu_model_info) :: info
+        type(section_copies) :: copies
         type(mgpu_matrix) :: x, y
         type(mgpu_step_options) :: options
 
         call c_step_options_init(options, c_sizeof(options))
+        copies%model = trainer%model%handle
         status = mgpu_model_describe(trainer%model, info)
-        call to_matrix(inputs, info%inputs, 'inputs', x, status)
-        call to_matrix(targets, merge(one, info%outputs, targets%type == MGPU_I32), 'targets', y, &
-                       status)
-        call to_matrix(row_weights, one, 'row_weights', options%row_weights, status)
-        call to_matrix(column_weights, one, 'column_weights', options%column_weights, status)
-        call to_matrix(input_gradient, info%inputs, 'input_gradient', options%input_gradient, &
-                       status)
+        call to_input(inputs, info%inputs, 'inputs', copies, x, status)
+        call to_input(targets, merge(one, info%outputs, targets%type == MGPU_I32), 'targets', &
+                      copies, y, status)
+        call to_input(row_weights, one, 'row_weights', copies, options%row_weights, status)
+        call to_input(column_weights, one, 'column_weights', copies, options%column_weights, status)
+        call to_output(input_gradient, info%inputs, 'input_gradient', &
+                       copies, options%input_gradient, status)
         if (status == MGPU_OK) status = add(trainer%handle, x, y, options)
+        call release_copies(copies, status)
     end function
 
     integer function step_views(trainer, inputs, targets, row_weights, column_weights, &
@@ -143,13 +146,16 @@ contains
         type(mgpu_model), intent(in), optional :: instance
         type(mgpu_model) :: model
         type(mgpu_model_info) :: info
+        type(section_copies) :: copies
         type(mgpu_matrix) :: x, y
 
         if (present(instance)) model = instance
+        copies%model = trainer%model%handle
         status = mgpu_model_describe(trainer%model, info)
-        call to_matrix(inputs, info%inputs, 'inputs', x, status)
-        call to_matrix(outputs, info%outputs, 'outputs', y, status)
+        call to_input(inputs, info%inputs, 'inputs', copies, x, status)
+        call to_output(outputs, info%outputs, 'outputs', copies, y, status)
         if (status == MGPU_OK) status = c_trainer_forward(trainer%handle, model%handle, x, y)
+        call release_copies(copies, status)
     end function
 
     integer function backward_views(trainer, output_gradient, input_gradient, instance) &
@@ -160,13 +166,16 @@ contains
         type(mgpu_model), intent(in), optional :: instance
         type(mgpu_model) :: model
         type(mgpu_model_info) :: info
+        type(section_copies) :: copies
         type(mgpu_matrix) :: dx, dy
 
         if (present(instance)) model = instance
+        copies%model = trainer%model%handle
         status = mgpu_model_describe(trainer%model, info)
-        call to_matrix(output_gradient, info%outputs, 'output_gradient', dy, status)
-        call to_matrix(input_gradient, info%inputs, 'input_gradient', dx, status)
+        call to_input(output_gradient, info%outputs, 'output_gradient', copies, dy, status)
+        call to_output(input_gradient, info%inputs, 'input_gradient', copies, dx, status)
         if (status == MGPU_OK) status = c_trainer_backward(trainer%handle, model%handle, dy, dx)
+        call release_copies(copies, status)
     end function
 
     integer function mgpu_trainer_update(trainer) result(status)

@@ -5,7 +5,7 @@ module mgpu_views
     use mgpu_errors
     implicit none
     private
-    public :: mgpu_view, new_view, to_matrix, require_packed
+    public :: mgpu_view, section_copies, new_view, to_input, to_output, to_packed, release_copies
 
     ! What mgpu_array() gives. Rank 0 stands for an array that is left out.
     type :: mgpu_view
@@ -15,6 +15,15 @@ module mgpu_views
         integer(c_int64_t) :: shape(3) = 1
         integer(c_int64_t) :: strides(3) = 0 ! in bytes
         logical :: samples_first = .false.
+    end type
+
+    ! The packed copies that stand in for sections during one call, which has at most 5 arrays.
+    type :: section_copies
+        type(c_ptr) :: model = c_null_ptr
+        integer :: count = 0
+        type(mgpu_section) :: sections(5)
+        type(c_ptr) :: packed(5)
+        logical :: is_output(5)
     end type
 
 contains
@@ -39,21 +48,95 @@ contains
         if (present(samples_first)) view%samples_first = samples_first
     end function
 
-    ! The first axes that hold `width` values between them are a row, and the others count the rows.
-    ! With samples_first it is the last axes. It does nothing after a failure, so calls can be
-    ! chained.
-    subroutine to_matrix(view, width, name, matrix, status)
+    ! These three do nothing after a failure, so calls can be chained. release_copies ends the chain.
+    subroutine to_input(view, width, name, copies, matrix, status)
         type(mgpu_view), intent(in), optional :: view
         integer(c_int64_t), intent(in) :: width
         character(*), intent(in) :: name
+        type(section_copies), intent(inout) :: copies
         type(mgpu_matrix), intent(out) :: matrix
         integer, intent(inout) :: status
-        logical :: in_row(3), even_rows, even_cols
-        character(80) :: text
+
+        call to_matrix(view, width, name, .false., copies, matrix, status)
+    end subroutine
+
+    subroutine to_output(view, width, name, copies, matrix, status)
+        type(mgpu_view), intent(in), optional :: view
+        integer(c_int64_t), intent(in) :: width
+        character(*), intent(in) :: name
+        type(section_copies), intent(inout) :: copies
+        type(mgpu_matrix), intent(out) :: matrix
+        integer, intent(inout) :: status
+
+        call to_matrix(view, width, name, .true., copies, matrix, status)
+    end subroutine
+
+    ! The address of the values with no gaps.
+    subroutine to_packed(view, is_output, copies, data, status)
+        type(mgpu_view), intent(in) :: view
+        logical, intent(in) :: is_output
+        type(section_copies), intent(inout) :: copies
+        type(c_ptr), intent(out) :: data
+        integer, intent(inout) :: status
+        type(mgpu_view) :: copy
+        integer(c_int64_t) :: count, stride
+        logical :: even
+
+        copy = view
+        stride = 1
+        call merge_axes(view, [.true., .true., .true.], count, stride, even)
+        if (status == MGPU_OK .and. (stride /= 1 .or. .not. even)) &
+            call use_copy(copy, is_output, copies, status)
+        data = copy%data
+    end subroutine
+
+    ! Takes the call's status. Only a call that worked writes to its sections.
+    subroutine release_copies(copies, status)
+        type(section_copies), intent(in) :: copies
+        integer, intent(inout) :: status
+        integer :: i, released
+
+        do i = 1, copies%count
+            released = c_section_release(copies%model, copies%sections(i), &
+                logical(copies%is_output(i) .and. status == MGPU_OK, c_bool), copies%packed(i))
+            if (status == MGPU_OK) status = released
+        end do
+    end subroutine
+
+    ! The first axes that hold `width` values between them are a row, and the others count the rows.
+    ! With samples_first it is the last axes.
+    subroutine to_matrix(view, width, name, is_output, copies, matrix, status)
+        type(mgpu_view), intent(in), optional :: view
+        integer(c_int64_t), intent(in) :: width
+        character(*), intent(in) :: name
+        logical, intent(in) :: is_output
+        type(section_copies), intent(inout) :: copies
+        type(mgpu_matrix), intent(out) :: matrix
+        integer, intent(inout) :: status
+        type(mgpu_view) :: copy
+        logical :: even
 
         matrix = mgpu_matrix(c_null_ptr, 0, 0, 0, 0, 0)
         if (status /= MGPU_OK .or. .not. present(view)) return
         if (view%rank == 0) return
+        call describe(view, width, matrix, even)
+        if (matrix%cols /= width) then
+            status = refuse_width(view, name, width)
+        else if (.not. even) then
+            copy = view
+            call use_copy(copy, is_output, copies, status)
+            call describe(copy, width, matrix, even)
+        end if
+    end subroutine
+
+    ! The strides hold only if the view is `even`.
+    subroutine describe(view, width, matrix, even)
+        type(mgpu_view), intent(in) :: view
+        integer(c_int64_t), intent(in) :: width
+        type(mgpu_matrix), intent(out) :: matrix
+        logical, intent(out) :: even
+        logical :: in_row(3), even_rows, even_cols
+
         matrix%data = view%data
         matrix%type = view%type
         in_row = row_axes(view, width)
@@ -61,16 +144,33 @@ contains
         call merge_axes(view, in_row, matrix%cols, matrix%col_stride, even_cols)
         matrix%row_stride = matrix%cols*matrix%col_stride
         call merge_axes(view, .not. in_row, matrix%rows, matrix%row_stride, even_rows)
-
-        if (matrix%cols /= width) then
-            write (text, '(i0)') width
-            status = refuse_shape(view, name, 'but a sample has '//trim(text)//' values, in the ' &
-                //trim(merge('last ', 'first', view%samples_first))//' axes; see samples_first')
-        else if (.not. (even_rows .and. even_cols)) then
-            status = refuse_shape(view, name, 'and is a section whose samples or features are ' &
-                //'unevenly spaced; pass it a plane at a time, or whole with row weights of 0')
-        end if
+        even = even_rows .and. even_cols
     end subroutine
+
+    ! Turns the view to a packed copy, which the library makes wherever the section is.
+    subroutine use_copy(view, is_output, copies, status)
+        type(mgpu_view), intent(inout) :: view
+        logical, intent(in) :: is_output
+        type(section_copies), intent(inout) :: copies
+        integer, intent(out) :: status
+        integer :: next
+
+        next = copies%count + 1
+        copies%sections(next) = mgpu_section(view%data, view%type, view%shape, view%strides)
+        copies%is_output(next) = is_output
+        status = c_section_acquire(copies%model, copies%sections(next), &
+                                   logical(.not. is_output, c_bool), view%data)
+        if (status /= MGPU_OK) return
+        copies%count = next
+        copies%packed(next) = view%data
+        view%strides = element_bytes(view)*[1_c_int64_t, view%shape(1), product(view%shape(:2))]
+    end subroutine
+
+    integer(c_int64_t) function element_bytes(view)
+        type(mgpu_view), intent(in) :: view
+
+        element_bytes = merge(8, 4, view%type == MGPU_F64)
+    end function
 
     ! All of them, if none will do.
     function row_axes(view, width) result(in_row)
@@ -86,7 +186,8 @@ contains
         end do
     end function
 
-    ! Those axes as one. `stride`, in elements, stays as it is where any would do.
+    ! Those axes as one. `stride`, in elements, stays as it is where any would do. They are
+    ! `even` if one stride, which is not negative, leads from each element to the next.
     subroutine merge_axes(view, axes, count, stride, even)
         type(mgpu_view), intent(in) :: view
         logical, intent(in) :: axes(3)
@@ -96,38 +197,29 @@ contains
         integer(c_int64_t) :: bytes
         integer :: axis
 
-        bytes = merge(8, 4, view%type == MGPU_F64)
+        bytes = element_bytes(view)
         count = 1
         even = .true.
         do axis = 1, view%rank
             if (.not. axes(axis)) cycle
             if (view%shape(axis) > 1 .and. c_associated(view%data)) then
                 if (count == 1) stride = view%strides(axis)/bytes
-                even = even .and. view%strides(axis) == count*stride*bytes
+                even = even .and. stride >= 0 .and. view%strides(axis) == count*stride*bytes
             end if
             count = count*view%shape(axis)
         end do
     end subroutine
 
-    integer function require_packed(view, name) result(status)
+    integer function refuse_width(view, name, width) result(status)
         type(mgpu_view), intent(in) :: view
         character(*), intent(in) :: name
-        integer(c_int64_t) :: count, stride
-        logical :: even
+        integer(c_int64_t), intent(in) :: width
+        character(80) :: found, wanted
 
-        stride = 1
-        call merge_axes(view, [.true., .true., .true.], count, stride, even)
-        status = MGPU_OK
-        if (stride /= 1 .or. .not. even) &
-            status = refuse_shape(view, name, 'and is not contiguous; pass a whole array')
-    end function
-
-    integer function refuse_shape(view, name, problem) result(status)
-        type(mgpu_view), intent(in) :: view
-        character(*), intent(in) :: name, problem
-        character(80) :: text
-
-        write (text, '(3(i0, :, ", "))') view%shape(:view%rank)
-        status = refuse(name//' has the shape ('//trim(text)//'), '//problem)
+        write (found, '(3(i0, :, ", "))') view%shape(:view%rank)
+        write (wanted, '(i0)') width
+        status = refuse(name//' has the shape ('//trim(found)//'), but a sample has ' &
+            //trim(wanted)//' values, in the '//trim(merge('last ', 'first', view%samples_first)) &
+            //' axes; see samples_first')
     end function
 end module

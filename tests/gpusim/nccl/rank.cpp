@@ -119,8 +119,8 @@ cudaError_t Rank::enqueue(const Call &call, cudaStream_t stream) {
     collective.receive.operands = {
         {"receive buffer", Operand::Write, call.target, call.target_bytes}};
     collective.receive.run = [self, number, call](const auto &data) {
-        if (self->aborted_)
-            memset(data[0], 0xff, call.target_bytes);
+        if (self->aborted_) // finite, as a partial sum is, so that no guard against NaN stops it
+            memset(data[0], 0x3f, call.target_bytes);
         else
             call.combine(
                 [&](int from, void *to) {

@@ -1,0 +1,49 @@
+#include "host/model/integrity.h"
+
+#include "host/model/model.h"
+
+static int cuts_on(const mgpu_device *device) {
+    return __atomic_load_n(&device->cut_collectives, __ATOMIC_SEQ_CST);
+}
+
+bool mgpu_model_is_spoilt(const mgpu_model *model) {
+    const mgpu_model *owner = model->owner;
+    const mgpu_integrity *i = &owner->integrity;
+    return i->spoilt || (i->parallel_trainers > 0 && i->cuts_seen != cuts_on(owner->device));
+}
+
+static void set_spoilt(mgpu_model *owner, bool spoilt) {
+    owner->integrity.spoilt = spoilt;
+    owner->integrity.cuts_seen = cuts_on(owner->device);
+}
+
+void mgpu_model_count_parallel_trainer(mgpu_model *model, int change) {
+    set_spoilt(model->owner, mgpu_model_is_spoilt(model));
+    model->owner->integrity.parallel_trainers += change;
+}
+
+void mgpu_model_note_restored(mgpu_model *model) {
+    set_spoilt(model->owner, false);
+}
+
+mgpu_status mgpu_model_check_whole(const mgpu_model *model) {
+    if (!mgpu_model_is_spoilt(model))
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_COMM,
+                     "an all-reduce was cut short while the model was trained, so its weights may "
+                     "hold a partial sum; go on from a checkpoint");
+}
+
+mgpu_status mgpu_model_check_saved(const mgpu_model *model, const char *path) {
+    const mgpu_model *owner = model->owner;
+    int64_t verdict = 0;
+    if (owner->integrity.verdict)
+        MGPU_TRY(
+            mgpu_device_copy(model->device, &verdict, owner->integrity.verdict, sizeof verdict));
+    if (verdict != MGPU_DIVERGED)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
+                     "training has diverged, so %s holds the last step before that; "
+                     "mgpu_trainer_wait says which, and lets training go on",
+                     path);
+}
