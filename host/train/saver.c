@@ -118,6 +118,23 @@ static void release(void *user) {
     free(s);
 }
 
+static mgpu_status save_unsaved_steps(saver *s) {
+    mgpu_trainer *t = s->trainer;
+    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+    if (t->seen.step > mgpu_max(s->submitted_step, 0))
+        MGPU_TRY(submit(s, t->seen.step));
+    return mgpu_writer_wait(s->writer);
+}
+
+/* A caller that takes its own steps may destroy the trainer without having finished. */
+static void save_and_release(void *user) {
+    saver *s = user;
+    if (s->trainer->in_calls && save_unsaved_steps(s) != MGPU_OK)
+        mgpu_log(logger_of(s->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
+                 mgpu_last_error());
+    release(s);
+}
+
 /* A run looks often anyway. Steps on the caller's arrays wait only for a hook, so there it is due
  * just often enough to keep the interval within a tenth. */
 static double look_interval(const saver *s) {
@@ -132,7 +149,7 @@ static mgpu_status add_hooks(saver *s) {
     mgpu_hook_options periodic, last;
     mgpu_hook_options_init(&periodic, sizeof periodic);
     last = periodic;
-    last.release = release;
+    last.release = save_and_release;
     periodic.at_end = periodic.at_stop = false;
     periodic.every_steps = s->options.every_steps;
     periodic.every_seconds = look_interval(s);

@@ -57,7 +57,8 @@ MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, siz
  * and a failure to write is a warning. After three in a row that span ten minutes or a tenth of the
  * steps since this call, and one more try, the run or step fails with MGPU_ERROR_IO. So does this
  * call if it finds no room for one checkpoint. Each run also saves where it ends or is stopped,
- * waits for that, and fails if that does. This takes two hooks: add your own first.
+ * waits for that, and fails if that does. Destroying the trainer saves the steps of a run that was
+ * not finished. This takes two hooks: add your own first.
  *
  * With several ranks it is collective, and rank 0 alone reads and writes. All then have its
  * weights, slots, step and note. */

@@ -108,6 +108,18 @@ TEST_P(Checkpoints, RefuseAnotherSampleOfTheSameSize) {
     ok(mgpu_trainer_load(Job(device, recipe).trainer, file.c_str()));
 }
 
+TEST_P(Checkpoints, HoldTheLastStepOfATrainerThatWasNeverFinished) {
+    const TempDir folder;
+    const Recipe recipe = regression();
+    for (int64_t step = 0; step < 9; step += 3) {
+        const Fed fed(device, recipe);
+        ok(mgpu_trainer_use_folder(fed.trainer, folder.path().c_str(), nullptr));
+        EXPECT_EQ(fed.trainer.progress().step, step);
+        fed.steps(recipe, step, step + 3);
+    }
+    EXPECT_EQ(device.warnings, 0) << device.log;
+}
+
 // A solver that restarts repeats its set-up, on the field that it then has.
 TEST_P(Checkpoints, KeepTheirStatisticsFromARepeatedSetUp) {
     Recipe recipe = regression();

@@ -48,7 +48,7 @@ contains
         if (present(samples_first)) view%samples_first = samples_first
     end function
 
-    ! These three do nothing after a failure, so calls can be chained. release_copies ends the chain.
+    ! These three do nothing after a failure, so calls can be chained until release_copies.
     subroutine to_input(view, width, name, copies, matrix, status)
         type(mgpu_view), intent(in), optional :: view
         integer(c_int64_t), intent(in) :: width
