@@ -18,11 +18,12 @@ static json_t *of_checkpoint(const mgpu_tensors *contents) {
                             (json_object_get(sampling, "rows") && loss &&
                              strcmp(loss, mgpu_loss_name(MGPU_LOSS_CROSS_ENTROPY)) == 0);
     /* clang-format off */
-    json_t *provenance = json_pack("{s:o*, s:b, s:O*, s:O*, s:O*}",
+    json_t *provenance = json_pack("{s:o*, s:b, s:O*, s:O*, s:O*, s:O*}",
         "model", model,
         "classifies", classifies,
         "schema", json_object_get(note, "schema"),
         "data", json_object_get(note, "data"),
+        "digest", json_object_get(note, "digest"),
         "seed", json_object_get(sampling, "seed"));
     /* clang-format on */
     json_decref(training);

@@ -5,6 +5,7 @@
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/provenance.h"
 #include "host/core/files.h"
+#include "host/data/schema.h"
 #include "mgpu/load.h"
 
 /* `layers` points into the struct, so it must not be copied. */
@@ -43,9 +44,11 @@ mgpu_status mgpu_source_describe(const mgpu_source *source, const mgpu_model_opt
                                  mgpu_description *description);
 
 /* mgpu_model_warm_start, for a source that has been read with the hints of `options`, which is
- * whole. */
-mgpu_status mgpu_source_warm_start(const mgpu_source *source, mgpu_model *model,
-                                   const mgpu_warm_start_options *options);
+ * whole. With `names`, those of the model's data, it reorders the source's outer layers to match.
+ */
+mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
+                                   const mgpu_warm_start_options *options,
+                                   const mgpu_schema *names);
 
 /* Likewise mgpu_model_load. */
 mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *device,

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "host/checkpoint/alignment.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/match.h"
 #include "host/checkpoint/source.h"
@@ -35,6 +36,7 @@ typedef struct transfer {
     mgpu_model *model;
     const mgpu_source *source;
     const mgpu_match *matches;
+    const mgpu_schema *names; /* optional */
     bool allow_other_function;
     bool takes_outer[MGPU_SIDES];
     mgpu_description theirs; /* zeros for bare weights */
@@ -113,6 +115,46 @@ static mgpu_status compare_standardizing(const transfer *t, mgpu_side side) {
         t->saved[side].standardized ? "on" : "off", ours);
 }
 
+/* ---- Columns and classes ---- */
+
+static bool takes_last_bias(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    const mgpu_layers *theirs = &t->source->layers;
+    const int bias = n->layers[n->depth - 1].bias;
+    return theirs->count > 0 && bias != MGPU_NO_PARAMETER &&
+           mgpu_match_is_copied(&t->matches[bias]) &&
+           t->matches[bias].weight == theirs->list[theirs->count - 1].bias;
+}
+
+static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_alignment *a) {
+    const mgpu_network *n = &t->model->network;
+    const mgpu_logger *logger = &t->model->device->logger;
+    const bool inputs = side == MGPU_SIDE_INPUTS;
+    MGPU_REQUIRE(!*a->disagreement || t->allow_other_function,
+                 "%s; make the names the same, start that layer afresh (--warm-start-exclude %s), "
+                 "or pair the other names by their order (--allow-other-function)",
+                 a->disagreement, n->layers[inputs ? 0 : n->depth - 1].name);
+    if (*a->disagreement)
+        mgpu_log(logger, MGPU_LOG_WARNING, "%s; names that differ are paired by their order",
+                 a->disagreement);
+    if (a->order.first_moved < 0)
+        return MGPU_OK;
+    mgpu_log(logger, MGPU_LOG_INFO, "the %s are in another order in %s, and are matched by name",
+             inputs ? "inputs" : "outputs", t->source->path.text);
+    return mgpu_alignment_apply(&a->order, t->source, side, t->saved[side]);
+}
+
+static mgpu_status align(const transfer *t, mgpu_side side) {
+    if (!t->takes_outer[side] && !(side == MGPU_SIDE_TARGETS && takes_last_bias(t)))
+        return MGPU_OK;
+    mgpu_alignment alignment;
+    mgpu_status status = mgpu_alignment_find(t->source, t->names, side, &alignment);
+    if (status == MGPU_OK)
+        status = take_alignment(t, side, &alignment);
+    free(alignment.order.theirs);
+    return status;
+}
+
 /* ---- The whole ---- */
 
 static mgpu_status check(transfer *t) {
@@ -131,6 +173,8 @@ static mgpu_status check(transfer *t) {
 
 static mgpu_status apply(const transfer *t) {
     mgpu_model *model = t->model;
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        MGPU_TRY(align(t, side));
     MGPU_TRY(mgpu_matches_apply(model, &t->source->layers, t->matches));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
         if (!takes_statistics(t, side))
@@ -144,14 +188,16 @@ static mgpu_status apply(const transfer *t) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_source_warm_start(const mgpu_source *source, mgpu_model *model,
-                                   const mgpu_warm_start_options *options) {
+mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
+                                   const mgpu_warm_start_options *options,
+                                   const mgpu_schema *names) {
     mgpu_match *matches = calloc((size_t)model->network.parameters.count, sizeof *matches);
     if (!matches)
         return MGPU_OUT_OF_MEMORY("a warm start");
     transfer t = {.model = model,
                   .source = source,
                   .matches = matches,
+                  .names = names,
                   .allow_other_function = options->allow_other_function};
     mgpu_status status = mgpu_match_parameters(&model->network, &source->layers, options, matches);
     if (status == MGPU_OK)
@@ -172,7 +218,7 @@ mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
     mgpu_status status = mgpu_source_read(
         path, (mgpu_layer_hints){o.layer_order, o.ignore_weights, o.kernel_layout}, &source);
     if (status == MGPU_OK)
-        status = mgpu_source_warm_start(&source, model, &o);
+        status = mgpu_source_warm_start(&source, model, &o, NULL);
     mgpu_source_free(&source);
     return status;
 }

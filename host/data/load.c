@@ -269,13 +269,16 @@ static mgpu_status load_both(loader *l) {
 }
 
 /* What was read as the test set is all the data. */
-static mgpu_status keep_unseen_rows(const loader *l, const char *trained_on) {
+static mgpu_status keep_unseen_rows(const loader *l, const mgpu_trained_on *trained_on) {
     mgpu_data *data = l->data;
     mgpu_split all = data->test;
     all.held_out = rows_to_hold_out(&all);
-    if (trained_on && strcmp(mgpu_split_fingerprint(&all).text, trained_on) != 0) {
+    bool holds_out = true;
+    if (trained_on)
+        MGPU_TRY(mgpu_trained_on_check(trained_on, &all, l->request->source.data, &holds_out));
+    if (!holds_out) {
         mgpu_log(&l->request->logger, MGPU_LOG_WARNING,
-                 "%s has no test set, and training held none of its rows out, so all are used",
+                 "%s has no test set, and was not split for training, so all its rows are used",
                  l->request->source.data);
         return MGPU_OK;
     }
@@ -286,7 +289,8 @@ static mgpu_status keep_unseen_rows(const loader *l, const char *trained_on) {
     return MGPU_OK;
 }
 
-static mgpu_status load_test(loader *l, const mgpu_schema *schema, const char *trained_on) {
+static mgpu_status load_test(loader *l, const mgpu_schema *schema,
+                             const mgpu_trained_on *trained_on) {
     const mgpu_data_source *source = &l->request->source;
     MGPU_TRY(source->test_data ? mgpu_data_locate_test(source, &l->files.test)
                                : mgpu_data_locate(source, &l->files));
@@ -338,7 +342,7 @@ mgpu_status mgpu_data_load(const mgpu_data_request *request, mgpu_data *data) {
 }
 
 mgpu_status mgpu_data_load_test(const mgpu_data_request *request, const mgpu_schema *schema,
-                                const char *trained_on, mgpu_data *data) {
+                                const mgpu_trained_on *trained_on, mgpu_data *data) {
     loader l = begin(request, data);
     return end(&l, load_test(&l, schema, trained_on));
 }

@@ -5,7 +5,7 @@
 #include "host/core/log.h"
 #include "host/data/locate.h"
 #include "host/data/schema.h"
-#include "host/data/split.h"
+#include "host/data/trained_on.h"
 
 typedef enum mgpu_task {
     MGPU_TASK_CLASSIFY,
@@ -33,10 +33,9 @@ typedef struct mgpu_data {
 mgpu_status mgpu_data_load(const mgpu_data_request *request, mgpu_data *data);
 
 /* Only `test` and `task`, with the columns and classes of a model's schema. Data that has no test
- * set gives its held-out tenth if `trained_on` is its fingerprint or NULL, and else all its rows.
- */
+ * set gives its held-out tenth or all its rows, as `trained_on` decides; with NULL, the tenth. */
 mgpu_status mgpu_data_load_test(const mgpu_data_request *request, const mgpu_schema *schema,
-                                const char *trained_on, mgpu_data *data);
+                                const mgpu_trained_on *trained_on, mgpu_data *data);
 
 /* Only the inputs of `test`, from the one file that the source's `data` names. */
 mgpu_status mgpu_data_load_inputs(const mgpu_data_request *request, const mgpu_schema *schema,

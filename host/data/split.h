@@ -27,7 +27,8 @@ mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_
 
 void mgpu_split_free(mgpu_split *split);
 
-/* Tells data sets apart by their contents, since the files may move. */
+/* The size of a split, and a checksum of a sample of its rows. Release 0.1 knew its data by this
+ * alone, so it must not change; digest.h covers every value. */
 typedef struct mgpu_fingerprint {
     char text[96];
 } mgpu_fingerprint;

@@ -104,6 +104,27 @@ class Stored(Temporary):
             self.assertIn(f"resuming from {name}/model.ckpt-10.safetensors", shown)
             self.assert_step_14(name, name)
 
+    def test_a_changed_table_is_noticed(self):
+        folder = shutil.copytree(RELEASES[0] / "stored", self.root / "stored")
+        table = folder / "flowers.csv"
+        header, *rows = table.read_text("utf-8").splitlines(keepends=True)
+        first, second, rest = header.split(",", 2)
+        resume = "mgpu_train --config classes/run.json --model-dir classes --steps 14"
+        for lines, command, words in (
+            ([f"{second},{first},{rest}", *rows], resume, "trained with other names"),
+            ([header, *rows, rows[0]], "mgpu_eval --model-dir classes", "has changed since"),
+        ):
+            table.write_text("".join(lines), "utf-8")
+            program, *arguments = command.split()
+            done = subprocess.run(
+                [interface.BIN / program, *arguments, "--devices", "cpu"],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+            )
+            self.assertEqual(done.returncode, 2, done.stderr)
+            self.assertIn(words, done.stderr)
+
     def test_a_record_repeats_its_run(self):
         for name in self.runs():
             self.tool(f"mgpu_train --config {name}/run.json --model-dir new-{name} --steps 14")

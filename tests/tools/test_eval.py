@@ -149,6 +149,49 @@ class Once(Case):
                 self.assertRegex(result.stderr, rf"\Amgpu_eval: error: .*{pattern}.*\n\Z")
 
 
+class ChangedTable(Case):
+    def setUp(self):
+        super().setUp()
+        self.rows = flowers()
+        self.train_in("a", "--data", self.table("t.csv", self.rows))
+        self.execute(BIN / "mgpu_ckpt", "export", "--format=torch", "a", "export")
+
+    def table(self, name, rows):
+        return self.put(name, csv_text([["a", "b", "c", "kind"], *rows]))
+
+    def assert_scores(self, rows, *arguments):
+        result = self.execute(*EVAL, *arguments)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertIn(f"({rows} rows,", result.stdout)
+
+    def test_it_is_refused_under_any_name(self):
+        edited = [[9, *self.rows[0][1:]], *self.rows[1:]]
+        for rows in ([*self.rows, [0, 0, 0, "rose"]], self.rows[1:], self.rows[::-1], edited):
+            self.table("t.csv", rows)
+            self.table("copy.csv", rows)
+            for command in (
+                (*EVAL, "a"),
+                (*EVAL, "a", "--data=./t.csv", "--seed=0"),
+                (*EVAL, "a", "--data=copy.csv"),
+                (*EVAL, "export", "--data=t.csv"),
+                (BIN / "mgpu_ckpt", "projector", "a"),
+            ):
+                result = self.execute(*command)
+                self.assertEqual(result.returncode, 2, command)
+                self.assertRegex(result.stderr, r"\.csv .*has changed.*--test-data")
+            self.assert_scores(len(rows), "a", "--test-data=t.csv")
+
+    def test_other_rows_are_all_scored_unless_they_replace_the_runs_file(self):
+        other = [[row[0] + 1, *row[1:]] for row in self.rows]
+        self.assert_scores(40, "a", "--data", self.table("other.csv", other))
+        self.table("t.csv", other)
+        self.assertIn("t.csv has changed since", self.execute(*EVAL, "a").stderr)
+
+    def test_corrected_labels_leave_the_split_as_it_was(self):
+        self.table("t.csv", [[*row[:3], row[3].replace("rose", "iris")] for row in self.rows])
+        self.assert_scores(4, "a")
+
+
 class Watching(Case):
     """Moves the files of a finished run into ./live, as a trainer would write them."""
 

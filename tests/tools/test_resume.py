@@ -1,11 +1,13 @@
 """Resuming, retention, and clearing a model folder."""
 
+import itertools
 import json
 import os
 import shutil
 import unittest
 
-from harness import Case, crc32c, pictures, read_record
+import numpy as np
+from harness import Case, crc32c, csv_text, flowers, pictures, read_record
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -112,6 +114,61 @@ class Resume(Case):
         self.assertEqual(self.start("--model-dir=a", "--optimizer=sgd", "--lr=1e30").returncode, 1)
         self.assertGreater(json.loads(self.contents("a")["run.json"])["step"], 0)
         self.assertEqual(self.train_in("a").stderr, "")
+
+
+class ChangedData(Case):
+    """Of 9,000 rows, a sample of 4,096 evenly spaced ones has only every third."""
+
+    def setUp(self):
+        super().setUp()
+        random = np.random.default_rng(0)
+        self.x, self.y = random.normal(size=(9000, 3)), np.arange(9000) % 2
+
+    def save(self, x, y, test_rows=10):
+        (self.root / "n").mkdir(exist_ok=True)
+        arrays = {"x_train": x, "y_train": y, "x_test": x[:test_rows], "y_test": y[:test_rows]}
+        for name, array in arrays.items():
+            np.save(self.root / f"n/{name}.npy", array)
+        return "--data=n"
+
+    def test_one_value_anywhere_is_noticed_however_it_is_stored(self):
+        for kind, order in itertools.product(("u1", "f4", "f8"), "CF"):
+            x, job = (self.x % 1 * 99).astype(kind), (f"--model-dir={kind}{order}", "--steps=4")
+            self.train_in(kind + order, self.save(x, self.y), "--steps=2")
+            changed, flipped = x.copy(order), self.y.copy()
+            changed[8999, 2] += 1
+            flipped[4000] = 1
+            self.assert_refused([self.save(changed, self.y), *job], "its inputs have changed")
+            self.assert_refused([self.save(x, flipped), *job], "its targets have changed")
+            same = self.save(x.copy(order), self.y.astype("u1"))
+            self.assertEqual(self.train_in(kind + order, same, "--steps=4").record["first_step"], 2)
+
+    def test_so_are_the_digits_that_standardising_brings_out(self):
+        x = 1e9 + self.x
+        self.train_in("a", self.save(x, self.y), "--standardize", "--steps=2")
+        x[5000, 1] += 1
+        job = ["--model-dir=a", self.save(x, self.y), "--standardize", "--steps=4"]
+        self.assert_refused(job, "changed in their last digits")
+
+    def test_a_changed_test_set_is_told(self):
+        self.train_in("a", self.save(self.x, self.y), "--steps=2")
+        data = self.save(self.x, self.y, test_rows=11)
+        self.assert_refused(["--model-dir=a", data, "--steps=2"], "the test set has changed")
+        self.assertIn("the test set has changed", self.train_in("a", data, "--steps=4").stdout)
+
+    def test_other_names_are_refused(self):
+        table = csv_text([["a", "b", "c", "kind"], *flowers()])
+        job = ("--model-dir=a", "--data=t.csv", "--test-data=t.csv", "--steps=4")
+        self.put("t.csv", table)
+        self.train_in("a", *job, "--steps=2")
+        for old, new, words in (
+            ("a,b,", "b,a,", "input 1 is b, and was a"),
+            ("a,b,c,kind\n", "", "input 1 is unnamed, and was a"),
+            ("kind", "sort", "target 1 is sort, and was kind"),
+            ("rose", "tulip", "class 3 is tulip, and was rose"),
+        ):
+            self.put("t.csv", table.replace(old, new))
+            self.assert_refused(job, words)
 
 
 class Format(Case):

@@ -5,12 +5,76 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from harness import Case, forward, pictures, softmax
+from harness import BIN, Case, csv_text, flowers, forward, pictures, softmax
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 
 REFERENCE = Path(__file__).resolve().parents[1] / "data/checkpoints"
 THEIRS = "mnist_dense_nn/"
+
+
+class Names(Case):
+    HEADER = ("a", "b", "c", "p", "q", "r")
+    REGRESS = ("--label-column=p,q,r", "--standardize")
+
+    def setUp(self):
+        super().setUp()
+        x = np.random.default_rng(0).normal((1, 20, -300), (1, 5, 50), (40, 3))
+        self.rows = np.c_[x, x * (2, -1, 3) + x[:, :1]].round(3)
+
+    def table(self, header, rows):
+        self.put("t.csv", csv_text([header, *rows]))
+        return ("--data=t.csv", "--test-data=t.csv")
+
+    def test_columns_in_another_order_give_the_same_function(self):
+        order = [2, 0, 1, 3, 4, 5]
+        for layers in ("--layers=8", "--layers=none"):
+            job = (*self.REGRESS, layers, "--steps=200", "--lr=0.02")
+            old = self.train(*self.table(self.HEADER, self.rows), *job)
+            data = self.table([self.HEADER[i].upper() for i in order], self.rows[:, order])
+            turned = (*data, layers, "--label-column=Q,R,P", "--steps=0")
+            sources = [(old.folder, "--standardize")]
+            for kind in ("torch", "tf"):
+                export = ("export", "--format", kind, old.folder, f"{old.folder}.{kind}")
+                self.assertEqual(self.execute(BIN / "mgpu_ckpt", *export).returncode, 0)
+                sources.append((f"{old.folder}.{kind}", "--standardize=false"))
+            for source, standardize in sources:
+                new = self.train(*turned, standardize, "--warm-start-from", source)
+                assert_allclose(new.metrics["test_rmse"], old.metrics["test_rmse"], 1e-2)
+                self.assertEqual(new.stderr, "")
+
+    def test_other_columns_are_refused_unless_their_layer_starts_afresh(self):
+        self.train_in("old", *self.table(self.HEADER, self.rows), *self.REGRESS)
+        job = (*self.table(("a", "z", *self.HEADER[2:]), self.rows), *self.REGRESS)
+        job += ("--warm-start-from=old",)
+        self.assert_refused(job, "the column 'z' where old/.* has 'b'.*exclude mlp/mlp_l0")
+        self.assertEqual(self.train(*job, "--warm-start-exclude=mlp/mlp_l0").stderr, "")
+        self.assertIn("paired by their order", self.train(*job, "--allow-other-function").stderr)
+        self.table((*self.HEADER[:5], "s"), self.rows)
+        self.assert_refused([*job, "--label-column=p,q,s"], "the target 's' where .* has 'r'")
+
+    def test_other_classes_are_refused_or_paired_with_those_that_are_left(self):
+        header = ("a", "b", "c", "kind")
+        old = self.train_in("old", *self.table(header, flowers()), "--steps=100", "--lr=0.02")
+        self.assertEqual(old.metrics["test_accuracy"], 1)
+        for names in ({"rose": "aster"}, {"rose": 0, "daisy": 1, "iris": 2}):
+            rows = [[*row[:3], names.get(row[3], row[3])] for row in flowers()]
+            job = (*self.table(header, rows), "--warm-start-from=old", "--steps=0")
+            self.assert_refused(job, f"the class '{names['rose']}' where")
+            self.assert_refused([*job, "--warm-start-exclude=mlp_l1/kernel"], "the class")
+            self.train(*job, "--warm-start-exclude=mlp_l1")
+        self.table(header, [[*row[:3], row[3].replace("rose", "aster")] for row in flowers()])
+        new = self.train(*job, "--allow-other-function")
+        self.assertEqual(new.metrics["test_accuracy"], 1)
+        for name in ("mlp/mlp_l1/kernel", "mlp/mlp_l1/bias"):  # aster, daisy, iris
+            assert_array_equal(new.weights[name], old.weights[name][..., [2, 0, 1]])
+
+    def test_an_export_is_not_carried_on_with_columns_in_another_order(self):
+        job = ("--label-column=p,q,r", "--standardize=false")
+        self.train_in("old", *self.table(self.HEADER, self.rows), *job)
+        self.execute(BIN / "mgpu_ckpt", "export", "--format=tf", "old", "new/")
+        data = self.table(("b", "a", *self.HEADER[2:]), self.rows)
+        self.assert_refused(["--model-dir=new", *data, *job], "inputs in another order")
 
 
 class WarmStart(Case):

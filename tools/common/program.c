@@ -61,7 +61,7 @@ mgpu_status program_fetch_command(mgpu_path *command) {
 }
 
 mgpu_status program_load_data(mgpu_data_request request, const mgpu_schema *schema,
-                              const char *trained_on, mgpu_data *data) {
+                              const mgpu_trained_on *trained_on, mgpu_data *data) {
     mgpu_path command;
     MGPU_TRY(program_fetch_command(&command));
     request.source.fetch_command = command.text;

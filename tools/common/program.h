@@ -33,6 +33,6 @@ mgpu_status program_fetch_command(mgpu_path *command);
 
 /* mgpu_data_load, or with a schema mgpu_data_load_test. It fills in the request's fetch command. */
 mgpu_status program_load_data(mgpu_data_request request, const mgpu_schema *schema,
-                              const char *trained_on, mgpu_data *data);
+                              const mgpu_trained_on *trained_on, mgpu_data *data);
 
 #endif

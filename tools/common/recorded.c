@@ -34,7 +34,9 @@ mgpu_status recorded_model_read(const mgpu_source *source, recorded_model *m) {
     m->standardizes = d.options.standardize_inputs || m->standardizes_targets;
     m->seed = (uint64_t)json_integer_value(json_object_get(provenance, "seed"));
     const char *data = json_string_value(json_object_get(provenance, "data"));
-    snprintf(m->trained_on.text, sizeof m->trained_on.text, "%s", data ? data : "");
+    mgpu_trained_on *t = &m->trained_on;
+    snprintf(t->fingerprint.text, sizeof t->fingerprint.text, "%s", data ? data : "");
+    t->digest = mgpu_digest_from_json(json_object_get(provenance, "digest"));
     m->schema = (mgpu_schema){.inputs = d.info.inputs, .outputs = d.info.outputs};
     MGPU_TRY(mgpu_schema_from_json(json_object_get(provenance, "schema"), source->path.text,
                                    &m->schema));
@@ -49,13 +51,27 @@ mgpu_data_request recorded_request(const recorded_model *m) {
                                .seed = m->seed};
 }
 
+static json_t *record_beside(const mgpu_source *source) {
+    mgpu_path folder;
+    return mgpu_path_folder(source->path.text, &folder) == MGPU_OK ? mgpu_folder_record(folder.text)
+                                                                   : NULL;
+}
+
+bool recorded_tests_on(const mgpu_source *source, const char *data) {
+    json_t *record = record_beside(source);
+    const json_t *config = json_object_get(record, "config");
+    const char *name = json_string_value(json_object_get(config, "data"));
+    const bool same = name && !json_is_string(json_object_get(config, "test_data")) &&
+                      mgpu_is_same_file(name, data);
+    json_decref(record);
+    return same;
+}
+
 mgpu_status recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
                           json_t **record) {
     if (data->set)
         return MGPU_OK;
-    mgpu_path folder;
-    MGPU_TRY(mgpu_path_folder(source->path.text, &folder));
-    *record = mgpu_folder_record(folder.text);
+    *record = record_beside(source);
     const json_t *config = json_object_get(*record, "config");
     const char *name = json_string_value(json_object_get(config, "data"));
     *data = (flag_value){.set = true, .text = name ? name : "fashion-mnist"};

@@ -12,7 +12,7 @@ typedef struct recorded_model {
     mgpu_task task; /* MGPU_TASK_FROM_TARGETS if the file does not say */
     bool standardizes, standardizes_targets;
     uint64_t seed; /* with it, the held-out rows are those that training did not see */
-    mgpu_fingerprint trained_on; /* "" unless mgpu_train wrote the checkpoint */
+    mgpu_trained_on trained_on;
     mgpu_schema schema;
 } recorded_model;
 
@@ -26,5 +26,8 @@ mgpu_data_request recorded_request(const recorded_model *model);
  * run's. Their texts point into `record`, which is the caller's to release. */
 mgpu_status recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
                           json_t **record);
+
+/* Whether the run's test rows came from the data at this path. */
+bool recorded_tests_on(const mgpu_source *source, const char *data);
 
 #endif

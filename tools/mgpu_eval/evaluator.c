@@ -43,13 +43,14 @@ static mgpu_data_request make_request(const evaluator *e) {
 }
 
 /* A run that is cleared and started again may want other data from the same files. */
-static mgpu_status load_data(evaluator *e) {
+static mgpu_status load_data(evaluator *e, const mgpu_source *source) {
     const mgpu_schema *schema = &e->recorded.schema;
-    const char *trained_on = e->options.seed.set ? NULL : e->recorded.trained_on.text;
+    mgpu_trained_on *trained_on = &e->recorded.trained_on;
     const mgpu_data_request r = make_request(e);
     json_t *wanted =
-        json_pack("[i, b, b, I, I, s?, o]", (int)r.task, r.binary, r.doubles, (json_int_t)r.seed,
-                  (json_int_t)schema->outputs, trained_on, mgpu_schema_to_json(schema));
+        json_pack("[i, b, b, I, I, s, s, o]", (int)r.task, r.binary, r.doubles, (json_int_t)r.seed,
+                  (json_int_t)schema->outputs, trained_on->fingerprint.text,
+                  mgpu_digest_text(&trained_on->digest).text, mgpu_schema_to_json(schema));
     if (json_equal(wanted, e->loaded_for)) {
         json_decref(wanted);
         return MGPU_OK;
@@ -57,6 +58,8 @@ static mgpu_status load_data(evaluator *e) {
     drop_data(e);
     e->request = r;
     e->loaded_for = wanted;
+    trained_on->at_this_path = recorded_tests_on(source, e->options.data.text);
+    trained_on->splits_other_data = e->options.seed.set;
     return program_load_data(r, schema, trained_on, &e->data);
 }
 
@@ -120,7 +123,7 @@ static mgpu_status prepare_data(evaluator *e, const mgpu_source *source, mgpu_lo
     mgpu_schema_free(&e->recorded.schema);
     MGPU_TRY(recorded_model_read(source, &e->recorded));
     MGPU_TRY(recorded_data(source, &e->options.data, &e->options.test_data, &e->record));
-    MGPU_TRY(load_data(e));
+    MGPU_TRY(load_data(e, source));
     MGPU_TRY(require_task(e, source));
     MGPU_TRY(require_image_shape(&e->data.test.inputs, e->recorded.info.image));
     const eval_options *o = &e->options;

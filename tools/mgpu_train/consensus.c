@@ -25,15 +25,15 @@ mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *ad
 }
 
 /* The options, with the data's contents in place of its paths. Machines may differ in the rest. */
-static json_t *describe(const train_options *options, const mgpu_data *data) {
+static json_t *describe(const train_options *options, const data_digests *data) {
     static const char *const local[] = {"devices",         "threads",      "io_threads",
                                         "memory_fraction", "memory_limit", "no_memory_growth"};
     json_t *job = options_to_json(options);
     for (size_t i = 0; i < sizeof local / sizeof *local; i++)
         json_object_del(job, local[i]);
     json_object_set_new(job, "dry_run", json_boolean(options->dry_run.integer));
-    json_object_set_new(job, "data", json_string(mgpu_split_fingerprint(&data->train).text));
-    json_object_set_new(job, "test_data", json_string(mgpu_split_fingerprint(&data->test).text));
+    json_object_set_new(job, "data", json_string(mgpu_digest_text(&data->train).text));
+    json_object_set_new(job, "test_data", json_string(mgpu_digest_text(&data->test).text));
     return job;
 }
 
@@ -56,7 +56,7 @@ static mgpu_status compare(const json_t *mine, const json_t *leaders) {
     return MGPU_OK;
 }
 
-mgpu_status consensus_require(world *w, const train_options *options, const mgpu_data *data) {
+mgpu_status consensus_require(world *w, const train_options *options, const data_digests *data) {
     if (w->ranks.count == 1)
         return MGPU_OK;
     json_t *mine = describe(options, data), *leaders;

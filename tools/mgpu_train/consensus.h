@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_TRAIN_CONSENSUS_H
 #define MGPU_TOOLS_TRAIN_CONSENSUS_H
 
-#include "host/data/load.h"
+#include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/options.h"
 #include "tools/ranks/world.h"
 
@@ -11,6 +11,6 @@
 mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *adopted);
 
 /* Refuses ranks whose options or data differ from rank 0's. */
-mgpu_status consensus_require(world *w, const train_options *options, const mgpu_data *data);
+mgpu_status consensus_require(world *w, const train_options *options, const data_digests *data);
 
 #endif

@@ -98,6 +98,16 @@ static mgpu_status load_data(job *j) {
     return MGPU_OK;
 }
 
+/* Only a checkpoint or another rank has a use for them. */
+static mgpu_status digest_data(job *j) {
+    const bool doubles = j->options.standardize.integer;
+    if (!j->borrows_data && (!j->options.dry_run.integer || j->world->ranks.count > 1))
+        j->digests = (data_digests){mgpu_digest_of(&j->data.train, doubles),
+                                    mgpu_digest_of(&j->data.test, doubles)};
+    return j->world->one_process ? world_broadcast(j->world, &j->digests, sizeof j->digests)
+                                 : MGPU_OK;
+}
+
 static mgpu_status choose_loss(job *j) {
     flag_value *loss = &j->options.loss;
     MGPU_TRY(loss_for_task(loss, j->data.task, &j->loss));
@@ -158,7 +168,7 @@ static mgpu_status go_to_start(job *j) {
      */
     train_options noted = j->options;
     noted.decay_steps = (flag_value){.set = j->decay_steps > 0, .integer = j->decay_steps};
-    j->note = note_make(&noted, &j->data, j->origin.adopted);
+    j->note = note_make(&noted, &j->data, &j->digests, j->origin.adopted);
     if (!j->config || !j->note)
         return MGPU_OUT_OF_MEMORY("the options");
     if (world_leads(j->world))
@@ -172,7 +182,7 @@ static mgpu_status go_to_start(job *j) {
 static mgpu_status find_origin(job *j) {
     MGPU_TRY(program_path(&j->program));
     MGPU_TRY(run_folder_choose(&j->folder, &j->options, j->world));
-    j->origin = (origin){.console = j->console, .options = &j->options};
+    j->origin = (origin){.console = j->console, .options = &j->options, .schema = &j->data.schema};
     if (!world_leads(j->world))
         return MGPU_OK;
     MGPU_TRY(results_file_check(&j->options));
@@ -186,7 +196,8 @@ mgpu_status job_prepare(job *j) {
     TOGETHER(open_device(j));
     MGPU_TRY(load_data(j));
     TOGETHER(choose_loss(j));
-    MGPU_TRY(consensus_require(j->world, o, &j->data));
+    MGPU_TRY(digest_data(j));
+    MGPU_TRY(consensus_require(j->world, o, &j->digests));
     TOGETHER(choose_last_step(j));
     TOGETHER(choose_decay_steps(j));
     TOGETHER(join_ranks(j));

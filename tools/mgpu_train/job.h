@@ -3,6 +3,7 @@
 #define MGPU_TOOLS_TRAIN_JOB_H
 
 #include "host/data/load.h"
+#include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/origin.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
@@ -24,6 +25,7 @@ typedef struct job {
     const mgpu_device_info *device_info;
     mgpu_comm *comm; /* NULL for one rank alone */
     mgpu_data data;
+    data_digests digests;
     bool borrows_data; /* from rank 0's thread */
     streaming streaming;
     int64_t footprint; /* the peak of its device memory, in bytes */

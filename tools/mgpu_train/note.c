@@ -1,15 +1,25 @@
 #include "tools/mgpu_train/note.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-json_t *note_make(const train_options *options, const mgpu_data *data, json_t *adopted) {
+#include "host/data/name_order.h"
+
+json_t *note_make(const train_options *options, const mgpu_data *data, const data_digests *digests,
+                  json_t *adopted) {
     json_t *config = options_to_json(options);
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++)
         if (f->name && f->role == FLAG_FREE)
             json_object_del(config, f->name);
-    return json_pack("{s:o, s:O?, s:s, s:o}", "config", config, "adopted", adopted, "data",
-                     mgpu_split_fingerprint(&data->train).text, "schema",
-                     mgpu_schema_to_json(&data->schema));
+    /* clang-format off */
+    return json_pack("{s:o, s:O?, s:s, s:o, s:o, s:s}",
+        "config", config,
+        "adopted", adopted,
+        "data", mgpu_split_fingerprint(&data->train).text,
+        "schema", mgpu_schema_to_json(&data->schema),
+        "digest", mgpu_digest_to_json(&digests->train),
+        "test_digest", mgpu_digest_text(&digests->test).text);
+    /* clang-format on */
 }
 
 /* ---- Comparing ---- */
@@ -68,6 +78,91 @@ static mgpu_status require_same_data(const json_t *before, const json_t *now, co
     return MGPU_OK;
 }
 
+static mgpu_status require_same_values(const json_t *before, const json_t *now, const char *path) {
+    const mgpu_digest was = mgpu_digest_from_json(json_object_get(before, "digest"));
+    const mgpu_digest is = mgpu_digest_from_json(json_object_get(now, "digest"));
+    const char *changed = was.inputs != is.inputs     ? "its inputs have changed"
+                          : was.targets != is.targets ? "its targets have changed"
+                          : was.digits != is.digits ? "its values have changed in their last digits"
+                                                    : NULL;
+    MGPU_REQUIRE(was.rows == 0 || !changed,
+                 "--data contradicts %s, which was trained on other data: %s; give that data, or "
+                 "use --warm-start-from with a new --model-dir",
+                 path, changed);
+    return MGPU_OK;
+}
+
+/* ---- Names ---- */
+
+static const json_t *names_in(const json_t *note, const char *list) {
+    return json_object_get(json_object_get(note, "schema"), list);
+}
+
+static mgpu_status require_equal_names(const json_t *was, const json_t *is, const char *what,
+                                       const char *path) {
+    if ((!was && !is) || json_equal(was, is))
+        return MGPU_OK;
+    size_t i = 0;
+    while (json_equal(json_array_get(was, i), json_array_get(is, i)))
+        i++;
+    const char *old = mgpu_name_at(was, (int64_t)i), *name = mgpu_name_at(is, (int64_t)i);
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                     "--data contradicts %s, which was trained with other names: %s %zu is %.60s, "
+                     "and was %.60s; restore the names, or use --warm-start-from with a new "
+                     "--model-dir",
+                     path, what, i + 1, name ? name : "unnamed", old ? old : "unnamed");
+}
+
+/* Release 0.1 had other rules for finding a header, and for its text. So its names count only if
+ * they are of the same line as today's, which shows in one that both have. */
+static mgpu_status require_like_names(const json_t *was, const json_t *is, bool are_columns,
+                                      const char *what, const char *path) {
+    if (!was || mgpu_list_length(was) != mgpu_list_length(is))
+        return MGPU_OK;
+    mgpu_name_order order;
+    MGPU_TRY(mgpu_name_order_find(was, is, are_columns, &order));
+    free(order.theirs);
+    const bool same = order.unmatched == 0 && order.first_moved < 0;
+    return same || order.unmatched == order.count ? MGPU_OK
+                                                  : require_equal_names(was, is, what, path);
+}
+
+/* The inputs and then the targets; the caller's reference. NULL if they have no names. */
+static json_t *columns_in(const json_t *note) {
+    json_t *columns = json_deep_copy(names_in(note, "features"));
+    json_array_extend(columns, (json_t *)names_in(note, "targets"));
+    return columns;
+}
+
+static mgpu_status require_names_of_old_release(const json_t *before, const json_t *now,
+                                                const char *path) {
+    json_t *was = columns_in(before), *is = columns_in(now);
+    const mgpu_status status = require_like_names(was, is, true, "column", path);
+    json_decref(is);
+    json_decref(was);
+    MGPU_TRY(status);
+    return require_like_names(names_in(before, "classes"), names_in(now, "classes"), false, "class",
+                              path);
+}
+
+static mgpu_status require_same_names(const json_t *before, const json_t *now, const char *path) {
+    static const char *const lists[][2] = {
+        {"features", "input"}, {"targets", "target"}, {"classes", "class"}};
+    if (!json_object_get(before, "digest"))
+        return require_names_of_old_release(before, now, path);
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        MGPU_TRY(require_equal_names(names_in(before, lists[i][0]), names_in(now, lists[i][0]),
+                                     lists[i][1], path));
+    return MGPU_OK;
+}
+
+/* ---- The whole ---- */
+
+static bool test_set_has_changed(const json_t *before, const json_t *now) {
+    const json_t *was = json_object_get(before, "test_digest");
+    return was && !json_equal(was, json_object_get(now, "test_digest"));
+}
+
 static mgpu_status require_same_option(const flag *f, const json_t *before, const json_t *now,
                                        const char *path) {
     MGPU_REQUIRE(!has_changed(f, FLAG_FIXED, before, now),
@@ -85,7 +180,9 @@ mgpu_status note_require_agreement(const json_t *before, const json_t *now, cons
     MGPU_TRY(require_same_data(before, now, path));
     for (const flag *f = options_table.flags; f < end; f++)
         MGPU_TRY(require_same_option(f, before, now, path));
-    return MGPU_OK;
+    /* Last, since an option such as --standardize changes what is read. */
+    MGPU_TRY(require_same_values(before, now, path));
+    return require_same_names(before, now, path);
 }
 
 mgpu_status note_require_no_change(const json_t *before, const json_t *now, const char *path) {
@@ -95,6 +192,10 @@ mgpu_status note_require_no_change(const json_t *before, const json_t *now, cons
             "--%s %.200s would have no effect, as %s has finished with %.200s; give more "
             "--steps or --epochs, or start afresh with --clear-model or another --model-dir",
             flag_name(f).text, text_of(now, f).text, path, text_of(before, f).text);
+    MGPU_REQUIRE(!test_set_has_changed(before, now),
+                 "the test set has changed since %s finished; score it with mgpu_eval, or give "
+                 "more --steps or --epochs",
+                 path);
     return MGPU_OK;
 }
 
@@ -103,4 +204,6 @@ void note_print_changes(const json_t *before, const json_t *now, console *c) {
         if (has_changed(f, FLAG_TUNABLE, before, now))
             console_info(c, "--%s was %s, and is now %s", flag_name(f).text,
                          text_of(before, f).text, text_of(now, f).text);
+    if (test_set_has_changed(before, now))
+        console_info(c, "the test set has changed, so its scores do not compare with earlier ones");
 }

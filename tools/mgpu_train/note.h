@@ -1,9 +1,10 @@
 /* The note that mgpu_train leaves in its checkpoints, and what it means for a later start.
  *
  * It is a JSON object: "config" has the options that decide the results, "adopted" those that were
- * taken from a TensorFlow checkpoint, "data" a fingerprint of the training set, and "schema" its
- * columns and classes. It has no paths, times or reports, so that equal runs give equal files. A
- * library caller's checkpoint has none. */
+ * taken from a TensorFlow checkpoint, "data" a fingerprint of the training set, "digest" and
+ * "test_digest" checksums of the whole of each set, and "schema" the columns and classes. Release
+ * 0.1 wrote no digests, and passes over them. It has no paths, times or reports, so that equal runs
+ * give equal files. A library caller's checkpoint has none. */
 #ifndef MGPU_TOOLS_TRAIN_NOTE_H
 #define MGPU_TOOLS_TRAIN_NOTE_H
 
@@ -11,8 +12,13 @@
 #include "tools/common/console.h"
 #include "tools/mgpu_train/options.h"
 
+typedef struct data_digests {
+    mgpu_digest train, test;
+} data_digests;
+
 /* NULL when out of memory. */
-json_t *note_make(const train_options *options, const mgpu_data *data, json_t *adopted);
+json_t *note_make(const train_options *options, const mgpu_data *data, const data_digests *digests,
+                  json_t *adopted);
 
 /* Refuses, by its name, the first option that contradicts the checkpoint at `path`. */
 mgpu_status note_require_agreement(const json_t *before, const json_t *now, const char *path);

@@ -134,7 +134,7 @@ static const flag flags[] = {
     OPTION(SWITCH, reshape_variables, NULL, "take weights of another shape but the same size"),
     LAYER_FLAGS_OF(train_options),
     OPTION(SWITCH, allow_other_function, NULL, "take layers that had another activation, input scale "
-           "or standardising"),
+           "or standardising, or other names of columns or classes"),
     TUNABLE(TEXT, trainable_scopes, "A,B,...", "train only these, such as mlp/mlp_l1 (all)",
             .fallback = "", .may_be_empty = true),
 

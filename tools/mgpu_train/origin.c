@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/checkpoint/alignment.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/core/image.h"
 #include "host/device/names.h"
@@ -200,6 +201,7 @@ static mgpu_status resume(origin *o, mgpu_trainer *trainer, const json_t *note, 
 
 static mgpu_status carry_on(origin *o, mgpu_trainer *trainer, int64_t last_step) {
     MGPU_TRY(require_not_past(o->tf_run.source.path.text, o->tf_run.source.step, last_step));
+    MGPU_TRY(mgpu_alignment_require_same(&o->tf_run.source, o->schema));
     MGPU_TRY(mgpu_snapshot_carry_on(trainer, &o->tf_run));
     mgpu_tf_run_free(&o->tf_run);
     return MGPU_OK;
@@ -213,7 +215,8 @@ static mgpu_status check_conversion(const train_options *o, const mgpu_source *s
     return source->provenance ? MGPU_OK : mgpu_layers_check_activation(&source->layers, named);
 }
 
-static mgpu_status warm_start(const train_options *o, mgpu_model *model, bool converts) {
+static mgpu_status warm_start(const train_options *o, const mgpu_schema *schema, mgpu_model *model,
+                              bool converts) {
     mgpu_warm_start_options options;
     mgpu_warm_start_options_init(&options, sizeof options);
     if (o->warm_start_exclude.set)
@@ -226,7 +229,7 @@ static mgpu_status warm_start(const train_options *o, mgpu_model *model, bool co
     mgpu_source source;
     mgpu_status status = mgpu_source_read(o->warm_start_from.text, LAYER_HINTS_IN(o), &source);
     if (status == MGPU_OK)
-        status = mgpu_source_warm_start(&source, model, &options);
+        status = mgpu_source_warm_start(&source, model, &options, schema);
     if (status == MGPU_OK && converts)
         status = check_conversion(o, &source);
     mgpu_source_free(&source);
@@ -248,7 +251,7 @@ static mgpu_status start_afresh(const origin *o, mgpu_model *model, int64_t last
     const train_options *options = o->options;
     MGPU_TRY(check_channels(options, model));
     if (options->warm_start_from.set)
-        return warm_start(options, model, last_step == 0);
+        return warm_start(options, o->schema, model, last_step == 0);
     const mgpu_layer_hints hints = LAYER_HINTS_IN(options);
     MGPU_REQUIRE(!(hints.order && *hints.order) && !(hints.ignored && *hints.ignored) &&
                      hints.layout == MGPU_KERNEL_LAYOUT_AUTO,

@@ -15,6 +15,7 @@ typedef struct origin {
     /* The caller's to set; the rest starts as zeros. */
     console *console;
     train_options *options;
+    const mgpu_schema *schema; /* the data's, by the time of origin_restore */
 
     mgpu_lock lock;
     json_t *record;     /* the folder's run.json as it was found; NULL if there is none */
