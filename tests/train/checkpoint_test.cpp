@@ -109,7 +109,6 @@ TEST_P(Checkpoints, RefuseAnotherSampleOfTheSameSize) {
 }
 
 TEST_P(Checkpoints, HoldTheLastStepOfATrainerThatWasNeverFinished) {
-    const TempDir folder;
     const Recipe recipe = regression();
     for (int64_t step = 0; step < 9; step += 3) {
         const Fed fed(device, recipe);
