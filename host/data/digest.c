@@ -24,11 +24,12 @@ static void read_block(const mgpu_array *array, int64_t first, int64_t count, do
     const int64_t columns = array->by_columns ? array->shape[1] : INT64_MAX;
     const int64_t stride = array->by_columns ? array->shape[0] : 1;
     int64_t row = first / columns, column = first % columns;
-    for (int64_t done = 0, run; done < count; done += run, row++, column = 0) {
-        const int64_t start = row + column * stride;
-        run = mgpu_min(count - done, columns - column);
-        for (int64_t i = 0; i < run; i++)
-            values[done + i] = stored_at(array, start + i * stride);
+    for (int64_t i = 0; i < count; i++) {
+        values[i] = stored_at(array, row + column * stride);
+        if (++column == columns) {
+            column = 0;
+            row++;
+        }
     }
 }
 

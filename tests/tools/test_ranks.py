@@ -184,8 +184,13 @@ class Stopping(RanksCase):
         self.assert_fails_once(result, 1, "step 10 is not saved")
         self.assertEqual(read_record(self.root / "a")["status"], "failed")
 
+    def test_so_do_checkpoints_that_keep_failing(self):
+        job = ("--model-dir=a", *ENDLESS, "--checkpoint-steps=10")
+        result = self.start(*job, launcher=mpirun(2, self.failing_disk()))
+        self.assert_fails_once(result, 1, "checkpoints keep failing")
+
     def failing_disk(self):
-        faults = self.with_faults(call="fsync", path="ckpt", last=9)
+        faults = self.with_faults(call="fsync", path="ckpt", last=10**9)
         faults["ASAN_OPTIONS"] += ":$ASAN_OPTIONS"
         return "export " + " ".join(f'{name}="{value}"' for name, value in faults.items())
 
