@@ -71,6 +71,18 @@ static bool bars_nccl(const profile *all, int r, char why[REASON_BYTES]) {
     return false;
 }
 
+/* NCCL copes where only CUDA_VISIBLE_DEVICES hides them, so this is no reason to refuse. */
+static bool are_gpus_hidden(const profile *all, int count, const profile *mine) {
+    int neighbours = 0, visible = mine->gpu.visible;
+    for (int r = 0; r < count; r++) {
+        if (strcmp(all[r].host, mine->host) != 0)
+            continue;
+        neighbours++;
+        visible = all[r].gpu.visible < visible ? all[r].gpu.visible : visible;
+    }
+    return visible < neighbours;
+}
+
 static mgpu_status fall_back(mgpu_comm *comm, const profile *all, const char *why) {
     bool any_gpu = false, all_sum = true;
     for (int r = 0; r < comm->ranks.count; r++) {
@@ -94,6 +106,7 @@ static mgpu_status choose(mgpu_comm *comm, mgpu_status status, profile *all) {
     for (int r = 0; r < comm->ranks.count; r++)
         if (bars_nccl(all, r, why))
             return agree(comm, fall_back(comm, all, why), &mine, all);
+    comm->gpus_hidden = are_gpus_hidden(all, comm->ranks.count, &mine);
     MGPU_TRY(agree(comm, mgpu_nccl_route_open(comm), &mine, all));
     return mgpu_nccl_route_connect(comm);
 }

@@ -9,7 +9,7 @@ mgpu_status mgpu_gpu_identify(const mgpu_device *device, mgpu_gpu_identity *iden
         mgpu_cuda_check(cudaGetDeviceProperties(&p, device->info.gpu), "cudaGetDeviceProperties"));
     *identity = (mgpu_gpu_identity){.pci = {p.pciDomainID, p.pciBusID, p.pciDeviceID}};
     memcpy(identity->uuid, p.uuid.bytes, sizeof identity->uuid);
-    return MGPU_OK;
+    return mgpu_cuda_check(cudaGetDeviceCount(&identity->visible), "cudaGetDeviceCount");
 }
 
 mgpu_status mgpu_gpu_pin(const mgpu_device *device, int64_t bytes, void **memory) {

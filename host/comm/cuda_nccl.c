@@ -366,6 +366,7 @@ static mgpu_status load(mgpu_comm *comm, bool borrowed) {
     s->device = comm->info.device;
     s->link.context = mgpu_cuda_state_of(comm->info.device)->context;
     s->link.timeout = comm->timeout;
+    s->link.api.gpus_hidden = comm->gpus_hidden;
     comm->state = s;
     comm->route = &route;
     comm->info.route = "NCCL";

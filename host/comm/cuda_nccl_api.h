@@ -25,6 +25,7 @@ typedef struct mgpu_nccl_api {
     MGPU_NCCL_FUNCTIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
     ncclResult_t (*CommRevoke)(ncclComm_t comm, int flags); /* NULL before 2.28 */
+    bool gpus_hidden; /* as in mgpu_comm, to explain a failure */
 } mgpu_nccl_api;
 
 /* `callers` takes only the library that the program has loaded already: a communicator means

@@ -43,7 +43,7 @@ mgpu_status mgpu_nccl_load(mgpu_nccl_api *api, bool callers) {
 }
 
 mgpu_status mgpu_nccl_version(int *version) {
-    mgpu_nccl_api api;
+    mgpu_nccl_api api = {0};
     MGPU_TRY(mgpu_nccl_load(&api, false));
     return mgpu_nccl_check(&api, api.GetVersion(version), "reading its version");
 }
@@ -55,7 +55,11 @@ mgpu_status mgpu_nccl_check(const mgpu_nccl_api *api, ncclResult_t result, const
         return MGPU_FAIL(MGPU_ERROR_COMM, "the NCCL communicator is non-blocking; create it with "
                                           "`blocking` set, and without NCCL_COMM_BLOCKING=0");
     const char *detail = api->GetLastError(NULL);
-    return MGPU_FAIL(MGPU_ERROR_COMM, "NCCL failed in %s: %s (%s)", what,
+    const char *cure = "; the ranks of this machine cannot see each other's GPUs, as under srun "
+                       "--gpus-per-task, so use --gpus-per-node, or add --gpu-bind=none or "
+                       "--gres-flags=allow-task-sharing";
+    return MGPU_FAIL(MGPU_ERROR_COMM, "NCCL failed in %s: %s (%s)%s", what,
                      api->GetErrorString(result),
-                     detail && *detail ? detail : "NCCL_DEBUG=WARN may say more");
+                     detail && *detail ? detail : "NCCL_DEBUG=WARN may say more",
+                     api->gpus_hidden && result != ncclRemoteError ? cure : "");
 }

@@ -6,7 +6,8 @@
 
 typedef struct mgpu_gpu_identity {
     char uuid[16];
-    int pci[3]; /* domain, bus and device, which the parts of a MIG card share */
+    int pci[3];  /* domain, bus and device, which the parts of a MIG card share */
+    int visible; /* how many GPUs this process sees */
 } mgpu_gpu_identity;
 
 #if MGPU_HAVE_CUDA /* cuda_gpu.c */

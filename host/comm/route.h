@@ -26,6 +26,7 @@ struct mgpu_comm {
     double timeout;
     mgpu_watchdog *watchdog;
     bool failed;
+    bool gpus_hidden; /* some rank cannot see those of the other ranks on its machine */
 };
 
 /* host_route.c: the caller's callbacks. Opening involves no other rank. */

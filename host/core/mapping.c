@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/core/resources.h"
+
 struct mgpu_mapping {
     mgpu_path path;
     int descriptor;
@@ -16,7 +18,7 @@ struct mgpu_mapping {
 
 /* What is read ahead of a shuffled row would be dropped again before its turn came. */
 void mgpu_mapping_expect_scan(const mgpu_mapping *m, bool scan) {
-    if (m && m->bytes / sysconf(_SC_PAGESIZE) > sysconf(_SC_PHYS_PAGES))
+    if (m && m->bytes > mgpu_memory_allowance().amount)
         (void)madvise(m->data, (size_t)m->bytes, scan ? MADV_SEQUENTIAL : MADV_RANDOM);
 }
 

@@ -1,6 +1,5 @@
 #include "host/data/conveyor.h"
 
-#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -154,7 +153,7 @@ static void gather_group(const mgpu_conveyor *c, const mgpu_window *w, int64_t f
 static int threads_for(const mgpu_device *device, int64_t rows) {
     const int64_t allowed = device->io_threads > 0
                                 ? device->io_threads
-                                : mgpu_min(omp_get_max_threads(), MGPU_USUAL_IO_THREADS);
+                                : mgpu_min(mgpu_cpu_default_threads(), MGPU_USUAL_IO_THREADS);
     return (int)mgpu_max(1, mgpu_min(allowed, rows / THREAD_ROWS));
 }
 

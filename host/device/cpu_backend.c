@@ -4,9 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "host/core/clock.h"
+#include "host/core/resources.h"
+#include "host/core/sizes.h"
 #include "host/device/backends.h"
 #include "host/device/spatial.h"
 #include "kernels/cpu/cpu.h"
@@ -233,11 +234,18 @@ static mgpu_status choose_instruction_set(int *index) {
                      wanted, mgpu_cpu_instruction_set(0));
 }
 
+/* OpenMP knows the affinity mask, but not the quota, beyond which threads stall each other. */
+int mgpu_cpu_default_threads(void) {
+    const int threads = omp_get_max_threads();
+    return getenv("OMP_NUM_THREADS") ? threads
+                                     : (int)mgpu_min(threads, mgpu_core_allowance().amount);
+}
+
 static mgpu_device_info describe(int threads, int instruction_set) {
     mgpu_device_info info = {.name = "cpu",
                              .gpu = -1,
-                             .processors = threads > 0 ? threads : omp_get_max_threads(),
-                             .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+                             .processors = threads > 0 ? threads : mgpu_cpu_default_threads(),
+                             .memory_bytes = mgpu_memory_allowance().amount};
     snprintf(info.product, sizeof info.product, "%s", mgpu_cpu_instruction_set(instruction_set));
     return info;
 }

@@ -106,6 +106,9 @@ struct mgpu_device {
 /* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */
 bool mgpu_switch_is_on(const char *name);
 
+/* OMP_NUM_THREADS, else the cores that this process may use. */
+int mgpu_cpu_default_threads(void);
+
 /* False too if the device has failed, which the copy that is then needed reports. */
 bool mgpu_device_holds(mgpu_device *device, const void *memory);
 

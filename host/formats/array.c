@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "host/core/mapping.h"
+#include "host/core/resources.h"
 #include "host/core/sizes.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -61,7 +61,7 @@ int64_t mgpu_array_columns(const mgpu_array *array) {
 
 mgpu_status mgpu_array_allocate(mgpu_array *array, const char *what) {
     const int64_t bytes = mgpu_array_bytes(array);
-    const bool fits = bytes / sysconf(_SC_PAGESIZE) < sysconf(_SC_PHYS_PAGES);
+    const bool fits = bytes < mgpu_memory_allowance().amount;
     array->data = fits ? malloc((size_t)mgpu_max(bytes, 1)) : NULL;
     array->mapping = NULL;
     array->by_columns = false;

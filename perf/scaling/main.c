@@ -187,6 +187,9 @@ static void open_rank(rank *me, const world *ranks) {
 
 static int run_rank(world *ranks, void *argument) {
     const workload *w = argument;
+    if (ranks->ranks.count != w->ranks)
+        must(MGPU_FAIL(MGPU_ERROR_ARGUMENT, "the launcher started %d tasks, but RANKS is %lld",
+                       ranks->ranks.count, (long long)w->ranks));
     rank me = {.w = w};
     open_rank(&me, ranks);
     const int64_t rows = w->batch * w->batches;
@@ -244,12 +247,10 @@ int main(int argc, char **argv) {
                   .classify = strcmp(argv[8], "classify") == 0,
                   .bf16 = strcmp(argv[9], "bf16") == 0,
                   .samples = count_in(argv[10], 1 << 20)};
-    const launcher l = launcher_find();
     int status = EXIT_FAILURE;
-    if (l.tasks > 1 && l.tasks != w.ranks)
-        must(MGPU_FAIL(MGPU_ERROR_ARGUMENT, "%s started %d tasks, but RANKS is %s", l.name, l.tasks,
-                       argv[2]));
-    must(l.tasks > 1 ? launcher_run(l, TIMEOUT, run_rank, &w, &status)
-                     : threads_run((int)w.ranks, TIMEOUT, run_rank, &w, &status));
+    bool only_task;
+    must(launcher_run(launcher_find(), TIMEOUT, run_rank, &w, &status, &only_task));
+    if (only_task)
+        must(threads_run((int)w.ranks, TIMEOUT, run_rank, &w, &status));
     return status;
 }

@@ -21,7 +21,8 @@ FOR_MAINTAINERS = {
     "docs/simulator.md",
 }
 # Placeholders, and options of pkg-config and Slurm.
-NOT_OURS = {"--name", "--static", "--signal"}
+NOT_OURS = {"--name", "--static", "--signal", "--mem", "--wait", "--kill-on-bad-exit"}
+NOT_OURS |= {"--gpus-per-node", "--gpus-per-task", "--gpu-bind", "--gres-flags"}
 
 
 def help_of(tool):

@@ -13,12 +13,14 @@ endfunction()
 
 add_library(faults MODULE faults.c)
 target_compile_definitions(faults PRIVATE _GNU_SOURCE)
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 
 foreach(topic config data events fashion_mnist faults numpy options regression resume runs
               slurm_runs tables tensorboard training warm_start)
     mgpu_add_tool_test(mgpu_train.${topic} ${topic})
 endforeach()
 mgpu_add_tool_test(mgpu_train.memory memory CASES Cpu)
+mgpu_add_tool_test(mgpu_train.cgroups cgroups CASES Alone)
 mgpu_add_tool_test(mgpu_train.ranks.launchers ranks CASES Launchers)
 mgpu_add_tool_test(mgpu_train.convolution convolution CASES Images)
 mgpu_add_tool_test(mgpu_train.convolution.accuracy convolution CASES Accuracy LABELS full)
@@ -35,9 +37,10 @@ mgpu_add_tool_test(mgpu_train.many_kills faults CASES Kills LABELS full
     ENVIRONMENT MGPU_TEST_KILLS=200)
 
 if(MGPU_HAVE_MPI)
-    foreach(case Training Refusals Stopping)
+    foreach(case Training Refusals Stopping Uncounted)
         mgpu_add_tool_test(mgpu_train.ranks.${case} ranks CASES ${case} LABELS mpi)
     endforeach()
+    mgpu_add_tool_test(mgpu_train.cgroups.ranks cgroups CASES Ranks LABELS mpi)
     mgpu_add_tool_test(mgpu_train.slurm slurm LABELS mpi full)
 endif()
 

@@ -6,8 +6,10 @@
  *   FAULT_LAST    the last (the first)
  *   FAULT_ACTION  an errno; "kill"; or a path, and then the call waits while that file exists
  *   FAULT_LOG     a file that receives "<call> <path>" for every call, with " !" if it went wrong
+ *   FAULT_PROC    a folder whose files stand in for those of the same names in /proc/self
  *
  * A write that goes wrong writes half of its bytes first. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -86,6 +88,15 @@ int open(const char *path, int flags, ...) {
     const bool chosen =
         strcmp(setting("FAULT_CALL", ""), "open") == 0 && (flags & O_ACCMODE) == O_RDONLY;
     return chosen && goes_wrong("open", path) && act() ? -1 : openat(AT_FDCWD, path, flags, mode);
+}
+
+FILE *fopen(const char *path, const char *mode) {
+    FILE *(*real)(const char *, const char *);
+    *(void **)&real = dlsym(RTLD_NEXT, "fopen");
+    char other[4096] = "";
+    if (getenv("FAULT_PROC") && strncmp(path, "/proc/self/", 11) == 0)
+        snprintf(other, sizeof other, "%s/%s", setting("FAULT_PROC", ""), path + 11);
+    return real(access(other, F_OK) == 0 ? other : path, mode);
 }
 
 ssize_t write(int descriptor, const void *data, size_t bytes) {

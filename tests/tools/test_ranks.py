@@ -122,6 +122,8 @@ class Launchers(Case):
             ({"SLURM_NTASKS": "2", "SLURM_PROCID": "1"}, "srun started 2 tasks"),
             ({"WORLD_SIZE": "2", "LOCAL_RANK": "0"}, "torchrun started 2 tasks"),
             ({"PMI_SIZE": "2", "MGPU_MPI_PLUGIN": "./none.so"}, "cannot join: ./none.so"),
+            ({"PMIX_RANK": "0", "MGPU_MPI_PLUGIN": "./none.so"}, "1 or more tasks.*MGPU_ALONE"),
+            ({"PALS_RANKID": "2", "MGPU_MPI_PLUGIN": "./none.so"}, "3 or more tasks"),
         ):
             self.env = plain | variables
             self.assert_refused([], pattern)
@@ -132,9 +134,37 @@ class Launchers(Case):
         self.env.update(SLURM_NTASKS="4", SLURM_PROCID="0", SLURM_JOB_ID="1")
         self.assertEqual(self.train().record["devices"], ["cpu"])
 
+    def test_one_task_of_srun_needs_no_mpi(self):
+        self.env.update(SLURM_STEP_NUM_TASKS="1", PMIX_RANK="0", PMIX_NAMESPACE="slurm.pmix.7.0")
+        self.env["MGPU_MPI_PLUGIN"] = "./none.so"
+        self.train()
+
     def test_one_process_takes_no_cpu_ranks(self):
         self.assert_refused(["--devices=cpu,cpu"], "use mpirun")
         self.assert_refused(["--devices=all"], "no GPU")
+
+
+class Uncounted(RanksCase):
+    """Launchers that tell a task its number, and leave the count to MPI."""
+
+    def test_the_tasks_make_one_run(self):
+        for ranks, each in (
+            (3, ":"),
+            (2, "export SLURM_STEP_NUM_TASKS=1"),
+            (2, "export PALS_RANKID=$RANK"),
+            (1, ":"),
+        ):
+            run = self.train(launcher=mpirun(ranks, f"unset OMPI_COMM_WORLD_SIZE; {each}"))
+            self.assertEqual(run.record["devices"], ["cpu"] * ranks)
+            self.assertEqual(run.stdout.count("trained in"), 1)
+
+    def test_tasks_that_mpi_does_not_see_are_refused(self):
+        if "HYDRA" in self.execute(BIN / "test_mpirun", "--version").stdout:
+            self.skipTest("MPICH's launcher cannot do without its count")
+        for variables in ("PALS_RANKID=1", "PALS_RANKID=0 PALS_LOCAL_SIZE=2"):
+            launcher = mpirun(1, f"unset OMPI_COMM_WORLD_SIZE; export {variables}")
+            self.assert_fails_once(self.start(launcher=launcher), 2, "2 or more.*does not see")
+            self.assertFalse((self.root / "runs").exists())
 
 
 class Stopping(RanksCase):
@@ -239,6 +269,14 @@ class Threads(GpuCase):
         self.assertEqual(process.returncode, 75)
         self.assertEqual(self.saved_steps("a"), [read_record(self.root / "a")["step"]])
 
+    def test_nccl_takes_only_algorithms_with_a_fixed_order(self):
+        self.env.pop("NCCL_ALGO", None)
+        self.env["GPUSIM_NCCL_SHOW_ALGO"] = "1"
+        for expected in ("Ring,Tree", "NVLS"):
+            run = self.train("--devices=all", "--steps=1", launcher=gpusim(2))
+            self.assertEqual(run.stderr, f"NCCL_ALGO={expected}\n" * 2)
+            self.env["NCCL_ALGO"] = "NVLS"
+
     def test_gpus_that_cannot_serve(self):
         self.assert_refused(["--devices=gpu:0,gpu:99"], "2 GPUs are visible", launcher=gpusim(2))
         self.assert_refused(["--devices=gpu:1,gpu:1"], "share a GPU", launcher=gpusim(2))
@@ -255,6 +293,18 @@ class Processes(GpuCase):
     def test_ranks_that_share_a_gpu_say_so(self):
         run = self.assert_as_alone([0, 0], "--devices=gpu", launcher=(*gpusim(1), *mpirun(2)))
         self.assertRegex(run.stderr, r"\A.*warning: .*share a GPU.*\n\Z")
+
+    def test_gpus_that_are_hidden_from_each_other(self):
+        launcher = (*gpusim(2), *mpirun(2, "export CUDA_VISIBLE_DEVICES=$RANK"))
+        self.assertIn("over NCCL", self.train("--devices=gpu", launcher=launcher).stdout)
+        for call in ("start", "collective"):
+            self.env["GPUSIM_NCCL_NO_PEERS"] = call
+            result = self.start("--devices=gpu", launcher=launcher)
+            self.assertNotEqual(result.returncode, 0)
+            self.assertRegex(result.stderr, "--gpus-per-task, so use --gpus-per-node.*bind=none")
+        result = self.start("--devices=gpu", launcher=(*gpusim(2), *mpirun(2)))
+        self.assertIn("NCCL failed", result.stderr)
+        self.assertNotIn("--gpus-per-task", result.stderr)
 
     def test_ranks_never_wrap_around_the_gpus(self):
         result = self.start("--devices=gpu", launcher=(*gpusim(2), *mpirun(3)))

@@ -6,6 +6,8 @@ ends, so does all that it started.
 
 import json
 import os
+import re
+import signal
 import subprocess
 import sys
 import time
@@ -25,7 +27,11 @@ SlurmUser=root
 AuthInfo=socket={folder}/munge.socket,cred_expire=10
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 MpiDefault=none
+KillOnBadExit=1
+WaitTime=1
 MailProg=/bin/true
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1
@@ -34,7 +40,7 @@ SlurmdSpoolDir={folder}/spool
 TmpFS={folder}
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/slurmd.pid
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4
 PartitionName=all Nodes=localhost Default=YES
 """
 
@@ -89,8 +95,11 @@ class Slurm(Case):
             self.assertLess(time.monotonic(), deadline, self.logs())
             time.sleep(0.5)
 
+    def state(self, job):
+        return self.say("squeue", "-hj", job, "-t", "all", "-o", "%T")
+
     def wait_for_state(self, job, state):
-        self.wait_until(lambda: self.say("squeue", "-hj", job, "-t", "all", "-o", "%T") == state)
+        self.wait_until(lambda: self.state(job) == state)
 
     def plan(self, steps):
         options = {"data": "data", "dropout_keep_prob": 0.9, "steps": steps}
@@ -114,12 +123,53 @@ class Slurm(Case):
         self.say("scontrol", "update", f"JobId={job}", "TimeLimit=60")
         self.say("scontrol", "update", "PartitionName=all", "State=UP")
         self.wait_for_state(job, "COMPLETED")
-        self.assertIn("Restarts=1", self.say("scontrol", "show", "job", job))
+        self.assertEqual(self.restarts(job), 1)
         self.assertRegex((self.root / f"slurm-{job}.out").read_text(), f"(?i)resum.*{stop}")
 
         self.say("srun", "--mpi=pmix", "-n2", TRAIN, "--config=job.json", "--model-dir=whole")
         last = f"model.ckpt-{stop + 20}.safetensors"
         self.say(Path(TRAIN).with_name("mgpu_ckpt"), "diff", run / last, self.root / "whole" / last)
+
+    def restarts(self, job):
+        return int(re.search(r"Restarts=(\d+)", self.say("scontrol", "show", "job", job))[1])
+
+    def test_one_task_of_an_array_is_requeued_alone(self):
+        self.plan(steps=10**9)
+        # Rank 1 exits late, which this site's KillOnBadExit and WaitTime would both answer.
+        late = f'"{TRAIN}" "$@" & echo $! > pid.$SLURM_ARRAY_TASK_ID.$SLURM_PROCID'
+        late += "; wait $!; status=$?; sleep $((4 * SLURM_PROCID)); exit $status"
+        self.env["MGPU_TRAIN"] = str(self.root / self.put("late", f"#!/bin/sh\n{late}\n"))
+        (self.root / "late").chmod(0o755)
+        array = self.say("sbatch", "--parsable", "--array=0-1", "-n2", SCRIPT, "--config=job.json")
+        runs = [self.root / f"runs/slurm-{array}_{task}" for task in range(2)]
+        self.wait_until(lambda: all((run / "run.json").exists() for run in runs))
+
+        # The last task has the id of the whole array.
+        self.assertEqual(read_record(runs[1])["slurm_job"], array)
+        os.kill(int((self.root / "pid.1.0").read_text()), signal.SIGUSR1)
+        self.wait_until(lambda: read_record(runs[1])["status"] == "stopped")
+        stop = read_record(runs[1])["step"]
+        self.plan(steps=stop + 20)
+        self.wait_until(lambda: self.state(f"{array}_1") in ("COMPLETED", "FAILED"))
+        self.assertEqual(self.state(f"{array}_1"), "COMPLETED", self.logs())
+        self.assertEqual(read_record(runs[1])["first_step"], stop)
+        self.assertEqual([self.restarts(f"{array}_{task}") for task in range(2)], [0, 1])
+        self.assertEqual(self.state(f"{array}_0"), "RUNNING")
+        self.say("scancel", array)
+        self.wait_for_state(f"{array}_0", "CANCELLED")
+
+    def test_each_run_of_a_requeued_job_goes_on(self):
+        script = f"""#!/bin/bash
+            for run in 1 2 3; do
+                srun --mpi=pmix "{TRAIN}" --data=data --seed=random \\
+                    --steps=$((5 + 5 * ${{SLURM_RESTART_COUNT:-0}})) || exit
+            done
+            [[ $SLURM_RESTART_COUNT ]] || scontrol requeue $SLURM_JOB_ID"""
+        job = self.say("sbatch", "--parsable", "--requeue", "-n2", self.put("three", script))
+        self.wait_for_state(job, "COMPLETED")
+        records = [read_record(run) for run in (self.root / "runs").iterdir()]
+        self.assertEqual([(each["first_step"], each["step"]) for each in records], [(5, 10)] * 3)
+        self.assertEqual(len({each["rng_seed"] for each in records}), 3)
 
     def test_tasks_that_cannot_join_are_refused(self):
         done = self.execute("srun", "-n2", TRAIN, "--data=data", "--steps=2")

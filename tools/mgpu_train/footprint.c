@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "host/core/sizes.h"
+#include "host/device/device.h"
 #include "host/device/sizing.h"
 #include "tools/mgpu_train/objects.h"
 
@@ -31,8 +33,16 @@ static mgpu_status all_ranks_fit(job *j, bool *all) {
     return status;
 }
 
+/* Each CPU rank of a machine holds the whole model. */
+static void share_host_memory(job *j) {
+    int64_t *cap = &j->device->arena.use.cap;
+    if (j->device_info->gpu < 0 && j->world->memory > 0)
+        *cap = mgpu_min(*cap, j->world->memory);
+}
+
 /* Making the objects is collective, so a rank that fits goes on trying with those that do not. */
 mgpu_status footprint_plan(job *j) {
+    share_host_memory(j);
     streaming best = STREAM_NOTHING;
     j->footprint = INT64_MAX;
     bool settled = false;
@@ -49,15 +59,23 @@ mgpu_status footprint_plan(job *j) {
     return MGPU_OK;
 }
 
+static const char *way_to_more(const job *j) {
+    if (j->device_info->gpu >= 0)
+        return "raise --memory-limit or --memory-fraction";
+    if (j->options.memory_limit.integer == mgpu_device_memory(j->device)->cap)
+        return "raise --memory-limit";
+    return j->world->ranks.count > 1 ? "give the job more memory or fewer ranks a machine"
+                                     : "give the job more memory";
+}
+
 mgpu_status footprint_check(const job *j) {
     if (fits(j))
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_MEMORY,
-                     "the job needs %s of memory on %s, but the cap is %s; raise --memory-limit%s, "
-                     "or use a smaller model or batch (--dry-run lists what takes it)",
+                     "the job needs %s of memory on %s, but the cap is %s; %s, or use a smaller "
+                     "model or batch (--dry-run lists what takes it)",
                      mgpu_describe_size(j->footprint).text, j->device_info->name,
-                     mgpu_describe_size(mgpu_device_memory(j->device)->cap).text,
-                     j->device_info->gpu >= 0 ? " or --memory-fraction" : "");
+                     mgpu_describe_size(mgpu_device_memory(j->device)->cap).text, way_to_more(j));
 }
 
 static void print_row(const job *j, int64_t bytes, const char *what) {

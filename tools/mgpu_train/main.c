@@ -39,11 +39,12 @@ static mgpu_status start(const train_options *o, mgpu_status parsed, rank_setup 
                          int *exit_status) {
     /* From the start, so that a signal during a long load is answered like any other. */
     MGPU_TRY(mgpu_signals_catch(NULL, 0));
-    setenv("NCCL_ALGO", "Ring", 0); /* which adds in the same order every time */
+    setenv("NCCL_ALGO", "Ring,Tree", 0); /* which add in the same order every time */
     const double timeout = o->collective_timeout.real;
-    const launcher l = launcher_find();
-    if (l.tasks > 1)
-        return launcher_run(l, timeout, rank_run, setup, exit_status);
+    bool only_task;
+    MGPU_TRY(launcher_run(launcher_find(), timeout, rank_run, setup, exit_status, &only_task));
+    if (!only_task)
+        return MGPU_OK;
     MGPU_TRY(parsed);
     int count;
     MGPU_TRY(devices_count(o->devices.text, &count));

@@ -7,7 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host/core/resources.h"
 #include "host/core/sizes.h"
+#include "host/core/text.h"
 #include "host/device/device.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_mpi/plugin.h"
@@ -37,16 +39,29 @@ static int slurm_tasks(void) {
                : -1;
 }
 
+/* Cray's PALS, and others that speak only PMIx, tell a task its number but not the count. Slurm's
+ * own PMIx does tell the count, but a launcher within one of its steps inherits a wrong one. */
+static launcher uncounted_launcher(const char *remedy) {
+    const char *space = getenv("PMIX_NAMESPACE");
+    const bool is_slurms = slurm_tasks() > 0 && (!space || mgpu_starts_with(space, "slurm."));
+    const int rank =
+        (int)mgpu_max(number_in("PALS_RANKID"), is_slurms ? -1 : number_in("PMIX_RANK"));
+    const int64_t at_least = rank < 0 ? 0 : mgpu_max(rank + 1LL, number_in("PALS_LOCAL_SIZE"));
+    return (launcher){"the launcher", remedy, (int)mgpu_min(at_least, INT_MAX), true, true};
+}
+
 launcher launcher_find(void) {
     const char *same_mpi = "use the launcher of the MPI that mgpu was built with";
     /* Slurm comes last, since the others pass its variables on. */
     const launcher known[] = {
-        {"mpirun", number_in("OMPI_COMM_WORLD_SIZE"), true, same_mpi},
-        {"torchrun",
+        {"mpirun", same_mpi, number_in("OMPI_COMM_WORLD_SIZE"), true, false},
+        {"torchrun", "use mpirun or srun",
          number_in("LOCAL_RANK") >= 0 || number_in("RANK") >= 0 ? number_in("WORLD_SIZE") : -1,
-         false, "use mpirun or srun"},
-        {"the launcher", number_in("PMI_SIZE"), true, same_mpi},
-        {"srun", slurm_tasks(), has_pmi(), "use srun --mpi=pmix, or what srun --mpi=list offers"},
+         false, false},
+        {"the launcher", same_mpi, number_in("PMI_SIZE"), true, false},
+        uncounted_launcher(same_mpi),
+        {"srun", "use srun --mpi=pmix, or what srun --mpi=list offers", slurm_tasks(), has_pmi(),
+         false},
     };
     for (size_t i = 0; i < sizeof known / sizeof *known && !mgpu_switch_is_on("MGPU_ALONE"); i++)
         if (known[i].tasks > 0)
@@ -57,10 +72,10 @@ launcher launcher_find(void) {
 /* ---- Joining ---- */
 
 static mgpu_status refuse(launcher l, const char *reason, const char *remedy) {
-    return MGPU_FAIL(
-        MGPU_ERROR_ARGUMENT,
-        "%s started %d tasks, which cannot join: %s; %s, or set MGPU_ALONE=1 for separate runs",
-        l.name, l.tasks, reason, remedy);
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                     "%s started %d%s tasks, which cannot join: %s; %s, or set MGPU_ALONE=1 for "
+                     "separate runs",
+                     l.name, l.tasks, l.may_be_more ? " or more" : "", reason, remedy);
 }
 
 /* The module stays loaded, as MPI leaves threads and handlers behind. */
@@ -79,22 +94,34 @@ static mgpu_status load_plugin(launcher l, const mpi_plugin **plugin) {
 typedef struct seat {
     int node;
     cpu_set_t cores;
+    mgpu_allowance quota, memory;
 } seat;
 
-/* A launcher may bind each rank to cores of its own, or leave several on the same ones. */
-static mgpu_status share_cores(world *w, int node) {
-    seat mine = {.node = node};
+/* A launcher may bind each rank to cores of its own, or leave several on the same ones. So too with
+ * the cgroups that limit their processor time and memory. */
+static mgpu_status share_machine(world *w, int node) {
+    seat mine;
+    memset(&mine, 0, sizeof mine); /* its padding is sent too */
+    mine.node = node;
+    mine.quota = mgpu_core_allowance();
+    mine.memory = mgpu_memory_allowance();
     sched_getaffinity(0, sizeof mine.cores, &mine.cores);
     void *all;
     const mgpu_status status = world_gather(w, &mine, sizeof mine, &all);
-    int sharers = 0;
+    int on_cores = 1, on_quota = 1, on_memory = 1;
     for (int rank = 0; status == MGPU_OK && rank < w->ranks.count; rank++) {
         seat *other = (seat *)all + rank;
+        if (rank == w->ranks.rank || other->node != node)
+            continue;
         CPU_AND(&other->cores, &other->cores, &mine.cores);
-        sharers += other->node == node && CPU_COUNT(&other->cores) > 0;
+        on_cores += CPU_COUNT(&other->cores) > 0;
+        on_quota += other->quota.cgroup == mine.quota.cgroup;
+        on_memory += other->memory.cgroup == mine.memory.cgroup;
     }
     free(all);
-    w->cores = (int)mgpu_max(1, CPU_COUNT(&mine.cores) / mgpu_max(1, sharers));
+    w->cores =
+        (int)mgpu_max(1, mgpu_min(CPU_COUNT(&mine.cores) / on_cores, mine.quota.amount / on_quota));
+    w->memory = mine.memory.amount / on_memory;
     return status;
 }
 
@@ -106,16 +133,19 @@ static mgpu_status join(launcher l, const mpi_plugin *plugin, world *w) {
     mgpu_watchdog_end(w->watchdog);
     if (code != 0)
         return refuse(l, "MPI does not start", l.remedy);
-    if (w->ranks.count != l.tasks) {
+    if (l.may_be_more ? w->ranks.count < l.tasks : w->ranks.count != l.tasks) {
         plugin->finish();
         return refuse(l, "MPI does not see the others", l.remedy);
     }
     w->abort = plugin->abort;
-    return share_cores(w, node);
+    return share_machine(w, node);
 }
 
 mgpu_status launcher_run(launcher l, double timeout, int (*work)(world *w, void *argument),
-                         void *argument, int *result) {
+                         void *argument, int *result, bool *alone) {
+    *alone = l.tasks == 1 && !l.may_be_more;
+    if (*alone)
+        return MGPU_OK;
     if (!l.joinable)
         return refuse(l, "it has not set up MPI", l.remedy);
     const mpi_plugin *plugin;
@@ -123,7 +153,9 @@ mgpu_status launcher_run(launcher l, double timeout, int (*work)(world *w, void 
     world w = world_alone(timeout);
     const mgpu_status status = join(l, plugin, &w);
     if (status == MGPU_OK) {
-        *result = work(&w, argument);
+        *alone = w.ranks.count == 1;
+        if (!*alone)
+            *result = work(&w, argument);
         mgpu_watchdog_begin(w.watchdog, "MPI_Finalize");
         plugin->finish();
         mgpu_watchdog_end(w.watchdog);

@@ -8,7 +8,8 @@
 typedef struct world {
     mgpu_ranks ranks;
     int local_rank;            /* among those of this machine */
-    int cores;                 /* this rank's share of them; 0: all that it may use */
+    int cores;                 /* this rank's share of the machine's; 0: all that it may use */
+    int64_t memory;            /* the same, in bytes of the host's memory */
     bool one_process;          /* so a pointer means the same to every rank */
     void (*abort)(int status); /* ends every rank; NULL for one alone */
 

@@ -1,6 +1,7 @@
 // NCCL's calls, and the rules for using them. docs/simulator.md lists those.
 #include "nccl/rank.h"
 
+#include <cstdio>
 #include <cstring>
 #include <map>
 
@@ -93,9 +94,17 @@ std::string describe(size_t count, ncclDataType_t type) {
                                 : "uint8");
 }
 
+// As when a cgroup hides the other ranks' GPUs, which NCCL finds when it first connects to them.
+bool cannot_map_peers(const std::string &when) {
+    const char *wanted = getenv("GPUSIM_NCCL_NO_PEERS");
+    return wanted && wanted == when;
+}
+
 // In place, the source lies at `offset` in the target.
 ncclResult_t enqueue(Rank &rank, const Call &call, size_t offset, cudaStream_t stream) {
     require(!rank.finalized(), "the communicator was finalized before");
+    if (cannot_map_peers("collective"))
+        return ncclUnhandledCudaError;
     if (call.target_bytes == 0)
         return ncclSuccess;
     const auto from = reinterpret_cast<uintptr_t>(call.source),
@@ -158,10 +167,12 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
     int device = 0, card = 0;
     if (gpusim_library_device(&device, &card) != cudaSuccess ||
-        gpusim_library_unsafe_call(__func__) != cudaSuccess)
+        gpusim_library_unsafe_call(__func__) != cudaSuccess || cannot_map_peers("start"))
         return ncclUnhandledCudaError;
     return checked(__func__, [&] {
         estimate_speeds();
+        if (const char *algorithms = getenv("NCCL_ALGO"); getenv("GPUSIM_NCCL_SHOW_ALGO"))
+            fprintf(stderr, "NCCL_ALGO=%s\n", algorithms ? algorithms : "");
         const std::string id(commId.internal, strnlen(commId.internal, sizeof commId));
         require(id.rfind("/nccl.", 0) == 0, "the id is not from ncclGetUniqueId");
         const auto made = std::make_shared<Rank>(run_folder() + id, rank, nranks, device);
