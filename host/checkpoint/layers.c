@@ -35,10 +35,27 @@ static void collect_weights(mgpu_layers *l, const mgpu_tensors *contents, bool d
     qsort(l->weights, (size_t)l->weight_count, sizeof *l->weights, by_natural_order);
 }
 
+static mgpu_status index_weights(mgpu_layers *l) {
+    const int64_t count = l->weight_count;
+    mgpu_indexed_name *both = calloc(2 * (size_t)count + 1, sizeof *both);
+    if (!both)
+        return MGPU_OUT_OF_MEMORY(l->path);
+    l->by_name = (mgpu_name_index){both, both + count};
+    l->by_layer = (mgpu_name_index){both + count, both + 2 * count};
+    for (int64_t i = 0; i < count; i++) {
+        l->by_name.begin[i] = (mgpu_indexed_name){l->weights[i].name, i};
+        l->by_layer.begin[i] = (mgpu_indexed_name){l->weights[i].layer, i};
+    }
+    mgpu_name_index_sort(l->by_name);
+    mgpu_name_index_sort(l->by_layer);
+    return MGPU_OK;
+}
+
 static const mgpu_weight *bias_beside(const mgpu_layers *l, const mgpu_weight *kernel) {
-    for (const mgpu_weight *w = l->weights; w < l->weights + l->weight_count; w++)
-        if (w->role == MGPU_WEIGHT_BIAS && mgpu_text_equal(w->layer, kernel->layer))
-            return w;
+    const mgpu_name_index beside = mgpu_names_equal_to(l->by_layer, kernel->layer);
+    for (const mgpu_indexed_name *each = beside.begin; each < beside.end; each++)
+        if (l->weights[each->place].role == MGPU_WEIGHT_BIAS)
+            return &l->weights[each->place];
     return NULL;
 }
 
@@ -125,6 +142,7 @@ mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, boo
     if (!l->weights || !l->list)
         return MGPU_OUT_OF_MEMORY(path);
     collect_weights(l, contents, described, hints.ignored);
+    MGPU_TRY(index_weights(l));
     if (hints.layout != MGPU_KERNEL_LAYOUT_AUTO)
         MGPU_TRY(apply_layout(l, hints.layout, described));
     collect_kernels(l, MGPU_WEIGHT_KERNEL);
@@ -144,6 +162,7 @@ mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, boo
 void mgpu_layers_free(mgpu_layers *layers) {
     free(layers->list);
     free(layers->weights);
+    free(layers->by_name.begin);
     *layers = (mgpu_layers){0};
 }
 

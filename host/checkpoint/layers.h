@@ -3,6 +3,7 @@
 #ifndef MGPU_HOST_CHECKPOINT_LAYERS_H
 #define MGPU_HOST_CHECKPOINT_LAYERS_H
 
+#include "host/checkpoint/name_index.h"
 #include "host/checkpoint/weights.h"
 #include "host/model/network.h"
 
@@ -29,7 +30,8 @@ typedef struct mgpu_layers {
     const char *path;
     mgpu_weight *weights; /* by name, with "9" before "10" */
     int64_t weight_count;
-    mgpu_found_layer *list; /* from the input on */
+    mgpu_name_index by_name, by_layer; /* of the weights */
+    mgpu_found_layer *list;            /* from the input on */
     int count;
     mgpu_layer_order order;
 } mgpu_layers;

@@ -16,59 +16,88 @@ typedef struct matcher {
 
 /* ---- By name ---- */
 
-/* Whole parts only, so that mlp_l1/bias does not end old_mlp_l1/bias. */
-static bool has_suffix(mgpu_text name, mgpu_text suffix) {
-    return mgpu_text_ends_with(name, suffix) &&
-           (name.length == suffix.length ||
-            strchr("/.", name.start[name.length - suffix.length - 1]));
-}
-
 /* A parameter's name in the checkpoint's terms. */
 typedef struct wanted {
     mgpu_text name, layer;
     mgpu_weight_role role;
 } wanted;
 
-typedef bool (*name_rule)(const mgpu_weight *weight, const wanted *w);
+/* The weights that a rule has found. Of more than two, only these matter. */
+typedef struct candidates {
+    const mgpu_weight *first, *second, *last; /* in the order of the list; NULL if too few */
+} candidates;
 
-static bool same_name(const mgpu_weight *weight, const wanted *w) {
-    return mgpu_text_equal(weight->name, w->name);
+static void consider(candidates *c, const mgpu_weight *weight) {
+    if (!c->first || weight < c->first) {
+        c->second = c->first;
+        c->first = weight;
+    } else if (!c->second || weight < c->second) {
+        c->second = weight;
+    }
+    if (!c->last || weight > c->last)
+        c->last = weight;
 }
 
-static bool longer_name(const mgpu_weight *weight, const wanted *w) {
-    return has_suffix(weight->name, w->name);
+/* `role` may be NULL, for any. */
+static void consider_all(candidates *c, const mgpu_layers *l, mgpu_name_index found,
+                         const mgpu_weight_role *role) {
+    for (const mgpu_indexed_name *each = found.begin; each < found.end; each++)
+        if (!role || l->weights[each->place].role == *role)
+            consider(c, &l->weights[each->place]);
+}
+
+/* Whole parts only, so that mlp_l1/bias does not end old_mlp_l1/bias. */
+static void consider_ending(candidates *c, const mgpu_layers *l, mgpu_name_index index,
+                            mgpu_text ending, const mgpu_weight_role *role) {
+    consider_all(c, l, mgpu_names_equal_to(index, ending), role);
+    consider_all(c, l, mgpu_names_ending_in(index, '/', ending), role);
+    consider_all(c, l, mgpu_names_ending_in(index, '.', ending), role);
+}
+
+typedef void (*name_rule)(candidates *c, const mgpu_layers *l, const wanted *w);
+
+static void same_name(candidates *c, const mgpu_layers *l, const wanted *w) {
+    consider_all(c, l, mgpu_names_equal_to(l->by_name, w->name), NULL);
+}
+
+static void longer_name(candidates *c, const mgpu_layers *l, const wanted *w) {
+    consider_ending(c, l, l->by_name, w->name, NULL);
 }
 
 /* A bare "kernel" would end the name of every layer's. */
-static bool shorter_name(const mgpu_weight *weight, const wanted *w) {
-    return weight->layer.length > 0 && has_suffix(w->name, weight->name);
+static void shorter_name(candidates *c, const mgpu_layers *l, const wanted *w) {
+    for (size_t at = 0; at < w->name.length; at++) {
+        if (at > 0 && !strchr("/.", w->name.start[at - 1]))
+            continue;
+        const mgpu_name_index found =
+            mgpu_names_equal_to(l->by_name, (mgpu_text){w->name.start + at, w->name.length - at});
+        if (found.begin < found.end && l->weights[found.begin->place].layer.length > 0)
+            consider_all(c, l, found, NULL);
+    }
 }
 
-static bool same_layer(const mgpu_weight *weight, const wanted *w) {
-    return weight->role == w->role && mgpu_text_equal(weight->layer, w->layer);
+static void same_layer(candidates *c, const mgpu_layers *l, const wanted *w) {
+    consider_all(c, l, mgpu_names_equal_to(l->by_layer, w->layer), &w->role);
 }
 
-static bool longer_layer(const mgpu_weight *weight, const wanted *w) {
-    return weight->role == w->role && has_suffix(weight->layer, w->layer);
+static void longer_layer(candidates *c, const mgpu_layers *l, const wanted *w) {
+    consider_ending(c, l, l->by_layer, w->layer, &w->role);
 }
 
 /* Does nothing once the parameter has a weight. */
 static mgpu_status try_rule(const matcher *m, int index, name_rule rule, const wanted *w,
                             const char *rule_name) {
     mgpu_match *match = &m->matches[index];
-    if (match->weight)
-        return MGPU_OK;
-    const mgpu_layers *l = m->layers;
-    for (const mgpu_weight *weight = l->weights; weight < l->weights + l->weight_count; weight++) {
-        if (!rule(weight, w))
-            continue;
-        if (match->weight && !match->excluded)
-            return MGPU_FAIL(MGPU_ERROR_DATA,
-                             "%s could be %s or %s of %s; choose one with a variable map "
-                             "(--var-map)",
-                             m->network->parameters.list[index].name, match->weight->tensor->name,
-                             weight->tensor->name, l->path);
-        match->weight = weight;
+    candidates c = {0};
+    if (!match->weight)
+        rule(&c, m->layers, w);
+    if (c.second && !match->excluded)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s could be %s or %s of %s; choose one with a variable map (--var-map)",
+                         m->network->parameters.list[index].name, c.first->tensor->name,
+                         c.second->tensor->name, m->layers->path);
+    if (c.last) {
+        match->weight = c.last;
         match->rule = rule_name;
     }
     return MGPU_OK;

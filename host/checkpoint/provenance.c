@@ -33,7 +33,7 @@ static json_t *of_checkpoint(const mgpu_tensors *contents) {
 
 static mgpu_status move_vector_to_metadata(mgpu_tensors *contents, const char *path) {
     for (int64_t i = 0; i < contents->count; i++) {
-        mgpu_tensor *t = &contents->tensors[i];
+        const mgpu_tensor *t = &contents->tensors[i];
         if (strcmp(t->name, MGPU_EXPORT_KEY) != 0 || t->array.type != MGPU_ELEMENT_U8)
             continue;
         json_t *json =
@@ -43,11 +43,8 @@ static mgpu_status move_vector_to_metadata(mgpu_tensors *contents, const char *p
             return MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s is damaged; export the model again",
                              t->name, path);
         }
-        free(t->name);
-        mgpu_array_free(&t->array);
-        contents->count--;
-        memmove(t, t + 1, (size_t)(contents->count - i) * sizeof *t);
-        return mgpu_checkpoint_set_json(contents, MGPU_EXPORT_KEY, json);
+        MGPU_TRY(mgpu_checkpoint_set_json(contents, MGPU_EXPORT_KEY, json));
+        return mgpu_tensors_remove(contents, i);
     }
     return MGPU_OK;
 }

@@ -9,43 +9,63 @@
 #include "host/formats/tf_state.h"
 #include "kernels/optimizer.h"
 
-/* What follows "<variable>/" in a tensor's name, or NULL. An optimizer that was made inside a scope
- * puts that scope in front. */
-static const char *slot_in(const char *name, mgpu_text variable) {
-    const char *slash = strrchr(name, '/');
-    if (!slash || (size_t)(slash - name) < variable.length)
-        return NULL;
-    const char *start = slash - variable.length;
-    const bool named = strncmp(start, variable.start, variable.length) == 0;
-    return named && (start == name || start[-1] == '/') ? slash + 1 : NULL;
+static mgpu_status index_slots(mgpu_tf_run *run) {
+    const mgpu_tensors *contents = &run->source.contents;
+    mgpu_name_index *index = &run->by_variable;
+    index->begin = index->end = calloc((size_t)contents->count + 1, sizeof *index->begin);
+    if (!index->begin)
+        return MGPU_OUT_OF_MEMORY(run->source.path.text);
+    for (int64_t i = 0; i < contents->count; i++) {
+        const char *name = contents->tensors[i].name, *slash = strrchr(name, '/');
+        if (slash)
+            *index->end++ = (mgpu_indexed_name){{name, (size_t)(slash - name)}, i};
+    }
+    mgpu_name_index_sort(*index);
+    return MGPU_OK;
+}
+
+/* The tensors called "<variable>/<slot>". An optimizer that was made inside a scope puts that scope
+ * in front. */
+typedef struct slot_walk {
+    const mgpu_tensor *tensors;
+    mgpu_name_index plain, scoped;
+} slot_walk;
+
+static slot_walk slots_of(const mgpu_tf_run *run, const mgpu_weight *variable) {
+    return (slot_walk){run->source.contents.tensors,
+                       mgpu_names_equal_to(run->by_variable, variable->name),
+                       mgpu_names_ending_in(run->by_variable, '/', variable->name)};
+}
+
+/* NULL after the last. */
+static const mgpu_tensor *next_slot(slot_walk *walk) {
+    mgpu_name_index *left = walk->plain.begin < walk->plain.end ? &walk->plain : &walk->scoped;
+    return left->begin < left->end ? &walk->tensors[left->begin++->place] : NULL;
 }
 
 /* Of several, the one with the shortest name. */
-static const mgpu_tensor *find_slot(const mgpu_tensors *contents, const mgpu_weight *weight,
+static const mgpu_tensor *find_slot(const mgpu_tf_run *run, const mgpu_weight *weight,
                                     const char *slot) {
     const mgpu_tensor *found = NULL;
-    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
-        const char *its = slot_in(t->name, weight->name);
-        if (its && strcmp(its, slot) == 0 && (!found || strlen(t->name) < strlen(found->name)))
+    slot_walk walk = slots_of(run, weight);
+    for (const mgpu_tensor *t; (t = next_slot(&walk));)
+        if (strcmp(mgpu_path_base(t->name), slot) == 0 &&
+            (!found || strlen(t->name) < strlen(found->name)))
             found = t;
-    }
     return found;
 }
 
 static void infer_optimizer(mgpu_tf_run *run) {
-    const mgpu_tensors *contents = &run->source.contents;
     const mgpu_layers *layers = &run->source.layers;
     for (int i = 0; i < layers->count; i++) {
-        for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count;
-             t++) {
-            const char *slot = slot_in(t->name, layers->list[i].kernel->name);
-            if (!slot || strcmp(slot, "ExponentialMovingAverage") == 0)
-                continue;
+        slot_walk walk = slots_of(run, layers->list[i].kernel);
+        for (const mgpu_tensor *t; (t = next_slot(&walk));) {
+            const char *slot = mgpu_path_base(t->name);
             if (strcmp(slot, "Adam") == 0 || strcmp(slot, "Adam_1") == 0)
                 run->optimizer = MGPU_OPTIMIZER_ADAM_TF1;
             else if (strcmp(slot, "Momentum") == 0)
                 run->optimizer = MGPU_OPTIMIZER_MOMENTUM;
-            else
+            else if (strcmp(slot, "ExponentialMovingAverage") != 0)
                 run->strange_slot = t->name;
         }
     }
@@ -64,6 +84,7 @@ mgpu_status mgpu_tf_run_read(const char *folder, mgpu_layer_hints hints, mgpu_tf
                          ", so its run cannot be carried on; warm-start from it, in another folder",
                          prefix.text);
     MGPU_TRY(mgpu_layers_widths(&run->source.layers, &run->widths));
+    MGPU_TRY(index_slots(run));
     infer_optimizer(run);
     run->found = true;
     return MGPU_OK;
@@ -71,6 +92,8 @@ mgpu_status mgpu_tf_run_read(const char *folder, mgpu_layer_hints hints, mgpu_tf
 
 void mgpu_tf_run_free(mgpu_tf_run *run) {
     mgpu_source_free(&run->source);
+    free(run->by_variable.begin);
+    run->by_variable = (mgpu_name_index){0};
     run->found = false;
 }
 
@@ -81,7 +104,7 @@ static mgpu_status convert_slot(const mgpu_tf_run *run, const mgpu_model *model,
     const mgpu_array shape = mgpu_parameter_shape(info);
     void *values;
     MGPU_TRY(mgpu_tensors_add(slots, info->name, &shape, &values));
-    const mgpu_tensor *found = find_slot(&run->source.contents, weight, slot);
+    const mgpu_tensor *found = find_slot(run, weight, slot);
     if (!found) {
         MGPU_REQUIRE(run->allow_zero_slots,
                      "%s has no %s slot for %s, so its run would go on differently; use the "

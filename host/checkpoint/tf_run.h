@@ -9,6 +9,7 @@
 typedef struct mgpu_tf_run {
     bool found;
     mgpu_source source;
+    mgpu_name_index by_variable; /* its tensors, by what precedes the last '/' of their names */
     mgpu_widths widths;
     mgpu_optimizer_kind optimizer; /* whose slots it has; MGPU_OPTIMIZER_SGD if none that we know */
     const char *strange_slot;      /* NULL, or a slot of an optimizer that mgpu lacks */

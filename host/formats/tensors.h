@@ -19,6 +19,7 @@ typedef struct mgpu_tensors {
     mgpu_tensor *tensors; /* in the order of their data */
     int64_t count;
     struct json_t *metadata; /* NULL, or an object of strings */
+    struct json_t *places;   /* by name, in `tensors`; of two with one name, the first's */
 } mgpu_tensors;
 
 /* Appends a tensor of the type and shape of `like`, and points `data` at its unfilled elements. */
@@ -26,6 +27,7 @@ mgpu_status mgpu_tensors_add(mgpu_tensors *contents, const char *name, const mgp
                              void **data);
 mgpu_status mgpu_tensors_add_copy(mgpu_tensors *contents, const char *name,
                                   const mgpu_array *array);
+mgpu_status mgpu_tensors_remove(mgpu_tensors *contents, int64_t place);
 mgpu_status mgpu_tensors_set_metadata(mgpu_tensors *contents, const char *key, const char *value);
 
 /* Both are NULL if there is no such entry. */
