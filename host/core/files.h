@@ -80,6 +80,22 @@ mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t 
 mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
                                const mgpu_bytes *pieces, int64_t count);
 
+/* The same steps, for contents that come bit by bit. It borrows `folder` and `path`. Zeroed, it
+ * holds nothing. */
+typedef struct mgpu_staged_file {
+    const mgpu_directory *folder;
+    const char *path;
+    mgpu_path temporary;
+    int descriptor;
+    bool open;
+} mgpu_staged_file;
+
+mgpu_status mgpu_staged_open(mgpu_staged_file *file, const mgpu_directory *folder,
+                             const char *path);
+mgpu_status mgpu_staged_write(mgpu_staged_file *file, mgpu_bytes piece);
+mgpu_status mgpu_staged_commit(mgpu_staged_file *file);
+void mgpu_staged_discard(mgpu_staged_file *file); /* which does nothing after a commit */
+
 /* The length of the name that this is such a temporary of, or else of the whole name. */
 size_t mgpu_name_without_temporary(const char *name);
 

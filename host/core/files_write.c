@@ -8,21 +8,23 @@
 
 #include "host/core/directory.h"
 
-static mgpu_status open_temporary(const mgpu_directory *folder, const char *path,
-                                  mgpu_path *temporary, int *descriptor) {
+mgpu_status mgpu_staged_open(mgpu_staged_file *file, const mgpu_directory *folder,
+                             const char *path) {
+    *file = (mgpu_staged_file){.folder = folder, .path = path};
     /* Not mkstemp, whose mode 0600 would hide results from the user's group. */
-    for (int attempt = 0;; attempt++) {
-        MGPU_TRY(mgpu_path_format(temporary, "%s.tmp-%ld-%d", path, (long)getpid(), attempt));
-        *descriptor = openat(mgpu_directory_descriptor(folder), temporary->text,
-                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (*descriptor >= 0)
-            return MGPU_OK;
-        if (errno != EEXIST)
+    for (int attempt = 0; !file->open; attempt++) {
+        MGPU_TRY(
+            mgpu_path_format(&file->temporary, "%s.tmp-%ld-%d", path, (long)getpid(), attempt));
+        file->descriptor = openat(mgpu_directory_descriptor(folder), file->temporary.text,
+                                  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        file->open = file->descriptor >= 0;
+        if (!file->open && errno != EEXIST)
             return mgpu_directory_refused(folder, "write", path);
     }
+    return MGPU_OK;
 }
 
-/* This and the next two return false, with errno set, on failure. */
+/* This and the next return false, with errno set, on failure. */
 static bool write_piece(int descriptor, mgpu_bytes piece) {
     for (int64_t done = 0; done < piece.count;) {
         const ssize_t written =
@@ -44,13 +46,6 @@ static bool sync_and_close(int descriptor, bool good_so_far) {
     return synced && closed;
 }
 
-static bool write_and_close(int descriptor, const mgpu_bytes *pieces, int64_t count) {
-    bool written = true;
-    for (int64_t i = 0; i < count && written; i++)
-        written = write_piece(descriptor, pieces[i]);
-    return sync_and_close(descriptor, written);
-}
-
 static mgpu_status sync_folder_of(const mgpu_directory *folder, const char *path) {
     mgpu_path parent;
     MGPU_TRY(mgpu_path_folder(path, &parent));
@@ -61,16 +56,40 @@ static mgpu_status sync_folder_of(const mgpu_directory *folder, const char *path
     return MGPU_OK;
 }
 
+mgpu_status mgpu_staged_write(mgpu_staged_file *file, mgpu_bytes piece) {
+    return write_piece(file->descriptor, piece)
+               ? MGPU_OK
+               : mgpu_directory_refused(file->folder, "write", file->path);
+}
+
+mgpu_status mgpu_staged_commit(mgpu_staged_file *file) {
+    const int at = mgpu_directory_descriptor(file->folder);
+    file->open = false;
+    if (sync_and_close(file->descriptor, true) &&
+        renameat(at, file->temporary.text, at, file->path) == 0)
+        return sync_folder_of(file->folder, file->path);
+    const mgpu_status status = mgpu_directory_refused(file->folder, "write", file->path);
+    unlinkat(at, file->temporary.text, 0);
+    return status;
+}
+
+void mgpu_staged_discard(mgpu_staged_file *file) {
+    if (!file->open)
+        return;
+    close(file->descriptor);
+    unlinkat(mgpu_directory_descriptor(file->folder), file->temporary.text, 0);
+    file->open = false;
+}
+
 mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
                                const mgpu_bytes *pieces, int64_t count) {
-    const int at = mgpu_directory_descriptor(folder);
-    mgpu_path temporary;
-    int descriptor = -1;
-    MGPU_TRY(open_temporary(folder, path, &temporary, &descriptor));
-    if (write_and_close(descriptor, pieces, count) && renameat(at, temporary.text, at, path) == 0)
-        return sync_folder_of(folder, path);
-    const mgpu_status status = mgpu_directory_refused(folder, "write", path);
-    unlinkat(at, temporary.text, 0);
+    mgpu_staged_file file;
+    mgpu_status status = mgpu_staged_open(&file, folder, path);
+    for (int64_t i = 0; status == MGPU_OK && i < count; i++)
+        status = mgpu_staged_write(&file, pieces[i]);
+    if (status == MGPU_OK)
+        status = mgpu_staged_commit(&file);
+    mgpu_staged_discard(&file);
     return status;
 }
 

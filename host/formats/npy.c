@@ -207,8 +207,8 @@ mgpu_status mgpu_npy_read(const char *path, const char *member, mgpu_array *arra
 
 /* ---- Writing ---- */
 
-mgpu_status mgpu_npy_write(const char *path, const mgpu_array *array, bool is_text) {
-    MGPU_REQUIRE(codes[array->type], "%s cannot hold elements of the type %s", path,
+mgpu_status mgpu_npy_add_header(mgpu_buffer *to, const mgpu_array *array, bool is_text) {
+    MGPU_REQUIRE(codes[array->type], "an .npy file cannot hold elements of the type %s",
                  mgpu_element_name(array->type));
     enum { LENGTH_AT = MAGIC_BYTES + 2, TEXT_AT = LENGTH_AT + 2 };
     char start[sizeof(mgpu_shape_text) + 256] = MAGIC "\x01", *end = start + TEXT_AT;
@@ -224,6 +224,6 @@ mgpu_status mgpu_npy_write(const char *path, const mgpu_array *array, bool is_te
     start[bytes - 1] = '\n';
     const uint16_t length = (uint16_t)(bytes - TEXT_AT);
     memcpy(start + LENGTH_AT, &length, sizeof length);
-    const mgpu_bytes pieces[] = {{start, bytes}, {array->data, mgpu_array_bytes(array)}};
-    return mgpu_write_file(path, pieces, 2);
+    mgpu_buffer_add(to, start, (size_t)bytes);
+    return to->failed ? MGPU_OUT_OF_MEMORY("an .npy header") : MGPU_OK;
 }

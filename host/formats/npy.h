@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_FORMATS_NPY_H
 #define MGPU_HOST_FORMATS_NPY_H
 
+#include "host/core/buffer.h"
 #include "host/formats/array.h"
 
 #ifdef __cplusplus
@@ -16,8 +17,9 @@ extern "C" {
  * one more dimension, which zeros pad. */
 mgpu_status mgpu_npy_read(const char *path, const char *member, mgpu_array *array, bool *is_text);
 
-/* Writes atomically. With `is_text`, the last dimension holds code points, as above. */
-mgpu_status mgpu_npy_write(const char *path, const mgpu_array *array, bool is_text);
+/* Adds what precedes the elements in a file. With `is_text`, the last dimension holds code points,
+ * as above. */
+mgpu_status mgpu_npy_add_header(mgpu_buffer *to, const mgpu_array *array, bool is_text);
 
 #ifdef __cplusplus
 }

@@ -13,7 +13,7 @@
 #include "tools/mgpu_predict/options.h"
 #include "tools/mgpu_predict/output.h"
 
-enum { LOGITS_AT_ONCE = 1 << 22 }; /* of which only the greatest in each row is kept */
+enum { OUTPUTS_AT_ONCE = 1 << 20 };
 
 typedef enum answer { CLASSES, VALUES, PROBABILITIES, LOGITS } answer;
 
@@ -26,7 +26,8 @@ typedef struct predictor {
     mgpu_data data;
     mgpu_device *device;
     mgpu_model *model;
-    mgpu_array outputs, classes;
+    mgpu_array outputs; /* of the rows in hand */
+    output output;
 } predictor;
 
 static mgpu_status choose_answer(predictor *p) {
@@ -85,8 +86,16 @@ static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
     return mgpu_mapping_check(inputs->mapping);
 }
 
-static mgpu_status allocate_outputs(predictor *p, int64_t rows, mgpu_element type) {
-    p->outputs = (mgpu_array){.type = type, .rank = 2, .shape = {rows, p->recorded.schema.outputs}};
+/* For whole passes, and at least one. Standardised targets may lie far from 0, where a float would
+ * lose what the network has learnt. */
+static mgpu_status allocate_outputs(predictor *p, int64_t rows) {
+    const int64_t columns = p->recorded.schema.outputs;
+    const int64_t pass = mgpu_min(rows, p->options.batch_size.integer);
+    const int64_t passes = mgpu_max(1, OUTPUTS_AT_ONCE / columns / pass);
+    const bool doubles = p->answer == VALUES && p->recorded.standardizes_targets;
+    p->outputs = (mgpu_array){.type = doubles ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32,
+                              .rank = 2,
+                              .shape = {mgpu_min(rows, passes * pass), columns}};
     return mgpu_array_allocate(&p->outputs, "the predictions");
 }
 
@@ -99,36 +108,46 @@ static int64_t class_of(const float *logits, int64_t count, float threshold) {
     return count == 1 ? logits[0] > threshold : best;
 }
 
-static mgpu_status write_classes(predictor *p, int64_t rows) {
-    const int64_t columns = p->recorded.schema.outputs;
-    const int64_t at_once = mgpu_min(rows, mgpu_ceil_div(LOGITS_AT_ONCE, columns));
+static mgpu_status add_classes(predictor *p, int64_t rows) {
+    const int64_t columns = p->outputs.shape[1];
+    const float *logits = p->outputs.data;
     const float threshold =
         p->model->network.output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
-    p->classes = (mgpu_array){.type = MGPU_ELEMENT_I64, .rank = 1, .shape = {rows}};
-    MGPU_TRY(mgpu_array_allocate(&p->classes, "the predictions"));
-    MGPU_TRY(allocate_outputs(p, at_once, MGPU_ELEMENT_F32));
-    for (int64_t row = 0; row < rows; row++) {
-        if (row % at_once == 0)
-            MGPU_TRY(predict_rows(p, row, mgpu_min(at_once, rows - row)));
-        ((int64_t *)p->classes.data)[row] =
-            class_of((const float *)p->outputs.data + row % at_once * columns, columns, threshold);
-    }
-    return output_classes(p->options.output.text, &p->classes, &p->recorded.schema);
+    for (int64_t row = 0; row < rows; row++)
+        MGPU_TRY(
+            output_add_class(&p->output, class_of(logits + row * columns, columns, threshold)));
+    return MGPU_OK;
 }
 
-/* Standardised targets may lie far from 0, where a float would lose what the network has learnt. */
-static mgpu_status write_values(predictor *p, int64_t rows) {
-    const mgpu_schema *schema = &p->recorded.schema;
-    const bool doubles = p->answer == VALUES && p->recorded.standardizes_targets;
-    MGPU_TRY(allocate_outputs(p, rows, doubles ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32));
-    MGPU_TRY(predict_rows(p, 0, rows));
+static mgpu_status add_values(predictor *p, int64_t rows) {
     float *values = p->outputs.data;
-    for (int64_t i = 0; p->answer == PROBABILITIES && i < rows * schema->outputs; i++)
+    for (int64_t i = 0; p->answer == PROBABILITIES && i < rows * p->outputs.shape[1]; i++)
         values[i] = (float)(1 / (1 + exp(-(double)values[i])));
+    return output_add_values(&p->output, &p->outputs, rows);
+}
+
+static mgpu_status begin_output(predictor *p, int64_t rows) {
+    const char *path = p->options.output.text;
+    const mgpu_schema *schema = &p->recorded.schema;
+    MGPU_TRY(mgpu_make_folders_for(path));
+    if (p->answer == CLASSES)
+        return output_begin_classes(&p->output, path, rows, schema);
+    const mgpu_array whole = {.type = p->outputs.type, .rank = 2, .shape = {rows, schema->outputs}};
     const bool of_classes = p->recorded.task == MGPU_TASK_CLASSIFY && schema->outputs > 1;
-    return output_values(p->options.output.text, &p->outputs,
-                         of_classes ? schema->classes : schema->targets,
-                         p->answer == LOGITS ? "logit" : "value");
+    return output_begin_values(&p->output, path, &whole,
+                               of_classes ? schema->classes : schema->targets,
+                               p->answer == LOGITS ? "logit" : "value");
+}
+
+static mgpu_status write_output(predictor *p, int64_t rows) {
+    MGPU_TRY(allocate_outputs(p, rows));
+    MGPU_TRY(begin_output(p, rows));
+    for (int64_t first = 0; first < rows; first += p->outputs.shape[0]) {
+        const int64_t count = mgpu_min(p->outputs.shape[0], rows - first);
+        MGPU_TRY(predict_rows(p, first, count));
+        MGPU_TRY(p->answer == CLASSES ? add_classes(p, count) : add_values(p, count));
+    }
+    return output_finish(&p->output);
 }
 
 static mgpu_status predict(predictor *p) {
@@ -137,9 +156,8 @@ static mgpu_status predict(predictor *p) {
                                         [PROBABILITIES] = "probabilities",
                                         [LOGITS] = "logits"};
     MGPU_TRY(prepare(p));
-    MGPU_TRY(mgpu_make_folders_for(p->options.output.text));
     const int64_t rows = p->data.test.inputs.shape[0];
-    MGPU_TRY(p->answer == CLASSES ? write_classes(p, rows) : write_values(p, rows));
+    MGPU_TRY(write_output(p, rows));
     console_info(p->console, "wrote the %s of %" PRId64 " rows to %s, from %s", names[p->answer],
                  rows, p->options.output.text, p->source.path.text);
     return MGPU_OK;
@@ -164,7 +182,7 @@ int main(int argc, char **argv) {
     if (status == MGPU_OK)
         status = run(&p);
     const int exit_status = program_end(&c, status);
-    mgpu_array_free(&p.classes);
+    output_release(&p.output);
     mgpu_array_free(&p.outputs);
     mgpu_model_destroy(p.model);
     mgpu_device_destroy(p.device);

@@ -4,52 +4,60 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "host/core/files.h"
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 #include "host/core/utf8.h"
 #include "host/formats/npy.h"
 #include "host/formats/spreadsheet.h"
+#include "tools/mgpu_predict/cleanup.h"
 
-static bool is_npy(const char *path) {
-    return mgpu_has_extension(path, ".npy");
+enum { PENDING_BYTES = 1 << 20 };
+
+static mgpu_status begin(output *o, const char *path) {
+    o->is_npy = mgpu_has_extension(path, ".npy");
+    MGPU_TRY(mgpu_staged_open(&o->file, NULL, path));
+    cleanup_on_signals(o->file.temporary.text);
+    return MGPU_OK;
 }
 
-static bool is_ascii(const mgpu_buffer *text) {
-    size_t i = 0;
-    while (i < text->bytes && (unsigned char)text->data[i] < 0x80)
-        i++;
-    return i == text->bytes;
+static mgpu_status flush(output *o) {
+    if (o->pending.failed)
+        return MGPU_OUT_OF_MEMORY(o->file.path);
+    const mgpu_bytes piece = {o->pending.data, (int64_t)o->pending.bytes};
+    o->pending.bytes = 0;
+    return mgpu_staged_write(&o->file, piece);
 }
 
-/* Frees the text. Without a byte-order mark, Excel takes UTF-8 for a legacy encoding. */
-static mgpu_status write_text(const char *path, mgpu_buffer *text) {
-    const mgpu_bytes pieces[] = {{"\xef\xbb\xbf", is_ascii(text) ? 0 : 3},
-                                 {text->data, (int64_t)text->bytes}};
-    const mgpu_status status =
-        text->failed ? MGPU_OUT_OF_MEMORY(path) : mgpu_write_file(path, pieces, 2);
-    mgpu_buffer_free(text);
-    return status;
+static mgpu_status flush_if_full(output *o) {
+    return o->pending.bytes >= PENDING_BYTES || o->pending.failed ? flush(o) : MGPU_OK;
+}
+
+mgpu_status output_finish(output *o) {
+    MGPU_TRY(flush(o));
+    return mgpu_staged_commit(&o->file);
+}
+
+void output_release(output *o) {
+    mgpu_staged_discard(&o->file);
+    mgpu_buffer_free(&o->pending);
+}
+
+static bool is_ascii(const char *text) {
+    while (text && *text && (unsigned char)*text < 0x80)
+        text++;
+    return !text || !*text;
+}
+
+/* Without a byte-order mark, Excel takes UTF-8 for a legacy encoding. */
+static void mark_if_needed(output *o, const char *heading, const json_t *names) {
+    bool ascii = is_ascii(heading);
+    for (int64_t i = 0; i < mgpu_list_length(names); i++)
+        ascii &= is_ascii(mgpu_name_at(names, i));
+    if (!ascii)
+        mgpu_buffer_add(&o->pending, "\xef\xbb\xbf", 3);
 }
 
 /* ---- Classes ---- */
-
-static mgpu_status write_class_lines(const char *path, const mgpu_array *classes,
-                                     const mgpu_schema *schema) {
-    mgpu_buffer text = {0};
-    const char *heading = mgpu_name_at(schema->targets, 0);
-    mgpu_spreadsheet_add_name(&text, heading && *heading ? heading : "label");
-    mgpu_buffer_add(&text, "\n", 1);
-    for (int64_t row = 0; row < classes->shape[0]; row++) {
-        const int64_t number = ((const int64_t *)classes->data)[row];
-        if (schema->classes)
-            mgpu_spreadsheet_add_name(&text, mgpu_name_at(schema->classes, number));
-        else
-            mgpu_buffer_print(&text, "%" PRId64, number);
-        mgpu_buffer_add(&text, "\n", 1);
-    }
-    return write_text(path, &text);
-}
 
 /* Returns their number. `codes` may be NULL. */
 static int64_t code_points(const char *name, uint32_t *codes) {
@@ -64,33 +72,64 @@ static int64_t code_points(const char *name, uint32_t *codes) {
     return count;
 }
 
-static mgpu_status write_class_texts(const char *path, const mgpu_array *classes,
-                                     const json_t *names) {
+/* 0 if all are whole numbers. */
+static int64_t text_length(const json_t *names) {
     int64_t length = 1;
-    for (int64_t i = 0; i < mgpu_list_length(names); i++)
+    bool numbers = true;
+    for (int64_t i = 0; i < mgpu_list_length(names); i++) {
         length = mgpu_max(length, code_points(mgpu_name_at(names, i), NULL));
-    mgpu_array texts = {.type = MGPU_ELEMENT_U32, .rank = 2, .shape = {classes->shape[0], length}};
-    MGPU_TRY(mgpu_array_allocate(&texts, path));
-    memset(texts.data, 0, (size_t)mgpu_array_bytes(&texts));
-    for (int64_t row = 0; row < classes->shape[0]; row++)
-        code_points(mgpu_name_at(names, ((const int64_t *)classes->data)[row]),
-                    (uint32_t *)texts.data + row * length);
-    const mgpu_status status = mgpu_npy_write(path, &texts, true);
-    mgpu_array_free(&texts);
-    return status;
+        numbers &= mgpu_is_plain_integer(mgpu_name_at(names, i));
+    }
+    return numbers ? 0 : length;
 }
 
-mgpu_status output_classes(const char *path, mgpu_array *classes, const mgpu_schema *schema) {
-    if (!is_npy(path))
-        return write_class_lines(path, classes, schema);
-    const json_t *names = schema->classes;
-    for (int64_t i = 0; i < mgpu_list_length(names); i++)
-        if (!mgpu_is_plain_integer(mgpu_name_at(names, i)))
-            return write_class_texts(path, classes, names);
-    int64_t *numbers = classes->data;
-    for (int64_t row = 0; names && row < classes->shape[0]; row++)
-        numbers[row] = strtoll(mgpu_name_at(names, numbers[row]), NULL, 10);
-    return mgpu_npy_write(path, classes, false);
+mgpu_status output_begin_classes(output *o, const char *path, int64_t rows,
+                                 const mgpu_schema *schema) {
+    MGPU_TRY(begin(o, path));
+    o->classes = schema->classes;
+    if (o->is_npy) {
+        o->text_length = text_length(o->classes);
+        const bool texts = o->text_length > 0;
+        const mgpu_array whole = {.type = texts ? MGPU_ELEMENT_U32 : MGPU_ELEMENT_I64,
+                                  .rank = 1 + texts,
+                                  .shape = {rows, o->text_length}};
+        return mgpu_npy_add_header(&o->pending, &whole, texts);
+    }
+    const char *heading = mgpu_name_at(schema->targets, 0);
+    mark_if_needed(o, heading, o->classes);
+    mgpu_spreadsheet_add_name(&o->pending, heading && *heading ? heading : "label");
+    mgpu_buffer_add(&o->pending, "\n", 1);
+    return MGPU_OK;
+}
+
+static void add_class_line(output *o, int64_t place) {
+    if (o->classes)
+        mgpu_spreadsheet_add_name(&o->pending, mgpu_name_at(o->classes, place));
+    else
+        mgpu_buffer_print(&o->pending, "%" PRId64, place);
+    mgpu_buffer_add(&o->pending, "\n", 1);
+}
+
+static void add_class_text(output *o, int64_t place) {
+    const size_t bytes = (size_t)o->text_length * sizeof(uint32_t);
+    uint32_t *codes = mgpu_buffer_grow(&o->pending, bytes);
+    if (codes)
+        code_points(mgpu_name_at(o->classes, place), memset(codes, 0, bytes));
+}
+
+static void add_class_number(output *o, int64_t place) {
+    const int64_t number = o->classes ? strtoll(mgpu_name_at(o->classes, place), NULL, 10) : place;
+    mgpu_buffer_add(&o->pending, &number, sizeof number);
+}
+
+mgpu_status output_add_class(output *o, int64_t place) {
+    if (!o->is_npy)
+        add_class_line(o, place);
+    else if (o->text_length > 0)
+        add_class_text(o, place);
+    else
+        add_class_number(o, place);
+    return flush_if_full(o);
 }
 
 /* ---- Values ---- */
@@ -109,19 +148,30 @@ static void add_headings(mgpu_buffer *text, int64_t columns, const json_t *names
     }
 }
 
-mgpu_status output_values(const char *path, const mgpu_array *values, const json_t *names,
-                          const char *stem) {
-    if (is_npy(path))
-        return mgpu_npy_write(path, values, false);
-    const int64_t columns = values->shape[1], count = mgpu_array_count(values);
+mgpu_status output_begin_values(output *o, const char *path, const mgpu_array *whole,
+                                const json_t *names, const char *stem) {
+    MGPU_TRY(begin(o, path));
+    if (o->is_npy) {
+        MGPU_TRY(mgpu_npy_add_header(&o->pending, whole, false));
+    } else {
+        mark_if_needed(o, NULL, names);
+        add_headings(&o->pending, whole->shape[1], names, stem);
+    }
+    return flush(o);
+}
+
+mgpu_status output_add_values(output *o, const mgpu_array *values, int64_t rows) {
+    const int64_t columns = values->shape[1], count = rows * columns;
+    if (o->is_npy)
+        return mgpu_staged_write(
+            &o->file, (mgpu_bytes){values->data, count * mgpu_element_bytes(values->type)});
     const int digits = values->type == MGPU_ELEMENT_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
-    mgpu_buffer text = {0};
-    add_headings(&text, columns, names, stem);
     for (int64_t i = 0; i < count; i++) {
         char cell[40];
         const int length = snprintf(cell, sizeof cell, "%.*g%c", digits, mgpu_array_get(values, i),
                                     (i + 1) % columns ? ',' : '\n');
-        mgpu_buffer_add(&text, cell, (size_t)length);
+        mgpu_buffer_add(&o->pending, cell, (size_t)length);
+        MGPU_TRY(flush_if_full(o));
     }
-    return write_text(path, &text);
+    return MGPU_OK;
 }

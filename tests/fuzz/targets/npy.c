@@ -14,7 +14,12 @@ static void check_round_trip(const char *path) {
     if (ACCEPTS(mgpu_npy_read(path, NULL, &array, &is_text)) &&
         (!is_text || array.type == MGPU_ELEMENT_U32)) {
         const char *copy = scratch_path("copy");
-        CHECK_OK(mgpu_npy_write(copy, &array, is_text));
+        mgpu_buffer header = {0};
+        CHECK_OK(mgpu_npy_add_header(&header, &array, is_text));
+        const mgpu_bytes pieces[] = {{header.data, (int64_t)header.bytes},
+                                     {array.data, mgpu_array_bytes(&array)}};
+        CHECK_OK(mgpu_write_file(copy, pieces, 2));
+        mgpu_buffer_free(&header);
         CHECK_OK(mgpu_npy_read(copy, NULL, &again, &is_text_again));
         CHECK(is_text == is_text_again);
         check_same_arrays(&array, &again);
