@@ -255,15 +255,45 @@ static mgpu_status retire(const mgpu_directory *folder, int64_t step) {
     return mgpu_directory_remove(folder, name_of(step, "").text);
 }
 
-mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t keep) {
-    if (keep == 0)
-        return MGPU_OK;
-    int64_t *steps, kept = 1;
+static mgpu_status note_steps_before(const mgpu_lock *lock, int64_t step, mgpu_buffer *known) {
+    int64_t *steps, count = 0;
     MGPU_TRY(list_locked_steps(lock, &steps));
-    mgpu_status status = MGPU_OK;
-    for (const int64_t *s = steps; status == MGPU_OK && *s >= 0; s++)
-        if (*s < step && ++kept > keep)
-            status = retire(&lock->folder, *s);
+    while (steps[count] >= 0)
+        count++;
+    while (count-- > 0 && steps[count] < step)
+        mgpu_buffer_add(known, &steps[count], sizeof *steps);
     free(steps);
+    return MGPU_OK;
+}
+
+static mgpu_status note_step(const mgpu_lock *lock, int64_t step, mgpu_buffer *known) {
+    if (known->bytes == 0)
+        MGPU_TRY(note_steps_before(lock, step, known));
+    const size_t count = known->bytes / sizeof step;
+    if (count == 0 || ((const int64_t *)known->data)[count - 1] < step)
+        mgpu_buffer_add(known, &step, sizeof step);
+    if (!known->failed)
+        return MGPU_OK;
+    mgpu_buffer_free(known);
+    return MGPU_OUT_OF_MEMORY("the list of checkpoints");
+}
+
+mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, mgpu_retention *retention) {
+    if (retention->keep == 0)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_lock_check(lock));
+    MGPU_TRY(note_step(lock, step, &retention->steps));
+    int64_t *steps = (int64_t *)retention->steps.data;
+    const int64_t count = (int64_t)(retention->steps.bytes / sizeof *steps);
+    mgpu_status status = MGPU_OK;
+    size_t left = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const bool kept = i >= count - retention->keep;
+        const mgpu_status removal = kept ? MGPU_OK : retire(&lock->folder, steps[i]);
+        if (kept || removal != MGPU_OK)
+            steps[left++] = steps[i];
+        status = removal == MGPU_OK ? status : removal;
+    }
+    retention->steps.bytes = left * sizeof *steps;
     return status;
 }

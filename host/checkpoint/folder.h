@@ -3,6 +3,7 @@
 #ifndef MGPU_HOST_CHECKPOINT_FOLDER_H
 #define MGPU_HOST_CHECKPOINT_FOLDER_H
 
+#include "host/core/buffer.h"
 #include "host/core/lock.h"
 #include "host/formats/tensors.h"
 
@@ -36,8 +37,16 @@ mgpu_status mgpu_folder_write(const mgpu_lock *lock, int64_t step, mgpu_tensors 
  * checkpoints after that step, which are damaged, so that retention does not count them. */
 mgpu_status mgpu_folder_tidy(const mgpu_lock *lock, int64_t step);
 
-/* Removes those before `step` that are not among the `keep` newest up to it. 0 keeps all. */
-mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t keep);
+/* The checkpoints that a folder has, as its one writer knows them. The folder is listed only once,
+ * as it may hold many other files. Set `keep`, and start the rest as zeros. */
+typedef struct mgpu_retention {
+    int64_t keep;      /* 0 keeps all */
+    mgpu_buffer steps; /* of int64_t, oldest first; empty until the folder has been listed */
+} mgpu_retention;
+
+/* Once `step` has been written: removes those before it that are not among the `keep` newest. One
+ * that cannot be removed is tried again the next time. */
+mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, mgpu_retention *retention);
 
 /* Whether a model folder has a use of its own for a file of that name. */
 bool mgpu_folder_reserves(const char *name);

@@ -17,7 +17,7 @@ typedef struct snapshot {
 
 struct mgpu_writer {
     const mgpu_lock *lock;
-    int64_t keep;
+    mgpu_retention retention; /* whose steps only the thread touches */
     pthread_t thread;
 
     pthread_mutex_t mutex; /* guards the rest */
@@ -53,7 +53,8 @@ static void write_oldest(mgpu_writer *w) {
 
     const mgpu_status outcome = write_snapshot(w, &s);
     mgpu_tensors_free(&s.contents);
-    const bool good = outcome == MGPU_OK && mgpu_folder_retain(w->lock, s.step, w->keep) == MGPU_OK;
+    const bool good =
+        outcome == MGPU_OK && mgpu_folder_retain(w->lock, s.step, &w->retention) == MGPU_OK;
 
     pthread_mutex_lock(&w->mutex);
     w->busy = false;
@@ -86,7 +87,7 @@ mgpu_status mgpu_writer_start(const mgpu_lock *lock, int64_t keep, mgpu_writer *
     if (!w)
         return MGPU_OUT_OF_MEMORY("the checkpoint writer");
     *w = (mgpu_writer){.lock = lock,
-                       .keep = keep,
+                       .retention.keep = keep,
                        .tally.saved_step = -1,
                        .mutex = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
@@ -106,6 +107,7 @@ void mgpu_writer_stop(mgpu_writer *w) {
     pthread_cond_broadcast(&w->changed);
     pthread_mutex_unlock(&w->mutex);
     pthread_join(w->thread, NULL);
+    mgpu_buffer_free(&w->retention.steps);
     free(w);
 }
 
@@ -118,7 +120,7 @@ void mgpu_writer_submit(mgpu_writer *w, int64_t step, mgpu_tensors *contents,
 
     pthread_mutex_lock(&w->mutex);
     /* Retention would remove this one as soon as those behind it were written. */
-    if (w->keep > 0 && w->count >= w->keep) {
+    if (w->retention.keep > 0 && w->count >= w->retention.keep) {
         snapshot passed = take_oldest(w);
         mgpu_tensors_free(&passed.contents);
     }

@@ -8,7 +8,7 @@
 
 typedef struct mgpu_writer mgpu_writer;
 
-/* The lock must outlive it. `keep` is as for mgpu_folder_retain. */
+/* The lock must outlive it. `keep` is as in mgpu_retention. */
 mgpu_status mgpu_writer_start(const mgpu_lock *lock, int64_t keep, mgpu_writer **writer);
 
 /* Writes what it still holds. */

@@ -60,6 +60,21 @@ class Lookups(GrowthCase):
         self.assert_grows_in_proportion(commands, 250)
 
 
+class Saves(GrowthCase):
+    def test_a_folder_is_not_listed_at_each_save(self):
+        def entries(folder, steps):
+            (self.root / folder).mkdir()
+            for number in range(300):
+                self.put(f"{folder}/dump{number}", "")
+            job = (TRAIN, *QUICK, "--model-dir", folder, "--checkpoint-steps=1", f"--steps={steps}")
+            return self.count("folder entries", *job, "--keep-checkpoint-max=100")
+
+        few, many = entries("few", 10), entries("many", 130)
+        self.assertGreater(few, 300)
+        self.assertLess(many - few, 100)
+        self.assertEqual(self.saved_steps("many"), list(range(31, 131)))
+
+
 class Predictions(GrowthCase):
     def setUp(self):
         super().setUp()
