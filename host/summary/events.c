@@ -11,6 +11,7 @@
 #include "host/core/options.h"
 #include "host/core/sizes.h"
 #include "host/core/utf8.h"
+#include "host/formats/json.h"
 #include "host/formats/tfrecord.h"
 
 enum {
@@ -76,6 +77,8 @@ void mgpu_events_destroy(mgpu_events *events) {
     mgpu_entries_free(&events->pending);
     mgpu_buffer_free(&events->means);
     mgpu_buffer_free(&events->members);
+    json_decref(events->mean_places);
+    json_decref(events->member_tags);
     mgpu_device_free(events->device, events->histogram.scratch);
     mgpu_device_free(events->device, events->results);
     free(events);

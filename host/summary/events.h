@@ -27,6 +27,8 @@ struct mgpu_events {
     int depth;
 
     mgpu_buffer means, members; /* scalars.c's */
+    struct json_t *mean_places; /* by tag */
+    struct json_t *member_tags; /* each with the last number that was added to it */
 };
 
 typedef struct mgpu_tag {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "host/device/op_checks.h"
+#include "host/formats/json.h"
 #include "host/summary/events.h"
 
 typedef struct mean {
@@ -36,6 +37,14 @@ static mgpu_status append(mgpu_buffer *list, const void *item, size_t bytes) {
     return list->failed ? MGPU_OUT_OF_MEMORY("the event log") : MGPU_OK;
 }
 
+static mgpu_status enter(json_t **index, const mgpu_tag *tag, size_t number) {
+    if (!*index)
+        *index = json_object();
+    return json_object_set_new_nocheck(*index, tag->text, json_integer((json_int_t)number)) == 0
+               ? MGPU_OK
+               : MGPU_OUT_OF_MEMORY("the event log");
+}
+
 mgpu_status mgpu_events_add_to_mean(mgpu_events *events, const char *tag, double value,
                                     double weight) {
     MGPU_REQUIRE_POINTER(events);
@@ -46,15 +55,19 @@ mgpu_status mgpu_events_add_to_mean(mgpu_events *events, const char *tag, double
                  first.tag.text, weight);
     if (weight == 0) /* an empty batch, whose value may well be NaN */
         return MGPU_OK;
-    mean *means = (mean *)events->means.data;
-    for (size_t i = 0; i < events->means.bytes / sizeof *means; i++) {
-        if (strcmp(means[i].tag.text, first.tag.text) == 0) {
-            means[i].sum += first.sum;
-            means[i].weight += weight;
-            return MGPU_OK;
-        }
+    const json_t *place = json_object_get(events->mean_places, first.tag.text);
+    if (place) {
+        mean *m = (mean *)events->means.data + json_integer_value(place);
+        m->sum += first.sum;
+        m->weight += weight;
+        return MGPU_OK;
     }
-    return append(&events->means, &first, sizeof first);
+    MGPU_TRY(append(&events->means, &first, sizeof first));
+    const mgpu_status status =
+        enter(&events->mean_places, &first.tag, events->means.bytes / sizeof first - 1);
+    if (status != MGPU_OK)
+        events->means.bytes -= sizeof first;
+    return status;
 }
 
 mgpu_status mgpu_events_write_means(mgpu_events *events, int64_t step) {
@@ -63,24 +76,22 @@ mgpu_status mgpu_events_write_means(mgpu_events *events, int64_t step) {
     for (size_t i = 0; i < events->means.bytes / sizeof *means; i++)
         MGPU_TRY(add_scalar(events, &means[i].tag, step, means[i].sum / means[i].weight));
     events->means.bytes = 0;
+    json_object_clear(events->mean_places);
     return MGPU_OK;
 }
 
-static bool is_taken(const mgpu_events *events, const mgpu_tag *tag) {
-    const member *members = (const member *)events->members.data;
-    for (size_t i = 0; i < events->members.bytes / sizeof *members; i++)
-        if (strcmp(members[i].tag.text, tag->text) == 0)
-            return true;
-    return false;
-}
-
-static void shorten(const mgpu_events *events, mgpu_tag *tag) {
+/* Cuts the tag to two parts, numbers it if that is taken, and takes it. */
+static mgpu_status shorten(mgpu_events *events, mgpu_tag *tag) {
     char *end = strchrnul(tag->text, '/');
     if (*end)
         end = strchrnul(end + 1, '/');
     *end = '\0';
-    for (int n = 1; is_taken(events, tag); n++)
-        snprintf(end, sizeof tag->text - (size_t)(end - tag->text), "_%d", n);
+    const mgpu_tag stem = *tag;
+    size_t number = (size_t)json_integer_value(json_object_get(events->member_tags, stem.text));
+    while (json_object_get(events->member_tags, tag->text))
+        snprintf(end, sizeof tag->text - (size_t)(end - tag->text), "_%zu", ++number);
+    MGPU_TRY(enter(&events->member_tags, tag, 0));
+    return enter(&events->member_tags, &stem, number);
 }
 
 mgpu_status mgpu_events_add_to_collection(mgpu_events *events, const char *collection,
@@ -99,7 +110,7 @@ mgpu_status mgpu_events_add_to_collection(mgpu_events *events, const char *colle
                  sizeof m.collection);
     snprintf(m.collection, sizeof m.collection, "%s", collection);
     MGPU_TRY(mgpu_events_tag(events, name, &m.tag));
-    shorten(events, &m.tag);
+    MGPU_TRY(shorten(events, &m.tag));
     return append(&events->members, &m, sizeof m);
 }
 
