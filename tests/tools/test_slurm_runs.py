@@ -6,7 +6,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Case, Run, read_record
+from harness import Case, Run, read_record, wait_until
 
 STORED = Path(__file__).resolve().parents[1] / "release/0.1/stored"
 ENDLESS = (f"--steps={10**9}", "--eval-steps=0", "--summary-steps=0", "--log-steps=1")
@@ -103,6 +103,18 @@ class Job(Case):
         self.finish("--seed=random", "--dry-run")
         self.finish("--seed=random", "--steps=8")
         self.assertEqual(self.records("first_step"), [4])
+
+    def test_a_folder_that_is_moved_while_its_run_starts(self):
+        gate, log = self.root / self.put("gate", ""), self.root / self.put("log", "")
+        faults = self.with_faults(call="open", path="data/", action=gate, log=log)
+        with self.running("--lr=0.1", **faults) as first:
+            wait_until(lambda: "!" in log.read_text())
+            (self.root / "runs/slurm-77").rename(self.root / "moved")
+            self.finish("--lr=0.2")
+            second = self.contents("runs/slurm-77")
+            gate.unlink()
+            first.communicate(timeout=120)
+        self.assertEqual(self.contents("runs/slurm-77"), second)
 
     def test_a_run_that_the_first_release_began(self):
         for seed in ("0", "random"):

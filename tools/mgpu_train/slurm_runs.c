@@ -18,38 +18,45 @@
 #define COMMAND_NAME "slurm.json"
 #define LATER_RUN "-run"
 
-static mgpu_status claim_path(const slurm_run *run, long restarts, mgpu_path *path) {
-    return mgpu_path_format(path, "%s/slurm.claim-%ld", run->folder.text, restarts);
+static phrase claim_name(long restarts) {
+    phrase name;
+    snprintf(name.text, sizeof name.text, "slurm.claim-%ld", restarts);
+    return name;
 }
 
-/* Another start that is refused may remove the folders that it made, at any moment. */
-static int create_claim(slurm_run *run, const char *path) {
-    int descriptor = -1;
-    errno = ENOENT;
-    for (int attempt = 0; attempt < 100 && descriptor < 0 && errno == ENOENT; attempt++) {
-        run->made_parent |= mkdir(RUNS_FOLDER, 0777) == 0;
-        const bool made = mkdir(run->folder.text, 0777) == 0;
-        run->made_folder |= made;
-        if (made || errno == EEXIST)
-            descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    }
-    return descriptor;
+/* 0, or an errno. */
+static int create_claim(slurm_run *run) {
+    run->made_parent |= mkdir(RUNS_FOLDER, 0777) == 0;
+    const bool made = mkdir(run->folder.text, 0777) == 0;
+    run->made_folder |= made;
+    if ((!made && errno != EEXIST) ||
+        mgpu_directory_open(NULL, run->folder.text, &run->claimed) != MGPU_OK)
+        return errno;
+    const int descriptor = openat(run->claimed.descriptor, claim_name(slurm_restarts()).text,
+                                  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int code = descriptor < 0 ? errno : 0;
+    if (descriptor < 0)
+        mgpu_directory_close(&run->claimed);
+    else
+        close(descriptor);
+    return code;
 }
 
 /* `won` is false if another start has claimed the folder since the job last began. */
 static mgpu_status claim(slurm_run *run, const train_options *options, bool *won) {
     mgpu_path path;
-    MGPU_TRY(claim_path(run, slurm_restarts(), &path));
+    MGPU_TRY(mgpu_path_format(&path, "%s/%s", run->folder.text, claim_name(slurm_restarts()).text));
     *won = access(path.text, F_OK) != 0;
     if (!*won || options->dry_run.integer)
         return MGPU_OK;
-    const int descriptor = create_claim(run, path.text);
-    *won = run->claimed = descriptor >= 0;
-    MGPU_REQUIRE(*won || errno == EEXIST, "cannot write in %s: %s; give a --model-dir",
-                 run->folder.text, strerror(errno));
+    /* Another start that is refused may remove the folders that it made, at any moment. */
+    int code = ENOENT;
+    for (int attempt = 0; attempt < 100 && code == ENOENT; attempt++)
+        code = create_claim(run);
+    *won = run->claimed.open;
     run->made_folder &= *won;
-    if (*won)
-        close(descriptor);
+    MGPU_REQUIRE(*won || code == EEXIST, "cannot write in %s: %s; give a --model-dir",
+                 run->folder.text, strerror(code));
     return MGPU_OK;
 }
 
@@ -142,26 +149,36 @@ mgpu_status slurm_run_choose(slurm_run *run, const train_options *options, int r
     return mgpu_path_format(name, "%s", mgpu_path_base(run->folder.text));
 }
 
-/* The command is not synced: if a crash loses it, run.json stands in. */
+/* It is not synced: if a crash loses it, run.json stands in. */
+static mgpu_status store_command(const slurm_run *run) {
+    const int descriptor = openat(run->claimed.descriptor, COMMAND_NAME,
+                                  O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    const bool written =
+        descriptor >= 0 && json_dumpfd(run->command, descriptor, MGPU_JSON_DIGITS) == 0;
+    const mgpu_status status =
+        written ? MGPU_OK : mgpu_directory_refused(&run->claimed, "write", COMMAND_NAME);
+    if (descriptor >= 0)
+        close(descriptor);
+    return status;
+}
+
 mgpu_status slurm_run_confirm(slurm_run *run) {
-    if (!run->claimed)
+    if (!run->claimed.open)
         return MGPU_OK;
-    mgpu_path path;
-    MGPU_TRY(mgpu_path_format(&path, "%s/" COMMAND_NAME, run->folder.text));
-    if (run->command && json_dump_file(run->command, path.text, MGPU_JSON_DIGITS) != 0)
-        return mgpu_refused("write", path.text);
-    run->claimed = false;
-    if (slurm_restarts() > 0 && claim_path(run, slurm_restarts() - 1, &path) == MGPU_OK)
-        unlink(path.text);
+    if (run->command)
+        MGPU_TRY(store_command(run));
+    if (slurm_is_requeued())
+        unlinkat(run->claimed.descriptor, claim_name(slurm_restarts() - 1).text, 0);
+    mgpu_directory_close(&run->claimed);
     return MGPU_OK;
 }
 
 void slurm_run_release(slurm_run *run) {
     json_decref(run->command);
-    mgpu_path path;
-    if (!run->claimed || claim_path(run, slurm_restarts(), &path) != MGPU_OK)
+    if (!run->claimed.open)
         return;
-    unlink(path.text);
+    unlinkat(run->claimed.descriptor, claim_name(slurm_restarts()).text, 0);
+    mgpu_directory_close(&run->claimed);
     if (run->made_folder)
         rmdir(run->folder.text);
     if (run->made_parent)

@@ -3,7 +3,7 @@
 #ifndef MGPU_TOOLS_TRAIN_SLURM_RUNS_H
 #define MGPU_TOOLS_TRAIN_SLURM_RUNS_H
 
-#include "host/core/files.h"
+#include "host/core/directory.h"
 #include "tools/mgpu_train/options.h"
 
 #define RUNS_FOLDER "runs"
@@ -11,8 +11,8 @@
 /* Zeroed, it holds nothing. */
 typedef struct slurm_run {
     mgpu_path folder;
-    json_t *command; /* for the folder to store; NULL if it has that already */
-    bool claimed;    /* by this start, which has not yet been confirmed */
+    json_t *command;        /* for the folder to store; NULL if it has that already */
+    mgpu_directory claimed; /* open from this start's claim until it is confirmed */
     bool made_folder, made_parent;
 } slurm_run;
 
