@@ -6,8 +6,8 @@
 
 #include "host/core/sizes.h"
 #include "host/core/text.h"
-#include "host/core/utf8.h"
 #include "host/data/labels.h"
+#include "host/formats/decimal.h"
 
 enum { FEW_CLASSES = 32, SMALL_LABEL = 16, RECURRING_ROWS = 4, LISTED_CLASSES = 10 };
 
@@ -92,23 +92,12 @@ mgpu_status mgpu_classes_guess(const mgpu_vocabulary *words, const mgpu_logger *
 
 /* ---- Defining ---- */
 
-/* The letters and digits of a name, in lower case, with one stand-in for each accented letter
- * however it is composed. */
+/* A name in lower case, without spaces, underscores or a last full stop. */
 static char *gist_of(const char *name) {
     char *gist = mgpu_lower_copy(name), *to = gist;
-    for (const char *at = gist; at && *at;) {
-        const size_t bytes = (size_t)mgpu_max((int64_t)mgpu_utf8_character(at, strlen(at)), 1);
-        uint32_t code = mgpu_utf8_decode(at, bytes);
-        at += bytes;
-        if (code >= 0xFF01 && code <= 0xFF5E) /* the full-width forms of ASCII */
-            code = (uint32_t)mgpu_lower((char)(code - 0xFF01 + '!'));
-        if (code >= 0x300 && code < 0x370 && to > gist) /* an accent for the letter before */
-            to[-1] = '?';
-        else if (code >= 0xC0 && code < 0x250)
-            *to++ = '?';
-        else if (code != ' ' && code != '_' && !(code == '.' && !*at))
-            to += mgpu_utf8_encode(code, to);
-    }
+    for (const char *at = gist; at && *at; at++)
+        if (*at != ' ' && *at != '_' && !(*at == '.' && !at[1]))
+            *to++ = *at;
     if (to)
         *to = '\0';
     return gist;
@@ -122,8 +111,8 @@ static void warn_of_look_alikes(const census *c, const char *path, const mgpu_lo
         twin = gist ? json_string_value(json_object_get(seen, gist)) : NULL;
         if (twin)
             mgpu_log(logger, MGPU_LOG_WARNING,
-                     "%s: '%.60s' and '%.60s' are two classes, though they differ only in case, "
-                     "accents, width or punctuation",
+                     "%s: '%.60s' and '%.60s' are two classes, though they differ only in case or "
+                     "punctuation",
                      path, twin, word->text);
         else if (gist)
             json_object_set_new_nocheck(seen, gist, json_string_nocheck(word->text));
@@ -142,6 +131,15 @@ static void warn_of_loner(const census *c, const char *path, const mgpu_logger *
                  word->text);
 }
 
+/* It may as well be North America. */
+static void warn_of_missing(const census *c, const char *path, const mgpu_logger *logger) {
+    for (const mgpu_word *word = c->classes; word < c->classes + c->count; word++)
+        if (!word->is_name && mgpu_is_missing(mgpu_text_of(word->text)))
+            mgpu_log(logger, MGPU_LOG_WARNING,
+                     "%s: '%s' is taken as a class; if it is a missing label, give --drop-missing",
+                     path, word->text);
+}
+
 static void log_classes(const census *c, const json_t *names, const char *path,
                         const mgpu_logger *logger) {
     char list[LISTED_CLASSES * 80] = "", *end = list;
@@ -154,6 +152,7 @@ static void log_classes(const census *c, const json_t *names, const char *path,
     mgpu_log(logger, MGPU_LOG_INFO, "%s has %" PRId64 " classes: %s%s", path, c->count, list,
              c->count > LISTED_CLASSES ? ", ..." : "");
     warn_of_loner(c, path, logger);
+    warn_of_missing(c, path, logger);
     if (c->has_names)
         warn_of_look_alikes(c, path, logger);
 }

@@ -18,6 +18,7 @@ typedef struct loader {
     mgpu_data *data;
     mgpu_data_files files;
     mgpu_reading train, test;
+    bool doubles;
 } loader;
 
 /* ---- Reading ---- */
@@ -34,15 +35,16 @@ static mgpu_reading reading_of(const loader *l, const mgpu_split_files *files, m
                                const mgpu_schema *schema) {
     const mgpu_data_request *request = l->request;
     const mgpu_task task = l->data->task;
-    return (mgpu_reading){
-        .files = files,
-        .request = {.choice = {request->label_columns, request->ignored_columns, schema, false},
-                    .doubles = request->doubles,
-                    .may_be_classes = task != MGPU_TASK_REGRESS,
-                    .may_be_values = task != MGPU_TASK_CLASSIFY,
-                    .logger = &request->logger},
-        .schema = &l->data->schema,
-        .split = split};
+    return (mgpu_reading){.files = files,
+                          .request = {.choice = {request->label_columns, request->ignored_columns,
+                                                 schema, request->earlier_schema, false},
+                                      .missing = request->missing,
+                                      .doubles = l->doubles,
+                                      .may_be_classes = task != MGPU_TASK_REGRESS,
+                                      .may_be_values = task != MGPU_TASK_CLASSIFY,
+                                      .logger = &request->logger},
+                          .schema = &l->data->schema,
+                          .split = split};
 }
 
 static mgpu_status require_columns_to_choose(const loader *l) {
@@ -142,7 +144,7 @@ static mgpu_status choose_task(const loader *l, mgpu_reading *r) {
 static mgpu_status settle_values(const loader *l, const mgpu_reading *r) {
     const char *path = r->files->targets.text;
     MGPU_TRY(mgpu_vocabulary_require_numbers(&r->words));
-    MGPU_TRY(mgpu_values_settle(&r->split->targets, path, l->request->doubles));
+    MGPU_TRY(mgpu_values_settle(&r->split->targets, path, l->doubles));
     return l->request->binary ? mgpu_values_require_probabilities(&r->split->targets, path)
                               : MGPU_OK;
 }
@@ -184,9 +186,32 @@ static mgpu_status define_classes(const loader *l, mgpu_reading *r, mgpu_schema 
     return MGPU_OK;
 }
 
+/* Pixels share one scale, and those that hardly vary would be blown up. Until now everything was
+ * read as if it were to be standardised. */
+static mgpu_status choose_standardizing(loader *l) {
+    mgpu_data *data = l->data;
+    const bool regresses = data->task == MGPU_TASK_REGRESS && !l->request->binary;
+    if (l->train.are_pixels)
+        data->standardizing = regresses ? MGPU_STANDARDIZE_TARGETS : MGPU_STANDARDIZE_NONE;
+    else if (regresses || is_table(&l->files.train))
+        data->standardizing = MGPU_STANDARDIZE_ALL;
+    l->doubles = data->standardizing != MGPU_STANDARDIZE_NONE;
+    mgpu_array *const inputs[] = {&data->train.inputs, &data->test.inputs};
+    for (int i = 0; i < 2 && !l->doubles; i++)
+        if (inputs[i]->type == MGPU_ELEMENT_F64)
+            MGPU_TRY(mgpu_values_convert(inputs[i], l->request->source.data, false));
+    return MGPU_OK;
+}
+
 static mgpu_status settle_training_set(loader *l) {
     mgpu_data *data = l->data;
     MGPU_TRY(choose_task(l, &l->train));
+    if (l->request->chooses_standardizing)
+        MGPU_TRY(choose_standardizing(l));
+    const mgpu_missing_rules *missing = &l->request->missing;
+    data->schema.drops_missing = missing->drop;
+    if (missing->values && !(data->schema.missing_values = mgpu_json_text(missing->values)))
+        return MGPU_OUT_OF_MEMORY(missing->values);
     data->schema.inputs = mgpu_array_columns(&data->train.inputs);
     data->schema.outputs = mgpu_array_columns(&data->train.targets);
     if (data->task == MGPU_TASK_CLASSIFY)
@@ -311,21 +336,16 @@ static mgpu_status load_inputs(loader *l, const mgpu_schema *schema) {
     MGPU_TRY(require_columns_to_choose(l));
     l->test = reading_of(l, &l->files.test, &l->data->test, schema);
     l->test.request.choice.inputs_only = true;
-    MGPU_TRY(mgpu_split_files_read(&l->test));
-    mgpu_array *inputs = &l->data->test.inputs;
-    if (inputs->rank == 1 && inputs->shape[0] == schema->inputs) { /* one sample */
-        inputs->shape[inputs->rank++] = schema->inputs;
-        inputs->shape[0] = 1;
-    }
-    MGPU_REQUIRE(mgpu_array_columns(inputs) == schema->inputs,
-                 "%s has the shape %s, but the model takes %" PRId64 " values a row",
-                 l->files.test.inputs.text, mgpu_array_shape_text(inputs).text, schema->inputs);
-    return MGPU_OK;
+    const mgpu_status status = mgpu_split_files_read(&l->test);
+    l->data->is_missing = l->test.is_missing;
+    return status;
 }
 
 static loader begin(const mgpu_data_request *request, mgpu_data *data) {
     *data = (mgpu_data){.task = request->task};
-    return (loader){.request = request, .data = data};
+    return (loader){.request = request,
+                    .data = data,
+                    .doubles = request->doubles || request->chooses_standardizing};
 }
 
 static mgpu_status end(loader *l, mgpu_status status) {
@@ -357,5 +377,6 @@ void mgpu_data_free(mgpu_data *data) {
     mgpu_split_free(&data->train);
     mgpu_split_free(&data->test);
     mgpu_schema_free(&data->schema);
+    free(data->is_missing);
     *data = (mgpu_data){0};
 }

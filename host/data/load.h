@@ -4,6 +4,7 @@
 
 #include "host/core/log.h"
 #include "host/data/locate.h"
+#include "host/data/missing.h"
 #include "host/data/schema.h"
 #include "host/data/trained_on.h"
 
@@ -13,12 +14,21 @@ typedef enum mgpu_task {
     MGPU_TASK_FROM_TARGETS /* by their type, or for a table by their values */
 } mgpu_task;
 
+typedef enum mgpu_standardizing {
+    MGPU_STANDARDIZE_NONE,
+    MGPU_STANDARDIZE_ALL,
+    MGPU_STANDARDIZE_TARGETS
+} mgpu_standardizing;
+
 typedef struct mgpu_data_request {
     mgpu_data_source source;
     const char *label_columns, *ignored_columns; /* of a table; see mgpu_column_choice */
+    const json_t *earlier_schema; /* of a run that resumes, to know its header by; may be NULL */
+    mgpu_missing_rules missing;
     mgpu_task task;
-    bool binary;   /* for a sigmoid: targets from 0 to 1, which two classes become */
-    bool doubles;  /* keep the digits that standardising brings out, and a float would lose */
+    bool binary;  /* for a sigmoid: targets from 0 to 1, which two classes become */
+    bool doubles; /* keep the digits that standardising brings out, and a float would lose */
+    bool chooses_standardizing; /* and `doubles` with it, for a training set */
     uint64_t seed; /* picks the tenth of the rows that is held out when there is no test set */
     mgpu_logger logger;
 } mgpu_data_request;
@@ -27,6 +37,8 @@ typedef struct mgpu_data {
     mgpu_split train, test; /* each has at least one row in use */
     mgpu_task task;
     mgpu_schema schema;
+    mgpu_standardizing standardizing; /* if it was to be chosen */
+    bool *is_missing; /* of inputs alone: the rows that lack a value and hold anything; or NULL */
 } mgpu_data;
 
 /* On failure, each of these leaves `data` zeroed. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "host/core/error.h"
-#include "host/core/text.h"
+#include "host/formats/column_name.h"
 
 enum { UNPAIRED = -1 };
 
@@ -15,8 +15,8 @@ typedef struct pairing {
 
 /* From malloc. */
 static char *key_at(const json_t *names, int64_t place, bool loosely) {
-    const char *name = mgpu_name_at(names, place);
-    return loosely ? mgpu_lower_copy(name ? name : "") : strdup(name ? name : "");
+    const char *name = mgpu_name_at(names, place) ? mgpu_name_at(names, place) : "";
+    return strdup(loosely ? mgpu_column_key_of(mgpu_text_of(name)).text : name);
 }
 
 static void pair(const pairing *p, int64_t ours, int64_t theirs) {

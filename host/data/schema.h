@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_DATA_SCHEMA_H
 #define MGPU_HOST_DATA_SCHEMA_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "host/formats/json.h"
@@ -14,6 +15,9 @@ typedef struct mgpu_schema {
     json_t *target_columns, *ignored_columns; /* their numbers, from 1 */
     /* NULL also where a class is called by its number. With one output, there are two. */
     json_t *classes;
+    /* The mgpu_missing_rules with which it was read. */
+    json_t *missing_values;
+    bool drops_missing;
 } mgpu_schema;
 
 /* An object with copies of the lists; NULL when out of memory. */

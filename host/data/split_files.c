@@ -1,6 +1,7 @@
 #include "host/data/split_files.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "host/data/values.h"
 #include "host/formats/idx.h"
@@ -55,22 +56,62 @@ static mgpu_status read_targets(mgpu_reading *r) {
     return mgpu_vocabulary_add_array(&r->words, targets, true);
 }
 
+static mgpu_status fit_to_model(const mgpu_reading *r) {
+    mgpu_array *inputs = &r->split->inputs;
+    const int64_t wanted = r->request.choice.schema->inputs;
+    if (inputs->rank == 1 && inputs->shape[0] == wanted) { /* one sample */
+        inputs->shape[inputs->rank++] = wanted;
+        inputs->shape[0] = 1;
+    }
+    MGPU_REQUIRE(mgpu_array_columns(inputs) == wanted,
+                 "%s has the shape %s, but the model takes %" PRId64 " values a row",
+                 r->files->inputs.text, mgpu_array_shape_text(inputs).text, wanted);
+    return MGPU_OK;
+}
+
+static mgpu_status settle_missing(mgpu_reading *r, bool *inputs_are_finite) {
+    const mgpu_split_files *files = r->files;
+    mgpu_missing_search search = {.path = files->inputs.text,
+                                  .logger = r->request.logger,
+                                  .inputs = &r->split->inputs,
+                                  .targets =
+                                      r->request.choice.inputs_only ? NULL : &r->split->targets,
+                                  .targets_are_text = r->words.count > 0,
+                                  .words = &r->words};
+    MGPU_TRY(mgpu_missing_settle(&r->request.missing, &search));
+    r->is_missing = search.is_missing;
+    *inputs_are_finite = search.inputs_are_finite;
+    const mgpu_fill fill = search.fill;
+    if (!fill.array)
+        return MGPU_OK;
+    char place[64];
+    snprintf(place, sizeof place, "row %" PRId64 ", column %" PRId64, fill.row, fill.column);
+    return mgpu_missing_refuse(
+        fill, fill.array == search.inputs ? files->inputs.text : files->targets.text, place);
+}
+
 static mgpu_status read_arrays(mgpu_reading *r) {
     const char *name = r->files->inputs.text;
     mgpu_array *inputs = &r->split->inputs;
     MGPU_TRY(read_array(r->files, name, inputs, NULL));
-    if (!r->request.choice.inputs_only)
-        MGPU_TRY(read_targets(r));
-    return inputs->type == MGPU_ELEMENT_U8 ? MGPU_OK
-                                           : mgpu_values_settle(inputs, name, r->request.doubles);
+    MGPU_TRY(r->request.choice.inputs_only ? fit_to_model(r) : read_targets(r));
+    bool are_finite;
+    MGPU_TRY(settle_missing(r, &are_finite));
+    r->are_pixels = inputs->type == MGPU_ELEMENT_U8;
+    if (r->are_pixels)
+        return MGPU_OK;
+    return are_finite
+               ? mgpu_values_convert(inputs, name, r->request.doubles) /* with no second pass */
+               : mgpu_values_settle(inputs, name, r->request.doubles);
 }
 
 /* ---- Tables ---- */
 
-static mgpu_status take_as_pixels(const mgpu_reading *r) {
+static mgpu_status take_as_pixels(mgpu_reading *r) {
     const char *path = r->files->inputs.text;
     mgpu_array *inputs = &r->split->inputs;
     MGPU_TRY(mgpu_values_try_bytes(inputs, path, r->like ? 0 : LEAST_BRIGHT_PIXEL));
+    r->are_pixels = inputs->type == MGPU_ELEMENT_U8 || mgpu_values_are_within(inputs, 0, 1);
     if (inputs->type != MGPU_ELEMENT_U8)
         return MGPU_OK;
     if (inputs->shape[1] == MNIST_SIDE * MNIST_SIDE) {
@@ -86,8 +127,11 @@ static mgpu_status take_as_pixels(const mgpu_reading *r) {
 }
 
 static mgpu_status read_table(mgpu_reading *r) {
-    mgpu_table table = {&r->split->inputs, &r->split->targets, &r->words, r->schema, false};
-    MGPU_TRY(mgpu_table_read(r->files->inputs.text, &r->request, &table));
+    mgpu_table table = {&r->split->inputs, &r->split->targets, &r->words, r->schema,
+                        .seems_pixels = false};
+    const mgpu_status status = mgpu_table_read(r->files->inputs.text, &r->request, &table);
+    r->is_missing = table.is_missing;
+    MGPU_TRY(status);
     const bool pixels = r->like ? r->like->type == MGPU_ELEMENT_U8 : table.seems_pixels;
     return pixels ? take_as_pixels(r) : MGPU_OK;
 }

@@ -1,9 +1,11 @@
 #include "host/data/table.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "host/core/sizes.h"
+#include "host/data/table_checks.h"
 
 enum { MNIST_PIXELS = 28 * 28 };
 
@@ -14,7 +16,8 @@ typedef struct reader {
     mgpu_column_roles roles;
     bool keeps_words;
     double *row;
-    mgpu_buffer inputs, targets;
+    mgpu_buffer inputs, targets, lines; /* an int64_t for each row */
+    int64_t dropped;
 } reader;
 
 static mgpu_status store(const reader *r, int64_t count, mgpu_buffer *buffer) {
@@ -55,7 +58,7 @@ static mgpu_status read_targets(reader *r) {
     MGPU_TRY(mgpu_vocabulary_add(words, text, is_marked, mgpu_csv_describe(r->csv)->line, &word));
     if (r->request->may_be_values && !isnan(word->value))
         return read_numbers(r, r->roles.targets, &r->targets);
-    r->row[0] = NAN;
+    r->row[0] = word->value;
     return store(r, 1, &r->targets);
 }
 
@@ -70,13 +73,93 @@ static void hand_over(const reader *r, int64_t rows, int64_t columns, mgpu_buffe
     *buffer = (mgpu_buffer){0};
 }
 
-static mgpu_status read_rows(reader *r, int64_t *rows) {
-    for (bool found = true; found; ++*rows) {
-        MGPU_TRY(read_numbers(r, r->roles.features, &r->inputs));
-        MGPU_TRY(read_targets(r));
+static bool is_to_drop(const reader *r) {
+    const mgpu_missing_rules *rules = &r->request->missing;
+    const mgpu_column_list features = r->roles.features, targets = r->roles.targets;
+    if (!mgpu_missing_rules_drop(rules))
+        return false;
+    const char *words = mgpu_missing_rules_find_fills(rules) ? rules->values : NULL;
+    return mgpu_csv_any_missing(r->csv, features.columns, features.count, words) ||
+           mgpu_csv_any_missing(r->csv, targets.columns, targets.count, words);
+}
+
+static mgpu_status read_row(reader *r) {
+    const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
+    const bool drops = is_to_drop(r);
+    if (drops && !r->request->choice.inputs_only) {
+        r->dropped++;
+        return MGPU_OK;
+    }
+    mgpu_buffer_add(&r->lines, &file->line, sizeof file->line);
+    if (r->lines.failed)
+        return MGPU_OUT_OF_MEMORY(file->path);
+    if (drops) { /* it keeps its place among the predictions */
+        r->row[0] = NAN;
+        return store(r, r->roles.features.count, &r->inputs);
+    }
+    MGPU_TRY(read_numbers(r, r->roles.features, &r->inputs));
+    return read_targets(r);
+}
+
+static mgpu_status read_rows(reader *r) {
+    for (bool found = true; found;) {
+        MGPU_TRY(read_row(r));
         MGPU_TRY(mgpu_csv_next(r->csv, &found));
     }
     return MGPU_OK;
+}
+
+static int64_t line_of(const reader *r, int64_t row) {
+    return ((const int64_t *)r->lines.data)[row];
+}
+
+static mgpu_status settle_missing(const reader *r) {
+    const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
+    mgpu_table *table = r->table;
+    mgpu_missing_search search = {.path = file->path,
+                                  .logger = r->request->logger,
+                                  .inputs = table->inputs,
+                                  .targets = r->request->choice.inputs_only ? NULL : table->targets,
+                                  .words = table->words,
+                                  .dropped = r->dropped};
+    MGPU_TRY(mgpu_missing_settle(&r->request->missing, &search));
+    table->is_missing = search.is_missing;
+    const mgpu_fill fill = search.fill;
+    if (!fill.array)
+        return MGPU_OK;
+    const mgpu_column_list list =
+        fill.array == table->inputs ? r->roles.features : r->roles.targets;
+    char place[sizeof(mgpu_csv_place) + 32];
+    snprintf(place, sizeof place, "line %" PRId64 ", %s", line_of(r, fill.row),
+             mgpu_csv_column_text(file, list.columns[fill.column]).text);
+    return mgpu_missing_refuse(fill, file->path, place);
+}
+
+static mgpu_status check_first_row(const reader *r) {
+    const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
+    if (file->names || !mgpu_first_row_seems_header(r->table->inputs, r->table->targets))
+        return MGPU_OK;
+    return MGPU_FAIL(
+        MGPU_ERROR_DATA,
+        "%s, line %" PRId64 ": these numbers look like a header, as they lie far from "
+        "those below; if they are one, start the line with '# ', and else put a header above it",
+        file->path, line_of(r, 0));
+}
+
+/* Where the rows are sorted by their labels, the network learns to read the label off it. */
+static void warn_of_counter(const reader *r) {
+    const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
+    const mgpu_column_list features = r->roles.features;
+    for (int64_t i = 0; !r->request->choice.schema && features.count > 1 && i < features.count;
+         i++) {
+        if (mgpu_column_counts_rows(r->table->inputs, i)) {
+            mgpu_log(r->request->logger, MGPU_LOG_WARNING,
+                     "%s: %s only counts the rows, but is an input; if it is no measurement, add "
+                     "it to --ignore-columns",
+                     file->path, mgpu_csv_column_text(file, features.columns[i]).text);
+            return;
+        }
+    }
 }
 
 static bool seems_pixels(const mgpu_csv_table *file, mgpu_column_list features) {
@@ -105,11 +188,15 @@ static mgpu_status read_table(reader *r) {
     r->table->words->column = r->roles.targets.columns[0] + 1;
     if (!(r->row = calloc((size_t)file->width, sizeof *r->row)))
         return MGPU_OUT_OF_MEMORY(file->path);
-    int64_t rows = 0;
-    MGPU_TRY(read_rows(r, &rows));
+    MGPU_TRY(read_rows(r));
+    const int64_t rows = (int64_t)(r->lines.bytes / sizeof(int64_t));
+    if (rows == 0)
+        return mgpu_missing_refuse_all(file->path);
     hand_over(r, rows, r->roles.features.count, &r->inputs, r->table->inputs);
     hand_over(r, rows, r->roles.targets.count, &r->targets, r->table->targets);
-    return MGPU_OK;
+    warn_of_counter(r);
+    MGPU_TRY(settle_missing(r));
+    return check_first_row(r);
 }
 
 mgpu_status mgpu_table_read(const char *path, const mgpu_table_request *request,
@@ -125,6 +212,7 @@ mgpu_status mgpu_table_read(const char *path, const mgpu_table_request *request,
     mgpu_column_roles_free(&r.roles);
     mgpu_buffer_free(&r.inputs);
     mgpu_buffer_free(&r.targets);
+    mgpu_buffer_free(&r.lines);
     free(r.row);
     return status;
 }

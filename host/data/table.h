@@ -2,11 +2,12 @@
 #ifndef MGPU_HOST_DATA_TABLE_H
 #define MGPU_HOST_DATA_TABLE_H
 
+#include "host/data/missing.h"
 #include "host/data/table_columns.h"
-#include "host/data/vocabulary.h"
 
 typedef struct mgpu_table_request {
     mgpu_column_choice choice;
+    mgpu_missing_rules missing;
     bool doubles;                       /* F64 in place of F32 */
     bool may_be_classes, may_be_values; /* a single column of targets; several are values */
     const mgpu_logger *logger;
@@ -19,6 +20,7 @@ typedef struct mgpu_table {
     mgpu_vocabulary *words;
     mgpu_schema *schema; /* receives the columns, unless the choice has a schema to match */
     bool seems_pixels;   /* by the number or the names of its inputs */
+    bool *is_missing;    /* see mgpu_missing_search */
 } mgpu_table;
 
 /* Fills what `table` points at, which after a failure too is the caller's to free. */

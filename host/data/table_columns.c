@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "host/core/sizes.h"
+#include "host/formats/column_name.h"
 #include "host/formats/spreadsheet.h"
 
 #define USUAL_LABEL "label"
@@ -15,10 +16,14 @@ typedef struct finder {
     const mgpu_column_choice *choice;
     const mgpu_logger *logger;
     mgpu_column_roles *roles;
-    json_t *exact, *lowered; /* from each name, and from its lower case, to its column */
+    json_t *exact, *keys; /* from each name, and from its key, to its column */
 } finder;
 
 /* ---- Names ---- */
+
+static mgpu_column_key key_of(const char *name) {
+    return mgpu_column_key_of(mgpu_text_of(name));
+}
 
 static void add_items(json_t *names, const char *list) {
     for (mgpu_text item; mgpu_next_item(&list, &item);)
@@ -29,37 +34,35 @@ json_t *mgpu_column_choice_names(const mgpu_column_choice *choice) {
     json_t *names = json_pack("[s]", USUAL_LABEL);
     add_items(names, choice->targets);
     add_items(names, choice->ignored);
+    json_array_extend(names, json_object_get(choice->earlier_schema, "features"));
+    json_array_extend(names, json_object_get(choice->earlier_schema, "targets"));
     if (choice->schema) {
         json_array_extend(names, choice->schema->features);
         json_array_extend(names, choice->schema->targets);
     }
-    return names;
+    json_t *keys = names ? mgpu_column_keys(names) : NULL;
+    json_decref(names);
+    return keys;
 }
 
 static bool enter(json_t *index, const char *name, int64_t column) {
-    return name &&
-           json_object_set_new_nocheck(
+    return json_object_set_new_nocheck(
                index, name, json_integer(json_object_get(index, name) ? AMBIGUOUS : column)) == 0;
 }
 
 static mgpu_status index_names(finder *f) {
     for (int64_t column = 0; column < mgpu_list_length(f->table->names); column++) {
         const char *name = mgpu_name_at(f->table->names, column);
-        char *lowered = mgpu_lower_copy(name);
-        const bool entered = enter(f->exact, name, column) && enter(f->lowered, lowered, column);
-        free(lowered);
-        if (!entered)
+        if (!enter(f->exact, name, column) || !enter(f->keys, key_of(name).text, column))
             return MGPU_OUT_OF_MEMORY(f->table->path);
     }
     return MGPU_OK;
 }
 
-/* In another case too, if there is none in this one. */
+/* By its key, if there is no exact match. */
 static int64_t column_named(const finder *f, const char *name) {
     const json_t *column = json_object_get(f->exact, name);
-    char *lowered = column ? NULL : mgpu_lower_copy(name);
-    column = lowered ? json_object_get(f->lowered, lowered) : column;
-    free(lowered);
+    column = column ? column : json_object_get(f->keys, key_of(name).text);
     return column ? json_integer_value(column) : MISSING;
 }
 
@@ -260,7 +263,7 @@ mgpu_status mgpu_column_roles_find(const mgpu_csv_table *table, const mgpu_colum
     finder f = {table, choice, logger, roles, json_object(), json_object()};
     const mgpu_status status = find_roles(&f);
     json_decref(f.exact);
-    json_decref(f.lowered);
+    json_decref(f.keys);
     return status;
 }
 

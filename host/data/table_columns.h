@@ -9,7 +9,8 @@ typedef struct mgpu_column_choice {
     /* Names, or numbers from 1 or back from -1, with commas between. NULL: by the usual rules. */
     const char *targets, *ignored;
     const mgpu_schema *schema; /* of the model or training set to match; NULL: there is none yet */
-    bool inputs_only;          /* it needs a schema */
+    const json_t *earlier_schema; /* as JSON. Its names only help to find the header. */
+    bool inputs_only;             /* it needs a schema */
 } mgpu_column_choice;
 
 /* Columns count from 0. */
@@ -23,7 +24,7 @@ typedef struct mgpu_column_roles {
     bool *taken; /* for each column, whether it is on a list */
 } mgpu_column_roles;
 
-/* The names that the choice looks for, as a list; NULL when out of memory. */
+/* The names that the choice looks for, as mgpu_csv_open takes them; NULL when out of memory. */
 json_t *mgpu_column_choice_names(const mgpu_column_choice *choice);
 
 /* After a failure too, the roles must be freed. */

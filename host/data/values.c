@@ -23,11 +23,10 @@ static bool block_is_within(const mgpu_array *array, int64_t first, float least,
     return !outside;
 }
 
-/* Caught here, a NaN has a row and a column. In training it would only have a step. */
-static mgpu_status require_within(const mgpu_array *array, const char *path, float least,
-                                  float most, const char *what) {
-    const int64_t count = mgpu_array_count(array), columns = mgpu_array_columns(array);
-    mgpu_array stored = *array; /* in the order of memory */
+/* In the order of memory; the count if there is none. */
+static int64_t first_outside(const mgpu_array *array, float least, float most) {
+    const int64_t count = mgpu_array_count(array);
+    mgpu_array stored = *array;
     stored.by_columns = false;
     int64_t i = 0;
     mgpu_mapping_expect_scan(array->mapping, true);
@@ -37,14 +36,27 @@ static mgpu_status require_within(const mgpu_array *array, const char *path, flo
     while (i < count && mgpu_array_get(&stored, i) >= least && mgpu_array_get(&stored, i) <= most)
         i++;
     mgpu_mapping_expect_scan(array->mapping, false);
-    if (i == count)
+    return i;
+}
+
+bool mgpu_values_are_within(const mgpu_array *array, float least, float most) {
+    return first_outside(array, least, most) == mgpu_array_count(array);
+}
+
+/* Caught here, a NaN has a row and a column. In training it would only have a step. */
+static mgpu_status require_within(const mgpu_array *array, const char *path, float least,
+                                  float most, const char *what) {
+    const int64_t i = first_outside(array, least, most);
+    if (i == mgpu_array_count(array))
         return MGPU_OK;
-    const int64_t rows = array->shape[0];
-    return MGPU_FAIL(MGPU_ERROR_DATA,
-                     "%s: the value %g in row %" PRId64 ", column %" PRId64
-                     " is not %s; correct it or drop the row",
-                     path, mgpu_array_get(&stored, i), array->by_columns ? i % rows : i / columns,
-                     array->by_columns ? i / rows : i % columns, what);
+    const int64_t rows = array->shape[0], columns = mgpu_array_columns(array);
+    const int64_t row = array->by_columns ? i % rows : i / columns;
+    const int64_t column = array->by_columns ? i / rows : i % columns;
+    const double value = mgpu_array_get(array, row * columns + column);
+    return MGPU_FAIL(
+        MGPU_ERROR_DATA,
+        "%s: the value %g in row %" PRId64 ", column %" PRId64 " is not %s; correct it or %s", path,
+        value, row, column, what, isfinite(value) ? "drop the row" : "give --drop-missing");
 }
 
 static mgpu_status convert(mgpu_array *array, const char *path, mgpu_element type) {
@@ -69,6 +81,10 @@ static mgpu_status convert(mgpu_array *array, const char *path, mgpu_element typ
 mgpu_status mgpu_values_settle(mgpu_array *array, const char *path, bool doubles) {
     if (mgpu_element_is_float(array->type))
         MGPU_TRY(require_within(array, path, -FLT_MAX, FLT_MAX, "a finite 32-bit float"));
+    return mgpu_values_convert(array, path, doubles);
+}
+
+mgpu_status mgpu_values_convert(mgpu_array *array, const char *path, bool doubles) {
     if (array->type == MGPU_ELEMENT_F32 ||
         (array->type == MGPU_ELEMENT_F64 && (doubles || array->mapping)))
         return MGPU_OK;

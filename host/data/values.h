@@ -4,9 +4,14 @@
 
 #include "host/formats/array.h"
 
-/* Requires values that a float holds, and makes them F32; or F64, with `doubles`, where a float
- * could lose digits. A mapped array of either stays as it is. */
+/* Makes them F32; or F64, with `doubles`, where a float could lose digits. A mapped array of either
+ * stays as it is. */
+mgpu_status mgpu_values_convert(mgpu_array *array, const char *path, bool doubles);
+
+/* The same, after requiring values that a float holds. */
 mgpu_status mgpu_values_settle(mgpu_array *array, const char *path, bool doubles);
+
+bool mgpu_values_are_within(const mgpu_array *array, float least, float most);
 
 mgpu_status mgpu_values_require_probabilities(const mgpu_array *array, const char *path);
 

@@ -39,7 +39,9 @@ mgpu_status mgpu_vocabulary_require_numbers(const mgpu_vocabulary *v) {
         if (isnan(v->words[i].value))
             return mgpu_vocabulary_refuse(
                 v, &v->words[i],
-                "is not a number; correct it, or classify if the labels are names");
+                mgpu_is_missing(mgpu_text_of(v->words[i].text))
+                    ? "is not a number, but a missing value; correct it, or give --drop-missing"
+                    : "is not a number; correct it, or classify if the labels are names");
     return MGPU_OK;
 }
 
@@ -110,6 +112,20 @@ mgpu_status mgpu_vocabulary_add_array(mgpu_vocabulary *v, const mgpu_array *labe
             return mgpu_vocabulary_refuse(v, word, "is not finite; correct it, or drop the row");
     }
     return MGPU_OK;
+}
+
+mgpu_status mgpu_vocabulary_drop_rows(mgpu_vocabulary *v, const bool *is_dropped) {
+    mgpu_vocabulary kept = {.path = v->path, .column = v->column};
+    mgpu_status status = MGPU_OK;
+    for (size_t row = 0; status == MGPU_OK && row < v->rows.bytes / sizeof(int32_t); row++) {
+        const mgpu_word *word = &v->words[((const int32_t *)v->rows.data)[row]];
+        if (!is_dropped[row])
+            status = mgpu_vocabulary_add(&kept, word->text, word->is_name && isnan(word->value),
+                                         word->first, &word);
+    }
+    mgpu_vocabulary_clear(v);
+    *v = kept;
+    return status;
 }
 
 void mgpu_vocabulary_clear(mgpu_vocabulary *v) {

@@ -31,6 +31,9 @@ mgpu_status mgpu_vocabulary_add(mgpu_vocabulary *v, const char *text, bool is_ma
 /* Adds the rows of an array of numbers, or of texts as mgpu_npy_read gives them. */
 mgpu_status mgpu_vocabulary_add_array(mgpu_vocabulary *v, const mgpu_array *labels, bool is_text);
 
+/* Forgets the marked rows, and the words that only they have. */
+mgpu_status mgpu_vocabulary_drop_rows(mgpu_vocabulary *v, const bool *is_dropped);
+
 /* The failure "<where the word first stands>: '<word>' <fault>". */
 mgpu_status mgpu_vocabulary_refuse(const mgpu_vocabulary *v, const mgpu_word *word,
                                    const char *fault, ...) MGPU_PRINTF(3, 4);

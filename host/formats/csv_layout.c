@@ -1,300 +1,263 @@
 #include "host/formats/csv_layout.h"
 
-#include <stdio.h>
+#include <strings.h>
 
 #include "host/core/sizes.h"
+#include "host/formats/column_name.h"
 #include "host/formats/decimal.h"
 
-enum { JUDGED_COLUMNS = 1024, NAME_BYTES = 256 };
+/* ---- One line ---- */
 
-typedef struct line {
-    const char *start, *end; /* a comment starts after its '#' */
-    bool is_comment;
-    bool is_spaced;  /* a space follows its first separator */
-    bool has_figure; /* a number, or a cell that starts as a date does */
-    int64_t count, filled, numbers;
-    int64_t fractions, commas; /* numbers with a decimal comma; cells with any comma */
-} line;
+static bool has_only(mgpu_text text, const char *characters) {
+    return strspn(text.start, characters) >= text.length;
+}
 
-/* The records that are not blank, as one separator cuts them. */
-typedef struct survey {
-    char separator;
-    mgpu_csv_record *record;
-    line lines[MGPU_CSV_LAYOUT_LINES];
-    int count;
-    int64_t width, padded_width; /* of the usual row: without its empty last cells, and with */
-    bool is_spaced;
-    bool numeric[JUDGED_COLUMNS]; /* in some row */
-    int lead[JUDGED_COLUMNS];     /* the rows with a number there, less those without */
-} survey;
-
-static bool is_number(mgpu_text cell) {
+static bool has_fraction(mgpu_text cell) {
     mgpu_decimal number;
-    return mgpu_decimal_parse(cell, &number) || mgpu_is_failed_number(cell);
+    return mgpu_decimal_parse(cell, &number) && number.mark;
 }
 
-static void count_cell(mgpu_text cell, line *l) {
-    const char *comma = memchr(cell.start, ',', cell.length);
-    const bool number = is_number(cell);
-    l->numbers += number;
-    l->has_figure |= number || (cell.length > 0 && *cell.start >= '0' && *cell.start <= '9');
-    l->commas += comma != NULL;
-    l->fractions += number && comma && comma + 1 < cell.start + cell.length;
+/* A number, or what is left of some, as in 1.5E or 1.5-2.25. */
+static bool is_figure(mgpu_text cell) {
+    return mgpu_is_number_or_missing(cell) ||
+           (memchr(cell.start, '.', cell.length) && has_only(cell, "0123456789.,;+-eE()[] \t") &&
+            !has_only(cell, ".-"));
 }
 
-static void take_survey(const char *text, char separator, survey *s) {
-    s->separator = separator;
-    mgpu_csv_record *r = s->record;
-    for (s->count = 0; s->count < MGPU_CSV_LAYOUT_LINES; text = r->end) {
-        const bool is_comment = mgpu_csv_is_comment(text);
-        text += is_comment ? strspn(text, " #") : 0;
-        if (!mgpu_csv_record_cut(text, separator, r))
-            return;
-        const bool is_spaced = r->filled > 1 && r->cells[1].start[-1] == ' ';
-        line l = {text, r->end, is_comment, is_spaced, .count = r->count, .filled = r->filled};
-        for (int64_t i = 0; !is_comment && i < r->filled; i++)
-            count_cell(r->cells[i], &l);
-        if (l.filled > 0)
-            s->lines[s->count++] = l;
+/* A row may start with a mark too: a class such as "#" or "@home", or a spreadsheet's error. */
+static bool is_comment(const mgpu_csv_shape *shape, const mgpu_csv_line *l) {
+    const bool may_be_cell = has_only(l->first, "#")
+                                 ? shape->has_text[0] || shape->separator != ' '
+                                 : shape->has_text[0] && !mgpu_starts_with(l->first.start, "# ");
+    return mgpu_csv_marks(l->start) && !mgpu_is_failed_number(l->first) &&
+           !(may_be_cell && l->fits && l->numbers > 0);
+}
+
+mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
+                             const mgpu_csv_record *r) {
+    const bool is_spaced = mgpu_csv_record_is_spaced(r) && !shape->is_spaced;
+    mgpu_csv_line l = {start,
+                       r->end,
+                       r->cells[0],
+                       MGPU_CSV_TEXT,
+                       r->filled,
+                       .fits = r->count >= shape->width && r->filled <= shape->padded_width,
+                       .may_be_prose = shape->separator == ' ' || is_spaced};
+    const mgpu_text text = {start, (size_t)(r->end - start)};
+    const bool is_tabular = l.fits && !l.may_be_prose;
+    int64_t words = 0, fractions = 0;
+    for (int64_t i = 0; i < mgpu_min(r->filled, MGPU_CSV_JUDGED_COLUMNS); i++) {
+        if (!shape->has_text[i] && r->cells[i].length > 0)
+            ++*(is_figure(r->cells[i]) ? &l.numbers : &words);
+        fractions += (i == 0 || is_tabular) && has_fraction(r->cells[i]);
     }
+    const bool starts_with_number =
+        !shape->has_text[0] && (l.first.length == 0 || is_figure(l.first));
+    const bool is_sound = words == 0 && l.numbers >= (l.fits ? 1 : 2);
+    const bool is_half = l.numbers == words &&
+                         (starts_with_number ? words > 0 || l.fits
+                                             : l.fits && !is_spaced && l.cells >= shape->width);
+    if (is_comment(shape, &l))
+        l.kind = MGPU_CSV_COMMENT;
+    else if (is_sound || (starts_with_number && l.numbers > words))
+        l.kind = MGPU_CSV_DATA;
+    else if (l.numbers > words || is_half || fractions > 0)
+        l.kind = MGPU_CSV_MAYBE_ROW;
+    else if ((!is_tabular && memchr(start, '=', text.length)) || has_only(text, "-=_*+:|,; \t\n") ||
+             mgpu_starts_with(l.first.start, "ZONE "))
+        l.kind = MGPU_CSV_DIVIDER;
+    return l;
 }
 
-static const mgpu_text *cells_of(const survey *s, const line *l) {
-    mgpu_csv_record_cut(l->start, s->separator, s->record);
-    return s->record->cells;
+static bool cut_to_width(const mgpu_csv_shape *shape, const char *text, char separator,
+                         mgpu_csv_record *r) {
+    return mgpu_csv_record_cut(text, separator, r) && r->filled >= shape->width &&
+           r->filled <= shape->padded_width;
 }
 
-/* ---- The separator ---- */
-
-typedef struct yield {
-    int64_t numbers, texts, fractions, commas;
-    bool headed; /* a line without numbers has as many cells as a row below it */
-} yield;
-
-/* Of the later lines, since titles come first. */
-static yield yield_of(const char *text, char separator, survey *s) {
-    take_survey(text, separator, s);
-    yield y = {0};
-    for (const line *l = s->lines + s->count / 2; l < s->lines + s->count; l++) {
-        if (l->filled > 1 && !l->is_comment) {
-            y.numbers += l->numbers;
-            y.texts += l->filled - l->numbers;
-            y.fractions += l->fractions;
-            y.commas += l->commas;
-        }
-    }
-    for (const line *l = s->lines; l + 1 < s->lines + s->count; l++)
-        y.headed |=
-            l->numbers == 0 && l[1].numbers > 0 && l->filled > 1 && l->filled == l[1].filled;
-    return y;
+mgpu_csv_naming mgpu_csv_cut_names(const mgpu_csv_shape *shape, const char *start,
+                                   mgpu_csv_record *r) {
+    const char *mark = start + strspn(start, " "), *text = mark + mgpu_csv_marks(mark);
+    text = strchr(",;|", *text)
+               ? mark
+               : text + strspn(text, text > mark ? " #" : ""); /* a column may be called # */
+    const mgpu_text word = {text, strcspn(text, " =:\n")};
+    const char *list = text + word.length + strspn(text + word.length, " =:");
+    if (mgpu_is_one_of(word, "FIELDS,VARIABLES,Variables,variables") &&
+        (cut_to_width(shape, list, ',', r) || cut_to_width(shape, list, ' ', r)))
+        return MGPU_CSV_DECLARED_NAMES;
+    const bool is_directive =
+        mgpu_starts_with(mark, "#!") || (*mark == '@' && shape->separator == ' ');
+    const char other = text[strcspn(text, "\t\n")] == '\t' ? ' ' : ','; /* in a comment */
+    const bool fits = cut_to_width(shape, text, shape->separator, r) ||
+                      (text > mark && cut_to_width(shape, text, other, r));
+    return fits && !is_directive ? MGPU_CSV_MAYBE_NAMES : MGPU_CSV_NO_NAMES;
 }
 
-/* The one that gives the most numbers. Commas may be decimal, so they lose a tie. Spaces also occur
- * in padding and in names such as "class 2", so they must do clearly better. */
-static char choose_separator(const char *text, survey *s, bool *is_ambiguous) {
-    char chosen = '\0';
-    yield best = {0};
-    for (const char *candidate = "\t;|,"; *candidate; candidate++) {
-        const yield y = yield_of(text, *candidate, s);
-        const bool better = !chosen || y.numbers > best.numbers ||
-                            (y.numbers == best.numbers && y.texts < best.texts);
-        if (y.numbers + y.texts > 0 && better) {
-            chosen = *candidate;
-            best = y;
-        }
-    }
-    const yield y = yield_of(text, ' ', s);
-    const bool as_many = y.numbers > 0 && y.numbers >= best.numbers;
-    const bool tidier = y.texts < best.texts || (y.texts == best.texts && y.headed > best.headed);
-    if (y.numbers > 2 * best.numbers || (as_many && tidier))
-        return ' ';
-    const bool all_decimal = chosen == ',' && y.fractions > 0 && y.fractions == y.commas;
-    if (all_decimal && as_many && !best.headed) {
-        *is_ambiguous = y.numbers == best.numbers && !y.headed; /* as "1,5 kg" is */
-        return ' ';
-    }
-    return chosen ? chosen : ',';
-}
-
-/* ---- The usual row ---- */
-
-static int64_t cells_in_lines_like(const survey *s, const line *model) {
-    int64_t cells = 0;
-    for (const line *l = s->lines; l < s->lines + s->count; l++)
-        cells += !l->is_comment && l->filled == model->filled ? l->filled : 0;
-    return cells;
-}
-
-static void find_usual_row(survey *s) {
-    const line *usual = &s->lines[s->count - 1];
-    int64_t most = 0;
-    for (const line *l = s->lines; l < s->lines + s->count; l++) {
-        const int64_t cells = l->numbers > 0 ? cells_in_lines_like(s, l) : 0;
-        usual = cells > most ? l : usual;
-        most = mgpu_max(most, cells);
-    }
-    s->width = usual->filled;
-    s->padded_width = usual->count;
-    for (const line *l = s->lines + s->count / 2; l < s->lines + s->count; l++)
-        s->is_spaced |= l->is_spaced && l->numbers > 0;
-    memset(s->numeric, most == 0, sizeof s->numeric);
-    for (const line *l = s->lines; l < s->lines + s->count; l++) {
-        if (l->is_comment || l->filled != s->width)
-            continue;
-        const mgpu_text *cells = cells_of(s, l);
-        for (int64_t i = 0; i < mgpu_min(s->width, JUDGED_COLUMNS); i++) {
-            const bool number = is_number(cells[i]);
-            s->numeric[i] = s->numeric[i] || number;
-            s->lead[i] += number ? 1 : -(l->numbers > 0);
-        }
-    }
+int64_t mgpu_csv_count_known(const mgpu_csv_record *r, const json_t *keys) {
+    int64_t count = 0;
+    for (const mgpu_text *cell = r->cells; cell < r->cells + r->filled; cell++)
+        count += json_object_get(keys, mgpu_column_key_of(*cell).text) &&
+                 !mgpu_is_number_or_missing(*cell);
+    return count;
 }
 
 /* ---- The header ---- */
 
-/* What a line has where the rows have numbers. */
-static yield yield_in_numeric_columns(const survey *s, const line *l) {
-    const mgpu_text *cells = cells_of(s, l);
-    yield y = {0};
-    for (int64_t i = 0; i < mgpu_min(l->filled, JUDGED_COLUMNS); i++) {
-        if (s->numeric[i] && cells[i].length > 0)
-            ++*(is_number(cells[i]) ? &y.numbers : &y.texts);
-    }
-    return y;
-}
+typedef struct survey {
+    const mgpu_csv_shape *shape;
+    const json_t *known;
+    mgpu_csv_record *record;
+    mgpu_csv_line lines[MGPU_CSV_LAYOUT_LINES + 1]; /* that are not blank, and then an empty row */
+    const mgpu_csv_line *rows, *end;
+} survey;
 
-/* Whether it has a word where most rows have a number. */
-static bool has_stray_word(const survey *s, const line *l) {
-    const mgpu_text *cells = cells_of(s, l);
-    for (int64_t i = 0; i < mgpu_min(l->filled, JUDGED_COLUMNS); i++)
-        if (s->lead[i] > 0 && cells[i].length > 0 && !is_number(cells[i]))
+/* It has a number, punctuation or a word such as "of"; or starts with its only capital, and has no
+ * word as short as a symbol. */
+static bool is_sentence(const mgpu_csv_line *l) {
+    const char *first = l->start + strspn(l->start, " \t#%!/");
+    bool is_capitalised = *first >= 'A' && *first <= 'Z';
+    for (const char *at = first; (at += strspn(at, " \t\n")) < l->end;) {
+        const mgpu_text word = {at, strcspn(at, " \t\n")};
+        at += word.length;
+        if (mgpu_is_one_of(word, "of,the,by,for,and,with,from,in,on,at,is,to") ||
+            mgpu_is_number_or_missing(word) || strchr(".:", at[-1]) ||
+            memchr(word.start, '=', word.length))
             return true;
-    return false;
-}
-
-/* People put a space after a comma, where the program that wrote the rows did not. */
-static bool is_sentence(const survey *s, const line *l) {
-    return l->is_spaced && !s->is_spaced && s->separator != ' ';
-}
-
-static bool may_be_prose(const survey *s, const line *l) {
-    return s->separator == ' ' || is_sentence(s, l);
-}
-
-/* A damaged one too, but not a detail of the export such as "Rows,150". */
-static bool is_row(const survey *s, const line *l) {
-    const yield y = yield_in_numeric_columns(s, l);
-    const mgpu_text first = cells_of(s, l)[0];
-    const bool is_detail =
-        (l->filled != s->width && s->numeric[0] && first.length > 0 && !is_number(first)) ||
-        (is_sentence(s, l) && has_stray_word(s, l));
-    return !l->is_comment && !is_detail && y.numbers > 0 && y.numbers >= y.texts;
-}
-
-static bool has_known_name(const survey *s, const line *l, const json_t *known) {
-    const mgpu_text *cells = cells_of(s, l);
-    for (const mgpu_text *cell = cells; cell < cells + l->filled; cell++) {
-        char name[NAME_BYTES] = "";
-        for (size_t i = 0; i < cell->length && i < NAME_BYTES - 1; i++)
-            name[i] = mgpu_lower(cell->start[i]);
-        if (json_object_get(known, name) && !is_number(*cell))
-            return true;
+        const size_t letters = 1 + strspn(word.start + 1, "abcdefghijklmnopqrstuvwxyz");
+        is_capitalised &= letters > 2 && letters + (at[-1] == ',') == word.length &&
+                          (word.start == first || *word.start >= 'a');
     }
-    return false;
+    return is_capitalised;
 }
 
-/* pandas numbers the columns that have no names. A short row of whole numbers may count by chance.
- */
-static bool counts_from_zero(const survey *s, const line *l) {
-    const mgpu_text *cells = cells_of(s, l);
-    const int64_t first = cells[0].length == 0;
+static int64_t count_units(const mgpu_csv_record *r) {
+    int64_t count = 0;
+    for (const mgpu_text *cell = r->cells; cell < r->cells + r->filled; cell++)
+        count += strchr("([", *cell->start) || memchr(cell->start, '/', cell->length) ||
+                 mgpu_is_one_of(*cell, ",-,%,1,s,ps,fs,m,mm,km,nm,kg,K,C,Pa,bar,N,J,eV,W,kW,deg");
+    return count;
+}
+
+/* Claims to be the header. Within one, fewer units or more known names win. */
+enum { STEP = 2 * MGPU_MAX_COLUMNS, IN_COMMENT = STEP, PLAIN = 2 * STEP, KNOWN = 3 * STEP };
+
+static int64_t claim_of(const survey *s, const mgpu_csv_line *l, mgpu_csv_naming naming,
+                        bool is_near) {
+    if (naming != MGPU_CSV_MAYBE_NAMES)
+        return naming == MGPU_CSV_DECLARED_NAMES ? KNOWN + STEP : 0;
+    const bool in_comment = l->kind == MGPU_CSV_COMMENT;
+    const bool is_prose = (l->may_be_prose || in_comment) && is_sentence(l);
+    const int64_t known = mgpu_csv_count_known(s->record, s->known), units = count_units(s->record);
+    if (known > 0)
+        return is_prose && known == 1 ? 1 : KNOWN + known;
+    if (!is_near || is_prose || (l->kind != MGPU_CSV_TEXT && !in_comment) ||
+        (units == s->record->filled && strchr("([", *s->record->cells[0].start)))
+        return 0;
+    return in_comment ? IN_COMMENT - units : PLAIN - units - l->may_be_prose;
+}
+
+/* Upwards from the rows, until other text or a blank line sets the rest apart as a title. */
+static const mgpu_csv_line *find_names(const survey *s, const char **rival) {
+    const mgpu_csv_line *header = NULL;
+    int64_t best = 0;
+    bool is_near = true, past_comment = false;
+    for (const mgpu_csv_line *l = s->rows; l > s->lines;) {
+        l--;
+        const bool in_comment = l->kind == MGPU_CSV_COMMENT, is_found = best > IN_COMMENT;
+        const mgpu_csv_naming naming = mgpu_csv_cut_names(s->shape, l->start, s->record);
+        is_near &= !is_found || l->end == l[1].start;
+        const int64_t claim = claim_of(s, l, naming, is_near && !(in_comment && past_comment));
+        if (claim > best || (claim == best && best > 1 && best < KNOWN))
+            *rival = claim == best ? l->start : NULL;
+        header = claim > best ? l : header;
+        best = mgpu_max(best, claim);
+        const bool interrupts = !naming && !strchr("([-=\n", l->start[strspn(l->start, " \t#%")]);
+        past_comment |= interrupts && in_comment;
+        is_near &=
+            !(interrupts && l->kind >= MGPU_CSV_TEXT && (is_found || s->shape->separator == ' '));
+    }
+    return *rival ? NULL : header;
+}
+
+/* pandas numbers the columns that have no names. A few whole numbers may count by chance. */
+static bool counts_from_zero(const mgpu_csv_record *r) {
+    const int64_t first = r->cells[0].length == 0;
     int64_t run = 0;
-    for (char digits[24]; first + run < l->filled; run++) {
-        snprintf(digits, sizeof digits, "%d", (int)run);
-        if (!mgpu_text_equal(cells[first + run], mgpu_text_of(digits)))
-            break;
+    mgpu_decimal number;
+    while (first + run < r->filled && mgpu_decimal_parse(r->cells[first + run], &number) &&
+           !number.mark && number.value == (double)run)
+        run++;
+    return first + run + 1 >= r->filled && run >= (strchr(r->end, '.') ? 3 : 8);
+}
+
+/* R gives them no cell in the header. Below what may be a title, numbers must start at 1,
+ * or at 0 as pandas prints them. */
+static bool has_row_names(const survey *s, const mgpu_csv_line *header) {
+    for (const mgpu_csv_line *a = s->rows; a < s->end; a++)
+        for (const mgpu_csv_line *b = a + 1; a->kind == MGPU_CSV_DATA && b < s->end; b++)
+            if (has_fraction(a->first) || mgpu_text_equal(a->first, b->first))
+                return false;
+    return !header->may_be_prose || *header->start == '"' ||
+           (!is_sentence(header) &&
+            (s->shape->has_text[0] ||
+             mgpu_is_one_of(s->rows->first, *header->start == ' ' ? "0,1" : "1")));
+}
+
+/* One of the wrong width counts too if it can be no title, so that the rows are refused. */
+static const mgpu_csv_line *find_header(survey *s, mgpu_csv_layout *layout) {
+    const mgpu_csv_line *header = find_names(s, &layout->rival);
+    if (layout->rival || (header && header->kind != MGPU_CSV_COMMENT) || s->rows == s->end)
+        return header;
+    if (!(header && s->rows->kind == MGPU_CSV_DATA) &&
+        mgpu_csv_cut_names(s->shape, s->rows->start, s->record) &&
+        (mgpu_csv_count_known(s->record, s->known) ||
+         (s->rows == s->lines && counts_from_zero(s->record))))
+        return s->rows++;
+    const mgpu_csv_line *l = s->rows - (s->rows > s->lines);
+    if (l->kind != MGPU_CSV_TEXT || l->cells == 1 || l->fits || l->numbers > 0)
+        return header;
+    layout->has_row_names = l->cells + 1 == s->shape->width && has_row_names(s, l);
+    mgpu_csv_record_cut(l->start, s->shape->separator, s->record);
+    const bool nearly = l->cells + 1 >= s->shape->width && l->cells <= s->shape->padded_width + 1;
+    const bool is_known = mgpu_csv_count_known(s->record, s->known) && !is_sentence(l);
+    return layout->has_row_names || is_known || (nearly && !l->may_be_prose) ? l : header;
+}
+
+/* ---- The rows ---- */
+
+/* A lone line of numbers with text below it is a title, such as a year or "2024, spring". */
+static bool starts_rows(const survey *s, const mgpu_csv_line *l) {
+    const mgpu_csv_line *next = l + 1;
+    while (next->kind == MGPU_CSV_COMMENT && !mgpu_csv_cut_names(s->shape, next->start, s->record))
+        next++;
+    const bool is_spaced = l->may_be_prose && s->shape->separator != ' ';
+    return l->kind == MGPU_CSV_DATA && ((l->cells >= s->shape->width && l->fits && !is_spaced) ||
+                                        (l->cells > 1 && next->kind == MGPU_CSV_DATA));
+}
+
+mgpu_csv_layout mgpu_csv_layout_find(const mgpu_csv_shape *shape, const char *text,
+                                     const json_t *known, mgpu_csv_record *scratch) {
+    survey s = {.shape = shape, .known = known, .record = scratch};
+    mgpu_csv_line *end = s.lines;
+    for (; mgpu_csv_record_cut(text, shape->separator, scratch); text = scratch->end)
+        if (scratch->filled > 0)
+            *end++ = mgpu_csv_judge(shape, text, scratch);
+    *end = (mgpu_csv_line){text, text, .kind = MGPU_CSV_DATA};
+    s.end = end;
+    for (s.rows = s.lines; s.rows < s.end && !starts_rows(&s, s.rows);)
+        s.rows++;
+    while (s.rows > s.lines && s.rows[-1].kind >= MGPU_CSV_MAYBE_ROW)
+        s.rows--;
+    mgpu_csv_layout layout = {0};
+    const mgpu_csv_line *header = find_header(&s, &layout);
+    for (const mgpu_csv_line *l = s.lines; l < s.rows; l++) {
+        if (header && l > header && l->kind >= MGPU_CSV_MAYBE_ROW)
+            s.rows = l;
+        layout.has_title |= l != header && l->kind != MGPU_CSV_COMMENT;
+        layout.title_has_numbers |= l != header && l->kind == MGPU_CSV_DATA;
     }
-    const line *last = &s->lines[s->count - 1];
-    const bool above_fractions = memchr(last->start, '.', (size_t)(last->end - last->start));
-    return first + run + 1 >= l->filled && run >= (above_fractions ? 3 : 8);
-}
-
-static bool has_gaps(const survey *s, const line *l) {
-    const mgpu_text *cells = cells_of(s, l);
-    for (int64_t i = 1; i < l->filled; i++)
-        if (cells[i].length == 0)
-            return true;
-    return false;
-}
-
-/* How well a line would serve as the header. One with a name too many or too few may, so that the
- * rows are refused; but any sentence might seem such. */
-enum { UNFIT, NEARLY_FITS, ONLY_KNOWN, FITS_WITH_GAPS, FITS, FITS_AND_KNOWN };
-
-static int merit_as_header(const survey *s, const line *l, const json_t *known) {
-    const bool fits = l->filled >= s->width && l->filled <= s->padded_width;
-    const bool is_prose = may_be_prose(s, l) || l->is_comment;
-    if ((fits || (l->filled > 1 && !l->is_comment)) && has_known_name(s, l, known))
-        return fits ? FITS_AND_KNOWN : ONLY_KNOWN;
-    if (fits && l == s->lines && counts_from_zero(s, l))
-        return FITS;
-    const yield y = yield_in_numeric_columns(s, l);
-    if (y.texts <= y.numbers)
-        return UNFIT;
-    if (fits)
-        return has_gaps(s, l) ? FITS_WITH_GAPS : FITS;
-    const bool nearly = l->filled + 1 >= s->width && l->filled <= s->padded_width + 1;
-    return nearly && !is_prose && l->filled > 1 ? NEARLY_FITS : UNFIT;
-}
-
-/* Of equals, a later one wins only if the earlier is set apart as a title, has figures, or may be
- * prose. So a row of units, or a first row that has no numbers, stays a row. */
-static bool supersedes(const survey *s, const line *later, const line *earlier) {
-    const bool set_apart =
-        earlier->end != later->start || earlier->has_figure || may_be_prose(s, earlier);
-    return earlier->is_comment || (set_apart && !later->is_comment && later->numbers == 0);
-}
-
-/* What seems a damaged row is a title, such as "2024" or "Rows,150", if a header follows it. */
-static const line *find_header(const survey *s, const json_t *known, const line **first_row) {
-    const line *header = NULL, *const end = s->lines + s->count;
-    int best = UNFIT;
-    *first_row = end;
-    for (const line *l = s->lines; l < end; l++) {
-        const int merit = merit_as_header(s, l, known);
-        const bool row = is_row(s, l), is_settled = best >= FITS;
-        if (!(row && is_settled) &&
-            (merit > best || (header && merit == best && supersedes(s, l, header)))) {
-            header = l;
-            best = merit;
-        } else if (row) {
-            *first_row = *first_row < l ? *first_row : l;
-            const bool is_final = is_settled && !is_sentence(s, header);
-            const bool is_sound = !has_stray_word(s, l) && !is_sentence(s, l);
-            if (is_final || (is_sound && (is_settled || l->filled == s->width)))
-                break;
-        }
-    }
-    return header && header > *first_row && best < FITS ? NULL : header;
-}
-
-mgpu_csv_layout mgpu_csv_layout_find(const char *text, const json_t *known,
-                                     mgpu_csv_record *scratch) {
-    survey s = {.record = scratch};
-    mgpu_csv_layout layout = {.width = 1, .rows = text};
-    layout.separator = choose_separator(text, &s, &layout.is_ambiguous);
-    take_survey(text, layout.separator, &s);
-    if (s.count == 0)
-        return layout;
-    find_usual_row(&s);
-    const line *first_row, *header = find_header(&s, known, &first_row);
-    const line *top = header ? header : first_row;
-    layout.width = header ? header->filled : s.width;
     layout.header = header ? header->start : NULL;
-    layout.rows = header ? header->end : top > s.lines ? top[-1].end : text;
-    for (const line *l = s.lines; l < top; l++) {
-        layout.has_title |= !l->is_comment;
-        layout.title_has_numbers |= l->numbers > 0;
-    }
+    layout.rows = s.rows->start;
     return layout;
 }

@@ -17,14 +17,23 @@ typedef struct mgpu_csv_record {
     const char *end; /* just past the record, or where the cutting stopped */
 } mgpu_csv_record;
 
-/* The text has '\n' for line ends. A separator of ' ' stands for any run of spaces and tabs. False
- * if a zero comes before the record's end, or if it has too many cells or bytes. */
+/* The text has '\n' for line ends. A separator of ' ' stands for any run of spaces and tabs. Each
+ * number of a vector in brackets is a cell. False if a zero comes before the record's end, or if it
+ * has too many cells or bytes. */
 bool mgpu_csv_record_cut(const char *text, char separator, mgpu_csv_record *record);
 
-/* A '#' with a blank after it, as numpy.savetxt and gnuplot write. "#N/A" is a cell. */
-static inline bool mgpu_csv_is_comment(const char *text) {
-    text += strspn(text, " ");
-    return text[0] == '#' && text[1] && strchr(" \t\n#", text[1]);
+/* Whether a space comes before its second cell. */
+static inline bool mgpu_csv_record_is_spaced(const mgpu_csv_record *record) {
+    return record->filled > 1 && record->cells[1].start[-1] == ' ';
 }
+
+/* The number of comment marks that start a line, after any spaces. */
+static inline size_t mgpu_csv_marks(const char *line) {
+    line += strspn(line, " ");
+    return strspn(line, mgpu_starts_with(line, "//") ? "/" : "#%!@&");
+}
+
+/* Whether the text is two or more numbers in brackets. */
+bool mgpu_csv_is_vector(const char *text);
 
 #endif

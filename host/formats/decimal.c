@@ -118,3 +118,14 @@ bool mgpu_is_failed_number(mgpu_text text) {
             return true;
     return false;
 }
+
+/* In this case only, since Na is sodium and "none" a likely class. */
+bool mgpu_is_missing(mgpu_text text) {
+    return text.length == 0 || mgpu_is_failed_number(text) ||
+           mgpu_is_one_of(text, "NA,N/A,n/a,<NA>,NULL,null,?");
+}
+
+bool mgpu_is_number_or_missing(mgpu_text text) {
+    mgpu_decimal number;
+    return mgpu_decimal_parse(text, &number) || (text.length > 0 && mgpu_is_missing(text));
+}

@@ -20,6 +20,12 @@ bool mgpu_decimal_parse(mgpu_text text, mgpu_decimal *number);
 /* Whether it spells NaN or an infinity, or is a spreadsheet's error such as #N/A. */
 bool mgpu_is_failed_number(mgpu_text text);
 
+/* Whether it is empty, a failed number, or a word for no value, such as NA. */
+bool mgpu_is_missing(mgpu_text text);
+
+/* Not an empty text. */
+bool mgpu_is_number_or_missing(mgpu_text text);
+
 #ifdef __cplusplus
 }
 #endif

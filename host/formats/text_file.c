@@ -15,7 +15,8 @@ static mgpu_status read_all(mgpu_text_stream *stream, const char *path, int64_t 
                              path, max_bytes);
     }
     if (strlen(all->data) < all->bytes)
-        return MGPU_FAIL(MGPU_ERROR_DATA, "%s is not text, as it holds a zero byte", path);
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s is not text, as it holds a zero byte; save it as UTF-8", path);
     return MGPU_OK;
 }
 

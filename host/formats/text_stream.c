@@ -45,14 +45,11 @@ static mgpu_status not_utf16(const mgpu_text_stream *s) {
                      mgpu_stream_name(s->bytes));
 }
 
-/* UTF-16 shows by its mark, or else by the zero in a first character that is ASCII. */
+/* The converter takes the byte order from the mark. */
 static mgpu_status choose_encoding(mgpu_text_stream *s) {
-    const char *start = s->piece;
-    const bool little = memcmp(start, "\xff\xfe", 2) == 0 || (start[0] && !start[1]);
-    const bool big = memcmp(start, "\xfe\xff", 2) == 0 || (!start[0] && start[1]);
-    if (s->held < 2 || (!little && !big))
+    if (memcmp(s->piece, "\xff\xfe", 2) != 0 && memcmp(s->piece, "\xfe\xff", 2) != 0)
         return MGPU_OK;
-    s->converter = iconv_open("UTF-8", little ? "UTF-16LE" : "UTF-16BE");
+    s->converter = iconv_open("UTF-8", "UTF-16");
     s->is_utf16 = (intptr_t)s->converter != -1;
     return s->is_utf16 ? MGPU_OK : not_utf16(s);
 }

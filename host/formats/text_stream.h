@@ -1,6 +1,6 @@
 /* Text as editors and shells save it, a piece at a time. It comes as UTF-8 without a byte-order
- * mark, with '\n' alone at the end of a line. UTF-16 is converted, and other bytes stay as they
- * are. The file may be gzipped. */
+ * mark, with '\n' alone at the end of a line. UTF-16 that starts with its mark is converted,
+ * and other bytes stay as they are. The file may be gzipped. */
 #ifndef MGPU_HOST_FORMATS_TEXT_STREAM_H
 #define MGPU_HOST_FORMATS_TEXT_STREAM_H
 

@@ -17,7 +17,7 @@ mgpu_data_request request_for(unsigned mode, const char *path) {
     return (mgpu_data_request){.source = {.data = path, .fetch_command = "fetch"},
                                .task = tasks[mode & 3],
                                .binary = mode & 4,
-                               .doubles = mode & 8,
+                               .chooses_standardizing = mode & 8,
                                .logger = {take_message, NULL}};
 }
 
@@ -54,7 +54,7 @@ static void read_again(mgpu_data_request request, const mgpu_data *first) {
     mgpu_data_free(&data);
     if (request.source.test_data)
         request.source.data = request.source.test_data;
-    if (ACCEPTS(mgpu_data_load_inputs(&request, &schema, &data)))
+    if (ACCEPTS(mgpu_data_load_inputs(&request, &schema, &data)) && !data.is_missing)
         check_values(&data.test.inputs, schema.inputs, -FLT_MAX, FLT_MAX);
     mgpu_data_free(&data);
     mgpu_schema_free(&schema);

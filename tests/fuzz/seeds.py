@@ -79,13 +79,17 @@ def csv() -> Seeds:
         ',a,b\n0,"1,5",yes\n1,"2,25",no\n',
         "1,5 cat\n2,25 dog\n",
         "0,1,2,3\n.5,1,2,3\n.5,2,3,4\n",
-        # Only what follows the first 256 lines is read a piece at a time.
-        "x,y\n1,a\n" + "\n" * 256 + '2.5,"b\n""c"""\n' * 20,
+        "#! FIELDS t u v\n#! SET a b\n1 (2.5 -9999)\n2 (3 4)\nZONE I=2\n3 (1 2)\nDone in 3 s\n",
+        's,m\n"t","x"\n1.5,NA\n2,1e20\n3,4\n"t","x"\n4,5\n',
+        '"a" "b"\n"1" 2 3\n"2" 4 5\n',
+        # Only what follows the first 1,024 lines is read a piece at a time.
+        "x,y\n1,a\n" + "\n" * 1024 + '2.5,"b\n""c"""\n' * 20,
     ]
     for mode, table in enumerate(tables):
         yield from (seed(16, table), seed(mode % 8, table, table))
     yield seed(0, named, "label,b,a\ncat,1,2\n", "label", "a")
     yield seed(2, tables[1], "", "1,-1")
+    yield from (seed(32, table) for table in tables[9:11])
     yield seed(0, gzip.compress(named.encode(), mtime=0))
     yield from (seed(0, named.replace("\n", "\r\n").encode(e)) for e in ("utf-16", "utf-8-sig"))
 

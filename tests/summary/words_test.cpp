@@ -89,7 +89,7 @@ TEST_F(WordFile, OfTextIsTheSameHoweverItWasSaved) {
     for (const std::string &text : {"a b\né\n \t\n1\n"s, "a b\né\n1"s,
                                     "\xEF\xBB\xBF"
                                     "a b\r\né\r\n1\r\n\r\n"s,
-                                    "a b\ré\r\r1\r"s, "a\0 \0b\0\n\0\xE9\0\n\0\x31\0"s,
+                                    "a b\ré\r\r1\r"s,
                                     "\xFF\xFE"
                                     "a\0 \0b\0\r\0\n\0\xE9\0\r\0\n\0"
                                     "1\0"s,

@@ -20,7 +20,7 @@ endforeach()
 target_compile_options(counts PRIVATE -fno-builtin -fno-sanitize=all)
 
 foreach(topic config data events fashion_mnist faults numpy options regression resume runs
-              slurm_runs tables tensorboard training warm_start)
+              slurm_runs missing table_layouts tables tensorboard training warm_start)
     mgpu_add_tool_test(mgpu_train.${topic} ${topic})
 endforeach()
 mgpu_add_tool_test(mgpu_train.memory memory CASES Cpu)

@@ -137,6 +137,11 @@ class Run:
         tensors = load_file(self.checkpoint)
         return {name: tensors[name] for name in tensors if name.endswith(("/kernel", "/bias"))}
 
+    def standardized(self, x):
+        """The inputs as the first layer sees them."""
+        tensors = load_file(self.checkpoint)
+        return (np.array(x) - tensors["mlp/inputs/mean"]) / tensors["mlp/inputs/deviation"]
+
     @property
     def state(self):
         """The bits of every tensor, the optimizer's included."""

@@ -97,7 +97,7 @@ class Ckpt(Case):
             self.ckpt("diff", "--weights", "--tolerance=0.5", a.folder, b.folder, status=1).stdout,
             r"\Amlp/targets/mean: 2 of 2 values differ.*\n\Z",
         )
-        plain = self.train("--steps=0", "--data=a")
+        plain = self.train("--steps=0", "--data=a", "--standardize=false")
         text = self.ckpt("diff", "--weights", plain.folder, a.folder, status=1).stdout
         self.assertEqual(text.count(f"only in {a.checkpoint}"), 4)
         for kind in ("tf", "torch"):

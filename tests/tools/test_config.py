@@ -17,7 +17,7 @@ class Config(Case):
 
     def test_a_file_however_it_was_saved_is_its_flags(self):
         expected = self.train(*FLAGS).state
-        for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
             for newline in ("\n", "\r\n", "\r"):
                 run = self.train(self.config(OPTIONS, encoding, newline))
                 self.assertEqual(run.state, expected, (encoding, newline))

@@ -154,7 +154,12 @@ class Contents(Case):
 
     def test_labels_out_of_range(self):
         y = self.data["y"]
-        for value, dtype in ((-1, "int8"), (255, "uint8"), (2**31 - 1, "int32"), (1.5, "float32")):
+        for value, dtype in (
+            (-1, "int8"),
+            (255, "uint8"),
+            (2**31 - 999, "int32"),
+            (1.5, "float32"),
+        ):
             pattern = f"train-labels.*: the label {value} in row 17 is out of range"
             self.assert_bad(pattern, "--task=classify", y=with_value(y, 17, value, dtype))
         pattern = "t10k-labels.*: the label 3 in row 5 is out of range.* 0 to 2"

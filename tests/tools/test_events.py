@@ -165,7 +165,7 @@ class Projector(Case):
     def test_a_configuration_keeps_its_embeddings_however_it_was_saved(self):
         config, kernel = self.model.folder / "projector_config.pbtxt", "mlp/mlp_l0/kernel"
         theirs = 'embeddings {\r\n  tensor_name: "theirs"\r\n}\r\n'
-        for encoding in "utf-8-sig", "utf-16", "utf-16-be":
+        for encoding in "utf-8-sig", "utf-16":
             with self.subTest(encoding):
                 config.write_bytes(theirs.encode(encoding))
                 self.assertEqual(list(self.written("--tensor", kernel)), ["theirs", kernel])

@@ -110,7 +110,7 @@ class Predictions(GrowthCase):
 
     def test_a_late_failure_leaves_no_part(self):
         command = self.command(100000, self.put("y.npy", "as it was"))
-        self.x[-1] = 1e38
+        self.x[-1] = 2e38
         np.save(self.root / "x.npy", self.x)
         self.assertRegex(self.execute(*command).stderr, "row 99999 .* is not finite")
         self.assert_nothing_changed()

@@ -186,7 +186,7 @@ class Data(LimitCase):
         rows = csv_text([*row, i % 2] for i, row in enumerate(np.eye(500, dtype=int).tolist()))
         packed = gzip.compress(rows.encode()) + gzip.compress(b"\n" * 2 * MIB, 0)
         result = self.start("--data", self.put("one_hot.csv.gz", packed), "--dry-run")
-        self.assertIn("F32 [450, 500]", result.stdout, result.stderr)
+        self.assertIn("F64 [450, 500]", result.stdout, result.stderr)
 
     def test_arrays(self):
         rank, header = documented("Dimensions"), documented("The header of an `.npy`")

@@ -43,7 +43,7 @@ class Predict(PredictCase):
     def test_a_checkpoint_alone_matches_columns_and_names_classes(self):
         run = self.fit()
         shutil.copy(run.checkpoint, self.root / "alone")
-        logits = forward(run.weights, self.x, 1)[-1]
+        logits = forward(run.weights, run.standardized(self.x), 1)[-1]
         shutil.rmtree(run.folder)
         table = [HEADER, *self.rows]
         np.save(self.root / "x.npy", np.asfortranarray(self.x))
@@ -98,7 +98,9 @@ class Predict(PredictCase):
         run = self.train("--data=table.csv", "--label-column=mass,length", "--ignore-columns=kind")
         header, *lines = self.predict(run.folder, "table.csv", output="out.csv")
         self.assertEqual(header, ["mass", "length"])
-        expected = forward(run.weights, self.x[:, 1], 1)[-1]
+        tensors = load_file(run.checkpoint)
+        outputs = forward(run.weights, run.standardized(self.x[:, 1]), 1)[-1]
+        expected = outputs * tensors["mlp/targets/deviation"] + tensors["mlp/targets/mean"]
         np.testing.assert_allclose(np.array(lines, float), expected, 0, 1e-5)
         bare = self.predict(run.folder, self.put("bare.csv", csv_text(self.rows)))
         np.testing.assert_allclose(bare, expected, 0, 1e-5)

@@ -58,8 +58,17 @@ class Training(RanksCase):
         self.assert_close(self.train(*JOB, launcher=mpirun(4)), self.train(*JOB))
 
     def test_a_table_that_is_standardised_and_has_no_test_set(self):
-        job = (*JOB, "--data", self.put("a.csv", csv_text(flowers())), "--standardize")
+        job = (*JOB, "--data", self.put("a.csv", csv_text(flowers())))
         self.assert_close(self.train(*job, launcher=mpirun(2)), self.train(*job))
+
+    def test_every_rank_reads_a_table_as_the_resumed_run_did(self):
+        rows = [[-9999, 0, 0, "rose"], *flowers()]
+        job = (*JOB, "--data", self.put("a.csv", csv_text(rows)), "--steps=4")
+        chosen = ("--standardize=false", "--missing-value=-9999")
+        first = self.train(*job, *chosen, "--steps=2")
+        resumed = self.train_in(first.folder, *job, launcher=mpirun(2))
+        for name, expected in self.train(*job, *chosen).weights.items():
+            assert_allclose(resumed.weights[name], expected, rtol=0, atol=1e-5, err_msg=name)
 
     def test_a_sigmoids_accuracy_covers_the_rows_of_all(self):
         self.write("data", self.data | {key: self.data[key] % 2 for key in ("y", "test_y")})

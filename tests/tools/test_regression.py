@@ -51,6 +51,9 @@ class Regression(Case):
 
 
 class Functions(Regression):
+    def train(self, *arguments):
+        return super().train("--standardize=false", *arguments)
+
     def test_each_activation_in_both_places(self):
         for name, function in FUNCTIONS.items():
             slope = ["--leaky-slope=0.2"] * (name == "leaky_relu")
@@ -126,7 +129,7 @@ class Standardizing(Regression):
         for name, x, y in (("a", "x", "y"), ("b", "test_x", "test_y")):
             table = np.column_stack([self.data[x], self.data[y]]).astype(np.float64)
             np.savetxt(self.root / name, table * [1, 1e-3, 1e4, 1, 1, 1, 1, 50] + 1e9)
-        job = ("--data=a", "--test-data=b", "--label-column=7,8", "--standardize", "--lr=0.02")
+        job = ("--data=a", "--test-data=b", "--label-column=7,8", "--lr=0.02")
         run = self.train(*job, "--steps=100", "--eval-steps=0")
         y = np.loadtxt(self.root / "b")[:, 6:]
         squares = (self.predict(run, source="b") - y) ** 2
@@ -140,6 +143,44 @@ class Standardizing(Regression):
             ).groups(),
         ):
             assert_allclose(np.array(found, float), expected, rtol=2e-4)
+
+    def test_the_default(self):
+        x, y = self.data["x"], self.data["y"]
+        pixels, classes = np.uint8(np.abs(x) * 50), np.arange(100) % 3
+        header = [*(f"pixel{i}" for i in range(6)), "label"]
+        for name, (inputs, targets), expected in (
+            ("table.csv", (x, classes), True),
+            ("pixels.csv", (pixels, classes), False),
+            ("pixels from 0 to 1.csv", (pixels / 255, classes), False),
+            ("classes.npz", (np.float64(x), classes), False),
+            ("values.npz", (x, y), True),
+            ("pixels.npz", (pixels, y), "targets"),
+        ):
+            with self.subTest(name):
+                if name.endswith("npz"):
+                    np.savez(self.root / name, x=inputs, y=targets)
+                else:
+                    top = [header] * name.startswith("pixels")
+                    self.put(name, csv_text([*top, *np.column_stack([inputs, targets])]))
+                job = ("--data", name, "--steps=3")
+                run = self.train(*job)
+                self.assertEqual(run.record["config"]["standardize"], expected)
+                sides = {key.split("/")[1] for key in run.state if key.endswith("/mean")}
+                self.assertEqual("inputs" in sides, expected is True)
+                self.assertEqual("targets" in sides, targets is y)
+                self.assertEqual(
+                    self.train("--config", run.folder / "run.json", *job).contents, run.contents
+                )
+                off = self.train(*job, "--standardize=false")
+                self.assertFalse(any(key.endswith("/mean") for key in off.state))
+
+    def test_a_run_and_a_warm_start_keep_the_choice_of_their_checkpoint(self):
+        for value in ("false", "true", "targets"):
+            first = self.train("--steps=2", f"--standardize={value}")
+            warm = self.train("--steps=0", "--warm-start-from", first.folder)
+            assert_allclose(self.predict(warm), self.predict(first), rtol=0)
+            whole = self.train("--steps=4", f"--standardize={value}")
+            self.assertEqual(self.train_in(first.folder, "--steps=4").state, whole.state)
 
     def test_targets_keep_their_units_under_an_output_function(self):
         run = self.train("--standardize", "--steps=4", "--output-activation=tanh")

@@ -163,9 +163,11 @@ class Trouble(Case):
 
     def test_a_loss_that_overflows_names_its_step(self):
         data = measurements()
-        data["y"][25] = 1e30
+        data["y"][25] = 2e30
         self.write("data", data)
-        result = self.start("--model-dir=out", "--batch-size=10", "--no-shuffle")
+        result = self.start(
+            "--model-dir=out", "--batch-size=10", "--no-shuffle", "--standardize=false"
+        )
         self.assertEqual(self.failed_record(result, r"step 3\b")["step"], 2)
 
     def test_a_last_step_that_ruins_the_weights_is_no_success(self):

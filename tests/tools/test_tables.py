@@ -32,9 +32,9 @@ class TableCase(Case):
 class Spellings(TableCase):
     def test_each_gives_the_bits_of_the_same_arrays(self):
         rows, table = self.rows, [HEADER, *self.rows]
-        x, names = np.array([row[:3] for row in rows], np.float32), [row[3] for row in rows]
+        x, names = np.array([row[:3] for row in rows]), [row[3] for row in rows]
         np.savez(self.root / "arrays.npz", x=x, y=np.unique(names, return_inverse=True)[1])
-        expected = self.train("--data=arrays.npz", "--steps=3", "--layers=4").bits
+        expected = self.train("--data=arrays.npz", "--steps=3", "--layers=4", "--standardize").bits
         clean = csv_text(table)
         commas = spelt(table, lambda value: str(value).replace(".", ","))
         fortran = spelt(rows, lambda value: f"{value:15.7E}".replace("E", "D"))
@@ -49,7 +49,7 @@ class Spellings(TableCase):
             "quotes and decimal commas": csv_text(quoted),
             "byte-order mark": csv_text([row[3:] + row[:3] for row in table]).encode("utf-8-sig"),
             "UTF-16": clean.replace("\n", "\r\n").encode("utf-16"),
-            "UTF-16 without a mark": clean.encode("utf-16-be"),
+            "UTF-16, big-endian": ("\ufeff" + clean).encode("utf-16-be"),
             "old Mac line ends": clean.replace("\n", "\r"),
             "no last line end": clean.rstrip(),
             "blank rows": "\n" + clean.replace("\n", "\n \n,,,\n"),
@@ -145,9 +145,7 @@ class Faults(TableCase):
         self.assert_bad(csv_text([HEADER]), "has only a header")
         self.assert_bad("1\n2\n", "no column for inputs")
         self.assert_bad(csv_text([HEADER[1:], *self.rows]), "line 2, .* the header has 3")
-        self.assert_bad(
-            csv_text([HEADER, ["m", "m", "kg", "-"], *self.rows]), "line 2, .*'m' is not"
-        )
+        self.assert_bad(csv_text(table).encode("utf-16-le"), "zero byte .* in UTF-8")
         self.assert_bad(csv_text(changed(table, 0, 1, "mass")), "several columns called 'mass'")
         self.assert_bad(csv_text(changed(table, 5, 3, "é")).encode("latin-1"), "line 6.*not UTF-8")
 
@@ -199,12 +197,12 @@ class Columns(TableCase):
         self.assert_bad(text + "1,?\n", "line 131075, column 2: '\\?' is not a number")
 
     def test_classes_that_look_alike_get_a_warning(self):
-        for pair in (("Rose", "rose"), ("rose.", "rose"), ("ros\u00e9", "rose\u0301")):
+        for pair in (("Rose", "rose"), ("rose.", "rose"), ("wild rose", "wild_rose")):
             rows = [[*row[:3], pair[i % 2]] for i, row in enumerate(self.rows)]
             self.assertIn("are two classes, though", self.on(csv_text(rows)).stderr)
 
     def test_a_class_of_one_row_gets_a_warning(self):
-        run = self.on(csv_text([[400, 410, 420, "kind"], *self.rows]))
+        run = self.on(csv_text([[0.5, 1, 0.5, "kind"], *self.rows]))
         self.assertIn("only one row of the class 'kind'", run.stderr)
 
     def test_a_class_may_look_like_a_comment(self):
@@ -220,7 +218,7 @@ class Columns(TableCase):
         classes = [["daisy", "iris", "rose"].index(row[3]) for row in test]
         for contents in (turned, csv_text(test)):
             run = self.on(text, "--label-column=4", "--test-data", self.put("test.csv", contents))
-            logits = forward(run.weights, np.array([row[:3] for row in test]), 1)[-1]
+            logits = forward(run.weights, run.standardized([row[:3] for row in test]), 1)[-1]
             self.assertAlmostEqual(
                 run.metrics["test_accuracy"], np.mean(logits.argmax(1) == classes)
             )

@@ -119,9 +119,10 @@ class Model(Case):
     def test_float_targets_regress(self):
         data = measurements()
         run = self.train("--data", self.write("floats", data), "--epochs", 100, "--lr", 0.01)
-        error = forward(run.weights, data["test_x"], scale=1)[-1] - data["test_y"]
+        targets = (data["test_y"] - data["y"].mean(0)) / data["y"].std(0)
+        error = forward(run.weights, run.standardized(data["test_x"]), scale=1)[-1] - targets
         assert_allclose(run.metrics["test_loss"], (error**2).mean(), rtol=1e-4)
-        self.assertLess(run.metrics["test_loss"], 0.05 * data["test_y"].var())
+        self.assertLess(run.metrics["test_loss"], 0.05 * targets.var())
         self.assertIsNone(run.metrics["test_accuracy"])
         self.assertNotIn("accuracy", run.stdout)
         config = run.record["config"]

@@ -120,7 +120,7 @@ static bool read_value(const flag *f, const char *text, flag_value *value) {
     case FLAG_TEXT:
         return text[0] != '\0' || f->may_be_empty;
     default:
-        return read_choice(text, truths, value);
+        return read_choice(text, f->choices ? f->choices : truths, value);
     }
 }
 
@@ -130,7 +130,7 @@ static phrase describe_values(const flag *f) {
     if (f->kind == FLAG_SIZE)
         return (phrase){"a number of bytes above 0, or one with a unit, as in 512M or 1.5GiB"};
     if (f->kind != FLAG_INTEGER && f->kind != FLAG_REAL)
-        return list_choices(f->kind == FLAG_CHOICE ? f->choices : truths);
+        return list_choices(f->choices ? f->choices : truths);
     char upper[48] = "";
     if (f->max != 0)
         snprintf(upper, sizeof upper, " and %s %.16g", f->below_max ? "below" : "at most", f->max);
@@ -343,7 +343,7 @@ void flags_print_help(flag_table table, FILE *out) {
 /* ---- The record ---- */
 
 static json_t *value_json(const flag *f, const flag_value *value) {
-    if (f->kind == FLAG_SWITCH)
+    if (f->kind == FLAG_SWITCH && value->integer <= 1)
         return json_boolean(value->integer);
     if (!value->set)
         return json_null();

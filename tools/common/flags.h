@@ -13,7 +13,7 @@
 typedef enum flag_kind {
     FLAG_HEADING, /* no option: `help` opens a section of the help */
     FLAG_ACTION,  /* a switch that does something other than the job, and so is not recorded */
-    FLAG_SWITCH,
+    FLAG_SWITCH,  /* true or false; `choices` may add values above 1 to those */
     FLAG_OPERAND, /* a text that is given by its place, and must be; the help leaves it out */
     FLAG_TEXT,
     FLAG_INTEGER,

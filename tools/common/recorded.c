@@ -45,7 +45,9 @@ mgpu_status recorded_model_read(const mgpu_source *source, recorded_model *m) {
 }
 
 mgpu_data_request recorded_request(const recorded_model *m) {
-    return (mgpu_data_request){.task = m->task,
+    return (mgpu_data_request){.missing = {.values = json_string_value(m->schema.missing_values),
+                                           .drop = m->schema.drops_missing},
+                               .task = m->task,
                                .binary = m->info.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY,
                                .doubles = m->standardizes,
                                .seed = m->seed};

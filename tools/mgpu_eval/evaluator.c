@@ -9,6 +9,7 @@
 #include "host/summary/curves.h"
 #include "tools/common/images.h"
 #include "tools/common/input_scale.h"
+#include "tools/common/missing_flags.h"
 
 mgpu_status evaluator_open(evaluator *e) {
     return inference_open_device(&e->options.inference, e->console, &e->device);
@@ -31,6 +32,7 @@ static mgpu_data_request make_request(const evaluator *e) {
     request.source = (mgpu_data_source){o->data.text, o->test_data.text, NULL};
     request.label_columns = o->label_column.text;
     request.ignored_columns = o->ignore_columns.text;
+    missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);
     request.task = o->task.set ? (mgpu_task)o->task.integer : request.task;
     /* Else --loss mse would put a softmax on one output, whenever its targets are whole numbers. */
     if (request.task == MGPU_TASK_FROM_TARGETS && o->loss.set && o->loss.integer == MGPU_LOSS_MSE &&

@@ -1,5 +1,6 @@
 #include "tools/mgpu_eval/options.h"
 
+#include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
 
 /* clang-format off */
@@ -23,6 +24,7 @@ static const flag flags[] = {
            "checkpoint's; else label, else the last)", .synonym = "target"),
     OPTION(TEXT, ignore_columns, "A,B,...", "columns that are no inputs, where there are no names "
            "to match (none)", .may_be_empty = true),
+    MISSING_FLAGS_OF(eval_options, "drop the rows", " (as in training)", FLAG_FREE),
     OPTION(CHOICE, task, "TASK", "what the model does (the checkpoint's, else as the shapes show)",
            .choices = task_choices),
     OPTION(REAL, input_scale, "X", "multiplies the inputs (the checkpoint's; else 1/255 for bytes, "

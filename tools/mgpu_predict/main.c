@@ -2,12 +2,14 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "host/checkpoint/statistics.h"
 #include "host/core/mapping.h"
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "tools/common/images.h"
 #include "tools/common/input_scale.h"
 #include "tools/common/mapped_data.h"
+#include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_predict/options.h"
@@ -47,6 +49,17 @@ static mgpu_status choose_answer(predictor *p) {
     return MGPU_OK;
 }
 
+static mgpu_status choose_missing_rules(const predictor *p, mgpu_missing_rules *rules) {
+    const predict_options *o = &p->options;
+    missing_flags_apply(&o->missing_value, &o->drop_missing, rules);
+    mgpu_saved_statistics saved[MGPU_SIDES];
+    MGPU_TRY(mgpu_statistics_find(&p->source.contents, p->source.path.text, saved));
+    const double scale = o->input_scale.set ? o->input_scale.real : p->recorded.info.input_scale;
+    rules->usual_inputs = (mgpu_usual_values){
+        saved[MGPU_SIDE_INPUTS].mean, saved[MGPU_SIDE_INPUTS].deviation, scale > 0 ? scale : 1};
+    return MGPU_OK;
+}
+
 static mgpu_status prepare(predictor *p) {
     const predict_options *o = &p->options;
     const mgpu_logger logger = {console_log, p->console};
@@ -59,6 +72,7 @@ static mgpu_status prepare(predictor *p) {
     request.source.data = o->input.text;
     request.ignored_columns = o->ignore_columns.text;
     request.logger = logger;
+    MGPU_TRY(choose_missing_rules(p, &request.missing));
     MGPU_TRY(as_bad_input(mgpu_data_load_inputs(&request, &p->recorded.schema, &p->data)));
     mapped_data_guard(&p->data);
     MGPU_TRY(require_image_shape(&p->data.test.inputs, p->recorded.info.image));
@@ -71,6 +85,13 @@ static mgpu_status prepare(predictor *p) {
                                 scale, &p->model);
 }
 
+static void set_to_nan(const mgpu_array *outputs, int64_t index) {
+    if (outputs->type == MGPU_ELEMENT_F64)
+        ((double *)outputs->data)[index] = NAN;
+    else
+        ((float *)outputs->data)[index] = NAN;
+}
+
 /* Into the start of `outputs`. */
 static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
     const mgpu_array *inputs = &p->data.test.inputs;
@@ -78,7 +99,9 @@ static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
                                 mgpu_matrix_rows(mgpu_data_matrix(&p->outputs), 0, count)));
     const int64_t columns = p->outputs.shape[1];
     for (int64_t i = 0; i < count * columns; i++)
-        if (!isfinite(mgpu_array_get(&p->outputs, i)))
+        if (p->data.is_missing && p->data.is_missing[first + i / columns])
+            set_to_nan(&p->outputs, i);
+        else if (!isfinite(mgpu_array_get(&p->outputs, i)))
             return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
                              "the prediction for row %" PRId64
                              " (from 0) of %s is not finite; check that row's scale",
@@ -102,6 +125,8 @@ static mgpu_status allocate_outputs(predictor *p, int64_t rows) {
 /* The first of equals. A single output is for the second class, which it picks above `threshold`.
  */
 static int64_t class_of(const float *logits, int64_t count, float threshold) {
+    if (isnan(logits[0]))
+        return NO_CLASS;
     int64_t best = 0;
     for (int64_t i = 1; i < count; i++)
         best = logits[i] > logits[best] ? i : best;

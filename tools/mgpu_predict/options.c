@@ -1,6 +1,7 @@
 #include "tools/mgpu_predict/options.h"
 
 #include "host/core/text.h"
+#include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
 
 /* clang-format off */
@@ -17,6 +18,7 @@ static const flag flags[] = {
     OPTION(SWITCH, logits, NULL, "write the network's outputs in place of the class"),
     OPTION(TEXT, ignore_columns, "A,B,...", "names or numbers of columns that are no inputs, "
            "where the model or the file has no names to match (none)", .may_be_empty = true),
+    MISSING_FLAGS_OF(predict_options, "write NaN or no class for the rows", " (as in training)", FLAG_FREE),
     OPTION(REAL, input_scale, "X", "multiplies the inputs (the checkpoint's; else 1/255 for bytes, "
            "else 1)", .above_min = true),
 

@@ -5,7 +5,8 @@
 
 typedef struct predict_options {
     inference_options inference;
-    flag_value model, input, output, logits, ignore_columns, input_scale, task, batch_size;
+    flag_value model, input, output, logits, ignore_columns, missing_value, drop_missing,
+        input_scale, task, batch_size;
     flag_value quiet, help, version;
 } predict_options;
 

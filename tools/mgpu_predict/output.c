@@ -103,7 +103,9 @@ mgpu_status output_begin_classes(output *o, const char *path, int64_t rows,
 }
 
 static void add_class_line(output *o, int64_t place) {
-    if (o->classes)
+    if (place == NO_CLASS)
+        mgpu_buffer_print(&o->pending, "NA");
+    else if (o->classes)
         mgpu_spreadsheet_add_name(&o->pending, mgpu_name_at(o->classes, place));
     else
         mgpu_buffer_print(&o->pending, "%" PRId64, place);
@@ -114,11 +116,14 @@ static void add_class_text(output *o, int64_t place) {
     const size_t bytes = (size_t)o->text_length * sizeof(uint32_t);
     uint32_t *codes = mgpu_buffer_grow(&o->pending, bytes);
     if (codes)
-        code_points(mgpu_name_at(o->classes, place), memset(codes, 0, bytes));
+        code_points(place == NO_CLASS ? "" : mgpu_name_at(o->classes, place),
+                    memset(codes, 0, bytes));
 }
 
 static void add_class_number(output *o, int64_t place) {
-    const int64_t number = o->classes ? strtoll(mgpu_name_at(o->classes, place), NULL, 10) : place;
+    const int64_t number = place == NO_CLASS ? INT64_MIN
+                           : o->classes      ? strtoll(mgpu_name_at(o->classes, place), NULL, 10)
+                                             : place;
     mgpu_buffer_add(&o->pending, &number, sizeof number);
 }
 

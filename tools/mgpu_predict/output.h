@@ -17,6 +17,8 @@ typedef struct output {
     int64_t text_length;   /* in an .npy of names, the code points of each; else 0 */
 } output;
 
+enum { NO_CLASS = -1 }; /* for a row with a missing value */
+
 /* A class is its place in the schema's list. */
 mgpu_status output_begin_classes(output *o, const char *path, int64_t rows,
                                  const mgpu_schema *schema);

@@ -1,5 +1,7 @@
 #include "tools/mgpu_train/consensus.h"
 
+#include "tools/mgpu_train/data_options.h"
+
 static mgpu_status follow(train_options *options, json_t *choices) {
     /* Only a drawn seed has no text. */
     if (!options->seed.text)
@@ -15,6 +17,7 @@ mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *ad
                              "run_name", mgpu_json_text(options->run_name.text), "model_dir",
                              mgpu_json_text(options->model_dir.text));
     json_object_update(mine, adopted);
+    data_options_share(options, mine);
     json_t *leaders;
     mgpu_status status = world_share(w, mine, &leaders);
     if (status == MGPU_OK && !world_leads(w))

@@ -8,8 +8,10 @@
 #include "host/device/sizing.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/choices.h"
+#include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/consensus.h"
+#include "tools/mgpu_train/data_options.h"
 #include "tools/mgpu_train/devices.h"
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/note.h"
@@ -75,10 +77,13 @@ static mgpu_status read_data(job *j) {
         .label_columns = o->label_column.text,
         .ignored_columns = o->ignore_columns.text,
         .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,
+        .earlier_schema = json_object_get(j->origin.note, "schema"),
         .doubles = o->standardize.integer,
+        .chooses_standardizing = !o->standardize.set,
         .seed = (uint64_t)o->seed.integer,
         .logger = {on_log, j},
     };
+    missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);
     loss_shapes_request(&o->loss, &request);
     return program_load_data(request, NULL, NULL, &j->data);
 }
@@ -91,10 +96,7 @@ static mgpu_status load_data(job *j) {
     if (j->world->one_process)
         MGPU_TRY(world_broadcast(j->world, &j->data, sizeof j->data));
     o->task = (flag_value){.set = true, .integer = j->data.task};
-    if (!o->input_scale.set) {
-        const bool bytes = j->data.train.inputs.type == MGPU_ELEMENT_U8;
-        o->input_scale = (flag_value){.set = true, .real = bytes ? 1.0 / 255 : 1};
-    }
+    data_options_settle(o, &j->data);
     return MGPU_OK;
 }
 
@@ -186,7 +188,8 @@ static mgpu_status find_origin(job *j) {
     if (!world_leads(j->world))
         return MGPU_OK;
     MGPU_TRY(results_file_check(&j->options));
-    return origin_find(&j->origin);
+    MGPU_TRY(origin_find(&j->origin));
+    return data_options_inherit(&j->origin);
 }
 
 mgpu_status job_prepare(job *j) {

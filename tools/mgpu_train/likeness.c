@@ -55,7 +55,8 @@ likeness likeness_of_commands(const json_t *now, const json_t *before) {
 
 /* A record shows what became of these, and not that they were left open. */
 static bool is_left_open(const train_options *options, const flag *f) {
-    static const char *const from_the_data[] = {"task", "loss", "input_scale", "standardize", NULL};
+    static const char *const from_the_data[] = {"task",        "loss",          "input_scale",
+                                                "standardize", "missing_value", NULL};
     return strcmp(f->name, "seed") == 0 ? !options->seed.set
                                         : is_among(f, from_the_data) && !is_given(options, f);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/text.h"
 #include "host/data/name_order.h"
 
 json_t *note_make(const train_options *options, const mgpu_data *data, const data_digests *digests,
@@ -65,8 +66,8 @@ static bool has_changed(const flag *f, flag_role role, const json_t *before, con
 
 /* They make other rows of the same file, and are then the ones to blame. */
 static bool picks_columns(const flag *f) {
-    return f->name &&
-           (strcmp(f->name, "label_column") == 0 || strcmp(f->name, "ignore_columns") == 0);
+    return f->name && (mgpu_is_one_of(mgpu_text_of(f->name),
+                                      "label_column, ignore_columns, missing_value, drop_missing"));
 }
 
 static mgpu_status require_same_data(const json_t *before, const json_t *now, const char *path) {

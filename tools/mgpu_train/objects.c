@@ -53,7 +53,7 @@ static mgpu_status make_model(job *j) {
         options.activation = (mgpu_activation)o->activation.integer;
     options.output_activation = (mgpu_activation)o->output_activation.integer;
     options.leaky_slope = (float)o->leaky_slope.real;
-    options.standardize_inputs = o->standardize.integer;
+    options.standardize_inputs = o->standardize.integer == MGPU_STANDARDIZE_ALL;
     /* An output function, or the loss's sigmoid, has a range that the targets are to stay in. */
     options.standardize_targets = o->standardize.integer && j->data.task == MGPU_TASK_REGRESS &&
                                   j->loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&

@@ -3,6 +3,7 @@
 #include "host/core/error.h"
 #include "mgpu/model.h"
 #include "tools/common/foreign.h"
+#include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/config.h"
 #include "tools/mgpu_train/settle.h"
@@ -17,6 +18,11 @@ static const flag_choice schedules[] = {{"constant", MGPU_SCHEDULE_CONSTANT},
                                         {"cosine", MGPU_SCHEDULE_COSINE},
                                         {"linear", MGPU_SCHEDULE_LINEAR},
                                         {NULL, 0}};
+
+static const flag_choice standardizings[] = {{"true", MGPU_STANDARDIZE_ALL},
+                                             {"false", MGPU_STANDARDIZE_NONE},
+                                             {"targets", MGPU_STANDARDIZE_TARGETS},
+                                             {NULL, 0}};
 
 /* clang-format off */
 #define OPTION(...) FLAG_OF(train_options, __VA_ARGS__)
@@ -34,11 +40,13 @@ static const flag flags[] = {
           "regress on (the one called label, else the last)", .synonym = "target"),
     FIXED(TEXT, ignore_columns, "A,B,...", "columns that are neither inputs nor labels (none)",
           .may_be_empty = true),
+    MISSING_FLAGS_OF(train_options, "drop the rows", "", FLAG_FIXED),
     FIXED(CHOICE, task, "TASK", "what to learn (from the labels)", .choices = task_choices),
     FIXED(REAL, input_scale, "X", "multiplies the inputs (1/255 for bytes, else 1)",
           .above_min = true),
-    FIXED(SWITCH, standardize, NULL, "give each input, and each target of a regression, a mean of "
-          "0 and a deviation of 1", .synonym = "normalize"),
+    FIXED(SWITCH, standardize, NULL, "give the inputs, and a regression's targets, a mean of 0 and a "
+          "deviation of 1 (true for tables and regressions, but pixels stay as they are; as in the "
+          "checkpoint, when starting from one)", .synonym = "normalize", .choices = standardizings),
     FIXED(INTEGER, train_sample_size, "N", "train on N rows, drawn by the seed (all)", .min = 1),
     TUNABLE(INTEGER, test_sample_size, "N", "test on N rows, drawn by the seed (all)", .min = 1),
     FIXED(SWITCH, no_shuffle, NULL, "take the rows in the same order each epoch"),
@@ -204,7 +212,7 @@ void options_print_help(void) {
         "  Keep its first layer, and start the second afresh:\n"
         "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
         "  A regression on one column of a table:\n"
-        "    mgpu_train --data runs.csv --label-column drag --standardize\n"
+        "    mgpu_train --data runs.csv --label-column drag\n"
         "  The loss at each of 20 steps:\n"
         "    mgpu_train --steps 20 --log-steps 1\n"
         "\n"

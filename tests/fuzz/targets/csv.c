@@ -3,7 +3,7 @@
 
 #include "tests/fuzz/data_sets.h"
 
-enum { COMPARE_WINDOWS = FIRST_FREE_BIT };
+enum { COMPARE_WINDOWS = FIRST_FREE_BIT, DROP_MISSING = 2 * FIRST_FREE_BIT };
 
 static bool is_plain_ascii(mgpu_text text) {
     for (size_t i = 0; i < text.length; i++)
@@ -36,6 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *labels = input_string(&in), *ignored = input_string(&in);
     request.label_columns = labels;
     request.ignored_columns = ignored;
+    request.missing.drop = in.mode & DROP_MISSING;
     const mgpu_fingerprint plain = try_data_set(request);
     if (in.mode & COMPARE_WINDOWS && is_plain_ascii(table)) {
         request.source.data = write_as_windows(table);

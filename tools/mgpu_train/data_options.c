@@ -1,0 +1,74 @@
+#include "tools/mgpu_train/data_options.h"
+
+#include "host/checkpoint/statistics.h"
+#include "tools/common/foreign.h"
+#include "tools/common/program.h"
+
+static void set_standardizing(train_options *options, mgpu_standardizing sides) {
+    options->standardize = (flag_value){.set = true, .integer = sides};
+}
+
+static mgpu_status standardize_as(const mgpu_tensors *contents, const char *path,
+                                  train_options *options) {
+    mgpu_saved_statistics saved[MGPU_SIDES];
+    MGPU_TRY(mgpu_statistics_find(contents, path, saved));
+    set_standardizing(options, saved[MGPU_SIDE_INPUTS].standardized    ? MGPU_STANDARDIZE_ALL
+                               : saved[MGPU_SIDE_TARGETS].standardized ? MGPU_STANDARDIZE_TARGETS
+                                                                       : MGPU_STANDARDIZE_NONE);
+    return MGPU_OK;
+}
+
+static mgpu_status standardize_as_warm_start(train_options *options) {
+    mgpu_source source;
+    mgpu_status status =
+        mgpu_source_read(options->warm_start_from.text, LAYER_HINTS_IN(options), &source);
+    if (status == MGPU_OK)
+        status = standardize_as(&source.contents, source.path.text, options);
+    mgpu_source_free(&source);
+    return as_bad_input(status);
+}
+
+/* A note that lacks --missing-value is from a release that took every number as data. */
+static mgpu_status keep_as_noted(const json_t *config, train_options *options) {
+    json_t *missing_value = json_object_get(config, "missing_value");
+    json_t *values = json_pack(
+        "{s:O*, s:o}", "standardize", json_object_get(config, "standardize"), "missing_value",
+        missing_value ? json_incref(missing_value) : json_string(MGPU_NO_FILL_VALUES));
+    const mgpu_status status =
+        values ? options_adopt(options, values) : MGPU_OUT_OF_MEMORY("the options");
+    json_decref(values);
+    return status;
+}
+
+mgpu_status data_options_inherit(const origin *o) {
+    train_options *options = o->options;
+    const json_t *config = json_object_get(o->note, "config");
+    if (config)
+        MGPU_TRY(keep_as_noted(config, options));
+    if (options->standardize.set)
+        return MGPU_OK;
+    if (o->newest.step >= 0)
+        return standardize_as(&o->newest.contents, o->newest.path.text, options);
+    if (o->tf_run.found)
+        set_standardizing(options, MGPU_STANDARDIZE_NONE);
+    else if (options->warm_start_from.set)
+        return standardize_as_warm_start(options);
+    return MGPU_OK;
+}
+
+void data_options_share(const train_options *options, json_t *values) {
+    json_t *all = options_to_json(options);
+    if (options->standardize.set)
+        json_object_set(values, "standardize", json_object_get(all, "standardize"));
+    json_object_set(values, "missing_value", json_object_get(all, "missing_value"));
+    json_decref(all);
+}
+
+void data_options_settle(train_options *options, const mgpu_data *data) {
+    if (!options->standardize.set)
+        set_standardizing(options, data->standardizing);
+    if (!options->input_scale.set) {
+        const bool bytes = data->train.inputs.type == MGPU_ELEMENT_U8;
+        options->input_scale = (flag_value){.set = true, .real = bytes ? 1.0 / 255 : 1};
+    }
+}

@@ -1,0 +1,19 @@
+/* The options about the data whose defaults depend on the run: on where it starts from, and on what
+ * it reads. */
+#ifndef MGPU_TOOLS_TRAIN_DATA_OPTIONS_H
+#define MGPU_TOOLS_TRAIN_DATA_OPTIONS_H
+
+#include "host/data/load.h"
+#include "tools/mgpu_train/origin.h"
+
+/* Weights that exist already decide the standardising, and a resumed run keeps its missing values.
+ * For rank 0, after origin_find. */
+mgpu_status data_options_inherit(const origin *o);
+
+/* Adds those that are set to an object, for the other ranks to adopt. */
+void data_options_share(const train_options *options, json_t *values);
+
+/* Sets those that were left to the data. */
+void data_options_settle(train_options *options, const mgpu_data *data);
+
+#endif
