@@ -14,7 +14,7 @@
 #SBATCH --signal=USR1@120
 
 # Do not pass SIGTERM on to srun: it would kill the ranks at once. Slurm signals them itself.
-# A site's KillOnBadExit or WaitTime would kill the ranks that exit last, and turn 75 into 137.
+# A site's KillOnBadExit or WaitTime would kill the ranks that exit last, and hide the status 75.
 srun --mpi=pmix --kill-on-bad-exit=0 --wait=0 "${MGPU_TRAIN:-mgpu_train}" "$@"
 status=$?
 

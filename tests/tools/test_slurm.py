@@ -57,6 +57,8 @@ class Slurm(Case):
         (self.folder / "slurm.conf").write_text(CONFIGURATION.format(folder=self.folder))
         self.env |= {"SLURM_CONF": str(self.folder / "slurm.conf"), "MGPU_TRAIN": str(TRAIN)}
         self.env |= {f"OMPI_MCA_{name}": value for name, value in OPEN_MPI.items()}
+        # In /dev/shm, two such clusters on one machine would use the same names.
+        self.env["OMPI_MCA_btl_vader_backing_directory"] = str(self.folder)
         self.env["HWLOC_COMPONENTS"] = "-gl,-opencl,-cuda,-nvml"
         self.env["PATH"] += ":/usr/sbin:/sbin"
 
