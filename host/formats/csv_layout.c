@@ -1,7 +1,5 @@
 #include "host/formats/csv_layout.h"
 
-#include <strings.h>
-
 #include "host/core/sizes.h"
 #include "host/formats/column_name.h"
 #include "host/formats/decimal.h"
@@ -26,9 +24,11 @@ static bool is_figure(mgpu_text cell) {
 
 /* A row may start with a mark too: a class such as "#" or "@home", or a spreadsheet's error. */
 static bool is_comment(const mgpu_csv_shape *shape, const mgpu_csv_line *l) {
-    const bool may_be_cell = has_only(l->first, "#")
-                                 ? shape->has_text[0] || shape->separator != ' '
-                                 : shape->has_text[0] && !mgpu_starts_with(l->first.start, "# ");
+    const bool is_error =
+        shape->separator != ' ' && has_only(l->first, "#!?/ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    const bool may_be_cell =
+        is_error ||
+        (shape->has_text[0] && !(l->first.length > 1 && mgpu_starts_with(l->first.start, "# ")));
     return mgpu_csv_marks(l->start) && !mgpu_is_failed_number(l->first) &&
            !(may_be_cell && l->fits && l->numbers > 0);
 }
@@ -36,13 +36,9 @@ static bool is_comment(const mgpu_csv_shape *shape, const mgpu_csv_line *l) {
 mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
                              const mgpu_csv_record *r) {
     const bool is_spaced = mgpu_csv_record_is_spaced(r) && !shape->is_spaced;
-    mgpu_csv_line l = {start,
-                       r->end,
-                       r->cells[0],
-                       MGPU_CSV_TEXT,
-                       r->filled,
-                       .fits = r->count >= shape->width && r->filled <= shape->padded_width,
-                       .may_be_prose = shape->separator == ' ' || is_spaced};
+    mgpu_csv_line l = {start, r->end, r->cells[0], MGPU_CSV_TEXT, .cells = r->filled};
+    l.fits = r->count >= shape->width && r->filled <= shape->padded_width;
+    l.may_be_prose = shape->separator == ' ' || is_spaced;
     const mgpu_text text = {start, (size_t)(r->end - start)};
     const bool is_tabular = l.fits && !l.may_be_prose;
     int64_t words = 0, fractions = 0;
@@ -63,7 +59,7 @@ mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
         l.kind = MGPU_CSV_DATA;
     else if (l.numbers > words || is_half || fractions > 0)
         l.kind = MGPU_CSV_MAYBE_ROW;
-    else if ((!is_tabular && memchr(start, '=', text.length)) || has_only(text, "-=_*+:|,; \t\n") ||
+    else if ((!is_tabular && memchr(start, '=', text.length)) || has_only(text, "-=_+:|,; \t\n") ||
              mgpu_starts_with(l.first.start, "ZONE "))
         l.kind = MGPU_CSV_DIVIDER;
     return l;
@@ -78,9 +74,8 @@ static bool cut_to_width(const mgpu_csv_shape *shape, const char *text, char sep
 mgpu_csv_naming mgpu_csv_cut_names(const mgpu_csv_shape *shape, const char *start,
                                    mgpu_csv_record *r) {
     const char *mark = start + strspn(start, " "), *text = mark + mgpu_csv_marks(mark);
-    text = strchr(",;|", *text)
-               ? mark
-               : text + strspn(text, text > mark ? " #" : ""); /* a column may be called # */
+    const bool is_name = text == mark || strchr(",;|", *text); /* a column may be called # */
+    text = is_name ? mark : text + strspn(text, " #");
     const mgpu_text word = {text, strcspn(text, " =:\n")};
     const char *list = text + word.length + strspn(text + word.length, " =:");
     if (mgpu_is_one_of(word, "FIELDS,VARIABLES,Variables,variables") &&

@@ -185,6 +185,9 @@ class Damage(LayoutCase):
             line = top.count("\n") + 13
             for text in ("Segmentation fault", "Time b a c", "w x y z", "#! FIELDS Time b a c"):
                 self.assert_bad(top + FIRST + text + "\n" + SECOND, f"line {line}: this stands")
+        self.assert_bad(FIRST + "***** ***** ***** *****\n" + SECOND, "line 13: this stands")
+        for error in ("#WERT!", "#####"):
+            self.assert_bad(with_line(COMMAS, 5, f"{error},2,3,4"), "line 5, column 1")
         self.assert_bad(f"# Time a b c\n{FIRST}# Time b a c\n{SECOND}", "line 14: this stands")
         self.assert_bad(TECPLOT + FIRST + "ZONE I=2\nabc 1 2 3\n" + SECOND, "line 17, column 1")
         other = LAMMPS_START.replace("  c\n", "  d\n")
