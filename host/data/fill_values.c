@@ -35,7 +35,7 @@ static double least_ratio(float value) {
         return 0;
     if (size == NETCDF_FILL || size >= 3.4e38f || size == 1.70141e38f)
         return 1;
-    if (size >= 1e10f && size == (float)pow(10, round(log10(size))))
+    if (size >= 1e10f && size == (float)pow(10, round(log10((double)size))))
         return 1e6;
     if (size == 32767 || size == 32768 || size == 65535 || size == 0x1p31f)
         return 10;

@@ -124,13 +124,18 @@ static mgpu_status drop_rows(mgpu_missing_search *s) {
 }
 
 static mgpu_status settle(const mgpu_missing_rules *rules, mgpu_missing_search *s) {
-    const mgpu_array *const arrays[] = {s->inputs, s->targets_are_text ? NULL : s->targets, NULL};
-    for (int i = 0; arrays[i] && s->is_missing; i++)
-        MGPU_TRY(mark_named(rules, arrays[i], i > 0 && s->words->count > 0, s->is_missing));
-    s->inputs_are_finite = s->is_missing != NULL;
-    for (int i = 0; arrays[i] && !s->fill.array && mgpu_missing_rules_find_fills(rules); i++)
-        MGPU_TRY(search_array(rules, s, arrays[i]));
-    return s->is_missing && !s->fill.array ? drop_rows(s) : MGPU_OK;
+    const bool has_targets = s->targets && !s->targets_are_text, drops = s->is_missing != NULL;
+    if (drops)
+        MGPU_TRY(mark_named(rules, s->inputs, false, s->is_missing));
+    if (drops && has_targets)
+        MGPU_TRY(mark_named(rules, s->targets, s->words->count > 0, s->is_missing));
+    s->inputs_are_finite = drops;
+    if (mgpu_missing_rules_find_fills(rules)) {
+        MGPU_TRY(search_array(rules, s, s->inputs));
+        if (has_targets && !s->fill.array)
+            MGPU_TRY(search_array(rules, s, s->targets));
+    }
+    return drops && !s->fill.array ? drop_rows(s) : MGPU_OK;
 }
 
 mgpu_status mgpu_missing_settle(const mgpu_missing_rules *rules, mgpu_missing_search *s) {

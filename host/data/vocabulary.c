@@ -75,7 +75,7 @@ static mgpu_status add_word(mgpu_vocabulary *v, mgpu_word word) {
 
 mgpu_status mgpu_vocabulary_add(mgpu_vocabulary *v, const char *text, bool is_marked, int64_t place,
                                 const mgpu_word **word) {
-    const json_t *known = json_object_get(v->index, text);
+    const json_t *known = v->words ? json_object_get(v->index, text) : NULL;
     const int32_t index = (int32_t)(known ? json_integer_value(known) : v->count);
     if (!known)
         MGPU_TRY(add_word(v, describe(text, is_marked, place)));

@@ -12,7 +12,8 @@
 #include "host/formats/spreadsheet.h"
 #include "host/formats/text_stream.h"
 
-enum { QUOTED_BYTES = 60 /* of a cell, in a message */, TOP_BYTES = 1 << 16 };
+enum { QUOTED_BYTES = 60 }; /* of a cell, in a message */
+enum { TOP_BYTES = 1 << 16 };
 
 typedef struct place {
     int64_t line, column; /* line 0: nowhere */
@@ -24,7 +25,7 @@ struct mgpu_csv {
     int64_t probes[2]; /* the first and the last column of numbers */
     const mgpu_logger *logger;
     json_t *keys;      /* of the names */
-    mgpu_buffer top;   /* the last lines above the first row, each after a line end */
+    mgpu_buffer top;   /* the last lines above the first row, with a line end before them */
     int64_t text_line; /* the first since the last row or header that is neither; 0: none */
     mgpu_text_stream *stream;
     bool ended;

@@ -45,7 +45,7 @@ mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
     for (int64_t i = 0; i < mgpu_min(r->filled, MGPU_CSV_JUDGED_COLUMNS); i++) {
         if (!shape->has_text[i] && r->cells[i].length > 0)
             ++*(is_figure(r->cells[i]) ? &l.numbers : &words);
-        fractions += (i == 0 || is_tabular) && has_fraction(r->cells[i]);
+        fractions += (i == 0 || is_tabular) && !shape->has_text[i] && has_fraction(r->cells[i]);
     }
     const bool starts_with_number =
         !shape->has_text[0] && (l.first.length == 0 || is_figure(l.first));

@@ -19,7 +19,7 @@ ROOT = HERE.parents[1]
 
 # The sources whose words and string literals make each target's dictionary.
 VOCABULARY = {
-    "csv": "host/formats/csv_layout.c host/formats/decimal.c host/data/table*.c",
+    "csv": "host/formats/csv_*.c host/formats/decimal.c host/data/table*.c",
     "idx": "host/formats/idx.c",
     "npy": "host/formats/npy.c host/data/numpy_files.c",
     "options": "tools/mgpu_train/options.c tools/common/choices.[ch]",
