@@ -70,15 +70,17 @@ static mgpu_status add_word(mgpu_vocabulary *v, mgpu_word word) {
     mgpu_buffer_add(&v->list, &word, sizeof word);
     v->words = (mgpu_word *)v->list.data;
     v->count = (int64_t)(v->list.bytes / sizeof word);
-    return v->list.failed ? MGPU_OUT_OF_MEMORY(v->path) : MGPU_OK;
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_vocabulary_add(mgpu_vocabulary *v, const char *text, bool is_marked, int64_t place,
                                 const mgpu_word **word) {
-    const json_t *known = v->words ? json_object_get(v->index, text) : NULL;
+    const json_t *known = json_object_get(v->index, text);
     const int32_t index = (int32_t)(known ? json_integer_value(known) : v->count);
     if (!known)
         MGPU_TRY(add_word(v, describe(text, is_marked, place)));
+    if (!v->words || v->list.failed)
+        return MGPU_OUT_OF_MEMORY(v->path);
     v->words[index].rows++;
     *word = &v->words[index];
     mgpu_buffer_add(&v->rows, &index, sizeof index);
@@ -114,17 +116,22 @@ mgpu_status mgpu_vocabulary_add_array(mgpu_vocabulary *v, const mgpu_array *labe
     return MGPU_OK;
 }
 
-mgpu_status mgpu_vocabulary_drop_rows(mgpu_vocabulary *v, const bool *is_dropped) {
-    mgpu_vocabulary kept = {.path = v->path, .column = v->column};
-    mgpu_status status = MGPU_OK;
-    for (size_t row = 0; status == MGPU_OK && row < v->rows.bytes / sizeof(int32_t); row++) {
-        const mgpu_word *word = &v->words[((const int32_t *)v->rows.data)[row]];
+static mgpu_status add_kept_rows(mgpu_vocabulary *v, const mgpu_vocabulary *all,
+                                 const bool *is_dropped) {
+    for (size_t row = 0; row < all->rows.bytes / sizeof(int32_t); row++) {
+        const mgpu_word *word = &all->words[((const int32_t *)all->rows.data)[row]];
+        const bool is_marked = word->is_name && isnan(word->value);
         if (!is_dropped[row])
-            status = mgpu_vocabulary_add(&kept, word->text, word->is_name && isnan(word->value),
-                                         word->first, &word);
+            MGPU_TRY(mgpu_vocabulary_add(v, word->text, is_marked, word->first, &word));
     }
-    mgpu_vocabulary_clear(v);
-    *v = kept;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_vocabulary_drop_rows(mgpu_vocabulary *v, const bool *is_dropped) {
+    mgpu_vocabulary all = *v;
+    *v = (mgpu_vocabulary){.path = all.path, .column = all.column};
+    const mgpu_status status = add_kept_rows(v, &all, is_dropped);
+    mgpu_vocabulary_clear(&all);
     return status;
 }
 

@@ -72,10 +72,15 @@ static bool picks_columns(const flag *f) {
 
 static mgpu_status require_same_data(const json_t *before, const json_t *now, const char *path) {
     const json_t *was = json_object_get(before, "data"), *is = json_object_get(now, "data");
-    MGPU_REQUIRE(!json_is_string(was) || json_equal(was, is),
-                 "--data (%s) contradicts %s, which was trained on other data (%s); give that "
-                 "data, or use --warm-start-from with a new --model-dir",
-                 json_string_value(is), path, json_string_value(was));
+    const bool is_from_old_table =
+        !json_object_get(before, "digest") &&
+        json_object_get(json_object_get(before, "schema"), "target_columns");
+    MGPU_REQUIRE(
+        !json_is_string(was) || json_equal(was, is),
+        "--data (%s) contradicts %s, which was trained on other data (%s); give that "
+        "data, or use --warm-start-from with a new --model-dir%s",
+        json_string_value(is), path, json_string_value(was),
+        is_from_old_table ? ". If the table is the same, release 0.1 read it by other rules" : "");
     return MGPU_OK;
 }
 
