@@ -53,15 +53,17 @@ mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
     const bool is_half = l.numbers == words &&
                          (starts_with_number ? words > 0 || l.fits
                                              : l.fits && !is_spaced && l.cells >= shape->width);
+    const bool is_divider = (!is_tabular && memchr(start, '=', text.length)) ||
+                            has_only(text, "-=_+:|,; \t\n") ||
+                            mgpu_starts_with(l.first.start, "ZONE ");
     if (is_comment(shape, &l))
         l.kind = MGPU_CSV_COMMENT;
     else if (is_sound || (starts_with_number && l.numbers > words))
         l.kind = MGPU_CSV_DATA;
+    else if (is_divider && l.numbers <= words && !is_figure(l.first))
+        l.kind = MGPU_CSV_DIVIDER;
     else if (l.numbers > words || is_half || fractions > 0)
         l.kind = MGPU_CSV_MAYBE_ROW;
-    else if ((!is_tabular && memchr(start, '=', text.length)) || has_only(text, "-=_+:|,; \t\n") ||
-             mgpu_starts_with(l.first.start, "ZONE "))
-        l.kind = MGPU_CSV_DIVIDER;
     return l;
 }
 

@@ -152,6 +152,10 @@ class Layouts(LayoutCase):
         }
         self.assert_read(files, [])
 
+    def test_zone_lines_as_wide_as_the_table(self):
+        block = csv_text((row[:2] for row in ROWS[:10]), " ")
+        self.assertIn("[27, 1]", self.on(f"x y\n{block}ZONE 2\n{block}t= 0.5\n{block}").stdout)
+
     def test_a_name_that_is_given_picks_the_header(self):
         text = "w x y z\nTime a b c\n" + BLANKS
         self.assertIn("line 1 may be the header, but so may", self.on(text).stderr)
