@@ -75,7 +75,7 @@ typedef struct mgpu_update_args {
     int64_t epoch_rows;
 } mgpu_update_args;
 
-/* The room for what kernels/message.h adds to the gradients. It keeps them aligned. */
+/* The room for what kernels/reduce_header.h adds to the gradients. It keeps them aligned. */
 enum { MGPU_MESSAGE_FLOATS = 64 };
 
 /* Writes this rank's part of it. */

@@ -13,8 +13,8 @@ if(MGPU_HAVE_MPI)
     configure_file(support/test_mpirun.in ${MGPU_TEST_MPIRUN} @ONLY)
 endif()
 
-set(folders support formats kernels device comm model summary train tools load scripts package release
-    docs)
+set(folders support formats kernels device comm executor model summary train tools load scripts
+    package release docs)
 if(MGPU_HAVE_CUDA)
     list(APPEND folders costs gpusim)
 endif()

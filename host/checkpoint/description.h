@@ -2,9 +2,9 @@
 #ifndef MGPU_HOST_CHECKPOINT_DESCRIPTION_H
 #define MGPU_HOST_CHECKPOINT_DESCRIPTION_H
 
-#include "host/device/names.h"
 #include "host/formats/tensors.h"
 #include "host/model/model.h"
+#include "host/ops/names.h"
 
 /* `options` points into the struct, so it must not be copied. */
 typedef struct mgpu_description {

@@ -5,7 +5,7 @@
 #include "host/checkpoint/folder.h"
 #include "host/core/clock.h"
 #include "host/core/lock.h"
-#include "host/formats/tf_state.h"
+#include "host/formats/tensorflow/state.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
 

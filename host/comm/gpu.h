@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_COMM_GPU_H
 #define MGPU_HOST_COMM_GPU_H
 
-#include "host/comm/route.h"
+#include "host/comm/transport.h"
 
 typedef struct mgpu_gpu_identity {
     char uuid[16];

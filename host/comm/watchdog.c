@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "host/comm/patience.h"
+#include "host/comm/timeout.h"
 #include "host/core/clock.h"
 #include "host/core/thread.h"
 #include "host/device/device.h"

@@ -5,9 +5,9 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
-#include "host/data/residence.h"
-#include "host/data/share.h"
-#include "host/device/op_checks.h"
+#include "host/data/data_placement.h"
+#include "host/data/shard.h"
+#include "host/ops/checks.h"
 #include "kernels/random.h"
 
 static const mgpu_dataset_options defaults = {.size = sizeof defaults, .batch_size = 1024};

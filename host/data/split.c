@@ -5,7 +5,7 @@
 
 #include "host/core/crc32c.h"
 #include "host/core/sizes.h"
-#include "host/data/residence.h"
+#include "host/data/data_placement.h"
 #include "kernels/random.h"
 
 /* Enough to tell data sets apart, in a time that does not grow with them. */

@@ -6,8 +6,8 @@
 
 #include "host/core/log.h"
 #include "host/device/arena.h"
-#include "host/device/budget.h"
-#include "host/device/uploads.h"
+#include "host/device/memory_cap.h"
+#include "host/device/transfers.h"
 #include "kernels/chain.h"
 
 /* A step that a back end may record once and then replay. So every call of `step` must launch the

@@ -2,11 +2,11 @@
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/sizes.h"
-#include "host/data/feed.h"
-#include "host/data/residence.h"
-#include "host/data/share.h"
+#include "host/data/batch_reader.h"
+#include "host/data/data_placement.h"
+#include "host/data/shard.h"
+#include "host/model/binary_accuracy.h"
 #include "host/model/model.h"
-#include "host/model/verdicts.h"
 
 /* Labels are read as they are. */
 static mgpu_status convert_batch(mgpu_model *model, mgpu_batch *batch) {

@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_MODEL_FAMILY_H
 #define MGPU_HOST_MODEL_FAMILY_H
 
-#include "host/model/network.h"
+#include "host/network/network.h"
 
 /* Kept by a model that owns its variables. */
 typedef struct mgpu_family {

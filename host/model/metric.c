@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "host/device/op_checks.h"
-#include "host/model/tally.h"
+#include "host/model/score_sums.h"
+#include "host/ops/checks.h"
 
 struct mgpu_metric {
     mgpu_metric_kind kind;

@@ -6,9 +6,9 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
-#include "host/device/names.h"
-#include "host/device/op_checks.h"
 #include "host/model/pass_rows.h"
+#include "host/ops/checks.h"
+#include "host/ops/names.h"
 
 static const mgpu_model_options defaults = {.size = sizeof defaults,
                                             .layers = "64",

@@ -2,15 +2,15 @@
 #ifndef MGPU_HOST_MODEL_MODEL_H
 #define MGPU_HOST_MODEL_MODEL_H
 
-#include "host/data/port.h"
-#include "host/model/executor.h"
+#include "host/data/staging_buffer.h"
+#include "host/executor/plan.h"
 #include "host/model/family.h"
 #include "host/model/input_scale.h"
 #include "host/model/integrity.h"
-#include "host/model/residuals.h"
+#include "host/model/regression_metrics.h"
+#include "host/model/score_sums.h"
 #include "host/model/section_buffers.h"
-#include "host/model/tally.h"
-#include "host/model/units.h"
+#include "host/model/standardizer.h"
 
 struct mgpu_model {
     mgpu_device *device;

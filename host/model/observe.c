@@ -6,11 +6,11 @@
 
 #include "host/comm/agree.h"
 #include "host/core/sizes.h"
-#include "host/data/feed.h"
-#include "host/data/residence.h"
-#include "host/device/op_checks.h"
-#include "host/device/sizing.h"
+#include "host/data/batch_reader.h"
+#include "host/data/data_placement.h"
+#include "host/device/dry_run.h"
 #include "host/model/model.h"
+#include "host/ops/checks.h"
 
 /* A set of sides, with a bit for each. */
 typedef unsigned sides;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "host/device/op_checks.h"
+#include "host/ops/checks.h"
 #include "kernels/optimizer.h"
 
 static void log_trainable(const mgpu_optimizer *o) {

@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_MODEL_PASS_ROWS_H
 #define MGPU_HOST_MODEL_PASS_ROWS_H
 
-#include "host/model/network.h"
+#include "host/network/network.h"
 
 enum { MGPU_LEAST_PASS_ROWS = 64 };
 

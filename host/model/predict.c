@@ -1,8 +1,8 @@
 /* Predicting on the caller's arrays. */
 #include "host/core/sizes.h"
-#include "host/device/op_checks.h"
 #include "host/model/model.h"
 #include "host/model/overlap.h"
+#include "host/ops/checks.h"
 
 typedef struct prediction {
     mgpu_matrix inputs, outputs;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "host/core/sizes.h"
-#include "host/device/op_checks.h"
 #include "host/formats/png.h"
+#include "host/ops/checks.h"
 #include "host/summary/events.h"
 
 static mgpu_status add_histogram(mgpu_events *events, const char *tag, mgpu_entry entry,

@@ -6,8 +6,8 @@
 #include "host/comm/totals.h"
 #include "host/core/sizes.h"
 #include "host/data/dataset.h"
-#include "host/device/op_checks.h"
 #include "host/model/model.h"
+#include "host/ops/checks.h"
 #include "host/summary/curves.h"
 #include "host/summary/events.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "host/formats/png.h"
-#include "host/formats/tfrecord.h"
+#include "host/formats/tensorflow/tfrecord.h"
 
 static void encode_value(const mgpu_entry *at, const char *tag, Mgpu__Tf__Value *value,
                          mgpu_buffer *records) {

@@ -3,7 +3,7 @@
 #define MGPU_HOST_SUMMARY_ENTRIES_H
 
 #include "host/core/buffer.h"
-#include "host/formats/events.pb-c.h"
+#include "host/formats/tensorflow/events.pb-c.h"
 #include "mgpu/statistics.h"
 
 /* The comments say what the entry's result is. */

@@ -12,7 +12,7 @@
 #include "host/core/sizes.h"
 #include "host/core/utf8.h"
 #include "host/formats/json.h"
-#include "host/formats/tfrecord.h"
+#include "host/formats/tensorflow/tfrecord.h"
 
 enum {
     ALIGNMENT = 16,

@@ -4,8 +4,8 @@
 #define MGPU_HOST_SUMMARY_EVENTS_H
 
 #include "host/core/image.h"
-#include "host/device/op_checks.h"
-#include "host/summary/scribe.h"
+#include "host/ops/checks.h"
+#include "host/summary/event_writer.h"
 #include "mgpu/events.h"
 
 enum { MGPU_MAX_SCOPES = 64 };

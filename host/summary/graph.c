@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/device/names.h"
-#include "host/formats/tfrecord.h"
+#include "host/formats/tensorflow/tfrecord.h"
+#include "host/ops/names.h"
 #include "host/summary/events.h"
 
 enum { ANY_ROWS = -1, PRODUCER = 27 /* TensorFlow 1.13's version of the format */ };

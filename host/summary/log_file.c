@@ -10,8 +10,8 @@
 
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
-#include "host/formats/events.pb-c.h"
-#include "host/formats/tfrecord.h"
+#include "host/formats/tensorflow/events.pb-c.h"
+#include "host/formats/tensorflow/tfrecord.h"
 
 #define PREFIX "events.out.tfevents."
 

@@ -1,7 +1,7 @@
 #ifndef MGPU_HOST_SUMMARY_PROJECTOR_H
 #define MGPU_HOST_SUMMARY_PROJECTOR_H
 
-#include "host/checkpoint/source.h"
+#include "host/convert/source.h"
 #include "mgpu/projector.h"
 
 /* mgpu_projector_write_tensor, for a checkpoint that has been read. */

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/device/op_checks.h"
 #include "host/formats/json.h"
+#include "host/ops/checks.h"
 #include "host/summary/events.h"
 
 typedef struct mean {

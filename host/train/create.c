@@ -4,9 +4,9 @@
 
 #include "host/comm/comm.h"
 #include "host/core/options.h"
-#include "host/device/op_checks.h"
-#include "host/train/calls.h"
+#include "host/ops/checks.h"
 #include "host/train/resume_check.h"
+#include "host/train/user_steps.h"
 
 static const mgpu_trainer_options defaults = {.size = sizeof defaults,
                                               .huber_delta = 1,

@@ -3,7 +3,7 @@
 #ifndef MGPU_HOST_TRAIN_REPLICAS_H
 #define MGPU_HOST_TRAIN_REPLICAS_H
 
-#include "host/train/group.h"
+#include "host/train/data_parallel.h"
 
 /* Collective, at the end of a run. It compares the ranks' models only if one was written to. */
 mgpu_status mgpu_replicas_check(const mgpu_group *group);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "host/core/text.h"
-#include "host/device/names.h"
+#include "host/ops/names.h"
 #include "kernels/optimizer.h"
 
 #define SETTINGS                                                                                   \

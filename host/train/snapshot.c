@@ -7,8 +7,8 @@
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/state.h"
-#include "host/device/rule.h"
 #include "host/formats/json.h"
+#include "host/ops/optimizer_options.h"
 #include "host/train/resume_check.h"
 #include "host/train/trainer.h"
 

@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_TRAIN_SNAPSHOT_H
 #define MGPU_HOST_TRAIN_SNAPSHOT_H
 
-#include "host/checkpoint/tf_run.h"
+#include "host/convert/tf_run.h"
 #include "mgpu/checkpoint.h"
 
 /* Copies from the device, and waits. After a failure too, the contents must be freed. */

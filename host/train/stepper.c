@@ -2,8 +2,8 @@
 
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
-#include "host/data/residence.h"
-#include "host/data/share.h"
+#include "host/data/data_placement.h"
+#include "host/data/shard.h"
 #include "host/model/pass_rows.h"
 #include "kernels/optimizer.h"
 

@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_TRAIN_STEPPER_H
 #define MGPU_HOST_TRAIN_STEPPER_H
 
-#include "host/data/feed.h"
+#include "host/data/batch_reader.h"
 #include "host/model/optimizer.h"
 #include "mgpu/trainer.h"
 

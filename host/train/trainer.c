@@ -6,8 +6,8 @@
 #include "host/comm/comm.h"
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
-#include "host/train/calls.h"
 #include "host/train/replicas.h"
+#include "host/train/user_steps.h"
 #include "kernels/optimizer.h"
 #include "mgpu/signals.h"
 

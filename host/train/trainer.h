@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 
 #include "host/checkpoint/writer.h"
+#include "host/train/data_parallel.h"
 #include "host/train/divergence_check.h"
-#include "host/train/group.h"
-#include "host/train/hooks.h"
-#include "host/train/intake.h"
+#include "host/train/grad_accumulator.h"
+#include "host/train/hooks/hooks.h"
 
 struct mgpu_trainer {
     mgpu_stepper stepper;

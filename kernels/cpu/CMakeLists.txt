@@ -1,9 +1,9 @@
-# simd/ is compiled once for each instruction set, and dispatch.c picks one at run time.
+# The subfolders are compiled once for each instruction set, and dispatch.c picks one at run time.
 
 # Every fused multiply-add is written out, so that no two copies of a formula round differently.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 
-file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.c)
+file(GLOB simd_sources CONFIGURE_DEPENDS */*.c)
 
 function(mgpu_add_instruction_set name lanes)
     mgpu_add_objects(mgpu_cpu_${name} ${simd_sources})

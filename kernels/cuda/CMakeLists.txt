@@ -1,4 +1,4 @@
-file(GLOB kernels CONFIGURE_DEPENDS *.cu)
+file(GLOB kernels CONFIGURE_DEPENDS */*.cu)
 mgpu_add_objects(mgpu_cuda_objects ${kernels})
 
 # Without exceptions or guarded statics the objects need no C++ runtime, so C programs link them.
@@ -6,6 +6,6 @@ target_compile_options(mgpu_cuda_objects PRIVATE
     -Xcompiler=-fno-exceptions,-fno-threadsafe-statics,-Wall,-Wextra -Xptxas=-warn-spills)
 
 # nvcc's start-up code announces each kernel to the runtime. That goes by way of
-# host/device/cuda_kernels.c, which so has the list of them.
+# host/device/cuda/kernels.c, which so has the list of them.
 target_compile_options(mgpu_cuda_objects PRIVATE
     -Xcompiler=-D__cudaRegisterFunction=mgpu_cuda_register_kernel)

@@ -3,7 +3,7 @@
 
 #if MGPU_HAVE_CUBLASLT
 
-#include "host/device/cuda_blaslt.h"
+#include "host/device/cuda/cublaslt/cublaslt.h"
 
 typedef struct sequence {
     mgpu_device *device;

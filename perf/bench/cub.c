@@ -3,7 +3,7 @@
 
 #if MGPU_HAVE_CUB
 
-#include "host/device/cuda_state.h"
+#include "host/device/cuda/state.h"
 #include "kernels/statistics.h"
 #include "perf/bench/cub_calls.h"
 

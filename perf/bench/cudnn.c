@@ -3,9 +3,9 @@
 
 #if MGPU_HAVE_CUDNN
 
-#include "host/device/cuda_cudnn_api.h"
-#include "host/device/cuda_library.h"
-#include "host/device/cuda_state.h"
+#include "host/device/cuda/cudnn/api.h"
+#include "host/device/cuda/library.h"
+#include "host/device/cuda/state.h"
 
 #define FUNCTIONS(X)                                                                               \
     X(GetErrorString)                                                                              \

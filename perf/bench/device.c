@@ -5,7 +5,7 @@
 #include "perf/bench/bench.h"
 
 #if MGPU_HAVE_CUDA
-#include "host/device/cuda_state.h"
+#include "host/device/cuda/state.h"
 
 static mgpu_cuda *gpu_of(const bench_row *row) {
     return &mgpu_cuda_state_of(row->device)->launch;

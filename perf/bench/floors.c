@@ -5,7 +5,7 @@
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "host/model/model.h"
-#include "host/model/parameters.h"
+#include "host/network/parameters.h"
 #include "perf/bench/baselines.h"
 #include "perf/bench/reference.h"
 

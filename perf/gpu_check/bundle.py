@@ -109,7 +109,7 @@ def assemble(build: Path, data: Path, bundle: Path) -> None:
     shutil.copytree(HERE / "runner", bundle / "runner", ignore=skip_caches)
     shutil.copytree(ROOT / "perf/peers", bundle / "peers", ignore=skip_caches)
     shutil.copytree(ROOT / "perf/profiling", bundle / "profiling", ignore=skip_caches)
-    shutil.copytree(ROOT / "tests/data", bundle / "share/test-data")
+    shutil.copytree(ROOT / "tests/fixtures", bundle / "share/test-data")
     copy_data(data, bundle / "share/fashion-mnist")
     (bundle / "run").symlink_to("runner/run.py")
 

@@ -1,6 +1,6 @@
-# Ranks as threads, on every route; then as processes, under a real MPI.
+# Ranks as threads, on every transport; then as processes, under a real MPI.
 
-set(sources comm_test.cpp group_test.cpp group_steps_test.cpp watchdog_test.cpp)
+set(sources comm_test.cpp data_parallel_test.cpp data_parallel_steps_test.cpp watchdog_test.cpp)
 if(MGPU_HAVE_NCCL)
     list(APPEND sources nccl_test.cpp)
 endif()

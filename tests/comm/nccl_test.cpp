@@ -6,10 +6,10 @@
 #include <cfenv>
 #include <filesystem>
 
-#include "host/comm/cuda_nccl_api.h"
+#include "host/comm/nccl/api.h"
 #include "tests/comm/ranks.h"
 #include "tests/support/files.h"
-#include "tests/train/fed.h"
+#include "tests/support/user_steps.h"
 
 namespace mgpu_test {
 

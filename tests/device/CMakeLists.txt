@@ -16,3 +16,11 @@ add_test(NAME exports
             --headers ${PROJECT_SOURCE_DIR}/include/mgpu
             --whole $<TARGET_FILE:mgpu> --ops $<TARGET_FILE:mgpu_ops>
             --static $<TARGET_FILE:mgpu_static>)
+
+mgpu_add_test(memory_tests GPU GPUSIM --sms 2 SOURCES memory_test.cpp
+    LIBRARIES PkgConfig::PROTOBUF_C PNG::PNG ${CMAKE_DL_LIBS})
+
+# With two multiprocessors, a batch of 64 rows makes a layer of 256 by 256 large.
+if(MGPU_HAVE_CUBLASLT)
+    mgpu_add_test(cublaslt_tests GPU GPUSIM --sms 2 SOURCES cublaslt_test.cpp)
+endif()

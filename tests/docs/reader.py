@@ -107,7 +107,7 @@ class Reader:
             "mgpu_train --model-dir runs/first; cp -r runs/first old_run\n"
             "mgpu_train --model-dir runs/closure --data closure.npz"
         )
-        shutil.copytree(SOURCE / "tests/data/checkpoints/absolute", self.folder / "tf_run")
+        shutil.copytree(SOURCE / "tests/fixtures/checkpoints/absolute", self.folder / "tf_run")
         weights = {}
         for place, shape in {0: (256, 784), 2: (128, 256), 4: (10, 128)}.items():
             weights[f"{place}.weight"] = np.full(shape, 0.01, np.float32)

@@ -6,9 +6,9 @@
 #include <map>
 
 #include "host/formats/safetensors.h"
-#include "host/formats/tf_bundle.h"
-#include "host/formats/tf_state.h"
-#include "host/formats/tf_table.h"
+#include "host/formats/tensorflow/bundle.h"
+#include "host/formats/tensorflow/state.h"
+#include "host/formats/tensorflow/table.h"
 #include "tests/support/assertions.h"
 #include "tests/support/files.h"
 

@@ -13,9 +13,9 @@ endif()
 # Only what reads input is optimised and instrumented, which keeps the build short.
 set(sanitizers address,undefined,float-cast-overflow)
 set(checked -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-file(GLOB readers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/host/*/*.c ${PROJECT_SOURCE_DIR}/tools/*/*.c)
-list(FILTER readers INCLUDE REGEX "/(core|formats|data|checkpoint|train|common|mgpu_train)/[^/]*$|\
-/model/(layer_|model|network|parameters|window)[^/]*$")
+file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/host/*.c ${PROJECT_SOURCE_DIR}/tools/*.c)
+list(FILTER readers INCLUDE REGEX "/host/(core|formats|data|network|checkpoint|convert|train)/|\
+/host/model/model\\.c$|/tools/(common|mgpu_train)/")
 list(FILTER readers EXCLUDE REGEX "/crc32c\\.c$")
 set_source_files_properties(${readers}
     DIRECTORY ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools . PROPERTIES
@@ -32,7 +32,7 @@ endif()
 
 set(train ${PROJECT_SOURCE_DIR}/tools/mgpu_train)
 add_library(fuzz_support STATIC ${support} ${train}/options.c ${train}/config.c
-    ${train}/settle.c)
+    ${train}/validate_options.c)
 target_link_libraries(fuzz_support PUBLIC mgpu_tools_common PkgConfig::LIBZIP ZLIB::ZLIB)
 
 add_custom_target(fuzzers)

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "host/checkpoint/export.h"
+#include "host/convert/export.h"
 #include "host/core/sizes.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/load.h"

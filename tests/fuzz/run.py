@@ -24,9 +24,9 @@ VOCABULARY = {
     "npy": "host/formats/npy.c host/data/numpy_files.c",
     "options": "tools/mgpu_train/options.c tools/common/choices.[ch]",
     "pickle": "host/formats/pickle.c",
-    "safetensors": "host/checkpoint/[dlm]*.c host/formats/array.c host/device/names.c",
-    "tf_bundle": "host/checkpoint/layers.c host/checkpoint/source.c host/checkpoint/tf_run.c",
-    "tf_state": "host/formats/tf_state.c",
+    "safetensors": "host/checkpoint/description.c host/convert/[lm]*.c host/formats/array.c host/ops/names.c",
+    "tf_bundle": "host/convert/layers.c host/convert/source.c host/convert/tf_run.c",
+    "tf_state": "host/formats/tensorflow/state.c",
 }
 COMMON_WORDS = ["@@@@", "2147483648", "9223372036854775807", "1e39", "1e-400", "\\x0d\\x0a"]
 

@@ -1,6 +1,6 @@
 // A model keeps the scale that it was trained with, and does not guess about other inputs.
 #include "tests/support/files.h"
-#include "tests/train/fed.h"
+#include "tests/support/user_steps.h"
 
 namespace mgpu_test {
 namespace {

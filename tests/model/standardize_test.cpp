@@ -6,10 +6,10 @@
 #include "tests/comm/ranks.h"
 #include "tests/model/host_array.h"
 #include "tests/support/files.h"
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 extern "C" {
-#include "host/checkpoint/export.h"
+#include "host/convert/export.h"
 }
 
 namespace mgpu_test {

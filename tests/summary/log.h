@@ -10,7 +10,7 @@
 #include <png.h>
 
 #include "host/core/crc32c.h"
-#include "host/formats/events.pb-c.h"
+#include "host/formats/tensorflow/events.pb-c.h"
 #include "mgpu/events.h"
 #include "tests/support/assertions.h"
 #include "tests/support/files.h"

@@ -3,7 +3,7 @@
 
 #include "mgpu/projector.h"
 #include "tests/summary/log.h"
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 namespace mgpu_test {
 namespace {

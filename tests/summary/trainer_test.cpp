@@ -2,7 +2,7 @@
 #include "host/summary/curves.h"
 #include "mgpu/checkpoint.h"
 #include "tests/summary/log.h"
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 namespace mgpu_test {
 namespace {

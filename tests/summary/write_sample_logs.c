@@ -1,6 +1,6 @@
 /* usage: write_sample_logs INPUTS FOLDER
  *
- * Writes FOLDER/twin, which should hold what TensorFlow's log in tests/data/events does, and
+ * Writes FOLDER/twin, which should hold what TensorFlow's log in tests/fixtures/events does, and
  * FOLDER/edges, with the arrays that are easy to get wrong. */
 #include <math.h>
 #include <stdio.h>

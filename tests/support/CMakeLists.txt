@@ -18,7 +18,7 @@ set_target_properties(mgpu_test_support PROPERTIES POSITION_INDEPENDENT_CODE OFF
 
 # Programs find the data from their own path, so the same code works in a bundle that has moved.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tests/data ${PROJECT_BINARY_DIR}/share/test-data SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tests/fixtures ${PROJECT_BINARY_DIR}/share/test-data SYMBOLIC)
 
 if(MGPU_HAVE_CUDA)
     target_link_libraries(mgpu_test_support PUBLIC CUDA::cudart)

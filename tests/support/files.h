@@ -7,7 +7,7 @@
 
 namespace mgpu_test {
 
-// A file under tests/data, such as "ops/dense.safetensors".
+// A file under tests/fixtures, such as "ops/dense.safetensors".
 std::string data_path(const std::string &name);
 
 // A program of the same build or bundle, such as "mgpu_train".

@@ -1,4 +1,4 @@
-// The files of tests/data.
+// The files of tests/fixtures.
 #ifndef MGPU_TESTS_SUPPORT_REFERENCE_H
 #define MGPU_TESTS_SUPPORT_REFERENCE_H
 

@@ -23,7 +23,7 @@ import numpy as np
 from harness import BIN, Case, forward, softmax, wait_until
 from PIL import Image
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[1] / "fixtures"
 
 
 class Board:

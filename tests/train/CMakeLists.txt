@@ -1,13 +1,16 @@
+# One program has the cases of every folder that need a trainer, so that they compile as one file.
+
 # These take the simulator a minute in the resident executor. The layered turn below has them too.
 set(long ReferenceRuns.With*Hidden*/gpu Data.EachEpochAndSeed*/gpu Data.AnyLayout*/gpu Data.ASample*/gpu)
 list(JOIN long : long)
 mgpu_add_test(train_tests UNITY GPU GPUSIM --sms 2 ENVIRONMENT GTEST_FILTER=-${long}
-    SOURCES checkpoint_test.cpp data_test.cpp divergence_test.cpp gradient_test.cpp hooks_test.cpp
-            reference_test.cpp repeat_test.cpp scopes_test.cpp update_test.cpp
-            steps_test.cpp callbacks_test.cpp spatial_test.cpp passes_test.cpp)
+    SOURCES ../checkpoint/checkpoint_test.cpp ../data/data_test.cpp divergence_test.cpp
+            ../network/gradient_test.cpp hooks_test.cpp reference_test.cpp repeat_test.cpp
+            scopes_test.cpp update_test.cpp steps_test.cpp ../network/callbacks_test.cpp
+            ../network/spatial_test.cpp passes_test.cpp)
 target_compile_definitions(train_tests PRIVATE MGPU_TEST_CUBLASLT=$<BOOL:${MGPU_HAVE_CUBLASLT}>)
 if(MGPU_HAVE_CUDNN)
-    target_sources(train_tests PRIVATE cudnn_test.cpp)
+    target_sources(train_tests PRIVATE ../device/cudnn_test.cpp)
     target_link_libraries(train_tests PRIVATE mgpu_cudnn_header ${CMAKE_DL_LIBS})
     target_link_options(train_tests PRIVATE LINKER:--wrap=dlopen)
     # On its own, so that ctest lists it as skipped where NVIDIA's library is absent.
@@ -24,12 +27,3 @@ mgpu_add_gpu_test(train_tests.layered.gpu COMMAND ${again} GPUSIM --sms 2
     ENVIRONMENT MGPU_TEST_LAYERED=1)
 mgpu_add_gpu_test(train_tests.long.gpu COMMAND ${again} --gtest_filter=${long} GPUSIM --sms 2
     LABELS full)
-
-mgpu_add_test(executor_tests GPU GPUSIM --sms 2 SOURCES executors_test.cpp)
-mgpu_add_test(memory_tests GPU GPUSIM --sms 2 SOURCES memory_test.cpp
-    LIBRARIES PkgConfig::PROTOBUF_C PNG::PNG ${CMAKE_DL_LIBS})
-
-# With two multiprocessors, a batch of 64 rows makes a layer of 256 by 256 large.
-if(MGPU_HAVE_CUBLASLT)
-    mgpu_add_test(cublaslt_tests GPU GPUSIM --sms 2 SOURCES cublaslt_test.cpp)
-endif()

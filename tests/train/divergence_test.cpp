@@ -1,6 +1,6 @@
 // A step that is not finite never reaches the weights.
 #include "tests/support/files.h"
-#include "tests/train/fed.h"
+#include "tests/support/user_steps.h"
 
 namespace mgpu_test {
 namespace {

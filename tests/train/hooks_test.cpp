@@ -3,7 +3,7 @@
 #include <csignal>
 #include <thread>
 
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 namespace mgpu_test {
 namespace {

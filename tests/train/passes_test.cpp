@@ -2,7 +2,7 @@
 extern "C" {
 #include "host/model/model.h"
 }
-#include "tests/train/fed.h"
+#include "tests/support/user_steps.h"
 
 namespace mgpu_test {
 namespace {

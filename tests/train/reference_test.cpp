@@ -2,8 +2,8 @@
 #include <filesystem>
 
 #include "tests/support/files.h"
+#include "tests/support/job.h"
 #include "tests/support/reference.h"
-#include "tests/train/job.h"
 
 namespace mgpu_test {
 namespace {

@@ -1,6 +1,6 @@
 // The same job gives the same bits, however it is run.
 #include "tests/support/files.h"
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 namespace mgpu_test {
 namespace {

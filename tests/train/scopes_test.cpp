@@ -1,5 +1,5 @@
 // Which parameters a trainer changes, what it plans for them, and which options it refuses.
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 namespace mgpu_test {
 namespace {

@@ -1,6 +1,6 @@
 // Training on the caller's arrays, whole steps and steps in parts.
 #include "tests/support/files.h"
-#include "tests/train/fed.h"
+#include "tests/support/user_steps.h"
 
 namespace mgpu_test {
 namespace {

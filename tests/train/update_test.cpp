@@ -1,6 +1,6 @@
 // Schedules, clipping and skipped steps.
 #include "tests/support/files.h"
-#include "tests/train/job.h"
+#include "tests/support/job.h"
 
 namespace mgpu_test {
 namespace {

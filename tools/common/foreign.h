@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_COMMON_FOREIGN_H
 #define MGPU_TOOLS_COMMON_FOREIGN_H
 
-#include "host/checkpoint/source.h"
+#include "host/convert/source.h"
 #include "tools/common/choices.h"
 
 typedef struct foreign_options {

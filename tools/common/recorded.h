@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_COMMON_RECORDED_H
 #define MGPU_TOOLS_COMMON_RECORDED_H
 
-#include "host/checkpoint/source.h"
+#include "host/convert/source.h"
 #include "host/data/load.h"
 #include "tools/common/flags.h"
 

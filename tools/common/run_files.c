@@ -4,7 +4,7 @@
 
 #include "host/checkpoint/folder.h"
 #include "host/core/text.h"
-#include "host/formats/tf_bundle.h"
+#include "host/formats/tensorflow/bundle.h"
 
 static bool is_reserved(const char *path) {
     const char *name = mgpu_path_base(path);

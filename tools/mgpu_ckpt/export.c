@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
 #include "host/checkpoint/checkpoint.h"
-#include "host/checkpoint/export.h"
+#include "host/convert/export.h"
 #include "host/core/sizes.h"
 #include "host/formats/safetensors.h"
-#include "host/formats/tf_bundle.h"
+#include "host/formats/tensorflow/bundle.h"
 #include "tools/common/foreign.h"
 #include "tools/common/run_files.h"
 #include "tools/mgpu_ckpt/commands.h"

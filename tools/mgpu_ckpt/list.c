@@ -2,7 +2,7 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
-#include "host/checkpoint/source.h"
+#include "host/convert/source.h"
 #include "host/core/sizes.h"
 #include "tools/mgpu_ckpt/commands.h"
 

@@ -1,6 +1,6 @@
 #include "tools/mgpu_ckpt/weights.h"
 
-#include "host/checkpoint/plain.h"
+#include "host/convert/plain.h"
 
 static mgpu_status add_copy(mgpu_tensors *out, const char *start, const char *end,
                             const mgpu_array *array) {

@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_EVAL_EVALUATOR_H
 #define MGPU_TOOLS_EVAL_EVALUATOR_H
 
-#include "host/checkpoint/source.h"
+#include "host/convert/source.h"
 #include "host/core/directory.h"
 #include "mgpu/events.h"
 #include "tools/common/program.h"

@@ -6,7 +6,7 @@
 #include "host/checkpoint/folder.h"
 #include "host/core/clock.h"
 #include "host/core/lock.h"
-#include "host/formats/tf_bundle.h"
+#include "host/formats/tensorflow/bundle.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
 

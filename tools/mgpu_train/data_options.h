@@ -4,7 +4,7 @@
 #define MGPU_TOOLS_TRAIN_DATA_OPTIONS_H
 
 #include "host/data/load.h"
-#include "tools/mgpu_train/origin.h"
+#include "tools/mgpu_train/start_point.h"
 
 /* Weights that exist already decide the standardising, and a resumed run keeps its missing values.
  * For rank 0, after origin_find. */

@@ -5,7 +5,7 @@
 
 #include "host/core/sizes.h"
 #include "host/device/device.h"
-#include "host/device/sizing.h"
+#include "host/device/dry_run.h"
 #include "tools/mgpu_train/objects.h"
 
 static bool fits(const job *j) {

@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "host/core/sizes.h"
-#include "host/device/sizing.h"
+#include "host/device/dry_run.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/choices.h"
 #include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
-#include "tools/mgpu_train/consensus.h"
+#include "tools/mgpu_train/check_ranks.h"
 #include "tools/mgpu_train/data_options.h"
 #include "tools/mgpu_train/devices.h"
 #include "tools/mgpu_train/footprint.h"

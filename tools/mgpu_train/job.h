@@ -4,9 +4,9 @@
 
 #include "host/data/load.h"
 #include "tools/mgpu_train/note.h"
-#include "tools/mgpu_train/origin.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
+#include "tools/mgpu_train/start_point.h"
 #include "tools/ranks/world.h"
 
 /* The test set goes first, as it is read less often. */

@@ -6,7 +6,7 @@
 #include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/config.h"
-#include "tools/mgpu_train/settle.h"
+#include "tools/mgpu_train/validate_options.h"
 
 static const flag_choice optimizers[] = {
     {"sgd", MGPU_OPTIMIZER_SGD},     {"momentum", MGPU_OPTIMIZER_MOMENTUM},

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "host/comm/comm.h"
-#include "host/device/names.h"
 #include "host/model/model.h"
+#include "host/ops/names.h"
+#include "host/train/hooks/checkpoint_hook.h"
 #include "host/train/results.h"
 #include "host/train/run_record.h"
-#include "host/train/saver.h"
 #include "mgpu/signals.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/commit.h"

@@ -12,7 +12,7 @@
 #include "host/checkpoint/folder.h"
 #include "host/core/text.h"
 #include "host/formats/spreadsheet.h"
-#include "tools/mgpu_train/likeness.h"
+#include "tools/mgpu_train/same_run.h"
 #include "tools/mgpu_train/slurm.h"
 
 #define COMMAND_NAME "slurm.json"

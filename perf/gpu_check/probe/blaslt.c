@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "host/device/cuda_blaslt.h"
-#include "host/device/cuda_blaslt_api.h"
+#include "host/device/cuda/cublaslt/api.h"
+#include "host/device/cuda/cublaslt/cublaslt.h"
 #include "perf/gpu_check/probe/probe.h"
 
 enum { ROWS = 256, WIDEST = 1024, BYTES = 4 * WIDEST * WIDEST };

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "host/device/cuda_cudnn_route.h"
+#include "host/device/cuda/cudnn/conv_plan.h"
 
 enum { ROWS = 64, COMPARED = 3 * 3 * 32 * 64 };
 

@@ -3,7 +3,7 @@
 #ifndef MGPU_PERF_GPU_CHECK_PROBE_PROBE_H
 #define MGPU_PERF_GPU_CHECK_PROBE_PROBE_H
 
-#include "host/device/cuda_state.h"
+#include "host/device/cuda/state.h"
 
 mgpu_status mgpu_probe_blaslt(mgpu_device *device);
 mgpu_status mgpu_probe_cudnn(mgpu_device *device);

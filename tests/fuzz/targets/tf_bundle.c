@@ -1,9 +1,9 @@
 /* Parts: the data file, and then the index; or with RECORDS, the index's keys and values by turns.
  */
-#include "host/formats/tf_bundle.h"
-#include "host/checkpoint/tf_run.h"
+#include "host/convert/tf_run.h"
 #include "host/core/crc32c.h"
-#include "host/formats/tf_table.h"
+#include "host/formats/tensorflow/bundle.h"
+#include "host/formats/tensorflow/table.h"
 #include "tests/fuzz/models.h"
 
 enum { RECORDS = 4, TWO_SHARDS = 8, MAX_RECORDS = 64 };

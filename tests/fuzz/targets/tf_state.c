@@ -1,9 +1,9 @@
 /* Parts: the state file, and perhaps the name of a checkpoint to add to it. */
-#include "host/formats/tf_state.h"
+#include "host/formats/tensorflow/state.h"
 
 #include <stdlib.h>
 
-#include "host/formats/tf_bundle.h"
+#include "host/formats/tensorflow/bundle.h"
 #include "tests/fuzz/harness.h"
 
 /* The mode's bits pick among these. */

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/device/cuda_blaslt_api.h"
+#include "host/device/cuda/cublaslt/api.h"
 
 enum { SIDE = 8, BYTES = 1 << 16 };
 enum { A, B, D, BIAS, MASK, WORKSPACE, OTHER, ARRAYS };

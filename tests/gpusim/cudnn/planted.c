@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/device/cuda_cudnn_api.h"
+#include "host/device/cuda/cudnn/api.h"
 
 enum { SIDE = 4, CHANNELS = 2, BYTES = 1 << 12 };
 enum { X, W, Y, DW, POOLED, DY, WORKSPACE, OTHER, ARRAYS };

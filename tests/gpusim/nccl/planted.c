@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "host/comm/cuda_nccl_api.h"
+#include "host/comm/nccl/api.h"
 #include "kernels/cuda/launchers.h"
 
 enum { COUNT = 6, BYTES = COUNT * sizeof(float), MOST_RANKS = 16 };

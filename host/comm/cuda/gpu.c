@@ -1,0 +1,37 @@
+#include <string.h>
+
+#include "host/comm/gpu.h"
+#include "host/device/cuda/state.h"
+
+mgpu_status mgpu_gpu_identify(const mgpu_device *device, mgpu_gpu_identity *identity) {
+    struct cudaDeviceProp p;
+    MGPU_TRY(
+        mgpu_cuda_check(cudaGetDeviceProperties(&p, device->info.gpu), "cudaGetDeviceProperties"));
+    *identity = (mgpu_gpu_identity){.pci = {p.pciDomainID, p.pciBusID, p.pciDeviceID}};
+    memcpy(identity->uuid, p.uuid.bytes, sizeof identity->uuid);
+    return mgpu_cuda_check(cudaGetDeviceCount(&identity->visible), "cudaGetDeviceCount");
+}
+
+mgpu_status mgpu_gpu_pin(const mgpu_device *device, int64_t bytes, void **memory) {
+    MGPU_TRY(mgpu_cuda_enter(device));
+    const cudaError_t error = cudaMallocHost(memory, (size_t)bytes);
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaMallocHost"));
+}
+
+void mgpu_gpu_unpin(const mgpu_device *device, void *memory) {
+    if (mgpu_cuda_enter(device) == MGPU_OK)
+        mgpu_cuda_leave(device, mgpu_cuda_check(cudaFreeHost(memory), "cudaFreeHost"));
+}
+
+mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device) {
+    MGPU_TRY(mgpu_cuda_enter(device));
+    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    const cudaError_t error =
+        cudaStreamIsCapturing(mgpu_cuda_state_of(device)->launch.stream, &capture);
+    MGPU_TRY(mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaStreamIsCapturing")));
+    MGPU_REQUIRE(capture == cudaStreamCaptureStatusNone,
+                 "the stream of %s is being captured, and an all-reduce cannot be; call it between "
+                 "graphs",
+                 device->info.name);
+    return MGPU_OK;
+}

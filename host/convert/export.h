@@ -1,0 +1,20 @@
+/* Writing a checkpoint for another framework. Missing folders are made. */
+#ifndef MGPU_HOST_CONVERT_EXPORT_H
+#define MGPU_HOST_CONVERT_EXPORT_H
+
+#include "host/convert/source.h"
+
+typedef struct mgpu_export_options {
+    const mgpu_model_options *model; /* as for mgpu_model_load; the export records the result */
+    bool allow_rounding;             /* of statistics that layers of fp32 resolve coarsely */
+} mgpu_export_options;
+
+/* A bundle for tf.compat.v1.train.Saver, which its folder's state file then names as the newest. */
+mgpu_status mgpu_export_tf(const mgpu_source *source, const mgpu_export_options *options,
+                           const char *prefix, const mgpu_logger *logger);
+
+/* The state_dict of an nn.Sequential whose even places hold the layers. Logs that module. */
+mgpu_status mgpu_export_torch(const mgpu_source *source, const mgpu_export_options *options,
+                              const char *path, const mgpu_logger *logger);
+
+#endif

@@ -1,0 +1,36 @@
+/* Writing a checkpoint as PyTorch's state_dict, with the module that it loads into. */
+#include <stdlib.h>
+
+#include "host/convert/export.h"
+#include "host/convert/plain.h"
+#include "host/convert/torch_module.h"
+#include "host/formats/safetensors.h"
+
+static mgpu_status write_torch(const mgpu_plain *plain, const char *path, const mgpu_logger *logger,
+                               mgpu_tensors *out) {
+    const mgpu_source *source = plain->source;
+    MGPU_TRY(mgpu_plain_add_layers(plain, MGPU_NAMING_TORCH, logger, out));
+    MGPU_TRY(mgpu_plain_add_provenance(plain, false, out));
+    char *module = mgpu_torch_module_text(&source->layers, &plain->description.options);
+    const mgpu_status status =
+        module ? mgpu_tensors_set_metadata(out, "module", module) : MGPU_OUT_OF_MEMORY(path);
+    free(module);
+    MGPU_TRY(status);
+    MGPU_TRY(mgpu_tensors_set_metadata(out, "format", "pt"));
+    MGPU_TRY(mgpu_make_folders_for(path));
+    MGPU_TRY(mgpu_safetensors_write(path, out));
+    mgpu_log(logger, MGPU_LOG_INFO, "wrote %s from %s", path, source->path.text);
+    mgpu_log(logger, MGPU_LOG_INFO, "it loads into %s", mgpu_tensors_metadata(out, "module"));
+    mgpu_plain_log_input_scale(plain, logger);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_export_torch(const mgpu_source *source, const mgpu_export_options *options,
+                              const char *path, const mgpu_logger *logger) {
+    mgpu_plain plain;
+    MGPU_TRY(mgpu_plain_read(source, options->model, options->allow_rounding, &plain));
+    mgpu_tensors out = {0};
+    const mgpu_status status = write_torch(&plain, path, logger, &out);
+    mgpu_tensors_free(&out);
+    return status;
+}

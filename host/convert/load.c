@@ -1,0 +1,110 @@
+/* Making the model that a checkpoint holds. */
+#include <stdlib.h>
+
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/state.h"
+#include "host/convert/match.h"
+#include "host/convert/source.h"
+#include "host/core/options.h"
+
+/* Before any memory is taken for them, since the description alone could ask for terabytes. */
+static mgpu_status require_parameters(const mgpu_source *source, const mgpu_description *d) {
+    mgpu_network network;
+    mgpu_status status = mgpu_network_init(&network, d->info.inputs, d->info.outputs, &d->options);
+    if (status == MGPU_OK)
+        status = mgpu_state_check(&network.parameters, &source->contents, source->path.text);
+    mgpu_network_release(&network);
+    return status;
+}
+
+static mgpu_status check_standardizing(const mgpu_model_options *given,
+                                       const mgpu_model_options *recorded, const char *path) {
+    const bool inputs = given->standardize_inputs && !recorded->standardize_inputs;
+    MGPU_REQUIRE(!inputs && (!given->standardize_targets || recorded->standardize_targets),
+                 "standardize_%s contradicts %s, which does not; drop the option",
+                 inputs ? "inputs" : "targets", path);
+    return MGPU_OK;
+}
+
+/* This and the next leave `model` for the caller to destroy if they fail. */
+static mgpu_status make_from_checkpoint(const mgpu_source *source, mgpu_description *d,
+                                        mgpu_device *device, const mgpu_model_options *options,
+                                        mgpu_model **model) {
+    MGPU_TRY(check_standardizing(options, &d->options, source->path.text));
+    d->options.layer_types = options->layer_types;
+    d->options.precision = options->precision;
+    d->options.executor = options->executor;
+    d->options.inference_batch_size = options->inference_batch_size;
+    d->options.beside = options->beside;
+    d->options.input_scale = options->input_scale;
+    MGPU_TRY(require_parameters(source, d));
+    MGPU_TRY(mgpu_model_create(device, d->info.inputs, d->info.outputs, &d->options, model));
+    (*model)->info = d->info;
+    return mgpu_state_restore(*model, NULL, &source->contents, source->path.text);
+}
+
+/* For an export or bare weights. The caller chooses the names, and may add standardising. */
+static mgpu_status make_from_layers(const mgpu_layers *layers, const mgpu_description *d,
+                                    mgpu_device *device, mgpu_model_options options,
+                                    mgpu_model **model) {
+    options.layers = d->layers;
+    options.activation = d->options.activation;
+    options.output_activation = d->options.output_activation;
+    options.leaky_slope = d->options.leaky_slope;
+    MGPU_TRY(mgpu_model_create(device, d->info.inputs, d->info.outputs, &options, model));
+    (*model)->info = d->info;
+    const mgpu_network *network = &(*model)->network;
+    mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
+    if (!matches)
+        return MGPU_OUT_OF_MEMORY(layers->path);
+    for (int i = 0; i < layers->count; i++) {
+        /* A layer without a bias is one whose bias stays zero. */
+        const mgpu_found_layer *found = &layers->list[i];
+        matches[network->layers[i].kernel] =
+            (mgpu_match){.weight = found->kernel, .rule = "layer order"};
+        matches[network->layers[i].bias] =
+            (mgpu_match){.weight = found->bias, .rule = "layer order", .excluded = !found->bias};
+    }
+    const mgpu_status status = mgpu_matches_apply(*model, layers, matches);
+    free(matches);
+    return status;
+}
+
+mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *device,
+                                   const mgpu_model_options *o, mgpu_model **model) {
+    MGPU_REQUIRE(
+        !o->reuse,
+        "loading makes new variables, and so cannot reuse any; load the model, and then share it");
+    mgpu_description d;
+    MGPU_TRY(mgpu_source_describe(source, o, &d));
+    mgpu_model *made = NULL;
+    const mgpu_status status = mgpu_checkpoint_is_ours(&source->contents)
+                                   ? make_from_checkpoint(source, &d, device, o, &made)
+                                   : make_from_layers(&source->layers, &d, device, *o, &made);
+    if (status != MGPU_OK) {
+        mgpu_model_destroy(made);
+        return status;
+    }
+    if (o->input_scale != 0)
+        made->info.input_scale = o->input_scale;
+    made->classifies = json_is_true(json_object_get(source->provenance, "classifies"));
+    *model = made;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
+                            const mgpu_model_options *options, mgpu_model **model) {
+    MGPU_REQUIRE_POINTER(device);
+    MGPU_REQUIRE_POINTER(path);
+    MGPU_REQUIRE_POINTER(model);
+    mgpu_model_options o;
+    mgpu_model_options_init(&o, sizeof o);
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
+    mgpu_source source;
+    mgpu_status status = mgpu_source_read(path, mgpu_layer_hints_in(&o), &source);
+    if (status == MGPU_OK)
+        status = mgpu_source_make_model(&source, device, &o, model);
+    mgpu_source_free(&source);
+    return status;
+}

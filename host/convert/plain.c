@@ -1,0 +1,152 @@
+#include "host/convert/plain.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+/* ---- Dense layers under new names ---- */
+
+/* A weight of NULL gives zeros. */
+static mgpu_status add_weight(const mgpu_layers *layers, const mgpu_weight *weight, bool out_first,
+                              const char *name, mgpu_array shape, mgpu_tensors *out) {
+    void *values;
+    MGPU_TRY(mgpu_tensors_add(out, name, &shape, &values));
+    memset(values, 0, (size_t)mgpu_array_bytes(&shape));
+    if (!weight)
+        return MGPU_OK;
+    return mgpu_tensor_floats(weight->tensor, shape.rank == 2 && weight->transposed != out_first,
+                              layers->path, values);
+}
+
+static mgpu_status add_layer(const mgpu_layers *layers, int i, bool torch, const char *kernel_name,
+                             const char *bias_name, mgpu_tensors *out) {
+    const mgpu_found_layer *layer = &layers->list[i];
+    mgpu_array kernel = {.type = MGPU_ELEMENT_F32, .rank = 2};
+    kernel.shape[torch] = layer->in;
+    kernel.shape[!torch] = layer->out;
+    const mgpu_array bias = {.type = MGPU_ELEMENT_F32, .rank = 1, .shape = {layer->out}};
+    MGPU_TRY(add_weight(layers, layer->kernel, torch, kernel_name, kernel, out));
+    return add_weight(layers, layer->bias, false, bias_name, bias, out);
+}
+
+static mgpu_status add_named(const mgpu_layers *layers, int i, mgpu_naming naming,
+                             mgpu_tensors *out) {
+    const mgpu_found_layer *layer = &layers->list[i];
+    if (naming == MGPU_NAMING_KEPT) {
+        const char *name = layer->kernel->tensor->name;
+        return layer->bias ? add_layer(layers, i, false, name, layer->bias->tensor->name, out)
+                           : MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s has no bias", name, layers->path);
+    }
+    const bool torch = naming == MGPU_NAMING_TORCH;
+    char kernel[48], bias[48];
+    snprintf(kernel, sizeof kernel, torch ? "%d.weight" : "mlp/mlp_l%d/kernel", torch ? 2 * i : i);
+    snprintf(bias, sizeof bias, torch ? "%d.bias" : "mlp/mlp_l%d/bias", torch ? 2 * i : i);
+    return add_layer(layers, i, torch, kernel, bias, out);
+}
+
+static mgpu_status add_layers(const mgpu_layers *layers, mgpu_naming naming, mgpu_tensors *out) {
+    mgpu_widths widths;
+    MGPU_TRY(mgpu_layers_widths(layers, &widths));
+    for (int i = 0; i < layers->count; i++)
+        MGPU_TRY(add_named(layers, i, naming, out));
+    return MGPU_OK;
+}
+
+/* ---- Other units ---- */
+
+static mgpu_status describe(const mgpu_source *source, const mgpu_model_options *given,
+                            mgpu_description *d) {
+    if (given)
+        return mgpu_source_describe(source, given, d);
+    *d = (mgpu_description){.is_dense = true};
+    return source->provenance ? mgpu_source_recorded(source, d) : MGPU_OK;
+}
+
+mgpu_status mgpu_plain_read(const mgpu_source *source, const mgpu_model_options *given,
+                            bool allow_rounding, mgpu_plain *p) {
+    const char *path = source->path.text;
+    *p = (mgpu_plain){.source = source, .allow_rounding = allow_rounding};
+    const mgpu_model_options *options = &p->description.options;
+    MGPU_TRY(describe(source, given, &p->description));
+    if (!p->description.is_dense)
+        return MGPU_FAIL(
+            MGPU_ERROR_UNSUPPORTED,
+            "%s has the layers '%.200s', and only dense ones can be exported, or compared with "
+            "another framework's; read the file itself, as safetensors",
+            path, p->description.layers);
+    MGPU_TRY(mgpu_statistics_find(&source->contents, path, p->saved));
+    if (p->saved[MGPU_SIDE_TARGETS].mean && options->output_activation != MGPU_ACTIVATION_NONE)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                         "%s undoes the standardising of its targets after its output activation, "
+                         "which dense layers alone cannot; read the file itself, as safetensors",
+                         path);
+    return MGPU_OK;
+}
+
+/* In the user's units, fp32 spends its bits on the mean. */
+static mgpu_status check_precision(mgpu_saved_statistics s, mgpu_side side, const char *path,
+                                   bool allow_rounding, const mgpu_logger *logger) {
+    int64_t worst = 0;
+    for (int64_t col = 1; col < s.count; col++)
+        if (fabs(s.mean[col]) / s.deviation[col] > fabs(s.mean[worst]) / s.deviation[worst])
+            worst = col;
+    const double error = FLT_EPSILON * fabs(s.mean[worst]) / s.deviation[worst];
+    if (error >= 1)
+        return MGPU_FAIL(
+            MGPU_ERROR_UNSUPPORTED,
+            "column %" PRId64 " of the %s of %s has the mean %g and the deviation %g, "
+            "which layers of fp32 cannot resolve; read the file itself, as safetensors",
+            worst, mgpu_side_name(side), path, s.mean[worst], s.deviation[worst]);
+    MGPU_REQUIRE(error <= 0x1p-10 || allow_rounding,
+                 "in fp32, an export would resolve column %" PRId64
+                 " of the %s of %s only to %.2g of its deviation; accept that with "
+                 "--allow-rounding, or read the file itself, as safetensors",
+                 worst, mgpu_side_name(side), path, error);
+    if (error > 0x1p-10)
+        mgpu_log(logger, MGPU_LOG_WARNING,
+                 "in fp32, the export resolves column %" PRId64 " of the %s only to %.2g of its "
+                 "deviation",
+                 worst, mgpu_side_name(side), error);
+    return MGPU_OK;
+}
+
+/* Makes layers that take and give the user's units. `out` holds each one's kernel and then its
+ * bias, and nothing else so far. */
+static mgpu_status fold_statistics(const mgpu_plain *p, const char *path, bool transposed,
+                                   const mgpu_logger *logger, const mgpu_tensors *out) {
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
+        if (!p->saved[side].mean)
+            continue;
+        const bool first = side == MGPU_SIDE_INPUTS;
+        const mgpu_tensor *kernel = &out->tensors[first ? 0 : out->count - 2];
+        if (!out->tensors || kernel->array.shape[first == transposed] != p->saved[side].count)
+            return MGPU_FAIL(MGPU_ERROR_DATA, "the statistics of %s do not fit its layers", path);
+        MGPU_TRY(check_precision(p->saved[side], side, path, p->allow_rounding, logger));
+        mgpu_statistics_fold(side, p->saved[side], &kernel->array, transposed, &kernel[1].array);
+        mgpu_log(logger, MGPU_LOG_INFO, "the %s layer now includes the standardising of the %s",
+                 first ? "first" : "last", mgpu_side_name(side));
+    }
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_plain_add_layers(const mgpu_plain *p, mgpu_naming naming,
+                                  const mgpu_logger *logger, mgpu_tensors *out) {
+    MGPU_TRY(add_layers(&p->source->layers, naming, out));
+    return fold_statistics(p, p->source->path.text, naming == MGPU_NAMING_TORCH, logger, out);
+}
+
+mgpu_status mgpu_plain_add_provenance(const mgpu_plain *p, bool as_tensor, mgpu_tensors *out) {
+    const mgpu_source *source = p->source;
+    json_t *provenance = source->provenance
+                             ? json_incref(source->provenance)
+                             : mgpu_provenance_of_chain(&source->layers, &p->description.options);
+    const mgpu_status status = mgpu_provenance_write(provenance, as_tensor, out);
+    json_decref(provenance);
+    return status;
+}
+
+void mgpu_plain_log_input_scale(const mgpu_plain *p, const mgpu_logger *logger) {
+    const float scale = p->description.info.input_scale;
+    if (scale != 0 && scale != 1)
+        mgpu_log(logger, MGPU_LOG_INFO, "multiply the inputs by %.9g first", (double)scale);
+}

@@ -1,0 +1,224 @@
+#include <stdlib.h>
+
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/statistics.h"
+#include "host/convert/alignment.h"
+#include "host/convert/match.h"
+#include "host/convert/source.h"
+#include "host/core/options.h"
+
+static const mgpu_warm_start_options defaults = {
+    .size = sizeof defaults, .exclude = "", .var_map = "", .layer_order = "", .ignore_weights = ""};
+
+void mgpu_warm_start_options_init(mgpu_warm_start_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+/* The first or the last, since a user's layer may have none. */
+static int outer_kernel(const mgpu_network *network, bool first) {
+    int kernel = MGPU_NO_PARAMETER;
+    for (int i = 0; kernel == MGPU_NO_PARAMETER && i < network->depth; i++)
+        kernel = network->layers[first ? i : network->depth - 1 - i].kernel;
+    return kernel;
+}
+
+/* Statistics belong with the kernel next to them. */
+static bool takes_outer_layer(const mgpu_network *network, const mgpu_layers *theirs,
+                              const mgpu_match *matches, mgpu_side side) {
+    const bool first = side == MGPU_SIDE_INPUTS;
+    const int kernel = outer_kernel(network, first);
+    return theirs->count > 0 && kernel != MGPU_NO_PARAMETER && !matches[kernel].excluded &&
+           matches[kernel].weight == theirs->list[first ? 0 : theirs->count - 1].kernel;
+}
+
+/* A warm start whose parameters have been matched. */
+typedef struct transfer {
+    mgpu_model *model;
+    const mgpu_source *source;
+    const mgpu_match *matches;
+    const mgpu_schema *names; /* optional */
+    bool allow_other_function;
+    bool takes_outer[MGPU_SIDES];
+    mgpu_description theirs; /* zeros for bare weights */
+    mgpu_saved_statistics saved[MGPU_SIDES];
+} transfer;
+
+/* ---- What surrounds the layers that are taken ---- */
+
+static mgpu_status differ(const transfer *t, const char *what, const char *theirs,
+                          const char *ours) {
+    if (strcmp(theirs, ours) == 0)
+        return MGPU_OK;
+    const char *path = t->source->path.text;
+    MGPU_REQUIRE(t->allow_other_function,
+                 "%s is %s in %s, but %s in this model, which would start as another function; "
+                 "make them the same, or accept that (allow_other_function, "
+                 "--allow-other-function)",
+                 what, theirs, path, ours);
+    mgpu_log(&t->model->device->logger, MGPU_LOG_WARNING,
+             "%s is %s in %s, but %s in this model, which starts as another function", what, theirs,
+             path, ours);
+    return MGPU_OK;
+}
+
+static mgpu_status compare_numbers(const transfer *t, const char *what, float theirs, float ours) {
+    char texts[2][32];
+    snprintf(texts[0], sizeof texts[0], "%g", (double)theirs);
+    snprintf(texts[1], sizeof texts[1], "%g", (double)ours);
+    return differ(t, what, texts[0], texts[1]);
+}
+
+static mgpu_status compare_activations(const transfer *t, const char *what, mgpu_activation theirs,
+                                       mgpu_activation ours) {
+    if (theirs == ours && ours == MGPU_ACTIVATION_LEAKY_RELU)
+        return compare_numbers(t, "the leaky slope", t->theirs.options.leaky_slope,
+                               t->model->network.leaky_slope);
+    return differ(t, what, mgpu_activation_name(theirs), mgpu_activation_name(ours));
+}
+
+static bool takes_hidden_layer(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    for (int i = 0; *t->theirs.layers && i < n->depth - 1; i++)
+        if (n->layers[i].kernel != MGPU_NO_PARAMETER &&
+            mgpu_match_is_copied(&t->matches[n->layers[i].kernel]))
+            return true;
+    return false;
+}
+
+static mgpu_status compare_descriptions(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    const mgpu_model_options *theirs = &t->theirs.options;
+    if (takes_hidden_layer(t))
+        MGPU_TRY(compare_activations(t, "the activation", theirs->activation, n->activation));
+    if (t->takes_outer[MGPU_SIDE_TARGETS])
+        MGPU_TRY(compare_activations(t, "the output activation", theirs->output_activation,
+                                     n->output_activation));
+    const float scale = t->theirs.info.input_scale, ours = t->model->owner->info.input_scale;
+    if (t->takes_outer[MGPU_SIDE_INPUTS] && scale != 0 && ours != 0)
+        return compare_numbers(t, "the input scale", scale, ours);
+    return MGPU_OK;
+}
+
+static bool takes_statistics(const transfer *t, mgpu_side side) {
+    return t->takes_outer[side] && mgpu_model_standardizes(t->model, side) && t->saved[side].mean &&
+           t->saved[side].count == mgpu_model_columns(t->model, side);
+}
+
+static mgpu_status compare_standardizing(const transfer *t, mgpu_side side) {
+    if (!t->takes_outer[side] || takes_statistics(t, side))
+        return MGPU_OK;
+    const char *ours = !mgpu_model_standardizes(t->model, side) ? "off"
+                       : t->saved[side].mean                    ? "of another width"
+                                                                : "on";
+    return differ(
+        t, side == MGPU_SIDE_INPUTS ? "standardising the inputs" : "standardising the targets",
+        t->saved[side].standardized ? "on" : "off", ours);
+}
+
+/* ---- Columns and classes ---- */
+
+static bool takes_last_bias(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    const mgpu_layers *theirs = &t->source->layers;
+    const int bias = n->layers[n->depth - 1].bias;
+    return theirs->count > 0 && bias != MGPU_NO_PARAMETER &&
+           mgpu_match_is_copied(&t->matches[bias]) &&
+           t->matches[bias].weight == theirs->list[theirs->count - 1].bias;
+}
+
+static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_alignment *a) {
+    const mgpu_network *n = &t->model->network;
+    const mgpu_logger *logger = &t->model->device->logger;
+    const bool inputs = side == MGPU_SIDE_INPUTS;
+    MGPU_REQUIRE(!*a->disagreement || t->allow_other_function,
+                 "%s; make the names the same, start that layer afresh (--warm-start-exclude %s), "
+                 "or pair the other names by their order (--allow-other-function)",
+                 a->disagreement, n->layers[inputs ? 0 : n->depth - 1].name);
+    if (*a->disagreement)
+        mgpu_log(logger, MGPU_LOG_WARNING, "%s; names that differ are paired by their order",
+                 a->disagreement);
+    if (a->order.first_moved < 0)
+        return MGPU_OK;
+    mgpu_log(logger, MGPU_LOG_INFO, "the %s are in another order in %s, and are matched by name",
+             inputs ? "inputs" : "outputs", t->source->path.text);
+    return mgpu_alignment_apply(&a->order, t->source, side, t->saved[side]);
+}
+
+static mgpu_status align(const transfer *t, mgpu_side side) {
+    if (!t->takes_outer[side] && !(side == MGPU_SIDE_TARGETS && takes_last_bias(t)))
+        return MGPU_OK;
+    mgpu_alignment alignment;
+    mgpu_status status = mgpu_alignment_find(t->source, t->names, side, &alignment);
+    if (status == MGPU_OK)
+        status = take_alignment(t, side, &alignment);
+    free(alignment.order.theirs);
+    return status;
+}
+
+/* ---- The whole ---- */
+
+static mgpu_status check(transfer *t) {
+    const mgpu_source *source = t->source;
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        t->takes_outer[side] =
+            takes_outer_layer(&t->model->network, &source->layers, t->matches, side);
+    MGPU_TRY(mgpu_statistics_find(&source->contents, source->path.text, t->saved));
+    if (source->provenance) {
+        MGPU_TRY(mgpu_source_recorded(source, &t->theirs));
+        MGPU_TRY(compare_descriptions(t));
+    }
+    MGPU_TRY(compare_standardizing(t, MGPU_SIDE_INPUTS));
+    return compare_standardizing(t, MGPU_SIDE_TARGETS);
+}
+
+static mgpu_status apply(const transfer *t) {
+    mgpu_model *model = t->model;
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        MGPU_TRY(align(t, side));
+    MGPU_TRY(mgpu_matches_apply(model, &t->source->layers, t->matches));
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
+        if (!takes_statistics(t, side))
+            continue;
+        mgpu_log(&model->device->logger, MGPU_LOG_INFO, "taking the statistics of the %s too",
+                 mgpu_side_name(side));
+        MGPU_TRY(mgpu_statistics_restore(model, side, t->saved[side]));
+    }
+    if (t->takes_outer[MGPU_SIDE_INPUTS] && model->owner->info.input_scale == 0)
+        model->owner->info.input_scale = t->theirs.info.input_scale;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
+                                   const mgpu_warm_start_options *options,
+                                   const mgpu_schema *names) {
+    mgpu_match *matches = calloc((size_t)model->network.parameters.count, sizeof *matches);
+    if (!matches)
+        return MGPU_OUT_OF_MEMORY("a warm start");
+    transfer t = {.model = model,
+                  .source = source,
+                  .matches = matches,
+                  .names = names,
+                  .allow_other_function = options->allow_other_function};
+    mgpu_status status = mgpu_match_parameters(&model->network, &source->layers, options, matches);
+    if (status == MGPU_OK)
+        status = check(&t);
+    if (status == MGPU_OK)
+        status = apply(&t);
+    free(matches);
+    return status;
+}
+
+mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
+                                  const mgpu_warm_start_options *options) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(path);
+    mgpu_warm_start_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_warm_start_options"));
+    mgpu_source source;
+    mgpu_status status = mgpu_source_read(
+        path, (mgpu_layer_hints){o.layer_order, o.ignore_weights, o.kernel_layout}, &source);
+    if (status == MGPU_OK)
+        status = mgpu_source_warm_start(&source, model, &o, NULL);
+    mgpu_source_free(&source);
+    return status;
+}

@@ -1,0 +1,199 @@
+/* Who does a dense layer's products on a GPU. In order of preference: cuBLASLt with the rest of the
+ * operation in its epilogue; cuBLASLt and then a pass of ours; our own kernel. */
+#include "host/core/sizes.h"
+#include "host/device/cuda/cublaslt/cublaslt.h"
+
+static const mgpu_cuda *gpu_of(const mgpu_device *device) {
+    return &mgpu_cuda_state_of(device)->launch;
+}
+
+/* Narrower layers are bound by memory, where our kernels' fusion counts for more. And a product
+ * with too few tiles of 128 x 128 x 128 to fill the GPU is over in microseconds. */
+enum { LARGE_WIDTH = 256, LARGE_WORK_A_BLOCK = 128 * 128 * 128 };
+
+static bool suits_blaslt(const mgpu_device *device, int64_t rows, int64_t in, int64_t out,
+                         bool tf32) {
+    const int64_t work = mgpu_size_mul(rows, mgpu_size_mul(in, out));
+    if (tf32) /* our kernels have none */
+        return work > 0;
+    return mgpu_min(in, out) >= LARGE_WIDTH &&
+           work >= (int64_t)LARGE_WORK_A_BLOCK * mgpu_cuda_enough_blocks(gpu_of(device));
+}
+
+mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
+                                       int64_t out, bool tf32) {
+    if (!suits_blaslt(device, rows, in, out, tf32) || mgpu_blaslt_open(device))
+        return (mgpu_dense_needs){0};
+    return (mgpu_dense_needs){.workspace_bytes = mgpu_blaslt_workspace_bytes(device),
+                              .input_mask_bytes = mgpu_size_mul(rows, mgpu_blaslt_mask_ld(in) / 8),
+                              .plain_input = true};
+}
+
+/* Layers share a workspace, so there may be one where dense_needs found no cuBLASLt. `w` has the
+ * shape of the weights. */
+static bool may_use_blaslt(const mgpu_device *device, mgpu_dense_aids aids, int64_t rows,
+                           mgpu_matrix w) {
+    return aids.workspace && mgpu_cuda_state_of(device)->blaslt &&
+           suits_blaslt(device, rows, w.rows, w.cols, aids.tf32);
+}
+
+/* False if the batch is more than a matrix. */
+static bool as_matrix(const mgpu_rows *batch, int64_t rows, mgpu_matrix *matrix) {
+    *matrix = batch->source;
+    matrix->rows = rows;
+    return !batch->index && !batch->first.offset && batch->first.value == 0 && batch->scale == 1;
+}
+
+#define LAUNCH(name, args)                                                                         \
+    mgpu_cuda_check(mgpu_cuda_##name(gpu_of(device), args), "launching " #name)
+
+static mgpu_status attempt(mgpu_device *device, mgpu_blaslt_product product, mgpu_epilogue epilogue,
+                           bool *done) {
+    product.epilogue = epilogue;
+    return mgpu_blaslt_multiply(device, &product, done);
+}
+
+static bool is_identity(const mgpu_nonlinearity *f) {
+    return f->activation == MGPU_ACTIVATION_NONE && !f->dropout;
+}
+
+static bool is_plain_relu(const mgpu_nonlinearity *f) {
+    return f->activation == MGPU_ACTIVATION_RELU && !f->dropout;
+}
+
+/* cuBLASLt's ReLU may turn a NaN of x into 0. Only a pass that has a mask can afford that: the
+ * guard on its dw will see the NaN. Dropout and the curves need a pass of ours anyway, which then
+ * adds the bias too. cuBLASLt has a GELU, but that is the approximation by tanh. */
+static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_args *args,
+                                 mgpu_blaslt_product product, bool *done) {
+    if (is_identity(&args->after))
+        return attempt(device, product, args->bias ? MGPU_EPILOGUE_BIAS : MGPU_EPILOGUE_NONE, done);
+    if (!is_plain_relu(&args->after) || !args->mask)
+        return MGPU_OK;
+    if (args->mask->bits && mgpu_cuda_state_of(device)->backward_epilogues) {
+        product.mask = args->mask->bits;
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS_RELU_MASK, done));
+        args->mask->written = *done;
+    }
+    return *done ? MGPU_OK : attempt(device, product, MGPU_EPILOGUE_BIAS_RELU, done);
+}
+
+static mgpu_status forward(mgpu_device *device, const mgpu_dense_forward_args *args, bool *done) {
+    mgpu_blaslt_product product = {.right = args->w,
+                                   .result = args->y,
+                                   .vector =
+                                       args->y.type == MGPU_BF16 ? args->bias_bf16 : args->bias,
+                                   .accumulate = args->accumulate,
+                                   .aids = args->aids};
+    if (!as_matrix(&args->x, args->y.rows, &product.left) ||
+        (args->accumulate && !is_identity(&args->after)))
+        return MGPU_OK;
+    MGPU_TRY(forward_fused(device, args, product, done));
+    if (*done)
+        return MGPU_OK;
+    mgpu_activation_forward_args rest = {args->y, args->bias, args->after, args->y};
+    if (is_plain_relu(&args->after)) /* so that the sum is rounded once, as with the ReLU fused */
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS, done));
+    if (*done)
+        rest.bias = NULL;
+    else
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    return *done ? LAUNCH(activation_forward, &rest) : MGPU_OK;
+}
+
+/* The product goes to the pre-activation, and a pass of ours from there to y. */
+static mgpu_status forward_saving(mgpu_device *device, const mgpu_dense_forward_args *args,
+                                  bool *done) {
+    if (args->accumulate || args->pre_activation.type != args->y.type)
+        return MGPU_OK;
+    mgpu_dense_forward_args linear = *args;
+    linear.after = (mgpu_nonlinearity){0};
+    linear.y = args->pre_activation;
+    MGPU_TRY(forward(device, &linear, done));
+    const mgpu_activation_forward_args rest = {linear.y, NULL, args->after, args->y};
+    return *done ? LAUNCH(activation_forward, &rest) : MGPU_OK;
+}
+
+mgpu_status mgpu_cuda_route_dense_forward(mgpu_device *device,
+                                          const mgpu_dense_forward_args *args) {
+    bool done = false;
+    if (args->mask)
+        args->mask->written = false;
+    if (may_use_blaslt(device, args->aids, args->y.rows, args->w))
+        MGPU_TRY(args->pre_activation.data ? forward_saving(device, args, &done)
+                                           : forward(device, args, &done));
+    return done ? MGPU_OK : LAUNCH(dense_forward, args);
+}
+
+static mgpu_status backward_input(mgpu_device *device, const mgpu_dense_backward_input_args *args,
+                                  bool *done) {
+    mgpu_blaslt_product product = {.left = args->dy,
+                                   .right = mgpu_matrix_transposed(args->w),
+                                   .result = args->dx,
+                                   .accumulate = args->accumulate,
+                                   .aids = args->aids};
+    if (is_identity(&args->before))
+        return attempt(device, product, MGPU_EPILOGUE_NONE, done);
+    if (args->accumulate)
+        return MGPU_OK;
+    if (args->mask && args->mask->written) {
+        product.mask = args->mask->bits;
+        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_APPLY_MASK, done));
+        if (*done)
+            return MGPU_OK;
+    }
+    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    const mgpu_activation_backward_args rest = {args->x, args->dx, args->before, args->dx};
+    return *done ? LAUNCH(activation_backward, &rest) : MGPU_OK;
+}
+
+mgpu_status mgpu_cuda_route_dense_backward_input(mgpu_device *device,
+                                                 const mgpu_dense_backward_input_args *args) {
+    bool done = false;
+    if (may_use_blaslt(device, args->aids, args->dy.rows, args->w))
+        MGPU_TRY(backward_input(device, args, &done));
+    return done ? MGPU_OK : LAUNCH(dense_backward_input, args);
+}
+
+/* Our kernel, for a layer with no inputs. That is split further than the scratch was sized for, so
+ * the partial sums go in the workspace. */
+static mgpu_status bias_gradient(mgpu_device *device, mgpu_dense_backward_weights_args args) {
+    args.x = mgpu_rows_of(mgpu_matrix_packed(NULL, args.dy.type, args.dy.rows, 0));
+    args.dw = mgpu_matrix_packed(NULL, MGPU_F32, 0, args.dy.cols);
+    const int64_t bytes =
+        mgpu_cuda_dense_scratch_size(gpu_of(device), args.dy.rows, 0, args.dy.cols);
+    args.scratch = bytes <= mgpu_blaslt_workspace_bytes(device) ? args.aids.workspace : NULL;
+    return LAUNCH(dense_backward_weights, &args);
+}
+
+/* cuBLASLt's result is row-major, so a dw that is stored as [out, in] is found as dy^T x. */
+static mgpu_status backward_weights(mgpu_device *device,
+                                    const mgpu_dense_backward_weights_args *args, bool *done) {
+    mgpu_matrix x;
+    if (!as_matrix(&args->x, args->dy.rows, &x))
+        return MGPU_OK;
+    const bool row_major = args->dw.col_stride == 1;
+    const mgpu_blaslt_product product = {.left = mgpu_matrix_transposed(row_major ? x : args->dy),
+                                         .right = row_major ? args->dy : x,
+                                         .result = row_major ? args->dw
+                                                             : mgpu_matrix_transposed(args->dw),
+                                         .vector = args->dbias,
+                                         .sums_batch = true,
+                                         .accumulate = args->accumulate,
+                                         .aids = args->aids};
+    if (args->dbias && mgpu_cuda_state_of(device)->backward_epilogues)
+        MGPU_TRY(attempt(device, product,
+                         row_major ? MGPU_EPILOGUE_SUM_RIGHT : MGPU_EPILOGUE_SUM_LEFT, done));
+    if (*done)
+        return MGPU_OK;
+    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    return *done && args->dbias ? bias_gradient(device, *args) : MGPU_OK;
+}
+
+mgpu_status mgpu_cuda_route_dense_backward_weights(mgpu_device *device,
+                                                   const mgpu_dense_backward_weights_args *args) {
+    bool done = false;
+    if (may_use_blaslt(device, args->aids, args->dy.rows, args->dw))
+        MGPU_TRY(backward_weights(device, args, &done));
+    return done ? LAUNCH(guard_gradient, args) : LAUNCH(dense_backward_weights, args);
+}

@@ -1,0 +1,117 @@
+/* Uploads to a GPU. A slot crosses the bus on a stream of its own, beside the kernels, into the
+ * landing buffer. The working stream then moves it on, which takes microseconds. So the memory that
+ * kernels read is written only in their own stream's order, wherever a latched step has left off.
+ * A download takes the same way back. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/device/cuda/state.h"
+
+typedef struct upload_state {
+    cudaStream_t stream;
+    cudaEvent_t landed[MGPU_UPLOAD_SLOTS]; /* behind the latest copy from or to each slot */
+    cudaEvent_t moved;                     /* behind the working stream's latest use of `landing` */
+    int latest;                            /* the slot of the latest copy */
+} upload_state;
+
+static mgpu_status create_event(cudaEvent_t *event) {
+    return mgpu_cuda_check(cudaEventCreateWithFlags(event, cudaEventDisableTiming),
+                           "cudaEventCreate");
+}
+
+static mgpu_status create(mgpu_uploader *u, upload_state *s) {
+    MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&s->stream, cudaStreamNonBlocking),
+                             "cudaStreamCreate"));
+    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
+        void *pinned;
+        MGPU_TRY(mgpu_cuda_check(cudaMallocHost(&pinned, (size_t)u->bytes),
+                                 "pinning memory for the rows that are streamed"));
+        u->slots[slot] = memset(pinned, 0, (size_t)u->bytes);
+        MGPU_TRY(create_event(&s->landed[slot]));
+    }
+    return create_event(&s->moved);
+}
+
+static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
+    u->state = calloc(1, sizeof(upload_state));
+    if (!u->state)
+        return MGPU_OUT_OF_MEMORY("the rows that are streamed");
+    MGPU_RETURN_ON_GPU(device, create(u, u->state));
+}
+
+static void destroy(const mgpu_uploader *u, const upload_state *s) {
+    if (s->stream) {
+        cudaStreamSynchronize(s->stream);
+        cudaStreamDestroy(s->stream);
+    }
+    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
+        if (u->slots[slot])
+            cudaFreeHost(u->slots[slot]);
+        if (s->landed[slot])
+            cudaEventDestroy(s->landed[slot]);
+    }
+    if (s->moved)
+        cudaEventDestroy(s->moved);
+}
+
+static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
+    if (u->state && mgpu_cuda_enter(device) == MGPU_OK) {
+        destroy(u, u->state);
+        mgpu_cuda_leave(device, MGPU_OK);
+    }
+    free(u->state);
+}
+
+/* Shielded, since a query would otherwise break a capture that another thread has begun. */
+static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
+    const upload_state *s = u->state;
+    MGPU_RETURN_SHIELDED(device,
+                         mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
+}
+
+static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
+    const upload_state *s = u->state;
+    MGPU_TRY(mgpu_cuda_enter(device));
+    const cudaError_t error = cudaEventSynchronize(s->landed[slot]);
+    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "the work before an upload"));
+}
+
+/* On `stream`: wait for one event, copy, and record another. */
+static mgpu_status relay(cudaStream_t stream, cudaEvent_t before, void *to, const void *from,
+                         int64_t bytes, cudaEvent_t after) {
+    MGPU_TRY(mgpu_cuda_check(cudaStreamWaitEvent(stream, before, 0), "cudaStreamWaitEvent"));
+    MGPU_TRY(mgpu_cuda_check(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, stream),
+                             "cudaMemcpyAsync"));
+    const mgpu_status status = mgpu_cuda_check(cudaEventRecord(after, stream), "cudaEventRecord");
+    if (status != MGPU_OK) /* nothing else could tell when the copy is over */
+        cudaStreamSynchronize(stream);
+    return status;
+}
+
+static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, void *to,
+                             int64_t bytes) {
+    upload_state *s = u->state;
+    s->latest = slot;
+    MGPU_TRY(mgpu_cuda_enter(device));
+    mgpu_status status =
+        relay(s->stream, s->moved, u->landing, u->slots[slot], bytes, s->landed[slot]);
+    if (status == MGPU_OK)
+        status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[slot], to, u->landing,
+                       bytes, s->moved);
+    return mgpu_cuda_leave(device, status);
+}
+
+static mgpu_status receive(mgpu_device *device, mgpu_uploader *u, int slot, const void *from,
+                           int64_t bytes) {
+    upload_state *s = u->state;
+    MGPU_TRY(mgpu_cuda_enter(device));
+    mgpu_status status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[s->latest],
+                               u->landing, from, bytes, s->moved);
+    s->latest = slot;
+    if (status == MGPU_OK)
+        status = relay(s->stream, s->moved, u->slots[slot], u->landing, bytes, s->landed[slot]);
+    return mgpu_cuda_leave(device, status);
+}
+
+const mgpu_uploads mgpu_cuda_uploads = {open_uploader, close_uploader, poll_slot,
+                                        claim,         send_slot,      receive};

@@ -1,0 +1,78 @@
+/* Executors run a network. A plan is the one chosen for a job, with the memory that it needs. */
+#ifndef MGPU_HOST_EXECUTOR_PLAN_H
+#define MGPU_HOST_EXECUTOR_PLAN_H
+
+#include "host/device/device.h"
+#include "host/network/network.h"
+
+typedef struct mgpu_optimizer mgpu_optimizer;
+typedef struct mgpu_executor_table mgpu_executor_table;
+
+/* The operations of a step, as the layered executor divides it. */
+typedef enum mgpu_stage {
+    MGPU_STAGE_INPUTS,
+    MGPU_STAGE_FORWARD,
+    MGPU_STAGE_LOSS,
+    MGPU_STAGE_WEIGHT_GRADIENT,
+    MGPU_STAGE_INPUT_GRADIENT,
+    MGPU_STAGE_UPDATE
+} mgpu_stage;
+
+/* Called after an operation is launched. Later ones may overwrite its result. */
+typedef struct mgpu_watcher {
+    mgpu_status (*call)(void *context, mgpu_stage stage, int layer, mgpu_matrix result);
+    void *context;
+} mgpu_watcher;
+
+typedef struct mgpu_plan {
+    /* The job, which the owner fills in. */
+    const mgpu_model *model;
+    int64_t max_rows;
+    const mgpu_optimizer *optimizer; /* NULL for inference */
+    mgpu_row_score score;            /* of its lessons */
+    uint64_t seed;                   /* for dropout */
+    int64_t step_offset;             /* for dropout too: added to the lesson's step */
+    mgpu_loss_fn own_loss;           /* optional: takes the place of the score */
+    void *user;                      /* for that */
+    mgpu_watcher watcher;            /* optional */
+    bool in_layers; /* the job takes the layered executor, whichever the model asks for */
+
+    const mgpu_executor_table *executor;
+    void *state;    /* the executor's host memory, which the plan frees */
+    void **buffers; /* its device memory, likewise */
+    int buffer_count;
+    int64_t bytes; /* of those buffers */
+} mgpu_plan;
+
+/* `find_gradients` writes the optimizer's gradients and the lesson's state->batch. An executor that
+ * does whole steps by itself has `train` in its place. */
+struct mgpu_executor_table {
+    mgpu_executor id;
+    bool predicts_any_rows; /* beyond the plan's, as it keeps nothing a row in memory */
+    mgpu_chain_fit (*fit)(const mgpu_plan *plan);
+    mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
+    mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
+    mgpu_status (*find_gradients)(const mgpu_plan *plan, const mgpu_lesson *lesson);
+    mgpu_status (*train)(const mgpu_plan *plan, const mgpu_lesson *lesson, int64_t steps,
+                         int64_t epoch_rows);
+};
+
+extern const mgpu_executor_table mgpu_layered, mgpu_fused, mgpu_resident;
+
+/* Chooses and prepares the executor. After a failure too, the plan must be released. */
+mgpu_status mgpu_plan_make(mgpu_plan *plan);
+void mgpu_plan_release(mgpu_plan *plan);
+
+/* The same job, not yet prepared, and with no watcher. */
+mgpu_plan mgpu_plan_like(const mgpu_plan *plan);
+
+/* Whether its work calls the user's functions, and so cannot be recorded. */
+bool mgpu_plan_calls_back(const mgpu_plan *plan);
+
+/* For executors: device memory that lasts as long as the plan. */
+mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, void **memory);
+
+/* What follows layer i. Dropout applies only with a lesson, which is NULL for inference. */
+mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_lesson *lesson, int i);
+
+#endif

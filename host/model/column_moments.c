@@ -1,0 +1,84 @@
+#include "host/model/column_moments.h"
+
+#include <stdlib.h>
+
+#include "host/core/matrix.h"
+#include "host/core/sizes.h"
+#include "kernels/moments.h"
+
+enum {
+    PASS_PARTS = 8192, /* of all the columns together: a thread of a GPU each */
+    COLUMNS_AT_ONCE = MGPU_COMM_MAX_GATHER_BYTES / sizeof(mgpu_moments)
+};
+
+static int64_t bytes_of(int64_t moments) {
+    return moments * (int64_t)sizeof(mgpu_moments);
+}
+
+mgpu_status mgpu_census_init(mgpu_census *census, mgpu_device *device, const char *what,
+                             int64_t cols, int64_t usual_rows) {
+    const int64_t parts =
+        mgpu_max(1, mgpu_min(mgpu_ceil_div(usual_rows, MGPU_MOMENT_ROWS), PASS_PARTS / cols));
+    void *memory;
+    MGPU_TRY(mgpu_device_reserve_zeros(device, what, bytes_of((1 + parts) * cols), &memory));
+    *census = (mgpu_census){device, cols, parts * MGPU_MOMENT_ROWS, memory};
+    return MGPU_OK;
+}
+
+void mgpu_census_release(mgpu_census *census) {
+    mgpu_device_free(census->device, census->moments);
+}
+
+mgpu_status mgpu_census_reset(const mgpu_census *census) {
+    return census->device->backend->clear(census->device, census->moments, bytes_of(census->cols));
+}
+
+static mgpu_matrix rows_if_any(mgpu_matrix m, int64_t first, int64_t count) {
+    return m.data ? mgpu_matrix_rows(m, first, count) : m;
+}
+
+mgpu_status mgpu_census_add(const mgpu_census *census, mgpu_rows x, int64_t rows, mgpu_matrix less,
+                            mgpu_matrix weights) {
+    for (int64_t first = 0; first < rows; first += census->pass_rows) {
+        const int64_t count = mgpu_min(census->pass_rows, rows - first);
+        const mgpu_moments_args args = {.x = x,
+                                        .rows = count,
+                                        .less = rows_if_any(less, first, count),
+                                        .weights = rows_if_any(weights, first, count),
+                                        .moments = census->moments,
+                                        .parts = census->moments + census->cols};
+        MGPU_TRY(census->device->backend->moments(census->device, &args));
+        x.first.value += count;
+    }
+    return MGPU_OK;
+}
+
+bool mgpu_moments_are_finite(mgpu_moments m) {
+    return isfinite(m.weight) && isfinite(m.mean) && isfinite(m.squares);
+}
+
+/* `all` has room for `count` from each rank. The caller may trap on arithmetic with infinities. */
+static mgpu_status add_ranks(mgpu_comm *comm, mgpu_moments *moments, int64_t count,
+                             mgpu_moments *all) {
+    MGPU_TRY(mgpu_comm_gather(comm, moments, all, (int)bytes_of(count)));
+    for (int64_t i = 0; i < count * mgpu_comm_size(comm); i++) {
+        mgpu_moments *sum = &moments[i % count];
+        if (i < count || !mgpu_moments_are_finite(all[i]))
+            *sum = all[i];
+        else if (mgpu_moments_are_finite(*sum))
+            mgpu_moments_add(sum, all[i]);
+    }
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_census_read(const mgpu_census *census, mgpu_comm *comm, mgpu_moments *moments) {
+    MGPU_TRY(mgpu_device_copy(census->device, moments, census->moments, bytes_of(census->cols)));
+    if (!comm)
+        return MGPU_OK;
+    mgpu_moments *all = calloc((size_t)mgpu_comm_size(comm) * COLUMNS_AT_ONCE, sizeof *all);
+    mgpu_status status = all ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' statistics");
+    for (int64_t col = 0; status == MGPU_OK && col < census->cols; col += COLUMNS_AT_ONCE)
+        status = add_ranks(comm, moments + col, mgpu_min(COLUMNS_AT_ONCE, census->cols - col), all);
+    free(all);
+    return status;
+}

@@ -1,0 +1,33 @@
+/* The moments of some columns, which add up on the device, batch by batch. */
+#ifndef MGPU_HOST_MODEL_COLUMN_MOMENTS_H
+#define MGPU_HOST_MODEL_COLUMN_MOMENTS_H
+
+#include "host/comm/comm.h"
+
+typedef struct mgpu_census {
+    mgpu_device *device;
+    int64_t cols;
+    int64_t pass_rows;     /* a multiple of MGPU_MOMENT_ROWS */
+    mgpu_moments *moments; /* device memory; the parts of a pass follow */
+} mgpu_census;
+
+/* A batch may have any number of rows; `usual_rows` only saves memory. All zeros may be released.
+ */
+mgpu_status mgpu_census_init(mgpu_census *census, mgpu_device *device, const char *what,
+                             int64_t cols, int64_t usual_rows);
+void mgpu_census_release(mgpu_census *census);
+
+mgpu_status mgpu_census_reset(const mgpu_census *census);
+
+/* The matrices are optional, as in mgpu_moments_args. */
+mgpu_status mgpu_census_add(const mgpu_census *census, mgpu_rows x, int64_t rows, mgpu_matrix less,
+                            mgpu_matrix weights);
+
+/* To host memory. Waits. With a communicator it is collective, and covers the rows of all the ranks
+ * in their order, so all get the same bits. */
+mgpu_status mgpu_census_read(const mgpu_census *census, mgpu_comm *comm, mgpu_moments *moments);
+
+/* Without raising a floating-point exception. */
+bool mgpu_moments_are_finite(mgpu_moments moments);
+
+#endif

@@ -1,0 +1,70 @@
+#include "host/model/regression_metrics.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+mgpu_status mgpu_residuals_init(mgpu_residuals *r, mgpu_device *device, int64_t cols,
+                                int64_t usual_rows) {
+    MGPU_TRY(mgpu_census_init(&r->targets, device, "the metrics", cols, usual_rows));
+    return mgpu_census_init(&r->errors, device, "the metrics", cols, usual_rows);
+}
+
+void mgpu_residuals_release(mgpu_residuals *r) {
+    mgpu_census_release(&r->targets);
+    mgpu_census_release(&r->errors);
+}
+
+mgpu_status mgpu_residuals_reset(const mgpu_residuals *r) {
+    MGPU_TRY(mgpu_census_reset(&r->targets));
+    return mgpu_census_reset(&r->errors);
+}
+
+mgpu_status mgpu_residuals_add(const mgpu_residuals *r, mgpu_matrix outputs, mgpu_rows targets) {
+    const mgpu_matrix none = {0};
+    MGPU_TRY(mgpu_census_add(&r->targets, targets, outputs.rows, none, none));
+    return mgpu_census_add(&r->errors, targets, outputs.rows, outputs, none);
+}
+
+/* Of a constant column, R squared is 1 if every output is right, and else 0. */
+static void summarize(const mgpu_moments *targets, const mgpu_moments *errors, const double *units,
+                      int64_t cols, mgpu_scores *scores) {
+    double mean_squares = 0, explained = 0;
+    for (int64_t col = 0; col < cols; col++) {
+        const mgpu_moments e = errors[col];
+        if (!mgpu_moments_are_finite(e) || e.weight == 0)
+            return;
+        const double squares = e.squares + e.weight * e.mean * e.mean;
+        const double unit = units ? units[col] : 1;
+        mean_squares += squares / e.weight * unit * unit;
+        if (targets[col].squares > 0)
+            explained += 1 - squares / targets[col].squares;
+        else
+            explained += squares == 0;
+    }
+    scores->rmse = sqrt(mean_squares / (double)cols);
+    scores->r_squared = explained / (double)cols;
+}
+
+static mgpu_status read_into(const mgpu_residuals *r, mgpu_comm *comm, const double *units,
+                             mgpu_moments *moments, double *host_units, mgpu_scores *scores) {
+    const int64_t cols = r->targets.cols;
+    MGPU_TRY(mgpu_census_read(&r->targets, comm, moments));
+    MGPU_TRY(mgpu_census_read(&r->errors, comm, moments + cols));
+    if (units)
+        MGPU_TRY(
+            mgpu_device_copy(r->targets.device, host_units, units, cols * (int64_t)sizeof *units));
+    summarize(moments, moments + cols, units ? host_units : NULL, cols, scores);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_residuals_read(const mgpu_residuals *r, mgpu_comm *comm, const double *units,
+                                mgpu_scores *scores) {
+    mgpu_moments *moments = calloc(2 * (size_t)r->targets.cols, sizeof *moments);
+    double *host_units = calloc((size_t)r->targets.cols, sizeof *host_units);
+    const mgpu_status status = moments && host_units
+                                   ? read_into(r, comm, units, moments, host_units, scores)
+                                   : MGPU_OUT_OF_MEMORY("the scores");
+    free(host_units);
+    free(moments);
+    return status;
+}

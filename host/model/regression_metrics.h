@@ -1,0 +1,26 @@
+/* How far a regression's outputs are from its targets, column by column. */
+#ifndef MGPU_HOST_MODEL_REGRESSION_METRICS_H
+#define MGPU_HOST_MODEL_REGRESSION_METRICS_H
+
+#include "host/model/column_moments.h"
+#include "mgpu/model.h"
+
+typedef struct mgpu_residuals {
+    mgpu_census targets, errors;
+} mgpu_residuals;
+
+/* After a failure too, they must be released. So may all zeros. */
+mgpu_status mgpu_residuals_init(mgpu_residuals *residuals, mgpu_device *device, int64_t cols,
+                                int64_t usual_rows);
+void mgpu_residuals_release(mgpu_residuals *residuals);
+
+mgpu_status mgpu_residuals_reset(const mgpu_residuals *residuals);
+mgpu_status mgpu_residuals_add(const mgpu_residuals *residuals, mgpu_matrix outputs,
+                               mgpu_rows targets);
+
+/* Sets rmse and r_squared. `units` is optional device memory: what 1 is in each column, for the
+ * user. Waits, and with a communicator is collective. */
+mgpu_status mgpu_residuals_read(const mgpu_residuals *residuals, mgpu_comm *comm,
+                                const double *units, mgpu_scores *scores);
+
+#endif

@@ -1,0 +1,29 @@
+/* Scores that add up on the device, batch by batch. */
+#ifndef MGPU_HOST_MODEL_SCORE_SUMS_H
+#define MGPU_HOST_MODEL_SCORE_SUMS_H
+
+#include "host/device/device.h"
+#include "mgpu/model.h"
+
+typedef struct mgpu_tally {
+    mgpu_device *device;
+    mgpu_loss_sums *sums;
+    void *scratch;
+    mgpu_loss_terms terms; /* the owner may set them */
+} mgpu_tally;
+
+/* After a failure too, the tally must be released. */
+mgpu_status mgpu_tally_init(mgpu_tally *tally, mgpu_device *device);
+void mgpu_tally_release(mgpu_tally *tally);
+
+mgpu_status mgpu_tally_reset(const mgpu_tally *tally);
+mgpu_status mgpu_tally_add(const mgpu_tally *tally, mgpu_row_score score, mgpu_matrix outputs,
+                           mgpu_rows targets);
+
+/* Waits. With a communicator it is collective, and covers the rows of all the ranks. */
+mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score,
+                            mgpu_scores *scores);
+
+mgpu_scores mgpu_scores_from(mgpu_loss_sums sums, mgpu_row_score score);
+
+#endif

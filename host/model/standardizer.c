@@ -1,0 +1,158 @@
+#include "host/model/standardizer.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "host/model/model.h"
+#include "host/ops/names.h"
+
+static int64_t table_bytes(int64_t cols) {
+    return 3 * cols * (int64_t)sizeof(double);
+}
+
+mgpu_status mgpu_units_init(mgpu_units *units, mgpu_device *device, int64_t cols) {
+    MGPU_TRY(mgpu_census_init(&units->observed, device, "the statistics", cols, INT64_MAX));
+    void *table;
+    MGPU_TRY(mgpu_device_reserve_zeros(device, "the statistics", table_bytes(cols), &table));
+    units->mean = table;
+    units->deviation = units->mean + cols;
+    units->inverse = units->deviation + cols;
+    return MGPU_OK;
+}
+
+void mgpu_units_release(mgpu_units *units) {
+    mgpu_device_free(units->observed.device, units->mean);
+    mgpu_census_release(&units->observed);
+}
+
+const char *mgpu_side_name(mgpu_side side) {
+    return side == MGPU_SIDE_INPUTS ? "inputs" : "targets";
+}
+
+int64_t mgpu_model_columns(const mgpu_model *model, mgpu_side side) {
+    return side == MGPU_SIDE_INPUTS ? model->network.inputs : model->network.outputs;
+}
+
+bool mgpu_model_standardizes(const mgpu_model *model, mgpu_side side) {
+    return model->owner->units[side].mean != NULL;
+}
+
+static mgpu_status require_known(const mgpu_model *model, mgpu_side side) {
+    MGPU_REQUIRE(!mgpu_model_standardizes(model, side) || model->owner->units[side].known,
+                 "the model standardises its %s, but has no statistics of them yet; call "
+                 "mgpu_model_observe and mgpu_model_standardize, or mgpu_model_write_statistics",
+                 mgpu_side_name(side));
+    return MGPU_OK;
+}
+
+/* ---- Crossing ---- */
+
+static mgpu_side side_of(mgpu_crossing crossing) {
+    return crossing == MGPU_INPUTS_IN || crossing == MGPU_INPUT_GRADIENT_OUT ? MGPU_SIDE_INPUTS
+                                                                             : MGPU_SIDE_TARGETS;
+}
+
+mgpu_recast mgpu_model_recast_later(const mgpu_model *model, mgpu_crossing crossing,
+                                    float input_scale) {
+    const mgpu_units *u = &model->owner->units[side_of(crossing)];
+    const bool values_in = crossing == MGPU_INPUTS_IN || crossing == MGPU_TARGETS_IN;
+    return (mgpu_recast){
+        .scale = side_of(crossing) == MGPU_SIDE_INPUTS ? input_scale : 1,
+        .subtract = values_in ? u->mean : NULL,
+        .multiply = values_in || crossing == MGPU_INPUT_GRADIENT_OUT ? u->inverse : u->deviation,
+        .add = crossing == MGPU_OUTPUTS_OUT ? u->mean : NULL};
+}
+
+mgpu_status mgpu_model_recast(const mgpu_model *model, mgpu_crossing crossing, float input_scale,
+                              mgpu_recast *how) {
+    *how = mgpu_model_recast_later(model, crossing, input_scale);
+    return require_known(model, side_of(crossing));
+}
+
+mgpu_status mgpu_model_check_loss(const mgpu_model *model, mgpu_loss_kind loss) {
+    MGPU_REQUIRE(mgpu_loss_regresses(loss) || !mgpu_model_standardizes(model, MGPU_SIDE_TARGETS),
+                 "the model has standardize_targets, which is for a regression, but the loss is %s",
+                 mgpu_loss_name(loss));
+    return MGPU_OK;
+}
+
+/* ---- Reading and writing ---- */
+
+int64_t mgpu_statistics_first_bad(const double *mean, const double *deviation, int64_t count) {
+    int64_t col = 0;
+    while (col < count && isfinite(mean[col]) && isfinite(deviation[col]) &&
+           deviation[col] >= DBL_MIN)
+        col++;
+    return col;
+}
+
+static mgpu_status check_side(const mgpu_model *model, mgpu_side side, int64_t count) {
+    MGPU_REQUIRE(side == MGPU_SIDE_INPUTS || side == MGPU_SIDE_TARGETS, "unknown side %d",
+                 (int)side);
+    const char *name = mgpu_side_name(side);
+    MGPU_REQUIRE(mgpu_model_standardizes(model, side),
+                 "the model does not standardise its %s; make it with standardize_%s", name, name);
+    MGPU_REQUIRE(count > 0 && count == mgpu_model_columns(model, side),
+                 "the model's %s have %" PRId64 " columns, not %" PRId64 "; give that as count",
+                 name, mgpu_model_columns(model, side), count);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_model_write_statistics(mgpu_model *model, mgpu_side side, const double *mean,
+                                        const double *deviation, int64_t count) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(mean);
+    MGPU_REQUIRE_POINTER(deviation);
+    MGPU_TRY(check_side(model, side, count));
+    const int64_t bad = mgpu_statistics_first_bad(mean, deviation, count);
+    MGPU_REQUIRE(bad == count,
+                 "column %" PRId64 " of the %s has the mean %g and the deviation %g; both must be "
+                 "finite, and the deviation above 0",
+                 bad, mgpu_side_name(side), mean[bad], deviation[bad]);
+    double *table = malloc((size_t)table_bytes(count));
+    if (!table)
+        return MGPU_OUT_OF_MEMORY("the statistics");
+    for (int64_t col = 0; col < count; col++) {
+        table[col] = mean[col];
+        table[count + col] = deviation[col];
+        table[2 * count + col] = 1 / deviation[col];
+    }
+    mgpu_units *units = &model->owner->units[side];
+    const mgpu_status status =
+        mgpu_device_copy(model->device, units->mean, table, table_bytes(count));
+    free(table);
+    model->owner->writes++;
+    units->resumed = false;
+    units->known |= status == MGPU_OK;
+    return status;
+}
+
+mgpu_status mgpu_model_read_statistics(mgpu_model *model, mgpu_side side, double *mean,
+                                       double *deviation, int64_t count) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE_POINTER(mean);
+    MGPU_REQUIRE_POINTER(deviation);
+    MGPU_TRY(check_side(model, side, count));
+    MGPU_TRY(require_known(model, side));
+    const mgpu_units *units = &model->owner->units[side];
+    const int64_t bytes = count * (int64_t)sizeof(double);
+    MGPU_TRY(mgpu_device_copy(model->device, mean, units->mean, bytes));
+    return mgpu_device_copy(model->device, deviation, units->deviation, bytes);
+}
+
+/* Statistics that are not known are zeros, which no deviation is. */
+mgpu_status mgpu_model_follow_statistics(mgpu_model *model, mgpu_comm *comm) {
+    for (mgpu_side side = 0; side < (int)MGPU_SIDES; side++) {
+        mgpu_units *units = &model->owner->units[side];
+        if (!units->mean)
+            continue;
+        double first;
+        MGPU_TRY(
+            mgpu_comm_broadcast(comm, units->mean, table_bytes(mgpu_model_columns(model, side))));
+        MGPU_TRY(mgpu_device_copy(model->device, &first, units->deviation, sizeof first));
+        units->known = first > 0;
+    }
+    return MGPU_OK;
+}

@@ -1,0 +1,57 @@
+#include "host/network/ops/window.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool mgpu_take_number(const char **text, const char *prefix, int32_t *number) {
+    const size_t length = strlen(prefix);
+    if (strncmp(*text, prefix, length) != 0 || !isdigit((unsigned char)(*text)[length]))
+        return false;
+    char *end;
+    const long long value = strtoll(*text + length, &end, 10);
+    if (value < 1 || value > INT32_MAX)
+        return false;
+    *number = (int32_t)value;
+    *text = end;
+    return true;
+}
+
+static mgpu_status require_image(const mgpu_layer *layer) {
+    if (mgpu_image_is_given(layer->in_image))
+        return MGPU_OK;
+    MGPU_REQUIRE(!layer->below,
+                 "the layer '%s' needs images, but follows '%s', which gives plain rows of %" PRId64
+                 " values; put convolution and pooling first",
+                 layer->word, layer->below->word, layer->in);
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
+                     "the layer '%s' needs images, but the inputs are plain rows of %" PRId64
+                     " values; give data of the shape [rows, height, width] or [rows, height, "
+                     "width, channels], or in a program set the model's `image`",
+                     layer->word, layer->in);
+}
+
+static int32_t count_places(int64_t side, const mgpu_sweep *window) {
+    return (int32_t)((side + 2 * (int64_t)window->pad - window->size) / window->stride + 1);
+}
+
+mgpu_status mgpu_window_place(mgpu_layer *layer, mgpu_sweep window) {
+    MGPU_TRY(require_image(layer));
+    const mgpu_image_shape in = layer->in_image;
+    MGPU_REQUIRE(window.size <= in.height && window.size <= in.width,
+                 "the layer '%s' has a window of %d x %d, which is larger than its input of %s "
+                 "(height x width x channels); use a smaller one, or less pooling before it",
+                 layer->word, window.size, window.size, mgpu_image_text_of(in).text);
+    window.height = (int32_t)in.height;
+    window.width = (int32_t)in.width;
+    window.channels = in.channels;
+    window.out_height = count_places(in.height, &window);
+    window.out_width = count_places(in.width, &window);
+    layer->sweep = window;
+    layer->out_image = (mgpu_image_shape){window.out_height, window.out_width, window.out_channels};
+    layer->out = mgpu_image_values(layer->out_image);
+    MGPU_REQUIRE(layer->out <= INT32_MAX,
+                 "the layer '%s' gives images of %s, but a row has at most %d values", layer->word,
+                 mgpu_image_text_of(layer->out_image).text, INT32_MAX);
+    return MGPU_OK;
+}

@@ -1,0 +1,56 @@
+#include "host/ops/names.h"
+
+/* These names are part of the file format. A switch, so that the compiler notices a new value. */
+const char *mgpu_activation_name(mgpu_activation activation) {
+    switch (activation) {
+    case MGPU_ACTIVATION_NONE:
+        return "none";
+    case MGPU_ACTIVATION_RELU:
+        return "relu";
+    case MGPU_ACTIVATION_TANH:
+        return "tanh";
+    case MGPU_ACTIVATION_SIGMOID:
+        return "sigmoid";
+    case MGPU_ACTIVATION_GELU:
+        return "gelu";
+    case MGPU_ACTIVATION_SILU:
+        return "silu";
+    case MGPU_ACTIVATION_LEAKY_RELU:
+        return "leaky_relu";
+    }
+    return NULL;
+}
+
+const char *mgpu_loss_name(mgpu_loss_kind loss) {
+    switch (loss) {
+    case MGPU_LOSS_CROSS_ENTROPY:
+        return "cross_entropy";
+    case MGPU_LOSS_SOFTMAX_MSE:
+        return "softmax_mse";
+    case MGPU_LOSS_MSE:
+        return "mse";
+    case MGPU_LOSS_L1:
+        return "l1";
+    case MGPU_LOSS_HUBER:
+        return "huber";
+    case MGPU_LOSS_SIGMOID_CROSS_ENTROPY:
+        return "sigmoid_cross_entropy";
+    }
+    return NULL;
+}
+
+const char *mgpu_optimizer_name(mgpu_optimizer_kind kind) {
+    switch (kind) {
+    case MGPU_OPTIMIZER_SGD:
+        return "sgd";
+    case MGPU_OPTIMIZER_MOMENTUM:
+        return "momentum";
+    case MGPU_OPTIMIZER_ADAM:
+        return "adam";
+    case MGPU_OPTIMIZER_ADAM_TF1:
+        return "adam_tf1";
+    case MGPU_OPTIMIZER_ADAMW:
+        return "adamw";
+    }
+    return NULL;
+}

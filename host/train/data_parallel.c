@@ -1,0 +1,332 @@
+#include "host/train/data_parallel.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "host/comm/agree.h"
+#include "host/core/crc32c.h"
+#include "host/core/ranges.h"
+#include "host/core/sizes.h"
+#include "host/data/stream_loader.h"
+#include "mgpu/signals.h"
+
+/* 4 MiB: long enough for a link's bandwidth, and not its latency, to set the time. */
+enum { BUCKET_FLOATS = 1 << 20 };
+
+/* A horizon is a fraction of a second on any GPU and link: at most this many multiply-adds of each
+ * rank, and this many floats summed. */
+static const double horizon_work = 0x1p40, horizon_floats = 0x1p28;
+enum { MAX_HORIZON = 128, UNKNOWN_ROWS = 1 << 16 /* stands for a batch of the caller's */ };
+
+static mgpu_model *model_of(const mgpu_group *g) {
+    return g->stepper->optimizer.model;
+}
+
+/* ---- A step ---- */
+
+static mgpu_status send_from(mgpu_group *g, int64_t begin) {
+    const int64_t count = g->unsent - begin;
+    g->unsent = begin;
+    return mgpu_comm_start_sum(g->comm, g->stepper->optimizer.gradients + begin, count,
+                               begin == g->begin);
+}
+
+/* Sends the buckets that end with this layer or above it. The cuts depend on the shapes alone, so
+ * ranks with other executors or no rows make the same. The lowest bucket waits for the message. */
+static mgpu_status send_down_to(mgpu_group *g, int layer) {
+    const mgpu_network *network = &model_of(g)->network;
+    for (; g->bucketed && g->next_layer >= layer; g->next_layer--) {
+        const int64_t begin = network->layers[g->next_layer].offset;
+        if (g->unsent - begin >= BUCKET_FLOATS && begin > g->begin + MGPU_MESSAGE_FLOATS)
+            MGPU_TRY(send_from(g, begin));
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status after_operation(void *group, mgpu_stage stage, int layer, mgpu_matrix result) {
+    (void)result;
+    const mgpu_group *g = group;
+    return g->is_open && stage == MGPU_STAGE_WEIGHT_GRADIENT ? send_down_to(group, layer) : MGPU_OK;
+}
+
+static mgpu_status find_gradients(const mgpu_group *g, mgpu_share share) {
+    const mgpu_stepper *s = g->stepper;
+    const mgpu_counter position = {share.skipped, &s->state->share_position};
+    mgpu_lesson lesson = mgpu_stepper_lesson(s, mgpu_feed_batch(&s->feed, position, share.rows));
+    lesson.first_row = share.first_row;
+    lesson.other_rows = share.total - share.rows;
+    return s->plan.executor->find_gradients(&s->plan, &lesson);
+}
+
+static mgpu_status find_usual_gradients(void *group) {
+    const mgpu_group *g = group;
+    return find_gradients(g, g->usual);
+}
+
+static mgpu_status find_share(mgpu_group *g, mgpu_share share) {
+    const mgpu_stepper *s = g->stepper;
+    if (share.rows == 0)
+        return mgpu_stepper_clear_step(s);
+    /* Buckets are sent from within the backward pass, and sums are never recorded. */
+    if (!g->bucketed && !mgpu_plan_calls_back(&s->plan) &&
+        memcmp(&share, &g->usual, sizeof share) == 0)
+        return s->device->backend->repeat(s->device, &g->gradients, 1);
+    return find_gradients(g, share);
+}
+
+static mgpu_status exchange(mgpu_group *g, int64_t next_step, mgpu_step_load load) {
+    const mgpu_stepper *s = g->stepper;
+    float *message = s->optimizer.gradients + g->begin;
+    MGPU_TRY(send_down_to(g, 0));
+    const mgpu_write_message_args ours = {message, s->state, load, g->asks_to_stop};
+    g->asks_to_stop = false;
+    MGPU_TRY(s->device->backend->write_message(s->device, &ours));
+    MGPU_TRY(send_from(g, g->begin));
+    MGPU_TRY(mgpu_comm_join(g->comm));
+    const mgpu_read_message_args all = {
+        message, s->state, mgpu_feed_position(&s->feed, mgpu_stepper_position(s, next_step)),
+        s->optimizer.policy.skips};
+    return s->device->backend->read_message(s->device, &all);
+}
+
+void mgpu_group_open_step(mgpu_group *g) {
+    g->unsent = g->end;
+    g->next_layer = model_of(g)->network.depth - 1;
+    g->is_open = true;
+}
+
+void mgpu_group_drop_step(mgpu_group *g) {
+    if (g->is_open && g->unsent != g->end)
+        mgpu_comm_abandon(g->comm);
+    g->is_open = false;
+}
+
+mgpu_status mgpu_group_close_step(mgpu_group *g, int64_t next_step, const mgpu_step_load *load) {
+    const mgpu_stepper *s = g->stepper;
+    const mgpu_step_load none = {0}; /* left over, once the message has given the state the total */
+    if (!g->is_open)
+        mgpu_group_open_step(g);
+    g->is_open = false;
+    MGPU_TRY(MGPU_IN_RANGE("all-reduce", exchange(g, next_step, load ? *load : none)));
+    return MGPU_IN_RANGE("update", mgpu_optimizer_apply(&s->optimizer, s->state,
+                                                        load ? &none : NULL, s->feed.period));
+}
+
+static mgpu_status launch_step(mgpu_group *g, int64_t step, mgpu_share share) {
+    mgpu_group_open_step(g);
+    MGPU_TRY(find_share(g, share));
+    g->asks_to_stop = atomic_load(g->stop) || mgpu_signals_caught();
+    return mgpu_group_close_step(g, step + 1, NULL);
+}
+
+static mgpu_status poll_conveyor(void *conveyor, bool *ready) {
+    return mgpu_conveyor_poll(conveyor, ready);
+}
+
+/* A feed that streams would block behind the sums, where nothing could time out. */
+static mgpu_status wait_for_feed(const mgpu_group *g) {
+    mgpu_conveyor *conveyor = g->stepper->feed.conveyor;
+    return conveyor ? mgpu_comm_wait_until(g->comm, poll_conveyor, conveyor) : MGPU_OK;
+}
+
+/* As many of the steps from *step to `end` as the feed has ready at once. */
+static mgpu_status launch_stretch(mgpu_group *g, int64_t *step, int64_t end) {
+    mgpu_stepper *s = g->stepper;
+    int64_t place = mgpu_stepper_position(s, *step);
+    int64_t rows = mgpu_min(s->dataset->rows - place, (end - *step) * s->batch_size);
+    MGPU_TRY(wait_for_feed(g));
+    if (rows > 0)
+        MGPU_TRY(mgpu_feed_reach(&s->feed, *step / s->steps_per_epoch, place, rows, &rows));
+    const int64_t last = *step + (rows > 0 ? mgpu_ceil_div(rows, s->batch_size) : 1);
+    for (; *step < last; ++*step, place += s->batch_size)
+        MGPU_TRY(launch_step(g, *step, mgpu_share_of_batch(s->dataset, s->batch_size, place)));
+    return MGPU_OK;
+}
+
+int64_t mgpu_group_stride(const mgpu_group *g, int64_t step) {
+    return g->horizon - step % g->horizon;
+}
+
+mgpu_status mgpu_group_launch(mgpu_group *g, int64_t *step, int64_t end) {
+    while (*step < end)
+        MGPU_TRY(launch_stretch(g, step, end));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_group_look(mgpu_group *g, int64_t first, int64_t end, int64_t last_step,
+                            mgpu_step_state *seen) {
+    const int64_t horizon = first + mgpu_min(mgpu_group_stride(g, first), last_step - first);
+    MGPU_TRY(wait_for_feed(g));
+    MGPU_TRY(mgpu_feed_read_ahead(&g->stepper->feed));
+    MGPU_TRY(mgpu_comm_wait(g->comm));
+    MGPU_TRY(mgpu_stepper_look(g->stepper, seen));
+    if (seen->verdict == MGPU_GO_ON)
+        return MGPU_OK;
+    for (int64_t step = end; step < horizon; step++)
+        MGPU_TRY(launch_step(g, step, (mgpu_share){0}));
+    return mgpu_comm_wait(g->comm);
+}
+
+/* ---- Starting a run ---- */
+
+static mgpu_status broadcast_state(mgpu_group *g) {
+    mgpu_model *model = model_of(g);
+    const int64_t floats = model->network.parameters.floats;
+    float *buffers[] = {model->weights, g->stepper->optimizer.m, g->stepper->optimizer.v};
+    for (size_t i = 0; i < sizeof buffers / sizeof *buffers && buffers[i]; i++)
+        MGPU_TRY(mgpu_comm_broadcast(g->comm, buffers[i], floats * (int64_t)sizeof(float)));
+    MGPU_TRY(mgpu_model_follow_statistics(model, g->comm));
+    return mgpu_model_round_weights(model, 0, floats);
+}
+
+typedef struct standing {
+    int64_t step, skipped, last_step, written, spoilt;
+    double input_scale;
+} standing;
+
+static mgpu_status start_run(mgpu_group *g, standing mine, standing *all) {
+    MGPU_TRY(mgpu_comm_gather(g->comm, &mine, all, sizeof mine));
+    bool written = false;
+    for (int rank = 0; rank < mgpu_comm_size(g->comm); rank++) {
+        MGPU_REQUIRE(all[rank].last_step == all[0].last_step,
+                     "ranks 0 and %d differ in last_step; give every rank the same", rank);
+        written |= all[rank].written != 0;
+    }
+    if (all[0].spoilt)
+        return MGPU_FAIL(MGPU_ERROR_COMM, "an all-reduce was cut short while rank 0's model was "
+                                          "trained; go on from a checkpoint");
+    if (written) {
+        MGPU_TRY(broadcast_state(g));
+        mgpu_model_note_restored(model_of(g));
+    }
+    g->shared_writes = model_of(g)->writes + 1; /* counting the run itself */
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_group_start_run(mgpu_group *g, int64_t last_step, mgpu_step_state *state) {
+    standing *all = calloc((size_t)mgpu_comm_size(g->comm), sizeof *all);
+    if (!all)
+        return MGPU_OUT_OF_MEMORY("the ranks' steps");
+    mgpu_model *model = model_of(g);
+    const standing mine = {state->step,
+                           state->skipped,
+                           last_step,
+                           g->shared_writes != model->writes,
+                           mgpu_model_is_spoilt(model),
+                           model->info.input_scale};
+    const mgpu_status status = start_run(g, mine, all);
+    if (status == MGPU_OK && !g->stepper->dataset) /* a data set has its own */
+        model->info.input_scale = (float)all[0].input_scale;
+    state->step = all[0].step;
+    state->skipped = all[0].skipped;
+    free(all);
+    return status;
+}
+
+/* ---- Planning ---- */
+
+static void plan_messages(mgpu_group *g) {
+    /* Below what is trained is a frozen parameter's unused gradient, or room left for this. */
+    g->begin = g->stepper->optimizer.begin - MGPU_MESSAGE_FLOATS;
+    g->end = g->stepper->optimizer.end;
+    g->bucketed = g->end - g->begin > BUCKET_FLOATS;
+    if (g->bucketed)
+        g->stepper->plan.watcher = (mgpu_watcher){after_operation, g};
+}
+
+/* Where the host takes part in each sum anyway, a look at each step costs nothing. */
+static int64_t choose_horizon(const mgpu_group *g) {
+    const double rows =
+        g->stepper->dataset ? (double)g->usual.total / mgpu_comm_size(g->comm) : UNKNOWN_ROWS;
+    const double steps =
+        fmin(horizon_work / (3 * rows * (double)model_of(g)->network.parameters.floats),
+             horizon_floats / (double)(g->end - g->begin));
+    return !mgpu_comm_describe(g->comm)->queued || steps < 1 ? 1
+           : steps < MAX_HORIZON                             ? (int64_t)steps
+                                                             : MAX_HORIZON;
+}
+
+static int64_t checksum_of_layers(const mgpu_network *network) {
+    uint32_t crc = mgpu_crc32c(0, &network->leaky_slope, sizeof network->leaky_slope);
+    for (int i = 0; i < network->depth; i++) {
+        const mgpu_layer *layer = &network->layers[i];
+        const int64_t facts[] = {layer->in,
+                                 layer->out,
+                                 layer->after.activation,
+                                 layer->after.keep_below,
+                                 layer->offset,
+                                 network->image.height,
+                                 network->image.width};
+        crc = mgpu_crc32c(crc, facts, sizeof facts);
+        crc = mgpu_crc32c(crc, layer->word, (int64_t)strlen(layer->word));
+    }
+    return crc;
+}
+
+/* Unlike processors may round an update differently, and then the replicas would drift apart. */
+static int64_t arithmetic_of(const mgpu_device_info *info) {
+    if (info->gpu >= 0)
+        return -info->compute_capability;
+    return mgpu_crc32c(0, info->product, (int64_t)strlen(info->product));
+}
+
+static mgpu_status agree_on_job(const mgpu_group *g) {
+    const mgpu_stepper *s = g->stepper;
+    const mgpu_network *network = &model_of(g)->network;
+    const mgpu_optimizer_options *r = &s->optimizer.rule;
+    const mgpu_step_policy *policy = &s->optimizer.policy;
+    const double rule[] = {r->kind,  r->lr,  r->momentum,    r->beta1,
+                           r->beta2, r->eps, r->weight_decay};
+    const double schedule[] = {r->schedule, (double)r->warmup_steps, (double)r->decay_steps,
+                               r->decay_factor, r->final_lr};
+    const bool same_rows = s->dataset && s->dataset->same_rows;
+    const mgpu_term terms[] = {
+        {"the model's layers", checksum_of_layers(network)},
+        {"standardize_inputs", mgpu_model_standardizes(model_of(g), MGPU_SIDE_INPUTS)},
+        {"standardize_targets", mgpu_model_standardizes(model_of(g), MGPU_SIDE_TARGETS)},
+        {"the loss", s->score},
+        {"huber_delta", mgpu_crc32c(0, &s->terms.huber_delta, sizeof s->terms.huber_delta)},
+        {"the optimizer or its settings", mgpu_crc32c(0, rule, sizeof rule)},
+        {"the learning rate's schedule", mgpu_crc32c(0, schedule, sizeof schedule)},
+        {"clip_norm", mgpu_crc32c(0, &policy->clip_norm, sizeof policy->clip_norm)},
+        {"skip_non_finite", policy->skips},
+        {"the trainable scopes", mgpu_crc32c(0, s->optimizer.trainable, network->parameters.count)},
+        {"whether the loss is their own", s->plan.own_loss != NULL},
+        {"whether they have a data set", s->dataset != NULL},
+        {"the batch size", s->dataset ? s->batch_size : 0},
+        {"the trainer's seed", same_rows ? (int64_t)s->plan.seed : 0},
+        {"shuffling", same_rows && s->feed.options.shuffle},
+        {"the GPU's architecture, or the CPU's instruction set (see MGPU_CPU_ISA)",
+         arithmetic_of(&s->device->info)},
+    };
+    return mgpu_comm_agree(g->comm, MGPU_OK, terms, sizeof terms / sizeof *terms);
+}
+
+mgpu_status mgpu_group_init(mgpu_group *g, mgpu_comm *comm, mgpu_stepper *s,
+                            const atomic_bool *stop, mgpu_status status) {
+    if (status != MGPU_OK)
+        return mgpu_comm_agree(comm, status, NULL, 0);
+    if (!comm)
+        return MGPU_OK;
+    *g = (mgpu_group){.comm = comm,
+                      .stepper = s,
+                      .stop = stop,
+                      .usual = s->dataset ? mgpu_share_of_batch(s->dataset, s->batch_size, 0)
+                                          : (mgpu_share){0},
+                      .gradients = {.step = find_usual_gradients, .context = g},
+                      .shared_writes = -1};
+    mgpu_model_count_parallel_trainer(model_of(g), 1);
+    plan_messages(g);
+    g->horizon = choose_horizon(g);
+    return agree_on_job(g);
+}
+
+void mgpu_group_release(mgpu_group *g) {
+    if (!g->comm)
+        return;
+    mgpu_device *device = g->stepper->device;
+    (void)mgpu_device_synchronize(device); /* a queued all-reduce may yet be cut short */
+    mgpu_model_count_parallel_trainer(model_of(g), -1);
+    device->backend->forget(device, &g->gradients);
+}

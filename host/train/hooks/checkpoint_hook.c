@@ -1,0 +1,270 @@
+#include "host/train/hooks/checkpoint_hook.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "host/checkpoint/folder.h"
+#include "host/checkpoint/writer.h"
+#include "host/comm/agree.h"
+#include "host/core/clock.h"
+#include "host/core/options.h"
+#include "host/core/sizes.h"
+#include "host/summary/event_writer.h"
+#include "host/train/snapshot.h"
+#include "host/train/trainer.h"
+
+/* How soon a failure of the writer should be told. */
+static const double report_seconds = 1;
+
+/* A run gives up after so many failed writes in a row, once they span a tenth of its steps or so
+ * many seconds. A long run with frequent checkpoints thus outlasts a short outage. */
+enum { MAX_FAILURES = 3 };
+static const double max_outage_seconds = 600;
+
+static const mgpu_checkpoint_options defaults = {
+    .size = sizeof defaults, .every_seconds = 600, .keep = 5};
+
+typedef struct mgpu_saver {
+    mgpu_trainer *trainer;
+    mgpu_checkpoint_options options;
+    mgpu_lock lock;
+    mgpu_writer *writer;
+    int64_t submitted_step;
+    double submitted_at;
+    int64_t found_step;   /* the folder's newest when it was attached; -1: none */
+    int64_t first_step;   /* the trainer's then */
+    double failing_since; /* 0 while writes succeed */
+} saver;
+
+void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size) {
+    mgpu_options_init(options, size, &defaults);
+}
+
+static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
+    return &trainer->stepper.device->logger;
+}
+
+static mgpu_status submit(saver *s, int64_t step) {
+    mgpu_tensors contents = {0};
+    const mgpu_status status = mgpu_snapshot_take(s->trainer, &contents);
+    if (status == MGPU_OK) {
+        mgpu_writer_submit(s->writer, step, &contents, s->trainer->prior_writes);
+        s->submitted_step = s->trainer->folder_step = step;
+        s->submitted_at = mgpu_seconds();
+    }
+    mgpu_tensors_free(&contents);
+    return status;
+}
+
+static bool keeps_failing(saver *s) {
+    const mgpu_writer_tally tally = mgpu_writer_tally_of(s->writer);
+    if (tally.failures == 0 || s->failing_since == 0)
+        s->failing_since = tally.failures == 0 ? 0 : mgpu_seconds();
+    const int64_t unsaved = tally.failed_step - mgpu_max(tally.saved_step, s->first_step);
+    return tally.failures >= MAX_FAILURES &&
+           (unsaved >= (tally.failed_step - s->first_step) / 10 ||
+            mgpu_seconds() - s->failing_since >= max_outage_seconds);
+}
+
+/* Going on would only add steps that are lost at the end. */
+static mgpu_status save_or_give_up(saver *s, int64_t step) {
+    MGPU_TRY(submit(s, step));
+    if (mgpu_writer_wait(s->writer) == MGPU_OK)
+        return MGPU_OK;
+    char kept[64] = "no step is saved";
+    const int64_t saved = mgpu_saver_saved_step(s->trainer);
+    if (saved >= 0)
+        snprintf(kept, sizeof kept, "the last one saved is of step %" PRId64, saved);
+    return MGPU_FAIL(MGPU_ERROR_IO,
+                     "stopped at step %" PRId64 ", as checkpoints keep failing: %s; %s. Mend "
+                     "that, and start the run again",
+                     step, mgpu_last_error(), kept);
+}
+
+static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    saver *s = user;
+    const mgpu_checkpoint_options *o = &s->options;
+    mgpu_writer_report(s->writer, logger_of(s->trainer));
+    if (keeps_failing(s))
+        return save_or_give_up(s, p->step);
+    const bool due = (o->every_steps > 0 && p->step % o->every_steps == 0) ||
+                     (o->every_seconds > 0 && mgpu_seconds() - s->submitted_at >= o->every_seconds);
+    return due ? submit(s, p->step) : MGPU_OK;
+}
+
+static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    saver *s = user;
+    mgpu_status status = MGPU_OK;
+    /* Between a caller's last step and its finish, the note or the weights may have changed. */
+    if (!s->trainer->stepper.dataset || s->submitted_step != p->step ||
+        mgpu_writer_wait(s->writer) != MGPU_OK) {
+        MGPU_TRY(submit(s, p->step));
+        status = mgpu_writer_wait(s->writer);
+    }
+    mgpu_writer_report(s->writer, logger_of(s->trainer));
+    if (status == MGPU_OK)
+        return MGPU_OK;
+    return MGPU_FAIL(status == MGPU_ERROR_NOT_FOUND ? MGPU_ERROR_IO : status,
+                     "step %" PRId64 " is not saved: %s", p->step, mgpu_last_error());
+}
+
+static void release(void *user) {
+    saver *s = user;
+    mgpu_writer_stop(s->writer);
+    mgpu_lock_release(&s->lock);
+    free(s);
+}
+
+static mgpu_status save_unsaved_steps(saver *s) {
+    mgpu_trainer *t = s->trainer;
+    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
+    if (t->seen.step > mgpu_max(s->submitted_step, 0))
+        MGPU_TRY(submit(s, t->seen.step));
+    return mgpu_writer_wait(s->writer);
+}
+
+/* A caller that takes its own steps may destroy the trainer without having finished. */
+static void save_and_release(void *user) {
+    saver *s = user;
+    if (s->trainer->in_calls && save_unsaved_steps(s) != MGPU_OK)
+        mgpu_log(logger_of(s->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
+                 mgpu_last_error());
+    release(s);
+}
+
+/* A run looks often anyway. Steps on the caller's arrays wait only for a hook, so there it is due
+ * just often enough to keep the interval within a tenth. */
+static double look_interval(const saver *s) {
+    const double every = s->options.every_seconds;
+    if (!s->trainer->stepper.dataset)
+        return every / 10;
+    return every > 0 ? fmin(every, report_seconds) : report_seconds;
+}
+
+/* Two, since a hook is called once a step, and a stop may come just after that. */
+static mgpu_status add_hooks(saver *s) {
+    mgpu_hook_options periodic, last;
+    mgpu_hook_options_init(&periodic, sizeof periodic);
+    last = periodic;
+    last.release = save_and_release;
+    periodic.at_end = periodic.at_stop = false;
+    periodic.every_steps = s->options.every_steps;
+    periodic.every_seconds = look_interval(s);
+    const int before = s->trainer->hooks.count;
+    mgpu_status status = mgpu_trainer_add_hook(s->trainer, save_if_due, s, &periodic);
+    if (status == MGPU_OK)
+        status = mgpu_trainer_add_hook(s->trainer, save_and_wait, s, &last);
+    if (status != MGPU_OK)
+        s->trainer->hooks.count = before;
+    return status;
+}
+
+/* A run may end before its first checkpoint is due. */
+static mgpu_status require_room(const mgpu_trainer *trainer, const mgpu_lock *lock) {
+    const int64_t bytes = trainer->sizes.parameters + trainer->sizes.optimizer_slots;
+    if (mgpu_lock_check_room(lock, bytes) == MGPU_OK)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_IO,
+                     "no checkpoint could be saved: %s; make room, or use another folder",
+                     mgpu_last_error());
+}
+
+mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
+                              const mgpu_checkpoint_options *options) {
+    MGPU_TRY(mgpu_folder_tidy(lock, saved_step));
+    MGPU_TRY(require_room(trainer, lock));
+    saver *s = malloc(sizeof *s);
+    if (!s)
+        return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
+    *s = (saver){.trainer = trainer,
+                 .options = *options,
+                 .submitted_step = saved_step,
+                 .submitted_at = mgpu_seconds(),
+                 .found_step = saved_step,
+                 .first_step = trainer->progress.step};
+    mgpu_status status = mgpu_writer_start(&s->lock, options->keep, &s->writer);
+    if (status == MGPU_OK)
+        status = add_hooks(s);
+    if (status != MGPU_OK) {
+        release(s);
+        return status;
+    }
+    trainer->folder_step = saved_step;
+    s->lock = *lock;
+    lock->folder.open = false;
+    trainer->saver = s;
+    if (trainer->scribe)
+        mgpu_scribe_keep_within(trainer->scribe, &s->lock.folder);
+    return MGPU_OK;
+}
+
+const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer) {
+    return trainer->saver ? &trainer->saver->lock : NULL;
+}
+
+int64_t mgpu_saver_saved_step(const mgpu_trainer *trainer) {
+    const saver *s = trainer->saver;
+    return s ? mgpu_max(s->found_step, mgpu_writer_tally_of(s->writer).saved_step) : -1;
+}
+
+static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {
+    mgpu_tf_run run;
+    mgpu_status status = mgpu_tf_run_read(folder, (mgpu_layer_hints){0}, &run);
+    if (run.found)
+        status = mgpu_snapshot_carry_on(trainer, &run);
+    mgpu_tf_run_free(&run);
+    return status;
+}
+
+static mgpu_status resume(mgpu_trainer *trainer, const char *folder, int64_t *step) {
+    mgpu_newest newest;
+    MGPU_TRY(mgpu_folder_read_newest(folder, logger_of(trainer), &newest));
+    *step = newest.step;
+    if (newest.step < 0)
+        return carry_on_from_tensorflow(trainer, folder);
+    const mgpu_status status = mgpu_snapshot_restore(trainer, &newest.contents, newest.path.text);
+    mgpu_tensors_free(&newest.contents);
+    if (status == MGPU_OK)
+        mgpu_log(logger_of(trainer), MGPU_LOG_INFO, "resuming from %s", newest.path.text);
+    return status;
+}
+
+static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder,
+                              const mgpu_checkpoint_options *options) {
+    mgpu_checkpoint_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_checkpoint_options"));
+    MGPU_REQUIRE(o.every_steps >= 0 && o.every_seconds >= 0 && o.keep >= 0,
+                 "every_steps (%" PRId64 "), every_seconds (%g) and keep (%" PRId64
+                 ") must not be negative",
+                 o.every_steps, o.every_seconds, o.keep);
+    MGPU_REQUIRE(
+        !trainer->running && trainer->hooks.count + 2 <= MGPU_MAX_HOOKS,
+        "a model folder needs two of the trainer's %d hooks, and cannot be given during a run",
+        MGPU_MAX_HOOKS);
+    MGPU_TRY(mgpu_make_folders(folder));
+    mgpu_lock lock = {0};
+    MGPU_TRY(mgpu_lock_take(&lock, folder, logger_of(trainer)));
+    int64_t step;
+    mgpu_status status = resume(trainer, folder, &step);
+    if (status == MGPU_OK)
+        status = mgpu_saver_attach(trainer, &lock, step, &o);
+    mgpu_lock_release(&lock);
+    return status;
+}
+
+mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
+                                    const mgpu_checkpoint_options *options) {
+    MGPU_REQUIRE_POINTER(trainer);
+    MGPU_REQUIRE_POINTER(folder);
+    mgpu_comm *comm = trainer->group.comm;
+    const bool writes = mgpu_comm_rank(comm) == 0;
+    MGPU_TRY(
+        mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0));
+    if (!comm)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_trainer_line_up(trainer, 0));
+    return mgpu_comm_follow_text(comm, &trainer->note);
+}

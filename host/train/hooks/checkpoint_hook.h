@@ -1,0 +1,19 @@
+/* The hooks that keep a trainer's checkpoints in a model folder. */
+#ifndef MGPU_HOST_TRAIN_HOOKS_CHECKPOINT_HOOK_H
+#define MGPU_HOST_TRAIN_HOOKS_CHECKPOINT_HOOK_H
+
+#include "host/core/lock.h"
+#include "mgpu/checkpoint.h"
+
+/* The folder's newest whole checkpoint is that of `saved_step`, or it has none and that is -1. On
+ * success the trainer has taken over the lock. */
+mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
+                              const mgpu_checkpoint_options *options);
+
+/* The lock of the trainer's model folder; NULL if it has none. */
+const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer);
+
+/* The newest step that is known to be on disk there; -1 if there is none. */
+int64_t mgpu_saver_saved_step(const mgpu_trainer *trainer);
+
+#endif

@@ -1,0 +1,32 @@
+/* A step played through in scratch memory by the layered executor, so that summaries and traces can
+ * look inside it. It reads the weights and the data, and writes nothing that training reads. */
+#ifndef MGPU_HOST_TRAIN_HOOKS_SCRATCH_STEP_H
+#define MGPU_HOST_TRAIN_HOOKS_SCRATCH_STEP_H
+
+#include "host/train/stepper.h"
+
+typedef struct mgpu_rehearsal {
+    const mgpu_stepper *stepper;
+    mgpu_plan plan;
+    mgpu_optimizer optimizer; /* has the gradients */
+    mgpu_model stand_in;      /* has the weights that the update changes */
+    mgpu_step_state *state;
+    void *outputs;
+} mgpu_rehearsal;
+
+/* The rehearsal must not move afterwards. After a failure too, it must be released. The watcher
+ * sees the stages of each of the calls below. */
+mgpu_status mgpu_rehearsal_init(mgpu_rehearsal *rehearsal, const mgpu_stepper *stepper,
+                                int64_t max_rows, bool updates, mgpu_watcher watcher);
+void mgpu_rehearsal_release(mgpu_rehearsal *rehearsal);
+
+/* The forward pass without dropout. */
+mgpu_status mgpu_rehearse_outputs(const mgpu_rehearsal *rehearsal, mgpu_batch batch);
+
+/* The gradients as the step after `step` finds them, with its dropout. */
+mgpu_status mgpu_rehearse_gradients(mgpu_rehearsal *rehearsal, mgpu_batch batch, int64_t step);
+
+/* Only if it was made with `updates`. */
+mgpu_status mgpu_rehearse_update(const mgpu_rehearsal *rehearsal);
+
+#endif

@@ -1,0 +1,26 @@
+/* Times each operation of a rehearsed step, for the event log. */
+#ifndef MGPU_HOST_TRAIN_HOOKS_TRACER_H
+#define MGPU_HOST_TRAIN_HOOKS_TRACER_H
+
+#include "host/summary/graph.h"
+#include "host/train/hooks/scratch_step.h"
+
+typedef struct mgpu_tracer {
+    mgpu_stepper *stepper;
+    mgpu_rehearsal rehearsal;
+    int count, capacity; /* of spans */
+    mgpu_mark *marks;    /* span i lies between marks i and i + 1 */
+    mgpu_node_name *names;
+    mgpu_span *spans;
+    struct mgpu_traced *stages;
+} mgpu_tracer;
+
+/* The tracer must not move afterwards. After a failure too, it must be released, as a zeroed one
+ * may be. */
+mgpu_status mgpu_tracer_init(mgpu_tracer *tracer, mgpu_stepper *stepper);
+void mgpu_tracer_release(mgpu_tracer *tracer);
+
+/* Writes the trace of the step that brings the count of updates to `step`. Waits. */
+mgpu_status mgpu_tracer_write(mgpu_tracer *tracer, mgpu_events *events, int64_t step);
+
+#endif

@@ -1,0 +1,20 @@
+/* A forward pass that is kept for a backward pass from the caller's own gradient. Each instance of
+ * the model has one. */
+#ifndef MGPU_HOST_TRAIN_SAVED_FORWARD_H
+#define MGPU_HOST_TRAIN_SAVED_FORWARD_H
+
+#include "host/train/grad_accumulator.h"
+
+/* As mgpu_trainer_forward and mgpu_trainer_backward. Each needs its check to have passed. */
+mgpu_status mgpu_tape_check_forward(const mgpu_intake *intake, const mgpu_model *instance,
+                                    mgpu_matrix *inputs, mgpu_matrix *outputs);
+mgpu_status mgpu_tape_forward(mgpu_intake *intake, const mgpu_model *instance, mgpu_matrix inputs,
+                              mgpu_matrix outputs);
+mgpu_status mgpu_tape_check_backward(const mgpu_intake *intake, const mgpu_model *instance,
+                                     mgpu_matrix *output_gradient, mgpu_matrix *input_gradient);
+mgpu_status mgpu_tape_backward(mgpu_intake *intake, const mgpu_model *instance,
+                               mgpu_matrix output_gradient, mgpu_matrix input_gradient);
+
+void mgpu_tapes_release(mgpu_intake *intake);
+
+#endif

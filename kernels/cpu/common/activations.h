@@ -1,0 +1,43 @@
+/* The activations other than ReLU, which are too dear or too many to go in a product's tile. */
+#ifndef MGPU_KERNELS_CPU_COMMON_ACTIVATIONS_H
+#define MGPU_KERNELS_CPU_COMMON_ACTIVATIONS_H
+
+#include "kernels/cpu/common/functions.h"
+#include "kernels/ops.h"
+
+INLINE vec curve_value(mgpu_activation activation, float leaky_slope, vec z) {
+    switch (activation) {
+    case MGPU_ACTIVATION_TANH:
+        return hyperbolic_tangent(z);
+    case MGPU_ACTIVATION_SIGMOID:
+        return sigmoid(z);
+    case MGPU_ACTIVATION_GELU:
+        return z * normal_at(z).below;
+    case MGPU_ACTIVATION_SILU:
+        return z * sigmoid(z);
+    default:
+        return choose(z > 0.0f, z, leaky_slope * z);
+    }
+}
+
+/* `saved` is the curve's input or its value, as mgpu_gradient_needs_input() says. */
+INLINE vec curve_slope(mgpu_activation activation, float leaky_slope, vec saved) {
+    switch (activation) {
+    case MGPU_ACTIVATION_TANH:
+        return multiply_add(-saved, saved, splat(1.0f));
+    case MGPU_ACTIVATION_SIGMOID:
+        return multiply_add(-saved, saved, saved);
+    case MGPU_ACTIVATION_GELU: {
+        const normal n = normal_at(saved);
+        return multiply_add(saved, n.density, n.below);
+    }
+    case MGPU_ACTIVATION_SILU: {
+        const vec s = sigmoid(saved);
+        return multiply_add(saved * s, 1.0f - s, s);
+    }
+    default:
+        return choose(saved > 0.0f, splat(1.0f), splat(leaky_slope));
+    }
+}
+
+#endif

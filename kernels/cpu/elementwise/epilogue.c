@@ -1,0 +1,187 @@
+/* Bias, activation and dropout, and their gradients: after a product, or as operations. */
+#include "kernels/cpu/elementwise/epilogue.h"
+
+#include "kernels/cpu/common/activations.h"
+#include "kernels/cpu/common/philox.h"
+
+INLINE bool needs_mask(const epilogue *e) {
+    return e->f.dropout && !(e->gate.data && e->f.activation == MGPU_ACTIVATION_RELU);
+}
+
+INLINE vec activate(const mgpu_nonlinearity *f, vec z) {
+    if (f->activation == MGPU_ACTIVATION_RELU)
+        return relu(z);
+    return curve_value(f->activation, f->leaky_slope, z);
+}
+
+INLINE vec activation_gradient(const epilogue *e, vec v, vec saved) {
+    const mgpu_nonlinearity *f = &e->f;
+    if (f->activation == MGPU_ACTIVATION_RELU)
+        return relu_gradient(v, saved);
+    if (e->saves_slope)
+        return v * saved;
+    return v * curve_slope(f->activation, f->leaky_slope, saved * mgpu_saved_scale(f));
+}
+
+/* Finishes up to `count` elements from (row, col). Returns the lanes that trip the guard. */
+INLINE ivec finish_vector(const epilogue *e, vec v, const uint32_t *random, int64_t row,
+                          int64_t col, int64_t count) {
+    if (e->bias)
+        v += load_first(e->bias + col, count);
+    if (e->pre_activation.data)
+        store_first(row_of(&e->pre_activation, row) + col,
+                    e->saves_slope ? curve_slope(e->f.activation, e->f.leaky_slope, v) : v, count);
+    if (e->gate.data)
+        v = activation_gradient(e, v, load_first(row_of(&e->gate, row) + col, count));
+    else if (e->f.activation != MGPU_ACTIVATION_NONE)
+        v = activate(&e->f, v);
+    if (e->f.dropout)
+        v *= e->f.keep_scale;
+    if (needs_mask(e)) {
+        uvec words;
+        memcpy(&words, random, sizeof words);
+        v = keep(words < e->f.keep_below, v);
+    }
+    float *to = row_of(&e->to, row) + col;
+    if (e->accumulate)
+        v += load_first(to, count);
+    store_first(to, v, count);
+    return out_of_bounds(v, e->guard.limit);
+}
+
+INLINE vec add_terms(terms sums, int64_t offset, int64_t count) {
+    vec total = load_first(sums.first + offset, count);
+    for (int64_t i = 1; i < sums.count; i++)
+        total += load_first(sums.first + offset + i * sums.stride, count);
+    return total;
+}
+
+static void finish_any(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
+    const epilogue own = *e; /* a copy, which the stores below cannot alias */
+    const int64_t step = mgpu_counter_read(own.f.step);
+    uint32_t random[PHILOX_RUN];
+    ivec tripped = {0};
+    for (int64_t r = rows.begin; r < rows.end; r++) {
+        for (int64_t col = cols.begin; col < cols.end; col += PHILOX_RUN) {
+            const int64_t count = min64(PHILOX_RUN, cols.end - col);
+            const int64_t offset = (r - rows.begin) * sums.ld + col - cols.begin;
+            if (needs_mask(&own))
+                philox_words(mgpu_dropout_counter(&own.f, step, r, col), own.f.seed, count, random);
+            int64_t i = 0;
+            for (; i + LANES <= count; i += LANES)
+                tripped |= finish_vector(&own, add_terms(sums, offset + i, LANES), random + i, r,
+                                         col + i, LANES);
+            if (i < count)
+                tripped |= finish_vector(&own, add_terms(sums, offset + i, count - i), random + i,
+                                         r, col + i, count - i);
+        }
+    }
+    trip_guard(own.guard, tripped);
+}
+
+/* ---- A curve after a product, in loops that have nothing else to decide ---- */
+
+INLINE void curve_row(const epilogue *e, mgpu_activation curve, const float *sums, int64_t row,
+                      mgpu_range cols) {
+    const float *bias = e->bias, leaky_slope = e->f.leaky_slope;
+    float *saved = e->pre_activation.data ? row_of(&e->pre_activation, row) : NULL;
+    const bool saves_slope = mgpu_gradient_needs_input(curve) && e->saves_slope;
+    float *to = row_of(&e->to, row);
+    for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
+        const vec z = load(sums) + load(bias + col);
+        const vec y = curve_value(curve, leaky_slope, z);
+        if (saved)
+            store(saved + col, saves_slope ? curve_slope(curve, leaky_slope, z) : z);
+        store(to + col, y);
+    }
+}
+
+INLINE void slope_row(const epilogue *e, mgpu_activation curve, const float *sums, int64_t row,
+                      mgpu_range cols) {
+    const float *saved = row_of(&e->gate, row), leaky_slope = e->f.leaky_slope;
+    const bool saves_slope = mgpu_gradient_needs_input(curve) && e->saves_slope;
+    float *to = row_of(&e->to, row);
+    for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
+        const vec at = load(saved + col);
+        store(to + col, load(sums) * (saves_slope ? at : curve_slope(curve, leaky_slope, at)));
+    }
+}
+
+INLINE void finish_curve(const epilogue *e, mgpu_activation curve, terms sums, mgpu_range rows,
+                         mgpu_range cols) {
+    for (int64_t r = rows.begin; r < rows.end; r++, sums.first += sums.ld) {
+        if (e->gate.data)
+            slope_row(e, curve, sums.first, r, cols);
+        else
+            curve_row(e, curve, sums.first, r, cols);
+    }
+}
+
+/* `cols` is whole vectors. */
+static void finish_plain_curve(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
+    switch (e->f.activation) {
+    case MGPU_ACTIVATION_TANH:
+        finish_curve(e, MGPU_ACTIVATION_TANH, sums, rows, cols);
+        break;
+    case MGPU_ACTIVATION_SIGMOID:
+        finish_curve(e, MGPU_ACTIVATION_SIGMOID, sums, rows, cols);
+        break;
+    case MGPU_ACTIVATION_GELU:
+        finish_curve(e, MGPU_ACTIVATION_GELU, sums, rows, cols);
+        break;
+    case MGPU_ACTIVATION_SILU:
+        finish_curve(e, MGPU_ACTIVATION_SILU, sums, rows, cols);
+        break;
+    default:
+        finish_curve(e, MGPU_ACTIVATION_LEAKY_RELU, sums, rows, cols);
+    }
+}
+
+static bool is_plain_curve(const epilogue *e, terms sums) {
+    return mgpu_is_curve(e->f.activation) && (e->bias || e->gate.data) && !e->f.dropout &&
+           !e->accumulate && !e->guard.flag && sums.count == 1;
+}
+
+void finish_block(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
+    if (is_plain_curve(e, sums)) {
+        const int64_t whole = length(cols) / LANES * LANES;
+        finish_plain_curve(e, sums, rows, (mgpu_range){cols.begin, cols.begin + whole});
+        sums.first += whole;
+        cols.begin += whole;
+    }
+    if (length(cols) > 0)
+        finish_any(e, sums, rows, cols);
+}
+
+/* ---- On a team ---- */
+
+typedef struct finish_job {
+    const epilogue *e;
+    terms sums;
+} finish_job;
+
+static void finish_rows(const void *job, mgpu_range rows) {
+    const finish_job *j = job;
+    terms sums = j->sums;
+    sums.first += rows.begin * sums.ld;
+    finish_block(j->e, sums, rows, (mgpu_range){0, j->e->to.cols});
+}
+
+void finish_all(mgpu_cpu *cpu, const epilogue *e, terms sums) {
+    const int64_t vectors = e->to.rows * divide_up(e->to.cols, LANES);
+    const int64_t cycles_each =
+        4 + 2 * sums.count + (needs_mask(e) ? 20 : 0) + (mgpu_is_curve(e->f.activation) ? 10 : 0);
+    const finish_job job = {e, sums};
+    if (vectors > 0)
+        mgpu_team_for(cpu, e->to.rows, vectors * cycles_each, finish_rows, &job);
+}
+
+KERNEL(activation_forward) {
+    const epilogue e = {.bias = args->bias, .f = args->after, .to = args->y};
+    finish_all(cpu, &e, (terms){args->x.data, args->x.row_stride, 1, 0});
+}
+
+KERNEL(activation_backward) {
+    const epilogue e = gradient_epilogue(args->before, args->y, args->dx);
+    finish_all(cpu, &e, (terms){args->dy.data, args->dy.row_stride, 1, 0});
+}

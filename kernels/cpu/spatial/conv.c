@@ -1,0 +1,98 @@
+/* A convolution is a dense layer over the matrix of patches, with a row for each output pixel. */
+#include "kernels/cpu/common/sources.h"
+#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/spatial/patches.h"
+#include "kernels/cpu/split.h"
+
+/* The same memory, with a row for each pixel. */
+static mgpu_matrix by_pixel(mgpu_matrix images, int64_t channels) {
+    return mgpu_matrix_packed(images.data, MGPU_F32, images.rows * (images.cols / channels),
+                              channels);
+}
+
+KERNEL(conv_forward) {
+    const mgpu_sweep *s = &args->conv.sweep;
+    const product p = {.a = mgpu_rows_of(args->x),
+                       .a_patches = s,
+                       .b = mgpu_rows_of(args->w),
+                       .k = args->w.rows,
+                       .result = {.bias = args->bias,
+                                  .pre_activation = by_pixel(args->pre_activation, s->out_channels),
+                                  .f = args->after,
+                                  .to = by_pixel(args->y, s->out_channels)}};
+    multiply(cpu, &p, 1, NULL);
+}
+
+KERNEL(conv_backward_weights) {
+    const mgpu_sweep *s = &args->conv.sweep;
+    const mgpu_matrix dy = by_pixel(args->dy, s->out_channels);
+    product p = {.a = mgpu_rows_of(args->x),
+                 .a_patches = s,
+                 .a_transposed = true,
+                 .b = mgpu_rows_of(dy),
+                 .k = dy.rows,
+                 .result = {.accumulate = args->accumulate, .guard = args->guard, .to = args->dw}};
+    p.column_sums = p.result;
+    p.column_sums.to = mgpu_matrix_packed(args->dbias, MGPU_F32, 1, dy.cols);
+    multiply(cpu, &p, gradient_slabs(dy.rows, patch_floats(s), dy.cols), args->conv.workspace);
+}
+
+/* ---- The input's gradient: dy w^T is that of the patches, and is added up where they overlap ----
+ * A task has whole images, so that no two add to one place. */
+
+enum {
+    TASK_PIXELS = 96,            /* of the output, at least */
+    SPREAD_ROWS = 2 * TILE_ROWS, /* a block of the patches' gradient stays in L1 */
+    SPREAD_COLS = 5 * WIDEST_PANEL
+};
+_Static_assert(WIDEST_PANEL % TILE_COLS == 0, "the workspace must hold whole panels");
+
+typedef struct input_job {
+    const mgpu_conv_backward_input_args *args;
+    int64_t pixels, task_images; /* of one output image; in a task */
+} input_job;
+
+static void spread_block(const mgpu_conv_backward_input_args *args, mgpu_range rows,
+                         mgpu_range cols, float *memory) {
+    const int64_t depth = args->w.cols;
+    strip s = {.depth = depth,
+               .a_row = depth,
+               .a_step = 1,
+               .b = (const float *)args->conv.workspace + cols.begin * depth,
+               .b_panel = depth * TILE_COLS,
+               .b_step = TILE_COLS,
+               .c_ld = SPREAD_COLS + 16};
+    for (int64_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
+        s.a = (const float *)args->dy.data + row * depth;
+        s.c = memory + (row - rows.begin) * s.c_ld;
+        multiply_strip(&s, min64(TILE_ROWS, rows.end - row), (mgpu_range){0, length(cols)});
+    }
+    scatter_patches(&args->conv.sweep, memory, s.c_ld, rows, cols, args->dx.data);
+}
+
+static void find_input_gradient(const void *context, int64_t task, float *memory) {
+    const input_job *job = context;
+    const mgpu_conv_backward_input_args *args = job->args;
+    const mgpu_range images = {task * job->task_images,
+                               min64((task + 1) * job->task_images, args->dx.rows)};
+    float *dx = row_of(&args->dx, images.begin);
+    memset(dx, 0, (size_t)(length(images) * args->dx.cols) * sizeof(float));
+    const int64_t end = images.end * job->pixels;
+    for (int64_t col = 0; col < args->w.rows; col += SPREAD_COLS)
+        for (int64_t row = images.begin * job->pixels; row < end; row += SPREAD_ROWS)
+            spread_block(args, (mgpu_range){row, min64(row + SPREAD_ROWS, end)},
+                         (mgpu_range){col, min64(col + SPREAD_COLS, args->w.rows)}, memory);
+    undo_in_place(args->before, args->before_saved, args->dx, images);
+}
+
+KERNEL(conv_backward_input) {
+    const mgpu_rows transposed = mgpu_rows_of(mgpu_matrix_transposed(args->w));
+    const int64_t depth = args->w.cols, pixels = args->dy.cols / depth;
+    pack_block(&transposed, (mgpu_range){0, depth}, (mgpu_range){0, args->w.rows},
+               (panels){args->conv.workspace, TILE_COLS, depth * TILE_COLS});
+    const input_job job = {args, pixels, divide_up(TASK_PIXELS, pixels)};
+    const int64_t cycles =
+        args->dy.rows * pixels * divide_up(args->w.rows, LANES) * (depth + 4) / 2;
+    mgpu_team_run(cpu, mgpu_team_width(cpu, cycles), divide_up(args->dx.rows, job.task_images),
+                  find_input_gradient, &job);
+}

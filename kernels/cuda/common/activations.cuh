@@ -1,0 +1,104 @@
+// The activations other than ReLU, and the functions that they are made of. Each passes NaN on.
+#pragma once
+
+#include "kernels/cuda/common/launch.cuh"
+#include "kernels/polynomials.h"
+
+namespace mgpu {
+
+// The highest power comes first.
+template <class... Lower>
+__device__ float polynomial(float x, float sum, Lower... lower) {
+    ((sum = fmaf(sum, x, lower)), ...);
+    return sum;
+}
+
+// These two are one instruction each, and are within two units in the last place.
+
+__device__ inline float power_of_two(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+__device__ inline float reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+constexpr float LOG2_E = 1.44269504f;
+
+__device__ inline float sigmoid(float x) {
+    return reciprocal(1.0f + power_of_two(-LOG2_E * x));
+}
+
+// log(1 + e^-|x|)
+__device__ inline float softplus_excess(float x) {
+    const float e = power_of_two(-LOG2_E * fabsf(x));
+    return e * polynomial(e, MGPU_LOG1P_P);
+}
+
+// The standard normal distribution at some point.
+struct Normal {
+    float below, density;
+
+    __device__ explicit Normal(float x) {
+        const float e = power_of_two(-0.5f * LOG2_E * x * x);
+        const float t = reciprocal(fmaf(fabsf(x), MGPU_NORMAL_TAIL_K, 1.0f));
+        const float tail = __fmul_rn(e * t, polynomial(t, MGPU_NORMAL_TAIL_P));
+        below = x < 0.0f ? tail : 1.0f - tail;
+        density = MGPU_NORMAL_PEAK * e;
+    }
+};
+
+// A curve's slope is found from its input z if NEEDS_INPUT, and else from its value y.
+
+struct Tanh {
+    static constexpr bool NEEDS_INPUT = false;
+    __device__ float value(float z) const { return tanhf(z); }
+    __device__ float slope(float y) const { return fmaf(-y, y, 1.0f); }
+};
+
+struct Sigmoid {
+    static constexpr bool NEEDS_INPUT = false;
+    __device__ float value(float z) const { return sigmoid(z); }
+    __device__ float slope(float y) const { return fmaf(-y, y, y); }
+};
+
+struct Gelu {
+    static constexpr bool NEEDS_INPUT = true;
+    __device__ float value(float z) const { return __fmul_rn(z, Normal(z).below); }
+    __device__ float slope(float z) const {
+        const Normal normal(z);
+        return fmaf(z, normal.density, normal.below);
+    }
+};
+
+struct Silu {
+    static constexpr bool NEEDS_INPUT = true;
+    __device__ float value(float z) const { return __fmul_rn(z, sigmoid(z)); }
+    __device__ float slope(float z) const { return fmaf(value(z), 1.0f - sigmoid(z), sigmoid(z)); }
+};
+
+struct LeakyRelu {
+    static constexpr bool NEEDS_INPUT = false;
+    float below_zero;
+    __device__ float value(float z) const { return z > 0.0f ? z : below_zero * z; }
+    __device__ float slope(float y) const { return y > 0.0f ? 1.0f : below_zero; }
+};
+
+// Calls run(curve), so that a loop inside `run` has no choice left to make.
+template <class Run>
+__device__ void with_curve(mgpu_activation activation, float leaky_slope, Run run) {
+    if (activation == MGPU_ACTIVATION_TANH)
+        run(Tanh{});
+    else if (activation == MGPU_ACTIVATION_SIGMOID)
+        run(Sigmoid{});
+    else if (activation == MGPU_ACTIVATION_GELU)
+        run(Gelu{});
+    else if (activation == MGPU_ACTIVATION_SILU)
+        run(Silu{});
+    else
+        run(LeakyRelu{leaky_slope});
+}
+
+} // namespace mgpu

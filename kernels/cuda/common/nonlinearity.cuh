@@ -1,0 +1,119 @@
+// Activations and dropout, and their gradients, a quad at a time.
+#pragma once
+
+// cuRAND's Philox alone: curand_kernel.h would add a megabyte of tables to every compilation.
+#include <curand_philox4x32_x.h>
+
+#include "kernels/cuda/common/activations.cuh"
+#include "kernels/cuda/common/vec4.cuh"
+#include "kernels/random.h"
+
+namespace mgpu {
+
+__device__ inline uint4 philox(mgpu_philox_counter c, uint64_t seed) {
+    return curand_Philox4x32_10(
+        make_uint4(c.x, c.y, c.z, c.w),
+        make_uint2(static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32)));
+}
+
+// Not fmaxf, which would hide a NaN.
+__device__ inline float relu(float z) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(z));
+    return z;
+#else
+    return z <= 0.0f ? 0.0f : z;
+#endif
+}
+
+struct Point {
+    float value, slope;
+};
+
+// Of any activation but none.
+__device__ inline Point point_at(mgpu_activation activation, float leaky_slope, float z) {
+    Point p = {relu(z), z > 0.0f ? 1.0f : 0.0f};
+    if (mgpu_is_curve(activation))
+        with_curve(activation, leaky_slope, [&](auto curve) {
+            p.value = curve.value(z);
+            p.slope = curve.slope(curve.NEEDS_INPUT ? z : p.value);
+        });
+    return p;
+}
+
+// `col` is always a multiple of 4.
+struct Nonlinearity {
+    const mgpu_nonlinearity &f;
+    int64_t step;
+    uint32_t layer;
+
+    __device__ Nonlinearity(const mgpu_nonlinearity &description, int64_t at_step,
+                            uint32_t of_layer)
+        : f(description), step(at_step), layer(of_layer) {}
+    __device__ explicit Nonlinearity(const mgpu_nonlinearity &description)
+        : Nonlinearity(description, description.dropout ? mgpu_counter_read(description.step) : 0,
+                       description.layer) {}
+
+    // Bit i is set if dropout keeps column col + i.
+    __device__ uint32_t kept(int64_t row, int64_t col) const {
+        const uint4 words = philox(
+            mgpu_random_counter(MGPU_PURPOSE_DROPOUT, layer, step, f.first_row + row, col), f.seed);
+        return (words.x < f.keep_below) | (words.y < f.keep_below) << 1 |
+               (words.z < f.keep_below) << 2 | (words.w < f.keep_below) << 3;
+    }
+
+    // A value, or its gradient, after dropout.
+    __device__ float pass(float value, bool is_kept) const {
+        return is_kept ? __fmul_rn(value, f.dropout ? f.keep_scale : 1.0f) : 0.0f;
+    }
+
+    __device__ Quad drop(Quad q, int64_t row, int64_t col) const {
+        const uint32_t bits = kept(row, col);
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            q[i] = pass(q[i], bits >> i & 1);
+        return q;
+    }
+
+    __device__ Quad apply(Quad z, int64_t row, int64_t col) const {
+        if (f.activation == MGPU_ACTIVATION_RELU) {
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                z[i] = relu(z[i]);
+        } else if (f.activation != MGPU_ACTIVATION_NONE) {
+            with_curve(f.activation, f.leaky_slope, [&](auto curve) {
+#pragma unroll
+                for (int i = 0; i < 4; i++)
+                    z[i] = curve.value(z[i]);
+            });
+        }
+        return f.dropout ? drop(z, row, col) : z;
+    }
+
+    // The gradient through the curve alone, of an element that dropout kept.
+    template <class Curve>
+    __device__ float through(Curve curve, float dy, float saved) const {
+        return __fmul_rn(dy, curve.slope(curve.NEEDS_INPUT ? saved : saved * mgpu_saved_scale(&f)));
+    }
+
+    // From the gradient by the output, the gradient by the input.
+    __device__ Quad gradient(Quad dy, const mgpu_matrix &saved, int64_t row, int64_t col) const {
+        if (f.activation != MGPU_ACTIVATION_NONE) {
+            const Quad at = load_quad(saved, row, col);
+            if (f.activation == MGPU_ACTIVATION_RELU) {
+#pragma unroll
+                for (int i = 0; i < 4; i++)
+                    dy[i] = pass(dy[i], at[i] > 0.0f);
+                return dy;
+            }
+            with_curve(f.activation, f.leaky_slope, [&](auto curve) {
+#pragma unroll
+                for (int i = 0; i < 4; i++)
+                    dy[i] = through(curve, dy[i], at[i]);
+            });
+        }
+        return f.dropout ? drop(dy, row, col) : dy;
+    }
+};
+
+} // namespace mgpu

@@ -1,0 +1,63 @@
+// y = dropout(activation(x w + bias)). In fp32, x is gathered, converted and scaled as it loads.
+#include "kernels/cuda/common/nonlinearity.cuh"
+#include "kernels/cuda/gemm/gemm.cuh"
+#include "kernels/cuda/gemm/gemm_bf16.cuh"
+
+namespace mgpu {
+
+struct FinishForward {
+    const mgpu_dense_forward_args &args;
+    const Nonlinearity after{args.after};
+
+    __device__ void operator()(int64_t row, int64_t col, Quad z) const {
+        if (args.bias)
+            z += load_quad(args.bias + col, quad_length(col, args.y.cols));
+        if (args.pre_activation.data)
+            store_quad(args.pre_activation, row, col, z);
+        store_or_add(args.y, row, col, after.apply(z, row, col), args.accumulate);
+    }
+};
+
+template <class T, bool W_ROW_MAJOR>
+__global__ void __launch_bounds__(PRODUCT_THREADS, T::BLOCKS_PER_SM)
+    dense_forward_kernel(const __grid_constant__ mgpu_dense_forward_args args) {
+    __shared__ __align__(16) float shared[T::SHARED_FLOATS];
+    const Origin origin = T::origin(args.y.cols);
+    AlongK<T::M, T::DEPTH, BatchRows> x(BatchRows(args.x), origin.row, args.y.rows);
+    auto w = loader_of_b<T, W_ROW_MAJOR>(args.w, origin.col);
+    Product<T> product;
+    product.add(x, w, 0, args.w.rows, shared);
+    product.hand_over(origin, args.y.rows, args.y.cols, shared, FinishForward{args});
+}
+
+template <class T, bool W_ROW_MAJOR>
+__global__ void __launch_bounds__(PRODUCT_THREADS, 2)
+    dense_forward_bf16_kernel(const __grid_constant__ mgpu_dense_forward_args args,
+                              const __grid_constant__ mgpu_matrix stored_w) {
+    const Origin origin = T::origin(args.y.cols);
+    TensorProduct<T> product;
+    product.add(Panels<T::M, true>(args.x.source, origin.row, args.y.rows),
+                Panels<T::N, !W_ROW_MAJOR>(stored_w, origin.col, args.y.cols), args.w.rows);
+    product.hand_over(origin, args.y.rows, args.y.cols, FinishForward{args});
+}
+
+} // namespace mgpu
+
+cudaError_t mgpu_cuda_dense_forward(const mgpu_cuda *gpu, const mgpu_dense_forward_args *args) {
+    using namespace mgpu;
+    const Extent c = {args->y.rows, args->y.cols, args->w.rows};
+    const bool row_major = args->w.col_stride == 1;
+    if (args->w.type == MGPU_BF16)
+        return with_tensor_tile(gpu, c, [&](auto tile) {
+            using T = decltype(tile);
+            const auto kernel = row_major ? dense_forward_bf16_kernel<T, true>
+                                          : dense_forward_bf16_kernel<T, false>;
+            return launch(gpu, kernel, shape_of<T>(c), *args, as_stored(args->w));
+        });
+    return with_tile(gpu, c, [&](auto tile) {
+        using T = decltype(tile);
+        const auto kernel =
+            row_major ? dense_forward_kernel<T, true> : dense_forward_kernel<T, false>;
+        return launch(gpu, kernel, shape_of<T>(c), *args);
+    });
+}

@@ -1,0 +1,101 @@
+// The optimizers' update: one pass over the flat weights, gradients and slots. For a trainer it
+// also ends the step, so that no launch is spent on counting.
+#include "kernels/cuda/optimizer/update.cuh"
+
+#include "kernels/cuda/common/reduce.cuh"
+
+namespace mgpu {
+
+constexpr int UPDATE_THREADS = 256;
+constexpr int UPDATE_BLOCKS_PER_SM = 4; // each works out the factors, so there are few
+
+struct BlockPlan {
+    mgpu_ruling ruling;
+    bool ends_step;
+};
+
+// Every block reads the step, so the one to advance it is the last to have done so.
+static __device__ bool is_last_reader(mgpu_step_state *state) {
+    __threadfence();
+    if (atomicAdd(&state->blocks_ready, 1) != gridDim.x - 1)
+        return false;
+    __threadfence();
+    state->blocks_ready = 0;
+    return true;
+}
+
+// For a whole warp.
+static __device__ double total_squares(const mgpu_step_policy &policy) {
+    double squares = 0;
+    for (int i = lane(); i < policy.parts; i += WARP)
+        squares += policy.squares[i];
+    return all_sum<WARP>(squares);
+}
+
+static __device__ void plan_block(const mgpu_update_args &args, BlockPlan &plan) {
+    const double squares = args.policy.squares ? total_squares(args.policy) : 0;
+    if (lane() > 0)
+        return;
+    plan.ruling = mgpu_rule_on(&args, squares);
+    plan.ends_step = args.ends_step && is_last_reader(args.state);
+}
+
+static __device__ void end_step(const mgpu_update_args &args, const mgpu_ruling &ruling) {
+    if (threadIdx.x < MGPU_SCORE_WINDOWS && ruling.fate == MGPU_APPLY)
+        mgpu_sums_add(&args.state->windows[threadIdx.x], ruling.scores);
+    if (threadIdx.x == 0)
+        mgpu_step_close(args.state, ruling.fate, args.epoch_rows);
+}
+
+template <int SLOTS>
+__device__ void update_quad(const mgpu_optimizer_arrays &a, const mgpu_update_factors &f,
+                            int64_t at) {
+    const int length = quad_length(at, a.count);
+    Quad g = load_quad(a.gradients + at, length);
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        g[i] = __fmul_rn(f.gain, g[i]);
+    Quad w = load_quad(a.weights + at, length);
+    Quad m = SLOTS >= 1 ? load_quad(a.m + at, length) : Quad{};
+    Quad v = SLOTS >= 2 ? load_quad(a.v + at, length) : Quad{};
+    update<SLOTS>(f, g, w, m, v);
+    store_quad(a.weights + at, length, w);
+    if (a.weights_bf16)
+        store_quad(static_cast<bf16 *>(a.weights_bf16) + at, length, w);
+    if constexpr (SLOTS >= 1)
+        store_quad(a.m + at, length, m);
+    if constexpr (SLOTS >= 2)
+        store_quad(a.v + at, length, v);
+}
+
+template <int SLOTS>
+__global__ void __launch_bounds__(UPDATE_THREADS, UPDATE_BLOCKS_PER_SM)
+    update_kernel(const __grid_constant__ mgpu_update_args args) {
+    __shared__ BlockPlan plan;
+    if (warp() == 0)
+        plan_block(args, plan);
+    __syncthreads();
+    if (plan.ends_step)
+        end_step(args, plan.ruling);
+    if (plan.ruling.fate != MGPU_APPLY)
+        return;
+
+    const mgpu_update_factors factors = plan.ruling.factors;
+    const int64_t first = 4 * (blockIdx.x * UPDATE_THREADS + threadIdx.x);
+#pragma unroll 1
+    for (int64_t at = first; at < args.arrays.count; at += 4 * UPDATE_THREADS * gridDim.x)
+        update_quad<SLOTS>(args.arrays, factors, at);
+}
+
+} // namespace mgpu
+
+cudaError_t mgpu_cuda_update(const mgpu_cuda *gpu, const mgpu_update_args *args) {
+    using namespace mgpu;
+    const int slots = mgpu_optimizer_slots(args->rule.kind);
+    const auto kernel = slots == 0   ? update_kernel<0>
+                        : slots == 1 ? update_kernel<1>
+                                     : update_kernel<2>;
+    const unsigned blocks = blocks_for(larger(args->arrays.count, 1), 4 * UPDATE_THREADS,
+                                       UPDATE_BLOCKS_PER_SM * gpu->multiprocessors);
+    return launch(gpu, kernel, {blocks, UPDATE_THREADS}, *args);
+}

@@ -1,0 +1,47 @@
+/* Where a run starts from: its folder's checkpoint, else TensorFlow's there, else a warm start,
+ * else afresh. The calls come in this order.
+ */
+#ifndef MGPU_TOOLS_TRAIN_ORIGIN_H
+#define MGPU_TOOLS_TRAIN_ORIGIN_H
+
+#include "host/checkpoint/folder.h"
+#include "host/convert/tf_run.h"
+#include "host/core/lock.h"
+#include "mgpu/trainer.h"
+#include "tools/common/console.h"
+#include "tools/mgpu_train/options.h"
+
+typedef struct origin {
+    /* The caller's to set; the rest starts as zeros. */
+    console *console;
+    train_options *options;
+    const mgpu_schema *schema; /* the data's, by the time of origin_restore */
+
+    mgpu_lock lock;
+    json_t *record;     /* the folder's run.json as it was found; NULL if there is none */
+    bool clears;        /* --clear-model holds */
+    mgpu_newest newest; /* its step is -1 if the run does not resume */
+    json_t *note;       /* of that checkpoint; may be NULL */
+    mgpu_tf_run tf_run;
+    json_t *adopted; /* see note.h; may be NULL */
+} origin;
+
+/* Locks and reads a folder that exists, and fills in the options that a resumed run keeps. */
+mgpu_status origin_find(origin *o);
+
+/* Brings the trainer to where the run starts. `note` is this start's. */
+mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, const json_t *note,
+                           int64_t last_step);
+
+/* The recorded metrics, if they are those at the step that the run resumes from; else NULL. */
+const json_t *origin_metrics(const origin *o);
+
+/* Whether an earlier start has left nothing at all to do. */
+bool origin_is_finished(const origin *o, int64_t last_step);
+
+/* Makes or clears the folder, and has the trainer save there. Nothing is changed before this. */
+mgpu_status origin_claim(origin *o, mgpu_trainer *trainer);
+
+void origin_release(origin *o);
+
+#endif

@@ -1,0 +1,112 @@
+#include "tools/mgpu_train/validate_options.h"
+
+#include <string.h>
+
+#include "host/core/error.h"
+#include "mgpu/model.h"
+#include "tools/common/choices.h"
+
+/* Whether a flag has overridden the choice that a file's setting was meant for. */
+static bool is_overridden(const flag_value *setting, const flag_value *choice) {
+    return setting->from_file && choice->given && !choice->from_file;
+}
+
+/* An option that only some values of another one read. */
+typedef struct setting {
+    const char *name;
+    flag_value *value;
+    const char *reader; /* such a value */
+    bool used;
+    bool zero_is_off; /* then 0 asks for just what the other values do */
+} setting;
+
+/* A user who gives a setting expects it to act, so one that would not is an error. */
+static mgpu_status settle_setting(const char *choice_name, const flag_value *choice, setting s) {
+    const bool asked =
+        s.value->given && !is_overridden(s.value, choice) && !(s.zero_is_off && s.value->real == 0);
+    MGPU_REQUIRE(s.used || !asked, "--%s %s has no effect with %s--%s%s%s; drop it, or use --%s %s",
+                 s.name, s.value->text, choice->set ? "" : "no ", choice_name,
+                 choice->set ? " " : "", choice->set ? choice->text : "", choice_name, s.reader);
+    s.value->set = s.used && s.value->text;
+    return MGPU_OK;
+}
+
+static mgpu_status settle_optimizer(train_options *o) {
+    const int64_t kind = o->optimizer.integer;
+    const bool adam = kind != MGPU_OPTIMIZER_SGD && kind != MGPU_OPTIMIZER_MOMENTUM;
+    const setting settings[] = {
+        {"momentum", &o->momentum, "momentum", kind == MGPU_OPTIMIZER_MOMENTUM, true},
+        {"beta1", &o->beta1, "adam", adam, false},
+        {"beta2", &o->beta2, "adam", adam, false},
+        {"eps", &o->eps, "adam", adam, false},
+        {"weight-decay", &o->weight_decay, "adamw", kind == MGPU_OPTIMIZER_ADAMW, true},
+    };
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        MGPU_TRY(settle_setting("optimizer", &o->optimizer, settings[i]));
+    return MGPU_OK;
+}
+
+static mgpu_status settle_schedule(train_options *o) {
+    const int64_t kind = o->lr_schedule.integer;
+    const bool steps = kind == MGPU_SCHEDULE_STEP, ends = !steps && kind != MGPU_SCHEDULE_CONSTANT;
+    const setting settings[] = {
+        {"decay-steps", &o->decay_steps, "step", steps || ends, false},
+        {"decay-factor", &o->decay_factor, "step", steps, false},
+        {"final-lr", &o->final_lr, "cosine", ends, false},
+    };
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
+        MGPU_TRY(settle_setting("lr-schedule", &o->lr_schedule, settings[i]));
+    MGPU_REQUIRE(!steps || o->decay_steps.set,
+                 "--lr-schedule step needs --decay-steps, the steps between two falls");
+    MGPU_REQUIRE(!ends || o->final_lr.real <= o->lr.real,
+                 "--final-lr %s is above --lr %s; give a lower one", o->final_lr.text, o->lr.text);
+    return MGPU_OK;
+}
+
+static mgpu_status settle_functions(train_options *o) {
+    const bool leaky = o->activation.integer == MGPU_ACTIVATION_LEAKY_RELU ||
+                       o->output_activation.integer == MGPU_ACTIVATION_LEAKY_RELU;
+    const bool huber = o->loss.set && o->loss.integer == MGPU_LOSS_HUBER;
+    MGPU_REQUIRE(o->loss.integer != MGPU_LOSS_SIGMOID_CROSS_ENTROPY ||
+                     o->output_activation.integer != MGPU_ACTIVATION_SIGMOID,
+                 "--loss %s applies the sigmoid itself; drop --output-activation sigmoid",
+                 o->loss.text);
+    MGPU_TRY(settle_setting("activation", &o->activation,
+                            (setting){"leaky-slope", &o->leaky_slope, "leaky_relu", leaky, false}));
+    return settle_setting("loss", &o->loss,
+                          (setting){"huber-delta", &o->huber_delta, "huber", huber, false});
+}
+
+static mgpu_status check_warm_start(const train_options *o) {
+    const char *idle = o->warm_start_exclude.set && *o->warm_start_exclude.text
+                           ? "warm-start-exclude"
+                       : o->var_map.set && *o->var_map.text ? "var-map"
+                       : o->ignore_missing_vars.integer     ? "ignore-missing-vars"
+                       : o->reshape_variables.integer       ? "reshape-variables"
+                       : o->allow_other_function.integer    ? "allow-other-function"
+                                                            : NULL;
+    MGPU_REQUIRE(!idle || o->warm_start_from.set, "--%s has no effect without --warm-start-from",
+                 idle);
+    return MGPU_OK;
+}
+
+mgpu_status options_settle(train_options *o) {
+    if (is_overridden(&o->steps, &o->epochs))
+        o->steps = (flag_value){0};
+    if (is_overridden(&o->epochs, &o->steps))
+        o->epochs = (flag_value){0};
+    MGPU_REQUIRE(!o->epochs.given || !o->steps.given,
+                 "--epochs %s and --steps %s both set the length of the run; give one of them",
+                 o->epochs.text, o->steps.text);
+    o->epochs.set = !o->steps.given;
+    const bool no_hidden = !*o->layers.text || strcmp(o->layers.text, "none") == 0;
+    MGPU_REQUIRE(!no_hidden || o->dropout_keep_prob.real == 1,
+                 "--dropout-keep-prob %s has no effect without hidden layers; drop it, or give "
+                 "--layers some widths",
+                 o->dropout_keep_prob.text);
+    MGPU_TRY(check_warm_start(o));
+    MGPU_TRY(pr_thresholds_check(&o->pr_thresholds));
+    MGPU_TRY(settle_functions(o));
+    MGPU_TRY(settle_schedule(o));
+    return settle_optimizer(o);
+}
