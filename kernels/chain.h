@@ -27,7 +27,7 @@ typedef struct mgpu_chain {
     mgpu_chain_layer layers[MGPU_MAX_CHAIN_DEPTH];
     mgpu_nonlinearity hidden; /* after every layer but the last, with `layer` set to its index */
     mgpu_activation output;   /* after the last, with the leaky_slope of `hidden` */
-    mgpu_row_score score;     /* of the lessons to come, so that a back end can decline it */
+    mgpu_row_score score; /* of the training batchs to come, so that a back end can decline it */
     mgpu_precision precision;
     float *weights;           /* flat */
     const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
@@ -54,13 +54,14 @@ typedef struct mgpu_chain_forward_args {
 } mgpu_chain_forward_args;
 
 /* What a training step is to learn from. */
-typedef struct mgpu_lesson {
+typedef struct mgpu_train_batch {
     mgpu_rows inputs, targets; /* with the same `index` and `first` */
     int64_t rows;              /* at least 1 */
     mgpu_row_score score;
     mgpu_loss_terms terms;
     mgpu_step_state *state;
-    float gradient_limit; /* a larger gradient, or a loss that is not finite, sets the latch */
+    float gradient_limit; /* a larger gradient, or a loss that is not finite, sets the non-finite
+                             flag */
 
     /* Where the batch is shared among ranks: the rows that the others have, and those of them that
      * come before ours. Executors pass the latter on in their nonlinearities. */
@@ -68,28 +69,28 @@ typedef struct mgpu_lesson {
 
     bool summed;     /* the gradients are those of the sum of the rows' losses, and not the mean */
     bool accumulate; /* add to the gradients and to state->batch */
-} mgpu_lesson;
+} mgpu_train_batch;
 
 /* Turns the gradient of a row's loss into its part of the mean's. */
-MGPU_INLINE float mgpu_lesson_scale(const mgpu_lesson *lesson) {
-    return lesson->summed ? 1.0f : 1.0f / (float)(lesson->rows + lesson->other_rows);
+MGPU_INLINE float mgpu_train_batch_scale(const mgpu_train_batch *train_batch) {
+    return train_batch->summed ? 1.0f : 1.0f / (float)(train_batch->rows + train_batch->other_rows);
 }
 
 /* Writes or adds to state->batch, and the loss's gradients by the parameters that are trained. It
  * leaves the rest of `gradients`, padding included, as it is. */
 typedef struct mgpu_chain_gradients_args {
     mgpu_chain chain;
-    mgpu_lesson lesson;
+    mgpu_train_batch train_batch;
     float *gradients; /* flat */
     void *scratch;    /* 256-byte aligned, not cleared */
 } mgpu_chain_gradients_args;
 
-/* Whole steps, up to the first that sets the latch. The step and the place in the data are the
- * state's, whatever the counters in `chain` and `lesson` say. The lesson has no weights, is not
- * summed and does not accumulate. */
+/* Whole steps, up to the first that sets the non-finite flag. The step and the place in the data
+ * are the state's, whatever the counters in `chain` and `train_batch` say. The training batch has
+ * no weights, is not summed and does not accumulate. */
 typedef struct mgpu_chain_train_args {
     mgpu_chain chain;
-    mgpu_lesson lesson;
+    mgpu_train_batch train_batch;
     mgpu_optimizer_options rule;
     float *m, *v; /* flat */
     int64_t steps, epoch_rows;

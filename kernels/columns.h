@@ -9,19 +9,19 @@
 
 /* to[r][c] = (scale * from[r][c] - subtract[c]) * multiply[c] + add[c], in double. Each array is
  * optional device memory. */
-typedef struct mgpu_recast {
+typedef struct mgpu_column_transform {
     float scale;
     const double *subtract, *multiply, *add;
     const float *row_weights; /* a row of weight 0 becomes zeros, whatever it holds */
     bool weigh;               /* and the others are multiplied by theirs */
-} mgpu_recast;
+} mgpu_column_transform;
 
 /* Both matrices have any strides and any type, but only labels may go to MGPU_I32, and nothing to
  * MGPU_U8. They do not overlap. Every back end gives the same bits, denormals apart. */
 typedef struct mgpu_convert_args {
     mgpu_matrix from;
-    const int64_t *index; /* optional: row r of `to` is made from row index[r] */
-    mgpu_recast how;      /* its row weights go by the rows of `to` */
+    const int64_t *index;      /* optional: row r of `to` is made from row index[r] */
+    mgpu_column_transform how; /* its row weights go by the rows of `to` */
     mgpu_matrix to;
 } mgpu_convert_args;
 

@@ -49,7 +49,8 @@ MGPU_INLINE void mgpu_element_write(void *data, mgpu_dtype type, int64_t at, dou
         ((uint16_t *)data)[at] = mgpu_to_bf16((float)value);
 }
 
-MGPU_INLINE double mgpu_recast_column(const mgpu_recast *how, int64_t col, double value) {
+MGPU_INLINE double mgpu_transform_column(const mgpu_column_transform *how, int64_t col,
+                                         double value) {
     value = mgpu_times(how->scale, value);
     if (how->subtract)
         value -= how->subtract[col];
@@ -58,8 +59,8 @@ MGPU_INLINE double mgpu_recast_column(const mgpu_recast *how, int64_t col, doubl
     return how->add ? value + how->add[col] : value;
 }
 
-/* For a recast that has row weights. */
-MGPU_INLINE double mgpu_recast_row(const mgpu_recast *how, int64_t row, double value) {
+/* For a transform that has row weights. */
+MGPU_INLINE double mgpu_transform_row(const mgpu_column_transform *how, int64_t row, double value) {
     const double weight = how->row_weights[row];
     return weight == 0 ? 0 : how->weigh ? mgpu_times(value, weight) : value;
 }

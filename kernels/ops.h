@@ -57,7 +57,7 @@ MGPU_INLINE bool mgpu_gradient_needs_input(mgpu_activation activation) {
 }
 
 /* Whether it is one of those that share a back end's general path, and not ReLU or none. */
-MGPU_INLINE bool mgpu_is_curve(mgpu_activation activation) {
+MGPU_INLINE bool mgpu_is_general_activation(mgpu_activation activation) {
     return activation > MGPU_ACTIVATION_RELU;
 }
 
@@ -67,20 +67,21 @@ MGPU_INLINE float mgpu_saved_scale(const mgpu_nonlinearity *f) {
 }
 
 /* Sets *flag to 1 when a result is NaN or larger in magnitude than `limit`. Never clears it. */
-typedef struct mgpu_guard {
+typedef struct mgpu_finite_check {
     int32_t *flag; /* optional */
     float limit;
-} mgpu_guard;
+} mgpu_finite_check;
 
-/* What lets a back end hand a product to a vendor's library; the kernels ignore it. That library's
- * ReLU may turn NaN into 0. A NaN in x still reaches the guard, since dw multiplies every x. */
-typedef struct mgpu_dense_aids {
+/* What lets a back end hand a GEMM to a vendor's library; the kernels ignore it. That library's
+ * ReLU may turn NaN into 0. A NaN in x still reaches the finite check, since dw multiplies every x.
+ */
+typedef struct mgpu_gemm_context {
     void *workspace; /* optional; the back end's workspace_bytes, 256-byte aligned, not cleared */
     bool tf32;       /* fp32 factors may be rounded to 10 bits of fraction */
     /* At least the batch's rows. The library's algorithm is chosen for this many, and serves any
      * fewer. */
     int64_t planned_rows;
-} mgpu_dense_aids;
+} mgpu_gemm_context;
 
 /* Where a ReLU let its input through, in the back end's own layout. This record is host memory. */
 typedef struct mgpu_relu_mask {
@@ -97,9 +98,10 @@ typedef struct mgpu_dense_forward_args {
     mgpu_matrix y;              /* [rows, out] */
     mgpu_matrix pre_activation; /* optional: receives x w + bias */
     bool accumulate;
-    mgpu_dense_aids aids;
+    mgpu_gemm_context gemm_context;
     const void *bias_bf16; /* optional: the bias, rounded; it may be used for a y of MGPU_BF16 */
-    mgpu_relu_mask *mask;  /* optional; only if dw is guarded, as ReLU may then turn NaN to 0 */
+    mgpu_relu_mask
+        *mask; /* optional; only if dw has a finite check, as ReLU may then turn NaN to 0 */
 } mgpu_dense_forward_args;
 
 /* dx (+)= the gradient of `before`, applied to dy w^T */
@@ -110,7 +112,7 @@ typedef struct mgpu_dense_backward_input_args {
     mgpu_matrix x;            /* [rows, in]; as y in mgpu_activation_backward_args */
     mgpu_matrix dx;           /* [rows, in] */
     bool accumulate;
-    mgpu_dense_aids aids;
+    mgpu_gemm_context gemm_context;
     const mgpu_relu_mask *mask; /* optional: the one given to the forward pass that made x */
 } mgpu_dense_backward_input_args;
 
@@ -121,9 +123,9 @@ typedef struct mgpu_dense_backward_weights_args {
     mgpu_matrix dw; /* [in, out]; either stride is 1 */
     float *dbias;   /* optional */
     bool accumulate;
-    mgpu_guard guard; /* over dw and dbias */
+    mgpu_finite_check finite_check; /* over dw and dbias */
     void *scratch; /* optional; the back end's dense_scratch_size, 16-byte aligned, not cleared */
-    mgpu_dense_aids aids; /* its workspace may overlap `scratch` */
+    mgpu_gemm_context gemm_context; /* its workspace may overlap `scratch` */
 } mgpu_dense_backward_weights_args;
 
 /* y = after(x + bias); y may be x */

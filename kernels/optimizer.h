@@ -96,23 +96,23 @@ MGPU_INLINE void mgpu_step_advance(mgpu_step_state *state, int64_t epoch_rows) {
     state->position = mgpu_position_after(state->position, state->batch.rows, epoch_rows);
 }
 
-typedef enum mgpu_fate { MGPU_APPLY, MGPU_SKIP, MGPU_HALT } mgpu_fate;
+typedef enum mgpu_update_action { MGPU_APPLY, MGPU_SKIP, MGPU_HALT } mgpu_update_action;
 
 /* What an update operation is to do. It follows from the state, so all who read that agree. */
-typedef struct mgpu_ruling {
-    mgpu_fate fate;
+typedef struct mgpu_update_decision {
+    mgpu_update_action action;
     mgpu_update_factors factors;
     mgpu_loss_sums scores; /* with a loss that gives the weighted mean when divided by the rows */
-} mgpu_ruling;
+} mgpu_update_decision;
 
 /* `squares` is the total of the policy's, if it has any. */
-MGPU_INLINE mgpu_ruling mgpu_rule_on(const mgpu_update_args *args, double squares) {
+MGPU_INLINE mgpu_update_decision mgpu_decide_update(const mgpu_update_args *args, double squares) {
     const mgpu_step_state *state = args->state;
     const mgpu_step_policy *policy = &args->policy;
-    mgpu_ruling r = {MGPU_APPLY,
-                     mgpu_update_factors_at(&args->rule, mgpu_counter_read(args->step),
-                                            state ? state->skipped : 0),
-                     {0.0, 0, 0}};
+    mgpu_update_decision r = {MGPU_APPLY,
+                              mgpu_update_factors_at(&args->rule, mgpu_counter_read(args->step),
+                                                     state ? state->skipped : 0),
+                              {0.0, 0, 0}};
     if (!state)
         return r;
     r.scores = state->batch;
@@ -132,22 +132,23 @@ MGPU_INLINE mgpu_ruling mgpu_rule_on(const mgpu_update_args *args, double square
                       (!policy->squares || norm <= policy->norm_limit);
     const bool empty = policy->summed && weight == 0 && !policy->load.given && !state->given;
     r.factors.gain = good ? (float)gain : 0.0f;
-    r.fate = state->verdict != MGPU_GO_ON || (!good && !policy->skips) ? MGPU_HALT
-             : !good || empty                                          ? MGPU_SKIP
-                                                                       : MGPU_APPLY;
+    r.action = state->stop_reason != MGPU_RUNNING || (!good && !policy->skips) ? MGPU_HALT
+               : !good || empty                                                ? MGPU_SKIP
+                                                                               : MGPU_APPLY;
     return r;
 }
 
 /* Once nothing more will read the state for this step. */
-MGPU_INLINE void mgpu_step_close(mgpu_step_state *state, mgpu_fate fate, int64_t epoch_rows) {
+MGPU_INLINE void mgpu_step_close(mgpu_step_state *state, mgpu_update_action action,
+                                 int64_t epoch_rows) {
     state->weights.loss = 0.0;
     state->given = 0;
-    state->non_finite = fate == MGPU_HALT;
-    state->skipped += fate == MGPU_SKIP;
-    if (fate != MGPU_HALT)
+    state->non_finite = action == MGPU_HALT;
+    state->skipped += action == MGPU_SKIP;
+    if (action != MGPU_HALT)
         mgpu_step_advance(state, epoch_rows);
-    else if (state->verdict == MGPU_GO_ON)
-        state->verdict = MGPU_DIVERGED;
+    else if (state->stop_reason == MGPU_RUNNING)
+        state->stop_reason = MGPU_DIVERGED;
 }
 
 #endif

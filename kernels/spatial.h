@@ -12,15 +12,15 @@
 
 /* A square window that slides over an image with `pad` zeros on every side. Pooling has no padding,
  * and as many channels out as in. An image, in or out, has at most INT32_MAX elements. */
-typedef struct mgpu_sweep {
+typedef struct mgpu_window_shape {
     int32_t height, width, channels;
     int32_t size, stride, pad;
     int32_t out_height, out_width, out_channels; /* (height + 2 pad - size) / stride + 1, ... */
-} mgpu_sweep;
+} mgpu_window_shape;
 
 /* What the three operations of a convolution share. */
 typedef struct mgpu_conv {
-    mgpu_sweep sweep;
+    mgpu_window_shape window_shape;
     mgpu_precision precision;
     int64_t max_rows; /* as planned; a call may have fewer */
     void *workspace;  /* of the planned size, 256-byte aligned, not cleared */
@@ -45,7 +45,7 @@ typedef struct mgpu_conv_backward_weights_args {
     mgpu_matrix x, dy, dw;
     float *dbias; /* optional */
     bool accumulate;
-    mgpu_guard guard;
+    mgpu_finite_check finite_check;
 } mgpu_conv_backward_weights_args;
 
 /* Overwrites dx with the gradient of `before`, applied to the gradient by x. */
@@ -59,13 +59,13 @@ typedef struct mgpu_conv_backward_input_args {
 
 /* The maximum passes NaN on. */
 typedef struct mgpu_pool_forward_args {
-    mgpu_sweep sweep;
+    mgpu_window_shape window_shape;
     mgpu_matrix x, y;
 } mgpu_pool_forward_args;
 
 /* As for a convolution's input. Of equal maxima, one gets the gradient: always the same one. */
 typedef struct mgpu_pool_backward_args {
-    mgpu_sweep sweep;
+    mgpu_window_shape window_shape;
     mgpu_matrix x, y, dy;
     mgpu_nonlinearity before;
     mgpu_matrix before_saved;

@@ -96,7 +96,7 @@ MGPU_INLINE mgpu_even_guess mgpu_even_guess_for(const mgpu_buckets *b) {
 }
 
 /* `edges` is [count + 1]. The guess may be any bucket. */
-MGPU_INLINE int mgpu_settle_bucket(const float *edges, int guess, float x) {
+MGPU_INLINE int mgpu_correct_bucket(const float *edges, int guess, float x) {
     while (x < edges[guess])
         guess--;
     while (x >= edges[guess + 1])

@@ -5,30 +5,31 @@
 #include "kernels/batch.h"
 
 /* As MGPU_OPERATIONS in kernels/ops.h, which includes them. */
-#define MGPU_STEP_OPERATIONS(X) X(gradient_squares) X(update) X(write_message) X(read_message)
+#define MGPU_STEP_OPERATIONS(X)                                                                    \
+    X(gradient_squares) X(update) X(write_reduce_header) X(read_reduce_header)
 
 enum { MGPU_SCORE_WINDOWS = 16 };
 
-/* Why no more steps are applied. The ranks of a group all reach the same. */
-enum { MGPU_GO_ON = 0, MGPU_DIVERGED = 1, MGPU_STOPPED = 2 };
+/* Why no more steps are applied. All ranks reach the same. */
+enum { MGPU_RUNNING = 0, MGPU_DIVERGED = 1, MGPU_STOPPED = 2 };
 
 /* A trainer's state on the device. */
 typedef struct mgpu_step_state {
     int64_t step;          /* steps done */
     int64_t position;      /* rows of this epoch that they used */
-    int32_t non_finite;    /* the latch: while it is set, no update changes a weight */
+    int32_t non_finite;    /* the non-finite flag: while it is set, no update changes a weight */
     uint32_t blocks_ready; /* the CUDA update's own count; 0 between launches */
     mgpu_loss_sums batch;  /* of the step under way */
     mgpu_loss_sums windows[MGPU_SCORE_WINDOWS]; /* running sums that the host clears one by one */
-    int64_t verdict;
+    int64_t stop_reason;
     int64_t skipped; /* those of the steps that were not applied */
 
     /* Of a summed step under way, besides what its mgpu_step_load says. */
     mgpu_loss_sums weights; /* its `loss` adds up the rows' weights */
     int64_t given;
 
-    /* In a group of ranks, which leaves `position` unused: that of the next batch in its data. */
-    int64_t share_position;
+    /* With several ranks, which leave `position` unused: that of the next batch in its data. */
+    int64_t shard_position;
 } mgpu_step_state;
 
 /* What the host knows of a step whose gradients are sums over rows, and not yet their mean. */
@@ -41,7 +42,7 @@ typedef struct mgpu_step_load {
 typedef struct mgpu_step_policy {
     bool summed; /* divide by the weight of the rows */
     mgpu_step_load load;
-    bool skips;      /* a step that is not finite is passed over, and the latch cleared */
+    bool skips;      /* a step that is not finite is passed over, and the non-finite flag cleared */
     double *squares; /* optional: what gradient_squares wrote. The next three need it. */
     int parts;
     double clip_norm;  /* 0: off */
@@ -76,22 +77,22 @@ typedef struct mgpu_update_args {
 } mgpu_update_args;
 
 /* The room for what kernels/reduce_header.h adds to the gradients. It keeps them aligned. */
-enum { MGPU_MESSAGE_FLOATS = 64 };
+enum { MGPU_REDUCE_HEADER_FLOATS = 64 };
 
 /* Writes this rank's part of it. */
-typedef struct mgpu_write_message_args {
-    float *message;
+typedef struct mgpu_write_reduce_header_args {
+    float *header;
     const mgpu_step_state *state;
     mgpu_step_load load;
     bool stop;
-} mgpu_write_message_args;
+} mgpu_write_reduce_header_args;
 
-/* Gives the state the scores, the load and the verdict of all the ranks. */
-typedef struct mgpu_read_message_args {
-    const float *message;
+/* Gives the state the scores, the load and the stop reason of all the ranks. */
+typedef struct mgpu_read_reduce_header_args {
+    const float *header;
     mgpu_step_state *state;
     int64_t next_position;
     bool skips; /* as in the policy */
-} mgpu_read_message_args;
+} mgpu_read_reduce_header_args;
 
 #endif

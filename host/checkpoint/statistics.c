@@ -29,11 +29,11 @@ static mgpu_status add_column(const mgpu_model *model, mgpu_side side, const cha
 
 mgpu_status mgpu_statistics_add(const mgpu_model *model, mgpu_tensors *contents) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
-        const mgpu_units *units = &model->owner->units[side];
-        if (!units->known)
+        const mgpu_standardizer *standardizer = &model->owner->standardizer[side];
+        if (!standardizer->known)
             continue;
-        MGPU_TRY(add_column(model, side, "mean", units->mean, contents));
-        MGPU_TRY(add_column(model, side, "deviation", units->deviation, contents));
+        MGPU_TRY(add_column(model, side, "mean", standardizer->mean, contents));
+        MGPU_TRY(add_column(model, side, "deviation", standardizer->deviation, contents));
     }
     return MGPU_OK;
 }

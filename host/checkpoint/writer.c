@@ -29,7 +29,7 @@ struct mgpu_writer {
     mgpu_status outcome; /* of the latest write */
     mgpu_path failure;   /* the message of the latest failure, a failure of retention included */
     bool untold;
-    mgpu_writer_tally tally;
+    mgpu_writer_counts counts;
 };
 
 static snapshot take_oldest(mgpu_writer *w) {
@@ -59,9 +59,9 @@ static void write_oldest(mgpu_writer *w) {
     pthread_mutex_lock(&w->mutex);
     w->busy = false;
     w->outcome = outcome;
-    w->tally = outcome == MGPU_OK
-                   ? (mgpu_writer_tally){.saved_step = s.step}
-                   : (mgpu_writer_tally){w->tally.saved_step, w->tally.failures + 1, s.step};
+    w->counts = outcome == MGPU_OK
+                    ? (mgpu_writer_counts){.saved_step = s.step}
+                    : (mgpu_writer_counts){w->counts.saved_step, w->counts.failures + 1, s.step};
     if (!good) {
         snprintf(w->failure.text, sizeof w->failure.text, "%s", mgpu_last_error());
         w->untold = true;
@@ -88,7 +88,7 @@ mgpu_status mgpu_writer_start(const mgpu_lock *lock, int64_t keep, mgpu_writer *
         return MGPU_OUT_OF_MEMORY("the checkpoint writer");
     *w = (mgpu_writer){.lock = lock,
                        .retention.keep = keep,
-                       .tally.saved_step = -1,
+                       .counts.saved_step = -1,
                        .mutex = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
     const mgpu_status status = mgpu_thread_start(&w->thread, work, w);
@@ -145,11 +145,11 @@ mgpu_status mgpu_writer_wait(mgpu_writer *w) {
     return outcome;
 }
 
-mgpu_writer_tally mgpu_writer_tally_of(mgpu_writer *w) {
+mgpu_writer_counts mgpu_writer_counts_of(mgpu_writer *w) {
     pthread_mutex_lock(&w->mutex);
-    const mgpu_writer_tally tally = w->tally;
+    const mgpu_writer_counts counts = w->counts;
     pthread_mutex_unlock(&w->mutex);
-    return tally;
+    return counts;
 }
 
 void mgpu_writer_report(mgpu_writer *w, const mgpu_logger *logger) {

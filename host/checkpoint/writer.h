@@ -33,13 +33,13 @@ void mgpu_writer_submit(mgpu_writer *writer, int64_t step, mgpu_tensors *content
 /* Waits until all is written, and gives the outcome of the last one submitted. */
 mgpu_status mgpu_writer_wait(mgpu_writer *writer);
 
-typedef struct mgpu_writer_tally {
+typedef struct mgpu_writer_counts {
     int64_t saved_step;  /* the latest that it has written; -1: none */
     int64_t failures;    /* of writes since then */
     int64_t failed_step; /* the latest of those */
-} mgpu_writer_tally;
+} mgpu_writer_counts;
 
-mgpu_writer_tally mgpu_writer_tally_of(mgpu_writer *writer);
+mgpu_writer_counts mgpu_writer_counts_of(mgpu_writer *writer);
 
 /* Warns, on the caller's thread, of the latest failure that has not been told yet. */
 void mgpu_writer_report(mgpu_writer *writer, const mgpu_logger *logger);

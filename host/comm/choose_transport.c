@@ -1,4 +1,4 @@
-/* Choosing the route. Each rank sees what every rank has, so all reach the same answer. */
+/* Choosing the transport. Each rank sees what every rank has, so all reach the same answer. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -95,7 +95,7 @@ static mgpu_status fall_back(mgpu_comm *comm, const profile *all, const char *wh
     if (comm->ranks.count > 1 && any_gpu && comm->ranks.rank == 0)
         mgpu_log(&comm->info.device->logger, MGPU_LOG_WARNING,
                  "GPUs sum through host memory, which is slower than NCCL, because %s", why);
-    return mgpu_host_route_open(comm);
+    return mgpu_host_transport_open(comm);
 }
 
 static mgpu_status choose(mgpu_comm *comm, mgpu_status status, profile *all) {
@@ -107,11 +107,11 @@ static mgpu_status choose(mgpu_comm *comm, mgpu_status status, profile *all) {
         if (bars_nccl(all, r, why))
             return agree(comm, fall_back(comm, all, why), &mine, all);
     comm->gpus_hidden = are_gpus_hidden(all, comm->ranks.count, &mine);
-    MGPU_TRY(agree(comm, mgpu_nccl_route_open(comm), &mine, all));
-    return mgpu_nccl_route_connect(comm);
+    MGPU_TRY(agree(comm, mgpu_nccl_transport_open(comm), &mine, all));
+    return mgpu_nccl_transport_connect(comm);
 }
 
-mgpu_status mgpu_route_choose(mgpu_comm *comm, mgpu_status status) {
+mgpu_status mgpu_transport_choose(mgpu_comm *comm, mgpu_status status) {
     profile *all = calloc((size_t)comm->ranks.count, sizeof *all);
     if (!all)
         return MGPU_OUT_OF_MEMORY("a list of the ranks");

@@ -1,4 +1,4 @@
-/* A communicator's life, and the latch that makes its first failure final. */
+/* A communicator's life, and the non-finite flag that makes its first failure final. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -36,8 +36,8 @@ static mgpu_status begin(mgpu_comm *draft, const mgpu_comm_options *options, mgp
 }
 
 static void close_comm(mgpu_comm *comm) {
-    if (comm->route)
-        comm->route->close(comm);
+    if (comm->transport)
+        comm->transport->close(comm);
     mgpu_watchdog_destroy(comm->watchdog);
 }
 
@@ -48,8 +48,8 @@ static mgpu_status finish(mgpu_status status, mgpu_comm *draft, mgpu_comm *place
     if (status == MGPU_OK && place && comm) {
         *place = *draft;
         *comm = place;
-        if (place->route->attach)
-            place->route->attach(place);
+        if (place->transport->attach)
+            place->transport->attach(place);
         return MGPU_OK;
     }
     mgpu_comm_abandon(draft);
@@ -74,7 +74,7 @@ mgpu_status mgpu_comm_create(mgpu_device *device, const mgpu_ranks *ranks,
     mgpu_status status = begin(&draft, options, comm);
     if (!place)
         status = MGPU_OUT_OF_MEMORY("a communicator");
-    return finish(mgpu_route_choose(&draft, status), &draft, place, comm);
+    return finish(mgpu_transport_choose(&draft, status), &draft, place, comm);
 }
 
 mgpu_status mgpu_comm_create_from_nccl(mgpu_device *device, void *nccl,
@@ -88,7 +88,7 @@ mgpu_status mgpu_comm_create_from_nccl(mgpu_device *device, void *nccl,
     mgpu_status status =
         place ? begin(&draft, options, comm) : MGPU_OUT_OF_MEMORY("a communicator");
     if (status == MGPU_OK)
-        status = mgpu_nccl_route_borrow(&draft, nccl);
+        status = mgpu_nccl_transport_borrow(&draft, nccl);
     return finish(status, &draft, place, comm);
 }
 
@@ -111,8 +111,8 @@ const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm) {
 }
 
 void mgpu_comm_abandon(mgpu_comm *comm) {
-    if (!comm->failed && comm->route && comm->route->abandon)
-        comm->route->abandon(comm);
+    if (!comm->failed && comm->transport && comm->transport->abandon)
+        comm->transport->abandon(comm);
     comm->failed = true;
 }
 
@@ -123,7 +123,7 @@ static mgpu_status usable(const mgpu_comm *comm) {
 }
 
 /* A rank that has missed a call is out of step with the others for good. */
-static mgpu_status latch(mgpu_comm *comm, mgpu_status status) {
+static mgpu_status keep_failure(mgpu_comm *comm, mgpu_status status) {
     if (mgpu_watchdog_check(comm->watchdog) != MGPU_OK)
         status = MGPU_ERROR_COMM; /* whatever else an interrupted call has said */
     if (status != MGPU_OK)
@@ -131,39 +131,42 @@ static mgpu_status latch(mgpu_comm *comm, mgpu_status status) {
     return status;
 }
 
-mgpu_status mgpu_comm_start_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
+mgpu_status mgpu_comm_start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
     MGPU_TRY(usable(comm));
     if (comm->info.device->info.gpu >= 0)
         MGPU_TRY(mgpu_gpu_refuse_capture(comm->info.device));
-    return count == 0 ? MGPU_OK : latch(comm, comm->route->start_sum(comm, values, count, last));
+    return count == 0
+               ? MGPU_OK
+               : keep_failure(comm, comm->transport->start_all_reduce(comm, values, count, last));
 }
 
 mgpu_status mgpu_comm_join(mgpu_comm *comm) {
     MGPU_TRY(usable(comm));
-    return latch(comm, comm->route->join(comm));
+    return keep_failure(comm, comm->transport->join(comm));
 }
 
 mgpu_status mgpu_comm_wait(mgpu_comm *comm) {
     MGPU_REQUIRE_POINTER(comm);
     MGPU_TRY(usable(comm));
-    return latch(comm, comm->route->wait(comm));
+    return keep_failure(comm, comm->transport->wait(comm));
 }
 
 mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context) {
     MGPU_TRY(usable(comm));
-    return comm->info.queued ? latch(comm, comm->route->wait_until(comm, poll, context)) : MGPU_OK;
+    return comm->info.queued ? keep_failure(comm, comm->transport->wait_until(comm, poll, context))
+                             : MGPU_OK;
 }
 
 mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
     MGPU_TRY(usable(comm));
-    return bytes == 0 ? MGPU_OK : latch(comm, comm->route->broadcast(comm, data, bytes));
+    return bytes == 0 ? MGPU_OK : keep_failure(comm, comm->transport->broadcast(comm, data, bytes));
 }
 
 mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
     MGPU_TRY(usable(comm));
     MGPU_REQUIRE(bytes > 0 && bytes <= MGPU_COMM_MAX_GATHER_BYTES,
                  "a gather takes 1 to %d bytes a rank, not %d", MGPU_COMM_MAX_GATHER_BYTES, bytes);
-    return latch(comm, comm->route->gather(comm, mine, all, bytes));
+    return keep_failure(comm, comm->transport->gather(comm, mine, all, bytes));
 }
 
 /* NCCL checks no pointer, and takes only its own GPU's. */
@@ -184,9 +187,9 @@ mgpu_status mgpu_comm_all_reduce_mean(mgpu_comm *comm, float *values, int64_t co
     mgpu_matrix row = mgpu_matrix_packed(values, MGPU_F32, 1, count);
     MGPU_TRY(mgpu_matrix_check("values", &row, MGPU_ROLE_PLAIN));
     MGPU_TRY(require_held(device, values));
-    MGPU_TRY(mgpu_comm_start_sum(comm, values, count, true));
+    MGPU_TRY(mgpu_comm_start_all_reduce(comm, values, count, true));
     MGPU_TRY(mgpu_comm_join(comm));
     const mgpu_gather_args scaled = {.rows = {.source = row, .scale = 1 / (float)comm->ranks.count},
                                      .batch = row};
-    return latch(comm, device->backend->gather(device, &scaled));
+    return keep_failure(comm, device->backend->gather(device, &scaled));
 }

@@ -13,20 +13,21 @@ extern "C" {
 
 typedef struct mgpu_comm_info {
     mgpu_device *device;
-    const char *route; /* "NCCL", "MPI" or "MPI through host memory" */
-    bool queued; /* sums are queued on the device, and the host runs ahead; alike on all ranks */
+    const char *transport; /* "NCCL", "MPI" or "MPI through host memory" */
+    bool queued; /* all-reduces are queued on the device, and the host runs ahead; alike on all
+                    ranks */
 } mgpu_comm_info;
 
 const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm);
 
-/* Sums device memory over the ranks, in place, after the device's work so far. Work that is given
- * to the device afterwards may overlap it, until the join. Neither allocates. `last` says that a
- * join comes next, so that a lone message need not leave the device's stream. */
-mgpu_status mgpu_comm_start_sum(mgpu_comm *comm, float *values, int64_t count, bool last);
+/* An all-reduce that sums device memory, in place, after the device's work so far. Work that is
+ * given to the device afterwards may overlap it, until the join. Neither allocates. `last` says
+ * that a join comes next, so that a lone bucket need not leave the device's stream. */
+mgpu_status mgpu_comm_start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last);
 mgpu_status mgpu_comm_join(mgpu_comm *comm);
 
-/* Not collective. Before a call that would block behind queued sums, waits until `poll` says that
- * it would not, for no longer than the timeout. */
+/* Not collective. Before a call that would block behind queued all-reduces, waits until `poll` says
+ * that it would not, for no longer than the timeout. */
 typedef mgpu_status (*mgpu_poll_fn)(void *context, bool *done);
 mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context);
 
@@ -39,7 +40,7 @@ enum { MGPU_COMM_MAX_GATHER_BYTES = 512 };
 mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes);
 
 /* This rank cannot go on. Frees what it has queued, so that waits for its device return. If
- * sums were among that, calls on the device fail until the communicator is destroyed. */
+ * all-reduces were among that, calls on the device fail until the communicator is destroyed. */
 void mgpu_comm_abandon(mgpu_comm *comm);
 
 #ifdef __cplusplus

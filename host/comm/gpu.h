@@ -31,13 +31,13 @@ mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device);
 /* Fails, with the reason, where NCCL cannot be loaded. */
 mgpu_status mgpu_nccl_version(int *version);
 
-/* The route opens in two parts, so that a rank which fails alone can say so before the others wait
- * for it inside NCCL. Only connecting is collective. */
-mgpu_status mgpu_nccl_route_open(mgpu_comm *comm);
-mgpu_status mgpu_nccl_route_connect(mgpu_comm *comm);
+/* The transport opens in two parts, so that a rank which fails alone can say so before the others
+ * wait for it inside NCCL. Only connecting is collective. */
+mgpu_status mgpu_nccl_transport_open(mgpu_comm *comm);
+mgpu_status mgpu_nccl_transport_connect(mgpu_comm *comm);
 
-/* Opens the route on the caller's ncclComm_t, and takes the rank and the count from it. */
-mgpu_status mgpu_nccl_route_borrow(mgpu_comm *comm, void *nccl);
+/* Opens the transport on the caller's ncclComm_t, and takes the rank and the count from it. */
+mgpu_status mgpu_nccl_transport_borrow(mgpu_comm *comm, void *nccl);
 
 #else
 
@@ -45,9 +45,9 @@ mgpu_status mgpu_nccl_route_borrow(mgpu_comm *comm, void *nccl);
     MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "mgpu was built without NCCL; set NCCL_ROOT and build "      \
                                       "again")
 #define mgpu_nccl_version(version) MGPU_NO_NCCL
-#define mgpu_nccl_route_open(comm) MGPU_NO_NCCL
-#define mgpu_nccl_route_connect(comm) MGPU_NO_NCCL
-#define mgpu_nccl_route_borrow(comm, nccl) MGPU_NO_NCCL
+#define mgpu_nccl_transport_open(comm) MGPU_NO_NCCL
+#define mgpu_nccl_transport_connect(comm) MGPU_NO_NCCL
+#define mgpu_nccl_transport_borrow(comm, nccl) MGPU_NO_NCCL
 
 #endif
 #endif

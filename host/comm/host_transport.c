@@ -1,6 +1,6 @@
-/* The route through the caller's callbacks. A CPU's memory goes to them as it is. A GPU's goes by
- * way of pinned memory, since an MPI that reads device memory can deadlock with other GPU work.
- * Both cut a message into the same pieces, so that CPU and GPU ranks can be mixed. */
+/* The transport through the caller's callbacks. A CPU's memory goes to them as it is. A GPU's goes
+ * by way of pinned memory, since an MPI that reads device memory can deadlock with other GPU work.
+ * Both cut an array into the same pieces, so that CPU and GPU ranks can be mixed. */
 #include <fenv.h>
 
 #include "host/comm/gpu.h"
@@ -68,7 +68,7 @@ static mgpu_status in_pieces(mgpu_comm *comm, mgpu_status (*exchange)(mgpu_comm 
     return MGPU_OK;
 }
 
-static mgpu_status start_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
+static mgpu_status start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
     (void)last;
     return in_pieces(comm, sum_piece, (char *)values, count * (int64_t)sizeof *values);
 }
@@ -86,20 +86,20 @@ static mgpu_status broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
     return in_pieces(comm, mgpu_ranks_broadcast, data, bytes);
 }
 
-static void close_route(mgpu_comm *comm) {
+static void close_transport(mgpu_comm *comm) {
     if (comm->state)
         mgpu_gpu_unpin(comm->info.device, comm->state);
 }
 
-mgpu_status mgpu_host_route_open(mgpu_comm *comm) {
-    static const mgpu_route route = {.start_sum = start_sum,
-                                     .join = join,
-                                     .wait = wait_for_device,
-                                     .broadcast = broadcast,
-                                     .gather = mgpu_ranks_gather,
-                                     .close = close_route};
+mgpu_status mgpu_host_transport_open(mgpu_comm *comm) {
+    static const mgpu_transport transport = {.start_all_reduce = start_all_reduce,
+                                             .join = join,
+                                             .wait = wait_for_device,
+                                             .broadcast = broadcast,
+                                             .gather = mgpu_ranks_gather,
+                                             .close = close_transport};
     const bool staged = comm->info.device->info.gpu >= 0;
-    comm->route = &route;
-    comm->info.route = staged ? "MPI through host memory" : "MPI";
+    comm->transport = &transport;
+    comm->info.transport = staged ? "MPI through host memory" : "MPI";
     return staged ? mgpu_gpu_pin(comm->info.device, PIECE_BYTES, &comm->state) : MGPU_OK;
 }

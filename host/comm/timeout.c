@@ -21,7 +21,7 @@ double mgpu_grace_after(double timeout) {
 }
 
 /* A short wait spins, and a long one sleeps for a small share of its length. */
-bool mgpu_patience_rest(mgpu_patience *p) {
+bool mgpu_poll_timer_pause(mgpu_poll_timer *p) {
     if (p->timeout > 0 && p->waited > p->timeout)
         return false;
     if (p->before == 0)
@@ -74,7 +74,7 @@ bool mgpu_call_within(double timeout, void (*work)(void *job), void (*undo)(void
         work(job);
         return true;
     }
-    for (mgpu_patience patience = {.timeout = timeout}; !c->ended && mgpu_patience_rest(&patience);)
+    for (mgpu_poll_timer timer = {.timeout = timeout}; !c->ended && mgpu_poll_timer_pause(&timer);)
         continue;
     if (!atomic_exchange(&c->ended, true)) {
         pthread_detach(thread);

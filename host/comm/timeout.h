@@ -14,12 +14,12 @@ mgpu_status mgpu_fail_stalled(double timeout, const char *what);
 double mgpu_grace_after(double timeout);
 
 /* Set the timeout, and leave the rest 0. */
-typedef struct mgpu_patience {
+typedef struct mgpu_poll_timer {
     double timeout, waited, before;
-} mgpu_patience;
+} mgpu_poll_timer;
 
 /* Pauses between two polls. False once the time is up. */
-bool mgpu_patience_rest(mgpu_patience *patience);
+bool mgpu_poll_timer_pause(mgpu_poll_timer *timer);
 
 /* For a call that blocks and cannot be interrupted: runs `work` on another thread, on a copy of
  * `job`, and copies that back. If the time is up first, the result is false, and the thread is left

@@ -6,8 +6,8 @@
 #include "host/comm/watchdog.h"
 
 /* comm.h describes the calls. comm.c has checked that none failed before, and no size is 0. */
-typedef struct mgpu_route {
-    mgpu_status (*start_sum)(mgpu_comm *comm, float *values, int64_t count, bool last);
+typedef struct mgpu_transport {
+    mgpu_status (*start_all_reduce)(mgpu_comm *comm, float *values, int64_t count, bool last);
     mgpu_status (*join)(mgpu_comm *comm);
     mgpu_status (*wait)(mgpu_comm *comm);
     mgpu_status (*wait_until)(mgpu_comm *comm, mgpu_poll_fn poll, void *context); /* as `abandon` */
@@ -16,13 +16,13 @@ typedef struct mgpu_route {
     void (*attach)(mgpu_comm *comm);  /* once `comm` has its final address; as `abandon` */
     void (*abandon)(mgpu_comm *comm); /* NULL if nothing is ever queued */
     void (*close)(mgpu_comm *comm);   /* also after an opening that failed */
-} mgpu_route;
+} mgpu_transport;
 
 struct mgpu_comm {
     mgpu_comm_info info;
-    const mgpu_route *route; /* NULL until one is opened */
-    void *state;             /* the route's */
-    mgpu_ranks ranks;        /* from a caller's NCCL communicator, only `rank` and `count` */
+    const mgpu_transport *transport; /* NULL until one is opened */
+    void *state;                     /* the transport's */
+    mgpu_ranks ranks; /* from a caller's NCCL communicator, only `rank` and `count` */
     double timeout;
     mgpu_watchdog *watchdog;
     bool failed;
@@ -30,14 +30,14 @@ struct mgpu_comm {
 };
 
 /* host_route.c: the caller's callbacks. Opening involves no other rank. */
-mgpu_status mgpu_host_route_open(mgpu_comm *comm);
+mgpu_status mgpu_host_transport_open(mgpu_comm *comm);
 
-/* They call comm->ranks under the watchdog, on host memory, whatever the route. */
+/* They call comm->ranks under the watchdog, on host memory, whatever the transport. */
 mgpu_status mgpu_ranks_broadcast(mgpu_comm *comm, void *data, int64_t bytes);
 mgpu_status mgpu_ranks_gather(mgpu_comm *comm, const void *mine, void *all, int bytes);
 
-/* choose.c: opens the route that suits every rank. `status` is how this rank has fared so far, and
- * if any rank has failed, all do. */
-mgpu_status mgpu_route_choose(mgpu_comm *comm, mgpu_status status);
+/* choose.c: opens the transport that suits every rank. `status` is how this rank has fared so far,
+ * and if any rank has failed, all do. */
+mgpu_status mgpu_transport_choose(mgpu_comm *comm, mgpu_status status);
 
 #endif

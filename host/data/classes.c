@@ -13,11 +13,11 @@ enum { FEW_CLASSES = 32, SMALL_LABEL = 16, RECURRING_ROWS = 4, LISTED_CLASSES = 
 
 /* The classes that the words make, in order. Spellings of one number are one class, unless some
  * word is a name. */
-typedef struct census {
+typedef struct label_counts {
     mgpu_word *classes;
     int64_t count, rows, text_words, text_rows;
     bool has_names, has_marked, has_fractions;
-} census;
+} label_counts;
 
 static int by_text(const void *a, const void *b) {
     return strcmp(((const mgpu_word *)a)->text, ((const mgpu_word *)b)->text);
@@ -28,7 +28,7 @@ static int by_value(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static void merge_equal_numbers(census *c) {
+static void merge_equal_numbers(label_counts *c) {
     mgpu_word *last = c->classes;
     for (const mgpu_word *word = last + 1; word < c->classes + c->count; word++) {
         if (word->value == last->value)
@@ -39,8 +39,8 @@ static void merge_equal_numbers(census *c) {
     c->count = last + 1 - c->classes;
 }
 
-static mgpu_status take_census(const mgpu_vocabulary *v, census *c) {
-    *c = (census){.classes = malloc(v->list.bytes), .count = v->count};
+static mgpu_status count_labels(const mgpu_vocabulary *v, label_counts *c) {
+    *c = (label_counts){.classes = malloc(v->list.bytes), .count = v->count};
     if (!c->classes)
         return MGPU_OUT_OF_MEMORY(v->path);
     memcpy(c->classes, v->words, v->list.bytes);
@@ -62,13 +62,13 @@ static mgpu_status take_census(const mgpu_vocabulary *v, census *c) {
 /* ---- Classes or values ---- */
 
 /* An "n/a" among numbers is a fault, but the characters 0 to 9 and A to F are classes. */
-static bool texts_seem_classes(const census *c) {
+static bool texts_seem_classes(const label_counts *c) {
     return c->has_marked || 2 * c->text_rows >= c->rows ||
            (c->text_words > 1 && !c->has_fractions && 10 * c->text_rows >= c->rows);
 }
 
 /* Prices and ages are whole numbers too, but they are many, and do not count from 0 or 1. */
-static bool whole_numbers_seem_classes(const census *c) {
+static bool whole_numbers_seem_classes(const label_counts *c) {
     const double least = c->classes[0].value, greatest = c->classes[c->count - 1].value;
     const bool are_counted = (least == 0 || least == 1) && greatest <= 1.1 * (double)c->count;
     const bool are_few = c->count <= FEW_CLASSES, recur = 2 * c->count <= c->rows;
@@ -77,8 +77,8 @@ static bool whole_numbers_seem_classes(const census *c) {
 
 mgpu_status mgpu_classes_guess(const mgpu_vocabulary *words, const mgpu_logger *logger,
                                bool *are_classes) {
-    census c;
-    MGPU_TRY(take_census(words, &c));
+    label_counts c;
+    MGPU_TRY(count_labels(words, &c));
     const bool whole = c.text_words == 0 && !c.has_fractions;
     *are_classes = whole ? whole_numbers_seem_classes(&c) : c.text_words && texts_seem_classes(&c);
     if (whole && !*are_classes)
@@ -103,7 +103,8 @@ static char *gist_of(const char *name) {
     return gist;
 }
 
-static void warn_of_look_alikes(const census *c, const char *path, const mgpu_logger *logger) {
+static void warn_of_look_alikes(const label_counts *c, const char *path,
+                                const mgpu_logger *logger) {
     json_t *seen = json_object();
     const char *twin = NULL;
     for (const mgpu_word *word = c->classes; !twin && word < c->classes + c->count; word++) {
@@ -122,7 +123,7 @@ static void warn_of_look_alikes(const census *c, const char *path, const mgpu_lo
 }
 
 /* Where classes recur, one that does not is often a slip, or a header that was taken for a row. */
-static void warn_of_loner(const census *c, const char *path, const mgpu_logger *logger) {
+static void warn_of_loner(const label_counts *c, const char *path, const mgpu_logger *logger) {
     const mgpu_word *word = c->classes, *const end = c->classes + c->count;
     while (word < end && word->rows > 1)
         word++;
@@ -132,7 +133,7 @@ static void warn_of_loner(const census *c, const char *path, const mgpu_logger *
 }
 
 /* It may as well be North America. */
-static void warn_of_missing(const census *c, const char *path, const mgpu_logger *logger) {
+static void warn_of_missing(const label_counts *c, const char *path, const mgpu_logger *logger) {
     for (const mgpu_word *word = c->classes; word < c->classes + c->count; word++)
         if (!word->is_name && mgpu_is_missing(mgpu_text_of(word->text)))
             mgpu_log(logger, MGPU_LOG_WARNING,
@@ -140,7 +141,7 @@ static void warn_of_missing(const census *c, const char *path, const mgpu_logger
                      path, word->text);
 }
 
-static void log_classes(const census *c, const json_t *names, const char *path,
+static void log_classes(const label_counts *c, const json_t *names, const char *path,
                         const mgpu_logger *logger) {
     char list[LISTED_CLASSES * 80] = "", *end = list;
     for (int64_t i = 0; i < mgpu_min(c->count, LISTED_CLASSES); i++)
@@ -157,7 +158,8 @@ static void log_classes(const census *c, const json_t *names, const char *path,
         warn_of_look_alikes(c, path, logger);
 }
 
-static mgpu_status name_classes(const mgpu_vocabulary *words, const census *c, json_t **names) {
+static mgpu_status name_classes(const mgpu_vocabulary *words, const label_counts *c,
+                                json_t **names) {
     *names = json_array();
     for (const mgpu_word *word = c->classes; word < c->classes + c->count; word++) {
         json_t *name = json_string(c->has_names ? word->text : mgpu_spell_number(word->value).text);
@@ -169,7 +171,7 @@ static mgpu_status name_classes(const mgpu_vocabulary *words, const census *c, j
     return MGPU_OK;
 }
 
-static mgpu_status define(const mgpu_vocabulary *words, const census *c, bool always_name,
+static mgpu_status define(const mgpu_vocabulary *words, const label_counts *c, bool always_name,
                           const mgpu_logger *logger, mgpu_schema *schema) {
     if (c->count == 1)
         return mgpu_vocabulary_refuse(words, words->words,
@@ -193,8 +195,8 @@ static mgpu_status define(const mgpu_vocabulary *words, const census *c, bool al
 
 mgpu_status mgpu_classes_define(const mgpu_vocabulary *words, bool always_name,
                                 const mgpu_logger *logger, mgpu_schema *schema) {
-    census c;
-    MGPU_TRY(take_census(words, &c));
+    label_counts c;
+    MGPU_TRY(count_labels(words, &c));
     const mgpu_status status = define(words, &c, always_name, logger, schema);
     free(c.classes);
     return status;

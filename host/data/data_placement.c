@@ -7,12 +7,12 @@
 #include "host/core/sizes.h"
 #include "host/data/stream_loader.h"
 
-struct mgpu_residence {
+struct mgpu_data_placement {
     mgpu_matrix inputs, targets;                  /* the caller's */
     void *input_copy, *target_copy;               /* NULL where those are used in place */
     const mgpu_mapping *input_file, *target_file; /* optional: where those lie */
     int64_t window_rows;
-    mgpu_tenant tenant;
+    mgpu_evictable evictable;
 };
 
 /* ---- On the device ---- */
@@ -54,14 +54,14 @@ static mgpu_status draw_sample(mgpu_dataset *d) {
 }
 
 static mgpu_status move_in(mgpu_dataset *d) {
-    mgpu_residence *r = d->residence;
+    mgpu_data_placement *r = d->data_placement;
     MGPU_TRY(bring_to_device(d->device, "the data's inputs", &d->inputs, &r->input_copy));
     MGPU_TRY(bring_to_device(d->device, "the data's targets", &d->targets, &r->target_copy));
     return d->rows < d->inputs.rows ? draw_sample(d) : MGPU_OK;
 }
 
 static void move_out(mgpu_dataset *d) {
-    mgpu_residence *r = d->residence;
+    mgpu_data_placement *r = d->data_placement;
     mgpu_device_free(d->device, r->input_copy);
     mgpu_device_free(d->device, r->target_copy);
     mgpu_device_free(d->device, d->sample);
@@ -78,10 +78,10 @@ static mgpu_status stream(mgpu_dataset *d) {
     mgpu_log(&d->device->logger, MGPU_LOG_INFO,
              "streaming a data set of %" PRId64 " rows to %s from host memory", d->rows,
              d->device->info.name);
-    return mgpu_conveyor_create(d, d->residence->window_rows, &d->conveyor);
+    return mgpu_stream_loader_create(d, d->data_placement->window_rows, &d->stream_loader);
 }
 
-/* If the conveyor cannot be made now, each feed makes one. */
+/* If the stream loader cannot be made now, each batch reader makes one. */
 static void give_way(void *dataset) {
     move_out(dataset);
     (void)stream(dataset);
@@ -97,7 +97,7 @@ static mgpu_status ask_if_streamable(const mgpu_dataset *d, bool *streamable) {
 
 /* ---- Choosing ---- */
 
-mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o) {
+mgpu_status mgpu_data_placement_init(mgpu_dataset *d, const mgpu_dataset_options *o) {
     MGPU_REQUIRE(o->batch_size >= 1,
                  "the data set's batch_size is %" PRId64 ", but must be at least 1", o->batch_size);
     if (d->rows == 0)
@@ -107,14 +107,14 @@ mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o
     MGPU_REQUIRE(streamable || !o->always_stream,
                  "the data set cannot be streamed, as it is in device memory; give host arrays, or "
                  "leave always_stream false");
-    mgpu_residence *r = d->residence = malloc(sizeof *r);
+    mgpu_data_placement *r = d->data_placement = malloc(sizeof *r);
     if (!r)
         return MGPU_OUT_OF_MEMORY("a data set");
-    *r = (mgpu_residence){.inputs = d->inputs,
-                          .targets = d->targets,
-                          .window_rows = mgpu_conveyor_rows_for(d, o->batch_size)};
+    *r = (mgpu_data_placement){.inputs = d->inputs,
+                               .targets = d->targets,
+                               .window_rows = mgpu_stream_loader_rows_for(d, o->batch_size)};
     const int64_t cost = cost_on_device(d);
-    const int64_t saving = streamable ? cost - mgpu_conveyor_cost(d, r->window_rows) : 0;
+    const int64_t saving = streamable ? cost - mgpu_stream_loader_cost(d, r->window_rows) : 0;
     if (o->always_stream || (saving > 0 && !mgpu_arena_has_room(&d->device->arena, cost)))
         return stream(d);
     const mgpu_status status = move_in(d);
@@ -124,42 +124,42 @@ mgpu_status mgpu_residence_settle(mgpu_dataset *d, const mgpu_dataset_options *o
         return stream(d);
     }
     MGPU_TRY(status);
-    r->tenant = (mgpu_tenant){.leave = give_way, .context = d, .bytes = saving};
+    r->evictable = (mgpu_evictable){.leave = give_way, .context = d, .bytes = saving};
     if (saving > 0)
-        mgpu_tenant_add(d->device, &r->tenant);
+        mgpu_evictable_add(d->device, &r->evictable);
     return MGPU_OK;
 }
 
-void mgpu_residence_release(mgpu_dataset *d) {
-    if (!d->residence)
+void mgpu_data_placement_release(mgpu_dataset *d) {
+    if (!d->data_placement)
         return;
-    mgpu_tenant_remove(d->device, &d->residence->tenant);
-    mgpu_conveyor_destroy(d->conveyor);
+    mgpu_evictable_remove(d->device, &d->data_placement->evictable);
+    mgpu_stream_loader_destroy(d->stream_loader);
     move_out(d);
-    free(d->residence);
+    free(d->data_placement);
 }
 
-int64_t mgpu_residence_window_rows(const mgpu_dataset *d) {
-    return d->residence ? d->residence->window_rows : 1;
+int64_t mgpu_data_placement_window_rows(const mgpu_dataset *d) {
+    return d->data_placement ? d->data_placement->window_rows : 1;
 }
 
-void mgpu_residence_pin(const mgpu_dataset *d, int change) {
-    if (d->residence)
-        d->residence->tenant.pins += change;
+void mgpu_data_placement_pin(const mgpu_dataset *d, int change) {
+    if (d->data_placement)
+        d->data_placement->evictable.pins += change;
 }
 
-mgpu_status mgpu_residence_watch(mgpu_dataset *d, const mgpu_mapping *inputs,
-                                 const mgpu_mapping *targets) {
-    if (d->residence) {
-        d->residence->input_file = inputs;
-        d->residence->target_file = targets;
+mgpu_status mgpu_data_placement_watch(mgpu_dataset *d, const mgpu_mapping *inputs,
+                                      const mgpu_mapping *targets) {
+    if (d->data_placement) {
+        d->data_placement->input_file = inputs;
+        d->data_placement->target_file = targets;
     }
     MGPU_TRY(mgpu_mapping_check(inputs));
     return mgpu_mapping_check(targets);
 }
 
-mgpu_status mgpu_residence_check(const mgpu_dataset *d) {
-    const mgpu_residence *r = d->residence;
+mgpu_status mgpu_data_placement_check(const mgpu_dataset *d) {
+    const mgpu_data_placement *r = d->data_placement;
     if (r && !r->input_copy)
         MGPU_TRY(mgpu_mapping_check(r->input_file));
     return r && !r->target_copy ? mgpu_mapping_check(r->target_file) : MGPU_OK;

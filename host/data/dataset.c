@@ -91,7 +91,7 @@ static mgpu_status scan_labels(mgpu_dataset *d, mgpu_matrix labels, uint64_t sam
 
 static mgpu_status fill(mgpu_dataset *d, const mgpu_dataset_options *options) {
     const mgpu_matrix targets = d->targets;
-    MGPU_TRY(mgpu_residence_settle(d, options));
+    MGPU_TRY(mgpu_data_placement_init(d, options));
     if (mgpu_dtype_is_label(targets.type) && d->rows > 0)
         MGPU_TRY(scan_labels(d, targets, d->sample_key));
     return mgpu_device_synchronize(d->device);
@@ -124,7 +124,7 @@ mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_ma
     mgpu_dataset *d = NULL;
     mgpu_status status = make(device, inputs, targets, &o, &d);
     if (o.comm)
-        status = mgpu_share_settle(d, o.comm, status);
+        status = mgpu_shard_init(d, o.comm, status);
     if (status == MGPU_OK)
         *dataset = d;
     else
@@ -135,7 +135,7 @@ mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs, mgpu_ma
 void mgpu_dataset_destroy(mgpu_dataset *dataset) {
     if (!dataset)
         return;
-    mgpu_residence_release(dataset);
+    mgpu_data_placement_release(dataset);
     free(dataset->rank_rows);
     free(dataset);
 }

@@ -5,8 +5,8 @@
 #include "host/device/device.h"
 #include "mgpu/dataset.h"
 
-typedef struct mgpu_conveyor mgpu_conveyor;
-typedef struct mgpu_residence mgpu_residence;
+typedef struct mgpu_stream_loader mgpu_stream_loader;
+typedef struct mgpu_data_placement mgpu_data_placement;
 
 struct mgpu_dataset {
     mgpu_device *device;
@@ -18,9 +18,9 @@ struct mgpu_dataset {
     void *label_copy;    /* device memory: the labels of `sample`, as MGPU_I32 */
     uint64_t sample_key;
     int64_t top_label, top_label_row;
-    mgpu_residence *residence;
-    bool streams;            /* it may start to, until it has a feed */
-    mgpu_conveyor *conveyor; /* optional, for one that streams */
+    mgpu_data_placement *data_placement;
+    bool streams;                      /* it may start to, until it has a batch reader */
+    mgpu_stream_loader *stream_loader; /* optional, for one that streams */
 
     mgpu_comm *comm; /* NULL unless ranks share it; see share.h */
     bool same_rows;

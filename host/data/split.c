@@ -108,5 +108,5 @@ mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
         o.sample_size = mgpu_split_rows(split);
     MGPU_TRY(mgpu_dataset_create(device, mgpu_data_matrix(&split->inputs),
                                  mgpu_data_matrix(&split->targets), &o, dataset));
-    return mgpu_residence_watch(*dataset, split->inputs.mapping, split->targets.mapping);
+    return mgpu_data_placement_watch(*dataset, split->inputs.mapping, split->targets.mapping);
 }

@@ -1,79 +1,86 @@
 /* How a caller's array gets to the kernels, and back. Its matrices have been checked, have the
- * port's columns, and have at most its rows. */
+ * staging buffer's columns, and have at most its rows. */
 #ifndef MGPU_HOST_DATA_STAGING_BUFFER_H
 #define MGPU_HOST_DATA_STAGING_BUFFER_H
 
 #include "host/device/device.h"
 
 /* One that is all zeros may be released. */
-typedef struct mgpu_port {
+typedef struct mgpu_staging_buffer {
     mgpu_device *device;
     const char *what;
     int64_t max_rows, cols;
-    void *floats; /* device memory: what mgpu_port_in converts into */
+    void *floats; /* device memory: what mgpu_staging_in converts into */
     void *kept;   /* likewise, for rows that keep their type */
 
     /* Host arrays cross to a device that cannot read them a piece at a time. */
     void *piece; /* device memory */
-    mgpu_uploader uploader;
+    mgpu_transfer_slots transfer_slots;
     int slot;
     mgpu_matrix
-        awaited[MGPU_UPLOAD_SLOTS]; /* the caller's rows that each slot is bringing, if any */
-} mgpu_port;
+        awaited[MGPU_TRANSFER_SLOTS]; /* the caller's rows that each slot is bringing, if any */
+} mgpu_staging_buffer;
 
 /* For at most max_rows rows of `cols` columns a call. It reserves each buffer at first need.
  * `what`, a literal, names the array in messages. */
-void mgpu_port_init(mgpu_port *port, mgpu_device *device, const char *what, int64_t max_rows,
-                    int64_t cols);
-void mgpu_port_release(mgpu_port *port);
+void mgpu_staging_init(mgpu_staging_buffer *staging, mgpu_device *device, const char *what,
+                       int64_t max_rows, int64_t cols);
+void mgpu_staging_release(mgpu_staging_buffer *staging);
 
 /* Reserves now all that device and managed arrays can need. */
-mgpu_status mgpu_port_reserve(mgpu_port *port);
+mgpu_status mgpu_staging_reserve(mgpu_staging_buffer *staging);
 
-/* Whether the array need not cross to the port's device. */
-static inline bool mgpu_port_holds(const mgpu_port *port, mgpu_matrix m) {
-    return m.rows == 0 || mgpu_device_holds(port->device, m.data);
+/* Whether the array need not cross to the staging buffer's device. */
+static inline bool mgpu_staging_holds(const mgpu_staging_buffer *staging, mgpu_matrix m) {
+    return m.rows == 0 || mgpu_device_holds(staging->device, m.data);
 }
 
 /* Whether kernels can read the array as it is, with the scale. That holds for any number of rows.
  */
-bool mgpu_port_passes(const mgpu_port *port, mgpu_matrix from, mgpu_recast how);
+bool mgpu_staging_passes(const mgpu_staging_buffer *staging, mgpu_matrix from,
+                         mgpu_column_transform how);
 
-/* `rows` is what kernels read: `from` itself if it passes, else the port's buffer of MGPU_F32,
- * which lasts until the port's next use. Host memory has been read on return, so it needs
- * mgpu_device_order_reads first; nothing waits for device or managed memory. */
-mgpu_status mgpu_port_in(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_rows *rows);
+/* `rows` is what kernels read: `from` itself if it passes, else the staging buffer's buffer of
+ * MGPU_F32, which lasts until the staging buffer's next use. Host memory has been read on return,
+ * so it needs mgpu_device_order_reads first; nothing waits for device or managed memory. */
+mgpu_status mgpu_staging_in(mgpu_staging_buffer *staging, mgpu_matrix from,
+                            mgpu_column_transform how, mgpu_rows *rows);
 
 /* The same, but always into `to`: device memory of MGPU_F32 or MGPU_BF16. */
-mgpu_status mgpu_port_copy_in(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to);
+mgpu_status mgpu_staging_copy_in(mgpu_staging_buffer *staging, mgpu_matrix from,
+                                 mgpu_column_transform how, mgpu_matrix to);
 
 /* The same for `count` rows of a data set, from a position that the host knows. `how` has their
  * scale. It leaves `rows` as it is if kernels can read them so. */
-mgpu_status mgpu_port_batch_in(mgpu_port *port, mgpu_recast how, int64_t count, mgpu_rows *rows);
+mgpu_status mgpu_staging_batch_in(mgpu_staging_buffer *staging, mgpu_column_transform how,
+                                  int64_t count, mgpu_rows *rows);
 
 /* Converts such rows into device memory. */
-mgpu_status mgpu_rows_convert(mgpu_device *device, mgpu_rows rows, mgpu_recast how, mgpu_matrix to);
+mgpu_status mgpu_rows_convert(mgpu_device *device, mgpu_rows rows, mgpu_column_transform how,
+                              mgpu_matrix to);
 
 /* For labels, or any other values that are to keep their type. */
-mgpu_status mgpu_port_keep_in(mgpu_port *port, mgpu_matrix from, mgpu_rows *rows);
+mgpu_status mgpu_staging_keep_in(mgpu_staging_buffer *staging, mgpu_matrix from, mgpu_rows *rows);
 
 /* From device memory of MGPU_F32 or MGPU_BF16 to the caller's MGPU_F32 or MGPU_F64. Waits only if
  * `to` is host memory. */
-mgpu_status mgpu_port_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to);
+mgpu_status mgpu_staging_out(mgpu_staging_buffer *staging, mgpu_matrix from,
+                             mgpu_column_transform how, mgpu_matrix to);
 
 /* The same in two parts, so that the device goes on with the next pass while the host copies. Any
  * number of starts end with one finish, which takes their status: after it, and also after a
  * failure, nothing more is written to the caller's memory. */
-mgpu_status mgpu_port_start_out(mgpu_port *port, mgpu_matrix from, mgpu_recast how, mgpu_matrix to);
-mgpu_status mgpu_port_finish_out(mgpu_port *port, mgpu_status status);
+mgpu_status mgpu_staging_start_out(mgpu_staging_buffer *staging, mgpu_matrix from,
+                                   mgpu_column_transform how, mgpu_matrix to);
+mgpu_status mgpu_staging_finish_out(mgpu_staging_buffer *staging, mgpu_status status);
 
-static inline bool mgpu_recast_only_scales(mgpu_recast how) {
+static inline bool mgpu_transform_only_scales(mgpu_column_transform how) {
     return !how.subtract && !how.multiply && !how.add && !how.row_weights;
 }
 
 /* Whether the dense kernels can read such values by themselves. */
-static inline bool mgpu_recast_is_free(mgpu_dtype type, mgpu_recast how) {
-    return type != MGPU_F64 && mgpu_recast_only_scales(how);
+static inline bool mgpu_transform_is_free(mgpu_dtype type, mgpu_column_transform how) {
+    return type != MGPU_F64 && mgpu_transform_only_scales(how);
 }
 
 #endif

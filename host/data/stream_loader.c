@@ -21,12 +21,12 @@ typedef struct record_layout {
     int64_t targets_at, bytes;
 } record_layout;
 
-struct mgpu_conveyor {
+struct mgpu_stream_loader {
     const mgpu_dataset *dataset;
     record_layout record;
     int64_t rows;
     void *window; /* device memory */
-    mgpu_uploader uploader;
+    mgpu_transfer_slots transfer_slots;
     int slot;                     /* the one to be sent next */
     mgpu_window gathered, loaded; /* in that slot, and on the device; no rows: none */
 };
@@ -48,58 +48,60 @@ int64_t mgpu_window_rows(const mgpu_dataset *d, int64_t batch_size, int64_t byte
     return mgpu_min(d->rows, mgpu_max(batch_size, bytes / bytes_a_row));
 }
 
-int64_t mgpu_conveyor_rows_for(const mgpu_dataset *d, int64_t batch_size) {
+int64_t mgpu_stream_loader_rows_for(const mgpu_dataset *d, int64_t batch_size) {
     return mgpu_window_rows(d, batch_size, lay_out(d).bytes);
 }
 
-int64_t mgpu_conveyor_cost(const mgpu_dataset *d, int64_t rows) {
+int64_t mgpu_stream_loader_cost(const mgpu_dataset *d, int64_t rows) {
     return mgpu_size_mul(2, mgpu_arena_cost(mgpu_size_mul(rows, lay_out(d).bytes)));
 }
 
 /* Steps behind a latched one may read rows that were never sent, so those are zeros. */
-static mgpu_status build(mgpu_conveyor *c) {
+static mgpu_status build(mgpu_stream_loader *c) {
     mgpu_device *device = c->dataset->device;
     const char *what = "the rows that are streamed";
-    c->uploader.bytes = mgpu_size_mul(c->rows, c->record.bytes);
-    MGPU_TRY(mgpu_device_reserve(device, what, c->uploader.bytes, &c->uploader.landing));
-    MGPU_TRY(mgpu_device_reserve_zeros(device, what, c->uploader.bytes, &c->window));
-    return mgpu_is_sizing(device) ? MGPU_OK : device->backend->uploads->open(device, &c->uploader);
+    c->transfer_slots.bytes = mgpu_size_mul(c->rows, c->record.bytes);
+    MGPU_TRY(mgpu_device_reserve(device, what, c->transfer_slots.bytes,
+                                 &c->transfer_slots.device_buffer));
+    MGPU_TRY(mgpu_device_reserve_zeros(device, what, c->transfer_slots.bytes, &c->window));
+    return mgpu_is_dry_run(device) ? MGPU_OK
+                                   : device->backend->transfers->open(device, &c->transfer_slots);
 }
 
-mgpu_status mgpu_conveyor_create(const mgpu_dataset *dataset, int64_t rows,
-                                 mgpu_conveyor **conveyor) {
-    mgpu_conveyor *c = malloc(sizeof *c);
+mgpu_status mgpu_stream_loader_create(const mgpu_dataset *dataset, int64_t rows,
+                                      mgpu_stream_loader **stream_loader) {
+    mgpu_stream_loader *c = malloc(sizeof *c);
     if (!c)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
-    *c = (mgpu_conveyor){.dataset = dataset, .record = lay_out(dataset), .rows = rows};
+    *c = (mgpu_stream_loader){.dataset = dataset, .record = lay_out(dataset), .rows = rows};
     const mgpu_status status = build(c);
     if (status == MGPU_OK)
-        *conveyor = c;
+        *stream_loader = c;
     else
-        mgpu_conveyor_destroy(c);
+        mgpu_stream_loader_destroy(c);
     return status;
 }
 
-void mgpu_conveyor_destroy(mgpu_conveyor *c) {
+void mgpu_stream_loader_destroy(mgpu_stream_loader *c) {
     if (!c)
         return;
     mgpu_device *device = c->dataset->device;
-    device->backend->uploads->close(device, &c->uploader);
+    device->backend->transfers->close(device, &c->transfer_slots);
     mgpu_device_free(device, c->window);
-    mgpu_device_free(device, c->uploader.landing);
+    mgpu_device_free(device, c->transfer_slots.device_buffer);
     free(c);
 }
 
-static mgpu_matrix field_at(const mgpu_conveyor *c, int64_t offset, mgpu_matrix like) {
+static mgpu_matrix field_at(const mgpu_stream_loader *c, int64_t offset, mgpu_matrix like) {
     return mgpu_matrix_strided((char *)c->window + offset, like.type, c->rows, like.cols,
                                c->record.bytes / mgpu_dtype_size(like.type));
 }
 
-mgpu_matrix mgpu_conveyor_inputs(const mgpu_conveyor *c) {
+mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *c) {
     return field_at(c, 0, c->dataset->inputs);
 }
 
-mgpu_matrix mgpu_conveyor_targets(const mgpu_conveyor *c) {
+mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *c) {
     return field_at(c, c->record.targets_at, c->dataset->targets);
 }
 
@@ -134,7 +136,7 @@ static int64_t slot_row(const mgpu_window *w, int64_t i) {
     return slice == w->batch_size ? i : i / slice * w->batch_size + i % slice;
 }
 
-static void gather_group(const mgpu_conveyor *c, const mgpu_window *w, int64_t first,
+static void gather_group(const mgpu_stream_loader *c, const mgpu_window *w, int64_t first,
                          int64_t count) {
     const mgpu_dataset *d = c->dataset;
     int64_t rows[GROUP_ROWS];
@@ -144,7 +146,7 @@ static void gather_group(const mgpu_conveyor *c, const mgpu_window *w, int64_t f
         __builtin_prefetch(start_of(&d->targets, rows[i]));
     }
     for (int64_t i = 0; i < count; i++) {
-        char *record = c->uploader.slots[c->slot] + slot_row(w, first + i) * c->record.bytes;
+        char *record = c->transfer_slots.slots[c->slot] + slot_row(w, first + i) * c->record.bytes;
         copy_row(record, &d->inputs, rows[i]);
         copy_row(record + c->record.targets_at, &d->targets, rows[i]);
     }
@@ -163,16 +165,16 @@ static bool is_same(const mgpu_window *a, const mgpu_window *b) {
            (a->key == b->key || !a->shuffled);
 }
 
-mgpu_status mgpu_conveyor_poll(mgpu_conveyor *c, bool *ready) {
+mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *c, bool *ready) {
     mgpu_device *device = c->dataset->device;
-    return device->backend->uploads->poll(device, &c->uploader, c->slot, ready);
+    return device->backend->transfers->poll(device, &c->transfer_slots, c->slot, ready);
 }
 
-mgpu_status mgpu_conveyor_gather(mgpu_conveyor *c, mgpu_window window) {
+mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *c, mgpu_window window) {
     if (is_same(&window, &c->gathered) || is_same(&window, &c->loaded))
         return MGPU_OK;
     mgpu_device *device = c->dataset->device;
-    MGPU_TRY(device->backend->uploads->claim(device, &c->uploader, c->slot));
+    MGPU_TRY(device->backend->transfers->claim(device, &c->transfer_slots, c->slot));
     const int64_t rows = count_moved(&window);
 #pragma omp parallel for schedule(static) num_threads(threads_for(device, rows))
     for (int64_t first = 0; first < rows; first += GROUP_ROWS)
@@ -181,17 +183,17 @@ mgpu_status mgpu_conveyor_gather(mgpu_conveyor *c, mgpu_window window) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_conveyor_load(mgpu_conveyor *c, mgpu_window window) {
+mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *c, mgpu_window window) {
     const int64_t rows = count_moved(&window);
     if (rows == 0 || is_same(&window, &c->loaded))
         return MGPU_OK;
-    MGPU_TRY(mgpu_conveyor_gather(c, window));
+    MGPU_TRY(mgpu_stream_loader_gather(c, window));
     mgpu_device *device = c->dataset->device;
     c->gathered = c->loaded = (mgpu_window){0};
-    MGPU_TRY(device->backend->uploads->send(device, &c->uploader, c->slot,
-                                            (char *)c->window + window.begin * c->record.bytes,
-                                            (slot_row(&window, rows - 1) + 1) * c->record.bytes));
+    MGPU_TRY(device->backend->transfers->send(device, &c->transfer_slots, c->slot,
+                                              (char *)c->window + window.begin * c->record.bytes,
+                                              (slot_row(&window, rows - 1) + 1) * c->record.bytes));
     c->loaded = window;
-    c->slot = (c->slot + 1) % MGPU_UPLOAD_SLOTS;
+    c->slot = (c->slot + 1) % MGPU_TRANSFER_SLOTS;
     return MGPU_OK;
 }

@@ -1,5 +1,5 @@
-/* A conveyor streams a data set from host memory: it keeps one window of an epoch's order on the
- * device, always at the same address, while the host gathers the next. */
+/* A stream loader streams a data set from host memory: it keeps one window of an epoch's order on
+ * the device, always at the same address, while the host gathers the next. */
 #ifndef MGPU_HOST_DATA_STREAM_LOADER_H
 #define MGPU_HOST_DATA_STREAM_LOADER_H
 
@@ -13,28 +13,28 @@ typedef struct mgpu_window {
     uint64_t key; /* of the order, if it is shuffled */
 } mgpu_window;
 
-/* The rows that any window should have, and a conveyor's, for batches of this size. */
+/* The rows that any window should have, and a stream loader's, for batches of this size. */
 int64_t mgpu_window_rows(const mgpu_dataset *dataset, int64_t batch_size, int64_t bytes_a_row);
-int64_t mgpu_conveyor_rows_for(const mgpu_dataset *dataset, int64_t batch_size);
+int64_t mgpu_stream_loader_rows_for(const mgpu_dataset *dataset, int64_t batch_size);
 
-/* What a conveyor for windows of that many rows counts for against the device's cap. */
-int64_t mgpu_conveyor_cost(const mgpu_dataset *dataset, int64_t rows);
+/* What a stream loader for windows of that many rows counts for against the device's cap. */
+int64_t mgpu_stream_loader_cost(const mgpu_dataset *dataset, int64_t rows);
 
-mgpu_status mgpu_conveyor_create(const mgpu_dataset *dataset, int64_t rows,
-                                 mgpu_conveyor **conveyor);
-void mgpu_conveyor_destroy(mgpu_conveyor *conveyor);
+mgpu_status mgpu_stream_loader_create(const mgpu_dataset *dataset, int64_t rows,
+                                      mgpu_stream_loader **stream_loader);
+void mgpu_stream_loader_destroy(mgpu_stream_loader *stream_loader);
 
 /* The window on the device, with as many rows as it has room for. */
-mgpu_matrix mgpu_conveyor_inputs(const mgpu_conveyor *conveyor);
-mgpu_matrix mgpu_conveyor_targets(const mgpu_conveyor *conveyor);
+mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *stream_loader);
+mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *stream_loader);
 
 /* Whether the next window can be gathered without a wait for the device. */
-mgpu_status mgpu_conveyor_poll(mgpu_conveyor *conveyor, bool *ready);
+mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *stream_loader, bool *ready);
 
 /* Does the host's part of loading a window, ahead of time. */
-mgpu_status mgpu_conveyor_gather(mgpu_conveyor *conveyor, mgpu_window window);
+mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *stream_loader, mgpu_window window);
 
 /* Work that the device is given next finds this window. It does not wait for the work before. */
-mgpu_status mgpu_conveyor_load(mgpu_conveyor *conveyor, mgpu_window window);
+mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *stream_loader, mgpu_window window);
 
 #endif

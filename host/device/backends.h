@@ -10,15 +10,15 @@ mgpu_status mgpu_cpu_open(mgpu_device *device, int threads);
 
 enum { MGPU_CURRENT_GPU = -1 };
 
-typedef struct mgpu_gpu_census {
+typedef struct mgpu_gpu_inventory {
     int count;
     char why_none[160];
     bool fixable; /* there may be GPUs, but the driver is too old to reach them */
-} mgpu_gpu_census;
+} mgpu_gpu_inventory;
 
 #if MGPU_HAVE_CUDA
 
-mgpu_status mgpu_gpu_count(mgpu_gpu_census *census);
+mgpu_status mgpu_gpu_count(mgpu_gpu_inventory *inventory);
 mgpu_status mgpu_gpu_describe(int gpu, mgpu_device_info *info);
 
 /* Gives MGPU_ERROR_NOT_FOUND for a GPU that this build has no code for. */
@@ -28,8 +28,8 @@ mgpu_status mgpu_gpu_open(mgpu_device *device, int gpu);
 
 #define MGPU_NO_CUDA "mgpu was built without CUDA; put nvcc on PATH and build it again"
 
-static inline mgpu_status mgpu_gpu_count(mgpu_gpu_census *census) {
-    *census = (mgpu_gpu_census){.why_none = MGPU_NO_CUDA};
+static inline mgpu_status mgpu_gpu_count(mgpu_gpu_inventory *inventory) {
+    *inventory = (mgpu_gpu_inventory){.why_none = MGPU_NO_CUDA};
     return MGPU_OK;
 }
 

@@ -34,7 +34,7 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
                  MAX_THREADS);
     MGPU_REQUIRE(o.io_threads >= 0 && o.io_threads <= MAX_THREADS,
                  "io_threads is %d, but must be from 0 to %d", o.io_threads, MAX_THREADS);
-    MGPU_TRY(mgpu_budget_check(&o));
+    MGPU_TRY(mgpu_memory_cap_check(&o));
 
     mgpu_device *d = calloc(1, sizeof *d);
     if (!d)
@@ -48,8 +48,8 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
         free(d);
         return status;
     }
-    d->turns = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    status = mgpu_budget_open(d, &o);
+    d->predict_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    status = mgpu_memory_cap_open(d, &o);
     if (status == MGPU_OK)
         *device = d;
     else

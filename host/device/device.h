@@ -12,24 +12,24 @@
 
 /* A step that a back end may record once and then replay. So every call of `step` must launch the
  * same operations with the same arguments, and must neither allocate nor wait. */
-typedef struct mgpu_program {
+typedef struct mgpu_replayable_step {
     mgpu_status (*step)(void *context);
     void *context;
     void *recording; /* the back end's; NULL at first */
-} mgpu_program;
+} mgpu_replayable_step;
 
-/* What makes a dense layer's products faster. They are correct without any of it. */
+/* What makes a dense layer's GEMMs faster. They are correct without any of it. */
 typedef struct mgpu_dense_needs {
-    int64_t workspace_bytes;  /* for mgpu_dense_aids; layers on one stream may share it */
+    int64_t workspace_bytes;  /* for mgpu_gemm_context; layers on one stream may share it */
     int64_t input_mask_bytes; /* for the mgpu_relu_mask of the layer below */
     bool plain_input;         /* x as a matrix of the weights' type, with no index or scale */
 } mgpu_dense_needs;
 
 /* The back end's to fill. */
-typedef struct mgpu_mark {
+typedef struct mgpu_timer_event {
     void *event;
     double seconds;
-} mgpu_mark;
+} mgpu_timer_event;
 
 /* Who can use a piece of memory. Another GPU's may be for neither the device nor the host. */
 typedef struct mgpu_location {
@@ -55,19 +55,20 @@ typedef struct mgpu_backend {
     mgpu_status (*locate)(mgpu_device *device, const void *memory, mgpu_location *location);
     mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
     mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
-    const mgpu_uploads *uploads;
+    const mgpu_transfers *transfers;
     const struct mgpu_spatial *spatial; /* host/device/spatial.h */
 
-    /* Runs the program's step `count` times. `forget` drops what that recorded. */
-    mgpu_status (*repeat)(mgpu_device *device, mgpu_program *program, int64_t count);
-    void (*forget)(mgpu_device *device, mgpu_program *program);
+    /* Runs the step `count` times. `forget` drops what that recorded. */
+    mgpu_status (*repeat)(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
+    void (*forget)(mgpu_device *device, mgpu_replayable_step *replayable);
 
-    /* A mark notes when the device reaches that point of its work. Wait for the device before
-     * `time_between`. `destroy_mark` ignores a zeroed one. */
-    mgpu_status (*create_mark)(mgpu_device *device, mgpu_mark *mark);
-    void (*destroy_mark)(mgpu_device *device, mgpu_mark mark);
-    mgpu_status (*set_mark)(mgpu_device *device, mgpu_mark *mark);
-    mgpu_status (*time_between)(mgpu_device *device, mgpu_mark from, mgpu_mark to, double *seconds);
+    /* A timer event notes when the device reaches that point of its work. Wait for the device
+     * before `time_between`. `destroy_timer_event` ignores a zeroed one. */
+    mgpu_status (*create_timer_event)(mgpu_device *device, mgpu_timer_event *timer);
+    void (*destroy_timer_event)(mgpu_device *device, mgpu_timer_event timer);
+    mgpu_status (*record_timer_event)(mgpu_device *device, mgpu_timer_event *timer);
+    mgpu_status (*time_between)(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,
+                                double *seconds);
 
     /* NULL if the device offers the precision, and else why it does not. */
     const char *(*lacks_precision)(mgpu_device *device, mgpu_precision precision);
@@ -94,13 +95,14 @@ struct mgpu_device {
     void *state; /* the back end's */
     mgpu_device_info info;
     mgpu_arena arena;
-    mgpu_tenant *tenants;
-    struct mgpu_sizing *sizing; /* NULL unless a job is being sized */
-    int io_threads;             /* 0: what OpenMP offers */
+    mgpu_evictable *evictables;
+    struct mgpu_dry_run *dry_run; /* NULL unless a job is being sized */
+    int io_threads;               /* 0: what OpenMP offers */
     mgpu_logger logger;
     bool log_placement;
-    int cut_collectives;   /* communicators that had one cut short; atomic, as a watchdog counts */
-    pthread_mutex_t turns; /* of threads that predict; recursive, since a user's layer may too */
+    int cut_collectives; /* communicators that had one cut short; atomic, as a watchdog counts */
+    pthread_mutex_t
+        predict_lock; /* of threads that predict; recursive, since a user's layer may too */
 };
 
 /* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */

@@ -8,7 +8,7 @@
 /* The addresses handed out are where no processor has any, so that using one faults at once. */
 static const uint64_t first_address = (uint64_t)1 << 62, end_address = (uint64_t)1 << 63;
 
-struct mgpu_sizing {
+struct mgpu_dry_run {
     mgpu_backend backend;
     mgpu_device before;
     uint64_t next_address;
@@ -16,7 +16,7 @@ struct mgpu_sizing {
 };
 
 static const mgpu_backend *real(const mgpu_device *device) {
-    return device->sizing->before.backend;
+    return device->dry_run->before.backend;
 }
 
 static bool is_pretended(const void *memory) {
@@ -24,7 +24,7 @@ static bool is_pretended(const void *memory) {
 }
 
 static mgpu_status allocate(mgpu_device *device, int64_t bytes, void **memory) {
-    struct mgpu_sizing *s = device->sizing;
+    struct mgpu_dry_run *s = device->dry_run;
     if ((uint64_t)bytes > end_address - s->next_address)
         return MGPU_ERROR_MEMORY;
     *memory = (void *)s->next_address; /* NOLINT(performance-no-int-to-ptr) */
@@ -92,31 +92,31 @@ static void pass_on_warnings(void *logger, mgpu_log_level level, const char *mes
         mgpu_log(logger, level, "%s", message);
 }
 
-mgpu_status mgpu_sizing_begin(mgpu_device *device) {
-    struct mgpu_sizing *s = malloc(sizeof *s);
+mgpu_status mgpu_dry_run_begin(mgpu_device *device) {
+    struct mgpu_dry_run *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("sizing the job");
-    *s = (struct mgpu_sizing){
+    *s = (struct mgpu_dry_run){
         .backend = disarm(*device->backend), .before = *device, .next_address = first_address};
     s->spatial = disarm_spatial(*s->backend.spatial);
     s->backend.spatial = &s->spatial;
-    device->sizing = s;
+    device->dry_run = s;
     device->backend = &s->backend;
     device->logger = (mgpu_logger){pass_on_warnings, &s->before.logger};
     device->arena.pretends = true;
     return MGPU_OK;
 }
 
-void mgpu_sizing_end(mgpu_device *device) {
-    if (!device || !device->sizing)
+void mgpu_dry_run_end(mgpu_device *device) {
+    if (!device || !device->dry_run)
         return;
-    const mgpu_device *before = &device->sizing->before;
+    const mgpu_device *before = &device->dry_run->before;
     device->backend = before->backend;
     device->logger = before->logger;
     device->arena.pretends = false;
     device->arena.use.peak = before->arena.use.peak;
-    free(device->sizing);
-    device->sizing = NULL;
+    free(device->dry_run);
+    device->dry_run = NULL;
 }
 
 /* ---- Collections ---- */

@@ -15,7 +15,7 @@ mgpu_size_text mgpu_describe_size(int64_t bytes) {
 
 /* ---- The cap ---- */
 
-mgpu_status mgpu_budget_check(const mgpu_device_options *o) {
+mgpu_status mgpu_memory_cap_check(const mgpu_device_options *o) {
     MGPU_REQUIRE(o->memory_fraction > 0 && o->memory_fraction <= 1,
                  "memory_fraction is %g, but must be above 0 and at most 1", o->memory_fraction);
     MGPU_REQUIRE(o->memory_limit >= 0,
@@ -24,7 +24,7 @@ mgpu_status mgpu_budget_check(const mgpu_device_options *o) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_budget_open(mgpu_device *device, const mgpu_device_options *o) {
+mgpu_status mgpu_memory_cap_open(mgpu_device *device, const mgpu_device_options *o) {
     const bool is_gpu = device->info.gpu >= 0;
     const int64_t total = device->info.memory_bytes;
     const int64_t share = is_gpu ? (int64_t)(o->memory_fraction * (double)total) : total;
@@ -54,26 +54,26 @@ const mgpu_memory_use *mgpu_device_memory(const mgpu_device *device) {
     return device ? &device->arena.use : NULL;
 }
 
-/* ---- Tenants ---- */
+/* ---- Evictables ---- */
 
-void mgpu_tenant_add(mgpu_device *device, mgpu_tenant *tenant) {
-    tenant->next = device->tenants;
-    device->tenants = tenant;
+void mgpu_evictable_add(mgpu_device *device, mgpu_evictable *evictable) {
+    evictable->next = device->evictables;
+    device->evictables = evictable;
 }
 
-void mgpu_tenant_remove(mgpu_device *device, const mgpu_tenant *tenant) {
-    mgpu_tenant **link = &device->tenants;
-    while (*link && *link != tenant)
+void mgpu_evictable_remove(mgpu_device *device, const mgpu_evictable *evictable) {
+    mgpu_evictable **link = &device->evictables;
+    while (*link && *link != evictable)
         link = &(*link)->next;
     if (*link)
-        *link = tenant->next;
+        *link = evictable->next;
 }
 
 /* Makes the newest leave, as a test set usually follows its training set. False if none can, or if
  * `cost` would be over the cap though all did. */
 static bool evict(mgpu_device *device, int64_t cost) {
-    mgpu_tenant *newest = NULL;
-    for (mgpu_tenant *t = device->tenants; t; t = t->next) {
+    mgpu_evictable *newest = NULL;
+    for (mgpu_evictable *t = device->evictables; t; t = t->next) {
         if (t->pins > 0)
             continue;
         cost -= t->bytes;
@@ -81,7 +81,7 @@ static bool evict(mgpu_device *device, int64_t cost) {
     }
     if (!newest || !mgpu_arena_has_room(&device->arena, cost))
         return false;
-    mgpu_tenant_remove(device, newest);
+    mgpu_evictable_remove(device, newest);
     newest->leave(newest->context);
     return true;
 }

@@ -6,24 +6,24 @@
 
 #define MGPU_DEFAULT_MEMORY_FRACTION 0.95
 
-mgpu_status mgpu_budget_check(const mgpu_device_options *options);
+mgpu_status mgpu_memory_cap_check(const mgpu_device_options *options);
 
 /* Sets up the arena of a device that has been placed. */
-mgpu_status mgpu_budget_open(mgpu_device *device, const mgpu_device_options *options);
+mgpu_status mgpu_memory_cap_open(mgpu_device *device, const mgpu_device_options *options);
 
 /* The holder of memory that it can do without. It is asked to leave when an allocation would
- * otherwise pass the cap, and is no tenant from then on. */
-typedef struct mgpu_tenant {
-    struct mgpu_tenant *next;
+ * otherwise pass the cap, and is then off the list. */
+typedef struct mgpu_evictable {
+    struct mgpu_evictable *next;
     void (*leave)(void *context); /* may allocate */
     void *context;
     int64_t bytes; /* that leaving saves */
     int pins;      /* while there are any, it stays */
-} mgpu_tenant;
+} mgpu_evictable;
 
-/* The tenant must not move in between. Removing one that is none does nothing. */
-void mgpu_tenant_add(mgpu_device *device, mgpu_tenant *tenant);
-void mgpu_tenant_remove(mgpu_device *device, const mgpu_tenant *tenant);
+/* It must not move in between. Removing one that is none does nothing. */
+void mgpu_evictable_add(mgpu_device *device, mgpu_evictable *evictable);
+void mgpu_evictable_remove(mgpu_device *device, const mgpu_evictable *evictable);
 
 /* "64 MiB (67108864 bytes)". Returned by value, to be used within one expression. */
 typedef struct mgpu_size_text {

@@ -44,21 +44,22 @@ static mgpu_status parse_name(const char *name, request *wanted) {
     return MGPU_OK;
 }
 
-static mgpu_status open_gpu(mgpu_device *device, int gpu, const mgpu_gpu_census *census) {
-    if (census->count == 0)
-        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "no GPU is available (%s)", census->why_none);
-    if (gpu >= census->count)
+static mgpu_status open_gpu(mgpu_device *device, int gpu, const mgpu_gpu_inventory *inventory) {
+    if (inventory->count == 0)
+        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "no GPU is available (%s)", inventory->why_none);
+    if (gpu >= inventory->count)
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "there is no gpu:%d (%d GPU%s visible, from gpu:0)",
-                         gpu, census->count, census->count == 1 ? " is" : "s are");
+                         gpu, inventory->count, inventory->count == 1 ? " is" : "s are");
     return mgpu_gpu_open(device, gpu);
 }
 
 /* The first GPU that opens, else the CPU. The message of the first failure is in mgpu_last_error.
  */
-static mgpu_status fall_back(mgpu_device *device, const mgpu_gpu_census *census, int threads) {
+static mgpu_status fall_back(mgpu_device *device, const mgpu_gpu_inventory *inventory,
+                             int threads) {
     mgpu_log(&device->logger, MGPU_LOG_WARNING, "%s; falling back to another device",
              mgpu_last_error());
-    for (int gpu = 0; gpu < census->count; gpu++) {
+    for (int gpu = 0; gpu < inventory->count; gpu++) {
         const mgpu_status status = mgpu_gpu_open(device, gpu);
         if (status != MGPU_ERROR_NOT_FOUND)
             return status;
@@ -72,16 +73,16 @@ mgpu_status mgpu_place(mgpu_device *device, const mgpu_device_options *options) 
     if (wanted.kind == CPU)
         return mgpu_cpu_open(device, options->threads);
 
-    mgpu_gpu_census census;
-    MGPU_TRY(mgpu_gpu_count(&census));
-    if (wanted.kind == ANY && census.count == 0 && !census.fixable)
+    mgpu_gpu_inventory inventory;
+    MGPU_TRY(mgpu_gpu_count(&inventory));
+    if (wanted.kind == ANY && inventory.count == 0 && !inventory.fixable)
         return mgpu_cpu_open(device, options->threads);
 
-    const mgpu_status status = open_gpu(device, wanted.gpu, &census);
+    const mgpu_status status = open_gpu(device, wanted.gpu, &inventory);
     if (status != MGPU_ERROR_NOT_FOUND)
         return status;
     if (wanted.kind == ANY || options->allow_soft_placement)
-        return fall_back(device, &census, options->threads);
+        return fall_back(device, &inventory, options->threads);
     return MGPU_FAIL(status, "%s: choose another device, such as cpu, or allow soft placement",
                      mgpu_last_error());
 }
@@ -101,15 +102,15 @@ mgpu_status mgpu_device_list(mgpu_device_info *infos, size_t size, int capacity,
     MGPU_REQUIRE(capacity == 0 || (capacity > 0 && infos),
                  "mgpu_device_list: the capacity is %d, and infos is %sNULL", capacity,
                  infos ? "not " : "");
-    mgpu_gpu_census census;
-    MGPU_TRY(mgpu_gpu_count(&census));
-    for (int i = 0; i <= census.count && i < capacity; i++) {
+    mgpu_gpu_inventory inventory;
+    MGPU_TRY(mgpu_gpu_count(&inventory));
+    for (int i = 0; i <= inventory.count && i < capacity; i++) {
         mgpu_device_info info;
         MGPU_TRY(check_info_size(size));
         MGPU_TRY(i == 0 ? mgpu_cpu_describe(&info) : mgpu_gpu_describe(i - 1, &info));
         memcpy((char *)infos + (size_t)i * size, &info, size);
     }
-    *count = census.count + 1;
+    *count = inventory.count + 1;
     return MGPU_OK;
 }
 

@@ -10,7 +10,8 @@ typedef struct mgpu_spatial {
      * for all three of a convolution's operations, on up to `max_rows` rows. */
     mgpu_status (*plan_conv)(mgpu_device *device, const mgpu_conv *conv, bool trains,
                              int64_t *workspace_bytes);
-    mgpu_status (*plan_pool)(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows);
+    mgpu_status (*plan_pool)(mgpu_device *device, const mgpu_window_shape *window_shape,
+                             int64_t max_rows);
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
 #define MGPU_DECLARE(name)                                                                         \
     mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);

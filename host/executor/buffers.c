@@ -32,13 +32,14 @@ static mgpu_status find_needs(const mgpu_plan *plan, int i, mgpu_layer_needs *ne
     return layer->kind->needs(layer, &job, needs);
 }
 
-static mgpu_status reserve_aids(mgpu_plan *plan, mgpu_layered_memory *l) {
+static mgpu_status reserve_gemm_workspace(mgpu_plan *plan, mgpu_layered_memory *l) {
     int64_t bytes = 0;
     for (int i = 0; i < plan->model->network.depth; i++)
-        bytes = mgpu_max(bytes, l->saved[i].needs.aids.workspace_bytes);
-    l->aids.tf32 = plan->model->precision == MGPU_PRECISION_TF32;
-    l->aids.planned_rows = plan->max_rows;
-    return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes, &l->aids.workspace)
+        bytes = mgpu_max(bytes, l->saved[i].needs.gemm_context.workspace_bytes);
+    l->gemm_context.tf32 = plan->model->precision == MGPU_PRECISION_TF32;
+    l->gemm_context.planned_rows = plan->max_rows;
+    return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes,
+                                         &l->gemm_context.workspace)
                      : MGPU_OK;
 }
 
@@ -47,7 +48,7 @@ static mgpu_status reserve_mask(mgpu_plan *plan, mgpu_layered_memory *l, int i) 
     const mgpu_network *network = &plan->model->network;
     if (i == network->depth - 1 || network->layers[i].after.activation != MGPU_ACTIVATION_RELU)
         return MGPU_OK;
-    const int64_t bytes = l->saved[i + 1].needs.aids.input_mask_bytes;
+    const int64_t bytes = l->saved[i + 1].needs.gemm_context.input_mask_bytes;
     return bytes > 0 ? mgpu_plan_reserve(plan, "the ReLU masks", bytes, &l->saved[i].mask.bits)
                      : MGPU_OK;
 }
@@ -82,9 +83,9 @@ mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
     for (int i = 0; i < network->depth; i++)
         MGPU_TRY(find_needs(plan, i, &l->saved[i].needs));
     l->type = plan->model->weights_bf16 ? MGPU_BF16 : MGPU_F32;
-    if (l->type == MGPU_BF16 || l->saved[0].needs.aids.plain_input)
+    if (l->type == MGPU_BF16 || l->saved[0].needs.gemm_context.plain_input)
         MGPU_TRY(reserve_rows(plan, network->inputs, l->type, &l->input));
     MGPU_TRY(reserve_spares(plan, l));
-    MGPU_TRY(reserve_aids(plan, l));
+    MGPU_TRY(reserve_gemm_workspace(plan, l));
     return plan->optimizer ? reserve_for_training(plan, l) : MGPU_OK;
 }

@@ -14,10 +14,10 @@ typedef struct mgpu_saved_layer {
 
 typedef struct mgpu_layered_memory {
     mgpu_dtype type; /* of the activations, their gradients, and the weights as they are read */
-    void *input;     /* optional: the batch, gathered once for both products that read it */
+    void *input;     /* optional: the batch, gathered once for both GEMMs that read it */
     void *spare[2];  /* layer i uses spare[i % 2]: for its gradient in training, else its output */
     void *scratch, *loss_scratch;
-    mgpu_dense_aids aids;
+    mgpu_gemm_context gemm_context;
     mgpu_own_loss_memory own_loss;
     mgpu_saved_layer saved[];
 } mgpu_layered_memory;

@@ -40,7 +40,7 @@ mgpu_status mgpu_own_loss_run(const mgpu_plan *plan, const mgpu_own_loss_memory 
         .non_finite = args->non_finite,
         .scratch = args->scratch};
     MGPU_TRY(device->backend->loss(device, &mean));
-    const mgpu_recast weighed = {
+    const mgpu_column_transform weighed = {
         .scale = args->gradient_scale, .row_weights = args->terms.row_weights, .weigh = true};
     return device->backend->convert(
         device, &(mgpu_convert_args){.from = call.gradient, .how = weighed, .to = args->gradient});

@@ -78,29 +78,29 @@ static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix 
     return MGPU_IN_RANGE("fused forward", device->backend->chain_forward(device, &args));
 }
 
-static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *lesson) {
+static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
     const chained *c = plan->state;
     mgpu_chain_gradients_args args = {.chain = c->chain,
-                                      .lesson = *lesson,
+                                      .train_batch = *train_batch,
                                       .gradients = plan->optimizer->gradients,
                                       .scratch = c->scratch};
-    args.chain.hidden = mgpu_plan_nonlinearity(plan, lesson, 0);
+    args.chain.hidden = mgpu_plan_nonlinearity(plan, train_batch, 0);
     mgpu_device *device = plan->model->device;
     return MGPU_IN_RANGE("fused gradients", device->backend->chain_gradients(device, &args));
 }
 
-static mgpu_status train(const mgpu_plan *plan, const mgpu_lesson *lesson, int64_t steps,
+static mgpu_status train(const mgpu_plan *plan, const mgpu_train_batch *train_batch, int64_t steps,
                          int64_t epoch_rows) {
     const chained *c = plan->state;
     mgpu_chain_train_args args = {.chain = c->chain,
-                                  .lesson = *lesson,
+                                  .train_batch = *train_batch,
                                   .rule = plan->optimizer->rule,
                                   .m = plan->optimizer->m,
                                   .v = plan->optimizer->v,
                                   .steps = steps,
                                   .epoch_rows = epoch_rows,
                                   .scratch = c->scratch};
-    args.chain.hidden = mgpu_plan_nonlinearity(plan, lesson, 0);
+    args.chain.hidden = mgpu_plan_nonlinearity(plan, train_batch, 0);
     mgpu_device *device = plan->model->device;
     return MGPU_IN_RANGE("resident steps", device->backend->chain_train(device, &args));
 }

@@ -8,7 +8,7 @@
 /* One batch on its way through the network. */
 typedef struct pass {
     const mgpu_plan *plan;
-    const mgpu_lesson *lesson; /* NULL for inference */
+    const mgpu_train_batch *train_batch; /* NULL for inference */
     mgpu_layered_memory *memory;
     mgpu_device *device;
     const mgpu_network *network;
@@ -31,13 +31,13 @@ static mgpu_matrix activations(const pass *p, void *data, int i) {
 static mgpu_matrix output_of(const pass *p, int i) {
     if (i == p->network->depth - 1)
         return p->outputs;
-    return activations(p, p->lesson ? p->memory->saved[i].output : p->memory->spare[i % 2], i);
+    return activations(p, p->train_batch ? p->memory->saved[i].output : p->memory->spare[i % 2], i);
 }
 
 static mgpu_matrix pre_activation_of(const pass *p, int i) {
     mgpu_matrix m = output_of(p, i);
     m.data = p->memory->saved[i].pre_activation;
-    return m.data && p->lesson ? m : (mgpu_matrix){0};
+    return m.data && p->train_batch ? m : (mgpu_matrix){0};
 }
 
 /* What the gradient of layer i's activation is found from. */
@@ -69,10 +69,10 @@ static mgpu_layer_pass pass_at(const pass *p, int i) {
     return (mgpu_layer_pass){
         .device = p->device,
         .layer = layer,
-        .training = p->lesson != NULL,
+        .training = p->train_batch != NULL,
         .precision = model->precision,
         .max_rows = p->plan->max_rows,
-        .aids = p->memory->aids,
+        .gemm_context = p->memory->gemm_context,
         .x = i > 0              ? mgpu_rows_of(output_of(p, i - 1))
              : p->memory->input ? mgpu_rows_of(gathered_inputs(p))
                                 : p->inputs,
@@ -91,9 +91,9 @@ static pass start_pass(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outp
                   .outputs = outputs};
 }
 
-static pass start_lesson(const mgpu_plan *plan, const mgpu_lesson *lesson) {
-    pass p = start_pass(plan, lesson->inputs, mgpu_layered_outputs(plan, lesson->rows));
-    p.lesson = lesson;
+static pass start_train_batch(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
+    pass p = start_pass(plan, train_batch->inputs, mgpu_layered_outputs(plan, train_batch->rows));
+    p.train_batch = train_batch;
     return p;
 }
 
@@ -105,12 +105,12 @@ mgpu_matrix mgpu_layered_outputs(const mgpu_plan *plan, int64_t rows) {
 }
 
 mgpu_matrix mgpu_layered_output_gradient(const mgpu_plan *plan, int64_t rows) {
-    const pass p = start_lesson(plan, &(mgpu_lesson){.rows = rows});
+    const pass p = start_train_batch(plan, &(mgpu_train_batch){.rows = rows});
     return gradient_at(&p, p.network->depth - 1);
 }
 
 mgpu_matrix mgpu_layered_input_gradient(const mgpu_plan *plan, void *memory, int64_t rows) {
-    const pass p = start_lesson(plan, &(mgpu_lesson){.rows = rows});
+    const pass p = start_train_batch(plan, &(mgpu_train_batch){.rows = rows});
     mgpu_matrix gradient = gathered_inputs(&p);
     gradient.data = memory;
     if (!mgpu_image_is_given(p.network->image)) /* the images of one operation have one type */
@@ -119,8 +119,8 @@ mgpu_matrix mgpu_layered_input_gradient(const mgpu_plan *plan, void *memory, int
 }
 
 static mgpu_status show(const pass *p, mgpu_stage stage, int i, mgpu_matrix result) {
-    const mgpu_watcher *watcher = &p->plan->watcher;
-    return watcher->call ? watcher->call(watcher->context, stage, i, result) : MGPU_OK;
+    const mgpu_observer *observer = &p->plan->observer;
+    return observer->call ? observer->call(observer->context, stage, i, result) : MGPU_OK;
 }
 
 /* ---- Forward ---- */
@@ -130,10 +130,10 @@ static mgpu_status forward_layer(const pass *p, int i) {
     mgpu_layer_pass at = pass_at(p, i);
     at.bias = parameter_of(p, at.layer->bias, model->weights, MGPU_F32).data;
     at.bias_bf16 = parameter_of(p, at.layer->bias, model->weights_bf16, MGPU_BF16).data;
-    at.after = mgpu_plan_nonlinearity(p->plan, p->lesson, i);
+    at.after = mgpu_plan_nonlinearity(p->plan, p->train_batch, i);
     at.pre_activation = pre_activation_of(p, i);
-    if (p->lesson && mgpu_optimizer_trains(p->plan->optimizer, at.layer->kernel))
-        at.mask = &p->memory->saved[i].mask; /* a promise that the guard will see its dw */
+    if (p->train_batch && mgpu_optimizer_trains(p->plan->optimizer, at.layer->kernel))
+        at.mask = &p->memory->saved[i].mask; /* a promise that the finite check will see its dw */
     MGPU_TRY(MGPU_IN_RANGE(at.layer->name, at.layer->kind->forward(&at)));
     return show(p, MGPU_STAGE_FORWARD, i, at.y);
 }
@@ -149,22 +149,22 @@ static mgpu_status forward(const pass *p) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_layered_forward(const mgpu_plan *plan, const mgpu_lesson *lesson) {
-    const pass p = start_lesson(plan, lesson);
+mgpu_status mgpu_layered_forward(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
+    const pass p = start_train_batch(plan, train_batch);
     return MGPU_IN_RANGE("forward", forward(&p));
 }
 
-mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_lesson *lesson) {
-    const pass p = start_lesson(plan, lesson);
-    const mgpu_loss_args loss = {.score = lesson->score,
-                                 .terms = lesson->terms,
+mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
+    const pass p = start_train_batch(plan, train_batch);
+    const mgpu_loss_args loss = {.score = train_batch->score,
+                                 .terms = train_batch->terms,
                                  .outputs = p.outputs,
-                                 .targets = lesson->targets,
+                                 .targets = train_batch->targets,
                                  .gradient = gradient_at(&p, p.network->depth - 1),
-                                 .gradient_scale = mgpu_lesson_scale(lesson),
-                                 .sums = &lesson->state->batch,
-                                 .accumulate = lesson->accumulate,
-                                 .non_finite = &lesson->state->non_finite,
+                                 .gradient_scale = mgpu_train_batch_scale(train_batch),
+                                 .sums = &train_batch->state->batch,
+                                 .accumulate = train_batch->accumulate,
+                                 .non_finite = &train_batch->state->non_finite,
                                  .scratch = p.memory->loss_scratch};
     if (plan->own_loss)
         return MGPU_IN_RANGE("loss", mgpu_own_loss_run(plan, &p.memory->own_loss, &loss));
@@ -177,7 +177,7 @@ static mgpu_status undo_output_activation(const pass *p) {
     const int last = p->network->depth - 1;
     const mgpu_layer_pass at = {.device = p->device,
                                 .dx = gradient_at(p, last),
-                                .before = mgpu_plan_nonlinearity(p->plan, p->lesson, last),
+                                .before = mgpu_plan_nonlinearity(p->plan, p->train_batch, last),
                                 .before_saved = saved_of(p, last)};
     MGPU_TRY(mgpu_layer_undo_before(&at));
     return show(p, MGPU_STAGE_LOSS, last, at.dx);
@@ -192,8 +192,9 @@ static mgpu_status backward_weights(const pass *p, int i) {
         at.dw.rows = 0;
     if (mgpu_optimizer_trains(optimizer, at.layer->bias))
         at.dbias = parameter_of(p, at.layer->bias, optimizer->gradients, MGPU_F32).data;
-    at.accumulate = p->lesson->accumulate;
-    at.guard = (mgpu_guard){&p->lesson->state->non_finite, p->lesson->gradient_limit};
+    at.accumulate = p->train_batch->accumulate;
+    at.finite_check =
+        (mgpu_finite_check){&p->train_batch->state->non_finite, p->train_batch->gradient_limit};
     at.scratch = p->memory->scratch;
     MGPU_TRY(at.layer->kind->backward_weights(&at));
     return show(p, MGPU_STAGE_WEIGHT_GRADIENT, i, at.dw);
@@ -205,7 +206,7 @@ static mgpu_status backward_input(const pass *p, int i, mgpu_matrix input_gradie
     at.dx = i > 0 ? gradient_at(p, i - 1) : input_gradient;
     at.scratch = p->memory->scratch;
     if (i > 0) {
-        at.before = mgpu_plan_nonlinearity(p->plan, p->lesson, i - 1);
+        at.before = mgpu_plan_nonlinearity(p->plan, p->train_batch, i - 1);
         at.before_saved = saved_of(p, i - 1);
         at.mask = &p->memory->saved[i - 1].mask;
     }
@@ -230,9 +231,9 @@ static mgpu_status backward(const pass *p, mgpu_matrix input_gradient) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_layered_backward(const mgpu_plan *plan, const mgpu_lesson *lesson,
+mgpu_status mgpu_layered_backward(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
                                   mgpu_matrix input_gradient) {
-    const pass p = start_lesson(plan, lesson);
+    const pass p = start_train_batch(plan, train_batch);
     MGPU_TRY(undo_output_activation(&p));
     return MGPU_IN_RANGE("backward", backward(&p, input_gradient));
 }
@@ -244,10 +245,10 @@ static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix 
     return MGPU_IN_RANGE("forward", forward(&p));
 }
 
-static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_lesson *lesson) {
-    MGPU_TRY(mgpu_layered_forward(plan, lesson));
-    MGPU_TRY(mgpu_layered_score(plan, lesson));
-    return mgpu_layered_backward(plan, lesson, (mgpu_matrix){0});
+static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
+    MGPU_TRY(mgpu_layered_forward(plan, train_batch));
+    MGPU_TRY(mgpu_layered_score(plan, train_batch));
+    return mgpu_layered_backward(plan, train_batch, (mgpu_matrix){0});
 }
 
 const mgpu_executor_table mgpu_layered = {.id = MGPU_EXECUTOR_LAYERED,

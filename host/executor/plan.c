@@ -67,12 +67,13 @@ mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, 
     return MGPU_OK;
 }
 
-mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_lesson *lesson, int i) {
+mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
+                                         int i) {
     mgpu_nonlinearity f = plan->model->network.layers[i].after;
-    if (!lesson)
+    if (!train_batch)
         return (mgpu_nonlinearity){.activation = f.activation, .leaky_slope = f.leaky_slope};
-    f.first_row = lesson->first_row;
+    f.first_row = train_batch->first_row;
     f.seed = plan->seed;
-    f.step = (mgpu_counter){plan->step_offset, &lesson->state->step};
+    f.step = (mgpu_counter){plan->step_offset, &train_batch->state->step};
     return f;
 }

@@ -19,22 +19,22 @@ typedef enum mgpu_stage {
 } mgpu_stage;
 
 /* Called after an operation is launched. Later ones may overwrite its result. */
-typedef struct mgpu_watcher {
+typedef struct mgpu_observer {
     mgpu_status (*call)(void *context, mgpu_stage stage, int layer, mgpu_matrix result);
     void *context;
-} mgpu_watcher;
+} mgpu_observer;
 
 typedef struct mgpu_plan {
     /* The job, which the owner fills in. */
     const mgpu_model *model;
     int64_t max_rows;
     const mgpu_optimizer *optimizer; /* NULL for inference */
-    mgpu_row_score score;            /* of its lessons */
+    mgpu_row_score score;            /* of its training batchs */
     uint64_t seed;                   /* for dropout */
-    int64_t step_offset;             /* for dropout too: added to the lesson's step */
+    int64_t step_offset;             /* for dropout too: added to the training batch's step */
     mgpu_loss_fn own_loss;           /* optional: takes the place of the score */
     void *user;                      /* for that */
-    mgpu_watcher watcher;            /* optional */
+    mgpu_observer observer;          /* optional */
     bool in_layers; /* the job takes the layered executor, whichever the model asks for */
 
     const mgpu_executor_table *executor;
@@ -44,16 +44,16 @@ typedef struct mgpu_plan {
     int64_t bytes; /* of those buffers */
 } mgpu_plan;
 
-/* `find_gradients` writes the optimizer's gradients and the lesson's state->batch. An executor that
- * does whole steps by itself has `train` in its place. */
+/* `find_gradients` writes the optimizer's gradients and the training batch's state->batch. An
+ * executor that does whole steps by itself has `train` in its place. */
 struct mgpu_executor_table {
     mgpu_executor id;
     bool predicts_any_rows; /* beyond the plan's, as it keeps nothing a row in memory */
     mgpu_chain_fit (*fit)(const mgpu_plan *plan);
     mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
     mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
-    mgpu_status (*find_gradients)(const mgpu_plan *plan, const mgpu_lesson *lesson);
-    mgpu_status (*train)(const mgpu_plan *plan, const mgpu_lesson *lesson, int64_t steps,
+    mgpu_status (*find_gradients)(const mgpu_plan *plan, const mgpu_train_batch *train_batch);
+    mgpu_status (*train)(const mgpu_plan *plan, const mgpu_train_batch *train_batch, int64_t steps,
                          int64_t epoch_rows);
 };
 
@@ -63,7 +63,7 @@ extern const mgpu_executor_table mgpu_layered, mgpu_fused, mgpu_resident;
 mgpu_status mgpu_plan_make(mgpu_plan *plan);
 void mgpu_plan_release(mgpu_plan *plan);
 
-/* The same job, not yet prepared, and with no watcher. */
+/* The same job, not yet prepared, and with no observer. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);
 
 /* Whether its work calls the user's functions, and so cannot be recorded. */
@@ -72,7 +72,8 @@ bool mgpu_plan_calls_back(const mgpu_plan *plan);
 /* For executors: device memory that lasts as long as the plan. */
 mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, void **memory);
 
-/* What follows layer i. Dropout applies only with a lesson, which is NULL for inference. */
-mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_lesson *lesson, int i);
+/* What follows layer i. Dropout applies only with a training batch, which is NULL for inference. */
+mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
+                                         int i);
 
 #endif

@@ -24,17 +24,18 @@ static mgpu_status count(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix t
     return mgpu_device_copy(device, targets.data, truths, values);
 }
 
-mgpu_status mgpu_verdicts_add(mgpu_port *port, mgpu_matrix outputs, mgpu_rows targets,
-                              mgpu_loss_sums *sums, mgpu_matrix *truths) {
+mgpu_status mgpu_binary_accuracy_add(mgpu_staging_buffer *staging, mgpu_matrix outputs,
+                                     mgpu_rows targets, mgpu_loss_sums *sums, mgpu_matrix *truths) {
     const int64_t rows = outputs.rows, cols = outputs.cols;
-    const mgpu_matrix packed = mgpu_matrix_packed(port->floats, MGPU_F32, rows, cols);
-    *truths = mgpu_matrix_packed(port->floats, MGPU_U8, rows, cols);
-    MGPU_TRY(mgpu_rows_convert(port->device, targets, (mgpu_recast){.scale = 1}, packed));
+    const mgpu_matrix packed = mgpu_matrix_packed(staging->floats, MGPU_F32, rows, cols);
+    *truths = mgpu_matrix_packed(staging->floats, MGPU_U8, rows, cols);
+    MGPU_TRY(
+        mgpu_rows_convert(staging->device, targets, (mgpu_column_transform){.scale = 1}, packed));
     float *host =
         malloc((size_t)(mgpu_matrix_span(packed) + mgpu_matrix_span(outputs) + rows * cols));
     if (!host)
         return MGPU_OUT_OF_MEMORY("the scores");
-    const mgpu_status status = count(port->device, outputs, packed, host, sums);
+    const mgpu_status status = count(staging->device, outputs, packed, host, sums);
     free(host);
     return status;
 }

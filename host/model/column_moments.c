@@ -15,39 +15,40 @@ static int64_t bytes_of(int64_t moments) {
     return moments * (int64_t)sizeof(mgpu_moments);
 }
 
-mgpu_status mgpu_census_init(mgpu_census *census, mgpu_device *device, const char *what,
-                             int64_t cols, int64_t usual_rows) {
+mgpu_status mgpu_column_moments_init(mgpu_column_moments *columns, mgpu_device *device,
+                                     const char *what, int64_t cols, int64_t usual_rows) {
     const int64_t parts =
         mgpu_max(1, mgpu_min(mgpu_ceil_div(usual_rows, MGPU_MOMENT_ROWS), PASS_PARTS / cols));
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(device, what, bytes_of((1 + parts) * cols), &memory));
-    *census = (mgpu_census){device, cols, parts * MGPU_MOMENT_ROWS, memory};
+    *columns = (mgpu_column_moments){device, cols, parts * MGPU_MOMENT_ROWS, memory};
     return MGPU_OK;
 }
 
-void mgpu_census_release(mgpu_census *census) {
-    mgpu_device_free(census->device, census->moments);
+void mgpu_column_moments_release(mgpu_column_moments *columns) {
+    mgpu_device_free(columns->device, columns->moments);
 }
 
-mgpu_status mgpu_census_reset(const mgpu_census *census) {
-    return census->device->backend->clear(census->device, census->moments, bytes_of(census->cols));
+mgpu_status mgpu_column_moments_reset(const mgpu_column_moments *columns) {
+    return columns->device->backend->clear(columns->device, columns->moments,
+                                           bytes_of(columns->cols));
 }
 
 static mgpu_matrix rows_if_any(mgpu_matrix m, int64_t first, int64_t count) {
     return m.data ? mgpu_matrix_rows(m, first, count) : m;
 }
 
-mgpu_status mgpu_census_add(const mgpu_census *census, mgpu_rows x, int64_t rows, mgpu_matrix less,
-                            mgpu_matrix weights) {
-    for (int64_t first = 0; first < rows; first += census->pass_rows) {
-        const int64_t count = mgpu_min(census->pass_rows, rows - first);
+mgpu_status mgpu_column_moments_add(const mgpu_column_moments *columns, mgpu_rows x, int64_t rows,
+                                    mgpu_matrix less, mgpu_matrix weights) {
+    for (int64_t first = 0; first < rows; first += columns->pass_rows) {
+        const int64_t count = mgpu_min(columns->pass_rows, rows - first);
         const mgpu_moments_args args = {.x = x,
                                         .rows = count,
                                         .less = rows_if_any(less, first, count),
                                         .weights = rows_if_any(weights, first, count),
-                                        .moments = census->moments,
-                                        .parts = census->moments + census->cols};
-        MGPU_TRY(census->device->backend->moments(census->device, &args));
+                                        .moments = columns->moments,
+                                        .parts = columns->moments + columns->cols};
+        MGPU_TRY(columns->device->backend->moments(columns->device, &args));
         x.first.value += count;
     }
     return MGPU_OK;
@@ -71,14 +72,16 @@ static mgpu_status add_ranks(mgpu_comm *comm, mgpu_moments *moments, int64_t cou
     return MGPU_OK;
 }
 
-mgpu_status mgpu_census_read(const mgpu_census *census, mgpu_comm *comm, mgpu_moments *moments) {
-    MGPU_TRY(mgpu_device_copy(census->device, moments, census->moments, bytes_of(census->cols)));
+mgpu_status mgpu_column_moments_read(const mgpu_column_moments *columns, mgpu_comm *comm,
+                                     mgpu_moments *moments) {
+    MGPU_TRY(mgpu_device_copy(columns->device, moments, columns->moments, bytes_of(columns->cols)));
     if (!comm)
         return MGPU_OK;
     mgpu_moments *all = calloc((size_t)mgpu_comm_size(comm) * COLUMNS_AT_ONCE, sizeof *all);
     mgpu_status status = all ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' statistics");
-    for (int64_t col = 0; status == MGPU_OK && col < census->cols; col += COLUMNS_AT_ONCE)
-        status = add_ranks(comm, moments + col, mgpu_min(COLUMNS_AT_ONCE, census->cols - col), all);
+    for (int64_t col = 0; status == MGPU_OK && col < columns->cols; col += COLUMNS_AT_ONCE)
+        status =
+            add_ranks(comm, moments + col, mgpu_min(COLUMNS_AT_ONCE, columns->cols - col), all);
     free(all);
     return status;
 }

@@ -10,32 +10,34 @@
 
 /* Labels are read as they are. */
 static mgpu_status convert_batch(mgpu_model *model, mgpu_batch *batch) {
-    mgpu_recast how;
-    MGPU_TRY(mgpu_model_recast(model, MGPU_INPUTS_IN, batch->inputs.scale, &how));
-    MGPU_TRY(mgpu_port_batch_in(&model->ports[MGPU_SIDE_INPUTS], how, batch->rows, &batch->inputs));
-    MGPU_TRY(mgpu_model_recast(model, MGPU_TARGETS_IN, 1, &how));
-    return mgpu_port_batch_in(&model->ports[MGPU_SIDE_TARGETS], how, batch->rows, &batch->targets);
+    mgpu_column_transform how;
+    MGPU_TRY(mgpu_model_transform(model, MGPU_INPUTS_IN, batch->inputs.scale, &how));
+    MGPU_TRY(mgpu_staging_batch_in(&model->stagings[MGPU_SIDE_INPUTS], how, batch->rows,
+                                   &batch->inputs));
+    MGPU_TRY(mgpu_model_transform(model, MGPU_TARGETS_IN, 1, &how));
+    return mgpu_staging_batch_in(&model->stagings[MGPU_SIDE_TARGETS], how, batch->rows,
+                                 &batch->targets);
 }
 
-static mgpu_status score_pass(mgpu_model *model, mgpu_feed *feed, int64_t first,
+static mgpu_status score_pass(mgpu_model *model, mgpu_batch_reader *reader, int64_t first,
                               mgpu_loss_kind loss, mgpu_pass_fn after_pass, void *context) {
-    int64_t rows = mgpu_min(feed->options.batch_size, feed->dataset->rows - first);
-    MGPU_TRY(mgpu_feed_reach(feed, 0, first, rows, &rows));
-    const int64_t position = mgpu_feed_position(feed, first);
-    const mgpu_batch stored = mgpu_feed_batch(feed, (mgpu_counter){position, NULL}, rows);
+    int64_t rows = mgpu_min(reader->options.batch_size, reader->dataset->rows - first);
+    MGPU_TRY(mgpu_batch_reader_reach(reader, 0, first, rows, &rows));
+    const int64_t position = mgpu_batch_reader_position(reader, first);
+    const mgpu_batch stored = mgpu_batch_reader_batch(reader, (mgpu_counter){position, NULL}, rows);
     mgpu_batch batch = stored;
     MGPU_TRY(convert_batch(model, &batch));
     const mgpu_matrix outputs = mgpu_model_outputs(model, rows);
     MGPU_TRY(model->inference.executor->predict(&model->inference, batch.inputs, outputs));
-    MGPU_TRY(mgpu_tally_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
+    MGPU_TRY(mgpu_score_sums_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
     if (mgpu_loss_regresses(loss))
-        return mgpu_residuals_add(&model->residuals, outputs, batch.targets);
+        return mgpu_regression_metrics_add(&model->regression_metrics, outputs, batch.targets);
     mgpu_matrix labels;
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
-        MGPU_TRY(mgpu_verdicts_add(&model->ports[MGPU_SIDE_TARGETS], outputs, stored.targets,
-                                   &model->verdicts, &labels));
+        MGPU_TRY(mgpu_binary_accuracy_add(&model->stagings[MGPU_SIDE_TARGETS], outputs,
+                                          stored.targets, &model->binary_accuracy, &labels));
     else
-        labels = mgpu_feed_labels(feed, position, rows);
+        labels = mgpu_batch_reader_labels(reader, position, rows);
     return after_pass ? after_pass(context, labels, outputs) : MGPU_OK;
 }
 
@@ -54,11 +56,11 @@ static mgpu_status find_pass_rows(const mgpu_model *model, const mgpu_dataset *d
                                   int64_t *rows) {
     *rows = model->inference.max_rows;
     if (model->rows_asked_for == 0)
-        *rows = mgpu_min(*rows, mgpu_residence_window_rows(dataset));
+        *rows = mgpu_min(*rows, mgpu_data_placement_window_rows(dataset));
     return dataset->same_rows ? mgpu_comm_least(dataset->comm, rows) : MGPU_OK;
 }
 
-static mgpu_status score_share(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
+static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                                mgpu_pass_fn after_pass, void *context) {
     int64_t pass_rows;
     MGPU_TRY(find_pass_rows(model, dataset, &pass_rows));
@@ -67,25 +69,26 @@ static mgpu_status score_share(mgpu_model *model, const mgpu_dataset *dataset, m
     MGPU_TRY(mgpu_model_check_loss(model, loss));
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     model->evaluation.terms.huber_delta = model->owner->info.huber_delta;
-    MGPU_TRY(mgpu_tally_reset(&model->evaluation));
-    model->verdicts = (mgpu_loss_sums){0};
+    MGPU_TRY(mgpu_score_sums_reset(&model->evaluation));
+    model->binary_accuracy = (mgpu_loss_sums){0};
     if (mgpu_loss_regresses(loss))
-        MGPU_TRY(mgpu_residuals_reset(&model->residuals));
-    const mgpu_stretch mine = mgpu_share_of_evaluation(dataset, pass_rows);
-    mgpu_feed feed;
-    mgpu_status status =
-        mgpu_feed_init(&feed, dataset, (mgpu_feed_options){.batch_size = mine.pass_rows});
+        MGPU_TRY(mgpu_regression_metrics_reset(&model->regression_metrics));
+    const mgpu_row_range mine = mgpu_shard_of_evaluation(dataset, pass_rows);
+    mgpu_batch_reader reader;
+    mgpu_status status = mgpu_batch_reader_init(
+        &reader, dataset, (mgpu_batch_reader_options){.batch_size = mine.pass_rows});
     for (int64_t first = mine.begin; status == MGPU_OK && first < mine.end; first += mine.pass_rows)
-        status = score_pass(model, &feed, first, loss, after_pass, context);
-    mgpu_feed_release(&feed);
+        status = score_pass(model, &reader, first, loss, after_pass, context);
+    mgpu_batch_reader_release(&reader);
     MGPU_TRY(status);
-    return mgpu_residence_check(dataset);
+    return mgpu_data_placement_check(dataset);
 }
 
-static mgpu_status read_verdicts(mgpu_model *model, mgpu_comm *comm, mgpu_scores *scores) {
-    MGPU_TRY(mgpu_comm_total_scores(comm, &model->verdicts));
-    if (model->verdicts.rows > 0)
-        scores->accuracy = (double)model->verdicts.correct / (double)model->verdicts.rows;
+static mgpu_status read_binary_accuracy(mgpu_model *model, mgpu_comm *comm, mgpu_scores *scores) {
+    MGPU_TRY(mgpu_comm_total_scores(comm, &model->binary_accuracy));
+    if (model->binary_accuracy.rows > 0)
+        scores->accuracy =
+            (double)model->binary_accuracy.correct / (double)model->binary_accuracy.rows;
     return MGPU_OK;
 }
 
@@ -93,21 +96,22 @@ static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_lo
                          mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
     const mgpu_term terms[] = {{"the loss", loss},
                                {"whether they count curves", after_pass != NULL}};
-    MGPU_TRY(mgpu_comm_agree(dataset->comm, score_share(model, dataset, loss, after_pass, context),
+    MGPU_TRY(mgpu_comm_agree(dataset->comm, score_shard(model, dataset, loss, after_pass, context),
                              terms, sizeof terms / sizeof *terms));
-    MGPU_TRY(mgpu_tally_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores));
+    MGPU_TRY(mgpu_score_sums_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores));
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
-        return read_verdicts(model, dataset->comm, scores);
+        return read_binary_accuracy(model, dataset->comm, scores);
     if (!mgpu_loss_regresses(loss))
         return MGPU_OK;
-    return mgpu_residuals_read(&model->residuals, dataset->comm,
-                               model->owner->units[MGPU_SIDE_TARGETS].deviation, scores);
+    return mgpu_regression_metrics_read(&model->regression_metrics, dataset->comm,
+                                        model->owner->standardizer[MGPU_SIDE_TARGETS].deviation,
+                                        scores);
 }
 
 mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                              mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
-    pthread_mutex_lock(&model->device->turns);
+    pthread_mutex_lock(&model->device->predict_lock);
     const mgpu_status status = score(model, dataset, loss, after_pass, context, scores);
-    pthread_mutex_unlock(&model->device->turns);
+    pthread_mutex_unlock(&model->device->predict_lock);
     return status;
 }

@@ -21,7 +21,7 @@ mgpu_status mgpu_model_scale_for(const mgpu_model *model, mgpu_matrix inputs, fl
         "1, or of 1 if on values from 0 to 255");
 }
 
-mgpu_status mgpu_model_settle_scale(const mgpu_model *model, mgpu_matrix inputs, float *scale) {
+mgpu_status mgpu_model_fix_scale(const mgpu_model *model, mgpu_matrix inputs, float *scale) {
     MGPU_TRY(mgpu_model_scale_for(model, inputs, scale));
     if (model->owner->info.input_scale == 0 && inputs.rows > 0)
         model->owner->info.input_scale = *scale;

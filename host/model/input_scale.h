@@ -17,8 +17,8 @@ static inline bool mgpu_scale_is_for_other_type(float scale, mgpu_dtype type) {
 /* For the caller's own array. */
 mgpu_status mgpu_model_scale_for(const mgpu_model *model, mgpu_matrix inputs, float *scale);
 
-/* The same for inputs that the model learns from. They settle its scale, if it has none yet. */
-mgpu_status mgpu_model_settle_scale(const mgpu_model *model, mgpu_matrix inputs, float *scale);
+/* The same for inputs that the model learns from. They fix its scale, if it has none yet. */
+mgpu_status mgpu_model_fix_scale(const mgpu_model *model, mgpu_matrix inputs, float *scale);
 
 /* That a data set which was left to its default scale has the model's. */
 mgpu_status mgpu_model_check_scale(const mgpu_model *model, const mgpu_dataset *dataset);

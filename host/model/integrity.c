@@ -36,11 +36,11 @@ mgpu_status mgpu_model_check_whole(const mgpu_model *model) {
 
 mgpu_status mgpu_model_check_saved(const mgpu_model *model, const char *path) {
     const mgpu_model *owner = model->owner;
-    int64_t verdict = 0;
-    if (owner->integrity.verdict)
-        MGPU_TRY(
-            mgpu_device_copy(model->device, &verdict, owner->integrity.verdict, sizeof verdict));
-    if (verdict != MGPU_DIVERGED)
+    int64_t stop_reason = 0;
+    if (owner->integrity.stop_reason)
+        MGPU_TRY(mgpu_device_copy(model->device, &stop_reason, owner->integrity.stop_reason,
+                                  sizeof stop_reason));
+    if (stop_reason != MGPU_DIVERGED)
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
                      "training has diverged, so %s holds the last step before that; "

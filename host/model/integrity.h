@@ -8,10 +8,10 @@
 #include "mgpu/model.h"
 
 typedef struct mgpu_integrity {
-    int parallel_trainers;  /* that have a communicator */
-    int cuts_seen;          /* the device's cut_collectives, when `spoilt` was last brought up */
-    bool spoilt;            /* until the weights are replaced as a whole */
-    const int64_t *verdict; /* device memory, while a caller takes its own steps; else NULL */
+    int parallel_trainers; /* that have a communicator */
+    int cuts_seen;         /* the device's cut_collectives, when `spoilt` was last brought up */
+    bool spoilt;           /* until the weights are replaced as a whole */
+    const int64_t *stop_reason; /* device memory, while a caller takes its own steps; else NULL */
 } mgpu_integrity;
 
 /* `change` is 1 as such a trainer starts, and -1 once its work has drained. */

@@ -7,7 +7,7 @@
 
 struct mgpu_metric {
     mgpu_metric_kind kind;
-    mgpu_tally tally;
+    mgpu_score_sums totals;
 };
 
 static const mgpu_row_score score_of[] = {[MGPU_METRIC_MEAN] = MGPU_SCORE_MEAN,
@@ -24,7 +24,7 @@ mgpu_status mgpu_metric_create(mgpu_device *device, mgpu_metric_kind kind, mgpu_
     if (!m)
         return MGPU_OUT_OF_MEMORY("a metric");
     m->kind = kind;
-    const mgpu_status status = mgpu_tally_init(&m->tally, device);
+    const mgpu_status status = mgpu_score_sums_init(&m->totals, device);
     if (status == MGPU_OK)
         *metric = m;
     else
@@ -35,7 +35,7 @@ mgpu_status mgpu_metric_create(mgpu_device *device, mgpu_metric_kind kind, mgpu_
 void mgpu_metric_destroy(mgpu_metric *metric) {
     if (!metric)
         return;
-    mgpu_tally_release(&metric->tally);
+    mgpu_score_sums_release(&metric->totals);
     free(metric);
 }
 
@@ -54,21 +54,21 @@ mgpu_status mgpu_metric_update(mgpu_metric *metric, mgpu_matrix values, mgpu_mat
     }
     if (values.rows == 0) /* its pointers may then point anywhere */
         return MGPU_OK;
-    MGPU_TRY(mgpu_reach_check(metric->tally.device, "values", values.data));
-    MGPU_TRY(mgpu_reach_check(metric->tally.device, "targets", targets.data));
-    return mgpu_tally_add(&metric->tally, score, values, mgpu_rows_of(targets));
+    MGPU_TRY(mgpu_reach_check(metric->totals.device, "values", values.data));
+    MGPU_TRY(mgpu_reach_check(metric->totals.device, "targets", targets.data));
+    return mgpu_score_sums_add(&metric->totals, score, values, mgpu_rows_of(targets));
 }
 
 mgpu_status mgpu_metric_read(mgpu_metric *metric, double *value) {
     MGPU_REQUIRE_POINTER(metric);
     MGPU_REQUIRE_POINTER(value);
     mgpu_scores scores;
-    MGPU_TRY(mgpu_tally_read(&metric->tally, NULL, score_of[metric->kind], &scores));
+    MGPU_TRY(mgpu_score_sums_read(&metric->totals, NULL, score_of[metric->kind], &scores));
     *value = metric->kind == MGPU_METRIC_ACCURACY ? scores.accuracy : scores.loss;
     return MGPU_OK;
 }
 
 mgpu_status mgpu_metric_reset(mgpu_metric *metric) {
     MGPU_REQUIRE_POINTER(metric);
-    return mgpu_tally_reset(&metric->tally);
+    return mgpu_score_sums_reset(&metric->totals);
 }

@@ -110,30 +110,31 @@ static mgpu_status plan_inference(mgpu_model *m, int64_t rows_asked_for) {
                                  &outputs));
     m->outputs = outputs;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
-        mgpu_port_init(&m->ports[side], m->device,
-                       side == MGPU_SIDE_INPUTS ? "the inputs" : "the outputs", max_rows,
-                       mgpu_model_columns(m, side));
-        MGPU_TRY(mgpu_port_reserve(&m->ports[side]));
+        mgpu_staging_init(&m->stagings[side], m->device,
+                          side == MGPU_SIDE_INPUTS ? "the inputs" : "the outputs", max_rows,
+                          mgpu_model_columns(m, side));
+        MGPU_TRY(mgpu_staging_reserve(&m->stagings[side]));
     }
-    mgpu_port_init(&m->weight_port, m->device, "the row weights", max_rows, 1);
-    MGPU_TRY(mgpu_residuals_init(&m->residuals, m->device, m->network.outputs, max_rows));
-    return mgpu_tally_init(&m->evaluation, m->device);
+    mgpu_staging_init(&m->weight_staging, m->device, "the row weights", max_rows, 1);
+    MGPU_TRY(mgpu_regression_metrics_init(&m->regression_metrics, m->device, m->network.outputs,
+                                          max_rows));
+    return mgpu_score_sums_init(&m->evaluation, m->device);
 }
 
 static void release_inference(mgpu_model *m) {
-    mgpu_tally_release(&m->evaluation);
-    mgpu_residuals_release(&m->residuals);
+    mgpu_score_sums_release(&m->evaluation);
+    mgpu_regression_metrics_release(&m->regression_metrics);
     mgpu_section_buffers_release(m->device, &m->section_buffers);
-    mgpu_port_release(&m->weight_port);
+    mgpu_staging_release(&m->weight_staging);
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        mgpu_port_release(&m->ports[side]);
+        mgpu_staging_release(&m->stagings[side]);
     mgpu_device_free(m->device, m->outputs);
     mgpu_plan_release(&m->inference);
 }
 
 static void release_variables(mgpu_model *m) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        mgpu_units_release(&m->units[side]);
+        mgpu_standardizer_release(&m->standardizer[side]);
     mgpu_device_free(m->device, m->weights_bf16);
     mgpu_device_free(m->device, m->weights);
     mgpu_network_release(&m->network);
@@ -144,16 +145,16 @@ void mgpu_model_destroy(mgpu_model *model) {
     if (!model)
         return;
     mgpu_model *owner = model->owner;
-    pthread_mutex_lock(&model->device->turns);
+    pthread_mutex_lock(&model->device->predict_lock);
     release_inference(model);
-    pthread_mutex_unlock(&model->device->turns);
+    pthread_mutex_unlock(&model->device->predict_lock);
     if (model != owner)
         free(model);
     if (!mgpu_family_release(owner))
         return;
-    pthread_mutex_lock(&owner->device->turns);
+    pthread_mutex_lock(&owner->device->predict_lock);
     release_variables(owner);
-    pthread_mutex_unlock(&owner->device->turns);
+    pthread_mutex_unlock(&owner->device->predict_lock);
     free(owner);
 }
 
@@ -173,9 +174,9 @@ static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t rows_as
                  "the model is on %s, so an instance on %s cannot share its variables; save it, "
                  "and load it there",
                  owner->device->info.name, device->info.name);
-    pthread_mutex_lock(&owner->device->turns);
+    pthread_mutex_lock(&owner->device->predict_lock);
     mgpu_status status = mgpu_device_synchronize(owner->device);
-    pthread_mutex_unlock(&owner->device->turns);
+    pthread_mutex_unlock(&owner->device->predict_lock);
     MGPU_TRY(status);
     mgpu_model *m = malloc(sizeof *m);
     if (!m)
@@ -188,11 +189,11 @@ static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t rows_as
                       .executor = owner->executor,
                       .weights = owner->weights,
                       .weights_bf16 = owner->weights_bf16};
-    pthread_mutex_lock(&device->turns);
+    pthread_mutex_lock(&device->predict_lock);
     status = mgpu_precision_check(device, m->precision);
     if (status == MGPU_OK)
         status = plan_inference(m, rows_asked_for);
-    pthread_mutex_unlock(&device->turns);
+    pthread_mutex_unlock(&device->predict_lock);
     return hand_over(m, status, instance);
 }
 
@@ -230,9 +231,9 @@ static mgpu_status build(mgpu_model *m, int64_t inputs, int64_t outputs,
     MGPU_TRY(mgpu_family_join(m, o->beside));
     MGPU_TRY(make_weights(m, o->seed));
     if (o->standardize_inputs)
-        MGPU_TRY(mgpu_units_init(&m->units[MGPU_SIDE_INPUTS], m->device, inputs));
+        MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_INPUTS], m->device, inputs));
     if (o->standardize_targets)
-        MGPU_TRY(mgpu_units_init(&m->units[MGPU_SIDE_TARGETS], m->device, outputs));
+        MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_TARGETS], m->device, outputs));
     MGPU_TRY(plan_inference(m, o->inference_batch_size));
     log_layers(m);
     return MGPU_OK;

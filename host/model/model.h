@@ -28,7 +28,7 @@ struct mgpu_model {
     mgpu_model_info info;
     bool classifies;     /* it has been trained on labels, which the default loss does not prove */
     bool scale_is_given; /* by the caller, and so for inputs of any type */
-    mgpu_units units[MGPU_SIDES];
+    mgpu_standardizer standardizer[MGPU_SIDES];
     int64_t writes; /* to the weights, slots or statistics; a run of training is one */
     mgpu_integrity integrity;
     mgpu_family family;
@@ -36,11 +36,11 @@ struct mgpu_model {
     int64_t rows_asked_for; /* inference_batch_size, which may be 0 */
     mgpu_plan inference;
     float *outputs; /* of one pass */
-    mgpu_port ports[MGPU_SIDES], weight_port;
+    mgpu_staging_buffer stagings[MGPU_SIDES], weight_staging;
     mgpu_section_buffer *section_buffers;
-    mgpu_tally evaluation;
-    mgpu_residuals residuals;
-    mgpu_loss_sums verdicts; /* see verdicts.h */
+    mgpu_score_sums evaluation;
+    mgpu_regression_metrics regression_metrics;
+    mgpu_loss_sums binary_accuracy; /* see verdicts.h */
 };
 
 static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t rows) {

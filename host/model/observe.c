@@ -41,16 +41,17 @@ static bool is_given(mgpu_matrix m) {
 static mgpu_status observe_pass(mgpu_model *model, mgpu_side side, mgpu_matrix x,
                                 mgpu_matrix weights) {
     mgpu_rows rows, staged = {0};
-    MGPU_TRY(mgpu_port_keep_in(&model->ports[side], x, &rows));
+    MGPU_TRY(mgpu_staging_keep_in(&model->stagings[side], x, &rows));
     if (weights.data)
-        MGPU_TRY(mgpu_port_keep_in(&model->weight_port, weights, &staged));
+        MGPU_TRY(mgpu_staging_keep_in(&model->weight_staging, weights, &staged));
     if (side == MGPU_SIDE_INPUTS)
-        MGPU_TRY(mgpu_model_settle_scale(model, x, &rows.scale));
-    return mgpu_census_add(&model->owner->units[side].observed, rows, x.rows, (mgpu_matrix){0},
-                           staged.source);
+        MGPU_TRY(mgpu_model_fix_scale(model, x, &rows.scale));
+    return mgpu_column_moments_add(&model->owner->standardizer[side].observed, rows, x.rows,
+                                   (mgpu_matrix){0}, staged.source);
 }
 
-/* Whole parts, where the ports have room for one, give the bits that device memory would. */
+/* Whole parts, where the staging buffers have room for one, give the bits that device memory would.
+ */
 static int64_t rows_of_host_pass(const mgpu_model *model) {
     const int64_t room = model->inference.max_rows;
     return room < MGPU_MOMENT_ROWS ? room : room - room % MGPU_MOMENT_ROWS;
@@ -58,8 +59,8 @@ static int64_t rows_of_host_pass(const mgpu_model *model) {
 
 static mgpu_status observe_side(mgpu_model *model, mgpu_side side, mgpu_matrix x,
                                 mgpu_matrix weights) {
-    const bool held =
-        mgpu_port_holds(&model->ports[side], x) && mgpu_port_holds(&model->weight_port, weights);
+    const bool held = mgpu_staging_holds(&model->stagings[side], x) &&
+                      mgpu_staging_holds(&model->weight_staging, weights);
     const int64_t at_once = held ? x.rows : rows_of_host_pass(model);
     for (int64_t first = 0; first < x.rows; first += at_once) {
         const int64_t count = mgpu_min(at_once, x.rows - first);
@@ -98,30 +99,30 @@ mgpu_status mgpu_model_observe(mgpu_model *model, mgpu_matrix inputs, mgpu_matri
     mgpu_matrix x[MGPU_SIDES] = {inputs, targets};
     MGPU_TRY(check_arrays(model, x, &row_weights));
     const mgpu_matrix arrays[] = {x[MGPU_SIDE_INPUTS], x[MGPU_SIDE_TARGETS], row_weights};
-    pthread_mutex_lock(&model->device->turns);
+    pthread_mutex_lock(&model->device->predict_lock);
     mgpu_status status = mgpu_device_order_reads(model->device, arrays, 3);
     for (mgpu_side side = 0; status == MGPU_OK && side < MGPU_SIDES; side++)
         status = observe_side(model, side, x[side], row_weights);
-    pthread_mutex_unlock(&model->device->turns);
+    pthread_mutex_unlock(&model->device->predict_lock);
     return status;
 }
 
 /* ---- A data set ---- */
 
-/* The feed hands over whole parts, so streaming changes no bit. */
-static mgpu_status observe_feed(mgpu_model *model, mgpu_feed *feed, sides wanted) {
+/* The batch reader hands over whole parts, so streaming changes no bit. */
+static mgpu_status observe_batches(mgpu_model *model, mgpu_batch_reader *reader, sides wanted) {
     const mgpu_matrix none = {0};
-    for (int64_t first = 0, count; first < feed->dataset->rows; first += count) {
-        MGPU_TRY(mgpu_feed_reach(feed, 0, first, feed->dataset->rows - first, &count));
-        const mgpu_batch batch =
-            mgpu_feed_batch(feed, (mgpu_counter){mgpu_feed_position(feed, first), NULL}, count);
+    for (int64_t first = 0, count; first < reader->dataset->rows; first += count) {
+        MGPU_TRY(mgpu_batch_reader_reach(reader, 0, first, reader->dataset->rows - first, &count));
+        const mgpu_batch batch = mgpu_batch_reader_batch(
+            reader, (mgpu_counter){mgpu_batch_reader_position(reader, first), NULL}, count);
         for (mgpu_side side = 0; side < MGPU_SIDES; side++)
             if (has_side(wanted, side))
-                MGPU_TRY(mgpu_census_add(&model->owner->units[side].observed,
-                                         side == MGPU_SIDE_INPUTS ? batch.inputs : batch.targets,
-                                         count, none, none));
+                MGPU_TRY(mgpu_column_moments_add(
+                    &model->owner->standardizer[side].observed,
+                    side == MGPU_SIDE_INPUTS ? batch.inputs : batch.targets, count, none, none));
     }
-    return mgpu_residence_check(feed->dataset);
+    return mgpu_data_placement_check(reader->dataset);
 }
 
 static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *dataset, sides wanted) {
@@ -130,12 +131,12 @@ static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *datase
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     if (has_side(wanted, MGPU_SIDE_TARGETS))
         MGPU_TRY(mgpu_targets_check(MGPU_SCORE_MSE, dataset->targets, model->network.outputs));
-    mgpu_feed feed;
-    mgpu_status status =
-        mgpu_feed_init(&feed, dataset, (mgpu_feed_options){.batch_size = MGPU_MOMENT_ROWS});
-    if (status == MGPU_OK && !mgpu_is_sizing(model->device))
-        status = observe_feed(model, &feed, wanted);
-    mgpu_feed_release(&feed);
+    mgpu_batch_reader reader;
+    mgpu_status status = mgpu_batch_reader_init(
+        &reader, dataset, (mgpu_batch_reader_options){.batch_size = MGPU_MOMENT_ROWS});
+    if (status == MGPU_OK && !mgpu_is_dry_run(model->device))
+        status = observe_batches(model, &reader, wanted);
+    mgpu_batch_reader_release(&reader);
     return status;
 }
 
@@ -159,7 +160,7 @@ static double deviation_of(mgpu_moments m) {
 static mgpu_status forget_and_refuse(const mgpu_model *model, mgpu_side side, int64_t col) {
     for (mgpu_side each = 0; each < MGPU_SIDES; each++)
         if (mgpu_model_standardizes(model, each))
-            MGPU_TRY(mgpu_census_reset(&model->owner->units[each].observed));
+            MGPU_TRY(mgpu_column_moments_reset(&model->owner->standardizer[each].observed));
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "column %" PRId64
                      " (from 0) of the %s cannot be standardised: it holds NaN or "
@@ -175,7 +176,7 @@ static mgpu_status check_unchanged(const mgpu_model *model, mgpu_side side, cons
     if (!held)
         return MGPU_OUT_OF_MEMORY("the statistics");
     const mgpu_status status =
-        mgpu_device_copy(model->device, held, model->owner->units[side].mean, bytes);
+        mgpu_device_copy(model->device, held, model->owner->standardizer[side].mean, bytes);
     bool same = status == MGPU_OK;
     for (int64_t i = 0; same && i < 2 * cols; i++) /* another number of ranks rounds otherwise */
         same = fabs(held[i] - values[i]) <= 1e-9 * held[cols + i % cols];
@@ -192,11 +193,11 @@ static mgpu_status check_unchanged(const mgpu_model *model, mgpu_side side, cons
 /* `values` receives the means and then the deviations, unless the side keeps its statistics. */
 static mgpu_status find_side(const mgpu_model *model, mgpu_comm *comm, mgpu_side side,
                              mgpu_moments *moments, double *values) {
-    const mgpu_units *units = &model->owner->units[side];
-    const int64_t cols = units->observed.cols;
-    MGPU_TRY(mgpu_census_read(&units->observed, comm, moments));
+    const mgpu_standardizer *standardizer = &model->owner->standardizer[side];
+    const int64_t cols = standardizer->observed.cols;
+    MGPU_TRY(mgpu_column_moments_read(&standardizer->observed, comm, moments));
     if (moments[0].weight == 0) {
-        MGPU_REQUIRE(units->known,
+        MGPU_REQUIRE(standardizer->known,
                      "the model has observed no row of its %s with a weight above 0; call "
                      "mgpu_model_observe first",
                      mgpu_side_name(side));
@@ -208,7 +209,7 @@ static mgpu_status find_side(const mgpu_model *model, mgpu_comm *comm, mgpu_side
         values[col] = moments[col].mean;
         values[cols + col] = deviation_of(moments[col]);
     }
-    if (units->resumed) {
+    if (standardizer->resumed) {
         MGPU_TRY(check_unchanged(model, side, values));
         values[cols] = 0;
     }
@@ -260,7 +261,7 @@ mgpu_status mgpu_model_standardize(mgpu_model *model, mgpu_comm *comm) {
 static mgpu_status find_lacking(const mgpu_model *model, mgpu_comm *comm, sides *lacking) {
     sides mine = 0;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        mine |= (sides)!model->owner->units[side].known << side & standardized(model);
+        mine |= (sides)!model->owner->standardizer[side].known << side & standardized(model);
     *lacking = mine;
     if (!comm)
         return MGPU_OK;
@@ -281,7 +282,7 @@ mgpu_status mgpu_model_complete_statistics(mgpu_model *model, const mgpu_dataset
     if (!lacking)
         return MGPU_OK;
     MGPU_TRY(mgpu_comm_agree(dataset->comm, observe_dataset(model, dataset, lacking), NULL, 0));
-    if (mgpu_is_sizing(model->device))
+    if (mgpu_is_dry_run(model->device))
         return MGPU_OK;
     /* Ranks with the same rows each find the bits that one would. */
     return standardize(model, dataset->same_rows ? NULL : dataset->comm, lacking);

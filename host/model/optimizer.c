@@ -14,7 +14,7 @@ static void log_trainable(const mgpu_optimizer *o) {
 }
 
 static int64_t floats_before_gradients(const mgpu_optimizer *o) {
-    return o->is_shared ? MGPU_MESSAGE_FLOATS : 0;
+    return o->is_shared ? MGPU_REDUCE_HEADER_FLOATS : 0;
 }
 
 static mgpu_status reserve_gradients(mgpu_optimizer *o) {
@@ -51,7 +51,7 @@ static mgpu_status choose_policy(mgpu_optimizer *o, const mgpu_trainer_options *
                                    .parts = mgpu_square_parts(o->end - o->begin),
                                    .clip_norm = options->clip_norm,
                                    .norm_limit = mgpu_optimizer_gradient_limit(o)};
-    /* No guard sees the gradients of a user's layer, so their norm takes its place. */
+    /* No finite check sees the gradients of a user's layer, so their norm takes its place. */
     o->measures = options->clip_norm > 0 || o->model->network.calls_back;
     if (!o->measures && !may_sum)
         return MGPU_OK;

@@ -14,7 +14,7 @@ struct mgpu_optimizer {
     float *gradients, *m, *v;
     mgpu_step_policy policy;
     bool measures;  /* the norm of every gradient, and not just of sums */
-    bool is_shared; /* among ranks: the gradients then have MGPU_MESSAGE_FLOATS before them */
+    bool is_shared; /* among ranks: the gradients then have MGPU_REDUCE_HEADER_FLOATS before them */
 };
 
 /* `may_sum` allows steps with a load. After a failure too, the optimizer must be released. */
@@ -36,8 +36,8 @@ static inline bool mgpu_optimizer_trains_layer(const mgpu_optimizer *optimizer, 
 /* The largest gradient that an update can take without overflowing. */
 float mgpu_optimizer_gradient_limit(const mgpu_optimizer *optimizer);
 
-/* Updates the weights and ends the step, unless the latch is set. `load` is NULL if the gradients
- * are a mean already. */
+/* Updates the weights and ends the step, unless the non-finite flag is set. `load` is NULL if the
+ * gradients are a mean already. */
 mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *optimizer, mgpu_step_state *state,
                                  const mgpu_step_load *load, int64_t epoch_rows);
 

@@ -3,26 +3,27 @@
 #include <math.h>
 #include <stdlib.h>
 
-mgpu_status mgpu_residuals_init(mgpu_residuals *r, mgpu_device *device, int64_t cols,
-                                int64_t usual_rows) {
-    MGPU_TRY(mgpu_census_init(&r->targets, device, "the metrics", cols, usual_rows));
-    return mgpu_census_init(&r->errors, device, "the metrics", cols, usual_rows);
+mgpu_status mgpu_regression_metrics_init(mgpu_regression_metrics *r, mgpu_device *device,
+                                         int64_t cols, int64_t usual_rows) {
+    MGPU_TRY(mgpu_column_moments_init(&r->targets, device, "the metrics", cols, usual_rows));
+    return mgpu_column_moments_init(&r->errors, device, "the metrics", cols, usual_rows);
 }
 
-void mgpu_residuals_release(mgpu_residuals *r) {
-    mgpu_census_release(&r->targets);
-    mgpu_census_release(&r->errors);
+void mgpu_regression_metrics_release(mgpu_regression_metrics *r) {
+    mgpu_column_moments_release(&r->targets);
+    mgpu_column_moments_release(&r->errors);
 }
 
-mgpu_status mgpu_residuals_reset(const mgpu_residuals *r) {
-    MGPU_TRY(mgpu_census_reset(&r->targets));
-    return mgpu_census_reset(&r->errors);
+mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *r) {
+    MGPU_TRY(mgpu_column_moments_reset(&r->targets));
+    return mgpu_column_moments_reset(&r->errors);
 }
 
-mgpu_status mgpu_residuals_add(const mgpu_residuals *r, mgpu_matrix outputs, mgpu_rows targets) {
+mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *r, mgpu_matrix outputs,
+                                        mgpu_rows targets) {
     const mgpu_matrix none = {0};
-    MGPU_TRY(mgpu_census_add(&r->targets, targets, outputs.rows, none, none));
-    return mgpu_census_add(&r->errors, targets, outputs.rows, outputs, none);
+    MGPU_TRY(mgpu_column_moments_add(&r->targets, targets, outputs.rows, none, none));
+    return mgpu_column_moments_add(&r->errors, targets, outputs.rows, outputs, none);
 }
 
 /* Of a constant column, R squared is 1 if every output is right, and else 0. */
@@ -45,11 +46,11 @@ static void summarize(const mgpu_moments *targets, const mgpu_moments *errors, c
     scores->r_squared = explained / (double)cols;
 }
 
-static mgpu_status read_into(const mgpu_residuals *r, mgpu_comm *comm, const double *units,
+static mgpu_status read_into(const mgpu_regression_metrics *r, mgpu_comm *comm, const double *units,
                              mgpu_moments *moments, double *host_units, mgpu_scores *scores) {
     const int64_t cols = r->targets.cols;
-    MGPU_TRY(mgpu_census_read(&r->targets, comm, moments));
-    MGPU_TRY(mgpu_census_read(&r->errors, comm, moments + cols));
+    MGPU_TRY(mgpu_column_moments_read(&r->targets, comm, moments));
+    MGPU_TRY(mgpu_column_moments_read(&r->errors, comm, moments + cols));
     if (units)
         MGPU_TRY(
             mgpu_device_copy(r->targets.device, host_units, units, cols * (int64_t)sizeof *units));
@@ -57,8 +58,8 @@ static mgpu_status read_into(const mgpu_residuals *r, mgpu_comm *comm, const dou
     return MGPU_OK;
 }
 
-mgpu_status mgpu_residuals_read(const mgpu_residuals *r, mgpu_comm *comm, const double *units,
-                                mgpu_scores *scores) {
+mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *r, mgpu_comm *comm,
+                                         const double *units, mgpu_scores *scores) {
     mgpu_moments *moments = calloc(2 * (size_t)r->targets.cols, sizeof *moments);
     double *host_units = calloc((size_t)r->targets.cols, sizeof *host_units);
     const mgpu_status status = moments && host_units

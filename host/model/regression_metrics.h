@@ -5,22 +5,22 @@
 #include "host/model/column_moments.h"
 #include "mgpu/model.h"
 
-typedef struct mgpu_residuals {
-    mgpu_census targets, errors;
-} mgpu_residuals;
+typedef struct mgpu_regression_metrics {
+    mgpu_column_moments targets, errors;
+} mgpu_regression_metrics;
 
 /* After a failure too, they must be released. So may all zeros. */
-mgpu_status mgpu_residuals_init(mgpu_residuals *residuals, mgpu_device *device, int64_t cols,
-                                int64_t usual_rows);
-void mgpu_residuals_release(mgpu_residuals *residuals);
+mgpu_status mgpu_regression_metrics_init(mgpu_regression_metrics *regression_metrics,
+                                         mgpu_device *device, int64_t cols, int64_t usual_rows);
+void mgpu_regression_metrics_release(mgpu_regression_metrics *regression_metrics);
 
-mgpu_status mgpu_residuals_reset(const mgpu_residuals *residuals);
-mgpu_status mgpu_residuals_add(const mgpu_residuals *residuals, mgpu_matrix outputs,
-                               mgpu_rows targets);
+mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *regression_metrics);
+mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *regression_metrics,
+                                        mgpu_matrix outputs, mgpu_rows targets);
 
 /* Sets rmse and r_squared. `units` is optional device memory: what 1 is in each column, for the
  * user. Waits, and with a communicator is collective. */
-mgpu_status mgpu_residuals_read(const mgpu_residuals *residuals, mgpu_comm *comm,
-                                const double *units, mgpu_scores *scores);
+mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *regression_metrics,
+                                         mgpu_comm *comm, const double *units, mgpu_scores *scores);
 
 #endif

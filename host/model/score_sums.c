@@ -4,40 +4,40 @@
 
 #include "host/comm/totals.h"
 
-mgpu_status mgpu_tally_init(mgpu_tally *tally, mgpu_device *device) {
-    *tally = (mgpu_tally){.device = device, .terms = {.huber_delta = 1}};
+mgpu_status mgpu_score_sums_init(mgpu_score_sums *totals, mgpu_device *device) {
+    *totals = (mgpu_score_sums){.device = device, .terms = {.huber_delta = 1}};
     void *sums;
     MGPU_TRY(mgpu_device_reserve_zeros(device, "the metrics", sizeof(mgpu_loss_sums), &sums));
-    tally->sums = sums;
+    totals->sums = sums;
     return mgpu_device_reserve(device, "the metrics", device->backend->loss_scratch_size(device),
-                               &tally->scratch);
+                               &totals->scratch);
 }
 
-void mgpu_tally_release(mgpu_tally *tally) {
-    mgpu_device_free(tally->device, tally->sums);
-    mgpu_device_free(tally->device, tally->scratch);
+void mgpu_score_sums_release(mgpu_score_sums *totals) {
+    mgpu_device_free(totals->device, totals->sums);
+    mgpu_device_free(totals->device, totals->scratch);
 }
 
-mgpu_status mgpu_tally_reset(const mgpu_tally *tally) {
-    return tally->device->backend->clear(tally->device, tally->sums, sizeof *tally->sums);
+mgpu_status mgpu_score_sums_reset(const mgpu_score_sums *totals) {
+    return totals->device->backend->clear(totals->device, totals->sums, sizeof *totals->sums);
 }
 
-mgpu_status mgpu_tally_add(const mgpu_tally *tally, mgpu_row_score score, mgpu_matrix outputs,
-                           mgpu_rows targets) {
+mgpu_status mgpu_score_sums_add(const mgpu_score_sums *totals, mgpu_row_score score,
+                                mgpu_matrix outputs, mgpu_rows targets) {
     const mgpu_loss_args args = {.score = score,
-                                 .terms = tally->terms,
+                                 .terms = totals->terms,
                                  .outputs = outputs,
                                  .targets = targets,
-                                 .sums = tally->sums,
+                                 .sums = totals->sums,
                                  .accumulate = true,
-                                 .scratch = tally->scratch};
-    return tally->device->backend->loss(tally->device, &args);
+                                 .scratch = totals->scratch};
+    return totals->device->backend->loss(totals->device, &args);
 }
 
-mgpu_status mgpu_tally_read(const mgpu_tally *tally, mgpu_comm *comm, mgpu_row_score score,
-                            mgpu_scores *scores) {
+mgpu_status mgpu_score_sums_read(const mgpu_score_sums *totals, mgpu_comm *comm,
+                                 mgpu_row_score score, mgpu_scores *scores) {
     mgpu_loss_sums sums;
-    MGPU_TRY(mgpu_device_copy(tally->device, &sums, tally->sums, sizeof sums));
+    MGPU_TRY(mgpu_device_copy(totals->device, &sums, totals->sums, sizeof sums));
     MGPU_TRY(mgpu_comm_total_scores(comm, &sums));
     *scores = mgpu_scores_from(sums, score);
     return MGPU_OK;

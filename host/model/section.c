@@ -95,9 +95,9 @@ mgpu_status mgpu_section_acquire(mgpu_model *model, const mgpu_section *section,
                                  void **packed) {
     MGPU_TRY(check(model, section));
     MGPU_REQUIRE_POINTER(packed);
-    pthread_mutex_lock(&model->device->turns);
+    pthread_mutex_lock(&model->device->predict_lock);
     const mgpu_status status = acquire(model, section, read, packed);
-    pthread_mutex_unlock(&model->device->turns);
+    pthread_mutex_unlock(&model->device->predict_lock);
     return status;
 }
 
@@ -114,8 +114,8 @@ mgpu_status mgpu_section_release(mgpu_model *model, const mgpu_section *section,
                                  void *packed) {
     MGPU_TRY(check(model, section));
     MGPU_REQUIRE_POINTER(packed);
-    pthread_mutex_lock(&model->device->turns);
+    pthread_mutex_lock(&model->device->predict_lock);
     const mgpu_status status = release(model, section, write, packed);
-    pthread_mutex_unlock(&model->device->turns);
+    pthread_mutex_unlock(&model->device->predict_lock);
     return status;
 }

@@ -12,19 +12,21 @@ static int64_t table_bytes(int64_t cols) {
     return 3 * cols * (int64_t)sizeof(double);
 }
 
-mgpu_status mgpu_units_init(mgpu_units *units, mgpu_device *device, int64_t cols) {
-    MGPU_TRY(mgpu_census_init(&units->observed, device, "the statistics", cols, INT64_MAX));
+mgpu_status mgpu_standardizer_init(mgpu_standardizer *standardizer, mgpu_device *device,
+                                   int64_t cols) {
+    MGPU_TRY(mgpu_column_moments_init(&standardizer->observed, device, "the statistics", cols,
+                                      INT64_MAX));
     void *table;
     MGPU_TRY(mgpu_device_reserve_zeros(device, "the statistics", table_bytes(cols), &table));
-    units->mean = table;
-    units->deviation = units->mean + cols;
-    units->inverse = units->deviation + cols;
+    standardizer->mean = table;
+    standardizer->deviation = standardizer->mean + cols;
+    standardizer->inverse = standardizer->deviation + cols;
     return MGPU_OK;
 }
 
-void mgpu_units_release(mgpu_units *units) {
-    mgpu_device_free(units->observed.device, units->mean);
-    mgpu_census_release(&units->observed);
+void mgpu_standardizer_release(mgpu_standardizer *standardizer) {
+    mgpu_device_free(standardizer->observed.device, standardizer->mean);
+    mgpu_column_moments_release(&standardizer->observed);
 }
 
 const char *mgpu_side_name(mgpu_side side) {
@@ -36,39 +38,39 @@ int64_t mgpu_model_columns(const mgpu_model *model, mgpu_side side) {
 }
 
 bool mgpu_model_standardizes(const mgpu_model *model, mgpu_side side) {
-    return model->owner->units[side].mean != NULL;
+    return model->owner->standardizer[side].mean != NULL;
 }
 
 static mgpu_status require_known(const mgpu_model *model, mgpu_side side) {
-    MGPU_REQUIRE(!mgpu_model_standardizes(model, side) || model->owner->units[side].known,
+    MGPU_REQUIRE(!mgpu_model_standardizes(model, side) || model->owner->standardizer[side].known,
                  "the model standardises its %s, but has no statistics of them yet; call "
                  "mgpu_model_observe and mgpu_model_standardize, or mgpu_model_write_statistics",
                  mgpu_side_name(side));
     return MGPU_OK;
 }
 
-/* ---- Crossing ---- */
+/* ---- Column transforms ---- */
 
-static mgpu_side side_of(mgpu_crossing crossing) {
-    return crossing == MGPU_INPUTS_IN || crossing == MGPU_INPUT_GRADIENT_OUT ? MGPU_SIDE_INPUTS
-                                                                             : MGPU_SIDE_TARGETS;
+static mgpu_side side_of(mgpu_transform_kind kind) {
+    return kind == MGPU_INPUTS_IN || kind == MGPU_INPUT_GRADIENT_OUT ? MGPU_SIDE_INPUTS
+                                                                     : MGPU_SIDE_TARGETS;
 }
 
-mgpu_recast mgpu_model_recast_later(const mgpu_model *model, mgpu_crossing crossing,
-                                    float input_scale) {
-    const mgpu_units *u = &model->owner->units[side_of(crossing)];
-    const bool values_in = crossing == MGPU_INPUTS_IN || crossing == MGPU_TARGETS_IN;
-    return (mgpu_recast){
-        .scale = side_of(crossing) == MGPU_SIDE_INPUTS ? input_scale : 1,
+mgpu_column_transform mgpu_model_transform_later(const mgpu_model *model, mgpu_transform_kind kind,
+                                                 float input_scale) {
+    const mgpu_standardizer *u = &model->owner->standardizer[side_of(kind)];
+    const bool values_in = kind == MGPU_INPUTS_IN || kind == MGPU_TARGETS_IN;
+    return (mgpu_column_transform){
+        .scale = side_of(kind) == MGPU_SIDE_INPUTS ? input_scale : 1,
         .subtract = values_in ? u->mean : NULL,
-        .multiply = values_in || crossing == MGPU_INPUT_GRADIENT_OUT ? u->inverse : u->deviation,
-        .add = crossing == MGPU_OUTPUTS_OUT ? u->mean : NULL};
+        .multiply = values_in || kind == MGPU_INPUT_GRADIENT_OUT ? u->inverse : u->deviation,
+        .add = kind == MGPU_OUTPUTS_OUT ? u->mean : NULL};
 }
 
-mgpu_status mgpu_model_recast(const mgpu_model *model, mgpu_crossing crossing, float input_scale,
-                              mgpu_recast *how) {
-    *how = mgpu_model_recast_later(model, crossing, input_scale);
-    return require_known(model, side_of(crossing));
+mgpu_status mgpu_model_transform(const mgpu_model *model, mgpu_transform_kind kind,
+                                 float input_scale, mgpu_column_transform *how) {
+    *how = mgpu_model_transform_later(model, kind, input_scale);
+    return require_known(model, side_of(kind));
 }
 
 mgpu_status mgpu_model_check_loss(const mgpu_model *model, mgpu_loss_kind loss) {
@@ -119,13 +121,13 @@ mgpu_status mgpu_model_write_statistics(mgpu_model *model, mgpu_side side, const
         table[count + col] = deviation[col];
         table[2 * count + col] = 1 / deviation[col];
     }
-    mgpu_units *units = &model->owner->units[side];
+    mgpu_standardizer *standardizer = &model->owner->standardizer[side];
     const mgpu_status status =
-        mgpu_device_copy(model->device, units->mean, table, table_bytes(count));
+        mgpu_device_copy(model->device, standardizer->mean, table, table_bytes(count));
     free(table);
     model->owner->writes++;
-    units->resumed = false;
-    units->known |= status == MGPU_OK;
+    standardizer->resumed = false;
+    standardizer->known |= status == MGPU_OK;
     return status;
 }
 
@@ -136,23 +138,23 @@ mgpu_status mgpu_model_read_statistics(mgpu_model *model, mgpu_side side, double
     MGPU_REQUIRE_POINTER(deviation);
     MGPU_TRY(check_side(model, side, count));
     MGPU_TRY(require_known(model, side));
-    const mgpu_units *units = &model->owner->units[side];
+    const mgpu_standardizer *standardizer = &model->owner->standardizer[side];
     const int64_t bytes = count * (int64_t)sizeof(double);
-    MGPU_TRY(mgpu_device_copy(model->device, mean, units->mean, bytes));
-    return mgpu_device_copy(model->device, deviation, units->deviation, bytes);
+    MGPU_TRY(mgpu_device_copy(model->device, mean, standardizer->mean, bytes));
+    return mgpu_device_copy(model->device, deviation, standardizer->deviation, bytes);
 }
 
 /* Statistics that are not known are zeros, which no deviation is. */
 mgpu_status mgpu_model_follow_statistics(mgpu_model *model, mgpu_comm *comm) {
     for (mgpu_side side = 0; side < (int)MGPU_SIDES; side++) {
-        mgpu_units *units = &model->owner->units[side];
-        if (!units->mean)
+        mgpu_standardizer *standardizer = &model->owner->standardizer[side];
+        if (!standardizer->mean)
             continue;
         double first;
-        MGPU_TRY(
-            mgpu_comm_broadcast(comm, units->mean, table_bytes(mgpu_model_columns(model, side))));
-        MGPU_TRY(mgpu_device_copy(model->device, &first, units->deviation, sizeof first));
-        units->known = first > 0;
+        MGPU_TRY(mgpu_comm_broadcast(comm, standardizer->mean,
+                                     table_bytes(mgpu_model_columns(model, side))));
+        MGPU_TRY(mgpu_device_copy(model->device, &first, standardizer->deviation, sizeof first));
+        standardizer->known = first > 0;
     }
     return MGPU_OK;
 }

@@ -8,17 +8,18 @@
 #define MGPU_SIDES 2 /* no enumerator, as GCC warns of comparing one with a mgpu_side */
 
 /* Of one side. The arrays never move, so a graph that names them sees their latest values. */
-typedef struct mgpu_units {
+typedef struct mgpu_standardizer {
     double *mean;                /* device memory; NULL unless the side is standardised */
     double *deviation, *inverse; /* likewise, and they follow it */
     bool known;
     bool resumed; /* they came with a trainer's checkpoint, which has no observations */
-    mgpu_census observed;
-} mgpu_units;
+    mgpu_column_moments observed;
+} mgpu_standardizer;
 
 /* After a failure too, they must be released. So may all zeros. */
-mgpu_status mgpu_units_init(mgpu_units *units, mgpu_device *device, int64_t cols);
-void mgpu_units_release(mgpu_units *units);
+mgpu_status mgpu_standardizer_init(mgpu_standardizer *standardizer, mgpu_device *device,
+                                   int64_t cols);
+void mgpu_standardizer_release(mgpu_standardizer *standardizer);
 
 /* "inputs" or "targets" */
 const char *mgpu_side_name(mgpu_side side);
@@ -29,22 +30,22 @@ bool mgpu_model_standardizes(const mgpu_model *model, mgpu_side side);
 /* The first column that cannot have these statistics, or else `count`. */
 int64_t mgpu_statistics_first_bad(const double *mean, const double *deviation, int64_t count);
 
-typedef enum mgpu_crossing {
+typedef enum mgpu_transform_kind {
     MGPU_INPUTS_IN,
     MGPU_TARGETS_IN,
     MGPU_OUTPUTS_OUT,
     MGPU_OUTPUT_GRADIENT_IN,
     MGPU_INPUT_GRADIENT_OUT
-} mgpu_crossing;
+} mgpu_transform_kind;
 
-/* input_scale serves the first crossing and the last. It fails, and says what to call, if that
+/* input_scale serves the first kind and the last. It fails, and says what to call, if that
  * side is standardised and has no statistics yet. */
-mgpu_status mgpu_model_recast(const mgpu_model *model, mgpu_crossing crossing, float input_scale,
-                              mgpu_recast *how);
+mgpu_status mgpu_model_transform(const mgpu_model *model, mgpu_transform_kind kind,
+                                 float input_scale, mgpu_column_transform *how);
 
 /* The same, for work that is not launched until the model has its statistics. */
-mgpu_recast mgpu_model_recast_later(const mgpu_model *model, mgpu_crossing crossing,
-                                    float input_scale);
+mgpu_column_transform mgpu_model_transform_later(const mgpu_model *model, mgpu_transform_kind kind,
+                                                 float input_scale);
 
 static inline bool mgpu_loss_regresses(mgpu_loss_kind loss) {
     return !mgpu_score_takes_labels((mgpu_row_score)loss) &&

@@ -24,7 +24,7 @@ typedef struct mgpu_layer {
     int kernel, bias;                 /* indices of its parameters, or MGPU_NO_PARAMETER */
     int64_t offset;                   /* in a flat buffer, of those and all later ones */
     mgpu_nonlinearity after;          /* as in training, less the seed and the step */
-    mgpu_sweep sweep;                 /* of a layer with a window */
+    mgpu_window_shape window_shape;   /* of a layer with a window */
     mgpu_layer_type own;              /* of a user's layer */
 } mgpu_layer;
 
@@ -38,7 +38,7 @@ typedef struct mgpu_layer_job {
 
 /* Layers share the workspace, and the scratch memory. */
 typedef struct mgpu_layer_needs {
-    mgpu_dense_needs aids;
+    mgpu_dense_needs gemm_context;
     int64_t scratch_bytes; /* for backward_weights */
 } mgpu_layer_needs;
 
@@ -50,7 +50,7 @@ typedef struct mgpu_layer_pass {
     bool training;
     mgpu_precision precision; /* this and the next are its job's */
     int64_t max_rows;
-    mgpu_dense_aids aids;
+    mgpu_gemm_context gemm_context;
     mgpu_rows x;
     mgpu_matrix w, y;
 
@@ -65,7 +65,7 @@ typedef struct mgpu_layer_pass {
     mgpu_matrix dy, dw, dx; /* dw has no rows if the kernel is frozen */
     float *dbias;
     bool accumulate; /* into dw and dbias */
-    mgpu_guard guard;
+    mgpu_finite_check finite_check;
     void *scratch;
     mgpu_nonlinearity before;
     mgpu_matrix before_saved; /* what the gradient of `before` is found from */
@@ -75,7 +75,7 @@ struct mgpu_layer_kind {
     const char *name, *op; /* as TensorBoard's graph shows it: "dense", "Dense" */
     bool has_bias;         /* a column of the kernel each. The activation follows it. */
     bool has_dropout;      /* after that */
-    bool calls_back;       /* so its work cannot be recorded, and no guard sees its gradient */
+    bool calls_back; /* so its work cannot be recorded, and no finite check sees its gradient */
 
     /* Sets the layer's outputs and its kernel's shape from its input and its word, which it may
      * tidy. Gives MGPU_ERROR_NOT_FOUND, with no message, for a word of another kind. */
@@ -88,7 +88,7 @@ struct mgpu_layer_kind {
     mgpu_status (*backward_input)(const mgpu_layer_pass *pass);
 };
 
-extern const mgpu_layer_kind mgpu_dense_layer, mgpu_own_layer, mgpu_conv_layer, mgpu_pool_layer;
+extern const mgpu_layer_kind mgpu_dense_layer, mgpu_custom_layer, mgpu_conv_layer, mgpu_pool_layer;
 
 /* The leading dimension of a batch of a layer's inputs or outputs. Images have no gaps. */
 static inline int64_t mgpu_batch_ld(int64_t cols, mgpu_image_shape image) {

@@ -11,8 +11,8 @@
 static const int64_t max_width = INT32_MAX; /* as for a dense layer */
 
 /* A user's type comes before ours of the same name. */
-static const mgpu_layer_kind *const kinds[] = {&mgpu_dense_layer, &mgpu_own_layer, &mgpu_conv_layer,
-                                               &mgpu_pool_layer};
+static const mgpu_layer_kind *const kinds[] = {&mgpu_dense_layer, &mgpu_custom_layer,
+                                               &mgpu_conv_layer, &mgpu_pool_layer};
 
 static mgpu_status count_hidden_layers(const char *layers, int *count) {
     *count = 0;

@@ -51,16 +51,16 @@ static int64_t bytes_for_workspace(const mgpu_device *device, int64_t rows, int6
 }
 
 /* `w` has the shape of the weights. */
-static mgpu_status aids_from(const mgpu_device *device, int64_t rows, mgpu_matrix w,
-                             const mgpu_dense_options *o, mgpu_dense_aids *aids) {
+static mgpu_status gemm_context_from(const mgpu_device *device, int64_t rows, mgpu_matrix w,
+                                     const mgpu_dense_options *o, mgpu_gemm_context *gemm_context) {
     const int64_t needed = o->scratch ? bytes_for_workspace(device, rows, w.rows, w.cols) : 0;
     if (needed == 0)
         return MGPU_OK;
     MGPU_TRY(mgpu_scratch_check(o->scratch, o->scratch_bytes, needed));
-    aids->workspace = (char *)o->scratch + -(uintptr_t)o->scratch % WORKSPACE_ALIGNMENT;
-    aids->tf32 = o->allow_tf32 && device->info.compute_capability >= 80;
+    gemm_context->workspace = (char *)o->scratch + -(uintptr_t)o->scratch % WORKSPACE_ALIGNMENT;
+    gemm_context->tf32 = o->allow_tf32 && device->info.compute_capability >= 80;
     /* An operation has no plan, so each power of two stands for the row counts up to it. */
-    aids->planned_rows = mgpu_floor_power_of_two(2 * mgpu_max(rows, 1) - 1);
+    gemm_context->planned_rows = mgpu_floor_power_of_two(2 * mgpu_max(rows, 1) - 1);
     return MGPU_OK;
 }
 
@@ -95,7 +95,7 @@ mgpu_status mgpu_dense_forward(mgpu_device *device, mgpu_matrix x, mgpu_matrix w
     MGPU_TRY(batch_from(x, y.rows, w.rows, &o, &args.x));
     MGPU_TRY(check_factors("x", x, "w", w));
     MGPU_TRY(mgpu_nonlinearity_from(o.activation, &args.after));
-    MGPU_TRY(aids_from(device, y.rows, w, &o, &args.aids));
+    MGPU_TRY(gemm_context_from(device, y.rows, w, &o, &args.gemm_context));
     return device->backend->dense_forward(device, &args);
 }
 
@@ -115,7 +115,7 @@ mgpu_status mgpu_dense_backward_input(mgpu_device *device, mgpu_matrix dy, mgpu_
         MGPU_TRY(mgpu_operand_check(device, "the option input", &args.x, MGPU_ROLE_ACTIVATIONS,
                                     dx.rows, dx.cols));
     }
-    MGPU_TRY(aids_from(device, dy.rows, w, &o, &args.aids));
+    MGPU_TRY(gemm_context_from(device, dy.rows, w, &o, &args.gemm_context));
     return device->backend->dense_backward_input(device, &args);
 }
 
@@ -125,7 +125,7 @@ static mgpu_status backward_weights(mgpu_device *device, mgpu_dense_backward_wei
     const int64_t needed =
         device->backend->dense_scratch_size(device, args->dy.rows, args->dw.rows, args->dw.cols);
     MGPU_TRY(mgpu_scratch_check(o->scratch, o->scratch_bytes, needed));
-    MGPU_TRY(aids_from(device, args->dy.rows, args->dw, o, &args->aids));
+    MGPU_TRY(gemm_context_from(device, args->dy.rows, args->dw, o, &args->gemm_context));
     args->accumulate = o->accumulate;
     args->scratch = o->scratch;
     return device->backend->dense_backward_weights(device, args);

@@ -12,7 +12,7 @@ typedef struct parcel {
     mgpu_entries entries;
 } parcel;
 
-struct mgpu_scribe {
+struct mgpu_event_writer {
     pthread_t thread;
     mgpu_log_file file; /* these two are the thread's alone */
     double limits[MGPU_DEFAULT_BUCKETS];
@@ -32,7 +32,7 @@ static size_t weight_of(const parcel *p) {
 }
 
 /* NULL when there will be no more. */
-static parcel *take(mgpu_scribe *s) {
+static parcel *take(mgpu_event_writer *s) {
     pthread_mutex_lock(&s->mutex);
     while (!s->first && !s->closing)
         pthread_cond_wait(&s->has_work, &s->mutex);
@@ -43,7 +43,7 @@ static parcel *take(mgpu_scribe *s) {
     return p;
 }
 
-static void deliver(mgpu_scribe *s, const parcel *p) {
+static void deliver(mgpu_event_writer *s, const parcel *p) {
     mgpu_buffer records = {0};
     mgpu_entries_encode(&p->entries, s->limits, &records);
     (void)mgpu_log_file_write(&s->file); /* an old backlog, which may make room for these */
@@ -63,32 +63,32 @@ static void deliver(mgpu_scribe *s, const parcel *p) {
     pthread_mutex_unlock(&s->mutex);
 }
 
-static void *work(void *scribe) {
-    for (parcel *p; (p = take(scribe));) {
-        deliver(scribe, p);
+static void *work(void *event_writer) {
+    for (parcel *p; (p = take(event_writer));) {
+        deliver(event_writer, p);
         mgpu_entries_free(&p->entries);
         free(p);
     }
     return NULL;
 }
 
-static mgpu_status start(mgpu_scribe *s, const char *folder) {
+static mgpu_status start(mgpu_event_writer *s, const char *folder) {
     MGPU_TRY(mgpu_log_file_init(&s->file, folder));
     MGPU_TRY(mgpu_histogram_limits(NULL, s->limits));
     return mgpu_thread_start(&s->thread, work, s);
 }
 
-mgpu_status mgpu_scribe_create(const char *folder, mgpu_scribe **scribe) {
-    mgpu_scribe *s = malloc(sizeof *s);
+mgpu_status mgpu_event_writer_create(const char *folder, mgpu_event_writer **event_writer) {
+    mgpu_event_writer *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("an event log");
-    *s = (mgpu_scribe){.mutex = PTHREAD_MUTEX_INITIALIZER,
-                       .has_work = PTHREAD_COND_INITIALIZER,
-                       .has_progress = PTHREAD_COND_INITIALIZER,
-                       .end = &s->first};
+    *s = (mgpu_event_writer){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                             .has_work = PTHREAD_COND_INITIALIZER,
+                             .has_progress = PTHREAD_COND_INITIALIZER,
+                             .end = &s->first};
     const mgpu_status status = start(s, folder);
     if (status == MGPU_OK) {
-        *scribe = s;
+        *event_writer = s;
     } else {
         mgpu_log_file_close(&s->file);
         free(s);
@@ -96,7 +96,7 @@ mgpu_status mgpu_scribe_create(const char *folder, mgpu_scribe **scribe) {
     return status;
 }
 
-void mgpu_scribe_destroy(mgpu_scribe *s) {
+void mgpu_event_writer_destroy(mgpu_event_writer *s) {
     if (!s)
         return;
     pthread_mutex_lock(&s->mutex);
@@ -108,7 +108,7 @@ void mgpu_scribe_destroy(mgpu_scribe *s) {
     free(s);
 }
 
-mgpu_status mgpu_scribe_give(mgpu_scribe *s, mgpu_entries *entries) {
+mgpu_status mgpu_event_writer_give(mgpu_event_writer *s, mgpu_entries *entries) {
     parcel *p = malloc(sizeof *p);
     if (!p)
         return MGPU_OUT_OF_MEMORY("the event log");
@@ -126,19 +126,19 @@ mgpu_status mgpu_scribe_give(mgpu_scribe *s, mgpu_entries *entries) {
     return MGPU_OK;
 }
 
-void mgpu_scribe_wait(mgpu_scribe *s) {
+void mgpu_event_writer_wait(mgpu_event_writer *s) {
     pthread_mutex_lock(&s->mutex);
     for (const int64_t given = s->given; s->done < given;)
         pthread_cond_wait(&s->has_progress, &s->mutex);
     pthread_mutex_unlock(&s->mutex);
 }
 
-void mgpu_scribe_keep_within(mgpu_scribe *s, const mgpu_directory *folder) {
-    mgpu_scribe_wait(s); /* the thread then leaves the file alone until it is given more */
+void mgpu_event_writer_keep_within(mgpu_event_writer *s, const mgpu_directory *folder) {
+    mgpu_event_writer_wait(s); /* the thread then leaves the file alone until it is given more */
     mgpu_log_file_keep_within(&s->file, folder);
 }
 
-mgpu_status mgpu_scribe_check(mgpu_scribe *s) {
+mgpu_status mgpu_event_writer_check(mgpu_event_writer *s) {
     pthread_mutex_lock(&s->mutex);
     const mgpu_status status =
         s->behind || s->lost

@@ -12,7 +12,7 @@ enum { MGPU_MAX_SCOPES = 64 };
 
 struct mgpu_events {
     mgpu_device *device;
-    mgpu_scribe *scribe;
+    mgpu_event_writer *event_writer;
     mgpu_entries pending; /* all of one step; their results are still on the device */
     int64_t first_step;
     bool is_silent; /* of a rank other than 0: nothing is ever listed */
@@ -50,7 +50,7 @@ mgpu_status mgpu_events_room(mgpu_events *events, const mgpu_tag *tag, int64_t b
                              int64_t spare_bytes, void **result, void **spare);
 
 /* Lists an entry, with its `result` in that room or NULL, under the tag that the format makes. One
- * that leaves nothing to wait for goes to the scribe at once. */
+ * that leaves nothing to wait for goes to the event writer at once. */
 mgpu_status mgpu_events_add(mgpu_events *events, mgpu_entry entry, const void *result,
                             const char *format, ...) MGPU_PRINTF(4, 5);
 

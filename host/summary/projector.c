@@ -160,8 +160,8 @@ mgpu_status mgpu_projector_write_tensor(const char *folder, const char *checkpoi
 typedef struct survey {
     job *job;
     const mgpu_dataset *dataset;
-    mgpu_feed feed;
-    mgpu_port port;
+    mgpu_batch_reader reader;
+    mgpu_staging_buffer staging;
     mgpu_plan plan;
     int layer;
     int64_t first;                   /* the row that the pass under way starts at */
@@ -195,8 +195,8 @@ static mgpu_status keep_pictures(const survey *s, mgpu_batch batch) {
     mgpu_device *device = s->dataset->device;
     const int64_t cols = s->dataset->inputs.cols;
     const mgpu_matrix floats = mgpu_matrix_packed(s->inputs, MGPU_F32, batch.rows, cols);
-    MGPU_TRY(mgpu_rows_convert(device, batch.inputs, (mgpu_recast){.scale = batch.inputs.scale},
-                               floats));
+    MGPU_TRY(mgpu_rows_convert(device, batch.inputs,
+                               (mgpu_column_transform){.scale = batch.inputs.scale}, floats));
     MGPU_TRY(mgpu_image_pixels(device, floats, s->job->options.image.channels,
                                mgpu_matrix_packed(s->pixels, MGPU_U8, batch.rows, cols)));
     return mgpu_device_copy(device, s->job->pixels.data + s->first * cols, s->pixels,
@@ -217,8 +217,9 @@ static mgpu_status plan(survey *s) {
     const mgpu_network *network = &s->plan.model->network;
     const int64_t rows = s->plan.max_rows,
                   pixels = has_pictures(s->job) ? rows * network->inputs : 0;
-    MGPU_TRY(mgpu_feed_init(&s->feed, s->dataset, (mgpu_feed_options){.batch_size = ROWS_A_PASS}));
-    mgpu_port_init(&s->port, s->dataset->device, "the inputs", rows, network->inputs);
+    MGPU_TRY(mgpu_batch_reader_init(&s->reader, s->dataset,
+                                    (mgpu_batch_reader_options){.batch_size = ROWS_A_PASS}));
+    mgpu_staging_init(&s->staging, s->dataset->device, "the inputs", rows, network->inputs);
     MGPU_TRY(mgpu_plan_make(&s->plan));
     MGPU_TRY(mgpu_plan_reserve(&s->plan, "the outputs", rows * mgpu_padded(network->outputs) * 4,
                                &s->outputs));
@@ -228,27 +229,27 @@ static mgpu_status plan(survey *s) {
 
 static mgpu_status run(survey *s) {
     const int64_t count = s->job->embedding.count, cols = s->plan.model->network.outputs;
-    mgpu_recast how;
-    MGPU_TRY(mgpu_model_recast(s->plan.model, MGPU_INPUTS_IN, s->dataset->input_scale, &how));
+    mgpu_column_transform how;
+    MGPU_TRY(mgpu_model_transform(s->plan.model, MGPU_INPUTS_IN, s->dataset->input_scale, &how));
     MGPU_TRY(plan(s));
     for (s->first = 0; s->first < count; s->first += ROWS_A_PASS) {
         const int64_t rows = mgpu_min(ROWS_A_PASS, count - s->first);
-        MGPU_TRY(mgpu_feed_reach(&s->feed, 0, s->first,
-                                 mgpu_min(ROWS_A_PASS, s->dataset->rows - s->first),
-                                 &(int64_t){0}));
-        const mgpu_counter position = {mgpu_feed_position(&s->feed, s->first), NULL};
-        const mgpu_batch batch = mgpu_feed_batch(&s->feed, position, rows);
+        MGPU_TRY(mgpu_batch_reader_reach(&s->reader, 0, s->first,
+                                         mgpu_min(ROWS_A_PASS, s->dataset->rows - s->first),
+                                         &(int64_t){0}));
+        const mgpu_counter position = {mgpu_batch_reader_position(&s->reader, s->first), NULL};
+        const mgpu_batch batch = mgpu_batch_reader_batch(&s->reader, position, rows);
         mgpu_rows inputs = batch.inputs;
-        MGPU_TRY(mgpu_port_batch_in(&s->port, how, rows, &inputs));
+        MGPU_TRY(mgpu_staging_batch_in(&s->staging, how, rows, &inputs));
         MGPU_TRY(s->plan.executor->predict(
             &s->plan, inputs,
             mgpu_matrix_strided(s->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols))));
         if (has_pictures(s->job))
             MGPU_TRY(keep_pictures(s, batch));
         if (mgpu_dtype_is_label(s->dataset->targets.type))
-            MGPU_TRY(keep_classes(s, mgpu_feed_labels(&s->feed, position.value, rows)));
+            MGPU_TRY(keep_classes(s, mgpu_batch_reader_labels(&s->reader, position.value, rows)));
     }
-    return mgpu_residence_check(s->dataset);
+    return mgpu_data_placement_check(s->dataset);
 }
 
 static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_dataset *dataset,
@@ -266,12 +267,12 @@ static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_
                 .plan = {.model = model,
                          .max_rows = mgpu_min(ROWS_A_PASS, j->embedding.count),
                          .in_layers = true,
-                         .watcher = {keep_layer, &s}},
+                         .observer = {keep_layer, &s}},
                 .layer = layer};
     const mgpu_status status = run(&s);
     mgpu_plan_release(&s.plan);
-    mgpu_port_release(&s.port);
-    mgpu_feed_release(&s.feed);
+    mgpu_staging_release(&s.staging);
+    mgpu_batch_reader_release(&s.reader);
     return status;
 }
 

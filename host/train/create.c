@@ -55,8 +55,8 @@ static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *
         o.loss = MGPU_LOSS_MSE;
     if (status == MGPU_OK)
         status = make_alone(t, model, dataset, &o);
-    MGPU_TRY(mgpu_group_init(&t->group, dataset ? dataset->comm : o.comm, &t->stepper, &t->stop,
-                             status));
+    MGPU_TRY(mgpu_parallel_init(&t->parallel, dataset ? dataset->comm : o.comm, &t->stepper,
+                                &t->stop, status));
     if (dataset) {
         MGPU_TRY(mgpu_model_complete_statistics(model, dataset));
         model->classifies = mgpu_score_takes_labels((mgpu_row_score)o.loss);
@@ -93,7 +93,7 @@ void mgpu_trainer_destroy(mgpu_trainer *trainer) {
         return;
     mgpu_hooks_release(&trainer->hooks);
     mgpu_calls_release(trainer);
-    mgpu_group_release(&trainer->group);
+    mgpu_parallel_release(&trainer->parallel);
     mgpu_stepper_release(&trainer->stepper);
     free(trainer->accepted_changes);
     free(trainer->note);

@@ -21,14 +21,14 @@ static mgpu_status add_checksum(mgpu_device *device, const void *memory, int64_t
 static mgpu_status find_checksum(const mgpu_model *model, uint32_t *crc) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         if (mgpu_model_standardizes(model, side)) /* the deviations follow the means */
-            MGPU_TRY(add_checksum(model->device, model->units[side].mean,
+            MGPU_TRY(add_checksum(model->device, model->standardizer[side].mean,
                                   2 * mgpu_model_columns(model, side) * (int64_t)sizeof(double),
                                   crc));
     return add_checksum(model->device, model->weights,
                         model->network.parameters.floats * (int64_t)sizeof(float), crc);
 }
 
-mgpu_status mgpu_replicas_check(const mgpu_group *g) {
+mgpu_status mgpu_replicas_check(const mgpu_data_parallel *g) {
     if (!g->comm)
         return MGPU_OK;
     const mgpu_model *model = g->stepper->optimizer.model;

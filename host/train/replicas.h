@@ -6,6 +6,6 @@
 #include "host/train/data_parallel.h"
 
 /* Collective, at the end of a run. It compares the ranks' models only if one was written to. */
-mgpu_status mgpu_replicas_check(const mgpu_group *group);
+mgpu_status mgpu_replicas_check(const mgpu_data_parallel *parallel);
 
 #endif

@@ -28,7 +28,7 @@ json_t *mgpu_sampling_json(const mgpu_stepper *s) {
     const mgpu_dataset *d = s->dataset;
     json_t *sample = d->rows < d->inputs.rows ? json_integer((json_int_t)d->sample_key) : NULL;
     return json_pack("{s:I, s:o*, s:I, s:b, s:I}", "rows", (json_int_t)d->rows, "sample", sample,
-                     "batch_size", (json_int_t)s->batch_size, "shuffle", s->feed.options.shuffle,
+                     "batch_size", (json_int_t)s->batch_size, "shuffle", s->reader.options.shuffle,
                      "seed", (json_int_t)s->plan.seed);
 }
 

@@ -6,15 +6,20 @@
 #include "host/train/grad_accumulator.h"
 
 /* As mgpu_trainer_forward and mgpu_trainer_backward. Each needs its check to have passed. */
-mgpu_status mgpu_tape_check_forward(const mgpu_intake *intake, const mgpu_model *instance,
-                                    mgpu_matrix *inputs, mgpu_matrix *outputs);
-mgpu_status mgpu_tape_forward(mgpu_intake *intake, const mgpu_model *instance, mgpu_matrix inputs,
-                              mgpu_matrix outputs);
-mgpu_status mgpu_tape_check_backward(const mgpu_intake *intake, const mgpu_model *instance,
-                                     mgpu_matrix *output_gradient, mgpu_matrix *input_gradient);
-mgpu_status mgpu_tape_backward(mgpu_intake *intake, const mgpu_model *instance,
-                               mgpu_matrix output_gradient, mgpu_matrix input_gradient);
+mgpu_status mgpu_saved_forward_check_forward(const mgpu_grad_accumulator *accumulator,
+                                             const mgpu_model *instance, mgpu_matrix *inputs,
+                                             mgpu_matrix *outputs);
+mgpu_status mgpu_saved_forward_forward(mgpu_grad_accumulator *accumulator,
+                                       const mgpu_model *instance, mgpu_matrix inputs,
+                                       mgpu_matrix outputs);
+mgpu_status mgpu_saved_forward_check_backward(const mgpu_grad_accumulator *accumulator,
+                                              const mgpu_model *instance,
+                                              mgpu_matrix *output_gradient,
+                                              mgpu_matrix *input_gradient);
+mgpu_status mgpu_saved_forward_backward(mgpu_grad_accumulator *accumulator,
+                                        const mgpu_model *instance, mgpu_matrix output_gradient,
+                                        mgpu_matrix input_gradient);
 
-void mgpu_tapes_release(mgpu_intake *intake);
+void mgpu_saved_forwards_release(mgpu_grad_accumulator *accumulator);
 
 #endif

@@ -67,9 +67,9 @@ static json_t *scores_json(const mgpu_hooks *hooks, const mgpu_step_state *state
 
 mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
     const mgpu_stepper *s = &t->stepper;
-    mgpu_step_state state = t->seen;
-    if (t->adrift)
-        MGPU_TRY(mgpu_stepper_look(s, &state));
+    mgpu_step_state state = t->host_state;
+    if (t->state_stale)
+        MGPU_TRY(mgpu_stepper_read_state(s, &state));
     /* clang-format off */
     json_t *training = json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o}",
         "step", (json_int_t)state.step,
@@ -166,7 +166,7 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
     MGPU_TRY(check_settings(t, contents, training, path));
     MGPU_TRY(mgpu_state_restore(optimizer->model, optimizer, contents, path));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        optimizer->model->units[side].resumed = state.step > 0;
+        optimizer->model->standardizer[side].resumed = state.step > 0;
     read_scores(&t->hooks, json_object_get(training, "scores"), &state);
     MGPU_TRY(mgpu_trainer_go_to(t, state));
     const char *note = mgpu_tensors_metadata(contents, "note");

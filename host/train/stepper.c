@@ -9,36 +9,36 @@
 
 enum { USUAL_BATCH_SIZE = 64, MOST_RESIDENT_ROWS = 256 };
 
-mgpu_lesson mgpu_stepper_lesson(const mgpu_stepper *s, mgpu_batch batch) {
+mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *s, mgpu_batch batch) {
     /* So that the sum over the ranks is within the limit too. */
     const float limit =
         mgpu_optimizer_gradient_limit(&s->optimizer) / (float)mgpu_comm_size(s->comm);
-    return (mgpu_lesson){.inputs = batch.inputs,
-                         .targets = batch.targets,
-                         .rows = batch.rows,
-                         .score = s->score,
-                         .terms = s->terms,
-                         .state = s->state,
-                         .gradient_limit = limit};
+    return (mgpu_train_batch){.inputs = batch.inputs,
+                              .targets = batch.targets,
+                              .rows = batch.rows,
+                              .score = s->score,
+                              .terms = s->terms,
+                              .state = s->state,
+                              .gradient_limit = limit};
 }
 
 /* The step and the place in the data are read on the device, so every full step is the same. */
-static mgpu_lesson next_lesson(const mgpu_stepper *s, int64_t rows) {
-    return mgpu_stepper_lesson(
-        s, mgpu_feed_batch(&s->feed, (mgpu_counter){0, &s->state->position}, rows));
+static mgpu_train_batch next_train_batch(const mgpu_stepper *s, int64_t rows) {
+    return mgpu_stepper_train_batch(
+        s, mgpu_batch_reader_batch(&s->reader, (mgpu_counter){0, &s->state->position}, rows));
 }
 
 const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *s, int64_t rows) {
     return s->small_plan.executor && rows <= s->small_plan.max_rows ? &s->small_plan : &s->plan;
 }
 
-mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *s, const mgpu_lesson *lesson) {
-    const mgpu_plan *plan = mgpu_stepper_plan_for(s, lesson->rows);
+mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *s, const mgpu_train_batch *train_batch) {
+    const mgpu_plan *plan = mgpu_stepper_plan_for(s, train_batch->rows);
     if (plan->executor->train)
-        return plan->executor->train(plan, lesson, 1, s->feed.period);
-    MGPU_TRY(plan->executor->find_gradients(plan, lesson));
+        return plan->executor->train(plan, train_batch, 1, s->reader.period);
+    MGPU_TRY(plan->executor->find_gradients(plan, train_batch));
     return MGPU_IN_RANGE("update",
-                         mgpu_optimizer_apply(&s->optimizer, s->state, NULL, s->feed.period));
+                         mgpu_optimizer_apply(&s->optimizer, s->state, NULL, s->reader.period));
 }
 
 mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *s) {
@@ -49,8 +49,8 @@ mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *s) {
 }
 
 static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
-    const mgpu_lesson lesson = next_lesson(s, rows);
-    return mgpu_stepper_launch_step(s, &lesson);
+    const mgpu_train_batch train_batch = next_train_batch(s, rows);
+    return mgpu_stepper_launch_step(s, &train_batch);
 }
 
 static mgpu_status launch_full_step(void *stepper) {
@@ -65,23 +65,23 @@ static mgpu_status launch_full_steps(mgpu_stepper *s, int64_t count) {
         return MGPU_OK;
     if (!s->plan.executor->train)
         return s->device->backend->repeat(s->device, &s->full_step, count);
-    const mgpu_lesson lesson = next_lesson(s, s->batch_size);
-    return s->plan.executor->train(&s->plan, &lesson, count, s->feed.period);
+    const mgpu_train_batch train_batch = next_train_batch(s, s->batch_size);
+    return s->plan.executor->train(&s->plan, &train_batch, count, s->reader.period);
 }
 
-/* The position wraps by itself only at the feed's period. And a latched short step leaves it too
- * near the end of the data for the full batches that may already be on their way. */
+/* The position wraps by itself only at the batch reader's period. And a latched short step leaves
+ * it too near the end of the data for the full batches that may already be on their way. */
 static mgpu_status end_epoch(const mgpu_stepper *s) {
-    if (s->dataset->rows % s->batch_size == 0 && s->dataset->rows % s->feed.period == 0)
+    if (s->dataset->rows % s->batch_size == 0 && s->dataset->rows % s->reader.period == 0)
         return MGPU_OK;
     return s->device->backend->clear(s->device, &s->state->position, sizeof s->state->position);
 }
 
-/* As many of the steps from *step to `end` as the feed has ready at once. */
-static mgpu_status launch_stretch(mgpu_stepper *s, int64_t *step, int64_t end) {
+/* As many of the steps from *step to `end` as the batch reader has ready at once. */
+static mgpu_status launch_range(mgpu_stepper *s, int64_t *step, int64_t end) {
     const int64_t first = mgpu_stepper_position(s, *step), left = s->dataset->rows - first;
     int64_t rows = mgpu_min(left, mgpu_size_mul(end - *step, s->batch_size));
-    MGPU_TRY(mgpu_feed_reach(&s->feed, *step / s->steps_per_epoch, first, rows, &rows));
+    MGPU_TRY(mgpu_batch_reader_reach(&s->reader, *step / s->steps_per_epoch, first, rows, &rows));
     if (rows >= s->batch_size)
         MGPU_TRY(launch_full_steps(s, rows / s->batch_size));
     if (rows % s->batch_size > 0)
@@ -91,10 +91,11 @@ static mgpu_status launch_stretch(mgpu_stepper *s, int64_t *step, int64_t end) {
 }
 
 mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
-    if (step < end && mgpu_feed_repeats(&s->feed) && s->dataset->rows % s->batch_size == 0)
+    if (step < end && mgpu_batch_reader_repeats(&s->reader) &&
+        s->dataset->rows % s->batch_size == 0)
         return launch_full_steps(s, end - step);
     while (step < end)
-        MGPU_TRY(launch_stretch(s, &step, end));
+        MGPU_TRY(launch_range(s, &step, end));
     return MGPU_OK;
 }
 
@@ -103,13 +104,14 @@ mgpu_status mgpu_stepper_peek(mgpu_stepper *s, int64_t step, mgpu_batch *batch) 
     if (!s->dataset)
         return MGPU_OK;
     const int64_t first = mgpu_stepper_position(s, step);
-    const mgpu_share share = mgpu_share_of_batch(s->dataset, s->batch_size, first);
-    if (share.rows == 0)
+    const mgpu_shard shard = mgpu_shard_of_batch(s->dataset, s->batch_size, first);
+    if (shard.rows == 0)
         return MGPU_OK;
     int64_t rows = mgpu_min(s->batch_size, s->dataset->rows - first);
-    MGPU_TRY(mgpu_feed_reach(&s->feed, step / s->steps_per_epoch, first, rows, &rows));
-    const mgpu_counter position = {mgpu_feed_position(&s->feed, first) + share.skipped, NULL};
-    *batch = mgpu_feed_batch(&s->feed, position, share.rows);
+    MGPU_TRY(mgpu_batch_reader_reach(&s->reader, step / s->steps_per_epoch, first, rows, &rows));
+    const mgpu_counter position = {mgpu_batch_reader_position(&s->reader, first) + shard.skipped,
+                                   NULL};
+    *batch = mgpu_batch_reader_batch(&s->reader, position, shard.rows);
     return MGPU_OK;
 }
 
@@ -119,40 +121,41 @@ int64_t mgpu_stepper_least_stride(const mgpu_stepper *s) {
     return s->dataset && s->plan.executor->train ? mgpu_min(100, s->steps_per_epoch) : 1;
 }
 
-mgpu_status mgpu_stepper_look(const mgpu_stepper *s, mgpu_step_state *seen) {
-    MGPU_TRY(mgpu_feed_read_ahead(&s->feed));
-    MGPU_TRY(mgpu_device_copy(s->device, seen, s->state, sizeof *seen));
-    return s->dataset ? mgpu_residence_check(s->dataset) : MGPU_OK;
+mgpu_status mgpu_stepper_read_state(const mgpu_stepper *s, mgpu_step_state *host_state) {
+    MGPU_TRY(mgpu_batch_reader_read_ahead(&s->reader));
+    MGPU_TRY(mgpu_device_copy(s->device, host_state, s->state, sizeof *host_state));
+    return s->dataset ? mgpu_data_placement_check(s->dataset) : MGPU_OK;
 }
 
 int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {
     return s->dataset ? step % s->steps_per_epoch * s->batch_size : 0;
 }
 
-mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *seen) {
-    seen->non_finite = 0;
-    seen->verdict = MGPU_GO_ON;
-    seen->weights = (mgpu_loss_sums){0};
-    seen->given = 0;
-    seen->position = mgpu_feed_position(&s->feed, mgpu_stepper_position(s, seen->step));
-    seen->share_position = seen->position;
-    return mgpu_device_copy(s->device, s->state, seen, sizeof *seen);
+mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *host_state) {
+    host_state->non_finite = 0;
+    host_state->stop_reason = MGPU_RUNNING;
+    host_state->weights = (mgpu_loss_sums){0};
+    host_state->given = 0;
+    host_state->position =
+        mgpu_batch_reader_position(&s->reader, mgpu_stepper_position(s, host_state->step));
+    host_state->shard_position = host_state->position;
+    return mgpu_device_copy(s->device, s->state, host_state, sizeof *host_state);
 }
 
-static mgpu_status open_feed(mgpu_stepper *s, mgpu_share share, const mgpu_trainer_options *o) {
+static mgpu_status open_reader(mgpu_stepper *s, mgpu_shard shard, const mgpu_trainer_options *o) {
     const mgpu_model *model = s->optimizer.model;
     const mgpu_dataset *dataset = s->dataset;
-    return mgpu_feed_init(
-        &s->feed, dataset,
-        (mgpu_feed_options){
+    return mgpu_batch_reader_init(
+        &s->reader, dataset,
+        (mgpu_batch_reader_options){
             .batch_size = s->batch_size,
             .shuffle = o->shuffle,
             .seed = o->seed,
-            .skipped_before = share.skipped,
-            .skipped_after = s->batch_size - share.skipped - share.rows,
+            .skipped_before = shard.skipped,
+            .skipped_after = s->batch_size - shard.skipped - shard.rows,
             .for_network = true,
-            .inputs = mgpu_model_recast_later(model, MGPU_INPUTS_IN, dataset->input_scale),
-            .targets = mgpu_model_recast_later(model, MGPU_TARGETS_IN, 1)});
+            .inputs = mgpu_model_transform_later(model, MGPU_INPUTS_IN, dataset->input_scale),
+            .targets = mgpu_model_transform_later(model, MGPU_TARGETS_IN, 1)});
 }
 
 /* Passes that are sized by memory are too tall for the resident executor, which takes a call of few
@@ -183,7 +186,7 @@ static int64_t choose_batch_size(const mgpu_model *model, const mgpu_dataset *da
 
 mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dataset *dataset,
                               const mgpu_trainer_options *o) {
-    const int64_t rows = dataset ? mgpu_share_epoch_rows(dataset) : INT64_MAX;
+    const int64_t rows = dataset ? mgpu_shard_epoch_rows(dataset) : INT64_MAX;
     const int64_t batch_size = choose_batch_size(model, dataset, o);
     *s = (mgpu_stepper){.device = model->device,
                         .dataset = dataset,
@@ -193,12 +196,12 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                         .batch_size = mgpu_min(batch_size, rows),
                         .steps_per_epoch = dataset ? mgpu_ceil_div(rows, batch_size) : INT64_MAX,
                         .full_step = {.step = launch_full_step, .context = s},
-                        .feed = {.period = 1}};
+                        .reader = {.period = 1}};
     MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o, s->comm != NULL, !dataset));
-    const mgpu_share share = dataset ? mgpu_share_of_batch(dataset, s->batch_size, 0)
-                                     : (mgpu_share){.rows = s->batch_size};
+    const mgpu_shard shard = dataset ? mgpu_shard_of_batch(dataset, s->batch_size, 0)
+                                     : (mgpu_shard){.rows = s->batch_size};
     s->plan = (mgpu_plan){.model = model,
-                          .max_rows = mgpu_max(share.rows, 1),
+                          .max_rows = mgpu_max(shard.rows, 1),
                           .optimizer = &s->optimizer,
                           .score = s->score,
                           .seed = o->seed,
@@ -210,13 +213,13 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(s->device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
-    return dataset ? open_feed(s, share, o) : MGPU_OK;
+    return dataset ? open_reader(s, shard, o) : MGPU_OK;
 }
 
 void mgpu_stepper_release(mgpu_stepper *s) {
     if (!s->device)
         return;
-    mgpu_feed_release(&s->feed);
+    mgpu_batch_reader_release(&s->reader);
     mgpu_device_free(s->device, s->state);
     s->device->backend->forget(s->device, &s->full_step);
     mgpu_plan_release(&s->small_plan);

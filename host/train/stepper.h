@@ -8,8 +8,9 @@
 
 typedef struct mgpu_stepper {
     mgpu_device *device;
-    const mgpu_dataset *dataset; /* NULL if the caller brings the batches; so is the feed's */
-    mgpu_comm *comm;             /* optional */
+    const mgpu_dataset
+        *dataset;    /* NULL if the caller brings the batches; so is the batch reader's */
+    mgpu_comm *comm; /* optional */
     mgpu_row_score score;
     mgpu_loss_terms terms;
     int64_t batch_size;      /* no larger than the largest rank's data set; with none, a pass's */
@@ -18,9 +19,9 @@ typedef struct mgpu_stepper {
     mgpu_optimizer optimizer;
     mgpu_plan plan;
     mgpu_plan small_plan; /* optional: the resident executor, for a caller's steps of few rows */
-    mgpu_program full_step;
+    mgpu_replayable_step full_step;
     mgpu_step_state *state; /* device memory */
-    mgpu_feed feed;
+    mgpu_batch_reader reader;
 } mgpu_stepper;
 
 /* The stepper must not move afterwards. After a failure too, it must be released. */
@@ -28,13 +29,14 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *stepper, mgpu_model *model, const mg
                               const mgpu_trainer_options *options);
 void mgpu_stepper_release(mgpu_stepper *stepper);
 
-mgpu_lesson mgpu_stepper_lesson(const mgpu_stepper *stepper, mgpu_batch batch);
+mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *stepper, mgpu_batch batch);
 
 /* The plan that takes a whole step of so many rows. */
 const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *stepper, int64_t rows);
 
 /* One step, with its update. */
-mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *stepper, const mgpu_lesson *lesson);
+mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *stepper,
+                                     const mgpu_train_batch *train_batch);
 
 /* Makes the gradients and the scores those of no rows. */
 mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *stepper);
@@ -49,13 +51,14 @@ mgpu_status mgpu_stepper_peek(mgpu_stepper *stepper, int64_t step, mgpu_batch *b
 int64_t mgpu_stepper_least_stride(const mgpu_stepper *stepper);
 
 /* Waits for the launched steps, and copies the state to the host. */
-mgpu_status mgpu_stepper_look(const mgpu_stepper *stepper, mgpu_step_state *seen);
+mgpu_status mgpu_stepper_read_state(const mgpu_stepper *stepper, mgpu_step_state *host_state);
 
 /* The rows of its epoch that the steps before `step` have used. */
 int64_t mgpu_stepper_position(const mgpu_stepper *stepper, int64_t step);
 
-/* Takes a state as it was seen, and makes the device ready to go on from its last good step. */
-mgpu_status mgpu_stepper_rewind(const mgpu_stepper *stepper, mgpu_step_state *seen);
+/* Takes the host's copy of the state, and makes the device ready to go on from its last good step.
+ */
+mgpu_status mgpu_stepper_rewind(const mgpu_stepper *stepper, mgpu_step_state *host_state);
 
 mgpu_sizes mgpu_stepper_sizes(const mgpu_stepper *stepper);
 

@@ -2,7 +2,7 @@
 #include "kernels/cpu/chain_sizes.h"
 
 enum {
-    NARROW = 128,               /* a product reads a kernel this wide where it lies */
+    NARROW = 128,               /* a GEMM reads a kernel this wide where it lies */
     CACHED_FLOATS = 128 * 1024, /* weights that stay in a core's L2 cache, or nearly */
     TALL = 128 /* rows from which it pays for each thread to sum all the gradients of its own */
 };

@@ -51,7 +51,7 @@ int64_t mgpu_cpu_loss_scratch_size(void) {
     return 0;
 }
 
-int64_t mgpu_cpu_conv_training_size(const mgpu_sweep *s, int64_t rows) {
+int64_t mgpu_cpu_conv_training_size(const mgpu_window_shape *s, int64_t rows) {
     const int64_t in = patch_floats(s), out = s->out_channels;
     const int64_t pixels = min64(rows, INT32_MAX) * s->out_height * s->out_width;
     const int64_t transposed = divide_up(in, WIDEST_PANEL) * WIDEST_PANEL * out;

@@ -18,7 +18,7 @@ static inline int64_t gradient_slabs(int64_t rows, int64_t in, int64_t out) {
 }
 
 /* The rows of a convolution's weights. */
-static inline int64_t patch_floats(const mgpu_sweep *s) {
+static inline int64_t patch_floats(const mgpu_window_shape *s) {
     return (int64_t)s->size * s->size * s->channels;
 }
 

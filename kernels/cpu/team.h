@@ -14,13 +14,13 @@ typedef struct mgpu_cpu_kernels {
 #undef MGPU_FIELD
 } mgpu_cpu_kernels;
 
-/* Floats of working memory. Each thread's own has a part for the product under way, and then one
- * for what a chain operation keeps between products. All the tasks of a job share one more block.
+/* Floats of working memory. Each thread's own has a part for the GEMM under way, and then one
+ * for what a chain operation keeps between GEMMs. All the tasks of a job share one more block.
  */
 enum {
-    MGPU_PRODUCT_FLOATS = 224 * 1024,
+    MGPU_GEMM_FLOATS = 224 * 1024,
     MGPU_CHAIN_FLOATS = 256 * 1024,
-    MGPU_THREAD_FLOATS = MGPU_PRODUCT_FLOATS + MGPU_CHAIN_FLOATS,
+    MGPU_THREAD_FLOATS = MGPU_GEMM_FLOATS + MGPU_CHAIN_FLOATS,
     MGPU_SHARED_FLOATS = 64 * 1024
 };
 

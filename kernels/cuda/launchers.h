@@ -41,9 +41,9 @@ int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t
 int64_t mgpu_cuda_loss_scratch_size(const mgpu_cuda *gpu);
 int64_t mgpu_cuda_histogram_scratch_size(const mgpu_cuda *gpu);
 
-/* Applies the guard to a dw and dbias that something else has computed. */
-cudaError_t mgpu_cuda_guard_gradient(const mgpu_cuda *gpu,
-                                     const mgpu_dense_backward_weights_args *args);
+/* Applies the finite check to a dw and dbias that something else has computed. */
+cudaError_t mgpu_cuda_check_finite(const mgpu_cuda *gpu,
+                                   const mgpu_dense_backward_weights_args *args);
 
 #define MGPU_DECLARE(name)                                                                         \
     cudaError_t mgpu_cuda_##name(const mgpu_cuda *gpu, const mgpu_##name##_args *args);

@@ -14,10 +14,10 @@ typedef struct sequence {
 
 static mgpu_status multiply_each(const sequence *s) {
     for (const bench_product *p = s->products; p < s->products + s->count; p++) {
-        const mgpu_blaslt_product product = {.left = p->left,
-                                             .right = p->right,
-                                             .result = p->result,
-                                             .aids = {.workspace = s->workspace}};
+        const mgpu_blaslt_gemm product = {.left = p->left,
+                                          .right = p->right,
+                                          .result = p->result,
+                                          .gemm_context = {.workspace = s->workspace}};
         bool done;
         MGPU_TRY(mgpu_blaslt_multiply(s->device, &product, &done));
         if (!done)

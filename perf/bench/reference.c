@@ -5,12 +5,12 @@
 
 #include "host/model/model.h"
 
-static int64_t patch_of(const mgpu_sweep *s) {
+static int64_t patch_of(const mgpu_window_shape *s) {
     return (int64_t)s->size * s->size * s->channels;
 }
 
 static reference_layer copy_layer(mgpu_model *model, const mgpu_layer *layer) {
-    const mgpu_sweep dense = {1, 1, (int32_t)layer->in, 1, 1, 0, 1, 1, (int32_t)layer->out};
+    const mgpu_window_shape dense = {1, 1, (int32_t)layer->in, 1, 1, 0, 1, 1, (int32_t)layer->out};
     const int64_t weights = layer->kernel_rows * layer->kernel_cols;
     const int64_t count = weights + layer->kernel_cols;
     const reference_layer l = {.in = layer->in,
@@ -70,7 +70,7 @@ static double slope_at(const reference *net, double z) {
 }
 
 /* Where element k of an output pixel's window is in the input; -1 in the padding. */
-static int64_t source_of(const mgpu_sweep *s, int64_t pixel, int64_t k) {
+static int64_t source_of(const mgpu_window_shape *s, int64_t pixel, int64_t k) {
     const int64_t place = k / s->channels;
     const int64_t y = pixel / s->out_width * s->stride - s->pad + place / s->size;
     const int64_t x = pixel % s->out_width * s->stride - s->pad + place % s->size;
@@ -81,7 +81,7 @@ static int64_t source_of(const mgpu_sweep *s, int64_t pixel, int64_t k) {
 
 /* Where the maximum behind a pooling layer's output j is. */
 static int64_t largest_of(const reference_layer *l, int64_t j) {
-    const mgpu_sweep *s = &l->sweep;
+    const mgpu_window_shape *s = &l->sweep;
     int64_t best = -1;
     for (int64_t k = j % s->channels; k < patch_of(s); k += s->channels) {
         const int64_t at = source_of(s, j / s->channels, k);

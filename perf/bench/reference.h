@@ -10,7 +10,7 @@ enum { MOST_LAYERS = 12 };
 /* A dense layer is a convolution over one pixel. */
 typedef struct reference_layer {
     int64_t in, out;
-    mgpu_sweep sweep;
+    mgpu_window_shape sweep;
     int64_t count;     /* of its parameters; 0 for pooling */
     float *parameters; /* the kernel, then the bias */
     double *gradient;  /* the same shape */

@@ -117,7 +117,7 @@ static double seconds_of(const rank *me, job j, int64_t count) {
     const double start = mgpu_seconds();
     if (j == ALL_REDUCE) {
         for (int64_t i = 0; i < count; i++)
-            must(mgpu_comm_start_sum(me->comm, me->message, me->parameters, true));
+            must(mgpu_comm_start_all_reduce(me->comm, me->message, me->parameters, true));
         must(mgpu_comm_join(me->comm));
         must(mgpu_comm_wait(me->comm));
     } else {
@@ -207,7 +207,7 @@ static int run_rank(world *ranks, void *argument) {
     const bool learned = loss_now(&me) < first_loss, agree = replicas_agree(&me);
     json_object_set_new(report, "ok", json_boolean(learned && agree));
     json_object_set_new(report, "route",
-                        json_string(me.comm ? mgpu_comm_describe(me.comm)->route : "none"));
+                        json_string(me.comm ? mgpu_comm_describe(me.comm)->transport : "none"));
     if (world_leads(ranks) && json_dumpf(report, stdout, JSON_REAL_PRECISION(6)) == 0)
         putchar('\n');
     json_decref(report);

@@ -111,7 +111,7 @@ TEST_P(Checkpoints, RefuseAnotherSampleOfTheSameSize) {
 TEST_P(Checkpoints, HoldTheLastStepOfATrainerThatWasNeverFinished) {
     const Recipe recipe = regression();
     for (int64_t step = 0; step < 9; step += 3) {
-        const Fed fed(device, recipe);
+        const UserSteps fed(device, recipe);
         ok(mgpu_trainer_use_folder(fed.trainer, folder.path().c_str(), nullptr));
         EXPECT_EQ(fed.trainer.progress().step, step);
         fed.steps(recipe, step, step + 3);
@@ -124,11 +124,11 @@ TEST_P(Checkpoints, KeepTheirStatisticsFromARepeatedSetUp) {
     Recipe recipe = regression();
     recipe.model.standardize_inputs = true;
     const Table &x = recipe.examples.inputs;
-    const auto set_up = [&](const Fed &fed, const Table &field) {
+    const auto set_up = [&](const UserSteps &fed, const Table &field) {
         ok(mgpu_model_observe(fed.model, Input(device, field), {}, {}));
         return mgpu_model_standardize(fed.model, nullptr);
     };
-    const Fed first(device, recipe), resumed(device, recipe);
+    const UserSteps first(device, recipe), resumed(device, recipe);
     ok(set_up(first, x));
     first.step(recipe.examples);
     ok(mgpu_trainer_save(first.trainer, file.c_str()));

@@ -20,9 +20,9 @@ void expect_tensorflows_mean(Rank &me) {
 static void expect_buckets_summed(Rank &me, int64_t count) {
     const int n = me.ranks.count;
     const Buffer<float> values(me.device, counting(count, me.rank), Role::output);
-    ok(mgpu_comm_start_sum(me.comm, values.data() + 7, count - 7, false));
-    ok(mgpu_comm_start_sum(me.comm, values.data(), 0, false));
-    ok(mgpu_comm_start_sum(me.comm, values.data(), 7, true));
+    ok(mgpu_comm_start_all_reduce(me.comm, values.data() + 7, count - 7, false));
+    ok(mgpu_comm_start_all_reduce(me.comm, values.data(), 0, false));
+    ok(mgpu_comm_start_all_reduce(me.comm, values.data(), 7, true));
     ok(mgpu_comm_join(me.comm));
     ok(mgpu_comm_wait(me.comm));
     EXPECT_TRUE(values.read() == counting(count, n * (n - 1) / 2, n));
@@ -81,7 +81,7 @@ TEST_P(Callbacks, GiveTensorFlowsMean) {
     on_ranks(times(3), [](Rank &me) {
         ok(me.create());
         const mgpu_comm_info *info = mgpu_comm_describe(me.comm);
-        EXPECT_STREQ(info->route, me.device.is_gpu() ? "MPI through host memory" : "MPI");
+        EXPECT_STREQ(info->transport, me.device.is_gpu() ? "MPI through host memory" : "MPI");
         EXPECT_FALSE(info->queued);
         EXPECT_EQ(me.device.warnings, me.device.is_gpu() && me.rank == 0) << me.device.log;
         expect_tensorflows_mean(me);

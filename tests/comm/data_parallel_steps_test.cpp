@@ -5,7 +5,7 @@
 namespace mgpu_test {
 namespace {
 
-class GroupSteps : public BackendTest {
+class DataParallelSteps : public BackendTest {
 protected:
     void together(const Recipe &recipe, const std::function<void(Rank &, Recipe)> &body) {
         on_ranks(places_for(device, GetParam(), 3), [&](Rank &me) {
@@ -24,26 +24,26 @@ protected:
         return shares[(rank + step) % 3];
     }
 };
-MGPU_TEST_ON(backends, GroupSteps);
+MGPU_TEST_ON(backends, DataParallelSteps);
 
-TEST_P(GroupSteps, UnevenWeightedRowsAreDividedByTheirTrueTotal) {
+TEST_P(DataParallelSteps, UnevenWeightedRowsAreDividedByTheirTrueTotal) {
     Recipe recipe = regression();
     recipe.training.clip_norm = 0.3;
     recipe.optimizer = optimizer_options(MGPU_OPTIMIZER_MOMENTUM, 0.1);
     const Table weights = tabulate(37, 1, [](int64_t r, int64_t) { return double(r % 5) / 2; });
-    const auto step = [&](const Fed &fed, int64_t first, int64_t rows) {
+    const auto step = [&](const UserSteps &fed, int64_t first, int64_t rows) {
         const Input mine(fed.device, slice_rows(weights, first, rows));
         auto options = defaults(mgpu_step_options_init);
         options.row_weights = mine;
         fed.step(rows_of(recipe.examples, first, rows), &options);
     };
-    const Fed alone(device, recipe);
+    const UserSteps alone(device, recipe);
     for (int i = 0; i < 3; i++)
         step(alone, 0, 37);
     const mgpu_scores expected = alone.wait();
     const Parameters expected_weights = alone.model.read();
     together(recipe, [&](Rank &me, const Recipe &mine) {
-        const Fed fed(me.device, mine);
+        const UserSteps fed(me.device, mine);
         for (int i = 0; i < 3; i++)
             step(fed, share_of(me.rank, i).first, share_of(me.rank, i).second);
         const mgpu_scores scores = fed.wait();
@@ -54,17 +54,17 @@ TEST_P(GroupSteps, UnevenWeightedRowsAreDividedByTheirTrueTotal) {
 }
 
 // Rank 0 sends buckets from within its last pass, and the others after theirs.
-TEST_P(GroupSteps, ALargeModelsBucketsAreCutAlikeHoweverRanksCall) {
+TEST_P(DataParallelSteps, ALargeModelsBucketsAreCutAlikeHoweverRanksCall) {
     if (simulated() || brief())
         GTEST_SKIP() << "it takes a million weights, and the buckets' order is the host's doing";
     Recipe recipe = regression(24);
     recipe.model.layers = "1024,1024";
     recipe.optimizer = optimizer_options(MGPU_OPTIMIZER_SGD, 0.1);
-    const Fed alone(device, recipe);
+    const UserSteps alone(device, recipe);
     alone.step(recipe.examples);
     const Parameters expected = alone.model.read();
     together(recipe, [&](Rank &me, const Recipe &mine) {
-        const Fed fed(me.device, mine);
+        const UserSteps fed(me.device, mine);
         if (me.rank == 1)
             fed.accumulate(rows_of(recipe.examples, 20, 4));
         fed.step(rows_of(recipe.examples, 0, me.rank == 0 ? 20 : 0));
@@ -72,13 +72,13 @@ TEST_P(GroupSteps, ALargeModelsBucketsAreCutAlikeHoweverRanksCall) {
     });
 }
 
-TEST_P(GroupSteps, RankZerosStatisticsAndInputScaleReachThemAll) {
+TEST_P(DataParallelSteps, RankZerosStatisticsAndInputScaleReachThemAll) {
     Recipe recipe = regression(8);
     recipe.model.standardize_inputs = true;
     const std::vector<double> values(6, 2.0);
     together(recipe, [&](Rank &me, Recipe mine) {
         mine.model.input_scale = me.rank == 0 ? 0.5f : 0;
-        const Fed fed(me.device, mine);
+        const UserSteps fed(me.device, mine);
         if (me.rank == 0)
             ok(mgpu_model_write_statistics(fed.model, MGPU_SIDE_INPUTS, values.data(),
                                            values.data(), 6));
@@ -92,20 +92,20 @@ TEST_P(GroupSteps, RankZerosStatisticsAndInputScaleReachThemAll) {
     });
 }
 
-TEST_P(GroupSteps, OneRanksOwnGradientReachesThemAll) {
+TEST_P(DataParallelSteps, OneRanksOwnGradientReachesThemAll) {
     const Recipe recipe = showing_gradients(regression(8));
-    const auto teach = [&](const Fed &fed) {
+    const auto teach = [&](const UserSteps &fed) {
         ok(mgpu_trainer_forward(fed.trainer, nullptr, Input(fed.device, recipe.examples.inputs),
                                 Output(fed.device, 8, 3)));
         ok(mgpu_trainer_backward(fed.trainer, nullptr, Input(fed.device, recipe.examples.targets),
                                  {}));
     };
-    const Fed alone(device, recipe);
+    const UserSteps alone(device, recipe);
     teach(alone);
     ok(mgpu_trainer_update(alone.trainer));
     const Parameters expected = alone.model.read();
     together(recipe, [&](Rank &me, const Recipe &mine) {
-        const Fed fed(me.device, mine);
+        const UserSteps fed(me.device, mine);
         if (me.rank == 1)
             teach(fed);
         ok(mgpu_trainer_update(fed.trainer));
@@ -114,15 +114,15 @@ TEST_P(GroupSteps, OneRanksOwnGradientReachesThemAll) {
     });
 }
 
-TEST_P(GroupSteps, OneRanksNaNIsSkippedOrReportedByAll) {
+TEST_P(DataParallelSteps, OneRanksNaNIsSkippedOrReportedByAll) {
     for (bool skips : {false, true}) {
         Recipe recipe = regression(8);
         recipe.training.skip_non_finite = skips;
-        const Fed alone(device, recipe);
+        const UserSteps alone(device, recipe);
         alone.steps(recipe, 0, skips ? 3 : 1);
         const Parameters expected = alone.model.read();
         together(recipe, [&](Rank &me, const Recipe &mine) {
-            Fed fed(me.device, mine);
+            UserSteps fed(me.device, mine);
             fed.trainer.watch_every(me.rank + 1); // they look at different steps
             Examples bad = mine.examples;
             bad.inputs(2, 2) = me.rank == 2 ? NAN : 0;
@@ -136,11 +136,11 @@ TEST_P(GroupSteps, OneRanksNaNIsSkippedOrReportedByAll) {
     }
 }
 
-TEST_P(GroupSteps, ALaterStepReportsOneRanksNaNToAllAtOnce) {
+TEST_P(DataParallelSteps, ALaterStepReportsOneRanksNaNToAllAtOnce) {
     Recipe recipe = regression(2);
     recipe.model.layers = "";
     together(recipe, [&](Rank &me, const Recipe &mine) {
-        Fed fed(me.device, mine);
+        UserSteps fed(me.device, mine);
         if (me.rank == 0)
             fed.trainer.watch_every(5); // so it sees the NaN long before the others
         Examples bad = mine.examples;
@@ -156,9 +156,9 @@ TEST_P(GroupSteps, ALaterStepReportsOneRanksNaNToAllAtOnce) {
     });
 }
 
-TEST_P(GroupSteps, WritesDuringARunMustBeAlike) {
+TEST_P(DataParallelSteps, WritesDuringARunMustBeAlike) {
     together(regression(8), [&](Rank &me, const Recipe &mine) {
-        const Fed fed(me.device, mine);
+        const UserSteps fed(me.device, mine);
         for (const bool alike : {true, false}) {
             fed.step(mine.examples);
             fed.wait();
@@ -173,14 +173,14 @@ TEST_P(GroupSteps, WritesDuringARunMustBeAlike) {
     });
 }
 
-TEST_P(GroupSteps, ARunOnSourcesStopsAtOneStepOnAll) {
+TEST_P(DataParallelSteps, ARunOnSourcesStopsAtOneStepOnAll) {
     struct Context {
         const Examples &all;
         int rank;
         mgpu_trainer *trainer;
     };
     const Recipe recipe = regression();
-    const Fed alone(device, recipe);
+    const UserSteps alone(device, recipe);
     for (int i = 0; i < 4; i++)
         alone.step(recipe.examples);
     const Parameters expected = alone.model.read();
@@ -199,7 +199,7 @@ TEST_P(GroupSteps, ARunOnSourcesStopsAtOneStepOnAll) {
                 mgpu_trainer_request_stop(c->trainer);
             return MGPU_OK;
         };
-        const Fed fed(me.device, mine);
+        const UserSteps fed(me.device, mine);
         context.trainer = fed.trainer;
         fed.trainer.run(9);
         EXPECT_EQ(fed.trainer.progress().step, 4);

@@ -15,7 +15,7 @@ Recipe dropping(int64_t rows = 37) {
     return recipe;
 }
 
-class Group : public BackendTest {
+class DataParallel : public BackendTest {
 protected:
     void together(int count, const std::function<void(Rank &)> &body) {
         on_ranks(places_for(device, GetParam(), count), [&](Rank &me) {
@@ -69,10 +69,10 @@ protected:
         });
     }
 };
-MGPU_TEST_ON(backends, Group);
+MGPU_TEST_ON(backends, DataParallel);
 
 // At a rate of 1, a step of SGD shows the gradient itself.
-TEST_P(Group, OneStepHasTheGradientsOfOneDeviceInEveryExecutor) {
+TEST_P(DataParallel, OneStepHasTheGradientsOfOneDeviceInEveryExecutor) {
     for (const Path &path : paths_of(device)) {
         Recipe recipe = dropping();
         recipe.model.executor = path.executor;
@@ -87,16 +87,16 @@ TEST_P(Group, OneStepHasTheGradientsOfOneDeviceInEveryExecutor) {
     }
 }
 
-TEST_P(Group, TwentyStepsAgreeWithOneDevice) {
+TEST_P(DataParallel, TwentyStepsAgreeWithOneDevice) {
     for (int count : {2, 3, 8})
         expect_as_alone(count, dropping(), 20, 1e-5);
 }
 
-class SpatialGroup : public Group {};
-MGPU_TEST_ON(spatial_backends, SpatialGroup);
+class SpatialDataParallel : public DataParallel {};
+MGPU_TEST_ON(spatial_backends, SpatialDataParallel);
 
 // The second batch has two rows, and so leaves a rank empty.
-TEST_P(SpatialGroup, ConvolutionsAgreeWithOneDevice) {
+TEST_P(SpatialDataParallel, ConvolutionsAgreeWithOneDevice) {
     Recipe recipe(10, 5 * 4 * 2);
     recipe.model = model_options("conv3k3,pool2,conv4k1,5", 0.8f);
     recipe.model.image = {5, 4, 2};
@@ -106,12 +106,12 @@ TEST_P(SpatialGroup, ConvolutionsAgreeWithOneDevice) {
     expect_as_alone(3, recipe, 3, 1e-6);
 }
 
-TEST_P(Group, AShortBatchLeavesRanksEmpty) {
+TEST_P(DataParallel, AShortBatchLeavesRanksEmpty) {
     expect_as_alone(4, dropping(10), 5, 1e-5);
     expect_as_alone(4, dropping(3), 2, 1e-5);
 }
 
-TEST_P(Group, FrozenLayersKeepTheirBits) {
+TEST_P(DataParallel, FrozenLayersKeepTheirBits) {
     for (const char *scopes : {"mlp_l1", "mlp_l0/bias,mlp_l2"}) {
         Recipe recipe = dropping();
         recipe.training.trainable_scopes = scopes;
@@ -119,7 +119,7 @@ TEST_P(Group, FrozenLayersKeepTheirBits) {
     }
 }
 
-TEST_P(Group, RanksBringTheirOwnRowsOrNone) {
+TEST_P(DataParallel, RanksBringTheirOwnRowsOrNone) {
     Recipe recipe = dropping(12);
     recipe.data.same_rows = recipe.training.shuffle = false;
     recipe.training.batch_size = 12;
@@ -146,7 +146,7 @@ TEST_P(Group, RanksBringTheirOwnRowsOrNone) {
 }
 
 // The second layer is a bucket. The last rank has no rows, and must make the same cuts.
-TEST_P(Group, ALargeModelGoesInBuckets) {
+TEST_P(DataParallel, ALargeModelGoesInBuckets) {
     Recipe recipe(2);
     recipe.model = model_options("1024,1024");
     recipe.data.same_rows = true;
@@ -154,7 +154,7 @@ TEST_P(Group, ALargeModelGoesInBuckets) {
     expect_as_alone(3, recipe, simulated() ? 1 : 2, 1e-6);
 }
 
-TEST_P(Group, ASmallModelSendsOneMessageAStepAndALargeOneMore) {
+TEST_P(DataParallel, ASmallModelSendsOneMessageAStepAndALargeOneMore) {
     static thread_local int messages;
     static thread_local decltype(mgpu_ranks::sum) sum;
     if (device.is_gpu())
@@ -174,7 +174,7 @@ TEST_P(Group, ASmallModelSendsOneMessageAStepAndALargeOneMore) {
     }
 }
 
-TEST_P(Group, AllStopWhereOneAsksWhateverTheirHooks) {
+TEST_P(DataParallel, AllStopWhereOneAsksWhateverTheirHooks) {
     const TempDir folder;
     together(3, [&](Rank &me) {
         const Parameters expected = Job(me.device, on(me, dropping())).weights_at(12);
@@ -204,7 +204,7 @@ TEST_P(Group, AllStopWhereOneAsksWhateverTheirHooks) {
     });
 }
 
-TEST_P(Group, ReplicasMeetAgainAfterOneTrainsAlone) {
+TEST_P(DataParallel, ReplicasMeetAgainAfterOneTrainsAlone) {
     together(2, [&](Rank &me) {
         const Recipe recipe = dropping();
         const Job job(me.device, on(me, recipe));
@@ -217,7 +217,7 @@ TEST_P(Group, ReplicasMeetAgainAfterOneTrainsAlone) {
     });
 }
 
-TEST_P(Group, AnEvaluationFailsOnAllRanksOrOnNone) {
+TEST_P(DataParallel, AnEvaluationFailsOnAllRanksOrOnNone) {
     together(2, [&](Rank &me) {
         Recipe recipe = on(me, dropping());
         const Job job(me.device, recipe);
@@ -234,7 +234,7 @@ TEST_P(Group, AnEvaluationFailsOnAllRanksOrOnNone) {
     });
 }
 
-TEST_P(Group, AHookThatWritesOnOneRankFailsTheRun) {
+TEST_P(DataParallel, AHookThatWritesOnOneRankFailsTheRun) {
     together(2, [&](Rank &me) {
         Job job(me.device, on(me, dropping()));
         job.trainer.watch_every(1, [&](const mgpu_progress &) {
@@ -247,7 +247,7 @@ TEST_P(Group, AHookThatWritesOnOneRankFailsTheRun) {
     });
 }
 
-TEST_P(Group, NoRankAppliesAStepThatDivergesOnOne) {
+TEST_P(DataParallel, NoRankAppliesAStepThatDivergesOnOne) {
     Recipe recipe = dropping();
     recipe.training.shuffle = false;
     recipe.examples.inputs(23, 0) = NAN; // in the last rank's share of the third batch
@@ -260,7 +260,7 @@ TEST_P(Group, NoRankAppliesAStepThatDivergesOnOne) {
     });
 }
 
-TEST_P(Group, RanksThatDifferAreRefusedTogether) {
+TEST_P(DataParallel, RanksThatDifferAreRefusedTogether) {
     const std::pair<std::function<void(Recipe &)>, const char *> changes[] = {
         {[](Recipe &r) { r.model.layers = "7,6"; }, "ranks 0 and 1 differ in the model's layers"},
         {[](Recipe &r) { r.model.dropout_keep_prob = 0.5; }, "layers"},

@@ -39,7 +39,7 @@ TEST_P(Nccl, GivesTensorFlowsMean) {
     on_ranks(gpus(3), [](Rank &me) {
         me.ranks.sum = nullptr;
         ok(me.create());
-        EXPECT_STREQ(mgpu_comm_describe(me.comm)->route, "NCCL");
+        EXPECT_STREQ(mgpu_comm_describe(me.comm)->transport, "NCCL");
         EXPECT_TRUE(mgpu_comm_describe(me.comm)->queued);
         EXPECT_EQ(me.device.log, "");
         expect_tensorflows_mean(me);
@@ -69,7 +69,7 @@ TEST_P(Nccl, ASumFollowsEarlierWorkAndPrecedesWorkAfterTheJoin) {
                                 nullptr, 1, 0, mgpu_matrix_packed(to.data(), MGPU_F32, 1, 50)));
         };
         copy(given, summed);
-        ok(mgpu_comm_start_sum(me.comm, summed.data(), 50, false));
+        ok(mgpu_comm_start_all_reduce(me.comm, summed.data(), 50, false));
         ok(mgpu_comm_join(me.comm));
         copy(summed, out);
         EXPECT_EQ(out.read(), counting(50, 1, 2));
@@ -81,7 +81,7 @@ TEST_P(Nccl, ASumGoesOnWhileItsHostWaitsElsewhere) {
         ok(me.create());
         const Buffer<float> values(me.device, {1});
         for (int i = 0; i < 3; i++)
-            ok(mgpu_comm_start_sum(me.comm, values.data(), 1, true));
+            ok(mgpu_comm_start_all_reduce(me.comm, values.data(), 1, true));
         if (me.rank == 0)
             ok(mgpu_comm_wait(me.comm));
         me.meet();
@@ -114,7 +114,8 @@ TEST_P(Nccl, RefusesToBeCaptured) {
         cudaGraph_t graph = nullptr;
         cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeThreadLocal);
         EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1), "captured"));
-        EXPECT_TRUE(refused(mgpu_comm_start_sum(me.comm, values.data(), 1, false), "captured"));
+        EXPECT_TRUE(
+            refused(mgpu_comm_start_all_reduce(me.comm, values.data(), 1, false), "captured"));
         EXPECT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
         cudaGraphDestroy(graph);
         ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1));
@@ -147,8 +148,8 @@ TEST_P(Nccl, StartsWithoutSpringingFloatingPointTraps) {
 // Afterwards the buffer is freed, which would wait for ever behind a sum that was not aborted.
 mgpu_status sum_twice(Rank &me) {
     const Buffer<float> values(me.device, {1, 2});
-    ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
-    ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
+    ok(mgpu_comm_start_all_reduce(me.comm, values.data(), 2, false));
+    ok(mgpu_comm_start_all_reduce(me.comm, values.data(), 2, false));
     return mgpu_comm_wait(me.comm);
 }
 
@@ -204,7 +205,7 @@ TEST_P(Nccl, AbandoningFreesTheDevice) {
         ok(me.create());
         const Buffer<float> values(me.device, {1, 2});
         if (me.rank == 1) {
-            ok(mgpu_comm_start_sum(me.comm, values.data(), 2, false));
+            ok(mgpu_comm_start_all_reduce(me.comm, values.data(), 2, false));
             mgpu_comm_abandon(me.comm);
             EXPECT_TRUE(fails(mgpu_device_synchronize(me.device), MGPU_ERROR_COMM, "cut short"));
         }

@@ -47,7 +47,7 @@ struct ColumnMap {
     }
 
     const Table subtract, multiply, add, weights;
-    mgpu_recast how;
+    mgpu_column_transform how;
 
 private:
     const Buffer<double> subtract_, multiply_, add_;
@@ -157,46 +157,46 @@ TEST_P(Columns, MomentsDependNeitherOnLayoutNorOnCallsOfWholeParts) {
     EXPECT_TRUE(same_bits(table_of(cut.read()), table_of(whole.read())));
 }
 
-struct OwnedPort : mgpu_port {
-    OwnedPort(const Device &on, int64_t rows, int64_t columns) : mgpu_port{} {
-        mgpu_port_init(this, on, "the test's rows", rows, columns);
+struct OwnedStaging : mgpu_staging_buffer {
+    OwnedStaging(const Device &on, int64_t rows, int64_t columns) : mgpu_staging_buffer{} {
+        mgpu_staging_init(this, on, "the test's rows", rows, columns);
     }
-    OwnedPort(const OwnedPort &) = delete;
-    ~OwnedPort() { mgpu_port_release(this); }
+    OwnedStaging(const OwnedStaging &) = delete;
+    ~OwnedStaging() { mgpu_staging_release(this); }
 };
 
 // The last shape is three pieces of host memory, so each way uses a slot again.
-TEST_P(Columns, PortsTakeHostArraysInAndOut) {
+TEST_P(Columns, StagingTakesHostArraysInAndOut) {
     for (const auto &[rows, cols] : {std::pair(7, 1), {5, 3}, {40, 9}, {1, 6}, {127, 8193}}) {
-        OwnedPort port(device, rows, cols);
+        OwnedStaging staging(device, rows, cols);
         for (int trial = 0; trial < (cols > 100 ? 1 : 4); trial++) {
             SCOPED_TRACE(testing::Message() << rows << " x " << cols << ", trial " << trial);
             const mgpu_dtype type = trial < 2 ? MGPU_F64 : MGPU_F32;
             const ColumnMap map(device, random, rows, cols);
             const Table x = values_of(type, rows, cols), inside = rounded(map.of(x), MGPU_F32);
             const Output middle(device, rows, cols);
-            ok(mgpu_port_copy_in(&port, HostArray(x, type, trial % 2), map.how, middle));
+            ok(mgpu_staging_copy_in(&staging, HostArray(x, type, trial % 2), map.how, middle));
             const HostArray y(Table(rows, cols, NAN), type, trial % 2);
-            ok(mgpu_port_out(&port, middle, map.how, y));
+            ok(mgpu_staging_out(&staging, middle, map.how, y));
             EXPECT_TRUE(same_bits(middle.read(), inside));
             EXPECT_TRUE(same_bits(y.read(), rounded(map.of(inside), type)));
         }
     }
 }
 
-TEST_P(Columns, PortsPassWhatKernelsCanReadAndKeepLabelsAsTheyAre) {
-    OwnedPort port(device, 5, 1);
+TEST_P(Columns, StagingPassesWhatKernelsCanReadAndKeepsLabelsAsTheyAre) {
+    OwnedStaging staging(device, 5, 1);
     const Table labels = random.integers(5, 1, 200);
     const Input floats(device, labels);
-    const mgpu_recast halve = {0.5, nullptr, nullptr, nullptr, nullptr, false};
+    const mgpu_column_transform halve = {0.5, nullptr, nullptr, nullptr, nullptr, false};
     mgpu_rows rows;
-    ok(mgpu_port_in(&port, floats, halve, &rows));
+    ok(mgpu_staging_in(&staging, floats, halve, &rows));
     EXPECT_EQ(rows.source.data, floats.matrix.data);
     EXPECT_EQ(rows.scale, 0.5);
-    EXPECT_EQ(port.floats, nullptr);
+    EXPECT_EQ(staging.floats, nullptr);
     for (const mgpu_dtype type : {MGPU_U8, MGPU_I32}) {
         const HostArray host(labels, type, false);
-        ok(mgpu_port_keep_in(&port, host, &rows));
+        ok(mgpu_staging_keep_in(&staging, host, &rows));
         EXPECT_EQ(rows.source.type, type);
         const Output y(device, 5, 1);
         ok(mgpu_rows_convert(device, rows, halve, y));

@@ -158,7 +158,7 @@ TEST_P(Cublaslt, GradientsMatchFloat64) {
 }
 
 // One curve that is undone from its result, and one from its pre-activation.
-TEST_P(Cublaslt, TakesLayersWithCurves) {
+TEST_P(Cublaslt, TakesLayersWithGeneralActivations) {
     for (const auto activation : {MGPU_ACTIVATION_TANH, MGPU_ACTIVATION_GELU}) {
         Recipe recipe =
             recipe_of(large_rows(device), 0, 264, "256,256", 10, precisions_of(device).back());
@@ -236,7 +236,7 @@ TEST_P(Cublaslt, ANewRowCountDoesNotAskTheHeuristicAgain) {
     Recipe recipe(2 * least + 9, 256, 256, MGPU_LOSS_MSE);
     recipe.model = model_options("256");
     recipe.training.batch_size = 0;
-    const Fed fed(device, recipe);
+    const UserSteps fed(device, recipe);
     mgpu_blaslt_api api = {};
     ok(mgpu_blaslt_load(&api));
     const auto calls =
@@ -477,8 +477,8 @@ TEST_P(CublasltOps, GuardEveryElementOfTheGradient) {
         args.dy = dy_in;
         args.dw = dw;
         args.dbias = db.floats();
-        args.guard = {flag.data(), 6};
-        args.aids.workspace = workspace.data();
+        args.finite_check = {flag.data(), 6};
+        args.gemm_context.workspace = workspace.data();
         mgpu_device *handle = device;
         ok(handle->backend->dense_backward_weights(handle, &args));
         return flag.read()[0] == 1;
@@ -504,7 +504,7 @@ TEST(CublasltLibrary, AcceptsOurDescriptors) {
     alignas(256) static char array[256];
     for (int epilogue = MGPU_EPILOGUE_NONE; epilogue <= MGPU_EPILOGUE_SUM_LEFT; epilogue++)
         for (const mgpu_dtype type : {MGPU_F32, MGPU_BF16}) {
-            const mgpu_blaslt_product p = {
+            const mgpu_blaslt_gemm p = {
                 mgpu_matrix_transposed(mgpu_matrix_strided(array, type, 20, 30, 32)),
                 mgpu_matrix_packed(array + 4, type, 20, 10),
                 mgpu_matrix_strided(array, type, 30, 10, 16),

@@ -26,7 +26,7 @@ extern "C" void *__wrap_dlopen(const char *name, int flags) {
 namespace mgpu_test {
 namespace {
 
-mgpu_sweep sweep_of(mgpu_image_shape in, const Window &w) {
+mgpu_window_shape window_shape_of(mgpu_image_shape in, const Window &w) {
     const mgpu_image_shape out = w.output(in);
     return {int(in.height), int(in.width),   in.channels,    int(w.size), int(w.stride),
             int(w.pad()),   int(out.height), int(out.width), out.channels};
@@ -48,7 +48,7 @@ struct PlannedConv {
     PlannedConv(const Device &on, mgpu_image_shape in, Window w, mgpu_precision precision,
                 int64_t max_rows)
         : device(on), handle(on), ops(*handle->backend->spatial), image(in),
-          window(w), conv{sweep_of(in, w), precision, max_rows, nullptr},
+          window(w), conv{window_shape_of(in, w), precision, max_rows, nullptr},
           type(precision == MGPU_PRECISION_BF16 ? MGPU_BF16 : MGPU_F32),
           workspace(on, planned_bytes()) {
         conv.workspace = workspace.data();
@@ -80,12 +80,12 @@ struct PlannedConv {
 
     // dw and dbias. A `start` that is not NaN is in all their elements, and is added to.
     Parameters gradients(const Table &x, const Table &dy, double start = NAN,
-                         mgpu_guard guard = {}) const {
+                         mgpu_finite_check finite_check = {}) const {
         const Input x_in(device, x, {type}), dy_in(device, dy, {type});
         const Output dw(device, Table(filter_length(), window.filters, start), {MGPU_F32, 0, 3});
         const Output db(device, Table(1, window.filters, start));
         const mgpu_conv_backward_weights_args args = {
-            conv, x_in, dy_in, dw, db.floats(), !std::isnan(start), guard};
+            conv, x_in, dy_in, dw, db.floats(), !std::isnan(start), finite_check};
         ok(ops.conv_backward_weights(handle, &args));
         return {dw.read(), db.read()};
     }
@@ -151,7 +151,8 @@ protected:
 
     Random random{5};
     int64_t bytes = 0;
-    const mgpu_conv small = {sweep_of({5, 4, 3}, {2, 3, 1}), MGPU_PRECISION_FP32, 6, nullptr};
+    const mgpu_conv small = {window_shape_of({5, 4, 3}, {2, 3, 1}), MGPU_PRECISION_FP32, 6,
+                             nullptr};
 };
 MGPU_TEST_ON(gpu_backends, Cudnn);
 
@@ -200,15 +201,15 @@ TEST_P(Cudnn, GuardsTheAccumulatedGradients) {
 
 TEST_P(Cudnn, PoolsMoreRowsThanOneCallTakes) {
     mgpu_device *handle = device;
-    const mgpu_sweep sweep = sweep_of({2, 2, 1}, {0, 2, 2});
-    const int64_t rows = mgpu_cudnn_most_rows(&sweep) + 3;
+    const mgpu_window_shape window_shape = window_shape_of({2, 2, 1}, {0, 2, 2});
+    const int64_t rows = mgpu_cudnn_most_rows(&window_shape) + 3;
     const auto peak = [](int64_t r, int64_t c) { return c == r % 3 ? double(r + 1) : 0; };
     const Table peaks = tabulate(rows, 4, peak);
     const Input x(device, peaks);
     const Output y(device, rows, 1), dx(device, rows, 4);
-    const mgpu_pool_forward_args forward = {sweep, x, y};
-    const mgpu_pool_backward_args backward = {sweep, x, y, y, {}, {}, dx};
-    ok(handle->backend->spatial->plan_pool(handle, &sweep, rows));
+    const mgpu_pool_forward_args forward = {window_shape, x, y};
+    const mgpu_pool_backward_args backward = {window_shape, x, y, y, {}, {}, dx};
+    ok(handle->backend->spatial->plan_pool(handle, &window_shape, rows));
     ok(handle->backend->spatial->pool_forward(handle, &forward));
     ok(handle->backend->spatial->pool_backward(handle, &backward));
     EXPECT_TRUE(same_bits(dx.read(), peaks));
@@ -216,10 +217,12 @@ TEST_P(Cudnn, PoolsMoreRowsThanOneCallTakes) {
 
 TEST_P(Cudnn, PlansBeyondItsLargestTensorInBoundedMemory) {
     for (const mgpu_precision precision : cudnn_precisions(device)) {
-        ok(plan_conv({sweep_of({512, 512, 32}, {32, 3, 1, false}), precision, 1 << 20, nullptr}));
+        ok(plan_conv(
+            {window_shape_of({512, 512, 32}, {32, 3, 1, false}), precision, 1 << 20, nullptr}));
         EXPECT_LT(bytes, 257 << 20);
     }
-    const mgpu_conv wide = {sweep_of({1, 1, 1 << 16}, {1 << 15, 1, 1}), MGPU_PRECISION_FP32, 1, {}};
+    const mgpu_conv wide = {
+        window_shape_of({1, 1, 1 << 16}, {1 << 15, 1, 1}), MGPU_PRECISION_FP32, 1, {}};
     EXPECT_TRUE(fails(plan_conv(wide), MGPU_ERROR_UNSUPPORTED, "32768 filters of 1x1x65536"));
 }
 
@@ -398,7 +401,7 @@ protected:
         EXPECT_EQ(s, Sizes({n, c, h, w, h * w * c, 1, w * c, c}));
     }
 
-    void expect_convolution(const mgpu_sweep &sweep, cudnnDataType_t expected,
+    void expect_convolution(const mgpu_window_shape &window_shape, cudnnDataType_t expected,
                             cudnnMathType_t expected_math) {
         cudnnDataType_t type{};
         cudnnTensorFormat_t format{};
@@ -407,11 +410,13 @@ protected:
         Sizes s(4), window(6);
         MGPU_ASK_CUDNN(cudnnGetFilter4dDescriptor, d.w, &type, &format, &s[0], &s[1], &s[2], &s[3]);
         EXPECT_EQ(std::pair(type, format), std::pair(expected, CUDNN_TENSOR_NHWC));
-        EXPECT_EQ(s, Sizes({sweep.out_channels, sweep.channels, sweep.size, sweep.size}));
+        EXPECT_EQ(s, Sizes({window_shape.out_channels, window_shape.channels, window_shape.size,
+                            window_shape.size}));
         MGPU_ASK_CUDNN(cudnnGetConvolution2dDescriptor, d.convolution, &window[0], &window[1],
                        &window[2], &window[3], &window[4], &window[5], &mode, &type);
         EXPECT_EQ(std::pair(mode, type), std::pair(CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
-        EXPECT_EQ(window, Sizes({sweep.pad, sweep.pad, sweep.stride, sweep.stride, 1, 1}));
+        EXPECT_EQ(window, Sizes({window_shape.pad, window_shape.pad, window_shape.stride,
+                                 window_shape.stride, 1, 1}));
         MGPU_ASK_CUDNN(cudnnGetConvolutionMathType, d.convolution, &math);
         EXPECT_EQ(math, expected_math);
         MGPU_ASK_CUDNN(cudnnGetConvolution2dForwardOutputDim, d.convolution, d.x, d.w, &s[0], &s[1],
@@ -448,11 +453,11 @@ TEST_F(CudnnLibrary, ReadsOurDescriptorsAsWeMeanThem) {
             SCOPED_TRACE(window.word());
             const mgpu_cudnn_form form = {window.filters ? MGPU_CUDNN_FORWARD
                                                          : MGPU_CUDNN_POOL_FORWARD,
-                                          precision, sweep_of({7, 10, 3}, window), 2};
+                                          precision, window_shape_of({7, 10, 3}, window), 2};
             ok(mgpu_cudnn_describe(&api, &form, &d));
             expect_images(d.x, type, 2, 7, 10, 3);
             if (window.filters)
-                expect_convolution(form.sweep, type, math);
+                expect_convolution(form.window_shape, type, math);
             else
                 expect_pooling(type);
         }
@@ -460,8 +465,8 @@ TEST_F(CudnnLibrary, ReadsOurDescriptorsAsWeMeanThem) {
 
 TEST_F(CudnnLibrary, TakesOurLargestCallAndNoLargerAlignedOne) {
     mgpu_cudnn_form form = {MGPU_CUDNN_FORWARD, MGPU_PRECISION_FP32,
-                            sweep_of({512, 512, 3}, {32, 3, 1, false}), 0};
-    form.rows = mgpu_cudnn_most_rows(&form.sweep);
+                            window_shape_of({512, 512, 3}, {32, 3, 1, false}), 0};
+    form.rows = mgpu_cudnn_most_rows(&form.window_shape);
     ok(mgpu_cudnn_describe(&api, &form, &d));
     EXPECT_EQ(form.rows % 8, 0);
     form.rows += 8;

@@ -155,9 +155,9 @@ TEST_P(Cap, AJobFitsUnderExactlyItsSize) {
         recipe.model.executor = path.executor;
         recipe.model.precision = path.precision;
         const Device tiny = capped(GetParam(), 256, false);
-        ok(mgpu_sizing_begin(tiny));
+        ok(mgpu_dry_run_begin(tiny));
         const int64_t size = (HostJob(tiny, recipe), use_of(tiny).peak);
-        mgpu_sizing_end(tiny);
+        mgpu_dry_run_end(tiny);
         EXPECT_EQ(use_of(tiny).peak, 0);
         EXPECT_EQ(use_of(tiny).held, 256);
         EXPECT_EQ(tiny.log, "");
@@ -289,17 +289,19 @@ TEST_P(Streaming, MovesOnlyTheSliceThatIsWanted) {
     const Recipe recipe = streamed(35);
     const HostData data(device, recipe), twin(device, unstreamed(recipe));
     const auto slice = [&](const mgpu_dataset *dataset, int64_t first, int64_t rows) {
-        mgpu_feed feed;
+        mgpu_batch_reader feed;
         int64_t reached = 0;
-        ok(mgpu_feed_init(&feed, dataset, {8, true, 3, 2, 3, false, {}, {}}));
-        ok(mgpu_feed_reach(&feed, 1, first, 35 - first, &reached));
+        ok(mgpu_batch_reader_init(&feed, dataset, {8, true, 3, 2, 3, false, {}, {}}));
+        ok(mgpu_batch_reader_reach(&feed, 1, first, 35 - first, &reached));
         EXPECT_EQ(reached, dataset->streams && first < 32 ? 16 - first % 16 : 35 - first);
         const Output out(device, rows, 49);
         const mgpu_gather_args args = {
-            mgpu_feed_batch(&feed, {mgpu_feed_position(&feed, first) + 2, nullptr}, rows).inputs, 0,
-            out};
+            mgpu_batch_reader_batch(&feed, {mgpu_batch_reader_position(&feed, first) + 2, nullptr},
+                                    rows)
+                .inputs,
+            0, out};
         ok(dataset->device->backend->gather(device, &args));
-        mgpu_feed_release(&feed);
+        mgpu_batch_reader_release(&feed);
         return out.read();
     };
     for (int64_t first = 0; first < 35; first += 8) {

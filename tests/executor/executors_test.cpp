@@ -354,7 +354,7 @@ struct FlatNetwork {
     mgpu_chain chain = {};
 };
 
-class FusedLessons : public Executors {
+class FusedBatches : public Executors {
 protected:
     // Zeroes the inputs of the rows that weigh nothing, and spoils the targets that do.
     static float64::LossTerms draw_weights(Random &random, Recipe &recipe) {
@@ -394,14 +394,14 @@ protected:
         args.chain = FlatNetwork(recipe, parameters).chain;
         args.chain.weights = weights.floats();
         args.chain.weights_bf16 = rounded.matrix.data;
-        args.lesson.inputs = mgpu_rows_of(inputs);
-        args.lesson.targets = mgpu_rows_of(targets);
-        args.lesson.rows = rows;
-        args.lesson.score = args.chain.score;
-        args.lesson.terms = {recipe.training.huber_delta, row_weights.floats(),
-                             column_weights.floats()};
-        args.lesson.state = state.data();
-        args.lesson.gradient_limit = 1e9;
+        args.train_batch.inputs = mgpu_rows_of(inputs);
+        args.train_batch.targets = mgpu_rows_of(targets);
+        args.train_batch.rows = rows;
+        args.train_batch.score = args.chain.score;
+        args.train_batch.terms = {recipe.training.huber_delta, row_weights.floats(),
+                                  column_weights.floats()};
+        args.train_batch.state = state.data();
+        args.train_batch.gradient_limit = 1e9;
         args.gradients = gradients.floats();
         mgpu_device *handle = device;
         const Memory scratch(
@@ -412,7 +412,7 @@ protected:
         const Expected expected = back_propagate(recipe, parameters, false, terms);
         const auto count = static_cast<double>(rows);
         for (int calls : {1, 2}) {
-            args.lesson.summed = args.lesson.accumulate = calls == 2;
+            args.train_batch.summed = args.train_batch.accumulate = calls == 2;
             ok(handle->backend->chain_gradients(handle, &args));
             const mgpu_step_state after = state.read()[0];
             EXPECT_EQ(after.non_finite, 0);
@@ -428,9 +428,9 @@ protected:
         }
     }
 };
-MGPU_TEST_ON(backends, FusedLessons);
+MGPU_TEST_ON(backends, FusedBatches);
 
-TEST_P(FusedLessons, AreWeighedSummedAndAccumulated) {
+TEST_P(FusedBatches, AreWeighedSummedAndAccumulated) {
     on_each_path([&](Path path) {
         if (path.executor != MGPU_EXECUTOR_FUSED)
             return;

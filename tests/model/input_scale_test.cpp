@@ -69,7 +69,7 @@ TEST_P(InputScale, ThatWasChosenForFloatsServesThem) {
 
 TEST_P(InputScale, StepsAndStatisticsKeepToTheTypeOfTheirFirstInputs) {
     recipe.model.standardize_inputs = true;
-    const Fed fed(device, recipe);
+    const UserSteps fed(device, recipe);
     const Input floats(device, unit);
     ok(mgpu_model_observe(fed.model, Input(device, pixels, {MGPU_U8}), {}, {}));
     EXPECT_TRUE(refused(mgpu_model_observe(fed.model, floats, {}, {}), "these are floats"));

@@ -81,7 +81,7 @@ TEST_P(Callbacks, OwnLayersAreTrainedInRunsAndInSteps) {
         return sum(error * error) / 24;
     });
     EXPECT_TRUE(all_close(job.weights_at(1), expected));
-    const Fed fed(device, recipe);
+    const UserSteps fed(device, recipe);
     fed.accumulate(rows_of(recipe.examples, 0, 3));
     fed.step(rows_of(recipe.examples, 3, 5));
     EXPECT_TRUE(all_close(fed.model.read(), expected));
@@ -138,7 +138,7 @@ TEST_P(Callbacks, AFailurePartWayDropsTheStep) {
                    : mgpu_gather_rows(OwnLayers::seen(self, c), c->dy, nullptr, 1, 0, c->dx);
     };
     const Recipe recipe = own.recipe(13);
-    const Fed fed(device, recipe), expected(device, recipe);
+    const UserSteps fed(device, recipe), expected(device, recipe);
     EXPECT_EQ(fed.give(mgpu_trainer_step, recipe.examples, nullptr), MGPU_ERROR_CALLBACK);
     fed.steps(recipe, 0, 1);
     expected.steps(recipe, 0, 1);
@@ -196,7 +196,8 @@ TEST_P(Callbacks, AnOwnLossTrainsAsTheSameBuiltInOne) {
     auto options = defaults(mgpu_step_options_init);
     options.row_weights = weights;
     ours.examples.targets(3, 1) = NAN;
-    const Fed fed(device, showing_gradients(ours)), expected(device, showing_gradients(built_in));
+    const UserSteps fed(device, showing_gradients(ours)),
+        expected(device, showing_gradients(built_in));
     fed.step(ours.examples, &options);
     expected.step(built_in.examples, &options);
     EXPECT_TRUE(all_close(fed.model.read(), expected.model.read()));
@@ -227,7 +228,7 @@ TEST_P(Callbacks, ARunTakesItsBatchesFromASourceThatMayStopOrFail) {
     recipe.training.source = Source::call;
     recipe.training.user = &source;
     EXPECT_TRUE(refused(plan(device, recipe), "no data set"));
-    Fed fed(device, recipe);
+    UserSteps fed(device, recipe);
     source.trainer = fed.trainer;
     const auto &calls = fed.trainer.watch_every(4);
     fed.trainer.run(100);

@@ -24,7 +24,7 @@ Passes run_passes(const Device &device, Recipe recipe, const Parameters &start, 
                   const Table &dy, int times = 1) {
     recipe.outputs = dy.cols;
     recipe.training.batch_size = x.rows + 1;
-    const Fed fed(device, showing_gradients(recipe));
+    const UserSteps fed(device, showing_gradients(recipe));
     fed.model.write(start);
     const Output y(device, x.rows, dy.cols), dx(device, x.rows, x.cols);
     for (int i = 0; i < times; i++) {

@@ -43,8 +43,8 @@ inline Parameters descend(const Parameters &start,
     return end;
 }
 
-struct Fed {
-    Fed(const Device &on, const Recipe &recipe)
+struct UserSteps {
+    UserSteps(const Device &on, const Recipe &recipe)
         : device(on), model(on, recipe.examples.inputs.cols, recipe.outputs, recipe.model),
           trainer(model, nullptr, recipe.trainer_options()) {}
 

@@ -120,7 +120,7 @@ MGPU_TEST_ON(backends, UnwatchedSteps);
 // The step before a check, and the one after it, which takes longest to be reported.
 TEST_P(UnwatchedSteps, ReportANanWithin128StepsAndThenLearnAgain) {
     for (const auto &[diverging, reporting] : {std::pair{64, 128}, {65, 192}}) {
-        const Fed fed(device, recipe);
+        const UserSteps fed(device, recipe);
         fed.steps(recipe, 0, diverging - 1);
         const Parameters last_good = fed.model.read();
         fed.step(bad);
@@ -140,7 +140,7 @@ TEST_P(UnwatchedSteps, ReportANanWithin128StepsAndThenLearnAgain) {
 TEST_P(UnwatchedSteps, AreReportedByASaveWhichKeepsTheLastGoodStep) {
     const TempDir folder;
     const std::string model = folder / "model", state = folder / "state";
-    const Fed fed(device, recipe), other(device, recipe);
+    const UserSteps fed(device, recipe), other(device, recipe);
     fed.step(recipe.examples);
     ok(mgpu_model_save(fed.model, model.c_str()));
     fed.step(bad);
@@ -154,7 +154,7 @@ TEST_P(UnwatchedSteps, AreReportedByASaveWhichKeepsTheLastGoodStep) {
 }
 
 TEST_P(UnwatchedSteps, ThatEndBeforeTheReportLeaveAWarning) {
-    Fed(device, recipe).step(bad);
+    UserSteps(device, recipe).step(bad);
     EXPECT_EQ(device.warnings, 1);
     EXPECT_NE(device.log.find("diverged at step 1,"), std::string::npos) << device.log;
 }

@@ -21,7 +21,7 @@ TEST_P(Passes, ShrinkToLeaveMostOfTheCapToOthers) {
     const Device own = capped_at(4 << 20);
     Recipe recipe = regression(700);
     recipe.training.batch_size = 0;
-    const Fed tight(own, recipe);
+    const UserSteps tight(own, recipe);
     EXPECT_LT(mgpu_device_memory(own)->used, 1 << 20);
     EXPECT_LT(rows_of_pass(tight.model), rows_of_pass(Model(device, 6, 3, recipe.model)));
     std::list<Model> more;
@@ -45,7 +45,7 @@ TEST_P(Passes, ShrinkToWhatIsFreeOnAGpu) {
     Recipe recipe = regression(70);
     recipe.model.layers = "64,64";
     recipe.training.batch_size = 0;
-    Fed(device, recipe).step(recipe.examples);
+    UserSteps(device, recipe).step(recipe.examples);
     EXPECT_NE(device.log.find("free, so a pass takes"), std::string::npos) << device.log;
     mgpu_device_free(solver, field);
 }
@@ -60,7 +60,7 @@ TEST_P(Passes, OfAnySizeGiveTheSameStep) {
         const Parameters expected = Job(device, recipe).weights_at(1);
         recipe.training.batch_size = 0;
         for (const Device *on : {static_cast<const Device *>(&device), &own}) {
-            const Fed fed(*on, recipe);
+            const UserSteps fed(*on, recipe);
             fed.step(recipe.examples);
             EXPECT_TRUE(all_close(fed.model.read(), expected)) << rows;
         }
@@ -76,7 +76,7 @@ TEST_P(Passes, ADataSetKeepsItsBatchesOf64) {
 TEST_P(Passes, AForwardPassTakesAsManyRowsAsAStep) {
     Recipe recipe = regression(700);
     recipe.training.batch_size = 0;
-    const Fed fed(device, recipe);
+    const UserSteps fed(device, recipe);
     const Table &x = recipe.examples.inputs;
     const Output y(device, x.rows, 3);
     ok(mgpu_trainer_forward(fed.trainer, nullptr, Input(device, x), y));

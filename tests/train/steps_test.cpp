@@ -17,7 +17,7 @@ TEST_P(OwnSteps, GiveTheBitsOfARunOnTheSameBatchesInEveryExecutor) {
             recipe.model.precision = path.precision;
             Job job(device, recipe);
             const auto &calls = job.trainer.watch_every(0);
-            const Fed fed(device, recipe);
+            const UserSteps fed(device, recipe);
             fed.steps(recipe, 0, 7);
             EXPECT_EQ(mgpu_trainer_executor(fed.trainer), path.executor);
             EXPECT_TRUE(same_bits(fed.model.read(), job.weights_at(7))) << path.executor;
@@ -29,7 +29,7 @@ TEST_P(OwnSteps, GiveTheBitsOfARunOnTheSameBatchesInEveryExecutor) {
 
 TEST_P(OwnSteps, AnyTypeLayoutAndMemoryGivesTheSameBits) {
     const Recipe plain = regression();
-    const Fed expected(device, plain);
+    const UserSteps expected(device, plain);
     expected.steps(plain, 0, 5);
     Random random(5 + test_seed());
     for (int trial = 0; trial < 6; trial++) {
@@ -38,11 +38,11 @@ TEST_P(OwnSteps, AnyTypeLayoutAndMemoryGivesTheSameBits) {
             random_strides(random, 8, 6, trial % 2 ? MGPU_F64 : MGPU_F32);
         recipe.examples.target_layout =
             random_strides(random, 8, 3, trial % 3 ? MGPU_F64 : MGPU_F32);
-        const Fed fed(device, recipe);
+        const UserSteps fed(device, recipe);
         fed.steps(recipe, 0, 5);
         EXPECT_TRUE(same_bits(fed.model.read(), expected.model.read())) << "trial " << trial;
     }
-    const Fed fed(device, plain);
+    const UserSteps fed(device, plain);
     for (int64_t row = 0; row < 37; row += 8) {
         const Examples e = rows_of(plain.examples, row, std::min<int64_t>(8, 37 - row));
         Table x = transposed(e.inputs);
@@ -66,7 +66,7 @@ TEST_P(OwnSteps, PartsAndPassesAddUpToOneBatch) {
         whole.model.precision = path.precision;
         const Recipe parts = whole;
         whole.training.batch_size = 37;
-        const Fed one(device, whole), passes(device, parts), calls(device, parts);
+        const UserSteps one(device, whole), passes(device, parts), calls(device, parts);
         one.step(whole.examples);
         passes.step(whole.examples);
         for (auto [first, count] : {std::pair{0, 3}, {3, 0}, {3, 20}, {23, 14}})
@@ -74,7 +74,7 @@ TEST_P(OwnSteps, PartsAndPassesAddUpToOneBatch) {
         ok(mgpu_trainer_update(calls.trainer));
         const double tolerance = path.precision == MGPU_PRECISION_BF16 ? 4e-3 : 2e-6;
         const mgpu_scores expected = one.wait();
-        for (const Fed *fed : {&passes, &calls}) {
+        for (const UserSteps *fed : {&passes, &calls}) {
             EXPECT_TRUE(all_close(fed->model.read(), one.model.read(), tolerance)) << path.executor;
             const mgpu_scores scores = fed->wait();
             EXPECT_EQ(scores.rows, 37);
@@ -98,7 +98,7 @@ TEST_P(OwnSteps, WeightsGiveTheWeightedMeanAndZeroHidesNaN) {
         };
         recipe.examples.inputs(4, 1) = recipe.examples.targets(8, 0) =
             recipe.examples.targets(1, 1) = NAN;
-        const Fed fed(device, recipe);
+        const UserSteps fed(device, recipe);
         const Parameters start = fed.model.read();
         const Input rows(device, by_row, {MGPU_F64}), columns(device, by_column);
         auto options = defaults(mgpu_step_options_init);
@@ -144,7 +144,7 @@ struct InUnits {
 TEST_P(OwnSteps, BackwardFromTheCallersGradientGivesThoseOfWeightsAndInputs) {
     const InUnits u;
     const Table &x = u.recipe.examples.inputs, dy = Random(2).uniform(7, 3, 0.05);
-    const Fed fed(device, u.recipe);
+    const UserSteps fed(device, u.recipe);
     u.apply(fed.model);
     const Parameters start = fed.model.read();
     const Layout features_first = {MGPU_F64, 0, 1, 1, true};
@@ -170,7 +170,7 @@ TEST_P(OwnSteps, AStepGivesTheGradientOfEachRowsLossByItsInputs) {
     u.recipe.training.batch_size = 4;
     u.recipe.training.trainable_scopes = "mlp_l2";
     const Examples &e = u.recipe.examples;
-    const Fed fed(device, u.recipe);
+    const UserSteps fed(device, u.recipe);
     u.apply(fed.model);
     const Parameters start = fed.model.read();
     const auto loss = [&](const Table &x) {
@@ -190,7 +190,7 @@ TEST_P(OwnSteps, TheGradientsOfInstancesAdd) {
     const Recipe recipe = showing_gradients(regression(8));
     const Table a = slice_rows(recipe.examples.inputs, 0, 4),
                 b = slice_rows(recipe.examples.inputs, 4, 4);
-    const Fed fed(device, recipe);
+    const UserSteps fed(device, recipe);
     const Parameters start = fed.model.read();
     mgpu_model *twin = nullptr;
     ok(mgpu_model_share(fed.model, device, &twin));
@@ -212,7 +212,7 @@ TEST_P(OwnSteps, TheGradientsOfInstancesAdd) {
 TEST_P(OwnSteps, OneWithNothingInItIsSkippedAndADiscardedOneLeavesNoTrace) {
     Recipe recipe = regression(8);
     recipe.training.clip_norm = 10;
-    const Fed fed(device, recipe), expected(device, recipe);
+    const UserSteps fed(device, recipe), expected(device, recipe);
     const Input zeros(device, Table(8, 1)), ones(device, Table(8, 1, 1));
     auto options = defaults(mgpu_step_options_init);
     fed.step(recipe.examples);
@@ -231,10 +231,10 @@ TEST_P(OwnSteps, OneWithNothingInItIsSkippedAndADiscardedOneLeavesNoTrace) {
 
 TEST_P(OwnSteps, TheSizeOfTheWeightsDoesNotMatter) {
     const Recipe recipe = regression(8);
-    const Fed expected(device, recipe);
+    const UserSteps expected(device, recipe);
     expected.step(recipe.examples);
     for (double size : {0x1p-80, 0x1p80}) {
-        const Fed fed(device, recipe);
+        const UserSteps fed(device, recipe);
         const Input weights(device, Table(8, 1, size));
         auto options = defaults(mgpu_step_options_init);
         options.row_weights = weights;
@@ -251,7 +251,7 @@ TEST_P(OwnSteps, DiscardingForgetsItsOwnNaNAndNotAnEarlierSteps) {
         recipe.model.precision = path.precision;
         Examples bad = recipe.examples;
         bad.targets(1, 1) = NAN;
-        const Fed fed(device, recipe);
+        const UserSteps fed(device, recipe);
         fed.accumulate(bad);
         ok(mgpu_trainer_discard(fed.trainer));
         fed.step(recipe.examples);
@@ -265,7 +265,7 @@ TEST_P(OwnSteps, DiscardingForgetsItsOwnNaNAndNotAnEarlierSteps) {
 
 TEST_P(OwnSteps, ShortLivedInstancesTakeNoMoreMemory) {
     const Recipe recipe = regression(8);
-    const Fed fed(device, recipe);
+    const UserSteps fed(device, recipe);
     std::vector<int64_t> used;
     for (int step = 0; step < 3; step++) {
         mgpu_model *instance = nullptr;
@@ -286,7 +286,7 @@ TEST_P(OwnSteps, ADivergenceIsReportedByTheWaitAndTrainingCanGoOn) {
         recipe.model.precision = path.precision;
         Recipe bad = recipe;
         bad.examples.targets(17, 0) = INFINITY;
-        const Fed fed(device, recipe), expected(device, recipe);
+        const UserSteps fed(device, recipe), expected(device, recipe);
         fed.steps(bad, 0, 5);
         EXPECT_TRUE(
             fails(mgpu_trainer_wait(fed.trainer, nullptr), MGPU_ERROR_NON_FINITE, "step 3"));
@@ -304,7 +304,7 @@ TEST_P(OwnSteps, CallHooksAndResumeFromAFolder) {
     auto saving = defaults(mgpu_checkpoint_options_init);
     saving.every_steps = 4;
     {
-        Fed first(device, recipe);
+        UserSteps first(device, recipe);
         const auto &calls = first.trainer.watch_every(3, [&](const mgpu_progress &) {
             EXPECT_TRUE(refused(mgpu_trainer_update(first.trainer), "its own trainer"));
             return MGPU_OK;
@@ -317,7 +317,7 @@ TEST_P(OwnSteps, CallHooksAndResumeFromAFolder) {
         EXPECT_EQ(calls[1].scores.rows, 21);
     }
     EXPECT_FALSE(read_file(folder / "model.ckpt-4.safetensors").empty());
-    Fed second(device, recipe), unbroken(device, recipe);
+    UserSteps second(device, recipe), unbroken(device, recipe);
     ok(mgpu_trainer_use_folder(second.trainer, folder.path().c_str(), &saving));
     second.steps(recipe, second.trainer.progress().step, 10);
     unbroken.steps(recipe, 0, 10);
@@ -328,7 +328,7 @@ TEST_P(OwnSteps, CallHooksAndResumeFromAFolder) {
 
 TEST_P(OwnSteps, BadArgumentsAreRefusedAndChangeNothing) {
     const Recipe recipe = regression(9);
-    const Fed fed(device, recipe), expected(device, recipe);
+    const UserSteps fed(device, recipe), expected(device, recipe);
     const Input x(device, recipe.examples.inputs), y(device, recipe.examples.targets);
     const Input labels(device, Table(9, 1), {MGPU_I32}), few(device, Table(2, 1, 1));
     const Output out(device, 9, 3);
@@ -351,8 +351,9 @@ TEST_P(OwnSteps, BadArgumentsAreRefusedAndChangeNothing) {
     EXPECT_TRUE(same_bits(fed.model.read(), expected.model.read()));
 
     const InUnits u;
-    EXPECT_TRUE(refused(Fed(device, u.recipe).give(mgpu_trainer_step, u.recipe.examples, nullptr),
-                        "statistics"));
+    EXPECT_TRUE(
+        refused(UserSteps(device, u.recipe).give(mgpu_trainer_step, u.recipe.examples, nullptr),
+                "statistics"));
 }
 
 } // namespace

@@ -10,7 +10,7 @@ static mgpu_status follow(train_options *options, json_t *choices) {
     return options_adopt(options, choices);
 }
 
-mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *adopted) {
+mgpu_status ranks_follow_leader(world *w, train_options *options, json_t *adopted) {
     if (w->ranks.count == 1)
         return MGPU_OK;
     json_t *mine = json_pack("{s:I, s:o, s:o}", "seed", (json_int_t)options->seed.integer,
@@ -59,7 +59,7 @@ static mgpu_status compare(const json_t *mine, const json_t *leaders) {
     return MGPU_OK;
 }
 
-mgpu_status consensus_require(world *w, const train_options *options, const data_digests *data) {
+mgpu_status ranks_require_same(world *w, const train_options *options, const data_digests *data) {
     if (w->ranks.count == 1)
         return MGPU_OK;
     json_t *mine = describe(options, data), *leaders;

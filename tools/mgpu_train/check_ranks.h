@@ -8,9 +8,9 @@
 
 /* The others take what rank 0 has drawn, or found in the model folder, where they were given
  * nothing. `adopted` is as in note.h, and only rank 0's counts. */
-mgpu_status consensus_follow_leader(world *w, train_options *options, json_t *adopted);
+mgpu_status ranks_follow_leader(world *w, train_options *options, json_t *adopted);
 
 /* Refuses ranks whose options or data differ from rank 0's. */
-mgpu_status consensus_require(world *w, const train_options *options, const data_digests *data);
+mgpu_status ranks_require_same(world *w, const train_options *options, const data_digests *data);
 
 #endif

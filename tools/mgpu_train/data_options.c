@@ -40,7 +40,7 @@ static mgpu_status keep_as_noted(const json_t *config, train_options *options) {
     return status;
 }
 
-mgpu_status data_options_inherit(const origin *o) {
+mgpu_status data_options_inherit(const start_point *o) {
     train_options *options = o->options;
     const json_t *config = json_object_get(o->note, "config");
     if (config)

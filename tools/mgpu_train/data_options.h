@@ -7,8 +7,8 @@
 #include "tools/mgpu_train/start_point.h"
 
 /* Weights that exist already decide the standardising, and a resumed run keeps its missing values.
- * For rank 0, after origin_find. */
-mgpu_status data_options_inherit(const origin *o);
+ * For rank 0, after start_point_find. */
+mgpu_status data_options_inherit(const start_point *o);
 
 /* Adds those that are set to an object, for the other ranks to adopt. */
 void data_options_share(const train_options *options, json_t *values);

@@ -13,12 +13,12 @@ static bool fits(const job *j) {
 }
 
 static mgpu_status measure(job *j, int64_t *bytes) {
-    mgpu_status status = world_agree(j->world, mgpu_sizing_begin(j->device));
+    mgpu_status status = world_agree(j->world, mgpu_dry_run_begin(j->device));
     if (status == MGPU_OK)
         status = objects_make(j);
     *bytes = mgpu_device_memory(j->device)->peak;
     objects_destroy(j);
-    mgpu_sizing_end(j->device);
+    mgpu_dry_run_end(j->device);
     return status;
 }
 

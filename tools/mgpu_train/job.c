@@ -77,7 +77,7 @@ static mgpu_status read_data(job *j) {
         .label_columns = o->label_column.text,
         .ignored_columns = o->ignore_columns.text,
         .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,
-        .earlier_schema = json_object_get(j->origin.note, "schema"),
+        .earlier_schema = json_object_get(j->start_point.note, "schema"),
         .doubles = o->standardize.integer,
         .chooses_standardizing = !o->standardize.set,
         .seed = (uint64_t)o->seed.integer,
@@ -170,42 +170,43 @@ static mgpu_status go_to_start(job *j) {
      */
     train_options noted = j->options;
     noted.decay_steps = (flag_value){.set = j->decay_steps > 0, .integer = j->decay_steps};
-    j->note = note_make(&noted, &j->data, &j->digests, j->origin.adopted);
+    j->note = note_make(&noted, &j->data, &j->digests, j->start_point.adopted);
     if (!j->config || !j->note)
         return MGPU_OUT_OF_MEMORY("the options");
     if (world_leads(j->world))
-        MGPU_TRY(origin_restore(&j->origin, j->model, j->trainer, j->note, j->last_step));
+        MGPU_TRY(start_point_restore(&j->start_point, j->model, j->trainer, j->note, j->last_step));
     reports_resume(&j->reports, mgpu_trainer_progress(j->trainer)->step,
-                   origin_metrics(&j->origin));
+                   start_point_metrics(&j->start_point));
     return leave_note(j);
 }
 
 /* Rank 0 alone looks at the files. */
-static mgpu_status find_origin(job *j) {
+static mgpu_status find_start_point(job *j) {
     MGPU_TRY(program_path(&j->program));
     MGPU_TRY(run_folder_choose(&j->folder, &j->options, j->world));
-    j->origin = (origin){.console = j->console, .options = &j->options, .schema = &j->data.schema};
+    j->start_point =
+        (start_point){.console = j->console, .options = &j->options, .schema = &j->data.schema};
     if (!world_leads(j->world))
         return MGPU_OK;
     MGPU_TRY(results_file_check(&j->options));
-    MGPU_TRY(origin_find(&j->origin));
-    return data_options_inherit(&j->origin);
+    MGPU_TRY(start_point_find(&j->start_point));
+    return data_options_inherit(&j->start_point);
 }
 
 mgpu_status job_prepare(job *j) {
     const train_options *o = &j->options;
-    TOGETHER(find_origin(j));
-    MGPU_TRY(consensus_follow_leader(j->world, &j->options, j->origin.adopted));
+    TOGETHER(find_start_point(j));
+    MGPU_TRY(ranks_follow_leader(j->world, &j->options, j->start_point.adopted));
     TOGETHER(open_device(j));
     MGPU_TRY(load_data(j));
     TOGETHER(choose_loss(j));
     MGPU_TRY(digest_data(j));
-    MGPU_TRY(consensus_require(j->world, o, &j->digests));
+    MGPU_TRY(ranks_require_same(j->world, o, &j->digests));
     TOGETHER(choose_last_step(j));
     TOGETHER(choose_decay_steps(j));
     TOGETHER(join_ranks(j));
     MGPU_TRY(footprint_plan(j));
-    TOGETHER(o->dry_run.integer ? mgpu_sizing_begin(j->device) : footprint_check(j));
+    TOGETHER(o->dry_run.integer ? mgpu_dry_run_begin(j->device) : footprint_check(j));
     MGPU_TRY(objects_make(j));
     if (o->dry_run.integer)
         return MGPU_OK;
@@ -215,7 +216,7 @@ mgpu_status job_prepare(job *j) {
 
 void job_destroy(job *j) {
     objects_destroy(j);
-    mgpu_sizing_end(j->device);
+    mgpu_dry_run_end(j->device);
     mgpu_comm_destroy(j->comm);
     if (!j->borrows_data)
         mgpu_data_free(&j->data);
@@ -223,7 +224,7 @@ void job_destroy(job *j) {
     json_decref(j->devices);
     json_decref(j->config);
     json_decref(j->note);
-    origin_release(&j->origin);
+    start_point_release(&j->start_point);
     slurm_run_release(&j->folder.in_job);
     options_release(&j->options);
 }

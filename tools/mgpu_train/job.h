@@ -20,7 +20,7 @@ typedef struct job {
 
     mgpu_path program; /* this executable */
     run_folder folder;
-    origin origin;
+    start_point start_point;
     mgpu_device *device;
     const mgpu_device_info *device_info;
     mgpu_comm *comm; /* NULL for one rank alone */

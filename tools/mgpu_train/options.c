@@ -177,7 +177,7 @@ mgpu_status options_parse(int argc, char *const *argv, train_options *options) {
         return MGPU_OK;
     if (options->config.given)
         MGPU_TRY(config_read(options->config.text, options));
-    return options_settle(options);
+    return options_validate(options);
 }
 
 void options_release(train_options *options) {
@@ -190,7 +190,7 @@ mgpu_status options_adopt(train_options *options, json_t *values) {
         if (value && !((const flag_value *)((const char *)options + f->offset))->given)
             MGPU_TRY(flags_take_json(options_table, f->name, value, options->texts, options));
     }
-    return options_settle(options);
+    return options_validate(options);
 }
 
 void options_print_help(void) {

@@ -29,7 +29,7 @@ typedef struct train_options {
 
 extern const flag_table options_table;
 
-/* Also reads --config, and settles the options. After a failure too, they must be released. */
+/* Also reads --config, and validates the options. After a failure too, they must be released. */
 mgpu_status options_parse(int argc, char *const *argv, train_options *options);
 void options_release(train_options *options);
 

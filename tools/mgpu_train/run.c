@@ -59,7 +59,7 @@ static mgpu_run_record describe_run(const job *j, const char *model) {
 
 static void update_record(const job *j, mgpu_run_record *record) {
     record->step = mgpu_trainer_progress(j->trainer)->step;
-    record->saved_step = mgpu_saver_saved_step(j->trainer);
+    record->saved_step = mgpu_checkpoint_hook_saved_step(j->trainer);
     record->stopped = record->step < j->last_step;
     record->train_loss = j->reports.train.loss;
     record->test_loss = j->reports.test.loss;
@@ -80,10 +80,10 @@ static mgpu_status record_progress(void *user, const mgpu_progress *p, const mgp
     (void)scores;
     const recorder *r = user;
     if (p->step < p->last_step &&
-        (r->record->saved_step > 0 || mgpu_saver_saved_step(r->job->trainer) <= 0))
+        (r->record->saved_step > 0 || mgpu_checkpoint_hook_saved_step(r->job->trainer) <= 0))
         return MGPU_OK;
     update_record(r->job, r->record);
-    mgpu_run_record_update(r->record, mgpu_saver_lock(r->job->trainer));
+    mgpu_run_record_update(r->record, mgpu_checkpoint_hook_lock(r->job->trainer));
     return MGPU_OK;
 }
 
@@ -110,7 +110,7 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  j->options.precision.text);
     if (j->comm)
         console_line(j->console, "%d ranks, over %s", mgpu_comm_size(j->comm),
-                     mgpu_comm_describe(j->comm)->route);
+                     mgpu_comm_describe(j->comm)->transport);
     console_line(j->console, "training %s to %s: %s, %" PRId64 " steps, seed %" PRId64,
                  record->model, j->data.task == MGPU_TASK_REGRESS ? "regress" : "classify",
                  record->train_procedure, j->last_step, record->rng_seed);
@@ -123,7 +123,7 @@ static mgpu_status add_result(const job *j, const mgpu_run_record *record) {
         return MGPU_OUT_OF_MEMORY("the options");
     const mgpu_status status =
         mgpu_results_add(j->options.results_file.text, j->reports.test.accuracy, record->run_name,
-                         options, j->origin.newest.step >= 0);
+                         options, j->start_point.newest.step >= 0);
     free(options);
     if (status == MGPU_OK)
         return MGPU_OK;
@@ -135,7 +135,7 @@ static mgpu_status add_result(const job *j, const mgpu_run_record *record) {
 static mgpu_status train(const job *j, const mgpu_run_record *record) {
     const mgpu_progress *progress = mgpu_trainer_progress(j->trainer);
     MGPU_TRY(mgpu_trainer_run(j->trainer, j->last_step));
-    mgpu_path path = mgpu_directory_location(&mgpu_saver_lock(j->trainer)->folder);
+    mgpu_path path = mgpu_directory_location(&mgpu_checkpoint_hook_lock(j->trainer)->folder);
     MGPU_TRY(mgpu_folder_path(path.text, progress->step, &path));
     if (progress->step < j->last_step) {
         console_info(j->console, "stopped at step %" PRId64 " by a signal (%s); saved %s",
@@ -157,7 +157,7 @@ static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_stat
     snprintf(error, sizeof error, "%s",
              outcome == MGPU_OK ? "the checkpoint is saved" : mgpu_last_error());
     update_record(j, record);
-    if (mgpu_run_record_end(record, mgpu_saver_lock(j->trainer),
+    if (mgpu_run_record_end(record, mgpu_checkpoint_hook_lock(j->trainer),
                             outcome == MGPU_OK ? NULL : error) != MGPU_OK)
         return MGPU_FAIL(MGPU_ERROR_IO, "%s; the run record is out of date: %s", error,
                          mgpu_last_error());
@@ -166,9 +166,9 @@ static mgpu_status close_record(const job *j, mgpu_run_record *record, mgpu_stat
 
 static mgpu_status begin_record(job *j, recorder *r) {
     MGPU_TRY(attach_recorder(r));
-    MGPU_TRY(origin_claim(&j->origin, j->trainer));
+    MGPU_TRY(start_point_claim(&j->start_point, j->trainer));
     update_record(j, r->record);
-    return mgpu_run_record_start(r->record, mgpu_saver_lock(j->trainer));
+    return mgpu_run_record_start(r->record, mgpu_checkpoint_hook_lock(j->trainer));
 }
 
 static mgpu_status lead(job *j) {
@@ -201,7 +201,7 @@ static mgpu_status show_plan(const job *j) {
 mgpu_status run_job(job *j, bool *stopped) {
     if (j->options.dry_run.integer)
         return world_agree(j->world, show_plan(j));
-    bool finished = world_leads(j->world) && origin_is_finished(&j->origin, j->last_step);
+    bool finished = world_leads(j->world) && start_point_is_finished(&j->start_point, j->last_step);
     MGPU_TRY(world_broadcast(j->world, &finished, sizeof finished));
     if (finished) {
         console_info(j->console,

@@ -33,7 +33,7 @@ static json_t *values_as_stored(const train_options *options) {
     return values;
 }
 
-json_t *likeness_command(const train_options *options, int ranks) {
+json_t *same_run_command(const train_options *options, int ranks) {
     json_t *command = values_as_stored(options);
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++)
         if (f->name && !is_given(options, f))
@@ -42,7 +42,7 @@ json_t *likeness_command(const train_options *options, int ranks) {
     return command;
 }
 
-likeness likeness_of_commands(const json_t *now, const json_t *before) {
+same_run same_run_of_commands(const json_t *now, const json_t *before) {
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++) {
         if (!decides_the_run(f))
             continue;
@@ -61,7 +61,7 @@ static bool is_left_open(const train_options *options, const flag *f) {
                                         : is_among(f, from_the_data) && !is_given(options, f);
 }
 
-likeness likeness_to_record(const train_options *options, const json_t *config) {
+same_run same_run_to_record(const train_options *options, const json_t *config) {
     json_t *now = values_as_stored(options);
     bool same = true;
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++) {

@@ -4,19 +4,19 @@
 
 #include "tools/mgpu_train/options.h"
 
-typedef enum likeness {
+typedef enum same_run {
     ANOTHER_RUN,
     SAME_TRAINING, /* but for its length, devices, reports, or where the data lies */
     SAME_COMMAND
-} likeness;
+} same_run;
 
 /* The options that were given, and the number of ranks. It leaves out the defaults, which a later
  * release may change. NULL when out of memory. */
-json_t *likeness_command(const train_options *options, int ranks);
+json_t *same_run_command(const train_options *options, int ranks);
 
-likeness likeness_of_commands(const json_t *now, const json_t *before);
+same_run same_run_of_commands(const json_t *now, const json_t *before);
 
 /* For a folder that has only the `config` of its run.json, as those of 0.1 do. */
-likeness likeness_to_record(const train_options *options, const json_t *config);
+same_run same_run_to_record(const train_options *options, const json_t *config);
 
 #endif

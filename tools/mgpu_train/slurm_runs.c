@@ -70,12 +70,12 @@ static json_t *stored_command(const slurm_run *run) {
 }
 
 /* False if no run has begun in the folder. */
-static bool compare(const slurm_run *run, const train_options *options, likeness *result) {
+static bool compare(const slurm_run *run, const train_options *options, same_run *result) {
     json_t *command = stored_command(run);
     json_t *record = command ? NULL : mgpu_folder_record(run->folder.text);
     const bool begun = command || record;
-    *result = command  ? likeness_of_commands(run->command, command)
-              : record ? likeness_to_record(options, json_object_get(record, "config"))
+    *result = command  ? same_run_of_commands(run->command, command)
+              : record ? same_run_to_record(options, json_object_get(record, "config"))
                        : ANOTHER_RUN;
     json_decref(command);
     json_decref(record);
@@ -97,12 +97,12 @@ static int in_order_of_number(const void *a, const void *b) {
 /* Takes the first of the job's folders that is as like as `wanted`, and is free. A command with a
  * fixed seed trains the same model each time, so its folder is always free to it. */
 static mgpu_status find_begun(slurm_run *run, const train_options *options, const char *first,
-                              const mgpu_listing *runs, likeness wanted, bool *found) {
+                              const mgpu_listing *runs, same_run wanted, bool *found) {
     for (int i = 0; i < runs->count && !*found; i++) {
         if (!is_of_job(runs->names[i], first))
             continue;
         MGPU_TRY(mgpu_path_format(&run->folder, RUNS_FOLDER "/%s", runs->names[i]));
-        likeness like;
+        same_run like;
         if (!compare(run, options, &like) || like != wanted)
             continue;
         MGPU_TRY(claim(run, options, found));
@@ -133,7 +133,7 @@ static mgpu_status find_earlier(slurm_run *run, const train_options *options, co
 
 mgpu_status slurm_run_choose(slurm_run *run, const train_options *options, int ranks,
                              mgpu_path *name) {
-    run->command = likeness_command(options, ranks);
+    run->command = same_run_command(options, ranks);
     if (!run->command)
         return MGPU_OUT_OF_MEMORY("the options");
     bool found = false;
@@ -142,7 +142,7 @@ mgpu_status slurm_run_choose(slurm_run *run, const train_options *options, int r
         MGPU_TRY(number == 1 ? mgpu_path_format(&run->folder, RUNS_FOLDER "/%s", name->text)
                              : mgpu_path_format(&run->folder, RUNS_FOLDER "/%s" LATER_RUN "%d",
                                                 name->text, number));
-        likeness like;
+        same_run like;
         if (!compare(run, options, &like))
             MGPU_TRY(claim(run, options, &found));
     }

@@ -16,15 +16,15 @@
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/slurm.h"
 
-static const char *folder_of(const origin *o) {
+static const char *folder_of(const start_point *o) {
     return o->options->model_dir.text;
 }
 
-static mgpu_logger logger_of(const origin *o) {
+static mgpu_logger logger_of(const start_point *o) {
     return (mgpu_logger){console_log, o->console};
 }
 
-static mgpu_status lock_folder(origin *o) {
+static mgpu_status lock_folder(start_point *o) {
     const mgpu_logger logger = logger_of(o);
     if (mgpu_make_folders(folder_of(o)) != MGPU_OK)
         return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "%s; give another --model-dir", mgpu_last_error());
@@ -33,18 +33,18 @@ static mgpu_status lock_folder(origin *o) {
 }
 
 /* "" if the record has no such text. */
-static const char *recorded(const origin *o, const char *key) {
+static const char *recorded(const start_point *o, const char *key) {
     const char *text = json_string_value(json_object_get(o->record, key));
     return text ? text : "";
 }
 
-static int64_t recorded_step(const origin *o) {
+static int64_t recorded_step(const start_point *o) {
     return json_integer_value(json_object_get(o->record, "step"));
 }
 
 /* ---- Finding ---- */
 
-static mgpu_status read_record(origin *o) {
+static mgpu_status read_record(start_point *o) {
     o->record = mgpu_folder_record(folder_of(o));
     mgpu_path path;
     MGPU_TRY(mgpu_path_format(&path, "%s/" MGPU_RUN_RECORD_NAME, folder_of(o)));
@@ -55,14 +55,14 @@ static mgpu_status read_record(origin *o) {
     return MGPU_OK;
 }
 
-static mgpu_status read_newest(origin *o) {
+static mgpu_status read_newest(start_point *o) {
     const mgpu_logger logger = logger_of(o);
     MGPU_TRY(mgpu_folder_read_newest(folder_of(o), &logger, &o->newest));
     o->note = mgpu_checkpoint_json(&o->newest.contents, "note");
     return MGPU_OK;
 }
 
-static void forget_newest(origin *o) {
+static void forget_newest(start_point *o) {
     mgpu_tensors_free(&o->newest.contents);
     json_decref(o->note);
     o->note = NULL;
@@ -70,12 +70,12 @@ static void forget_newest(origin *o) {
 }
 
 /* A job may be requeued before it has cleared away what another job left. */
-static bool is_of_another_job(const origin *o) {
+static bool is_of_another_job(const start_point *o) {
     const char *job = recorded(o, "slurm_job");
     return *job && slurm_job() && strcmp(job, slurm_job()) != 0;
 }
 
-static mgpu_status read_unless_cleared(origin *o) {
+static mgpu_status read_unless_cleared(start_point *o) {
     const bool asked = o->options->clear_model.integer;
     if (!asked || slurm_is_requeued())
         MGPU_TRY(read_newest(o));
@@ -88,7 +88,7 @@ static mgpu_status read_unless_cleared(origin *o) {
     return MGPU_OK;
 }
 
-static mgpu_status keep_earlier_choices(origin *o) {
+static mgpu_status keep_earlier_choices(start_point *o) {
     const json_t *seed = json_object_get(json_object_get(o->note, "config"), "seed");
     /* Only a drawn seed has no text. */
     if (!o->options->seed.text && json_is_integer(seed))
@@ -119,7 +119,7 @@ static mgpu_status adopt_description(const mgpu_source *source, json_t *adopted)
 }
 
 /* TensorFlow's checkpoint tells the widths and the optimizer, where the user has not. */
-static mgpu_status find_tf_run(origin *o) {
+static mgpu_status find_tf_run(start_point *o) {
     const mgpu_tf_run *run = &o->tf_run;
     MGPU_TRY(as_bad_input(mgpu_tf_run_read(folder_of(o), LAYER_HINTS_IN(o->options), &o->tf_run)));
     if (!run->found)
@@ -148,7 +148,7 @@ static mgpu_status find_tf_run(origin *o) {
 
 /* A run that failed or was killed before its first checkpoint has lost nothing. A record of 0.1
  * does not say whether there was one. */
-static mgpu_status require_no_lost_steps(const origin *o) {
+static mgpu_status require_no_lost_steps(const start_point *o) {
     const json_t *saved = json_object_get(o->record, "saved_step");
     const int64_t step = saved ? json_integer_value(saved) : recorded_step(o);
     MGPU_REQUIRE(o->clears || step <= 0,
@@ -159,7 +159,7 @@ static mgpu_status require_no_lost_steps(const origin *o) {
     return MGPU_OK;
 }
 
-mgpu_status origin_find(origin *o) {
+mgpu_status start_point_find(start_point *o) {
     o->newest.step = -1;
     if (access(folder_of(o), F_OK) != 0)
         return MGPU_OK;
@@ -185,7 +185,8 @@ static mgpu_status require_not_past(const char *path, int64_t step, int64_t last
     return MGPU_OK;
 }
 
-static mgpu_status resume(origin *o, mgpu_trainer *trainer, const json_t *note, int64_t last_step) {
+static mgpu_status resume(start_point *o, mgpu_trainer *trainer, const json_t *note,
+                          int64_t last_step) {
     const char *path = o->newest.path.text;
     MGPU_TRY(note_require_agreement(o->note, note, path));
     MGPU_TRY(require_not_past(path, o->newest.step, last_step));
@@ -193,13 +194,13 @@ static mgpu_status resume(origin *o, mgpu_trainer *trainer, const json_t *note, 
         MGPU_TRY(note_require_no_change(o->note, note, path));
     MGPU_TRY(mgpu_snapshot_restore(trainer, &o->newest.contents, path));
     mgpu_tensors_free(&o->newest.contents);
-    if (!origin_is_finished(o, last_step))
+    if (!start_point_is_finished(o, last_step))
         console_info(o->console, "resuming from %s", path);
     note_print_changes(o->note, note, o->console);
     return MGPU_OK;
 }
 
-static mgpu_status carry_on(origin *o, mgpu_trainer *trainer, int64_t last_step) {
+static mgpu_status carry_on(start_point *o, mgpu_trainer *trainer, int64_t last_step) {
     MGPU_TRY(require_not_past(o->tf_run.source.path.text, o->tf_run.source.step, last_step));
     MGPU_TRY(mgpu_alignment_require_same(&o->tf_run.source, o->schema));
     MGPU_TRY(mgpu_snapshot_carry_on(trainer, &o->tf_run));
@@ -247,7 +248,7 @@ static mgpu_status check_channels(const train_options *o, const mgpu_model *mode
     return MGPU_OK;
 }
 
-static mgpu_status start_afresh(const origin *o, mgpu_model *model, int64_t last_step) {
+static mgpu_status start_afresh(const start_point *o, mgpu_model *model, int64_t last_step) {
     const train_options *options = o->options;
     MGPU_TRY(check_channels(options, model));
     if (options->warm_start_from.set)
@@ -260,8 +261,8 @@ static mgpu_status start_afresh(const origin *o, mgpu_model *model, int64_t last
     return MGPU_OK;
 }
 
-mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, const json_t *note,
-                           int64_t last_step) {
+mgpu_status start_point_restore(start_point *o, mgpu_model *model, mgpu_trainer *trainer,
+                                const json_t *note, int64_t last_step) {
     const flag_value *warm = &o->options->warm_start_from;
     if (o->newest.step < 0 && !o->tf_run.found)
         return start_afresh(o, model, last_step);
@@ -271,18 +272,18 @@ mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, 
     return o->tf_run.found ? carry_on(o, trainer, last_step) : resume(o, trainer, note, last_step);
 }
 
-const json_t *origin_metrics(const origin *o) {
+const json_t *start_point_metrics(const start_point *o) {
     return recorded_step(o) == o->newest.step ? json_object_get(o->record, "metrics") : NULL;
 }
 
-bool origin_is_finished(const origin *o, int64_t last_step) {
+bool start_point_is_finished(const start_point *o, int64_t last_step) {
     return o->newest.step == last_step && recorded_step(o) == last_step &&
            strcmp(recorded(o, "status"), "finished") == 0;
 }
 
 /* ---- Claiming ---- */
 
-static mgpu_status lock_new_folder(origin *o) {
+static mgpu_status lock_new_folder(start_point *o) {
     MGPU_TRY(lock_folder(o));
     int64_t step;
     MGPU_TRY(mgpu_folder_newest_step(folder_of(o), &step));
@@ -293,7 +294,7 @@ static mgpu_status lock_new_folder(origin *o) {
     return MGPU_OK;
 }
 
-static mgpu_status clear(const origin *o) {
+static mgpu_status clear(const start_point *o) {
     int64_t removed = 0;
     MGPU_TRY(mgpu_folder_clear(&o->lock, &removed));
     console_info(o->console, "cleared %s: removed %" PRId64 " of mgpu's files", folder_of(o),
@@ -301,7 +302,7 @@ static mgpu_status clear(const origin *o) {
     return MGPU_OK;
 }
 
-mgpu_status origin_claim(origin *o, mgpu_trainer *trainer) {
+mgpu_status start_point_claim(start_point *o, mgpu_trainer *trainer) {
     if (!o->lock.folder.open)
         MGPU_TRY(lock_new_folder(o));
     if (o->clears)
@@ -311,10 +312,10 @@ mgpu_status origin_claim(origin *o, mgpu_trainer *trainer) {
     options.every_steps = o->options->checkpoint_steps.integer;
     options.every_seconds = o->options->checkpoint_secs.real;
     options.keep = o->options->keep_checkpoint_max.integer;
-    return mgpu_saver_attach(trainer, &o->lock, o->newest.step, &options);
+    return mgpu_checkpoint_hook_attach(trainer, &o->lock, o->newest.step, &options);
 }
 
-void origin_release(origin *o) {
+void start_point_release(start_point *o) {
     forget_newest(o);
     mgpu_tf_run_free(&o->tf_run);
     json_decref(o->record);

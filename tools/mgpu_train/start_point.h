@@ -11,11 +11,11 @@
 #include "tools/common/console.h"
 #include "tools/mgpu_train/options.h"
 
-typedef struct origin {
+typedef struct start_point {
     /* The caller's to set; the rest starts as zeros. */
     console *console;
     train_options *options;
-    const mgpu_schema *schema; /* the data's, by the time of origin_restore */
+    const mgpu_schema *schema; /* the data's, by the time of start_point_restore */
 
     mgpu_lock lock;
     json_t *record;     /* the folder's run.json as it was found; NULL if there is none */
@@ -24,24 +24,24 @@ typedef struct origin {
     json_t *note;       /* of that checkpoint; may be NULL */
     mgpu_tf_run tf_run;
     json_t *adopted; /* see note.h; may be NULL */
-} origin;
+} start_point;
 
 /* Locks and reads a folder that exists, and fills in the options that a resumed run keeps. */
-mgpu_status origin_find(origin *o);
+mgpu_status start_point_find(start_point *o);
 
 /* Brings the trainer to where the run starts. `note` is this start's. */
-mgpu_status origin_restore(origin *o, mgpu_model *model, mgpu_trainer *trainer, const json_t *note,
-                           int64_t last_step);
+mgpu_status start_point_restore(start_point *o, mgpu_model *model, mgpu_trainer *trainer,
+                                const json_t *note, int64_t last_step);
 
 /* The recorded metrics, if they are those at the step that the run resumes from; else NULL. */
-const json_t *origin_metrics(const origin *o);
+const json_t *start_point_metrics(const start_point *o);
 
 /* Whether an earlier start has left nothing at all to do. */
-bool origin_is_finished(const origin *o, int64_t last_step);
+bool start_point_is_finished(const start_point *o, int64_t last_step);
 
 /* Makes or clears the folder, and has the trainer save there. Nothing is changed before this. */
-mgpu_status origin_claim(origin *o, mgpu_trainer *trainer);
+mgpu_status start_point_claim(start_point *o, mgpu_trainer *trainer);
 
-void origin_release(origin *o);
+void start_point_release(start_point *o);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct setting {
 } setting;
 
 /* A user who gives a setting expects it to act, so one that would not is an error. */
-static mgpu_status settle_setting(const char *choice_name, const flag_value *choice, setting s) {
+static mgpu_status validate_setting(const char *choice_name, const flag_value *choice, setting s) {
     const bool asked =
         s.value->given && !is_overridden(s.value, choice) && !(s.zero_is_off && s.value->real == 0);
     MGPU_REQUIRE(s.used || !asked, "--%s %s has no effect with %s--%s%s%s; drop it, or use --%s %s",
@@ -31,7 +31,7 @@ static mgpu_status settle_setting(const char *choice_name, const flag_value *cho
     return MGPU_OK;
 }
 
-static mgpu_status settle_optimizer(train_options *o) {
+static mgpu_status validate_optimizer(train_options *o) {
     const int64_t kind = o->optimizer.integer;
     const bool adam = kind != MGPU_OPTIMIZER_SGD && kind != MGPU_OPTIMIZER_MOMENTUM;
     const setting settings[] = {
@@ -42,11 +42,11 @@ static mgpu_status settle_optimizer(train_options *o) {
         {"weight-decay", &o->weight_decay, "adamw", kind == MGPU_OPTIMIZER_ADAMW, true},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        MGPU_TRY(settle_setting("optimizer", &o->optimizer, settings[i]));
+        MGPU_TRY(validate_setting("optimizer", &o->optimizer, settings[i]));
     return MGPU_OK;
 }
 
-static mgpu_status settle_schedule(train_options *o) {
+static mgpu_status validate_schedule(train_options *o) {
     const int64_t kind = o->lr_schedule.integer;
     const bool steps = kind == MGPU_SCHEDULE_STEP, ends = !steps && kind != MGPU_SCHEDULE_CONSTANT;
     const setting settings[] = {
@@ -55,7 +55,7 @@ static mgpu_status settle_schedule(train_options *o) {
         {"final-lr", &o->final_lr, "cosine", ends, false},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
-        MGPU_TRY(settle_setting("lr-schedule", &o->lr_schedule, settings[i]));
+        MGPU_TRY(validate_setting("lr-schedule", &o->lr_schedule, settings[i]));
     MGPU_REQUIRE(!steps || o->decay_steps.set,
                  "--lr-schedule step needs --decay-steps, the steps between two falls");
     MGPU_REQUIRE(!ends || o->final_lr.real <= o->lr.real,
@@ -63,7 +63,7 @@ static mgpu_status settle_schedule(train_options *o) {
     return MGPU_OK;
 }
 
-static mgpu_status settle_functions(train_options *o) {
+static mgpu_status validate_functions(train_options *o) {
     const bool leaky = o->activation.integer == MGPU_ACTIVATION_LEAKY_RELU ||
                        o->output_activation.integer == MGPU_ACTIVATION_LEAKY_RELU;
     const bool huber = o->loss.set && o->loss.integer == MGPU_LOSS_HUBER;
@@ -71,10 +71,11 @@ static mgpu_status settle_functions(train_options *o) {
                      o->output_activation.integer != MGPU_ACTIVATION_SIGMOID,
                  "--loss %s applies the sigmoid itself; drop --output-activation sigmoid",
                  o->loss.text);
-    MGPU_TRY(settle_setting("activation", &o->activation,
-                            (setting){"leaky-slope", &o->leaky_slope, "leaky_relu", leaky, false}));
-    return settle_setting("loss", &o->loss,
-                          (setting){"huber-delta", &o->huber_delta, "huber", huber, false});
+    MGPU_TRY(
+        validate_setting("activation", &o->activation,
+                         (setting){"leaky-slope", &o->leaky_slope, "leaky_relu", leaky, false}));
+    return validate_setting("loss", &o->loss,
+                            (setting){"huber-delta", &o->huber_delta, "huber", huber, false});
 }
 
 static mgpu_status check_warm_start(const train_options *o) {
@@ -90,7 +91,7 @@ static mgpu_status check_warm_start(const train_options *o) {
     return MGPU_OK;
 }
 
-mgpu_status options_settle(train_options *o) {
+mgpu_status options_validate(train_options *o) {
     if (is_overridden(&o->steps, &o->epochs))
         o->steps = (flag_value){0};
     if (is_overridden(&o->epochs, &o->steps))
@@ -106,7 +107,7 @@ mgpu_status options_settle(train_options *o) {
                  o->dropout_keep_prob.text);
     MGPU_TRY(check_warm_start(o));
     MGPU_TRY(pr_thresholds_check(&o->pr_thresholds));
-    MGPU_TRY(settle_functions(o));
-    MGPU_TRY(settle_schedule(o));
-    return settle_optimizer(o);
+    MGPU_TRY(validate_functions(o));
+    MGPU_TRY(validate_schedule(o));
+    return validate_optimizer(o);
 }

@@ -5,6 +5,6 @@
 #include "tools/mgpu_train/options.h"
 
 /* Refuses options that contradict each other, and unsets those that the others leave unused. */
-mgpu_status options_settle(train_options *options);
+mgpu_status options_validate(train_options *options);
 
 #endif

@@ -1,6 +1,6 @@
-/* The route through NCCL. Sums that may overlap the device's work go on a side stream. NCCL has no
- * timeout, so the route's own waits poll, and abort when time is up. Any other call may block
- * behind a collective, as on a full launch queue; the watchdog frees those. */
+/* The transport through NCCL. All-reduces that may overlap the device's work go on a side stream.
+ * NCCL has no timeout, so the transport's own waits poll, and abort when time is up. Any other call
+ * may block behind a collective, as on a full launch queue; the watchdog frees those. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,7 +20,7 @@ typedef struct nccl_state {
     cudaStream_t side;
     cudaEvent_t event; /* a wait takes its latest record at once, so one serves every purpose */
     cudaEvent_t sent;  /* follows the latest collective, and so all of them */
-    bool forked;       /* the side stream has sums that are not joined */
+    bool forked;       /* the side stream has all-reduces that are not joined */
     bool unconfirmed;  /* a collective has been queued since the last wait for them all */
     char *gathered, *gathered_pinned; /* if borrowed: MGPU_COMM_MAX_GATHER_BYTES a rank */
 
@@ -64,7 +64,7 @@ static mgpu_status order(const nccl_state *s, cudaStream_t first, cudaStream_t t
     return mgpu_cuda_check(cudaStreamWaitEvent(then, s->event, 0), "cudaStreamWaitEvent");
 }
 
-static mgpu_status queue_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
+static mgpu_status queue_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
     nccl_state *s = comm->state;
     s->forked |= !last;
     if (s->forked)
@@ -86,7 +86,7 @@ static mgpu_status queue_join(mgpu_comm *comm) {
 /* Each query begins the watchdog's count again, so that it is this wait that times out. */
 static mgpu_status poll_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context) {
     const nccl_state *s = comm->state;
-    for (mgpu_patience patience = {.timeout = comm->timeout};;) {
+    for (mgpu_poll_timer timer = {.timeout = comm->timeout};;) {
         bool done;
         MGPU_TRY(poll(context, &done));
         /* Asked after success too: a collective that met an error may end without its result. */
@@ -95,7 +95,7 @@ static mgpu_status poll_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context)
         MGPU_TRY(mgpu_nccl_check(&s->link.api, result, "a collective"));
         if (done)
             return MGPU_OK;
-        if (!mgpu_patience_rest(&patience))
+        if (!mgpu_poll_timer_pause(&timer))
             return mgpu_fail_stalled(comm->timeout, "a collective");
     }
 }
@@ -160,9 +160,9 @@ static mgpu_status equip_to_gather(const mgpu_comm *comm) {
     return mgpu_cuda_check(cudaMallocHost((void **)&s->gathered_pinned, bytes), "cudaMallocHost");
 }
 
-/* The side stream goes first when multiprocessors fall free, or a sum would start only after the
- * products that it is meant to overlap. No kernel of ours is left to load behind a collective; see
- * mgpu_cuda_before_loading. */
+/* The side stream goes first when multiprocessors fall free, or an all-reduce would start only
+ * after the GEMMs that it is meant to overlap. No kernel of ours is left to load behind a
+ * collective; see mgpu_cuda_before_loading. */
 static mgpu_status equip(mgpu_comm *comm) {
     nccl_state *s = comm->state;
     int least, greatest;
@@ -268,7 +268,7 @@ static mgpu_status wait_for_collectives(void *context) {
     return s->unconfirmed ? mgpu_comm_wait_until(comm, poll_event, s->sent) : MGPU_OK;
 }
 
-/* ---- The route */
+/* ---- The transport */
 
 static void attach(mgpu_comm *comm) {
     nccl_state *s = comm->state;
@@ -279,8 +279,8 @@ static void attach(mgpu_comm *comm) {
                               &(mgpu_watched_queue){comm->state, is_pending, interrupt});
 }
 
-static mgpu_status start_sum(mgpu_comm *comm, float *values, int64_t count, bool last) {
-    RETURN_ON_GPU(comm, queue_sum(comm, values, count, last));
+static mgpu_status start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
+    RETURN_ON_GPU(comm, queue_all_reduce(comm, values, count, last));
 }
 
 static mgpu_status join(mgpu_comm *comm) {
@@ -314,8 +314,8 @@ static void stop_collectives(nccl_state *s) {
     s->link.nccl = NULL;
 }
 
-/* The join makes a wait for the device cover the aborted sums, before their memory is freed. The
- * abort goes ahead even where CUDA has failed, and the message of that failure is kept. */
+/* The join makes a wait for the device cover the aborted all-reduces, before their memory is freed.
+ * The abort goes ahead even where CUDA has failed, and the message of that failure is kept. */
 static void abandon(mgpu_comm *comm) {
     nccl_state *s = comm->state;
     if (!s->link.nccl)
@@ -338,7 +338,7 @@ static void detach(const nccl_state *s) {
         *link = s->attached.next;
 }
 
-static void close_route(mgpu_comm *comm) {
+static void close_transport(mgpu_comm *comm) {
     detach(comm->state);
     const bool entered = mgpu_cuda_enter(comm->info.device) == MGPU_OK;
     if (!entered)
@@ -350,15 +350,15 @@ static void close_route(mgpu_comm *comm) {
 }
 
 static mgpu_status load(mgpu_comm *comm, bool borrowed) {
-    static const mgpu_route route = {.start_sum = start_sum,
-                                     .join = join,
-                                     .wait = wait_for_device,
-                                     .wait_until = wait_until,
-                                     .broadcast = broadcast,
-                                     .gather = gather,
-                                     .attach = attach,
-                                     .abandon = abandon,
-                                     .close = close_route};
+    static const mgpu_transport transport = {.start_all_reduce = start_all_reduce,
+                                             .join = join,
+                                             .wait = wait_for_device,
+                                             .wait_until = wait_until,
+                                             .broadcast = broadcast,
+                                             .gather = gather,
+                                             .attach = attach,
+                                             .abandon = abandon,
+                                             .close = close_transport};
     nccl_state *s = calloc(1, sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("a communicator");
@@ -368,26 +368,26 @@ static mgpu_status load(mgpu_comm *comm, bool borrowed) {
     s->link.timeout = comm->timeout;
     s->link.api.gpus_hidden = comm->gpus_hidden;
     comm->state = s;
-    comm->route = &route;
-    comm->info.route = "NCCL";
+    comm->transport = &transport;
+    comm->info.transport = "NCCL";
     comm->info.queued = true;
     return mgpu_nccl_load(&s->link.api, borrowed);
 }
 
-mgpu_status mgpu_nccl_route_open(mgpu_comm *comm) {
+mgpu_status mgpu_nccl_transport_open(mgpu_comm *comm) {
     MGPU_TRY(load(comm, false));
     RETURN_ON_GPU(comm, equip(comm));
 }
 
 /* No agreement follows. If NCCL fails here on one rank, the others may be inside it and cannot be
  * told. They time out. */
-mgpu_status mgpu_nccl_route_connect(mgpu_comm *comm) {
+mgpu_status mgpu_nccl_transport_connect(mgpu_comm *comm) {
     nccl_state *s = comm->state;
     MGPU_TRY(mgpu_ranks_broadcast(comm, &s->link.id, sizeof s->link.id));
     return mgpu_nccl_join(&s->link, comm->ranks.rank, comm->ranks.count);
 }
 
-mgpu_status mgpu_nccl_route_borrow(mgpu_comm *comm, void *nccl) {
+mgpu_status mgpu_nccl_transport_borrow(mgpu_comm *comm, void *nccl) {
     MGPU_TRY(load(comm, true));
     nccl_state *s = comm->state;
     const mgpu_nccl_api *api = &s->link.api;

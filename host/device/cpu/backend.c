@@ -84,7 +84,7 @@ static mgpu_status clear(mgpu_device *device, void *memory, int64_t bytes) {
 }
 
 typedef struct repetition {
-    const mgpu_program *program;
+    const mgpu_replayable_step *replayable;
     int64_t count;
     mgpu_status status;
 } repetition;
@@ -92,30 +92,30 @@ typedef struct repetition {
 static void run_steps(void *context) {
     repetition *r = context;
     for (int64_t i = 0; i < r->count && r->status == MGPU_OK; i++)
-        r->status = r->program->step(r->program->context);
+        r->status = r->replayable->step(r->replayable->context);
 }
 
-static mgpu_status repeat(mgpu_device *device, mgpu_program *program, int64_t count) {
-    repetition r = {program, count, MGPU_OK};
+static mgpu_status repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count) {
+    repetition r = {replayable, count, MGPU_OK};
     mgpu_cpu_with_team(team_of(device), run_steps, &r);
     return r.status;
 }
 
-static void forget(mgpu_device *device, mgpu_program *program) {
-    (void)device, (void)program;
+static void forget(mgpu_device *device, mgpu_replayable_step *replayable) {
+    (void)device, (void)replayable;
 }
 
-static mgpu_status set_mark(mgpu_device *device, mgpu_mark *mark) {
+static mgpu_status record_timer_event(mgpu_device *device, mgpu_timer_event *timer) {
     (void)device;
-    mark->seconds = mgpu_seconds();
+    timer->seconds = mgpu_seconds();
     return MGPU_OK;
 }
 
-static void destroy_mark(mgpu_device *device, mgpu_mark mark) {
-    (void)device, (void)mark;
+static void destroy_timer_event(mgpu_device *device, mgpu_timer_event timer) {
+    (void)device, (void)timer;
 }
 
-static mgpu_status time_between(mgpu_device *device, mgpu_mark from, mgpu_mark to,
+static mgpu_status time_between(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,
                                 double *seconds) {
     (void)device;
     *seconds = to.seconds - from.seconds;
@@ -159,12 +159,14 @@ static int64_t histogram_scratch_size(const mgpu_device *device) {
 static mgpu_status plan_conv(mgpu_device *device, const mgpu_conv *conv, bool trains,
                              int64_t *workspace_bytes) {
     (void)device;
-    *workspace_bytes = trains ? mgpu_cpu_conv_training_size(&conv->sweep, conv->max_rows) : 0;
+    *workspace_bytes =
+        trains ? mgpu_cpu_conv_training_size(&conv->window_shape, conv->max_rows) : 0;
     return MGPU_OK;
 }
 
-static mgpu_status plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows) {
-    (void)device, (void)sweep, (void)max_rows;
+static mgpu_status plan_pool(mgpu_device *device, const mgpu_window_shape *window_shape,
+                             int64_t max_rows) {
+    (void)device, (void)window_shape, (void)max_rows;
     return MGPU_OK;
 }
 
@@ -207,13 +209,13 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .locate = locate,
                                      .copy = copy,
                                      .clear = clear,
-                                     .uploads = &mgpu_cpu_uploads,
+                                     .transfers = &mgpu_cpu_transfers,
                                      .spatial = &spatial,
                                      .repeat = repeat,
                                      .forget = forget,
-                                     .create_mark = set_mark,
-                                     .destroy_mark = destroy_mark,
-                                     .set_mark = set_mark,
+                                     .create_timer_event = record_timer_event,
+                                     .destroy_timer_event = destroy_timer_event,
+                                     .record_timer_event = record_timer_event,
                                      .time_between = time_between,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,

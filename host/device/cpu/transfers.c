@@ -4,9 +4,9 @@
 
 #include "host/device/device.h"
 
-static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
+static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
     (void)device;
-    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
+    for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++) {
         u->slots[slot] = calloc(1, (size_t)u->bytes);
         if (!u->slots[slot])
             return MGPU_OUT_OF_MEMORY("the rows that are streamed");
@@ -14,36 +14,37 @@ static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
     return MGPU_OK;
 }
 
-static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
+static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
     (void)device;
-    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++)
+    for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++)
         free(u->slots[slot]);
 }
 
-static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
+static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot,
+                             bool *writable) {
     (void)device, (void)u, (void)slot;
     *writable = true;
     return MGPU_OK;
 }
 
-static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
+static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *u, int slot) {
     (void)device, (void)u, (void)slot;
     return MGPU_OK;
 }
 
-static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, void *to,
+static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot, void *to,
                              int64_t bytes) {
     (void)device;
     memcpy(to, u->slots[slot], (size_t)bytes);
     return MGPU_OK;
 }
 
-static mgpu_status receive(mgpu_device *device, mgpu_uploader *u, int slot, const void *from,
+static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *u, int slot, const void *from,
                            int64_t bytes) {
     (void)device;
     memcpy(u->slots[slot], from, (size_t)bytes);
     return MGPU_OK;
 }
 
-const mgpu_uploads mgpu_cpu_uploads = {open_uploader, close_uploader, poll_slot,
-                                       claim,         send_slot,      receive};
+const mgpu_transfers mgpu_cpu_transfers = {
+    open_transfer_slots, close_transfer_slots, poll_slot, claim, send_slot, receive};

@@ -121,7 +121,7 @@ MGPU_CHAIN_OPERATIONS(DEFINE)
 
 #define DEFINE_ROUTED(name)                                                                        \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
-        MGPU_RETURN_ON_GPU(device, mgpu_cuda_route_##name(device, args));                          \
+        MGPU_RETURN_ON_GPU(device, mgpu_cuda_dispatch_##name(device, args));                       \
     }
 DEFINE_ROUTED(dense_forward)
 DEFINE_ROUTED(dense_backward_input)
@@ -140,13 +140,13 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .locate = mgpu_cuda_locate,
                                      .copy = mgpu_cuda_copy,
                                      .clear = mgpu_cuda_clear,
-                                     .uploads = &mgpu_cuda_uploads,
+                                     .transfers = &mgpu_cuda_transfers,
                                      .spatial = &mgpu_cuda_spatial,
                                      .repeat = mgpu_cuda_repeat,
                                      .forget = mgpu_cuda_forget,
-                                     .create_mark = mgpu_cuda_create_mark,
-                                     .destroy_mark = mgpu_cuda_destroy_mark,
-                                     .set_mark = mgpu_cuda_set_mark,
+                                     .create_timer_event = mgpu_cuda_create_timer_event,
+                                     .destroy_timer_event = mgpu_cuda_destroy_timer_event,
+                                     .record_timer_event = mgpu_cuda_record_timer_event,
                                      .time_between = mgpu_cuda_time_between,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,

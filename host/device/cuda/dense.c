@@ -1,4 +1,4 @@
-/* Who does a dense layer's products on a GPU. In order of preference: cuBLASLt with the rest of the
+/* Who does a dense layer's GEMMs on a GPU. In order of preference: cuBLASLt with the rest of the
  * operation in its epilogue; cuBLASLt and then a pass of ours; our own kernel. */
 #include "host/core/sizes.h"
 #include "host/device/cuda/cublaslt/cublaslt.h"
@@ -7,7 +7,7 @@ static const mgpu_cuda *gpu_of(const mgpu_device *device) {
     return &mgpu_cuda_state_of(device)->launch;
 }
 
-/* Narrower layers are bound by memory, where our kernels' fusion counts for more. And a product
+/* Narrower layers are bound by memory, where our kernels' fusion counts for more. And a GEMM
  * with too few tiles of 128 x 128 x 128 to fill the GPU is over in microseconds. */
 enum { LARGE_WIDTH = 256, LARGE_WORK_A_BLOCK = 128 * 128 * 128 };
 
@@ -31,10 +31,10 @@ mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, 
 
 /* Layers share a workspace, so there may be one where dense_needs found no cuBLASLt. `w` has the
  * shape of the weights. */
-static bool may_use_blaslt(const mgpu_device *device, mgpu_dense_aids aids, int64_t rows,
+static bool may_use_blaslt(const mgpu_device *device, mgpu_gemm_context gemm_context, int64_t rows,
                            mgpu_matrix w) {
-    return aids.workspace && mgpu_cuda_state_of(device)->blaslt &&
-           suits_blaslt(device, rows, w.rows, w.cols, aids.tf32);
+    return gemm_context.workspace && mgpu_cuda_state_of(device)->blaslt &&
+           suits_blaslt(device, rows, w.rows, w.cols, gemm_context.tf32);
 }
 
 /* False if the batch is more than a matrix. */
@@ -47,10 +47,10 @@ static bool as_matrix(const mgpu_rows *batch, int64_t rows, mgpu_matrix *matrix)
 #define LAUNCH(name, args)                                                                         \
     mgpu_cuda_check(mgpu_cuda_##name(gpu_of(device), args), "launching " #name)
 
-static mgpu_status attempt(mgpu_device *device, mgpu_blaslt_product product, mgpu_epilogue epilogue,
+static mgpu_status attempt(mgpu_device *device, mgpu_blaslt_gemm gemm, mgpu_epilogue epilogue,
                            bool *done) {
-    product.epilogue = epilogue;
-    return mgpu_blaslt_multiply(device, &product, done);
+    gemm.epilogue = epilogue;
+    return mgpu_blaslt_multiply(device, &gemm, done);
 }
 
 static bool is_identity(const mgpu_nonlinearity *f) {
@@ -62,46 +62,46 @@ static bool is_plain_relu(const mgpu_nonlinearity *f) {
 }
 
 /* cuBLASLt's ReLU may turn a NaN of x into 0. Only a pass that has a mask can afford that: the
- * guard on its dw will see the NaN. Dropout and the curves need a pass of ours anyway, which then
- * adds the bias too. cuBLASLt has a GELU, but that is the approximation by tanh. */
+ * finite check on its dw will see the NaN. Dropout and the other activations need a pass of ours
+ * anyway, which then adds the bias too. cuBLASLt has a GELU, but that is the approximation by tanh.
+ */
 static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_args *args,
-                                 mgpu_blaslt_product product, bool *done) {
+                                 mgpu_blaslt_gemm gemm, bool *done) {
     if (is_identity(&args->after))
-        return attempt(device, product, args->bias ? MGPU_EPILOGUE_BIAS : MGPU_EPILOGUE_NONE, done);
+        return attempt(device, gemm, args->bias ? MGPU_EPILOGUE_BIAS : MGPU_EPILOGUE_NONE, done);
     if (!is_plain_relu(&args->after) || !args->mask)
         return MGPU_OK;
     if (args->mask->bits && mgpu_cuda_state_of(device)->backward_epilogues) {
-        product.mask = args->mask->bits;
-        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS_RELU_MASK, done));
+        gemm.mask = args->mask->bits;
+        MGPU_TRY(attempt(device, gemm, MGPU_EPILOGUE_BIAS_RELU_MASK, done));
         args->mask->written = *done;
     }
-    return *done ? MGPU_OK : attempt(device, product, MGPU_EPILOGUE_BIAS_RELU, done);
+    return *done ? MGPU_OK : attempt(device, gemm, MGPU_EPILOGUE_BIAS_RELU, done);
 }
 
 static mgpu_status forward(mgpu_device *device, const mgpu_dense_forward_args *args, bool *done) {
-    mgpu_blaslt_product product = {.right = args->w,
-                                   .result = args->y,
-                                   .vector =
-                                       args->y.type == MGPU_BF16 ? args->bias_bf16 : args->bias,
-                                   .accumulate = args->accumulate,
-                                   .aids = args->aids};
-    if (!as_matrix(&args->x, args->y.rows, &product.left) ||
+    mgpu_blaslt_gemm gemm = {.right = args->w,
+                             .result = args->y,
+                             .vector = args->y.type == MGPU_BF16 ? args->bias_bf16 : args->bias,
+                             .accumulate = args->accumulate,
+                             .gemm_context = args->gemm_context};
+    if (!as_matrix(&args->x, args->y.rows, &gemm.left) ||
         (args->accumulate && !is_identity(&args->after)))
         return MGPU_OK;
-    MGPU_TRY(forward_fused(device, args, product, done));
+    MGPU_TRY(forward_fused(device, args, gemm, done));
     if (*done)
         return MGPU_OK;
     mgpu_activation_forward_args rest = {args->y, args->bias, args->after, args->y};
     if (is_plain_relu(&args->after)) /* so that the sum is rounded once, as with the ReLU fused */
-        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_BIAS, done));
+        MGPU_TRY(attempt(device, gemm, MGPU_EPILOGUE_BIAS, done));
     if (*done)
         rest.bias = NULL;
     else
-        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+        MGPU_TRY(attempt(device, gemm, MGPU_EPILOGUE_NONE, done));
     return *done ? LAUNCH(activation_forward, &rest) : MGPU_OK;
 }
 
-/* The product goes to the pre-activation, and a pass of ours from there to y. */
+/* The GEMM goes to the pre-activation, and a pass of ours from there to y. */
 static mgpu_status forward_saving(mgpu_device *device, const mgpu_dense_forward_args *args,
                                   bool *done) {
     if (args->accumulate || args->pre_activation.type != args->y.type)
@@ -114,12 +114,12 @@ static mgpu_status forward_saving(mgpu_device *device, const mgpu_dense_forward_
     return *done ? LAUNCH(activation_forward, &rest) : MGPU_OK;
 }
 
-mgpu_status mgpu_cuda_route_dense_forward(mgpu_device *device,
-                                          const mgpu_dense_forward_args *args) {
+mgpu_status mgpu_cuda_dispatch_dense_forward(mgpu_device *device,
+                                             const mgpu_dense_forward_args *args) {
     bool done = false;
     if (args->mask)
         args->mask->written = false;
-    if (may_use_blaslt(device, args->aids, args->y.rows, args->w))
+    if (may_use_blaslt(device, args->gemm_context, args->y.rows, args->w))
         MGPU_TRY(args->pre_activation.data ? forward_saving(device, args, &done)
                                            : forward(device, args, &done));
     return done ? MGPU_OK : LAUNCH(dense_forward, args);
@@ -127,30 +127,30 @@ mgpu_status mgpu_cuda_route_dense_forward(mgpu_device *device,
 
 static mgpu_status backward_input(mgpu_device *device, const mgpu_dense_backward_input_args *args,
                                   bool *done) {
-    mgpu_blaslt_product product = {.left = args->dy,
-                                   .right = mgpu_matrix_transposed(args->w),
-                                   .result = args->dx,
-                                   .accumulate = args->accumulate,
-                                   .aids = args->aids};
+    mgpu_blaslt_gemm gemm = {.left = args->dy,
+                             .right = mgpu_matrix_transposed(args->w),
+                             .result = args->dx,
+                             .accumulate = args->accumulate,
+                             .gemm_context = args->gemm_context};
     if (is_identity(&args->before))
-        return attempt(device, product, MGPU_EPILOGUE_NONE, done);
+        return attempt(device, gemm, MGPU_EPILOGUE_NONE, done);
     if (args->accumulate)
         return MGPU_OK;
     if (args->mask && args->mask->written) {
-        product.mask = args->mask->bits;
-        MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_APPLY_MASK, done));
+        gemm.mask = args->mask->bits;
+        MGPU_TRY(attempt(device, gemm, MGPU_EPILOGUE_APPLY_MASK, done));
         if (*done)
             return MGPU_OK;
     }
-    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    MGPU_TRY(attempt(device, gemm, MGPU_EPILOGUE_NONE, done));
     const mgpu_activation_backward_args rest = {args->x, args->dx, args->before, args->dx};
     return *done ? LAUNCH(activation_backward, &rest) : MGPU_OK;
 }
 
-mgpu_status mgpu_cuda_route_dense_backward_input(mgpu_device *device,
-                                                 const mgpu_dense_backward_input_args *args) {
+mgpu_status mgpu_cuda_dispatch_dense_backward_input(mgpu_device *device,
+                                                    const mgpu_dense_backward_input_args *args) {
     bool done = false;
-    if (may_use_blaslt(device, args->aids, args->dy.rows, args->w))
+    if (may_use_blaslt(device, args->gemm_context, args->dy.rows, args->w))
         MGPU_TRY(backward_input(device, args, &done));
     return done ? MGPU_OK : LAUNCH(dense_backward_input, args);
 }
@@ -162,7 +162,8 @@ static mgpu_status bias_gradient(mgpu_device *device, mgpu_dense_backward_weight
     args.dw = mgpu_matrix_packed(NULL, MGPU_F32, 0, args.dy.cols);
     const int64_t bytes =
         mgpu_cuda_dense_scratch_size(gpu_of(device), args.dy.rows, 0, args.dy.cols);
-    args.scratch = bytes <= mgpu_blaslt_workspace_bytes(device) ? args.aids.workspace : NULL;
+    args.scratch =
+        bytes <= mgpu_blaslt_workspace_bytes(device) ? args.gemm_context.workspace : NULL;
     return LAUNCH(dense_backward_weights, &args);
 }
 
@@ -173,27 +174,28 @@ static mgpu_status backward_weights(mgpu_device *device,
     if (!as_matrix(&args->x, args->dy.rows, &x))
         return MGPU_OK;
     const bool row_major = args->dw.col_stride == 1;
-    const mgpu_blaslt_product product = {.left = mgpu_matrix_transposed(row_major ? x : args->dy),
-                                         .right = row_major ? args->dy : x,
-                                         .result = row_major ? args->dw
-                                                             : mgpu_matrix_transposed(args->dw),
-                                         .vector = args->dbias,
-                                         .sums_batch = true,
-                                         .accumulate = args->accumulate,
-                                         .aids = args->aids};
+    const mgpu_blaslt_gemm gemm = {.left = mgpu_matrix_transposed(row_major ? x : args->dy),
+                                   .right = row_major ? args->dy : x,
+                                   .result =
+                                       row_major ? args->dw : mgpu_matrix_transposed(args->dw),
+                                   .vector = args->dbias,
+                                   .sums_batch = true,
+                                   .accumulate = args->accumulate,
+                                   .gemm_context = args->gemm_context};
     if (args->dbias && mgpu_cuda_state_of(device)->backward_epilogues)
-        MGPU_TRY(attempt(device, product,
-                         row_major ? MGPU_EPILOGUE_SUM_RIGHT : MGPU_EPILOGUE_SUM_LEFT, done));
+        MGPU_TRY(attempt(device, gemm, row_major ? MGPU_EPILOGUE_SUM_RIGHT : MGPU_EPILOGUE_SUM_LEFT,
+                         done));
     if (*done)
         return MGPU_OK;
-    MGPU_TRY(attempt(device, product, MGPU_EPILOGUE_NONE, done));
+    MGPU_TRY(attempt(device, gemm, MGPU_EPILOGUE_NONE, done));
     return *done && args->dbias ? bias_gradient(device, *args) : MGPU_OK;
 }
 
-mgpu_status mgpu_cuda_route_dense_backward_weights(mgpu_device *device,
-                                                   const mgpu_dense_backward_weights_args *args) {
+mgpu_status
+mgpu_cuda_dispatch_dense_backward_weights(mgpu_device *device,
+                                          const mgpu_dense_backward_weights_args *args) {
     bool done = false;
-    if (may_use_blaslt(device, args->aids, args->dy.rows, args->dw))
+    if (may_use_blaslt(device, args->gemm_context, args->dy.rows, args->dw))
         MGPU_TRY(backward_weights(device, args, &done));
-    return done ? LAUNCH(guard_gradient, args) : LAUNCH(dense_backward_weights, args);
+    return done ? LAUNCH(check_finite, args) : LAUNCH(dense_backward_weights, args);
 }

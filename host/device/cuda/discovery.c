@@ -4,32 +4,32 @@
 #include "host/device/backends.h"
 #include "host/device/cuda/state.h"
 
-static void explain_none(cudaError_t error, mgpu_gpu_census *census) {
+static void explain_none(cudaError_t error, mgpu_gpu_inventory *inventory) {
     int driver = 0; /* 1000 major + 10 minor; stays 0 with no driver */
     cudaDriverGetVersion(&driver);
-    census->fixable = error == cudaErrorInsufficientDriver && driver > 0;
-    if (census->fixable)
-        snprintf(census->why_none, sizeof census->why_none,
+    inventory->fixable = error == cudaErrorInsufficientDriver && driver > 0;
+    if (inventory->fixable)
+        snprintf(inventory->why_none, sizeof inventory->why_none,
                  "the NVIDIA driver serves CUDA %d.%d, and mgpu was built with CUDA %d",
                  driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000);
     else
-        snprintf(census->why_none, sizeof census->why_none, "%s",
+        snprintf(inventory->why_none, sizeof inventory->why_none, "%s",
                  driver > 0 ? "the NVIDIA driver sees none; check CUDA_VISIBLE_DEVICES"
                             : "there is no NVIDIA driver");
 }
 
-mgpu_status mgpu_gpu_count(mgpu_gpu_census *census) {
-    *census = (mgpu_gpu_census){0}; /* with no driver the runtime does not write the count */
-    const cudaError_t error = cudaGetDeviceCount(&census->count);
+mgpu_status mgpu_gpu_count(mgpu_gpu_inventory *inventory) {
+    *inventory = (mgpu_gpu_inventory){0}; /* with no driver the runtime does not write the count */
+    const cudaError_t error = cudaGetDeviceCount(&inventory->count);
     if (error == cudaErrorInsufficientDriver || error == cudaErrorStubLibrary ||
         error == cudaErrorNoDevice) {
         cudaGetLastError();
-        census->count = 0;
+        inventory->count = 0;
     } else {
         MGPU_TRY(mgpu_cuda_check(error, "cudaGetDeviceCount"));
     }
-    if (census->count == 0)
-        explain_none(error, census);
+    if (inventory->count == 0)
+        explain_none(error, inventory);
     return MGPU_OK;
 }
 

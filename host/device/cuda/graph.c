@@ -1,4 +1,4 @@
-/* Replaying a program's step as CUDA graphs: one of many steps, and one of a single step for what
+/* Replaying a step as CUDA graphs: one of many steps, and one of a single step for what
  * is left over. */
 #include <stdlib.h>
 
@@ -13,21 +13,21 @@ typedef struct recording {
     cudaGraphExec_t one, many;
 } recording;
 
-static mgpu_status run_directly(const mgpu_program *program, int64_t count) {
+static mgpu_status run_directly(const mgpu_replayable_step *replayable, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        MGPU_TRY(program->step(program->context));
+        MGPU_TRY(replayable->step(replayable->context));
     return MGPU_OK;
 }
 
 /* The thread-local mode keeps other threads' CUDA calls from breaking the capture. */
-static mgpu_status capture(mgpu_cuda_state *state, const mgpu_program *program, int steps,
-                           cudaGraph_t *graph) {
+static mgpu_status capture(mgpu_cuda_state *state, const mgpu_replayable_step *replayable,
+                           int steps, cudaGraph_t *graph) {
     MGPU_TRY(mgpu_cuda_check(
         cudaStreamBeginCapture(state->capture_stream, cudaStreamCaptureModeThreadLocal),
         "cudaStreamBeginCapture"));
     cudaStream_t working_stream = state->launch.stream;
     state->launch.stream = state->capture_stream;
-    const mgpu_status status = run_directly(program, steps);
+    const mgpu_status status = run_directly(replayable, steps);
     state->launch.stream = working_stream;
 
     const cudaError_t error = cudaStreamEndCapture(state->capture_stream, graph);
@@ -37,10 +37,10 @@ static mgpu_status capture(mgpu_cuda_state *state, const mgpu_program *program, 
     return status;
 }
 
-static mgpu_status build(mgpu_cuda_state *state, const mgpu_program *program, int steps,
+static mgpu_status build(mgpu_cuda_state *state, const mgpu_replayable_step *replayable, int steps,
                          cudaGraphExec_t *executable) {
     cudaGraph_t graph = NULL;
-    mgpu_status status = capture(state, program, steps, &graph);
+    mgpu_status status = capture(state, replayable, steps, &graph);
     if (status == MGPU_OK)
         status = mgpu_cuda_check(cudaGraphInstantiateWithFlags(executable, graph, 0),
                                  "cudaGraphInstantiate");
@@ -58,10 +58,10 @@ static void destroy_graphs(recording *r) {
 }
 
 /* A capture runs nothing, so training can carry on without graphs after one fails. */
-static void record(mgpu_device *device, const mgpu_program *program, recording *r) {
+static void record(mgpu_device *device, const mgpu_replayable_step *replayable, recording *r) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    if (build(state, program, 1, &r->one) == MGPU_OK &&
-        build(state, program, STEPS_PER_GRAPH, &r->many) == MGPU_OK)
+    if (build(state, replayable, 1, &r->one) == MGPU_OK &&
+        build(state, replayable, STEPS_PER_GRAPH, &r->many) == MGPU_OK)
         return;
     destroy_graphs(r);
     mgpu_log(&device->logger, MGPU_LOG_WARNING, "%s; training without CUDA graphs, which is slower",
@@ -78,31 +78,31 @@ static mgpu_status replay(cudaStream_t stream, const recording *r, int64_t count
     return MGPU_OK;
 }
 
-static mgpu_status repeat(mgpu_device *device, mgpu_program *program, int64_t count) {
+static mgpu_status repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count) {
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
-    if (state->graphs && !program->recording && count > 0) {
+    if (state->graphs && !replayable->recording && count > 0) {
         /* The first step runs directly, since loading a kernel is not safe during a capture. */
-        MGPU_TRY(run_directly(program, 1));
+        MGPU_TRY(run_directly(replayable, 1));
         count--;
-        program->recording = calloc(1, sizeof(recording));
-        if (program->recording)
-            record(device, program, program->recording);
+        replayable->recording = calloc(1, sizeof(recording));
+        if (replayable->recording)
+            record(device, replayable, replayable->recording);
     }
-    const recording *r = program->recording;
+    const recording *r = replayable->recording;
     if (!r || !r->one)
-        return run_directly(program, count);
+        return run_directly(replayable, count);
     return MGPU_IN_RANGE("graph launches", replay(state->launch.stream, r, count));
 }
 
-mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count) {
-    MGPU_RETURN_ON_GPU(device, repeat(device, program, count));
+mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count) {
+    MGPU_RETURN_ON_GPU(device, repeat(device, replayable, count));
 }
 
-void mgpu_cuda_forget(mgpu_device *device, mgpu_program *program) {
-    if (program->recording && mgpu_cuda_enter(device) == MGPU_OK) {
-        destroy_graphs(program->recording);
+void mgpu_cuda_forget(mgpu_device *device, mgpu_replayable_step *replayable) {
+    if (replayable->recording && mgpu_cuda_enter(device) == MGPU_OK) {
+        destroy_graphs(replayable->recording);
         mgpu_cuda_leave(device, MGPU_OK);
     }
-    free(program->recording);
-    program->recording = NULL;
+    free(replayable->recording);
+    replayable->recording = NULL;
 }

@@ -7,8 +7,9 @@ static mgpu_status plan_conv(mgpu_device *device, const mgpu_conv *conv, bool tr
     MGPU_RETURN_SHIELDED(device, mgpu_cudnn_plan_conv(device, conv, trains, workspace_bytes));
 }
 
-static mgpu_status plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows) {
-    MGPU_RETURN_SHIELDED(device, mgpu_cudnn_plan_pool(device, sweep, max_rows));
+static mgpu_status plan_pool(mgpu_device *device, const mgpu_window_shape *window_shape,
+                             int64_t max_rows) {
+    MGPU_RETURN_SHIELDED(device, mgpu_cudnn_plan_pool(device, window_shape, max_rows));
 }
 
 #define DEFINE(name)                                                                               \
@@ -23,8 +24,9 @@ const mgpu_spatial mgpu_cuda_spatial = {
 
 #else
 
-static mgpu_status plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows) {
-    (void)device, (void)sweep, (void)max_rows;
+static mgpu_status plan_pool(mgpu_device *device, const mgpu_window_shape *window_shape,
+                             int64_t max_rows) {
+    (void)device, (void)window_shape, (void)max_rows;
     return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                      MGPU_NEEDS_CUDNN ", and mgpu was built without it; " MGPU_INSTALL_CUDNN
                                       " and build again with -DMGPU_CUDNN=ON -DCUDNN_ROOT=FOLDER");
@@ -33,7 +35,7 @@ static mgpu_status plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64
 static mgpu_status plan_conv(mgpu_device *device, const mgpu_conv *conv, bool trains,
                              int64_t *workspace_bytes) {
     (void)trains, (void)workspace_bytes;
-    return plan_pool(device, &conv->sweep, conv->max_rows);
+    return plan_pool(device, &conv->window_shape, conv->max_rows);
 }
 
 const mgpu_spatial mgpu_cuda_spatial = {.plan_conv = plan_conv, .plan_pool = plan_pool};

@@ -16,18 +16,19 @@ void mgpu_cuda_close_spatial(mgpu_device *device);
 /* cuda_cudnn_conv.c and cuda_cudnn_pool.c */
 mgpu_status mgpu_cudnn_plan_conv(mgpu_device *device, const mgpu_conv *conv, bool trains,
                                  int64_t *workspace_bytes);
-mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows);
+mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_window_shape *window_shape,
+                                 int64_t max_rows);
 #define MGPU_DECLARE(name)                                                                         \
     mgpu_status mgpu_cudnn_##name(mgpu_device *device, const mgpu_##name##_args *args);
 MGPU_SPATIAL_OPERATIONS(MGPU_DECLARE)
 #undef MGPU_DECLARE
 
 /* Of one image. */
-static inline int64_t mgpu_cuda_in_elements(const mgpu_sweep *s) {
+static inline int64_t mgpu_cuda_in_elements(const mgpu_window_shape *s) {
     return (int64_t)s->height * s->width * s->channels;
 }
 
-static inline int64_t mgpu_cuda_out_elements(const mgpu_sweep *s) {
+static inline int64_t mgpu_cuda_out_elements(const mgpu_window_shape *s) {
     return (int64_t)s->out_height * s->out_width * s->out_channels;
 }
 

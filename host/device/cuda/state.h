@@ -97,23 +97,24 @@ mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int6
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes);
 
 /* cuda_dense.c: the dense operations, through cuBLASLt or our kernels. The GPU is current. */
-mgpu_status mgpu_cuda_route_dense_forward(mgpu_device *device, const mgpu_dense_forward_args *args);
-mgpu_status mgpu_cuda_route_dense_backward_input(mgpu_device *device,
-                                                 const mgpu_dense_backward_input_args *args);
-mgpu_status mgpu_cuda_route_dense_backward_weights(mgpu_device *device,
-                                                   const mgpu_dense_backward_weights_args *args);
+mgpu_status mgpu_cuda_dispatch_dense_forward(mgpu_device *device,
+                                             const mgpu_dense_forward_args *args);
+mgpu_status mgpu_cuda_dispatch_dense_backward_input(mgpu_device *device,
+                                                    const mgpu_dense_backward_input_args *args);
+mgpu_status mgpu_cuda_dispatch_dense_backward_weights(mgpu_device *device,
+                                                      const mgpu_dense_backward_weights_args *args);
 mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
                                        int64_t out, bool tf32);
 
 /* cuda_marks.c */
-mgpu_status mgpu_cuda_create_mark(mgpu_device *device, mgpu_mark *mark);
-void mgpu_cuda_destroy_mark(mgpu_device *device, mgpu_mark mark);
-mgpu_status mgpu_cuda_set_mark(mgpu_device *device, mgpu_mark *mark);
-mgpu_status mgpu_cuda_time_between(mgpu_device *device, mgpu_mark from, mgpu_mark to,
+mgpu_status mgpu_cuda_create_timer_event(mgpu_device *device, mgpu_timer_event *timer);
+void mgpu_cuda_destroy_timer_event(mgpu_device *device, mgpu_timer_event timer);
+mgpu_status mgpu_cuda_record_timer_event(mgpu_device *device, mgpu_timer_event *timer);
+mgpu_status mgpu_cuda_time_between(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,
                                    double *seconds);
 
 /* cuda_graph.c */
-mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_program *program, int64_t count);
-void mgpu_cuda_forget(mgpu_device *device, mgpu_program *program);
+mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
+void mgpu_cuda_forget(mgpu_device *device, mgpu_replayable_step *replayable);
 
 #endif

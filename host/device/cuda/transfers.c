@@ -1,5 +1,5 @@
 /* Uploads to a GPU. A slot crosses the bus on a stream of its own, beside the kernels, into the
- * landing buffer. The working stream then moves it on, which takes microseconds. So the memory that
+ * device buffer. The working stream then moves it on, which takes microseconds. So the memory that
  * kernels read is written only in their own stream's order, wherever a latched step has left off.
  * A download takes the same way back. */
 #include <stdlib.h>
@@ -7,22 +7,22 @@
 
 #include "host/device/cuda/state.h"
 
-typedef struct upload_state {
+typedef struct transfer_state {
     cudaStream_t stream;
-    cudaEvent_t landed[MGPU_UPLOAD_SLOTS]; /* behind the latest copy from or to each slot */
-    cudaEvent_t moved;                     /* behind the working stream's latest use of `landing` */
-    int latest;                            /* the slot of the latest copy */
-} upload_state;
+    cudaEvent_t landed[MGPU_TRANSFER_SLOTS]; /* behind the latest copy from or to each slot */
+    cudaEvent_t moved; /* behind the working stream's latest use of `device_buffer` */
+    int latest;        /* the slot of the latest copy */
+} transfer_state;
 
 static mgpu_status create_event(cudaEvent_t *event) {
     return mgpu_cuda_check(cudaEventCreateWithFlags(event, cudaEventDisableTiming),
                            "cudaEventCreate");
 }
 
-static mgpu_status create(mgpu_uploader *u, upload_state *s) {
+static mgpu_status create(mgpu_transfer_slots *u, transfer_state *s) {
     MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&s->stream, cudaStreamNonBlocking),
                              "cudaStreamCreate"));
-    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
+    for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++) {
         void *pinned;
         MGPU_TRY(mgpu_cuda_check(cudaMallocHost(&pinned, (size_t)u->bytes),
                                  "pinning memory for the rows that are streamed"));
@@ -32,19 +32,19 @@ static mgpu_status create(mgpu_uploader *u, upload_state *s) {
     return create_event(&s->moved);
 }
 
-static mgpu_status open_uploader(mgpu_device *device, mgpu_uploader *u) {
-    u->state = calloc(1, sizeof(upload_state));
+static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
+    u->state = calloc(1, sizeof(transfer_state));
     if (!u->state)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
     MGPU_RETURN_ON_GPU(device, create(u, u->state));
 }
 
-static void destroy(const mgpu_uploader *u, const upload_state *s) {
+static void destroy(const mgpu_transfer_slots *u, const transfer_state *s) {
     if (s->stream) {
         cudaStreamSynchronize(s->stream);
         cudaStreamDestroy(s->stream);
     }
-    for (int slot = 0; slot < MGPU_UPLOAD_SLOTS; slot++) {
+    for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++) {
         if (u->slots[slot])
             cudaFreeHost(u->slots[slot]);
         if (s->landed[slot])
@@ -54,7 +54,7 @@ static void destroy(const mgpu_uploader *u, const upload_state *s) {
         cudaEventDestroy(s->moved);
 }
 
-static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
+static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
     if (u->state && mgpu_cuda_enter(device) == MGPU_OK) {
         destroy(u, u->state);
         mgpu_cuda_leave(device, MGPU_OK);
@@ -63,14 +63,15 @@ static void close_uploader(mgpu_device *device, mgpu_uploader *u) {
 }
 
 /* Shielded, since a query would otherwise break a capture that another thread has begun. */
-static mgpu_status poll_slot(mgpu_device *device, mgpu_uploader *u, int slot, bool *writable) {
-    const upload_state *s = u->state;
+static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot,
+                             bool *writable) {
+    const transfer_state *s = u->state;
     MGPU_RETURN_SHIELDED(device,
                          mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
 }
 
-static mgpu_status claim(mgpu_device *device, mgpu_uploader *u, int slot) {
-    const upload_state *s = u->state;
+static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *u, int slot) {
+    const transfer_state *s = u->state;
     MGPU_TRY(mgpu_cuda_enter(device));
     const cudaError_t error = cudaEventSynchronize(s->landed[slot]);
     return mgpu_cuda_leave(device, mgpu_cuda_check(error, "the work before an upload"));
@@ -88,30 +89,31 @@ static mgpu_status relay(cudaStream_t stream, cudaEvent_t before, void *to, cons
     return status;
 }
 
-static mgpu_status send_slot(mgpu_device *device, mgpu_uploader *u, int slot, void *to,
+static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot, void *to,
                              int64_t bytes) {
-    upload_state *s = u->state;
+    transfer_state *s = u->state;
     s->latest = slot;
     MGPU_TRY(mgpu_cuda_enter(device));
     mgpu_status status =
-        relay(s->stream, s->moved, u->landing, u->slots[slot], bytes, s->landed[slot]);
+        relay(s->stream, s->moved, u->device_buffer, u->slots[slot], bytes, s->landed[slot]);
     if (status == MGPU_OK)
-        status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[slot], to, u->landing,
-                       bytes, s->moved);
+        status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[slot], to,
+                       u->device_buffer, bytes, s->moved);
     return mgpu_cuda_leave(device, status);
 }
 
-static mgpu_status receive(mgpu_device *device, mgpu_uploader *u, int slot, const void *from,
+static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *u, int slot, const void *from,
                            int64_t bytes) {
-    upload_state *s = u->state;
+    transfer_state *s = u->state;
     MGPU_TRY(mgpu_cuda_enter(device));
     mgpu_status status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[s->latest],
-                               u->landing, from, bytes, s->moved);
+                               u->device_buffer, from, bytes, s->moved);
     s->latest = slot;
     if (status == MGPU_OK)
-        status = relay(s->stream, s->moved, u->slots[slot], u->landing, bytes, s->landed[slot]);
+        status =
+            relay(s->stream, s->moved, u->slots[slot], u->device_buffer, bytes, s->landed[slot]);
     return mgpu_cuda_leave(device, status);
 }
 
-const mgpu_uploads mgpu_cuda_uploads = {open_uploader, close_uploader, poll_slot,
-                                        claim,         send_slot,      receive};
+const mgpu_transfers mgpu_cuda_transfers = {
+    open_transfer_slots, close_transfer_slots, poll_slot, claim, send_slot, receive};

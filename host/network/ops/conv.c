@@ -3,7 +3,7 @@
 
 #include "host/network/ops/window.h"
 
-static void tidy(mgpu_layer *layer, const mgpu_sweep *window, bool is_valid) {
+static void tidy(mgpu_layer *layer, const mgpu_window_shape *window, bool is_valid) {
     char stride[16] = "", word[2 * MGPU_LAYER_WORD_BYTES];
     if (window->stride > 1)
         snprintf(stride, sizeof stride, "s%d", window->stride);
@@ -15,7 +15,7 @@ static void tidy(mgpu_layer *layer, const mgpu_sweep *window, bool is_valid) {
 static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
     (void)options;
     const char *rest = layer->word;
-    mgpu_sweep window = {.stride = 1};
+    mgpu_window_shape window = {.stride = 1};
     if (!mgpu_take_number(&rest, "conv", &window.out_channels) ||
         !mgpu_take_number(&rest, "k", &window.size))
         return MGPU_ERROR_NOT_FOUND;
@@ -30,7 +30,8 @@ static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
                  "the layer '%s' has same padding, which needs an odd size; use one, or valid "
                  "padding, as in %sv",
                  layer->word, layer->word);
-    layer->kernel_image = (mgpu_image_shape){window.size, window.size, layer->sweep.channels};
+    layer->kernel_image =
+        (mgpu_image_shape){window.size, window.size, layer->window_shape.channels};
     layer->kernel_rows = mgpu_image_values(layer->kernel_image);
     layer->kernel_cols = window.out_channels;
     return MGPU_OK;
@@ -38,14 +39,15 @@ static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
 
 static mgpu_status needs(const mgpu_layer *layer, const mgpu_layer_job *job,
                          mgpu_layer_needs *found) {
-    const mgpu_conv conv = {layer->sweep, job->precision, job->max_rows, NULL};
-    found->aids.plain_input = true;
+    const mgpu_conv conv = {layer->window_shape, job->precision, job->max_rows, NULL};
+    found->gemm_context.plain_input = true;
     return job->device->backend->spatial->plan_conv(job->device, &conv, job->trains,
-                                                    &found->aids.workspace_bytes);
+                                                    &found->gemm_context.workspace_bytes);
 }
 
 static mgpu_conv conv_of(const mgpu_layer_pass *p) {
-    return (mgpu_conv){p->layer->sweep, p->precision, p->max_rows, p->aids.workspace};
+    return (mgpu_conv){p->layer->window_shape, p->precision, p->max_rows,
+                       p->gemm_context.workspace};
 }
 
 static mgpu_status forward(const mgpu_layer_pass *p) {
@@ -66,7 +68,7 @@ static mgpu_status backward_weights(const mgpu_layer_pass *p) {
                                                   .dw = p->dw,
                                                   .dbias = p->dbias,
                                                   .accumulate = p->accumulate,
-                                                  .guard = p->guard};
+                                                  .finite_check = p->finite_check};
     return p->device->backend->spatial->conv_backward_weights(p->device, &args);
 }
 

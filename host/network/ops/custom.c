@@ -55,7 +55,7 @@ static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
 static mgpu_status needs(const mgpu_layer *layer, const mgpu_layer_job *job,
                          mgpu_layer_needs *found) {
     (void)layer, (void)job;
-    found->aids.plain_input = true;
+    found->gemm_context.plain_input = true;
     return MGPU_OK;
 }
 
@@ -94,11 +94,11 @@ static mgpu_status backward_input(const mgpu_layer_pass *p) {
     return mgpu_layer_undo_before(p);
 }
 
-const mgpu_layer_kind mgpu_own_layer = {.name = "own",
-                                        .op = "Callback",
-                                        .calls_back = true,
-                                        .parse = parse,
-                                        .needs = needs,
-                                        .forward = forward,
-                                        .backward_weights = backward_weights,
-                                        .backward_input = backward_input};
+const mgpu_layer_kind mgpu_custom_layer = {.name = "own",
+                                           .op = "Callback",
+                                           .calls_back = true,
+                                           .parse = parse,
+                                           .needs = needs,
+                                           .forward = forward,
+                                           .backward_weights = backward_weights,
+                                           .backward_input = backward_input};

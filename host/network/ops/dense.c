@@ -35,7 +35,7 @@ static mgpu_status forward(const mgpu_layer_pass *p) {
                                           .after = p->after,
                                           .y = p->y,
                                           .pre_activation = p->pre_activation,
-                                          .aids = p->aids,
+                                          .gemm_context = p->gemm_context,
                                           .bias_bf16 = p->bias_bf16,
                                           .mask = p->mask};
     return p->device->backend->dense_forward(p->device, &args);
@@ -47,9 +47,9 @@ static mgpu_status backward_weights(const mgpu_layer_pass *p) {
                                              .dw = p->dw,
                                              .dbias = p->dbias,
                                              .accumulate = p->accumulate,
-                                             .guard = p->guard,
+                                             .finite_check = p->finite_check,
                                              .scratch = p->scratch,
-                                             .aids = p->aids};
+                                             .gemm_context = p->gemm_context};
     args.x.source.cols = p->dw.rows;
     return p->device->backend->dense_backward_weights(p->device, &args);
 }
@@ -60,7 +60,7 @@ static mgpu_status backward_input(const mgpu_layer_pass *p) {
                                                  .before = p->before,
                                                  .x = p->before_saved,
                                                  .dx = p->dx,
-                                                 .aids = p->aids,
+                                                 .gemm_context = p->gemm_context,
                                                  .mask = p->mask};
     return p->device->backend->dense_backward_input(p->device, &args);
 }

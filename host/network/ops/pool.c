@@ -6,7 +6,7 @@
 static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
     (void)options;
     const char *rest = layer->word;
-    mgpu_sweep window = {.out_channels = layer->in_image.channels};
+    mgpu_window_shape window = {.out_channels = layer->in_image.channels};
     if (!mgpu_take_number(&rest, "pool", &window.size))
         return MGPU_ERROR_NOT_FOUND;
     window.stride = window.size;
@@ -22,17 +22,18 @@ static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
 
 static mgpu_status needs(const mgpu_layer *layer, const mgpu_layer_job *job,
                          mgpu_layer_needs *found) {
-    found->aids.plain_input = true;
-    return job->device->backend->spatial->plan_pool(job->device, &layer->sweep, job->max_rows);
+    found->gemm_context.plain_input = true;
+    return job->device->backend->spatial->plan_pool(job->device, &layer->window_shape,
+                                                    job->max_rows);
 }
 
 static mgpu_status forward(const mgpu_layer_pass *p) {
-    const mgpu_pool_forward_args args = {p->layer->sweep, p->x.source, p->y};
+    const mgpu_pool_forward_args args = {p->layer->window_shape, p->x.source, p->y};
     return p->device->backend->spatial->pool_forward(p->device, &args);
 }
 
 static mgpu_status backward_input(const mgpu_layer_pass *p) {
-    const mgpu_pool_backward_args args = {.sweep = p->layer->sweep,
+    const mgpu_pool_backward_args args = {.window_shape = p->layer->window_shape,
                                           .x = p->x.source,
                                           .y = p->y,
                                           .dy = p->dy,

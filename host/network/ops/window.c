@@ -31,11 +31,11 @@ static mgpu_status require_image(const mgpu_layer *layer) {
                      layer->word, layer->in);
 }
 
-static int32_t count_places(int64_t side, const mgpu_sweep *window) {
+static int32_t count_places(int64_t side, const mgpu_window_shape *window) {
     return (int32_t)((side + 2 * (int64_t)window->pad - window->size) / window->stride + 1);
 }
 
-mgpu_status mgpu_window_place(mgpu_layer *layer, mgpu_sweep window) {
+mgpu_status mgpu_window_place(mgpu_layer *layer, mgpu_window_shape window) {
     MGPU_TRY(require_image(layer));
     const mgpu_image_shape in = layer->in_image;
     MGPU_REQUIRE(window.size <= in.height && window.size <= in.width,
@@ -47,7 +47,7 @@ mgpu_status mgpu_window_place(mgpu_layer *layer, mgpu_sweep window) {
     window.channels = in.channels;
     window.out_height = count_places(in.height, &window);
     window.out_width = count_places(in.width, &window);
-    layer->sweep = window;
+    layer->window_shape = window;
     layer->out_image = (mgpu_image_shape){window.out_height, window.out_width, window.out_channels};
     layer->out = mgpu_image_values(layer->out_image);
     MGPU_REQUIRE(layer->out <= INT32_MAX,

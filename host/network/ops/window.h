@@ -8,8 +8,8 @@
 /* If the text goes on with `prefix` and a number from 1 to INT32_MAX, takes both off it. */
 bool mgpu_take_number(const char **text, const char *prefix, int32_t *number);
 
-/* Sets the layer's sweep and outputs from the size, stride, padding and output channels of
+/* Sets the layer's window shape and outputs from the size, stride, padding and output channels of
  * `window`. Fails unless the layer's input is an image that the window fits. */
-mgpu_status mgpu_window_place(mgpu_layer *layer, mgpu_sweep window);
+mgpu_status mgpu_window_place(mgpu_layer *layer, mgpu_window_shape window);
 
 #endif

@@ -25,7 +25,7 @@ static const double max_outage_seconds = 600;
 static const mgpu_checkpoint_options defaults = {
     .size = sizeof defaults, .every_seconds = 600, .keep = 5};
 
-typedef struct mgpu_saver {
+typedef struct mgpu_checkpoint_hook {
     mgpu_trainer *trainer;
     mgpu_checkpoint_options options;
     mgpu_lock lock;
@@ -35,7 +35,7 @@ typedef struct mgpu_saver {
     int64_t found_step;   /* the folder's newest when it was attached; -1: none */
     int64_t first_step;   /* the trainer's then */
     double failing_since; /* 0 while writes succeed */
-} saver;
+} checkpoint_hook;
 
 void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
@@ -45,7 +45,7 @@ static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
     return &trainer->stepper.device->logger;
 }
 
-static mgpu_status submit(saver *s, int64_t step) {
+static mgpu_status submit(checkpoint_hook *s, int64_t step) {
     mgpu_tensors contents = {0};
     const mgpu_status status = mgpu_snapshot_take(s->trainer, &contents);
     if (status == MGPU_OK) {
@@ -57,23 +57,23 @@ static mgpu_status submit(saver *s, int64_t step) {
     return status;
 }
 
-static bool keeps_failing(saver *s) {
-    const mgpu_writer_tally tally = mgpu_writer_tally_of(s->writer);
-    if (tally.failures == 0 || s->failing_since == 0)
-        s->failing_since = tally.failures == 0 ? 0 : mgpu_seconds();
-    const int64_t unsaved = tally.failed_step - mgpu_max(tally.saved_step, s->first_step);
-    return tally.failures >= MAX_FAILURES &&
-           (unsaved >= (tally.failed_step - s->first_step) / 10 ||
+static bool keeps_failing(checkpoint_hook *s) {
+    const mgpu_writer_counts counts = mgpu_writer_counts_of(s->writer);
+    if (counts.failures == 0 || s->failing_since == 0)
+        s->failing_since = counts.failures == 0 ? 0 : mgpu_seconds();
+    const int64_t unsaved = counts.failed_step - mgpu_max(counts.saved_step, s->first_step);
+    return counts.failures >= MAX_FAILURES &&
+           (unsaved >= (counts.failed_step - s->first_step) / 10 ||
             mgpu_seconds() - s->failing_since >= max_outage_seconds);
 }
 
 /* Going on would only add steps that are lost at the end. */
-static mgpu_status save_or_give_up(saver *s, int64_t step) {
+static mgpu_status save_or_give_up(checkpoint_hook *s, int64_t step) {
     MGPU_TRY(submit(s, step));
     if (mgpu_writer_wait(s->writer) == MGPU_OK)
         return MGPU_OK;
     char kept[64] = "no step is saved";
-    const int64_t saved = mgpu_saver_saved_step(s->trainer);
+    const int64_t saved = mgpu_checkpoint_hook_saved_step(s->trainer);
     if (saved >= 0)
         snprintf(kept, sizeof kept, "the last one saved is of step %" PRId64, saved);
     return MGPU_FAIL(MGPU_ERROR_IO,
@@ -84,7 +84,7 @@ static mgpu_status save_or_give_up(saver *s, int64_t step) {
 
 static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
-    saver *s = user;
+    checkpoint_hook *s = user;
     const mgpu_checkpoint_options *o = &s->options;
     mgpu_writer_report(s->writer, logger_of(s->trainer));
     if (keeps_failing(s))
@@ -96,7 +96,7 @@ static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_sc
 
 static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
-    saver *s = user;
+    checkpoint_hook *s = user;
     mgpu_status status = MGPU_OK;
     /* Between a caller's last step and its finish, the note or the weights may have changed. */
     if (!s->trainer->stepper.dataset || s->submitted_step != p->step ||
@@ -112,32 +112,32 @@ static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_
 }
 
 static void release(void *user) {
-    saver *s = user;
+    checkpoint_hook *s = user;
     mgpu_writer_stop(s->writer);
     mgpu_lock_release(&s->lock);
     free(s);
 }
 
-static mgpu_status save_unsaved_steps(saver *s) {
+static mgpu_status save_unsaved_steps(checkpoint_hook *s) {
     mgpu_trainer *t = s->trainer;
-    MGPU_TRY(mgpu_stepper_look(&t->stepper, &t->seen));
-    if (t->seen.step > mgpu_max(s->submitted_step, 0))
-        MGPU_TRY(submit(s, t->seen.step));
+    MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
+    if (t->host_state.step > mgpu_max(s->submitted_step, 0))
+        MGPU_TRY(submit(s, t->host_state.step));
     return mgpu_writer_wait(s->writer);
 }
 
 /* A caller that takes its own steps may destroy the trainer without having finished. */
 static void save_and_release(void *user) {
-    saver *s = user;
+    checkpoint_hook *s = user;
     if (s->trainer->in_calls && save_unsaved_steps(s) != MGPU_OK)
         mgpu_log(logger_of(s->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
                  mgpu_last_error());
     release(s);
 }
 
-/* A run looks often anyway. Steps on the caller's arrays wait only for a hook, so there it is due
- * just often enough to keep the interval within a tenth. */
-static double look_interval(const saver *s) {
+/* A run reads the state often anyway. Steps on the caller's arrays wait only for a hook, so there
+ * it is due just often enough to keep the interval within a tenth. */
+static double poll_interval(const checkpoint_hook *s) {
     const double every = s->options.every_seconds;
     if (!s->trainer->stepper.dataset)
         return every / 10;
@@ -145,14 +145,14 @@ static double look_interval(const saver *s) {
 }
 
 /* Two, since a hook is called once a step, and a stop may come just after that. */
-static mgpu_status add_hooks(saver *s) {
+static mgpu_status add_hooks(checkpoint_hook *s) {
     mgpu_hook_options periodic, last;
     mgpu_hook_options_init(&periodic, sizeof periodic);
     last = periodic;
     last.release = save_and_release;
     periodic.at_end = periodic.at_stop = false;
     periodic.every_steps = s->options.every_steps;
-    periodic.every_seconds = look_interval(s);
+    periodic.every_seconds = poll_interval(s);
     const int before = s->trainer->hooks.count;
     mgpu_status status = mgpu_trainer_add_hook(s->trainer, save_if_due, s, &periodic);
     if (status == MGPU_OK)
@@ -172,19 +172,19 @@ static mgpu_status require_room(const mgpu_trainer *trainer, const mgpu_lock *lo
                      mgpu_last_error());
 }
 
-mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
-                              const mgpu_checkpoint_options *options) {
+mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
+                                        const mgpu_checkpoint_options *options) {
     MGPU_TRY(mgpu_folder_tidy(lock, saved_step));
     MGPU_TRY(require_room(trainer, lock));
-    saver *s = malloc(sizeof *s);
+    checkpoint_hook *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
-    *s = (saver){.trainer = trainer,
-                 .options = *options,
-                 .submitted_step = saved_step,
-                 .submitted_at = mgpu_seconds(),
-                 .found_step = saved_step,
-                 .first_step = trainer->progress.step};
+    *s = (checkpoint_hook){.trainer = trainer,
+                           .options = *options,
+                           .submitted_step = saved_step,
+                           .submitted_at = mgpu_seconds(),
+                           .found_step = saved_step,
+                           .first_step = trainer->progress.step};
     mgpu_status status = mgpu_writer_start(&s->lock, options->keep, &s->writer);
     if (status == MGPU_OK)
         status = add_hooks(s);
@@ -195,19 +195,19 @@ mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t sa
     trainer->folder_step = saved_step;
     s->lock = *lock;
     lock->folder.open = false;
-    trainer->saver = s;
-    if (trainer->scribe)
-        mgpu_scribe_keep_within(trainer->scribe, &s->lock.folder);
+    trainer->checkpoint_hook = s;
+    if (trainer->event_writer)
+        mgpu_event_writer_keep_within(trainer->event_writer, &s->lock.folder);
     return MGPU_OK;
 }
 
-const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer) {
-    return trainer->saver ? &trainer->saver->lock : NULL;
+const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer) {
+    return trainer->checkpoint_hook ? &trainer->checkpoint_hook->lock : NULL;
 }
 
-int64_t mgpu_saver_saved_step(const mgpu_trainer *trainer) {
-    const saver *s = trainer->saver;
-    return s ? mgpu_max(s->found_step, mgpu_writer_tally_of(s->writer).saved_step) : -1;
+int64_t mgpu_checkpoint_hook_saved_step(const mgpu_trainer *trainer) {
+    const checkpoint_hook *s = trainer->checkpoint_hook;
+    return s ? mgpu_max(s->found_step, mgpu_writer_counts_of(s->writer).saved_step) : -1;
 }
 
 static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {
@@ -250,7 +250,7 @@ static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder,
     int64_t step;
     mgpu_status status = resume(trainer, folder, &step);
     if (status == MGPU_OK)
-        status = mgpu_saver_attach(trainer, &lock, step, &o);
+        status = mgpu_checkpoint_hook_attach(trainer, &lock, step, &o);
     mgpu_lock_release(&lock);
     return status;
 }
@@ -259,12 +259,12 @@ mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
                                     const mgpu_checkpoint_options *options) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(folder);
-    mgpu_comm *comm = trainer->group.comm;
+    mgpu_comm *comm = trainer->parallel.comm;
     const bool writes = mgpu_comm_rank(comm) == 0;
     MGPU_TRY(
         mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0));
     if (!comm)
         return MGPU_OK;
-    MGPU_TRY(mgpu_trainer_line_up(trainer, 0));
+    MGPU_TRY(mgpu_trainer_sync_start(trainer, 0));
     return mgpu_comm_follow_text(comm, &trainer->note);
 }

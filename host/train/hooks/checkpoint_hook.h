@@ -7,13 +7,13 @@
 
 /* The folder's newest whole checkpoint is that of `saved_step`, or it has none and that is -1. On
  * success the trainer has taken over the lock. */
-mgpu_status mgpu_saver_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
-                              const mgpu_checkpoint_options *options);
+mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
+                                        const mgpu_checkpoint_options *options);
 
 /* The lock of the trainer's model folder; NULL if it has none. */
-const mgpu_lock *mgpu_saver_lock(const mgpu_trainer *trainer);
+const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer);
 
 /* The newest step that is known to be on disk there; -1 if there is none. */
-int64_t mgpu_saver_saved_step(const mgpu_trainer *trainer);
+int64_t mgpu_checkpoint_hook_saved_step(const mgpu_trainer *trainer);
 
 #endif

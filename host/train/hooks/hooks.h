@@ -19,7 +19,7 @@ typedef struct mgpu_hooks {
     int count;
 } mgpu_hooks;
 
-/* What has just happened. A run's last look has MGPU_STEPS_DONE and one of the last two. */
+/* What has just happened. A run's last call has MGPU_STEPS_DONE and one of the last two. */
 enum { MGPU_RUN_STARTED = 1, MGPU_STEPS_DONE = 2, MGPU_RUN_ENDED = 4, MGPU_RUN_STOPPED = 8 };
 
 mgpu_status mgpu_hooks_add(mgpu_hooks *hooks, mgpu_hook_fn call, void *user,

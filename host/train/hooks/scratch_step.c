@@ -4,14 +4,14 @@
 
 #include "host/core/sizes.h"
 
-static mgpu_status reserve_zeros(mgpu_rehearsal *r, int64_t bytes, void *pointer) {
+static mgpu_status reserve_zeros(mgpu_scratch_step *r, int64_t bytes, void *pointer) {
     void **memory = pointer;
     MGPU_TRY(mgpu_plan_reserve(&r->plan, "the summaries' scratch memory", bytes, memory));
     return r->stepper->device->backend->clear(r->stepper->device, *memory, bytes);
 }
 
 /* Replaces each buffer that the update writes with a new one. */
-static mgpu_status reserve_for_update(mgpu_rehearsal *r, int64_t flat_bytes) {
+static mgpu_status reserve_for_update(mgpu_scratch_step *r, int64_t flat_bytes) {
     float **buffers[] = {&r->stand_in.weights, &r->optimizer.m, &r->optimizer.v};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
         if (*buffers[i])
@@ -20,17 +20,17 @@ static mgpu_status reserve_for_update(mgpu_rehearsal *r, int64_t flat_bytes) {
                                     : MGPU_OK;
 }
 
-mgpu_status mgpu_rehearsal_init(mgpu_rehearsal *r, const mgpu_stepper *stepper, int64_t max_rows,
-                                bool updates, mgpu_watcher watcher) {
+mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *r, const mgpu_stepper *stepper,
+                                   int64_t max_rows, bool updates, mgpu_observer observer) {
     const mgpu_model *model = stepper->optimizer.model;
-    *r = (mgpu_rehearsal){.stepper = stepper,
-                          .plan = mgpu_plan_like(&stepper->plan),
-                          .optimizer = stepper->optimizer,
-                          .stand_in = *model};
+    *r = (mgpu_scratch_step){.stepper = stepper,
+                             .plan = mgpu_plan_like(&stepper->plan),
+                             .optimizer = stepper->optimizer,
+                             .stand_in = *model};
     r->optimizer.model = &r->stand_in;
     r->plan.max_rows = max_rows;
     r->plan.optimizer = &r->optimizer;
-    r->plan.watcher = watcher;
+    r->plan.observer = observer;
     r->plan.in_layers = true;
     MGPU_TRY(mgpu_plan_make(&r->plan));
     const int64_t flat_bytes = model->network.parameters.floats * (int64_t)sizeof(float);
@@ -41,32 +41,32 @@ mgpu_status mgpu_rehearsal_init(mgpu_rehearsal *r, const mgpu_stepper *stepper, 
     return updates ? reserve_for_update(r, flat_bytes) : MGPU_OK;
 }
 
-void mgpu_rehearsal_release(mgpu_rehearsal *r) {
+void mgpu_scratch_step_release(mgpu_scratch_step *r) {
     mgpu_plan_release(&r->plan);
 }
 
-mgpu_status mgpu_rehearse_outputs(const mgpu_rehearsal *r, mgpu_batch batch) {
+mgpu_status mgpu_scratch_step_outputs(const mgpu_scratch_step *r, mgpu_batch batch) {
     const int64_t cols = r->plan.model->network.outputs;
     return r->plan.executor->predict(
         &r->plan, batch.inputs,
         mgpu_matrix_strided(r->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols)));
 }
 
-mgpu_status mgpu_rehearse_gradients(mgpu_rehearsal *r, mgpu_batch batch, int64_t step) {
+mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *r, mgpu_batch batch, int64_t step) {
     mgpu_device *device = r->stepper->device;
     MGPU_TRY(device->backend->clear(device, r->state, sizeof *r->state));
     r->plan.step_offset = step;
-    const mgpu_lesson lesson = {.inputs = batch.inputs,
-                                .targets = batch.targets,
-                                .rows = batch.rows,
-                                .score = r->stepper->score,
-                                .terms = r->stepper->terms,
-                                .state = r->state,
-                                .gradient_limit = INFINITY};
-    return r->plan.executor->find_gradients(&r->plan, &lesson);
+    const mgpu_train_batch train_batch = {.inputs = batch.inputs,
+                                          .targets = batch.targets,
+                                          .rows = batch.rows,
+                                          .score = r->stepper->score,
+                                          .terms = r->stepper->terms,
+                                          .state = r->state,
+                                          .gradient_limit = INFINITY};
+    return r->plan.executor->find_gradients(&r->plan, &train_batch);
 }
 
-mgpu_status mgpu_rehearse_update(const mgpu_rehearsal *r) {
-    MGPU_TRY(mgpu_optimizer_apply(&r->optimizer, r->state, NULL, r->stepper->feed.period));
-    return r->plan.watcher.call(r->plan.watcher.context, MGPU_STAGE_UPDATE, 0, (mgpu_matrix){0});
+mgpu_status mgpu_scratch_step_update(const mgpu_scratch_step *r) {
+    MGPU_TRY(mgpu_optimizer_apply(&r->optimizer, r->state, NULL, r->stepper->reader.period));
+    return r->plan.observer.call(r->plan.observer.context, MGPU_STAGE_UPDATE, 0, (mgpu_matrix){0});
 }

@@ -5,28 +5,29 @@
 
 #include "host/train/stepper.h"
 
-typedef struct mgpu_rehearsal {
+typedef struct mgpu_scratch_step {
     const mgpu_stepper *stepper;
     mgpu_plan plan;
     mgpu_optimizer optimizer; /* has the gradients */
     mgpu_model stand_in;      /* has the weights that the update changes */
     mgpu_step_state *state;
     void *outputs;
-} mgpu_rehearsal;
+} mgpu_scratch_step;
 
-/* The rehearsal must not move afterwards. After a failure too, it must be released. The watcher
+/* The scratch step must not move afterwards. After a failure too, it must be released. The observer
  * sees the stages of each of the calls below. */
-mgpu_status mgpu_rehearsal_init(mgpu_rehearsal *rehearsal, const mgpu_stepper *stepper,
-                                int64_t max_rows, bool updates, mgpu_watcher watcher);
-void mgpu_rehearsal_release(mgpu_rehearsal *rehearsal);
+mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *scratch_step, const mgpu_stepper *stepper,
+                                   int64_t max_rows, bool updates, mgpu_observer observer);
+void mgpu_scratch_step_release(mgpu_scratch_step *scratch_step);
 
 /* The forward pass without dropout. */
-mgpu_status mgpu_rehearse_outputs(const mgpu_rehearsal *rehearsal, mgpu_batch batch);
+mgpu_status mgpu_scratch_step_outputs(const mgpu_scratch_step *scratch_step, mgpu_batch batch);
 
 /* The gradients as the step after `step` finds them, with its dropout. */
-mgpu_status mgpu_rehearse_gradients(mgpu_rehearsal *rehearsal, mgpu_batch batch, int64_t step);
+mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *scratch_step, mgpu_batch batch,
+                                        int64_t step);
 
 /* Only if it was made with `updates`. */
-mgpu_status mgpu_rehearse_update(const mgpu_rehearsal *rehearsal);
+mgpu_status mgpu_scratch_step_update(const mgpu_scratch_step *scratch_step);
 
 #endif

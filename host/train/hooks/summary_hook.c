@@ -26,7 +26,7 @@ typedef struct summaries {
     mgpu_stepper *stepper;
     mgpu_events *events;
     mgpu_summary_options options; /* its collection is our copy */
-    mgpu_rehearsal rehearsal;
+    mgpu_scratch_step scratch_step;
     mgpu_tracer tracer;
     int64_t tiles;     /* the most in a montage; 0 if there are none */
     void *pictures;    /* device memory: that many rows of inputs, as floats */
@@ -64,7 +64,7 @@ static mgpu_status write_parameters(const summaries *s, int64_t step) {
         snprintf(tag.text, sizeof tag.text, "%s/gradient", p->name);
         MGPU_TRY(mgpu_events_histogram(
             s->events, tag.text, step,
-            mgpu_parameter_in(p, s->rehearsal.optimizer.gradients, MGPU_F32)));
+            mgpu_parameter_in(p, s->scratch_step.optimizer.gradients, MGPU_F32)));
     }
     return MGPU_OK;
 }
@@ -126,9 +126,9 @@ static mgpu_status write_network(summaries *s, const mgpu_progress *p) {
         return MGPU_OK;
     batch.rows = mgpu_min(batch.rows, MAX_ROWS);
     s->at_step = step;
-    MGPU_TRY(mgpu_rehearse_outputs(&s->rehearsal, batch));
+    MGPU_TRY(mgpu_scratch_step_outputs(&s->scratch_step, batch));
     s->at_step = -1;
-    MGPU_TRY(mgpu_rehearse_gradients(&s->rehearsal, batch, step));
+    MGPU_TRY(mgpu_scratch_step_gradients(&s->scratch_step, batch, step));
     MGPU_TRY(write_parameters(s, step));
     return are_montages_due(s, p) ? write_montages(s, step, batch) : MGPU_OK;
 }
@@ -194,7 +194,7 @@ static mgpu_status on_evaluation(void *user, const mgpu_progress *p, const mgpu_
 static void release(void *user) {
     summaries *s = user;
     mgpu_tracer_release(&s->tracer);
-    mgpu_rehearsal_release(&s->rehearsal);
+    mgpu_scratch_step_release(&s->scratch_step);
     free((char *)s->options.collection);
     free(s);
 }
@@ -251,19 +251,19 @@ static mgpu_status plan(summaries *s) {
         MGPU_TRY(mgpu_tracer_init(&s->tracer, s->stepper));
     if (s->options.every_steps == 0 || !s->stepper->dataset)
         return MGPU_OK;
-    MGPU_TRY(mgpu_rehearsal_init(&s->rehearsal, s->stepper,
-                                 mgpu_min(s->stepper->plan.max_rows, MAX_ROWS), false,
-                                 (mgpu_watcher){write_activations, s}));
+    MGPU_TRY(mgpu_scratch_step_init(&s->scratch_step, s->stepper,
+                                    mgpu_min(s->stepper->plan.max_rows, MAX_ROWS), false,
+                                    (mgpu_observer){write_activations, s}));
     if (!mgpu_image_is_given(s->options.image))
         return MGPU_OK;
     const int64_t inputs = model_of(s)->network.inputs;
     s->tiles = mgpu_min(MAX_TILES, MAX_MONTAGE_VALUES / inputs);
-    return mgpu_plan_reserve(&s->rehearsal.plan, "the montage of the inputs",
+    return mgpu_plan_reserve(&s->scratch_step.plan, "the montage of the inputs",
                              s->tiles * inputs * (int64_t)sizeof(float), &s->pictures);
 }
 
-static void wait_for_scribe(void *scribe) {
-    mgpu_scribe_wait(scribe);
+static void wait_for_event_writer(void *event_writer) {
+    mgpu_event_writer_wait(event_writer);
 }
 
 mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *events,
@@ -291,9 +291,10 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
         release(s);
         return status;
     }
-    trainer->prior_writes = (mgpu_prior_writes){wait_for_scribe, events->scribe};
-    trainer->scribe = events->scribe;
-    if (trainer->saver)
-        mgpu_scribe_keep_within(events->scribe, &mgpu_saver_lock(trainer)->folder);
+    trainer->prior_writes = (mgpu_prior_writes){wait_for_event_writer, events->event_writer};
+    trainer->event_writer = events->event_writer;
+    if (trainer->checkpoint_hook)
+        mgpu_event_writer_keep_within(events->event_writer,
+                                      &mgpu_checkpoint_hook_lock(trainer)->folder);
     return MGPU_OK;
 }

@@ -1,4 +1,4 @@
-/* Times each operation of a rehearsed step, for the event log. */
+/* Times each operation of a scratch step, for the event log. */
 #ifndef MGPU_HOST_TRAIN_HOOKS_TRACER_H
 #define MGPU_HOST_TRAIN_HOOKS_TRACER_H
 
@@ -7,9 +7,9 @@
 
 typedef struct mgpu_tracer {
     mgpu_stepper *stepper;
-    mgpu_rehearsal rehearsal;
-    int count, capacity; /* of spans */
-    mgpu_mark *marks;    /* span i lies between marks i and i + 1 */
+    mgpu_scratch_step scratch_step;
+    int count, capacity;            /* of spans */
+    mgpu_timer_event *timer_events; /* span i lies between timer events i and i + 1 */
     mgpu_node_name *names;
     mgpu_span *spans;
     struct mgpu_traced *stages;

@@ -1,11 +1,11 @@
-/* The activations other than ReLU, which are too dear or too many to go in a product's tile. */
+/* The activations other than ReLU, which are too dear or too many to go in a GEMM's tile. */
 #ifndef MGPU_KERNELS_CPU_COMMON_ACTIVATIONS_H
 #define MGPU_KERNELS_CPU_COMMON_ACTIVATIONS_H
 
 #include "kernels/cpu/common/functions.h"
 #include "kernels/ops.h"
 
-INLINE vec curve_value(mgpu_activation activation, float leaky_slope, vec z) {
+INLINE vec activation_value(mgpu_activation activation, float leaky_slope, vec z) {
     switch (activation) {
     case MGPU_ACTIVATION_TANH:
         return hyperbolic_tangent(z);
@@ -20,8 +20,8 @@ INLINE vec curve_value(mgpu_activation activation, float leaky_slope, vec z) {
     }
 }
 
-/* `saved` is the curve's input or its value, as mgpu_gradient_needs_input() says. */
-INLINE vec curve_slope(mgpu_activation activation, float leaky_slope, vec saved) {
+/* `saved` is the activation's input or its value, as mgpu_gradient_needs_input() says. */
+INLINE vec activation_slope(mgpu_activation activation, float leaky_slope, vec saved) {
     switch (activation) {
     case MGPU_ACTIVATION_TANH:
         return multiply_add(-saved, saved, splat(1.0f));

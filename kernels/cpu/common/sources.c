@@ -1,4 +1,4 @@
-/* Copying rows out of their source: into a product's panels, or into a batch. */
+/* Copying rows out of their source: into a GEMM's panels, or into a batch. */
 #include "kernels/cpu/common/sources.h"
 
 #include "kernels/cpu/gemm/tile.h"
@@ -40,13 +40,13 @@ INLINE void pack_along_rows(const mgpu_rows *x, mgpu_dtype type, int64_t stride,
 /* to[r][c] = scale * from[c][r], for 4 rows and 4 columns. */
 INLINE void transpose_4x4(const float *from, int64_t from_ld, float scale, float *to,
                           int64_t to_ld) {
-    const quad in[4] = {load_quad(from), load_quad(from + from_ld), load_quad(from + 2 * from_ld),
-                        load_quad(from + 3 * from_ld)};
-    const quad left[2] = {PICK(in[0], in[1], 0, 4, 1, 5), PICK(in[0], in[1], 2, 6, 3, 7)};
-    const quad right[2] = {PICK(in[2], in[3], 0, 4, 1, 5), PICK(in[2], in[3], 2, 6, 3, 7)};
+    const vec4 in[4] = {load_vec4(from), load_vec4(from + from_ld), load_vec4(from + 2 * from_ld),
+                        load_vec4(from + 3 * from_ld)};
+    const vec4 left[2] = {PICK(in[0], in[1], 0, 4, 1, 5), PICK(in[0], in[1], 2, 6, 3, 7)};
+    const vec4 right[2] = {PICK(in[2], in[3], 0, 4, 1, 5), PICK(in[2], in[3], 2, 6, 3, 7)};
     UNROLL for (int half = 0; half < 2; half++) {
-        const quad upper = scale * PICK(left[half], right[half], 0, 1, 4, 5);
-        const quad lower = scale * PICK(left[half], right[half], 2, 3, 6, 7);
+        const vec4 upper = scale * PICK(left[half], right[half], 0, 1, 4, 5);
+        const vec4 lower = scale * PICK(left[half], right[half], 2, 3, 6, 7);
         memcpy(to + 2 * half * to_ld, &upper, sizeof upper);
         memcpy(to + (2 * half + 1) * to_ld, &lower, sizeof lower);
     }

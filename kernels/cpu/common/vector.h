@@ -29,7 +29,7 @@ typedef int32_t ivec __attribute__((vector_size(4 * LANES))); /* as a mask, each
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef uint64_t wide_vec __attribute__((vector_size(4 * LANES)));
 typedef double double_vec __attribute__((vector_size(4 * LANES)));
-typedef float quad __attribute__((vector_size(16)));
+typedef float vec4 __attribute__((vector_size(16)));
 
 INLINE vec splat(float x) {
     return x - (vec){0};
@@ -54,8 +54,8 @@ INLINE vec load(const float *from) {
     return v;
 }
 
-INLINE quad load_quad(const float *from) {
-    quad q;
+INLINE vec4 load_vec4(const float *from) {
+    vec4 q;
     memcpy(&q, from, sizeof q);
     return q;
 }
@@ -214,12 +214,12 @@ INLINE vec magnitude(vec v) {
 
 /* ---- Across lanes ---- */
 
-/* Four elements of quads a and b, numbered 0 to 7. From subscripts GCC makes scalar moves. */
+/* Four elements of vec4s a and b, numbered 0 to 7. From subscripts GCC makes scalar moves. */
 #ifdef __clang__
 #define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-typedef int32_t quad_indices __attribute__((vector_size(16)));
-#define PICK(a, b, ...) __builtin_shuffle(a, b, (quad_indices){__VA_ARGS__})
+typedef int32_t vec4_indices __attribute__((vector_size(16)));
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (vec4_indices){__VA_ARGS__})
 #endif
 
 /* Lane i of the result is lane i ^ distance of v. */

@@ -38,13 +38,13 @@ static void load_square(const mgpu_convert_args *a, square *s) {
         load_as(a, a->from.type == MGPU_I32 ? MGPU_I32 : MGPU_BF16, s);
 }
 
-static void recast_square(mgpu_recast how, square *restrict s) {
+static void transform_square(mgpu_column_transform how, square *restrict s) {
     const int64_t cols = length(s->cols);
     for (int64_t r = 0; r < length(s->rows); r++) {
         for (int64_t c = 0; c < cols; c++)
-            s->values[r][c] = mgpu_recast_column(&how, s->cols.begin + c, s->values[r][c]);
+            s->values[r][c] = mgpu_transform_column(&how, s->cols.begin + c, s->values[r][c]);
         for (int64_t c = 0; how.row_weights && c < cols; c++)
-            s->values[r][c] = mgpu_recast_row(&how, s->rows.begin + r, s->values[r][c]);
+            s->values[r][c] = mgpu_transform_row(&how, s->rows.begin + r, s->values[r][c]);
     }
 }
 
@@ -80,7 +80,7 @@ static void convert_rows(const void *job, mgpu_range rows) {
         for (int64_t col = 0; col < a->to.cols; col += SIDE) {
             s.cols = (mgpu_range){col, min64(col + SIDE, a->to.cols)};
             load_square(a, &s);
-            recast_square(a->how, &s);
+            transform_square(a->how, &s);
             store_square(a->to, &s);
         }
     }

@@ -1,4 +1,4 @@
-/* Bias, activation and dropout, and their gradients: after a product, or as operations. */
+/* Bias, activation and dropout, and their gradients: after a GEMM, or as operations. */
 #include "kernels/cpu/elementwise/epilogue.h"
 
 #include "kernels/cpu/common/activations.h"
@@ -11,7 +11,7 @@ INLINE bool needs_mask(const epilogue *e) {
 INLINE vec activate(const mgpu_nonlinearity *f, vec z) {
     if (f->activation == MGPU_ACTIVATION_RELU)
         return relu(z);
-    return curve_value(f->activation, f->leaky_slope, z);
+    return activation_value(f->activation, f->leaky_slope, z);
 }
 
 INLINE vec activation_gradient(const epilogue *e, vec v, vec saved) {
@@ -20,17 +20,18 @@ INLINE vec activation_gradient(const epilogue *e, vec v, vec saved) {
         return relu_gradient(v, saved);
     if (e->saves_slope)
         return v * saved;
-    return v * curve_slope(f->activation, f->leaky_slope, saved * mgpu_saved_scale(f));
+    return v * activation_slope(f->activation, f->leaky_slope, saved * mgpu_saved_scale(f));
 }
 
-/* Finishes up to `count` elements from (row, col). Returns the lanes that trip the guard. */
+/* Finishes up to `count` elements from (row, col). Returns the lanes that fail the finite check. */
 INLINE ivec finish_vector(const epilogue *e, vec v, const uint32_t *random, int64_t row,
                           int64_t col, int64_t count) {
     if (e->bias)
         v += load_first(e->bias + col, count);
     if (e->pre_activation.data)
         store_first(row_of(&e->pre_activation, row) + col,
-                    e->saves_slope ? curve_slope(e->f.activation, e->f.leaky_slope, v) : v, count);
+                    e->saves_slope ? activation_slope(e->f.activation, e->f.leaky_slope, v) : v,
+                    count);
     if (e->gate.data)
         v = activation_gradient(e, v, load_first(row_of(&e->gate, row) + col, count));
     else if (e->f.activation != MGPU_ACTIVATION_NONE)
@@ -46,7 +47,7 @@ INLINE ivec finish_vector(const epilogue *e, vec v, const uint32_t *random, int6
     if (e->accumulate)
         v += load_first(to, count);
     store_first(to, v, count);
-    return out_of_bounds(v, e->guard.limit);
+    return out_of_bounds(v, e->finite_check.limit);
 }
 
 INLINE vec add_terms(terms sums, int64_t offset, int64_t count) {
@@ -76,76 +77,78 @@ static void finish_any(const epilogue *e, terms sums, mgpu_range rows, mgpu_rang
                                          r, col + i, count - i);
         }
     }
-    trip_guard(own.guard, tripped);
+    flag_non_finite(own.finite_check, tripped);
 }
 
-/* ---- A curve after a product, in loops that have nothing else to decide ---- */
+/* ---- A general activation after a GEMM, in loops that have nothing else to decide ---- */
 
-INLINE void curve_row(const epilogue *e, mgpu_activation curve, const float *sums, int64_t row,
-                      mgpu_range cols) {
+INLINE void activate_row(const epilogue *e, mgpu_activation function, const float *sums,
+                         int64_t row, mgpu_range cols) {
     const float *bias = e->bias, leaky_slope = e->f.leaky_slope;
     float *saved = e->pre_activation.data ? row_of(&e->pre_activation, row) : NULL;
-    const bool saves_slope = mgpu_gradient_needs_input(curve) && e->saves_slope;
+    const bool saves_slope = mgpu_gradient_needs_input(function) && e->saves_slope;
     float *to = row_of(&e->to, row);
     for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
         const vec z = load(sums) + load(bias + col);
-        const vec y = curve_value(curve, leaky_slope, z);
+        const vec y = activation_value(function, leaky_slope, z);
         if (saved)
-            store(saved + col, saves_slope ? curve_slope(curve, leaky_slope, z) : z);
+            store(saved + col, saves_slope ? activation_slope(function, leaky_slope, z) : z);
         store(to + col, y);
     }
 }
 
-INLINE void slope_row(const epilogue *e, mgpu_activation curve, const float *sums, int64_t row,
+INLINE void slope_row(const epilogue *e, mgpu_activation function, const float *sums, int64_t row,
                       mgpu_range cols) {
     const float *saved = row_of(&e->gate, row), leaky_slope = e->f.leaky_slope;
-    const bool saves_slope = mgpu_gradient_needs_input(curve) && e->saves_slope;
+    const bool saves_slope = mgpu_gradient_needs_input(function) && e->saves_slope;
     float *to = row_of(&e->to, row);
     for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
         const vec at = load(saved + col);
-        store(to + col, load(sums) * (saves_slope ? at : curve_slope(curve, leaky_slope, at)));
+        store(to + col,
+              load(sums) * (saves_slope ? at : activation_slope(function, leaky_slope, at)));
     }
 }
 
-INLINE void finish_curve(const epilogue *e, mgpu_activation curve, terms sums, mgpu_range rows,
-                         mgpu_range cols) {
+INLINE void finish_activation(const epilogue *e, mgpu_activation function, terms sums,
+                              mgpu_range rows, mgpu_range cols) {
     for (int64_t r = rows.begin; r < rows.end; r++, sums.first += sums.ld) {
         if (e->gate.data)
-            slope_row(e, curve, sums.first, r, cols);
+            slope_row(e, function, sums.first, r, cols);
         else
-            curve_row(e, curve, sums.first, r, cols);
+            activate_row(e, function, sums.first, r, cols);
     }
 }
 
 /* `cols` is whole vectors. */
-static void finish_plain_curve(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
+static void finish_plain_activation(const epilogue *e, terms sums, mgpu_range rows,
+                                    mgpu_range cols) {
     switch (e->f.activation) {
     case MGPU_ACTIVATION_TANH:
-        finish_curve(e, MGPU_ACTIVATION_TANH, sums, rows, cols);
+        finish_activation(e, MGPU_ACTIVATION_TANH, sums, rows, cols);
         break;
     case MGPU_ACTIVATION_SIGMOID:
-        finish_curve(e, MGPU_ACTIVATION_SIGMOID, sums, rows, cols);
+        finish_activation(e, MGPU_ACTIVATION_SIGMOID, sums, rows, cols);
         break;
     case MGPU_ACTIVATION_GELU:
-        finish_curve(e, MGPU_ACTIVATION_GELU, sums, rows, cols);
+        finish_activation(e, MGPU_ACTIVATION_GELU, sums, rows, cols);
         break;
     case MGPU_ACTIVATION_SILU:
-        finish_curve(e, MGPU_ACTIVATION_SILU, sums, rows, cols);
+        finish_activation(e, MGPU_ACTIVATION_SILU, sums, rows, cols);
         break;
     default:
-        finish_curve(e, MGPU_ACTIVATION_LEAKY_RELU, sums, rows, cols);
+        finish_activation(e, MGPU_ACTIVATION_LEAKY_RELU, sums, rows, cols);
     }
 }
 
-static bool is_plain_curve(const epilogue *e, terms sums) {
-    return mgpu_is_curve(e->f.activation) && (e->bias || e->gate.data) && !e->f.dropout &&
-           !e->accumulate && !e->guard.flag && sums.count == 1;
+static bool is_plain_activation(const epilogue *e, terms sums) {
+    return mgpu_is_general_activation(e->f.activation) && (e->bias || e->gate.data) &&
+           !e->f.dropout && !e->accumulate && !e->finite_check.flag && sums.count == 1;
 }
 
 void finish_block(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
-    if (is_plain_curve(e, sums)) {
+    if (is_plain_activation(e, sums)) {
         const int64_t whole = length(cols) / LANES * LANES;
-        finish_plain_curve(e, sums, rows, (mgpu_range){cols.begin, cols.begin + whole});
+        finish_plain_activation(e, sums, rows, (mgpu_range){cols.begin, cols.begin + whole});
         sums.first += whole;
         cols.begin += whole;
     }
@@ -169,8 +172,8 @@ static void finish_rows(const void *job, mgpu_range rows) {
 
 void finish_all(mgpu_cpu *cpu, const epilogue *e, terms sums) {
     const int64_t vectors = e->to.rows * divide_up(e->to.cols, LANES);
-    const int64_t cycles_each =
-        4 + 2 * sums.count + (needs_mask(e) ? 20 : 0) + (mgpu_is_curve(e->f.activation) ? 10 : 0);
+    const int64_t cycles_each = 4 + 2 * sums.count + (needs_mask(e) ? 20 : 0) +
+                                (mgpu_is_general_activation(e->f.activation) ? 10 : 0);
     const finish_job job = {e, sums};
     if (vectors > 0)
         mgpu_team_for(cpu, e->to.rows, vectors * cycles_each, finish_rows, &job);

@@ -1,4 +1,4 @@
-/* What happens to a sum on its way to memory. The products and the activations share it. */
+/* What happens to a sum on its way to memory. The GEMMs and the activations share it. */
 #ifndef MGPU_KERNELS_CPU_ELEMENTWISE_EPILOGUE_H
 #define MGPU_KERNELS_CPU_ELEMENTWISE_EPILOGUE_H
 
@@ -10,11 +10,11 @@ typedef struct epilogue {
     mgpu_matrix pre_activation;
     mgpu_nonlinearity f;
     mgpu_matrix gate; /* if present, what was saved for f's gradient: apply that, and not f */
-    /* For a curve that needs its input: `pre_activation` receives the slope, which comes almost
-     * free with the value, and `gate` holds that. */
+    /* For an activation that needs its input: `pre_activation` receives the slope, which comes
+     * almost free with the value, and `gate` holds that. */
     bool saves_slope;
     bool accumulate;
-    mgpu_guard guard;
+    mgpu_finite_check finite_check;
     mgpu_matrix to;
 } epilogue;
 
@@ -58,9 +58,9 @@ INLINE ivec out_of_bounds(vec v, float limit) {
     return ~(magnitude(v) <= limit);
 }
 
-INLINE void trip_guard(mgpu_guard guard, ivec out_of_bounds) {
-    if (guard.flag && lane_bits(out_of_bounds))
-        __atomic_store_n(guard.flag, 1, __ATOMIC_RELAXED);
+INLINE void flag_non_finite(mgpu_finite_check finite_check, ivec out_of_bounds) {
+    if (finite_check.flag && lane_bits(out_of_bounds))
+        __atomic_store_n(finite_check.flag, 1, __ATOMIC_RELAXED);
 }
 
 #endif

@@ -22,7 +22,7 @@ static void forward_tile(const void *context, int64_t tile, float *memory) {
               .memory = memory};
     const int64_t buffer_floats = b.rows * widest_output(chain);
     for (int i = 0; i < chain->depth; i++) {
-        b.y[i] = memory + MGPU_PRODUCT_FLOATS + i % 2 * buffer_floats;
+        b.y[i] = memory + MGPU_GEMM_FLOATS + i % 2 * buffer_floats;
         forward_layer(&b, i);
     }
     const mgpu_matrix last = by_outputs(&b, chain->depth - 1, b.y[chain->depth - 1]);
@@ -92,20 +92,20 @@ static void backward_tile(const band *b, float *slab, bool accumulate) {
 static void sum_split(const void *context, int64_t split, float *memory) {
     const gradient_job *job = context;
     const mgpu_chain *chain = &job->args->chain;
-    const mgpu_lesson *lesson = &job->args->lesson;
-    const mgpu_range rows = part_of(lesson->rows, 1, job->splits, split);
+    const mgpu_train_batch *train_batch = &job->args->train_batch;
+    const mgpu_range rows = part_of(train_batch->rows, 1, job->splits, split);
     float *slab = (float *)job->args->scratch + split * job->slab_floats;
     band b = {.chain = chain, .memory = memory};
-    transpose_kernels(&b, memory + MGPU_PRODUCT_FLOATS);
-    float *inputs = place_tile(&b, memory + MGPU_PRODUCT_FLOATS + transposed_floats(chain));
+    transpose_kernels(&b, memory + MGPU_GEMM_FLOATS);
+    float *inputs = place_tile(&b, memory + MGPU_GEMM_FLOATS + transposed_floats(chain));
     mgpu_loss_sums sums = {0};
     for (b.first_row = rows.begin; b.first_row < rows.end; b.first_row += b.rows) {
         b.rows = min64(GRADIENT_TILE_ROWS, rows.end - b.first_row);
-        gather_tile(&b, &lesson->inputs, inputs);
-        fetch_targets(&b, lesson);
+        gather_tile(&b, &train_batch->inputs, inputs);
+        fetch_targets(&b, train_batch);
         for (int i = 0; i < chain->depth; i++)
             forward_layer(&b, i);
-        mgpu_sums_add(&sums, score_band(&b, lesson, NULL));
+        mgpu_sums_add(&sums, score_band(&b, train_batch, NULL));
         backward_tile(&b, slab, b.first_row > rows.begin);
     }
     job->sums[split] = sums;
@@ -116,8 +116,8 @@ static void add_rows(const gradient_job *job, const mgpu_chain_layer *l, int64_t
                      mgpu_range rows) {
     const mgpu_chain_gradients_args *args = job->args;
     const epilogue e = {
-        .accumulate = args->lesson.accumulate,
-        .guard = {&args->lesson.state->non_finite, args->lesson.gradient_limit},
+        .accumulate = args->train_batch.accumulate,
+        .finite_check = {&args->train_batch.state->non_finite, args->train_batch.gradient_limit},
         .to = mgpu_matrix_strided(args->gradients + offset, MGPU_F32, rows.end, l->out, l->ld)};
     const float *first = (const float *)args->scratch + offset + rows.begin * l->ld;
     finish_block(&e, (terms){first, l->ld, job->splits, job->slab_floats}, rows,
@@ -138,7 +138,7 @@ static void add_slabs(const void *context, int64_t adder, float *memory) {
 
 KERNEL(chain_gradients) {
     const mgpu_chain *chain = &args->chain;
-    const int64_t rows = args->lesson.rows;
+    const int64_t rows = args->train_batch.rows;
     mgpu_loss_sums sums[MOST_SPLITS];
     gradient_job job = {args, gradient_splits(chain, rows), flat_floats(chain), sums, 1};
     mgpu_team_run(cpu, mgpu_team_width(cpu, 3 * chain_cycles(chain, rows)), job.splits, sum_split,
@@ -146,8 +146,8 @@ KERNEL(chain_gradients) {
     job.adders = mgpu_team_width(cpu, job.slab_floats / LANES * (4 + 2 * job.splits));
     mgpu_team_run(cpu, job.adders, job.adders, add_slabs, &job);
 
-    mgpu_step_state *state = args->lesson.state;
-    if (!args->lesson.accumulate)
+    mgpu_step_state *state = args->train_batch.state;
+    if (!args->train_batch.accumulate)
         state->batch = (mgpu_loss_sums){0};
     for (int64_t split = 0; split < job.splits; split++)
         mgpu_sums_add(&state->batch, sums[split]);

@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/rows/loss.h"
 
-void multiply_whole(const product *p, float *memory) {
+void multiply_whole(const gemm *p, float *memory) {
     const int64_t m = p->result.to.rows, n = p->result.to.cols;
     for (int64_t row = 0; row < m; row += BLOCK_ROWS) {
         for (int64_t col = 0; col < n; col += BLOCK_COLS) {
@@ -44,29 +44,29 @@ static epilogue undoing_epilogue(const band *b, int i) {
 
 void forward_layer(const band *b, int i) {
     const mgpu_chain_layer *l = &b->chain->layers[i];
-    const product p = {.a = input_of(b, i),
-                       .b = mgpu_rows_of(kernel_rows(l, b->chain->weights, (mgpu_range){0, l->in})),
-                       .k = l->in,
-                       .result = layer_epilogue(b, i)};
+    const gemm p = {.a = input_of(b, i),
+                    .b = mgpu_rows_of(kernel_rows(l, b->chain->weights, (mgpu_range){0, l->in})),
+                    .k = l->in,
+                    .result = layer_epilogue(b, i)};
     multiply_whole(&p, b->memory);
 }
 
-void fetch_targets(const band *b, const mgpu_lesson *lesson) {
-    const mgpu_rows *targets = &lesson->targets;
+void fetch_targets(const band *b, const mgpu_train_batch *train_batch) {
+    const mgpu_rows *targets = &train_batch->targets;
     for (int64_t r = b->first_row; r < b->first_row + b->rows; r++)
         __builtin_prefetch(element_at(&targets->source, source_row(targets, r), 0));
 }
 
 /* Where dz is taken by the slopes, the loss's gradient replaces y, whose padding is then zeros. */
-mgpu_loss_sums score_band(const band *b, const mgpu_lesson *lesson, float *row_losses) {
+mgpu_loss_sums score_band(const band *b, const mgpu_train_batch *train_batch, float *row_losses) {
     const int last = b->chain->depth - 1;
     const bool in_place = saves_slopes(b->chain, last);
-    mgpu_loss_args loss = {.score = lesson->score,
-                           .terms = lesson->terms,
+    mgpu_loss_args loss = {.score = train_batch->score,
+                           .terms = train_batch->terms,
                            .outputs = by_outputs(b, last, b->y[last]),
-                           .targets = rows_from(lesson->targets, b->first_row),
+                           .targets = rows_from(train_batch->targets, b->first_row),
                            .gradient = by_outputs(b, last, in_place ? b->y[last] : b->dz[last]),
-                           .gradient_scale = mgpu_lesson_scale(lesson),
+                           .gradient_scale = mgpu_train_batch_scale(train_batch),
                            .row_losses = row_losses};
     const mgpu_range rows = {0, b->rows}, padded = {0, loss.outputs.cols};
     loss.outputs.cols = loss.gradient.cols = b->chain->layers[last].out;
@@ -99,20 +99,20 @@ void transpose_kernels(band *b, float *to) {
 }
 
 void backward_layer(const band *b, int i) {
-    product p = {.a = mgpu_rows_of(by_outputs(b, i, b->dz[i])),
-                 .b = mgpu_rows_of(by_outputs(b, i - 1, b->transposed[i])),
-                 .k = b->chain->layers[i].out,
-                 .result = undoing_epilogue(b, i - 1)};
+    gemm p = {.a = mgpu_rows_of(by_outputs(b, i, b->dz[i])),
+              .b = mgpu_rows_of(by_outputs(b, i - 1, b->transposed[i])),
+              .k = b->chain->layers[i].out,
+              .result = undoing_epilogue(b, i - 1)};
     p.b.source.rows = p.k;
     multiply_whole(&p, b->memory);
 }
 
 void kernel_gradient(const band *b, int i, mgpu_rows x, const epilogue *e) {
-    const product p = {.a = x,
-                       .b = mgpu_rows_of(by_outputs(b, i, b->dz[i])),
-                       .a_transposed = true,
-                       .k = b->rows,
-                       .result = *e};
+    const gemm p = {.a = x,
+                    .b = mgpu_rows_of(by_outputs(b, i, b->dz[i])),
+                    .a_transposed = true,
+                    .k = b->rows,
+                    .result = *e};
     multiply_whole(&p, b->memory);
 }
 

@@ -1,6 +1,6 @@
 /* What the chain operations share: one thread taking some rows of a batch through a layer.
  *
- * Products cover a layer's padding too, whose zeros make rows of whole vectors. */
+ * GEMMs cover a layer's padding too, whose zeros make rows of whole vectors. */
 #ifndef MGPU_KERNELS_CPU_FUSED_LAYERS_H
 #define MGPU_KERNELS_CPU_FUSED_LAYERS_H
 
@@ -39,14 +39,14 @@ INLINE mgpu_matrix kernel_rows(const mgpu_chain_layer *l, const float *flat, mgp
     return mgpu_matrix_packed(flat + l->kernel + rows.begin * l->ld, MGPU_F32, length(rows), l->ld);
 }
 
-/* Roughly what one product with every layer takes. */
+/* Roughly what one GEMM with every layer takes. */
 INLINE int64_t chain_cycles(const mgpu_chain *chain, int64_t rows) {
     return (rows + 4) * flat_floats(chain) / LANES / 2;
 }
 
-/* All of a product, on this thread. */
+/* All of a GEMM, on this thread. */
 #define multiply_whole SIMD_NAME(multiply_whole)
-void multiply_whole(const product *p, float *memory);
+void multiply_whole(const gemm *p, float *memory);
 
 /* What turns layer i's x w into y[i]. */
 #define layer_epilogue SIMD_NAME(layer_epilogue)
@@ -58,11 +58,11 @@ void forward_layer(const band *b, int i);
 
 /* Asks for the targets, early enough that score_band() need not wait for them. */
 #define fetch_targets SIMD_NAME(fetch_targets)
-void fetch_targets(const band *b, const mgpu_lesson *lesson);
+void fetch_targets(const band *b, const mgpu_train_batch *train_batch);
 
 /* Sets the last layer's dz. `row_losses` is optional, and starts at the band's first row. */
 #define score_band SIMD_NAME(score_band)
-mgpu_loss_sums score_band(const band *b, const mgpu_lesson *lesson, float *row_losses);
+mgpu_loss_sums score_band(const band *b, const mgpu_train_batch *train_batch, float *row_losses);
 
 /* Sets `transposed` for the layers above the lowest that is trained, in transposed_floats(). */
 #define transpose_kernels SIMD_NAME(transpose_kernels)

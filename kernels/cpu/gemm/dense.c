@@ -1,11 +1,11 @@
-/* The dense operations, each a product, and how a product is cut into tasks. */
+/* The dense operations, each a GEMM, and how a GEMM is cut into tasks. */
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/split.h"
 
 /* A task is one block of one slab. With several slabs, each takes a part of the sum over k, and
  * they are added afterwards. A slab is [m, n], and then the column sums if there are any. */
 typedef struct plan {
-    const product *p;
+    const gemm *p;
     int64_t m, n;
     int width;
     int64_t row_blocks, col_blocks, slabs;
@@ -24,7 +24,7 @@ static epilogue into_slab(const plan *job, int64_t slab, int64_t row) {
 
 static void run_task(const void *context, int64_t task, float *memory) {
     const plan *job = context;
-    const product *p = job->p;
+    const gemm *p = job->p;
     const int64_t blocks = job->row_blocks * job->col_blocks, slab = task / blocks;
     const int64_t row_block = task % blocks / job->col_blocks;
     const block part = {part_of(job->m, 1, job->row_blocks, row_block),
@@ -59,7 +59,7 @@ static void choose_blocks(plan *job) {
     }
 }
 
-static plan plan_product(const mgpu_cpu *cpu, const product *p) {
+static plan plan_gemm(const mgpu_cpu *cpu, const gemm *p) {
     const int64_t m = p->result.to.rows, n = p->result.to.cols;
     /* Two vector multiply-adds a cycle; reading b costs as much as a few more rows. */
     const int64_t cycles = (m + 4) * divide_up(n, LANES) * (p->k + 4) / 2;
@@ -67,7 +67,7 @@ static plan plan_product(const mgpu_cpu *cpu, const product *p) {
 }
 
 static void run_plan(mgpu_cpu *cpu, plan *job) {
-    const product *p = job->p;
+    const gemm *p = job->p;
     if (job->n == 0 || slab_floats(job) == 0)
         return;
     choose_blocks(job);
@@ -81,23 +81,23 @@ static void run_plan(mgpu_cpu *cpu, plan *job) {
         finish_all(cpu, &p->column_sums, sums);
 }
 
-void multiply(mgpu_cpu *cpu, const product *p, int64_t slabs, float *slab_memory) {
-    plan job = plan_product(cpu, p);
+void multiply(mgpu_cpu *cpu, const gemm *p, int64_t slabs, float *slab_memory) {
+    plan job = plan_gemm(cpu, p);
     job.slabs = slabs;
     job.slab_memory = slab_memory;
     run_plan(cpu, &job);
 }
 
 KERNEL(dense_forward) {
-    const product p = {.a = args->x,
-                       .b = mgpu_rows_of(args->w),
-                       .k = args->w.rows,
-                       .result = {.bias = args->bias,
-                                  .pre_activation = args->pre_activation,
-                                  .f = args->after,
-                                  .accumulate = args->accumulate,
-                                  .to = args->y}};
-    plan job = plan_product(cpu, &p);
+    const gemm p = {.a = args->x,
+                    .b = mgpu_rows_of(args->w),
+                    .k = args->w.rows,
+                    .result = {.bias = args->bias,
+                               .pre_activation = args->pre_activation,
+                               .f = args->after,
+                               .accumulate = args->accumulate,
+                               .to = args->y}};
+    plan job = plan_gemm(cpu, &p);
     /* When the weights outweigh the result, threads take a pass each, and so read only the rows
      * of w that they also update. A slab for each pass leaves the order of the sum as it was. */
     const int64_t passes = count_passes(&p, p.k);
@@ -110,10 +110,10 @@ KERNEL(dense_forward) {
 }
 
 KERNEL(dense_backward_input) {
-    product p = {.a = mgpu_rows_of(args->dy),
-                 .b = mgpu_rows_of(mgpu_matrix_transposed(args->w)),
-                 .k = args->w.cols,
-                 .result = gradient_epilogue(args->before, args->x, args->dx)};
+    gemm p = {.a = mgpu_rows_of(args->dy),
+              .b = mgpu_rows_of(mgpu_matrix_transposed(args->w)),
+              .k = args->w.cols,
+              .result = gradient_epilogue(args->before, args->x, args->dx)};
     p.result.accumulate = args->accumulate;
     multiply(cpu, &p, 1, NULL);
 }
@@ -121,8 +121,9 @@ KERNEL(dense_backward_input) {
 /* dw = a^T b and dbias = the sum of b's rows, where dw is row-major. */
 static void weight_gradient(mgpu_cpu *cpu, const mgpu_dense_backward_weights_args *args,
                             mgpu_rows a, mgpu_rows b, mgpu_matrix dw, float *dbias) {
-    product p = {.a = a, .b = b, .a_transposed = true, .k = args->dy.rows};
-    p.result = (epilogue){.accumulate = args->accumulate, .guard = args->guard, .to = dw};
+    gemm p = {.a = a, .b = b, .a_transposed = true, .k = args->dy.rows};
+    p.result =
+        (epilogue){.accumulate = args->accumulate, .finite_check = args->finite_check, .to = dw};
     p.column_sums = p.result;
     p.column_sums.to = mgpu_matrix_packed(dbias, MGPU_F32, 1, dw.cols);
     multiply(cpu, &p, args->scratch ? gradient_slabs(p.k, args->dw.rows, args->dy.cols) : 1,
@@ -135,7 +136,7 @@ KERNEL(dense_backward_weights) {
         weight_gradient(cpu, args, args->x, dy, args->dw, args->dbias);
         return;
     }
-    /* Weights stored as [out, in] take dy^T x, which leaves dbias to a product with no rows. */
+    /* Weights stored as [out, in] take dy^T x, which leaves dbias to a GEMM with no rows. */
     const mgpu_matrix no_rows = mgpu_matrix_packed(NULL, MGPU_F32, 0, args->dy.cols);
     weight_gradient(cpu, args, dy, args->x, mgpu_matrix_transposed(args->dw), NULL);
     weight_gradient(cpu, args, args->x, dy, no_rows, args->dbias);

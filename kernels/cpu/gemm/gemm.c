@@ -1,4 +1,4 @@
-/* One thread's block of a product. In each pass, a strip of a stays in L1 while it meets the whole
+/* One thread's block of a GEMM. In each pass, a strip of a stays in L1 while it meets the whole
  * block of b, which streams from L2. Operands are copied only where that pays or converts them. */
 #include "kernels/cpu/gemm/gemm.h"
 
@@ -15,11 +15,11 @@ typedef struct workspace {
     float b[PASS_DEPTH * BLOCK_COLS];
     float sums[BLOCK_ROWS * BLOCK_COLS];
 } workspace;
-_Static_assert(sizeof(workspace) <= MGPU_PRODUCT_FLOATS * sizeof(float), "it must fit");
+_Static_assert(sizeof(workspace) <= MGPU_GEMM_FLOATS * sizeof(float), "it must fit");
 
 /* A block under way. */
 typedef struct pass {
-    const product *p;
+    const gemm *p;
     const epilogue *result;
     workspace *work;
     mgpu_range rows, cols, depth;
@@ -85,7 +85,7 @@ static strip aim_at_result(const pass *t, int64_t row) {
     s.gate = e->gate.data ? row_of(&e->gate, row) + t->cols.begin : NULL;
     s.gate_ld = e->gate.row_stride;
     s.relu = e->f.activation == MGPU_ACTIVATION_RELU;
-    s.guard = e->guard;
+    s.finite_check = e->finite_check;
     s.c = row_of(&e->to, row) + t->cols.begin;
     s.c_ld = e->to.row_stride;
     if (e->accumulate) {
@@ -140,13 +140,13 @@ static void run_pass(pass *t) {
 /* A tile can accumulate by taking the result as its carry, if nothing comes between the two. */
 static int64_t count_direct_cols(const epilogue *e, int64_t cols, int64_t passes) {
     const bool is_bare = passes == 1 && !e->bias && e->f.activation == MGPU_ACTIVATION_NONE;
-    if (e->f.dropout || mgpu_is_curve(e->f.activation) || e->pre_activation.data ||
+    if (e->f.dropout || mgpu_is_general_activation(e->f.activation) || e->pre_activation.data ||
         (e->accumulate && !is_bare))
         return 0;
     return cols % LANES == 0 ? cols : cols / TILE_COLS * TILE_COLS;
 }
 
-void multiply_block(const product *p, const block *part, const epilogue *result, float *memory) {
+void multiply_block(const gemm *p, const block *part, const epilogue *result, float *memory) {
     const int64_t cols = length(part->cols), sums_ld = divide_up(cols, LANES) * LANES;
     const int64_t passes = count_passes(p, length(part->depth));
     pass t = {.p = p,

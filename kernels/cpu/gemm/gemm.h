@@ -1,4 +1,4 @@
-/* The matrix product behind the dense operations and convolution. */
+/* The GEMM behind the dense operations and convolution. */
 #ifndef MGPU_KERNELS_CPU_GEMM_GEMM_H
 #define MGPU_KERNELS_CPU_GEMM_GEMM_H
 
@@ -6,27 +6,27 @@
 
 /* result = a b, which is [m, n]. The sum over k is cut into passes, whose totals are added in
  * order. Their length does not depend on m, and so neither do a row's bits. */
-typedef struct product {
-    mgpu_rows a;                 /* [m, k], or [k, m] if transposed */
-    mgpu_rows b;                 /* [k, n] */
-    const mgpu_sweep *a_patches; /* optional: a holds images, and stands for their patches */
+typedef struct gemm {
+    mgpu_rows a;                        /* [m, k], or [k, m] if transposed */
+    mgpu_rows b;                        /* [k, n] */
+    const mgpu_window_shape *a_patches; /* optional: a holds images, and stands for their patches */
     bool a_transposed;
     int64_t k;
     epilogue result;
     epilogue column_sums; /* optional: [1, n], the sum of b's rows; b is then a plain matrix */
-} product;
+} gemm;
 
 /* The most that one task takes on. A pass's part of b, the largest thing it reuses, fits in L2. */
 enum { BLOCK_ROWS = 516, BLOCK_COLS = 256, PASS_DEPTH = 256 };
 
-/* Terms `depth` of these rows and columns of a product. */
+/* Terms `depth` of these rows and columns of a GEMM. */
 typedef struct block {
     mgpu_range rows, cols, depth;
 } block;
 
 /* A strip of a transposed a takes a whole cache line for each term, so its passes are shorter.
  * If b is narrow too, a pass over both can stay in L1. */
-INLINE int64_t count_passes(const product *p, int64_t depth) {
+INLINE int64_t count_passes(const gemm *p, int64_t depth) {
     const bool is_narrow = p->result.to.cols <= 64;
     return max64(1, divide_up(depth, PASS_DEPTH / (!p->a_transposed ? 1 : is_narrow ? 4 : 2)));
 }
@@ -34,11 +34,11 @@ INLINE int64_t count_passes(const product *p, int64_t depth) {
 /* Computes all of it, on as many threads as pay. With several slabs, each takes a part of the sum
  * over k; `slab_memory` then has room for that many results, with their column sums. */
 #define multiply SIMD_NAME(multiply)
-void multiply(mgpu_cpu *cpu, const product *p, int64_t slabs, float *slab_memory);
+void multiply(mgpu_cpu *cpu, const gemm *p, int64_t slabs, float *slab_memory);
 
 /* Computes a block on this thread, and hands it to `result`, which stands in for p's own. */
 #define multiply_block SIMD_NAME(multiply_block)
-void multiply_block(const product *p, const block *part, const epilogue *result, float *memory);
+void multiply_block(const gemm *p, const block *part, const epilogue *result, float *memory);
 
 /* Hands the sums of b's rows `depth` to row 0 of `e`. `totals` has room for a vector more. */
 #define sum_columns SIMD_NAME(sum_columns)

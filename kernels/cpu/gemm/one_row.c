@@ -1,4 +1,4 @@
-/* One row through a whole network, as a simulation asks for from its innermost loop. A product's
+/* One row through a whole network, as a simulation asks for from its innermost loop. A GEMM's
  * tile has too few sums in a row to hide the multiplier's latency, and setting one up takes as long
  * as the arithmetic. */
 #include "kernels/cpu/gemm/one_row.h"

@@ -22,10 +22,10 @@ INLINE void finish_tile(const strip *s, int rows, int vectors, int64_t col,
     } else if (s->relu) {
         EACH_SUM sums[r][v] = relu(sums[r][v]);
     }
-    if (s->guard.flag) {
+    if (s->finite_check.flag) {
         ivec tripped = {0};
-        EACH_SUM tripped |= out_of_bounds(sums[r][v], s->guard.limit);
-        trip_guard(s->guard, tripped);
+        EACH_SUM tripped |= out_of_bounds(sums[r][v], s->finite_check.limit);
+        flag_non_finite(s->finite_check, tripped);
     }
     float *c = s->c + col;
     const int64_t ld = s->c_ld;

@@ -1,4 +1,4 @@
-/* The inner loop of every product: a strip of a few rows, taken a register tile at a time. */
+/* The inner loop of every GEMM: a strip of a few rows, taken a register tile at a time. */
 #ifndef MGPU_KERNELS_CPU_GEMM_TILE_H
 #define MGPU_KERNELS_CPU_GEMM_TILE_H
 
@@ -18,7 +18,7 @@ typedef struct strip {
     const float *carry, *bias, *gate; /* each optional */
     int64_t carry_ld, gate_ld;
     bool relu;
-    mgpu_guard guard;
+    mgpu_finite_check finite_check;
     float *c;
     int64_t c_ld;
 } strip;

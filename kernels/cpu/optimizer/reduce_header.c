@@ -1,14 +1,14 @@
-/* The two ends of a step's sum over the ranks. */
+/* Writing and reading the header of a step's all-reduce. */
 #include "kernels/reduce_header.h"
 
 #include "kernels/cpu/common/kernels.h"
 
-KERNEL(write_message) {
+KERNEL(write_reduce_header) {
     (void)cpu;
-    mgpu_message_write(args);
+    mgpu_reduce_header_write(args);
 }
 
-KERNEL(read_message) {
+KERNEL(read_reduce_header) {
     (void)cpu;
-    mgpu_message_read(args);
+    mgpu_reduce_header_read(args);
 }

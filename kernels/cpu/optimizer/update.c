@@ -50,16 +50,16 @@ KERNEL(update) {
     double squares = 0;
     for (int i = 0; args->policy.squares && i < args->policy.parts; i++)
         squares += args->policy.squares[i];
-    const mgpu_ruling ruling = mgpu_rule_on(args, squares);
-    const update_job job = {args->arrays, ruling.factors, mgpu_optimizer_slots(args->rule.kind)};
+    const mgpu_update_decision decision = mgpu_decide_update(args, squares);
+    const update_job job = {args->arrays, decision.factors, mgpu_optimizer_slots(args->rule.kind)};
     const int64_t lines = divide_up(job.arrays.count, LINE_FLOATS);
-    if (ruling.fate == MGPU_APPLY)
+    if (decision.action == MGPU_APPLY)
         mgpu_team_for(cpu, lines, lines * 6 * (1 + job.slots), update_lines, &job);
     if (!args->ends_step)
         return;
-    if (ruling.fate == MGPU_APPLY)
-        add_to_windows(args->state, ruling.scores);
-    mgpu_step_close(args->state, ruling.fate, args->epoch_rows);
+    if (decision.action == MGPU_APPLY)
+        add_to_windows(args->state, decision.scores);
+    mgpu_step_close(args->state, decision.action, args->epoch_rows);
 }
 
 static void square_parts(const void *context, mgpu_range parts) {

@@ -4,11 +4,11 @@
  * weights, gradients and moments stay in one core's cache.
  *  1. Each part applies the previous step's update. If the first layer is wide, the part then
  *     gathers its own slice of the inputs and multiplies it by its rows of that kernel.
- *  2. Each band of the batch adds up those products, and goes through the other layers, the loss,
+ *  2. Each band of the batch adds up those GEMMs, and goes through the other layers, the loss,
  *     and back. If the first layer is narrow, the band gathers and multiplies for it too.
  *  3. Each part finds its gradients and checks them.
- * The update waits for the next job because any part may yet set the latch. Only the slices affect
- * the order of a sum, so the bands and the other parts may depend on the team. */
+ * The update waits for the next job because any part may yet set the non-finite flag. Only the
+ * slices affect the order of a sum, so the bands and the other parts may depend on the team. */
 #include "kernels/cpu/fused/layers.h"
 #include "kernels/cpu/optimizer/update.h"
 
@@ -16,7 +16,7 @@ enum { MOST_BANDS = 64 };
 
 typedef struct training {
     mgpu_chain chain;
-    mgpu_lesson lesson;
+    mgpu_train_batch train_batch;
     train_layout layout;
     float *scratch;
     int64_t parts, bands;
@@ -44,14 +44,14 @@ static bool owns_bias(const training *t, int i, int64_t part) {
 /* The gathered inputs: [rows, the slice's columns]. */
 static mgpu_matrix slice_of(const training *t, int64_t slice) {
     const train_layout *l = &t->layout;
-    const int64_t rows = t->lesson.rows;
+    const int64_t rows = t->train_batch.rows;
     const int64_t cols = length(input_slice(&t->chain, l->slices, slice));
     return mgpu_matrix_strided(t->scratch + l->inputs + slice * rows * l->slice_ld, MGPU_F32, rows,
                                cols, l->slice_ld);
 }
 
 static mgpu_matrix partial_sums_of(const training *t, int64_t slice) {
-    const int64_t rows = t->lesson.rows, cols = t->chain.layers[0].ld, ld = whole_lines(cols);
+    const int64_t rows = t->train_batch.rows, cols = t->chain.layers[0].ld, ld = whole_lines(cols);
     return mgpu_matrix_strided(t->scratch + t->layout.partial_sums + slice * rows * ld, MGPU_F32,
                                rows, cols, ld);
 }
@@ -67,14 +67,14 @@ static band band_of(const training *t, mgpu_range rows, float *memory) {
         const int64_t ld = whole_lines(t->chain.layers[i].ld);
         b.y[i] = t->scratch + t->layout.outputs + layer_start + rows.begin * ld;
         b.dz[i] = t->scratch + t->layout.dz + layer_start + rows.begin * ld;
-        layer_start += t->lesson.rows * ld;
+        layer_start += t->train_batch.rows * ld;
     }
     return b;
 }
 
 static void gather_slice(const training *t, int64_t slice, mgpu_range rows) {
     const mgpu_matrix x = slice_of(t, slice);
-    pack_block(&t->lesson.inputs, rows, input_slice(&t->chain, t->layout.slices, slice),
+    pack_block(&t->train_batch.inputs, rows, input_slice(&t->chain, t->layout.slices, slice),
                (panels){row_of(&x, rows.begin), x.row_stride, TILE_COLS});
 }
 
@@ -98,12 +98,12 @@ static void start_slice(const void *job, int64_t slice, float *memory) {
     const training *t = job;
     if (t->update_is_due)
         update_part(t, slice, memory);
-    gather_slice(t, slice, (mgpu_range){0, t->lesson.rows});
+    gather_slice(t, slice, (mgpu_range){0, t->train_batch.rows});
     const mgpu_matrix w = kernel_rows(t->chain.layers, t->chain.weights, own_rows(t, 0, slice));
-    const product p = {.a = mgpu_rows_of(slice_of(t, slice)),
-                       .b = mgpu_rows_of(w),
-                       .k = w.rows,
-                       .result = {.to = partial_sums_of(t, slice)}};
+    const gemm p = {.a = mgpu_rows_of(slice_of(t, slice)),
+                    .b = mgpu_rows_of(w),
+                    .k = w.rows,
+                    .result = {.to = partial_sums_of(t, slice)}};
     multiply_whole(&p, memory);
 }
 
@@ -119,9 +119,9 @@ static void finish_first_layer(const training *t, const band *b) {
 
 static void run_band(const void *job, int64_t index, float *memory) {
     const training *t = job;
-    const mgpu_range rows = part_of(t->lesson.rows, 1, t->bands, index);
+    const mgpu_range rows = part_of(t->train_batch.rows, 1, t->bands, index);
     band b = band_of(t, rows, memory);
-    fetch_targets(&b, &t->lesson);
+    fetch_targets(&b, &t->train_batch);
     if (is_sliced(t)) {
         finish_first_layer(t, &b);
     } else {
@@ -131,8 +131,8 @@ static void run_band(const void *job, int64_t index, float *memory) {
     for (int i = 1; i < t->chain.depth; i++)
         forward_layer(&b, i);
     float *row_losses = t->scratch + t->layout.row_losses + rows.begin;
-    t->correct[index] = score_band(&b, &t->lesson, row_losses).correct;
-    transpose_kernels(&b, memory + MGPU_PRODUCT_FLOATS);
+    t->correct[index] = score_band(&b, &t->train_batch, row_losses).correct;
+    transpose_kernels(&b, memory + MGPU_GEMM_FLOATS);
     const int lowest = mgpu_chain_lowest_trained(&t->chain);
     for (int i = t->chain.depth - 1; i > lowest; i--)
         backward_layer(&b, i);
@@ -152,8 +152,9 @@ static mgpu_rows own_input(const training *t, const band *b, int i, int64_t part
 
 static void find_gradients(const void *job, int64_t part, float *memory) {
     const training *t = job;
-    band b = band_of(t, (mgpu_range){0, t->lesson.rows}, memory);
-    epilogue e = {.guard = {&t->lesson.state->non_finite, t->lesson.gradient_limit}};
+    band b = band_of(t, (mgpu_range){0, t->train_batch.rows}, memory);
+    epilogue e = {
+        .finite_check = {&t->train_batch.state->non_finite, t->train_batch.gradient_limit}};
     for (int i = 0; i < t->chain.depth; i++) {
         const mgpu_chain_layer *l = &t->chain.layers[i];
         e.to = kernel_rows(l, t->scratch, own_rows(t, i, part));
@@ -168,7 +169,7 @@ static void find_gradients(const void *job, int64_t part, float *memory) {
 /* ---- The steps ---- */
 
 static mgpu_loss_sums sum_batch(const training *t) {
-    mgpu_loss_sums sums = {.rows = t->lesson.rows};
+    mgpu_loss_sums sums = {.rows = t->train_batch.rows};
     for (int64_t r = 0; r < sums.rows; r++)
         sums.loss += t->scratch[t->layout.row_losses + r];
     for (int64_t i = 0; i < t->bands; i++)
@@ -177,9 +178,10 @@ static mgpu_loss_sums sum_batch(const training *t) {
 }
 
 static void take_step(mgpu_cpu *cpu, int width, training *t, const mgpu_chain_train_args *args) {
-    mgpu_step_state *state = t->lesson.state;
+    mgpu_step_state *state = t->train_batch.state;
     t->chain.hidden.step = (mgpu_counter){state->step, NULL};
-    t->lesson.inputs.first = t->lesson.targets.first = (mgpu_counter){state->position, NULL};
+    t->train_batch.inputs.first = t->train_batch.targets.first =
+        (mgpu_counter){state->position, NULL};
     if (is_sliced(t) || t->update_is_due)
         mgpu_team_run(cpu, width, t->parts, is_sliced(t) ? start_slice : update_part, t);
     mgpu_team_run(cpu, width, t->bands, run_band, t);
@@ -189,7 +191,7 @@ static void take_step(mgpu_cpu *cpu, int width, training *t, const mgpu_chain_tr
     if (!isfinite(state->batch.loss))
         state->non_finite = 1;
     if (state->non_finite)
-        state->verdict = MGPU_DIVERGED;
+        state->stop_reason = MGPU_DIVERGED;
     t->update_is_due = !state->non_finite;
     if (t->update_is_due) {
         t->update.factors = mgpu_update_factors_at(&args->rule, state->step, state->skipped);
@@ -199,12 +201,12 @@ static void take_step(mgpu_cpu *cpu, int width, training *t, const mgpu_chain_tr
 }
 
 KERNEL(chain_train) {
-    const int64_t rows = args->lesson.rows;
+    const int64_t rows = args->train_batch.rows;
     /* Every activation moves between cores, so a thread needs more work than usual to pay. */
     const int width = mgpu_team_width(cpu, chain_cycles(&args->chain, rows) / 4);
     int64_t correct[MOST_BANDS];
     training t = {.chain = args->chain,
-                  .lesson = args->lesson,
+                  .train_batch = args->train_batch,
                   .layout = lay_out_training(&args->chain, rows),
                   .scratch = args->scratch,
                   .bands = min64(min64(width, MOST_BANDS), divide_up(rows, TILE_ROWS)),
@@ -215,7 +217,8 @@ KERNEL(chain_train) {
                                         .v = args->v},
                              .slots = mgpu_optimizer_slots(args->rule.kind)}};
     t.parts = is_sliced(&t) ? t.layout.slices : width;
-    for (int64_t i = 0; i < args->steps && args->lesson.state->verdict == MGPU_GO_ON; i++)
+    for (int64_t i = 0; i < args->steps && args->train_batch.state->stop_reason == MGPU_RUNNING;
+         i++)
         take_step(cpu, width, &t, args);
     if (t.update_is_due)
         mgpu_team_run(cpu, width, t.parts, update_part, &t);

@@ -11,27 +11,29 @@ static mgpu_matrix by_pixel(mgpu_matrix images, int64_t channels) {
 }
 
 KERNEL(conv_forward) {
-    const mgpu_sweep *s = &args->conv.sweep;
-    const product p = {.a = mgpu_rows_of(args->x),
-                       .a_patches = s,
-                       .b = mgpu_rows_of(args->w),
-                       .k = args->w.rows,
-                       .result = {.bias = args->bias,
-                                  .pre_activation = by_pixel(args->pre_activation, s->out_channels),
-                                  .f = args->after,
-                                  .to = by_pixel(args->y, s->out_channels)}};
+    const mgpu_window_shape *s = &args->conv.window_shape;
+    const gemm p = {.a = mgpu_rows_of(args->x),
+                    .a_patches = s,
+                    .b = mgpu_rows_of(args->w),
+                    .k = args->w.rows,
+                    .result = {.bias = args->bias,
+                               .pre_activation = by_pixel(args->pre_activation, s->out_channels),
+                               .f = args->after,
+                               .to = by_pixel(args->y, s->out_channels)}};
     multiply(cpu, &p, 1, NULL);
 }
 
 KERNEL(conv_backward_weights) {
-    const mgpu_sweep *s = &args->conv.sweep;
+    const mgpu_window_shape *s = &args->conv.window_shape;
     const mgpu_matrix dy = by_pixel(args->dy, s->out_channels);
-    product p = {.a = mgpu_rows_of(args->x),
-                 .a_patches = s,
-                 .a_transposed = true,
-                 .b = mgpu_rows_of(dy),
-                 .k = dy.rows,
-                 .result = {.accumulate = args->accumulate, .guard = args->guard, .to = args->dw}};
+    gemm p = {.a = mgpu_rows_of(args->x),
+              .a_patches = s,
+              .a_transposed = true,
+              .b = mgpu_rows_of(dy),
+              .k = dy.rows,
+              .result = {.accumulate = args->accumulate,
+                         .finite_check = args->finite_check,
+                         .to = args->dw}};
     p.column_sums = p.result;
     p.column_sums.to = mgpu_matrix_packed(args->dbias, MGPU_F32, 1, dy.cols);
     multiply(cpu, &p, gradient_slabs(dy.rows, patch_floats(s), dy.cols), args->conv.workspace);
@@ -67,7 +69,7 @@ static void spread_block(const mgpu_conv_backward_input_args *args, mgpu_range r
         s.c = memory + (row - rows.begin) * s.c_ld;
         multiply_strip(&s, min64(TILE_ROWS, rows.end - row), (mgpu_range){0, length(cols)});
     }
-    scatter_patches(&args->conv.sweep, memory, s.c_ld, rows, cols, args->dx.data);
+    scatter_patches(&args->conv.window_shape, memory, s.c_ld, rows, cols, args->dx.data);
 }
 
 static void find_input_gradient(const void *context, int64_t task, float *memory) {

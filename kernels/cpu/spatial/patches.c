@@ -53,8 +53,8 @@ INLINE void scatter_run(const run *r, const float *block, int64_t ld, float *ima
 }
 
 /* A row's runs come from left to right, so each covers what the one before wrote past its end. */
-INLINE void move_patches(mgpu_sweep s, bool gathers, const float *from, float *to, int64_t ld,
-                         mgpu_range rows, mgpu_range cols) {
+INLINE void move_patches(mgpu_window_shape s, bool gathers, const float *from, float *to,
+                         int64_t ld, mgpu_range rows, mgpu_range cols) {
     const int64_t window_line = (int64_t)s.size * s.channels, width = (int64_t)s.width * s.channels;
     const int64_t first_line = cols.begin / window_line, out_line = rows.begin / s.out_width;
     int64_t image = out_line / s.out_height, y = out_line % s.out_height;
@@ -81,12 +81,12 @@ INLINE void move_patches(mgpu_sweep s, bool gathers, const float *from, float *t
     }
 }
 
-void gather_patches(const mgpu_sweep *sweep, const float *images, mgpu_range rows, mgpu_range cols,
-                    float *to, int64_t ld) {
-    move_patches(*sweep, true, images, to, ld, rows, cols);
+void gather_patches(const mgpu_window_shape *window_shape, const float *images, mgpu_range rows,
+                    mgpu_range cols, float *to, int64_t ld) {
+    move_patches(*window_shape, true, images, to, ld, rows, cols);
 }
 
-void scatter_patches(const mgpu_sweep *sweep, const float *from, int64_t ld, mgpu_range rows,
-                     mgpu_range cols, float *images) {
-    move_patches(*sweep, false, from, images, ld, rows, cols);
+void scatter_patches(const mgpu_window_shape *window_shape, const float *from, int64_t ld,
+                     mgpu_range rows, mgpu_range cols, float *images) {
+    move_patches(*window_shape, false, from, images, ld, rows, cols);
 }

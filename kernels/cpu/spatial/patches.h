@@ -7,12 +7,12 @@
 
 /* Copies a block of the matrix. It may write up to LANES - 1 floats past the end of each row. */
 #define gather_patches SIMD_NAME(gather_patches)
-void gather_patches(const mgpu_sweep *sweep, const float *images, mgpu_range rows, mgpu_range cols,
-                    float *to, int64_t ld);
+void gather_patches(const mgpu_window_shape *window_shape, const float *images, mgpu_range rows,
+                    mgpu_range cols, float *to, int64_t ld);
 
 /* The reverse: adds each element of a block to the place in the images that it stands for. */
 #define scatter_patches SIMD_NAME(scatter_patches)
-void scatter_patches(const mgpu_sweep *sweep, const float *from, int64_t ld, mgpu_range rows,
-                     mgpu_range cols, float *images);
+void scatter_patches(const mgpu_window_shape *window_shape, const float *from, int64_t ld,
+                     mgpu_range rows, mgpu_range cols, float *images);
 
 #endif

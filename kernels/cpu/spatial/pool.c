@@ -2,12 +2,12 @@
 #include "kernels/cpu/elementwise/epilogue.h"
 
 /* The loops below are built twice: with these constants for the usual window, and for any. */
-INLINE bool is_usual(const mgpu_sweep *s) {
+INLINE bool is_usual(const mgpu_window_shape *s) {
     return s->size == 2 && s->stride == 2 && s->channels % LANES == 0;
 }
 
 /* One line of the output. */
-INLINE void pool_line(mgpu_sweep s, bool usual, const float *x, float *y) {
+INLINE void pool_line(mgpu_window_shape s, bool usual, const float *x, float *y) {
     const int64_t size = usual ? 2 : s.size, line = (int64_t)s.width * s.channels;
     for (int64_t pixel = 0; pixel < s.out_width; pixel++, y += s.channels) {
         const float *window = x + pixel * s.stride * s.channels;
@@ -29,7 +29,7 @@ INLINE void pool_line(mgpu_sweep s, bool usual, const float *x, float *y) {
 
 static void pool_lines(const void *job, mgpu_range lines) {
     const mgpu_pool_forward_args *args = job;
-    const mgpu_sweep s = args->sweep;
+    const mgpu_window_shape s = args->window_shape;
     for (int64_t i = lines.begin; i < lines.end; i++) {
         const int64_t image = i / s.out_height, line = i % s.out_height;
         const float *x = row_of(&args->x, image) + line * s.stride * s.width * s.channels;
@@ -41,21 +41,21 @@ static void pool_lines(const void *job, mgpu_range lines) {
     }
 }
 
-static int64_t count_cycles(const mgpu_sweep *s, int64_t rows) {
+static int64_t count_cycles(const mgpu_window_shape *s, int64_t rows) {
     return rows * s->out_height * s->out_width * divide_up(s->channels, LANES) * s->size * s->size *
            3;
 }
 
 KERNEL(pool_forward) {
-    const mgpu_sweep *s = &args->sweep;
+    const mgpu_window_shape *s = &args->window_shape;
     mgpu_team_for(cpu, args->y.rows * s->out_height, count_cycles(s, args->y.rows), pool_lines,
                   args);
 }
 
 /* Gives `gradient` to the first of a window's maxima. Usual windows do not overlap, and so write dx
  * where the others add to it. */
-INLINE void route(mgpu_sweep s, bool usual, const float *x, vec top, vec gradient, int64_t count,
-                  float *dx) {
+INLINE void route(mgpu_window_shape s, bool usual, const float *x, vec top, vec gradient,
+                  int64_t count, float *dx) {
     const int64_t size = usual ? 2 : s.size;
     for (int64_t down = 0; down < size; down++) {
         for (int64_t across = 0; across < size; across++) {
@@ -71,7 +71,7 @@ INLINE void route(mgpu_sweep s, bool usual, const float *x, vec top, vec gradien
 
 /* A maximum is what a ReLU before it gave, so that one's gradient is found from y. */
 INLINE void unpool_image(const mgpu_pool_backward_args *args, bool usual, int64_t image) {
-    const mgpu_sweep s = args->sweep;
+    const mgpu_window_shape s = args->window_shape;
     const bool after_relu = args->before.activation == MGPU_ACTIVATION_RELU;
     const float *x = row_of(&args->x, image);
     const float *y = row_of(&args->y, image), *dy = row_of(&args->dy, image);
@@ -96,7 +96,7 @@ INLINE void unpool_image(const mgpu_pool_backward_args *args, bool usual, int64_
 static void unpool_images(const void *job, mgpu_range images) {
     const mgpu_pool_backward_args *args = job;
     for (int64_t image = images.begin; image < images.end; image++) {
-        if (is_usual(&args->sweep))
+        if (is_usual(&args->window_shape))
             unpool_image(args, true, image);
         else
             unpool_image(args, false, image);
@@ -104,6 +104,6 @@ static void unpool_images(const void *job, mgpu_range images) {
 }
 
 KERNEL(pool_backward) {
-    mgpu_team_for(cpu, args->dx.rows, 2 * count_cycles(&args->sweep, args->dx.rows), unpool_images,
-                  args);
+    mgpu_team_for(cpu, args->dx.rows, 2 * count_cycles(&args->window_shape, args->dx.rows),
+                  unpool_images, args);
 }

@@ -93,7 +93,7 @@ INLINE ivec even_buckets(const float *edges, mgpu_even_guess guess, vec v) {
     const ivec wrong = (v < look_up(edges, buckets)) | (v >= look_up(edges + 1, buckets));
     if (__builtin_expect(lane_bits(wrong) != 0, false))
         for (int i = 0; i < LANES; i++)
-            buckets[i] = mgpu_settle_bucket(edges, buckets[i], v[i]);
+            buckets[i] = mgpu_correct_bucket(edges, buckets[i], v[i]);
     return buckets;
 }
 

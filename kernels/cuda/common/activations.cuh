@@ -50,7 +50,7 @@ struct Normal {
     }
 };
 
-// A curve's slope is found from its input z if NEEDS_INPUT, and else from its value y.
+// An activation's slope is found from its input z if NEEDS_INPUT, and else from its value y.
 
 struct Tanh {
     static constexpr bool NEEDS_INPUT = false;
@@ -86,9 +86,9 @@ struct LeakyRelu {
     __device__ float slope(float y) const { return y > 0.0f ? 1.0f : below_zero; }
 };
 
-// Calls run(curve), so that a loop inside `run` has no choice left to make.
+// Calls run(function), so that a loop inside `run` has no choice left to make.
 template <class Run>
-__device__ void with_curve(mgpu_activation activation, float leaky_slope, Run run) {
+__device__ void with_activation(mgpu_activation activation, float leaky_slope, Run run) {
     if (activation == MGPU_ACTIVATION_TANH)
         run(Tanh{});
     else if (activation == MGPU_ACTIVATION_SIGMOID)

@@ -1,4 +1,4 @@
-// Activations and dropout, and their gradients, a quad at a time.
+// Activations and dropout, and their gradients, a vec4 at a time.
 #pragma once
 
 // cuRAND's Philox alone: curand_kernel.h would add a megabyte of tables to every compilation.
@@ -33,10 +33,10 @@ struct Point {
 // Of any activation but none.
 __device__ inline Point point_at(mgpu_activation activation, float leaky_slope, float z) {
     Point p = {relu(z), z > 0.0f ? 1.0f : 0.0f};
-    if (mgpu_is_curve(activation))
-        with_curve(activation, leaky_slope, [&](auto curve) {
-            p.value = curve.value(z);
-            p.slope = curve.slope(curve.NEEDS_INPUT ? z : p.value);
+    if (mgpu_is_general_activation(activation))
+        with_activation(activation, leaky_slope, [&](auto function) {
+            p.value = function.value(z);
+            p.slope = function.slope(function.NEEDS_INPUT ? z : p.value);
         });
     return p;
 }
@@ -67,7 +67,7 @@ struct Nonlinearity {
         return is_kept ? __fmul_rn(value, f.dropout ? f.keep_scale : 1.0f) : 0.0f;
     }
 
-    __device__ Quad drop(Quad q, int64_t row, int64_t col) const {
+    __device__ Vec4 drop(Vec4 q, int64_t row, int64_t col) const {
         const uint32_t bits = kept(row, col);
 #pragma unroll
         for (int i = 0; i < 4; i++)
@@ -75,41 +75,42 @@ struct Nonlinearity {
         return q;
     }
 
-    __device__ Quad apply(Quad z, int64_t row, int64_t col) const {
+    __device__ Vec4 apply(Vec4 z, int64_t row, int64_t col) const {
         if (f.activation == MGPU_ACTIVATION_RELU) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 z[i] = relu(z[i]);
         } else if (f.activation != MGPU_ACTIVATION_NONE) {
-            with_curve(f.activation, f.leaky_slope, [&](auto curve) {
+            with_activation(f.activation, f.leaky_slope, [&](auto function) {
 #pragma unroll
                 for (int i = 0; i < 4; i++)
-                    z[i] = curve.value(z[i]);
+                    z[i] = function.value(z[i]);
             });
         }
         return f.dropout ? drop(z, row, col) : z;
     }
 
-    // The gradient through the curve alone, of an element that dropout kept.
-    template <class Curve>
-    __device__ float through(Curve curve, float dy, float saved) const {
-        return __fmul_rn(dy, curve.slope(curve.NEEDS_INPUT ? saved : saved * mgpu_saved_scale(&f)));
+    // The gradient through the activation alone, of an element that dropout kept.
+    template <class Activation>
+    __device__ float through(Activation function, float dy, float saved) const {
+        return __fmul_rn(
+            dy, function.slope(function.NEEDS_INPUT ? saved : saved * mgpu_saved_scale(&f)));
     }
 
     // From the gradient by the output, the gradient by the input.
-    __device__ Quad gradient(Quad dy, const mgpu_matrix &saved, int64_t row, int64_t col) const {
+    __device__ Vec4 gradient(Vec4 dy, const mgpu_matrix &saved, int64_t row, int64_t col) const {
         if (f.activation != MGPU_ACTIVATION_NONE) {
-            const Quad at = load_quad(saved, row, col);
+            const Vec4 at = load_vec4(saved, row, col);
             if (f.activation == MGPU_ACTIVATION_RELU) {
 #pragma unroll
                 for (int i = 0; i < 4; i++)
                     dy[i] = pass(dy[i], at[i] > 0.0f);
                 return dy;
             }
-            with_curve(f.activation, f.leaky_slope, [&](auto curve) {
+            with_activation(f.activation, f.leaky_slope, [&](auto function) {
 #pragma unroll
                 for (int i = 0; i < 4; i++)
-                    dy[i] = through(curve, dy[i], at[i]);
+                    dy[i] = through(function, dy[i], at[i]);
             });
         }
         return f.dropout ? drop(dy, row, col) : dy;

@@ -43,14 +43,14 @@ constexpr int COPY_SUM_THREADS = 256;
 constexpr int COPY_SUM_FLOATS = 4 * WARP; // a block
 
 // Adds up the copies of an array that an earlier kernel's blocks wrote `stride` floats apart, and
-// calls finish(at, sum) for each of this block's quads. Each warp adds every eighth copy.
+// calls finish(at, sum) for each of this block's vec4s. Each warp adds every eighth copy.
 template <class Finish>
 __device__ void add_copies(const float *first, int copies, int64_t stride, int floats,
                            Finish finish) {
     constexpr int WARPS = COPY_SUM_THREADS / WARP;
-    __shared__ Quad partial[WARPS][WARP];
+    __shared__ Vec4 partial[WARPS][WARP];
     const int at = blockIdx.x * COPY_SUM_FLOATS + 4 * lane();
-    Quad sum = {};
+    Vec4 sum = {};
 #pragma unroll 4
     for (int copy = warp(); at < floats && copy < copies; copy += WARPS)
         sum += load_aligned(first + copy * stride + at);

@@ -12,10 +12,10 @@ struct FloatRows {
     int64_t ld;
 
     __device__ const void *row(int64_t r) const { return data + r * ld; }
-    __device__ Quad fetch(const void *row, int64_t col, int length) const {
-        return load_quad(static_cast<const float *>(row) + col, length);
+    __device__ Vec4 fetch(const void *row, int64_t col, int length) const {
+        return load_vec4(static_cast<const float *>(row) + col, length);
     }
-    __device__ Quad decode(const Quad &raw) const { return raw; }
+    __device__ Vec4 decode(const Vec4 &raw) const { return raw; }
 };
 
 // A batch, read through its descriptor: gathered, converted from bytes and scaled on the way.
@@ -48,10 +48,10 @@ struct BatchRows {
     }
 
     // Four bytes travel packed in the first float.
-    __device__ Quad fetch(const void *row, int64_t col, int length) const {
+    __device__ Vec4 fetch(const void *row, int64_t col, int length) const {
         const int64_t stride = rows.source.col_stride;
         if (!holds_bytes())
-            return load_quad(static_cast<const float *>(row) + col * stride, length, stride);
+            return load_vec4(static_cast<const float *>(row) + col * stride, length, stride);
         const uint8_t *from = static_cast<const uint8_t *>(row) + col * stride;
         uint32_t word = 0;
         if (length >= 4 && stride == 1 && is_aligned(from, 4)) {
@@ -64,7 +64,7 @@ struct BatchRows {
         return {{__uint_as_float(word), 0, 0, 0}};
     }
 
-    __device__ Quad decode(Quad q) const {
+    __device__ Vec4 decode(Vec4 q) const {
         if (holds_bytes()) {
             const uint32_t word = __float_as_uint(q[0]);
 #pragma unroll

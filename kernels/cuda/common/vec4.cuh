@@ -1,5 +1,5 @@
 // Four neighbouring floats of a row: the unit in which every kernel reads and writes. A whole,
-// aligned quad moves in one 16-byte access; the rest go element by element.
+// aligned vec4 moves in one 16-byte access; the rest go element by element.
 #pragma once
 
 #include "kernels/cuda/common/launch.cuh"
@@ -8,12 +8,12 @@ namespace mgpu {
 
 using bf16 = uint16_t; // the bits; there is no arithmetic in it
 
-struct alignas(16) Quad {
+struct alignas(16) Vec4 {
     float v[4];
 
     __device__ float &operator[](int i) { return v[i]; }
     __device__ float operator[](int i) const { return v[i]; }
-    __device__ void operator+=(const Quad &other) {
+    __device__ void operator+=(const Vec4 &other) {
 #pragma unroll
         for (int i = 0; i < 4; i++)
             v[i] += other.v[i];
@@ -21,7 +21,7 @@ struct alignas(16) Quad {
 };
 
 // Adds the outer product of a and b to a square of 4 x 4.
-__device__ inline void add_square(Quad (&square)[4], const Quad &a, const Quad &b) {
+__device__ inline void add_square(Vec4 (&square)[4], const Vec4 &a, const Vec4 &b) {
 #pragma unroll
     for (int i = 0; i < 16; i++)
         square[i / 4][i % 4] = fmaf(a[i / 4], b[i % 4], square[i / 4][i % 4]);
@@ -32,11 +32,11 @@ __device__ inline bool is_aligned(const void *pointer, unsigned bytes) {
 }
 
 // How many of the four elements from `col` on are inside a row of `cols`. May be negative.
-__device__ inline int quad_length(int64_t col, int64_t cols) {
+__device__ inline int vec4_length(int64_t col, int64_t cols) {
     return static_cast<int>(smaller(cols - col, 4));
 }
 
-__device__ inline Quad load_aligned(const float *from) {
+__device__ inline Vec4 load_aligned(const float *from) {
     const float4 f = *reinterpret_cast<const float4 *>(from);
     return {{f.x, f.y, f.z, f.w}};
 }
@@ -44,14 +44,14 @@ __device__ inline Quad load_aligned(const float *from) {
 // These spell the instruction out, because the compiler splits some stores of a float4 in four.
 
 // To an aligned place in any memory.
-__device__ inline void store_aligned(float *to, const Quad &q) {
+__device__ inline void store_aligned(float *to, const Vec4 &q) {
     asm volatile("st.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(q[0]), "f"(q[1]), "f"(q[2]),
                  "f"(q[3])
                  : "memory");
 }
 
 // To an aligned place in this block's shared memory.
-__device__ inline void store_shared(float *to, const Quad &q) {
+__device__ inline void store_shared(float *to, const Vec4 &q) {
     asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to)), "f"(q[0]),
                  "f"(q[1]), "f"(q[2]), "f"(q[3])
                  : "memory");
@@ -64,11 +64,11 @@ __device__ inline void store_shared(void *to, uint2 words) {
 }
 
 // Elements from `length` on are not read, and come back as `fill`.
-__device__ inline Quad load_quad(const float *from, int length, int64_t stride = 1,
+__device__ inline Vec4 load_vec4(const float *from, int length, int64_t stride = 1,
                                  float fill = 0.0f) {
     if (length >= 4 && stride == 1 && is_aligned(from, 16))
         return load_aligned(from);
-    Quad q;
+    Vec4 q;
 #pragma unroll
     for (int i = 0; i < 4; i++)
         q[i] = i < length ? from[i * stride] : fill;
@@ -76,7 +76,7 @@ __device__ inline Quad load_quad(const float *from, int length, int64_t stride =
 }
 
 // To global memory.
-__device__ inline void store_quad(float *to, int length, const Quad &q, int64_t stride = 1) {
+__device__ inline void store_vec4(float *to, int length, const Vec4 &q, int64_t stride = 1) {
     if (length >= 4 && stride == 1 && is_aligned(to, 16)) {
         // As an intrinsic, or the compiler merges this branch with the scalar one below.
         __stwb(reinterpret_cast<float4 *>(to), make_float4(q[0], q[1], q[2], q[3]));
@@ -89,7 +89,7 @@ __device__ inline void store_quad(float *to, int length, const Quad &q, int64_t 
 }
 
 // False for NaN.
-__device__ inline bool is_within(const Quad &q, float limit, int length = 4) {
+__device__ inline bool is_within(const Vec4 &q, float limit, int length = 4) {
     bool within = true;
 #pragma unroll
     for (int i = 0; i < 4; i++)
@@ -112,7 +112,7 @@ __device__ inline float unpack_bf16(uint32_t pair, int which) {
     return __uint_as_float(which == 0 ? pair << 16 : pair & 0xFFFF0000u);
 }
 
-__device__ inline Quad load_quad(const bf16 *from, int length) {
+__device__ inline Vec4 load_vec4(const bf16 *from, int length) {
     uint32_t pairs[2] = {};
     if (length >= 4 && is_aligned(from, 8)) {
         const uint2 words = *reinterpret_cast<const uint2 *>(from);
@@ -127,7 +127,7 @@ __device__ inline Quad load_quad(const bf16 *from, int length) {
              unpack_bf16(pairs[1], 1)}};
 }
 
-__device__ inline void store_quad(bf16 *to, int length, const Quad &q) {
+__device__ inline void store_vec4(bf16 *to, int length, const Vec4 &q) {
     const uint32_t pairs[2] = {pack_bf16(q[0], q[1]), pack_bf16(q[2], q[3])};
     if (length >= 4 && is_aligned(to, 8)) {
         __stwb(reinterpret_cast<uint2 *>(to), make_uint2(pairs[0], pairs[1]));
@@ -146,25 +146,25 @@ __device__ Element *row_of(const mgpu_matrix &m, int64_t row) {
 
 // These three take a row-major matrix of floats or bf16, and a (row, col) inside it.
 
-__device__ inline Quad load_quad(const mgpu_matrix &m, int64_t row, int64_t col) {
-    const int length = quad_length(col, m.cols);
-    return m.type == MGPU_BF16 ? load_quad(row_of<bf16>(m, row) + col, length)
-                               : load_quad(row_of(m, row) + col, length);
+__device__ inline Vec4 load_vec4(const mgpu_matrix &m, int64_t row, int64_t col) {
+    const int length = vec4_length(col, m.cols);
+    return m.type == MGPU_BF16 ? load_vec4(row_of<bf16>(m, row) + col, length)
+                               : load_vec4(row_of(m, row) + col, length);
 }
 
-__device__ inline void store_quad(const mgpu_matrix &m, int64_t row, int64_t col, const Quad &q) {
-    const int length = quad_length(col, m.cols);
+__device__ inline void store_vec4(const mgpu_matrix &m, int64_t row, int64_t col, const Vec4 &q) {
+    const int length = vec4_length(col, m.cols);
     if (m.type == MGPU_BF16)
-        store_quad(row_of<bf16>(m, row) + col, length, q);
+        store_vec4(row_of<bf16>(m, row) + col, length, q);
     else
-        store_quad(row_of(m, row) + col, length, q);
+        store_vec4(row_of(m, row) + col, length, q);
 }
 
-__device__ inline void store_or_add(const mgpu_matrix &m, int64_t row, int64_t col, Quad q,
+__device__ inline void store_or_add(const mgpu_matrix &m, int64_t row, int64_t col, Vec4 q,
                                     bool accumulate) {
     if (accumulate)
-        q += load_quad(m, row, col);
-    store_quad(m, row, col, q);
+        q += load_vec4(m, row, col);
+    store_vec4(m, row, col, q);
 }
 
 } // namespace mgpu

@@ -8,12 +8,12 @@ __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
     activation_forward_kernel(const __grid_constant__ mgpu_activation_forward_args args) {
     const Nonlinearity after(args.after);
     for_each_column(args.y, [&](int64_t col) {
-        const Quad bias = load_quad(args.bias + col, args.bias ? quad_length(col, args.y.cols) : 0);
+        const Vec4 bias = load_vec4(args.bias + col, args.bias ? vec4_length(col, args.y.cols) : 0);
         return [&, bias, col](int64_t row) {
-            Quad z = load_quad(args.x, row, col);
+            Vec4 z = load_vec4(args.x, row, col);
             if (args.bias)
                 z += bias;
-            store_quad(args.y, row, col, after.apply(z, row, col));
+            store_vec4(args.y, row, col, after.apply(z, row, col));
         };
     });
 }
@@ -21,9 +21,9 @@ __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
 __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
     activation_backward_kernel(const __grid_constant__ mgpu_activation_backward_args args) {
     const Nonlinearity before(args.before);
-    for_each_quad(args.dx, [&](int64_t row, int64_t col) {
-        const Quad dy = load_quad(args.dy, row, col);
-        store_quad(args.dx, row, col, before.gradient(dy, args.y, row, col));
+    for_each_vec4(args.dx, [&](int64_t row, int64_t col) {
+        const Vec4 dy = load_vec4(args.dy, row, col);
+        store_vec4(args.dx, row, col, before.gradient(dy, args.y, row, col));
     });
 }
 

@@ -8,13 +8,13 @@ namespace mgpu {
 __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
     gather_kernel(const __grid_constant__ mgpu_gather_args args) {
     const BatchRows rows(args.rows);
-    for_each_quad(args.batch, [&](int64_t row, int64_t col) {
+    for_each_vec4(args.batch, [&](int64_t row, int64_t col) {
         const int64_t place = rows.place(row);
-        Quad q = {{args.fill, args.fill, args.fill, args.fill}};
+        Vec4 q = {{args.fill, args.fill, args.fill, args.fill}};
         if (place >= 0 && place < args.rows.source.rows)
             q = rows.decode(
-                rows.fetch(rows.source_row(place), col, quad_length(col, args.batch.cols)));
-        store_quad(args.batch, row, col, q);
+                rows.fetch(rows.source_row(place), col, vec4_length(col, args.batch.cols)));
+        store_vec4(args.batch, row, col, q);
     });
 }
 

@@ -61,9 +61,9 @@ static __device__ void store_tile(const mgpu_convert_args &args, const ConvertTi
         const auto p = tile.place(to, i);
         if (!p.is_in(to))
             continue;
-        double value = mgpu_recast_column(&args.how, p.col, values[p.slot]);
+        double value = mgpu_transform_column(&args.how, p.col, values[p.slot]);
         if (args.how.row_weights)
-            value = mgpu_recast_row(&args.how, p.row, value);
+            value = mgpu_transform_row(&args.how, p.row, value);
         mgpu_element_write(to.data, to.type, p.row * to.row_stride + p.col * to.col_stride, value);
     }
 }

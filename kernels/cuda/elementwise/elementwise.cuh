@@ -1,4 +1,4 @@
-// Visiting every quad of a matrix. A thread keeps to its columns and goes down the rows. The block
+// Visiting every vec4 of a matrix. A thread keeps to its columns and goes down the rows. The block
 // is as wide as a row needs, so narrow matrices leave few lanes idle, and no thread has to divide
 // to find its place.
 #pragma once
@@ -26,20 +26,20 @@ __device__ void for_each_column(const mgpu_matrix &shape, ForColumn for_column) 
 }
 
 template <class Visit>
-__device__ void for_each_quad(const mgpu_matrix &shape, Visit visit) {
+__device__ void for_each_vec4(const mgpu_matrix &shape, Visit visit) {
     for_each_column(shape, [&](int64_t col) { return [&, col](int64_t row) { visit(row, col); }; });
 }
 
 template <class Args>
 cudaError_t launch_over(const mgpu_cuda *gpu, void (*kernel)(Args), const mgpu_matrix &shape,
                         const Args &args) {
-    const int64_t quads = ceil_div(shape.cols, 4);
+    const int64_t vec4s = ceil_div(shape.cols, 4);
     unsigned width = 1;
-    while (width < quads && width < ELEMENTWISE_THREADS)
+    while (width < vec4s && width < ELEMENTWISE_THREADS)
         width *= 2;
     const dim3 block(width, ELEMENTWISE_THREADS / width);
     const int most = ELEMENTWISE_BLOCKS_PER_SM * gpu->multiprocessors;
-    const unsigned across = blocks_for(quads, block.x, most);
+    const unsigned across = blocks_for(vec4s, block.x, most);
     const dim3 grid(blocks_for(shape.rows, block.y, most / larger(across, 1)), across);
     return launch(gpu, kernel, {grid, block}, args);
 }

@@ -60,14 +60,14 @@ struct WarpRows {
             places[i] = place_of(row(i));
 #pragma unroll 1
         for (int col = me % 8 * 4; col < round_up(cols, 32); col += 32) {
-            Quad raw[4];
+            Vec4 raw[4];
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 raw[i] =
                     batch.fetch(batch.source_row(places[i]), col, places[i] < 0 ? 0 : cols - col);
 #pragma unroll
             for (int i = 0; i < 4; i++) {
-                const Quad q = batch.decode(raw[i]);
+                const Vec4 q = batch.decode(raw[i]);
                 store_shared(slot.at(WARP_ROWS * warp() + row(i), col),
                              make_uint2(pack_bf16(q[0], q[1]), pack_bf16(q[2], q[3])));
             }

@@ -25,10 +25,10 @@ __device__ void store_outputs(const mgpu_matrix &outputs, int64_t first_row, con
         const float *mine = z.values[n];
         const float a = __shfl_xor_sync(ALL_LANES, odd ? mine[0] : mine[2], 1);
         const float b = __shfl_xor_sync(ALL_LANES, odd ? mine[1] : mine[3], 1);
-        const Quad q = odd ? Quad{{a, b, mine[2], mine[3]}} : Quad{{mine[0], mine[1], a, b}};
+        const Vec4 q = odd ? Vec4{{a, b, mine[2], mine[3]}} : Vec4{{mine[0], mine[1], a, b}};
         const int col = 8 * n + lane() % 4 / 2 * 4;
         if (row < outputs.rows)
-            store_quad(row_of(outputs, row) + col, static_cast<int>(outputs.cols) - col, q);
+            store_vec4(row_of(outputs, row) + col, static_cast<int>(outputs.cols) - col, q);
     }
 }
 

@@ -21,7 +21,7 @@ struct RunningSums {
 };
 
 // One patch of x^T dz over the tile's rows. The patches of the top row also sum dz's columns, as a
-// product with a row of ones.
+// GEMM with a row of ones.
 template <int W>
 struct Patch {
     static constexpr int ROWS = Patches::rows_at(W), COLS = Patches::cols_at(W);
@@ -31,7 +31,7 @@ struct Patch {
     __device__ void read(const float *from) {
 #pragma unroll
         for (int part = 0; part < ROWS * COLS / 128; part++) {
-            const Quad q = from ? load_aligned(from + 128 * part + 4 * lane()) : Quad{};
+            const Vec4 q = from ? load_aligned(from + 128 * part + 4 * lane()) : Vec4{};
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 sums[part / (COLS / 8)][part % (COLS / 8)][i] = q[i];
@@ -46,7 +46,7 @@ struct Patch {
         }
     }
 
-    // Lanes 0 to 3 hold the first row of the product with ones.
+    // Lanes 0 to 3 hold the first row of the GEMM with ones.
     __device__ void add_column_sums_to(RunningSums bias) const {
         if (lane() >= 4)
             return;
@@ -110,17 +110,17 @@ __device__ void add_weight_gradient(const FusedBlock<W> &block, int i, RunningSu
     }
 }
 
-// Takes dx back through a curve or none, and dropout. A slot that holds the pre-activation gets the
-// layer's input.
+// Takes dx back through a general activation or none, and dropout. A slot that holds the
+// pre-activation gets the layer's input.
 template <int W>
-__device__ void undo_curve(const Nonlinearity &before, Swizzled<W> slot, ValueBits kept,
-                           Sums<W> &dx) {
-    if (mgpu_is_curve(before.f.activation)) {
+__device__ void undo_activation(const Nonlinearity &before, Swizzled<W> slot, ValueBits kept,
+                                Sums<W> &dx) {
+    if (mgpu_is_general_activation(before.f.activation)) {
         Packed<W> x = Packed<W>::load(slot, W);
-        with_curve(before.f.activation, before.f.leaky_slope, [&](auto curve) {
+        with_activation(before.f.activation, before.f.leaky_slope, [&](auto function) {
             x.map([&](float saved, int n, int j) {
-                dx.values[n][j] = before.through(curve, dx.values[n][j], saved);
-                return curve.NEEDS_INPUT ? curve.value(saved) : 0.0f;
+                dx.values[n][j] = before.through(function, dx.values[n][j], saved);
+                return function.NEEDS_INPUT ? function.value(saved) : 0.0f;
             });
         });
         if (mgpu_gradient_needs_input(before.f.activation)) {
@@ -151,8 +151,8 @@ __device__ Packed<W> gradient_below(FusedBlock<W> &block, int i, const Packed<W>
         if (before.f.dropout)
             dx.map([&](float value, int, int) { return value * before.f.keep_scale; });
     } else {
-        undo_curve(before, block.slot(i),
-                   before.f.dropout ? dx.draw(before, first_row, layer.in) : 0, dx);
+        undo_activation(before, block.slot(i),
+                        before.f.dropout ? dx.draw(before, first_row, layer.in) : 0, dx);
     }
     return dx.pack();
 }
@@ -179,8 +179,8 @@ template <int W>
 __global__ void __launch_bounds__(FUSED_MAX_WARPS *WARP, fused_blocks_per_sm(W))
     fused_gradients_kernel(const __grid_constant__ mgpu_chain_gradients_args args,
                            const __grid_constant__ FusedLayout layout) {
-    WarpRows rows(args.lesson.inputs, args.lesson.rows, layout);
-    const BatchRows targets(args.lesson.targets, rows.batch.first);
+    WarpRows rows(args.train_batch.inputs, args.train_batch.rows, layout);
+    const BatchRows targets(args.train_batch.targets, rows.batch.first);
     const int64_t step = Nonlinearity(args.chain.hidden).step;
     FusedBlock<W> block(args.chain, layout);
     const int last = args.chain.depth - 1;
@@ -193,7 +193,7 @@ __global__ void __launch_bounds__(FUSED_MAX_WARPS *WARP, fused_blocks_per_sm(W))
         Sums<W> z = block.template forward<true>(rows, step, last > layout.lowest ? last : 0);
         rows.prefetch_next(rows.batch);
         rows.prefetch_next(targets);
-        score_rows(block, args.lesson, targets, rows, z, mine);
+        score_rows(block, args.train_batch, targets, rows, z, mine);
         backward(block, z.pack(), {so_far, rows.is_last_tile() ? slab : between_tiles}, rows.first,
                  step);
     }
@@ -202,9 +202,9 @@ __global__ void __launch_bounds__(FUSED_MAX_WARPS *WARP, fused_blocks_per_sm(W))
         totals_in(args.scratch, layout, gridDim.x)[blockIdx.x * layout.warps + warp()] = totals;
 }
 
-// Takes a quad of the sums to its place among the gradients. False if it is too large.
+// Takes a vec4 of the sums to its place among the gradients. False if it is too large.
 static __device__ bool write_gradient(const mgpu_chain_gradients_args &args,
-                                      const FusedLayout &layout, int at, const Quad &sum) {
+                                      const FusedLayout &layout, int at, const Vec4 &sum) {
     int l = 0;
     while (at >= layout.sums_of[l + 1])
         l++;
@@ -227,9 +227,9 @@ static __device__ bool write_gradient(const mgpu_chain_gradients_args &args,
         if (col >= layer.out || !(bias ? layer.trains_bias : layer.trains_kernel && row < layer.in))
             continue;
         float *to = args.gradients + (bias ? layer.bias : layer.kernel + row * layer.ld) + col;
-        const float gradient = args.lesson.accumulate ? *to + sum[i] : sum[i];
+        const float gradient = args.train_batch.accumulate ? *to + sum[i] : sum[i];
         *to = gradient;
-        within &= fabsf(gradient) <= args.lesson.gradient_limit;
+        within &= fabsf(gradient) <= args.train_batch.gradient_limit;
     }
     return within;
 }
@@ -238,17 +238,17 @@ static __device__ bool write_gradient(const mgpu_chain_gradients_args &args,
 __global__ void __launch_bounds__(COPY_SUM_THREADS)
     fused_totals_kernel(const __grid_constant__ mgpu_chain_gradients_args args,
                         const __grid_constant__ FusedLayout layout, int slabs) {
-    mgpu_step_state *state = args.lesson.state;
+    mgpu_step_state *state = args.train_batch.state;
     bool finite = true;
     if (blockIdx.x < gridDim.x - 1) {
         add_copies(
             static_cast<float *>(args.scratch), slabs, layout.sums_floats, layout.sums_floats,
-            [&](int at, const Quad &sum) { finite = write_gradient(args, layout, at, sum); });
+            [&](int at, const Vec4 &sum) { finite = write_gradient(args, layout, at, sum); });
     } else {
         const Totals totals = add_totals<COPY_SUM_THREADS>(totals_in(args.scratch, layout, slabs),
                                                            slabs * layout.warps);
         if (threadIdx.x == 0) {
-            totals.write(&state->batch, args.lesson.accumulate);
+            totals.write(&state->batch, args.train_batch.accumulate);
             finite = isfinite(totals.loss);
         }
     }
@@ -279,7 +279,7 @@ cudaError_t mgpu_cuda_chain_gradients(const mgpu_cuda *gpu, const mgpu_chain_gra
     using namespace mgpu;
     const FusedLayout layout = plan_fused(gpu, args->chain, MGPU_CHAIN_GRADIENTS);
     const Shape shape =
-        fused_shape(gpu, layout, args->lesson.rows, fused_blocks_per_sm(layout.width));
+        fused_shape(gpu, layout, args->train_batch.rows, fused_blocks_per_sm(layout.width));
     const cudaError_t error = with_width(layout, [&](auto width) {
         return launch(gpu, fused_gradients_kernel<width()>, shape, *args, layout);
     });

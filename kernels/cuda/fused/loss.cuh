@@ -39,20 +39,21 @@ struct SpreadRow {
     }
 
     // A row beyond the batch, or of weight 0, scores nothing and gets a gradient of zero.
-    __device__ void score(const mgpu_lesson &lesson, const BatchRows &targets, const WarpRows &rows,
-                          LaneTotals &totals) const {
+    __device__ void score(const mgpu_train_batch &train_batch, const BatchRows &targets,
+                          const WarpRows &rows, LaneTotals &totals) const {
         const int64_t place = rows.place_of(z.row(2 * HALF));
-        float weight = place >= 0 ? row_weight(lesson.terms, rows.first + z.row(2 * HALF)) : 0.0f;
+        float weight =
+            place >= 0 ? row_weight(train_batch.terms, rows.first + z.row(2 * HALF)) : 0.0f;
         const void *target = weight != 0.0f ? targets.source_row(place) : nullptr;
-        const float scale = mgpu_lesson_scale(&lesson);
+        const float scale = mgpu_train_batch_scale(&train_batch);
         RowScore result;
-        if (mgpu_score_takes_labels(lesson.score)) {
+        if (mgpu_score_takes_labels(train_batch.score)) {
             const int label = target ? targets.label(target, cols) : -1;
-            weight *= class_weight(lesson.terms, label);
-            result = score_against_label(*this, lesson.score, label, weight * scale);
+            weight *= class_weight(train_batch.terms, label);
+            result = score_against_label(*this, train_batch.score, label, weight * scale);
         } else {
-            result = score_against_values(*this, lesson, static_cast<const float *>(target),
-                                          lesson.targets.source.col_stride, weight * scale);
+            result = score_against_values(*this, train_batch, static_cast<const float *>(target),
+                                          train_batch.targets.source.col_stride, weight * scale);
         }
         if (target && lane() % 4 == 0) {
             totals.loss += weight * result.loss;
@@ -68,7 +69,7 @@ template <int W>
 __device__ void activate_outputs(const mgpu_chain &chain, int cols, Sums<W> &z, uint2 *slopes) {
 #pragma unroll 1
     for (int n = 0; 8 * n < cols; n++) {
-        Quad q = {};
+        Vec4 q = {};
         z.map([&](float value, int m, int i) {
             q[i] = m == n ? value : q[i];
             return value;
@@ -98,7 +99,7 @@ __device__ void apply_slopes(int cols, Sums<W> &z, const uint2 *slopes) {
 // Turns the last layer's x w + bias into the loss's gradient by it. Meanwhile the output function's
 // slopes wait in the warp's rows of the slot for that gradient.
 template <int W>
-__device__ void score_rows(const FusedBlock<W> &block, const mgpu_lesson &lesson,
+__device__ void score_rows(const FusedBlock<W> &block, const mgpu_train_batch &train_batch,
                            const BatchRows &targets, const WarpRows &rows, Sums<W> &z,
                            LaneTotals &totals) {
     const mgpu_chain &chain = block.chain;
@@ -108,8 +109,8 @@ __device__ void score_rows(const FusedBlock<W> &block, const mgpu_lesson &lesson
     uint2 *slopes = reinterpret_cast<uint2 *>(slot.at(WARP_ROWS * warp(), 0)) + lane();
     if (chain.output != MGPU_ACTIVATION_NONE)
         activate_outputs(chain, cols, z, slopes);
-    SpreadRow<W, 0>{z, cols}.score(lesson, targets, rows, totals);
-    SpreadRow<W, 1>{z, cols}.score(lesson, targets, rows, totals);
+    SpreadRow<W, 0>{z, cols}.score(train_batch, targets, rows, totals);
+    SpreadRow<W, 1>{z, cols}.score(train_batch, targets, rows, totals);
     if (chain.output != MGPU_ACTIVATION_NONE)
         apply_slopes(cols, z, slopes);
 }

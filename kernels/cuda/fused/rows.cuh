@@ -137,8 +137,9 @@ struct Sums {
         else if (activation == MGPU_ACTIVATION_TANH)
             map([](float z, int, int) { return rough_tanh(z); });
         else if (activation != MGPU_ACTIVATION_NONE)
-            with_curve(activation, leaky_slope,
-                       [&](auto curve) { map([&](float z, int, int) { return curve.value(z); }); });
+            with_activation(activation, leaky_slope, [&](auto function) {
+                map([&](float z, int, int) { return function.value(z); });
+            });
     }
 };
 

@@ -11,20 +11,20 @@ template <class T>
 struct SummingLoader : AcrossK<T::N, T::DEPTH, FloatRows> {
     using Loader = AcrossK<T::N, T::DEPTH, FloatRows>;
     using Loader::Loader;
-    Quad sum = {};
+    Vec4 sum = {};
 
     __device__ void put(float *panel) {
         Loader::put(panel);
 #pragma unroll
-        for (int i = 0; i < Loader::QUADS; i++)
+        for (int i = 0; i < Loader::VEC4S; i++)
             sum += this->raw[i];
     }
 
     // Called by the whole block. The result is whole in the first N / 4 threads.
-    __device__ Quad column_sums(float *shared) const {
+    __device__ Vec4 column_sums(float *shared) const {
         store_shared(shared + 4 * threadIdx.x, sum);
         __syncthreads();
-        Quad total = sum;
+        Vec4 total = sum;
         for (int row = 1; threadIdx.x < T::N / 4 && row < Loader::ROWS_AT_ONCE; row++)
             total += load_aligned(shared + row * T::N + 4 * threadIdx.x);
         return total;
@@ -32,7 +32,7 @@ struct SummingLoader : AcrossK<T::N, T::DEPTH, FloatRows> {
 };
 
 template <class T>
-__global__ void __launch_bounds__(PRODUCT_THREADS, T::BLOCKS_PER_SM)
+__global__ void __launch_bounds__(GEMM_THREADS, T::BLOCKS_PER_SM)
     dense_backward_weights_kernel(const __grid_constant__ WeightGradientArgs args,
                                   int64_t split_rows) {
     __shared__ __align__(16) float shared[T::SHARED_FLOATS];
@@ -40,20 +40,20 @@ __global__ void __launch_bounds__(PRODUCT_THREADS, T::BLOCKS_PER_SM)
     const Origin origin = T::origin(out);
     AcrossK<T::M, T::DEPTH, BatchRows> x(BatchRows(args.x), origin.row, in);
     SummingLoader<T> dy({row_of(args.dy, 0), args.dy.row_stride}, origin.col, out);
-    Product<T> product;
-    product.add(x, dy, first, smaller(first + split_rows, args.dy.rows), shared);
-    product.hand_over(origin, in, out, shared, [&](int64_t row, int64_t col, const Quad &q) {
+    Gemm<T> gemm;
+    gemm.add(x, dy, first, smaller(first + split_rows, args.dy.rows), shared);
+    gemm.hand_over(origin, in, out, shared, [&](int64_t row, int64_t col, const Vec4 &q) {
         write_gradient(args, row, col, q);
     });
 
     if (args.dbias && origin.row == 0) {
-        const Quad sums = dy.column_sums(shared);
+        const Vec4 sums = dy.column_sums(shared);
         if (threadIdx.x < T::N / 4 && dy.col < out)
             write_gradient(args, in, dy.col, sums);
     }
 }
 
-// The bias gradient is a product too: a row of ones by dy. Of the two warps that hold each 16
+// The bias gradient is a GEMM too: a row of ones by dy. Of the two warps that hold each 16
 // columns of dy, each multiplies 8.
 template <class T>
 struct TensorColumnSums {
@@ -69,7 +69,7 @@ struct TensorColumnSums {
 #pragma unroll
         for (int pair = 0; pair < T::PAIRS; pair++) {
             const float *mine = sums[pair];
-            const Quad q = {{mine[0], mine[1], __shfl_xor_sync(ALL_LANES, mine[0], 1),
+            const Vec4 q = {{mine[0], mine[1], __shfl_xor_sync(ALL_LANES, mine[0], 1),
                              __shfl_xor_sync(ALL_LANES, mine[1], 1)}};
             const int64_t col =
                 origin + (T::warp_col() + 16 * pair + (T::warp_row() > 0 ? 8 : 0) + 2 * lane());
@@ -80,23 +80,23 @@ struct TensorColumnSums {
 };
 
 template <class T>
-__global__ void __launch_bounds__(PRODUCT_THREADS, 2)
+__global__ void __launch_bounds__(GEMM_THREADS, 2)
     dense_backward_weights_bf16_kernel(const __grid_constant__ WeightGradientArgs args,
                                        int64_t split_rows) {
     const int64_t in = args.dw.rows, out = args.dw.cols, first = blockIdx.y * split_rows;
     const Origin origin = T::origin(out);
     const bool sums_bias = args.dbias && origin.row == 0;
-    TensorProduct<T> product;
+    GemmBf16<T> gemm;
     TensorColumnSums<T> bias;
-    product.add(Panels<T::M, false>(args.x.source, origin.row, in),
-                Panels<T::N, false>(args.dy, origin.col, out), first,
-                smaller(first + split_rows, args.dy.rows), [&](int pair, const Fragment &dy) {
-                    if (sums_bias)
-                        bias.add(pair, dy);
-                });
+    gemm.add(Panels<T::M, false>(args.x.source, origin.row, in),
+             Panels<T::N, false>(args.dy, origin.col, out), first,
+             smaller(first + split_rows, args.dy.rows), [&](int pair, const Fragment &dy) {
+                 if (sums_bias)
+                     bias.add(pair, dy);
+             });
     if (sums_bias)
         bias.write(args, origin.col);
-    product.hand_over(origin, in, out, [&](int64_t row, int64_t col, const Quad &q) {
+    gemm.hand_over(origin, in, out, [&](int64_t row, int64_t col, const Vec4 &q) {
         write_gradient(args, row, col, q);
     });
 }
@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(COPY_SUM_THREADS)
     add_splits_kernel(const __grid_constant__ WeightGradientArgs args, int splits, int floats) {
     const int ld = static_cast<int>(split_ld(args.dw.cols));
     add_copies(split_row(args, 0, 0), splits, (args.dw.rows + 1) * ld, floats,
-               [&](int at, const Quad &sum) { write_final(args, at / ld, at % ld, sum); });
+               [&](int at, const Vec4 &sum) { write_final(args, at / ld, at % ld, sum); });
 }
 
 template <class T, class Kernel>

@@ -9,36 +9,36 @@ struct FinishForward {
     const mgpu_dense_forward_args &args;
     const Nonlinearity after{args.after};
 
-    __device__ void operator()(int64_t row, int64_t col, Quad z) const {
+    __device__ void operator()(int64_t row, int64_t col, Vec4 z) const {
         if (args.bias)
-            z += load_quad(args.bias + col, quad_length(col, args.y.cols));
+            z += load_vec4(args.bias + col, vec4_length(col, args.y.cols));
         if (args.pre_activation.data)
-            store_quad(args.pre_activation, row, col, z);
+            store_vec4(args.pre_activation, row, col, z);
         store_or_add(args.y, row, col, after.apply(z, row, col), args.accumulate);
     }
 };
 
 template <class T, bool W_ROW_MAJOR>
-__global__ void __launch_bounds__(PRODUCT_THREADS, T::BLOCKS_PER_SM)
+__global__ void __launch_bounds__(GEMM_THREADS, T::BLOCKS_PER_SM)
     dense_forward_kernel(const __grid_constant__ mgpu_dense_forward_args args) {
     __shared__ __align__(16) float shared[T::SHARED_FLOATS];
     const Origin origin = T::origin(args.y.cols);
     AlongK<T::M, T::DEPTH, BatchRows> x(BatchRows(args.x), origin.row, args.y.rows);
     auto w = loader_of_b<T, W_ROW_MAJOR>(args.w, origin.col);
-    Product<T> product;
-    product.add(x, w, 0, args.w.rows, shared);
-    product.hand_over(origin, args.y.rows, args.y.cols, shared, FinishForward{args});
+    Gemm<T> gemm;
+    gemm.add(x, w, 0, args.w.rows, shared);
+    gemm.hand_over(origin, args.y.rows, args.y.cols, shared, FinishForward{args});
 }
 
 template <class T, bool W_ROW_MAJOR>
-__global__ void __launch_bounds__(PRODUCT_THREADS, 2)
+__global__ void __launch_bounds__(GEMM_THREADS, 2)
     dense_forward_bf16_kernel(const __grid_constant__ mgpu_dense_forward_args args,
                               const __grid_constant__ mgpu_matrix stored_w) {
     const Origin origin = T::origin(args.y.cols);
-    TensorProduct<T> product;
-    product.add(Panels<T::M, true>(args.x.source, origin.row, args.y.rows),
-                Panels<T::N, !W_ROW_MAJOR>(stored_w, origin.col, args.y.cols), args.w.rows);
-    product.hand_over(origin, args.y.rows, args.y.cols, FinishForward{args});
+    GemmBf16<T> gemm;
+    gemm.add(Panels<T::M, true>(args.x.source, origin.row, args.y.rows),
+             Panels<T::N, !W_ROW_MAJOR>(stored_w, origin.col, args.y.cols), args.w.rows);
+    gemm.hand_over(origin, args.y.rows, args.y.cols, FinishForward{args});
 }
 
 } // namespace mgpu

@@ -1,4 +1,4 @@
-// The fp32 matrix product C[m, n] = A[m, k] B[k, n] that the three dense kernels are made of.
+// The fp32 GEMM C[m, n] = A[m, k] B[k, n] that the three dense kernels are made of.
 //
 // A block owns one tile of C and walks along k. Each turn, its threads fetch the next panels of A
 // and B into registers, multiply the current panels out of shared memory, and then put the fetched
@@ -11,7 +11,7 @@
 namespace mgpu {
 
 // A panel is [k][width] floats in shared memory, with 8 floats of padding after every fourth k.
-// That puts the transposing stores of AlongK, 8 lines by 4 quads a warp, on 32 different banks.
+// That puts the transposing stores of AlongK, 8 lines by 4 vec4s a warp, on 32 different banks.
 template <int WIDTH>
 __host__ __device__ constexpr int panel_offset(int k) {
     return k * WIDTH + k / 4 * 8;
@@ -25,12 +25,12 @@ struct Tile : Tiling<M_, N_> {
     static constexpr int M = M_, N = N_, DEPTH = DEPTH_, SPREAD = SPREAD_;
     static constexpr int PART_M = M / SPREAD, PART_N = N / SPREAD;
     static constexpr int SLICE_THREADS = PART_M / 4 * (PART_N / 4);
-    static constexpr int SLICES = PRODUCT_THREADS / SLICE_THREADS;
+    static constexpr int SLICES = GEMM_THREADS / SLICE_THREADS;
     static constexpr int A_FLOATS = panel_offset<M>(DEPTH), B_FLOATS = panel_offset<N>(DEPTH);
     static constexpr int SHARED_FLOATS = 2 * (A_FLOATS + B_FLOATS);
     // Room for two blocks means 128 registers a thread, and four squares then spill.
     static constexpr int BLOCKS_PER_SM = SPREAD == 1 ? 2 : 1;
-    static_assert(SHARED_FLOATS >= 16 * PRODUCT_THREADS, "the results are staged there too");
+    static_assert(SHARED_FLOATS >= 16 * GEMM_THREADS, "the results are staged there too");
 
     __device__ static int slice() { return SLICES > 1 ? threadIdx.x / SLICE_THREADS : 0; }
     __device__ static int row() { return threadIdx.x % SLICE_THREADS / (PART_N / 4) * 4; }
@@ -57,33 +57,33 @@ cudaError_t with_tile(const mgpu_cuda *gpu, const Extent &c, Run run) {
 // For an operand whose rows in memory run along k.
 template <int WIDTH, int DEPTH, class Source>
 struct AlongK {
-    static constexpr int QUADS = WIDTH * DEPTH / 4 / PRODUCT_THREADS;
+    static constexpr int VEC4S = WIDTH * DEPTH / 4 / GEMM_THREADS;
     const Source source;
-    const void *rows[QUADS]; // null beyond the extent
-    Quad raw[QUADS];
+    const void *rows[VEC4S]; // null beyond the extent
+    Vec4 raw[VEC4S];
 
-    __device__ static int line(int i) { return (threadIdx.x + i * PRODUCT_THREADS) / 4 % WIDTH; }
+    __device__ static int line(int i) { return (threadIdx.x + i * GEMM_THREADS) / 4 % WIDTH; }
     __device__ static int depth(int i) {
-        return (threadIdx.x + i * PRODUCT_THREADS) / 4 / WIDTH * 16 + threadIdx.x % 4 * 4;
+        return (threadIdx.x + i * GEMM_THREADS) / 4 / WIDTH * 16 + threadIdx.x % 4 * 4;
     }
 
     __device__ AlongK(const Source &from, int64_t origin, int64_t extent) : source(from) {
 #pragma unroll
-        for (int i = 0; i < QUADS; i++)
+        for (int i = 0; i < VEC4S; i++)
             rows[i] = origin + line(i) < extent ? source.row(origin + line(i)) : nullptr;
     }
 
     // `left` is how much of the panel from k on exists: 1 to DEPTH.
     __device__ void fetch(int64_t k, int left) {
 #pragma unroll
-        for (int i = 0; i < QUADS; i++)
+        for (int i = 0; i < VEC4S; i++)
             raw[i] = source.fetch(rows[i], k + depth(i), rows[i] ? left - depth(i) : 0);
     }
 
     __device__ void put(float *panel) const {
 #pragma unroll
-        for (int i = 0; i < QUADS; i++) {
-            const Quad q = source.decode(raw[i]);
+        for (int i = 0; i < VEC4S; i++) {
+            const Vec4 q = source.decode(raw[i]);
 #pragma unroll
             for (int j = 0; j < 4; j++)
                 panel[panel_offset<WIDTH>(depth(i)) + j * WIDTH + line(i)] = q[j];
@@ -94,36 +94,36 @@ struct AlongK {
 // For an operand with a row in memory for each k. A thread keeps to the same four columns.
 template <int WIDTH, int DEPTH, class Source>
 struct AcrossK {
-    static constexpr int ROWS_AT_ONCE = PRODUCT_THREADS / (WIDTH / 4);
-    static constexpr int QUADS = DEPTH / ROWS_AT_ONCE;
+    static constexpr int ROWS_AT_ONCE = GEMM_THREADS / (WIDTH / 4);
+    static constexpr int VEC4S = DEPTH / ROWS_AT_ONCE;
     const Source source;
     const int64_t col;
     const int length;
-    Quad raw[QUADS];
+    Vec4 raw[VEC4S];
 
     __device__ static int line() { return threadIdx.x % (WIDTH / 4) * 4; }
     __device__ static int depth(int i) { return threadIdx.x / (WIDTH / 4) + i * ROWS_AT_ONCE; }
 
     __device__ AcrossK(const Source &from, int64_t origin, int64_t extent)
-        : source(from), col(origin + line()), length(quad_length(col, extent)) {}
+        : source(from), col(origin + line()), length(vec4_length(col, extent)) {}
 
     __device__ void fetch(int64_t k, int left) {
 #pragma unroll
-        for (int i = 0; i < QUADS; i++)
-            raw[i] = depth(i) < left ? source.fetch(source.row(k + depth(i)), col, length) : Quad{};
+        for (int i = 0; i < VEC4S; i++)
+            raw[i] = depth(i) < left ? source.fetch(source.row(k + depth(i)), col, length) : Vec4{};
     }
 
     __device__ void put(float *panel) const {
 #pragma unroll
-        for (int i = 0; i < QUADS; i++)
+        for (int i = 0; i < VEC4S; i++)
             store_shared(panel + panel_offset<WIDTH>(depth(i)) + line(), source.decode(raw[i]));
     }
 };
 
 // A thread's share of the tile's sums.
 template <class T>
-struct Product {
-    Quad sums[T::SPREAD][T::SPREAD][4] = {}; // [part of m][part of n][row of the square]
+struct Gemm {
+    Vec4 sums[T::SPREAD][T::SPREAD][4] = {}; // [part of m][part of n][row of the square]
 
     __device__ void add_panels(const float *a, const float *b) {
         constexpr int SLICE_DEPTH = T::DEPTH / T::SLICES;
@@ -131,7 +131,7 @@ struct Product {
         b += panel_offset<T::N>(T::slice() * SLICE_DEPTH) + T::col();
 #pragma unroll
         for (int k = 0; k < SLICE_DEPTH; k++) {
-            Quad from_a[T::SPREAD], from_b[T::SPREAD];
+            Vec4 from_a[T::SPREAD], from_b[T::SPREAD];
 #pragma unroll
             for (int p = 0; p < T::SPREAD; p++) {
                 from_a[p] = load_aligned(a + panel_offset<T::M>(k) + p * T::PART_M);
@@ -144,7 +144,7 @@ struct Product {
         }
     }
 
-    // Adds the products over [k, end). The first turn only loads, and the last only multiplies.
+    // Adds the GEMMs over [k, end). The first turn only loads, and the last only multiplies.
     // `shared` is free again afterwards.
     template <class A, class B>
     __device__ void add(A &a, B &b, int64_t k, int64_t end, float *shared) {
@@ -170,9 +170,9 @@ struct Product {
         }
     }
 
-    // Calls finish(row, col, quad) once for each quad of the tile that is inside C. The sums pass
+    // Calls finish(row, col, vec4) once for each vec4 of the tile that is inside C. The sums pass
     // through shared memory, a part at a time. That adds the slices up in order, and lets one copy
-    // of `finish` run in a loop, where registers would need a copy for every quad.
+    // of `finish` run in a loop, where registers would need a copy for every vec4.
     template <class Finish>
     __device__ void hand_over(Origin origin, int64_t m, int64_t n, float *shared,
                               Finish finish) const {
@@ -182,8 +182,8 @@ struct Product {
             stage(part, shared + T::slice() * PART_FLOATS + T::row() * T::PART_N + T::col());
             __syncthreads();
 #pragma unroll 1
-            for (int at = 4 * threadIdx.x; at < PART_FLOATS; at += 4 * PRODUCT_THREADS) {
-                Quad q = load_aligned(shared + at);
+            for (int at = 4 * threadIdx.x; at < PART_FLOATS; at += 4 * GEMM_THREADS) {
+                Vec4 q = load_aligned(shared + at);
 #pragma unroll
                 for (int slice = 1; slice < T::SLICES; slice++)
                     q += load_aligned(shared + slice * PART_FLOATS + at);

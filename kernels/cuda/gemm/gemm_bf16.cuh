@@ -1,4 +1,4 @@
-// The bf16 matrix product C[m, n] = A[m, k] B[k, n] on tensor cores, with sums in fp32.
+// The bf16 GEMM C[m, n] = A[m, k] B[k, n] on tensor cores, with sums in fp32.
 //
 // A block owns one tile of C, and its eight warps, 2 by 4, a part each. Panels of A and B, 64 deep,
 // go from global to shared memory by cp.async, two turns before they are multiplied.
@@ -36,7 +36,7 @@ template <int WIDTH, bool K_ACROSS>
 struct Panels {
     static constexpr int ROWS = K_ACROSS ? WIDTH : TENSOR_DEPTH;
     static constexpr int COLS = K_ACROSS ? TENSOR_DEPTH : WIDTH;
-    static constexpr int ROWS_AT_ONCE = PRODUCT_THREADS / (COLS / 8);
+    static constexpr int ROWS_AT_ONCE = GEMM_THREADS / (COLS / 8);
 
     const mgpu_matrix &stored; // row-major
     const int64_t origin;
@@ -91,7 +91,7 @@ struct Panels {
 
 // A thread's share of the tile's sums.
 template <class T>
-struct TensorProduct {
+struct GemmBf16 {
     float sums[T::BANDS][2 * T::PAIRS][4] = {};
 
     template <class A, class B, class SeeB>
@@ -114,7 +114,7 @@ struct TensorProduct {
         }
     }
 
-    // Adds the products over [k, end), and shows see_b(pair, fragment) each fragment of B that the
+    // Adds the GEMMs over [k, end), and shows see_b(pair, fragment) each fragment of B that the
     // warp reads. A turn's barrier says both that its panels have landed, and that the stage which
     // is about to be refilled has been read. The first turns only copy.
     template <class A, class B, class SeeB>
@@ -143,7 +143,7 @@ struct TensorProduct {
         add(a, b, 0, depth, [](int, const Fragment &) {});
     }
 
-    // Calls finish(row, col, quad) once for each quad of the tile that is inside C. The sums pass
+    // Calls finish(row, col, vec4) once for each vec4 of the tile that is inside C. The sums pass
     // through shared memory, so that a warp then writes whole rows. Padding the rows there by 8
     // floats puts the four that half a warp stores to on different banks.
     template <class Finish>
@@ -166,7 +166,7 @@ struct TensorProduct {
         const int col = threadIdx.x % (T::N / 4) * 4;
         const int rows = origin.col + col < n ? static_cast<int>(smaller(m - origin.row, T::M)) : 0;
 #pragma unroll 1
-        for (int row = threadIdx.x / (T::N / 4); row < rows; row += PRODUCT_THREADS / (T::N / 4))
+        for (int row = threadIdx.x / (T::N / 4); row < rows; row += GEMM_THREADS / (T::N / 4))
             finish(origin.row + row, origin.col + col, load_aligned(tile + row * LD + col));
     }
 };

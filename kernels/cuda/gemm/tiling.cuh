@@ -1,11 +1,11 @@
-// Cutting the result of a matrix product into tiles, a block each, and choosing their size.
+// Cutting the result of a GEMM into tiles, a block each, and choosing their size.
 #pragma once
 
 #include "kernels/cuda/common/launch.cuh"
 
 namespace mgpu {
 
-constexpr int PRODUCT_THREADS = 256;
+constexpr int GEMM_THREADS = 256;
 
 // The result is m x n, and its sums may be cut into this many splits along k.
 struct Extent {
@@ -44,8 +44,7 @@ struct Tiling {
 // More tiles than a grid takes must not wrap round to a few: the launch is to fail.
 template <class T>
 Shape shape_of(const Extent &c, int splits = 1) {
-    return {dim3(smaller(T::count(c), UINT32_MAX), splits), PRODUCT_THREADS,
-            T::DYNAMIC_SHARED_BYTES};
+    return {dim3(smaller(T::count(c), UINT32_MAX), splits), GEMM_THREADS, T::DYNAMIC_SHARED_BYTES};
 }
 
 // Calls run(tile) with the first tile that suits, or else with the last. A forced tile past the

@@ -29,21 +29,21 @@ __device__ inline float *split_row(const WeightGradientArgs &args, int split, in
 }
 
 __device__ inline void write_final(const WeightGradientArgs &args, int64_t row, int64_t col,
-                                   Quad q) {
+                                   Vec4 q) {
     const bool bias = row == args.dw.rows;
     const int64_t stride = bias ? 1 : args.dw.col_stride;
     float *to = (bias ? args.dbias : row_of(args.dw, row)) + col * stride;
-    const int length = quad_length(col, args.dw.cols);
+    const int length = vec4_length(col, args.dw.cols);
     if (args.accumulate)
-        q += load_quad(to, length, stride);
-    store_quad(to, length, q, stride);
-    if (args.guard.flag && !is_within(q, args.guard.limit, length))
-        atomicOr(args.guard.flag, 1);
+        q += load_vec4(to, length, stride);
+    store_vec4(to, length, q, stride);
+    if (args.finite_check.flag && !is_within(q, args.finite_check.limit, length))
+        atomicOr(args.finite_check.flag, 1);
 }
 
 // For a kernel whose grid has a row of blocks for each split.
 __device__ inline void write_gradient(const WeightGradientArgs &args, int64_t row, int64_t col,
-                                      const Quad &q) {
+                                      const Vec4 &q) {
     if (gridDim.y > 1)
         store_aligned(split_row(args, blockIdx.y, row) + col, q);
     else

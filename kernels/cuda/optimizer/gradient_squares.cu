@@ -12,7 +12,7 @@ __global__ void __launch_bounds__(SQUARE_THREADS)
     const int64_t first = 4 * (blockIdx.x * SQUARE_THREADS + threadIdx.x);
 #pragma unroll 4
     for (int64_t at = first; at < args.count; at += 4 * SQUARE_THREADS * gridDim.x) {
-        const Quad g = load_aligned(args.gradients + at);
+        const Vec4 g = load_aligned(args.gradients + at);
 #pragma unroll
         for (int i = 0; i < 4; i++)
             sum = fma(double{g[i]}, double{g[i]}, sum);

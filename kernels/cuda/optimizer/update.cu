@@ -10,7 +10,7 @@ constexpr int UPDATE_THREADS = 256;
 constexpr int UPDATE_BLOCKS_PER_SM = 4; // each works out the factors, so there are few
 
 struct BlockPlan {
-    mgpu_ruling ruling;
+    mgpu_update_decision decision;
     bool ends_step;
 };
 
@@ -36,36 +36,37 @@ static __device__ void plan_block(const mgpu_update_args &args, BlockPlan &plan)
     const double squares = args.policy.squares ? total_squares(args.policy) : 0;
     if (lane() > 0)
         return;
-    plan.ruling = mgpu_rule_on(&args, squares);
+    plan.decision = mgpu_decide_update(&args, squares);
     plan.ends_step = args.ends_step && is_last_reader(args.state);
 }
 
-static __device__ void end_step(const mgpu_update_args &args, const mgpu_ruling &ruling) {
-    if (threadIdx.x < MGPU_SCORE_WINDOWS && ruling.fate == MGPU_APPLY)
-        mgpu_sums_add(&args.state->windows[threadIdx.x], ruling.scores);
+static __device__ void end_step(const mgpu_update_args &args,
+                                const mgpu_update_decision &decision) {
+    if (threadIdx.x < MGPU_SCORE_WINDOWS && decision.action == MGPU_APPLY)
+        mgpu_sums_add(&args.state->windows[threadIdx.x], decision.scores);
     if (threadIdx.x == 0)
-        mgpu_step_close(args.state, ruling.fate, args.epoch_rows);
+        mgpu_step_close(args.state, decision.action, args.epoch_rows);
 }
 
 template <int SLOTS>
-__device__ void update_quad(const mgpu_optimizer_arrays &a, const mgpu_update_factors &f,
+__device__ void update_vec4(const mgpu_optimizer_arrays &a, const mgpu_update_factors &f,
                             int64_t at) {
-    const int length = quad_length(at, a.count);
-    Quad g = load_quad(a.gradients + at, length);
+    const int length = vec4_length(at, a.count);
+    Vec4 g = load_vec4(a.gradients + at, length);
 #pragma unroll
     for (int i = 0; i < 4; i++)
         g[i] = __fmul_rn(f.gain, g[i]);
-    Quad w = load_quad(a.weights + at, length);
-    Quad m = SLOTS >= 1 ? load_quad(a.m + at, length) : Quad{};
-    Quad v = SLOTS >= 2 ? load_quad(a.v + at, length) : Quad{};
+    Vec4 w = load_vec4(a.weights + at, length);
+    Vec4 m = SLOTS >= 1 ? load_vec4(a.m + at, length) : Vec4{};
+    Vec4 v = SLOTS >= 2 ? load_vec4(a.v + at, length) : Vec4{};
     update<SLOTS>(f, g, w, m, v);
-    store_quad(a.weights + at, length, w);
+    store_vec4(a.weights + at, length, w);
     if (a.weights_bf16)
-        store_quad(static_cast<bf16 *>(a.weights_bf16) + at, length, w);
+        store_vec4(static_cast<bf16 *>(a.weights_bf16) + at, length, w);
     if constexpr (SLOTS >= 1)
-        store_quad(a.m + at, length, m);
+        store_vec4(a.m + at, length, m);
     if constexpr (SLOTS >= 2)
-        store_quad(a.v + at, length, v);
+        store_vec4(a.v + at, length, v);
 }
 
 template <int SLOTS>
@@ -76,15 +77,15 @@ __global__ void __launch_bounds__(UPDATE_THREADS, UPDATE_BLOCKS_PER_SM)
         plan_block(args, plan);
     __syncthreads();
     if (plan.ends_step)
-        end_step(args, plan.ruling);
-    if (plan.ruling.fate != MGPU_APPLY)
+        end_step(args, plan.decision);
+    if (plan.decision.action != MGPU_APPLY)
         return;
 
-    const mgpu_update_factors factors = plan.ruling.factors;
+    const mgpu_update_factors factors = plan.decision.factors;
     const int64_t first = 4 * (blockIdx.x * UPDATE_THREADS + threadIdx.x);
 #pragma unroll 1
     for (int64_t at = first; at < args.arrays.count; at += 4 * UPDATE_THREADS * gridDim.x)
-        update_quad<SLOTS>(args.arrays, factors, at);
+        update_vec4<SLOTS>(args.arrays, factors, at);
 }
 
 } // namespace mgpu

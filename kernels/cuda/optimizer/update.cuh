@@ -1,4 +1,4 @@
-// The optimizers' rules, a quad at a time. kernels/optimizer.h has the formulas.
+// The optimizers' rules, a vec4 at a time. kernels/optimizer.h has the formulas.
 #pragma once
 
 #include "kernels/cuda/common/vec4.cuh"
@@ -16,7 +16,7 @@ __device__ inline float quick_sqrt(float x) {
 
 // Each rounding is spelled out, so that the compiler has no choice of what to fuse.
 template <int SLOTS>
-__device__ void update(const mgpu_update_factors &f, const Quad &g, Quad &w, Quad &m, Quad &v) {
+__device__ void update(const mgpu_update_factors &f, const Vec4 &g, Vec4 &w, Vec4 &m, Vec4 &v) {
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         if constexpr (SLOTS == 0) {

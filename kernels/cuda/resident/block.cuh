@@ -8,15 +8,15 @@
 
 namespace mgpu {
 
-// The upper half of the threads loads the next batch, as the lower half has the products to do.
+// The upper half of the threads loads the next batch, as the lower half has the GEMMs to do.
 constexpr int RESIDENT_LOADERS = RESIDENT_THREADS / 2;
 
 struct ResidentBlock {
     const mgpu_chain &chain;
-    const mgpu_lesson &lesson;
+    const mgpu_train_batch &train_batch;
     const ResidentLayout &layout;
     const int rank = blockIdx.x; // the grid is one cluster
-    const int rows = static_cast<int>(lesson.rows);
+    const int rows = static_cast<int>(train_batch.rows);
 
     __device__ static float *at(int offset) {
         return reinterpret_cast<float *>(shared_memory()) + offset;
@@ -38,13 +38,13 @@ struct ResidentBlock {
         return reinterpret_cast<ResidentControl *>(at(layout.control_at));
     }
 
-    // Padding is never written again, and the latch starts open.
+    // Padding is never written again, and the non-finite flag starts open.
     __device__ void clear() const {
         for (int i = 4 * threadIdx.x; i < layout.floats; i += 4 * RESIDENT_THREADS)
-            store_shared(at(i), Quad{});
+            store_shared(at(i), Vec4{});
     }
 
-    __device__ void store_in_all(float *mine, const Quad &q) const {
+    __device__ void store_in_all(float *mine, const Vec4 &q) const {
 #pragma unroll 1
         for (int first = 0; first < layout.blocks; first += 8) {
 #pragma unroll
@@ -53,7 +53,7 @@ struct ResidentBlock {
         }
     }
 
-    __device__ void raise_latch() const {
+    __device__ void flag_non_finite() const {
 #pragma unroll 1
         for (int block = 0; block < layout.blocks; block++)
             atomicOr(&in_block(control(), block)->non_finite, 1);
@@ -62,7 +62,7 @@ struct ResidentBlock {
     // Sixteen lanes take 64 columns of a row, and a thread has four rows in flight.
     __device__ void load_inputs(int64_t position, float *to) const {
         const int loader = opaque(threadIdx.x) - RESIDENT_LOADERS;
-        const BatchRows batch(lesson.inputs, position);
+        const BatchRows batch(train_batch.inputs, position);
         constexpr int APART = RESIDENT_LOADERS / 16;
 #pragma unroll 1
         for (int first = loader / 16; loader >= 0 && first < rows; first += 4 * APART) {
@@ -73,27 +73,27 @@ struct ResidentBlock {
 #pragma unroll 1
             for (int col = loader % 16 * 4; col < slice(); col += 64) {
                 const int input = rank * slice() + col, length = chain.layers[0].in - input;
-                Quad raw[4];
+                Vec4 raw[4];
 #pragma unroll
                 for (int i = 0; i < 4; i++)
                     raw[i] = batch.fetch(batch.source_row(places[i]), input, length);
-                float *quad = to + col / 4 * layout.x_stride + 4 * first;
+                float *vec4 = to + col / 4 * layout.x_stride + 4 * first;
 #pragma unroll
                 for (int i = 0; i < 4; i++)
                     if (first + i * APART < rows)
-                        store_shared(quad + 4 * i * APART, batch.decode(raw[i]));
+                        store_shared(vec4 + 4 * i * APART, batch.decode(raw[i]));
                 if (length >= 0 && length < 4) { // the bias's input comes after the last real one
 #pragma unroll 1
                     for (int i = 0; i < 4 && first + i * APART < rows; i++)
-                        quad[4 * i * APART + length] = 1.0f;
+                        vec4[4 * i * APART + length] = 1.0f;
                 }
             }
         }
     }
 
     __device__ void load_targets(int64_t position) const {
-        const BatchRows batch(lesson.targets, position);
-        const bool labels = mgpu_score_takes_labels(lesson.score);
+        const BatchRows batch(train_batch.targets, position);
+        const bool labels = mgpu_score_takes_labels(train_batch.score);
         const int outputs = chain.layers[last()].out, cols = labels ? 1 : outputs;
 #pragma unroll 1
         for (int i = RESIDENT_THREADS - 1 - threadIdx.x; i < layout.own_rows * cols;
@@ -103,12 +103,13 @@ struct ResidentBlock {
                 break;
             const void *from = batch.row(row);
             target(own_row)[col] =
-                labels ? __int_as_float(batch.label(from, outputs))
-                       : static_cast<const float *>(from)[col * lesson.targets.source.col_stride];
+                labels
+                    ? __int_as_float(batch.label(from, outputs))
+                    : static_cast<const float *>(from)[col * train_batch.targets.source.col_stride];
         }
     }
 
-    // A thread takes 8 rows by 4 columns: 12 loads for 128 products, which shared memory can keep
+    // A thread takes 8 rows by 4 columns: 12 loads for 128 GEMMs, which shared memory can keep
     // up with.
     __device__ void send_partial_sums(const float *inputs) const {
         const ResidentLayer &layer = layout.layers[0];
@@ -116,8 +117,8 @@ struct ResidentBlock {
 #pragma unroll 1
         for (unsigned piece = threadIdx.x; piece < pieces; piece += RESIDENT_THREADS) {
             const int row = piece / across * 8, col = piece % across * 4;
-            Quad sums[8] = {};
-            multiply(sums, inputs + 4 * row, at(layer.quad_at(0, col)));
+            Vec4 sums[8] = {};
+            multiply(sums, inputs + 4 * row, at(layer.vec4_at(0, col)));
             // A cluster has 8 or 16 blocks, so these rows have the same place in each owner.
             const int own_row = row >> layout.log_blocks, first_owner = row & (layout.blocks - 1);
             float *to =
@@ -128,16 +129,16 @@ struct ResidentBlock {
         }
     }
 
-    __device__ void multiply(Quad (&sums)[8], const float *a, const float *w) const {
+    __device__ void multiply(Vec4 (&sums)[8], const float *a, const float *w) const {
 #pragma unroll 1
         for (const float *end = w + 4 * slice(); w < end; a += layout.x_stride, w += 16) {
-            Quad from_w[4];
+            Vec4 from_w[4];
 #pragma unroll
             for (int k = 0; k < 4; k++)
                 from_w[k] = load_aligned(w + 4 * k);
 #pragma unroll
             for (int i = 0; i < 8; i++) {
-                const Quad from_a = load_aligned(a + 4 * i);
+                const Vec4 from_a = load_aligned(a + 4 * i);
 #pragma unroll
                 for (int j = 0; j < 16; j++)
                     sums[i][j % 4] = fmaf(from_a[j / 4], from_w[j / 4][j % 4], sums[i][j % 4]);

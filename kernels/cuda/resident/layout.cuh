@@ -20,20 +20,20 @@ namespace mgpu {
 
 constexpr int RESIDENT_THREADS = 512, RESIDENT_MAX_DEPTH = 8;
 
-// A thread's four quads of m and four of v, and one more to make the stride odd.
+// A thread's four vec4s of m and four of v, and one more to make the stride odd.
 constexpr int RESIDENT_SLOT_FLOATS = 4 * 9;
 
-// Offsets and sizes are in floats, and are multiples of 4. Where lanes read quads that lie a stride
-// apart, that is an odd number of quads, which puts eight of them on different banks.
+// Offsets and sizes are in floats, and are multiples of 4. Where lanes read vec4s that lie a stride
+// apart, that is an odd number of vec4s, which puts eight of them on different banks.
 struct ResidentLayer {
     int rows, cols; // of the weights that a block holds
-    // The first layer's are stored as columns of quads, which its product walks down. The others'
+    // The first layer's are stored as columns of vec4s, which its GEMM walks down. The others'
     // are row-major.
-    int weights_at, row_stride, quad_stride;
+    int weights_at, row_stride, vec4_stride;
     int input, gradient; // within a record; the first layer's input is not there
 
-    __device__ int quad_at(int row, int col) const {
-        return weights_at + row * row_stride + col / 4 * quad_stride;
+    __device__ int vec4_at(int row, int col) const {
+        return weights_at + row * row_stride + col / 4 * vec4_stride;
     }
     __host__ __device__ int squares() const { return rows / 4 * (cols / 4); }
 };
@@ -49,7 +49,7 @@ struct ResidentLayout {
     int blocks, log_blocks;
     int lowest;             // of the layers that are trained
     int own_rows;           // the most that a block owns: row r belongs to block r % blocks
-    int x_floats, x_stride; // two buffers of the slice's inputs come first, as columns of quads
+    int x_floats, x_stride; // two buffers of the slice's inputs come first, as columns of vec4s
     int partials_at;        // [blocks, own_rows, the first layer's cols]
     int records_at, record_ld;
     int targets_at; // [own_rows, the last layer's cols]; a label is an int in the first column
@@ -81,7 +81,7 @@ inline ResidentLayout plan_resident(const mgpu_chain &chain, int blocks, int row
         layer.rows = i == 0 ? slice : round_up(chain.layers[i].in + 1, 4);
         layer.cols = round_up(chain.layers[i].out, 4);
         layer.row_stride = i == 0 ? 4 : layer.cols | 4;
-        layer.quad_stride = i == 0 ? 4 * (slice + 1) : 4;
+        layer.vec4_stride = i == 0 ? 4 * (slice + 1) : 4;
         layer.weights_at =
             take(r.floats, i == 0 ? layer.cols * (slice + 1) : layer.rows * layer.row_stride);
         layer.input = take(r.record_ld, i == 0 ? 0 : layer.rows);

@@ -26,11 +26,11 @@ struct Cursor {
     int buffer; // of the inputs
 };
 
-// False if the step set the latch, and so was not applied.
+// False if the step set the non-finite flag, and so was not applied.
 static __device__ bool train_step(const mgpu_chain_train_args &args, const ResidentLayout &layout,
                                   const ResidentSquare &square, Cursor &now, bool another) {
-    const ResidentBlock block = {args.chain, args.lesson, layout, opaque(blockIdx.x),
-                                 opaque(args.lesson.rows)};
+    const ResidentBlock block = {args.chain, args.train_batch, layout, opaque(blockIdx.x),
+                                 opaque(args.train_batch.rows)};
     const int64_t next = mgpu_position_after(now.position, block.rows, args.epoch_rows);
     if (another)
         block.load_inputs(next, block.x(now.buffer ^ 1));
@@ -43,12 +43,12 @@ static __device__ bool train_step(const mgpu_chain_train_args &args, const Resid
         ResidentRow{block, own_row, now.step}.run();
     if (threadIdx.x == RESIDENT_THREADS - 1)
         block.control()->factors =
-            mgpu_update_factors_at(&args.rule, now.step, args.lesson.state->skipped);
+            mgpu_update_factors_at(&args.rule, now.step, args.train_batch.state->skipped);
     cluster_barrier();
 
     if (another)
         block.load_targets(next);
-    Quad gradient[4];
+    Vec4 gradient[4];
     bool finite = !square.trained || square.find_gradient(block, block.x(now.buffer), gradient);
     mgpu_loss_sums batch = {};
     if (keeps_scores()) {
@@ -56,7 +56,7 @@ static __device__ bool train_step(const mgpu_chain_train_args &args, const Resid
         finite &= isfinite(batch.loss);
     }
     if (!finite)
-        block.raise_latch();
+        block.flag_non_finite();
     cluster_barrier();
 
     if (block.control()->non_finite)
@@ -73,10 +73,10 @@ static __device__ bool train_step(const mgpu_chain_train_args &args, const Resid
 __global__ void __launch_bounds__(RESIDENT_THREADS, 1)
     resident_kernel(const __grid_constant__ mgpu_chain_train_args args,
                     const __grid_constant__ ResidentLayout layout) {
-    mgpu_step_state *state = args.lesson.state;
-    if (state->verdict != MGPU_GO_ON)
+    mgpu_step_state *state = args.train_batch.state;
+    if (state->stop_reason != MGPU_RUNNING)
         return;
-    const ResidentBlock block = {args.chain, args.lesson, layout};
+    const ResidentBlock block = {args.chain, args.train_batch, layout};
     Cursor now = {state->step, state->position, 0};
     const int64_t end = now.step + args.steps;
     ResidentSquare square(block);
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(RESIDENT_THREADS, 1)
         state->step = now.step;
         state->position = now.position;
         state->non_finite = now.step < end;
-        state->verdict = now.step < end ? MGPU_DIVERGED : MGPU_GO_ON;
+        state->stop_reason = now.step < end ? MGPU_DIVERGED : MGPU_RUNNING;
     }
 }
 
@@ -171,7 +171,7 @@ mgpu_chain_fit mgpu_cuda_fit_resident(const mgpu_cuda *gpu, const mgpu_chain *ch
 cudaError_t mgpu_cuda_chain_train(const mgpu_cuda *gpu, const mgpu_chain_train_args *args) {
     using namespace mgpu;
     const ResidentLayout layout =
-        plan_resident(args->chain, gpu->cluster_blocks, static_cast<int>(args->lesson.rows));
+        plan_resident(args->chain, gpu->cluster_blocks, static_cast<int>(args->train_batch.rows));
     const Shape shape = {static_cast<unsigned>(layout.blocks), RESIDENT_THREADS, 4 * layout.floats,
                          true};
     return launch(gpu, resident_kernel, shape, *args, layout);

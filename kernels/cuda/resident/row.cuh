@@ -8,8 +8,8 @@
 
 namespace mgpu {
 
-// Calls finish(col, quad) for each quad of a[depth] m[depth, cols]. Where
-// the quads are too few for the warp, groups of lanes share out the depth.
+// Calls finish(col, vec4) for each vec4 of a[depth] m[depth, cols]. Where
+// the vec4s are too few for the warp, groups of lanes share out the depth.
 template <class Finish>
 __device__ void row_times_matrix(const float *a, const float *m, int ld, int depth, int cols,
                                  Finish finish) {
@@ -18,11 +18,11 @@ __device__ void row_times_matrix(const float *a, const float *m, int ld, int dep
 #pragma unroll 1
     for (int first = 0; first < cols; first += 4 * WARP) {
         const int col = first + 4 * (lane() & (lanes - 1));
-        Quad sum = {};
+        Vec4 sum = {};
         const float *row = m + group * ld + col, *end = a + (col < cols ? depth : 0);
 #pragma unroll 1
         for (const float *x = a + group; x < end; x += groups, row += groups * ld) {
-            const Quad from_m = load_aligned(row);
+            const Vec4 from_m = load_aligned(row);
             const float from_a = *x;
 #pragma unroll
             for (int i = 0; i < 4; i++)
@@ -62,9 +62,9 @@ struct ResidentRow {
 
     __device__ const ResidentLayer &layer(int i) const { return block.layout.layers[i]; }
 
-    // Takes a quad of layer i's x w + bias. It waits in the place of its gradient, for the loss
-    // or for a curve's slope.
-    __device__ void finish(int i, int col, const Quad &z) const {
+    // Takes a vec4 of layer i's x w + bias. It waits in the place of its gradient, for the loss
+    // or for an activation's slope.
+    __device__ void finish(int i, int col, const Vec4 &z) const {
         store_shared(record + layer(i).gradient + col, z);
         if (i == block.last())
             return;
@@ -78,7 +78,7 @@ struct ResidentRow {
 #pragma unroll 1
         for (int col = 4 * lane(); col < cols; col += 4 * WARP) {
             const float *part = block.at(layout.partials_at + own_row * cols + col);
-            Quad z = {};
+            Vec4 z = {};
 #pragma unroll 1
             for (int from = 0; from < layout.blocks; from += 8) {
 #pragma unroll
@@ -97,7 +97,7 @@ struct ResidentRow {
             x[in] = 1.0f;
         __syncwarp();
         row_times_matrix(x, block.at(layer(i).weights_at), layer(i).row_stride, in + 1,
-                         layer(i).cols, [&](int col, const Quad &z) { finish(i, col, z); });
+                         layer(i).cols, [&](int col, const Vec4 &z) { finish(i, col, z); });
         __syncwarp();
     }
 
@@ -113,9 +113,9 @@ struct ResidentRow {
             });
         const float *target = block.target(own_row), scale = 1.0f / static_cast<float>(block.rows);
         const RowScore result =
-            mgpu_score_takes_labels(block.lesson.score)
-                ? score_against_label(z, block.lesson.score, __float_as_int(*target), scale)
-                : score_against_values(z, block.lesson, target, 1, scale);
+            mgpu_score_takes_labels(block.train_batch.score)
+                ? score_against_label(z, block.train_batch.score, __float_as_int(*target), scale)
+                : score_against_values(z, block.train_batch, target, 1, scale);
         if (output != MGPU_ACTIVATION_NONE)
             z.each([&](float &value, int col) {
                 value = weigh(value, block.output_slopes(own_row)[col]);
@@ -133,8 +133,8 @@ struct ResidentRow {
             float sum = 0.0f;
 #pragma unroll 1
             for (int col = 0; col < layer(i).cols; col += 4) {
-                const Quad w = load_aligned(weights + col);
-                const Quad dz = load_aligned(record + layer(i).gradient + col);
+                const Vec4 w = load_aligned(weights + col);
+                const Vec4 dz = load_aligned(record + layer(i).gradient + col);
 #pragma unroll
                 for (int j = 0; j < 4; j++)
                     sum = fmaf(w[j], dz[j], sum);

@@ -21,7 +21,7 @@ struct ResidentSquare {
                 layer = i;
                 row = square / (held.cols / 4) * 4;
                 col = square % (held.cols / 4) * 4;
-                weights_at = held.quad_at(row, col);
+                weights_at = held.vec4_at(row, col);
                 row_stride = held.row_stride;
                 return;
             }
@@ -56,7 +56,7 @@ struct ResidentSquare {
     }
 
     // Puts a row of weights where the first two phases read it.
-    __device__ void share(const ResidentBlock &block, int i, const Quad &w) const {
+    __device__ void share(const ResidentBlock &block, int i, const Vec4 &w) const {
         if (layer == 0)
             store_shared(weights(block, i), w);
         else
@@ -85,9 +85,9 @@ struct ResidentSquare {
     }
 
     __device__ static void sum_rows(const ResidentBlock &block, const float *a, int a_ld,
-                                    const float *dz, Quad (&g)[4]) {
+                                    const float *dz, Vec4 (&g)[4]) {
 #pragma unroll
-        for (Quad &sums : g)
+        for (Vec4 &sums : g)
             sums = {};
         const int dz_ld = block.layout.record_ld;
         int left = block.rows;
@@ -104,7 +104,7 @@ struct ResidentSquare {
 
     // False if the update might not take it: its norm, which bounds each element, is too large.
     __device__ bool find_gradient(const ResidentBlock &block, const float *inputs,
-                                  Quad (&g)[4]) const {
+                                  Vec4 (&g)[4]) const {
         const ResidentLayer &held = block.layout.layers[layer];
         const float *a = layer == 0 ? inputs + row / 4 * block.layout.x_stride
                                     : block.record(0) + held.input + row;
@@ -119,19 +119,19 @@ struct ResidentSquare {
         for (int i = 0; i < 16; i++)
             if (trained >> i / 4 & 1)
                 squares = fmaf(g[i / 4][i % 4], g[i / 4][i % 4], squares);
-        return quick_sqrt(squares) <= block.lesson.gradient_limit;
+        return quick_sqrt(squares) <= block.train_batch.gradient_limit;
     }
 
     template <int SLOTS>
-    __device__ void apply(const ResidentBlock &block, const Quad (&g)[4]) const {
+    __device__ void apply(const ResidentBlock &block, const Vec4 (&g)[4]) const {
         const mgpu_update_factors factors = block.control()->factors;
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             if (!(trained >> i & 1))
                 continue;
-            Quad w = load_aligned(weights(block, i));
-            Quad m = SLOTS >= 1 ? load_aligned(slot(block, 0, i)) : Quad{};
-            Quad v = SLOTS >= 2 ? load_aligned(slot(block, 1, i)) : Quad{};
+            Vec4 w = load_aligned(weights(block, i));
+            Vec4 m = SLOTS >= 1 ? load_aligned(slot(block, 0, i)) : Vec4{};
+            Vec4 v = SLOTS >= 2 ? load_aligned(slot(block, 1, i)) : Vec4{};
             update<SLOTS>(factors, g[i], w, m, v);
             share(block, i, w);
             if constexpr (SLOTS >= 1)
@@ -141,7 +141,7 @@ struct ResidentSquare {
         }
     }
 
-    __device__ void apply(const ResidentBlock &block, int slots, const Quad (&g)[4]) const {
+    __device__ void apply(const ResidentBlock &block, int slots, const Vec4 (&g)[4]) const {
         if (slots == 2)
             apply<2>(block, g);
         else if (slots == 1)

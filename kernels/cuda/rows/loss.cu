@@ -18,15 +18,15 @@ struct Scorer {
     const float gradient_scale = weight * args.gradient_scale;
     const float cols = static_cast<float>(args.outputs.cols);
 
-    __device__ void store(int64_t col, const Quad &gradient) const {
-        store_quad(args.gradient, row.index, col, counts ? gradient : Quad{});
+    __device__ void store(int64_t col, const Vec4 &gradient) const {
+        store_vec4(args.gradient, row.index, col, counts ? gradient : Vec4{});
     }
 
     // Of each output z, f(col, z).
     template <class F>
     __device__ void store_gradient(F f) const {
         if (args.gradient.data)
-            row.map(f, [&](int64_t col, const Quad &q) { store(col, q); });
+            row.map(f, [&](int64_t col, const Vec4 &q) { store(col, q); });
     }
 
     // A label of -1 gives a loss of NaN.
@@ -34,7 +34,7 @@ struct Scorer {
         Softmax softmax;
         FirstMaximum<typename R::Column> maximum;
         float label_logit = 0.0f;
-        row.each([&](auto col, const Quad &q) {
+        row.each([&](auto col, const Vec4 &q) {
             softmax.add(q);
             maximum.add(col, q);
 #pragma unroll
@@ -62,7 +62,7 @@ struct Scorer {
     // With the error e = p - one_hot, the gradient by z[j] is (2 / cols) p[j] (e[j] - p . e).
     __device__ float softmax_squared_error(const Softmax &softmax, int label) const {
         float squares = 0.0f, dot = 0.0f;
-        row.each([&](auto col, const Quad &q) {
+        row.each([&](auto col, const Vec4 &q) {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const float p = softmax.probability(q[i]), e = p - (col + i == label ? 1.0f : 0.0f);
@@ -85,9 +85,9 @@ struct Scorer {
         const float scale = gradient_scale / cols, *weights = args.terms.column_weights;
         const Distance distance(args.score, args.terms.huber_delta);
         float sum = 0.0f;
-        row.each([&](auto col, Quad q) {
+        row.each([&](auto col, Vec4 q) {
             const int length = row.length(col);
-            const Quad target = load_quad(values + col * stride, values ? length : 0, stride);
+            const Vec4 target = load_vec4(values + col * stride, values ? length : 0, stride);
             Term terms[4];
             const auto find_terms = [&](auto term_of) {
 #pragma unroll

@@ -11,24 +11,24 @@
 
 namespace mgpu {
 
-// One thread's share of a row: QUADS quads in registers, or, with 0, any number in memory.
-template <int GROUP_, int QUADS>
+// One thread's share of a row: QUADS vec4s in registers, or, with 0, any number in memory.
+template <int GROUP_, int VEC4S>
 struct Row {
     static constexpr int GROUP = GROUP_;
     static constexpr int THREADS = larger(GROUP, 256), ROWS_PER_BLOCK = THREADS / GROUP;
-    static constexpr int MAX_COLS = 4 * GROUP * QUADS;
-    using Column = std::conditional_t<QUADS == 0, int64_t, int>;
+    static constexpr int MAX_COLS = 4 * GROUP * VEC4S;
+    using Column = std::conditional_t<VEC4S == 0, int64_t, int>;
 
     const int64_t index;
     const float *data;
     const Column cols; // 0 for a group beyond the last row, which still takes part in reductions
-    Quad held[QUADS > 0 ? QUADS : 1];
+    Vec4 held[VEC4S > 0 ? VEC4S : 1];
 
     __device__ Row(const mgpu_matrix &m, int64_t row)
         : index(row), data(row_of(m, row)), cols(row < m.rows ? static_cast<Column>(m.cols) : 0) {
-        if constexpr (QUADS > 0) {
+        if constexpr (VEC4S > 0) {
 #pragma unroll
-            for (int i = 0; i < QUADS; i++)
+            for (int i = 0; i < VEC4S; i++)
                 held[i] = load(column(i));
         }
     }
@@ -47,16 +47,16 @@ struct Row {
     }
 
     // Columns beyond the row read as minus infinity, which no maximum or softmax notices.
-    __device__ Quad load(Column col) const {
-        return load_quad(data + col, length(col), 1, -INFINITY);
+    __device__ Vec4 load(Column col) const {
+        return load_vec4(data + col, length(col), 1, -INFINITY);
     }
 
-    // Calls visit(col, quad) for this thread's quads, in rising order.
+    // Calls visit(col, vec4) for this thread's vec4s, in rising order.
     template <class Visit>
     __device__ void each(Visit visit) const {
-        if constexpr (QUADS > 0) {
+        if constexpr (VEC4S > 0) {
 #pragma unroll
-            for (int i = 0; i < QUADS; i++)
+            for (int i = 0; i < VEC4S; i++)
                 if (column(i) < cols)
                     visit(column(i), held[i]);
         } else {
@@ -66,10 +66,10 @@ struct Row {
         }
     }
 
-    // Calls store(col, quad) with f(col, value) in the place of each value.
+    // Calls store(col, vec4) with f(col, value) in the place of each value.
     template <class F, class Store>
     __device__ void map(F f, Store store) const {
-        each([&](Column col, Quad q) {
+        each([&](Column col, Vec4 q) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 q[i] = f(col + i, q[i]);
@@ -109,7 +109,7 @@ cudaError_t with_row_kind(int64_t cols, Run run) {
                           Row<512, 8>, Row<512, 0>>(cols, run);
 }
 
-// The two below take a thread's quads through add(), and then the whole group calls finish().
+// The two below take a thread's vec4s through add(), and then the whole group calls finish().
 
 // The softmax's maximum and sum in one pass: the sum is rescaled whenever the maximum rises.
 struct Softmax {
@@ -121,7 +121,7 @@ struct Softmax {
         sum = __fmul_rn(sum, expf(max - to));
         max = to;
     }
-    __device__ void add(const Quad &q) {
+    __device__ void add(const Vec4 &q) {
         raise_max(fmaxf(fmaxf(max, fmaxf(q[0], q[1])), fmaxf(q[2], q[3])));
         sum += (expf(q[0] - max) + expf(q[1] - max)) + (expf(q[2] - max) + expf(q[3] - max));
     }
@@ -145,7 +145,7 @@ struct FirstMaximum {
             column = col;
         }
     }
-    __device__ void add(Column col, const Quad &q) {
+    __device__ void add(Column col, const Vec4 &q) {
 #pragma unroll
         for (int i = 0; i < 4; i++)
             add(col + i, q[i]);

@@ -11,22 +11,23 @@ namespace mgpu {
 
 // A null `values` gives a loss and a gradient of zero.
 template <class Row>
-__device__ RowScore score_against_values(const Row &row, const mgpu_lesson &lesson,
+__device__ RowScore score_against_values(const Row &row, const mgpu_train_batch &train_batch,
                                          const float *values, int64_t stride,
                                          float gradient_scale) {
-    const float scale = gradient_scale / row.cols, *weights = lesson.terms.column_weights;
+    const float scale = gradient_scale / row.cols, *weights = train_batch.terms.column_weights;
     float sum = 0.0f;
-    if (lesson.score == MGPU_SCORE_MSE && !weights) { // the usual case, in half the instructions
+    if (train_batch.score == MGPU_SCORE_MSE &&
+        !weights) { // the usual case, in half the instructions
         row.each([&](float &value, int col) {
             const float d = values ? value - values[col * stride] : 0.0f;
             sum = fmaf(d, d, sum);
             value = 2.0f * scale * d;
         });
     } else {
-        const Distance distance(lesson.score, lesson.terms.huber_delta);
+        const Distance distance(train_batch.score, train_batch.terms.huber_delta);
         row.each([&](float &value, int col) {
             const float target = values ? values[col * stride] : 0.0f;
-            Term term = lesson.score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY
+            Term term = train_batch.score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY
                             ? SigmoidCrossEntropy{}(value, target)
                             : distance(value, target);
             term = term.times(!values ? 0.0f : weights ? weights[col] : 1.0f);

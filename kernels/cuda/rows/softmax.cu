@@ -8,11 +8,11 @@ __global__ void __launch_bounds__(R::THREADS)
     softmax_kernel(const __grid_constant__ mgpu_softmax_args args) {
     R::for_each(args.x, [&](const R &row) {
         Softmax softmax;
-        row.each([&](auto, const Quad &q) { softmax.add(q); });
+        row.each([&](auto, const Vec4 &q) { softmax.add(q); });
         softmax.finish<R::GROUP>();
         float *y = row_of(args.y, row.index);
         row.map([&](auto, float z) { return softmax.probability(z); },
-                [&](auto col, const Quad &p) { store_quad(y + col, row.length(col), p); });
+                [&](auto col, const Vec4 &p) { store_vec4(y + col, row.length(col), p); });
     });
 }
 
@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(R::THREADS)
     argmax_kernel(const __grid_constant__ mgpu_argmax_args args) {
     R::for_each(args.x, [&](const R &row) {
         FirstMaximum<typename R::Column> maximum;
-        row.each([&](auto col, const Quad &q) { maximum.add(col, q); });
+        row.each([&](auto col, const Vec4 &q) { maximum.add(col, q); });
         maximum.template finish<R::GROUP>();
         if (row.leads())
             args.index[row.index] = maximum.column;

@@ -69,7 +69,7 @@ struct EvenBuckets {
 
     __device__ int operator()(float x) const {
         const float place = fminf(fmaxf((x - guess.low) * guess.scale, 0.0f), guess.last);
-        return mgpu_settle_bucket(edges, static_cast<int>(place), x);
+        return mgpu_correct_bucket(edges, static_cast<int>(place), x);
     }
 };
 
@@ -112,7 +112,7 @@ struct Seen {
     __device__ int zeros() const { return values - sums.normal - sums.non_finite; }
 
     // Returns the values, with +0 for each one that is not normal.
-    __device__ Quad add(Quad q) {
+    __device__ Vec4 add(Vec4 q) {
         float zero_if_finite = 0.0f;
 #pragma unroll
         for (float &x : q.v) {
@@ -184,12 +184,12 @@ __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
 
     Seen seen = Seen::nothing();
     Streak streak = bins.start();
-    constexpr int IN_FLIGHT = Buckets::VALUES_IN_FLIGHT / Packet<Element>::SIZE;
-    for_each_packet<Element, IN_FLIGHT>(args.x, [&](const Packet<Element> &packet, int length) {
+    constexpr int IN_FLIGHT = Buckets::VALUES_IN_FLIGHT / Load16<Element>::SIZE;
+    for_each_load16<Element, IN_FLIGHT>(args.x, [&](const Load16<Element> &load, int length) {
         seen.values += length;
 #pragma unroll
-        for (int first = 0; first < packet.SIZE; first += 4) {
-            const Quad q = seen.add(packet.quad(first));
+        for (int first = 0; first < load.SIZE; first += 4) {
+            const Vec4 q = seen.add(load.vec4(first));
             // The lookups come first, as none may pass an atomic.
             const int buckets[] = {bucket_of(q[0]), bucket_of(q[1]), bucket_of(q[2]),
                                    bucket_of(q[3])};

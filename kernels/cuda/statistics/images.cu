@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
     const mgpu_matrix &images = args.images;
     const int64_t across = args.montage.cols / args.line;
     for_each_column(args.montage, [&](int64_t col) {
-        const int length = quad_length(col, args.montage.cols);
+        const int length = vec4_length(col, args.montage.cols);
         const int64_t image = col / args.line, x = col - image * args.line;
         const bool together = images.col_stride == 1 && x + 4 <= args.line;
         return [=, &args, &images](int64_t row) {
@@ -68,19 +68,19 @@ __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
 
 constexpr int PIXEL_THREADS = 1024; // at most
 
-// The fewest quads that hold whole pixels.
+// The fewest vec4s that hold whole pixels.
 template <int CHANNELS>
 struct PixelGroup {
-    static constexpr int QUADS = CHANNELS == 3 ? 3 : 1, SIZE = 4 * QUADS;
+    static constexpr int VEC4S = CHANNELS == 3 ? 3 : 1, SIZE = 4 * VEC4S;
 
-    Quad quads[QUADS];
+    Vec4 vec4s[VEC4S];
 
     // All the channels of a pixel that is not finite become NaN. Those past the image's end are 0.
     __device__ static PixelGroup load(const mgpu_matrix &images, int64_t image, int64_t col) {
         PixelGroup group;
 #pragma unroll
-        for (int q = 0; q < QUADS; q++)
-            group.quads[q] = load_values(images, image, col + 4 * q);
+        for (int q = 0; q < VEC4S; q++)
+            group.vec4s[q] = load_values(images, image, col + 4 * q);
 #pragma unroll
         for (int first = 0; first < SIZE; first += CHANNELS) {
             bool finite = true;
@@ -95,34 +95,34 @@ struct PixelGroup {
     }
 
     __device__ float &operator[](int i) {
-        return quads[i / 4][i % 4];
+        return vec4s[i / 4][i % 4];
     }
 
     __device__ void store(const mgpu_matrix &pixels, int64_t image, int64_t col,
                           mgpu_pixel_scale s) {
 #pragma unroll
-        for (int q = 0; q < QUADS; q++) {
+        for (int q = 0; q < VEC4S; q++) {
             Four<uint8_t> bytes;
 #pragma unroll
             for (int i = 0; i < 4; i++) {
-                const float x = quads[q][i];
+                const float x = vec4s[q][i];
                 bytes.each[i] = isnan(x) ? mgpu_bad_pixel_byte((4 * q + i) % CHANNELS)
                                          : static_cast<int>(fmaf(x, s.scale, s.offset));
             }
             store_four(row_of<uint8_t>(pixels, image) + col + 4 * q,
-                       quad_length(col + 4 * q, pixels.cols), bytes);
+                       vec4_length(col + 4 * q, pixels.cols), bytes);
         }
     }
 
 private:
-    __device__ static Quad load_values(const mgpu_matrix &m, int64_t row, int64_t col) {
-        const int length = quad_length(col, m.cols);
+    __device__ static Vec4 load_values(const mgpu_matrix &m, int64_t row, int64_t col) {
+        const int length = vec4_length(col, m.cols);
         if (m.type == MGPU_F32)
-            return load_quad(row_of(m, row) + col * m.col_stride, length, m.col_stride);
+            return load_vec4(row_of(m, row) + col * m.col_stride, length, m.col_stride);
         const bf16 *from = row_of<bf16>(m, row) + col * m.col_stride;
         if (m.col_stride == 1)
-            return load_quad(from, length);
-        Quad q;
+            return load_vec4(from, length);
+        Vec4 q;
 #pragma unroll
         for (int i = 0; i < 4; i++)
             q[i] = i < length ? unpack_bf16(from[i * m.col_stride], 0) : 0.0f;

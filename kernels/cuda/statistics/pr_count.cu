@@ -7,10 +7,11 @@ namespace mgpu {
 constexpr int PR_WORDS = 12 * 1024; // all the shared memory that needs no asking
 constexpr int PR_IN_FLIGHT = 8;     // values
 
-// A packet with what was read of its labels. Nothing is made of them until all loads have started.
+// A 16-byte load with what was read of its labels. Nothing is made of them until all loads have
+// started.
 template <class Element>
 struct Labelled {
-    Packet<Element> predictions;
+    Load16<Element> predictions;
     uint32_t labels[2];
 };
 
@@ -47,7 +48,7 @@ static __device__ int bucket_of(float p, int thresholds) {
 template <class Element>
 __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
     pr_boolean_kernel(const __grid_constant__ mgpu_pr_count_args args) {
-    constexpr int SIZE = Packet<Element>::SIZE;
+    constexpr int SIZE = Load16<Element>::SIZE;
     __shared__ uint32_t words[PR_WORDS];
     const mgpu_matrix &x = args.predictions;
     const int n = args.thresholds;
@@ -56,7 +57,7 @@ __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
 
     Streak streak = bins.start();
     const auto fetch = [&](Place place) {
-        Labelled<Element> fetched = {load_packet<Element>(x, place)};
+        Labelled<Element> fetched = {load16<Element>(x, place)};
         load_booleans<SIZE>(args.labels, place, fetched.labels);
         return fetched;
     };
@@ -82,7 +83,7 @@ __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
 template <class Element>
 __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
     pr_classes_kernel(const __grid_constant__ mgpu_pr_count_args args, int group_classes) {
-    constexpr int SIZE = Packet<Element>::SIZE;
+    constexpr int SIZE = Load16<Element>::SIZE;
     __shared__ uint32_t words[PR_WORDS];
     const mgpu_matrix &x = args.predictions;
     const int n = args.thresholds, first_class = blockIdx.x * group_classes;
@@ -98,7 +99,7 @@ __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
         streak = bins.start();
     const auto fetch = [&](Place place) {
         Labelled<Element> fetched = {
-            load_packet<Element>(x, {place.row, first_class + place.col, place.length})};
+            load16<Element>(x, {place.row, first_class + place.col, place.length})};
         if (place.length > 0 && lane() == label_lane)
             fetched.labels[0] = load_label(args.labels, place);
         return fetched;
@@ -122,7 +123,8 @@ __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
     bins.write(args.counts + int64_t{2} * first_class * n, gridDim.y == 1, args.accumulate);
 }
 
-// Groups start at whole sectors where they can, and a row of one has a thread for each packet.
+// Groups start at whole sectors where they can, and a row of one has a thread for each 16-byte
+// load.
 static int classes_a_group(int64_t classes, int thresholds) {
     const int fit = smaller(PR_WORDS / (2 * thresholds), COUNT_THREADS);
     return classes <= fit || fit < 8 ? fit : fit / 8 * 8;

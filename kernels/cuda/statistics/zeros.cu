@@ -1,4 +1,5 @@
-// Counting zeros. A short packet is padded with them, so it is the other values that are counted.
+// Counting zeros. A short 16-byte load is padded with them, so it is the other values that are
+// counted.
 #include <cfloat>
 
 #include "kernels/cuda/common/reduce.cuh"
@@ -10,11 +11,11 @@ template <class Element>
 __global__ void __launch_bounds__(COUNT_THREADS, COUNT_BLOCKS_PER_SM)
     count_zeros_kernel(const __grid_constant__ mgpu_count_zeros_args args) {
     int zeros = 0;
-    for_each_packet<Element, 4>(args.x, [&](const Packet<Element> &packet, int length) {
+    for_each_load16<Element, 4>(args.x, [&](const Load16<Element> &load, int length) {
         zeros += length;
 #pragma unroll
-        for (int i = 0; i < packet.SIZE; i++)
-            zeros -= !(fabsf(packet[i]) < FLT_MIN);
+        for (int i = 0; i < load.SIZE; i++)
+            zeros -= !(fabsf(load[i]) < FLT_MIN);
     });
     zeros = all_sum<COUNT_THREADS>(zeros);
     if (threadIdx.x > 0)

@@ -35,19 +35,19 @@ static mgpu_matrix padded(void *data, mgpu_dtype type, int64_t rows, int64_t col
 }
 
 /* Of a square layer, transposed as in the pass that uses the epilogue. */
-static mgpu_blaslt_product product_for(const arrays *a, const types *t, mgpu_epilogue epilogue,
-                                       int64_t width) {
+static mgpu_blaslt_gemm product_for(const arrays *a, const types *t, mgpu_epilogue epilogue,
+                                    int64_t width) {
     const bool sums = epilogue == MGPU_EPILOGUE_SUM_RIGHT || epilogue == MGPU_EPILOGUE_SUM_LEFT;
     const mgpu_matrix left = padded(a->left, t->factors, ROWS, width);
     const mgpu_matrix right = padded(a->right, t->factors, sums ? ROWS : width, width);
-    return (mgpu_blaslt_product){
+    return (mgpu_blaslt_gemm){
         .left = sums ? mgpu_matrix_transposed(left) : left,
         .right = epilogue == MGPU_EPILOGUE_APPLY_MASK ? mgpu_matrix_transposed(right) : right,
         .result = padded(a->result, t->result, sums ? width : ROWS, width),
         .epilogue = epilogue,
         .vector = a->vector,
         .mask = a->mask,
-        .aids = {.workspace = a->workspace, .tf32 = t->tf32}};
+        .gemm_context = {.workspace = a->workspace, .tf32 = t->tf32}};
 }
 
 static mgpu_status survey_types(const arrays *a, const types *t) {
@@ -55,7 +55,7 @@ static mgpu_status survey_types(const arrays *a, const types *t) {
     for (size_t w = 0; w < sizeof widths / sizeof *widths; w++) {
         printf("%-12s width %4" PRId64 " has no algorithm for:", t->name, widths[w]);
         for (size_t e = 0; e < sizeof epilogues / sizeof *epilogues; e++) {
-            const mgpu_blaslt_product product = product_for(a, t, (mgpu_epilogue)e, widths[w]);
+            const mgpu_blaslt_gemm product = product_for(a, t, (mgpu_epilogue)e, widths[w]);
             bool done;
             if (mgpu_blaslt_multiply(a->device, &product, &done) != MGPU_OK)
                 printf(" %s (%s)", epilogues[e], mgpu_last_error());
@@ -69,7 +69,7 @@ static mgpu_status survey_types(const arrays *a, const types *t) {
 }
 
 static mgpu_status ask_mask_at_zero(const arrays *a, const types *t) {
-    const mgpu_blaslt_product product = product_for(a, t, MGPU_EPILOGUE_BIAS_RELU_MASK, 128);
+    const mgpu_blaslt_gemm product = product_for(a, t, MGPU_EPILOGUE_BIAS_RELU_MASK, 128);
     unsigned char bits = 0x55; /* neither answer, in case it is not written */
     bool done;
     MGPU_TRY(mgpu_device_copy(a->device, a->mask, &bits, 1));
@@ -82,7 +82,7 @@ static mgpu_status ask_mask_at_zero(const arrays *a, const types *t) {
 }
 
 static mgpu_status ask_relu_of_nan(const arrays *a) {
-    const mgpu_blaslt_product product = product_for(a, &type_rows[0], MGPU_EPILOGUE_BIAS_RELU, 128);
+    const mgpu_blaslt_gemm product = product_for(a, &type_rows[0], MGPU_EPILOGUE_BIAS_RELU, 128);
     const float not_a_number = NAN, zero = 0;
     float y = 0;
     bool done;
@@ -97,7 +97,7 @@ static mgpu_status ask_relu_of_nan(const arrays *a) {
 /* The library never asks for this, so it takes a handle of its own. */
 static cublasStatus_t multiply_with_beta_1(const mgpu_blaslt_api *api, cublasLtHandle_t handle,
                                            const arrays *a, mgpu_blaslt_descriptors *d) {
-    const mgpu_blaslt_product p = product_for(a, &type_rows[0], MGPU_EPILOGUE_SUM_RIGHT, 128);
+    const mgpu_blaslt_gemm p = product_for(a, &type_rows[0], MGPU_EPILOGUE_SUM_RIGHT, 128);
     const size_t bytes = (size_t)mgpu_blaslt_workspace_bytes(a->device);
     mgpu_blaslt_form form;
     cublasLtMatmulHeuristicResult_t best;

@@ -15,21 +15,23 @@
 enum { ROWS = 64, COMPARED = 3 * 3 * 32 * 64 };
 
 /* The two of conv32k3,pool2,conv64k3 on Fashion-MNIST, and one with odd sizes. */
-static const mgpu_sweep layers[] = {{28, 28, 1, 3, 1, 1, 28, 28, 32},
-                                    {14, 14, 32, 3, 1, 1, 14, 14, 64},
-                                    {9, 7, 3, 5, 2, 0, 3, 2, 5}};
+static const mgpu_window_shape layers[] = {{28, 28, 1, 3, 1, 1, 28, 28, 32},
+                                           {14, 14, 32, 3, 1, 1, 14, 14, 64},
+                                           {9, 7, 3, 5, 2, 0, 3, 2, 5}};
 static const char *const precisions[] = {
     [MGPU_PRECISION_FP32] = "fp32", [MGPU_PRECISION_TF32] = "tf32", [MGPU_PRECISION_BF16] = "bf16"};
 
-static mgpu_status print_offers(const mgpu_cudnn_session *s, const mgpu_cudnn_form *form) {
+static mgpu_status print_candidates(const mgpu_cudnn_session *s, const mgpu_cudnn_form *form) {
     static const char *const passes[] = {"forward", "data", "filter"};
     static const char *const maths[] = {"default", "tensor", "convert", "fma"};
-    mgpu_cudnn_offers offers;
+    mgpu_cudnn_candidates candidates;
     MGPU_TRY(mgpu_cudnn_describe(&s->api, form, &s->descriptors));
-    const cudnnStatus_t status = mgpu_cudnn_ask_offers(s, form->pass, &offers);
-    printf("%s %2d to %2d channels, %-7s %s:", precisions[form->precision], form->sweep.channels,
-           form->sweep.out_channels, passes[form->pass], s->api.GetErrorString(status));
-    for (const mgpu_cudnn_offer *o = offers.list; o < offers.list + offers.count; o++)
+    const cudnnStatus_t status = mgpu_cudnn_find_candidates(s, form->pass, &candidates);
+    printf("%s %2d to %2d channels, %-7s %s:", precisions[form->precision],
+           form->window_shape.channels, form->window_shape.out_channels, passes[form->pass],
+           s->api.GetErrorString(status));
+    for (const mgpu_cudnn_candidate *o = candidates.list; o < candidates.list + candidates.count;
+         o++)
         printf(" %d/%s%s", o->algorithm, maths[o->math & 3],
                o->status        ? "(failed)"
                : o->determinism ? ""
@@ -38,12 +40,12 @@ static mgpu_status print_offers(const mgpu_cudnn_session *s, const mgpu_cudnn_fo
 }
 
 static mgpu_status print_choice(mgpu_device *device, const mgpu_cudnn_form *form) {
-    const mgpu_conv conv = {form->sweep, form->precision, form->rows, NULL};
-    mgpu_cudnn_route route;
-    const mgpu_status status = mgpu_cudnn_find_route(device, &conv, form->pass, &route);
+    const mgpu_conv conv = {form->window_shape, form->precision, form->rows, NULL};
+    mgpu_cudnn_conv_plan conv_plan;
+    const mgpu_status status = mgpu_cudnn_find_conv_plan(device, &conv, form->pass, &conv_plan);
     if (status == MGPU_OK)
-        printf("; mgpu plans %" PRId64 " bytes%s\n", route.workspace_bytes,
-               route.widens ? ", widened" : "");
+        printf("; mgpu plans %" PRId64 " bytes%s\n", conv_plan.workspace_bytes,
+               conv_plan.widens ? ", widened" : "");
     else
         printf("; %s\n", mgpu_last_error());
     return status == MGPU_ERROR_UNSUPPORTED ? MGPU_OK : status;
@@ -61,7 +63,7 @@ static mgpu_status survey(mgpu_device *device, mgpu_cudnn_session *s) {
     for (int i = 0; i < kinds * 9; i++) {
         const mgpu_cudnn_form form = {(mgpu_cudnn_pass)(i % 3), (mgpu_precision)(i / 9),
                                       layers[i / 3 % 3], ROWS};
-        MGPU_TRY(print_offers(s, &form));
+        MGPU_TRY(print_candidates(s, &form));
         MGPU_TRY(print_choice(device, &form));
     }
     return MGPU_OK;
@@ -72,12 +74,12 @@ static mgpu_matrix images(void *data, int64_t rows, int64_t elements) {
 }
 
 static mgpu_status ask_ties(mgpu_device *device, const float x[4]) {
-    const mgpu_sweep sweep = {2, 2, 1, 2, 2, 0, 1, 1, 1};
+    const mgpu_window_shape window_shape = {2, 2, 1, 2, 2, 0, 1, 1, 1};
     float values[10] = {x[0], x[1], x[2], x[3], [8] = 0, 1}, *at; /* x, dx, y and dy */
     MGPU_TRY(mgpu_device_alloc(device, sizeof values, (void **)&at));
     MGPU_TRY(mgpu_device_copy(device, at, values, sizeof values));
-    const mgpu_pool_forward_args forward = {sweep, images(at, 1, 4), images(at + 8, 1, 1)};
-    const mgpu_pool_backward_args backward = {.sweep = sweep,
+    const mgpu_pool_forward_args forward = {window_shape, images(at, 1, 4), images(at + 8, 1, 1)};
+    const mgpu_pool_backward_args backward = {.window_shape = window_shape,
                                               .x = forward.x,
                                               .y = forward.y,
                                               .dy = images(at + 9, 1, 1),
@@ -133,7 +135,7 @@ static mgpu_status make_chain(mgpu_device *device, int64_t rows, chain *c) {
 }
 
 /* A program's first step is plain, and the later ones are replays. */
-static mgpu_status compare_replay(chain *c, mgpu_program *program) {
+static mgpu_status compare_replay(chain *c, mgpu_replayable_step *program) {
     static uint32_t results[2][COMPARED];
     mgpu_device *device = c->device;
     for (int i = 0; i < 2; i++) {
@@ -155,7 +157,7 @@ static void print_warning(void *user, mgpu_log_level level, const char *message)
 static mgpu_status ask_replay(mgpu_device *device) {
     chain c;
     MGPU_TRY(make_chain(device, 8, &c));
-    mgpu_program program = {run_chain, &c, NULL};
+    mgpu_replayable_step program = {run_chain, &c, NULL};
     device->logger = (mgpu_logger){print_warning, NULL};
     const mgpu_status status = compare_replay(&c, &program);
     device->backend->forget(device, &program);

@@ -20,7 +20,7 @@ static mgpu_status use(mgpu_device *device, mgpu_comm *comm, float *values) {
     const float given[3] = {1, 2, 3};
     float got[3], gathered[3];
     MGPU_TRY(mgpu_device_copy(device, values, given, sizeof given));
-    MGPU_TRY(mgpu_comm_start_sum(comm, values, 3, false));
+    MGPU_TRY(mgpu_comm_start_all_reduce(comm, values, 3, false));
     MGPU_TRY(mgpu_comm_all_reduce_mean(comm, values, 3));
     MGPU_TRY(mgpu_comm_broadcast(comm, values, sizeof given));
     MGPU_TRY(mgpu_device_copy(device, got, values, sizeof got));
@@ -36,14 +36,14 @@ static mgpu_status live(mgpu_device *device, float *values, bool aborts) {
         .size = sizeof ranks, .count = 1, .broadcast = broadcast, .gather = gather};
     mgpu_comm *comm;
     MGPU_TRY(mgpu_comm_create(device, &ranks, NULL, &comm));
-    const char *route = mgpu_comm_describe(comm)->route;
+    const char *transport = mgpu_comm_describe(comm)->transport;
     const mgpu_status status = use(device, comm, values);
     if (aborts)
         mgpu_comm_abandon(comm);
     mgpu_comm_destroy(comm);
     MGPU_TRY(status);
     MGPU_TRY(mgpu_device_synchronize(device));
-    printf("%s: sum, broadcast and gather, then %s: ok\n", route,
+    printf("%s: sum, broadcast and gather, then %s: ok\n", transport,
            aborts ? "abort" : "finalize and destroy");
     return mgpu_cuda_check(cudaGetLastError(), "the communicator's end");
 }

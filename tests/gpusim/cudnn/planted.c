@@ -37,9 +37,9 @@ static void describe_convolution(int rows) {
         s.api.SetConvolutionMathType(d->convolution, CUDNN_FMA_MATH);
 }
 
-static mgpu_cudnn_offer choose(mgpu_cudnn_pass pass) {
-    mgpu_cudnn_offers offers = {0};
-    mgpu_cudnn_ask_offers(&s, pass, &offers);
+static mgpu_cudnn_candidate choose(mgpu_cudnn_pass pass) {
+    mgpu_cudnn_candidates offers = {0};
+    mgpu_cudnn_find_candidates(&s, pass, &offers);
     const bool last = is("winograd") || (is("default_math") && pass == MGPU_CUDNN_FORWARD);
     const int taken = is("failed_entry")         ? 0
                       : is("unrepeatable_entry") ? 1
@@ -50,7 +50,7 @@ static mgpu_cudnn_offer choose(mgpu_cudnn_pass pass) {
 
 static void convolve(mgpu_cudnn_pass pass, char *result, cudaStream_t stream) {
     describe_convolution(is("no_rows") ? 0 : 2);
-    const mgpu_cudnn_offer offer = choose(pass);
+    const mgpu_cudnn_candidate offer = choose(pass);
     size_t bytes = 0;
     s.api.SetConvolutionMathType(s.descriptors.convolution,
                                  is("other_math") ? CUDNN_TENSOR_OP_MATH : offer.math);

@@ -114,7 +114,8 @@ static ncclResult_t reduce(const rank *me) {
 static void load_a_kernel(const rank *me) {
     const mgpu_cuda gpu = {.stream = me->stream};
     if (is(me, "late_load"))
-        end_unless(mgpu_cuda_write_message(&gpu, &(mgpu_write_message_args){0}) == cudaSuccess);
+        end_unless(mgpu_cuda_write_reduce_header(&gpu, &(mgpu_write_reduce_header_args){0}) ==
+                   cudaSuccess);
 }
 
 static void leave(rank *me) {

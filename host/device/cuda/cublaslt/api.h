@@ -1,4 +1,4 @@
-/* cuBLASLt's functions, and a product in its column-major terms. None of this needs a GPU. */
+/* cuBLASLt's functions, and a GEMM in its column-major terms. None of this needs a GPU. */
 #ifndef MGPU_HOST_DEVICE_CUDA_CUBLASLT_API_H
 #define MGPU_HOST_DEVICE_CUDA_CUBLASLT_API_H
 
@@ -54,12 +54,11 @@ typedef struct mgpu_blaslt_form {
     int64_t vector_alignment, mask_alignment; /* 0 if the epilogue has none */
 } mgpu_blaslt_form;
 
-/* False if the product is outside what cuBLASLt documents. */
-bool mgpu_blaslt_form_of(const mgpu_blaslt_product *product, mgpu_blaslt_form *form);
+/* False if the GEMM is outside what cuBLASLt documents. */
+bool mgpu_blaslt_form_of(const mgpu_blaslt_gemm *gemm, mgpu_blaslt_form *form);
 
-/* The product's form if its batch had the planned rows. */
-mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_product *product,
-                                          mgpu_blaslt_form form);
+/* The GEMM's form if its batch had the planned rows. */
+mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_gemm *gemm, mgpu_blaslt_form form);
 
 typedef struct mgpu_blaslt_descriptors {
     cublasLtMatmulDesc_t operation;
@@ -68,7 +67,7 @@ typedef struct mgpu_blaslt_descriptors {
 } mgpu_blaslt_descriptors;
 
 /* The descriptors start as zeros. After a failure too, they must be released. */
-cublasStatus_t mgpu_blaslt_describe(const mgpu_blaslt_api *api, const mgpu_blaslt_product *product,
+cublasStatus_t mgpu_blaslt_describe(const mgpu_blaslt_api *api, const mgpu_blaslt_gemm *gemm,
                                     const mgpu_blaslt_form *form, mgpu_blaslt_descriptors *d);
 cublasStatus_t mgpu_blaslt_prefer(const mgpu_blaslt_api *api, const mgpu_blaslt_form *form,
                                   uint64_t workspace_bytes, mgpu_blaslt_descriptors *d);

@@ -55,7 +55,7 @@ static mgpu_status start_on(const mgpu_device *device) {
     MGPU_RETURN_SHIELDED(device, start(device));
 }
 
-/* A failure is final, so that a device never changes the way that it does a product. */
+/* A failure is final, so that a device never changes the way that it does a GEMM. */
 const char *mgpu_blaslt_open(const mgpu_device *device) {
     mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     if (!state->blaslt && !*state->why_no_blaslt && start_on(device) != MGPU_OK) {
@@ -77,14 +77,14 @@ void mgpu_blaslt_close(const mgpu_device *device) {
 }
 
 /* INVALID_VALUE also stands for a combination that is impossible, as an epilogue may be with some
- * types. The plain product is tried next, and that shows any mistake of ours. */
+ * types. The plain GEMM is tried next, and that shows any mistake of ours. */
 static bool is_refusal(cublasStatus_t status, const mgpu_blaslt_form *form) {
     return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH ||
            (status == CUBLAS_STATUS_INVALID_VALUE && form->epilogue != CUBLASLT_EPILOGUE_DEFAULT);
 }
 
 /* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
-static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_product *p,
+static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *p,
                                  size_t workspace_bytes, mgpu_blaslt_descriptors *d, choice *c) {
     MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a product"));
     MGPU_TRY(check(lt, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
@@ -107,7 +107,7 @@ static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_produc
 }
 
 /* Fills in the choice for its form. */
-static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_product *p, size_t workspace_bytes,
+static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_gemm *p, size_t workspace_bytes,
                           choice *c) {
     for (int64_t i = 0; i < mgpu_min(lt->choices_made, KEPT_CHOICES); i++) {
         if (memcmp(&lt->choices[i].form, &c->form, sizeof c->form) == 0) {
@@ -123,7 +123,7 @@ static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_product *p, size_t 
     return status;
 }
 
-/* Whether an algorithm that was chosen for other rows can do this product. */
+/* Whether an algorithm that was chosen for other rows can do this GEMM. */
 static bool serves(const mgpu_blaslt *lt, const mgpu_blaslt_descriptors *d, size_t workspace_bytes,
                    const choice *c) {
     cublasLtMatmulHeuristicResult_t result = {0};
@@ -132,7 +132,7 @@ static bool serves(const mgpu_blaslt *lt, const mgpu_blaslt_descriptors *d, size
            result.workspaceSize <= workspace_bytes;
 }
 
-static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
+static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *p,
                             const mgpu_blaslt_form *form, mgpu_blaslt_descriptors *d, choice *c) {
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     mgpu_blaslt *lt = state->blaslt;
@@ -149,7 +149,7 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
     const cublasStatus_t status =
         lt->api.Matmul(lt->handle, d->operation, &alpha, p->right.data, d->a, p->left.data, d->b,
                        &beta, p->result.data, d->d, p->result.data, d->d, &c->algorithm,
-                       p->aids.workspace, workspace_bytes, state->launch.stream);
+                       p->gemm_context.workspace, workspace_bytes, state->launch.stream);
     if (is_refusal(status, &c->form)) { /* after all, and with nothing launched */
         c->found = false;
         return MGPU_OK;
@@ -157,19 +157,18 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_product *p,
     return check(lt, status, "a product (MGPU_NO_CUBLASLT=1 does without)");
 }
 
-static mgpu_status attempt(mgpu_device *device, const mgpu_blaslt_product *product, bool *done) {
+static mgpu_status attempt(mgpu_device *device, const mgpu_blaslt_gemm *gemm, bool *done) {
     choice c = {0};
     mgpu_blaslt_descriptors descriptors = {0};
     mgpu_blaslt_form form;
-    const mgpu_status status = mgpu_blaslt_form_of(product, &form)
-                                   ? multiply(device, product, &form, &descriptors, &c)
+    const mgpu_status status = mgpu_blaslt_form_of(gemm, &form)
+                                   ? multiply(device, gemm, &form, &descriptors, &c)
                                    : MGPU_OK;
     mgpu_blaslt_release(&mgpu_cuda_state_of(device)->blaslt->api, &descriptors);
     *done = c.found;
     return status;
 }
 
-mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_product *product,
-                                 bool *done) {
-    MGPU_RETURN_SHIELDED(device, attempt(device, product, done));
+mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_gemm *gemm, bool *done) {
+    MGPU_RETURN_SHIELDED(device, attempt(device, gemm, done));
 }

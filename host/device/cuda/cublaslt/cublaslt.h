@@ -16,9 +16,8 @@ static inline int64_t mgpu_blaslt_workspace_bytes(const mgpu_device *device) {
 const char *mgpu_blaslt_open(const mgpu_device *device);
 void mgpu_blaslt_close(const mgpu_device *device);
 
-/* Needs the handle. Does nothing, and clears `done`, if cuBLASLt has no way to do the product. */
-mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_product *product,
-                                 bool *done);
+/* Needs the handle. Does nothing, and clears `done`, if cuBLASLt has no way to do the GEMM. */
+mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_gemm *gemm, bool *done);
 
 #else
 
@@ -31,9 +30,9 @@ static inline void mgpu_blaslt_close(const mgpu_device *device) {
     (void)device;
 }
 
-static inline mgpu_status mgpu_blaslt_multiply(mgpu_device *device,
-                                               const mgpu_blaslt_product *product, bool *done) {
-    (void)device, (void)product;
+static inline mgpu_status mgpu_blaslt_multiply(mgpu_device *device, const mgpu_blaslt_gemm *gemm,
+                                               bool *done) {
+    (void)device, (void)gemm;
     *done = false;
     return MGPU_OK;
 }

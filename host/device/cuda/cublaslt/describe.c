@@ -1,4 +1,4 @@
-/* Describing a product to cuBLASLt. A row-major matrix is its own transpose in column-major order,
+/* Describing a GEMM to cuBLASLt. A row-major matrix is its own transpose in column-major order,
  * so result = left right is asked for as result^T = right^T left^T: A is right, and B is left. */
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
@@ -45,7 +45,7 @@ static bool operand_of(mgpu_matrix m, mgpu_blaslt_operand *operand) {
     return true;
 }
 
-static bool epilogue_fits(const mgpu_blaslt_product *p, const mgpu_blaslt_form *form) {
+static bool epilogue_fits(const mgpu_blaslt_gemm *p, const mgpu_blaslt_form *form) {
     if (p->epilogue == MGPU_EPILOGUE_NONE)
         return true;
     if (epilogues[p->epilogue].has_vector && (!p->vector || form->vector_alignment < 16))
@@ -64,10 +64,11 @@ static bool epilogue_fits(const mgpu_blaslt_product *p, const mgpu_blaslt_form *
     }
 }
 
-bool mgpu_blaslt_form_of(const mgpu_blaslt_product *p, mgpu_blaslt_form *form) {
+bool mgpu_blaslt_form_of(const mgpu_blaslt_gemm *p, mgpu_blaslt_form *form) {
     const bool floats = p->left.type == MGPU_F32;
     *form = (mgpu_blaslt_form){
-        .compute_type = floats && p->aids.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+        .compute_type =
+            floats && p->gemm_context.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
         .epilogue = (int32_t)epilogues[p->epilogue].code,
         .vector_alignment = epilogues[p->epilogue].has_vector ? alignment_of(p->vector, 0) : 0,
         .mask_alignment = epilogues[p->epilogue].has_mask ? alignment_of(p->mask, 0) : 0};
@@ -86,12 +87,12 @@ static void set_batch(mgpu_blaslt_operand *operand, bool along_columns, int64_t 
 
 /* The batch is k of A and B, or else n of B and D. Where it runs along a column, an algorithm may
  * load 16 bytes of it at once, so the planned count keeps the actual one's divisor below 8. */
-mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_product *p, mgpu_blaslt_form form) {
+mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_gemm *p, mgpu_blaslt_form form) {
     mgpu_blaslt_operand *other = p->sums_batch ? &form.a : &form.d;
     const bool along_other = p->sums_batch && form.a.operation == CUBLAS_OP_T;
     const bool along_b = (form.b.operation == CUBLAS_OP_N) == p->sums_batch;
     const int64_t actual = p->sums_batch ? p->left.cols : p->left.rows;
-    int64_t rows = mgpu_max(actual, mgpu_min(p->aids.planned_rows, 1 << 30));
+    int64_t rows = mgpu_max(actual, mgpu_min(p->gemm_context.planned_rows, 1 << 30));
     if (along_other || along_b)
         rows = mgpu_min(mgpu_round_up(rows, 8) + (actual & -actual) % 8, INT32_MAX);
     set_batch(other, along_other, rows);
@@ -106,7 +107,7 @@ static cublasStatus_t make_layout(const mgpu_blaslt_api *api, const mgpu_blaslt_
 }
 
 /* The pointers are set even for choosing an algorithm, which looks at their alignment. */
-cublasStatus_t mgpu_blaslt_describe(const mgpu_blaslt_api *api, const mgpu_blaslt_product *product,
+cublasStatus_t mgpu_blaslt_describe(const mgpu_blaslt_api *api, const mgpu_blaslt_gemm *gemm,
                                     const mgpu_blaslt_form *form, mgpu_blaslt_descriptors *d) {
     TRY(make_layout(api, &form->a, &d->a));
     TRY(make_layout(api, &form->b, &d->b));
@@ -119,10 +120,10 @@ cublasStatus_t mgpu_blaslt_describe(const mgpu_blaslt_api *api, const mgpu_blasl
     SET(TRANSB, form->b.operation);
     SET(EPILOGUE, form->epilogue);
     if (form->vector_alignment)
-        SET(BIAS_POINTER, product->vector);
+        SET(BIAS_POINTER, gemm->vector);
     if (form->mask_alignment) {
         const int64_t mask_ld = mgpu_blaslt_mask_ld(form->d.rows);
-        SET(EPILOGUE_AUX_POINTER, product->mask);
+        SET(EPILOGUE_AUX_POINTER, gemm->mask);
         SET(EPILOGUE_AUX_LD, mask_ld);
     }
 #undef SET

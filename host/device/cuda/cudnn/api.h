@@ -68,7 +68,7 @@ typedef enum mgpu_cudnn_pass {
 typedef struct mgpu_cudnn_form {
     mgpu_cudnn_pass pass;
     mgpu_precision precision;
-    mgpu_sweep sweep;
+    mgpu_window_shape window_shape;
     int32_t rows;
 } mgpu_cudnn_form;
 
@@ -82,7 +82,7 @@ static inline bool mgpu_cudnn_pools(const mgpu_cudnn_form *form) {
 }
 
 /* Of one call, whose tensors must have fewer than 2^31 elements. */
-int32_t mgpu_cudnn_most_rows(const mgpu_sweep *sweep);
+int32_t mgpu_cudnn_most_rows(const mgpu_window_shape *window_shape);
 
 /* A gradient has the descriptor of its array. */
 typedef struct mgpu_cudnn_descriptors {
@@ -101,20 +101,20 @@ mgpu_status mgpu_cudnn_describe(const mgpu_cudnn_api *api, const mgpu_cudnn_form
                                 const mgpu_cudnn_descriptors *d);
 
 /* One entry of the heuristic's list. */
-typedef struct mgpu_cudnn_offer {
+typedef struct mgpu_cudnn_candidate {
     int algorithm;
     cudnnStatus_t status;
     cudnnDeterminism_t determinism;
     cudnnMathType_t math;
-} mgpu_cudnn_offer;
+} mgpu_cudnn_candidate;
 
 /* Each algorithm may be listed with tensor cores and without. */
-enum { MGPU_CUDNN_MOST_OFFERS = 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT };
+enum { MGPU_CUDNN_MOST_CANDIDATES = 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT };
 
-typedef struct mgpu_cudnn_offers {
+typedef struct mgpu_cudnn_candidates {
     int count;
-    mgpu_cudnn_offer list[MGPU_CUDNN_MOST_OFFERS]; /* the fastest first, by its estimate */
-} mgpu_cudnn_offers;
+    mgpu_cudnn_candidate list[MGPU_CUDNN_MOST_CANDIDATES]; /* the fastest first, by its estimate */
+} mgpu_cudnn_candidates;
 
 /* Device memory. A pass uses the arrays that its mathematics names. */
 typedef struct mgpu_cudnn_arrays {
@@ -133,8 +133,8 @@ typedef struct mgpu_cudnn_session {
 void mgpu_cudnn_end(mgpu_cudnn_session *s);
 
 /* Each makes the pass's own call, with descriptors that are set for it. */
-cudnnStatus_t mgpu_cudnn_ask_offers(const mgpu_cudnn_session *s, mgpu_cudnn_pass pass,
-                                    mgpu_cudnn_offers *offers);
+cudnnStatus_t mgpu_cudnn_find_candidates(const mgpu_cudnn_session *s, mgpu_cudnn_pass pass,
+                                         mgpu_cudnn_candidates *candidates);
 cudnnStatus_t mgpu_cudnn_ask_workspace(const mgpu_cudnn_session *s, mgpu_cudnn_pass pass,
                                        int algorithm, size_t *bytes);
 cudnnStatus_t mgpu_cudnn_call(const mgpu_cudnn_session *s, mgpu_cudnn_pass pass, int algorithm,

@@ -4,21 +4,21 @@
 /* The three lists have the same fields in different types. */
 #define ASK(Pass, Entry, first, second, result)                                                    \
     do {                                                                                           \
-        Entry list[MGPU_CUDNN_MOST_OFFERS];                                                        \
-        status = s->api.GetConvolution##Pass##Algorithm_v7(s->handle, first, second,               \
-                                                           d->convolution, result,                 \
-                                                           MGPU_CUDNN_MOST_OFFERS, &count, list);  \
+        Entry list[MGPU_CUDNN_MOST_CANDIDATES];                                                    \
+        status = s->api.GetConvolution##Pass##Algorithm_v7(                                        \
+            s->handle, first, second, d->convolution, result, MGPU_CUDNN_MOST_CANDIDATES, &count,  \
+            list);                                                                                 \
         for (int i = 0; status == CUDNN_STATUS_SUCCESS && i < count; i++)                          \
-            offers->list[offers->count++] = (mgpu_cudnn_offer){                                    \
+            candidates->list[candidates->count++] = (mgpu_cudnn_candidate){                        \
                 (int)list[i].algo, list[i].status, list[i].determinism, list[i].mathType};         \
     } while (0)
 
-cudnnStatus_t mgpu_cudnn_ask_offers(const mgpu_cudnn_session *s, mgpu_cudnn_pass pass,
-                                    mgpu_cudnn_offers *offers) {
+cudnnStatus_t mgpu_cudnn_find_candidates(const mgpu_cudnn_session *s, mgpu_cudnn_pass pass,
+                                         mgpu_cudnn_candidates *candidates) {
     const mgpu_cudnn_descriptors *d = &s->descriptors;
     cudnnStatus_t status;
     int count = 0;
-    offers->count = 0;
+    candidates->count = 0;
     if (pass == MGPU_CUDNN_FORWARD)
         ASK(Forward, cudnnConvolutionFwdAlgoPerf_t, d->x, d->w, d->y);
     else if (pass == MGPU_CUDNN_BACKWARD_DATA)

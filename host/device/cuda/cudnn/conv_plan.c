@@ -36,39 +36,40 @@ static int32_t fewer(int32_t rows) {
 }
 
 /* Makes `p`, which has its two flags, the largest piece of these rows that fits the workspace. */
-static mgpu_status fit(mgpu_device *device, const mgpu_cudnn_route *route, int64_t rows, piece *p) {
-    const mgpu_sweep *sweep = &route->form.sweep;
-    p->form = route->form;
-    for (int32_t n = (int32_t)mgpu_min(rows, mgpu_cudnn_most_rows(sweep)); n > 0 && !p->method;
-         n = fewer(n)) {
+static mgpu_status fit(mgpu_device *device, const mgpu_cudnn_conv_plan *conv_plan, int64_t rows,
+                       piece *p) {
+    const mgpu_window_shape *window_shape = &conv_plan->form.window_shape;
+    p->form = conv_plan->form;
+    for (int32_t n = (int32_t)mgpu_min(rows, mgpu_cudnn_most_rows(window_shape));
+         n > 0 && !p->method; n = fewer(n)) {
         p->form.rows = n;
-        p->in_bytes = staged_bytes(p, mgpu_cuda_in_elements(sweep));
-        p->out_bytes = staged_bytes(p, mgpu_cuda_out_elements(sweep));
-        const int64_t room = route->workspace_bytes - p->in_bytes - p->out_bytes;
+        p->in_bytes = staged_bytes(p, mgpu_cuda_in_elements(window_shape));
+        p->out_bytes = staged_bytes(p, mgpu_cuda_out_elements(window_shape));
+        const int64_t room = conv_plan->workspace_bytes - p->in_bytes - p->out_bytes;
         if (room >= 0)
             MGPU_TRY(mgpu_cudnn_choose(device, &p->form, room, p->planning, &p->method));
     }
     return MGPU_OK;
 }
 
-static mgpu_status size_route(mgpu_device *device, int64_t max_rows, mgpu_cudnn_route *route,
-                              bool *found) {
+static mgpu_status size_conv_plan(mgpu_device *device, int64_t max_rows,
+                                  mgpu_cudnn_conv_plan *conv_plan, bool *found) {
     piece one = {.planning = true, .staged = true};
-    piece largest = {.planning = true, .staged = route->widens};
+    piece largest = {.planning = true, .staged = conv_plan->widens};
     for (int64_t limit = usual_limit; limit <= last_limit && !one.method; limit *= 4) {
-        route->workspace_bytes = limit;
-        MGPU_TRY(fit(device, route, 1, &one));
+        conv_plan->workspace_bytes = limit;
+        MGPU_TRY(fit(device, conv_plan, 1, &one));
     }
-    MGPU_TRY(fit(device, route, mgpu_max(max_rows, 1), &largest));
+    MGPU_TRY(fit(device, conv_plan, mgpu_max(max_rows, 1), &largest));
     *found = one.method && largest.method;
     if (*found)
-        route->workspace_bytes = mgpu_max(bytes_of(&one), bytes_of(&largest));
+        conv_plan->workspace_bytes = mgpu_max(bytes_of(&one), bytes_of(&largest));
     return MGPU_OK;
 }
 
 static mgpu_status refuse(const mgpu_cudnn_form *form) {
     static const char *const results[] = {"output", "input gradient", "filter gradient"};
-    const mgpu_sweep *s = &form->sweep;
+    const mgpu_window_shape *s = &form->window_shape;
     return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                      "cuDNN has no repeatable algorithm for the %s of %d filters of %dx%d with "
                      "stride %d on images of %dx%dx%d; change the layer or the precision, or use "
@@ -78,21 +79,21 @@ static mgpu_status refuse(const mgpu_cudnn_form *form) {
 }
 
 /* cuDNN's arrays all have one type, so from bf16 images it would round dw to 8 bits. TF32 holds
- * every bf16 value, so widened images give the same products, on tensor cores, and a dw in fp32.
+ * every bf16 value, so widened images give the same GEMMs, on tensor cores, and a dw in fp32.
  * The other passes are widened only if they have no algorithm in bf16. */
-mgpu_status mgpu_cudnn_find_route(mgpu_device *device, const mgpu_conv *conv, mgpu_cudnn_pass pass,
-                                  mgpu_cudnn_route *route) {
+mgpu_status mgpu_cudnn_find_conv_plan(mgpu_device *device, const mgpu_conv *conv,
+                                      mgpu_cudnn_pass pass, mgpu_cudnn_conv_plan *conv_plan) {
     const bool bf16 = conv->precision == MGPU_PRECISION_BF16;
     bool found = false;
-    *route = (mgpu_cudnn_route){.form = {pass, conv->precision, conv->sweep, 0}};
+    *conv_plan = (mgpu_cudnn_conv_plan){.form = {pass, conv->precision, conv->window_shape, 0}};
     if (!bf16 || pass != MGPU_CUDNN_BACKWARD_FILTER)
-        MGPU_TRY(size_route(device, conv->max_rows, route, &found));
+        MGPU_TRY(size_conv_plan(device, conv->max_rows, conv_plan, &found));
     if (bf16 && !found) {
-        route->form.precision = MGPU_PRECISION_TF32;
-        route->widens = true;
-        MGPU_TRY(size_route(device, conv->max_rows, route, &found));
+        conv_plan->form.precision = MGPU_PRECISION_TF32;
+        conv_plan->widens = true;
+        MGPU_TRY(size_conv_plan(device, conv->max_rows, conv_plan, &found));
     }
-    return found ? MGPU_OK : refuse(&route->form);
+    return found ? MGPU_OK : refuse(&conv_plan->form);
 }
 
 static mgpu_status copy(mgpu_device *device, mgpu_matrix from, mgpu_matrix to) {
@@ -137,12 +138,12 @@ static bool is_aligned(mgpu_matrix images, int64_t first) {
     return (uintptr_t)mgpu_matrix_rows(images, first, 1).data % 16 == 0;
 }
 
-mgpu_status mgpu_cudnn_follow(mgpu_device *device, const mgpu_cudnn_route *route,
-                              const mgpu_cudnn_work *work) {
+mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *conv_plan,
+                                     const mgpu_cudnn_work *work) {
     for (int64_t first = 0; first < work->in.rows;) {
-        piece p = {.staged = route->widens || !is_aligned(work->in, first) ||
+        piece p = {.staged = conv_plan->widens || !is_aligned(work->in, first) ||
                              !is_aligned(work->out, first)};
-        MGPU_TRY(fit(device, route, work->in.rows - first, &p));
+        MGPU_TRY(fit(device, conv_plan, work->in.rows - first, &p));
         if (!p.method)
             return refuse(&p.form);
         mgpu_cudnn_work part = *work;

@@ -5,24 +5,25 @@
 
 #include "host/device/cuda/cudnn/cudnn.h"
 
-typedef struct mgpu_cudnn_route {
+typedef struct mgpu_cudnn_conv_plan {
     mgpu_cudnn_form form; /* but for its rows */
     bool widens;          /* bf16 images are copied to fp32 for cuDNN */
     int64_t workspace_bytes;
-} mgpu_cudnn_route;
+} mgpu_cudnn_conv_plan;
 
-/* The same convolution always gets the same route, and a route serves any number of rows. */
-mgpu_status mgpu_cudnn_find_route(mgpu_device *device, const mgpu_conv *conv, mgpu_cudnn_pass pass,
-                                  mgpu_cudnn_route *route);
+/* The same convolution always gets the same conv plan, and a conv plan serves any number of rows.
+ */
+mgpu_status mgpu_cudnn_find_conv_plan(mgpu_device *device, const mgpu_conv *conv,
+                                      mgpu_cudnn_pass pass, mgpu_cudnn_conv_plan *conv_plan);
 
 typedef struct mgpu_cudnn_work {
     mgpu_matrix in, out; /* x or dx, and y or dy */
-    void *filters;       /* w or dw, in cuDNN's layout and of the route's type */
+    void *filters;       /* w or dw, in cuDNN's layout and of the conv plan's type */
     bool accumulate;     /* into dw */
-    void *workspace;     /* the route's; 256-byte aligned */
+    void *workspace;     /* the conv plan's; 256-byte aligned */
 } mgpu_cudnn_work;
 
-mgpu_status mgpu_cudnn_follow(mgpu_device *device, const mgpu_cudnn_route *route,
-                              const mgpu_cudnn_work *work);
+mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *conv_plan,
+                                     const mgpu_cudnn_work *work);
 
 #endif

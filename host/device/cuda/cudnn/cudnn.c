@@ -9,7 +9,7 @@
 typedef struct known_form {
     mgpu_cudnn_form form; /* first, so that a form serves as a key */
     int count;
-    mgpu_cudnn_method methods[MGPU_CUDNN_MOST_OFFERS];
+    mgpu_cudnn_method methods[MGPU_CUDNN_MOST_CANDIDATES];
 } known_form;
 
 typedef struct mgpu_cudnn {
@@ -68,7 +68,7 @@ void mgpu_cuda_close_spatial(mgpu_device *device) {
 
 /* ---- Choosing ---- */
 
-/* A part of the library that is missing is no verdict on the algorithm. */
+/* A part of the library that is missing says nothing of the algorithm. */
 static bool is_unsupported(cudnnStatus_t status) {
     return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED &&
            status != CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE &&
@@ -87,48 +87,48 @@ static bool is_direct(mgpu_cudnn_pass pass, int algorithm) {
 
 /* To allow conversion is to let cuDNN round to fp16. And tensor cores would round the transformed
  * images of Winograd or FFT to 10 bits or 8, an error which the inverse transform magnifies. */
-static bool is_usable(const mgpu_cudnn_offer *offer, const mgpu_cudnn_form *form) {
-    if (offer->status != CUDNN_STATUS_SUCCESS || offer->determinism != CUDNN_DETERMINISTIC)
+static bool is_usable(const mgpu_cudnn_candidate *candidate, const mgpu_cudnn_form *form) {
+    if (candidate->status != CUDNN_STATUS_SUCCESS || candidate->determinism != CUDNN_DETERMINISTIC)
         return false;
     if (form->precision == MGPU_PRECISION_FP32)
-        return offer->math == CUDNN_FMA_MATH;
-    return offer->math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION &&
-           is_direct(form->pass, offer->algorithm);
+        return candidate->math == CUDNN_FMA_MATH;
+    return candidate->math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION &&
+           is_direct(form->pass, candidate->algorithm);
 }
 
 /* The size in the heuristic's list is not the one that the call is checked against. */
-static mgpu_status add_method(const mgpu_cudnn_session *s, const mgpu_cudnn_offer *offer,
+static mgpu_status add_method(const mgpu_cudnn_session *s, const mgpu_cudnn_candidate *candidate,
                               known_form *known) {
     size_t bytes = 0;
-    MGPU_TRY(check(s, s->api.SetConvolutionMathType(s->descriptors.convolution, offer->math),
+    MGPU_TRY(check(s, s->api.SetConvolutionMathType(s->descriptors.convolution, candidate->math),
                    "setting a math type"));
     const cudnnStatus_t status =
-        mgpu_cudnn_ask_workspace(s, known->form.pass, offer->algorithm, &bytes);
+        mgpu_cudnn_ask_workspace(s, known->form.pass, candidate->algorithm, &bytes);
     if (is_unsupported(status))
         return MGPU_OK;
     MGPU_TRY(check(s, status, "sizing a workspace"));
     if (bytes <= INT64_MAX)
-        known->methods[known->count++] =
-            (mgpu_cudnn_method){offer->algorithm, offer->math, (int64_t)bytes, false, false};
+        known->methods[known->count++] = (mgpu_cudnn_method){candidate->algorithm, candidate->math,
+                                                             (int64_t)bytes, false, false};
     return MGPU_OK;
 }
 
 /* "None" comes as a status, as an empty list, or as a list of offers that cannot be used. */
 static mgpu_status ask_heuristic(const mgpu_cudnn_session *s, known_form *known) {
-    mgpu_cudnn_offers offers;
-    const cudnnStatus_t status = mgpu_cudnn_ask_offers(s, known->form.pass, &offers);
+    mgpu_cudnn_candidates candidates;
+    const cudnnStatus_t status = mgpu_cudnn_find_candidates(s, known->form.pass, &candidates);
     if (is_unsupported(status))
         return MGPU_OK;
     MGPU_TRY(check(s, status, "choosing an algorithm"));
-    for (int i = 0; i < offers.count; i++)
-        if (is_usable(&offers.list[i], &known->form))
-            MGPU_TRY(add_method(s, &offers.list[i], known));
+    for (int i = 0; i < candidates.count; i++)
+        if (is_usable(&candidates.list[i], &known->form))
+            MGPU_TRY(add_method(s, &candidates.list[i], known));
     /* An algorithm with no use for tensor cores may be listed under the default math, whatever was
      * asked for. The query for its workspace tells whether it also runs without them. */
-    for (int i = 0; i < offers.count && known->count == 0; i++) {
-        mgpu_cudnn_offer exact = offers.list[i];
+    for (int i = 0; i < candidates.count && known->count == 0; i++) {
+        mgpu_cudnn_candidate exact = candidates.list[i];
         exact.math = CUDNN_FMA_MATH;
-        if (offers.list[i].math == CUDNN_DEFAULT_MATH && is_usable(&exact, &known->form))
+        if (candidates.list[i].math == CUDNN_DEFAULT_MATH && is_usable(&exact, &known->form))
             MGPU_TRY(add_method(s, &exact, known));
     }
     return MGPU_OK;

@@ -8,8 +8,9 @@ enum { MOST_ROWS = 1 << 15 };
 
 #define CALL(name, ...) MGPU_TRY(mgpu_cudnn_check(api, api->name(__VA_ARGS__), "cudnn" #name))
 
-int32_t mgpu_cudnn_most_rows(const mgpu_sweep *sweep) {
-    const int64_t elements = mgpu_max(mgpu_cuda_in_elements(sweep), mgpu_cuda_out_elements(sweep));
+int32_t mgpu_cudnn_most_rows(const mgpu_window_shape *window_shape) {
+    const int64_t elements =
+        mgpu_max(mgpu_cuda_in_elements(window_shape), mgpu_cuda_out_elements(window_shape));
     const int64_t rows = mgpu_min(INT32_MAX / elements, MOST_ROWS);
     return (int32_t)(rows < 8 ? rows : rows / 8 * 8); /* so that the next piece starts aligned */
 }
@@ -45,7 +46,7 @@ static cudnnMathType_t math_for(mgpu_precision precision) {
 
 mgpu_status mgpu_cudnn_describe(const mgpu_cudnn_api *api, const mgpu_cudnn_form *form,
                                 const mgpu_cudnn_descriptors *d) {
-    const mgpu_sweep *s = &form->sweep;
+    const mgpu_window_shape *s = &form->window_shape;
     const cudnnDataType_t type =
         form->precision == MGPU_PRECISION_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
     CALL(SetTensor4dDescriptor, d->x, CUDNN_TENSOR_NHWC, type, form->rows, s->channels, s->height,

@@ -3,10 +3,11 @@
 #include "host/core/sizes.h"
 #include "host/device/cuda/cudnn/cudnn.h"
 
-mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_sweep *sweep, int64_t max_rows) {
+mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_window_shape *window_shape,
+                                 int64_t max_rows) {
     MGPU_TRY(mgpu_cudnn_open(device));
-    const mgpu_cudnn_form form = {MGPU_CUDNN_POOL_FORWARD, MGPU_PRECISION_FP32, *sweep,
-                                  (int32_t)mgpu_min(max_rows, mgpu_cudnn_most_rows(sweep))};
+    const mgpu_cudnn_form form = {MGPU_CUDNN_POOL_FORWARD, MGPU_PRECISION_FP32, *window_shape,
+                                  (int32_t)mgpu_min(max_rows, mgpu_cudnn_most_rows(window_shape))};
     mgpu_cudnn_method *method;
     return mgpu_cudnn_choose(device, &form, 0, true, &method); /* cuDNN checks the shapes */
 }
@@ -15,9 +16,11 @@ mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_sweep *sweep, i
 static mgpu_status pool(mgpu_device *device, mgpu_cudnn_pass pass,
                         const mgpu_pool_backward_args *args) {
     const bool bf16 = args->x.type == MGPU_BF16;
-    mgpu_cudnn_form form = {pass, bf16 ? MGPU_PRECISION_BF16 : MGPU_PRECISION_FP32, args->sweep, 0};
+    mgpu_cudnn_form form = {pass, bf16 ? MGPU_PRECISION_BF16 : MGPU_PRECISION_FP32,
+                            args->window_shape, 0};
     for (int64_t first = 0; first < args->x.rows; first += form.rows) {
-        form.rows = (int32_t)mgpu_min(args->x.rows - first, mgpu_cudnn_most_rows(&args->sweep));
+        form.rows =
+            (int32_t)mgpu_min(args->x.rows - first, mgpu_cudnn_most_rows(&args->window_shape));
         mgpu_cudnn_arrays arrays = {.x = mgpu_matrix_rows(args->x, first, form.rows).data,
                                     .y = mgpu_matrix_rows(args->y, first, form.rows).data};
         if (pass == MGPU_CUDNN_POOL_BACKWARD) {
@@ -32,7 +35,8 @@ static mgpu_status pool(mgpu_device *device, mgpu_cudnn_pass pass,
 }
 
 mgpu_status mgpu_cudnn_pool_forward(mgpu_device *device, const mgpu_pool_forward_args *args) {
-    const mgpu_pool_backward_args arrays = {.sweep = args->sweep, .x = args->x, .y = args->y};
+    const mgpu_pool_backward_args arrays = {
+        .window_shape = args->window_shape, .x = args->x, .y = args->y};
     return pool(device, MGPU_CUDNN_POOL_FORWARD, &arrays);
 }
 
