@@ -1,6 +1,6 @@
-/* Operations on a whole network at once, for networks small enough to keep on chip. A back end may
- * offer any of the three, for the shapes and precisions that it chooses. They compute what the
- * operations of kernels/ops.h would, layer by layer, but for the order of their sums. */
+/* Operations on a chain of dense layers at once, for chains small enough to keep on chip. A back
+ * end may offer any of the three, for the shapes and precisions that it chooses. They compute what
+ * the operations of kernels/ops.h would, layer by layer, but for the order of their sums. */
 #ifndef MGPU_KERNELS_CHAIN_H
 #define MGPU_KERNELS_CHAIN_H
 
@@ -25,9 +25,10 @@ typedef struct mgpu_chain_layer {
 typedef struct mgpu_chain {
     int depth;
     mgpu_chain_layer layers[MGPU_MAX_CHAIN_DEPTH];
-    mgpu_nonlinearity hidden; /* after every layer but the last, with `layer` set to its index */
+    mgpu_nonlinearity hidden; /* after every layer but the last, whose index is added to `layer` */
     mgpu_activation output;   /* after the last, with the leaky_slope of `hidden` */
     mgpu_row_score score; /* of the training batchs to come, so that a back end can decline it */
+    bool is_inner; /* it does not start a network: its inputs are not at the targets' places */
     mgpu_precision precision;
     float *weights;           /* flat */
     const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
@@ -55,7 +56,7 @@ typedef struct mgpu_chain_forward_args {
 
 /* What a training step is to learn from. */
 typedef struct mgpu_train_batch {
-    mgpu_rows inputs, targets; /* with the same `index` and `first` */
+    mgpu_rows inputs, targets; /* with the same `index` and `first`, unless the chain is inner */
     int64_t rows;              /* at least 1 */
     mgpu_row_score score;
     mgpu_loss_terms terms;

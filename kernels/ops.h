@@ -13,6 +13,9 @@
 #include "kernels/step.h"
 #include "mgpu/statistics.h"
 
+/* Each of these takes mgpu_elementwise_args, and is also a node of a network: mgpu_<name>_op. */
+#define MGPU_ELEMENTWISE_OPERATIONS(X) X(add)
+
 /* X(name) has the arguments mgpu_<name>_args, and the kernels mgpu_cpu_<name>, mgpu_cuda_<name>. */
 #define MGPU_OPERATIONS(X)                                                                         \
     X(dense_forward)                                                                               \
@@ -20,6 +23,7 @@
     X(dense_backward_weights)                                                                      \
     X(activation_forward)                                                                          \
     X(activation_backward)                                                                         \
+    MGPU_ELEMENTWISE_OPERATIONS(X)                                                                 \
     X(softmax)                                                                                     \
     X(argmax)                                                                                      \
     X(loss)                                                                                        \
@@ -143,6 +147,22 @@ typedef struct mgpu_activation_backward_args {
     mgpu_nonlinearity before;
     mgpu_matrix dx;
 } mgpu_activation_backward_args;
+
+enum { MGPU_MAX_OPERANDS = 2 };
+
+/* to (+)= f(x[0], x[1]), or with dy, that times f's slope by x[by]. All have one shape, and each is
+ * of either type. An f of one operand has it in both places. */
+typedef struct mgpu_elementwise_args {
+    mgpu_matrix x[MGPU_MAX_OPERANDS];
+    mgpu_matrix dy; /* optional */
+    int by;
+    mgpu_matrix to;
+    bool accumulate;
+} mgpu_elementwise_args;
+
+#define MGPU_DECLARE(name) typedef mgpu_elementwise_args mgpu_##name##_args;
+MGPU_ELEMENTWISE_OPERATIONS(MGPU_DECLARE)
+#undef MGPU_DECLARE
 
 /* y may be x */
 typedef struct mgpu_softmax_args {

@@ -8,8 +8,8 @@
 /* The inputs, and then each layer's outputs. */
 static json_t *widths_json(const mgpu_network *network) {
     json_t *widths = json_pack("[I]", (json_int_t)network->inputs);
-    for (int i = 0; i < network->depth; i++) {
-        if (json_array_append_new(widths, json_integer(network->layers[i].out)) != 0) {
+    for (int i = 0; i < network->count; i++) {
+        if (json_array_append_new(widths, json_integer(network->nodes[i].out->cols)) != 0) {
             json_decref(widths);
             return NULL;
         }
@@ -19,10 +19,10 @@ static json_t *widths_json(const mgpu_network *network) {
 
 /* The widths say all that there is to say of dense layers. */
 static bool add_other_layers(const mgpu_network *network, json_t *json) {
-    const mgpu_image_shape image = network->image;
+    const mgpu_image_shape image = mgpu_network_image(network);
     if (network->is_dense)
         return true;
-    return json_object_set_new(json, "layers", json_string(network->words)) == 0 &&
+    return json_object_set_new(json, "layers", json_string(network->chain.layers)) == 0 &&
            (!mgpu_image_is_given(image) ||
             json_object_set_new(json, "image",
                                 json_pack("[I, I, i]", (json_int_t)image.height,
@@ -31,17 +31,19 @@ static bool add_other_layers(const mgpu_network *network, json_t *json) {
 
 mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *contents) {
     const mgpu_network *network = &model->network;
+    if (!network->chain.layers)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "a checkpoint holds only a chain of layers");
     /* clang-format off */
     json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s, s:f, s:f, s:b, s:b}",
         "widths", widths_json(network),
-        "activation", mgpu_activation_name(network->activation),
-        "output_activation", mgpu_activation_name(network->output_activation),
-        "dropout_keep_prob", (double)network->dropout_keep_prob,
+        "activation", mgpu_activation_name(network->chain.activation),
+        "output_activation", mgpu_activation_name(network->chain.output_activation),
+        "dropout_keep_prob", (double)network->chain.dropout_keep_prob,
         "scope", network->scope,
         "name", network->name,
         "input_scale", (double)model->owner->info.input_scale,
         "loss", mgpu_loss_name(model->owner->info.loss),
-        "leaky_slope", (double)network->leaky_slope,
+        "leaky_slope", (double)network->chain.leaky_slope,
         "huber_delta", (double)model->owner->info.huber_delta,
         "standardize_inputs", mgpu_model_standardizes(model, MGPU_SIDE_INPUTS),
         "standardize_targets", mgpu_model_standardizes(model, MGPU_SIDE_TARGETS));
@@ -169,6 +171,12 @@ mgpu_status mgpu_description_from_json(json_t *json, const char *path, mgpu_desc
     return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                      "%s describes a model that mgpu %s cannot make; use the mgpu that wrote it",
                      path, mgpu_version());
+}
+
+mgpu_status mgpu_description_network(mgpu_description *d, const mgpu_layer_type *types,
+                                     mgpu_network *network) {
+    d->options.layer_types = types;
+    return mgpu_network_from_options(network, d->info.inputs, d->info.outputs, &d->options);
 }
 
 mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,

@@ -11,7 +11,7 @@ typedef struct mgpu_description {
     mgpu_model_info info;
     mgpu_model_options options; /* those that describe the network; the rest are the defaults */
     bool is_dense;
-    char layers[MGPU_LAYER_WORD_BYTES * MGPU_MAX_LAYERS], scope[MGPU_MAX_SCOPE + 1],
+    char layers[MGPU_WORD_BYTES * MGPU_MAX_LAYERS], scope[MGPU_MAX_SCOPE + 1],
         name[MGPU_MAX_SCOPE + 1];
 } mgpu_description;
 
@@ -24,6 +24,10 @@ mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path
 /* The same from that metadata's JSON, which may be NULL. */
 mgpu_status mgpu_description_from_json(struct json_t *json, const char *path,
                                        mgpu_description *description);
+
+/* The network that it describes, which must be released after a failure too. */
+mgpu_status mgpu_description_network(mgpu_description *description, const mgpu_layer_type *types,
+                                     mgpu_network *network);
 
 /* For dense layers of these widths, whose reference it takes, and what `options` says of them. NULL
  * if there is no memory. */

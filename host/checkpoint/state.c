@@ -65,12 +65,12 @@ mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents
     return mgpu_statistics_add(model, contents);
 }
 
-mgpu_status mgpu_state_add_optimizer(const mgpu_optimizer *optimizer, int64_t step,
-                                     mgpu_tensors *contents) {
+mgpu_status mgpu_state_add_optimizer(const mgpu_model *model, const mgpu_optimizer *optimizer,
+                                     int64_t step, mgpu_tensors *contents) {
     MGPU_TRY(mgpu_tensors_add_copy(contents, MGPU_STEP_NAME,
                                    &(mgpu_array){.type = MGPU_ELEMENT_I64, .data = &step}));
     for (int slot = 0; slot < mgpu_optimizer_slots(optimizer->rule.kind); slot++)
-        MGPU_TRY(add_buffer(optimizer->model, slot_buffer(optimizer, slot), contents));
+        MGPU_TRY(add_buffer(model, slot_buffer(optimizer, slot), contents));
     return MGPU_OK;
 }
 
@@ -128,24 +128,12 @@ static mgpu_status restore_buffer(mgpu_model *model, buffer b, const mgpu_tensor
     return MGPU_OK;
 }
 
-static mgpu_status check_slope(const mgpu_network *network, const mgpu_description *d,
-                               const char *path) {
-    const bool leaks = network->activation == MGPU_ACTIVATION_LEAKY_RELU ||
-                       network->output_activation == MGPU_ACTIVATION_LEAKY_RELU;
-    MGPU_REQUIRE(
-        !leaks || d->options.leaky_slope == network->leaky_slope,
-        "the leaky slope is %g in %s, but %g here; make them the same, or use a warm start",
-        (double)d->options.leaky_slope, path, (double)network->leaky_slope);
-    return MGPU_OK;
-}
-
 /* What shapes the model's function besides its parameters. */
 static mgpu_status restore_settings(mgpu_model *model, const mgpu_tensors *contents,
                                     const char *path) {
     mgpu_description d;
     mgpu_saved_statistics saved[MGPU_SIDES];
     MGPU_TRY(mgpu_description_read(contents, path, &d));
-    MGPU_TRY(check_slope(&model->network, &d, path));
     MGPU_TRY(mgpu_statistics_find(contents, path, saved));
     MGPU_TRY(mgpu_statistics_check(model, saved, path));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)

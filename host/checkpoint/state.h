@@ -3,8 +3,9 @@
 #ifndef MGPU_HOST_CHECKPOINT_STATE_H
 #define MGPU_HOST_CHECKPOINT_STATE_H
 
+#include "host/executor/optimizer.h"
 #include "host/formats/tensors.h"
-#include "host/model/optimizer.h"
+#include "host/model/model.h"
 
 #define MGPU_STEP_NAME "global_step"
 
@@ -16,8 +17,8 @@ mgpu_array mgpu_parameter_shape(const mgpu_parameter_info *info);
 
 /* Both copy from the device, and wait. The first also adds the description and statistics. */
 mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents);
-mgpu_status mgpu_state_add_optimizer(const mgpu_optimizer *optimizer, int64_t step,
-                                     mgpu_tensors *contents);
+mgpu_status mgpu_state_add_optimizer(const mgpu_model *model, const mgpu_optimizer *optimizer,
+                                     int64_t step, mgpu_tensors *contents);
 
 /* -1 if the contents have none. */
 int64_t mgpu_state_step(const mgpu_tensors *contents);

@@ -8,16 +8,6 @@
 #include "host/convert/source.h"
 #include "host/core/options.h"
 
-/* Before any memory is taken for them, since the description alone could ask for terabytes. */
-static mgpu_status require_parameters(const mgpu_source *source, const mgpu_description *d) {
-    mgpu_network network;
-    mgpu_status status = mgpu_network_init(&network, d->info.inputs, d->info.outputs, &d->options);
-    if (status == MGPU_OK)
-        status = mgpu_state_check(&network.parameters, &source->contents, source->path.text);
-    mgpu_network_release(&network);
-    return status;
-}
-
 static mgpu_status check_standardizing(const mgpu_model_options *given,
                                        const mgpu_model_options *recorded, const char *path) {
     const bool inputs = given->standardize_inputs && !recorded->standardize_inputs;
@@ -32,14 +22,19 @@ static mgpu_status make_from_checkpoint(const mgpu_source *source, mgpu_descript
                                         mgpu_device *device, const mgpu_model_options *options,
                                         mgpu_model **model) {
     MGPU_TRY(check_standardizing(options, &d->options, source->path.text));
-    d->options.layer_types = options->layer_types;
     d->options.precision = options->precision;
     d->options.executor = options->executor;
     d->options.inference_batch_size = options->inference_batch_size;
     d->options.beside = options->beside;
     d->options.input_scale = options->input_scale;
-    MGPU_TRY(require_parameters(source, d));
-    MGPU_TRY(mgpu_model_create(device, d->info.inputs, d->info.outputs, &d->options, model));
+    mgpu_network network;
+    mgpu_status status = mgpu_description_network(d, options->layer_types, &network);
+    if (status == MGPU_OK) /* first, since the description alone could ask for terabytes */
+        status = mgpu_state_check(&network.parameters, &source->contents, source->path.text);
+    if (status == MGPU_OK)
+        status = mgpu_model_from_network(device, &network, &d->options, model);
+    mgpu_network_release(&network);
+    MGPU_TRY(status);
     (*model)->info = d->info;
     return mgpu_state_restore(*model, NULL, &source->contents, source->path.text);
 }
@@ -61,9 +56,9 @@ static mgpu_status make_from_layers(const mgpu_layers *layers, const mgpu_descri
     for (int i = 0; i < layers->count; i++) {
         /* A layer without a bias is one whose bias stays zero. */
         const mgpu_found_layer *found = &layers->list[i];
-        matches[network->layers[i].kernel] =
+        matches[network->nodes[i].kernel] =
             (mgpu_match){.weight = found->kernel, .rule = "layer order"};
-        matches[network->layers[i].bias] =
+        matches[network->nodes[i].bias] =
             (mgpu_match){.weight = found->bias, .rule = "layer order", .excluded = !found->bias};
     }
     const mgpu_status status = mgpu_matches_apply(*model, layers, matches);

@@ -136,24 +136,24 @@ static mgpu_status match_by_name(const matcher *m, int index, mgpu_weight_role r
 /* ---- By order ---- */
 
 /* Whether another layer of the network has one of this layer's weights. */
-static bool is_taken(const matcher *m, const mgpu_found_layer *found, const mgpu_layer *layer) {
+static bool is_taken(const matcher *m, const mgpu_found_layer *found, const mgpu_node *node) {
     for (int i = 0; i < m->network->parameters.count; i++) {
         const mgpu_weight *weight = m->matches[i].weight;
-        if (weight && (weight == found->kernel || weight == found->bias) && i != layer->kernel &&
-            i != layer->bias)
+        if (weight && (weight == found->kernel || weight == found->bias) && i != node->kernel &&
+            i != node->bias)
             return true;
     }
     return false;
 }
 
 /* A kernel that a name has found brings its own bias. Otherwise the nth layer takes the nth. */
-static const mgpu_found_layer *counterpart(const matcher *m, const mgpu_layer *layer, int nth) {
+static const mgpu_found_layer *counterpart(const matcher *m, const mgpu_node *node, int nth) {
     const mgpu_layers *l = m->layers;
-    const mgpu_weight *kernel = m->matches[layer->kernel].weight;
+    const mgpu_weight *kernel = m->matches[node->kernel].weight;
     for (int i = 0; kernel && i < l->count; i++)
         if (l->list[i].kernel == kernel)
             return &l->list[i];
-    return !kernel && nth < l->count && !is_taken(m, &l->list[nth], layer) ? &l->list[nth] : NULL;
+    return !kernel && nth < l->count && !is_taken(m, &l->list[nth], node) ? &l->list[nth] : NULL;
 }
 
 static void match_by_order(const matcher *m, int index, const mgpu_weight *weight, bool by_place) {
@@ -288,19 +288,19 @@ static bool is_needed(const matcher *m, int index) {
 
 static mgpu_status match_rest_by_order(const matcher *m) {
     const mgpu_network *n = m->network;
-    for (int i = 0, nth = 0; i < n->depth; i++) {
-        const mgpu_layer *layer = &n->layers[i];
-        if (layer->kernel == MGPU_NO_PARAMETER)
+    for (int i = 0, nth = 0; i < n->count; i++) {
+        const mgpu_node *node = &n->nodes[i];
+        if (node->kernel == MGPU_NO_PARAMETER)
             continue;
-        const mgpu_found_layer *found = counterpart(m, layer, nth++);
-        const bool by_place = !m->matches[layer->kernel].weight;
+        const mgpu_found_layer *found = counterpart(m, node, nth++);
+        const bool by_place = !m->matches[node->kernel].weight;
         /* A name has claimed the layer in this place, which was only a guess. */
         if (!found && by_place && nth <= m->layers->count && m->layers->order == MGPU_ORDER_OPEN &&
-            is_needed(m, layer->kernel))
+            is_needed(m, node->kernel))
             return mgpu_layers_refuse_order(m->layers);
-        match_by_order(m, layer->kernel, found ? found->kernel : NULL, by_place);
-        if (layer->bias != MGPU_NO_PARAMETER)
-            match_by_order(m, layer->bias, found ? found->bias : NULL, by_place);
+        match_by_order(m, node->kernel, found ? found->kernel : NULL, by_place);
+        if (node->bias != MGPU_NO_PARAMETER)
+            match_by_order(m, node->bias, found ? found->bias : NULL, by_place);
     }
     return MGPU_OK;
 }
@@ -324,9 +324,9 @@ static mgpu_status match_all(const matcher *m) {
     const mgpu_network *n = m->network;
     MGPU_TRY(mark_excluded(m));
     MGPU_TRY(mgpu_var_map_read(m->options->var_map, &n->parameters, m->renamings));
-    for (int i = 0; i < n->depth; i++) {
-        MGPU_TRY(match_by_name(m, n->layers[i].kernel, MGPU_WEIGHT_KERNEL));
-        MGPU_TRY(match_by_name(m, n->layers[i].bias, MGPU_WEIGHT_BIAS));
+    for (int i = 0; i < n->count; i++) {
+        MGPU_TRY(match_by_name(m, n->nodes[i].kernel, MGPU_WEIGHT_KERNEL));
+        MGPU_TRY(match_by_name(m, n->nodes[i].bias, MGPU_WEIGHT_BIAS));
     }
     MGPU_TRY(match_rest_by_order(m));
     return check_all(m);

@@ -4,10 +4,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/state.h"
+
 /* ---- Dense layers under new names ---- */
 
 /* A weight of NULL gives zeros. */
-static mgpu_status add_weight(const mgpu_layers *layers, const mgpu_weight *weight, bool out_first,
+static mgpu_status add_weight(const char *path, const mgpu_weight *weight, bool out_first,
                               const char *name, mgpu_array shape, mgpu_tensors *out) {
     void *values;
     MGPU_TRY(mgpu_tensors_add(out, name, &shape, &values));
@@ -15,41 +18,72 @@ static mgpu_status add_weight(const mgpu_layers *layers, const mgpu_weight *weig
     if (!weight)
         return MGPU_OK;
     return mgpu_tensor_floats(weight->tensor, shape.rank == 2 && weight->transposed != out_first,
-                              layers->path, values);
+                              path, values);
 }
 
-static mgpu_status add_layer(const mgpu_layers *layers, int i, bool torch, const char *kernel_name,
+static mgpu_status add_layer(const mgpu_plain *p, int i, bool torch, const char *kernel_name,
                              const char *bias_name, mgpu_tensors *out) {
-    const mgpu_found_layer *layer = &layers->list[i];
+    const mgpu_found_layer *layer = &p->layers[i];
     mgpu_array kernel = {.type = MGPU_ELEMENT_F32, .rank = 2};
     kernel.shape[torch] = layer->in;
     kernel.shape[!torch] = layer->out;
     const mgpu_array bias = {.type = MGPU_ELEMENT_F32, .rank = 1, .shape = {layer->out}};
-    MGPU_TRY(add_weight(layers, layer->kernel, torch, kernel_name, kernel, out));
-    return add_weight(layers, layer->bias, false, bias_name, bias, out);
+    MGPU_TRY(add_weight(p->source->path.text, layer->kernel, torch, kernel_name, kernel, out));
+    return add_weight(p->source->path.text, layer->bias, false, bias_name, bias, out);
 }
 
-static mgpu_status add_named(const mgpu_layers *layers, int i, mgpu_naming naming,
-                             mgpu_tensors *out) {
-    const mgpu_found_layer *layer = &layers->list[i];
+static mgpu_status add_named(const mgpu_plain *p, int i, mgpu_naming naming, mgpu_tensors *out) {
+    const mgpu_found_layer *layer = &p->layers[i];
     if (naming == MGPU_NAMING_KEPT) {
         const char *name = layer->kernel->tensor->name;
-        return layer->bias ? add_layer(layers, i, false, name, layer->bias->tensor->name, out)
-                           : MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s has no bias", name, layers->path);
+        return layer->bias
+                   ? add_layer(p, i, false, name, layer->bias->tensor->name, out)
+                   : MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s has no bias", name, p->source->path.text);
     }
     const bool torch = naming == MGPU_NAMING_TORCH;
     char kernel[48], bias[48];
     snprintf(kernel, sizeof kernel, torch ? "%d.weight" : "mlp/mlp_l%d/kernel", torch ? 2 * i : i);
     snprintf(bias, sizeof bias, torch ? "%d.bias" : "mlp/mlp_l%d/bias", torch ? 2 * i : i);
-    return add_layer(layers, i, torch, kernel, bias, out);
+    return add_layer(p, i, torch, kernel, bias, out);
 }
 
-static mgpu_status add_layers(const mgpu_layers *layers, mgpu_naming naming, mgpu_tensors *out) {
-    mgpu_widths widths;
-    MGPU_TRY(mgpu_layers_widths(layers, &widths));
-    for (int i = 0; i < layers->count; i++)
-        MGPU_TRY(add_named(layers, i, naming, out));
+static const mgpu_weight *weight_named(const mgpu_layers *layers, const char *name) {
+    for (int64_t i = 0; i < layers->weight_count; i++)
+        if (strcmp(layers->weights[i].tensor->name, name) == 0)
+            return &layers->weights[i];
+    return NULL;
+}
+
+static mgpu_status list_nodes(mgpu_plain *p, const mgpu_network *network) {
+    const mgpu_source *source = p->source;
+    const mgpu_parameter *list = network->parameters.list;
+    MGPU_TRY(mgpu_state_check(&network->parameters, &source->contents, source->path.text));
+    for (const mgpu_node *node = network->nodes; p->layer_count < network->count; node++) {
+        const mgpu_found_layer layer = {weight_named(&source->layers, list[node->kernel].name),
+                                        weight_named(&source->layers, list[node->bias].name),
+                                        node->kernel_rows, node->kernel_cols};
+        MGPU_REQUIRE(layer.kernel && layer.bias, "%s of %s is named as if it were no weight",
+                     node->name, source->path.text);
+        p->layers[p->layer_count++] = layer;
+    }
     return MGPU_OK;
+}
+
+/* A checkpoint of ours says what its nodes are. Any other file's layers follow from its tensors. */
+static mgpu_status list_layers(mgpu_plain *p) {
+    const mgpu_layers *found = &p->source->layers;
+    if (!mgpu_checkpoint_is_ours(&p->source->contents)) {
+        MGPU_TRY(mgpu_layers_widths(found, &(mgpu_widths){0}));
+        p->layer_count = found->count;
+        memcpy(p->layers, found->list, (size_t)found->count * sizeof *p->layers);
+        return MGPU_OK;
+    }
+    mgpu_network network;
+    mgpu_status status = mgpu_description_network(&p->description, NULL, &network);
+    if (status == MGPU_OK)
+        status = list_nodes(p, &network);
+    mgpu_network_release(&network);
+    return status;
 }
 
 /* ---- Other units ---- */
@@ -74,6 +108,7 @@ mgpu_status mgpu_plain_read(const mgpu_source *source, const mgpu_model_options 
             "%s has the layers '%.200s', and only dense ones can be exported, or compared with "
             "another framework's; read the file itself, as safetensors",
             path, p->description.layers);
+    MGPU_TRY(list_layers(p));
     MGPU_TRY(mgpu_statistics_find(&source->contents, path, p->saved));
     if (p->saved[MGPU_SIDE_TARGETS].mean && options->output_activation != MGPU_ACTIVATION_NONE)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
@@ -131,7 +166,8 @@ static mgpu_status fold_statistics(const mgpu_plain *p, const char *path, bool t
 
 mgpu_status mgpu_plain_add_layers(const mgpu_plain *p, mgpu_naming naming,
                                   const mgpu_logger *logger, mgpu_tensors *out) {
-    MGPU_TRY(add_layers(&p->source->layers, naming, out));
+    for (int i = 0; i < p->layer_count; i++)
+        MGPU_TRY(add_named(p, i, naming, out));
     return fold_statistics(p, p->source->path.text, naming == MGPU_NAMING_TORCH, logger, out);
 }
 

@@ -9,6 +9,8 @@
 typedef struct mgpu_plain {
     const mgpu_source *source;
     mgpu_description description;
+    mgpu_found_layer layers[MGPU_MAX_LAYERS];
+    int layer_count;
     bool allow_rounding;
     mgpu_saved_statistics saved[MGPU_SIDES];
 } mgpu_plain;

@@ -125,9 +125,9 @@ static mgpu_status convert_slot(const mgpu_tf_run *run, const mgpu_model *model,
 }
 
 /* `slots` receives every m, and then every v. */
-static mgpu_status restore(const mgpu_tf_run *run, const mgpu_optimizer *optimizer,
-                           mgpu_match *matches, mgpu_tensors *slots) {
-    mgpu_model *model = optimizer->model;
+static mgpu_status restore(const mgpu_tf_run *run, mgpu_model *model,
+                           const mgpu_optimizer *optimizer, mgpu_match *matches,
+                           mgpu_tensors *slots) {
     const int count = model->network.parameters.count;
     MGPU_TRY(mgpu_match_parameters(&model->network, &run->source.layers, NULL, matches));
     for (int i = 0; i < count * mgpu_optimizer_slots(optimizer->rule.kind); i++)
@@ -146,18 +146,18 @@ static mgpu_status check_function(const mgpu_source *source, mgpu_model *model) 
     const mgpu_network *n = &model->network;
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
-    if (n->names_activation || source->provenance)
-        options.activation = n->activation;
-    options.output_activation = n->output_activation;
+    if (n->chain.names_activation || source->provenance)
+        options.activation = n->chain.activation;
+    options.output_activation = n->chain.output_activation;
     mgpu_description d;
     MGPU_TRY(mgpu_source_describe(source, &options, &d));
     if (!source->provenance)
         return MGPU_OK;
-    const bool leaks = n->activation == MGPU_ACTIVATION_LEAKY_RELU ||
-                       n->output_activation == MGPU_ACTIVATION_LEAKY_RELU;
-    MGPU_REQUIRE(!leaks || n->leaky_slope == d.options.leaky_slope,
+    const bool leaks = n->chain.activation == MGPU_ACTIVATION_LEAKY_RELU ||
+                       n->chain.output_activation == MGPU_ACTIVATION_LEAKY_RELU;
+    MGPU_REQUIRE(!leaks || n->chain.leaky_slope == d.options.leaky_slope,
                  "the leaky slope is %g in %s, but %g here; make them the same",
-                 (double)d.options.leaky_slope, source->path.text, (double)n->leaky_slope);
+                 (double)d.options.leaky_slope, source->path.text, (double)n->chain.leaky_slope);
     float *scale = &model->owner->info.input_scale;
     MGPU_REQUIRE(*scale == 0 || d.info.input_scale == 0 || *scale == d.info.input_scale,
                  "the input scale is %.9g in %s, but %.9g here; make them the same",
@@ -167,24 +167,25 @@ static mgpu_status check_function(const mgpu_source *source, mgpu_model *model) 
     return MGPU_OK;
 }
 
-mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, const mgpu_optimizer *optimizer) {
-    const mgpu_network *network = &optimizer->model->network;
+mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, mgpu_model *model,
+                                const mgpu_optimizer *optimizer) {
+    const mgpu_network *network = &model->network;
     const char *path = run->source.path.text;
-    MGPU_REQUIRE(run->source.layers.count == network->depth,
+    MGPU_REQUIRE(run->source.layers.count == network->count,
                  "%s has %d layers, but the model has %d", path, run->source.layers.count,
-                 network->depth);
+                 network->count);
     MGPU_REQUIRE(
         run->optimizer == MGPU_OPTIMIZER_SGD || run->optimizer == optimizer->rule.kind,
         "%s has the slots of %s, but the optimizer is %s; make them the same, or use a warm start",
         path, mgpu_optimizer_name(run->optimizer), mgpu_optimizer_name(optimizer->rule.kind));
     const mgpu_saved_statistics none[MGPU_SIDES] = {0};
-    MGPU_TRY(mgpu_statistics_check(optimizer->model, none, path));
-    MGPU_TRY(check_function(&run->source, optimizer->model));
+    MGPU_TRY(mgpu_statistics_check(model, none, path));
+    MGPU_TRY(check_function(&run->source, model));
     mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
     if (!matches)
         return MGPU_OUT_OF_MEMORY("TensorFlow's checkpoint");
     mgpu_tensors slots = {0};
-    const mgpu_status status = restore(run, optimizer, matches, &slots);
+    const mgpu_status status = restore(run, model, optimizer, matches, &slots);
     mgpu_tensors_free(&slots);
     free(matches);
     return status;

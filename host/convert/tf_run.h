@@ -3,7 +3,7 @@
 #define MGPU_HOST_CONVERT_TF_RUN_H
 
 #include "host/convert/source.h"
-#include "host/model/optimizer.h"
+#include "host/executor/optimizer.h"
 
 /* Zeroed, it is no run. It must not be copied. */
 typedef struct mgpu_tf_run {
@@ -22,6 +22,7 @@ void mgpu_tf_run_free(mgpu_tf_run *run);
 
 /* Copies the weights and slots to the device. A refusal changes nothing: of another network, one
  * whose activation nothing names, and slots that are another optimizer's or missing. */
-mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, const mgpu_optimizer *optimizer);
+mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, mgpu_model *model,
+                                const mgpu_optimizer *optimizer);
 
 #endif

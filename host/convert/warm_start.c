@@ -17,8 +17,8 @@ void mgpu_warm_start_options_init(mgpu_warm_start_options *options, size_t size)
 /* The first or the last, since a user's layer may have none. */
 static int outer_kernel(const mgpu_network *network, bool first) {
     int kernel = MGPU_NO_PARAMETER;
-    for (int i = 0; kernel == MGPU_NO_PARAMETER && i < network->depth; i++)
-        kernel = network->layers[first ? i : network->depth - 1 - i].kernel;
+    for (int i = 0; kernel == MGPU_NO_PARAMETER && i < network->count; i++)
+        kernel = network->nodes[first ? i : network->count - 1 - i].kernel;
     return kernel;
 }
 
@@ -72,15 +72,15 @@ static mgpu_status compare_activations(const transfer *t, const char *what, mgpu
                                        mgpu_activation ours) {
     if (theirs == ours && ours == MGPU_ACTIVATION_LEAKY_RELU)
         return compare_numbers(t, "the leaky slope", t->theirs.options.leaky_slope,
-                               t->model->network.leaky_slope);
+                               t->model->network.chain.leaky_slope);
     return differ(t, what, mgpu_activation_name(theirs), mgpu_activation_name(ours));
 }
 
 static bool takes_hidden_layer(const transfer *t) {
     const mgpu_network *n = &t->model->network;
-    for (int i = 0; *t->theirs.layers && i < n->depth - 1; i++)
-        if (n->layers[i].kernel != MGPU_NO_PARAMETER &&
-            mgpu_match_is_copied(&t->matches[n->layers[i].kernel]))
+    for (int i = 0; *t->theirs.layers && i < n->count - 1; i++)
+        if (n->nodes[i].kernel != MGPU_NO_PARAMETER &&
+            mgpu_match_is_copied(&t->matches[n->nodes[i].kernel]))
             return true;
     return false;
 }
@@ -89,10 +89,10 @@ static mgpu_status compare_descriptions(const transfer *t) {
     const mgpu_network *n = &t->model->network;
     const mgpu_model_options *theirs = &t->theirs.options;
     if (takes_hidden_layer(t))
-        MGPU_TRY(compare_activations(t, "the activation", theirs->activation, n->activation));
+        MGPU_TRY(compare_activations(t, "the activation", theirs->activation, n->chain.activation));
     if (t->takes_outer[MGPU_SIDE_TARGETS])
         MGPU_TRY(compare_activations(t, "the output activation", theirs->output_activation,
-                                     n->output_activation));
+                                     n->chain.output_activation));
     const float scale = t->theirs.info.input_scale, ours = t->model->owner->info.input_scale;
     if (t->takes_outer[MGPU_SIDE_INPUTS] && scale != 0 && ours != 0)
         return compare_numbers(t, "the input scale", scale, ours);
@@ -120,7 +120,7 @@ static mgpu_status compare_standardizing(const transfer *t, mgpu_side side) {
 static bool takes_last_bias(const transfer *t) {
     const mgpu_network *n = &t->model->network;
     const mgpu_layers *theirs = &t->source->layers;
-    const int bias = n->layers[n->depth - 1].bias;
+    const int bias = n->nodes[n->count - 1].bias;
     return theirs->count > 0 && bias != MGPU_NO_PARAMETER &&
            mgpu_match_is_copied(&t->matches[bias]) &&
            t->matches[bias].weight == theirs->list[theirs->count - 1].bias;
@@ -133,7 +133,7 @@ static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_
     MGPU_REQUIRE(!*a->disagreement || t->allow_other_function,
                  "%s; make the names the same, start that layer afresh (--warm-start-exclude %s), "
                  "or pair the other names by their order (--allow-other-function)",
-                 a->disagreement, n->layers[inputs ? 0 : n->depth - 1].name);
+                 a->disagreement, n->nodes[inputs ? 0 : n->count - 1].name);
     if (*a->disagreement)
         mgpu_log(logger, MGPU_LOG_WARNING, "%s; names that differ are paired by their order",
                  a->disagreement);

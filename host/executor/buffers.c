@@ -4,88 +4,170 @@
 
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
-#include "host/model/optimizer.h"
+#include "host/executor/fused.h"
+#include "host/executor/optimizer.h"
 
 static mgpu_status reserve_rows(mgpu_plan *plan, int64_t cols, mgpu_dtype type, void **buffer) {
     const int64_t bytes = mgpu_size_mul(plan->max_rows, mgpu_padded(cols) * mgpu_dtype_size(type));
     return mgpu_plan_reserve(plan, "the activations", bytes, buffer);
 }
 
-static mgpu_status reserve_spares(mgpu_plan *plan, mgpu_layered_memory *l) {
-    const mgpu_network *network = &plan->model->network;
-    const int users = plan->optimizer ? network->depth : network->depth - 1;
-    for (int turn = 0; turn < 2 && turn < users; turn++) {
+/* ---- Shared buffers ---- */
+
+/* A value lives from the node that makes it to the last that reads it, and its gradient over the
+ * same nodes on the way back. A fused run reads its input until it has written its output. */
+static int last_reader(const mgpu_network *n, const mgpu_buffers *b, int node) {
+    const int last = n->nodes[node].out->last_use;
+    int end = last;
+    for (int i = node + 1; i <= last; i++)
+        if (n->nodes[i].in[0] == n->nodes[node].out)
+            end = (int)mgpu_max(end, b->of[i].fused_end - 1);
+    return end;
+}
+
+/* Each buffer goes to the first value that has none, and then to each that starts after the one
+ * before has ended. In a chain, two buffers take turns. */
+static mgpu_status reserve_shared(mgpu_plan *plan, mgpu_buffers *b) {
+    const mgpu_network *n = plan->network;
+    const int count = plan->optimizer ? n->count : n->count - 1; /* the outputs are the caller's */
+    for (int first = 0; first < count; first++) {
+        if (b->of[first].shared)
+            continue;
         int64_t widest = 0;
-        for (int i = turn; i < users; i += 2)
-            widest = mgpu_max(widest, network->layers[i].out);
-        MGPU_TRY(reserve_rows(plan, widest, l->type, &l->spare[turn]));
+        for (int i = first; i < count; i = b->of[i].shared ? i + 1 : last_reader(n, b, i) + 1)
+            widest = mgpu_max(widest, b->of[i].shared ? 0 : n->nodes[i].out->cols);
+        void *buffer;
+        MGPU_TRY(reserve_rows(plan, widest, b->type, &buffer));
+        for (int i = first; i < count; i++) {
+            if (b->of[i].shared)
+                continue;
+            b->of[i].shared = buffer;
+            i = last_reader(n, b, i);
+        }
     }
     return MGPU_OK;
 }
 
-static mgpu_status find_needs(const mgpu_plan *plan, int i, mgpu_layer_needs *needs) {
-    const mgpu_model *model = plan->model;
-    const mgpu_layer *layer = &model->network.layers[i];
-    const mgpu_layer_job job = {
-        model->device, model->precision, plan->max_rows, plan->optimizer != NULL,
-        plan->optimizer && mgpu_optimizer_trains(plan->optimizer, layer->kernel)};
-    return layer->kind->needs(layer, &job, needs);
+/* ---- Fused runs ---- */
+
+static bool is_trained(const mgpu_buffers *b, const mgpu_value *value) {
+    return value->number > 0 && b->of[value->number - 1].is_trained;
 }
 
-static mgpu_status reserve_gemm_workspace(mgpu_plan *plan, mgpu_layered_memory *l) {
-    int64_t bytes = 0;
-    for (int i = 0; i < plan->model->network.depth; i++)
-        bytes = mgpu_max(bytes, l->saved[i].needs.gemm_context.workspace_bytes);
-    l->gemm_context.tf32 = plan->model->precision == MGPU_PRECISION_TF32;
-    l->gemm_context.planned_rows = plan->max_rows;
-    return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes,
-                                         &l->gemm_context.workspace)
-                     : MGPU_OK;
+static bool is_preferred(mgpu_chain_fit fit) {
+    return !fit.why_not && fit.preferred;
 }
 
-/* For the input gradient of the layer above layer i. */
-static mgpu_status reserve_mask(mgpu_plan *plan, mgpu_layered_memory *l, int i) {
-    const mgpu_network *network = &plan->model->network;
-    if (i == network->depth - 1 || network->layers[i].after.activation != MGPU_ACTIVATION_RELU)
-        return MGPU_OK;
-    const int64_t bytes = l->saved[i + 1].needs.gemm_context.input_mask_bytes;
-    return bytes > 0 ? mgpu_plan_reserve(plan, "the ReLU masks", bytes, &l->saved[i].mask.bits)
-                     : MGPU_OK;
-}
-
-static mgpu_status reserve_for_training(mgpu_plan *plan, mgpu_layered_memory *l) {
-    const mgpu_network *network = &plan->model->network;
-    const mgpu_device *device = plan->model->device;
-    int64_t scratch = 0;
-    for (int i = 0; i < network->depth; i++) {
-        const mgpu_layer *layer = &network->layers[i];
-        const mgpu_dtype type = i < network->depth - 1 ? l->type : MGPU_F32;
-        MGPU_TRY(reserve_rows(plan, layer->out, type, &l->saved[i].output));
-        if (mgpu_gradient_needs_input(layer->after.activation))
-            MGPU_TRY(reserve_rows(plan, layer->out, type, &l->saved[i].pre_activation));
-        MGPU_TRY(reserve_mask(plan, l, i));
-        scratch = mgpu_max(scratch, l->saved[i].needs.scratch_bytes);
+/* The fused kernels take no gradient from above and pass none below. So in training a run must end
+ * the network, and all that feeds it must be frozen. */
+static void find_run(const mgpu_plan *plan, mgpu_buffers *b, mgpu_run run, int64_t *scratch_bytes) {
+    if (!plan->optimizer) {
+        if (is_preferred(mgpu_fused_fit(plan, run, MGPU_CHAIN_FORWARD)))
+            b->of[run.first].fused_end = run.end;
+        return;
     }
-    MGPU_TRY(mgpu_plan_reserve(plan, "the partial weight gradients", scratch, &l->scratch));
+    if (run.end < plan->network->count || is_trained(b, plan->network->nodes[run.first].in[0]))
+        return;
+    const mgpu_chain_fit fit = mgpu_fused_fit(plan, run, MGPU_CHAIN_GRADIENTS);
+    if (is_preferred(fit)) {
+        b->fused_tail = run.first;
+        *scratch_bytes = mgpu_max(*scratch_bytes, fit.scratch_bytes);
+    }
+}
+
+static mgpu_status find_runs(mgpu_plan *plan, mgpu_buffers *b, int64_t *scratch_bytes) {
+    const mgpu_network *n = plan->network;
+    int64_t widest[2] = {0, 0};
+    for (mgpu_run run = {0, 0}; run.end < n->count;) {
+        run = mgpu_fusable_run(n, run.end);
+        if (run.end - run.first < 2 || run.end - run.first == n->count)
+            continue;
+        find_run(plan, b, run, scratch_bytes);
+        if (b->of[run.first].fused_end || b->fused_tail) {
+            widest[0] = mgpu_max(widest[0], n->nodes[run.first].in[0]->cols);
+            widest[1] = mgpu_max(widest[1], n->nodes[run.end - 1].out->cols);
+        }
+    }
+    for (int i = 0; i < 2 && b->type == MGPU_BF16 && widest[i] > 0; i++)
+        MGPU_TRY(reserve_rows(plan, widest[i], MGPU_F32, &b->fused_floats[i]));
+    return MGPU_OK;
+}
+
+/* ---- What each node needs ---- */
+
+static mgpu_status ask_node(const mgpu_plan *plan, mgpu_buffers *b, int i) {
+    const mgpu_node *node = &plan->network->nodes[i];
+    const mgpu_optimizer *optimizer = plan->optimizer;
+    b->of[i].is_trained = optimizer && mgpu_optimizer_trains_node(optimizer, node);
+    for (int j = 0; j < node->input_count; j++)
+        b->of[i].is_trained |= is_trained(b, node->in[j]);
+    const mgpu_op_job job = {plan->device, plan->precision, plan->max_rows, optimizer != NULL,
+                             optimizer && mgpu_optimizer_trains(optimizer, node->kernel)};
+    return node->op->needs(node, &job, &b->of[i].needs);
+}
+
+static bool needs_plain_input(const mgpu_network *n, const mgpu_buffers *b) {
+    bool needs = b->type == MGPU_BF16;
+    for (int i = 0; i <= n->values[0].last_use; i++)
+        for (int j = 0; j < n->nodes[i].input_count; j++)
+            needs |= n->nodes[i].in[j]->number == 0 && b->of[i].needs.gemm.plain_input;
+    return needs;
+}
+
+static mgpu_status reserve_gemm_workspace(mgpu_plan *plan, mgpu_buffers *b) {
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->network->count; i++)
+        bytes = mgpu_max(bytes, b->of[i].needs.gemm.workspace_bytes);
+    b->gemm_context.tf32 = plan->precision == MGPU_PRECISION_TF32;
+    b->gemm_context.planned_rows = plan->max_rows;
+    return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes,
+                                         &b->gemm_context.workspace)
+                     : MGPU_OK;
+}
+
+/* For the input gradient of the one node that reads node i's value. */
+static mgpu_status reserve_mask(mgpu_plan *plan, mgpu_buffers *b, int i) {
+    const mgpu_node *node = &plan->network->nodes[i];
+    if (node->out->uses != 1 || node->after.activation != MGPU_ACTIVATION_RELU)
+        return MGPU_OK;
+    const int64_t bytes = b->of[node->out->last_use].needs.gemm.input_mask_bytes;
+    return bytes > 0 ? mgpu_plan_reserve(plan, "the ReLU masks", bytes, &b->of[i].mask.bits)
+                     : MGPU_OK;
+}
+
+static mgpu_status reserve_for_training(mgpu_plan *plan, mgpu_buffers *b, int64_t scratch) {
+    const mgpu_network *n = plan->network;
+    for (int i = 0; i < n->count; i++) {
+        const mgpu_node *node = &n->nodes[i];
+        const mgpu_dtype type = i < n->count - 1 ? b->type : MGPU_F32;
+        MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].output));
+        if (mgpu_gradient_needs_input(node->after.activation))
+            MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].pre_activation));
+        MGPU_TRY(reserve_mask(plan, b, i));
+        scratch = mgpu_max(scratch, b->of[i].needs.scratch_bytes);
+    }
+    MGPU_TRY(mgpu_plan_reserve(plan, "the partial weight gradients", scratch, &b->scratch));
     if (plan->own_loss)
-        MGPU_TRY(mgpu_own_loss_reserve(plan, &l->own_loss));
-    return mgpu_plan_reserve(plan, "the loss", device->backend->loss_scratch_size(device),
-                             &l->loss_scratch);
+        MGPU_TRY(mgpu_own_loss_reserve(plan, &b->own_loss));
+    return mgpu_plan_reserve(
+        plan, "the loss", plan->device->backend->loss_scratch_size(plan->device), &b->loss_scratch);
 }
 
 mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
     (void)unused;
-    const mgpu_network *network = &plan->model->network;
-    mgpu_layered_memory *l = plan->state =
-        calloc(1, sizeof *l + (size_t)network->depth * sizeof(mgpu_saved_layer));
-    if (!l)
+    const mgpu_network *n = plan->network;
+    mgpu_buffers *b = plan->state = calloc(1, sizeof *b + (size_t)n->count * sizeof *b->of);
+    if (!b)
         return MGPU_OUT_OF_MEMORY("the plan");
-    for (int i = 0; i < network->depth; i++)
-        MGPU_TRY(find_needs(plan, i, &l->saved[i].needs));
-    l->type = plan->model->weights_bf16 ? MGPU_BF16 : MGPU_F32;
-    if (l->type == MGPU_BF16 || l->saved[0].needs.gemm_context.plain_input)
-        MGPU_TRY(reserve_rows(plan, network->inputs, l->type, &l->input));
-    MGPU_TRY(reserve_spares(plan, l));
-    MGPU_TRY(reserve_gemm_workspace(plan, l));
-    return plan->optimizer ? reserve_for_training(plan, l) : MGPU_OK;
+    b->type = plan->weights_bf16 ? MGPU_BF16 : MGPU_F32;
+    for (int i = 0; i < n->count; i++)
+        MGPU_TRY(ask_node(plan, b, i));
+    int64_t fused_scratch = 0;
+    if (plan->wanted != MGPU_EXECUTOR_LAYERED)
+        MGPU_TRY(find_runs(plan, b, &fused_scratch));
+    if (needs_plain_input(n, b))
+        MGPU_TRY(reserve_rows(plan, n->inputs, b->type, &b->input));
+    MGPU_TRY(reserve_shared(plan, b));
+    MGPU_TRY(reserve_gemm_workspace(plan, b));
+    return plan->optimizer ? reserve_for_training(plan, b, fused_scratch) : MGPU_OK;
 }

@@ -4,23 +4,31 @@
 
 #include "host/executor/custom_loss.h"
 
-/* All but the first are for the backward pass. */
-typedef struct mgpu_saved_layer {
-    mgpu_layer_needs needs;
-    void *output;         /* the last layer's is always fp32 */
+/* Of node i, and of value i + 1, which it makes. */
+typedef struct mgpu_node_buffers {
+    mgpu_op_needs needs;
+    int fused_end; /* the node after a run that starts here and takes one launch; else 0 */
+    /* For the value in inference, and its gradient in training. It is shared among values that are
+     * never needed at the same time. */
+    void *shared;
+
+    /* Only in training. */
+    bool is_trained;      /* this node or one that feeds it, so the value's gradient is needed */
+    void *output;         /* the last node's is always fp32 */
     void *pre_activation; /* optional; of the output's type */
     mgpu_relu_mask mask;
-} mgpu_saved_layer;
+} mgpu_node_buffers;
 
-typedef struct mgpu_layered_memory {
+typedef struct mgpu_buffers {
     mgpu_dtype type; /* of the activations, their gradients, and the weights as they are read */
-    void *input;     /* optional: the batch, gathered once for both GEMMs that read it */
-    void *spare[2];  /* layer i uses spare[i % 2]: for its gradient in training, else its output */
+    void *input;     /* optional: the batch, gathered once for all that read it */
     void *scratch, *loss_scratch;
+    void *fused_floats[2]; /* in bf16: a fused run's input and output, which are fp32 */
+    int fused_tail;        /* the first node of a fused run that finds the loss too; else 0 */
     mgpu_gemm_context gemm_context;
     mgpu_own_loss_memory own_loss;
-    mgpu_saved_layer saved[];
-} mgpu_layered_memory;
+    mgpu_node_buffers of[];
+} mgpu_buffers;
 
 mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused);
 

@@ -1,11 +1,10 @@
 #include "host/executor/custom_loss.h"
 
 #include "host/core/sizes.h"
-#include "host/model/model.h"
 
 mgpu_status mgpu_own_loss_reserve(mgpu_plan *plan, mgpu_own_loss_memory *m) {
     const int64_t column = mgpu_size_mul(plan->max_rows, sizeof(float));
-    const int64_t matrix = mgpu_size_mul(column, mgpu_padded(plan->model->network.outputs));
+    const int64_t matrix = mgpu_size_mul(column, mgpu_padded(plan->network->outputs));
     MGPU_TRY(mgpu_plan_reserve(plan, "the loss", matrix, &m->targets));
     MGPU_TRY(mgpu_plan_reserve(plan, "the loss", matrix, &m->gradient));
     return mgpu_plan_reserve(plan, "the loss", column, &m->row_losses);
@@ -18,7 +17,7 @@ static mgpu_matrix shaped_as(mgpu_matrix outputs, void *data) {
 
 mgpu_status mgpu_own_loss_run(const mgpu_plan *plan, const mgpu_own_loss_memory *m,
                               const mgpu_loss_args *args) {
-    mgpu_device *device = plan->model->device;
+    mgpu_device *device = plan->device;
     const mgpu_loss_call call = {.stream = mgpu_device_stream(device),
                                  .outputs = args->outputs,
                                  .targets = shaped_as(args->outputs, m->targets),

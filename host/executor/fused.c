@@ -1,55 +1,100 @@
-/* The fused and resident executors, which hand the whole network to one operation of the back end.
- * The back end says which networks it can take. */
-#include <stdlib.h>
+#include "host/executor/fused.h"
 
 #include "host/core/ranges.h"
-#include "host/model/optimizer.h"
+#include "host/executor/optimizer.h"
 
-typedef struct chained {
-    mgpu_chain chain;
-    void *scratch;
-} chained;
+/* The kernels have one activation, slope and dropout for all the inner values, draw a mask from the
+ * first key plus a layer's place, and apply no dropout at the end. */
+static bool continues(const mgpu_node *first, const mgpu_node *last, const mgpu_node *next) {
+    return last->op == &mgpu_dense_op && next->op == &mgpu_dense_op && next->in[0] == last->out &&
+           last->out->uses == 1 && next->key == last->key + 1 &&
+           last->after.activation == first->after.activation &&
+           last->after.keep_prob == first->after.keep_prob &&
+           (next->after.activation != MGPU_ACTIVATION_LEAKY_RELU ||
+            next->after.leaky_slope == first->after.leaky_slope);
+}
 
-static mgpu_chain describe(const mgpu_plan *plan) {
-    const mgpu_model *model = plan->model;
-    const mgpu_network *network = &model->network;
+mgpu_run mgpu_fusable_run(const mgpu_network *n, int first) {
+    int end = first + 1;
+    while (end < n->count && continues(&n->nodes[first], &n->nodes[end - 1], &n->nodes[end]))
+        end++;
+    return (mgpu_run){first, end};
+}
+
+/* `batch` is NULL for inference. */
+static mgpu_chain describe(const mgpu_plan *plan, mgpu_run run, const mgpu_train_batch *batch) {
+    const mgpu_node *nodes = plan->network->nodes + run.first;
+    const mgpu_parameter *list = plan->network->parameters.list;
     const bool *trainable = plan->optimizer ? plan->optimizer->trainable : NULL;
-    mgpu_chain chain = {.depth = network->depth,
-                        .hidden = mgpu_plan_nonlinearity(plan, NULL, 0),
-                        .output = network->layers[network->depth - 1].after.activation,
+    const int64_t offset = nodes->offset; /* the chain's flat buffers start with its own part */
+    uint16_t *rounded = plan->weights_bf16;
+    mgpu_chain chain = {.depth = run.end - run.first,
+                        .hidden = mgpu_plan_nonlinearity(plan, batch, nodes),
+                        .output = nodes[run.end - run.first - 1].after.activation,
                         .score = plan->score,
-                        .precision = model->precision,
-                        .weights = model->weights,
-                        .weights_bf16 = model->weights_bf16};
-    for (int i = 0; i < network->depth; i++) {
-        const mgpu_layer *layer = &network->layers[i];
-        const mgpu_parameter *list = network->parameters.list;
-        chain.layers[i] = (mgpu_chain_layer){.in = (int32_t)layer->in,
-                                             .out = (int32_t)layer->out,
-                                             .ld = (int32_t)list[layer->kernel].ld,
-                                             .kernel = (int32_t)list[layer->kernel].offset,
-                                             .bias = (int32_t)list[layer->bias].offset,
-                                             .trains_kernel = trainable && trainable[layer->kernel],
-                                             .trains_bias = trainable && trainable[layer->bias]};
+                        .is_inner = run.first > 0,
+                        .precision = plan->precision,
+                        .weights = plan->weights + offset,
+                        .weights_bf16 = rounded ? rounded + offset : NULL};
+    for (int i = 0; i < chain.depth; i++) {
+        const mgpu_node *node = &nodes[i];
+        chain.layers[i] =
+            (mgpu_chain_layer){.in = (int32_t)node->kernel_rows,
+                               .out = (int32_t)node->kernel_cols,
+                               .ld = (int32_t)list[node->kernel].ld,
+                               .kernel = (int32_t)(list[node->kernel].offset - offset),
+                               .bias = (int32_t)(list[node->bias].offset - offset),
+                               .trains_kernel = trainable && trainable[node->kernel],
+                               .trains_bias = trainable && trainable[node->bias]};
     }
     return chain;
 }
 
-static mgpu_chain_fit fit_for(const mgpu_plan *plan, mgpu_chain_use use) {
-    const mgpu_network *network = &plan->model->network;
-    if (!network->is_dense || plan->own_loss)
+mgpu_chain_fit mgpu_fused_fit(const mgpu_plan *plan, mgpu_run run, mgpu_chain_use use) {
+    if (plan->own_loss)
         return (mgpu_chain_fit){.why_not = "it takes only dense layers and mgpu's own losses"};
-    if (network->depth > MGPU_MAX_CHAIN_DEPTH)
+    if (use != MGPU_CHAIN_FORWARD && plan->network->nodes[run.end - 1].after.dropout)
+        return (mgpu_chain_fit){.why_not = "it has no dropout after the last layer"};
+    if (run.end - run.first > MGPU_MAX_CHAIN_DEPTH)
         return (mgpu_chain_fit){.why_not = "it takes at most 32 layers"};
-    if (network->parameters.floats > INT32_MAX)
+    if (plan->network->parameters.floats > INT32_MAX)
         return (mgpu_chain_fit){.why_not = "the model is far too large"};
-    const mgpu_chain chain = describe(plan);
-    mgpu_device *device = plan->model->device;
-    return device->backend->fit_chain(device, &chain, use, plan->max_rows);
+    const mgpu_chain chain = describe(plan, run, NULL);
+    return plan->device->backend->fit_chain(plan->device, &chain, use, plan->max_rows);
+}
+
+mgpu_status mgpu_fused_forward(const mgpu_plan *plan, mgpu_run run, mgpu_rows inputs,
+                               mgpu_matrix outputs) {
+    const mgpu_chain_forward_args args = {describe(plan, run, NULL), inputs, outputs};
+    return MGPU_IN_RANGE("fused forward",
+                         plan->device->backend->chain_forward(plan->device, &args));
+}
+
+mgpu_status mgpu_fused_gradients(const mgpu_plan *plan, mgpu_run run, const mgpu_train_batch *batch,
+                                 void *scratch) {
+    float *gradients = plan->optimizer->gradients + plan->network->nodes[run.first].offset;
+    const mgpu_chain_gradients_args args = {describe(plan, run, batch), *batch, gradients, scratch};
+    return MGPU_IN_RANGE("fused gradients",
+                         plan->device->backend->chain_gradients(plan->device, &args));
+}
+
+/* ---- The two executors ---- */
+
+static mgpu_run whole(const mgpu_plan *plan) {
+    return (mgpu_run){0, plan->network->count};
+}
+
+static mgpu_chain_fit fit_whole(const mgpu_plan *plan, mgpu_chain_use use) {
+    if (!plan->network->is_dense)
+        return (mgpu_chain_fit){.why_not = "it takes only dense layers and mgpu's own losses"};
+    if (mgpu_fusable_run(plan->network, 0).end < plan->network->count ||
+        plan->network->nodes->key != 0)
+        return (mgpu_chain_fit){.why_not = "it takes one chain, with one kind of activation"};
+    return mgpu_fused_fit(plan, whole(plan), use);
 }
 
 static mgpu_chain_fit fit_fused(const mgpu_plan *plan) {
-    return fit_for(plan, plan->optimizer ? MGPU_CHAIN_GRADIENTS : MGPU_CHAIN_FORWARD);
+    return fit_whole(plan, plan->optimizer ? MGPU_CHAIN_GRADIENTS : MGPU_CHAIN_FORWARD);
 }
 
 static mgpu_chain_fit fit_resident(const mgpu_plan *plan) {
@@ -57,52 +102,35 @@ static mgpu_chain_fit fit_resident(const mgpu_plan *plan) {
         return (mgpu_chain_fit){.why_not = "it serves one rank alone"};
     if (plan->optimizer && (plan->optimizer->measures || plan->optimizer->policy.skips))
         return (mgpu_chain_fit){.why_not = "it neither clips gradients nor skips steps"};
-    return plan->optimizer ? fit_for(plan, MGPU_CHAIN_TRAIN)
+    return plan->optimizer ? fit_whole(plan, MGPU_CHAIN_TRAIN)
                            : (mgpu_chain_fit){.why_not = "it only trains"};
 }
 
 static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit fit) {
-    chained *c = plan->state = calloc(1, sizeof *c);
-    if (!c)
-        return MGPU_OUT_OF_MEMORY("the plan");
-    c->chain = describe(plan);
-    if (fit.scratch_bytes == 0)
-        return MGPU_OK;
-    return mgpu_plan_reserve(plan, "the partial weight gradients", fit.scratch_bytes, &c->scratch);
+    return fit.scratch_bytes == 0 ? MGPU_OK
+                                  : mgpu_plan_reserve(plan, "the partial weight gradients",
+                                                      fit.scratch_bytes, &plan->scratch);
 }
 
 static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
-    const chained *c = plan->state;
-    const mgpu_chain_forward_args args = {.chain = c->chain, .inputs = inputs, .outputs = outputs};
-    mgpu_device *device = plan->model->device;
-    return MGPU_IN_RANGE("fused forward", device->backend->chain_forward(device, &args));
+    return mgpu_fused_forward(plan, whole(plan), inputs, outputs);
 }
 
-static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
-    const chained *c = plan->state;
-    mgpu_chain_gradients_args args = {.chain = c->chain,
-                                      .train_batch = *train_batch,
-                                      .gradients = plan->optimizer->gradients,
-                                      .scratch = c->scratch};
-    args.chain.hidden = mgpu_plan_nonlinearity(plan, train_batch, 0);
-    mgpu_device *device = plan->model->device;
-    return MGPU_IN_RANGE("fused gradients", device->backend->chain_gradients(device, &args));
+static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch) {
+    return mgpu_fused_gradients(plan, whole(plan), batch, plan->scratch);
 }
 
-static mgpu_status train(const mgpu_plan *plan, const mgpu_train_batch *train_batch, int64_t steps,
+static mgpu_status train(const mgpu_plan *plan, const mgpu_train_batch *batch, int64_t steps,
                          int64_t epoch_rows) {
-    const chained *c = plan->state;
-    mgpu_chain_train_args args = {.chain = c->chain,
-                                  .train_batch = *train_batch,
-                                  .rule = plan->optimizer->rule,
-                                  .m = plan->optimizer->m,
-                                  .v = plan->optimizer->v,
-                                  .steps = steps,
-                                  .epoch_rows = epoch_rows,
-                                  .scratch = c->scratch};
-    args.chain.hidden = mgpu_plan_nonlinearity(plan, train_batch, 0);
-    mgpu_device *device = plan->model->device;
-    return MGPU_IN_RANGE("resident steps", device->backend->chain_train(device, &args));
+    const mgpu_chain_train_args args = {.chain = describe(plan, whole(plan), batch),
+                                        .train_batch = *batch,
+                                        .rule = plan->optimizer->rule,
+                                        .m = plan->optimizer->m,
+                                        .v = plan->optimizer->v,
+                                        .steps = steps,
+                                        .epoch_rows = epoch_rows,
+                                        .scratch = plan->scratch};
+    return MGPU_IN_RANGE("resident steps", plan->device->backend->chain_train(plan->device, &args));
 }
 
 const mgpu_executor_table mgpu_fused = {.id = MGPU_EXECUTOR_FUSED,

@@ -1,121 +1,116 @@
-/* The layered executor: an operation a layer and pass, for any network on any device. */
+/* The layered executor: a launch a node and pass, for any network on any device. Runs of nodes that
+ * the back end can fuse take one launch. */
 #include "host/executor/layered.h"
 
 #include "host/core/ranges.h"
 #include "host/executor/buffers.h"
-#include "host/model/optimizer.h"
+#include "host/executor/fused.h"
+#include "host/executor/optimizer.h"
 
 /* One batch on its way through the network. */
 typedef struct pass {
     const mgpu_plan *plan;
-    const mgpu_train_batch *train_batch; /* NULL for inference */
-    mgpu_layered_memory *memory;
-    mgpu_device *device;
-    const mgpu_network *network;
+    const mgpu_train_batch *batch; /* NULL for inference */
+    mgpu_buffers *buffers;
+    const mgpu_node *nodes;
+    int last; /* node */
     mgpu_rows inputs;
     mgpu_matrix outputs;
+    mgpu_matrix input_gradient; /* optional */
 } pass;
 
-static mgpu_chain_fit fit(const mgpu_plan *plan) {
-    (void)plan;
-    return (mgpu_chain_fit){.preferred = true};
+static pass start_pass(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
+    return (pass){.plan = plan,
+                  .buffers = plan->state,
+                  .nodes = plan->network->nodes,
+                  .last = plan->network->count - 1,
+                  .inputs = inputs,
+                  .outputs = outputs};
 }
 
-/* Shaped as layer i's outputs. */
-static mgpu_matrix activations(const pass *p, void *data, int i) {
-    const mgpu_layer *layer = &p->network->layers[i];
-    return mgpu_matrix_strided(data, p->memory->type, p->outputs.rows, layer->out,
-                               mgpu_batch_ld(layer->out, layer->out_image));
+static pass start_training(const mgpu_plan *plan, const mgpu_train_batch *batch) {
+    pass p = start_pass(plan, batch->inputs, mgpu_layered_outputs(plan, batch->rows));
+    p.batch = batch;
+    return p;
+}
+
+/* ---- Where things are ---- */
+
+static mgpu_matrix shaped_as(const pass *p, const mgpu_value *value, const void *data) {
+    return mgpu_value_in(value, data, p->buffers->type, p->outputs.rows);
 }
 
 static mgpu_matrix output_of(const pass *p, int i) {
-    if (i == p->network->depth - 1)
-        return p->outputs;
-    return activations(p, p->train_batch ? p->memory->saved[i].output : p->memory->spare[i % 2], i);
+    const mgpu_node_buffers *of = &p->buffers->of[i];
+    return i == p->last ? p->outputs
+                        : shaped_as(p, p->nodes[i].out, p->batch ? of->output : of->shared);
+}
+
+static mgpu_rows rows_of(const pass *p, const mgpu_value *value) {
+    if (value->number > 0)
+        return mgpu_rows_of(output_of(p, value->number - 1));
+    return p->buffers->input ? mgpu_rows_of(shaped_as(p, value, p->buffers->input)) : p->inputs;
 }
 
 static mgpu_matrix pre_activation_of(const pass *p, int i) {
     mgpu_matrix m = output_of(p, i);
-    m.data = p->memory->saved[i].pre_activation;
-    return m.data && p->train_batch ? m : (mgpu_matrix){0};
+    m.data = p->buffers->of[i].pre_activation;
+    return m.data && p->batch ? m : (mgpu_matrix){0};
 }
 
-/* What the gradient of layer i's activation is found from. */
+/* What the gradient of node i's activation is found from. */
 static mgpu_matrix saved_of(const pass *p, int i) {
-    return p->memory->saved[i].pre_activation ? pre_activation_of(p, i) : output_of(p, i);
+    return p->buffers->of[i].pre_activation ? pre_activation_of(p, i) : output_of(p, i);
 }
 
-/* The gradient by layer i's x w + bias. */
+/* The gradient by node i's value, and once its activation is undone, by what went into that. */
 static mgpu_matrix gradient_at(const pass *p, int i) {
-    return activations(p, p->memory->spare[i % 2], i);
+    return shaped_as(p, p->nodes[i].out, p->buffers->of[i].shared);
 }
 
 static mgpu_matrix parameter_of(const pass *p, int index, const void *flat, mgpu_dtype type) {
     if (index == MGPU_NO_PARAMETER || !flat)
         return (mgpu_matrix){0};
-    return mgpu_parameter_in(&p->network->parameters.list[index], flat, type);
-}
-
-static mgpu_matrix gathered_inputs(const pass *p) {
-    const mgpu_network *n = p->network;
-    return mgpu_matrix_strided(p->memory->input, p->memory->type, p->outputs.rows, n->inputs,
-                               mgpu_batch_ld(n->inputs, n->image));
-}
-
-/* What all three of a layer's operations get. */
-static mgpu_layer_pass pass_at(const pass *p, int i) {
-    const mgpu_model *model = p->plan->model;
-    const mgpu_layer *layer = &p->network->layers[i];
-    return (mgpu_layer_pass){
-        .device = p->device,
-        .layer = layer,
-        .training = p->train_batch != NULL,
-        .precision = model->precision,
-        .max_rows = p->plan->max_rows,
-        .gemm_context = p->memory->gemm_context,
-        .x = i > 0              ? mgpu_rows_of(output_of(p, i - 1))
-             : p->memory->input ? mgpu_rows_of(gathered_inputs(p))
-                                : p->inputs,
-        .w = parameter_of(p, layer->kernel,
-                          model->weights_bf16 ? model->weights_bf16 : model->weights,
-                          p->memory->type),
-        .y = output_of(p, i)};
-}
-
-static pass start_pass(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
-    return (pass){.plan = plan,
-                  .memory = plan->state,
-                  .device = plan->model->device,
-                  .network = &plan->model->network,
-                  .inputs = inputs,
-                  .outputs = outputs};
-}
-
-static pass start_train_batch(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
-    pass p = start_pass(plan, train_batch->inputs, mgpu_layered_outputs(plan, train_batch->rows));
-    p.train_batch = train_batch;
-    return p;
+    return mgpu_parameter_in(&p->plan->network->parameters.list[index], flat, type);
 }
 
 mgpu_matrix mgpu_layered_outputs(const mgpu_plan *plan, int64_t rows) {
-    const mgpu_layered_memory *l = plan->state;
-    const mgpu_network *network = &plan->model->network;
-    return mgpu_matrix_strided(l->saved[network->depth - 1].output, MGPU_F32, rows,
-                               network->outputs, mgpu_padded(network->outputs));
+    const mgpu_buffers *b = plan->state;
+    return mgpu_value_in(mgpu_network_last(plan->network)->out,
+                         b->of[plan->network->count - 1].output, MGPU_F32, rows);
 }
 
 mgpu_matrix mgpu_layered_output_gradient(const mgpu_plan *plan, int64_t rows) {
-    const pass p = start_train_batch(plan, &(mgpu_train_batch){.rows = rows});
-    return gradient_at(&p, p.network->depth - 1);
+    const pass p = start_training(plan, &(mgpu_train_batch){.rows = rows});
+    return gradient_at(&p, p.last);
 }
 
+/* The images of one operation have one type. */
 mgpu_matrix mgpu_layered_input_gradient(const mgpu_plan *plan, void *memory, int64_t rows) {
-    const pass p = start_train_batch(plan, &(mgpu_train_batch){.rows = rows});
-    mgpu_matrix gradient = gathered_inputs(&p);
-    gradient.data = memory;
-    if (!mgpu_image_is_given(p.network->image)) /* the images of one operation have one type */
-        gradient.type = MGPU_F32;
-    return gradient;
+    const mgpu_buffers *b = plan->state;
+    const mgpu_value *input = plan->network->values;
+    return mgpu_value_in(input, memory, mgpu_image_is_given(input->image) ? b->type : MGPU_F32,
+                         rows);
+}
+
+/* What all three of a node's functions get. */
+static mgpu_op_call call_at(const pass *p, int i) {
+    const mgpu_plan *plan = p->plan;
+    const mgpu_node *node = &p->nodes[i];
+    mgpu_op_call call = {.device = plan->device,
+                         .node = node,
+                         .training = p->batch != NULL,
+                         .precision = plan->precision,
+                         .max_rows = plan->max_rows,
+                         .gemm_context = p->buffers->gemm_context,
+                         .w = parameter_of(p, node->kernel,
+                                           plan->weights_bf16 ? plan->weights_bf16 : plan->weights,
+                                           p->buffers->type),
+                         .y = output_of(p, i),
+                         .scratch = p->buffers->scratch};
+    for (int j = 0; j < node->input_count; j++)
+        call.x[j] = rows_of(p, node->in[j]);
+    return call;
 }
 
 static mgpu_status show(const pass *p, mgpu_stage stage, int i, mgpu_matrix result) {
@@ -125,130 +120,200 @@ static mgpu_status show(const pass *p, mgpu_stage stage, int i, mgpu_matrix resu
 
 /* ---- Forward ---- */
 
-static mgpu_status forward_layer(const pass *p, int i) {
-    const mgpu_model *model = p->plan->model;
-    mgpu_layer_pass at = pass_at(p, i);
-    at.bias = parameter_of(p, at.layer->bias, model->weights, MGPU_F32).data;
-    at.bias_bf16 = parameter_of(p, at.layer->bias, model->weights_bf16, MGPU_BF16).data;
-    at.after = mgpu_plan_nonlinearity(p->plan, p->train_batch, i);
-    at.pre_activation = pre_activation_of(p, i);
-    if (p->train_batch && mgpu_optimizer_trains(p->plan->optimizer, at.layer->kernel))
-        at.mask = &p->memory->saved[i].mask; /* a promise that the finite check will see its dw */
-    MGPU_TRY(MGPU_IN_RANGE(at.layer->name, at.layer->kind->forward(&at)));
-    return show(p, MGPU_STAGE_FORWARD, i, at.y);
+static mgpu_status forward_node(const pass *p, int i) {
+    const mgpu_node *node = &p->nodes[i];
+    mgpu_op_call call = call_at(p, i);
+    call.bias = parameter_of(p, node->bias, p->plan->weights, MGPU_F32).data;
+    call.bias_bf16 = parameter_of(p, node->bias, p->plan->weights_bf16, MGPU_BF16).data;
+    call.after = mgpu_plan_nonlinearity(p->plan, p->batch, node);
+    call.pre_activation = pre_activation_of(p, i);
+    if (p->batch && mgpu_optimizer_trains(p->plan->optimizer, node->kernel))
+        call.mask = &p->buffers->of[i].mask; /* a promise that the finite check will see its dw */
+    MGPU_TRY(MGPU_IN_RANGE(node->name, node->op->forward(&call)));
+    return show(p, MGPU_STAGE_FORWARD, i, call.y);
 }
 
-static mgpu_status forward(const pass *p) {
-    if (p->memory->input) {
-        const mgpu_gather_args args = {.rows = p->inputs, .batch = gathered_inputs(p)};
-        MGPU_TRY(p->device->backend->gather(p->device, &args));
+static mgpu_status convert(const pass *p, mgpu_matrix from, mgpu_matrix to) {
+    const mgpu_convert_args args = {.from = from, .how.scale = 1, .to = to};
+    return p->plan->device->backend->convert(p->plan->device, &args);
+}
+
+/* The fused kernels read the network's inputs where they lie, but no bf16. */
+static mgpu_status fused_input(const pass *p, int first, mgpu_rows *rows) {
+    const mgpu_value *value = p->nodes[first].in[0];
+    *rows = value->number == 0 ? p->inputs : rows_of(p, value);
+    const mgpu_matrix from = rows->source;
+    if (from.type != MGPU_BF16)
+        return MGPU_OK;
+    rows->source = mgpu_value_in(value, p->buffers->fused_floats[0], MGPU_F32, from.rows);
+    return convert(p, from, rows->source);
+}
+
+static mgpu_status forward_run(const pass *p, mgpu_run run) {
+    mgpu_rows x;
+    MGPU_TRY(fused_input(p, run.first, &x));
+    const mgpu_matrix y = output_of(p, run.end - 1);
+    if (y.type == MGPU_F32)
+        return mgpu_fused_forward(p->plan, run, x, y);
+    const mgpu_matrix floats =
+        mgpu_value_in(p->nodes[run.end - 1].out, p->buffers->fused_floats[1], MGPU_F32, y.rows);
+    MGPU_TRY(mgpu_fused_forward(p->plan, run, x, floats));
+    return convert(p, floats, y);
+}
+
+/* The nodes before `end`. */
+static mgpu_status forward(const pass *p, int end) {
+    if (p->buffers->input) {
+        const mgpu_gather_args args = {.rows = p->inputs,
+                                       .batch = rows_of(p, p->plan->network->values).source};
+        MGPU_TRY(p->plan->device->backend->gather(p->plan->device, &args));
         MGPU_TRY(show(p, MGPU_STAGE_INPUTS, 0, args.batch));
     }
-    for (int i = 0; i < p->network->depth; i++)
-        MGPU_TRY(forward_layer(p, i));
+    for (int i = 0; i < end;) {
+        const mgpu_run run = {i, p->buffers->of[i].fused_end};
+        MGPU_TRY(run.end ? forward_run(p, run) : forward_node(p, i));
+        i = run.end ? run.end : i + 1;
+    }
     return MGPU_OK;
 }
 
-mgpu_status mgpu_layered_forward(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
-    const pass p = start_train_batch(plan, train_batch);
-    return MGPU_IN_RANGE("forward", forward(&p));
+mgpu_status mgpu_layered_forward(const mgpu_plan *plan, const mgpu_train_batch *batch) {
+    const pass p = start_training(plan, batch);
+    return MGPU_IN_RANGE("forward", forward(&p, p.last + 1));
 }
 
-mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
-    const pass p = start_train_batch(plan, train_batch);
-    const mgpu_loss_args loss = {.score = train_batch->score,
-                                 .terms = train_batch->terms,
+mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_train_batch *batch) {
+    const pass p = start_training(plan, batch);
+    const mgpu_loss_args loss = {.score = batch->score,
+                                 .terms = batch->terms,
                                  .outputs = p.outputs,
-                                 .targets = train_batch->targets,
-                                 .gradient = gradient_at(&p, p.network->depth - 1),
-                                 .gradient_scale = mgpu_train_batch_scale(train_batch),
-                                 .sums = &train_batch->state->batch,
-                                 .accumulate = train_batch->accumulate,
-                                 .non_finite = &train_batch->state->non_finite,
-                                 .scratch = p.memory->loss_scratch};
+                                 .targets = batch->targets,
+                                 .gradient = gradient_at(&p, p.last),
+                                 .gradient_scale = mgpu_train_batch_scale(batch),
+                                 .sums = &batch->state->batch,
+                                 .accumulate = batch->accumulate,
+                                 .non_finite = &batch->state->non_finite,
+                                 .scratch = p.buffers->loss_scratch};
     if (plan->own_loss)
-        return MGPU_IN_RANGE("loss", mgpu_own_loss_run(plan, &p.memory->own_loss, &loss));
-    return MGPU_IN_RANGE("loss", p.device->backend->loss(p.device, &loss));
+        return MGPU_IN_RANGE("loss", mgpu_own_loss_run(plan, &p.buffers->own_loss, &loss));
+    return MGPU_IN_RANGE("loss", plan->device->backend->loss(plan->device, &loss));
 }
 
 /* ---- Backward ---- */
 
-static mgpu_status undo_output_activation(const pass *p) {
-    const int last = p->network->depth - 1;
-    const mgpu_layer_pass at = {.device = p->device,
-                                .dx = gradient_at(p, last),
-                                .before = mgpu_plan_nonlinearity(p->plan, p->train_batch, last),
-                                .before_saved = saved_of(p, last)};
-    MGPU_TRY(mgpu_layer_undo_before(&at));
-    return show(p, MGPU_STAGE_LOSS, last, at.dx);
+static bool needs_gradient(const pass *p, const mgpu_value *value) {
+    return p->input_gradient.data ||
+           (value->number > 0 && p->buffers->of[value->number - 1].is_trained);
+}
+
+/* A value's only reader undoes its activation, if it can. Several readers add their gradients up
+ * first. */
+static bool is_undone_by_reader(const pass *p, const mgpu_value *value) {
+    return value->number > 0 && value->uses == 1 && p->nodes[value->last_use].op->undoes_before;
+}
+
+static mgpu_status undo_activation(const pass *p, int i) {
+    const mgpu_activation_backward_args args = {
+        .y = saved_of(p, i),
+        .dy = gradient_at(p, i),
+        .before = mgpu_plan_nonlinearity(p->plan, p->batch, &p->nodes[i]),
+        .dx = gradient_at(p, i)};
+    if (args.before.activation == MGPU_ACTIVATION_NONE && !args.before.dropout)
+        return MGPU_OK;
+    return p->plan->device->backend->activation_backward(p->plan->device, &args);
 }
 
 static mgpu_status backward_weights(const pass *p, int i) {
     const mgpu_optimizer *optimizer = p->plan->optimizer;
-    mgpu_layer_pass at = pass_at(p, i);
-    at.dy = gradient_at(p, i);
-    at.dw = parameter_of(p, at.layer->kernel, optimizer->gradients, MGPU_F32);
-    if (!mgpu_optimizer_trains(optimizer, at.layer->kernel))
-        at.dw.rows = 0;
-    if (mgpu_optimizer_trains(optimizer, at.layer->bias))
-        at.dbias = parameter_of(p, at.layer->bias, optimizer->gradients, MGPU_F32).data;
-    at.accumulate = p->train_batch->accumulate;
-    at.finite_check =
-        (mgpu_finite_check){&p->train_batch->state->non_finite, p->train_batch->gradient_limit};
-    at.scratch = p->memory->scratch;
-    MGPU_TRY(at.layer->kind->backward_weights(&at));
-    return show(p, MGPU_STAGE_WEIGHT_GRADIENT, i, at.dw);
+    const mgpu_node *node = &p->nodes[i];
+    mgpu_op_call call = call_at(p, i);
+    call.dy = gradient_at(p, i);
+    call.dw = parameter_of(p, node->kernel, optimizer->gradients, MGPU_F32);
+    if (!mgpu_optimizer_trains(optimizer, node->kernel))
+        call.dw.rows = 0;
+    if (mgpu_optimizer_trains(optimizer, node->bias))
+        call.dbias = parameter_of(p, node->bias, optimizer->gradients, MGPU_F32).data;
+    call.accumulate = p->batch->accumulate;
+    call.finite_check = (mgpu_finite_check){&p->batch->state->non_finite, p->batch->gradient_limit};
+    MGPU_TRY(node->op->backward_weights(&call));
+    return show(p, MGPU_STAGE_WEIGHT_GRADIENT, i, call.dw);
 }
 
-static mgpu_status backward_input(const pass *p, int i, mgpu_matrix input_gradient) {
-    mgpu_layer_pass at = pass_at(p, i);
-    at.dy = gradient_at(p, i);
-    at.dx = i > 0 ? gradient_at(p, i - 1) : input_gradient;
-    at.scratch = p->memory->scratch;
-    if (i > 0) {
-        at.before = mgpu_plan_nonlinearity(p->plan, p->train_batch, i - 1);
-        at.before_saved = saved_of(p, i - 1);
-        at.mask = &p->memory->saved[i - 1].mask;
+/* A value's last reader comes first on the way back, and so writes; the others add. */
+static mgpu_status backward_input(const pass *p, int i, int input) {
+    const mgpu_node *node = &p->nodes[i];
+    const mgpu_value *value = node->in[input];
+    const int maker = value->number - 1;
+    mgpu_op_call call = call_at(p, i);
+    call.dy = gradient_at(p, i);
+    call.dx = maker >= 0 ? gradient_at(p, maker) : p->input_gradient;
+    call.input = input;
+    call.accumulate = i < value->last_use || (input > 0 && node->in[0] == value);
+    if (is_undone_by_reader(p, value)) {
+        call.before = mgpu_plan_nonlinearity(p->plan, p->batch, &p->nodes[maker]);
+        call.before_saved = saved_of(p, maker);
+        call.mask = &p->buffers->of[maker].mask;
     }
-    MGPU_TRY(at.layer->kind->backward_input(&at));
-    return show(p, MGPU_STAGE_INPUT_GRADIENT, i, at.dx);
+    MGPU_TRY(node->op->backward_input(&call));
+    return input + 1 == node->input_count ? show(p, MGPU_STAGE_INPUT_GRADIENT, i, call.dx)
+                                          : MGPU_OK;
 }
 
-static mgpu_status backward_layer(const pass *p, int i, int lowest, mgpu_matrix input_gradient) {
-    if (mgpu_optimizer_trains_layer(p->plan->optimizer, i))
+static mgpu_status backward_node(const pass *p, int i) {
+    const mgpu_node *node = &p->nodes[i];
+    if (i < p->last && !is_undone_by_reader(p, node->out))
+        MGPU_TRY(undo_activation(p, i));
+    if (mgpu_optimizer_trains_node(p->plan->optimizer, node))
         MGPU_TRY(backward_weights(p, i));
-    return i > lowest || input_gradient.data ? backward_input(p, i, input_gradient) : MGPU_OK;
-}
-
-/* Unless the inputs' gradient is wanted, it stops at the lowest layer that is trained. */
-static mgpu_status backward(const pass *p, mgpu_matrix input_gradient) {
-    int lowest = 0;
-    while (!input_gradient.data && !mgpu_optimizer_trains_layer(p->plan->optimizer, lowest))
-        lowest++;
-    for (int i = p->network->depth - 1; i >= lowest; i--)
-        MGPU_TRY(MGPU_IN_RANGE(p->network->layers[i].name,
-                               backward_layer(p, i, lowest, input_gradient)));
+    for (int j = 0; j < node->input_count; j++)
+        if (needs_gradient(p, node->in[j]))
+            MGPU_TRY(backward_input(p, i, j));
     return MGPU_OK;
 }
 
-mgpu_status mgpu_layered_backward(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
+static mgpu_status backward(const pass *p) {
+    for (int i = p->last; i >= 0; i--)
+        if (needs_gradient(p, p->nodes[i].out))
+            MGPU_TRY(MGPU_IN_RANGE(p->nodes[i].name, backward_node(p, i)));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_layered_backward(const mgpu_plan *plan, const mgpu_train_batch *batch,
                                   mgpu_matrix input_gradient) {
-    const pass p = start_train_batch(plan, train_batch);
-    MGPU_TRY(undo_output_activation(&p));
-    return MGPU_IN_RANGE("backward", backward(&p, input_gradient));
+    pass p = start_training(plan, batch);
+    p.input_gradient = input_gradient;
+    MGPU_TRY(undo_activation(&p, p.last));
+    MGPU_TRY(show(&p, MGPU_STAGE_LOSS, p.last, gradient_at(&p, p.last)));
+    return MGPU_IN_RANGE("backward", backward(&p));
 }
 
 /* ---- The executor ---- */
 
-static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
-    const pass p = start_pass(plan, inputs, outputs);
-    return MGPU_IN_RANGE("forward", forward(&p));
+static mgpu_chain_fit fit(const mgpu_plan *plan) {
+    (void)plan;
+    return (mgpu_chain_fit){.preferred = true};
 }
 
-static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *train_batch) {
-    MGPU_TRY(mgpu_layered_forward(plan, train_batch));
-    MGPU_TRY(mgpu_layered_score(plan, train_batch));
-    return mgpu_layered_backward(plan, train_batch, (mgpu_matrix){0});
+static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
+    const pass p = start_pass(plan, inputs, outputs);
+    return MGPU_IN_RANGE("forward", forward(&p, p.last + 1));
+}
+
+static mgpu_status find_gradients_of_tail(const pass *p) {
+    const mgpu_run tail = {p->buffers->fused_tail, p->last + 1};
+    mgpu_train_batch batch = *p->batch;
+    MGPU_TRY(MGPU_IN_RANGE("forward", forward(p, tail.first)));
+    MGPU_TRY(fused_input(p, tail.first, &batch.inputs));
+    return mgpu_fused_gradients(p->plan, tail, &batch, p->buffers->scratch);
+}
+
+static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch) {
+    const pass p = start_training(plan, batch);
+    if (p.buffers->fused_tail)
+        return find_gradients_of_tail(&p);
+    MGPU_TRY(mgpu_layered_forward(plan, batch));
+    MGPU_TRY(mgpu_layered_score(plan, batch));
+    return mgpu_layered_backward(plan, batch, (mgpu_matrix){0});
 }
 
 const mgpu_executor_table mgpu_layered = {.id = MGPU_EXECUTOR_LAYERED,

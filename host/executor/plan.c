@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "host/model/model.h"
-
 /* The first that can serve a job, and prefers to, gets it. */
 static const mgpu_executor_table *const executors[] = {&mgpu_resident, &mgpu_fused, &mgpu_layered};
 
@@ -13,8 +11,8 @@ const char *mgpu_executor_name(mgpu_executor executor) {
 }
 
 static mgpu_executor wanted_for(const mgpu_plan *plan) {
-    const mgpu_executor wanted = plan->in_layers ? MGPU_EXECUTOR_LAYERED : plan->model->executor;
-    return wanted == MGPU_EXECUTOR_RESIDENT && !plan->optimizer ? MGPU_EXECUTOR_AUTO : wanted;
+    return plan->wanted == MGPU_EXECUTOR_RESIDENT && !plan->optimizer ? MGPU_EXECUTOR_AUTO
+                                                                      : plan->wanted;
 }
 
 mgpu_status mgpu_plan_make(mgpu_plan *plan) {
@@ -32,11 +30,16 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
     return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                      "the %s executor cannot %s this model on %s: %s; use auto or layered",
                      mgpu_executor_name(wanted), plan->optimizer ? "train" : "run",
-                     plan->model->device->info.name, fit.why_not);
+                     plan->device->info.name, fit.why_not);
 }
 
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {
-    return (mgpu_plan){.model = plan->model,
+    return (mgpu_plan){.device = plan->device,
+                       .network = plan->network,
+                       .precision = plan->precision,
+                       .weights = plan->weights,
+                       .weights_bf16 = plan->weights_bf16,
+                       .wanted = plan->wanted,
                        .max_rows = plan->max_rows,
                        .optimizer = plan->optimizer,
                        .score = plan->score,
@@ -46,12 +49,12 @@ mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {
 }
 
 bool mgpu_plan_calls_back(const mgpu_plan *plan) {
-    return plan->own_loss || plan->model->network.calls_back;
+    return plan->own_loss || plan->network->calls_back;
 }
 
 void mgpu_plan_release(mgpu_plan *plan) {
     for (int i = 0; i < plan->buffer_count; i++)
-        mgpu_device_free(plan->model->device, plan->buffers[i]);
+        mgpu_device_free(plan->device, plan->buffers[i]);
     free(plan->buffers);
     free(plan->state);
 }
@@ -61,19 +64,19 @@ mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, 
     if (!buffers)
         return MGPU_OUT_OF_MEMORY("the plan");
     plan->buffers = buffers;
-    MGPU_TRY(mgpu_device_reserve(plan->model->device, what, bytes, memory));
+    MGPU_TRY(mgpu_device_reserve(plan->device, what, bytes, memory));
     buffers[plan->buffer_count++] = *memory;
     plan->bytes += bytes;
     return MGPU_OK;
 }
 
-mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
-                                         int i) {
-    mgpu_nonlinearity f = plan->model->network.layers[i].after;
-    if (!train_batch)
+mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                         const mgpu_node *node) {
+    mgpu_nonlinearity f = node->after;
+    if (!batch)
         return (mgpu_nonlinearity){.activation = f.activation, .leaky_slope = f.leaky_slope};
-    f.first_row = train_batch->first_row;
+    f.first_row = batch->first_row;
     f.seed = plan->seed;
-    f.step = (mgpu_counter){plan->step_offset, &train_batch->state->step};
+    f.step = (mgpu_counter){plan->step_offset, &batch->state->step};
     return f;
 }

@@ -20,13 +20,18 @@ typedef enum mgpu_stage {
 
 /* Called after an operation is launched. Later ones may overwrite its result. */
 typedef struct mgpu_observer {
-    mgpu_status (*call)(void *context, mgpu_stage stage, int layer, mgpu_matrix result);
+    mgpu_status (*call)(void *context, mgpu_stage stage, int node, mgpu_matrix result);
     void *context;
 } mgpu_observer;
 
 typedef struct mgpu_plan {
     /* The job, which the owner fills in. */
-    const mgpu_model *model;
+    mgpu_device *device;
+    const mgpu_network *network;
+    mgpu_precision precision;
+    float *weights;     /* flat */
+    void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
+    mgpu_executor wanted;
     int64_t max_rows;
     const mgpu_optimizer *optimizer; /* NULL for inference */
     mgpu_row_score score;            /* of its training batchs */
@@ -35,10 +40,10 @@ typedef struct mgpu_plan {
     mgpu_loss_fn own_loss;           /* optional: takes the place of the score */
     void *user;                      /* for that */
     mgpu_observer observer;          /* optional */
-    bool in_layers; /* the job takes the layered executor, whichever the model asks for */
 
     const mgpu_executor_table *executor;
     void *state;    /* the executor's host memory, which the plan frees */
+    void *scratch;  /* of the fused and resident executors */
     void **buffers; /* its device memory, likewise */
     int buffer_count;
     int64_t bytes; /* of those buffers */
@@ -72,8 +77,8 @@ bool mgpu_plan_calls_back(const mgpu_plan *plan);
 /* For executors: device memory that lasts as long as the plan. */
 mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, void **memory);
 
-/* What follows layer i. Dropout applies only with a training batch, which is NULL for inference. */
-mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
-                                         int i);
+/* What follows the node. Dropout applies only with a batch, which is NULL for inference. */
+mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                         const mgpu_node *node);
 
 #endif

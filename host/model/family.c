@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "host/model/model.h"
+#include "host/network/compare.h"
 
 /* Members may be on any devices, and be made and destroyed by any threads. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -42,17 +43,6 @@ mgpu_status mgpu_family_join(mgpu_model *model, mgpu_model *beside) {
     return MGPU_OK;
 }
 
-static bool are_alike(const mgpu_network *a, const mgpu_network *b) {
-    bool alike = a->inputs == b->inputs && a->depth == b->depth && a->activation == b->activation &&
-                 a->output_activation == b->output_activation && a->leaky_slope == b->leaky_slope &&
-                 a->dropout_keep_prob == b->dropout_keep_prob &&
-                 a->parameters.count == b->parameters.count && mgpu_image_equal(a->image, b->image);
-    for (int i = 0; alike && i < a->depth; i++)
-        alike = a->layers[i].out == b->layers[i].out &&
-                strcmp(a->layers[i].word, b->layers[i].word) == 0;
-    return alike;
-}
-
 mgpu_status mgpu_family_find(mgpu_model *beside, const mgpu_network *n, mgpu_model **found) {
     pthread_mutex_lock(&lock);
     *found = beside ? namesake(beside->owner, n) : NULL;
@@ -62,10 +52,12 @@ mgpu_status mgpu_family_find(mgpu_model *beside, const mgpu_network *n, mgpu_mod
                          "there are no variables of '%s%s%s' to reuse; make them first, and give a "
                          "model of their family as `beside`",
                          n->scope, slash_after(n->scope), n->name);
-    MGPU_REQUIRE(are_alike(&(*found)->network, n),
-                 "'%s%s%s' cannot be reused with other widths, activations or dropout than it was "
-                 "made with",
-                 n->scope, slash_after(n->scope), n->name);
+    mgpu_difference d;
+    MGPU_REQUIRE(
+        !mgpu_networks_differ(&(*found)->network, n, true, &d),
+        "'%s%s%s' cannot be reused with other widths, activations or dropout: its layer %d "
+        "is '%s', not '%s'",
+        n->scope, slash_after(n->scope), n->name, d.node, d.texts[0], d.texts[1]);
     return MGPU_OK;
 }
 

@@ -25,44 +25,38 @@ void mgpu_model_options_init(mgpu_model_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
-mgpu_status mgpu_model_reserve_flat(const mgpu_model *model, const char *what, float **flat) {
-    const int64_t bytes = mgpu_size_mul(model->network.parameters.floats, sizeof(float));
-    void *memory;
-    MGPU_TRY(mgpu_device_reserve_zeros(model->device, what, bytes, &memory));
-    *flat = memory;
-    return MGPU_OK;
+mgpu_plan mgpu_model_job(const mgpu_model *m, int64_t max_rows) {
+    return (mgpu_plan){.device = m->device,
+                       .network = &m->network,
+                       .precision = m->precision,
+                       .weights = m->weights,
+                       .weights_bf16 = m->weights_bf16,
+                       .wanted = m->executor,
+                       .max_rows = max_rows};
 }
 
 static void log_placement(const mgpu_device *device, const char *name) {
     mgpu_log(&device->logger, MGPU_LOG_INFO, "placed %s on %s", name, device->info.name);
 }
 
-static mgpu_image_text shape_text(int64_t cols, mgpu_image_shape image) {
-    mgpu_image_text shape = mgpu_image_text_of(image);
-    if (!mgpu_image_is_given(image))
-        snprintf(shape.text, sizeof shape.text, "%" PRId64, cols);
-    return shape;
-}
-
 static void log_layers(const mgpu_model *m) {
     const mgpu_device *device = m->device;
-    for (int i = 0; i < m->network.depth; i++) {
-        const mgpu_layer *layer = &m->network.layers[i];
-        const bool active = layer->after.activation != MGPU_ACTIVATION_NONE;
-        mgpu_log(&device->logger, MGPU_LOG_INFO, "layer %s: %s -> %s%s%s%s", layer->name,
-                 shape_text(layer->in, i > 0 ? layer->in_image : m->network.image).text,
-                 shape_text(layer->out, layer->out_image).text, active ? ", " : "",
-                 active ? mgpu_activation_name(layer->after.activation) : "",
-                 layer->after.dropout ? ", dropout" : "");
+    for (int i = 0; i < m->network.count; i++) {
+        const mgpu_node *node = &m->network.nodes[i];
+        const bool active = node->after.activation != MGPU_ACTIVATION_NONE;
+        mgpu_log(&device->logger, MGPU_LOG_INFO, "layer %s: %s -> %s%s%s%s", node->name,
+                 mgpu_value_text(node->in[0]).text, mgpu_value_text(node->out).text,
+                 active ? ", " : "", active ? mgpu_activation_name(node->after.activation) : "",
+                 node->after.dropout ? ", dropout" : "");
     }
-    for (int i = 0; device->log_placement && i < m->network.depth; i++) {
-        const mgpu_layer *layer = &m->network.layers[i];
+    for (int i = 0; device->log_placement && i < m->network.count; i++) {
+        const mgpu_node *node = &m->network.nodes[i];
         const mgpu_parameter *list = m->network.parameters.list;
-        log_placement(device, layer->name);
-        if (layer->kernel != MGPU_NO_PARAMETER)
-            log_placement(device, list[layer->kernel].name);
-        if (layer->bias != MGPU_NO_PARAMETER)
-            log_placement(device, list[layer->bias].name);
+        log_placement(device, node->name);
+        if (node->kernel != MGPU_NO_PARAMETER)
+            log_placement(device, list[node->kernel].name);
+        if (node->bias != MGPU_NO_PARAMETER)
+            log_placement(device, list[node->bias].name);
     }
 }
 
@@ -76,24 +70,27 @@ mgpu_status mgpu_model_round_weights(const mgpu_model *m, int64_t offset, int64_
 
 /* Glorot's rule. Where the kernel slides, an input reaches each column at every place in it. */
 static mgpu_status draw_kernel(const mgpu_model *m, int i, uint64_t seed) {
-    const mgpu_layer *layer = &m->network.layers[i];
-    const int64_t places = mgpu_max(1, layer->kernel_image.height * layer->kernel_image.width);
-    const double fans = (double)layer->kernel_rows + (double)layer->kernel_cols * (double)places;
+    const mgpu_node *node = &m->network.nodes[i];
+    const int64_t places = mgpu_max(1, node->kernel_image.height * node->kernel_image.width);
+    const double fans = (double)node->kernel_rows + (double)node->kernel_cols * (double)places;
     const mgpu_glorot_args args = {
-        mgpu_parameter_in(&m->network.parameters.list[layer->kernel], m->weights, MGPU_F32),
-        (float)sqrt(6 / fans), seed, (uint32_t)i};
+        mgpu_parameter_in(&m->network.parameters.list[node->kernel], m->weights, MGPU_F32),
+        (float)sqrt(6 / fans), seed, node->key};
     return m->device->backend->glorot(m->device, &args);
 }
 
 static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
     const mgpu_parameters *parameters = &m->network.parameters;
-    MGPU_TRY(mgpu_model_reserve_flat(m, "the weights", &m->weights));
+    void *weights;
+    MGPU_TRY(mgpu_device_reserve_zeros(m->device, "the weights",
+                                       mgpu_size_mul(parameters->floats, sizeof(float)), &weights));
+    m->weights = weights;
     if (m->precision == MGPU_PRECISION_BF16)
         MGPU_TRY(mgpu_device_reserve(m->device, "the bf16 weights",
                                      parameters->floats * mgpu_dtype_size(MGPU_BF16),
                                      &m->weights_bf16));
-    for (int i = 0; i < m->network.depth; i++)
-        if (m->network.layers[i].kernel != MGPU_NO_PARAMETER)
+    for (int i = 0; i < m->network.count; i++)
+        if (m->network.nodes[i].kernel != MGPU_NO_PARAMETER)
             MGPU_TRY(draw_kernel(m, i, seed));
     return mgpu_model_round_weights(m, 0, parameters->floats);
 }
@@ -102,7 +99,7 @@ static mgpu_status plan_inference(mgpu_model *m, int64_t rows_asked_for) {
     const int64_t max_rows =
         rows_asked_for > 0 ? rows_asked_for : mgpu_pass_rows(m->device, &m->network, false);
     m->rows_asked_for = rows_asked_for;
-    m->inference = (mgpu_plan){.model = m, .max_rows = max_rows};
+    m->inference = mgpu_model_job(m, max_rows);
     MGPU_TRY(mgpu_plan_make(&m->inference));
     const int64_t floats = mgpu_size_mul(max_rows, mgpu_padded(m->network.outputs));
     void *outputs;
@@ -204,15 +201,10 @@ mgpu_status mgpu_model_share(mgpu_model *model, mgpu_device *device, mgpu_model 
     return share(model->owner, device, model->rows_asked_for, instance);
 }
 
-static mgpu_status reuse(mgpu_device *device, int64_t inputs, int64_t outputs,
+static mgpu_status reuse(mgpu_device *device, const mgpu_network *network,
                          const mgpu_model_options *o, mgpu_model **instance) {
-    mgpu_network network;
-    mgpu_model *owner = NULL;
-    mgpu_status status = mgpu_network_init(&network, inputs, outputs, o);
-    if (status == MGPU_OK)
-        status = mgpu_family_find(o->beside, &network, &owner);
-    mgpu_network_release(&network);
-    MGPU_TRY(status);
+    mgpu_model *owner;
+    MGPU_TRY(mgpu_family_find(o->beside, network, &owner));
     MGPU_REQUIRE(o->precision == owner->precision &&
                      o->standardize_inputs == mgpu_model_standardizes(owner, MGPU_SIDE_INPUTS) &&
                      o->standardize_targets == mgpu_model_standardizes(owner, MGPU_SIDE_TARGETS),
@@ -224,19 +216,47 @@ static mgpu_status reuse(mgpu_device *device, int64_t inputs, int64_t outputs,
 
 /* ---- An owner ---- */
 
-static mgpu_status build(mgpu_model *m, int64_t inputs, int64_t outputs,
-                         const mgpu_model_options *o) {
-    MGPU_TRY(mgpu_network_init(&m->network, inputs, outputs, o));
-    m->info.image = m->network.image;
+static mgpu_status build(mgpu_model *m, const mgpu_model_options *o) {
+    m->info.image = mgpu_network_image(&m->network);
     MGPU_TRY(mgpu_family_join(m, o->beside));
     MGPU_TRY(make_weights(m, o->seed));
     if (o->standardize_inputs)
-        MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_INPUTS], m->device, inputs));
+        MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_INPUTS], m->device,
+                                        m->network.inputs));
     if (o->standardize_targets)
-        MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_TARGETS], m->device, outputs));
+        MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_TARGETS], m->device,
+                                        m->network.outputs));
     MGPU_TRY(plan_inference(m, o->inference_batch_size));
     log_layers(m);
     return MGPU_OK;
+}
+
+mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
+                                    const mgpu_model_options *o, mgpu_model **model) {
+    MGPU_REQUIRE(o->inference_batch_size >= 0,
+                 "inference_batch_size is %" PRId64
+                 ", but must be a number of rows, or 0 to size passes by memory",
+                 o->inference_batch_size);
+    MGPU_REQUIRE(mgpu_executor_name(o->executor), "unknown executor %d", (int)o->executor);
+    MGPU_TRY(mgpu_precision_check(device, o->precision));
+    MGPU_TRY(mgpu_scale_check(o->input_scale));
+    if (o->reuse)
+        return reuse(device, network, o, model);
+    mgpu_model *m = calloc(1, sizeof *m);
+    if (!m)
+        return MGPU_OUT_OF_MEMORY("a model");
+    m->device = device;
+    m->network = *network;
+    *network = (mgpu_network){0};
+    mgpu_family_found(m);
+    m->info = (mgpu_model_info){.inputs = m->network.inputs,
+                                .outputs = m->network.outputs,
+                                .huber_delta = 1,
+                                .input_scale = o->input_scale};
+    m->scale_is_given = o->input_scale != 0;
+    m->precision = o->precision;
+    m->executor = o->executor;
+    return hand_over(m, build(m, o), model);
 }
 
 mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outputs,
@@ -245,26 +265,12 @@ mgpu_status mgpu_model_create(mgpu_device *device, int64_t inputs, int64_t outpu
     MGPU_REQUIRE_POINTER(model);
     mgpu_model_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
-    MGPU_REQUIRE(o.inference_batch_size >= 0,
-                 "inference_batch_size is %" PRId64
-                 ", but must be a number of rows, or 0 to size passes by memory",
-                 o.inference_batch_size);
-    MGPU_REQUIRE(mgpu_executor_name(o.executor), "unknown executor %d", (int)o.executor);
-    MGPU_TRY(mgpu_precision_check(device, o.precision));
-    MGPU_TRY(mgpu_scale_check(o.input_scale));
-    if (o.reuse)
-        return reuse(device, inputs, outputs, &o, model);
-    mgpu_model *m = calloc(1, sizeof *m);
-    if (!m)
-        return MGPU_OUT_OF_MEMORY("a model");
-    m->device = device;
-    mgpu_family_found(m);
-    m->info = (mgpu_model_info){
-        .inputs = inputs, .outputs = outputs, .huber_delta = 1, .input_scale = o.input_scale};
-    m->scale_is_given = o.input_scale != 0;
-    m->precision = o.precision;
-    m->executor = o.executor;
-    return hand_over(m, build(m, inputs, outputs, &o), model);
+    mgpu_network network;
+    mgpu_status status = mgpu_network_from_options(&network, inputs, outputs, &o);
+    if (status == MGPU_OK)
+        status = mgpu_model_from_network(device, &network, &o, model);
+    mgpu_network_release(&network);
+    return status;
 }
 
 const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index) {

@@ -48,8 +48,13 @@ static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t ro
     return mgpu_matrix_strided(model->outputs, MGPU_F32, rows, cols, mgpu_padded(cols));
 }
 
-/* A zeroed buffer with the layout of the weights. */
-mgpu_status mgpu_model_reserve_flat(const mgpu_model *model, const char *what, float **flat);
+/* Of the options it ignores those that describe a network. The caller releases the network in any
+ * case; a model that keeps it leaves it empty. */
+mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
+                                    const mgpu_model_options *options, mgpu_model **model);
+
+/* A plan for inference, not yet prepared. */
+mgpu_plan mgpu_model_job(const mgpu_model *model, int64_t max_rows);
 
 /* Parameter `index` of a flat buffer, from and to packed floats on host or device. Both wait.
  * Writing the weights also refreshes their bf16 copy, and marks the parameter as filled. */

@@ -14,12 +14,12 @@ enum {
 /* At most what the layered executor and the staging buffers take for a row. */
 static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
     int64_t floats = 2 * (mgpu_padded(network->inputs) + mgpu_padded(network->outputs)), widest = 0;
-    for (int i = 0; i < network->depth; i++) {
-        const mgpu_layer *layer = &network->layers[i];
-        widest = mgpu_max(widest, mgpu_padded(layer->out));
+    for (int i = 0; i < network->count; i++) {
+        const mgpu_node *node = &network->nodes[i];
+        widest = mgpu_max(widest, mgpu_padded(node->out->cols));
         if (trains)
-            floats +=
-                mgpu_padded(layer->out) * (1 + mgpu_gradient_needs_input(layer->after.activation));
+            floats += mgpu_padded(node->out->cols) *
+                      (1 + mgpu_gradient_needs_input(node->after.activation));
     }
     return mgpu_size_mul(floats + 2 * widest, sizeof(float));
 }

@@ -4,47 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/core/text.h"
 #include "host/ops/checks.h"
-#include "host/ops/names.h"
 
-static const int64_t max_width = INT32_MAX; /* as for a dense layer */
-
-/* A user's type comes before ours of the same name. */
-static const mgpu_layer_kind *const kinds[] = {&mgpu_dense_layer, &mgpu_custom_layer,
-                                               &mgpu_conv_layer, &mgpu_pool_layer};
-
-static mgpu_status count_hidden_layers(const char *layers, int *count) {
-    *count = 0;
-    mgpu_text item;
-    for (const char *rest = layers; mgpu_next_item(&rest, &item); ++*count) {
-        const bool none =
-            item.length == 0 || (item.length == 4 && strncmp(item.start, "none", 4) == 0);
-        if (none && *count == 0 && !rest)
-            break;
-        MGPU_REQUIRE(*count < MGPU_MAX_LAYERS - 1, "a model has at most %d hidden layers",
-                     MGPU_MAX_LAYERS - 1);
-    }
-    return MGPU_OK;
-}
-
-static mgpu_status parse_layer(mgpu_layer *layer, mgpu_text word, const mgpu_model_options *o) {
-    const bool fits = word.length > 0 && word.length < sizeof layer->word;
-    if (fits)
-        memcpy(layer->word, word.start, word.length);
-    for (size_t i = 0; fits && i < sizeof kinds / sizeof(mgpu_layer_kind *); i++) {
-        layer->kind = kinds[i];
-        const mgpu_status status = layer->kind->parse(layer, o);
-        if (status != MGPU_ERROR_NOT_FOUND)
-            return status;
-    }
-    return MGPU_FAIL(MGPU_ERROR_ARGUMENT,
-                     "the layers '%.200s' hold '%.*s', which is not a width from 1 to %" PRId64
-                     "%s, a convolution or a pooling; write them as in 256,128 or "
-                     "conv32k3,pool2,conv64k5s2v,pool3s2,128, or none",
-                     o->layers, (int)(word.length < 40 ? word.length : 40), word.start, max_width,
-                     o->layer_types ? ", one of the layer types" : "");
-}
+#define ENTRY(name) &mgpu_##name##_op,
+static const mgpu_op *const ops[] = {MGPU_NETWORK_OPS(ENTRY) NULL};
 
 /* TensorFlow's rule for names, so that they can serve in its checkpoints and in summary tags. */
 static mgpu_status check_name(const char *what, const char *name, bool nested) {
@@ -59,102 +22,128 @@ static mgpu_status check_name(const char *what, const char *name, bool nested) {
     return MGPU_OK;
 }
 
-static mgpu_status nonlinearity(const mgpu_network *n, mgpu_activation activation, float keep_prob,
-                                int layer, mgpu_nonlinearity *f) {
-    mgpu_activation_options options;
-    mgpu_activation_options_init(&options, sizeof options);
-    options.activation = activation;
-    options.leaky_slope = n->leaky_slope;
-    options.dropout_keep_prob = keep_prob;
-    options.layer = layer;
-    return mgpu_nonlinearity_from(&options, f);
-}
-
-static void add_parameters(mgpu_parameters *parameters, mgpu_layer *layer) {
-    layer->offset = parameters->floats;
-    layer->kernel = layer->bias = MGPU_NO_PARAMETER;
-    if (layer->kernel_rows > 0)
-        layer->kernel = mgpu_parameters_add(parameters, layer->name, "kernel", 2,
-                                            layer->kernel_rows, layer->kernel_cols);
-    if (layer->kind->has_bias)
-        layer->bias =
-            mgpu_parameters_add(parameters, layer->name, "bias", 1, 1, layer->kernel_cols);
-}
-
-static mgpu_status add_layer(mgpu_network *n, int i, mgpu_text word, const mgpu_model_options *o) {
-    mgpu_layer *layer = &n->layers[i];
-    snprintf(layer->name, sizeof layer->name, "%s%s%.*s/%.*s_l%d", n->scope, *n->scope ? "/" : "",
-             MGPU_MAX_SCOPE, o->name, MGPU_MAX_SCOPE, o->name, i);
-    layer->below = i > 0 ? layer - 1 : NULL;
-    layer->in = i > 0 ? layer->below->out : n->inputs;
-    layer->in_image = i > 0 ? layer->below->out_image : o->image;
-    MGPU_TRY(parse_layer(layer, word, o));
-    if (i == 0 && mgpu_image_is_given(layer->out_image))
-        n->image = o->image;
-    add_parameters(&n->parameters, layer);
-    n->is_dense &= layer->kind == &mgpu_dense_layer;
-    n->calls_back |= layer->kind->calls_back;
-    /* The hidden layers' options are checked even where no layer takes them. */
-    MGPU_TRY(nonlinearity(n, n->activation, o->dropout_keep_prob, i, &layer->after));
-    if (i == n->depth - 1)
-        return nonlinearity(n, n->output_activation, 1, i, &layer->after);
-    return nonlinearity(n, layer->kind->has_bias ? n->activation : MGPU_ACTIVATION_NONE,
-                        layer->kind->has_dropout ? o->dropout_keep_prob : 1, i, &layer->after);
-}
-
-static mgpu_status add_layers(mgpu_network *n, const mgpu_model_options *o) {
-    const char *rest = o->layers;
-    mgpu_text word;
-    char *end = n->words;
-    for (int i = 0; i < n->depth - 1 && mgpu_next_item(&rest, &word); i++) {
-        MGPU_TRY(add_layer(n, i, word, o));
-        end += sprintf(end, "%s%s", i > 0 ? "," : "", n->layers[i].word);
-    }
-    char width[MGPU_LAYER_WORD_BYTES];
-    word = (mgpu_text){width, (size_t)snprintf(width, sizeof width, "%" PRId64, n->outputs)};
-    return add_layer(n, n->depth - 1, word, o);
-}
-
-mgpu_status mgpu_network_init(mgpu_network *n, int64_t inputs, int64_t outputs,
-                              const mgpu_model_options *o) {
-    *n = (mgpu_network){.activation = mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU),
-                        .output_activation =
-                            mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE),
-                        .names_activation = o->activation != MGPU_ACTIVATION_DEFAULT,
-                        .leaky_slope = o->leaky_slope,
-                        .dropout_keep_prob = o->dropout_keep_prob,
-                        .inputs = inputs,
-                        .outputs = outputs,
+mgpu_status mgpu_network_begin(mgpu_network *n, int64_t inputs, int most_nodes,
+                               const mgpu_model_options *o) {
+    *n = (mgpu_network){.inputs = inputs,
+                        .room = most_nodes,
+                        .nodes = calloc((size_t)most_nodes, sizeof *n->nodes),
+                        .values = calloc((size_t)most_nodes + 1, sizeof *n->values),
+                        .parameters.list = calloc(2 * (size_t)most_nodes, sizeof(mgpu_parameter)),
+                        .given_types = o->layer_types,
                         .is_dense = true};
-    MGPU_REQUIRE(inputs >= 1 && inputs <= max_width && outputs >= 1 && outputs <= max_width,
-                 "the model has %" PRId64 " inputs and %" PRId64
-                 " outputs, but needs from 1 to %" PRId64 " of each",
-                 inputs, outputs, max_width);
+    if (!n->nodes || !n->values || !n->parameters.list)
+        return MGPU_OUT_OF_MEMORY("the layers");
     MGPU_REQUIRE(!mgpu_image_is_given(o->image) || mgpu_image_values(o->image) == inputs,
                  "the model's image is %s, but it has %" PRId64
                  " inputs, which must be the product of the three",
                  mgpu_image_text_of(o->image).text, inputs);
-    MGPU_REQUIRE(mgpu_activation_name(n->output_activation), "unknown output_activation %d",
-                 (int)o->output_activation);
+    n->values[0] = (mgpu_value){.cols = inputs, .image = o->image};
     MGPU_TRY(check_name("name", o->name ? o->name : "", false));
     snprintf(n->name, sizeof n->name, "%s", o->name);
     if (o->scope && *o->scope) {
         MGPU_TRY(check_name("scope", o->scope, true));
         snprintf(n->scope, sizeof n->scope, "%s", o->scope);
     }
-    MGPU_TRY(count_hidden_layers(o->layers, &n->depth));
-    n->depth++;
+    return MGPU_OK;
+}
 
-    n->layers = calloc((size_t)n->depth, sizeof *n->layers);
-    n->parameters.list = calloc(2 * (size_t)n->depth, sizeof *n->parameters.list);
-    n->words = calloc((size_t)n->depth, MGPU_LAYER_WORD_BYTES);
-    if (!n->words || !n->layers || !n->parameters.list)
-        return MGPU_OUT_OF_MEMORY("the layers");
-    return add_layers(n, o);
+static mgpu_status connect(mgpu_network *n, mgpu_node *node, const int *inputs) {
+    for (int i = 0; i < node->input_count; i++) {
+        MGPU_REQUIRE(inputs[i] >= 0 && inputs[i] <= n->count,
+                     "%s reads value %d, which no node before it makes", node->name, inputs[i]);
+        mgpu_value *value = &n->values[inputs[i]];
+        value->uses++;
+        value->last_use = n->count;
+        node->in[i] = value;
+    }
+    node->out = &n->values[n->count + 1];
+    *node->out = (mgpu_value){.number = n->count + 1, .last_use = n->count};
+    return MGPU_OK;
+}
+
+static mgpu_status find_op(mgpu_network *n, mgpu_node *node) {
+    for (int i = 0; (node->op = ops[i]); i++) {
+        const mgpu_status status = node->op->input_count == node->input_count
+                                       ? node->op->infer(node, n)
+                                       : MGPU_ERROR_NOT_FOUND;
+        if (status != MGPU_ERROR_NOT_FOUND)
+            return status;
+    }
+    return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "no operation with %d inputs is called '%s'",
+                     node->input_count, node->word);
+}
+
+static void add_parameters(mgpu_parameters *parameters, mgpu_node *node) {
+    node->offset = parameters->floats;
+    node->kernel = node->bias = MGPU_NO_PARAMETER;
+    if (node->kernel_rows > 0)
+        node->kernel = mgpu_parameters_add(parameters, node->name, "kernel", 2, node->kernel_rows,
+                                           node->kernel_cols);
+    if (node->op->has_bias)
+        node->bias = mgpu_parameters_add(parameters, node->name, "bias", 1, 1, node->kernel_cols);
+}
+
+mgpu_status mgpu_network_add(mgpu_network *n, const char *word, uint32_t key, const int *inputs,
+                             int input_count) {
+    MGPU_REQUIRE(n->count < n->room && input_count >= 1 && input_count <= MGPU_MAX_OPERANDS &&
+                     strlen(word) < MGPU_WORD_BYTES,
+                 "the network has no room for the node '%.40s'", word);
+    for (int i = 0; i < n->count; i++)
+        MGPU_REQUIRE(n->nodes[i].key != key, "two nodes have the key %" PRIu32, key);
+    mgpu_node *node = &n->nodes[n->count];
+    *node = (mgpu_node){.key = key, .input_count = input_count};
+    strcpy(node->word, word); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy): it fits */
+    snprintf(node->name, sizeof node->name, "%s%s%s/%s_l%" PRIu32, n->scope, *n->scope ? "/" : "",
+             n->name, n->name, key);
+    MGPU_TRY(connect(n, node, inputs));
+    MGPU_TRY(find_op(n, node));
+    add_parameters(&n->parameters, node);
+    n->is_dense &= node->op == &mgpu_dense_op;
+    n->calls_back |= node->op->calls_back;
+    n->count++;
+    return mgpu_network_activate(n, MGPU_ACTIVATION_NONE, 0, 1);
+}
+
+mgpu_status mgpu_network_activate(mgpu_network *n, mgpu_activation activation, float leaky_slope,
+                                  float keep_prob) {
+    mgpu_node *node = &n->nodes[n->count - 1];
+    MGPU_REQUIRE((node->op->has_bias || activation == MGPU_ACTIVATION_NONE) &&
+                     (node->op->has_dropout || keep_prob == 1),
+                 "that activation or dropout cannot follow '%s'", node->word);
+    mgpu_activation_options options;
+    mgpu_activation_options_init(&options, sizeof options);
+    options.activation = activation;
+    options.leaky_slope = leaky_slope;
+    options.dropout_keep_prob = keep_prob;
+    options.layer = (int)node->key;
+    return mgpu_nonlinearity_from(&options, &node->after);
+}
+
+static mgpu_status check_uses(const mgpu_network *n, const mgpu_node *node) {
+    MGPU_REQUIRE(node->out->uses > 0 || node == mgpu_network_last(n), "nothing reads %s",
+                 node->name);
+    for (int i = 0; i < node->input_count; i++)
+        MGPU_REQUIRE(node->in[i]->uses == 1 || node->op->accumulates_dx,
+                     "'%s' cannot share its input with another node", node->word);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_network_end(mgpu_network *n) {
+    MGPU_REQUIRE(n->count > 0 && n->parameters.count > 0, "the network has no parameters");
+    const mgpu_value *output = mgpu_network_last(n)->out;
+    MGPU_REQUIRE(!mgpu_image_is_given(output->image), "the network's output must be plain rows");
+    for (int i = 0; i < n->count; i++)
+        MGPU_TRY(check_uses(n, &n->nodes[i]));
+    if (!mgpu_image_is_given(n->nodes[0].out->image))
+        n->values[0].image = (mgpu_image_shape){0};
+    n->outputs = output->cols;
+    n->given_types = NULL;
+    return MGPU_OK;
 }
 
 void mgpu_network_release(mgpu_network *network) {
-    free(network->words);
-    free(network->layers);
+    free(network->chain.layers);
+    free(network->nodes);
+    free(network->values);
     free(network->parameters.list);
 }

@@ -13,17 +13,17 @@ typedef struct drawing {
     const mgpu_network *network;
     mgpu_device_name device;
     mgpu_buffer graph;
-    mgpu_buffer inputs; /* of the next node: mgpu_node_names */
+    mgpu_buffer inputs; /* of the next node: mgpu_graph_names */
 } drawing;
 
 /* `rows` is 0 for a vector, and `cols` too for a scalar. */
-typedef struct node {
+typedef struct vertex {
     const char *name, *op;
     int64_t rows, cols;
     const char *note; /* optional */
-} node;
+} vertex;
 
-mgpu_node_name mgpu_graph_node(const mgpu_network *network, mgpu_stage stage, int layer) {
+mgpu_graph_name mgpu_graph_name_of(const mgpu_network *network, mgpu_stage stage, int layer) {
     static const struct {
         const char *before, *after; /* the layer's name; no `after` if it has none */
     } parts[] = {[MGPU_STAGE_INPUTS] = {"inputs", NULL},
@@ -33,10 +33,10 @@ mgpu_node_name mgpu_graph_node(const mgpu_network *network, mgpu_stage stage, in
                  [MGPU_STAGE_INPUT_GRADIENT] = {"gradients/", "/by_input"},
                  [MGPU_STAGE_UPDATE] = {"update", NULL}};
     const char *after = parts[stage].after;
-    mgpu_node_name name;
+    mgpu_graph_name name;
     snprintf(name.text, sizeof name.text, "%s%s%s%s", parts[stage].before,
-             after ? network->layers[layer].name : "", after ? after : "",
-             stage == MGPU_STAGE_FORWARD ? network->layers[layer].kind->name : "");
+             after ? network->nodes[layer].name : "", after ? after : "",
+             stage == MGPU_STAGE_FORWARD ? network->nodes[layer].op->name : "");
     return name;
 }
 
@@ -48,22 +48,22 @@ mgpu_device_name mgpu_graph_device(const mgpu_device *device) {
 }
 
 static void feed(drawing *d, const char *name) {
-    mgpu_node_name *input = mgpu_buffer_grow(&d->inputs, sizeof *input);
+    mgpu_graph_name *input = mgpu_buffer_grow(&d->inputs, sizeof *input);
     if (input)
         snprintf(input->text, sizeof input->text, "%s", name);
 }
 
 static void feed_stage(drawing *d, mgpu_stage stage, int layer) {
-    feed(d, mgpu_graph_node(d->network, stage, layer).text);
+    feed(d, mgpu_graph_name_of(d->network, stage, layer).text);
 }
 
 static void add_message(drawing *d, Mgpu__Tf__Node *message) {
     message->device = d->device.text;
-    message->n_input = d->inputs.bytes / sizeof(mgpu_node_name);
+    message->n_input = d->inputs.bytes / sizeof(mgpu_graph_name);
     message->input = calloc(message->n_input + 1, sizeof(char *));
     d->graph.failed |= !message->input || d->inputs.failed;
     for (size_t i = 0; message->input && i < message->n_input; i++)
-        message->input[i] = d->inputs.data + i * sizeof(mgpu_node_name);
+        message->input[i] = d->inputs.data + i * sizeof(mgpu_graph_name);
     Mgpu__Tf__Graph graph = MGPU__TF__GRAPH__INIT;
     graph.n_node = 1;
     graph.node = &message;
@@ -74,7 +74,7 @@ static void add_message(drawing *d, Mgpu__Tf__Node *message) {
 }
 
 /* With the inputs that were fed since the last one. */
-static void draw(drawing *d, node n) {
+static void draw(drawing *d, vertex n) {
     Mgpu__Tf__Dimension rows = MGPU__TF__DIMENSION__INIT, cols = MGPU__TF__DIMENSION__INIT;
     rows.size = n.rows;
     cols.size = n.cols;
@@ -105,8 +105,8 @@ static void draw(drawing *d, node n) {
     add_message(d, &message);
 }
 
-static void draw_stage(drawing *d, mgpu_stage stage, int layer, node n) {
-    const mgpu_node_name name = mgpu_graph_node(d->network, stage, layer);
+static void draw_stage(drawing *d, mgpu_stage stage, int layer, vertex n) {
+    const mgpu_graph_name name = mgpu_graph_name_of(d->network, stage, layer);
     n.name = name.text;
     draw(d, n);
 }
@@ -120,32 +120,36 @@ static void feed_parameter(drawing *d, int index) {
         feed(d, parameter_name(d, index));
 }
 
-static void feed_input_of(drawing *d, int i) {
-    feed_stage(d, i == 0 ? MGPU_STAGE_INPUTS : MGPU_STAGE_FORWARD, i - 1);
+static void feed_inputs_of(drawing *d, const mgpu_node *node) {
+    for (int j = 0; j < node->input_count; j++) {
+        const int value = node->in[j]->number;
+        feed_stage(d, value == 0 ? MGPU_STAGE_INPUTS : MGPU_STAGE_FORWARD, value - 1);
+    }
 }
 
 static void draw_forward(drawing *d) {
     draw_stage(d, MGPU_STAGE_INPUTS, 0,
-               (node){.op = "Placeholder", .rows = ANY_ROWS, .cols = d->network->inputs});
-    for (int i = 0; i < d->network->depth; i++) {
-        const mgpu_layer *layer = &d->network->layers[i];
-        if (layer->kernel != MGPU_NO_PARAMETER)
-            draw(d, (node){parameter_name(d, layer->kernel), "VariableV2", layer->kernel_rows,
-                           layer->kernel_cols, NULL});
-        if (layer->bias != MGPU_NO_PARAMETER)
+               (vertex){.op = "Placeholder", .rows = ANY_ROWS, .cols = d->network->inputs});
+    for (int i = 0; i < d->network->count; i++) {
+        const mgpu_node *node = &d->network->nodes[i];
+        if (node->kernel != MGPU_NO_PARAMETER)
+            draw(d, (vertex){parameter_name(d, node->kernel), "VariableV2", node->kernel_rows,
+                             node->kernel_cols, NULL});
+        if (node->bias != MGPU_NO_PARAMETER)
             draw(d,
-                 (node){parameter_name(d, layer->bias), "VariableV2", 0, layer->kernel_cols, NULL});
-        feed_input_of(d, i);
-        feed_parameter(d, layer->kernel);
-        feed_parameter(d, layer->bias);
-        const bool active = layer->after.activation != MGPU_ACTIVATION_NONE;
-        const bool dropout = layer->after.dropout;
+                 (vertex){parameter_name(d, node->bias), "VariableV2", 0, node->kernel_cols, NULL});
+        feed_inputs_of(d, node);
+        feed_parameter(d, node->kernel);
+        feed_parameter(d, node->bias);
+        const bool active = node->after.activation != MGPU_ACTIVATION_NONE;
+        const bool dropout = node->after.dropout;
         char note[32];
         snprintf(note, sizeof note, "%s%s%s",
-                 active ? mgpu_activation_name(layer->after.activation) : "",
+                 active ? mgpu_activation_name(node->after.activation) : "",
                  active && dropout ? ", " : "", dropout ? "dropout" : "");
-        draw_stage(d, MGPU_STAGE_FORWARD, i,
-                   (node){NULL, layer->kind->op, ANY_ROWS, layer->out, *note ? note : NULL});
+        draw_stage(
+            d, MGPU_STAGE_FORWARD, i,
+            (vertex){NULL, node->op->graph_name, ANY_ROWS, node->out->cols, *note ? note : NULL});
     }
 }
 
@@ -158,44 +162,50 @@ static void draw_loss(drawing *d, mgpu_loss_kind loss) {
                                       [MGPU_LOSS_SIGMOID_CROSS_ENTROPY] = "SigmoidCrossEntropy"};
     const int64_t outputs = d->network->outputs;
     const bool labels = mgpu_score_takes_labels((mgpu_row_score)loss);
-    draw(d, (node){"targets", "Placeholder", ANY_ROWS, labels ? 1 : outputs, NULL});
-    feed_input_of(d, d->network->depth);
+    draw(d, (vertex){"targets", "Placeholder", ANY_ROWS, labels ? 1 : outputs, NULL});
+    feed_stage(d, MGPU_STAGE_FORWARD, d->network->count - 1);
     feed(d, "targets");
-    draw_stage(d, MGPU_STAGE_LOSS, 0, (node){.op = ops[loss], .rows = ANY_ROWS, .cols = outputs});
+    draw_stage(d, MGPU_STAGE_LOSS, 0, (vertex){.op = ops[loss], .rows = ANY_ROWS, .cols = outputs});
 }
 
 static void feed_gradient_at(drawing *d, int i) {
-    feed_stage(d, i == d->network->depth - 1 ? MGPU_STAGE_LOSS : MGPU_STAGE_INPUT_GRADIENT, i + 1);
+    const mgpu_network *n = d->network;
+    if (i == n->count - 1)
+        feed_stage(d, MGPU_STAGE_LOSS, 0);
+    for (int reader = i + 1; reader < n->count; reader++)
+        if (n->nodes[reader].in[0] == n->nodes[i].out || n->nodes[reader].in[1] == n->nodes[i].out)
+            feed_stage(d, MGPU_STAGE_INPUT_GRADIENT, reader);
 }
 
 static void draw_backward(drawing *d, const mgpu_optimizer *optimizer) {
     bool any_below = false;
-    for (int i = 0; i < d->network->depth; i++) {
-        const mgpu_layer *layer = &d->network->layers[i];
+    for (int i = 0; i < d->network->count; i++) {
+        const mgpu_node *node = &d->network->nodes[i];
         if (any_below) {
             feed_gradient_at(d, i);
-            feed_parameter(d, layer->kernel);
-            draw_stage(d, MGPU_STAGE_INPUT_GRADIENT, i,
-                       (node){.op = "InputGradient", .rows = ANY_ROWS, .cols = layer->in});
+            feed_parameter(d, node->kernel);
+            draw_stage(
+                d, MGPU_STAGE_INPUT_GRADIENT, i,
+                (vertex){.op = "InputGradient", .rows = ANY_ROWS, .cols = node->in[0]->cols});
         }
-        if (mgpu_optimizer_trains_layer(optimizer, i)) {
+        if (mgpu_optimizer_trains_node(optimizer, &d->network->nodes[i])) {
             feed_gradient_at(d, i);
-            feed_input_of(d, i);
+            feed_inputs_of(d, node);
             draw_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i,
-                       (node){.op = "WeightGradient",
-                              .rows = layer->kernel_rows,
-                              .cols = layer->kernel_cols});
+                       (vertex){.op = "WeightGradient",
+                                .rows = node->kernel_rows,
+                                .cols = node->kernel_cols});
             any_below = true;
         }
     }
-    for (int i = 0; i < d->network->depth; i++)
-        if (mgpu_optimizer_trains_layer(optimizer, i))
+    for (int i = 0; i < d->network->count; i++)
+        if (mgpu_optimizer_trains_node(optimizer, &d->network->nodes[i]))
             feed_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i);
-    draw_stage(d, MGPU_STAGE_UPDATE, 0, (node){.op = "OptimizerUpdate"});
+    draw_stage(d, MGPU_STAGE_UPDATE, 0, (vertex){.op = "OptimizerUpdate"});
 }
 
-static drawing draw_model(const mgpu_model *model) {
-    drawing d = {.network = &model->network, .device = mgpu_graph_device(model->device)};
+static drawing draw_network(const mgpu_network *network, const mgpu_device *device) {
+    drawing d = {.network = network, .device = mgpu_graph_device(device)};
     Mgpu__Tf__Versions versions = MGPU__TF__VERSIONS__INIT;
     versions.producer = PRODUCER;
     Mgpu__Tf__Graph graph = MGPU__TF__GRAPH__INIT;
@@ -218,7 +228,7 @@ static mgpu_status finish(mgpu_events *events, drawing *d) {
 
 mgpu_status mgpu_events_graph(mgpu_events *events, const mgpu_optimizer *optimizer,
                               mgpu_loss_kind loss) {
-    drawing d = draw_model(optimizer->model);
+    drawing d = draw_network(optimizer->network, optimizer->device);
     draw_loss(&d, loss);
     draw_backward(&d, optimizer);
     return finish(events, &d);

@@ -2,14 +2,14 @@
 #ifndef MGPU_HOST_SUMMARY_GRAPH_H
 #define MGPU_HOST_SUMMARY_GRAPH_H
 
-#include "host/model/optimizer.h"
+#include "host/executor/optimizer.h"
 #include "mgpu/events.h"
 
-typedef struct mgpu_node_name {
+typedef struct mgpu_graph_name {
     char text[MGPU_NAME_BYTES];
-} mgpu_node_name;
+} mgpu_graph_name;
 
-mgpu_node_name mgpu_graph_node(const mgpu_network *network, mgpu_stage stage, int layer);
+mgpu_graph_name mgpu_graph_name_of(const mgpu_network *network, mgpu_stage stage, int layer);
 
 typedef struct mgpu_device_name {
     char text[32];

@@ -214,7 +214,7 @@ static mgpu_status keep_classes(const survey *s, mgpu_matrix labels) {
 }
 
 static mgpu_status plan(survey *s) {
-    const mgpu_network *network = &s->plan.model->network;
+    const mgpu_network *network = s->plan.network;
     const int64_t rows = s->plan.max_rows,
                   pixels = has_pictures(s->job) ? rows * network->inputs : 0;
     MGPU_TRY(mgpu_batch_reader_init(&s->reader, s->dataset,
@@ -227,10 +227,10 @@ static mgpu_status plan(survey *s) {
     return mgpu_plan_reserve(&s->plan, "the pictures", pixels, &s->pixels);
 }
 
-static mgpu_status run(survey *s) {
-    const int64_t count = s->job->embedding.count, cols = s->plan.model->network.outputs;
+static mgpu_status run(survey *s, const mgpu_model *model) {
+    const int64_t count = s->job->embedding.count, cols = s->plan.network->outputs;
     mgpu_column_transform how;
-    MGPU_TRY(mgpu_model_transform(s->plan.model, MGPU_INPUTS_IN, s->dataset->input_scale, &how));
+    MGPU_TRY(mgpu_model_transform(model, MGPU_INPUTS_IN, s->dataset->input_scale, &how));
     MGPU_TRY(plan(s));
     for (s->first = 0; s->first < count; s->first += ROWS_A_PASS) {
         const int64_t rows = mgpu_min(ROWS_A_PASS, count - s->first);
@@ -259,17 +259,16 @@ static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, network->inputs, network->outputs,
                                     classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
-    MGPU_TRY(size(j, name, dataset->rows, network->layers[layer].out, network->inputs));
+    MGPU_TRY(size(j, name, dataset->rows, network->nodes[layer].out->cols, network->inputs));
     MGPU_TRY(classes ? require_words(j, network->outputs, "classes")
                      : require_words(j, dataset->rows, "rows"));
     survey s = {.job = j,
                 .dataset = dataset,
-                .plan = {.model = model,
-                         .max_rows = mgpu_min(ROWS_A_PASS, j->embedding.count),
-                         .in_layers = true,
-                         .observer = {keep_layer, &s}},
+                .plan = mgpu_model_job(model, mgpu_min(ROWS_A_PASS, j->embedding.count)),
                 .layer = layer};
-    const mgpu_status status = run(&s);
+    s.plan.wanted = MGPU_EXECUTOR_LAYERED;
+    s.plan.observer = (mgpu_observer){keep_layer, &s};
+    const mgpu_status status = run(&s, model);
     mgpu_plan_release(&s.plan);
     mgpu_staging_release(&s.staging);
     mgpu_batch_reader_release(&s.reader);
@@ -281,10 +280,10 @@ mgpu_status mgpu_projector_write_activations(const char *folder, mgpu_model *mod
                                              const mgpu_projector_options *options) {
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(dataset);
-    MGPU_REQUIRE(layer >= 0 && layer < model->network.depth,
-                 "there is no layer %d; the model's are 0 to %d", layer, model->network.depth - 1);
+    MGPU_REQUIRE(layer >= 0 && layer < model->network.count,
+                 "there is no layer %d; the model's are 0 to %d", layer, model->network.count - 1);
     char name[MGPU_NAME_BYTES];
-    snprintf(name, sizeof name, "%s/activation", model->network.layers[layer].name);
+    snprintf(name, sizeof name, "%s/activation", model->network.nodes[layer].name);
     job j = {0};
     mgpu_status status = start(&j, folder, options);
     if (status == MGPU_OK)

@@ -9,6 +9,7 @@
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
 #include "host/data/stream_loader.h"
+#include "host/network/compare.h"
 #include "mgpu/signals.h"
 
 /* 4 MiB: long enough for a link's bandwidth, and not its latency, to set the time. */
@@ -20,7 +21,7 @@ static const double sync_interval_work = 0x1p40, sync_interval_floats = 0x1p28;
 enum { MAX_SYNC_INTERVAL = 128, UNKNOWN_ROWS = 1 << 16 /* stands for a batch of the caller's */ };
 
 static mgpu_model *model_of(const mgpu_data_parallel *g) {
-    return g->stepper->optimizer.model;
+    return g->stepper->model;
 }
 
 /* ---- A step ---- */
@@ -37,7 +38,7 @@ static mgpu_status send_from(mgpu_data_parallel *g, int64_t begin) {
 static mgpu_status send_down_to(mgpu_data_parallel *g, int layer) {
     const mgpu_network *network = &model_of(g)->network;
     for (; g->bucketed && g->next_layer >= layer; g->next_layer--) {
-        const int64_t begin = network->layers[g->next_layer].offset;
+        const int64_t begin = network->nodes[g->next_layer].offset;
         if (g->unsent - begin >= BUCKET_FLOATS && begin > g->begin + MGPU_REDUCE_HEADER_FLOATS)
             MGPU_TRY(send_from(g, begin));
     }
@@ -96,7 +97,7 @@ static mgpu_status exchange(mgpu_data_parallel *g, int64_t next_step, mgpu_step_
 
 void mgpu_parallel_open_step(mgpu_data_parallel *g) {
     g->unsent = g->end;
-    g->next_layer = model_of(g)->network.depth - 1;
+    g->next_layer = model_of(g)->network.count - 1;
     g->is_open = true;
 }
 
@@ -257,23 +258,6 @@ static int64_t choose_sync_interval(const mgpu_data_parallel *g) {
                                                              : MAX_SYNC_INTERVAL;
 }
 
-static int64_t checksum_of_layers(const mgpu_network *network) {
-    uint32_t crc = mgpu_crc32c(0, &network->leaky_slope, sizeof network->leaky_slope);
-    for (int i = 0; i < network->depth; i++) {
-        const mgpu_layer *layer = &network->layers[i];
-        const int64_t facts[] = {layer->in,
-                                 layer->out,
-                                 layer->after.activation,
-                                 layer->after.keep_below,
-                                 layer->offset,
-                                 network->image.height,
-                                 network->image.width};
-        crc = mgpu_crc32c(crc, facts, sizeof facts);
-        crc = mgpu_crc32c(crc, layer->word, (int64_t)strlen(layer->word));
-    }
-    return crc;
-}
-
 /* Unlike processors may round an update differently, and then the replicas would drift apart. */
 static int64_t arithmetic_of(const mgpu_device_info *info) {
     if (info->gpu >= 0)
@@ -292,7 +276,7 @@ static mgpu_status agree_on_job(const mgpu_data_parallel *g) {
                                r->decay_factor, r->final_lr};
     const bool same_rows = s->dataset && s->dataset->same_rows;
     const mgpu_term terms[] = {
-        {"the model's layers", checksum_of_layers(network)},
+        {"the model's layers", mgpu_network_checksum(network)},
         {"standardize_inputs", mgpu_model_standardizes(model_of(g), MGPU_SIDE_INPUTS)},
         {"standardize_targets", mgpu_model_standardizes(model_of(g), MGPU_SIDE_TARGETS)},
         {"the loss", s->score},

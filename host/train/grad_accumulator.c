@@ -14,7 +14,7 @@ void mgpu_step_options_init(mgpu_step_options *options, size_t size) {
 }
 
 static mgpu_model *model_of(const mgpu_grad_accumulator *in) {
-    return in->stepper->optimizer.model;
+    return in->stepper->model;
 }
 
 void mgpu_accumulator_init(mgpu_grad_accumulator *in, mgpu_stepper *s) {
@@ -166,7 +166,7 @@ static mgpu_status take_arrays(mgpu_grad_accumulator *in, const mgpu_user_batch 
 
 mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *in, mgpu_plan *plan) {
     *plan = mgpu_plan_like(&in->stepper->plan);
-    plan->in_layers = true;
+    plan->wanted = MGPU_EXECUTOR_LAYERED;
     const mgpu_status status = mgpu_plan_make(plan);
     if (status != MGPU_OK) {
         mgpu_plan_release(plan);

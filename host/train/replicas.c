@@ -31,7 +31,7 @@ static mgpu_status find_checksum(const mgpu_model *model, uint32_t *crc) {
 mgpu_status mgpu_replicas_check(const mgpu_data_parallel *g) {
     if (!g->comm)
         return MGPU_OK;
-    const mgpu_model *model = g->stepper->optimizer.model;
+    const mgpu_model *model = g->stepper->model;
     int64_t untouched = g->shared_writes == model->writes;
     MGPU_TRY(mgpu_comm_least(g->comm, &untouched));
     if (untouched)

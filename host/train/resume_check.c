@@ -38,7 +38,7 @@ static json_t *real_if(bool applies, double value) {
 
 /* Under the checkpoint's keys, and without those that have no effect. A scale of 0 is none yet. */
 static json_t *settings_json(const mgpu_stepper *s, const json_t *their_model) {
-    const mgpu_model *model = s->optimizer.model;
+    const mgpu_model *model = s->model;
     const mgpu_model_info *info = &model->info;
     const mgpu_optimizer_options *rule = &s->optimizer.rule;
     const bool adam = mgpu_optimizer_slots(rule->kind) == 2;
@@ -49,7 +49,7 @@ static json_t *settings_json(const mgpu_stepper *s, const json_t *their_model) {
         "input_scale", real_if(scaled, info->input_scale),
         "loss", mgpu_loss_name(info->loss),
         "huber_delta", real_if(info->loss == MGPU_LOSS_HUBER, info->huber_delta),
-        "dropout_keep_prob", (double)model->network.dropout_keep_prob,
+        "dropout_keep_prob", (double)model->network.chain.dropout_keep_prob,
         mgpu_sampling_json(s),
         "beta1", real_if(adam, rule->beta1),
         "beta2", real_if(adam, rule->beta2));

@@ -25,7 +25,7 @@ void mgpu_saved_forwards_release(mgpu_grad_accumulator *in) {
 }
 
 static mgpu_status check_instance(const mgpu_grad_accumulator *in, const mgpu_model *instance) {
-    MGPU_REQUIRE(!instance || instance->owner == in->stepper->optimizer.model,
+    MGPU_REQUIRE(!instance || instance->owner == in->stepper->model,
                  "the instance does not share the variables of the trainer's model; make it with "
                  "mgpu_model_share");
     return MGPU_OK;
@@ -55,7 +55,7 @@ static mgpu_status free_saved_forward(mgpu_grad_accumulator *in, mgpu_saved_forw
     if (saved_forward->inputs)
         return MGPU_OK;
     const int64_t row_bytes =
-        mgpu_padded(saved_forward->plan.model->network.inputs) * (int64_t)sizeof(float);
+        mgpu_padded(saved_forward->plan.network->inputs) * (int64_t)sizeof(float);
     return mgpu_plan_reserve(&saved_forward->plan, "a batch's inputs",
                              mgpu_size_mul(saved_forward->plan.max_rows, row_bytes),
                              &saved_forward->inputs);
@@ -80,7 +80,7 @@ mgpu_status mgpu_saved_forward_check_forward(const mgpu_grad_accumulator *in,
                                              const mgpu_model *instance, mgpu_matrix *inputs,
                                              mgpu_matrix *outputs) {
     const mgpu_stepper *s = in->stepper;
-    const mgpu_network *network = &s->optimizer.model->network;
+    const mgpu_network *network = &s->model->network;
     const int64_t rows = inputs->rows;
     MGPU_TRY(check_instance(in, instance));
     MGPU_TRY(mgpu_matrix_check_shape("inputs", inputs, MGPU_ROLE_GIVEN, rows, network->inputs));
@@ -91,7 +91,7 @@ mgpu_status mgpu_saved_forward_check_forward(const mgpu_grad_accumulator *in,
                  "; give the trainer a larger batch_size",
                  rows, s->batch_size);
     float scale;
-    return mgpu_model_scale_for(s->optimizer.model, *inputs, &scale);
+    return mgpu_model_scale_for(s->model, *inputs, &scale);
 }
 
 mgpu_status mgpu_saved_forward_forward(mgpu_grad_accumulator *in, const mgpu_model *instance,
@@ -132,7 +132,7 @@ mgpu_status mgpu_saved_forward_check_backward(const mgpu_grad_accumulator *in,
                                               const mgpu_model *instance,
                                               mgpu_matrix *output_gradient,
                                               mgpu_matrix *input_gradient) {
-    const mgpu_network *network = &in->stepper->optimizer.model->network;
+    const mgpu_network *network = &in->stepper->model->network;
     MGPU_TRY(check_instance(in, instance));
     const mgpu_saved_forward *saved_forward = current_saved_forward(in, instance);
     MGPU_REQUIRE(saved_forward, "this instance has had no forward pass in the step under way; call "

@@ -8,6 +8,7 @@
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/state.h"
 #include "host/formats/json.h"
+#include "host/network/compare.h"
 #include "host/ops/optimizer_options.h"
 #include "host/train/resume_check.h"
 #include "host/train/trainer.h"
@@ -82,8 +83,8 @@ mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
     /* clang-format on */
     MGPU_TRY(mgpu_checkpoint_set_json(contents, "training", training));
     MGPU_TRY(mgpu_tensors_set_metadata(contents, "note", mgpu_trainer_note(t)));
-    MGPU_TRY(mgpu_state_add_model(s->optimizer.model, contents));
-    return mgpu_state_add_optimizer(&s->optimizer, state.step, contents);
+    MGPU_TRY(mgpu_state_add_model(s->model, contents));
+    return mgpu_state_add_optimizer(s->model, &s->optimizer, state.step, contents);
 }
 
 mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
@@ -96,33 +97,44 @@ mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
     if (status == MGPU_OK)
         status = mgpu_checkpoint_write(path, &contents);
     mgpu_tensors_free(&contents);
-    return status == MGPU_OK ? mgpu_model_check_saved(trainer->stepper.optimizer.model, path)
-                             : status;
+    return status == MGPU_OK ? mgpu_model_check_saved(trainer->stepper.model, path) : status;
 }
 
 /* ---- Restoring ---- */
 
-static mgpu_status require_same(const char *what, const char *theirs, const char *ours,
+static mgpu_status require_same(const mgpu_network *theirs, const mgpu_network *ours,
                                 const char *path) {
-    MGPU_REQUIRE(
-        theirs && strcmp(theirs, ours) == 0,
-        "the %s is '%.200s' in %s, but '%.200s' here; make them the same, or use a warm start",
-        what, theirs ? theirs : "", path, ours);
+    mgpu_difference d;
+    MGPU_REQUIRE(!mgpu_networks_differ(theirs, ours, false, &d),
+                 "layer %d is '%s' in %s, but '%s' here; make them the same, or use a warm start",
+                 d.node, d.texts[0], path, d.texts[1]);
     return MGPU_OK;
 }
 
-/* The tensors' names and shapes tell the rest. */
-static mgpu_status check_network(const mgpu_network *network, const mgpu_tensors *contents,
+static mgpu_status check_network(const mgpu_network *ours, const mgpu_tensors *contents,
                                  const char *path) {
     mgpu_description d;
     MGPU_TRY(mgpu_description_read(contents, path, &d));
-    MGPU_TRY(require_same("list of hidden layers", d.layers, network->words, path));
-    MGPU_TRY(require_same("shape of an image", mgpu_image_text_of(d.options.image).text,
-                          mgpu_image_text_of(network->image).text, path));
-    MGPU_TRY(require_same("activation", mgpu_activation_name(d.options.activation),
-                          mgpu_activation_name(network->activation), path));
-    return require_same("output activation", mgpu_activation_name(d.options.output_activation),
-                        mgpu_activation_name(network->output_activation), path);
+    mgpu_network theirs;
+    mgpu_status status = mgpu_description_network(&d, ours->types, &theirs);
+    status = status == MGPU_OK
+                 ? require_same(&theirs, ours, path)
+                 : MGPU_FAIL(status, "%s has other layers: %s", path, mgpu_last_error());
+    mgpu_network_release(&theirs);
+    return status;
+}
+
+static mgpu_status check_optimizer(const mgpu_optimizer *optimizer, const json_t *training,
+                                   const char *path) {
+    const char *ours = mgpu_optimizer_name(optimizer->rule.kind);
+    const char *theirs =
+        json_string_value(json_object_get(json_object_get(training, "optimizer"), "kind"));
+    MGPU_REQUIRE(
+        theirs && strcmp(theirs, ours) == 0,
+        "the optimizer is '%.200s' in %s, but '%s' here; make them the same, or use a warm "
+        "start",
+        theirs ? theirs : "", path, ours);
+    return MGPU_OK;
 }
 
 static void read_scores(const mgpu_hooks *hooks, const json_t *scores, mgpu_step_state *state) {
@@ -159,14 +171,12 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
     if (state.skipped < 0 || state.skipped > state.step)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has skipped %" PRId64 " of its %" PRId64 " steps",
                          path, state.skipped, state.step);
-    MGPU_TRY(check_network(&optimizer->model->network, contents, path));
-    const json_t *kind = json_object_get(json_object_get(training, "optimizer"), "kind");
-    MGPU_TRY(require_same("optimizer", json_string_value(kind),
-                          mgpu_optimizer_name(optimizer->rule.kind), path));
+    MGPU_TRY(check_network(&t->stepper.model->network, contents, path));
+    MGPU_TRY(check_optimizer(optimizer, training, path));
     MGPU_TRY(check_settings(t, contents, training, path));
-    MGPU_TRY(mgpu_state_restore(optimizer->model, optimizer, contents, path));
+    MGPU_TRY(mgpu_state_restore(t->stepper.model, optimizer, contents, path));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        optimizer->model->standardizer[side].resumed = state.step > 0;
+        t->stepper.model->standardizer[side].resumed = state.step > 0;
     read_scores(&t->hooks, json_object_get(training, "scores"), &state);
     MGPU_TRY(mgpu_trainer_go_to(t, state));
     const char *note = mgpu_tensors_metadata(contents, "note");
@@ -182,7 +192,7 @@ mgpu_status mgpu_snapshot_restore(mgpu_trainer *t, const mgpu_tensors *contents,
 }
 
 mgpu_status mgpu_snapshot_carry_on(mgpu_trainer *t, const mgpu_tf_run *run) {
-    MGPU_TRY(mgpu_tf_run_restore(run, &t->stepper.optimizer));
+    MGPU_TRY(mgpu_tf_run_restore(run, t->stepper.model, &t->stepper.optimizer));
     mgpu_log(&t->stepper.device->logger, MGPU_LOG_INFO,
              "carrying on from TensorFlow's %s, at step %" PRId64 " with %s", run->source.path.text,
              run->source.step, mgpu_optimizer_name(t->stepper.optimizer.rule.kind));

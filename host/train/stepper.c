@@ -143,7 +143,7 @@ mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *host_sta
 }
 
 static mgpu_status open_reader(mgpu_stepper *s, mgpu_shard shard, const mgpu_trainer_options *o) {
-    const mgpu_model *model = s->optimizer.model;
+    const mgpu_model *model = s->model;
     const mgpu_dataset *dataset = s->dataset;
     return mgpu_batch_reader_init(
         &s->reader, dataset,
@@ -161,7 +161,7 @@ static mgpu_status open_reader(mgpu_stepper *s, mgpu_shard shard, const mgpu_tra
 /* Passes that are sized by memory are too tall for the resident executor, which takes a call of few
  * rows in one launch. So it gets a plan of its own, for as many rows as it is preferred for. */
 static mgpu_status plan_small_steps(mgpu_stepper *s) {
-    if (s->plan.model->executor != MGPU_EXECUTOR_AUTO || s->plan.executor->train)
+    if (s->model->executor != MGPU_EXECUTOR_AUTO || s->plan.executor->train)
         return MGPU_OK;
     mgpu_plan plan = mgpu_plan_like(&s->plan);
     for (plan.max_rows = MOST_RESIDENT_ROWS; plan.max_rows >= MGPU_LEAST_PASS_ROWS;
@@ -189,6 +189,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     const int64_t rows = dataset ? mgpu_shard_epoch_rows(dataset) : INT64_MAX;
     const int64_t batch_size = choose_batch_size(model, dataset, o);
     *s = (mgpu_stepper){.device = model->device,
+                        .model = model,
                         .dataset = dataset,
                         .comm = dataset ? dataset->comm : o->comm,
                         .score = (mgpu_row_score)o->loss,
@@ -197,16 +198,15 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                         .steps_per_epoch = dataset ? mgpu_ceil_div(rows, batch_size) : INT64_MAX,
                         .full_step = {.step = launch_full_step, .context = s},
                         .reader = {.period = 1}};
-    MGPU_TRY(mgpu_optimizer_init(&s->optimizer, model, o, s->comm != NULL, !dataset));
     const mgpu_shard shard = dataset ? mgpu_shard_of_batch(dataset, s->batch_size, 0)
                                      : (mgpu_shard){.rows = s->batch_size};
-    s->plan = (mgpu_plan){.model = model,
-                          .max_rows = mgpu_max(shard.rows, 1),
-                          .optimizer = &s->optimizer,
-                          .score = s->score,
-                          .seed = o->seed,
-                          .own_loss = o->own_loss,
-                          .user = o->user};
+    s->plan = mgpu_model_job(model, mgpu_max(shard.rows, 1));
+    MGPU_TRY(mgpu_optimizer_init(&s->optimizer, &s->plan, o, s->comm != NULL, !dataset));
+    s->plan.optimizer = &s->optimizer;
+    s->plan.score = s->score;
+    s->plan.seed = o->seed;
+    s->plan.own_loss = o->own_loss;
+    s->plan.user = o->user;
     MGPU_TRY(mgpu_plan_make(&s->plan));
     if (!dataset && o->batch_size == 0)
         MGPU_TRY(plan_small_steps(s));
@@ -228,7 +228,7 @@ void mgpu_stepper_release(mgpu_stepper *s) {
 }
 
 mgpu_sizes mgpu_stepper_sizes(const mgpu_stepper *s) {
-    const mgpu_parameters *parameters = &s->optimizer.model->network.parameters;
+    const mgpu_parameters *parameters = &s->model->network.parameters;
     mgpu_sizes sizes = {.activations = s->plan.bytes + s->small_plan.bytes};
     for (int i = 0; i < parameters->count; i++) {
         const mgpu_parameter_info *info = &parameters->list[i].info;

@@ -3,11 +3,13 @@
 #define MGPU_HOST_TRAIN_STEPPER_H
 
 #include "host/data/batch_reader.h"
-#include "host/model/optimizer.h"
+#include "host/executor/optimizer.h"
+#include "host/model/model.h"
 #include "mgpu/trainer.h"
 
 typedef struct mgpu_stepper {
     mgpu_device *device;
+    mgpu_model *model;
     const mgpu_dataset
         *dataset;    /* NULL if the caller brings the batches; so is the batch reader's */
     mgpu_comm *comm; /* optional */

@@ -37,7 +37,7 @@ static void warn_of_unreported_divergence(mgpu_trainer *t) {
 
 void mgpu_calls_end_run(mgpu_trainer *t) {
     if (t->in_calls) {
-        mgpu_integrity *integrity = &t->stepper.optimizer.model->integrity;
+        mgpu_integrity *integrity = &t->stepper.model->integrity;
         if (integrity->stop_reason == &t->stepper.state->stop_reason)
             integrity->stop_reason = NULL;
     }
@@ -148,7 +148,7 @@ static mgpu_status enter(mgpu_trainer *t) {
     if (!t->in_calls) {
         MGPU_TRY(mgpu_trainer_start_run(t, INT64_MAX));
         t->in_calls = true;
-        t->stepper.optimizer.model->integrity.stop_reason = &t->stepper.state->stop_reason;
+        t->stepper.model->integrity.stop_reason = &t->stepper.state->stop_reason;
         mgpu_divergence_check_restart(&t->divergence);
         MGPU_TRY(mgpu_trainer_call_hooks(t, MGPU_RUN_STARTED));
     }

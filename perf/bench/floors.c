@@ -95,9 +95,9 @@ double mgpu_bench_product_floor(bench_row *row, double multiply_adds, int64_t by
 
 double mgpu_bench_multiply_adds(const mgpu_model *model, bool training) {
     double count = 0;
-    for (int i = 0; i < model->network.depth; i++) {
-        const mgpu_layer *layer = &model->network.layers[i];
-        count += (double)(layer->kernel_rows * layer->out) * (!training ? 1 : i == 0 ? 2 : 3);
+    for (int i = 0; i < model->network.count; i++) {
+        const mgpu_node *node = &model->network.nodes[i];
+        count += (double)(node->kernel_rows * node->out->cols) * (!training ? 1 : i == 0 ? 2 : 3);
     }
     return count;
 }

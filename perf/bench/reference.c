@@ -9,31 +9,32 @@ static int64_t patch_of(const mgpu_window_shape *s) {
     return (int64_t)s->size * s->size * s->channels;
 }
 
-static reference_layer copy_layer(mgpu_model *model, const mgpu_layer *layer) {
-    const mgpu_window_shape dense = {1, 1, (int32_t)layer->in, 1, 1, 0, 1, 1, (int32_t)layer->out};
-    const int64_t weights = layer->kernel_rows * layer->kernel_cols;
-    const int64_t count = weights + layer->kernel_cols;
-    const reference_layer l = {.in = layer->in,
-                               .out = layer->out,
-                               .sweep = layer->sweep.size ? layer->sweep : dense,
+static reference_layer copy_layer(mgpu_model *model, const mgpu_node *node) {
+    const mgpu_window_shape dense = {1, 1, (int32_t)node->in[0]->cols, 1, 1, 0,
+                                     1, 1, (int32_t)node->out->cols};
+    const int64_t weights = node->kernel_rows * node->kernel_cols;
+    const int64_t count = weights + node->kernel_cols;
+    const reference_layer l = {.in = node->in[0]->cols,
+                               .out = node->out->cols,
+                               .sweep = node->window_shape.size ? node->window_shape : dense,
                                .count = count,
                                .parameters = mgpu_bench_host_zeros(count + 1, sizeof(float)),
                                .gradient = mgpu_bench_host_zeros(count + 1, sizeof(double)),
-                               .x = mgpu_bench_host_zeros(layer->in, sizeof(double)),
-                               .z = mgpu_bench_host_zeros(layer->out, sizeof(double)),
-                               .dz = mgpu_bench_host_zeros(layer->out, sizeof(double))};
+                               .x = mgpu_bench_host_zeros(node->in[0]->cols, sizeof(double)),
+                               .z = mgpu_bench_host_zeros(node->out->cols, sizeof(double)),
+                               .dz = mgpu_bench_host_zeros(node->out->cols, sizeof(double))};
     if (count > 0) {
-        mgpu_bench_must(mgpu_model_read_flat(model, model->weights, layer->kernel, l.parameters));
+        mgpu_bench_must(mgpu_model_read_flat(model, model->weights, node->kernel, l.parameters));
         mgpu_bench_must(
-            mgpu_model_read_flat(model, model->weights, layer->bias, l.parameters + weights));
+            mgpu_model_read_flat(model, model->weights, node->bias, l.parameters + weights));
     }
     return l;
 }
 
 reference mgpu_reference_create(mgpu_model *model, bool bf16) {
-    reference net = {.activation = model->network.activation, .bf16 = bf16};
-    for (; net.count < MOST_LAYERS && net.count < model->network.depth; net.count++)
-        net.layers[net.count] = copy_layer(model, &model->network.layers[net.count]);
+    reference net = {.activation = model->network.chain.activation, .bf16 = bf16};
+    for (; net.count < MOST_LAYERS && net.count < model->network.count; net.count++)
+        net.layers[net.count] = copy_layer(model, &model->network.nodes[net.count]);
     return net;
 }
 

@@ -171,10 +171,10 @@ TEST_P(Checkpoints, GoBackToAnOlderDumpWithItsNoteWhateverTheOptimizer) {
 TEST_P(Checkpoints, OfAnotherJobAreRefusedAndChangeNothing) {
     ok(mgpu_trainer_save(Job(device, Recipe()).trainer, file.c_str()));
     const std::pair<std::function<void(Recipe &)>, const char *> changes[] = {
-        {[](Recipe &r) { r.outputs = 4; }, "mlp/mlp_l1/kernel is F32 [7, 3]"},
-        {[](Recipe &r) { r.model.layers = "7,3"; }, "hidden layers is '7'"},
+        {[](Recipe &r) { r.outputs = 4; }, "but '4 from 7 inputs' here"},
+        {[](Recipe &r) { r.model.layers = "7,3"; }, "layer 1 is '3 from 7 inputs' in"},
         {[](Recipe &r) { r.model.scope = "s"; }, "has no s/mlp/mlp_l0/kernel"},
-        {[](Recipe &r) { r.model.activation = MGPU_ACTIVATION_NONE; }, "activation is 'relu'"},
+        {[](Recipe &r) { r.model.activation = MGPU_ACTIVATION_NONE; }, "relu' in"},
         {[](Recipe &r) { r.optimizer.kind = MGPU_OPTIMIZER_ADAMW; }, "optimizer is 'adam'"}};
     for (const auto &[change, cause] : changes) {
         Recipe recipe;

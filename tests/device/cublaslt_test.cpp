@@ -306,7 +306,11 @@ TEST_P(Cublaslt, KeepsANonFiniteStepFromTheWeights) {
     recipe.optimizer.lr = 0.01;
     const Parameters before = Job(device, recipe).weights_at(1);
     for (const double poison : {double{NAN}, double{INFINITY}, 1e30}) {
-        recipe.examples.inputs(batch + 7, 255) = poison;
+        // Of two classes, since a huge input that picks the right one has no gradient.
+        for (const int label : {0, 1}) {
+            recipe.examples.inputs(batch + 7 + label, 255) = poison;
+            recipe.examples.targets(batch + 7 + label, 0) = label;
+        }
         const Job job(device, recipe);
         EXPECT_TRUE(fails(mgpu_trainer_run(job.trainer, 4), MGPU_ERROR_NON_FINITE, "step 2"));
         EXPECT_TRUE(same_bits(job.model.read(), before));

@@ -46,7 +46,7 @@ class IncludeOrder(unittest.TestCase):
             ("host/unlisted/a.c", '"host/core/b.h"'),
             ("host/train/a.c", '"tools/tool/b.h"'),
             ("kernels/cpu/a.c", '"host/core/b.h"'),
-            ("kernels/cpu/simd/a.c", '"kernels/cuda/b.h"'),
+            ("kernels/cpu/gemm/a.c", '"kernels/cuda/b.h"'),
             ("include/mgpu/a.h", '"kernels/ops.h"'),
             ("examples/a.c", '"host/core/b.h"'),
             ("perf/bench/a.c", '"tests/support/b.h"'),

@@ -35,6 +35,7 @@ protected:
 class Model : public Handle<mgpu_model> {
 public:
     Model(const Device &device, int64_t inputs, int64_t outputs, const mgpu_model_options &options);
+    explicit Model(mgpu_model *made) : Handle(mgpu_model_destroy) { handle_.reset(made); }
 
     std::vector<std::string> names() const;
     Parameters read() const;

@@ -36,7 +36,6 @@ def allowed_prefixes(path: Path) -> tuple[str, ...]:
     if top == "host":
         known = folder and folder[0] in HOST_LAYERS
         below = HOST_LAYERS[: HOST_LAYERS.index(folder[0]) + 1] if known else []
-        below += ["model"] * (folder == ("executor",))  # a plan still holds its model
         return ("mgpu/", "kernels/", *(f"host/{layer}/" for layer in below))
     if path.is_relative_to("tests/fuzz"):  # the tools have parsers too
         return ("mgpu/", "host/", "tests/fuzz/", "tools/")

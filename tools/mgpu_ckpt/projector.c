@@ -133,7 +133,7 @@ static mgpu_status project_activations(projection *p) {
     if (!p->given.image_shape.set)
         choose_pictures(p);
     const flag_value *layer = &p->given.layer;
-    const int64_t chosen = layer->set ? layer->integer : mgpu_max(p->model->network.depth - 2, 0);
+    const int64_t chosen = layer->set ? layer->integer : mgpu_max(p->model->network.count - 2, 0);
     return mgpu_projector_write_activations(p->folder.text, p->model, p->test_set, (int)chosen,
                                             &p->options);
 }

@@ -33,10 +33,10 @@ static mgpu_status make_dataset(job *j, bool for_training) {
 static mgpu_status require_use_of_dropout(const job *j) {
     const mgpu_network *network = &j->model->network;
     bool any = false;
-    for (int i = 0; i < network->depth; i++)
-        any |= network->layers[i].after.dropout;
+    for (int i = 0; i < network->count; i++)
+        any |= network->nodes[i].after.dropout;
     MGPU_REQUIRE(
-        any || network->dropout_keep_prob == 1,
+        any || network->chain.dropout_keep_prob == 1,
         "--dropout-keep-prob %s has no effect without hidden dense layers; drop it, or end "
         "--layers with a width",
         j->options.dropout_keep_prob.text);

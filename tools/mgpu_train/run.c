@@ -24,9 +24,9 @@ typedef struct model_name {
 static model_name name_model(const mgpu_model *model) {
     model_name name;
     snprintf(name.text, sizeof name.text, "%" PRId64, model->network.inputs);
-    for (int i = 0; i < model->network.depth; i++) {
+    for (int i = 0; i < model->network.count; i++) {
         const size_t used = strlen(name.text);
-        snprintf(name.text + used, sizeof name.text - used, "-%s", model->network.layers[i].word);
+        snprintf(name.text + used, sizeof name.text - used, "-%s", model->network.nodes[i].word);
     }
     return name;
 }

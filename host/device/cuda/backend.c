@@ -104,6 +104,7 @@ static int64_t histogram_scratch_size(const mgpu_device *device) {
     }
 DEFINE(activation_forward)
 DEFINE(activation_backward)
+MGPU_ELEMENTWISE_OPERATIONS(DEFINE)
 DEFINE(softmax)
 DEFINE(argmax)
 DEFINE(loss)

@@ -3,33 +3,32 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/network/layer.h"
+#include "host/network/node.h"
 
-static mgpu_status parse(mgpu_layer *layer, const mgpu_model_options *options) {
-    (void)options;
-    const long long width = strtoll(layer->word, NULL, 10);
+static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
+    (void)network;
+    const long long width = strtoll(node->word, NULL, 10);
     /* The limit lets any class fit an MGPU_I32 label. */
-    if (layer->word[strspn(layer->word, "0123456789")] != '\0' || width < 1 || width > INT32_MAX)
+    if (node->word[strspn(node->word, "0123456789")] != '\0' || width < 1 || width > INT32_MAX)
         return MGPU_ERROR_NOT_FOUND;
-    snprintf(layer->word, sizeof layer->word, "%lld", width); /* with no leading zeros */
-    layer->kernel_rows = layer->in;
-    layer->kernel_cols = layer->out = width;
+    snprintf(node->word, sizeof node->word, "%lld", width); /* with no leading zeros */
+    node->kernel_rows = node->in[0]->cols;
+    node->kernel_cols = node->out->cols = width;
     return MGPU_OK;
 }
 
-static mgpu_status needs(const mgpu_layer *layer, const mgpu_layer_job *job,
-                         mgpu_layer_needs *found) {
+static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found) {
     const mgpu_backend *backend = job->device->backend;
-    *found = (mgpu_layer_needs){
-        backend->dense_needs(job->device, job->max_rows, layer->in, layer->out,
+    *found = (mgpu_op_needs){
+        backend->dense_needs(job->device, job->max_rows, node->in[0]->cols, node->out->cols,
                              job->precision == MGPU_PRECISION_TF32),
-        backend->dense_scratch_size(job->device, job->max_rows, job->trains_kernel ? layer->in : 0,
-                                    layer->out)};
+        backend->dense_scratch_size(job->device, job->max_rows,
+                                    job->trains_kernel ? node->in[0]->cols : 0, node->out->cols)};
     return MGPU_OK;
 }
 
-static mgpu_status forward(const mgpu_layer_pass *p) {
-    const mgpu_dense_forward_args args = {.x = p->x,
+static mgpu_status forward(const mgpu_op_call *p) {
+    const mgpu_dense_forward_args args = {.x = p->x[0],
                                           .w = p->w,
                                           .bias = p->bias,
                                           .after = p->after,
@@ -41,8 +40,8 @@ static mgpu_status forward(const mgpu_layer_pass *p) {
     return p->device->backend->dense_forward(p->device, &args);
 }
 
-static mgpu_status backward_weights(const mgpu_layer_pass *p) {
-    mgpu_dense_backward_weights_args args = {.x = p->x,
+static mgpu_status backward_weights(const mgpu_op_call *p) {
+    mgpu_dense_backward_weights_args args = {.x = p->x[0],
                                              .dy = p->dy,
                                              .dw = p->dw,
                                              .dbias = p->dbias,
@@ -54,23 +53,27 @@ static mgpu_status backward_weights(const mgpu_layer_pass *p) {
     return p->device->backend->dense_backward_weights(p->device, &args);
 }
 
-static mgpu_status backward_input(const mgpu_layer_pass *p) {
+static mgpu_status backward_input(const mgpu_op_call *p) {
     const mgpu_dense_backward_input_args args = {.dy = p->dy,
                                                  .w = p->w,
                                                  .before = p->before,
                                                  .x = p->before_saved,
                                                  .dx = p->dx,
+                                                 .accumulate = p->accumulate,
                                                  .gemm_context = p->gemm_context,
                                                  .mask = p->mask};
     return p->device->backend->dense_backward_input(p->device, &args);
 }
 
-const mgpu_layer_kind mgpu_dense_layer = {.name = "dense",
-                                          .op = "Dense",
-                                          .has_bias = true,
-                                          .has_dropout = true,
-                                          .parse = parse,
-                                          .needs = needs,
-                                          .forward = forward,
-                                          .backward_weights = backward_weights,
-                                          .backward_input = backward_input};
+const mgpu_op mgpu_dense_op = {.name = "dense",
+                               .graph_name = "Dense",
+                               .input_count = 1,
+                               .undoes_before = true,
+                               .accumulates_dx = true,
+                               .has_bias = true,
+                               .has_dropout = true,
+                               .infer = infer,
+                               .needs = needs,
+                               .forward = forward,
+                               .backward_weights = backward_weights,
+                               .backward_input = backward_input};

@@ -12,26 +12,24 @@ static mgpu_status reserve_zeros(mgpu_scratch_step *r, int64_t bytes, void *poin
 
 /* Replaces each buffer that the update writes with a new one. */
 static mgpu_status reserve_for_update(mgpu_scratch_step *r, int64_t flat_bytes) {
-    float **buffers[] = {&r->stand_in.weights, &r->optimizer.m, &r->optimizer.v};
+    float **buffers[] = {&r->optimizer.weights, &r->optimizer.m, &r->optimizer.v};
     for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++)
         if (*buffers[i])
             MGPU_TRY(reserve_zeros(r, flat_bytes, buffers[i]));
-    return r->stand_in.weights_bf16 ? reserve_zeros(r, flat_bytes / 2, &r->stand_in.weights_bf16)
-                                    : MGPU_OK;
+    return r->optimizer.weights_bf16 ? reserve_zeros(r, flat_bytes / 2, &r->optimizer.weights_bf16)
+                                     : MGPU_OK;
 }
 
 mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *r, const mgpu_stepper *stepper,
                                    int64_t max_rows, bool updates, mgpu_observer observer) {
-    const mgpu_model *model = stepper->optimizer.model;
+    const mgpu_model *model = stepper->model;
     *r = (mgpu_scratch_step){.stepper = stepper,
                              .plan = mgpu_plan_like(&stepper->plan),
-                             .optimizer = stepper->optimizer,
-                             .stand_in = *model};
-    r->optimizer.model = &r->stand_in;
+                             .optimizer = stepper->optimizer};
     r->plan.max_rows = max_rows;
     r->plan.optimizer = &r->optimizer;
     r->plan.observer = observer;
-    r->plan.in_layers = true;
+    r->plan.wanted = MGPU_EXECUTOR_LAYERED;
     MGPU_TRY(mgpu_plan_make(&r->plan));
     const int64_t flat_bytes = model->network.parameters.floats * (int64_t)sizeof(float);
     const int64_t row_bytes = mgpu_padded(model->network.outputs) * (int64_t)sizeof(float);
@@ -46,7 +44,7 @@ void mgpu_scratch_step_release(mgpu_scratch_step *r) {
 }
 
 mgpu_status mgpu_scratch_step_outputs(const mgpu_scratch_step *r, mgpu_batch batch) {
-    const int64_t cols = r->plan.model->network.outputs;
+    const int64_t cols = r->plan.network->outputs;
     return r->plan.executor->predict(
         &r->plan, batch.inputs,
         mgpu_matrix_strided(r->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols)));

@@ -8,8 +8,7 @@
 typedef struct mgpu_scratch_step {
     const mgpu_stepper *stepper;
     mgpu_plan plan;
-    mgpu_optimizer optimizer; /* has the gradients */
-    mgpu_model stand_in;      /* has the weights that the update changes */
+    mgpu_optimizer optimizer; /* has the gradients, and the weights that its update changes */
     mgpu_step_state *state;
     void *outputs;
 } mgpu_scratch_step;

@@ -40,7 +40,7 @@ void mgpu_summary_options_init(mgpu_summary_options *options, size_t size) {
 }
 
 static mgpu_model *model_of(const summaries *s) {
-    return s->stepper->optimizer.model;
+    return s->stepper->model;
 }
 
 /* ---- The network ---- */
@@ -49,7 +49,7 @@ static mgpu_status write_activations(void *context, mgpu_stage stage, int layer,
     const summaries *s = context;
     if (stage != MGPU_STAGE_FORWARD || s->at_step < 0)
         return MGPU_OK;
-    return mgpu_events_layer(s->events, model_of(s)->network.layers[layer].name, s->at_step, y);
+    return mgpu_events_layer(s->events, model_of(s)->network.nodes[layer].name, s->at_step, y);
 }
 
 static mgpu_status write_parameters(const summaries *s, int64_t step) {
@@ -84,10 +84,10 @@ static mgpu_status write_montage(const summaries *s, const char *tag, int64_t st
 /* An image for each unit or filter of the first layer. */
 static mgpu_status write_first_kernel(const summaries *s, int64_t step) {
     const mgpu_network *network = &model_of(s)->network;
-    const mgpu_layer *first = network->layers;
+    const mgpu_node *first = network->nodes;
     const mgpu_image_shape shape =
         mgpu_image_is_given(first->kernel_image) ? first->kernel_image : s->options.image;
-    if (!first->kind->has_bias || shape.channels != s->options.image.channels)
+    if (!first->op->has_bias || shape.channels != s->options.image.channels)
         return MGPU_OK;
     const mgpu_parameter *kernel = &network->parameters.list[first->kernel];
     const mgpu_matrix weights = mgpu_parameter_in(kernel, model_of(s)->weights, MGPU_F32);
@@ -227,7 +227,7 @@ static mgpu_status add_hooks(summaries *s, mgpu_trainer *trainer) {
 /* ---- Attaching ---- */
 
 static mgpu_status check(const mgpu_stepper *stepper, const mgpu_summary_options *o) {
-    const mgpu_network *network = &stepper->optimizer.model->network;
+    const mgpu_network *network = &stepper->model->network;
     MGPU_REQUIRE(o->every_steps >= 0 && o->trace_steps >= 0 && o->eval_steps >= 0,
                  "every_steps (%" PRId64 "), trace_steps (%" PRId64 ") and eval_steps (%" PRId64
                  ") must not be negative",
@@ -240,7 +240,7 @@ static mgpu_status check(const mgpu_stepper *stepper, const mgpu_summary_options
         return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "pr_thresholds: %s", mgpu_last_error());
     if (!o->test_set)
         return MGPU_OK;
-    MGPU_TRY(mgpu_model_check_scale(stepper->optimizer.model, o->test_set));
+    MGPU_TRY(mgpu_model_check_scale(stepper->model, o->test_set));
     return mgpu_dataset_check_fit(o->test_set, stepper->device, network->inputs, network->outputs,
                                   (mgpu_loss_kind)stepper->score);
 }

@@ -17,7 +17,7 @@ static mgpu_status end_span(void *tracer, mgpu_stage stage, int layer, mgpu_matr
 
 mgpu_status mgpu_tracer_init(mgpu_tracer *t, mgpu_stepper *stepper) {
     /* Three stages a layer, and the inputs, the loss and the update. */
-    const size_t capacity = 3 * (size_t)stepper->optimizer.model->network.depth + 3;
+    const size_t capacity = 3 * (size_t)stepper->model->network.count + 3;
     *t = (mgpu_tracer){.stepper = stepper,
                        .capacity = (int)capacity,
                        .timer_events = calloc(capacity + 1, sizeof *t->timer_events),
@@ -64,8 +64,8 @@ mgpu_status mgpu_tracer_write(mgpu_tracer *t, mgpu_events *events, int64_t step)
     MGPU_TRY(mgpu_device_synchronize(device));
     double start = 0;
     for (int i = 0; i < t->count; i++) {
-        t->names[i] = mgpu_graph_node(&t->scratch_step.plan.model->network, t->stages[i].stage,
-                                      t->stages[i].layer);
+        t->names[i] = mgpu_graph_name_of(t->scratch_step.plan.network, t->stages[i].stage,
+                                         t->stages[i].layer);
         t->spans[i] = (mgpu_span){.node = t->names[i].text, .start = start};
         MGPU_TRY(device->backend->time_between(device, t->timer_events[i], t->timer_events[i + 1],
                                                &t->spans[i].seconds));

@@ -10,7 +10,7 @@ typedef struct mgpu_tracer {
     mgpu_scratch_step scratch_step;
     int count, capacity;            /* of spans */
     mgpu_timer_event *timer_events; /* span i lies between timer events i and i + 1 */
-    mgpu_node_name *names;
+    mgpu_graph_name *names;
     mgpu_span *spans;
     struct mgpu_traced *stages;
 } mgpu_tracer;

@@ -18,7 +18,7 @@ static mgpu_nonlinearity nonlinearity_of(const band *b, int i) {
         return (mgpu_nonlinearity){.activation = b->chain->output,
                                    .leaky_slope = b->chain->hidden.leaky_slope};
     mgpu_nonlinearity f = b->chain->hidden;
-    f.layer = (uint32_t)i;
+    f.layer += (uint32_t)i;
     f.first_row += b->first_row;
     return f;
 }

@@ -263,6 +263,8 @@ mgpu_chain_fit mgpu_cuda_fit_fused(const mgpu_cuda *gpu, const mgpu_chain *chain
     using namespace mgpu;
     if (chain->precision != MGPU_PRECISION_BF16)
         return {"on a GPU it needs bf16 precision", false, 0};
+    if (chain->is_inner && use != MGPU_CHAIN_FORWARD)
+        return {"on a GPU it trains only a whole network", false, 0};
     if (widest_of(*chain) > FUSED_MAX_WIDTH)
         return {"it takes at most 128 inputs, outputs and units a layer", false, 0};
     const FusedLayout layout = plan_fused(gpu, *chain, use);

@@ -1,13 +1,16 @@
-/* An optimizer over a model's flat weights: which of them it trains, their gradients, and its
+/* An optimizer over a network's flat weights: which of them it trains, their gradients, and its
  * slots. */
-#ifndef MGPU_HOST_MODEL_OPTIMIZER_H
-#define MGPU_HOST_MODEL_OPTIMIZER_H
+#ifndef MGPU_HOST_EXECUTOR_OPTIMIZER_H
+#define MGPU_HOST_EXECUTOR_OPTIMIZER_H
 
-#include "host/model/model.h"
+#include "host/executor/plan.h"
 #include "mgpu/trainer.h"
 
 struct mgpu_optimizer {
-    mgpu_model *model;
+    mgpu_device *device;
+    const mgpu_network *network;
+    float *weights;
+    void *weights_bf16; /* optional */
     mgpu_optimizer_options rule;
     bool *trainable;    /* a parameter each */
     int64_t begin, end; /* the floats of a flat buffer that span those */
@@ -17,8 +20,9 @@ struct mgpu_optimizer {
     bool is_shared; /* among ranks: the gradients then have MGPU_REDUCE_HEADER_FLOATS before them */
 };
 
-/* `may_sum` allows steps with a load. After a failure too, the optimizer must be released. */
-mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, mgpu_model *model,
+/* For the network and weights of `job`, which need not be prepared. `may_sum` allows steps with a
+ * load. After a failure too, the optimizer must be released. */
+mgpu_status mgpu_optimizer_init(mgpu_optimizer *optimizer, const mgpu_plan *job,
                                 const mgpu_trainer_options *options, bool is_shared, bool may_sum);
 void mgpu_optimizer_release(mgpu_optimizer *optimizer);
 
@@ -27,10 +31,10 @@ static inline bool mgpu_optimizer_trains(const mgpu_optimizer *optimizer, int pa
     return parameter != MGPU_NO_PARAMETER && optimizer->trainable[parameter];
 }
 
-static inline bool mgpu_optimizer_trains_layer(const mgpu_optimizer *optimizer, int i) {
-    const mgpu_layer *layer = &optimizer->model->network.layers[i];
-    return mgpu_optimizer_trains(optimizer, layer->kernel) ||
-           mgpu_optimizer_trains(optimizer, layer->bias);
+static inline bool mgpu_optimizer_trains_node(const mgpu_optimizer *optimizer,
+                                              const mgpu_node *node) {
+    return mgpu_optimizer_trains(optimizer, node->kernel) ||
+           mgpu_optimizer_trains(optimizer, node->bias);
 }
 
 /* The largest gradient that an update can take without overflowing. */

@@ -1,4 +1,4 @@
-#include "host/model/optimizer.h"
+#include "host/executor/optimizer.h"
 
 #include <stdlib.h>
 
@@ -6,11 +6,10 @@
 #include "kernels/optimizer.h"
 
 static void log_trainable(const mgpu_optimizer *o) {
-    const mgpu_parameters *parameters = &o->model->network.parameters;
+    const mgpu_parameters *parameters = &o->network->parameters;
     for (int i = 0; i < parameters->count; i++)
         if (o->trainable[i])
-            mgpu_log(&o->model->device->logger, MGPU_LOG_INFO, "training %s",
-                     parameters->list[i].name);
+            mgpu_log(&o->device->logger, MGPU_LOG_INFO, "training %s", parameters->list[i].name);
 }
 
 static int64_t floats_before_gradients(const mgpu_optimizer *o) {
@@ -18,16 +17,16 @@ static int64_t floats_before_gradients(const mgpu_optimizer *o) {
 }
 
 static mgpu_status reserve_gradients(mgpu_optimizer *o) {
-    const int64_t floats = o->model->network.parameters.floats + floats_before_gradients(o);
+    const int64_t floats = o->network->parameters.floats + floats_before_gradients(o);
     void *memory;
-    MGPU_TRY(mgpu_device_reserve_zeros(o->model->device, "the gradients",
-                                       floats * (int64_t)sizeof(float), &memory));
+    MGPU_TRY(mgpu_device_reserve_zeros(o->device, "the gradients", floats * (int64_t)sizeof(float),
+                                       &memory));
     o->gradients = (float *)memory + floats_before_gradients(o);
     return MGPU_OK;
 }
 
 static mgpu_status choose_trainable(mgpu_optimizer *o, const char *scopes) {
-    const mgpu_parameters *parameters = &o->model->network.parameters;
+    const mgpu_parameters *parameters = &o->network->parameters;
     o->trainable = calloc((size_t)parameters->count, sizeof *o->trainable);
     if (!o->trainable)
         return MGPU_OUT_OF_MEMORY("the optimizer");
@@ -52,40 +51,46 @@ static mgpu_status choose_policy(mgpu_optimizer *o, const mgpu_trainer_options *
                                    .clip_norm = options->clip_norm,
                                    .norm_limit = mgpu_optimizer_gradient_limit(o)};
     /* No finite check sees the gradients of a user's layer, so their norm takes its place. */
-    o->measures = options->clip_norm > 0 || o->model->network.calls_back;
+    o->measures = options->clip_norm > 0 || o->network->calls_back;
     if (!o->measures && !may_sum)
         return MGPU_OK;
     void *squares;
-    MGPU_TRY(mgpu_device_reserve(o->model->device, "the gradients' norm",
+    MGPU_TRY(mgpu_device_reserve(o->device, "the gradients' norm",
                                  o->policy.parts * (int64_t)sizeof(double), &squares));
     o->policy.squares = squares;
     return MGPU_OK;
 }
 
-mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, mgpu_model *model,
+mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, const mgpu_plan *job,
                                 const mgpu_trainer_options *options, bool is_shared, bool may_sum) {
-    *o = (mgpu_optimizer){.model = model, .is_shared = is_shared};
+    *o = (mgpu_optimizer){.device = job->device,
+                          .network = job->network,
+                          .weights = job->weights,
+                          .weights_bf16 = job->weights_bf16,
+                          .is_shared = is_shared};
     MGPU_TRY(mgpu_optimizer_rule_from(options->optimizer, &o->rule));
     MGPU_TRY(choose_trainable(o, options->trainable_scopes));
     MGPU_TRY(choose_policy(o, options, may_sum));
     MGPU_TRY(reserve_gradients(o));
-    if (mgpu_optimizer_slots(o->rule.kind) >= 1)
-        MGPU_TRY(mgpu_model_reserve_flat(model, "the optimizer's slots", &o->m));
-    if (mgpu_optimizer_slots(o->rule.kind) >= 2)
-        MGPU_TRY(mgpu_model_reserve_flat(model, "the optimizer's slots", &o->v));
+    void *slots[2] = {NULL, NULL};
+    const int64_t bytes = o->network->parameters.floats * (int64_t)sizeof(float);
+    for (int i = 0; i < mgpu_optimizer_slots(o->rule.kind); i++) {
+        MGPU_TRY(mgpu_device_reserve_zeros(o->device, "the optimizer's slots", bytes, &slots[i]));
+        o->m = slots[0], o->v = slots[1];
+    }
     if (options->trainable_scopes && *options->trainable_scopes)
         log_trainable(o);
     return MGPU_OK;
 }
 
 void mgpu_optimizer_release(mgpu_optimizer *o) {
-    if (!o->model)
+    if (!o->device)
         return;
     if (o->gradients)
-        mgpu_device_free(o->model->device, o->gradients - floats_before_gradients(o));
-    mgpu_device_free(o->model->device, o->m);
-    mgpu_device_free(o->model->device, o->v);
-    mgpu_device_free(o->model->device, o->policy.squares);
+        mgpu_device_free(o->device, o->gradients - floats_before_gradients(o));
+    mgpu_device_free(o->device, o->m);
+    mgpu_device_free(o->device, o->v);
+    mgpu_device_free(o->device, o->policy.squares);
     free(o->trainable);
 }
 
@@ -100,11 +105,11 @@ float mgpu_optimizer_gradient_limit(const mgpu_optimizer *o) {
 }
 
 static mgpu_optimizer_arrays arrays_of(const mgpu_optimizer *o, int first, int last) {
-    const mgpu_parameter *list = o->model->network.parameters.list;
+    const mgpu_parameter *list = o->network->parameters.list;
     const int64_t at = list[first].offset;
-    uint16_t *rounded = o->model->weights_bf16;
+    uint16_t *rounded = o->weights_bf16;
     return (mgpu_optimizer_arrays){.count = list[last].offset + list[last].floats - at,
-                                   .weights = o->model->weights + at,
+                                   .weights = o->weights + at,
                                    .gradients = o->gradients + at,
                                    .m = o->m ? o->m + at : NULL,
                                    .v = o->v ? o->v + at : NULL,
@@ -112,7 +117,7 @@ static mgpu_optimizer_arrays arrays_of(const mgpu_optimizer *o, int first, int l
 }
 
 static mgpu_status measure(const mgpu_optimizer *o) {
-    mgpu_device *device = o->model->device;
+    mgpu_device *device = o->device;
     const mgpu_gradient_squares_args args = {o->gradients + o->begin, o->end - o->begin,
                                              o->policy.squares};
     return device->backend->gradient_squares(device, &args);
@@ -121,7 +126,7 @@ static mgpu_status measure(const mgpu_optimizer *o) {
 /* One operation for each run of trainable parameters: usually there is just one. */
 mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state,
                                  const mgpu_step_load *load, int64_t epoch_rows) {
-    mgpu_device *device = o->model->device;
+    mgpu_device *device = o->device;
     mgpu_step_policy policy = o->policy;
     policy.summed = load != NULL;
     policy.load = load ? *load : (mgpu_step_load){0};
@@ -129,7 +134,7 @@ mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state
         MGPU_TRY(measure(o));
     else
         policy.squares = NULL;
-    int end = o->model->network.parameters.count;
+    int end = o->network->parameters.count;
     while (!o->trainable[end - 1])
         end--;
     for (int i = 0; i < end; i++) {

@@ -1,0 +1,53 @@
+#include "host/network/compare.h"
+
+#include <inttypes.h>
+
+#include "host/core/crc32c.h"
+#include "host/ops/names.h"
+
+enum { TEXT_BYTES = sizeof((mgpu_difference *)NULL)->texts[0] };
+
+#define APPEND(text, ...) snprintf((text) + strlen(text), TEXT_BYTES - strlen(text), __VA_ARGS__)
+
+static void describe(const mgpu_network *n, int i, bool with_dropout, char text[TEXT_BYTES]) {
+    snprintf(text, TEXT_BYTES, "%s", i < n->count ? n->nodes[i].word : "absent");
+    if (i >= n->count)
+        return;
+    const mgpu_node *node = &n->nodes[i];
+    for (int j = 0; j < node->input_count; j++) {
+        const mgpu_value *in = node->in[j];
+        APPEND(text, " %s %s inputs", j ? "and" : "from", mgpu_value_text(in).text);
+        if (in->number != i)
+            APPEND(text, " (value %d)", in->number);
+    }
+    if (node->op->calls_back) /* whose word does not give its shapes */
+        APPEND(text, " to %" PRId64 " by [%" PRId64 ", %" PRId64 "]", node->out->cols,
+               node->kernel_rows, node->kernel_cols);
+    if (node->after.activation != MGPU_ACTIVATION_NONE)
+        APPEND(text, ", %s", mgpu_activation_name(node->after.activation));
+    if (node->after.activation == MGPU_ACTIVATION_LEAKY_RELU)
+        APPEND(text, ", leaky slope %.9g", (double)node->after.leaky_slope);
+    if (with_dropout && node->after.dropout)
+        APPEND(text, ", dropout that keeps %.9g", (double)node->after.keep_prob);
+}
+
+bool mgpu_networks_differ(const mgpu_network *a, const mgpu_network *b, bool with_dropout,
+                          mgpu_difference *d) {
+    for (d->node = 0; d->node < a->count || d->node < b->count; d->node++) {
+        describe(a, d->node, with_dropout, d->texts[0]);
+        describe(b, d->node, with_dropout, d->texts[1]);
+        if (strcmp(d->texts[0], d->texts[1]) != 0)
+            return true;
+    }
+    return false;
+}
+
+uint32_t mgpu_network_checksum(const mgpu_network *network) {
+    uint32_t crc = 0;
+    for (int i = 0; i < network->count; i++) {
+        char text[TEXT_BYTES];
+        describe(network, i, true, text);
+        crc = mgpu_crc32c(crc, text, (int64_t)strlen(text) + 1);
+    }
+    return crc;
+}
