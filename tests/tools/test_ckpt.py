@@ -11,7 +11,7 @@ from harness import BIN, Case, measurements
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-REFERENCE = Path(__file__).parents[1] / "data/checkpoints"
+REFERENCE = Path(__file__).parents[1] / "fixtures/checkpoints"
 
 
 class Ckpt(Case):

@@ -25,7 +25,7 @@ from harness import (
 )
 from safetensors.numpy import load_file, save_file
 
-REFERENCE = Path(__file__).parents[1] / "data/checkpoints"
+REFERENCE = Path(__file__).parents[1] / "fixtures/checkpoints"
 EVAL = [str(BIN / "mgpu_eval"), "--devices", "cpu", "--model-dir"]
 
 

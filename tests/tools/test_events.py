@@ -13,7 +13,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.plugins.projector import ProjectorConfig
 
-PICKLES = Path(__file__).parents[1] / "data/pickle"
+PICKLES = Path(__file__).parents[1] / "fixtures/pickle"
 
 
 def events_in(folder):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from harness import Case, measurements
 
-REFERENCE = Path(__file__).parents[1] / "data/numpy"
+REFERENCE = Path(__file__).parents[1] / "fixtures/numpy"
 NAMES = {"x": "x_train", "y": "y_train", "test_x": "x_test", "test_y": "y_test"}
 
 

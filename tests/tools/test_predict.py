@@ -10,7 +10,7 @@ import numpy as np
 from harness import BIN, FILES, Case, csv_text, flowers, forward
 from safetensors.numpy import load_file
 
-REFERENCE = Path(__file__).parents[1] / "data/checkpoints"
+REFERENCE = Path(__file__).parents[1] / "fixtures/checkpoints"
 HEADER = ["length", "width", "mass", "kind"]
 LEARN = ("--lr=0.03", "--steps=150", "--summary-steps=0", "--eval-steps=0")
 

@@ -9,7 +9,7 @@ from harness import BIN, Case, csv_text, flowers, forward, pictures, softmax
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 
-REFERENCE = Path(__file__).resolve().parents[1] / "data/checkpoints"
+REFERENCE = Path(__file__).resolve().parents[1] / "fixtures/checkpoints"
 THEIRS = "mnist_dense_nn/"
 
 
