@@ -1,9 +1,23 @@
-/* Layers and losses of your own.
+/* Custom layers and losses. docs/simulations.md has a whole layer.
+ *
+ *     static mgpu_status square(void *user, const mgpu_layer_call *call) {
+ *         return MGPU_OK; // after launching your kernel from call->x to call->y on call->stream
+ *     }
+ *     mgpu_layer_type type;
+ *     mgpu_layer_type_init(&type, sizeof type);
+ *     type.name = "square";
+ *     type.forward = square;
+ *     mgpu_model_options options;
+ *     mgpu_model_options_init(&options, sizeof options);
+ *     options.layers = "64,square,64";
+ *     options.layer_types = &type;
+ *     mgpu_model *custom;
+ *     mgpu_model_create(device, 784, 10, &options, &custom);
  *
  * Your functions are called on the thread that uses the device, for each batch. They get row-major
- * MGPU_F32 device memory, with a leading dimension of row_stride, in the network's own units. On a
- * GPU they launch their work on `stream`, a cudaStream_t, and need not wait for it. Any status but
- * MGPU_OK ends the library's call with that status. */
+ * MGPU_F32 device memory, with a leading dimension of row_stride, standardised if the model
+ * standardises. On a GPU they launch their work on `stream`, a cudaStream_t, and need not wait for
+ * it. Any status but MGPU_OK ends the library's call with that status. */
 #ifndef MGPU_CALLBACKS_H
 #define MGPU_CALLBACKS_H
 
@@ -23,7 +37,7 @@ typedef struct mgpu_layer_call {
     bool training;
     mgpu_matrix x, y;    /* [rows, inputs] and [rows, outputs] */
     mgpu_matrix kernel;  /* empty if the layer has none */
-    mgpu_matrix dy;      /* in both backward calls: the gradient by y */
+    mgpu_matrix dy;      /* in both backward calls: the gradient with respect to y */
     mgpu_matrix dx;      /* for backward_input to write */
     mgpu_matrix dkernel; /* for backward_weights to add to */
 } mgpu_layer_call;
@@ -53,7 +67,7 @@ typedef struct mgpu_loss_call {
     void *stream;
     mgpu_matrix outputs, targets; /* both [rows, outputs] */
     float *row_losses;            /* to write: [rows] */
-    mgpu_matrix gradient;         /* to write: that of each row's loss by its outputs */
+    mgpu_matrix gradient;         /* to write: d(row loss) / d(outputs) */
 } mgpu_loss_call;
 
 typedef mgpu_status (*mgpu_loss_fn)(void *user, const mgpu_loss_call *call);

@@ -1,4 +1,8 @@
-/* Checkpoints: saving and resuming training, loading models, and warm starts.
+/* Saving and resuming training. mgpu/load.h loads a model without a trainer.
+ *
+ *     mgpu_trainer_use_folder(trainer, "runs/solver", NULL); // resumes if it has a checkpoint
+ *     mgpu_trainer_run(trainer, 100);                        // saves at intervals and at the end
+ *     mgpu_model_save(model, "model.safetensors");           // the weights alone
  *
  * A checkpoint is one safetensors file, and is written under a temporary name, synced and renamed.
  * A damaged one is MGPU_ERROR_DATA, and one of a newer format MGPU_ERROR_UNSUPPORTED. A model
@@ -12,17 +16,18 @@
 extern "C" {
 #endif
 
-/* ---- At a path of your own. These wait for the device and the disk, and work in a hook. ---- */
+/* ---- At a path of your own. These wait for the device and the disk. A hook may save. ---- */
 
-/* The parameters, the optimizer's slots, the step, the named hooks' scores and the note. Missing
- * folders are made. After a divergence that is the last good step; if no call has reported it yet,
- * the file is written and the status is MGPU_ERROR_NON_FINITE. */
+/* Saves the parameters, the optimizer's slots (its state, such as Adam's m and v), the step, the
+ * named hooks' scores and the note. Missing folders are made. After a divergence that is the last
+ * good step; if no call has reported it yet, the file is written and the status is
+ * MGPU_ERROR_NON_FINITE. */
 MGPU_API mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path);
 
-/* Goes on from that checkpoint, whatever the trainer's step is; not in a hook, and not from before
- * the newest in the trainer's model folder. The network and the
- * kind of optimizer must be the same, and so must the settings that accept_changes could name. The
- * bits are those of an unbroken run if the other options, the data and the device are too. */
+/* Restores that checkpoint, whatever the trainer's step is. It is refused in a hook, and for a step
+ * before the newest in the trainer's model folder. The network and the kind of optimizer must be
+ * the same, and so must the settings that accept_changes could name. The bits are those of an
+ * unbroken run if the other options, the data and the device are too. */
 MGPU_API mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path);
 
 /* UTF-8 text of your own, such as a simulation's time, that is saved with each later checkpoint.
@@ -30,8 +35,8 @@ MGPU_API mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path);
 MGPU_API mgpu_status mgpu_trainer_set_note(mgpu_trainer *trainer, const char *note);
 MGPU_API const char *mgpu_trainer_note(const mgpu_trainer *trainer);
 
-/* The parameters and the network's description, without any state of training. The same holds
- * after a divergence. */
+/* Saves the parameters and the network's description, without the training state. After a
+ * divergence it behaves as mgpu_trainer_save does. */
 MGPU_API mgpu_status mgpu_model_save(mgpu_model *model, const char *path);
 
 /* ---- In a model folder ---- */
@@ -45,13 +50,14 @@ typedef struct mgpu_checkpoint_options {
 
 MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size);
 
-/* Makes the folder, locks it until the trainer is destroyed, and resumes from its newest whole
- * checkpoint. Damaged ones are passed over with a warning and renamed to "*.damaged"; if none is
- * whole, the call fails. With none of ours it carries on from TensorFlow 1's, which must be a plain
+/* Makes the folder, locks it until the trainer is destroyed, and resumes from its newest intact
+ * checkpoint. Damaged ones are skipped with a warning and renamed to "*.damaged"; if none is
+ * intact, the call fails. With none of mgpu's it resumes from TensorFlow 1's, which must be a plain
  * chain with every slot of the optimizer; the model's options must name its activation.
  *
- * The trainer keeps to that folder if it is moved, or the working folder changes. So does the event
- * log of its summaries, if that lies within. If the folder or its lock is removed, saving fails.
+ * The trainer still writes to that folder if it is moved, or the working folder changes. So does
+ * the event log of its summaries, if that lies within. If the folder or its lock is removed, saving
+ * fails.
  *
  * Runs then save as the options say. Training waits for the copy to the host and not for the disk,
  * and a failure to write is a warning. After three in a row that span ten minutes or a tenth of the
@@ -69,9 +75,9 @@ MGPU_API mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *
  * missing, which is not a failure. `path` has room for MGPU_PATH_BYTES. */
 MGPU_API mgpu_status mgpu_checkpoint_latest(const char *folder, char *path);
 
-/* Looks each second until the newest has another file name than `last_seen`, which may be NULL, ""
- * or `path` itself. `path` is "" if `timeout` seconds pass first (negative: no limit), or if a
- * signal is caught (mgpu/signals.h). */
+/* Polls each second until the newest checkpoint has another file name than `last_seen`, which may
+ * be NULL, "" or `path` itself. `path` is "" if `timeout` seconds pass first (negative: no limit),
+ * or if a signal is caught (mgpu/signals.h). */
 MGPU_API mgpu_status mgpu_checkpoint_wait(const char *folder, const char *last_seen, double timeout,
                                           char *path);
 

@@ -1,4 +1,11 @@
-/* A data set: rows of inputs with a target each, held where a device can read them. */
+/* A data set: rows of inputs with a target each, held where a device can read them.
+ *
+ *     mgpu_dataset *train_set;
+ *     mgpu_dataset_create(device, inputs, labels, NULL, &train_set);
+ *     mgpu_scores scores;
+ *     mgpu_model_evaluate(model, train_set, MGPU_LOSS_CROSS_ENTROPY, &scores);
+ *     mgpu_dataset_destroy(train_set);
+ */
 #ifndef MGPU_DATASET_H
 #define MGPU_DATASET_H
 
@@ -22,11 +29,11 @@ typedef struct mgpu_dataset_options {
     /* 1024: the most rows that are read at once, which sizes the buffers for streaming. For a
      * larger batch, a trainer reserves its own, and so does each evaluation. */
     int64_t batch_size;
-    /* NULL. Else the data set is spread over these ranks, and creating it, evaluating on it, and
+    /* NULL. Else the data set is sharded over these ranks, and creating it, evaluating on it, and
      * creating and running a trainer on it are collective. See docs/clusters.md. */
     mgpu_comm *comm;
     /* false: each rank brings its own rows, any number or none, and a batch takes batch_size from
-     * each. true: all hold the same rows, and share out each batch of batch_size. */
+     * each. true: all hold the same rows, and each takes a shard of a batch of batch_size. */
     bool same_rows;
 } mgpu_dataset_options;
 
@@ -37,8 +44,8 @@ MGPU_API void mgpu_dataset_options_init(mgpu_dataset_options *options, size_t si
  * strides, and may be host or device memory. They must outlive the data set unchanged: what the
  * device can reach is used in place, and the rest is copied to it in its own type. Waits.
  *
- * Host arrays that do not fit are streamed instead, with the same results. And a copy gives its
- * memory up, and is streamed, if a later object needs the room, unless a trainer has it by then. */
+ * Host arrays that do not fit are streamed instead, with the same results. If a later object needs
+ * the memory, a device copy that no trainer uses is evicted and streamed too. */
 MGPU_API mgpu_status mgpu_dataset_create(mgpu_device *device, mgpu_matrix inputs,
                                          mgpu_matrix targets, const mgpu_dataset_options *options,
                                          mgpu_dataset **dataset);

@@ -1,5 +1,14 @@
-/* A device is where work runs: one GPU with a stream, or the CPU with a team of threads.
- * Work on a GPU is asynchronous; only the calls that say so wait for it. */
+/* A device is where work runs: one GPU with a stream, or the CPU with a team of threads. Work on a
+ * GPU is asynchronous; only the calls that say so wait for it.
+ *
+ *     mgpu_device_options options;
+ *     mgpu_device_options_init(&options, sizeof options);
+ *     options.name = "auto"; // or "cpu", "gpu", "gpu:1"
+ *     mgpu_device *device;
+ *     mgpu_device_create(&options, &device);
+ *     mgpu_device_set_stream(device, stream);
+ *     mgpu_device_destroy(device);
+ */
 #ifndef MGPU_DEVICE_H
 #define MGPU_DEVICE_H
 
@@ -67,8 +76,8 @@ MGPU_API const mgpu_memory_use *mgpu_device_memory(const mgpu_device *device);
 /* Later work goes to `stream`, a cudaStream_t of the same GPU; NULL is CUDA's default stream. It
  * must last until the device is destroyed or given another. The CPU ignores the call.
  *
- * Until the first such call, work goes to cudaStreamLegacy. So it is ordered both ways with yours
- * on the default stream, on per-thread default streams, and on any stream that is not
+ * Until the first such call, work goes to cudaStreamLegacy. So it is ordered with your work on the
+ * default stream, on per-thread default streams, and on any stream that is not
  * cudaStreamNonBlocking. The first call waits for that work, and so does one that follows a return
  * to cudaStreamLegacy. Ordering one of your streams after another is up to you. */
 MGPU_API mgpu_status mgpu_device_set_stream(mgpu_device *device, void *stream);

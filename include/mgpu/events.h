@@ -1,15 +1,22 @@
-/* The event log, which TensorBoard shows. docs/tensorboard.md has an example.
+/* The event log, which TensorBoard shows. docs/tensorboard.md lists a trainer's summaries.
  *
- * Arrays are device memory. A call that takes one only gives the device work, so the array may be
- * overwritten by later work on the same stream. The small results come to the host together, in
- * one wait: at mgpu_events_commit, or at the first call for another step. A thread of the log's
- * own then encodes and writes them.
+ *     mgpu_events *events;
+ *     mgpu_events_create(device, "runs/flow", NULL, &events);
+ *     mgpu_events_start(events, 0);
+ *     mgpu_events_scalar(events, "residual", step, 1e-6);
+ *     mgpu_events_histogram(events, "inputs", step, inputs);
+ *     mgpu_events_destroy(events); // flushes
+ *
+ * Arrays are device memory. A call that takes one only enqueues work, so the array may be
+ * overwritten by later work on the same stream. The small results come to the host together, in one
+ * wait: at mgpu_events_commit, or at the first call for another step. A writer thread then encodes
+ * and writes them.
  *
  * A tag is UTF-8, and is joined to the open scopes by '/'. ASCII characters other than letters,
  * digits and -/_. become '_'. Steps count from 0.
  *
- * Trouble with the disk fails no call but mgpu_events_flush. It costs one warning, the file stays
- * readable, and writing goes on when it can. */
+ * A disk error fails no call but mgpu_events_flush. It logs one warning, the file stays readable,
+ * and writing goes on when it can. */
 #ifndef MGPU_EVENTS_H
 #define MGPU_EVENTS_H
 
@@ -125,7 +132,7 @@ typedef struct mgpu_hparam {
  * latest value of each scalar. */
 MGPU_API mgpu_status mgpu_events_hparams(mgpu_events *events, const mgpu_hparam *list, int count);
 
-/* ---- All of it for a trainer ---- */
+/* ---- A trainer's summaries ---- */
 
 typedef struct mgpu_summary_options {
     size_t size;

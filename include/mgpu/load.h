@@ -1,4 +1,12 @@
-/* Weights from a checkpoint, ours or another framework's. docs/warm-start.md has the rules.
+/* Loading weights from mgpu's checkpoints or another framework's. docs/warm-start.md has the rules.
+ *
+ *     mgpu_model *loaded, *fresh;
+ *     mgpu_model_load(device, "runs/closure", NULL, &loaded); // makes the model that it holds
+ *     mgpu_model_options options;
+ *     mgpu_model_options_init(&options, sizeof options);
+ *     options.layers = "256,128";
+ *     mgpu_model_create(device, 784, 10, &options, &fresh);
+ *     mgpu_model_warm_start(fresh, "from_torch.safetensors", NULL); // fills a model of yours
  *
  * A `path` is one of our checkpoints, a model folder (for its newest), a TensorFlow V2 prefix or
  * SavedModel, or PyTorch's state_dict as safetensors. Both calls wait. */
@@ -19,10 +27,11 @@ extern "C" {
  * is an error. `options` gives the precision, executor, batch size, layer types and family, and an
  * input scale if that is not 0.
  *
- * Another framework's weights give only the widths. They are refused unless `options` names the
- * activation, every weight is used, and the layers' order and layout are certain or given. Naming
- * the activation asserts what no such file shows: that the network is a plain chain of these
- * layers, with that activation after each but the last, and no skip connection or other step. */
+ * Bare weights, which another framework saved without its network, give only the widths. They are
+ * refused unless `options` names the activation, every weight is used, and the layers' order and
+ * layout are certain or given. Naming the activation asserts what no such file shows: that the
+ * network is a plain chain of these layers, with that activation after each but the last, and no
+ * skip connection or other step. */
 MGPU_API mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
                                      const mgpu_model_options *options, mgpu_model **model);
 
@@ -50,8 +59,9 @@ MGPU_API void mgpu_warm_start_options_init(mgpu_warm_start_options *options, siz
  * suffix, else by the order of the layers, and logs each match.
  *
  * A refusal changes nothing. It refuses a weight of another shape, one that is not finite, an order
- * or layout that it would have to guess, and an unused weight that may act in, between or on the
- * inputs of the layers that it takes. Other unused weights, such as a head's, are a warning. */
+ * or layout that it would have to guess, and an unused weight that may belong to the loaded layers,
+ * lie between them, or transform their inputs. Other unused weights, such as a head's, are a
+ * warning. */
 MGPU_API mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
                                            const mgpu_warm_start_options *options);
 

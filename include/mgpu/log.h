@@ -1,4 +1,13 @@
-/* The library hands its messages to the function in a device's options. Without one, it prints its
+/* Logging.
+ *
+ *     mgpu_device_options options;
+ *     mgpu_device_options_init(&options, sizeof options);
+ *     options.log = mgpu_log_to_file;
+ *     options.log_user = stdout;
+ *     mgpu_device *verbose;
+ *     mgpu_device_create(&options, &verbose);
+ *
+ * The library passes its messages to the function in a device's options. Without one, it prints its
  * warnings on stderr, and nothing else. What would change a result is an error, never a warning. */
 #ifndef MGPU_LOG_H
 #define MGPU_LOG_H

@@ -1,4 +1,10 @@
-/* A view of the caller's array. It owns nothing, and is passed by value. */
+/* A view of the caller's array. It owns nothing, and is passed by value.
+ *
+ *     float a[100][8] = {{0}};
+ *     mgpu_matrix all = mgpu_matrix_packed(a, MGPU_F32, 100, 8);
+ *     mgpu_matrix first_three_columns = mgpu_matrix_strided(a, MGPU_F32, 100, 3, 8);
+ *     mgpu_matrix column_major = mgpu_matrix_transposed(all); // [8, 100]
+ */
 #ifndef MGPU_MATRIX_H
 #define MGPU_MATRIX_H
 

@@ -1,4 +1,12 @@
-/* Streaming metrics: means over all the rows seen since a reset, kept on the device. */
+/* Streaming metrics: means over all the rows seen since a reset, kept on the device.
+ *
+ *     mgpu_metric *metric;
+ *     mgpu_metric_create(device, MGPU_METRIC_ACCURACY, &metric);
+ *     mgpu_metric_update(metric, outputs, labels); // once a batch
+ *     double accuracy;
+ *     mgpu_metric_read(metric, &accuracy);
+ *     mgpu_metric_destroy(metric);
+ */
 #ifndef MGPU_METRIC_H
 #define MGPU_METRIC_H
 
@@ -14,7 +22,7 @@ typedef struct mgpu_metric mgpu_metric;
 /* Targets are as for the losses in mgpu/ops.h. */
 typedef enum mgpu_metric_kind {
     MGPU_METRIC_MEAN = 0,     /* of the values; takes no targets */
-    MGPU_METRIC_ACCURACY = 1, /* the share of rows whose first maximum is their label */
+    MGPU_METRIC_ACCURACY = 1, /* the fraction of rows whose argmax is their label */
     MGPU_METRIC_CROSS_ENTROPY = 2,
     MGPU_METRIC_MSE = 3
 } mgpu_metric_kind;

@@ -1,4 +1,17 @@
-/* mgpu trains dense networks on NVIDIA GPUs and on CPUs. mgpu/status.h has the conventions. */
+/* mgpu trains and runs neural networks on NVIDIA GPUs and on CPUs. This header includes all the
+ * others but mgpu/mpi.h. mgpu/status.h has the conventions.
+ *
+ *     mgpu_device *device;
+ *     mgpu_dataset *data;
+ *     mgpu_model *model;
+ *     mgpu_trainer *trainer;
+ *     mgpu_device_create(NULL, &device);
+ *     mgpu_dataset_create(device, inputs, labels, NULL, &data);
+ *     mgpu_model_create(device, 784, 10, NULL, &model);
+ *     mgpu_trainer_create(model, data, NULL, &trainer);
+ *     mgpu_trainer_run(trainer, 100);
+ *     mgpu_model_predict(model, inputs, outputs);
+ */
 #ifndef MGPU_MGPU_H
 #define MGPU_MGPU_H
 

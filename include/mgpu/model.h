@@ -1,7 +1,15 @@
 /* A network and its parameters.
  *
- * Layer i has the parameters "[<scope>/]<name>/<name>_l<i>/kernel", [in, out] and Glorot-uniform
- * at first, and ".../bias", [1, out] and zero at first.
+ *     mgpu_model_options options;
+ *     mgpu_model_options_init(&options, sizeof options);
+ *     options.layers = "256,128";
+ *     mgpu_model *model;
+ *     mgpu_model_create(device, 784, 10, &options, &model);
+ *     mgpu_model_predict(model, inputs, outputs);
+ *     mgpu_model_destroy(model);
+ *
+ * Layer i has the parameters "[<scope>/]<name>/<name>_l<i>/kernel", [in, out] and Glorot-uniform at
+ * first, and ".../bias", [1, out] and zero at first.
  *
  * Before its dense layers it may have convolutions, "conv<filters>k<size>[s<stride>][v]", and max
  * pooling, "pool<size>[s<stride>]". A convolution pads by size / 2 on every side, or with "v" not
@@ -52,14 +60,15 @@ typedef struct mgpu_model_options {
     const char *scope;                 /* "": none. Nested scopes are joined by '/'. */
     const char *name;                  /* "mlp" */
     uint64_t seed;                     /* 0; for the initial weights */
-    int64_t inference_batch_size;      /* 0: by memory. The rows a pass, except in training. */
+    int64_t inference_batch_size;      /* 0: by memory. Rows predicted or scored at once. */
     /* MGPU_PRECISION_FP32. In bf16 the activations, their gradients and a copy of the weights are
      * bf16; the parameters, their gradients and the outputs stay fp32. */
     mgpu_precision precision;
     /* MGPU_EXECUTOR_AUTO. One that cannot serve the model, or a trainer made from it, gives
      * MGPU_ERROR_UNSUPPORTED and says why. The resident one only trains. */
     mgpu_executor executor;
-    /* NULL. Else the new model joins that one's family, in which "[<scope>/]<name>" is unique. */
+    /* NULL. Else the new model joins that one's family: a namespace in which each
+     * "[<scope>/]<name>" is unique. */
     mgpu_model *beside;
     /* false: the name must be new to the family. true: it must be there already, with the same
      * layers, and you get an instance of that model, as from mgpu_model_share. */
@@ -67,15 +76,15 @@ typedef struct mgpu_model_options {
     bool standardize_inputs;  /* false; see mgpu/standardize.h */
     bool standardize_targets; /* false; for a regression */
     /* It multiplies your own arrays of inputs. 0: 1/255 if the model is trained on bytes, and 1 if
-     * on floats; inputs of the other type are then refused. A data set that is given a scale of its
-     * own keeps it, and a trainer on it puts that in this one's place. */
+     * on floats; inputs of the other type are then refused. A data set's own explicit scale applies
+     * to that data set, and a trainer on it gives the model that scale. */
     float input_scale;
     const mgpu_layer_type *layer_types; /* NULL; else your own, which `layers` may name. Copied. */
-    /* Zeros: the inputs are no images. Convolution and pooling need their shape. An image is a
-     * row: its lines from the top, with the channels of a pixel side by side. */
+    /* Zeros: the inputs are no images. Convolution and pooling need their shape. An image is one
+     * row of the inputs, in height-width-channel (NHWC) order. */
     mgpu_image_shape image;
 
-    /* Only mgpu_model_load reads these three, for what bare weights leave open. */
+    /* Only mgpu_model_load reads these three, for bare weights (mgpu/load.h). */
     const char *layer_order;          /* "": as names and widths show. Else "stem,body,head". */
     const char *ignore_weights;       /* "": none. Names or scopes that are not the network's. */
     mgpu_kernel_layout kernel_layout; /* MGPU_KERNEL_LAYOUT_AUTO */
@@ -89,7 +98,7 @@ typedef struct mgpu_parameter_info {
     bool filled; /* from a checkpoint or by you; else it began with its initial values */
 } mgpu_parameter_info;
 
-/* Likewise the model's own. A trainer or a checkpoint sets what it is trained with. */
+/* The model owns this too. A trainer or a checkpoint sets the loss and the scale. */
 typedef struct mgpu_model_info {
     int64_t inputs, outputs;
     float huber_delta;      /* of the loss that it is trained with; 1 if not known */
@@ -98,12 +107,14 @@ typedef struct mgpu_model_info {
     mgpu_image_shape image; /* of its inputs; zeros unless it has convolution or pooling */
 } mgpu_model_info;
 
-/* Means over rows; NaN over none. Only labels have an accuracy, and evaluated sigmoid outputs. */
+/* Means over rows; NaN over none. The accuracy is for labels, and for evaluations with sigmoid
+ * cross-entropy. */
 typedef struct mgpu_scores {
     double loss;
     double accuracy;
     int64_t rows;
-    /* Of evaluating a regression; else NaN. The loss is in the network's units; these in yours. */
+    /* Of evaluating a regression; else NaN. These two are in your units, while the loss is
+     * standardised if the targets are. */
     double rmse;      /* over all columns */
     double r_squared; /* the mean of the columns' */
 } mgpu_scores;
@@ -141,11 +152,11 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
  * too), with any strides, and in your own units. A row's outputs may replace its own inputs; any
  * other overlap is refused. Host arrays are read after the stream's earlier work, and written by
  * the return. With the others the call neither waits nor allocates, so it can be captured into a
- * CUDA graph. Threads that predict on one device handle take turns. */
+ * CUDA graph. Calls from several threads on one device handle are serialised. */
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs);
 
 /* Scores every row of the data set once, without dropout. Waits. It is collective if the data set
- * is spread over ranks, and then covers the rows of all. */
+ * is sharded over ranks, and then covers the rows of all. */
 MGPU_API mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset,
                                          mgpu_loss_kind loss, mgpu_scores *scores);
 

@@ -1,5 +1,12 @@
-/* Ranks from an MPI communicator. MPI's implementations differ in ABI, so all of this is compiled
- * into your program, against your MPI. mgpu/mgpu.h leaves it out. */
+/* Communicators from MPI.
+ *
+ *     #include <mgpu/mpi.h>
+ *     mgpu_comm *comm; // for the options of a data set or a trainer
+ *     mgpu_comm_create_from_mpi(device, MPI_COMM_WORLD, NULL, &comm);
+ *     mgpu_comm_destroy(comm);
+ *
+ * MPI's implementations differ in ABI, so all of this is compiled into your program, against your
+ * MPI. mgpu/mgpu.h leaves it out. */
 #ifndef MGPU_MPI_H
 #define MGPU_MPI_H
 

@@ -1,15 +1,19 @@
-/* Operations on the caller's own buffers.
+/* Operations: mgpu's kernels on the caller's own buffers.
+ *
+ *     mgpu_matrix weights = mgpu_matrix_packed(w, MGPU_F32, 784, 10);
+ *     mgpu_dense_forward(device, inputs, weights, bias, outputs, NULL);
+ *     mgpu_softmax(device, outputs, outputs);
+ *     mgpu_device_synchronize(device);
  *
  * Every array, result and scratch buffer is memory that the device can reach. The calls neither
  * allocate nor wait, so they can be captured in a CUDA graph. Any size, 0 included, and any
  * alignment of the element type works; rows that start at multiples of 16 bytes are fastest.
  * Matrices are MGPU_F32 and row-major (col_stride 1) unless a call says otherwise. An output must
- * not overlap an input unless a call says so. The same call on the same device gives the same
- * bits, whatever the number of CPU threads.
+ * not overlap an input unless a call says so. The same call on the same device gives the same bits,
+ * whatever the number of CPU threads.
  *
  * Where a call takes MGPU_BF16, that needs a GPU of compute capability 8.0 or more, and is
- * MGPU_ERROR_UNSUPPORTED elsewhere. Arithmetic is still in fp32, and results round to nearest.
- */
+ * MGPU_ERROR_UNSUPPORTED elsewhere. Arithmetic is still in fp32, and results round to nearest. */
 #ifndef MGPU_OPS_H
 #define MGPU_OPS_H
 
@@ -21,10 +25,10 @@
 extern "C" {
 #endif
 
-/* What the products of dense layers multiply. They always add in fp32. */
+/* The input type of dense layers' GEMMs. They always accumulate in fp32. */
 typedef enum mgpu_precision {
     MGPU_PRECISION_FP32 = 0,
-    MGPU_PRECISION_TF32 = 1, /* fp32 arrays, of which a product may use just 10 bits of fraction */
+    MGPU_PRECISION_TF32 = 1, /* fp32 arrays, of which a GEMM may use just 10 mantissa bits */
     MGPU_PRECISION_BF16 = 2
 } mgpu_precision;
 
@@ -45,7 +49,7 @@ typedef enum mgpu_activation {
     MGPU_ACTIVATION_LEAKY_RELU = 6 /* x above 0, else leaky_slope x */
 } mgpu_activation;
 
-/* What follows a layer's product: an activation, then inverted dropout. The mask is a function of
+/* What follows a layer's GEMM: an activation, then inverted dropout. The mask is a function of
  * (seed, step, layer, row, column) and is the same on every device. */
 typedef struct mgpu_activation_options {
     size_t size;
@@ -65,8 +69,8 @@ MGPU_API void mgpu_activation_options_init(mgpu_activation_options *options, siz
 MGPU_API mgpu_status mgpu_activation_forward(mgpu_device *device, mgpu_matrix x, const float *bias,
                                              mgpu_matrix y, const mgpu_activation_options *options);
 
-/* The gradient by x of that call, given the same options. `saved` is its y, or for GELU and SiLU
- * its x + bias. dx may be dy. */
+/* That call's gradient with respect to x, given the same options. `saved` is its y, or for GELU and
+ * SiLU its x + bias. dx may be dy. */
 MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix saved,
                                               mgpu_matrix dy, mgpu_matrix dx,
                                               const mgpu_activation_options *options);
@@ -76,15 +80,15 @@ MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix s
  * x is [rows, in]: MGPU_F32 or MGPU_U8, with any strides. y and dy are [rows, out]. w and dw are
  * [in, out]; for weights stored as [out, in], pass mgpu_matrix_transposed() of them.
  *
- * With two factors of MGPU_BF16 the product runs on tensor cores. x is then row-major, and takes no
+ * With two operands of MGPU_BF16 the GEMM runs on tensor cores. x is then row-major, and takes no
  * scale or index: mgpu_gather_rows() applies those as it converts. y and dx may be of either type,
- * whatever the factors are; dw and the biases are always MGPU_F32.
+ * whatever the operands are; dw and the biases are always MGPU_F32.
  *
- * On a GPU, a call that is given scratch hands a large product to cuBLASLt, if that is installed.
- * Large means that in and out are at least 256, and rows * in * out at least 2^21 for two in every
- * three multiprocessors; x must also be MGPU_F32 or MGPU_BF16, with a stride of 1 and no scale or
- * index. The bits then depend on cuBLASLt's version and on the arrays' alignment (up to 256 bytes)
- * too, and an MGPU_BF16 result may be rounded before its bias and activation as well. */
+ * On a GPU, a call that is given scratch passes a large GEMM to cuBLASLt, if that is installed.
+ * Large means that in and out are at least 256, and rows * in * out at least 2^21 times two thirds
+ * of the multiprocessor count; x must also be MGPU_F32 or MGPU_BF16, with a stride of 1 and no
+ * scale or index. The bits then depend on cuBLASLt's version and on the arrays' alignment (up to
+ * 256 bytes) too, and an MGPU_BF16 result may be rounded before its bias and activation as well. */
 
 typedef struct mgpu_dense_options {
     size_t size;
@@ -97,11 +101,11 @@ typedef struct mgpu_dense_options {
     mgpu_matrix input;          /* empty; for that: x, or for GELU and SiLU its pre-activation */
     mgpu_matrix pre_activation; /* empty; else forward also stores x w + bias here */
     /* NULL; else at least mgpu_dense_scratch_size() bytes, aligned to 16. With it the weight
-     * gradient of a tall batch is split over the whole device, and a large product goes to
-     * cuBLASLt. Both sum in another order. Calls that may run at the same time need one each. */
+     * gradient of a tall batch is split over the whole device, and a large GEMM goes to cuBLASLt.
+     * Both sum in another order. Calls that may run at the same time need one each. */
     void *scratch;
     int64_t scratch_bytes;
-    bool allow_tf32; /* false; true: an MGPU_F32 product that goes to cuBLASLt is done in TF32 */
+    bool allow_tf32; /* false; true: an MGPU_F32 GEMM that goes to cuBLASLt is done in TF32 */
 } mgpu_dense_options;
 
 MGPU_API void mgpu_dense_options_init(mgpu_dense_options *options, size_t size);
@@ -154,7 +158,7 @@ typedef enum mgpu_loss_kind {
 /* The mean loss is loss / rows, and the accuracy correct / rows. */
 typedef struct mgpu_loss_sums {
     double loss;
-    int64_t correct; /* rows whose first maximum is their label */
+    int64_t correct; /* rows whose argmax is their label */
     int64_t rows;    /* neither counts a row of weight 0 */
 } mgpu_loss_sums;
 

@@ -1,4 +1,13 @@
-/* Optimizers and their learning rates. mgpu/ops.h has the rules that operations follow. */
+/* Optimizers and their learning rates, for a trainer's options or for your own arrays. The update
+ * is an operation, and follows the rules of mgpu/ops.h.
+ *
+ *     mgpu_optimizer_options sgd;
+ *     mgpu_optimizer_options_init(&sgd, sizeof sgd);
+ *     sgd.kind = MGPU_OPTIMIZER_SGD;
+ *     sgd.lr = 0.01;
+ *     mgpu_optimizer_arrays arrays = {.count = 1024, .weights = w, .gradients = x};
+ *     mgpu_optimizer_update(device, arrays, step, NULL, &sgd);
+ */
 #ifndef MGPU_OPTIMIZER_H
 #define MGPU_OPTIMIZER_H
 

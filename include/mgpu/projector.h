@@ -1,7 +1,10 @@
-/* Points for TensorBoard's projector.
+/* Points for TensorBoard's embedding projector.
+ *
+ *     mgpu_projector_write_activations("runs/first", model, test_set, 0, NULL);
+ *     mgpu_projector_write_tensor("runs/first", "words.safetensors", "embeddings", NULL);
  *
  * A call writes its files under "<folder>/projector/", and lists them in the folder's
- * projector_config.pbtxt: in place of points of the same name, and beside any others. A folder with
+ * projector_config.pbtxt. Points of the same name are replaced, and others are kept. A folder with
  * no event log gets an empty one, without which TensorBoard would not look there. */
 #ifndef MGPU_PROJECTOR_H
 #define MGPU_PROJECTOR_H

@@ -1,4 +1,7 @@
-/* A results file: a line a job, for comparing the jobs of a sweep. */
+/* A results file, with one line a job, for comparing the jobs of a parameter sweep.
+ *
+ *     mgpu_results_append("sweep.txt", 0.87, "job-7", "lr=0.001");
+ */
 #ifndef MGPU_RESULTS_H
 #define MGPU_RESULTS_H
 

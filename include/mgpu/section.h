@@ -1,5 +1,14 @@
-/* Arrays that no mgpu_matrix describes, such as a grid within its halo, or a reversed axis. A call
- * takes a packed copy in their place. The Fortran module does this by itself. */
+/* Array sections that no mgpu_matrix describes, such as a grid within its halo, or a reversed axis.
+ * Pack one, and pass the copy in its place. The Fortran module does this by itself.
+ *
+ *     // The 4 x 4 interior of a 6 x 6 grid, with 784 floats at each point
+ *     const int64_t point = 784 * sizeof(float);
+ *     mgpu_section inner = {x + 7 * 784, MGPU_F32, {784, 4, 4}, {sizeof(float), point, 6 * point}};
+ *     void *packed;
+ *     mgpu_section_acquire(model, &inner, true, &packed);
+ *     mgpu_model_predict(model, mgpu_matrix_packed(packed, MGPU_F32, 16, 784), outputs);
+ *     mgpu_section_release(model, &inner, false, packed);
+ */
 #ifndef MGPU_SECTION_H
 #define MGPU_SECTION_H
 
@@ -17,13 +26,14 @@ typedef struct mgpu_section {
     int64_t strides[3]; /* may be negative */
 } mgpu_section;
 
-/* Gives room for the section's elements with no gaps, i varying fastest, and with `read` copies
- * them there. The room is for calls on this model or its trainer. It is device memory if the
- * section is: then nothing waits, and the model keeps the room for later calls. */
+/* Gives a contiguous staging buffer for the section, i varying fastest, and with `read` copies the
+ * elements there. The buffer is for calls on this model or its trainer. It is device memory if the
+ * section is: then nothing waits, and the model keeps the buffer for later calls. */
 MGPU_API mgpu_status mgpu_section_acquire(mgpu_model *model, const mgpu_section *section, bool read,
                                           void **packed);
 
-/* Gives the room back, even if it fails. With `write` it first copies it into the section. */
+/* Releases the buffer, even if the call fails. With `write` it first copies the buffer into the
+ * section. */
 MGPU_API mgpu_status mgpu_section_release(mgpu_model *model, const mgpu_section *section,
                                           bool write, void *packed);
 

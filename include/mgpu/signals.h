@@ -1,5 +1,12 @@
-/* Stopping cleanly on a signal, as a job that is pre-empted must. Signals belong to the process, so
- * unlike the rest of the library this concerns every trainer in it. */
+/* Stopping cleanly on a signal, as a job that is pre-empted must.
+ *
+ *     mgpu_signals_catch(NULL, 0);
+ *     mgpu_trainer_run(trainer, 100);
+ *     if (mgpu_signals_caught())
+ *         return 75; // stopped early, so ask to be requeued
+ *
+ * Signals belong to the process, so unlike the rest of the library this concerns every trainer in
+ * it. */
 #ifndef MGPU_SIGNALS_H
 #define MGPU_SIGNALS_H
 

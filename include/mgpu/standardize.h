@@ -1,4 +1,12 @@
-/* The statistics of a model that has standardize_inputs or standardize_targets.
+/* The means and standard deviations of a model that standardises its inputs or targets.
+ *
+ *     mgpu_model_options options;
+ *     mgpu_model_options_init(&options, sizeof options);
+ *     options.standardize_inputs = true;
+ *     mgpu_model *model;
+ *     mgpu_model_create(device, 784, 10, &options, &model);
+ *     mgpu_model_observe(model, inputs, (mgpu_matrix){0}, (mgpu_matrix){0}); // once a batch
+ *     mgpu_model_standardize(model, NULL);
  *
  * The network sees (input_scale * input - mean) / deviation, and learns (target - mean) /
  * deviation, column by column. Your own arrays, predictions included, stay in your units. A trainer
@@ -14,10 +22,10 @@ extern "C" {
 
 typedef enum mgpu_side { MGPU_SIDE_INPUTS = 0, MGPU_SIDE_TARGETS = 1 } mgpu_side;
 
-/* Adds rows to those that the model has observed. The arrays are as for mgpu_model_predict, and so
- * is the inputs' scale; it does not wait for device memory. A side that the model does not
- * standardise is ignored, and either may be empty. So may `row_weights`, which is else
- * [rows, 1] or [1, rows]. A row of weight 0 is ignored, even if it holds NaN. */
+/* Adds rows to the model's running statistics. The arrays and the input scale are as for
+ * mgpu_model_predict, and with device memory the call does not wait. Inputs or targets may be
+ * empty, and are ignored if the model does not standardise them. `row_weights` is empty, [rows, 1]
+ * or [1, rows]. A row of weight 0 is ignored, even if it holds NaN. */
 MGPU_API mgpu_status mgpu_model_observe(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix targets,
                                         mgpu_matrix row_weights);
 

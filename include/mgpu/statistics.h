@@ -1,9 +1,14 @@
-/* Operations that sum up an array where it lies, so that only a small result leaves the device.
+/* Histograms, counts and images, computed on the device so that only a small result leaves it.
  *
- * They follow the conventions of mgpu/ops.h, with two differences: an input may have any strides,
- * and every device reads MGPU_BF16. Counts are exact. As in TensorFlow, -0 and denormal values are
- * taken for 0. The calls that take no device work on host memory.
- */
+ *     void *counts;
+ *     mgpu_device_alloc(device, sizeof(mgpu_zero_counts), &counts);
+ *     mgpu_count_zeros(device, outputs, counts, false);
+ *     mgpu_zero_counts found;
+ *     mgpu_device_copy(device, &found, counts, sizeof found);
+ *
+ * These operations follow the conventions of mgpu/ops.h, with two differences: an input may have
+ * any strides, and every device reads MGPU_BF16. Counts are exact. As in TensorFlow, -0 and
+ * denormal values are taken for 0. The calls that take no device work on host memory. */
 #ifndef MGPU_STATISTICS_H
 #define MGPU_STATISTICS_H
 
@@ -110,9 +115,8 @@ MGPU_API mgpu_status mgpu_pr_curve(const int64_t *counts, int thresholds, float 
 
 /* ---- Images ----
  *
- * An image is a row of a matrix of MGPU_U8, MGPU_F32 or MGPU_BF16: its lines from the top, with
- * the channels of a pixel side by side. So mgpu_matrix_transposed() of a first layer's weights has
- * an image for each unit. */
+ * An image is a row of a matrix of MGPU_U8, MGPU_F32 or MGPU_BF16, in height-width-channel order.
+ * So mgpu_matrix_transposed() of a first layer's weights has an image for each unit. */
 
 typedef struct mgpu_image_shape {
     int64_t height, width;

@@ -1,5 +1,8 @@
 /* How calls report failure, and the conventions that every header follows.
  *
+ *     if (mgpu_model_predict(model, inputs, outputs) != MGPU_OK)
+ *         fprintf(stderr, "%s\n", mgpu_last_error());
+ *
  * - A call that can fail returns mgpu_status. When it refuses its arguments, or runs out of
  *   memory, it leaves its objects as they were.
  * - Arguments come in one order: the object or device, inputs, outputs, options, and last any new
@@ -11,8 +14,7 @@
  *   owns, and may add values to an enum. Every other struct stays as it is.
  * - Destroy an object before those that it was made from. Destroying NULL does nothing.
  * - One thread at a time may use a device and the objects made on it, unless a call says otherwise.
- *   Devices are independent, and several may name the same processor.
- */
+ *   Devices are independent, and several may name the same processor. */
 #ifndef MGPU_STATUS_H
 #define MGPU_STATUS_H
 

@@ -1,4 +1,13 @@
-/* The training loop. Its state lives on the device, and the host looks only when a hook is due. */
+/* The training loop. Its state lives on the device, and the host reads it when a hook is due.
+ *
+ *     mgpu_trainer_options options;
+ *     mgpu_trainer_options_init(&options, sizeof options);
+ *     options.batch_size = 128;
+ *     mgpu_trainer *trainer;
+ *     mgpu_trainer_create(model, data, &options, &trainer);
+ *     mgpu_trainer_run(trainer, 5 * mgpu_trainer_progress(trainer)->steps_per_epoch);
+ *     mgpu_trainer_destroy(trainer);
+ */
 #ifndef MGPU_TRAINER_H
 #define MGPU_TRAINER_H
 
@@ -19,7 +28,7 @@ typedef struct mgpu_step_options {
     mgpu_matrix row_weights;
     /* Each multiplies an output's term in a row's loss, or with labels the loss of that class. */
     mgpu_matrix column_weights;
-    /* Receives the gradient of each row's weighted loss by its inputs. */
+    /* Receives the gradient of each row's weighted loss with respect to its inputs. */
     mgpu_matrix input_gradient;
 } mgpu_step_options;
 
@@ -34,9 +43,9 @@ typedef mgpu_status (*mgpu_source_fn)(void *user, int64_t step, mgpu_matrix *inp
 typedef struct mgpu_trainer_options {
     size_t size;
     mgpu_loss_kind loss; /* MGPU_LOSS_CROSS_ENTROPY */
-    float huber_delta;   /* 1: where MGPU_LOSS_HUBER turns from square to line */
+    float huber_delta;   /* 1: where MGPU_LOSS_HUBER turns from quadratic to linear */
     const mgpu_optimizer_options *optimizer; /* NULL: Adam at 0.001. Copied. */
-    /* 0: 64 with a data set. With none it is the most rows of one pass, and 0 sizes that by
+    /* 0: 64 with a data set. With none it is the most rows of one forward pass, and 0 sizes that by
      * memory. */
     int64_t batch_size;
     bool shuffle;  /* true: a new order of all the rows each epoch */
@@ -77,8 +86,9 @@ typedef struct mgpu_progress {
     int64_t skipped;         /* steps that were not applied */
 } mgpu_progress;
 
-/* Bytes in each collection. Parameters are counted without their padding, and frozen ones have
- * slots too. Activations are the executor's device memory; what it keeps on chip is not counted. */
+/* Bytes of each kind of memory. Slots are the optimizer's state, such as Adam's m and v. Parameters
+ * are counted without their padding, and frozen ones have slots too. Activations are the executor's
+ * device memory; what it keeps on chip is not counted. */
 typedef struct mgpu_sizes {
     int64_t trainable, parameters, optimizer_slots, activations;
 } mgpu_sizes;
@@ -94,7 +104,7 @@ typedef struct mgpu_hook_options {
     size_t size;
     int64_t every_steps;  /* 0; at multiples of it */
     int64_t every_epochs; /* 0; at the end of multiples of it */
-    double every_seconds; /* 0; at the first look that long after its last call */
+    double every_seconds; /* 0; at the first check that long after its last call */
     bool at_start;        /* false; before a run's first step */
     bool at_end;          /* true; when a run has reached its last step */
     bool at_stop;         /* true; when a request or a signal has stopped it before that */
@@ -138,7 +148,7 @@ MGPU_API mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step);
  * signal handler and from any thread. */
 MGPU_API void mgpu_trainer_request_stop(mgpu_trainer *trainer);
 
-/* The one that trains on a full batch or pass. MGPU_EXECUTOR_AUTO for a NULL trainer. */
+/* The executor that trains on a full batch or pass. MGPU_EXECUTOR_AUTO for a NULL trainer. */
 MGPU_API mgpu_executor mgpu_trainer_executor(const mgpu_trainer *trainer);
 
 /* Both last as long as the trainer. NULL for a NULL trainer. */

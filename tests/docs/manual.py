@@ -64,6 +64,13 @@ def read(*patterns):
     return "\n".join(path.read_text("utf-8", "replace") for path in paths)
 
 
+def usage_of(header):
+    """The indented lines of a header's opening comment."""
+    opening = header.read_text("utf-8").partition("*/")[0]
+    code = "".join(re.findall(r"^ \* {5}(.*\n)", opening, re.MULTILINE))
+    return Block(str(header.relative_to(SOURCE)), "c", code)
+
+
 def public_functions():
     """What each returns, by its name. A name that ends in _ is a header's own helper."""
     declared = r"^(?:MGPU_API|static inline)\s+([\w\s*]+?)\s*\b(mgpu_\w*[^\W_])\("

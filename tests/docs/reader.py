@@ -38,9 +38,9 @@ class Reader:
         self.write_models()
         self.write_sources()
 
-    def open(self, page):
+    def open(self, name):
         """Each page starts in a folder of its own, with the same files."""
-        self.folder = shutil.copytree(self.home / "files", self.home / "pages" / page.path.stem)
+        self.folder = shutil.copytree(self.home / "files", self.home / "pages" / name)
         (self.folder / "build").mkdir()
         for preset in ("release", "dev"):
             (self.folder / "build" / preset).symlink_to(BUILD)

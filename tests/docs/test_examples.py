@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 from commands import PROGRAMS, lines_of, needs_gpu, reason_not_to_run
-from manual import PAGES, public_functions, read
+from manual import PAGES, SOURCE, public_functions, read, usage_of
 from reader import Reader
 
 HERE = Path(__file__).resolve().parent
@@ -59,12 +59,19 @@ class Examples(unittest.TestCase):
         cls.run_path = f"-Wl,-rpath,{reader.libraries}"
 
     def check_page(self, page):
-        self.reader.open(page)
+        self.reader.open(page.name.removesuffix(".md"))
         for block in page.blocks:
             with self.subTest(block.place):
                 run = getattr(self, f"run_{block.language}", None)
                 self.assertTrue(run, f"nothing runs the language '{block.language}'")
                 run(block)
+
+    def test_each_header_opens_with_its_usage(self):
+        self.reader.open("headers")
+        for block in map(usage_of, sorted(SOURCE.glob("include/mgpu/*.h"))):
+            with self.subTest(block.place):
+                self.assertIn("mgpu_", block.code)
+                self.run_c(block)
 
     def lacks(self, block, program):
         if program not in PROGRAMS:
@@ -158,7 +165,7 @@ class Examples(unittest.TestCase):
 
 
 for each in PAGES.values():
-    name = "test_" + each.path.stem.lower().replace("-", "_")
+    name = "test_" + re.sub(r"\W", "_", each.name.removesuffix(".md").lower())
     setattr(Examples, name, lambda self, page=each: self.check_page(page))
 
 if __name__ == "__main__":
