@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS common/*.c)
+file(GLOB sources CONFIGURE_DEPENDS common/*.c datafiles/*.c)
 add_library(mgpu_tools_common STATIC ${sources})
 target_link_libraries(mgpu_tools_common PUBLIC mgpu_internal mgpu_static PkgConfig::JANSSON m)
 

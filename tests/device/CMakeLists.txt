@@ -18,7 +18,7 @@ add_test(NAME exports
             --static $<TARGET_FILE:mgpu_static>)
 
 mgpu_add_test(memory_tests GPU GPUSIM --sms 2 SOURCES memory_test.cpp
-    LIBRARIES PkgConfig::PROTOBUF_C PNG::PNG ${CMAKE_DL_LIBS})
+    LIBRARIES mgpu_tools_common PkgConfig::PROTOBUF_C PNG::PNG ${CMAKE_DL_LIBS})
 
 # With two multiprocessors, a batch of 64 rows makes a layer of 256 by 256 large.
 if(MGPU_HAVE_CUBLASLT)

@@ -5,13 +5,13 @@
 
 extern "C" {
 #include "host/data/batch_reader.h"
-#include "host/data/split.h"
 #include "host/device/dry_run.h"
+#include "tools/datafiles/split.h"
 }
-#include "host/formats/idx.h"
 #include "tests/summary/log.h"
 #include "tests/support/files.h"
 #include "tests/support/job.h"
+#include "tools/datafiles/idx.h"
 
 namespace mgpu_test {
 namespace {

@@ -13,11 +13,11 @@
 #include <vector>
 
 #include "host/core/files.h"
-#include "host/formats/idx.h"
 #include "host/formats/json.h"
 #include "host/formats/safetensors.h"
-#include "host/train/run_record.h"
 #include "tests/support/files.h"
+#include "tools/common/run_record.h"
+#include "tools/datafiles/idx.h"
 
 namespace {
 

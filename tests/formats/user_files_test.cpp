@@ -7,12 +7,12 @@
 #include <filesystem>
 #include <random>
 
-#include "host/formats/decimal.h"
-#include "host/formats/npy.h"
 #include "host/formats/safetensors.h"
-#include "host/formats/spreadsheet.h"
 #include "host/formats/text_file.h"
 #include "tests/support/files.h"
+#include "tools/datafiles/decimal.h"
+#include "tools/datafiles/npy.h"
+#include "tools/datafiles/spreadsheet.h"
 
 namespace user_files_test {
 

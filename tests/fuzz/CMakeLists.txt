@@ -15,7 +15,7 @@ set(sanitizers address,undefined,float-cast-overflow)
 set(checked -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
 file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/host/*.c ${PROJECT_SOURCE_DIR}/tools/*.c)
 list(FILTER readers INCLUDE REGEX "/host/(core|formats|data|network|checkpoint|convert|train)/|\
-/host/model/model\\.c$|/tools/(common|mgpu_train)/")
+/host/model/model\\.c$|/tools/(common|datafiles|mgpu_train)/")
 list(FILTER readers EXCLUDE REGEX "/crc32c\\.c$")
 set_source_files_properties(${readers}
     DIRECTORY ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tools . PROPERTIES

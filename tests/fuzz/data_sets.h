@@ -2,8 +2,8 @@
 #ifndef MGPU_TESTS_FUZZ_DATA_SETS_H
 #define MGPU_TESTS_FUZZ_DATA_SETS_H
 
-#include "host/data/load.h"
 #include "tests/fuzz/harness.h"
+#include "tools/datafiles/load.h"
 
 /* A mode's low four bits pick the request. The others are the target's. */
 enum { FIRST_FREE_BIT = 16 };

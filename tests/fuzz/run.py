@@ -19,9 +19,9 @@ ROOT = HERE.parents[1]
 
 # The sources whose words and string literals make each target's dictionary.
 VOCABULARY = {
-    "csv": "host/formats/csv_*.c host/formats/decimal.c host/data/table*.c",
-    "idx": "host/formats/idx.c",
-    "npy": "host/formats/npy.c host/data/numpy_files.c",
+    "csv": "tools/datafiles/csv_*.c tools/datafiles/decimal.c tools/datafiles/table*.c",
+    "idx": "tools/datafiles/idx.c",
+    "npy": "tools/datafiles/npy.c tools/datafiles/numpy_files.c",
     "options": "tools/mgpu_train/options.c tools/common/choices.[ch]",
     "pickle": "host/formats/pickle.c",
     "safetensors": "host/checkpoint/description.c host/convert/[lm]*.c host/formats/array.c host/ops/names.c",

@@ -2,10 +2,10 @@
 #ifndef MGPU_TOOLS_COMMON_CHOICES_H
 #define MGPU_TOOLS_COMMON_CHOICES_H
 
-#include "host/data/load.h"
 #include "mgpu/ops.h"
 #include "mgpu/statistics.h"
 #include "tools/common/flags.h"
+#include "tools/datafiles/load.h"
 
 extern const flag_choice task_choices[], activation_choices[], loss_choices[], precision_choices[],
     executor_choices[];

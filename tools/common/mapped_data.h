@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_COMMON_MAPPED_DATA_H
 #define MGPU_TOOLS_COMMON_MAPPED_DATA_H
 
-#include "host/data/load.h"
+#include "tools/datafiles/load.h"
 
 /* Takes the place of the data that was guarded before. It does nothing if none is mapped. */
 void mapped_data_guard(const mgpu_data *data);

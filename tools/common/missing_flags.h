@@ -2,8 +2,8 @@
 #ifndef MGPU_TOOLS_COMMON_MISSING_FLAGS_H
 #define MGPU_TOOLS_COMMON_MISSING_FLAGS_H
 
-#include "host/data/load.h"
 #include "tools/common/flags.h"
+#include "tools/datafiles/load.h"
 
 /* Rows for the table of a struct that has both fields. `action` ends in "rows". */
 /* clang-format off */

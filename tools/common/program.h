@@ -2,9 +2,9 @@
 #ifndef MGPU_TOOLS_COMMON_PROGRAM_H
 #define MGPU_TOOLS_COMMON_PROGRAM_H
 
-#include "host/data/load.h"
 #include "tools/common/console.h"
 #include "tools/common/flags.h"
+#include "tools/datafiles/load.h"
 
 enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 

@@ -3,8 +3,8 @@
 #define MGPU_TOOLS_COMMON_RECORDED_H
 
 #include "host/convert/source.h"
-#include "host/data/load.h"
 #include "tools/common/flags.h"
+#include "tools/datafiles/load.h"
 
 /* Another framework's checkpoint gives only the widths in its schema. */
 typedef struct recorded_model {

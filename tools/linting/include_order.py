@@ -39,8 +39,8 @@ def allowed_prefixes(path: Path) -> tuple[str, ...]:
         return ("mgpu/", "kernels/", *(f"host/{layer}/" for layer in below))
     if path.is_relative_to("tests/fuzz"):  # the tools have parsers too
         return ("mgpu/", "host/", "tests/fuzz/", "tools/")
-    launchers = ("tools/ranks/",) if top == "perf" else ()
-    return ("mgpu/", "kernels/", "host/", f"{top}/", *launchers)
+    tools = ("tools/ranks/",) if top == "perf" else ("tools/datafiles/", "tools/common/")
+    return ("mgpu/", "kernels/", "host/", f"{top}/", *tools)
 
 
 def problem_with(path: Path, header: str) -> str | None:

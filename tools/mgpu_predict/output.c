@@ -7,8 +7,8 @@
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 #include "host/core/utf8.h"
-#include "host/formats/npy.h"
-#include "host/formats/spreadsheet.h"
+#include "tools/datafiles/npy.h"
+#include "tools/datafiles/spreadsheet.h"
 #include "tools/mgpu_predict/cleanup.h"
 
 enum { PENDING_BYTES = 1 << 20 };

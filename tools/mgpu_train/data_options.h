@@ -3,7 +3,7 @@
 #ifndef MGPU_TOOLS_TRAIN_DATA_OPTIONS_H
 #define MGPU_TOOLS_TRAIN_DATA_OPTIONS_H
 
-#include "host/data/load.h"
+#include "tools/datafiles/load.h"
 #include "tools/mgpu_train/start_point.h"
 
 /* Weights that exist already decide the standardising, and a resumed run keeps its missing values.

@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_TRAIN_JOB_H
 #define MGPU_TOOLS_TRAIN_JOB_H
 
-#include "host/data/load.h"
+#include "tools/datafiles/load.h"
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"

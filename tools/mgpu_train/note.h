@@ -8,8 +8,8 @@
 #ifndef MGPU_TOOLS_TRAIN_NOTE_H
 #define MGPU_TOOLS_TRAIN_NOTE_H
 
-#include "host/data/load.h"
 #include "tools/common/console.h"
+#include "tools/datafiles/load.h"
 #include "tools/mgpu_train/options.h"
 
 typedef struct data_digests {

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "host/data/locate.h"
 #include "tools/common/run_files.h"
+#include "tools/datafiles/locate.h"
 
 static mgpu_status require_writable(const char *file) {
     mgpu_path nearest;

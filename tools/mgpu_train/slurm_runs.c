@@ -11,7 +11,7 @@
 
 #include "host/checkpoint/folder.h"
 #include "host/core/text.h"
-#include "host/formats/spreadsheet.h"
+#include "tools/datafiles/spreadsheet.h"
 #include "tools/mgpu_train/same_run.h"
 #include "tools/mgpu_train/slurm.h"
 

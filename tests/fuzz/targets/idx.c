@@ -1,5 +1,5 @@
 /* Parts: the training inputs and labels, and perhaps the test set's. */
-#include "host/formats/idx.h"
+#include "tools/datafiles/idx.h"
 #include "tests/fuzz/data_sets.h"
 
 enum { COMPARE_GZIPPED = FIRST_FREE_BIT };

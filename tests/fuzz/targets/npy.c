@@ -1,8 +1,8 @@
 /* Parts: x_train and y_train, and perhaps x_test and y_test. Or else one whole .npz. */
 #include <zip.h>
 
-#include "host/formats/npy.h"
 #include "tests/fuzz/data_sets.h"
+#include "tools/datafiles/npy.h"
 
 enum { ZIPPED = FIRST_FREE_BIT };
 

@@ -1,0 +1,39 @@
+/* From what a user typed (a data set's name, a folder or a file) to the files to read. */
+#ifndef MGPU_TOOLS_DATAFILES_LOCATE_H
+#define MGPU_TOOLS_DATAFILES_LOCATE_H
+
+#include "host/core/files.h"
+
+typedef enum mgpu_data_format {
+    MGPU_FORMAT_IDX,
+    MGPU_FORMAT_NUMPY,
+    MGPU_FORMAT_TABLE
+} mgpu_data_format;
+
+typedef struct mgpu_split_files {
+    mgpu_data_format format;
+    /* Both are "" for a split that is not there, and the same for a table. */
+    mgpu_path inputs, targets;
+    mgpu_path archive; /* "", or else those are "<archive>:<member>" */
+} mgpu_split_files;
+
+typedef struct mgpu_data_files {
+    mgpu_split_files train, test;
+    int64_t classes; /* of a data set known by name; else 0 */
+} mgpu_data_files;
+
+typedef struct mgpu_data_source {
+    const char *data;
+    const char *test_data;     /* NULL: the test files that go with `data`, if there are any */
+    const char *fetch_command; /* what the user runs, with its name, to get a missing data set */
+} mgpu_data_source;
+
+mgpu_status mgpu_data_locate(const mgpu_data_source *source, mgpu_data_files *files);
+
+/* Only what `test_data` names. */
+mgpu_status mgpu_data_locate_test(const mgpu_data_source *source, mgpu_split_files *files);
+
+/* A file of inputs, which need have no targets. */
+mgpu_status mgpu_inputs_locate(const char *path, mgpu_split_files *files);
+
+#endif

@@ -1,0 +1,50 @@
+/* A training set or a test set in host memory: read, or mapped. */
+#ifndef MGPU_TOOLS_DATAFILES_SPLIT_H
+#define MGPU_TOOLS_DATAFILES_SPLIT_H
+
+#include "host/formats/array.h"
+#include "mgpu/dataset.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The first dimension counts rows. Inputs are U8, or finite F32 or F64. Targets are labels in
+ * range, U8 or I32, or else finite F32 or F64 values. */
+typedef struct mgpu_split {
+    mgpu_array inputs, targets;
+    /* Rows that are a test set, and so not in use. They stay in the arrays, which may be mapped:
+     * they come last in the order from which a data set with the same seed draws its sample. */
+    int64_t held_out;
+} mgpu_split;
+
+static inline int64_t mgpu_split_rows(const mgpu_split *split) {
+    return split->inputs.shape[0] - split->held_out;
+}
+
+/* Copies the rows that `all` holds out. After a failure too, `held` must be freed. */
+mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_split *held);
+
+void mgpu_split_free(mgpu_split *split);
+
+/* The size of a split, and a checksum of a sample of its rows. Release 0.1 knew its data by this
+ * alone, so it must not change; digest.h covers every value. */
+typedef struct mgpu_fingerprint {
+    char text[96];
+} mgpu_fingerprint;
+
+mgpu_fingerprint mgpu_split_fingerprint(const mgpu_split *split);
+
+/* One of those arrays as [rows, everything else]. */
+mgpu_matrix mgpu_data_matrix(const mgpu_array *array);
+
+/* mgpu_dataset_create, for the rows in use; so the options' seed must be the one that held rows
+ * out. The data set fails from then on if a mapped file changes. After a failure too, destroy what
+ * `dataset` holds. */
+mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
+                               const mgpu_dataset_options *options, mgpu_dataset **dataset);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

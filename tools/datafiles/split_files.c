@@ -1,0 +1,142 @@
+#include "tools/datafiles/split_files.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "tools/datafiles/idx.h"
+#include "tools/datafiles/npy.h"
+#include "tools/datafiles/values.h"
+
+enum {
+    MNIST_SIDE = 28,
+    LEAST_BRIGHT_PIXEL = 2 /* inputs that are all 0 or 1 have their scale already */
+};
+
+/* Smaller IDX inputs are read: that takes milliseconds, puts them in huge pages, and leaves the run
+ * independent of the file. */
+static const int64_t least_mapped_bytes = 64 << 20;
+
+/* ---- Arrays ---- */
+
+/* `is_text` is NULL for inputs. */
+static mgpu_status read_array(const mgpu_split_files *files, const char *name, mgpu_array *array,
+                              bool *is_text) {
+    const char *archive = files->archive.text;
+    if (files->format == MGPU_FORMAT_IDX)
+        MGPU_TRY(is_text ? mgpu_idx_read(name, array)
+                         : mgpu_idx_map(name, least_mapped_bytes, array));
+    else if (*archive)
+        MGPU_TRY(mgpu_npy_read(archive, name + strlen(archive) + 1, array, is_text));
+    else
+        MGPU_TRY(mgpu_npy_read(name, NULL, array, is_text));
+    if (array->rank == 0 || mgpu_array_count(array) == 0)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s has the shape %s; it needs at least one row of values", name,
+                         mgpu_array_shape_text(array).text);
+    return MGPU_OK;
+}
+
+static mgpu_status read_targets(mgpu_reading *r) {
+    const mgpu_split_files *files = r->files;
+    const mgpu_array *inputs = &r->split->inputs;
+    mgpu_array *targets = &r->split->targets;
+    bool is_text = false;
+    MGPU_TRY(read_array(files, files->targets.text, targets, &is_text));
+    if (inputs->shape[0] != targets->shape[0])
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s has %" PRId64 " rows, but %s has %" PRId64
+                         "; use files that belong together, with a row for each sample",
+                         files->inputs.text, inputs->shape[0], files->targets.text,
+                         targets->shape[0]);
+    if (!is_text)
+        return MGPU_OK;
+    if (targets->rank < 2 || mgpu_array_columns(targets) != targets->shape[targets->rank - 1])
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s holds texts, but not one for each row",
+                         files->targets.text);
+    return mgpu_vocabulary_add_array(&r->words, targets, true);
+}
+
+static mgpu_status fit_to_model(const mgpu_reading *r) {
+    mgpu_array *inputs = &r->split->inputs;
+    const int64_t wanted = r->request.choice.schema->inputs;
+    if (inputs->rank == 1 && inputs->shape[0] == wanted) { /* one sample */
+        inputs->shape[inputs->rank++] = wanted;
+        inputs->shape[0] = 1;
+    }
+    MGPU_REQUIRE(mgpu_array_columns(inputs) == wanted,
+                 "%s has the shape %s, but the model takes %" PRId64 " values a row",
+                 r->files->inputs.text, mgpu_array_shape_text(inputs).text, wanted);
+    return MGPU_OK;
+}
+
+static mgpu_status settle_missing(mgpu_reading *r, bool *inputs_are_finite) {
+    const mgpu_split_files *files = r->files;
+    mgpu_missing_search search = {.path = files->inputs.text,
+                                  .logger = r->request.logger,
+                                  .inputs = &r->split->inputs,
+                                  .targets =
+                                      r->request.choice.inputs_only ? NULL : &r->split->targets,
+                                  .targets_are_text = r->words.count > 0,
+                                  .words = &r->words};
+    MGPU_TRY(mgpu_missing_settle(&r->request.missing, &search));
+    r->is_missing = search.is_missing;
+    *inputs_are_finite = search.inputs_are_finite;
+    const mgpu_fill fill = search.fill;
+    if (!fill.array)
+        return MGPU_OK;
+    char place[64];
+    snprintf(place, sizeof place, "row %" PRId64 ", column %" PRId64, fill.row, fill.column);
+    return mgpu_missing_refuse(
+        fill, fill.array == search.inputs ? files->inputs.text : files->targets.text, place);
+}
+
+static mgpu_status read_arrays(mgpu_reading *r) {
+    const char *name = r->files->inputs.text;
+    mgpu_array *inputs = &r->split->inputs;
+    MGPU_TRY(read_array(r->files, name, inputs, NULL));
+    MGPU_TRY(r->request.choice.inputs_only ? fit_to_model(r) : read_targets(r));
+    bool are_finite;
+    MGPU_TRY(settle_missing(r, &are_finite));
+    r->are_pixels = inputs->type == MGPU_ELEMENT_U8;
+    if (r->are_pixels)
+        return MGPU_OK;
+    return are_finite
+               ? mgpu_values_convert(inputs, name, r->request.doubles) /* with no second pass */
+               : mgpu_values_settle(inputs, name, r->request.doubles);
+}
+
+/* ---- Tables ---- */
+
+static mgpu_status take_as_pixels(mgpu_reading *r) {
+    const char *path = r->files->inputs.text;
+    mgpu_array *inputs = &r->split->inputs;
+    MGPU_TRY(mgpu_values_try_bytes(inputs, path, r->like ? 0 : LEAST_BRIGHT_PIXEL));
+    r->are_pixels = inputs->type == MGPU_ELEMENT_U8 || mgpu_values_are_within(inputs, 0, 1);
+    if (inputs->type != MGPU_ELEMENT_U8)
+        return MGPU_OK;
+    if (inputs->shape[1] == MNIST_SIDE * MNIST_SIDE) {
+        inputs->rank = 3;
+        inputs->shape[1] = inputs->shape[2] = MNIST_SIDE;
+    }
+    if (!r->like)
+        mgpu_log(r->request.logger, MGPU_LOG_INFO,
+                 "%s holds pixels from 0 to 255, so they get the scale of IDX bytes: 1/255, unless "
+                 "another is set",
+                 path);
+    return MGPU_OK;
+}
+
+static mgpu_status read_table(mgpu_reading *r) {
+    mgpu_table table = {&r->split->inputs, &r->split->targets, &r->words, r->schema,
+                        .seems_pixels = false};
+    const mgpu_status status = mgpu_table_read(r->files->inputs.text, &r->request, &table);
+    r->is_missing = table.is_missing;
+    MGPU_TRY(status);
+    const bool pixels = r->like ? r->like->type == MGPU_ELEMENT_U8 : table.seems_pixels;
+    return pixels ? take_as_pixels(r) : MGPU_OK;
+}
+
+mgpu_status mgpu_split_files_read(mgpu_reading *r) {
+    r->words = (mgpu_vocabulary){.path = r->files->targets.text};
+    return r->files->format == MGPU_FORMAT_TABLE ? read_table(r) : read_arrays(r);
+}

@@ -1,0 +1,30 @@
+#include "tools/datafiles/trained_on.h"
+
+#include <string.h>
+
+#include "host/core/error.h"
+
+/* Other targets beside the same inputs leave each row on its side of the split. */
+static bool has_same_split(const mgpu_trained_on *t, const mgpu_split *all) {
+    if (t->digest.rows == 0)
+        return strcmp(mgpu_split_fingerprint(all).text, t->fingerprint.text) == 0;
+    return t->digest.rows == all->inputs.shape[0] && t->digest.held_out == all->held_out &&
+           t->digest.inputs == mgpu_digest_of(all, false).inputs;
+}
+
+mgpu_status mgpu_trained_on_check(const mgpu_trained_on *t, const mgpu_split *all, const char *path,
+                                  bool *holds_out) {
+    const bool same = has_same_split(t, all);
+    *holds_out = same || t->splits_other_data;
+    if (same || !*t->fingerprint.text)
+        return MGPU_OK;
+    MGPU_REQUIRE(!t->at_this_path,
+                 "%s has changed since the model was trained on it, so its test rows can no longer "
+                 "be told from its training rows; restore it, or give --test-data",
+                 path);
+    MGPU_REQUIRE(t->digest.held_out == 0 || !mgpu_digest_is_found_in(&t->digest, all),
+                 "%s holds the rows that the model was trained on, but has changed, so its test "
+                 "rows can no longer be told from them; give the data as it was, or --test-data",
+                 path);
+    return MGPU_OK;
+}
