@@ -77,7 +77,8 @@ function(mgpu_install_libraries name alias)
 endfunction()
 
 install(DIRECTORY include/mgpu TYPE INCLUDE)
-install(FILES README.md LICENSE CONTRIBUTING.md TYPE DOC)
+install(FILES README.md LICENSE CHANGELOG.md CONTRIBUTING.md TYPE DOC)
+install(FILES perf/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/perf)
 install(DIRECTORY docs examples TYPE DOC)
 
 configure_package_config_file(cmake/mgpu-config.cmake.in package/mgpu-config.cmake

@@ -1,5 +1,5 @@
 /* mgpu_scaling times one workload on one number of ranks, and prints a line of JSON. It starts its
- * ranks as mgpu_train does. perf/peers/scaling.py runs it, and docs/performance.md has the method.
+ * ranks as mgpu_train does. perf/peers/scaling.py runs it, and perf/README.md has the method.
  */
 #include <math.h>
 #include <stdio.h>

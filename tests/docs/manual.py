@@ -53,7 +53,8 @@ class Page:
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-PATHS = [SOURCE / "README.md", SOURCE / "CONTRIBUTING.md", *sorted(SOURCE.glob("docs/*.md"))]
+PATHS = [SOURCE / name for name in ("README.md", "CONTRIBUTING.md", "perf/README.md")]
+PATHS += sorted(SOURCE.glob("docs/*.md"))
 PAGES = {page.name: page for page in map(Page, PATHS)}
 
 

@@ -5,11 +5,11 @@ import subprocess
 import unittest
 
 from commands import TOOLS, commands_in, lines_of
-from manual import BUILD, PAGES, SOURCE, public_functions, read
+from manual import BUILD, PAGES, SOURCE, Page, public_functions, read
 
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z0-9]*(?:-[a-z0-9]+)*(?![\w-])")
 NAME = re.compile(r"(?<![\w/.])(?:mgpu|MGPU|GPUSIM)_\w+")
-CODE = ("host/**/*", "kernels/**/*", "perf/**/*", "tools/**/*")
+CODE = ("host/**/*", "kernels/**/*", "perf/*/**/*", "tools/**/*")
 HEADERS = read("include/mgpu/*.h")
 PAGE_OF = dict.fromkeys(TOOLS, "docs/tools.md") | {"mgpu_train": "docs/command-line.md"}
 
@@ -54,7 +54,7 @@ class Case(unittest.TestCase):
 class Links(Case):
     def test_each_leads_to_a_file_and_a_heading(self):
         pages = {page.path: page for page in PAGES.values()}
-        for page in PAGES.values():
+        for page in [*PAGES.values(), Page(SOURCE / "CHANGELOG.md")]:
             for link in (link for link in page.links if "://" not in link):
                 with self.subTest(page=page.name, link=link):
                     file, _, anchor = link.partition("#")
@@ -91,7 +91,7 @@ class Options(Case):
         cls.options = {tool: options_of(tool) | {"--help": ""} for tool in TOOLS}
         cls.options["mgpu_fetch_data"] = OPTION.findall(help_of("mgpu_fetch_data"))
         # A build may lack these programs, so their options come from their sources.
-        scripts = read("perf/**/*", "tools/*", "tests/gpusim/tools/launcher.cpp")
+        scripts = read("perf/*/**/*", "tools/*", "tests/gpusim/tools/launcher.cpp")
         cls.of_scripts = set(OPTION.findall(scripts))
 
     def test_each_is_on_its_page(self):
