@@ -26,6 +26,7 @@ LIBRARY_OWNED = {
 CHANGED = {
     "mgpu_model_options.inference_batch_size": "int64_t at 56, at first 0",
     "mgpu_trainer_options.batch_size": "int64_t at 24, at first 0",
+    "run.json config.standardize": "true",  # of a table
 }
 
 
