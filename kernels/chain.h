@@ -27,8 +27,8 @@ typedef struct mgpu_chain {
     mgpu_chain_layer layers[MGPU_MAX_CHAIN_DEPTH];
     mgpu_nonlinearity hidden; /* after every layer but the last, whose index is added to `layer` */
     mgpu_activation output;   /* after the last, with the leaky_slope of `hidden` */
-    mgpu_row_score score; /* of the training batchs to come, so that a back end can decline it */
-    bool is_inner; /* it does not start a network: its inputs are not at the targets' places */
+    mgpu_row_score score; /* of the training batches to come, so that a back end can decline it */
+    bool is_inner; /* other nodes feed it, so its inputs lack the targets' index and first row */
     mgpu_precision precision;
     float *weights;           /* flat */
     const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */

@@ -22,7 +22,7 @@ static bool add_other_layers(const mgpu_network *network, json_t *json) {
     const mgpu_image_shape image = mgpu_network_image(network);
     if (network->is_dense)
         return true;
-    return json_object_set_new(json, "layers", json_string(network->chain.layers)) == 0 &&
+    return json_object_set_new(json, "layers", json_string(network->options.layers)) == 0 &&
            (!mgpu_image_is_given(image) ||
             json_object_set_new(json, "image",
                                 json_pack("[I, I, i]", (json_int_t)image.height,
@@ -31,19 +31,19 @@ static bool add_other_layers(const mgpu_network *network, json_t *json) {
 
 mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *contents) {
     const mgpu_network *network = &model->network;
-    if (!network->chain.layers)
+    if (!network->options.layers)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "a checkpoint holds only a chain of layers");
     /* clang-format off */
     json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s, s:f, s:f, s:b, s:b}",
         "widths", widths_json(network),
-        "activation", mgpu_activation_name(network->chain.activation),
-        "output_activation", mgpu_activation_name(network->chain.output_activation),
-        "dropout_keep_prob", (double)network->chain.dropout_keep_prob,
+        "activation", mgpu_activation_name(network->options.activation),
+        "output_activation", mgpu_activation_name(network->options.output_activation),
+        "dropout_keep_prob", (double)network->options.dropout_keep_prob,
         "scope", network->scope,
         "name", network->name,
         "input_scale", (double)model->owner->info.input_scale,
         "loss", mgpu_loss_name(model->owner->info.loss),
-        "leaky_slope", (double)network->chain.leaky_slope,
+        "leaky_slope", (double)network->options.leaky_slope,
         "huber_delta", (double)model->owner->info.huber_delta,
         "standardize_inputs", mgpu_model_standardizes(model, MGPU_SIDE_INPUTS),
         "standardize_targets", mgpu_model_standardizes(model, MGPU_SIDE_TARGETS));

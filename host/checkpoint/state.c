@@ -57,7 +57,7 @@ static mgpu_status add_buffer(const mgpu_model *model, buffer b, mgpu_tensors *c
 }
 
 mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents) {
-    MGPU_TRY(mgpu_model_check_whole(model));
+    MGPU_TRY(mgpu_model_check_intact(model));
     MGPU_TRY(mgpu_description_write(model, contents));
     if (model->owner->classifies)
         MGPU_TRY(mgpu_tensors_set_metadata(contents, "task", "classify"));

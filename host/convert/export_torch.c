@@ -11,7 +11,8 @@ static mgpu_status write_torch(const mgpu_plain *plain, const char *path, const 
     const mgpu_source *source = plain->source;
     MGPU_TRY(mgpu_plain_add_layers(plain, MGPU_NAMING_TORCH, logger, out));
     MGPU_TRY(mgpu_plain_add_provenance(plain, false, out));
-    char *module = mgpu_torch_module_text(&source->layers, &plain->description.options);
+    char *module =
+        mgpu_torch_module_text(plain->layers, plain->layer_count, &plain->description.options);
     const mgpu_status status =
         module ? mgpu_tensors_set_metadata(out, "module", module) : MGPU_OUT_OF_MEMORY(path);
     free(module);

@@ -146,18 +146,18 @@ static mgpu_status check_function(const mgpu_source *source, mgpu_model *model) 
     const mgpu_network *n = &model->network;
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
-    if (n->chain.names_activation || source->provenance)
-        options.activation = n->chain.activation;
-    options.output_activation = n->chain.output_activation;
+    if (n->options.names_activation || source->provenance)
+        options.activation = n->options.activation;
+    options.output_activation = n->options.output_activation;
     mgpu_description d;
     MGPU_TRY(mgpu_source_describe(source, &options, &d));
     if (!source->provenance)
         return MGPU_OK;
-    const bool leaks = n->chain.activation == MGPU_ACTIVATION_LEAKY_RELU ||
-                       n->chain.output_activation == MGPU_ACTIVATION_LEAKY_RELU;
-    MGPU_REQUIRE(!leaks || n->chain.leaky_slope == d.options.leaky_slope,
+    const bool leaks = n->options.activation == MGPU_ACTIVATION_LEAKY_RELU ||
+                       n->options.output_activation == MGPU_ACTIVATION_LEAKY_RELU;
+    MGPU_REQUIRE(!leaks || n->options.leaky_slope == d.options.leaky_slope,
                  "the leaky slope is %g in %s, but %g here; make them the same",
-                 (double)d.options.leaky_slope, source->path.text, (double)n->chain.leaky_slope);
+                 (double)d.options.leaky_slope, source->path.text, (double)n->options.leaky_slope);
     float *scale = &model->owner->info.input_scale;
     MGPU_REQUIRE(*scale == 0 || d.info.input_scale == 0 || *scale == d.info.input_scale,
                  "the input scale is %.9g in %s, but %.9g here; make them the same",

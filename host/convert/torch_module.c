@@ -45,16 +45,17 @@ static void print_activation(FILE *out, mgpu_activation activation, float leaky_
         fprintf(out, ", nn.Dropout(%g))", 1 - (double)keep_prob);
 }
 
-char *mgpu_torch_module_text(const mgpu_layers *layers, const mgpu_model_options *o) {
+char *mgpu_torch_module_text(const mgpu_found_layer *layers, int count,
+                             const mgpu_model_options *o) {
     char *text = NULL;
     size_t bytes;
     FILE *out = open_memstream(&text, &bytes);
     if (!out)
         return NULL;
-    for (int i = 0; i < layers->count; i++) {
+    for (int i = 0; i < count; i++) {
         fprintf(out, "%snn.Linear(%" PRId64 ", %" PRId64 ")", i ? ", " : "nn.Sequential(",
-                layers->list[i].in, layers->list[i].out);
-        if (i < layers->count - 1)
+                layers[i].in, layers[i].out);
+        if (i < count - 1)
             print_activation(out, o->activation, o->leaky_slope, o->dropout_keep_prob);
     }
     if (o->output_activation != MGPU_ACTIVATION_NONE)

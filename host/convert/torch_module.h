@@ -6,7 +6,8 @@
 #include "host/convert/layers.h"
 
 /* From malloc, and NULL if there is no memory. */
-char *mgpu_torch_module_text(const mgpu_layers *layers, const mgpu_model_options *options);
+char *mgpu_torch_module_text(const mgpu_found_layer *layers, int count,
+                             const mgpu_model_options *options);
 
 /* Sets the activations and the slope. False unless the text is such a module of these layers. */
 bool mgpu_torch_module_read(const char *text, const mgpu_layers *layers,

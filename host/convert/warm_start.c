@@ -72,7 +72,7 @@ static mgpu_status compare_activations(const transfer *t, const char *what, mgpu
                                        mgpu_activation ours) {
     if (theirs == ours && ours == MGPU_ACTIVATION_LEAKY_RELU)
         return compare_numbers(t, "the leaky slope", t->theirs.options.leaky_slope,
-                               t->model->network.chain.leaky_slope);
+                               t->model->network.options.leaky_slope);
     return differ(t, what, mgpu_activation_name(theirs), mgpu_activation_name(ours));
 }
 
@@ -89,10 +89,11 @@ static mgpu_status compare_descriptions(const transfer *t) {
     const mgpu_network *n = &t->model->network;
     const mgpu_model_options *theirs = &t->theirs.options;
     if (takes_hidden_layer(t))
-        MGPU_TRY(compare_activations(t, "the activation", theirs->activation, n->chain.activation));
+        MGPU_TRY(
+            compare_activations(t, "the activation", theirs->activation, n->options.activation));
     if (t->takes_outer[MGPU_SIDE_TARGETS])
         MGPU_TRY(compare_activations(t, "the output activation", theirs->output_activation,
-                                     n->chain.output_activation));
+                                     n->options.output_activation));
     const float scale = t->theirs.info.input_scale, ours = t->model->owner->info.input_scale;
     if (t->takes_outer[MGPU_SIDE_INPUTS] && scale != 0 && ours != 0)
         return compare_numbers(t, "the input scale", scale, ours);

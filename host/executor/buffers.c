@@ -25,34 +25,32 @@ static int last_reader(const mgpu_network *n, const mgpu_buffers *b, int node) {
     return end;
 }
 
+/* The first node from `i` on whose value still lacks a buffer. In inference the last one's is the
+ * caller's. */
+static int next_without(const mgpu_plan *plan, const mgpu_buffers *b, int i) {
+    const int count = plan->network->count;
+    while (i < count && (b->of[i].shared || b->of[i].is_in_run))
+        i++;
+    return i == count - 1 && !plan->optimizer ? count : i;
+}
+
 /* Each buffer goes to the first value that has none, and then to each that starts after the one
  * before has ended. In a chain, two buffers take turns. */
 static mgpu_status reserve_shared(mgpu_plan *plan, mgpu_buffers *b) {
     const mgpu_network *n = plan->network;
-    const int count = plan->optimizer ? n->count : n->count - 1; /* the outputs are the caller's */
-    for (int first = 0; first < count; first++) {
-        if (b->of[first].shared)
-            continue;
+    for (int first; (first = next_without(plan, b, 0)) < n->count;) {
         int64_t widest = 0;
-        for (int i = first; i < count; i = b->of[i].shared ? i + 1 : last_reader(n, b, i) + 1)
-            widest = mgpu_max(widest, b->of[i].shared ? 0 : n->nodes[i].out->cols);
+        for (int i = first; i < n->count; i = next_without(plan, b, last_reader(n, b, i) + 1))
+            widest = mgpu_max(widest, n->nodes[i].out->cols);
         void *buffer;
         MGPU_TRY(reserve_rows(plan, widest, b->type, &buffer));
-        for (int i = first; i < count; i++) {
-            if (b->of[i].shared)
-                continue;
+        for (int i = first; i < n->count; i = next_without(plan, b, last_reader(n, b, i) + 1))
             b->of[i].shared = buffer;
-            i = last_reader(n, b, i);
-        }
     }
     return MGPU_OK;
 }
 
 /* ---- Fused runs ---- */
-
-static bool is_trained(const mgpu_buffers *b, const mgpu_value *value) {
-    return value->number > 0 && b->of[value->number - 1].is_trained;
-}
 
 static bool is_preferred(mgpu_chain_fit fit) {
     return !fit.why_not && fit.preferred;
@@ -62,11 +60,15 @@ static bool is_preferred(mgpu_chain_fit fit) {
  * the network, and all that feeds it must be frozen. */
 static void find_run(const mgpu_plan *plan, mgpu_buffers *b, mgpu_run run, int64_t *scratch_bytes) {
     if (!plan->optimizer) {
-        if (is_preferred(mgpu_fused_fit(plan, run, MGPU_CHAIN_FORWARD)))
-            b->of[run.first].fused_end = run.end;
+        if (!is_preferred(mgpu_fused_fit(plan, run, MGPU_CHAIN_FORWARD)))
+            return;
+        b->of[run.first].fused_end = run.end;
+        for (int i = run.first; i < run.end - 1; i++)
+            b->of[i].is_in_run = true;
         return;
     }
-    if (run.end < plan->network->count || is_trained(b, plan->network->nodes[run.first].in[0]))
+    if (run.end < plan->network->count ||
+        mgpu_leads_to_weights(b, plan->network->nodes[run.first].in[0]))
         return;
     const mgpu_chain_fit fit = mgpu_fused_fit(plan, run, MGPU_CHAIN_GRADIENTS);
     if (is_preferred(fit)) {
@@ -98,9 +100,9 @@ static mgpu_status find_runs(mgpu_plan *plan, mgpu_buffers *b, int64_t *scratch_
 static mgpu_status ask_node(const mgpu_plan *plan, mgpu_buffers *b, int i) {
     const mgpu_node *node = &plan->network->nodes[i];
     const mgpu_optimizer *optimizer = plan->optimizer;
-    b->of[i].is_trained = optimizer && mgpu_optimizer_trains_node(optimizer, node);
+    b->of[i].leads_to_weights = optimizer && mgpu_optimizer_trains_node(optimizer, node);
     for (int j = 0; j < node->input_count; j++)
-        b->of[i].is_trained |= is_trained(b, node->in[j]);
+        b->of[i].leads_to_weights |= mgpu_leads_to_weights(b, node->in[j]);
     const mgpu_op_job job = {plan->device, plan->precision, plan->max_rows, optimizer != NULL,
                              optimizer && mgpu_optimizer_trains(optimizer, node->kernel)};
     return node->op->needs(node, &job, &b->of[i].needs);

@@ -7,13 +7,15 @@
 /* Of node i, and of value i + 1, which it makes. */
 typedef struct mgpu_node_buffers {
     mgpu_op_needs needs;
-    int fused_end; /* the node after a run that starts here and takes one launch; else 0 */
+    int fused_end;  /* the node after a run that starts here and takes one launch; else 0 */
+    bool is_in_run; /* the value stays within such a run, and so has no buffer */
     /* For the value in inference, and its gradient in training. It is shared among values that are
      * never needed at the same time. */
     void *shared;
 
     /* Only in training. */
-    bool is_trained;      /* this node or one that feeds it, so the value's gradient is needed */
+    bool
+        leads_to_weights; /* the value's gradient does: this node or one that feeds it is trained */
     void *output;         /* the last node's is always fp32 */
     void *pre_activation; /* optional; of the output's type */
     mgpu_relu_mask mask;
@@ -29,6 +31,10 @@ typedef struct mgpu_buffers {
     mgpu_own_loss_memory own_loss;
     mgpu_node_buffers of[];
 } mgpu_buffers;
+
+static inline bool mgpu_leads_to_weights(const mgpu_buffers *buffers, const mgpu_value *value) {
+    return value->number > 0 && buffers->of[value->number - 1].leads_to_weights;
+}
 
 mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused);
 

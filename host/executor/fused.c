@@ -22,7 +22,7 @@ mgpu_run mgpu_fusable_run(const mgpu_network *n, int first) {
 }
 
 /* `batch` is NULL for inference. */
-static mgpu_chain describe(const mgpu_plan *plan, mgpu_run run, const mgpu_train_batch *batch) {
+static mgpu_chain chain_of(const mgpu_plan *plan, mgpu_run run, const mgpu_train_batch *batch) {
     const mgpu_node *nodes = plan->network->nodes + run.first;
     const mgpu_parameter *list = plan->network->parameters.list;
     const bool *trainable = plan->optimizer ? plan->optimizer->trainable : NULL;
@@ -59,13 +59,13 @@ mgpu_chain_fit mgpu_fused_fit(const mgpu_plan *plan, mgpu_run run, mgpu_chain_us
         return (mgpu_chain_fit){.why_not = "it takes at most 32 layers"};
     if (plan->network->parameters.floats > INT32_MAX)
         return (mgpu_chain_fit){.why_not = "the model is far too large"};
-    const mgpu_chain chain = describe(plan, run, NULL);
+    const mgpu_chain chain = chain_of(plan, run, NULL);
     return plan->device->backend->fit_chain(plan->device, &chain, use, plan->max_rows);
 }
 
 mgpu_status mgpu_fused_forward(const mgpu_plan *plan, mgpu_run run, mgpu_rows inputs,
                                mgpu_matrix outputs) {
-    const mgpu_chain_forward_args args = {describe(plan, run, NULL), inputs, outputs};
+    const mgpu_chain_forward_args args = {chain_of(plan, run, NULL), inputs, outputs};
     return MGPU_IN_RANGE("fused forward",
                          plan->device->backend->chain_forward(plan->device, &args));
 }
@@ -73,7 +73,7 @@ mgpu_status mgpu_fused_forward(const mgpu_plan *plan, mgpu_run run, mgpu_rows in
 mgpu_status mgpu_fused_gradients(const mgpu_plan *plan, mgpu_run run, const mgpu_train_batch *batch,
                                  void *scratch) {
     float *gradients = plan->optimizer->gradients + plan->network->nodes[run.first].offset;
-    const mgpu_chain_gradients_args args = {describe(plan, run, batch), *batch, gradients, scratch};
+    const mgpu_chain_gradients_args args = {chain_of(plan, run, batch), *batch, gradients, scratch};
     return MGPU_IN_RANGE("fused gradients",
                          plan->device->backend->chain_gradients(plan->device, &args));
 }
@@ -122,7 +122,7 @@ static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch 
 
 static mgpu_status train(const mgpu_plan *plan, const mgpu_train_batch *batch, int64_t steps,
                          int64_t epoch_rows) {
-    const mgpu_chain_train_args args = {.chain = describe(plan, whole(plan), batch),
+    const mgpu_chain_train_args args = {.chain = chain_of(plan, whole(plan), batch),
                                         .train_batch = *batch,
                                         .rule = plan->optimizer->rule,
                                         .m = plan->optimizer->m,

@@ -85,7 +85,7 @@ mgpu_matrix mgpu_layered_output_gradient(const mgpu_plan *plan, int64_t rows) {
     return gradient_at(&p, p.last);
 }
 
-/* The images of one operation have one type. */
+/* It is fp32, except that cuDNN needs a convolution's gradients in the type of its images. */
 mgpu_matrix mgpu_layered_input_gradient(const mgpu_plan *plan, void *memory, int64_t rows) {
     const mgpu_buffers *b = plan->state;
     const mgpu_value *input = plan->network->values;
@@ -127,8 +127,9 @@ static mgpu_status forward_node(const pass *p, int i) {
     call.bias_bf16 = parameter_of(p, node->bias, p->plan->weights_bf16, MGPU_BF16).data;
     call.after = mgpu_plan_nonlinearity(p->plan, p->batch, node);
     call.pre_activation = pre_activation_of(p, i);
+    /* With a mask, cuBLASLt's ReLU may hide a NaN. It still shows in this kernel's gradient. */
     if (p->batch && mgpu_optimizer_trains(p->plan->optimizer, node->kernel))
-        call.mask = &p->buffers->of[i].mask; /* a promise that the finite check will see its dw */
+        call.mask = &p->buffers->of[i].mask;
     MGPU_TRY(MGPU_IN_RANGE(node->name, node->op->forward(&call)));
     return show(p, MGPU_STAGE_FORWARD, i, call.y);
 }
@@ -202,14 +203,14 @@ mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_train_batch *ba
 /* ---- Backward ---- */
 
 static bool needs_gradient(const pass *p, const mgpu_value *value) {
-    return p->input_gradient.data ||
-           (value->number > 0 && p->buffers->of[value->number - 1].is_trained);
+    return p->input_gradient.data || mgpu_leads_to_weights(p->buffers, value);
 }
 
 /* A value's only reader undoes its activation, if it can. Several readers add their gradients up
  * first. */
 static bool is_undone_by_reader(const pass *p, const mgpu_value *value) {
-    return value->number > 0 && value->uses == 1 && p->nodes[value->last_use].op->undoes_before;
+    return value->number > 0 && value->uses == 1 &&
+           p->nodes[value->last_use].op->fuses_activation_gradient;
 }
 
 static mgpu_status undo_activation(const pass *p, int i) {

@@ -34,7 +34,7 @@ typedef struct mgpu_plan {
     mgpu_executor wanted;
     int64_t max_rows;
     const mgpu_optimizer *optimizer; /* NULL for inference */
-    mgpu_row_score score;            /* of its training batchs */
+    mgpu_row_score score;            /* of its training batches */
     uint64_t seed;                   /* for dropout */
     int64_t step_offset;             /* for dropout too: added to the training batch's step */
     mgpu_loss_fn own_loss;           /* optional: takes the place of the score */

@@ -46,7 +46,7 @@ mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset, 
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(dataset);
     MGPU_REQUIRE_POINTER(scores);
-    MGPU_TRY(mgpu_model_check_whole(model));
+    MGPU_TRY(mgpu_model_check_intact(model));
     return mgpu_model_score(model, dataset, loss, NULL, NULL, scores);
 }
 

@@ -26,7 +26,7 @@ void mgpu_model_note_restored(mgpu_model *model) {
     set_spoilt(model->owner, false);
 }
 
-mgpu_status mgpu_model_check_whole(const mgpu_model *model) {
+mgpu_status mgpu_model_check_intact(const mgpu_model *model) {
     if (!mgpu_model_is_spoilt(model))
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_COMM,

@@ -20,7 +20,7 @@ void mgpu_model_note_restored(mgpu_model *model);
 bool mgpu_model_is_spoilt(const mgpu_model *model);
 
 /* MGPU_ERROR_COMM for a spoilt model. Does not wait. */
-mgpu_status mgpu_model_check_whole(const mgpu_model *model);
+mgpu_status mgpu_model_check_intact(const mgpu_model *model);
 
 /* After the model was saved as `path`: MGPU_ERROR_NON_FINITE for a divergence that no call has
  * reported. Waits. */

@@ -81,7 +81,7 @@ mgpu_status mgpu_model_read_parameter(mgpu_model *model, const char *name, float
     MGPU_REQUIRE_POINTER(values);
     int index;
     MGPU_TRY(find(model, name, count, &index));
-    MGPU_TRY(mgpu_model_check_whole(model));
+    MGPU_TRY(mgpu_model_check_intact(model));
     return mgpu_model_read_flat(model, model->weights, index, values);
 }
 

@@ -11,7 +11,7 @@ enum {
     PASSES_A_ROOM = 16   /* most of the room is left for data, and for other models */
 };
 
-/* At most what the layered executor and the staging buffers take for a row. */
+/* About what the layered executor and the staging buffers take for a row. */
 static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
     int64_t floats = 2 * (mgpu_padded(network->inputs) + mgpu_padded(network->outputs)), widest = 0;
     for (int i = 0; i < network->count; i++) {

@@ -59,7 +59,7 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matri
     MGPU_TRY(mgpu_matrix_check_shape("outputs", &p.outputs, MGPU_ROLE_RESULTS, inputs.rows,
                                      network->outputs));
     MGPU_TRY(mgpu_check_overlap(p.inputs, p.outputs));
-    MGPU_TRY(mgpu_model_check_whole(model));
+    MGPU_TRY(mgpu_model_check_intact(model));
     pthread_mutex_lock(&model->device->predict_lock);
     const mgpu_status status = predict(model, &p);
     pthread_mutex_unlock(&model->device->predict_lock);

@@ -9,7 +9,7 @@ enum { TEXT_BYTES = sizeof((mgpu_difference *)NULL)->texts[0] };
 
 #define APPEND(text, ...) snprintf((text) + strlen(text), TEXT_BYTES - strlen(text), __VA_ARGS__)
 
-static void describe(const mgpu_network *n, int i, bool with_dropout, char text[TEXT_BYTES]) {
+static void node_text(const mgpu_network *n, int i, bool with_dropout, char text[TEXT_BYTES]) {
     snprintf(text, TEXT_BYTES, "%s", i < n->count ? n->nodes[i].word : "absent");
     if (i >= n->count)
         return;
@@ -34,8 +34,8 @@ static void describe(const mgpu_network *n, int i, bool with_dropout, char text[
 bool mgpu_networks_differ(const mgpu_network *a, const mgpu_network *b, bool with_dropout,
                           mgpu_difference *d) {
     for (d->node = 0; d->node < a->count || d->node < b->count; d->node++) {
-        describe(a, d->node, with_dropout, d->texts[0]);
-        describe(b, d->node, with_dropout, d->texts[1]);
+        node_text(a, d->node, with_dropout, d->texts[0]);
+        node_text(b, d->node, with_dropout, d->texts[1]);
         if (strcmp(d->texts[0], d->texts[1]) != 0)
             return true;
     }
@@ -46,7 +46,7 @@ uint32_t mgpu_network_checksum(const mgpu_network *network) {
     uint32_t crc = 0;
     for (int i = 0; i < network->count; i++) {
         char text[TEXT_BYTES];
-        describe(network, i, true, text);
+        node_text(network, i, true, text);
         crc = mgpu_crc32c(crc, text, (int64_t)strlen(text) + 1);
     }
     return crc;

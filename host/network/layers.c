@@ -41,11 +41,12 @@ static mgpu_status add_layer(mgpu_network *n, mgpu_text item, const mgpu_model_o
 static mgpu_status add_hidden_layers(mgpu_network *n, int count, const mgpu_model_options *o) {
     const char *rest = o->layers;
     mgpu_text item;
-    char *end = n->chain.layers;
+    char *end = n->options.layers;
     for (int i = 0; i < count && mgpu_next_item(&rest, &item); i++) {
         MGPU_TRY(add_layer(n, item, o));
         const mgpu_op *op = n->nodes[i].op;
-        MGPU_TRY(mgpu_network_activate(n, op->has_bias ? n->chain.activation : MGPU_ACTIVATION_NONE,
+        MGPU_TRY(mgpu_network_activate(n,
+                                       op->has_bias ? n->options.activation : MGPU_ACTIVATION_NONE,
                                        o->leaky_slope, op->has_dropout ? o->dropout_keep_prob : 1));
         end += sprintf(end, "%s%s", i > 0 ? "," : "", n->nodes[i].word);
     }
@@ -57,10 +58,10 @@ static mgpu_status add_output_layer(mgpu_network *n, int64_t outputs, const mgpu
     snprintf(width, sizeof width, "%" PRId64, outputs);
     MGPU_TRY(add_layer(n, mgpu_text_of(width), o));
     /* The hidden layers' options are checked even where no layer takes them. */
-    MGPU_TRY(mgpu_network_activate(n, n->chain.activation, o->leaky_slope, o->dropout_keep_prob));
-    MGPU_REQUIRE(mgpu_activation_name(n->chain.output_activation), "unknown output_activation %d",
+    MGPU_TRY(mgpu_network_activate(n, n->options.activation, o->leaky_slope, o->dropout_keep_prob));
+    MGPU_REQUIRE(mgpu_activation_name(n->options.output_activation), "unknown output_activation %d",
                  (int)o->output_activation);
-    return mgpu_network_activate(n, n->chain.output_activation, o->leaky_slope, 1);
+    return mgpu_network_activate(n, n->options.output_activation, o->leaky_slope, 1);
 }
 
 mgpu_status mgpu_network_from_options(mgpu_network *n, int64_t inputs, int64_t outputs,
@@ -73,14 +74,14 @@ mgpu_status mgpu_network_from_options(mgpu_network *n, int64_t inputs, int64_t o
     int hidden;
     MGPU_TRY(count_hidden_layers(o->layers, &hidden));
     MGPU_TRY(mgpu_network_begin(n, inputs, hidden + 1, o));
-    n->chain = (mgpu_chain_options){
+    n->options = (mgpu_layer_options){
         .layers = calloc((size_t)hidden + 1, MGPU_WORD_BYTES),
         .activation = mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU),
         .output_activation = mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE),
         .names_activation = o->activation != MGPU_ACTIVATION_DEFAULT,
         .leaky_slope = o->leaky_slope,
         .dropout_keep_prob = o->dropout_keep_prob};
-    if (!n->chain.layers)
+    if (!n->options.layers)
         return MGPU_OUT_OF_MEMORY("the layers");
     MGPU_TRY(add_hidden_layers(n, hidden, o));
     MGPU_TRY(add_output_layer(n, outputs, o));

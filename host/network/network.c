@@ -142,7 +142,7 @@ mgpu_status mgpu_network_end(mgpu_network *n) {
 }
 
 void mgpu_network_release(mgpu_network *network) {
-    free(network->chain.layers);
+    free(network->options.layers);
     free(network->nodes);
     free(network->values);
     free(network->parameters.list);

@@ -14,12 +14,12 @@
 #include "host/network/node.h"
 
 /* The options that made a chain of layers: all that checkpoint format 1 says of a network. */
-typedef struct mgpu_chain_options {
+typedef struct mgpu_layer_options {
     char *layers; /* tidied; NULL for a network that was made otherwise */
     mgpu_activation activation, output_activation;
     bool names_activation; /* the options did, and did not leave it at its default */
     float leaky_slope, dropout_keep_prob;
-} mgpu_chain_options;
+} mgpu_layer_options;
 
 struct mgpu_network {
     char scope[MGPU_MAX_SCOPE + 1], name[MGPU_MAX_SCOPE + 1];
@@ -28,7 +28,7 @@ struct mgpu_network {
     mgpu_node *nodes;
     mgpu_value *values;
     mgpu_parameters parameters;
-    mgpu_chain_options chain;
+    mgpu_layer_options options;
     const mgpu_layer_type *given_types; /* the caller's, while it is built */
     const mgpu_layer_type *types;       /* those that its nodes use */
     bool is_dense;                      /* every node is */

@@ -35,7 +35,7 @@ typedef struct mgpu_node {
     int64_t kernel_rows, kernel_cols; /* 0 without a kernel */
     mgpu_image_shape kernel_image;    /* of a column of the kernel, if it slides over the input */
     int kernel, bias;                 /* indices of its parameters, or MGPU_NO_PARAMETER */
-    int64_t offset;                   /* in a flat buffer, of those and all later ones */
+    int64_t offset;                   /* where they start in a flat buffer */
 
     mgpu_window_shape window_shape; /* of convolution and pooling */
     mgpu_layer_type custom;         /* of a user's layer */
@@ -81,18 +81,18 @@ typedef struct mgpu_op_call {
     bool accumulate; /* into dw and dbias, or into dx */
     mgpu_finite_check finite_check;
     void *scratch;
-    mgpu_nonlinearity before; /* that made the input, if the operation is to undo it */
+    mgpu_nonlinearity before; /* the input's activation, whose gradient is to be applied */
     mgpu_matrix before_saved; /* what the gradient of `before` is found from */
 } mgpu_op_call;
 
 struct mgpu_op {
-    const char *name, *graph_name; /* "dense", and "Dense" as TensorBoard's graph shows it */
+    const char *name, *tensorboard_op; /* "dense", and "Dense" as TensorBoard's graph shows it */
     int input_count;
-    bool has_bias;       /* a column of the kernel each. An activation may follow it. */
-    bool has_dropout;    /* after that */
-    bool undoes_before;  /* backward_input can apply the gradient of `before` in the same kernel */
-    bool accumulates_dx; /* so its inputs may have other uses too */
-    bool calls_back;     /* so its work cannot be recorded, and no finite check sees its gradient */
+    bool has_bias;                  /* a column of the kernel each. An activation may follow it. */
+    bool has_dropout;               /* after that */
+    bool fuses_activation_gradient; /* backward_input applies `before` too, in the same kernel */
+    bool accumulates_dx;            /* so its inputs may have other uses too */
+    bool calls_back; /* so its work cannot be recorded, and no finite check sees its gradient */
 
     /* The shape rule: sets node->out's shape and the kernel's from the inputs and the word, which
      * it may tidy. Gives MGPU_ERROR_NOT_FOUND, with no message, for another operation's word. */

@@ -147,9 +147,9 @@ static void draw_forward(drawing *d) {
         snprintf(note, sizeof note, "%s%s%s",
                  active ? mgpu_activation_name(node->after.activation) : "",
                  active && dropout ? ", " : "", dropout ? "dropout" : "");
-        draw_stage(
-            d, MGPU_STAGE_FORWARD, i,
-            (vertex){NULL, node->op->graph_name, ANY_ROWS, node->out->cols, *note ? note : NULL});
+        draw_stage(d, MGPU_STAGE_FORWARD, i,
+                   (vertex){NULL, node->op->tensorboard_op, ANY_ROWS, node->out->cols,
+                            *note ? note : NULL});
     }
 }
 

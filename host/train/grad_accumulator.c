@@ -89,7 +89,7 @@ mgpu_status mgpu_user_batch_order_reads(const mgpu_grad_accumulator *in, const m
     return mgpu_device_order_reads(in->stepper->device, arrays, sizeof arrays / sizeof *arrays);
 }
 
-/* ---- Training batchs ---- */
+/* ---- Training batches ---- */
 
 mgpu_status mgpu_accumulator_transform_inputs(const mgpu_grad_accumulator *in, mgpu_matrix inputs,
                                               mgpu_column_transform *how) {

@@ -49,7 +49,7 @@ static json_t *settings_json(const mgpu_stepper *s, const json_t *their_model) {
         "input_scale", real_if(scaled, info->input_scale),
         "loss", mgpu_loss_name(info->loss),
         "huber_delta", real_if(info->loss == MGPU_LOSS_HUBER, info->huber_delta),
-        "dropout_keep_prob", (double)model->network.chain.dropout_keep_prob,
+        "dropout_keep_prob", (double)model->network.options.dropout_keep_prob,
         mgpu_sampling_json(s),
         "beta1", real_if(adam, rule->beta1),
         "beta2", real_if(adam, rule->beta2));

@@ -142,7 +142,7 @@ mgpu_status mgpu_trainer_sync_start(mgpu_trainer *t, int64_t last_step) {
     mgpu_step_state start = t->host_state;
     if (t->parallel.comm)
         MGPU_TRY(mgpu_parallel_start_run(&t->parallel, last_step, &start));
-    MGPU_TRY(mgpu_model_check_whole(t->stepper.model));
+    MGPU_TRY(mgpu_model_check_intact(t->stepper.model));
     t->stepper.model->writes++;
     const bool moved = start.step != t->host_state.step || start.skipped != t->host_state.skipped;
     return t->state_stale || moved ? mgpu_trainer_go_to(t, start) : MGPU_OK;

@@ -32,7 +32,7 @@ static reference_layer copy_layer(mgpu_model *model, const mgpu_node *node) {
 }
 
 reference mgpu_reference_create(mgpu_model *model, bool bf16) {
-    reference net = {.activation = model->network.chain.activation, .bf16 = bf16};
+    reference net = {.activation = model->network.options.activation, .bf16 = bf16};
     for (; net.count < MOST_LAYERS && net.count < model->network.count; net.count++)
         net.layers[net.count] = copy_layer(model, &model->network.nodes[net.count]);
     return net;

@@ -120,6 +120,35 @@ TEST_P(DefaultStream, CanBeLeftForAStreamThatIsBeingCaptured) {
     }
 }
 
+// Its buffer is larger than any room that the device's memory has to spare.
+TEST_P(DefaultStream, ASectionsFirstCopyCanBeCaptured) {
+    const Device own(GetParam());
+    const Model model = weighted_sum(own);
+    const Buffer<float> values(own, {1, 2, 3});
+    const mgpu_section section = {values.data() + 2, MGPU_F32, {3, 1, 1}, {-4, 0, 0}};
+    const mgpu_section large = {values.data(), MGPU_F32, {1 << 26, 1, 1}, {0, 0, 0}};
+    cudaStream_t stream = nullptr;
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    void *packed = nullptr;
+    CUDA(cudaStreamCreate(&stream));
+    ok(mgpu_device_set_stream(own, stream));
+    CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    ok(mgpu_section_acquire(model, &large, false, &packed));
+    ok(mgpu_section_release(model, &large, false, packed));
+    ok(mgpu_section_acquire(model, &section, true, &packed));
+    const mgpu_section forwards = {values.data(), MGPU_F32, {3, 1, 1}, {4, 0, 0}};
+    ok(mgpu_section_release(model, &forwards, true, packed));
+    CUDA(cudaStreamEndCapture(stream, &graph));
+    CUDA(cudaGraphInstantiate(&replay, graph, 0));
+    CUDA(cudaGraphLaunch(replay, stream));
+    EXPECT_EQ(values.read(), (std::vector<float>{3, 2, 1}));
+    ok(mgpu_device_set_stream(own, nullptr));
+    CUDA(cudaGraphExecDestroy(replay));
+    CUDA(cudaGraphDestroy(graph));
+    CUDA(cudaStreamDestroy(stream));
+}
+
 TEST_P(DefaultStream, PinnedArraysAreReadAfterEarlierWork) {
     float *x = nullptr;
     CUDA(cudaMallocHost(reinterpret_cast<void **>(&x), 2 * sizeof(float)));

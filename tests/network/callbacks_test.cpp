@@ -123,6 +123,18 @@ TEST_P(Callbacks, OwnLayersAreSavedLoadedAndSummarised) {
     mgpu_events_destroy(events);
 }
 
+TEST_P(Callbacks, MoreOwnLayersThanThereMayBeTypesResume) {
+    Recipe recipe = own.recipe(8);
+    std::string layers = own.mix.name;
+    for (int i = 0; i < 300; i++)
+        layers += std::string(",") + own.copy.name;
+    recipe.model.layers = layers.c_str();
+    const TempDir folder;
+    const Job job(device, recipe);
+    ok(mgpu_trainer_save(job.trainer, (folder / "saved").c_str()));
+    ok(mgpu_trainer_load(job.trainer, (folder / "saved").c_str()));
+}
+
 TEST_P(Callbacks, AnOwnLayersNaNNeverReachesTheWeights) {
     const Job job(device, own.recipe(8));
     const Parameters before = job.weights_at(2);

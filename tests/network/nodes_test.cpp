@@ -141,6 +141,7 @@ TEST_P(Nodes, AreFusedWhereTheyMakeARun) {
     const Model model = make(residual, precisions().back());
     const auto *buffers =
         static_cast<const mgpu_buffers *>(static_cast<const mgpu_model *>(model)->inference.state);
+    EXPECT_EQ(buffers->of[1].shared == nullptr, buffers->of[1].fused_end != 0);
     EXPECT_EQ(buffers->of[0].fused_end, 0); // its value has two uses
     EXPECT_EQ(buffers->of[1].fused_end, device.is_gpu() && !device.has_bf16() ? 0 : 3);
 }

@@ -178,7 +178,7 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
 static mgpu_status require_logits(const evaluator *e, const mgpu_model *model,
                                   mgpu_loss_kind loss) {
     MGPU_REQUIRE(!e->options.loss.set || loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY ||
-                     model->network.chain.output_activation != MGPU_ACTIVATION_SIGMOID,
+                     model->network.options.output_activation != MGPU_ACTIVATION_SIGMOID,
                  "--loss %s applies the sigmoid itself, and the model ends in one; drop "
                  "--output-activation sigmoid, or use --loss mse",
                  e->options.loss.text);

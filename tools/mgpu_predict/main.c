@@ -137,7 +137,7 @@ static mgpu_status add_classes(predictor *p, int64_t rows) {
     const int64_t columns = p->outputs.shape[1];
     const float *logits = p->outputs.data;
     const float threshold =
-        p->model->network.chain.output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
+        p->model->network.options.output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
     for (int64_t row = 0; row < rows; row++)
         MGPU_TRY(
             output_add_class(&p->output, class_of(logits + row * columns, columns, threshold)));

@@ -36,7 +36,7 @@ static mgpu_status require_use_of_dropout(const job *j) {
     for (int i = 0; i < network->count; i++)
         any |= network->nodes[i].after.dropout;
     MGPU_REQUIRE(
-        any || network->chain.dropout_keep_prob == 1,
+        any || network->options.dropout_keep_prob == 1,
         "--dropout-keep-prob %s has no effect without hidden dense layers; drop it, or end "
         "--layers with a width",
         j->options.dropout_keep_prob.text);

@@ -4,8 +4,9 @@
 #include "host/core/sizes.h"
 #include "host/device/cuda/state.h"
 
+/* A first call may allocate while the caller captures its stream. */
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory) {
-    MGPU_RETURN_ON_GPU(device, mgpu_cuda_check(cudaMalloc(memory, (size_t)bytes), "cudaMalloc"));
+    MGPU_RETURN_SHIELDED(device, mgpu_cuda_check(cudaMalloc(memory, (size_t)bytes), "cudaMalloc"));
 }
 
 void mgpu_cuda_release(mgpu_device *device, void *memory) {

@@ -79,9 +79,9 @@ static mgpu_status backward_input(const mgpu_op_call *p) {
 }
 
 const mgpu_op mgpu_conv_op = {.name = "conv",
-                              .graph_name = "Conv2D",
+                              .tensorboard_op = "Conv2D",
                               .input_count = 1,
-                              .undoes_before = true,
+                              .fuses_activation_gradient = true,
                               .has_bias = true,
                               .infer = infer,
                               .needs = needs,

@@ -25,6 +25,14 @@ static mgpu_status find_type(mgpu_node *node, const mgpu_layer_type *type) {
     return MGPU_ERROR_NOT_FOUND;
 }
 
+static void add_if_new(mgpu_layer_type *type, const mgpu_layer_type **list) {
+    type->next = *list;
+    for (const mgpu_layer_type *known = *list; known; known = known->next)
+        if (strcmp(known->name, type->name) == 0)
+            return;
+    *list = type;
+}
+
 static bool is_size(int64_t size) {
     return size >= 0 && size <= INT32_MAX;
 }
@@ -37,8 +45,7 @@ static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
     MGPU_TRY(find_type(node, network->given_types));
     mgpu_layer_type *own = &node->custom;
     own->name = word; /* the caller's list is not kept */
-    own->next = network->types;
-    network->types = own;
+    add_if_new(own, &network->types);
     MGPU_REQUIRE(own->forward, "the layer type '%s' has no forward function", word);
     MGPU_REQUIRE(is_size(own->outputs) && is_size(own->kernel_rows) && is_size(own->kernel_cols) &&
                      (own->kernel_rows == 0) == (own->kernel_cols == 0),
@@ -94,7 +101,7 @@ static mgpu_status backward_input(const mgpu_op_call *p) {
 }
 
 const mgpu_op mgpu_custom_op = {.name = "own",
-                                .graph_name = "Callback",
+                                .tensorboard_op = "Callback",
                                 .input_count = 1,
                                 .calls_back = true,
                                 .infer = infer,

@@ -66,9 +66,9 @@ static mgpu_status backward_input(const mgpu_op_call *p) {
 }
 
 const mgpu_op mgpu_dense_op = {.name = "dense",
-                               .graph_name = "Dense",
+                               .tensorboard_op = "Dense",
                                .input_count = 1,
-                               .undoes_before = true,
+                               .fuses_activation_gradient = true,
                                .accumulates_dx = true,
                                .has_bias = true,
                                .has_dropout = true,

@@ -18,7 +18,7 @@ mgpu_elementwise_args mgpu_elementwise_args_of(const mgpu_op_call *call);
         return call->device->backend->word(call->device, &args);                                   \
     }                                                                                              \
     const mgpu_op mgpu_##word##_op = {.name = #word,                                               \
-                                      .graph_name = (in_graph),                                    \
+                                      .tensorboard_op = (in_graph),                                \
                                       .input_count = (inputs),                                     \
                                       .accumulates_dx = true,                                      \
                                       .infer = mgpu_elementwise_infer,                             \

@@ -42,9 +42,9 @@ static mgpu_status backward_input(const mgpu_op_call *p) {
 }
 
 const mgpu_op mgpu_pool_op = {.name = "pool",
-                              .graph_name = "MaxPool",
+                              .tensorboard_op = "MaxPool",
                               .input_count = 1,
-                              .undoes_before = true,
+                              .fuses_activation_gradient = true,
                               .infer = infer,
                               .needs = needs,
                               .forward = forward,
