@@ -24,7 +24,8 @@ VOCABULARY = {
     "npy": "tools/datafiles/npy.c tools/datafiles/numpy_files.c",
     "options": "tools/mgpu_train/options.c tools/common/choices.[ch]",
     "pickle": "host/formats/pickle.c",
-    "safetensors": "host/checkpoint/description.c host/convert/[lm]*.c host/formats/array.c host/ops/names.c",
+    "safetensors": "host/checkpoint/description.c host/convert/[lm]*.c host/formats/array.c "
+    "host/ops/names.c",
     "tf_bundle": "host/convert/layers.c host/convert/source.c host/convert/tf_run.c",
     "tf_state": "host/formats/tensorflow/state.c",
 }

@@ -44,8 +44,8 @@ mgpu_status build(mgpu_network *n, const Spec &spec, const mgpu_model_options &o
 }
 
 struct Network : mgpu_network {
-    explicit Network(const Spec &spec, const mgpu_model_options &options = model_options(""))
-        : mgpu_network{}, status(build(this, spec, options)) {}
+    explicit Network(const Spec &spec, const mgpu_model_options &given = model_options(""))
+        : mgpu_network{}, status(build(this, spec, given)) {}
     Network(const Network &) = delete;
     ~Network() { mgpu_network_release(this); }
     mgpu_status status;
