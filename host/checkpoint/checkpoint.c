@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/core/crc32c.h"
+#include "host/core/text.h"
 #include "host/formats/json.h"
 #include "host/formats/safetensors.h"
 
@@ -108,7 +109,7 @@ bool mgpu_checkpoint_is_ours(const mgpu_tensors *contents) {
 
 static long long version_of(const mgpu_tensors *contents) {
     const char *text = mgpu_tensors_metadata(contents, VERSION_KEY);
-    return text ? strtoll(text, NULL, 10) : 0;
+    return text ? mgpu_take_integer(&text) : 0;
 }
 
 bool mgpu_checkpoint_is_newer(const char *path) {

@@ -35,13 +35,13 @@ mgpu_status mgpu_folder_path(const char *folder, int64_t step, mgpu_path *path) 
 static int64_t step_in(const char *name, const char **rest) {
     if (!mgpu_starts_with(name, PREFIX))
         return -1;
-    const char *number = name + strlen(PREFIX);
-    const size_t digits = strspn(number, "0123456789");
-    if (digits < 1 || digits > 18 || (digits > 1 && *number == '0') ||
-        !mgpu_starts_with(number + digits, SUFFIX))
+    const char *digits = name + strlen(PREFIX), *end = digits;
+    const int64_t step = mgpu_take_integer(&end);
+    if (step < 0 || end - digits > 18 || (end - digits > 1 && *digits == '0') ||
+        !mgpu_starts_with(end, SUFFIX))
         return -1;
-    *rest = number + digits + strlen(SUFFIX);
-    return strtoll(number, NULL, 10);
+    *rest = end + strlen(SUFFIX);
+    return step;
 }
 
 static int newest_first(const void *left, const void *right) {

@@ -21,15 +21,16 @@ typedef struct numbers {
 } numbers;
 
 static numbers read_numbers(const char *folder, const char *name) {
-    char path[2 * MGPU_PATH_BYTES], text[64] = "", *rest;
+    char path[2 * MGPU_PATH_BYTES], text[64] = "";
     snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
     if (!file)
         return (numbers){0};
-    const bool read = fgets(text, sizeof text, file) != NULL;
+    const char *at = fgets(text, sizeof text, file) ? text : "";
     fclose(file);
-    const int64_t first = strtoll(read ? text : "", &rest, 10);
-    return (numbers){first, strtoll(rest, NULL, 10)};
+    const int64_t first = mgpu_take_integer(&at);
+    at += *at == ' ';
+    return (numbers){first, mgpu_take_integer(&at)};
 }
 
 /* Of equal limits the outer one counts, as more processes share it. */

@@ -3,6 +3,8 @@
 #define MGPU_HOST_CORE_TEXT_H
 
 #include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Part of a longer string. */
@@ -58,6 +60,18 @@ static inline bool mgpu_has_extension(const char *name, const char *extension) {
     const size_t length = strlen(name), tail = strlen(extension);
     return length >= tail &&
            mgpu_text_alike(mgpu_text_of(name + length - tail), mgpu_text_of(extension));
+}
+
+/* Takes the decimal digits that `*text` starts with; -1 if there are none. A number that is too
+ * large gives INT64_MAX, and sets errno. */
+static inline int64_t mgpu_take_integer(const char **text) {
+    return **text >= '0' && **text <= '9' ? strtoll(*text, (char **)text, 10) : -1;
+}
+
+/* The same, for a text that must hold nothing else. NULL gives -1. */
+static inline int64_t mgpu_parse_integer(const char *text) {
+    const int64_t number = text ? mgpu_take_integer(&text) : -1;
+    return number >= 0 && !*text ? number : -1;
 }
 
 /* Takes the next item, which may be empty, without the blanks around it. `*list` becomes NULL after

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "host/core/text.h"
 #include "host/device/backends.h"
 
 typedef struct request {
@@ -23,11 +24,10 @@ static bool skip(const char **text, const char *word) {
 static bool parse_number(const char *text, int *number) {
     if (!*text)
         return true;
-    if (!skip(&text, ":") || !isdigit((unsigned char)*text) || strlen(text) > 9)
+    if (!skip(&text, ":") || strlen(text) > 9)
         return false;
-    char *end;
-    *number = (int)strtol(text, &end, 10);
-    return !*end;
+    *number = (int)mgpu_parse_integer(text);
+    return *number >= 0;
 }
 
 static mgpu_status parse_name(const char *name, request *wanted) {

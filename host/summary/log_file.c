@@ -10,6 +10,7 @@
 
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
+#include "host/core/text.h"
 #include "host/formats/tensorflow/events.pb-c.h"
 #include "host/formats/tensorflow/tfrecord.h"
 
@@ -61,9 +62,10 @@ static mgpu_status choose_time(const mgpu_directory *folder, int64_t *seconds) {
     for (int i = 0; i < listing.count; i++) {
         if (strncmp(listing.names[i], PREFIX, strlen(PREFIX)) != 0)
             continue;
-        const char *digits = listing.names[i] + strlen(PREFIX);
-        if (strspn(digits, "0123456789") == TIME_DIGITS)
-            *seconds = mgpu_max(*seconds, mgpu_min(strtoll(digits, NULL, 10) + 1, 9999999999));
+        const char *digits = listing.names[i] + strlen(PREFIX), *end = digits;
+        const int64_t named = mgpu_take_integer(&end);
+        if (end - digits == TIME_DIGITS)
+            *seconds = mgpu_max(*seconds, mgpu_min(named + 1, 9999999999));
     }
     mgpu_listing_free(&listing);
     return MGPU_OK;

@@ -10,6 +10,7 @@
 
 #include "host/core/error.h"
 #include "host/core/sizes.h"
+#include "host/core/text.h"
 
 enum { NAME_BYTES = 64, PHRASE_BYTES = sizeof(phrase), HELP_INDENT = 28, HELP_WIDTH = 80 };
 
@@ -48,17 +49,11 @@ static phrase list_choices(const flag_choice *choices) {
 
 static const flag_choice truths[] = {{"true", 1}, {"false", 0}, {NULL, 0}};
 
-/* strtod and strtoll alone would take spaces, hexadecimal, "nan" and "inf". */
-static bool has_only(const char *text, const char *characters) {
-    return text[0] != '\0' && text[strspn(text, characters)] == '\0';
-}
-
 static bool read_integer(const char *text, flag_value *value) {
-    char *end;
     errno = 0;
-    value->integer = strtoll(text, &end, 10);
+    value->integer = mgpu_parse_integer(text + (*text == '+'));
     value->real = (double)value->integer;
-    return has_only(text, "0123456789+-") && *end == '\0' && errno == 0;
+    return value->integer >= 0 && errno == 0;
 }
 
 /* A decimal number, or a fraction such as 1/255, within the range of the floats that it becomes. */
@@ -69,7 +64,8 @@ static bool read_real(const char *text, flag_value *value) {
     if (end != text && *end == '/')
         value->real /= strtod(end + 1, &end);
     const double size = fabs(value->real);
-    return has_only(text, "0123456789+-.eE/") && *end == '\0' && errno == 0 &&
+    /* strtod alone would take spaces, hexadecimal, "nan" and "inf". */
+    return *text && !text[strspn(text, "0123456789+-.eE/")] && *end == '\0' && errno == 0 &&
            (size == 0 || (size >= FLT_MIN && size <= FLT_MAX));
 }
 

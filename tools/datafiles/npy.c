@@ -46,14 +46,6 @@ static const char *value_of(const char *text, const char *key) {
     return *at == ':' ? skip_blanks(at + 1) : "";
 }
 
-/* -1 if there are no digits. It stops at MGPU_SIZE_OVERFLOW. */
-static int64_t take_size(const char **at) {
-    int64_t size = -1;
-    for (; **at >= '0' && **at <= '9'; ++*at)
-        size = mgpu_size_add(mgpu_size_mul(mgpu_max(size, 0), 10), **at - '0');
-    return size;
-}
-
 static mgpu_status parse_type(const char *at, header *h, mgpu_array *array) {
     if (*at == '[')
         return MGPU_FAIL(MGPU_ERROR_DATA,
@@ -71,7 +63,7 @@ static mgpu_status parse_type(const char *at, header *h, mgpu_array *array) {
     if (*code.start == 'U' || *code.start == 'S') {
         array->type = *code.start == 'U' ? MGPU_ELEMENT_U32 : MGPU_ELEMENT_U8;
         at = code.start + 1;
-        h->text_length = take_size(&at);
+        h->text_length = mgpu_take_integer(&at);
         return h->text_length > 0 ? MGPU_OK : malformed(h, "descr");
     }
     for (array->type = 0; array->type < MGPU_ELEMENT_COUNT; array->type++)
@@ -95,7 +87,7 @@ static mgpu_status parse_shape(const char *at, const header *h, mgpu_array *arra
     if (*at != '(')
         return malformed(h, "shape");
     for (at = skip_blanks(at + 1); *at != ')'; at = skip_blanks(at + (*at == ','))) {
-        const int64_t size = take_size(&at);
+        const int64_t size = mgpu_take_integer(&at);
         at = skip_blanks(at + (*at == 'L')); /* Python 2's long integers */
         if (size < 0 || (*at != ',' && *at != ')'))
             return malformed(h, "shape");

@@ -116,8 +116,9 @@ static mgpu_status take_named(const finder *f, const char *name, mgpu_column_lis
 static mgpu_status take_typed_item(const finder *f, const char *item, mgpu_column_list *list) {
     if (column_named(f, item) != MISSING || !mgpu_is_plain_integer(item))
         return take_named(f, item, list);
-    const int64_t width = f->table->width, number = strtoll(item, NULL, 10);
-    const int64_t column = number < 0 ? width + number : number - 1;
+    const bool from_end = *item == '-';
+    const int64_t width = f->table->width, number = mgpu_parse_integer(item + from_end);
+    const int64_t column = from_end ? width - number : number - 1;
     MGPU_REQUIRE(column >= 0 && column < width,
                  "%s has no column %s; they count from 1 to %" PRId64 ", or back from -1",
                  f->table->path, item, width);

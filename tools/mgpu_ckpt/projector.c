@@ -65,9 +65,8 @@ static mgpu_status parse_image_shape(const char *text, mgpu_image_shape *shape) 
     const char *at = text;
     int count = 0;
     for (bool more = true; more && count < 3; at += more) {
-        const size_t digits = strspn(at, "0123456789");
-        sizes[count++] = digits >= 1 && digits <= 6 ? strtoll(at, NULL, 10) : 0;
-        at += digits;
+        const int64_t size = mgpu_take_integer(&at);
+        sizes[count++] = size < 1000000 ? size : 0;
         more = count < 3 && *at && strchr("xX,", *at);
     }
     MGPU_REQUIRE(!*at && sizes[0] > 0 && sizes[1] > 0 && sizes[2] > 0,

@@ -121,9 +121,10 @@ static void add_class_text(output *o, int64_t place) {
 }
 
 static void add_class_number(output *o, int64_t place) {
-    const int64_t number = place == NO_CLASS ? INT64_MIN
-                           : o->classes      ? strtoll(mgpu_name_at(o->classes, place), NULL, 10)
-                                             : place;
+    const char *name = mgpu_name_at(o->classes, place);
+    int64_t number = place == NO_CLASS ? INT64_MIN : place;
+    if (name)
+        number = *name == '-' ? -mgpu_parse_integer(name + 1) : mgpu_parse_integer(name);
     mgpu_buffer_add(&o->pending, &number, sizeof number);
 }
 

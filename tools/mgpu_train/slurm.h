@@ -2,8 +2,8 @@
 #ifndef MGPU_TOOLS_TRAIN_SLURM_H
 #define MGPU_TOOLS_TRAIN_SLURM_H
 
-#include <stdbool.h>
-#include <stdlib.h>
+#include "host/core/sizes.h"
+#include "host/core/text.h"
 
 /* NULL if it is unset or empty. */
 static inline const char *slurm_variable(const char *name) {
@@ -18,8 +18,7 @@ static inline const char *slurm_job(void) {
 
 /* How often the job has been requeued. */
 static inline long slurm_restarts(void) {
-    const char *count = slurm_variable("SLURM_RESTART_COUNT");
-    return count ? strtol(count, NULL, 10) : 0;
+    return mgpu_max(mgpu_parse_integer(getenv("SLURM_RESTART_COUNT")), 0);
 }
 
 static inline bool slurm_is_requeued(void) {

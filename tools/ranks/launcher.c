@@ -18,8 +18,7 @@
 
 /* -1 unless the variable holds a number that an int can. */
 static int number_in(const char *name) {
-    const char *text = getenv(name);
-    const long long number = text && *text >= '0' && *text <= '9' ? strtoll(text, NULL, 10) : -1;
+    const int64_t number = mgpu_parse_integer(getenv(name));
     return number <= INT_MAX ? (int)number : -1;
 }
 

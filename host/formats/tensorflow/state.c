@@ -124,14 +124,14 @@ static mgpu_status find_highest(const char *folder, mgpu_path *prefix) {
     mgpu_listing listing;
     MGPU_TRY(mgpu_list_folder(folder, &listing));
     mgpu_status status = MGPU_OK;
-    long long highest = -1;
+    int64_t highest = -1;
     for (int i = 0; status == MGPU_OK && i < listing.count; i++) {
         if (!is_bundle_index(&listing, i))
             continue;
         const char *name = listing.names[i], *end = strrchr(name, '.'), *digits = end;
         while (digits > name && digits[-1] >= '0' && digits[-1] <= '9')
             digits--;
-        const long long number = strtoll(digits, NULL, 10);
+        const int64_t number = digits < end ? mgpu_take_integer(&digits) : 0;
         if (number >= highest) {
             highest = number;
             status = mgpu_path_format(prefix, "%s/%.*s", folder, (int)(end - name), name);

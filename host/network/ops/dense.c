@@ -1,15 +1,14 @@
 /* Dense layers, whose word is their width. */
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
+#include "host/core/text.h"
 #include "host/network/node.h"
 
 static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
     (void)network;
-    const long long width = strtoll(node->word, NULL, 10);
+    const long long width = mgpu_parse_integer(node->word);
     /* The limit lets any class fit an MGPU_I32 label. */
-    if (node->word[strspn(node->word, "0123456789")] != '\0' || width < 1 || width > INT32_MAX)
+    if (width < 1 || width > INT32_MAX)
         return MGPU_ERROR_NOT_FOUND;
     snprintf(node->word, sizeof node->word, "%lld", width); /* with no leading zeros */
     node->kernel_rows = node->in[0]->cols;

@@ -1,15 +1,12 @@
 #include "host/network/ops/window.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
+#include "host/core/text.h"
 
 bool mgpu_take_number(const char **text, const char *prefix, int32_t *number) {
-    const size_t length = strlen(prefix);
-    if (strncmp(*text, prefix, length) != 0 || !isdigit((unsigned char)(*text)[length]))
+    if (!mgpu_starts_with(*text, prefix))
         return false;
-    char *end;
-    const long long value = strtoll(*text + length, &end, 10);
+    const char *end = *text + strlen(prefix);
+    const int64_t value = mgpu_take_integer(&end);
     if (value < 1 || value > INT32_MAX)
         return false;
     *number = (int32_t)value;
