@@ -101,9 +101,7 @@ find_package(PNG 1.6 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c>=1.3)
-pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip>=1.5)
-list(APPEND dependencies
-    Iconv::Iconv ZLIB::ZLIB PNG::PNG PkgConfig::JANSSON PkgConfig::PROTOBUF_C PkgConfig::LIBZIP)
+list(APPEND dependencies Iconv::Iconv ZLIB::ZLIB PNG::PNG PkgConfig::JANSSON PkgConfig::PROTOBUF_C)
 mgpu_host_sources(sources formats formats/tensorflow data network network/ops executor model
     checkpoint convert summary train train/hooks)
 mgpu_protobuf_sources(messages)

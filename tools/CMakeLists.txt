@@ -1,6 +1,9 @@
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET GLOBAL libzip>=1.5)
+
 file(GLOB sources CONFIGURE_DEPENDS common/*.c datafiles/*.c)
 add_library(mgpu_tools_common STATIC ${sources})
-target_link_libraries(mgpu_tools_common PUBLIC mgpu_internal mgpu_static PkgConfig::JANSSON m)
+target_link_libraries(mgpu_tools_common PUBLIC
+    mgpu_internal mgpu_static PkgConfig::JANSSON PkgConfig::LIBZIP m)
 
 # Starting ranks, as threads or under a launcher.
 file(GLOB sources CONFIGURE_DEPENDS ranks/*.c)

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zip.h>
 #include <zlib.h>
 
 #include "host/core/limits.h"
@@ -16,16 +15,13 @@ enum {
     GZIP_MAGIC_1 = 0x8B,
     GZIP_HEADER_BYTES = 10,
     SAMPLE_BYTES = 64 << 10, /* of a compressed text; a tenth of a second at most */
-    GZIP_WINDOW = 16 + MAX_WBITS,
-    MAX_DEFLATE_RATIO = 1032 /* at best, two bits stand for 258 bytes */
+    GZIP_WINDOW = 16 + MAX_WBITS
 };
 
 struct mgpu_stream {
     mgpu_file file;
     mgpu_path name;
-    zip_t *archive; /* these three are for a member, which has no `file` */
-    zip_file_t *member;
-    zip_stat_t entry;
+    mgpu_stream_source source; /* in place of `file`, if it has a `read` */
     bool gzipped;
     bool between_members; /* bgzip and `cat a.gz b.gz` put several members in one file */
     z_stream inflater;
@@ -61,72 +57,18 @@ mgpu_status mgpu_stream_open(const char *path, mgpu_stream **stream) {
     return status;
 }
 
-static mgpu_status damaged_zip(const char *name, const char *reason) {
-    return MGPU_FAIL(MGPU_ERROR_DATA,
-                     "%s cannot be read from its zip archive (%s); fetch or copy it again", name,
-                     reason);
-}
-
-static mgpu_status open_archive(const char *path, zip_t **archive, int64_t *bytes) {
-    mgpu_file file; /* for the usual messages about one that is missing or unreadable */
-    MGPU_TRY(mgpu_file_open(path, &file));
-    *bytes = file.bytes;
-    mgpu_file_close(&file);
-    int code = ZIP_ER_OK;
-    *archive = zip_open(path, ZIP_RDONLY, &code);
-    if (*archive)
-        return MGPU_OK;
-    zip_error_t error;
-    zip_error_init_with_code(&error, code);
-    mgpu_set_error("%s is truncated, damaged or no zip archive (%s); fetch or copy it again", path,
-                   zip_error_strerror(&error));
-    zip_error_fini(&error);
-    return MGPU_ERROR_DATA;
-}
-
-mgpu_status mgpu_archive_list(const char *path, mgpu_buffer *names) {
-    zip_t *archive;
-    int64_t bytes;
-    MGPU_TRY(open_archive(path, &archive, &bytes));
-    for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
-        const char *name = zip_get_name(archive, (zip_uint64_t)i, 0);
-        if (name)
-            mgpu_buffer_add(names, name, strlen(name) + 1);
-    }
-    zip_discard(archive);
-    return names->failed ? MGPU_OUT_OF_MEMORY(path) : MGPU_OK;
-}
-
-static mgpu_status open_member(mgpu_stream *s, const char *path, const char *member) {
-    MGPU_TRY(mgpu_path_format(&s->name, "%s:%s", path, member));
-    int64_t bytes;
-    MGPU_TRY(open_archive(path, &s->archive, &bytes));
-    if (zip_stat(s->archive, member, 0, &s->entry) != 0)
-        return damaged_zip(s->name.text, zip_strerror(s->archive));
-    if (s->entry.comp_size > (uint64_t)bytes ||
-        s->entry.size / MAX_DEFLATE_RATIO > s->entry.comp_size)
-        return damaged_zip(s->name.text, "it claims more bytes than the archive can hold");
-    s->member = zip_fopen(s->archive, member, 0);
-    return s->member ? MGPU_OK : damaged_zip(s->name.text, zip_strerror(s->archive));
-}
-
-mgpu_status mgpu_stream_open_member(const char *path, const char *member, mgpu_stream **stream) {
-    mgpu_stream *opened = calloc(1, sizeof *opened);
-    if (!opened)
-        return MGPU_OUT_OF_MEMORY(path);
-    const mgpu_status status = open_member(opened, path, member);
-    if (status == MGPU_OK)
-        *stream = opened;
-    else
-        mgpu_stream_close(opened);
-    return status;
+mgpu_status mgpu_stream_open_source(const char *name, mgpu_stream_source source,
+                                    mgpu_stream **stream) {
+    if (!(*stream = calloc(1, sizeof **stream)))
+        return MGPU_OUT_OF_MEMORY(name);
+    snprintf((*stream)->name.text, sizeof(*stream)->name.text, "%s", name);
+    (*stream)->source = source;
+    return MGPU_OK;
 }
 
 void mgpu_stream_close(mgpu_stream *stream) {
-    if (stream->member)
-        zip_fclose(stream->member);
-    if (stream->archive)
-        zip_discard(stream->archive);
+    if (stream->source.close)
+        stream->source.close(stream->source.context);
     if (stream->gzipped)
         inflateEnd(&stream->inflater);
     mgpu_file_close(&stream->file);
@@ -138,17 +80,17 @@ const char *mgpu_stream_name(const mgpu_stream *stream) {
 }
 
 int64_t mgpu_stream_file_bytes(const mgpu_stream *stream) {
-    return stream->member ? (int64_t)stream->entry.comp_size : stream->file.bytes;
+    return stream->source.read ? stream->source.packed_bytes : stream->file.bytes;
 }
 
 int64_t mgpu_stream_max_bytes(const mgpu_stream *stream) {
-    if (stream->member)
-        return (int64_t)stream->entry.size;
-    return mgpu_size_mul(stream->file.bytes, stream->gzipped ? MAX_DEFLATE_RATIO : 1);
+    if (stream->source.read)
+        return stream->source.bytes;
+    return mgpu_size_mul(stream->file.bytes, stream->gzipped ? MGPU_MAX_DEFLATE_RATIO : 1);
 }
 
 const mgpu_file *mgpu_stream_plain_file(const mgpu_stream *stream) {
-    return stream->gzipped || stream->member ? NULL : &stream->file;
+    return stream->gzipped || stream->source.read ? NULL : &stream->file;
 }
 
 static mgpu_status damaged(const mgpu_stream *stream, const char *reason) {
@@ -186,20 +128,9 @@ static mgpu_status inflate_some(mgpu_stream *stream) {
     return damaged(stream, inflater->msg ? inflater->msg : "it cannot be inflated");
 }
 
-static mgpu_status read_member(mgpu_stream *stream, char *buffer, int64_t bytes, int64_t *got) {
-    zip_int64_t more = 1;
-    for (*got = 0; *got < bytes && more > 0; *got += more) {
-        more = zip_fread(stream->member, buffer + *got,
-                         (zip_uint64_t)mgpu_min(bytes - *got, MGPU_PIECE_BYTES));
-        if (more < 0)
-            return damaged_zip(stream->name.text, zip_file_strerror(stream->member));
-    }
-    return MGPU_OK;
-}
-
 mgpu_status mgpu_stream_read(mgpu_stream *stream, void *buffer, int64_t bytes, int64_t *got) {
-    if (stream->member)
-        return read_member(stream, buffer, bytes, got);
+    if (stream->source.read)
+        return stream->source.read(stream->source.context, buffer, bytes, got);
     if (!stream->gzipped)
         return mgpu_file_read(&stream->file, buffer, bytes, got);
     z_stream *inflater = &stream->inflater;

@@ -1,5 +1,5 @@
 /* The bytes of a file that may be gzipped, which its contents tell and its name does not; or of
- * a member of a zip archive. */
+ * another source, such as a member of a zip archive. */
 #ifndef MGPU_HOST_FORMATS_STREAM_H
 #define MGPU_HOST_FORMATS_STREAM_H
 
@@ -15,15 +15,21 @@ enum { MGPU_PIECE_BYTES = 256 * 1024 };
 
 typedef struct mgpu_stream mgpu_stream;
 
+enum { MGPU_MAX_DEFLATE_RATIO = 1032 }; /* at best, two bits stand for 258 bytes */
+
+typedef struct mgpu_stream_source {
+    void *context;
+    int64_t packed_bytes, bytes;
+    mgpu_status (*read)(void *context, void *buffer, int64_t bytes, int64_t *got);
+    void (*close)(void *context); /* for the stream to call, once it is open */
+} mgpu_stream_source;
+
 /* `path` must outlive the stream. */
 mgpu_status mgpu_stream_open(const char *path, mgpu_stream **stream);
-mgpu_status mgpu_stream_open_member(const char *path, const char *member, mgpu_stream **stream);
+mgpu_status mgpu_stream_open_source(const char *name, mgpu_stream_source source,
+                                    mgpu_stream **stream);
 void mgpu_stream_close(mgpu_stream *stream);
 
-/* Adds the name of each member of a zip archive, with its closing zero. */
-mgpu_status mgpu_archive_list(const char *path, mgpu_buffer *names);
-
-/* The path, or "<path>:<member>". */
 const char *mgpu_stream_name(const mgpu_stream *stream);
 
 /* The size on disk, and the most bytes that a file of that size can yield. They are equal unless
@@ -41,7 +47,7 @@ mgpu_status mgpu_stream_foresee_expansion(mgpu_stream *stream);
 /* Whether the end of a gzipped file shows that it does not yield exactly so many bytes. */
 mgpu_status mgpu_stream_rules_out(const mgpu_stream *stream, int64_t bytes, bool *ruled_out);
 
-/* NULL if it is gzipped, or a member. */
+/* NULL if it is gzipped, or from another source. */
 const mgpu_file *mgpu_stream_plain_file(const mgpu_stream *stream);
 
 /* Reads the next `bytes`; `got` is less only at the end. A checksum is tested at the end, so trust

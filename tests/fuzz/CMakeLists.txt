@@ -6,7 +6,7 @@ file(GLOB support CONFIGURE_DEPENDS *.c)
 if(NOT MGPU_FUZZ)
     # Never built: it tells clang-tidy how to read these files.
     add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${targets} ${support})
-    target_link_libraries(fuzz_sources PRIVATE mgpu_tools_common PkgConfig::LIBZIP)
+    target_link_libraries(fuzz_sources PRIVATE mgpu_tools_common)
     return()
 endif()
 
@@ -33,7 +33,7 @@ endif()
 set(train ${PROJECT_SOURCE_DIR}/tools/mgpu_train)
 add_library(fuzz_support STATIC ${support} ${train}/options.c ${train}/config.c
     ${train}/validate_options.c)
-target_link_libraries(fuzz_support PUBLIC mgpu_tools_common PkgConfig::LIBZIP ZLIB::ZLIB)
+target_link_libraries(fuzz_support PUBLIC mgpu_tools_common ZLIB::ZLIB)
 
 add_custom_target(fuzzers)
 foreach(source ${targets})

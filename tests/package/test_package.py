@@ -99,6 +99,10 @@ class Installed(Case):
         flags[flags.index("-lmgpu")] = "-l:libmgpu.a"
         self.assertNotIn("libmgpu", self.check_compiled("CC", "model.c", flags))
 
+    def test_the_library_links_no_reader_of_data_files(self):
+        self.assertNotIn("libzip", self.call("readelf", "--dynamic", self.libraries / "libmgpu.so"))
+        self.assertNotIn("-lzip", self.pkg_config("--static", "--libs", "mgpu"))
+
     def test_no_file_leads_back(self):
         files = [*self.libraries.glob("cmake/*/*"), *self.libraries.glob("pkgconfig/*")]
         texts = [file.read_text() for file in files]

@@ -6,6 +6,7 @@
 
 #include "host/core/sizes.h"
 #include "host/core/text.h"
+#include "tools/datafiles/archive.h"
 #include "tools/datafiles/elements.h"
 
 #define MAGIC "\x93NUMPY"
@@ -188,7 +189,7 @@ static mgpu_status read_array(mgpu_stream *stream, mgpu_array *array, bool *is_t
 mgpu_status mgpu_npy_read(const char *path, const char *member, mgpu_array *array, bool *is_text) {
     *array = (mgpu_array){0};
     mgpu_stream *stream;
-    MGPU_TRY(member ? mgpu_stream_open_member(path, member, &stream)
+    MGPU_TRY(member ? mgpu_archive_open_member(path, member, &stream)
                     : mgpu_stream_open(path, &stream));
     const mgpu_status status = read_array(stream, array, is_text);
     mgpu_stream_close(stream);

@@ -1,7 +1,7 @@
 #include "tools/datafiles/numpy_files.h"
 
 #include "host/core/text.h"
-#include "host/formats/stream.h"
+#include "tools/datafiles/archive.h"
 
 enum { LISTED_NAMES = 8 };
 
