@@ -4,6 +4,7 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/formats/json.h"
+#include "host/model/model.h"
 
 /* The inputs, and then each layer's outputs. */
 static json_t *widths_json(const mgpu_network *network) {

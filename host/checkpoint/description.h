@@ -3,8 +3,11 @@
 #define MGPU_HOST_CHECKPOINT_DESCRIPTION_H
 
 #include "host/formats/tensors.h"
-#include "host/model/model.h"
 #include "host/ops/names.h"
+#include "mgpu/callbacks.h"
+#include "mgpu/model.h"
+
+typedef struct mgpu_network mgpu_network;
 
 /* `options` points into the struct, so it must not be copied. */
 typedef struct mgpu_description {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "host/checkpoint/checkpoint.h"
+#include "host/model/model.h"
 
 typedef struct tensor_name {
     char text[2 * MGPU_MAX_SCOPE + 32];

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/comm/comm.h"
 #include "host/core/sizes.h"
 
 /* A rank that has failed sends its message in place of its terms. */

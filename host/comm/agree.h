@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_COMM_AGREE_H
 #define MGPU_HOST_COMM_AGREE_H
 
-#include "host/comm/comm.h"
+#include "mgpu/comm.h"
 
 /* Something that must be the same on every rank. */
 typedef struct mgpu_term {

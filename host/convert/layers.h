@@ -5,7 +5,7 @@
 
 #include "host/checkpoint/name_index.h"
 #include "host/convert/weights.h"
-#include "host/network/network.h"
+#include "mgpu/model.h"
 
 typedef struct mgpu_found_layer {
     const mgpu_weight *kernel, *bias; /* the bias may be NULL */

@@ -3,6 +3,7 @@
 #define MGPU_HOST_CONVERT_MATCH_H
 
 #include "host/convert/unused.h"
+#include "host/network/network.h"
 #include "mgpu/load.h"
 
 typedef struct mgpu_match {

@@ -5,6 +5,7 @@
 #include "host/checkpoint/description.h"
 #include "host/convert/provenance.h"
 #include "host/core/files.h"
+#include "host/core/log.h"
 #include "host/data/schema.h"
 #include "mgpu/load.h"
 

@@ -3,6 +3,7 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/convert/source.h"
+#include "host/network/network.h"
 
 /* ---- A file of ours ---- */
 

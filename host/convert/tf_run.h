@@ -3,7 +3,9 @@
 #define MGPU_HOST_CONVERT_TF_RUN_H
 
 #include "host/convert/source.h"
-#include "host/executor/optimizer.h"
+#include "mgpu/optimizer.h"
+
+typedef struct mgpu_optimizer mgpu_optimizer;
 
 /* Zeroed, it is no run. It must not be copied. */
 typedef struct mgpu_tf_run {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "host/formats/json.h"
+#include "host/network/network.h"
 #include "host/ops/names.h"
 
 static const char *class_of(mgpu_activation activation) {

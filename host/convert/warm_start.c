@@ -6,6 +6,7 @@
 #include "host/convert/match.h"
 #include "host/convert/source.h"
 #include "host/core/options.h"
+#include "host/model/model.h"
 
 static const mgpu_warm_start_options defaults = {
     .size = sizeof defaults, .exclude = "", .var_map = "", .layer_order = "", .ignore_weights = ""};

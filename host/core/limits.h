@@ -20,6 +20,9 @@ enum {
     MGPU_MAX_CLASS_NAME_BYTES = 1000,
 
     MGPU_MAX_LAYERS = 1024,
+    MGPU_MAX_SCOPE = 128,
+    MGPU_WORD_BYTES = 32,  /* of a layer, as in "conv8k3" */
+    MGPU_NAME_BYTES = 512, /* of a parameter */
     MGPU_MAX_TENSORS = 1 << 16,
     MGPU_MAX_HEADER_BYTES = 100000000, /* as in the safetensors library */
     MGPU_MAX_TF_KEY_BYTES = 4096,

@@ -1,5 +1,6 @@
 #include "host/core/log.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -79,4 +80,11 @@ mgpu_status mgpu_log_in_color(void *file, const char *color, const char *message
                  color);
     print_line(out, codes, "", message);
     return MGPU_OK;
+}
+
+mgpu_size_text mgpu_describe_size(int64_t bytes) {
+    mgpu_size_text size;
+    snprintf(size.text, sizeof size.text, "%.*f MiB (%" PRId64 " bytes)", bytes % (1 << 20) ? 2 : 0,
+             (double)bytes / (1 << 20), bytes);
+    return size;
 }

@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_CORE_LOG_H
 #define MGPU_HOST_CORE_LOG_H
 
+#include <stdint.h>
 #include <stdio.h>
 
 #include "host/core/error.h"
@@ -25,5 +26,12 @@ typedef struct mgpu_color {
 } mgpu_color;
 
 mgpu_color mgpu_color_for(FILE *file, const char *name);
+
+/* "64 MiB (67108864 bytes)". Returned by value, to be used within one expression. */
+typedef struct mgpu_size_text {
+    char text[64];
+} mgpu_size_text;
+
+mgpu_size_text mgpu_describe_size(int64_t bytes);
 
 #endif

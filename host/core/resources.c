@@ -126,3 +126,8 @@ mgpu_allowance mgpu_core_allowance(void) {
     pthread_once(&once, read_allowances);
     return cores;
 }
+
+bool mgpu_switch_is_on(const char *name) {
+    const char *value = getenv(name);
+    return value && *value && strcmp(value, "0") != 0;
+}

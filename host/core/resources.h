@@ -3,6 +3,7 @@
 #ifndef MGPU_HOST_CORE_RESOURCES_H
 #define MGPU_HOST_CORE_RESOURCES_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct mgpu_allowance {
@@ -16,5 +17,8 @@ mgpu_allowance mgpu_memory_allowance(void);
 /* The CPU quota in cores, rounded up; INT_MAX if there is none. It comes on top of the affinity
  * mask, which shows a cpuset. */
 mgpu_allowance mgpu_core_allowance(void);
+
+/* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */
+bool mgpu_switch_is_on(const char *name);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "host/comm/agree.h"
+#include "host/comm/comm.h"
 #include "host/core/sizes.h"
 
 mgpu_status mgpu_shard_init(mgpu_dataset *d, mgpu_comm *comm, mgpu_status status) {

@@ -20,11 +20,6 @@ void mgpu_device_options_init(mgpu_device_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
-bool mgpu_switch_is_on(const char *name) {
-    const char *value = getenv(name);
-    return value && *value && strcmp(value, "0") != 0;
-}
-
 mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device **device) {
     MGPU_REQUIRE_POINTER(device);
     mgpu_device_options o = defaults;

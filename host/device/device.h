@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include "host/core/log.h"
+#include "host/core/resources.h"
 #include "host/device/arena.h"
 #include "host/device/memory_cap.h"
 #include "host/device/transfers.h"
@@ -105,8 +106,9 @@ struct mgpu_device {
         predict_lock; /* of threads that predict; recursive, since a user's layer may too */
 };
 
-/* Whether one of the fault-finding switches, such as MGPU_NO_GRAPHS, is on in the environment. */
-bool mgpu_switch_is_on(const char *name);
+static inline bool mgpu_is_dry_run(const mgpu_device *device) {
+    return device->dry_run != NULL;
+}
 
 /* OMP_NUM_THREADS, else the cores that this process may use. */
 int mgpu_cpu_default_threads(void);

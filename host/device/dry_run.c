@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/device/device.h"
 #include "host/device/spatial.h"
 
 /* The addresses handed out are where no processor has any, so that using one faults at once. */

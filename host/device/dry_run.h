@@ -3,17 +3,13 @@
 #ifndef MGPU_HOST_DEVICE_DRY_RUN_H
 #define MGPU_HOST_DEVICE_DRY_RUN_H
 
-#include "host/device/device.h"
+#include "mgpu/device.h"
 
 /* Objects that are made in between must be destroyed in between, and leave no mark on the peak.
  * Their memory reads as zeros, and nothing but the back end may touch it. Only warnings are logged.
  */
 mgpu_status mgpu_dry_run_begin(mgpu_device *device);
 void mgpu_dry_run_end(mgpu_device *device); /* does nothing if none has begun, or for NULL */
-
-static inline bool mgpu_is_dry_run(const mgpu_device *device) {
-    return device->dry_run != NULL;
-}
 
 /* The memory in use that was reserved under one name. */
 typedef struct mgpu_collection {

@@ -6,13 +6,6 @@
 #include "host/core/sizes.h"
 #include "host/device/device.h"
 
-mgpu_size_text mgpu_describe_size(int64_t bytes) {
-    mgpu_size_text size;
-    snprintf(size.text, sizeof size.text, "%.*f MiB (%" PRId64 " bytes)", bytes % (1 << 20) ? 2 : 0,
-             (double)bytes / (1 << 20), bytes);
-    return size;
-}
-
 /* ---- The cap ---- */
 
 mgpu_status mgpu_memory_cap_check(const mgpu_device_options *o) {

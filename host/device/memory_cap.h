@@ -25,11 +25,4 @@ typedef struct mgpu_evictable {
 void mgpu_evictable_add(mgpu_device *device, mgpu_evictable *evictable);
 void mgpu_evictable_remove(mgpu_device *device, const mgpu_evictable *evictable);
 
-/* "64 MiB (67108864 bytes)". Returned by value, to be used within one expression. */
-typedef struct mgpu_size_text {
-    char text[64];
-} mgpu_size_text;
-
-mgpu_size_text mgpu_describe_size(int64_t bytes);
-
 #endif

@@ -1,5 +1,6 @@
 #include "host/model/input_scale.h"
 
+#include "host/data/dataset.h"
 #include "host/model/model.h"
 #include "host/ops/checks.h"
 

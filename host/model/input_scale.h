@@ -6,7 +6,6 @@
 #ifndef MGPU_HOST_MODEL_INPUT_SCALE_H
 #define MGPU_HOST_MODEL_INPUT_SCALE_H
 
-#include "host/data/dataset.h"
 #include "mgpu/model.h"
 
 /* Whether `scale` is the default of the other type than this. */

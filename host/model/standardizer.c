@@ -29,10 +29,6 @@ void mgpu_standardizer_release(mgpu_standardizer *standardizer) {
     mgpu_column_moments_release(&standardizer->observed);
 }
 
-const char *mgpu_side_name(mgpu_side side) {
-    return side == MGPU_SIDE_INPUTS ? "inputs" : "targets";
-}
-
 int64_t mgpu_model_columns(const mgpu_model *model, mgpu_side side) {
     return side == MGPU_SIDE_INPUTS ? model->network.inputs : model->network.outputs;
 }

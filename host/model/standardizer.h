@@ -3,9 +3,8 @@
 #define MGPU_HOST_MODEL_STANDARDIZER_H
 
 #include "host/model/column_moments.h"
+#include "host/ops/names.h"
 #include "mgpu/standardize.h"
-
-#define MGPU_SIDES 2 /* no enumerator, as GCC warns of comparing one with a mgpu_side */
 
 /* Of one side. The arrays never move, so a graph that names them sees their latest values. */
 typedef struct mgpu_standardizer {
@@ -20,9 +19,6 @@ typedef struct mgpu_standardizer {
 mgpu_status mgpu_standardizer_init(mgpu_standardizer *standardizer, mgpu_device *device,
                                    int64_t cols);
 void mgpu_standardizer_release(mgpu_standardizer *standardizer);
-
-/* "inputs" or "targets" */
-const char *mgpu_side_name(mgpu_side side);
 
 int64_t mgpu_model_columns(const mgpu_model *model, mgpu_side side);
 bool mgpu_model_standardizes(const mgpu_model *model, mgpu_side side);

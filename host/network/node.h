@@ -4,12 +4,13 @@
 #define MGPU_HOST_NETWORK_NODE_H
 
 #include "host/core/image.h"
+#include "host/core/limits.h"
 #include "host/device/device.h"
 #include "host/network/parameters.h"
 #include "kernels/spatial.h"
 #include "mgpu/callbacks.h"
 
-enum { MGPU_MAX_SCOPE = 128, MGPU_WORD_BYTES = 32, MGPU_NO_PARAMETER = -1 };
+enum { MGPU_NO_PARAMETER = -1 };
 
 typedef struct mgpu_network mgpu_network;
 typedef struct mgpu_op mgpu_op;

@@ -3,11 +3,10 @@
 #ifndef MGPU_HOST_NETWORK_PARAMETERS_H
 #define MGPU_HOST_NETWORK_PARAMETERS_H
 
+#include "host/core/limits.h"
 #include "host/core/log.h"
 #include "host/core/text.h"
 #include "mgpu/model.h"
-
-enum { MGPU_NAME_BYTES = 512 };
 
 typedef struct mgpu_parameter {
     mgpu_parameter_info info;

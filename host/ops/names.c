@@ -54,3 +54,7 @@ const char *mgpu_optimizer_name(mgpu_optimizer_kind kind) {
     }
     return NULL;
 }
+
+const char *mgpu_side_name(mgpu_side side) {
+    return side == MGPU_SIDE_INPUTS ? "inputs" : "targets";
+}

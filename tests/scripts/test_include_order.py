@@ -9,13 +9,14 @@ from pathlib import Path
 SCRIPT = Path(__file__).resolve().parents[2] / "tools/linting/include_order.py"
 
 
-def check(file, header, other_file=None):
+def check(file, header, others=()):
     with tempfile.TemporaryDirectory() as root:
         path = Path(root, file)
         path.parent.mkdir(parents=True)
         path.write_text(f"#include <stdio.h>\n#include {header}\n")
-        if other_file:
-            Path(root, other_file).touch()
+        for name, text in others:
+            Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(root, name).write_text(text)
         command = [sys.executable, SCRIPT, file]
         return subprocess.run(command, cwd=root, capture_output=True, text=True)
 
@@ -28,7 +29,8 @@ class IncludeOrder(unittest.TestCase):
             ("host/device/a.c", '"kernels/cpu/cpu.h"'),
             ("kernels/cuda/a.cu", '"kernels/ops.h"'),
             ("examples/a.c", "<mgpu/mgpu.h>"),
-            ("tools/tool/a.c", '"host/train/b.h"'),
+            ("tools/tool/a.c", '"host/core/b.h"'),
+            ("tools/tool/a.c", '"host/tool_api/runtime.h"'),
         ]:
             with self.subTest(file=file, header=header):
                 self.assertEqual(check(file, header).returncode, 0)
@@ -36,7 +38,16 @@ class IncludeOrder(unittest.TestCase):
     def test_a_part_may_have_a_folder_named_like_a_top_one(self):
         case = "tests/part/tools/a.c", '"tools/b.h"'
         self.assertEqual(check(*case).returncode, 1)
-        self.assertEqual(check(*case, other_file="tests/part/tools/b.h").returncode, 0)
+        self.assertEqual(check(*case, others=[("tests/part/tools/b.h", "")]).returncode, 0)
+
+    def test_a_tool_may_not_see_a_private_struct_through_an_allowed_header(self):
+        case = "tools/tool/a.c", '"host/tool_api/runtime.h"'
+        allowed = "host/tool_api/runtime.h", '#include "host/model/b.h"\n'
+        done = check(*case, [allowed, ("host/model/b.h", "struct mgpu_model;\n")])
+        self.assertEqual(done.returncode, 0)
+        done = check(*case, [allowed, ("host/model/b.h", "struct mgpu_model {\n};\n")])
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("the private struct mgpu_model, in host/model/b.h", done.stdout)
 
     def test_names_the_line_that_reaches_up(self):
         for file, header in [
@@ -45,6 +56,9 @@ class IncludeOrder(unittest.TestCase):
             ("host/core/a.c", '"../train/b.h"'),
             ("host/unlisted/a.c", '"host/core/b.h"'),
             ("host/train/a.c", '"tools/tool/b.h"'),
+            ("tools/tool/a.c", '"host/model/model.h"'),
+            ("tools/tool/a.c", '"host/formats/unlisted.h"'),
+            ("tools/tool/a.c", '"kernels/ops.h"'),
             ("kernels/cpu/a.c", '"host/core/b.h"'),
             ("kernels/cpu/gemm/a.c", '"kernels/cuda/b.h"'),
             ("include/mgpu/a.h", '"kernels/ops.h"'),

@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_COMMON_FOREIGN_H
 #define MGPU_TOOLS_COMMON_FOREIGN_H
 
-#include "host/convert/source.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/common/choices.h"
 
 typedef struct foreign_options {

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "host/model/input_scale.h"
+#include "host/tool_api/runtime.h"
 
 /* As a table of pixels does. Zeros and ones alone could be scaled ones. */
 static bool holds_byte_values(const mgpu_array *inputs) {

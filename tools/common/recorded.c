@@ -1,6 +1,6 @@
 #include "tools/common/recorded.h"
 
-#include "host/checkpoint/folder.h"
+#include "host/tool_api/checkpoints.h"
 
 static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
     mgpu_widths widths;
@@ -12,9 +12,8 @@ static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
 /* Cross-entropy is also the loss of a model that mgpu has not trained, and so says nothing. */
 static mgpu_task task_of(const recorded_model *m, const json_t *provenance) {
     if (m->info.loss != MGPU_LOSS_CROSS_ENTROPY)
-        return mgpu_score_takes_labels((mgpu_row_score)m->info.loss) || m->schema.classes
-                   ? MGPU_TASK_CLASSIFY
-                   : MGPU_TASK_REGRESS;
+        return m->info.loss == MGPU_LOSS_SOFTMAX_MSE || m->schema.classes ? MGPU_TASK_CLASSIFY
+                                                                          : MGPU_TASK_REGRESS;
     if (m->standardizes_targets)
         return MGPU_TASK_REGRESS;
     return json_is_true(json_object_get(provenance, "classifies")) || m->schema.classes

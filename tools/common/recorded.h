@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_COMMON_RECORDED_H
 #define MGPU_TOOLS_COMMON_RECORDED_H
 
-#include "host/convert/source.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/common/flags.h"
 #include "tools/datafiles/load.h"
 

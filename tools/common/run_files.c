@@ -2,9 +2,8 @@
 
 #include <stdlib.h>
 
-#include "host/checkpoint/folder.h"
 #include "host/core/text.h"
-#include "host/formats/tensorflow/bundle.h"
+#include "host/tool_api/checkpoints.h"
 
 static bool is_reserved(const char *path) {
     const char *name = mgpu_path_base(path);

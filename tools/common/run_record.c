@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/checkpoint/folder.h"
 #include "host/core/clock.h"
 #include "host/formats/json.h"
+#include "host/tool_api/checkpoints.h"
 
 /* 5, and not 5.0. */
 static json_t *epochs_json(double epochs) {

@@ -5,8 +5,7 @@
 
 #include "host/core/crc32c.h"
 #include "host/core/sizes.h"
-#include "host/data/data_placement.h"
-#include "kernels/random.h"
+#include "host/tool_api/runtime.h"
 
 /* Enough to tell data sets apart, in a time that does not grow with them. */
 enum { FINGERPRINT_ROWS = 4096, FINGERPRINT_BLOCK = 256 };
@@ -33,8 +32,7 @@ mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_
     if (!rows)
         return MGPU_OUT_OF_MEMORY("the held-out rows");
     for (int64_t i = 0; i < count; i++)
-        rows[i] = mgpu_permute(mgpu_split_rows(all) + i, all->inputs.shape[0],
-                               mgpu_dataset_sample_key(seed));
+        rows[i] = mgpu_dataset_sampled_row(mgpu_split_rows(all) + i, all->inputs.shape[0], seed);
     qsort(rows, (size_t)count, sizeof *rows, ascending);
     mgpu_status status = copy_rows(&all->inputs, rows, count, &held->inputs);
     if (status == MGPU_OK)
@@ -108,5 +106,5 @@ mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
         o.sample_size = mgpu_split_rows(split);
     MGPU_TRY(mgpu_dataset_create(device, mgpu_data_matrix(&split->inputs),
                                  mgpu_data_matrix(&split->targets), &o, dataset));
-    return mgpu_data_placement_watch(*dataset, split->inputs.mapping, split->targets.mapping);
+    return mgpu_dataset_watch_files(*dataset, split->inputs.mapping, split->targets.mapping);
 }

@@ -22,7 +22,24 @@ HOST_LAYERS = [
     "convert",
     "summary",
     "train",
+    "tool_api",
 ]
+# All that the tools may include of the library, beside its public headers.
+FOR_TOOLS = (
+    "host/core/",
+    "host/data/schema.h",
+    "host/formats/array.h",
+    "host/formats/column_name.h",
+    "host/formats/json.h",
+    "host/formats/png.h",
+    "host/formats/stream.h",
+    "host/formats/text_file.h",
+    "host/formats/text_stream.h",
+    "host/tool_api/checkpoints.h",
+    "host/tool_api/runtime.h",
+)
+# No header that a tool reaches may define one of these.
+PRIVATE = re.compile(r"struct (mgpu_(comm|dataset|device|events|model|network|trainer)) \{")
 OURS = ("mgpu/", "include/", "kernels/", "host/", "tools/", "perf/", "tests/", "examples/")
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
 
@@ -37,10 +54,24 @@ def allowed_prefixes(path: Path) -> tuple[str, ...]:
         known = folder and folder[0] in HOST_LAYERS
         below = HOST_LAYERS[: HOST_LAYERS.index(folder[0]) + 1] if known else []
         return ("mgpu/", "kernels/", *(f"host/{layer}/" for layer in below))
+    if top == "tools":
+        return ("mgpu/", "tools/", *FOR_TOOLS)
     if path.is_relative_to("tests/fuzz"):  # the tools have parsers too
         return ("mgpu/", "host/", "tests/fuzz/", "tools/")
     tools = ("tools/ranks/",) if top == "perf" else ("tools/datafiles/", "tools/common/")
     return ("mgpu/", "kernels/", "host/", f"{top}/", *tools)
+
+
+def private_struct_behind(header: str, seen: set[str]) -> str | None:
+    """Searches a header of the library, and all that it includes."""
+    if header in seen or not header.startswith("host/") or not Path(header).is_file():
+        return None
+    seen.add(header)
+    text = Path(header).read_text()
+    if found := PRIVATE.search(text):
+        return f"the private struct {found[1]}, in {header}"
+    behind = (private_struct_behind(inner, seen) for inner in INCLUDE.findall(text))
+    return next(filter(None, behind), None)
 
 
 def problem_with(path: Path, header: str) -> str | None:
@@ -53,6 +84,8 @@ def problem_with(path: Path, header: str) -> str | None:
     allowed = allowed_prefixes(path)
     if not header.startswith(allowed):
         return f"this file may include only {', '.join(allowed)}"
+    if path.parts[0] == "tools" and (private := private_struct_behind(header, set())):
+        return f"it shows a tool {private}"
     for back_end, other in [("cpu", "cuda"), ("cuda", "cpu")]:
         if path.is_relative_to(f"kernels/{back_end}") and header.startswith(f"kernels/{other}/"):
             return "one back end may not include the other"

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "host/checkpoint/checkpoint.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/common/foreign.h"
 #include "tools/mgpu_ckpt/commands.h"
 #include "tools/mgpu_ckpt/weights.h"

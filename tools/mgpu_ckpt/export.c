@@ -1,10 +1,7 @@
 #include <inttypes.h>
 
-#include "host/checkpoint/checkpoint.h"
-#include "host/convert/export.h"
 #include "host/core/sizes.h"
-#include "host/formats/safetensors.h"
-#include "host/formats/tensorflow/bundle.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/common/foreign.h"
 #include "tools/common/run_files.h"
 #include "tools/mgpu_ckpt/commands.h"

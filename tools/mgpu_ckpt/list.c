@@ -1,9 +1,7 @@
 #include <inttypes.h>
 
-#include "host/checkpoint/checkpoint.h"
-#include "host/checkpoint/description.h"
-#include "host/convert/source.h"
 #include "host/core/sizes.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { MAX_NAME_COLUMNS = 72 };

@@ -2,9 +2,8 @@
 #include <stdlib.h>
 
 #include "host/core/sizes.h"
-#include "host/model/model.h"
-#include "host/summary/embedding.h"
-#include "host/summary/projector.h"
+#include "host/tool_api/checkpoints.h"
+#include "host/tool_api/runtime.h"
 #include "tools/common/foreign.h"
 #include "tools/common/images.h"
 #include "tools/common/input_scale.h"
@@ -132,7 +131,8 @@ static mgpu_status project_activations(projection *p) {
     if (!p->given.image_shape.set)
         choose_pictures(p);
     const flag_value *layer = &p->given.layer;
-    const int64_t chosen = layer->set ? layer->integer : mgpu_max(p->model->network.count - 2, 0);
+    const int64_t chosen =
+        layer->set ? layer->integer : mgpu_max(mgpu_model_outline_of(p->model).layers - 2, 0);
     return mgpu_projector_write_activations(p->folder.text, p->model, p->test_set, (int)chosen,
                                             &p->options);
 }

@@ -1,6 +1,6 @@
 #include "tools/mgpu_ckpt/weights.h"
 
-#include "host/convert/plain.h"
+#include "host/tool_api/checkpoints.h"
 
 static mgpu_status add_copy(mgpu_tensors *out, const char *start, const char *end,
                             const mgpu_array *array) {

@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_CKPT_WEIGHTS_H
 #define MGPU_TOOLS_CKPT_WEIGHTS_H
 
-#include "host/convert/source.h"
+#include "host/tool_api/checkpoints.h"
 
 /* Of our own checkpoint: the parameters of any kind of layer, and the statistics beside them. */
 mgpu_status weights_as_saved(const mgpu_source *source, mgpu_tensors *out);

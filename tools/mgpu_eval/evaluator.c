@@ -2,11 +2,9 @@
 
 #include <inttypes.h>
 
-#include "host/checkpoint/checkpoint.h"
 #include "host/core/sizes.h"
-#include "host/data/dataset.h"
-#include "host/model/model.h"
-#include "host/summary/curves.h"
+#include "host/tool_api/checkpoints.h"
+#include "host/tool_api/runtime.h"
 #include "tools/common/images.h"
 #include "tools/common/input_scale.h"
 #include "tools/common/missing_flags.h"
@@ -165,9 +163,7 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
                          mgpu_loss_kind loss, mgpu_scores *scores) {
     if (!is_logged(&e->options, source))
         return mgpu_model_evaluate(model, e->test_set, loss, scores);
-    const mgpu_network *network = &model->network; /* a refusal must leave the log as it is */
-    MGPU_TRY(
-        mgpu_dataset_check_fit(e->test_set, e->device, network->inputs, network->outputs, loss));
+    MGPU_TRY(mgpu_model_check_fit(model, e->test_set, loss)); /* before the log is touched */
     MGPU_TRY(open_event_log(e));
     const int64_t step = mgpu_max(source->step, 0);
     MGPU_TRY(mgpu_events_start(e->events, step));
@@ -178,7 +174,7 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
 static mgpu_status require_logits(const evaluator *e, const mgpu_model *model,
                                   mgpu_loss_kind loss) {
     MGPU_REQUIRE(!e->options.loss.set || loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY ||
-                     model->network.options.output_activation != MGPU_ACTIVATION_SIGMOID,
+                     mgpu_model_outline_of(model).output_activation != MGPU_ACTIVATION_SIGMOID,
                  "--loss %s applies the sigmoid itself, and the model ends in one; drop "
                  "--output-activation sigmoid, or use --loss mse",
                  e->options.loss.text);

@@ -2,8 +2,8 @@
 #ifndef MGPU_TOOLS_EVAL_EVALUATOR_H
 #define MGPU_TOOLS_EVAL_EVALUATOR_H
 
-#include "host/convert/source.h"
 #include "host/core/directory.h"
+#include "host/tool_api/checkpoints.h"
 #include "mgpu/events.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"

@@ -3,10 +3,9 @@
 #include <math.h>
 #include <sys/stat.h>
 
-#include "host/checkpoint/folder.h"
 #include "host/core/clock.h"
 #include "host/core/lock.h"
-#include "host/formats/tensorflow/bundle.h"
+#include "host/tool_api/checkpoints.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
 

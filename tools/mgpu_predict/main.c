@@ -2,10 +2,11 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "host/checkpoint/statistics.h"
 #include "host/core/mapping.h"
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
+#include "host/tool_api/checkpoints.h"
+#include "host/tool_api/runtime.h"
 #include "tools/common/images.h"
 #include "tools/common/input_scale.h"
 #include "tools/common/mapped_data.h"
@@ -137,7 +138,7 @@ static mgpu_status add_classes(predictor *p, int64_t rows) {
     const int64_t columns = p->outputs.shape[1];
     const float *logits = p->outputs.data;
     const float threshold =
-        p->model->network.options.output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
+        mgpu_model_outline_of(p->model).output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
     for (int64_t row = 0; row < rows; row++)
         MGPU_TRY(
             output_add_class(&p->output, class_of(logits + row * columns, columns, threshold)));

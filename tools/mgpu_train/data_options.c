@@ -1,6 +1,6 @@
 #include "tools/mgpu_train/data_options.h"
 
-#include "host/checkpoint/statistics.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/common/foreign.h"
 #include "tools/common/program.h"
 

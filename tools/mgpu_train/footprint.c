@@ -4,8 +4,7 @@
 #include <stdlib.h>
 
 #include "host/core/sizes.h"
-#include "host/device/device.h"
-#include "host/device/dry_run.h"
+#include "host/tool_api/runtime.h"
 #include "tools/mgpu_train/objects.h"
 
 static bool fits(const job *j) {
@@ -33,16 +32,10 @@ static mgpu_status all_ranks_fit(job *j, bool *all) {
     return status;
 }
 
-/* Each CPU rank of a machine holds the whole model. */
-static void share_host_memory(job *j) {
-    int64_t *cap = &j->device->arena.use.cap;
-    if (j->device_info->gpu < 0 && j->world->memory > 0)
-        *cap = mgpu_min(*cap, j->world->memory);
-}
-
 /* Making the objects is collective, so a rank that fits goes on trying with those that do not. */
 mgpu_status footprint_plan(job *j) {
-    share_host_memory(j);
+    if (j->device_info->gpu < 0 && j->world->memory > 0) /* each CPU rank holds the whole model */
+        mgpu_device_lower_cap(j->device, j->world->memory);
     streaming best = STREAM_NOTHING;
     j->footprint = INT64_MAX;
     bool settled = false;

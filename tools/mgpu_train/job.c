@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "host/core/sizes.h"
-#include "host/device/dry_run.h"
+#include "host/tool_api/runtime.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/choices.h"
 #include "tools/common/missing_flags.h"

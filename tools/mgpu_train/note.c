@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "host/core/text.h"
-#include "host/data/name_order.h"
+#include "host/tool_api/checkpoints.h"
 
 json_t *note_make(const train_options *options, const mgpu_data *data, const data_digests *digests,
                   json_t *adopted) {

@@ -1,7 +1,7 @@
 #include "tools/mgpu_train/objects.h"
 
 #include "host/core/sizes.h"
-#include "host/model/model.h"
+#include "host/tool_api/runtime.h"
 #include "tools/common/choices.h"
 #include "tools/common/images.h"
 #include "tools/mgpu_train/event_log.h"
@@ -30,19 +30,6 @@ static mgpu_status make_dataset(job *j, bool for_training) {
                               for_training ? &j->train_set : &j->test_set);
 }
 
-static mgpu_status require_use_of_dropout(const job *j) {
-    const mgpu_network *network = &j->model->network;
-    bool any = false;
-    for (int i = 0; i < network->count; i++)
-        any |= network->nodes[i].after.dropout;
-    MGPU_REQUIRE(
-        any || network->options.dropout_keep_prob == 1,
-        "--dropout-keep-prob %s has no effect without hidden dense layers; drop it, or end "
-        "--layers with a width",
-        j->options.dropout_keep_prob.text);
-    return MGPU_OK;
-}
-
 static mgpu_status make_model(job *j) {
     const train_options *o = &j->options;
     mgpu_model_options options;
@@ -66,7 +53,12 @@ static mgpu_status make_model(job *j) {
     options.inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
     MGPU_TRY(mgpu_model_create(j->device, j->data.schema.inputs, j->data.schema.outputs, &options,
                                &j->model));
-    return require_use_of_dropout(j);
+    MGPU_REQUIRE(
+        options.dropout_keep_prob == 1 || mgpu_model_outline_of(j->model).has_dropout,
+        "--dropout-keep-prob %s has no effect without hidden dense layers; drop it, or end "
+        "--layers with a width",
+        o->dropout_keep_prob.text);
+    return MGPU_OK;
 }
 
 static mgpu_status make_trainer(job *j) {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "host/core/sizes.h"
-#include "host/summary/curves.h"
+#include "host/tool_api/runtime.h"
 
 static const double bar_seconds = 0.1, line_seconds = 10;
 

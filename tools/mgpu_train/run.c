@@ -4,32 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/comm/comm.h"
-#include "host/model/model.h"
-#include "host/ops/names.h"
-#include "host/train/hooks/checkpoint_hook.h"
-#include "host/train/results.h"
+#include "host/tool_api/checkpoints.h"
+#include "host/tool_api/runtime.h"
 #include "mgpu/signals.h"
 #include "tools/common/program.h"
 #include "tools/common/run_record.h"
 #include "tools/mgpu_train/commit.h"
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/slurm.h"
-
-typedef struct model_name {
-    char text[256];
-} model_name;
-
-/* "784-64-10". That of a very deep network is cut short. */
-static model_name name_model(const mgpu_model *model) {
-    model_name name;
-    snprintf(name.text, sizeof name.text, "%" PRId64, model->network.inputs);
-    for (int i = 0; i < model->network.count; i++) {
-        const size_t used = strlen(name.text);
-        snprintf(name.text + used, sizeof name.text - used, "-%s", model->network.nodes[i].word);
-    }
-    return name;
-}
 
 /* The record borrows `model`, and the job's texts and options. */
 static mgpu_run_record describe_run(const job *j, const char *model) {
@@ -110,7 +92,7 @@ static void announce(const job *j, const mgpu_run_record *record) {
                  j->options.precision.text);
     if (j->comm)
         console_line(j->console, "%d ranks, over %s", mgpu_comm_size(j->comm),
-                     mgpu_comm_describe(j->comm)->transport);
+                     mgpu_comm_transport_name(j->comm));
     console_line(j->console, "training %s to %s: %s, %" PRId64 " steps, seed %" PRId64,
                  record->model, j->data.task == MGPU_TASK_REGRESS ? "regress" : "classify",
                  record->train_procedure, j->last_step, record->rng_seed);
@@ -172,7 +154,7 @@ static mgpu_status begin_record(job *j, recorder *r) {
 }
 
 static mgpu_status lead(job *j) {
-    const model_name model = name_model(j->model);
+    const mgpu_model_outline model = mgpu_model_outline_of(j->model);
     mgpu_run_record record = describe_run(j, model.text);
     commit_id head;
     if (!record.commit && commit_find(&head))
@@ -190,7 +172,7 @@ static mgpu_status follow(job *j) {
 }
 
 static mgpu_status show_plan(const job *j) {
-    const model_name model = name_model(j->model);
+    const mgpu_model_outline model = mgpu_model_outline_of(j->model);
     const mgpu_run_record record = describe_run(j, model.text);
     announce(j, &record);
     MGPU_TRY(footprint_print(j));

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "host/checkpoint/folder.h"
 #include "host/core/text.h"
+#include "host/tool_api/checkpoints.h"
 #include "tools/datafiles/spreadsheet.h"
 #include "tools/mgpu_train/same_run.h"
 #include "tools/mgpu_train/slurm.h"

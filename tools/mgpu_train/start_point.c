@@ -4,12 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "host/checkpoint/checkpoint.h"
-#include "host/convert/alignment.h"
 #include "host/core/image.h"
-#include "host/ops/names.h"
-#include "host/train/hooks/checkpoint_hook.h"
-#include "host/train/snapshot.h"
+#include "host/tool_api/checkpoints.h"
+#include "host/tool_api/runtime.h"
 #include "mgpu/load.h"
 #include "tools/common/foreign.h"
 #include "tools/common/program.h"
@@ -240,7 +237,7 @@ static mgpu_status warm_start(const train_options *o, const mgpu_schema *schema,
 /* PyTorch's order would pass for images that are 3 pixels high. A resumed run has been through
  * this. */
 static mgpu_status check_channels(const train_options *o, const mgpu_model *model) {
-    const mgpu_image_shape image = mgpu_network_image(&model->network);
+    const mgpu_image_shape image = mgpu_model_describe(model)->image;
     MGPU_REQUIRE(image.height > 4 || image.channels <= 4 || o->channels_last.integer,
                  "the images would be taken as %s (height x width x channels); if their channels "
                  "come first, save them with the channels last, and else give --channels-last",

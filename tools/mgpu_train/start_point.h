@@ -4,9 +4,8 @@
 #ifndef MGPU_TOOLS_TRAIN_ORIGIN_H
 #define MGPU_TOOLS_TRAIN_ORIGIN_H
 
-#include "host/checkpoint/folder.h"
-#include "host/convert/tf_run.h"
 #include "host/core/lock.h"
+#include "host/tool_api/checkpoints.h"
 #include "mgpu/trainer.h"
 #include "tools/common/console.h"
 #include "tools/mgpu_train/options.h"

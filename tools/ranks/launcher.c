@@ -10,7 +10,7 @@
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
 #include "host/core/text.h"
-#include "host/device/device.h"
+#include "host/tool_api/runtime.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_mpi/plugin.h"
 

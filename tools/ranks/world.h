@@ -2,8 +2,8 @@
 #ifndef MGPU_TOOLS_RANKS_WORLD_H
 #define MGPU_TOOLS_RANKS_WORLD_H
 
-#include "host/comm/watchdog.h"
 #include "host/formats/json.h"
+#include "host/tool_api/runtime.h"
 
 typedef struct world {
     mgpu_ranks ranks;
