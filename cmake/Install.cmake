@@ -49,7 +49,7 @@ function(mgpu_install_pkg_config name library)
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-# mgpu_install(<target> <argument of install>...), for a target that links no shared one of ours.
+# mgpu_install(<target> <argument of install>...), for a target whose run path suits both places.
 # With one run path from the start, CMake pads it with no empty entry, which means "look here".
 function(mgpu_install target)
     set_target_properties(${target} PROPERTIES

@@ -10,23 +10,34 @@ file(GLOB sources CONFIGURE_DEPENDS ranks/*.c)
 add_library(mgpu_tools_ranks STATIC ${sources})
 target_link_libraries(mgpu_tools_ranks PUBLIC mgpu_tools_common ${CMAKE_DL_LIBS})
 
-# Each program is every C file in the folder of its name.
-foreach(program mgpu_ckpt mgpu_eval mgpu_predict mgpu_train)
-    file(GLOB sources CONFIGURE_DEPENDS ${program}/*.c)
-    add_executable(${program} ${sources})
-    target_link_libraries(${program} PRIVATE mgpu_tools_common)
+# The programs find the two modules there, whatever the folder of the libraries is called.
+cmake_path(SET modules NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib)
+
+# All the programs' code is in one private library, so that they share one copy of the kernels.
+# Its name holds the version, so that LD_LIBRARY_PATH cannot substitute another release's.
+set(programs mgpu_ckpt mgpu_eval mgpu_predict mgpu_train)
+list(TRANSFORM programs APPEND /*.c OUTPUT_VARIABLE patterns)
+file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+add_library(mgpu_tools SHARED ${sources})
+target_link_libraries(mgpu_tools PRIVATE mgpu_tools_ranks)
+target_link_options(mgpu_tools PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(mgpu_tools PROPERTIES
+    OUTPUT_NAME mgpu_tools-${PROJECT_VERSION} C_VISIBILITY_PRESET hidden)
+mgpu_install(mgpu_tools DESTINATION ${modules})
+
+foreach(program ${programs})
+    add_executable(${program} main.c)
+    target_compile_definitions(${program} PRIVATE PROGRAM_MAIN=${program}_main)
+    target_link_libraries(${program} PRIVATE mgpu_tools)
+    set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib)
     mgpu_install(${program})
 endforeach()
-
-target_link_libraries(mgpu_train PRIVATE mgpu_tools_ranks)
 
 if(MGPU_HAVE_MPI)
     add_library(mgpu_mpi MODULE mgpu_mpi/plugin.c)
     target_link_libraries(mgpu_mpi PRIVATE mgpu_internal MPI::MPI_C)
     add_dependencies(mgpu_tools_ranks mgpu_mpi)
-    # mgpu_train looks for it there, whatever the folder of the libraries is called.
-    cmake_path(SET folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib)
-    mgpu_install(mgpu_mpi DESTINATION ${folder})
+    mgpu_install(mgpu_mpi DESTINATION ${modules})
 endif()
 
 # mgpu_train names this copy, beside itself, when a data set is missing.

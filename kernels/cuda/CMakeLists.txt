@@ -9,3 +9,6 @@ target_compile_options(mgpu_cuda_objects PRIVATE
 # host/device/cuda/kernels.c, which so has the list of them.
 target_compile_options(mgpu_cuda_objects PRIVATE
     -Xcompiler=-D__cudaRegisterFunction=mgpu_cuda_register_kernel)
+
+# By default only the PTX is compressed. The machine code and its line tables are most of a library.
+target_compile_options(mgpu_cuda_objects PRIVATE -Xfatbin=-compress-all)

@@ -59,7 +59,8 @@ def copy_binaries(build: Path, bundle: Path, tests: list[str]) -> list[str]:
     for name, path in needed.items():
         if not GLIBC.match(name) and not NVIDIA.match(name):
             install_binary(path, bundle / "lib" / name, bundle)
-    programs = b"".join((build / "bin" / p).read_bytes() for p in ["mgpu_bench", "mgpu_train"])
+    loaders = [build / "bin/mgpu_bench", *build.glob("lib/libmgpu_tools-*.so")]
+    programs = b"".join(path.read_bytes() for path in loaders)
     loaded = {name.decode() for name in LOADED_LATER.findall(programs)}
     return sorted(loaded | {name for name in needed if NVIDIA.match(name)})
 

@@ -1,7 +1,8 @@
 # mgpu as others get it: installed, packaged, cloned, or added to their own project.
 
+list(LENGTH CMAKE_CUDA_ARCHITECTURES architectures)
 set(environment MGPU_BUILD_DIR=${PROJECT_BINARY_DIR} CMAKE=${CMAKE_COMMAND}
-    CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER})
+    CC=${CMAKE_C_COMPILER} CXX=${CMAKE_CXX_COMPILER} MGPU_ARCHITECTURES=${architectures})
 if(MGPU_HAVE_FORTRAN)
     list(APPEND environment FC=${CMAKE_Fortran_COMPILER})
 endif()

@@ -103,6 +103,17 @@ class Installed(Case):
         self.assertNotIn("libzip", self.call("readelf", "--dynamic", self.libraries / "libmgpu.so"))
         self.assertNotIn("-lzip", self.pkg_config("--static", "--libs", "mgpu"))
 
+    def test_the_tools_share_their_kernels(self):
+        for tool in (self.prefix / "bin").iterdir():
+            self.assertLess(tool.stat().st_size, 100_000, tool)
+        library = next(self.prefix.rglob("libmgpu_tools-*.so"))
+        self.assertIn(library.name, self.call("ldd", self.prefix / "bin/mgpu_eval"))
+
+    def test_it_is_under_35_mib_for_each_architecture(self):
+        files = [path for path in self.prefix.rglob("*") if not path.is_symlink()]
+        size = sum(path.stat().st_size for path in files if path.is_file())
+        self.assertLess(size, max(1, int(os.environ["MGPU_ARCHITECTURES"])) * 35 << 20)
+
     def test_no_file_leads_back(self):
         files = [*self.libraries.glob("cmake/*/*"), *self.libraries.glob("pkgconfig/*")]
         texts = [file.read_text() for file in files]

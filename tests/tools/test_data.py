@@ -81,6 +81,7 @@ class Finding(Case):
     def test_a_missing_data_set_names_a_command_that_exists(self):
         moved = self.root / "it's moved"
         moved.mkdir()
+        (self.root / "lib").symlink_to(BIN.parent / "lib")
         for name in ("mgpu_train", "mgpu_fetch_data"):
             shutil.copy(BIN / name, moved)
         result = self.execute(moved / "mgpu_train", "--data", "mnist", "--devices", "cpu")

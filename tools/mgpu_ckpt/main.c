@@ -55,7 +55,7 @@ static int run_command(console *c, int argc, char **argv) {
     return exit_status;
 }
 
-int main(int argc, char **argv) {
+MGPU_API int mgpu_ckpt_main(int argc, char **argv) {
     console c = console_open("mgpu_ckpt");
     int exit_status = EXIT_FINISHED;
     if (has_argument(argc, argv, "--help") || has_argument(argc, argv, "-h"))

@@ -15,7 +15,7 @@ static mgpu_status score_once(evaluator *e) {
 static mgpu_status run(evaluator *e) {
     const eval_options *o = &e->options;
     if (o->help.integer) {
-        options_print_help();
+        eval_options_print_help();
     } else if (o->version.integer) {
         program_print_version(e->console);
     } else {
@@ -27,10 +27,10 @@ static mgpu_status run(evaluator *e) {
     return program_flush(e->console);
 }
 
-int main(int argc, char **argv) {
+MGPU_API int mgpu_eval_main(int argc, char **argv) {
     console c = console_open("mgpu_eval");
     evaluator e = {.console = &c};
-    mgpu_status status = options_parse(argc, argv, &e.options);
+    mgpu_status status = eval_options_parse(argc, argv, &e.options);
     if (status == MGPU_OK)
         status = run(&e);
     const bool stopped = status == MGPU_OK && mgpu_signals_caught();

@@ -51,7 +51,7 @@ static const flag flags[] = {
 
 static const flag_table table = {flags, sizeof flags / sizeof *flags};
 
-mgpu_status options_parse(int argc, char *const *argv, eval_options *o) {
+mgpu_status eval_options_parse(int argc, char *const *argv, eval_options *o) {
     *o = (eval_options){0};
     MGPU_TRY(flags_parse(table, argc, argv, o));
     if (o->help.integer || o->version.integer)
@@ -64,7 +64,7 @@ mgpu_status options_parse(int argc, char *const *argv, eval_options *o) {
     return MGPU_OK;
 }
 
-void options_print_help(void) {
+void eval_options_print_help(void) {
     program_print_help(
         "usage: mgpu_eval --model-dir PATH [OPTION]...\n"
         "\n"

@@ -12,7 +12,7 @@ typedef struct eval_options {
     flag_value log_dir, pr_thresholds, quiet, help, version;
 } eval_options;
 
-mgpu_status options_parse(int argc, char *const *argv, eval_options *options);
-void options_print_help(void);
+mgpu_status eval_options_parse(int argc, char *const *argv, eval_options *options);
+void eval_options_print_help(void);
 
 #endif

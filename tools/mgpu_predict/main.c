@@ -193,7 +193,7 @@ static mgpu_status run(predictor *p) {
     const predict_options *o = &p->options;
     p->console->quiet = o->quiet.integer;
     if (o->help.integer)
-        options_print_help();
+        predict_options_print_help();
     else if (o->version.integer)
         program_print_version(p->console);
     else
@@ -201,10 +201,10 @@ static mgpu_status run(predictor *p) {
     return program_flush(p->console);
 }
 
-int main(int argc, char **argv) {
+MGPU_API int mgpu_predict_main(int argc, char **argv) {
     console c = console_open("mgpu_predict");
     predictor p = {.console = &c};
-    mgpu_status status = options_parse(argc, argv, &p.options);
+    mgpu_status status = predict_options_parse(argc, argv, &p.options);
     if (status == MGPU_OK)
         status = run(&p);
     const int exit_status = program_end(&c, status);

@@ -39,7 +39,7 @@ static const flag flags[] = {
 
 static const flag_table table = {flags, sizeof flags / sizeof *flags};
 
-mgpu_status options_parse(int argc, char *const *argv, predict_options *o) {
+mgpu_status predict_options_parse(int argc, char *const *argv, predict_options *o) {
     *o = (predict_options){0};
     MGPU_TRY(flags_parse(table, argc, argv, o));
     if (o->help.integer || o->version.integer)
@@ -58,7 +58,7 @@ mgpu_status options_parse(int argc, char *const *argv, predict_options *o) {
     return MGPU_OK;
 }
 
-void options_print_help(void) {
+void predict_options_print_help(void) {
     program_print_help(
         "usage: mgpu_predict --model PATH --input FILE --output FILE [OPTION]...\n"
         "\n"

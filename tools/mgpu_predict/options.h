@@ -10,7 +10,7 @@ typedef struct predict_options {
     flag_value quiet, help, version;
 } predict_options;
 
-mgpu_status options_parse(int argc, char *const *argv, predict_options *options);
-void options_print_help(void);
+mgpu_status predict_options_parse(int argc, char *const *argv, predict_options *options);
+void predict_options_print_help(void);
 
 #endif

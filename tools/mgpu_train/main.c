@@ -55,7 +55,7 @@ static mgpu_status start(const train_options *o, mgpu_status parsed, rank_setup 
     return MGPU_OK;
 }
 
-int main(int argc, char **argv) {
+MGPU_API int mgpu_train_main(int argc, char **argv) {
     rank_setup setup = {console_open("mgpu_train"), argc, argv};
     train_options o;
     mgpu_status status = options_parse(argc, argv, &o);
