@@ -33,6 +33,11 @@ endforeach()
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     set(CMAKE_CUDA_ARCHITECTURES ${MGPU_DEFAULT_ARCHITECTURES} CACHE STRING "CUDA architectures")
 endif()
+if(MGPU_LOCAL_GPUS AND CMAKE_CUDA_ARCHITECTURES STREQUAL MGPU_DEFAULT_ARCHITECTURES)
+    # The cache keeps the whole list, for when the option is turned off again.
+    include(${CMAKE_CURRENT_LIST_DIR}/LocalGpus.cmake)
+    mgpu_local_architectures(CMAKE_CUDA_ARCHITECTURES ${MGPU_DEFAULT_ARCHITECTURES})
+endif()
 
 # The shared runtime is the one that the host program uses, and the simulator can replace it.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)

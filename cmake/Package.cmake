@@ -1,5 +1,11 @@
 # `cpack` makes a .tar.gz, and on Debian and Ubuntu a .deb.
 
+if(MGPU_LOCAL_GPUS AND MGPU_HAVE_CUDA)
+    file(WRITE ${PROJECT_BINARY_DIR}/CPackConfig.cmake "message(FATAL_ERROR \"This build is only \
+for this machine's GPUs. For a package, run `cmake --preset release`, and build again.\")\n")
+    return()
+endif()
+
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_CONTACT "The mgpu maintainers")
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -17,6 +17,10 @@ function(mgpu_add_package_test name)
         LABELS "${labels}" ENVIRONMENT "${environment}" TIMEOUT 3600)
 endfunction()
 
+add_test(NAME package.local_gpus
+    COMMAND ${MGPU_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_local_gpus.py)
+set_tests_properties(package.local_gpus PROPERTIES LABELS scripts ENVIRONMENT "${environment}")
+
 # A client would need the sanitizers' flags too.
 if(MGPU_SANITIZE)
     return()
