@@ -31,8 +31,7 @@ if(TARGET mgpu_cpu_avx2)
 endif()
 
 set(train ${PROJECT_SOURCE_DIR}/tools/mgpu_train)
-add_library(fuzz_support STATIC ${support} ${train}/options.c ${train}/config.c
-    ${train}/validate_options.c)
+add_library(fuzz_support STATIC ${support} ${train}/options.c ${train}/parse_options.c)
 target_link_libraries(fuzz_support PUBLIC mgpu_tools_common ZLIB::ZLIB)
 
 add_custom_target(fuzzers)

@@ -4,8 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/common/mapped_data.h"
-
 int program_exit_status(mgpu_status status) {
     if (status == MGPU_OK)
         return EXIT_FINISHED;
@@ -43,30 +41,5 @@ mgpu_status program_path(mgpu_path *program) {
     if (length <= 0)
         return mgpu_path_format(program, "%s", program_invocation_name);
     program->text[length] = '\0';
-    return MGPU_OK;
-}
-
-/* The script beside this program, quoted if a shell needs that. */
-mgpu_status program_fetch_command(mgpu_path *command) {
-    mgpu_path program, script;
-    MGPU_TRY(program_path(&program));
-    const int folder_length = (int)(mgpu_path_base(program.text) - program.text);
-    MGPU_TRY(mgpu_path_format(&script, "%.*smgpu_fetch_data", folder_length, program.text));
-    command->text[0] = '\0';
-    for (const char *c = script.text; *c; c++) {
-        const bool special = strchr(" \t!\"#$&'()*;<>?[\\]^`{|}~", *c) != NULL;
-        MGPU_TRY(mgpu_path_format(command, "%s%s%c", command->text, special ? "\\" : "", *c));
-    }
-    return MGPU_OK;
-}
-
-mgpu_status program_load_data(mgpu_data_request request, const mgpu_schema *schema,
-                              const mgpu_trained_on *trained_on, mgpu_data *data) {
-    mgpu_path command;
-    MGPU_TRY(program_fetch_command(&command));
-    request.source.fetch_command = command.text;
-    MGPU_TRY(as_bad_input(schema ? mgpu_data_load_test(&request, schema, trained_on, data)
-                                 : mgpu_data_load(&request, data)));
-    mapped_data_guard(data);
     return MGPU_OK;
 }

@@ -2,9 +2,9 @@
 #ifndef MGPU_TOOLS_COMMON_PROGRAM_H
 #define MGPU_TOOLS_COMMON_PROGRAM_H
 
+#include "host/core/files.h"
 #include "tools/common/console.h"
 #include "tools/common/flags.h"
-#include "tools/datafiles/load.h"
 
 enum { EXIT_FINISHED = 0, EXIT_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 
@@ -27,12 +27,5 @@ mgpu_status program_flush(console *c);
 
 /* This executable. */
 mgpu_status program_path(mgpu_path *program);
-
-/* What the user runs to get a missing data set. */
-mgpu_status program_fetch_command(mgpu_path *command);
-
-/* mgpu_data_load, or with a schema mgpu_data_load_test. It fills in the request's fetch command. */
-mgpu_status program_load_data(mgpu_data_request request, const mgpu_schema *schema,
-                              const mgpu_trained_on *trained_on, mgpu_data *data);
 
 #endif

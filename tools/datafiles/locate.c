@@ -5,7 +5,6 @@
 
 #include "host/core/text.h"
 #include "host/formats/stream.h"
-#include "tools/datafiles/file_names.h"
 #include "tools/datafiles/numpy_files.h"
 
 static const struct known_set {

@@ -2,20 +2,7 @@
 #ifndef MGPU_TOOLS_DATAFILES_LOCATE_H
 #define MGPU_TOOLS_DATAFILES_LOCATE_H
 
-#include "host/core/files.h"
-
-typedef enum mgpu_data_format {
-    MGPU_FORMAT_IDX,
-    MGPU_FORMAT_NUMPY,
-    MGPU_FORMAT_TABLE
-} mgpu_data_format;
-
-typedef struct mgpu_split_files {
-    mgpu_data_format format;
-    /* Both are "" for a split that is not there, and the same for a table. */
-    mgpu_path inputs, targets;
-    mgpu_path archive; /* "", or else those are "<archive>:<member>" */
-} mgpu_split_files;
+#include "tools/datafiles/file_names.h"
 
 typedef struct mgpu_data_files {
     mgpu_split_files train, test;

@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_DATAFILES_NUMPY_FILES_H
 #define MGPU_TOOLS_DATAFILES_NUMPY_FILES_H
 
-#include "tools/datafiles/locate.h"
+#include "tools/datafiles/file_names.h"
 
 typedef enum mgpu_numpy_query {
     MGPU_NUMPY_TRAIN,       /* x_train and y_train, else x and y */

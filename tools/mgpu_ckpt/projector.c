@@ -4,9 +4,8 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
+#include "tools/common/data.h"
 #include "tools/common/foreign.h"
-#include "tools/common/images.h"
-#include "tools/common/input_scale.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_ckpt/commands.h"
 
@@ -108,7 +107,7 @@ static mgpu_status load_model_and_data(projection *p) {
     request.source = (mgpu_data_source){.data = o->data.text, .test_data = o->test_data.text};
     request.logger = (mgpu_logger){console_log, p->console};
     p->recorded.trained_on.at_this_path = recorded_tests_on(&p->source, o->data.text);
-    MGPU_TRY(program_load_data(request, &recorded->schema, &recorded->trained_on, &p->data));
+    MGPU_TRY(data_load(request, &recorded->schema, &recorded->trained_on, &p->data));
     mgpu_dataset_options options;
     mgpu_dataset_options_init(&options, sizeof options);
     MGPU_TRY(input_scale_choose(&o->input_scale, recorded->info.input_scale, &p->data.test.inputs,

@@ -5,9 +5,6 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
-#include "tools/common/images.h"
-#include "tools/common/input_scale.h"
-#include "tools/common/missing_flags.h"
 
 mgpu_status evaluator_open(evaluator *e) {
     return inference_open_device(&e->options.inference, e->console, &e->device);
@@ -60,14 +57,14 @@ static mgpu_status load_data(evaluator *e, const mgpu_source *source) {
     e->loaded_for = wanted;
     trained_on->at_this_path = recorded_tests_on(source, e->options.data.text);
     trained_on->splits_other_data = e->options.seed.set;
-    return program_load_data(r, schema, trained_on, &e->data);
+    return data_load(r, schema, trained_on, &e->data);
 }
 
 mgpu_status evaluator_check_data(const evaluator *e) {
     const eval_options *o = &e->options;
     mgpu_path command;
     mgpu_data_files files;
-    MGPU_TRY(program_fetch_command(&command));
+    MGPU_TRY(data_fetch_command(&command));
     const mgpu_data_source source = {o->data.text, o->test_data.text, command.text};
     return o->data.set ? as_bad_input(mgpu_data_locate(&source, &files)) : MGPU_OK;
 }

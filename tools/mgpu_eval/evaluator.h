@@ -5,6 +5,7 @@
 #include "host/core/directory.h"
 #include "host/tool_api/checkpoints.h"
 #include "mgpu/events.h"
+#include "tools/common/data.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_eval/options.h"

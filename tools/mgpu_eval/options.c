@@ -1,6 +1,6 @@
 #include "tools/mgpu_eval/options.h"
 
-#include "tools/common/missing_flags.h"
+#include "tools/common/data.h"
 #include "tools/common/program.h"
 
 /* clang-format off */

@@ -7,10 +7,7 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
-#include "tools/common/images.h"
-#include "tools/common/input_scale.h"
-#include "tools/common/mapped_data.h"
-#include "tools/common/missing_flags.h"
+#include "tools/common/data.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_predict/options.h"
@@ -74,8 +71,7 @@ static mgpu_status prepare(predictor *p) {
     request.ignored_columns = o->ignore_columns.text;
     request.logger = logger;
     MGPU_TRY(choose_missing_rules(p, &request.missing));
-    MGPU_TRY(as_bad_input(mgpu_data_load_inputs(&request, &p->recorded.schema, &p->data)));
-    mapped_data_guard(&p->data);
+    MGPU_TRY(data_load(request, &p->recorded.schema, NULL, &p->data));
     MGPU_TRY(require_image_shape(&p->data.test.inputs, p->recorded.info.image));
     float scale;
     MGPU_TRY(input_scale_choose(&o->input_scale, p->recorded.info.input_scale, &p->data.test.inputs,

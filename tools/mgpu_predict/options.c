@@ -1,7 +1,7 @@
 #include "tools/mgpu_predict/options.h"
 
 #include "host/core/text.h"
-#include "tools/common/missing_flags.h"
+#include "tools/common/data.h"
 #include "tools/common/program.h"
 
 /* clang-format off */

@@ -1,6 +1,7 @@
 #include "tools/mgpu_train/check_ranks.h"
 
 #include "tools/mgpu_train/data_options.h"
+#include "tools/mgpu_train/parse_options.h"
 
 static mgpu_status follow(train_options *options, json_t *choices) {
     /* Only a drawn seed has no text. */

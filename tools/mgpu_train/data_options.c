@@ -3,6 +3,7 @@
 #include "host/tool_api/checkpoints.h"
 #include "tools/common/foreign.h"
 #include "tools/common/program.h"
+#include "tools/mgpu_train/parse_options.h"
 
 static void set_standardizing(train_options *options, mgpu_standardizing sides) {
     options->standardize = (flag_value){.set = true, .integer = sides};

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/common/images.h"
+#include "tools/common/data.h"
 
 /* The options that decide the result, and not where it is computed or how it is reported. */
 static bool is_hparam(const flag *f) {

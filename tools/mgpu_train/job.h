@@ -43,10 +43,4 @@ typedef struct job {
 /* So that no rank of the job `j` goes on to a collective call that another will never make. */
 #define TOGETHER(call) MGPU_TRY(world_agree(j->world, call))
 
-/* Checks all the input, and builds all the objects as they are where the run starts; for a dry run,
- * with no memory behind them. A refusal leaves no file changed. Collective. */
-mgpu_status job_prepare(job *j);
-
-void job_destroy(job *j);
-
 #endif

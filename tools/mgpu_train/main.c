@@ -1,13 +1,17 @@
 /* mgpu_train: trains a dense network from the command line. See docs/command-line.md. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "mgpu/signals.h"
+#include "tools/common/console.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/devices.h"
-#include "tools/mgpu_train/options.h"
-#include "tools/mgpu_train/rank.h"
+#include "tools/mgpu_train/parse_options.h"
+#include "tools/mgpu_train/prepare.h"
+#include "tools/mgpu_train/run.h"
 #include "tools/ranks/launcher.h"
 #include "tools/ranks/threads.h"
+#include "tools/ranks/world.h"
 
 static mgpu_status list_devices(void) {
     int capacity, count;
@@ -31,6 +35,51 @@ static mgpu_status answer(console *c, const train_options *options) {
     else
         MGPU_TRY(list_devices());
     return program_flush(c);
+}
+
+typedef struct rank_setup {
+    console console; /* each rank takes a copy */
+    int argc;
+    char **argv;
+} rank_setup;
+
+static mgpu_status train(job *j, const rank_setup *setup, bool *stopped) {
+    MGPU_TRY(world_agree(j->world, options_parse(setup->argc, setup->argv, &j->options)));
+    j->console->quiet = j->options.quiet.integer;
+    MGPU_TRY(job_prepare(j));
+    MGPU_TRY(run_job(j, stopped));
+    /* The results are the files, so losing the log does not fail the run. */
+    if (world_leads(j->world) && !console_flush(j->console)) {
+        char message[MGPU_PATH_BYTES + 256];
+        snprintf(message, sizeof message, "cannot write to stdout (%s), but the run is saved in %s",
+                 strerror(j->console->write_error), j->options.model_dir.text);
+        console_warning(j->console, message);
+    }
+    return MGPU_OK;
+}
+
+static int fail(world *w, console *c, mgpu_status status) {
+    if (!w->abort || w->failed_together)
+        return world_leads(w) ? program_end(c, status) : program_exit_status(status);
+    mgpu_set_error("rank %d: %s", w->ranks.rank, mgpu_last_error());
+    console_error(c, mgpu_last_error());
+    w->abort(EXIT_FAILED);
+    return EXIT_FAILED;
+}
+
+/* One rank's life. A failure that the other ranks do not know of ends them all, without returning.
+ */
+static int rank_run(world *w, void *setup) {
+    console c = ((const rank_setup *)setup)->console;
+    c.muted = !world_leads(w);
+    job j = {.console = &c, .world = w};
+    bool stopped = false;
+    const mgpu_status status = train(&j, setup, &stopped);
+    const int exit_status = status != MGPU_OK ? fail(w, &c, status)
+                            : stopped         ? EXIT_STOPPED
+                                              : EXIT_FINISHED;
+    job_destroy(&j);
+    return exit_status;
 }
 
 /* Starts this process's ranks. A rank whose options are bad still joins, so that the others hear.

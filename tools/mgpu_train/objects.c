@@ -3,7 +3,7 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"
 #include "tools/common/choices.h"
-#include "tools/common/images.h"
+#include "tools/common/data.h"
 #include "tools/mgpu_train/event_log.h"
 
 /* A batch larger than its data set would only take more memory. */

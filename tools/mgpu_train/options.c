@@ -2,11 +2,9 @@
 
 #include "host/core/error.h"
 #include "mgpu/model.h"
+#include "tools/common/data.h"
 #include "tools/common/foreign.h"
-#include "tools/common/missing_flags.h"
 #include "tools/common/program.h"
-#include "tools/mgpu_train/config.h"
-#include "tools/mgpu_train/validate_options.h"
 
 static const flag_choice optimizers[] = {
     {"sgd", MGPU_OPTIMIZER_SGD},     {"momentum", MGPU_OPTIMIZER_MOMENTUM},
@@ -169,29 +167,6 @@ static const flag flags[] = {
 /* clang-format on */
 
 const flag_table options_table = {flags, sizeof flags / sizeof *flags};
-
-mgpu_status options_parse(int argc, char *const *argv, train_options *options) {
-    *options = (train_options){.texts = json_array()};
-    MGPU_TRY(flags_parse(options_table, argc, argv, options));
-    if (options->help.integer)
-        return MGPU_OK;
-    if (options->config.given)
-        MGPU_TRY(config_read(options->config.text, options));
-    return options_validate(options);
-}
-
-void options_release(train_options *options) {
-    json_decref(options->texts);
-}
-
-mgpu_status options_adopt(train_options *options, json_t *values) {
-    for (const flag *f = flags; f < flags + options_table.count; f++) {
-        const json_t *value = f->name ? json_object_get(values, f->name) : NULL;
-        if (value && !((const flag_value *)((const char *)options + f->offset))->given)
-            MGPU_TRY(flags_take_json(options_table, f->name, value, options->texts, options));
-    }
-    return options_validate(options);
-}
 
 void options_print_help(void) {
     program_print_help(

@@ -29,13 +29,6 @@ typedef struct train_options {
 
 extern const flag_table options_table;
 
-/* Also reads --config, and validates the options. After a failure too, they must be released. */
-mgpu_status options_parse(int argc, char *const *argv, train_options *options);
-void options_release(train_options *options);
-
-/* Takes the values of a JSON object, for the options that the user did not give. */
-mgpu_status options_adopt(train_options *options, json_t *values);
-
 void options_print_help(void);
 
 /* NULL when out of memory. */

@@ -11,6 +11,7 @@
 #include "tools/common/foreign.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/note.h"
+#include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/slurm.h"
 
 static const char *folder_of(const start_point *o) {

@@ -1,9 +1,8 @@
 /* Parts: a file for --config, and mgpu_train's other arguments, one a line. */
-#include "tools/mgpu_train/options.h"
-
 #include <stdlib.h>
 
 #include "tests/fuzz/json_mutation.h"
+#include "tools/mgpu_train/parse_options.h"
 
 enum { MAX_ARGUMENTS = 32 };
 

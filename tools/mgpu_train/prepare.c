@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/job.h"
+#include "tools/mgpu_train/prepare.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "host/tool_api/runtime.h"
 #include "mgpu/checkpoint.h"
 #include "tools/common/choices.h"
-#include "tools/common/missing_flags.h"
+#include "tools/common/data.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/check_ranks.h"
 #include "tools/mgpu_train/data_options.h"
@@ -16,6 +16,7 @@
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/objects.h"
+#include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/results_file.h"
 
 static void on_log(void *user, mgpu_log_level level, const char *message) {
@@ -85,7 +86,7 @@ static mgpu_status read_data(job *j) {
     };
     missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);
     loss_shapes_request(&o->loss, &request);
-    return program_load_data(request, NULL, NULL, &j->data);
+    return data_load(request, NULL, NULL, &j->data);
 }
 
 /* The threads of a process share one copy. */

@@ -1,10 +1,56 @@
-#include "tools/mgpu_train/validate_options.h"
+#include "tools/mgpu_train/parse_options.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
+#include "host/formats/text_file.h"
 #include "mgpu/model.h"
 #include "tools/common/choices.h"
+#include "tools/common/program.h"
+
+/* ---- --config: a JSON object, or a run record ---- */
+
+/* A record's options would otherwise resume, or clear, the run that it records. */
+static json_t *options_in(json_t *file) {
+    json_t *recorded = json_object_get(file, "config");
+    if (!json_is_object(recorded))
+        return file;
+    json_object_del(recorded, "model_dir");
+    json_object_del(recorded, "run_name");
+    json_object_del(recorded, "clear_model");
+    return recorded;
+}
+
+static mgpu_status take_options(json_t *values, train_options *options) {
+    MGPU_REQUIRE(json_is_object(values), "it holds a list; give an object, as {\"lr\": 0.01}");
+    MGPU_REQUIRE(!json_object_get(values, "config"), "it names another --config; merge the two");
+    const char *name;
+    json_t *value;
+    json_object_foreach(values, name, value) {
+        MGPU_TRY(flags_take_json(options_table, name, value, options->texts, options));
+    }
+    return MGPU_OK;
+}
+
+/* Those given on the command line stay as they are. */
+static mgpu_status config_read(const char *path, train_options *options) {
+    char *text;
+    MGPU_TRY(as_bad_input(mgpu_text_file_read(path, MGPU_MAX_SETTINGS_BYTES, &text)));
+    json_error_t error;
+    json_t *file = mgpu_json_parse(text, strlen(text), &error);
+    free(text);
+    MGPU_REQUIRE(file, "--config %s is not JSON: line %d, column %d: %s", path, error.line,
+                 error.column, error.text);
+    const mgpu_status status = take_options(options_in(file), options);
+    json_decref(file);
+    if (status != MGPU_OK)
+        mgpu_set_error("--config %s: %s", path, mgpu_last_error());
+    return status;
+}
+
+/* ---- How the options bear on each other ---- */
 
 /* Whether a flag has overridden the choice that a file's setting was meant for. */
 static bool is_overridden(const flag_value *setting, const flag_value *choice) {
@@ -91,7 +137,8 @@ static mgpu_status check_warm_start(const train_options *o) {
     return MGPU_OK;
 }
 
-mgpu_status options_validate(train_options *o) {
+/* Refuses options that contradict each other, and unsets those that the others leave unused. */
+static mgpu_status options_validate(train_options *o) {
     if (is_overridden(&o->steps, &o->epochs))
         o->steps = (flag_value){0};
     if (is_overridden(&o->epochs, &o->steps))
@@ -110,4 +157,29 @@ mgpu_status options_validate(train_options *o) {
     MGPU_TRY(validate_functions(o));
     MGPU_TRY(validate_schedule(o));
     return validate_optimizer(o);
+}
+
+/* ---- The whole ---- */
+
+mgpu_status options_parse(int argc, char *const *argv, train_options *options) {
+    *options = (train_options){.texts = json_array()};
+    MGPU_TRY(flags_parse(options_table, argc, argv, options));
+    if (options->help.integer)
+        return MGPU_OK;
+    if (options->config.given)
+        MGPU_TRY(config_read(options->config.text, options));
+    return options_validate(options);
+}
+
+void options_release(train_options *options) {
+    json_decref(options->texts);
+}
+
+mgpu_status options_adopt(train_options *options, json_t *values) {
+    for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++) {
+        const json_t *value = f->name ? json_object_get(values, f->name) : NULL;
+        if (value && !((const flag_value *)((const char *)options + f->offset))->given)
+            MGPU_TRY(flags_take_json(options_table, f->name, value, options->texts, options));
+    }
+    return options_validate(options);
 }
