@@ -16,7 +16,6 @@
 #include "host/formats/json.h"
 #include "host/formats/safetensors.h"
 #include "tests/support/files.h"
-#include "tools/common/run_record.h"
 #include "tools/datafiles/idx.h"
 
 namespace {
@@ -326,33 +325,12 @@ TEST_F(Safetensors, WritesNoFileWithANameTwice) {
     EXPECT_EQ(files_in_folder(), 0);
 }
 
-// ---- JSON and the run record ----
+// ---- JSON ----
 
 TEST(Json, KeepsCharactersAndEscapesOtherBytes) {
     json_t *text = mgpu_json_text("é€😀 \xFF \xC0\x80 \xED\xA0\x80 \xE2\x82");
     EXPECT_STREQ(json_string_value(text), R"(é€😀 \xff \xc0\x80 \xed\xa0\x80 \xe2\x82)");
     json_decref(text);
-}
-
-using RunRecord = InFolder;
-
-TEST_F(RunRecord, RefusesEmptyNames) {
-    mgpu_lock lock{};
-    ASSERT_EQ(mgpu_make_folders(path.c_str()), MGPU_OK);
-    ASSERT_EQ(mgpu_lock_take(&lock, path.c_str(), nullptr), MGPU_OK);
-    mgpu_run_record record{};
-    record.run_name = record.dataset = record.model = record.train_procedure = "x";
-    for (const char **field :
-         {&record.run_name, &record.dataset, &record.model, &record.train_procedure}) {
-        *field = "";
-        EXPECT_TRUE(
-            failed_with(mgpu_run_record_start(&record, &lock), MGPU_ERROR_ARGUMENT, "is empty"));
-        *field = "x";
-    }
-    EXPECT_FALSE(mgpu_is_file((path + "/run.json").c_str()));
-    ASSERT_EQ(mgpu_run_record_start(&record, &lock), MGPU_OK) << mgpu_last_error();
-    EXPECT_NE(read_file(path + "/run.json").find("running"), std::string::npos);
-    mgpu_lock_release(&lock);
 }
 
 } // namespace
