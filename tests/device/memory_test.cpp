@@ -11,7 +11,9 @@ extern "C" {
 #include "tests/summary/log.h"
 #include "tests/support/files.h"
 #include "tests/support/job.h"
+extern "C" {
 #include "tools/datafiles/idx.h"
+}
 
 namespace mgpu_test {
 namespace {
@@ -524,7 +526,7 @@ class MappedData : public BackendTest {
 protected:
     MappedData() {
         write_file(path, std::string("\0\0\x08\x02\0\0\0\x28\0\0\0\x03", 12) + std::string(120, 7));
-        ok(mgpu_idx_map(path.c_str(), 0, &split.inputs));
+        ok(mgpu_idx_read(path.c_str(), 0, &split.inputs));
         split.targets = {MGPU_ELEMENT_U8, 1, {40}, labels, nullptr, false};
     }
     ~MappedData() override { mgpu_array_free(&split.inputs); }
@@ -569,7 +571,7 @@ TEST_P(MappedData, MustHaveTheLengthOfItsHeader) {
     mgpu_array array;
     for (auto [bytes, cause] : {std::pair{131, "truncated"}, {133, "trailing"}}) {
         std::filesystem::resize_file(path, bytes);
-        EXPECT_TRUE(fails(mgpu_idx_map(path.c_str(), 0, &array), MGPU_ERROR_DATA, cause));
+        EXPECT_TRUE(fails(mgpu_idx_read(path.c_str(), 0, &array), MGPU_ERROR_DATA, cause));
     }
 }
 

@@ -16,7 +16,9 @@
 #include "host/formats/json.h"
 #include "host/formats/safetensors.h"
 #include "tests/support/files.h"
+extern "C" {
 #include "tools/datafiles/idx.h"
+}
 
 namespace {
 
@@ -120,7 +122,7 @@ protected:
     mgpu_status read(const std::string &bytes) {
         mgpu_array_free(&array);
         write_file(path, bytes);
-        return mgpu_idx_read(path.c_str(), &array);
+        return mgpu_idx_read(path.c_str(), INT64_MAX, &array);
     }
 
     std::string gzipped(const std::string &bytes) const {
@@ -222,10 +224,12 @@ TEST_F(Idx, SaysWhatIsWrong) {
 }
 
 TEST_F(Idx, RefusesWhatIsNoFileWithoutWaiting) {
-    EXPECT_TRUE(failed_with(mgpu_idx_read(path.c_str(), &array), MGPU_ERROR_NOT_FOUND, "/file"));
+    EXPECT_TRUE(
+        failed_with(mgpu_idx_read(path.c_str(), INT64_MAX, &array), MGPU_ERROR_NOT_FOUND, "/file"));
     ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
-    EXPECT_TRUE(failed_with(mgpu_idx_read(path.c_str(), &array), MGPU_ERROR_DATA, "pipe"));
-    EXPECT_TRUE(failed_with(mgpu_idx_read("/", &array), MGPU_ERROR_DATA, "folder"));
+    EXPECT_TRUE(
+        failed_with(mgpu_idx_read(path.c_str(), INT64_MAX, &array), MGPU_ERROR_DATA, "pipe"));
+    EXPECT_TRUE(failed_with(mgpu_idx_read("/", INT64_MAX, &array), MGPU_ERROR_DATA, "folder"));
 }
 
 // ---- safetensors ----

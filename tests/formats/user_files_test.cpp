@@ -10,9 +10,11 @@
 #include "host/formats/safetensors.h"
 #include "host/formats/text_file.h"
 #include "tests/support/files.h"
+extern "C" {
 #include "tools/datafiles/decimal.h"
 #include "tools/datafiles/npy.h"
 #include "tools/datafiles/spreadsheet.h"
+}
 
 namespace user_files_test {
 

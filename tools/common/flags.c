@@ -26,6 +26,10 @@ phrase flag_name(const flag *f) {
     return dashed(f->name, NAME_BYTES);
 }
 
+bool flag_is_one_of(const flag *f, const char *names) {
+    return f->name && mgpu_is_one_of(mgpu_text_of(f->name), names);
+}
+
 static bool has_name(const flag *f) {
     return f->kind != FLAG_HEADING && f->kind != FLAG_OPERAND;
 }
@@ -139,7 +143,7 @@ static phrase describe_values(const flag *f) {
 }
 
 static mgpu_status assign(const flag *f, const char *text, bool given, void *values) {
-    flag_value *value = (flag_value *)((char *)values + f->offset);
+    flag_value *value = flag_value_in(values, f);
     MGPU_REQUIRE(read_value(f, text, value), "--%s cannot be '%.200s'; give %s", flag_name(f).text,
                  text, describe_values(f).text);
     value->given = given;
@@ -210,8 +214,7 @@ static mgpu_status find_flag(flag_table table, const char *argument, const flag 
 
 static const flag *next_operand(flag_table table, const void *values) {
     for (const flag *f = table.flags; f < table.flags + table.count; f++)
-        if (f->kind == FLAG_OPERAND &&
-            !((const flag_value *)((const char *)values + f->offset))->given)
+        if (f->kind == FLAG_OPERAND && !flag_value_in(values, f)->given)
             return f;
     return NULL;
 }
@@ -289,7 +292,7 @@ mgpu_status flags_take_json(flag_table table, const char *name, const json_t *va
     MGPU_TRY(find_flag(table, argument.text, &f));
     MGPU_REQUIRE(f->kind != FLAG_ACTION && !strchr(name, '='), "%s belongs on the command line",
                  argument.text);
-    flag_value *target = (flag_value *)((char *)values + f->offset);
+    flag_value *target = flag_value_in(values, f);
     if (json_is_null(value) || (target->given && !target->from_file))
         return MGPU_OK;
     MGPU_TRY(add_text(f, value, texts));
@@ -358,8 +361,7 @@ json_t *flags_to_json(flag_table table, const void *values) {
     for (const flag *f = table.flags; f < table.flags + table.count; f++) {
         if (f->kind == FLAG_HEADING || f->kind == FLAG_ACTION)
             continue;
-        const flag_value *value = (const flag_value *)((const char *)values + f->offset);
-        if (json_object_set_new(object, f->name, value_json(f, value)) != 0) {
+        if (json_object_set_new(object, f->name, value_json(f, flag_value_in(values, f))) != 0) {
             json_decref(object);
             return NULL;
         }

@@ -75,6 +75,13 @@ typedef struct flag_table {
     size_t count;
 } flag_table;
 
+static inline flag_value *flag_value_in(const void *values, const flag *f) {
+    return (flag_value *)((char *)values + f->offset);
+}
+
+/* `names` are as recorded, with commas between. */
+bool flag_is_one_of(const flag *f, const char *names);
+
 /* Fills `values`, a zeroed struct, from the defaults and then from argv[1...]. Of an option that is
  * given twice, the last counts. Texts point into `argv`. */
 mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values);

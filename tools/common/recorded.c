@@ -68,15 +68,14 @@ bool recorded_tests_on(const mgpu_source *source, const char *data) {
     return same;
 }
 
-mgpu_status recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
-                          json_t **record) {
+void recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
+                   json_t **record) {
     if (data->set)
-        return MGPU_OK;
+        return;
     *record = record_beside(source);
     const json_t *config = json_object_get(*record, "config");
     const char *name = json_string_value(json_object_get(config, "data"));
     *data = (flag_value){.set = true, .text = name ? name : "fashion-mnist"};
     if (!test_data->set)
         test_data->text = json_string_value(json_object_get(config, "test_data"));
-    return MGPU_OK;
 }

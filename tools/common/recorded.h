@@ -24,8 +24,8 @@ mgpu_data_request recorded_request(const recorded_model *model);
 
 /* Unless `data` is set, sets it to the run's or the default, and gives an unset `test_data` the
  * run's. Their texts point into `record`, which is the caller's to release. */
-mgpu_status recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
-                          json_t **record);
+void recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
+                   json_t **record);
 
 /* Whether the run's test rows came from the data at this path. */
 bool recorded_tests_on(const mgpu_source *source, const char *data);

@@ -4,10 +4,6 @@
 
 #include "host/core/text.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_decimal {
     double value; /* correctly rounded; infinite if it is too large */
     char mark;    /* '.', ',', or 0 if it has none */
@@ -26,7 +22,4 @@ bool mgpu_is_missing(mgpu_text text);
 /* Not an empty text. */
 bool mgpu_is_number_or_missing(mgpu_text text);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -6,7 +6,8 @@
 #include "host/core/mapping.h"
 #include "host/core/sizes.h"
 
-enum { BLOCK = 2048 };
+/* A fingerprint has enough rows to tell data sets apart, in a time that does not grow with them. */
+enum { BLOCK = 2048, FINGERPRINT_ROWS = 4096 };
 
 /* ---- Checksums ---- */
 
@@ -81,6 +82,23 @@ static uint32_t row_checksum(const mgpu_split *split, int64_t row) {
     add_rows(&s, &split->inputs, (row_range){row, 1}, true, false);
     add_rows(&s, &split->targets, (row_range){row, 1}, false, false);
     return s.values;
+}
+
+mgpu_fingerprint mgpu_split_fingerprint(const mgpu_split *split) {
+    const int64_t rows = split->inputs.shape[0], targets = mgpu_array_columns(&split->targets);
+    sums s = {0};
+    for (int64_t row = 0; row < rows; row += mgpu_ceil_div(rows, FINGERPRINT_ROWS)) {
+        add_rows(&s, &split->inputs, (row_range){row, 1}, true, false);
+        for (int64_t i = 0; i < targets; i++) {
+            const double target = (float)mgpu_array_get(&split->targets, row * targets + i);
+            s.values = mgpu_crc32c(s.values, &target, sizeof target);
+        }
+    }
+    mgpu_fingerprint result;
+    snprintf(result.text, sizeof result.text,
+             "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32,
+             mgpu_split_rows(split), mgpu_array_columns(&split->inputs), s.values);
+    return result;
 }
 
 static void expect_scan(const mgpu_split *split, bool scan) {

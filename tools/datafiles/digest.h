@@ -5,6 +5,14 @@
 #include "host/formats/json.h"
 #include "tools/datafiles/split.h"
 
+/* The size of a split, and a checksum of a sample of its rows. Release 0.1 knew its data by this
+ * alone, so it must not change; a digest covers every value. */
+typedef struct mgpu_fingerprint {
+    char text[96];
+} mgpu_fingerprint;
+
+mgpu_fingerprint mgpu_split_fingerprint(const mgpu_split *split);
+
 enum { MGPU_DIGEST_SAMPLES = 16 };
 
 /* Each checksum is a CRC-32C in row-major order. Zeroed, it is of no data. */

@@ -5,21 +5,17 @@
 
 #include "host/core/text.h"
 
-/* Each list has a space on both sides of every word. */
-static const char input_words[] = " images inputs ", target_words[] = " labels targets ",
-                  train_words[] = " train training ", test_words[] = " t10k test testing ",
-                  ending_words[] = " idx ubyte byte short int float double bin gz ";
+static const char input_words[] = "images, inputs", target_words[] = "labels, targets",
+                  train_words[] = "train, training", test_words[] = "t10k, test, testing",
+                  ending_words[] = "idx, ubyte, byte, short, int, float, double, bin, gz";
 
 static bool is_in(const char *word, const char *list) {
-    char padded[NAME_MAX + 3];
-    snprintf(padded, sizeof padded, " %s ", word);
-    return strstr(list, padded) != NULL;
+    return mgpu_is_one_of(mgpu_text_of(word), list);
 }
 
 static bool is_ending_word(const char *word) {
-    const bool idx_and_rank =
-        strncmp(word, "idx", 3) == 0 && !word[3 + strspn(word + 3, "0123456789")];
-    return idx_and_rank || is_in(word, ending_words);
+    return is_in(word, ending_words) ||
+           (mgpu_starts_with(word, "idx") && mgpu_parse_integer(word + 3) >= 0);
 }
 
 /* Cuts `text` into lower-case words, and returns their number. */

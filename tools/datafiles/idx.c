@@ -6,13 +6,9 @@
 
 enum { MAGIC_BYTES = 4, SIZE_BYTES = 4 };
 
-static const struct {
-    unsigned char code;
-    mgpu_element type;
-} types[] = {
-    {0x08, MGPU_ELEMENT_U8},  {0x09, MGPU_ELEMENT_I8},  {0x0B, MGPU_ELEMENT_I16},
-    {0x0C, MGPU_ELEMENT_I32}, {0x0D, MGPU_ELEMENT_F32}, {0x0E, MGPU_ELEMENT_F64},
-};
+static const unsigned char codes[MGPU_ELEMENT_COUNT] = {
+    [MGPU_ELEMENT_U8] = 0x08,  [MGPU_ELEMENT_I8] = 0x09,  [MGPU_ELEMENT_I16] = 0x0B,
+    [MGPU_ELEMENT_I32] = 0x0C, [MGPU_ELEMENT_F32] = 0x0D, [MGPU_ELEMENT_F64] = 0x0E};
 
 /* What turns up under an IDX file's name. */
 static const struct {
@@ -48,20 +44,13 @@ static mgpu_status read_field(mgpu_stream *stream, const char *path, unsigned ch
     return MGPU_OK;
 }
 
-static bool find_type(unsigned char code, mgpu_element *type) {
-    for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
-        *type = types[i].type;
-        if (types[i].code == code)
-            return true;
-    }
-    return false;
-}
-
 static mgpu_status read_header(mgpu_stream *stream, const char *path, mgpu_array *array) {
     unsigned char field[4];
     MGPU_TRY(read_field(stream, path, field));
-    if (field[0] != 0 || field[1] != 0 || !find_type(field[2], &array->type))
+    const unsigned char *code = field[2] ? memchr(codes, field[2], sizeof codes) : NULL;
+    if (field[0] != 0 || field[1] != 0 || !code)
         return not_idx(path, field);
+    array->type = (mgpu_element)(code - codes);
     if (field[3] > MGPU_MAX_RANK)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has %d dimensions; flatten it to at most %d", path,
                          field[3], MGPU_MAX_RANK);
@@ -83,7 +72,7 @@ static mgpu_status read_array(mgpu_stream *stream, const char *path, int64_t lea
     return mgpu_elements_read(stream, layout, array);
 }
 
-mgpu_status mgpu_idx_map(const char *path, int64_t least_bytes, mgpu_array *array) {
+mgpu_status mgpu_idx_read(const char *path, int64_t least_bytes, mgpu_array *array) {
     *array = (mgpu_array){0};
     mgpu_stream *stream;
     MGPU_TRY(mgpu_stream_open(path, &stream));
@@ -92,8 +81,4 @@ mgpu_status mgpu_idx_map(const char *path, int64_t least_bytes, mgpu_array *arra
     if (status != MGPU_OK)
         mgpu_array_free(array);
     return status;
-}
-
-mgpu_status mgpu_idx_read(const char *path, mgpu_array *array) {
-    return mgpu_idx_map(path, INT64_MAX, array);
 }

@@ -5,18 +5,9 @@
 #include "host/formats/array.h"
 #include "mgpu/status.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Reads a plain or gzipped file, which must hold exactly what its header promises. Free the result
- * with mgpu_array_free. On failure it is left zeroed. */
-mgpu_status mgpu_idx_read(const char *path, mgpu_array *array);
+ * with mgpu_array_free. On failure it is left zeroed. A plain file of MGPU_ELEMENT_U8 that has at
+ * least `least_bytes` is mapped. */
+mgpu_status mgpu_idx_read(const char *path, int64_t least_bytes, mgpu_array *array);
 
-/* The same, but a plain file of MGPU_ELEMENT_U8 that has at least `least_bytes` is mapped. */
-mgpu_status mgpu_idx_map(const char *path, int64_t least_bytes, mgpu_array *array);
-
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -298,9 +298,8 @@ static mgpu_status keep_unseen_rows(const loader *l, const mgpu_trained_on *trai
     mgpu_data *data = l->data;
     mgpu_split all = data->test;
     all.held_out = rows_to_hold_out(&all);
-    bool holds_out = true;
-    if (trained_on)
-        MGPU_TRY(mgpu_trained_on_check(trained_on, &all, l->request->source.data, &holds_out));
+    bool holds_out;
+    MGPU_TRY(mgpu_trained_on_check(trained_on, &all, l->request->source.data, &holds_out));
     if (!holds_out) {
         mgpu_log(&l->request->logger, MGPU_LOG_WARNING,
                  "%s has no test set, and was not split for training, so all its rows are used",

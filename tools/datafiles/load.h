@@ -45,7 +45,7 @@ typedef struct mgpu_data {
 mgpu_status mgpu_data_load(const mgpu_data_request *request, mgpu_data *data);
 
 /* Only `test` and `task`, with the columns and classes of a model's schema. Data that has no test
- * set gives its held-out tenth or all its rows, as `trained_on` decides; with NULL, the tenth. */
+ * set gives its held-out tenth or all its rows, as `trained_on` decides. */
 mgpu_status mgpu_data_load_test(const mgpu_data_request *request, const mgpu_schema *schema,
                                 const mgpu_trained_on *trained_on, mgpu_data *data);
 

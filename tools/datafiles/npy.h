@@ -5,10 +5,6 @@
 #include "host/core/buffer.h"
 #include "host/formats/array.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Reads the file, or its `member` unless that is NULL. A plain file of U8, F32 or F64 is mapped,
  * unless it is big-endian, or in Fortran's order with a rank above 2. Free the result with
  * mgpu_array_free. On failure it is left zeroed.
@@ -21,7 +17,4 @@ mgpu_status mgpu_npy_read(const char *path, const char *member, mgpu_array *arra
  * as above. */
 mgpu_status mgpu_npy_add_header(mgpu_buffer *to, const mgpu_array *array, bool is_text);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -1,14 +1,8 @@
 #include "tools/datafiles/split.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "host/core/crc32c.h"
-#include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"
-
-/* Enough to tell data sets apart, in a time that does not grow with them. */
-enum { FINGERPRINT_ROWS = 4096, FINGERPRINT_BLOCK = 256 };
 
 static int ascending(const void *a, const void *b) {
     const int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
@@ -45,47 +39,6 @@ void mgpu_split_free(mgpu_split *split) {
     mgpu_array_free(&split->inputs);
     mgpu_array_free(&split->targets);
     split->held_out = 0;
-}
-
-/* Of bytes or floats, in row-major order, however they are stored. */
-static uint32_t add_row(uint32_t crc, const mgpu_array *array, int64_t row) {
-    const int64_t columns = mgpu_array_columns(array);
-    const bool are_bytes = array->type == MGPU_ELEMENT_U8;
-    for (int64_t first = 0; first < columns; first += FINGERPRINT_BLOCK) {
-        const int64_t count = mgpu_min(FINGERPRINT_BLOCK, columns - first);
-        float floats[FINGERPRINT_BLOCK];
-        uint8_t bytes[FINGERPRINT_BLOCK];
-        for (int64_t i = 0; i < count; i++) {
-            floats[i] = (float)mgpu_array_get(array, row * columns + first + i);
-            bytes[i] = are_bytes ? (uint8_t)floats[i] : 0;
-        }
-        crc = are_bytes ? mgpu_crc32c(crc, bytes, count)
-                        : mgpu_crc32c(crc, floats, count * (int64_t)sizeof *floats);
-    }
-    return crc;
-}
-
-/* By their values, so that labels may change their type. */
-static uint32_t add_targets(uint32_t crc, const mgpu_array *targets, int64_t row) {
-    const int64_t columns = mgpu_array_columns(targets);
-    for (int64_t i = 0; i < columns; i++) {
-        const double target = (float)mgpu_array_get(targets, row * columns + i);
-        crc = mgpu_crc32c(crc, &target, sizeof target);
-    }
-    return crc;
-}
-
-mgpu_fingerprint mgpu_split_fingerprint(const mgpu_split *split) {
-    const mgpu_array *inputs = &split->inputs, *targets = &split->targets;
-    const int64_t rows = inputs->shape[0];
-    uint32_t crc = 0;
-    for (int64_t row = 0; row < rows; row += mgpu_ceil_div(rows, FINGERPRINT_ROWS))
-        crc = add_targets(add_row(crc, inputs, row), targets, row);
-    mgpu_fingerprint result;
-    snprintf(result.text, sizeof result.text,
-             "%" PRId64 " rows of %" PRId64 " features, checksum %08" PRIx32,
-             mgpu_split_rows(split), mgpu_array_columns(inputs), crc);
-    return result;
 }
 
 mgpu_matrix mgpu_data_matrix(const mgpu_array *array) {

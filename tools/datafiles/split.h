@@ -5,10 +5,6 @@
 #include "host/formats/array.h"
 #include "mgpu/dataset.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The first dimension counts rows. Inputs are U8, or finite F32 or F64. Targets are labels in
  * range, U8 or I32, or else finite F32 or F64 values. */
 typedef struct mgpu_split {
@@ -27,14 +23,6 @@ mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_
 
 void mgpu_split_free(mgpu_split *split);
 
-/* The size of a split, and a checksum of a sample of its rows. Release 0.1 knew its data by this
- * alone, so it must not change; digest.h covers every value. */
-typedef struct mgpu_fingerprint {
-    char text[96];
-} mgpu_fingerprint;
-
-mgpu_fingerprint mgpu_split_fingerprint(const mgpu_split *split);
-
 /* One of those arrays as [rows, everything else]. */
 mgpu_matrix mgpu_data_matrix(const mgpu_array *array);
 
@@ -44,7 +32,4 @@ mgpu_matrix mgpu_data_matrix(const mgpu_array *array);
 mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
                                const mgpu_dataset_options *options, mgpu_dataset **dataset);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

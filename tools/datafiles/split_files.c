@@ -23,8 +23,7 @@ static mgpu_status read_array(const mgpu_split_files *files, const char *name, m
                               bool *is_text) {
     const char *archive = files->archive.text;
     if (files->format == MGPU_FORMAT_IDX)
-        MGPU_TRY(is_text ? mgpu_idx_read(name, array)
-                         : mgpu_idx_map(name, least_mapped_bytes, array));
+        MGPU_TRY(mgpu_idx_read(name, is_text ? INT64_MAX : least_mapped_bytes, array));
     else if (*archive)
         MGPU_TRY(mgpu_npy_read(archive, name + strlen(archive) + 1, array, is_text));
     else
@@ -127,12 +126,9 @@ static mgpu_status take_as_pixels(mgpu_reading *r) {
 }
 
 static mgpu_status read_table(mgpu_reading *r) {
-    mgpu_table table = {&r->split->inputs, &r->split->targets, &r->words, r->schema,
-                        .seems_pixels = false};
-    const mgpu_status status = mgpu_table_read(r->files->inputs.text, &r->request, &table);
-    r->is_missing = table.is_missing;
-    MGPU_TRY(status);
-    const bool pixels = r->like ? r->like->type == MGPU_ELEMENT_U8 : table.seems_pixels;
+    bool seems_pixels;
+    MGPU_TRY(mgpu_table_read(r, &seems_pixels));
+    const bool pixels = r->like ? r->like->type == MGPU_ELEMENT_U8 : seems_pixels;
     return pixels ? take_as_pixels(r) : MGPU_OK;
 }
 

@@ -7,10 +7,6 @@
 
 #include "host/core/buffer.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Adds the name as one cell: marked, and in quotes, where it needs that. */
 void mgpu_spreadsheet_add_name(mgpu_buffer *text, const char *name);
 
@@ -20,7 +16,4 @@ bool mgpu_spreadsheet_is_marked(const char *cell);
 /* Digits with no leading zero, and perhaps a minus, that a double holds exactly. */
 bool mgpu_is_plain_integer(const char *text);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -11,7 +11,8 @@ enum { MNIST_PIXELS = 28 * 28 };
 
 typedef struct reader {
     const mgpu_table_request *request;
-    mgpu_table *table;
+    mgpu_reading *out;
+    mgpu_split *split;
     mgpu_csv *csv;
     mgpu_column_roles roles;
     bool keeps_words;
@@ -43,7 +44,7 @@ static bool are_too_many_numbers(const mgpu_vocabulary *v) {
 }
 
 static mgpu_status read_targets(reader *r) {
-    mgpu_vocabulary *words = r->table->words;
+    mgpu_vocabulary *words = &r->out->words;
     if (r->keeps_words && r->request->may_be_values && are_too_many_numbers(words)) {
         MGPU_TRY(mgpu_vocabulary_require_numbers(words));
         mgpu_vocabulary_clear(words);
@@ -115,20 +116,20 @@ static int64_t line_of(const reader *r, int64_t row) {
 
 static mgpu_status settle_missing(const reader *r) {
     const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
-    mgpu_table *table = r->table;
     mgpu_missing_search search = {.path = file->path,
                                   .logger = r->request->logger,
-                                  .inputs = table->inputs,
-                                  .targets = r->request->choice.inputs_only ? NULL : table->targets,
-                                  .words = table->words,
+                                  .inputs = &r->split->inputs,
+                                  .targets =
+                                      r->request->choice.inputs_only ? NULL : &r->split->targets,
+                                  .words = &r->out->words,
                                   .dropped = r->dropped};
     MGPU_TRY(mgpu_missing_settle(&r->request->missing, &search));
-    table->is_missing = search.is_missing;
+    r->out->is_missing = search.is_missing;
     const mgpu_fill fill = search.fill;
     if (!fill.array)
         return MGPU_OK;
     const mgpu_column_list list =
-        fill.array == table->inputs ? r->roles.features : r->roles.targets;
+        fill.array == &r->split->inputs ? r->roles.features : r->roles.targets;
     char place[sizeof(mgpu_csv_place) + 32];
     snprintf(place, sizeof place, "line %" PRId64 ", %s", line_of(r, fill.row),
              mgpu_csv_column_text(file, list.columns[fill.column]).text);
@@ -137,7 +138,7 @@ static mgpu_status settle_missing(const reader *r) {
 
 static mgpu_status check_first_row(const reader *r) {
     const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
-    if (file->names || !mgpu_first_row_seems_header(r->table->inputs, r->table->targets))
+    if (file->names || !mgpu_first_row_seems_header(&r->split->inputs, &r->split->targets))
         return MGPU_OK;
     return MGPU_FAIL(
         MGPU_ERROR_DATA,
@@ -152,7 +153,7 @@ static void warn_of_counter(const reader *r) {
     const mgpu_column_list features = r->roles.features;
     for (int64_t i = 0; !r->request->choice.schema && features.count > 1 && i < features.count;
          i++) {
-        if (mgpu_column_counts_rows(r->table->inputs, i)) {
+        if (mgpu_column_counts_rows(&r->split->inputs, i)) {
             mgpu_log(r->request->logger, MGPU_LOG_WARNING,
                      "%s: %s only counts the rows, but is an input; if it is no measurement, add "
                      "it to --ignore-columns",
@@ -162,7 +163,7 @@ static void warn_of_counter(const reader *r) {
     }
 }
 
-static bool seems_pixels(const mgpu_csv_table *file, mgpu_column_list features) {
+static bool names_pixels(const mgpu_csv_table *file, mgpu_column_list features) {
     const mgpu_text pixel = mgpu_text_of("pixel");
     bool named_so = true;
     for (int64_t i = 0; named_so && i < features.count; i++) {
@@ -172,7 +173,7 @@ static bool seems_pixels(const mgpu_csv_table *file, mgpu_column_list features) 
     return named_so || features.count == MNIST_PIXELS;
 }
 
-static mgpu_status read_table(reader *r) {
+static mgpu_status read_table(reader *r, bool *has_pixels) {
     const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
     const mgpu_table_request *request = r->request;
     bool found;
@@ -182,32 +183,33 @@ static mgpu_status read_table(reader *r) {
                          file->path, file->names ? "only a header" : "no rows");
     MGPU_TRY(mgpu_column_roles_find(file, &request->choice, request->logger, &r->roles));
     if (!request->choice.schema)
-        MGPU_TRY(mgpu_column_roles_record(&r->roles, file, r->table->schema));
-    r->table->seems_pixels = seems_pixels(file, r->roles.features);
+        MGPU_TRY(mgpu_column_roles_record(&r->roles, file, r->out->schema));
+    *has_pixels = names_pixels(file, r->roles.features);
     r->keeps_words = request->may_be_classes && r->roles.targets.count == 1;
-    r->table->words->column = r->roles.targets.columns[0] + 1;
+    r->out->words.column = r->roles.targets.columns[0] + 1;
     if (!(r->row = calloc((size_t)file->width, sizeof *r->row)))
         return MGPU_OUT_OF_MEMORY(file->path);
     MGPU_TRY(read_rows(r));
     const int64_t rows = (int64_t)(r->lines.bytes / sizeof(int64_t));
     if (rows == 0)
         return mgpu_missing_refuse_all(file->path);
-    hand_over(r, rows, r->roles.features.count, &r->inputs, r->table->inputs);
-    hand_over(r, rows, r->roles.targets.count, &r->targets, r->table->targets);
+    hand_over(r, rows, r->roles.features.count, &r->inputs, &r->split->inputs);
+    hand_over(r, rows, r->roles.targets.count, &r->targets, &r->split->targets);
     warn_of_counter(r);
     MGPU_TRY(settle_missing(r));
     return check_first_row(r);
 }
 
-mgpu_status mgpu_table_read(const char *path, const mgpu_table_request *request,
-                            mgpu_table *table) {
-    reader r = {.request = request, .table = table};
+mgpu_status mgpu_table_read(mgpu_reading *reading, bool *seems_pixels) {
+    const char *path = reading->files->inputs.text;
+    const mgpu_table_request *request = &reading->request;
+    reader r = {.request = request, .out = reading, .split = reading->split};
     json_t *known = mgpu_column_choice_names(&request->choice);
     mgpu_status status =
         known ? mgpu_csv_open(path, known, request->logger, &r.csv) : MGPU_OUT_OF_MEMORY(path);
     json_decref(known);
     if (status == MGPU_OK)
-        status = read_table(&r);
+        status = read_table(&r, seems_pixels);
     mgpu_csv_close(r.csv);
     mgpu_column_roles_free(&r.roles);
     mgpu_buffer_free(&r.inputs);

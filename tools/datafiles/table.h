@@ -2,7 +2,9 @@
 #ifndef MGPU_TOOLS_DATAFILES_TABLE_H
 #define MGPU_TOOLS_DATAFILES_TABLE_H
 
+#include "tools/datafiles/file_names.h"
 #include "tools/datafiles/missing.h"
+#include "tools/datafiles/split.h"
 #include "tools/datafiles/table_columns.h"
 
 typedef struct mgpu_table_request {
@@ -13,17 +15,25 @@ typedef struct mgpu_table_request {
     const mgpu_logger *logger;
 } mgpu_table_request;
 
-typedef struct mgpu_table {
-    /* Both are [rows, columns], with at least a row. Where `words` has any, the targets are the
-     * values of those that are numbers, if they may be values. */
-    mgpu_array *inputs, *targets;
-    mgpu_vocabulary *words;
-    mgpu_schema *schema; /* receives the columns, unless the choice has a schema to match */
-    bool seems_pixels;   /* by the number or the names of its inputs */
-    bool *is_missing;    /* see mgpu_missing_search */
-} mgpu_table;
+/* The reading of one split, from files of any format. */
+typedef struct mgpu_reading {
+    /* The caller's to set. */
+    const mgpu_split_files *files;
+    mgpu_table_request request; /* `doubles`, `missing` and `inputs_only` hold for every format */
+    const mgpu_array *like;     /* a training set's inputs; else a table's names tell pixels */
+    mgpu_schema *schema;        /* receives a table's columns, unless it has some to match */
 
-/* Fills what `table` points at, which after a failure too is the caller's to free. */
-mgpu_status mgpu_table_read(const char *path, const mgpu_table_request *request, mgpu_table *table);
+    /* After a failure too, these are the caller's to free. */
+    mgpu_split *split;
+    mgpu_vocabulary words; /* of a table's one column of labels, or of an array of texts */
+    bool *is_missing;      /* see mgpu_missing_search */
+
+    bool are_pixels; /* the inputs are bytes, or a table's pixels from 0 to 1 */
+} mgpu_reading;
+
+/* Both arrays are [rows, columns], with at least a row. Where `words` has any, the targets are the
+ * values of those that are numbers, if they may be values. `seems_pixels` goes by the number or the
+ * names of the inputs. */
+mgpu_status mgpu_table_read(mgpu_reading *reading, bool *seems_pixels);
 
 #endif

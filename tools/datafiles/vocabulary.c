@@ -14,9 +14,6 @@ mgpu_number_text mgpu_spell_number(double value) {
     mgpu_number_text number;
     snprintf(number.text, sizeof number.text, "%.*g", value == floor(value) ? 20 : 15,
              value == 0 ? 0 : value);
-    char *comma = strchr(number.text, ','); /* the host program's locale may have one */
-    if (comma)
-        *comma = '.';
     return number;
 }
 

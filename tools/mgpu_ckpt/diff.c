@@ -5,7 +5,6 @@
 #include "host/tool_api/checkpoints.h"
 #include "tools/common/foreign.h"
 #include "tools/mgpu_ckpt/commands.h"
-#include "tools/mgpu_ckpt/weights.h"
 
 enum { EXIT_SAME = 0, EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
 
@@ -31,6 +30,45 @@ typedef struct side {
     mgpu_tensors layers; /* for --weights */
     const mgpu_tensors *tensors;
 } side;
+
+/* --weights compares layers under the names of a model without a scope. */
+static mgpu_status add_copy(mgpu_tensors *out, const char *start, const char *end,
+                            const mgpu_array *array) {
+    char name[MGPU_NAME_BYTES];
+    snprintf(name, sizeof name, "mlp/%s%s", start, end);
+    return mgpu_tensors_add_copy(out, name, array);
+}
+
+static mgpu_status add_statistics(mgpu_side side, mgpu_saved_statistics saved, mgpu_tensors *out) {
+    mgpu_array column = {.type = MGPU_ELEMENT_F64, .rank = 1, .shape = {saved.count}};
+    column.data = (void *)saved.mean;
+    MGPU_TRY(add_copy(out, mgpu_side_name(side), "/mean", &column));
+    column.data = (void *)saved.deviation;
+    return add_copy(out, mgpu_side_name(side), "/deviation", &column);
+}
+
+/* Of our own checkpoint: the parameters of any kind of layer, and the statistics beside them. */
+static mgpu_status weights_as_saved(const mgpu_source *source, mgpu_tensors *out) {
+    for (int64_t i = 0; i < source->layers.weight_count; i++) {
+        const mgpu_tensor *tensor = source->layers.weights[i].tensor;
+        const char *place = strrchr(tensor->name, '_'); /* as in "_l2/kernel" */
+        MGPU_TRY(add_copy(out, "mlp", place ? place : tensor->name, &tensor->array));
+    }
+    mgpu_saved_statistics saved[MGPU_SIDES];
+    MGPU_TRY(mgpu_statistics_find(&source->contents, source->path.text, saved));
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        if (saved[side].mean)
+            MGPU_TRY(add_statistics(side, saved[side], out));
+    return MGPU_OK;
+}
+
+/* Of any: dense layers that include their standardising, as another framework's must. */
+static mgpu_status weights_as_exported(const mgpu_source *source, const mgpu_logger *logger,
+                                       mgpu_tensors *out) {
+    mgpu_plain plain;
+    MGPU_TRY(mgpu_plain_read(source, NULL, true, &plain));
+    return mgpu_plain_add_layers(&plain, MGPU_NAMING_OURS, logger, out);
+}
 
 /* The options are for bare weights, and would contradict a file of ours beside them. */
 static mgpu_status read_side(const diff_options *o, const char *path, mgpu_source *source) {

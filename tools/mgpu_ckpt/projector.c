@@ -102,7 +102,7 @@ static mgpu_status load_model_and_data(projection *p) {
 
     const recorded_model *recorded = &p->recorded;
     MGPU_TRY(recorded_model_read(&p->source, &p->recorded));
-    MGPU_TRY(recorded_data(&p->source, &o->data, &o->test_data, &p->record));
+    recorded_data(&p->source, &o->data, &o->test_data, &p->record);
     mgpu_data_request request = recorded_request(recorded);
     request.source = (mgpu_data_source){.data = o->data.text, .test_data = o->test_data.text};
     request.logger = (mgpu_logger){console_log, p->console};

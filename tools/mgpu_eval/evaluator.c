@@ -6,10 +6,6 @@
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
 
-mgpu_status evaluator_open(evaluator *e) {
-    return inference_open_device(&e->options.inference, e->console, &e->device);
-}
-
 /* ---- Data ---- */
 
 static void drop_data(evaluator *e) {
@@ -119,7 +115,7 @@ static mgpu_status prepare_data(evaluator *e, const mgpu_source *source, mgpu_lo
     MGPU_TRY(foreign_check(&e->options.inference.foreign, source));
     mgpu_schema_free(&e->recorded.schema);
     MGPU_TRY(recorded_model_read(source, &e->recorded));
-    MGPU_TRY(recorded_data(source, &e->options.data, &e->options.test_data, &e->record));
+    recorded_data(source, &e->options.data, &e->options.test_data, &e->record);
     MGPU_TRY(load_data(e, source));
     MGPU_TRY(require_task(e, source));
     MGPU_TRY(require_image_shape(&e->data.test.inputs, e->recorded.info.image));

@@ -14,8 +14,8 @@ typedef struct evaluator {
     /* The caller's to set; the rest starts as zeros. */
     console *console;
     eval_options options;
-
     mgpu_device *device;
+
     json_t *record;            /* the run's, if its data is taken */
     recorded_model recorded;   /* of the latest checkpoint */
     mgpu_data_request request; /* that `data` was loaded with */
@@ -26,8 +26,6 @@ typedef struct evaluator {
     mgpu_events *events; /* NULL until the first score, and without an event log */
     mgpu_directory log_folder;
 } evaluator;
-
-mgpu_status evaluator_open(evaluator *e);
 
 /* Looks for the data that the options name, so that a mistake shows before there is a checkpoint.
  */

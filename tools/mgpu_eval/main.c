@@ -21,7 +21,7 @@ static mgpu_status run(evaluator *e) {
     } else {
         e->console->quiet = o->quiet.integer;
         MGPU_TRY(o->watch.integer ? mgpu_signals_catch(NULL, 0) : MGPU_OK);
-        MGPU_TRY(evaluator_open(e));
+        MGPU_TRY(inference_open_device(&o->inference, e->console, &e->device));
         MGPU_TRY(o->watch.integer ? watch_folder(e) : score_once(e));
     }
     return program_flush(e->console);

@@ -1,14 +1,12 @@
 #include "tools/mgpu_train/event_log.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "tools/common/data.h"
 
 /* The options that decide the result, and not where it is computed or how it is reported. */
 static bool is_hparam(const flag *f) {
-    return f->name && (f->role != FLAG_FREE || strcmp(f->name, "data") == 0 ||
-                       strcmp(f->name, "epochs") == 0 || strcmp(f->name, "steps") == 0);
+    return f->role != FLAG_FREE || flag_is_one_of(f, "data, epochs, steps");
 }
 
 /* Says whether the option has a value. A seed may have more digits than a double. */

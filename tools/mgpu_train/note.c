@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/core/text.h"
 #include "host/tool_api/checkpoints.h"
 
 json_t *note_make(const train_options *options, const mgpu_data *data, const data_digests *digests,
@@ -62,12 +61,6 @@ static value_text text_of(const json_t *note, const flag *f) {
 static bool has_changed(const flag *f, flag_role role, const json_t *before, const json_t *now) {
     return f->role == role && value_in(before, f->name) &&
            strcmp(text_of(before, f).text, text_of(now, f).text) != 0;
-}
-
-/* They make other rows of the same file, and are then the ones to blame. */
-static bool picks_columns(const flag *f) {
-    return f->name && (mgpu_is_one_of(mgpu_text_of(f->name),
-                                      "label_column, ignore_columns, missing_value, drop_missing"));
 }
 
 static mgpu_status require_same_data(const json_t *before, const json_t *now, const char *path) {
@@ -180,8 +173,9 @@ static mgpu_status require_same_option(const flag *f, const json_t *before, cons
 
 mgpu_status note_require_agreement(const json_t *before, const json_t *now, const char *path) {
     const flag *const end = options_table.flags + options_table.count;
+    /* These make other rows of the same file, and are then the ones to blame. */
     for (const flag *f = options_table.flags; f < end; f++)
-        if (picks_columns(f))
+        if (flag_is_one_of(f, "label_column, ignore_columns, missing_value, drop_missing"))
             MGPU_TRY(require_same_option(f, before, now, path));
     MGPU_TRY(require_same_data(before, now, path));
     for (const flag *f = options_table.flags; f < end; f++)

@@ -178,7 +178,7 @@ void options_release(train_options *options) {
 mgpu_status options_adopt(train_options *options, json_t *values) {
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++) {
         const json_t *value = f->name ? json_object_get(values, f->name) : NULL;
-        if (value && !((const flag_value *)((const char *)options + f->offset))->given)
+        if (value && !flag_value_in(options, f)->given)
             MGPU_TRY(flags_take_json(options_table, f->name, value, options->texts, options));
     }
     return options_validate(options);

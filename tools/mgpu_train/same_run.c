@@ -3,24 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_among(const flag *f, const char *const *names) {
-    while (*names && strcmp(*names, f->name) != 0)
-        names++;
-    return *names != NULL;
-}
-
 /* The data's paths do not, as a job may stage its files under a new name at each start. Resuming
  * checks the data itself. */
 static bool decides_the_run(const flag *f) {
-    static const char *const first_weights[] = {
-        "warm_start_from", "warm_start_exclude", "var_map", "layer_order",
-        "kernel_layout",   "ignore_weights",     NULL};
     return f->name && strcmp(f->name, "test_data") != 0 &&
-           (f->role != FLAG_FREE || is_among(f, first_weights));
-}
-
-static bool is_given(const train_options *options, const flag *f) {
-    return ((const flag_value *)((const char *)options + f->offset))->given;
+           (f->role != FLAG_FREE ||
+            flag_is_one_of(f, "warm_start_from, warm_start_exclude, var_map, layer_order, "
+                              "kernel_layout, ignore_weights"));
 }
 
 /* With the digits that a file has. */
@@ -36,7 +25,7 @@ static json_t *values_as_stored(const train_options *options) {
 json_t *same_run_command(const train_options *options, int ranks) {
     json_t *command = values_as_stored(options);
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++)
-        if (f->name && !is_given(options, f))
+        if (f->name && !flag_value_in(options, f)->given)
             json_object_del(command, f->name);
     json_object_set_new(command, "ranks", json_integer(ranks));
     return command;
@@ -55,10 +44,10 @@ same_run same_run_of_commands(const json_t *now, const json_t *before) {
 
 /* A record shows what became of these, and not that they were left open. */
 static bool is_left_open(const train_options *options, const flag *f) {
-    static const char *const from_the_data[] = {"task",        "loss",          "input_scale",
-                                                "standardize", "missing_value", NULL};
-    return strcmp(f->name, "seed") == 0 ? !options->seed.set
-                                        : is_among(f, from_the_data) && !is_given(options, f);
+    return strcmp(f->name, "seed") == 0
+               ? !options->seed.set
+               : flag_is_one_of(f, "task, loss, input_scale, standardize, missing_value") &&
+                     !flag_value_in(options, f)->given;
 }
 
 same_run same_run_to_record(const train_options *options, const json_t *config) {
@@ -68,7 +57,8 @@ same_run same_run_to_record(const train_options *options, const json_t *config) 
         if (!decides_the_run(f) || is_left_open(options, f))
             continue;
         const json_t *was = json_object_get(config, f->name);
-        same &= was ? json_equal(json_object_get(now, f->name), was) : !is_given(options, f);
+        same &= was ? json_equal(json_object_get(now, f->name), was)
+                    : !flag_value_in(options, f)->given;
     }
     json_decref(now);
     return same ? SAME_TRAINING : ANOTHER_RUN;

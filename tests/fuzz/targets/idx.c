@@ -7,13 +7,13 @@ enum { COMPARE_GZIPPED = FIRST_FREE_BIT };
 /* Read, mapped or gzipped, a file holds the same. */
 static void compare_routes(const char *path, mgpu_text contents, bool gzip) {
     mgpu_array read, other;
-    const bool accepted = ACCEPTS(mgpu_idx_read(path, &read));
+    const bool accepted = ACCEPTS(mgpu_idx_read(path, INT64_MAX, &read));
     const bool is_plain = contents.length == 0 || *contents.start != '\x1f';
     if (accepted && is_plain)
         CHECK(4 + 4 * read.rank + mgpu_array_bytes(&read) == (int64_t)contents.length);
     if (gzip && is_plain)
         path = scratch_gzip("copy", contents);
-    CHECK(ACCEPTS(mgpu_idx_map(path, 0, &other)) == accepted);
+    CHECK(ACCEPTS(mgpu_idx_read(path, 0, &other)) == accepted);
     if (accepted)
         check_same_arrays(&read, &other);
     mgpu_array_free(&read);
