@@ -182,7 +182,7 @@ static void open_rank(rank *me, const world *ranks) {
     options.threads = 1;
     must(mgpu_device_create(&options, &me->device));
     if (ranks->ranks.count > 1)
-        must(mgpu_comm_create(me->device, &ranks->ranks, &ranks->patience, &me->comm));
+        must(mgpu_comm_create(me->device, &ranks->ranks, &ranks->comm_options, &me->comm));
 }
 
 static int run_rank(world *ranks, void *argument) {

@@ -72,8 +72,8 @@ void console_show_status(console *c, const char *text) {
     console_flush(c);
 }
 
-static void print_trouble(console *c, const char *kind, const char *color_name,
-                          const char *message) {
+static void print_to_stderr(console *c, const char *kind, const char *color_name,
+                            const char *message) {
     char line[LINE_BYTES];
     snprintf(line, sizeof line, "%s", message);
     for (char *at = line; *at; at++)
@@ -85,11 +85,11 @@ static void print_trouble(console *c, const char *kind, const char *color_name,
 }
 
 void console_warning(console *c, const char *message) {
-    print_trouble(c, "warning", "yellow", message);
+    print_to_stderr(c, "warning", "yellow", message);
 }
 
 void console_error(console *c, const char *message) {
-    print_trouble(c, "error", "red", message);
+    print_to_stderr(c, "error", "red", message);
 }
 
 void console_log(void *user, mgpu_log_level level, const char *message) {

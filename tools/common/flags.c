@@ -171,7 +171,7 @@ static int64_t edit_distance(const char *a, const char *b) {
 
 /* 0 for the same name, and 1 for nothing in common. A part of a name, as "dropout" is of
  * "dropout-keep-prob", counts as near. */
-static double remoteness(const char *typed, const char *name) {
+static double name_distance(const char *typed, const char *name) {
     const size_t a = strlen(typed), b = strlen(name);
     const double share = (double)edit_distance(typed, name) / (double)(a > b ? a : b);
     const bool part = (a >= 3 && strstr(name, typed)) || (b >= 4 && strstr(typed, name));
@@ -184,8 +184,8 @@ static mgpu_status unknown_option(flag_table table, const char *argument, const 
     for (const flag *f = table.flags; f < table.flags + table.count; f++) {
         if (!has_name(f))
             continue;
-        const double distance = fmin(remoteness(typed, flag_name(f).text),
-                                     f->synonym ? remoteness(typed, f->synonym) : 1);
+        const double distance = fmin(name_distance(typed, flag_name(f).text),
+                                     f->synonym ? name_distance(typed, f->synonym) : 1);
         if (distance < best) {
             best = distance;
             nearest = f;

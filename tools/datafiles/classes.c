@@ -93,14 +93,14 @@ mgpu_status mgpu_classes_guess(const mgpu_vocabulary *words, const mgpu_logger *
 /* ---- Defining ---- */
 
 /* A name in lower case, without spaces, underscores or a last full stop. */
-static char *gist_of(const char *name) {
-    char *gist = mgpu_lower_copy(name), *to = gist;
-    for (const char *at = gist; at && *at; at++)
+static char *normalized_name(const char *name) {
+    char *key = mgpu_lower_copy(name), *to = key;
+    for (const char *at = key; at && *at; at++)
         if (*at != ' ' && *at != '_' && !(*at == '.' && !at[1]))
             *to++ = *at;
     if (to)
         *to = '\0';
-    return gist;
+    return key;
 }
 
 static void warn_of_look_alikes(const label_counts *c, const char *path,
@@ -108,22 +108,22 @@ static void warn_of_look_alikes(const label_counts *c, const char *path,
     json_t *seen = json_object();
     const char *twin = NULL;
     for (const mgpu_word *word = c->classes; !twin && word < c->classes + c->count; word++) {
-        char *gist = gist_of(word->text);
-        twin = gist ? json_string_value(json_object_get(seen, gist)) : NULL;
+        char *key = normalized_name(word->text);
+        twin = key ? json_string_value(json_object_get(seen, key)) : NULL;
         if (twin)
             mgpu_log(logger, MGPU_LOG_WARNING,
                      "%s: '%.60s' and '%.60s' are two classes, though they differ only in case or "
                      "punctuation",
                      path, twin, word->text);
-        else if (gist)
-            json_object_set_new_nocheck(seen, gist, json_string_nocheck(word->text));
-        free(gist);
+        else if (key)
+            json_object_set_new_nocheck(seen, key, json_string_nocheck(word->text));
+        free(key);
     }
     json_decref(seen);
 }
 
 /* Where classes recur, one that does not is often a slip, or a header that was taken for a row. */
-static void warn_of_loner(const label_counts *c, const char *path, const mgpu_logger *logger) {
+static void warn_of_single_row(const label_counts *c, const char *path, const mgpu_logger *logger) {
     const mgpu_word *word = c->classes, *const end = c->classes + c->count;
     while (word < end && word->rows > 1)
         word++;
@@ -152,7 +152,7 @@ static void log_classes(const label_counts *c, const json_t *names, const char *
                                                 : " row");
     mgpu_log(logger, MGPU_LOG_INFO, "%s has %" PRId64 " classes: %s%s", path, c->count, list,
              c->count > LISTED_CLASSES ? ", ..." : "");
-    warn_of_loner(c, path, logger);
+    warn_of_single_row(c, path, logger);
     warn_of_missing(c, path, logger);
     if (c->has_names)
         warn_of_look_alikes(c, path, logger);

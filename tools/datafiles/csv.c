@@ -125,7 +125,7 @@ static bool repeats_top(const mgpu_csv *c, const mgpu_csv_line *l) {
 /* A damaged one too. Other text is noted, since only the header again may lead back to rows. */
 static bool is_row(mgpu_csv *c, const char *start) {
     mgpu_csv_record *r = &c->record;
-    const mgpu_csv_line l = mgpu_csv_judge(&c->shape, start, r);
+    const mgpu_csv_line l = mgpu_csv_classify(&c->shape, start, r);
     const mgpu_csv_naming naming = mgpu_csv_cut_names(&c->shape, start, r);
     if (naming && is_header_again(c)) {
         c->text_line = 0;
@@ -348,7 +348,7 @@ static mgpu_status report_layout(const mgpu_csv *c, const mgpu_csv_layout *layou
 }
 
 static void choose_probes(mgpu_csv *c) {
-    for (int64_t i = 0, found = 0; i < mgpu_min(c->table.width, MGPU_CSV_JUDGED_COLUMNS); i++)
+    for (int64_t i = 0, found = 0; i < mgpu_min(c->table.width, MGPU_CSV_CLASSIFIED_COLUMNS); i++)
         if (!c->shape.has_text[i]) {
             c->probes[0] = found++ ? c->probes[0] : i;
             c->probes[1] = i;

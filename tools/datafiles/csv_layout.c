@@ -33,8 +33,8 @@ static bool is_comment(const mgpu_csv_shape *shape, const mgpu_csv_line *l) {
            !(may_be_cell && l->fits && l->numbers > 0);
 }
 
-mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
-                             const mgpu_csv_record *r) {
+mgpu_csv_line mgpu_csv_classify(const mgpu_csv_shape *shape, const char *start,
+                                const mgpu_csv_record *r) {
     const bool is_spaced = mgpu_csv_record_is_spaced(r) && !shape->is_spaced;
     mgpu_csv_line l = {start, r->end, r->cells[0], MGPU_CSV_TEXT, .cells = r->filled};
     l.fits = r->count >= shape->width && r->filled <= shape->padded_width;
@@ -42,7 +42,7 @@ mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
     const mgpu_text text = {start, (size_t)(r->end - start)};
     const bool is_tabular = l.fits && !l.may_be_prose;
     int64_t words = 0, fractions = 0;
-    for (int64_t i = 0; i < mgpu_min(r->filled, MGPU_CSV_JUDGED_COLUMNS); i++) {
+    for (int64_t i = 0; i < mgpu_min(r->filled, MGPU_CSV_CLASSIFIED_COLUMNS); i++) {
         if (!shape->has_text[i] && r->cells[i].length > 0)
             ++*(is_figure(r->cells[i]) ? &l.numbers : &words);
         fractions += (i == 0 || is_tabular) && !shape->has_text[i] && has_fraction(r->cells[i]);
@@ -101,13 +101,13 @@ int64_t mgpu_csv_count_known(const mgpu_csv_record *r, const json_t *keys) {
 
 /* ---- The header ---- */
 
-typedef struct survey {
+typedef struct top_lines {
     const mgpu_csv_shape *shape;
     const json_t *known;
     mgpu_csv_record *record;
     mgpu_csv_line lines[MGPU_CSV_LAYOUT_LINES + 1]; /* that are not blank, and then an empty row */
     const mgpu_csv_line *rows, *end;
-} survey;
+} top_lines;
 
 /* It has a number, punctuation or a word such as "of"; or starts with its only capital, and has no
  * word as short as a symbol. */
@@ -136,11 +136,11 @@ static int64_t count_units(const mgpu_csv_record *r) {
     return count;
 }
 
-/* Claims to be the header. Within one, fewer units or more known names win. */
+/* Scores as a header. Within a level, fewer units or more known names win. */
 enum { STEP = 2 * MGPU_MAX_COLUMNS, IN_COMMENT = STEP, PLAIN = 2 * STEP, KNOWN = 3 * STEP };
 
-static int64_t claim_of(const survey *s, const mgpu_csv_line *l, mgpu_csv_naming naming,
-                        bool is_near) {
+static int64_t header_score(const top_lines *s, const mgpu_csv_line *l, mgpu_csv_naming naming,
+                            bool is_near) {
     if (naming != MGPU_CSV_MAYBE_NAMES)
         return naming == MGPU_CSV_DECLARED_NAMES ? KNOWN + STEP : 0;
     const bool in_comment = l->kind == MGPU_CSV_COMMENT;
@@ -155,7 +155,7 @@ static int64_t claim_of(const survey *s, const mgpu_csv_line *l, mgpu_csv_naming
 }
 
 /* Upwards from the rows, until other text or a blank line sets the rest apart as a title. */
-static const mgpu_csv_line *find_names(const survey *s, const char **rival) {
+static const mgpu_csv_line *find_names(const top_lines *s, const char **rival) {
     const mgpu_csv_line *header = NULL;
     int64_t best = 0;
     bool is_near = true, past_comment = false;
@@ -164,11 +164,11 @@ static const mgpu_csv_line *find_names(const survey *s, const char **rival) {
         const bool in_comment = l->kind == MGPU_CSV_COMMENT, is_found = best > IN_COMMENT;
         const mgpu_csv_naming naming = mgpu_csv_cut_names(s->shape, l->start, s->record);
         is_near &= !is_found || l->end == l[1].start;
-        const int64_t claim = claim_of(s, l, naming, is_near && !(in_comment && past_comment));
-        if (claim > best || (claim == best && best > 1 && best < KNOWN))
-            *rival = claim == best ? l->start : NULL;
-        header = claim > best ? l : header;
-        best = mgpu_max(best, claim);
+        const int64_t score = header_score(s, l, naming, is_near && !(in_comment && past_comment));
+        if (score > best || (score == best && best > 1 && best < KNOWN))
+            *rival = score == best ? l->start : NULL;
+        header = score > best ? l : header;
+        best = mgpu_max(best, score);
         const bool interrupts = !naming && !strchr("([-=\n", l->start[strspn(l->start, " \t#%")]);
         past_comment |= interrupts && in_comment;
         is_near &=
@@ -190,7 +190,7 @@ static bool counts_from_zero(const mgpu_csv_record *r) {
 
 /* R gives them no cell in the header. Below what may be a title, numbers must start at 1,
  * or at 0 as pandas prints them. */
-static bool has_row_names(const survey *s, const mgpu_csv_line *header) {
+static bool has_row_names(const top_lines *s, const mgpu_csv_line *header) {
     for (const mgpu_csv_line *a = s->rows; a < s->end; a++)
         for (const mgpu_csv_line *b = a + 1; a->kind == MGPU_CSV_DATA && b < s->end; b++)
             if (has_fraction(a->first) || mgpu_text_equal(a->first, b->first))
@@ -202,7 +202,7 @@ static bool has_row_names(const survey *s, const mgpu_csv_line *header) {
 }
 
 /* One of the wrong width counts too if it can be no title, so that the rows are refused. */
-static const mgpu_csv_line *find_header(survey *s, mgpu_csv_layout *layout) {
+static const mgpu_csv_line *find_header(top_lines *s, mgpu_csv_layout *layout) {
     const mgpu_csv_line *header = find_names(s, &layout->rival);
     if (layout->rival || (header && header->kind != MGPU_CSV_COMMENT) || s->rows == s->end)
         return header;
@@ -224,7 +224,7 @@ static const mgpu_csv_line *find_header(survey *s, mgpu_csv_layout *layout) {
 /* ---- The rows ---- */
 
 /* A lone line of numbers with text below it is a title, such as a year or "2024, spring". */
-static bool starts_rows(const survey *s, const mgpu_csv_line *l) {
+static bool starts_rows(const top_lines *s, const mgpu_csv_line *l) {
     const mgpu_csv_line *next = l + 1;
     while (next->kind == MGPU_CSV_COMMENT && !mgpu_csv_cut_names(s->shape, next->start, s->record))
         next++;
@@ -235,11 +235,11 @@ static bool starts_rows(const survey *s, const mgpu_csv_line *l) {
 
 mgpu_csv_layout mgpu_csv_layout_find(const mgpu_csv_shape *shape, const char *text,
                                      const json_t *known, mgpu_csv_record *scratch) {
-    survey s = {.shape = shape, .known = known, .record = scratch};
+    top_lines s = {.shape = shape, .known = known, .record = scratch};
     mgpu_csv_line *end = s.lines;
     for (; mgpu_csv_record_cut(text, shape->separator, scratch); text = scratch->end)
         if (scratch->filled > 0)
-            *end++ = mgpu_csv_judge(shape, text, scratch);
+            *end++ = mgpu_csv_classify(shape, text, scratch);
     *end = (mgpu_csv_line){text, text, .kind = MGPU_CSV_DATA};
     s.end = end;
     for (s.rows = s.lines; s.rows < s.end && !starts_rows(&s, s.rows);)

@@ -25,8 +25,8 @@ typedef struct mgpu_csv_line {
 } mgpu_csv_line;
 
 /* `record` is the line as it was cut from `start`, and is not blank. */
-mgpu_csv_line mgpu_csv_judge(const mgpu_csv_shape *shape, const char *start,
-                             const mgpu_csv_record *record);
+mgpu_csv_line mgpu_csv_classify(const mgpu_csv_shape *shape, const char *start,
+                                const mgpu_csv_record *record);
 
 typedef enum mgpu_csv_naming {
     MGPU_CSV_NO_NAMES,

@@ -7,9 +7,9 @@
 typedef struct block {
     mgpu_csv_shape shape;
     int64_t numbers, texts;
-    int64_t commas, fractions;         /* cells with a comma; those of them that are numbers */
-    bool is_headed;                    /* the line above has as many cells, and no number */
-    int lead[MGPU_CSV_JUDGED_COLUMNS]; /* a column's numbers, less its words */
+    int64_t commas, fractions;             /* cells with a comma; those of them that are numbers */
+    bool is_headed;                        /* the line above has as many cells, and no number */
+    int lead[MGPU_CSV_CLASSIFIED_COLUMNS]; /* a column's numbers, less its words */
 } block;
 
 static bool has_number(const mgpu_csv_record *r) {
@@ -29,7 +29,7 @@ static void add_line(block *b, const mgpu_csv_record *r) {
         ++*(is_number ? &b->numbers : &b->texts);
         b->commas += has_comma;
         b->fractions += has_comma && is_number;
-        if (i < MGPU_CSV_JUDGED_COLUMNS && cell.length > 0)
+        if (i < MGPU_CSV_CLASSIFIED_COLUMNS && cell.length > 0)
             b->shape.has_text[i] = (b->lead[i] += is_number ? 1 : -1) < 0;
     }
 }

@@ -4,14 +4,14 @@
 
 #include "tools/datafiles/csv_record.h"
 
-enum { MGPU_CSV_JUDGED_COLUMNS = 1024 };
+enum { MGPU_CSV_CLASSIFIED_COLUMNS = 1024 };
 
 typedef struct mgpu_csv_shape {
     char separator;
     bool is_spaced;              /* a space follows the separator */
     bool is_ambiguous;           /* its commas could as well separate the cells as be decimal */
     int64_t width, padded_width; /* without the empty cells at the end of a row, and with */
-    bool has_text[MGPU_CSV_JUDGED_COLUMNS]; /* the others are the columns of numbers */
+    bool has_text[MGPU_CSV_CLASSIFIED_COLUMNS]; /* the others are the columns of numbers */
 } mgpu_csv_shape;
 
 /* From the block of lines with equally many cells that holds the most numbers. `scratch` needs its

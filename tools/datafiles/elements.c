@@ -109,8 +109,8 @@ static mgpu_status map_elements(const mgpu_file *file, int64_t room, mgpu_array 
 }
 
 /* What can be told without reading the elements. */
-static mgpu_status check_promise(mgpu_stream *stream, int64_t header_bytes,
-                                 const mgpu_array *array) {
+static mgpu_status check_header_size(mgpu_stream *stream, int64_t header_bytes,
+                                     const mgpu_array *array) {
     const char *path = mgpu_stream_name(stream);
     const int64_t most = mgpu_stream_max_bytes(stream), bytes = mgpu_array_bytes(array);
     if (bytes > most - header_bytes)
@@ -128,7 +128,7 @@ static mgpu_status check_promise(mgpu_stream *stream, int64_t header_bytes,
 }
 
 mgpu_status mgpu_elements_read(mgpu_stream *stream, mgpu_element_layout layout, mgpu_array *array) {
-    MGPU_TRY(check_promise(stream, layout.header_bytes, array));
+    MGPU_TRY(check_header_size(stream, layout.header_bytes, array));
     const char *path = mgpu_stream_name(stream);
     const mgpu_file *plain = mgpu_stream_plain_file(stream);
     const int64_t width = mgpu_element_bytes(array->type);

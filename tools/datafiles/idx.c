@@ -13,7 +13,7 @@ static const unsigned char codes[MGPU_ELEMENT_COUNT] = {
 /* What turns up under an IDX file's name. */
 static const struct {
     const char *start, *advice;
-} impostors[] = {
+} other_formats[] = {
     {"\x1F\x8B", "it was gzipped twice, so gunzip it once"},
     {"PK", "it is a zip archive, so unzip it"},
     {"BZh", "it is compressed, so bunzip2 it"},
@@ -25,9 +25,9 @@ static const struct {
 
 static mgpu_status not_idx(const char *path, const unsigned char *magic) {
     const char *advice = "IDX starts with 00 00, an element type such as 08, and a rank";
-    for (size_t i = 0; i < sizeof impostors / sizeof *impostors; i++)
-        if (memcmp(magic, impostors[i].start, strlen(impostors[i].start)) == 0)
-            advice = impostors[i].advice;
+    for (size_t i = 0; i < sizeof other_formats / sizeof *other_formats; i++)
+        if (memcmp(magic, other_formats[i].start, strlen(other_formats[i].start)) == 0)
+            advice = other_formats[i].advice;
     if (magic[0] && magic[1] == 0x08 && !magic[2] && !magic[3])
         advice = "its header is little-endian, so write it again as big-endian";
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s is not an IDX file (it starts %02x %02x %02x %02x): %s",

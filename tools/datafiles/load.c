@@ -141,17 +141,17 @@ static mgpu_status choose_task(const loader *l, mgpu_reading *r) {
     return MGPU_OK;
 }
 
-static mgpu_status settle_values(const loader *l, const mgpu_reading *r) {
+static mgpu_status finish_values(const loader *l, const mgpu_reading *r) {
     const char *path = r->files->targets.text;
     MGPU_TRY(mgpu_vocabulary_require_numbers(&r->words));
-    MGPU_TRY(mgpu_values_settle(&r->split->targets, path, l->doubles));
+    MGPU_TRY(mgpu_values_check_and_convert(&r->split->targets, path, l->doubles));
     return l->request->binary ? mgpu_values_require_probabilities(&r->split->targets, path)
                               : MGPU_OK;
 }
 
-static mgpu_status settle_targets(const loader *l, mgpu_reading *r, const mgpu_schema *schema) {
+static mgpu_status finish_targets(const loader *l, mgpu_reading *r, const mgpu_schema *schema) {
     if (l->data->task == MGPU_TASK_REGRESS)
-        return settle_values(l, r);
+        return finish_values(l, r);
     mgpu_array *labels = &r->split->targets;
     const char *path = r->files->targets.text;
     if (schema->classes)
@@ -162,7 +162,7 @@ static mgpu_status settle_targets(const loader *l, mgpu_reading *r, const mgpu_s
         MGPU_TRY(mgpu_labels_convert(labels, path));
         MGPU_TRY(mgpu_labels_check_range(labels, path, mgpu_max(schema->outputs, 2)));
     }
-    return l->request->binary ? mgpu_values_settle(labels, path, false) : MGPU_OK;
+    return l->request->binary ? mgpu_values_check_and_convert(labels, path, false) : MGPU_OK;
 }
 
 static mgpu_status define_classes(const loader *l, mgpu_reading *r, mgpu_schema *schema) {
@@ -203,7 +203,7 @@ static mgpu_status choose_standardizing(loader *l) {
     return MGPU_OK;
 }
 
-static mgpu_status settle_training_set(loader *l) {
+static mgpu_status finish_training_set(loader *l) {
     mgpu_data *data = l->data;
     MGPU_TRY(choose_task(l, &l->train));
     if (l->request->chooses_standardizing)
@@ -216,7 +216,7 @@ static mgpu_status settle_training_set(loader *l) {
     data->schema.outputs = mgpu_array_columns(&data->train.targets);
     if (data->task == MGPU_TASK_CLASSIFY)
         MGPU_TRY(define_classes(l, &l->train, &data->schema));
-    return settle_targets(l, &l->train, &data->schema);
+    return finish_targets(l, &l->train, &data->schema);
 }
 
 /* ---- The test set ---- */
@@ -237,14 +237,14 @@ static mgpu_status require_like_rows(const mgpu_array *train, const char *train_
                      train_path, mgpu_element_name(train->type), mgpu_array_shape_text(train).text);
 }
 
-static mgpu_status settle_test_set(loader *l) {
+static mgpu_status finish_test_set(loader *l) {
     const mgpu_data_files *files = &l->files;
     const mgpu_data *data = l->data;
     if (is_table(&files->test))
         MGPU_TRY(read_test_table(l));
     MGPU_TRY(require_like_rows(&data->train.inputs, files->train.inputs.text, &data->test.inputs,
                                files->test.inputs.text));
-    MGPU_TRY(settle_targets(l, &l->test, &data->schema));
+    MGPU_TRY(finish_targets(l, &l->test, &data->schema));
     if (data->task == MGPU_TASK_CLASSIFY)
         return MGPU_OK;
     return require_like_rows(&data->train.targets, files->train.targets.text, &data->test.targets,
@@ -286,8 +286,8 @@ static mgpu_status load_both(loader *l) {
     l->train = reading_of(l, &l->files.train, &l->data->train, NULL);
     MGPU_TRY(has_test(l) && !is_table(&l->files.test) ? read_both(l)
                                                       : mgpu_split_files_read(&l->train));
-    MGPU_TRY(settle_training_set(l));
-    MGPU_TRY(has_test(l) ? settle_test_set(l) : hold_out(l->request, l->data));
+    MGPU_TRY(finish_training_set(l));
+    MGPU_TRY(has_test(l) ? finish_test_set(l) : hold_out(l->request, l->data));
     log_split(l, "training", &l->data->train, &l->files.train);
     log_split(l, "test", &l->data->test, has_test(l) ? &l->files.test : &l->files.train);
     return MGPU_OK;
@@ -323,7 +323,7 @@ static mgpu_status load_test(loader *l, const mgpu_schema *schema,
     l->test = reading_of(l, files, &l->data->test, schema);
     MGPU_TRY(mgpu_split_files_read(&l->test));
     MGPU_TRY(choose_task(l, &l->test));
-    MGPU_TRY(settle_targets(l, &l->test, schema));
+    MGPU_TRY(finish_targets(l, &l->test, schema));
     if (!has_test(l))
         MGPU_TRY(keep_unseen_rows(l, trained_on));
     log_split(l, "test", &l->data->test, files);

@@ -123,7 +123,7 @@ static mgpu_status drop_rows(mgpu_missing_search *s) {
     return keep_rows(s, kept, s->targets);
 }
 
-static mgpu_status settle(const mgpu_missing_rules *rules, mgpu_missing_search *s) {
+static mgpu_status find_and_drop(const mgpu_missing_rules *rules, mgpu_missing_search *s) {
     const bool has_targets = s->targets && !s->targets_are_text, drops = s->is_missing != NULL;
     if (drops)
         MGPU_TRY(mark_named(rules, s->inputs, false, s->is_missing));
@@ -138,11 +138,11 @@ static mgpu_status settle(const mgpu_missing_rules *rules, mgpu_missing_search *
     return drops && !s->fill.array ? drop_rows(s) : MGPU_OK;
 }
 
-mgpu_status mgpu_missing_settle(const mgpu_missing_rules *rules, mgpu_missing_search *s) {
+mgpu_status mgpu_missing_handle(const mgpu_missing_rules *rules, mgpu_missing_search *s) {
     if (mgpu_missing_rules_drop(rules) &&
         !(s->is_missing = calloc((size_t)s->inputs->shape[0], sizeof(bool))))
         return MGPU_OUT_OF_MEMORY(s->path);
-    const mgpu_status status = settle(rules, s);
+    const mgpu_status status = find_and_drop(rules, s);
     if (status != MGPU_OK || s->fill.array || s->targets) {
         free(s->is_missing);
         s->is_missing = NULL;

@@ -45,7 +45,7 @@ typedef struct mgpu_missing_search {
 } mgpu_missing_search;
 
 /* Drops rows as the rules say, with a warning that counts them. */
-mgpu_status mgpu_missing_settle(const mgpu_missing_rules *rules, mgpu_missing_search *search);
+mgpu_status mgpu_missing_handle(const mgpu_missing_rules *rules, mgpu_missing_search *search);
 
 /* The failure for a fill value, which stands at `place`. */
 mgpu_status mgpu_missing_refuse(mgpu_fill fill, const char *path, const char *place);

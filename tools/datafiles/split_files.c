@@ -68,7 +68,7 @@ static mgpu_status fit_to_model(const mgpu_reading *r) {
     return MGPU_OK;
 }
 
-static mgpu_status settle_missing(mgpu_reading *r, bool *inputs_are_finite) {
+static mgpu_status handle_missing(mgpu_reading *r, bool *inputs_are_finite) {
     const mgpu_split_files *files = r->files;
     mgpu_missing_search search = {.path = files->inputs.text,
                                   .logger = r->request.logger,
@@ -77,7 +77,7 @@ static mgpu_status settle_missing(mgpu_reading *r, bool *inputs_are_finite) {
                                       r->request.choice.inputs_only ? NULL : &r->split->targets,
                                   .targets_are_text = r->words.count > 0,
                                   .words = &r->words};
-    MGPU_TRY(mgpu_missing_settle(&r->request.missing, &search));
+    MGPU_TRY(mgpu_missing_handle(&r->request.missing, &search));
     r->is_missing = search.is_missing;
     *inputs_are_finite = search.inputs_are_finite;
     const mgpu_fill fill = search.fill;
@@ -95,13 +95,13 @@ static mgpu_status read_arrays(mgpu_reading *r) {
     MGPU_TRY(read_array(r->files, name, inputs, NULL));
     MGPU_TRY(r->request.choice.inputs_only ? fit_to_model(r) : read_targets(r));
     bool are_finite;
-    MGPU_TRY(settle_missing(r, &are_finite));
+    MGPU_TRY(handle_missing(r, &are_finite));
     r->are_pixels = inputs->type == MGPU_ELEMENT_U8;
     if (r->are_pixels)
         return MGPU_OK;
     return are_finite
                ? mgpu_values_convert(inputs, name, r->request.doubles) /* with no second pass */
-               : mgpu_values_settle(inputs, name, r->request.doubles);
+               : mgpu_values_check_and_convert(inputs, name, r->request.doubles);
 }
 
 /* ---- Tables ---- */

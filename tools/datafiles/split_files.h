@@ -1,4 +1,4 @@
-/* The files of one split, of any format, as arrays whose targets are not yet settled. */
+/* The files of one split, of any format, as arrays whose targets are not yet checked. */
 #ifndef MGPU_TOOLS_DATAFILES_SPLIT_FILES_H
 #define MGPU_TOOLS_DATAFILES_SPLIT_FILES_H
 

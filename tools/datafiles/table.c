@@ -114,7 +114,7 @@ static int64_t line_of(const reader *r, int64_t row) {
     return ((const int64_t *)r->lines.data)[row];
 }
 
-static mgpu_status settle_missing(const reader *r) {
+static mgpu_status handle_missing(const reader *r) {
     const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
     mgpu_missing_search search = {.path = file->path,
                                   .logger = r->request->logger,
@@ -123,7 +123,7 @@ static mgpu_status settle_missing(const reader *r) {
                                       r->request->choice.inputs_only ? NULL : &r->split->targets,
                                   .words = &r->out->words,
                                   .dropped = r->dropped};
-    MGPU_TRY(mgpu_missing_settle(&r->request->missing, &search));
+    MGPU_TRY(mgpu_missing_handle(&r->request->missing, &search));
     r->out->is_missing = search.is_missing;
     const mgpu_fill fill = search.fill;
     if (!fill.array)
@@ -196,7 +196,7 @@ static mgpu_status read_table(reader *r, bool *has_pixels) {
     hand_over(r, rows, r->roles.features.count, &r->inputs, &r->split->inputs);
     hand_over(r, rows, r->roles.targets.count, &r->targets, &r->split->targets);
     warn_of_counter(r);
-    MGPU_TRY(settle_missing(r));
+    MGPU_TRY(handle_missing(r));
     return check_first_row(r);
 }
 

@@ -78,7 +78,7 @@ static mgpu_status convert(mgpu_array *array, const char *path, mgpu_element typ
     return MGPU_OK;
 }
 
-mgpu_status mgpu_values_settle(mgpu_array *array, const char *path, bool doubles) {
+mgpu_status mgpu_values_check_and_convert(mgpu_array *array, const char *path, bool doubles) {
     if (mgpu_element_is_float(array->type))
         MGPU_TRY(require_within(array, path, -FLT_MAX, FLT_MAX, "a finite 32-bit float"));
     return mgpu_values_convert(array, path, doubles);

@@ -9,7 +9,7 @@
 mgpu_status mgpu_values_convert(mgpu_array *array, const char *path, bool doubles);
 
 /* The same, after requiring values that a float holds. */
-mgpu_status mgpu_values_settle(mgpu_array *array, const char *path, bool doubles);
+mgpu_status mgpu_values_check_and_convert(mgpu_array *array, const char *path, bool doubles);
 
 bool mgpu_values_are_within(const mgpu_array *array, float least, float most);
 

@@ -73,7 +73,7 @@ static mgpu_status parse_image_shape(const char *text, mgpu_image_shape *shape) 
     return MGPU_OK;
 }
 
-static mgpu_status settle(projection *p) {
+static mgpu_status validate_options(projection *p) {
     const projector_options *o = &p->given;
     MGPU_REQUIRE(
         !o->tensor.set || !(o->layer.set || o->data.set || o->test_data.set || o->input_scale.set),
@@ -138,7 +138,7 @@ static mgpu_status project_activations(projection *p) {
 
 static mgpu_status project(projection *p) {
     const projector_options *o = &p->given;
-    MGPU_TRY(settle(p));
+    MGPU_TRY(validate_options(p));
     MGPU_TRY(as_bad_input(
         mgpu_source_read(o->checkpoint.text, LAYER_HINTS_IN(&o->foreign), &p->source)));
     MGPU_TRY(o->log_dir.set ? mgpu_path_format(&p->folder, "%s", o->log_dir.text)

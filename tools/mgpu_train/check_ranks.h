@@ -1,6 +1,6 @@
 /* The ranks of a run must be doing the same job. Both calls are collective. */
-#ifndef MGPU_TOOLS_TRAIN_CONSENSUS_H
-#define MGPU_TOOLS_TRAIN_CONSENSUS_H
+#ifndef MGPU_TOOLS_TRAIN_CHECK_RANKS_H
+#define MGPU_TOOLS_TRAIN_CHECK_RANKS_H
 
 #include "tools/mgpu_train/note.h"
 #include "tools/mgpu_train/options.h"

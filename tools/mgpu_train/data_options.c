@@ -65,7 +65,7 @@ void data_options_share(const train_options *options, json_t *values) {
     json_decref(all);
 }
 
-void data_options_settle(train_options *options, const mgpu_data *data) {
+void data_options_take_from_data(train_options *options, const mgpu_data *data) {
     if (!options->standardize.set)
         set_standardizing(options, data->standardizing);
     if (!options->input_scale.set) {

@@ -14,6 +14,6 @@ mgpu_status data_options_inherit(const start_point *o);
 void data_options_share(const train_options *options, json_t *values);
 
 /* Sets those that were left to the data. */
-void data_options_settle(train_options *options, const mgpu_data *data);
+void data_options_take_from_data(train_options *options, const mgpu_data *data);
 
 #endif

@@ -38,21 +38,21 @@ mgpu_status footprint_plan(job *j) {
         mgpu_device_lower_cap(j->device, j->world->memory);
     streaming best = STREAM_NOTHING;
     j->footprint = INT64_MAX;
-    bool settled = false;
-    for (j->streaming = STREAM_NOTHING; !settled && j->streaming <= STREAM_BOTH; j->streaming++) {
+    bool all_fit = false;
+    for (j->streaming = STREAM_NOTHING; !all_fit && j->streaming <= STREAM_BOTH; j->streaming++) {
         int64_t bytes;
         MGPU_TRY(measure(j, &bytes));
         if (!fits(j) && bytes < j->footprint) {
             j->footprint = bytes;
             best = j->streaming;
         }
-        MGPU_TRY(all_ranks_fit(j, &settled));
+        MGPU_TRY(all_ranks_fit(j, &all_fit));
     }
     j->streaming = best;
     return MGPU_OK;
 }
 
-static const char *way_to_more(const job *j) {
+static const char *remedy_for_memory(const job *j) {
     if (j->device_info->gpu >= 0)
         return "raise --memory-limit or --memory-fraction";
     if (j->options.memory_limit.integer == mgpu_device_memory(j->device)->cap)
@@ -68,7 +68,8 @@ mgpu_status footprint_check(const job *j) {
                      "the job needs %s of memory on %s, but the cap is %s; %s, or use a smaller "
                      "model or batch (--dry-run lists what takes it)",
                      mgpu_describe_size(j->footprint).text, j->device_info->name,
-                     mgpu_describe_size(mgpu_device_memory(j->device)->cap).text, way_to_more(j));
+                     mgpu_describe_size(mgpu_device_memory(j->device)->cap).text,
+                     remedy_for_memory(j));
 }
 
 static void print_row(const job *j, int64_t bytes, const char *what) {

@@ -65,7 +65,7 @@ static mgpu_status list_devices(job *j) {
 static mgpu_status join_ranks(job *j) {
     const world *w = j->world;
     MGPU_TRY(list_devices(j));
-    return w->ranks.count > 1 ? mgpu_comm_create(j->device, &w->ranks, &w->patience, &j->comm)
+    return w->ranks.count > 1 ? mgpu_comm_create(j->device, &w->ranks, &w->comm_options, &j->comm)
                               : MGPU_OK;
 }
 
@@ -97,7 +97,7 @@ static mgpu_status load_data(job *j) {
     if (j->world->one_process)
         MGPU_TRY(world_broadcast(j->world, &j->data, sizeof j->data));
     o->task = (flag_value){.set = true, .integer = j->data.task};
-    data_options_settle(o, &j->data);
+    data_options_take_from_data(o, &j->data);
     return MGPU_OK;
 }
 

@@ -1,6 +1,6 @@
 /* Whether two starts in one Slurm job stand for the same run. */
-#ifndef MGPU_TOOLS_TRAIN_LIKENESS_H
-#define MGPU_TOOLS_TRAIN_LIKENESS_H
+#ifndef MGPU_TOOLS_TRAIN_SAME_RUN_H
+#define MGPU_TOOLS_TRAIN_SAME_RUN_H
 
 #include "tools/mgpu_train/options.h"
 

@@ -1,8 +1,8 @@
 /* Where a run starts from: its folder's checkpoint, else TensorFlow's there, else a warm start,
  * else afresh. The calls come in this order.
  */
-#ifndef MGPU_TOOLS_TRAIN_ORIGIN_H
-#define MGPU_TOOLS_TRAIN_ORIGIN_H
+#ifndef MGPU_TOOLS_TRAIN_START_POINT_H
+#define MGPU_TOOLS_TRAIN_START_POINT_H
 
 #include "host/core/lock.h"
 #include "host/tool_api/checkpoints.h"

@@ -90,16 +90,16 @@ static mgpu_status load_plugin(launcher l, const mpi_plugin **plugin) {
     return *plugin ? MGPU_OK : refuse(l, dlerror(), "build mgpu with MPI");
 }
 
-typedef struct seat {
+typedef struct rank_resources {
     int node;
     cpu_set_t cores;
     mgpu_allowance quota, memory;
-} seat;
+} rank_resources;
 
 /* A launcher may bind each rank to cores of its own, or leave several on the same ones. So too with
  * the cgroups that limit their processor time and memory. */
 static mgpu_status share_machine(world *w, int node) {
-    seat mine;
+    rank_resources mine;
     memset(&mine, 0, sizeof mine); /* its padding is sent too */
     mine.node = node;
     mine.quota = mgpu_core_allowance();
@@ -109,7 +109,7 @@ static mgpu_status share_machine(world *w, int node) {
     const mgpu_status status = world_gather(w, &mine, sizeof mine, &all);
     int on_cores = 1, on_quota = 1, on_memory = 1;
     for (int rank = 0; status == MGPU_OK && rank < w->ranks.count; rank++) {
-        seat *other = (seat *)all + rank;
+        rank_resources *other = (rank_resources *)all + rank;
         if (rank == w->ranks.rank || other->node != node)
             continue;
         CPU_AND(&other->cores, &other->cores, &mine.cores);
@@ -125,7 +125,7 @@ static mgpu_status share_machine(world *w, int node) {
 }
 
 static mgpu_status join(launcher l, const mpi_plugin *plugin, world *w) {
-    MGPU_TRY(mgpu_watchdog_create(&w->patience, NULL, &w->watchdog));
+    MGPU_TRY(mgpu_watchdog_create(&w->comm_options, NULL, &w->watchdog));
     int node;
     mgpu_watchdog_begin(w->watchdog, "MPI_Init");
     const int code = plugin->start(&w->ranks, &w->local_rank, &node);

@@ -12,7 +12,7 @@ typedef struct member {
     team *team;
     world world;
     pthread_t thread;
-    const void *offer; /* between the two barriers of an exchange */
+    const void *sent; /* between the two barriers of an exchange */
 } member;
 
 struct team {
@@ -24,12 +24,12 @@ struct team {
     member members[];
 };
 
-/* Copies the offers of the first `count` members. */
+/* Copies the data of the first `count` members. */
 static int exchange(member *m, const void *mine, void *all, int count, size_t bytes) {
-    m->offer = mine;
+    m->sent = mine;
     pthread_barrier_wait(&m->team->barrier);
     for (int i = 0; i < count; i++)
-        memcpy((char *)all + (size_t)i * bytes, m->team->members[i].offer, bytes);
+        memcpy((char *)all + (size_t)i * bytes, m->team->members[i].sent, bytes);
     pthread_barrier_wait(&m->team->barrier);
     return 0;
 }
@@ -61,7 +61,7 @@ static mgpu_status start_member(team *t, int rank, int count, double timeout) {
     m->world.local_rank = rank;
     m->world.one_process = true;
     m->world.abort = _exit;
-    MGPU_TRY(mgpu_watchdog_create(&m->world.patience, NULL, &m->world.watchdog));
+    MGPU_TRY(mgpu_watchdog_create(&m->world.comm_options, NULL, &m->world.watchdog));
     return rank == 0 ? MGPU_OK : mgpu_thread_start(&m->thread, run_member, m);
 }
 

@@ -21,9 +21,9 @@ static void on_stall(void *user, const char *message) {
 world world_alone(double timeout) {
     world w = {0};
     mgpu_ranks_init(&w.ranks, sizeof w.ranks);
-    mgpu_comm_options_init(&w.patience, sizeof w.patience);
-    w.patience.timeout = timeout;
-    w.patience.on_stall = on_stall;
+    mgpu_comm_options_init(&w.comm_options, sizeof w.comm_options);
+    w.comm_options.timeout = timeout;
+    w.comm_options.on_stall = on_stall;
     return w;
 }
 

@@ -13,7 +13,7 @@ typedef struct world {
     bool one_process;          /* so a pointer means the same to every rank */
     void (*abort)(int status); /* ends every rank; NULL for one alone */
 
-    mgpu_comm_options patience;
+    mgpu_comm_options comm_options;
     mgpu_watchdog *watchdog;
     bool failed_together; /* every rank knows of the failure, and ends in good order */
 } world;
