@@ -187,6 +187,15 @@ class ChangedTable(Case):
         self.table("t.csv", other)
         self.assertIn("t.csv has changed since", self.execute(*EVAL, "a").stderr)
 
+    def test_another_seed_never_scores_training_rows(self):
+        result = self.execute(*EVAL, "a", "--seed=1")
+        self.assertEqual(result.returncode, 2)
+        self.assertRegex(result.stderr, "--seed 1 would score rows of t.csv .* with --seed 0")
+        options = [[], ["--seed=0"], ["--seed=1", "--test-sample-size=4"]]
+        outputs = [self.execute(*EVAL, "a", *more).stdout for more in options]
+        losses = [float(re.search(r"test loss (\S+)", text)[1]) for text in outputs]
+        np.testing.assert_allclose(losses, losses[0], rtol=1e-6)
+
     def test_corrected_labels_leave_the_split_as_it_was(self):
         self.table("t.csv", [[*row[:3], row[3].replace("rose", "iris")] for row in self.rows])
         self.assert_scores(4, "a")

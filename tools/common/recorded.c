@@ -31,7 +31,7 @@ mgpu_status recorded_model_read(const mgpu_source *source, recorded_model *m) {
     m->info = d.info;
     m->standardizes_targets = d.options.standardize_targets;
     m->standardizes = d.options.standardize_inputs || m->standardizes_targets;
-    m->seed = (uint64_t)json_integer_value(json_object_get(provenance, "seed"));
+    m->trained_on.seed = (uint64_t)json_integer_value(json_object_get(provenance, "seed"));
     const char *data = json_string_value(json_object_get(provenance, "data"));
     mgpu_trained_on *t = &m->trained_on;
     snprintf(t->fingerprint.text, sizeof t->fingerprint.text, "%s", data ? data : "");
@@ -49,7 +49,7 @@ mgpu_data_request recorded_request(const recorded_model *m) {
                                .task = m->task,
                                .binary = m->info.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY,
                                .doubles = m->standardizes,
-                               .seed = m->seed};
+                               .seed = m->trained_on.seed};
 }
 
 static json_t *record_beside(const mgpu_source *source) {

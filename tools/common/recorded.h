@@ -11,7 +11,6 @@ typedef struct recorded_model {
     mgpu_model_info info;
     mgpu_task task; /* MGPU_TASK_FROM_TARGETS if the file does not say */
     bool standardizes, standardizes_targets;
-    uint64_t seed; /* with it, the held-out rows are those that training did not see */
     mgpu_trained_on trained_on;
     mgpu_schema schema;
 } recorded_model;

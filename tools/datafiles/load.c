@@ -255,13 +255,13 @@ static int64_t rows_to_hold_out(const mgpu_split *all) {
     return mgpu_max(1, all->inputs.shape[0] / HELD_OUT_ONE_IN);
 }
 
-static mgpu_status hold_out(const mgpu_data_request *request, mgpu_data *data) {
+static mgpu_status hold_out(const mgpu_data_request *request, uint64_t seed, mgpu_data *data) {
     const int64_t rows = data->train.inputs.shape[0];
     if (rows == 1)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has one row and no test set; add rows or a test set",
                          request->source.data);
     data->train.held_out = rows_to_hold_out(&data->train);
-    MGPU_TRY(mgpu_split_copy_held_out(&data->train, request->seed, &data->test));
+    MGPU_TRY(mgpu_split_copy_held_out(&data->train, seed, &data->test));
     mgpu_log(&request->logger, MGPU_LOG_WARNING,
              "%s has no test set, so %" PRId64 " of its %" PRId64
              " rows, picked by the seed, are held out as one",
@@ -287,7 +287,7 @@ static mgpu_status load_both(loader *l) {
     MGPU_TRY(has_test(l) && !is_table(&l->files.test) ? read_both(l)
                                                       : mgpu_split_files_read(&l->train));
     MGPU_TRY(finish_training_set(l));
-    MGPU_TRY(has_test(l) ? finish_test_set(l) : hold_out(l->request, l->data));
+    MGPU_TRY(has_test(l) ? finish_test_set(l) : hold_out(l->request, l->request->seed, l->data));
     log_split(l, "training", &l->data->train, &l->files.train);
     log_split(l, "test", &l->data->test, has_test(l) ? &l->files.test : &l->files.train);
     return MGPU_OK;
@@ -299,7 +299,8 @@ static mgpu_status keep_unseen_rows(const loader *l, const mgpu_trained_on *trai
     mgpu_split all = data->test;
     all.held_out = rows_to_hold_out(&all);
     bool holds_out;
-    MGPU_TRY(mgpu_trained_on_check(trained_on, &all, l->request->source.data, &holds_out));
+    uint64_t seed = l->request->seed;
+    MGPU_TRY(mgpu_trained_on_check(trained_on, &all, l->request->source.data, &seed, &holds_out));
     if (!holds_out) {
         mgpu_log(&l->request->logger, MGPU_LOG_WARNING,
                  "%s has no test set, and was not split for training, so all its rows are used",
@@ -308,7 +309,7 @@ static mgpu_status keep_unseen_rows(const loader *l, const mgpu_trained_on *trai
     }
     data->train = all;
     data->test = (mgpu_split){0};
-    MGPU_TRY(hold_out(l->request, data));
+    MGPU_TRY(hold_out(l->request, seed, data));
     mgpu_split_free(&data->train);
     return MGPU_OK;
 }

@@ -1,5 +1,6 @@
 #include "tools/datafiles/trained_on.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "host/core/error.h"
@@ -13,9 +14,15 @@ static bool has_same_split(const mgpu_trained_on *t, const mgpu_split *all) {
 }
 
 mgpu_status mgpu_trained_on_check(const mgpu_trained_on *t, const mgpu_split *all, const char *path,
-                                  bool *holds_out) {
+                                  uint64_t *seed, bool *holds_out) {
     const bool same = has_same_split(t, all);
     *holds_out = same || t->splits_other_data;
+    MGPU_REQUIRE(!same || *seed == t->seed || t->draws_sample,
+                 "--seed %" PRIu64
+                 " would score rows of %s that the model was trained on, with --seed %" PRIu64
+                 "; drop it, or give --test-data to score all rows",
+                 *seed, path, t->seed);
+    *seed = same ? t->seed : *seed;
     if (same || !*t->fingerprint.text)
         return MGPU_OK;
     MGPU_REQUIRE(!t->at_this_path,

@@ -40,10 +40,10 @@ static mgpu_status load_data(evaluator *e, const mgpu_source *source) {
     const mgpu_schema *schema = &e->recorded.schema;
     mgpu_trained_on *trained_on = &e->recorded.trained_on;
     const mgpu_data_request r = make_request(e);
-    json_t *wanted =
-        json_pack("[i, b, b, I, I, s, s, o]", (int)r.task, r.binary, r.doubles, (json_int_t)r.seed,
-                  (json_int_t)schema->outputs, trained_on->fingerprint.text,
-                  mgpu_digest_text(&trained_on->digest).text, mgpu_schema_to_json(schema));
+    json_t *wanted = json_pack(
+        "[i, b, b, I, I, I, s, s, o]", (int)r.task, r.binary, r.doubles, (json_int_t)r.seed,
+        (json_int_t)trained_on->seed, (json_int_t)schema->outputs, trained_on->fingerprint.text,
+        mgpu_digest_text(&trained_on->digest).text, mgpu_schema_to_json(schema));
     if (json_equal(wanted, e->loaded_for)) {
         json_decref(wanted);
         return MGPU_OK;
@@ -52,6 +52,7 @@ static mgpu_status load_data(evaluator *e, const mgpu_source *source) {
     e->request = r;
     e->loaded_for = wanted;
     trained_on->at_this_path = recorded_tests_on(source, e->options.data.text);
+    trained_on->draws_sample = e->options.test_sample_size.set;
     trained_on->splits_other_data = e->options.seed.set;
     return data_load(r, schema, trained_on, &e->data);
 }
