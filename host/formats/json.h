@@ -4,10 +4,6 @@
 
 #include <jansson.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* 15 digits give back any number that was typed with up to 15, as it was typed: 0.9, and not
  * 0.90000000000000002. */
 #define MGPU_JSON_DIGITS JSON_REAL_PRECISION(15)
@@ -23,7 +19,4 @@ json_t *mgpu_json_text(const char *text);
 /* A number, or null for NaN and the infinities, which JSON cannot hold. */
 json_t *mgpu_json_number(double value);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

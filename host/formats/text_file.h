@@ -1,20 +1,22 @@
-/* Text files as editors and shells save them. */
+/* Text as editors and shells save it, a piece at a time. It comes as UTF-8 without a byte-order
+ * mark, with '\n' alone at the end of a line. UTF-16 that starts with its mark is converted,
+ * and other bytes stay as they are. The file may be gzipped. */
 #ifndef MGPU_HOST_FORMATS_TEXT_FILE_H
 #define MGPU_HOST_FORMATS_TEXT_FILE_H
 
-#include <stdint.h>
+#include "host/core/buffer.h"
 
-#include "mgpu/status.h"
+typedef struct mgpu_text_stream mgpu_text_stream;
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+/* `path` must outlive the stream. */
+mgpu_status mgpu_text_stream_open(const char *path, mgpu_text_stream **stream);
+void mgpu_text_stream_close(mgpu_text_stream *stream);
 
-/* The whole file as text_stream.h gives it, with a closing zero, from malloc. More than `max_bytes`
+/* Adds the next piece, and a zero after it that is not counted. `ended` says if it was the last. */
+mgpu_status mgpu_text_stream_read(mgpu_text_stream *stream, mgpu_buffer *text, bool *ended);
+
+/* The whole file in that form, with a closing zero, from malloc. More than `max_bytes`
  * of that, or a zero character, is MGPU_ERROR_DATA. */
 mgpu_status mgpu_text_file_read(const char *path, int64_t max_bytes, char **text);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -18,7 +18,7 @@ typedef struct mgpu_words {
     mgpu_buffer places;
 } mgpu_words;
 
-/* Text is as text_stream.h takes it, and blank lines are passed over. After a failure too, the
+/* Text is as text_file.h takes it, and blank lines are passed over. After a failure too, the
  * words must be freed. */
 mgpu_status mgpu_words_read(const char *path, mgpu_words *words);
 void mgpu_words_free(mgpu_words *words);

@@ -5,10 +5,12 @@
 #include <filesystem>
 #include <map>
 
+extern "C" {
 #include "host/formats/safetensors.h"
 #include "host/formats/tensorflow/bundle.h"
 #include "host/formats/tensorflow/state.h"
 #include "host/formats/tensorflow/table.h"
+}
 #include "tests/support/assertions.h"
 #include "tests/support/files.h"
 

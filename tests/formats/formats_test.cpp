@@ -12,13 +12,13 @@
 #include <string>
 #include <vector>
 
+extern "C" {
 #include "host/core/files.h"
 #include "host/formats/json.h"
 #include "host/formats/safetensors.h"
-#include "tests/support/files.h"
-extern "C" {
 #include "tools/datafiles/idx.h"
 }
+#include "tests/support/files.h"
 
 namespace {
 

@@ -7,14 +7,14 @@
 #include <filesystem>
 #include <random>
 
+extern "C" {
 #include "host/formats/safetensors.h"
 #include "host/formats/text_file.h"
-#include "tests/support/files.h"
-extern "C" {
 #include "tools/datafiles/decimal.h"
 #include "tools/datafiles/npy.h"
 #include "tools/datafiles/spreadsheet.h"
 }
+#include "tests/support/files.h"
 
 namespace user_files_test {
 

@@ -49,7 +49,8 @@ static void read_again(mgpu_data_request request, const mgpu_data *first) {
     json_decref(kept);
     request.label_columns = request.ignored_columns = NULL;
     mgpu_data data;
-    if (ACCEPTS(mgpu_data_load_test(&request, &schema, NULL, &data)))
+    const mgpu_trained_on other_data = {.splits_other_data = true};
+    if (ACCEPTS(mgpu_data_load_test(&request, &schema, &other_data, &data)))
         check_split(&data.test, &schema, &request);
     mgpu_data_free(&data);
     if (request.source.test_data)

@@ -1,4 +1,4 @@
-/* What a checkpoint, and the run.json beside it, say about the data that it was trained on. */
+/* What a checkpoint, and the run.json beside it, say of its data; and which files are a run's. */
 #ifndef MGPU_TOOLS_COMMON_RECORDED_H
 #define MGPU_TOOLS_COMMON_RECORDED_H
 
@@ -28,5 +28,9 @@ void recorded_data(const mgpu_source *source, flag_value *data, flag_value *test
 
 /* Whether the run's test rows came from the data at this path. */
 bool recorded_tests_on(const mgpu_source *source, const char *data);
+
+/* Whether the path, or the file that it links to, has a name that a model folder gives a meaning
+ * to, or is a part of a TensorFlow checkpoint. */
+bool is_file_of_a_run(const char *path);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "host/core/sizes.h"
 #include "host/formats/column_name.h"
-#include "host/formats/text_stream.h"
+#include "host/formats/text_file.h"
 #include "tools/datafiles/csv_layout.h"
 #include "tools/datafiles/decimal.h"
 #include "tools/datafiles/spreadsheet.h"

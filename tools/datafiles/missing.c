@@ -5,9 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "host/core/mapping.h"
 #include "host/core/text.h"
 #include "tools/datafiles/decimal.h"
+#include "tools/datafiles/split.h"
 
 /* One fill value may hide a smaller one in its column. */
 enum { MOST_ROUNDS = 4, MOST_NAMED_VALUES = 16 };
@@ -91,15 +91,9 @@ static mgpu_status search_array(const mgpu_missing_rules *rules, mgpu_missing_se
 
 /* ---- Dropping ---- */
 
-static mgpu_status keep_rows(const mgpu_missing_search *s, int64_t count, mgpu_array *array) {
-    mgpu_array kept = *array;
-    kept.shape[0] = count;
-    MGPU_TRY(mgpu_array_allocate(&kept, s->path));
-    const int64_t row_bytes = mgpu_array_bytes(&kept) / count;
-    for (int64_t row = 0, to = 0; row < array->shape[0]; row++)
-        if (!s->is_missing[row])
-            mgpu_array_copy_row(array, row, (char *)kept.data + row_bytes * to++);
-    const mgpu_status status = mgpu_mapping_check(array->mapping);
+static mgpu_status keep_rows(const mgpu_missing_search *s, mgpu_array *array) {
+    mgpu_array kept;
+    const mgpu_status status = mgpu_rows_copy(array, s->is_missing, false, s->path, &kept);
     mgpu_array_free(array);
     *array = kept;
     return status;
@@ -119,8 +113,8 @@ static mgpu_status drop_rows(mgpu_missing_search *s) {
     if (kept == rows || !s->targets)
         return MGPU_OK;
     MGPU_TRY(mgpu_vocabulary_drop_rows(s->words, s->is_missing));
-    MGPU_TRY(keep_rows(s, kept, s->inputs));
-    return keep_rows(s, kept, s->targets);
+    MGPU_TRY(keep_rows(s, s->inputs));
+    return keep_rows(s, s->targets);
 }
 
 static mgpu_status find_and_drop(const mgpu_missing_rules *rules, mgpu_missing_search *s) {

@@ -38,9 +38,7 @@ typedef struct mgpu_missing_search {
 
     mgpu_fill fill;         /* one that the rules do not drop; nothing else has then been done */
     bool inputs_are_finite; /* but for the missing rows */
-    /* Without targets the rows stay in place, and this marks the missing ones. From malloc, or
-     * NULL.
-     */
+    /* Without targets the rows stay, and this marks the missing ones. From malloc, or NULL. */
     bool *is_missing;
 } mgpu_missing_search;
 

@@ -4,34 +4,31 @@
 
 #include "host/tool_api/runtime.h"
 
-static int ascending(const void *a, const void *b) {
-    const int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
-    return (x > y) - (x < y);
-}
-
-static mgpu_status copy_rows(const mgpu_array *all, const int64_t *rows, int64_t count,
-                             mgpu_array *copy) {
+mgpu_status mgpu_rows_copy(const mgpu_array *all, const bool *marks, bool wanted, const char *what,
+                           mgpu_array *copy) {
     *copy = *all;
-    copy->shape[0] = count;
-    MGPU_TRY(mgpu_array_allocate(copy, "the held-out rows; give a test set"));
-    const int64_t row_bytes = mgpu_array_bytes(copy) / count;
-    for (int64_t i = 0; i < count; i++)
-        mgpu_array_copy_row(all, rows[i], (char *)copy->data + i * row_bytes);
+    for (int64_t row = 0; row < all->shape[0]; row++)
+        copy->shape[0] -= marks[row] != wanted;
+    MGPU_TRY(mgpu_array_allocate(copy, what));
+    const int64_t row_bytes = mgpu_array_bytes(copy) / copy->shape[0];
+    for (int64_t row = 0, to = 0; row < all->shape[0]; row++)
+        if (marks[row] == wanted)
+            mgpu_array_copy_row(all, row, (char *)copy->data + row_bytes * to++);
     return mgpu_mapping_check(all->mapping);
 }
 
 mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_split *held) {
-    const int64_t count = all->held_out;
-    int64_t *rows = malloc((size_t)count * sizeof *rows);
-    if (!rows)
-        return MGPU_OUT_OF_MEMORY("the held-out rows");
-    for (int64_t i = 0; i < count; i++)
-        rows[i] = mgpu_dataset_sampled_row(mgpu_split_rows(all) + i, all->inputs.shape[0], seed);
-    qsort(rows, (size_t)count, sizeof *rows, ascending);
-    mgpu_status status = copy_rows(&all->inputs, rows, count, &held->inputs);
+    const char *what = "the held-out rows; give a test set";
+    const int64_t rows = all->inputs.shape[0];
+    bool *is_held = calloc((size_t)rows, sizeof *is_held);
+    if (!is_held)
+        return MGPU_OUT_OF_MEMORY(what);
+    for (int64_t position = mgpu_split_rows(all); position < rows; position++)
+        is_held[mgpu_dataset_sampled_row(position, rows, seed)] = true;
+    mgpu_status status = mgpu_rows_copy(&all->inputs, is_held, true, what, &held->inputs);
     if (status == MGPU_OK)
-        status = copy_rows(&all->targets, rows, count, &held->targets);
-    free(rows);
+        status = mgpu_rows_copy(&all->targets, is_held, true, what, &held->targets);
+    free(is_held);
     return status;
 }
 

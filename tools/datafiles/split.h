@@ -18,6 +18,11 @@ static inline int64_t mgpu_split_rows(const mgpu_split *split) {
     return split->inputs.shape[0] - split->held_out;
 }
 
+/* Copies the rows whose mark is `wanted`, of which there is at least one. `what` is for messages.
+ */
+mgpu_status mgpu_rows_copy(const mgpu_array *all, const bool *marks, bool wanted, const char *what,
+                           mgpu_array *copy);
+
 /* Copies the rows that `all` holds out. After a failure too, `held` must be freed. */
 mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_split *held);
 

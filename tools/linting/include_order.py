@@ -34,7 +34,6 @@ FOR_TOOLS = (
     "host/formats/png.h",
     "host/formats/stream.h",
     "host/formats/text_file.h",
-    "host/formats/text_stream.h",
     "host/tool_api/checkpoints.h",
     "host/tool_api/runtime.h",
 )

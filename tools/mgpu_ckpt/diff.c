@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "host/tool_api/checkpoints.h"
-#include "tools/common/foreign.h"
+#include "tools/common/inference.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { EXIT_SAME = 0, EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
@@ -39,12 +39,12 @@ static mgpu_status add_copy(mgpu_tensors *out, const char *start, const char *en
     return mgpu_tensors_add_copy(out, name, array);
 }
 
-static mgpu_status add_statistics(mgpu_side side, mgpu_saved_statistics saved, mgpu_tensors *out) {
+static mgpu_status add_statistics(mgpu_side which, mgpu_saved_statistics saved, mgpu_tensors *out) {
     mgpu_array column = {.type = MGPU_ELEMENT_F64, .rank = 1, .shape = {saved.count}};
     column.data = (void *)saved.mean;
-    MGPU_TRY(add_copy(out, mgpu_side_name(side), "/mean", &column));
+    MGPU_TRY(add_copy(out, mgpu_side_name(which), "/mean", &column));
     column.data = (void *)saved.deviation;
-    return add_copy(out, mgpu_side_name(side), "/deviation", &column);
+    return add_copy(out, mgpu_side_name(which), "/deviation", &column);
 }
 
 /* Of our own checkpoint: the parameters of any kind of layer, and the statistics beside them. */
@@ -56,9 +56,9 @@ static mgpu_status weights_as_saved(const mgpu_source *source, mgpu_tensors *out
     }
     mgpu_saved_statistics saved[MGPU_SIDES];
     MGPU_TRY(mgpu_statistics_find(&source->contents, source->path.text, saved));
-    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        if (saved[side].mean)
-            MGPU_TRY(add_statistics(side, saved[side], out));
+    for (mgpu_side which = 0; which < MGPU_SIDES; which++)
+        if (saved[which].mean)
+            MGPU_TRY(add_statistics(which, saved[which], out));
     return MGPU_OK;
 }
 

@@ -2,8 +2,8 @@
 
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
-#include "tools/common/foreign.h"
-#include "tools/common/run_files.h"
+#include "tools/common/inference.h"
+#include "tools/common/recorded.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { FORMAT_TF, FORMAT_TORCH };

@@ -5,7 +5,7 @@
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
 #include "tools/common/data.h"
-#include "tools/common/foreign.h"
+#include "tools/common/inference.h"
 #include "tools/common/recorded.h"
 #include "tools/mgpu_ckpt/commands.h"
 

@@ -1,7 +1,7 @@
 #include "tools/mgpu_train/data_options.h"
 
 #include "host/tool_api/checkpoints.h"
-#include "tools/common/foreign.h"
+#include "tools/common/inference.h"
 #include "tools/common/program.h"
 #include "tools/mgpu_train/parse_options.h"
 

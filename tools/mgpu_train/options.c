@@ -3,7 +3,7 @@
 #include "host/core/error.h"
 #include "mgpu/model.h"
 #include "tools/common/data.h"
-#include "tools/common/foreign.h"
+#include "tools/common/inference.h"
 #include "tools/common/program.h"
 
 static const flag_choice optimizers[] = {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/common/run_files.h"
+#include "tools/common/recorded.h"
 #include "tools/datafiles/locate.h"
 
 static mgpu_status require_writable(const char *file) {

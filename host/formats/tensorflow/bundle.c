@@ -1,4 +1,4 @@
-/* A bundle's names and types, and writing one. tf_bundle_read.c reads one. */
+/* A bundle's names and types, and writing one. bundle_read.c reads one. */
 #include "host/formats/tensorflow/bundle.h"
 
 #include <stdlib.h>

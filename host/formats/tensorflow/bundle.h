@@ -6,10 +6,6 @@
 #include "host/core/files.h"
 #include "host/formats/tensors.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The tensors come in the order of their names, with partitioned ones put together. On failure
  * `contents` is left empty. */
 mgpu_status mgpu_tf_bundle_read(const char *prefix, mgpu_tensors *contents);
@@ -27,7 +23,4 @@ bool mgpu_tf_bundle_prefix(const char *path, mgpu_path *prefix);
 /* TensorFlow's number for a type; 0 if it has none. */
 int mgpu_tf_dtype(mgpu_element type);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -60,15 +60,15 @@ static bool unquote(const char *value, mgpu_path *path) {
     return *value == quote;
 }
 
-static void print_field(FILE *out, const char *field, const char *value) {
-    fprintf(out, "%s: \"", field);
+static void print_field(mgpu_buffer *out, const char *field, const char *value) {
+    mgpu_buffer_print(out, "%s: \"", field);
     for (const unsigned char *c = (const unsigned char *)value; *c; c++) {
         if (*c < ' ' || *c == '"' || *c == '\\')
-            fprintf(out, "\\%03o", *c);
+            mgpu_buffer_print(out, "\\%03o", *c);
         else
-            fputc(*c, out);
+            mgpu_buffer_add(out, c, 1);
     }
-    fputs("\"\n", out);
+    mgpu_buffer_print(out, "\"\n");
 }
 
 /* `text` is NULL if the folder has no such file. */
@@ -194,7 +194,7 @@ mgpu_status mgpu_tf_latest(const char *folder, mgpu_path *prefix) {
 /* ---- Writing ---- */
 
 /* False if the old text has a line that no state file would. */
-static bool print_state(FILE *out, char *old, const char *name) {
+static bool print_state(mgpu_buffer *out, char *old, const char *name) {
     print_field(out, NEWEST, name);
     bool listed = false, timed = false;
     for (const char *line; (line = strsep(&old, "\n"));) {
@@ -208,31 +208,21 @@ static bool print_state(FILE *out, char *old, const char *name) {
         if (unquote(value_of(line, KEPT), &kept) && strcmp(mgpu_path_base(kept.text), name) == 0)
             listed = true;
         timed = timed || value_of(line, TIMES);
-        fprintf(out, "%s\n", line);
+        mgpu_buffer_print(out, "%s\n", line);
     }
     if (!listed)
         print_field(out, KEPT, name);
     if (!listed && timed) /* CheckpointManager pairs the two lists */
-        fprintf(out, TIMES ": %lld\n", (long long)time(NULL));
+        mgpu_buffer_print(out, TIMES ": %lld\n", (long long)time(NULL));
     return true;
 }
 
-static mgpu_status rewrite_state(const char *path, char *old, const char *name) {
-    char *text = NULL;
-    size_t bytes = 0;
-    FILE *out = open_memstream(&text, &bytes);
-    if (!out)
-        return MGPU_OUT_OF_MEMORY(path);
-    const bool understood = print_state(out, old, name);
-    mgpu_status status = fclose(out) == 0 ? MGPU_OK : MGPU_OUT_OF_MEMORY(path);
-    if (!understood)
-        status =
-            MGPU_FAIL(MGPU_ERROR_DATA,
-                      "%s is not TensorFlow's state file; move it, or use another folder", path);
-    if (status == MGPU_OK)
-        status = mgpu_write_file(path, &(mgpu_bytes){text, (int64_t)bytes}, 1);
-    free(text);
-    return status;
+static mgpu_status rewrite_state(const char *path, char *old, const char *name, mgpu_buffer *text) {
+    if (!print_state(text, old, name))
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s is not TensorFlow's state file; move it, or use another folder", path);
+    return text->failed ? MGPU_OUT_OF_MEMORY(path)
+                        : mgpu_write_file(path, &(mgpu_bytes){text->data, (int64_t)text->bytes}, 1);
 }
 
 mgpu_status mgpu_tf_set_latest(const char *prefix) {
@@ -240,7 +230,9 @@ mgpu_status mgpu_tf_set_latest(const char *prefix) {
     char *old;
     MGPU_TRY(mgpu_path_folder(prefix, &folder));
     MGPU_TRY(read_state(folder.text, &state, &old));
-    const mgpu_status status = rewrite_state(state.text, old, mgpu_path_base(prefix));
+    mgpu_buffer text = {0};
+    const mgpu_status status = rewrite_state(state.text, old, mgpu_path_base(prefix), &text);
+    mgpu_buffer_free(&text);
     free(old);
     return status;
 }

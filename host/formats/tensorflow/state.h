@@ -5,10 +5,6 @@
 
 #include "host/core/files.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The prefix that the state file names, or without one the prefix with the highest number. The
  * folder's own files win over those at an absolute path, since it may have been moved or copied.
  * "" if the folder is missing or has no TensorFlow checkpoint. MGPU_ERROR_DATA if the one that is
@@ -21,7 +17,4 @@ mgpu_status mgpu_tf_set_latest(const char *prefix);
 /* MGPU_ERROR_DATA, with the way to convert it, if this file is a V1 checkpoint. */
 mgpu_status mgpu_tf_refuse_v1(const char *path);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

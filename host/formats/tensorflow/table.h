@@ -6,10 +6,6 @@
 #include "host/core/files.h"
 #include "host/core/limits.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_tf_record {
     mgpu_bytes key, value; /* a key may hold zeros */
 } mgpu_tf_record;
@@ -33,7 +29,4 @@ mgpu_status mgpu_tf_table_write(const char *path, mgpu_tf_record *records, int64
 /* Whether the file ends as a table does. A whole V1 checkpoint is one. */
 bool mgpu_is_tf_table(const char *path);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

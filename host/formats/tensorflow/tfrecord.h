@@ -6,10 +6,6 @@
 
 #include "host/core/buffer.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The message alone. Several of one type, back to back, read as one that holds all their lists. */
 void mgpu_message_add(mgpu_buffer *bytes, const ProtobufCMessage *message);
 
@@ -18,7 +14,4 @@ void mgpu_tfrecord_add(mgpu_buffer *records, const ProtobufCMessage *message);
 /* The size, framing included, of a record that mgpu_tfrecord_add made. */
 size_t mgpu_tfrecord_bytes(const void *record);
 
-#ifdef __cplusplus
-}
-#endif
 #endif
