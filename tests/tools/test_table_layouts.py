@@ -4,7 +4,7 @@ import json
 import unittest
 
 import numpy as np
-from harness import Case, csv_text
+from harness import BIN, Case, csv_text
 from safetensors import safe_open
 
 NAMES = ["Time", "a", "b", "c"]
@@ -203,6 +203,14 @@ class Damage(LayoutCase):
         self.assert_bad("1 2 3 4\nTime a b c\n" + BLANKS, "line 2: this stands")
         self.assert_bad("1 2\n# a note\n" + BLANKS, "line 1, .* has 2 cells")
         self.assert_bad("Time,a,b,c\nabc,def,1.5,ghi\n" + COMMAS, "line 2, column 1")
+
+    def test_a_models_class_is_no_vector(self):
+        """Release 0.1 read the unquoted table as this one reads the quoted."""
+        quoted = "x\tpair\n" + "".join(f'{i * 0.37}\t"(1, {i % 2})"\n' for i in range(20))
+        self.train_in("a", "--data", self.put("t.tsv", quoted), "--steps", 2)
+        self.put("t.tsv", quoted.replace('"', ""))
+        self.assertIn("resuming from", self.train_in("a", "--data=t.tsv", "--steps", 4).stdout)
+        self.assertIn("(2 rows,", self.execute(BIN / "mgpu_eval", "--model-dir=a").stdout)
 
     def test_brackets_that_are_no_vector(self):
         self.assert_bad("a,b\n1,2\n(1.5),3\n", r"line 3, column 1 \(a\): '\(1.5\)'")

@@ -33,6 +33,7 @@ struct mgpu_csv {
     size_t at; /* in `text`, where the next record starts */
     int64_t next_line;
     mgpu_csv_record record;
+    json_t *vector_classes;         /* for it */
     place first_point, first_comma; /* as decimal marks */
     bool commas_are_decimal;        /* some number shows that they do not set thousands apart */
 };
@@ -285,7 +286,8 @@ mgpu_status mgpu_csv_text(mgpu_csv *c, int64_t column, const char **text, bool *
         return refuse_missing(c, column);
     if (!(*text = text_of(c, column, is_marked)))
         return MGPU_OUT_OF_MEMORY(c->table.path);
-    if (mgpu_csv_is_vector(*text) && strchr(*text, '.'))
+    if (mgpu_csv_is_vector(*text) && strchr(*text, '.') &&
+        !mgpu_csv_starts_with_class(&c->record, *text))
         return refuse_cell(c, column, "is a vector in one cell; give each number a column");
     return MGPU_OK;
 }
@@ -376,13 +378,19 @@ static mgpu_status find_table(mgpu_csv *c, const json_t *known) {
     return c->top.failed ? MGPU_OUT_OF_MEMORY(c->table.path) : MGPU_OK;
 }
 
-mgpu_status mgpu_csv_open(const char *path, const json_t *known, const mgpu_logger *logger,
-                          mgpu_csv **csv) {
+mgpu_status mgpu_csv_open(const char *path, const json_t *known, const json_t *classes,
+                          const mgpu_logger *logger, mgpu_csv **csv) {
     mgpu_csv *c = *csv = calloc(1, sizeof *c);
     if (!c)
         return MGPU_OUT_OF_MEMORY(path);
     c->table.path = path;
     c->logger = logger;
+    c->record.classes = c->vector_classes = json_array();
+    for (size_t i = 0; i < json_array_size(classes); i++) {
+        json_t *name = json_array_get(classes, i);
+        if (json_is_string(name) && mgpu_csv_is_vector(json_string_value(name)))
+            json_array_append(c->vector_classes, name);
+    }
     MGPU_TRY(mgpu_text_stream_open(path, &c->stream));
     return find_table(c, known);
 }
@@ -396,6 +404,7 @@ void mgpu_csv_close(mgpu_csv *c) {
     mgpu_buffer_free(&c->cell);
     mgpu_buffer_free(&c->top);
     json_decref(c->keys);
+    json_decref(c->vector_classes);
     json_decref(c->table.names);
     free(c);
 }

@@ -18,10 +18,11 @@ typedef struct mgpu_csv_table {
     int64_t line;  /* where the current row starts */
 } mgpu_csv_table;
 
-/* `known` has the mgpu_column_keys of names that only a header would hold.
+/* `known` has the mgpu_column_keys of names that only a header would hold. `classes` are a model's,
+ * or NULL: release 0.1 took (1, 2) for a name, where it is now a vector.
  * `path` and `logger` must outlive the reader. After a failure too, it must be closed. */
-mgpu_status mgpu_csv_open(const char *path, const json_t *known, const mgpu_logger *logger,
-                          mgpu_csv **csv);
+mgpu_status mgpu_csv_open(const char *path, const json_t *known, const json_t *classes,
+                          const mgpu_logger *logger, mgpu_csv **csv);
 void mgpu_csv_close(mgpu_csv *csv);
 
 const mgpu_csv_table *mgpu_csv_describe(const mgpu_csv *csv);

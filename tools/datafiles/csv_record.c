@@ -93,11 +93,19 @@ bool mgpu_csv_is_vector(const char *text) {
     return opens_bracket(*text) && cut_vector(text, ',', NULL, &count);
 }
 
+bool mgpu_csv_starts_with_class(const mgpu_csv_record *r, const char *text) {
+    for (size_t i = 0; i < json_array_size(r->classes); i++)
+        if (mgpu_starts_with(text, json_string_value(json_array_get(r->classes, i))))
+            return true;
+    return false;
+}
+
 /* Adds a cell, or those of a vector. */
 static const char *cut_next(const char *start, char separator, bool is_marked, mgpu_csv_record *r) {
     int64_t count = 1;
     const bool is_vector = opens_bracket(*start) && cut_vector(start, separator, NULL, &count) &&
-                           count <= MGPU_MAX_COLUMNS - r->count;
+                           count <= MGPU_MAX_COLUMNS - r->count &&
+                           !mgpu_csv_starts_with_class(r, start);
     mgpu_text *cell = &r->cells[r->count];
     r->count += is_vector ? count : 1;
     return is_vector ? cut_vector(start, separator, cell, &count)
@@ -105,7 +113,8 @@ static const char *cut_next(const char *start, char separator, bool is_marked, m
 }
 
 bool mgpu_csv_record_cut(const char *text, char separator, mgpu_csv_record *record) {
-    mgpu_csv_record r = {.cells = record->cells, .lines = 1, .end = text};
+    mgpu_csv_record r = {
+        .cells = record->cells, .classes = record->classes, .lines = 1, .end = text};
     const bool is_marked = mgpu_csv_marks(text) > 0;
     char stop = separator;
     while (stop != '\n' && stop != '\0' && r.count < MGPU_MAX_COLUMNS) {

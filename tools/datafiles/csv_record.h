@@ -6,11 +6,13 @@
 
 #include "host/core/limits.h"
 #include "host/core/text.h"
+#include "host/formats/json.h"
 
 typedef struct mgpu_csv_record {
     /* The caller's, with room for as many as the text can have. A cell has lost its padding and its
      * outer quotes. Inner ones are still doubled. */
     mgpu_text *cells;
+    const json_t *classes; /* names such as (1, 2), which are then no vectors; may be NULL */
     int64_t count;
     int64_t filled;  /* `count`, less the empty cells at the end */
     int64_t lines;   /* more than 1 if a quoted cell has line ends */
@@ -35,5 +37,7 @@ static inline size_t mgpu_csv_marks(const char *line) {
 
 /* Whether the text is two or more numbers in brackets. */
 bool mgpu_csv_is_vector(const char *text);
+
+bool mgpu_csv_starts_with_class(const mgpu_csv_record *record, const char *text);
 
 #endif

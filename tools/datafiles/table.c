@@ -204,9 +204,12 @@ mgpu_status mgpu_table_read(mgpu_reading *reading, bool *seems_pixels) {
     const char *path = reading->files->inputs.text;
     const mgpu_table_request *request = &reading->request;
     reader r = {.request = request, .out = reading, .split = reading->split};
-    json_t *known = mgpu_column_choice_names(&request->choice);
-    mgpu_status status =
-        known ? mgpu_csv_open(path, known, request->logger, &r.csv) : MGPU_OUT_OF_MEMORY(path);
+    const mgpu_column_choice *choice = &request->choice;
+    const json_t *classes = choice->schema ? choice->schema->classes
+                                           : json_object_get(choice->earlier_schema, "classes");
+    json_t *known = mgpu_column_choice_names(choice);
+    mgpu_status status = known ? mgpu_csv_open(path, known, classes, request->logger, &r.csv)
+                               : MGPU_OUT_OF_MEMORY(path);
     json_decref(known);
     if (status == MGPU_OK)
         status = read_table(&r, seems_pixels);
