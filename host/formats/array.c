@@ -9,6 +9,7 @@
 #include "host/core/mapping.h"
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
+#include "kernels/convert.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the file formats assume a little-endian host");
@@ -90,13 +91,6 @@ static double from_f16(uint16_t bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
-static double from_bf16(uint16_t bits) {
-    const uint32_t wide = (uint32_t)bits << 16;
-    float value;
-    memcpy(&value, &wide, sizeof value);
-    return value;
-}
-
 double mgpu_array_get(const mgpu_array *array, int64_t index) {
     const void *data = array->data;
     if (array->by_columns)
@@ -116,7 +110,7 @@ double mgpu_array_get(const mgpu_array *array, int64_t index) {
     case MGPU_ELEMENT_F16:
         return from_f16(((const uint16_t *)data)[index]);
     case MGPU_ELEMENT_BF16:
-        return from_bf16(((const uint16_t *)data)[index]);
+        return mgpu_from_bf16(((const uint16_t *)data)[index]);
     case MGPU_ELEMENT_F32:
         return ((const float *)data)[index];
     case MGPU_ELEMENT_F64:

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "host/core/files.h"
 #include "host/core/sizes.h"
 #include "host/formats/json.h"
 

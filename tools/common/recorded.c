@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "host/core/text.h"
-#include "host/tool_api/checkpoints.h"
 
 static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
     mgpu_widths widths;
@@ -61,14 +60,15 @@ static json_t *record_beside(const mgpu_source *source) {
                                                                    : NULL;
 }
 
-bool recorded_tests_on(const mgpu_source *source, const char *data) {
+mgpu_status recorded_load_test(const mgpu_source *source, recorded_model *m,
+                               mgpu_data_request request, mgpu_data *data) {
     json_t *record = record_beside(source);
     const json_t *config = json_object_get(record, "config");
     const char *name = json_string_value(json_object_get(config, "data"));
-    const bool same = name && !json_is_string(json_object_get(config, "test_data")) &&
-                      mgpu_is_same_file(name, data);
+    m->trained_on.at_this_path = name && !json_is_string(json_object_get(config, "test_data")) &&
+                                 mgpu_is_same_file(name, request.source.data);
     json_decref(record);
-    return same;
+    return data_load(request, &m->schema, &m->trained_on, data);
 }
 
 void recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,

@@ -3,8 +3,7 @@
 #define MGPU_TOOLS_COMMON_RECORDED_H
 
 #include "host/tool_api/checkpoints.h"
-#include "tools/common/flags.h"
-#include "tools/datafiles/load.h"
+#include "tools/common/data.h"
 
 /* Another framework's checkpoint gives only the widths in its schema. */
 typedef struct recorded_model {
@@ -26,8 +25,9 @@ mgpu_data_request recorded_request(const recorded_model *model);
 void recorded_data(const mgpu_source *source, flag_value *data, flag_value *test_data,
                    json_t **record);
 
-/* Whether the run's test rows came from the data at this path. */
-bool recorded_tests_on(const mgpu_source *source, const char *data);
+/* The rows of the request's data that the model has not seen. */
+mgpu_status recorded_load_test(const mgpu_source *source, recorded_model *model,
+                               mgpu_data_request request, mgpu_data *data);
 
 /* Whether the path, or the file that it links to, has a name that a model folder gives a meaning
  * to, or is a part of a TensorFlow checkpoint. */

@@ -1,7 +1,6 @@
 #include "tools/datafiles/decimal.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "host/core/sizes.h"
+#include "tools/datafiles/values.h"
 
 /* A few rows of a small problem may miss most classes. Past that, a label such as 255 for
  * "unknown" among ten classes is a mistake, and would make a model with 256 outputs. */
@@ -23,20 +24,14 @@ mgpu_status mgpu_labels_convert(mgpu_array *labels, const char *path) {
                          path, mgpu_array_shape_text(labels).text);
     if (labels->type == MGPU_ELEMENT_U8)
         return MGPU_OK;
-    int32_t *converted = malloc((size_t)rows * sizeof *converted);
-    if (!converted)
-        return MGPU_OUT_OF_MEMORY(path);
     for (int64_t row = 0; row < rows; row++) {
         const double label = mgpu_array_get(labels, row);
-        if (!(label >= 0 && label <= INT32_MAX && label == floor(label))) {
-            free(converted);
+        if (!(label >= 0 && label <= INT32_MAX && label == floor(label)))
             return OUT_OF_RANGE(path, row, label, "%s; correct it, or regress on these values",
                                 "classes are whole numbers from 0");
-        }
-        converted[row] = (int32_t)label;
     }
-    mgpu_array_free(labels);
-    *labels = (mgpu_array){.type = MGPU_ELEMENT_I32, .rank = 1, .shape = {rows}, .data = converted};
+    MGPU_TRY(mgpu_values_cast(labels, path, MGPU_ELEMENT_I32));
+    labels->rank = 1;
     return MGPU_OK;
 }
 

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "host/core/sizes.h"
 #include "tools/datafiles/table_checks.h"
 
 enum { MNIST_PIXELS = 28 * 28 };

@@ -59,7 +59,7 @@ static mgpu_status require_within(const mgpu_array *array, const char *path, flo
         value, row, column, what, isfinite(value) ? "drop the row" : "give --drop-missing");
 }
 
-static mgpu_status convert(mgpu_array *array, const char *path, mgpu_element type) {
+mgpu_status mgpu_values_cast(mgpu_array *array, const char *path, mgpu_element type) {
     mgpu_array converted = *array;
     converted.type = type;
     MGPU_TRY(mgpu_array_allocate(&converted, path));
@@ -68,6 +68,8 @@ static mgpu_status convert(mgpu_array *array, const char *path, mgpu_element typ
         const double value = mgpu_array_get(array, i);
         if (type == MGPU_ELEMENT_U8)
             ((uint8_t *)converted.data)[i] = (uint8_t)value;
+        else if (type == MGPU_ELEMENT_I32)
+            ((int32_t *)converted.data)[i] = (int32_t)value;
         else if (type == MGPU_ELEMENT_F32)
             ((float *)converted.data)[i] = (float)value;
         else
@@ -89,7 +91,7 @@ mgpu_status mgpu_values_convert(mgpu_array *array, const char *path, bool double
         (array->type == MGPU_ELEMENT_F64 && (doubles || array->mapping)))
         return MGPU_OK;
     const bool wide = doubles && mgpu_element_bytes(array->type) >= 4;
-    return convert(array, path, wide ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32);
+    return mgpu_values_cast(array, path, wide ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32);
 }
 
 mgpu_status mgpu_values_require_probabilities(const mgpu_array *array, const char *path) {
@@ -105,5 +107,5 @@ mgpu_status mgpu_values_try_bytes(mgpu_array *array, const char *path, int least
             return MGPU_OK;
         reaches_top |= value >= least_top;
     }
-    return reaches_top ? convert(array, path, MGPU_ELEMENT_U8) : MGPU_OK;
+    return reaches_top ? mgpu_values_cast(array, path, MGPU_ELEMENT_U8) : MGPU_OK;
 }

@@ -4,6 +4,9 @@
 
 #include "host/formats/array.h"
 
+/* To U8, I32, F32 or F64, which must hold every value. */
+mgpu_status mgpu_values_cast(mgpu_array *array, const char *path, mgpu_element type);
+
 /* Makes them F32; or F64, with `doubles`, where a float could lose digits. A mapped array of either
  * stays as it is. */
 mgpu_status mgpu_values_convert(mgpu_array *array, const char *path, bool doubles);

@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "host/core/sizes.h"
 #include "host/core/utf8.h"
 #include "tools/datafiles/decimal.h"
 #include "tools/datafiles/spreadsheet.h"

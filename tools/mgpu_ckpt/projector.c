@@ -1,5 +1,3 @@
-#include <inttypes.h>
-#include <stdlib.h>
 
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
@@ -106,8 +104,7 @@ static mgpu_status load_model_and_data(projection *p) {
     mgpu_data_request request = recorded_request(recorded);
     request.source = (mgpu_data_source){.data = o->data.text, .test_data = o->test_data.text};
     request.logger = (mgpu_logger){console_log, p->console};
-    p->recorded.trained_on.at_this_path = recorded_tests_on(&p->source, o->data.text);
-    MGPU_TRY(data_load(request, &recorded->schema, &recorded->trained_on, &p->data));
+    MGPU_TRY(recorded_load_test(&p->source, &p->recorded, request, &p->data));
     mgpu_dataset_options options;
     mgpu_dataset_options_init(&options, sizeof options);
     MGPU_TRY(input_scale_choose(&o->input_scale, recorded->info.input_scale, &p->data.test.inputs,

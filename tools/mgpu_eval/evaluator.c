@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "host/core/sizes.h"
-#include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
 
 /* ---- Data ---- */
@@ -51,10 +50,9 @@ static mgpu_status load_data(evaluator *e, const mgpu_source *source) {
     drop_data(e);
     e->request = r;
     e->loaded_for = wanted;
-    trained_on->at_this_path = recorded_tests_on(source, e->options.data.text);
     trained_on->draws_sample = e->options.test_sample_size.set;
     trained_on->splits_other_data = e->options.seed.set;
-    return data_load(r, schema, trained_on, &e->data);
+    return recorded_load_test(source, &e->recorded, r, &e->data);
 }
 
 mgpu_status evaluator_check_data(const evaluator *e) {

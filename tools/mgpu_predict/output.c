@@ -3,10 +3,8 @@
 #include <float.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <unistd.h>
 
-#include "host/core/files.h"
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 #include "host/core/utf8.h"

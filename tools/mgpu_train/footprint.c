@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"
 #include "tools/mgpu_train/objects.h"
 

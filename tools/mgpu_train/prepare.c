@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"

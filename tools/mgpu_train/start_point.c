@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "host/core/image.h"
-#include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
 #include "mgpu/load.h"
 #include "tools/common/inference.h"

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "host/tool_api/runtime.h"
 #include "tools/common/program.h"
 
 /* On the watchdog's thread, which may not call MPI. A launcher ends the other ranks when this one
