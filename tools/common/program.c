@@ -18,12 +18,17 @@ int program_end(console *c, mgpu_status status) {
     return program_exit_status(status);
 }
 
-void program_print_help(const char *opening, flag_table table, const char *closing) {
-    printf("%s--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
-           "parentheses.\n",
-           opening);
-    flags_print_help(table, stdout);
-    printf("\n%s", closing);
+mgpu_status program_answer(console *c, bool help, flag_table table, program_usage usage) {
+    if (help) {
+        printf("%s--name value and --name=value both work, and _ may stand for -. Defaults are in\n"
+               "parentheses.\n",
+               usage.opening);
+        flags_print_help(table, stdout);
+        printf("\n%s", usage.closing);
+    } else {
+        program_print_version(c);
+    }
+    return program_flush(c);
 }
 
 void program_print_version(const console *c) {

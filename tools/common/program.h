@@ -18,8 +18,12 @@ static inline mgpu_status as_bad_input(mgpu_status status) {
     return status == MGPU_ERROR_IO ? MGPU_ERROR_DATA : status;
 }
 
-/* Both texts are whole lines. The syntax and the options go between them. */
-void program_print_help(const char *opening, flag_table table, const char *closing);
+typedef struct program_usage {
+    const char *opening, *closing; /* whole lines; the syntax and the options go between them */
+} program_usage;
+
+/* Prints the help, or else the version. */
+mgpu_status program_answer(console *c, bool help, flag_table table, program_usage usage);
 void program_print_version(const console *c);
 
 /* Fails if output was lost, unless its reader has just stopped reading. */

@@ -14,24 +14,17 @@ static mgpu_status score_once(evaluator *e) {
 
 static mgpu_status run(evaluator *e) {
     const eval_options *o = &e->options;
-    if (o->help.integer) {
-        eval_options_print_help();
-    } else if (o->version.integer) {
-        program_print_version(e->console);
-    } else {
-        e->console->quiet = o->quiet.integer;
-        MGPU_TRY(o->watch.integer ? mgpu_signals_catch(NULL, 0) : MGPU_OK);
-        MGPU_TRY(inference_open_device(&o->inference, e->console, &e->device));
-        MGPU_TRY(o->watch.integer ? watch_folder(e) : score_once(e));
-    }
+    MGPU_TRY(o->watch.integer ? mgpu_signals_catch(NULL, 0) : MGPU_OK);
+    MGPU_TRY(inference_open_device(&o->inference, e->console, &e->device));
+    MGPU_TRY(o->watch.integer ? watch_folder(e) : score_once(e));
     return program_flush(e->console);
 }
 
 MGPU_API int mgpu_eval_main(int argc, char **argv) {
     console c = console_open("mgpu_eval");
     evaluator e = {.console = &c};
-    mgpu_status status = eval_options_parse(argc, argv, &e.options);
-    if (status == MGPU_OK)
+    mgpu_status status = eval_options_parse(&c, argc, argv, &e.options);
+    if (status == MGPU_OK && !e.options.answered)
         status = run(&e);
     const bool stopped = status == MGPU_OK && mgpu_signals_caught();
     const int exit_status = stopped ? EXIT_STOPPED : program_end(&c, status);

@@ -51,30 +51,29 @@ static const flag flags[] = {
 
 static const flag_table table = {flags, sizeof flags / sizeof *flags};
 
-mgpu_status eval_options_parse(int argc, char *const *argv, eval_options *o) {
-    *o = (eval_options){0};
+static const program_usage usage = {
+    "usage: mgpu_eval --model-dir PATH [OPTION]...\n"
+    "\n"
+    "Scores a checkpoint on a test set: once, or as a run writes them.\n",
+
+    "Examples:\n"
+    "  Follow a run from another node, and give up after an idle hour:\n"
+    "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
+    "  A model from PyTorch:\n"
+    "    mgpu_eval --model-dir model.safetensors --activation relu --data fashion-mnist\n"
+    "\n"
+    "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal.\n"};
+
+mgpu_status eval_options_parse(console *c, int argc, char *const *argv, eval_options *o) {
     MGPU_TRY(flags_parse(table, argc, argv, o));
-    if (o->help.integer || o->version.integer)
-        return MGPU_OK;
+    c->quiet = o->quiet.integer;
+    o->answered = o->help.integer || o->version.integer;
+    if (o->answered)
+        return program_answer(c, o->help.integer, table, usage);
     MGPU_REQUIRE(o->model_dir.set, "--model-dir is missing; give a model folder, or a checkpoint");
     MGPU_TRY(pr_thresholds_check(&o->pr_thresholds));
     MGPU_REQUIRE(o->watch.integer || !o->timeout.set,
                  "--timeout %s has no effect without --watch; add that, or drop it",
                  o->timeout.text);
     return MGPU_OK;
-}
-
-void eval_options_print_help(void) {
-    program_print_help(
-        "usage: mgpu_eval --model-dir PATH [OPTION]...\n"
-        "\n"
-        "Scores a checkpoint on a test set: once, or as a run writes them.\n",
-        table,
-        "Examples:\n"
-        "  Follow a run from another node, and give up after an idle hour:\n"
-        "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
-        "  A model from PyTorch:\n"
-        "    mgpu_eval --model-dir model.safetensors --activation relu --data fashion-mnist\n"
-        "\n"
-        "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal.\n");
 }

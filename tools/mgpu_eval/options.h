@@ -10,9 +10,10 @@ typedef struct eval_options {
         input_scale;
     flag_value test_sample_size, seed, loss, test_batch_size;
     flag_value log_dir, pr_thresholds, quiet, help, version;
+    bool answered; /* --help or --version has been, so there is nothing to do */
 } eval_options;
 
-mgpu_status eval_options_parse(int argc, char *const *argv, eval_options *options);
-void eval_options_print_help(void);
+/* `options` starts as zeros. */
+mgpu_status eval_options_parse(console *c, int argc, char *const *argv, eval_options *options);
 
 #endif

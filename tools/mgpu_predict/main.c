@@ -185,24 +185,12 @@ static mgpu_status predict(predictor *p) {
     return MGPU_OK;
 }
 
-static mgpu_status run(predictor *p) {
-    const predict_options *o = &p->options;
-    p->console->quiet = o->quiet.integer;
-    if (o->help.integer)
-        predict_options_print_help();
-    else if (o->version.integer)
-        program_print_version(p->console);
-    else
-        return predict(p);
-    return program_flush(p->console);
-}
-
 MGPU_API int mgpu_predict_main(int argc, char **argv) {
     console c = console_open("mgpu_predict");
     predictor p = {.console = &c};
-    mgpu_status status = predict_options_parse(argc, argv, &p.options);
-    if (status == MGPU_OK)
-        status = run(&p);
+    mgpu_status status = predict_options_parse(&c, argc, argv, &p.options);
+    if (status == MGPU_OK && !p.options.answered)
+        status = predict(&p);
     const int exit_status = program_end(&c, status);
     output_release(&p.output);
     mgpu_array_free(&p.outputs);

@@ -39,11 +39,25 @@ static const flag flags[] = {
 
 static const flag_table table = {flags, sizeof flags / sizeof *flags};
 
-mgpu_status predict_options_parse(int argc, char *const *argv, predict_options *o) {
-    *o = (predict_options){0};
+static const program_usage usage = {
+    "usage: mgpu_predict --model PATH --input FILE --output FILE [OPTION]...\n"
+    "\n"
+    "Writes a model's class, values or logits for each row of a file.\n",
+
+    "Examples:\n"
+    "  The name of each row's class, with the columns matched by name:\n"
+    "    mgpu_predict --model runs/first --input new.csv --output classes.csv\n"
+    "  The logits, for NumPy:\n"
+    "    mgpu_predict --model runs/first --input x.npy --output logits.npy --logits\n"
+    "\n"
+    "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n"};
+
+mgpu_status predict_options_parse(console *c, int argc, char *const *argv, predict_options *o) {
     MGPU_TRY(flags_parse(table, argc, argv, o));
-    if (o->help.integer || o->version.integer)
-        return MGPU_OK;
+    c->quiet = o->quiet.integer;
+    o->answered = o->help.integer || o->version.integer;
+    if (o->answered)
+        return program_answer(c, o->help.integer, table, usage);
     MGPU_REQUIRE(o->model.set, "--model is missing; give a model folder, or a checkpoint");
     MGPU_REQUIRE(o->input.set, "--input is missing; give a file of rows to predict for");
     MGPU_REQUIRE(o->output.set, "--output is missing; name an .npy or .csv file");
@@ -56,19 +70,4 @@ mgpu_status predict_options_parse(int argc, char *const *argv, predict_options *
     MGPU_REQUIRE(!mgpu_is_same_file(output, o->model.text),
                  "--output %s would replace the model; name another file", output);
     return MGPU_OK;
-}
-
-void predict_options_print_help(void) {
-    program_print_help(
-        "usage: mgpu_predict --model PATH --input FILE --output FILE [OPTION]...\n"
-        "\n"
-        "Writes a model's class, values or logits for each row of a file.\n",
-        table,
-        "Examples:\n"
-        "  The name of each row's class, with the columns matched by name:\n"
-        "    mgpu_predict --model runs/first --input new.csv --output classes.csv\n"
-        "  The logits, for NumPy:\n"
-        "    mgpu_predict --model runs/first --input x.npy --output logits.npy --logits\n"
-        "\n"
-        "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n");
 }

@@ -8,9 +8,11 @@ typedef struct predict_options {
     flag_value model, input, output, logits, ignore_columns, missing_value, drop_missing,
         input_scale, task, batch_size;
     flag_value quiet, help, version;
+    bool answered; /* --help or --version has been, so there is nothing to do */
 } predict_options;
 
-mgpu_status predict_options_parse(int argc, char *const *argv, predict_options *options);
-void predict_options_print_help(void);
+/* `options` starts as zeros. */
+mgpu_status predict_options_parse(console *c, int argc, char *const *argv,
+                                  predict_options *options);
 
 #endif

@@ -1,6 +1,5 @@
 #include "tools/mgpu_train/check_ranks.h"
 
-#include "tools/mgpu_train/data_options.h"
 #include "tools/mgpu_train/parse_options.h"
 
 static mgpu_status follow(train_options *options, json_t *choices) {
@@ -14,11 +13,14 @@ static mgpu_status follow(train_options *options, json_t *choices) {
 mgpu_status ranks_follow_leader(world *w, train_options *options, json_t *adopted) {
     if (w->ranks.count == 1)
         return MGPU_OK;
-    json_t *mine = json_pack("{s:I, s:o, s:o}", "seed", (json_int_t)options->seed.integer,
-                             "run_name", mgpu_json_text(options->run_name.text), "model_dir",
-                             mgpu_json_text(options->model_dir.text));
+    json_t *all = options_to_json(options);
+    json_t *mine = json_pack(
+        "{s:I, s:O, s:O, s:O, s:O*}", "seed", (json_int_t)options->seed.integer, "run_name",
+        json_object_get(all, "run_name"), "model_dir", json_object_get(all, "model_dir"),
+        "missing_value", json_object_get(all, "missing_value"), "standardize",
+        options->standardize.set ? json_object_get(all, "standardize") : NULL);
+    json_decref(all);
     json_object_update(mine, adopted);
-    data_options_share(options, mine);
     json_t *leaders;
     mgpu_status status = world_share(w, mine, &leaders);
     if (status == MGPU_OK && !world_leads(w))

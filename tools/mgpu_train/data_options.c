@@ -2,7 +2,6 @@
 
 #include "host/tool_api/checkpoints.h"
 #include "tools/common/inference.h"
-#include "tools/common/program.h"
 #include "tools/mgpu_train/parse_options.h"
 
 static void set_standardizing(train_options *options, mgpu_standardizing sides) {
@@ -55,14 +54,6 @@ mgpu_status data_options_inherit(const start_point *o) {
     else if (options->warm_start_from.set)
         return standardize_as_warm_start(options);
     return MGPU_OK;
-}
-
-void data_options_share(const train_options *options, json_t *values) {
-    json_t *all = options_to_json(options);
-    if (options->standardize.set)
-        json_object_set(values, "standardize", json_object_get(all, "standardize"));
-    json_object_set(values, "missing_value", json_object_get(all, "missing_value"));
-    json_decref(all);
 }
 
 void data_options_take_from_data(train_options *options, const mgpu_data *data) {

@@ -10,9 +10,6 @@
  * For rank 0, after start_point_find. */
 mgpu_status data_options_inherit(const start_point *o);
 
-/* Adds those that are set to an object, for the other ranks to adopt. */
-void data_options_share(const train_options *options, json_t *values);
-
 /* Sets those that were left to the data. */
 void data_options_take_from_data(train_options *options, const mgpu_data *data);
 

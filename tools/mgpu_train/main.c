@@ -4,7 +4,6 @@
 
 #include "mgpu/signals.h"
 #include "tools/common/console.h"
-#include "tools/common/program.h"
 #include "tools/mgpu_train/devices.h"
 #include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/prepare.h"
@@ -13,7 +12,7 @@
 #include "tools/ranks/threads.h"
 #include "tools/ranks/world.h"
 
-static mgpu_status list_devices(void) {
+static mgpu_status list_devices(console *c) {
     int capacity, count;
     MGPU_TRY(mgpu_device_list(NULL, 0, 0, &capacity));
     mgpu_device_info *infos = calloc((size_t)capacity, sizeof *infos);
@@ -23,18 +22,7 @@ static mgpu_status list_devices(void) {
     for (int i = 0; status == MGPU_OK && i < count && i < capacity; i++)
         puts(console_describe_device(&infos[i]).text);
     free(infos);
-    return status;
-}
-
-/* --help, --version and --list-devices, whose output is all that they are for. */
-static mgpu_status answer(console *c, const train_options *options) {
-    if (options->help.integer)
-        options_print_help();
-    else if (options->version.integer)
-        program_print_version(c);
-    else
-        MGPU_TRY(list_devices());
-    return program_flush(c);
+    return status == MGPU_OK ? program_flush(c) : status;
 }
 
 typedef struct rank_setup {
@@ -109,8 +97,10 @@ MGPU_API int mgpu_train_main(int argc, char **argv) {
     train_options o;
     mgpu_status status = options_parse(argc, argv, &o);
     int exit_status = EXIT_FINISHED;
-    if (status == MGPU_OK && (o.help.integer || o.version.integer || o.list_devices.integer))
-        status = answer(&setup.console, &o);
+    if (status == MGPU_OK && (o.help.integer || o.version.integer))
+        status = program_answer(&setup.console, o.help.integer, options_table, options_usage);
+    else if (status == MGPU_OK && o.list_devices.integer)
+        status = list_devices(&setup.console);
     else
         status = start(&o, status, &setup, &exit_status);
     options_release(&o);

@@ -4,7 +4,6 @@
 #include "mgpu/model.h"
 #include "tools/common/data.h"
 #include "tools/common/inference.h"
-#include "tools/common/program.h"
 
 static const flag_choice optimizers[] = {
     {"sgd", MGPU_OPTIMIZER_SGD},     {"momentum", MGPU_OPTIMIZER_MOMENTUM},
@@ -168,32 +167,30 @@ static const flag flags[] = {
 
 const flag_table options_table = {flags, sizeof flags / sizeof *flags};
 
-void options_print_help(void) {
-    program_print_help(
-        "usage: mgpu_train [OPTION]...\n"
-        "\n"
-        "Trains a dense network on GPUs or CPUs, and saves it as safetensors.\n"
-        "The same command again resumes a run that was stopped or killed.\n",
-        options_table,
-        "Examples:\n"
-        "  Train 784-64-10 on Fashion-MNIST for five epochs:\n"
-        "    mgpu_train\n"
-        "  A deeper network with dropout, on the second GPU:\n"
-        "    mgpu_train --layers 256,128 --dropout-keep-prob 0.8 --devices gpu:1\n"
-        "  Your own .npy or IDX files, into a folder that you name:\n"
-        "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
-        "  Carry that run on to ten epochs, at a lower rate:\n"
-        "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
-        "  Keep its first layer, and start the second afresh:\n"
-        "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
-        "  A regression on one column of a table:\n"
-        "    mgpu_train --data runs.csv --label-column drag\n"
-        "  The loss at each of 20 steps:\n"
-        "    mgpu_train --steps 20 --log-steps 1\n"
-        "\n"
-        "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal\n"
-        "with its checkpoint safe.\n");
-}
+const program_usage options_usage = {
+    "usage: mgpu_train [OPTION]...\n"
+    "\n"
+    "Trains a dense network on GPUs or CPUs, and saves it as safetensors.\n"
+    "The same command again resumes a run that was stopped or killed.\n",
+
+    "Examples:\n"
+    "  Train 784-64-10 on Fashion-MNIST for five epochs:\n"
+    "    mgpu_train\n"
+    "  A deeper network with dropout, on the second GPU:\n"
+    "    mgpu_train --layers 256,128 --dropout-keep-prob 0.8 --devices gpu:1\n"
+    "  Your own .npy or IDX files, into a folder that you name:\n"
+    "    mgpu_train --data ~/scans --optimizer momentum --lr 0.01 --model-dir first\n"
+    "  Carry that run on to ten epochs, at a lower rate:\n"
+    "    mgpu_train --config first/run.json --model-dir first --epochs 10 --lr 0.001\n"
+    "  Keep its first layer, and start the second afresh:\n"
+    "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
+    "  A regression on one column of a table:\n"
+    "    mgpu_train --data runs.csv --label-column drag\n"
+    "  The loss at each of 20 steps:\n"
+    "    mgpu_train --steps 20 --log-steps 1\n"
+    "\n"
+    "Exit status: 0 finished, 1 failed, 2 bad usage or input, 75 stopped by a signal\n"
+    "with its checkpoint safe.\n"};
 
 json_t *options_to_json(const train_options *options) {
     json_t *json = flags_to_json(options_table, options);

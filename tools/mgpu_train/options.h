@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_TRAIN_OPTIONS_H
 #define MGPU_TOOLS_TRAIN_OPTIONS_H
 
-#include "tools/common/flags.h"
+#include "tools/common/program.h"
 
 /* The job fills in those whose default depends on the data or the machine, so that the record
  * shows what was used. */
@@ -28,8 +28,7 @@ typedef struct train_options {
 } train_options;
 
 extern const flag_table options_table;
-
-void options_print_help(void);
+extern const program_usage options_usage;
 
 /* NULL when out of memory. */
 json_t *options_to_json(const train_options *options);

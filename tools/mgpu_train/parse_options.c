@@ -8,7 +8,6 @@
 #include "host/formats/text_file.h"
 #include "mgpu/model.h"
 #include "tools/common/choices.h"
-#include "tools/common/program.h"
 
 /* ---- --config: a JSON object, or a run record ---- */
 

@@ -8,7 +8,6 @@
 #include "mgpu/checkpoint.h"
 #include "tools/common/choices.h"
 #include "tools/common/data.h"
-#include "tools/common/program.h"
 #include "tools/mgpu_train/check_ranks.h"
 #include "tools/mgpu_train/data_options.h"
 #include "tools/mgpu_train/devices.h"

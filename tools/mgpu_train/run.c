@@ -7,10 +7,8 @@
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
 #include "mgpu/signals.h"
-#include "tools/common/program.h"
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/run_record.h"
-#include "tools/mgpu_train/slurm.h"
 
 static double mebibytes(int64_t bytes) {
     return (double)bytes / (1 << 20);

@@ -7,8 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tools/mgpu_train/slurm.h"
-
 static mgpu_status draw_random(uint32_t *bits) {
     if (getentropy(bits, sizeof *bits) != 0)
         return MGPU_FAIL(MGPU_ERROR_IO, "cannot draw random bits: %s; give --seed and --run-name",

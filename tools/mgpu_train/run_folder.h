@@ -2,7 +2,7 @@
 #ifndef MGPU_TOOLS_TRAIN_RUN_FOLDER_H
 #define MGPU_TOOLS_TRAIN_RUN_FOLDER_H
 
-#include "tools/mgpu_train/slurm_runs.h"
+#include "tools/mgpu_train/slurm.h"
 #include "tools/ranks/world.h"
 
 /* Holds the texts that the options then point to. */

@@ -11,7 +11,6 @@
 
 #include "host/core/clock.h"
 #include "host/tool_api/runtime.h"
-#include "tools/mgpu_train/slurm.h"
 
 /* git itself, because HEAD may be in a linked work tree, in packed refs or in a reftable. */
 static bool start_git(int output, pid_t *child) {

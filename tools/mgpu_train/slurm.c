@@ -1,6 +1,6 @@
 /* A claim is a file that only one start can create, and that names the job's restart count. So it
  * needs no lock, which some cluster file systems lack, and it lapses when the job is requeued. */
-#include "tools/mgpu_train/slurm_runs.h"
+#include "tools/mgpu_train/slurm.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,10 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "host/core/text.h"
 #include "host/tool_api/checkpoints.h"
 #include "tools/datafiles/spreadsheet.h"
-#include "tools/mgpu_train/slurm.h"
 
 #define COMMAND_NAME "slurm.json"
 #define LATER_RUN "-run"
