@@ -20,7 +20,4 @@ mgpu_status mgpu_ranks_agree(const mgpu_ranks *ranks, mgpu_status mine, const mg
 /* The same. A NULL communicator is one rank. */
 mgpu_status mgpu_comm_agree(mgpu_comm *comm, mgpu_status mine, const mgpu_term *terms, int count);
 
-/* Collective. Every rank's `*text`, which is from malloc or NULL, becomes a copy of rank 0's. */
-mgpu_status mgpu_comm_follow_text(mgpu_comm *comm, char **text);
-
 #endif

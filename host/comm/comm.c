@@ -152,6 +152,8 @@ mgpu_status mgpu_comm_wait(mgpu_comm *comm) {
 }
 
 mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context) {
+    if (!comm)
+        return MGPU_OK;
     MGPU_TRY(usable(comm));
     return comm->info.queued ? keep_failure(comm, comm->transport->wait_until(comm, poll, context))
                              : MGPU_OK;

@@ -27,7 +27,7 @@ mgpu_status mgpu_comm_start_all_reduce(mgpu_comm *comm, float *values, int64_t c
 mgpu_status mgpu_comm_join(mgpu_comm *comm);
 
 /* Not collective. Before a call that would block behind queued all-reduces, waits until `poll` says
- * that it would not, for no longer than the timeout. */
+ * that it would not, for no longer than the timeout. `comm` may be NULL. */
 typedef mgpu_status (*mgpu_poll_fn)(void *context, bool *done);
 mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context);
 

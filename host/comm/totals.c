@@ -1,59 +1,64 @@
 #include "host/comm/totals.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "host/comm/agree.h"
 #include "host/core/sizes.h"
 #include "kernels/optimizer.h"
 
-enum { COUNTS_AT_ONCE = MGPU_COMM_MAX_GATHER_BYTES / sizeof(int64_t) };
-
-mgpu_status mgpu_comm_total_scores(mgpu_comm *comm, mgpu_loss_sums *sums) {
+mgpu_status mgpu_comm_combine(mgpu_comm *comm, void *items, int64_t count, int item_bytes,
+                              void (*combine)(void *total, const void *item)) {
     if (!comm)
         return MGPU_OK;
-    mgpu_loss_sums *all = calloc((size_t)mgpu_comm_size(comm), sizeof *all);
-    if (!all)
-        return MGPU_OUT_OF_MEMORY("the ranks' scores");
-    const mgpu_status status = mgpu_comm_gather(comm, sums, all, sizeof *sums);
-    *sums = (mgpu_loss_sums){0};
-    for (int rank = 0; rank < mgpu_comm_size(comm); rank++)
-        mgpu_sums_add(sums, all[rank]);
+    const int64_t ranks = mgpu_comm_size(comm), at_once = MGPU_COMM_MAX_GATHER_BYTES / item_bytes;
+    char *all = calloc((size_t)ranks, MGPU_COMM_MAX_GATHER_BYTES);
+    mgpu_status status = all ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' results");
+    for (int64_t first = 0; status == MGPU_OK && first < count; first += at_once) {
+        char *piece = (char *)items + first * item_bytes;
+        const int64_t bytes = mgpu_min(at_once, count - first) * item_bytes;
+        status = mgpu_comm_gather(comm, piece, all, (int)bytes);
+        if (status != MGPU_OK)
+            break;
+        memcpy(piece, all, (size_t)bytes);
+        for (int64_t at = bytes; combine && at < ranks * bytes; at += item_bytes)
+            combine(piece + at % bytes, all + at);
+    }
     free(all);
     return status;
+}
+
+static void add_scores(void *total, const void *item) {
+    mgpu_sums_add(total, *(const mgpu_loss_sums *)item);
+}
+
+mgpu_status mgpu_comm_total_scores(mgpu_comm *comm, mgpu_loss_sums *sums) {
+    return mgpu_comm_combine(comm, sums, 1, sizeof *sums, add_scores);
+}
+
+static void keep_least(void *total, const void *item) {
+    *(int64_t *)total = mgpu_min(*(int64_t *)total, *(const int64_t *)item);
 }
 
 mgpu_status mgpu_comm_least(mgpu_comm *comm, int64_t *value) {
-    if (!comm)
-        return MGPU_OK;
-    int64_t *all = calloc((size_t)mgpu_comm_size(comm), sizeof *all);
-    if (!all)
-        return MGPU_OUT_OF_MEMORY("the ranks' sizes");
-    const mgpu_status status = mgpu_comm_gather(comm, value, all, sizeof *value);
-    for (int rank = 0; status == MGPU_OK && rank < mgpu_comm_size(comm); rank++)
-        *value = mgpu_min(*value, all[rank]);
-    free(all);
-    return status;
+    return mgpu_comm_combine(comm, value, 1, sizeof *value, keep_least);
 }
 
-/* `host` has room for the counts, and then for a piece from each rank. */
+static void add_count(void *total, const void *item) {
+    *(int64_t *)total += *(const int64_t *)item;
+}
+
 static mgpu_status total_counts(mgpu_comm *comm, int64_t *counts, int64_t length, int64_t *host) {
     mgpu_device *device = mgpu_comm_describe(comm)->device;
-    int64_t *all = host + length;
     MGPU_TRY(mgpu_device_copy(device, host, counts, length * (int64_t)sizeof *host));
-    for (int64_t *piece = host; piece < all; piece += mgpu_min(all - piece, COUNTS_AT_ONCE)) {
-        const int64_t n = mgpu_min(all - piece, COUNTS_AT_ONCE);
-        MGPU_TRY(mgpu_comm_gather(comm, piece, all, (int)n * (int)sizeof *all));
-        for (int64_t i = 0; i < n * mgpu_comm_size(comm); i++)
-            piece[i % n] = (i < n ? 0 : piece[i % n]) + all[i];
-    }
+    MGPU_TRY(mgpu_comm_combine(comm, host, length, sizeof *host, add_count));
     return mgpu_device_copy(device, counts, host, length * (int64_t)sizeof *host);
 }
 
 mgpu_status mgpu_comm_total_counts(mgpu_comm *comm, int64_t *counts, int64_t length) {
     if (!comm)
         return MGPU_OK;
-    int64_t *host =
-        calloc((size_t)(length + (int64_t)COUNTS_AT_ONCE * mgpu_comm_size(comm)), sizeof *host);
+    int64_t *host = calloc((size_t)length + 1, sizeof *host);
     const mgpu_term term = {"the curves' thresholds", length};
     mgpu_status status =
         mgpu_comm_agree(comm, host ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' counts"), &term, 1);
@@ -61,4 +66,17 @@ mgpu_status mgpu_comm_total_counts(mgpu_comm *comm, int64_t *counts, int64_t len
         status = total_counts(comm, counts, length, host);
     free(host);
     return status;
+}
+
+mgpu_status mgpu_comm_broadcast_text(mgpu_comm *comm, char **text) {
+    int64_t length = *text ? (int64_t)strlen(*text) : 0;
+    MGPU_TRY(mgpu_comm_combine(comm, &length, 1, sizeof length, NULL));
+    if (mgpu_comm_rank(comm) != 0 || !*text) {
+        free(*text);
+        *text = calloc((size_t)length + 1, 1);
+    }
+    if (!*text)
+        return mgpu_comm_agree(comm, MGPU_OUT_OF_MEMORY("a copy of rank 0's text"), NULL, 0);
+    MGPU_TRY(mgpu_comm_agree(comm, MGPU_OK, NULL, 0));
+    return mgpu_comm_combine(comm, *text, length, 1, NULL);
 }

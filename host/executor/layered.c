@@ -237,6 +237,9 @@ static mgpu_status backward_weights(const pass *p, int i) {
     call.accumulate = p->batch->accumulate;
     call.finite_check = (mgpu_finite_check){&p->batch->state->non_finite, p->batch->gradient_limit};
     MGPU_TRY(node->op->backward_weights(&call));
+    const mgpu_gradients_ready *ready = &p->plan->gradients_ready;
+    if (ready->call)
+        MGPU_TRY(ready->call(ready->context, i));
     return show(p, MGPU_STAGE_WEIGHT_GRADIENT, i, call.dw);
 }
 

@@ -24,6 +24,13 @@ typedef struct mgpu_observer {
     void *context;
 } mgpu_observer;
 
+/* Called once the work that completes the gradients of this node, and of all later ones, is
+ * launched. Fused runs of nodes do not call it. */
+typedef struct mgpu_gradients_ready {
+    mgpu_status (*call)(void *context, int node);
+    void *context;
+} mgpu_gradients_ready;
+
 typedef struct mgpu_plan {
     /* The job, which the owner fills in. */
     mgpu_device *device;
@@ -33,13 +40,14 @@ typedef struct mgpu_plan {
     void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
     mgpu_executor wanted;
     int64_t max_rows;
-    const mgpu_optimizer *optimizer; /* NULL for inference */
-    mgpu_row_score score;            /* of its training batches */
-    uint64_t seed;                   /* for dropout */
-    int64_t step_offset;             /* for dropout too: added to the training batch's step */
-    mgpu_loss_fn own_loss;           /* optional: takes the place of the score */
-    void *user;                      /* for that */
-    mgpu_observer observer;          /* optional */
+    const mgpu_optimizer *optimizer;      /* NULL for inference */
+    mgpu_row_score score;                 /* of its batches */
+    uint64_t seed;                        /* for dropout */
+    int64_t step_offset;                  /* for dropout too: added to the training batch's step */
+    mgpu_loss_fn own_loss;                /* optional: takes the place of the score */
+    void *user;                           /* for that */
+    mgpu_observer observer;               /* optional */
+    mgpu_gradients_ready gradients_ready; /* optional */
 
     const mgpu_executor_table *executor;
     void *state;    /* the executor's host memory, which the plan frees */
@@ -68,7 +76,7 @@ extern const mgpu_executor_table mgpu_layered, mgpu_fused, mgpu_resident;
 mgpu_status mgpu_plan_make(mgpu_plan *plan);
 void mgpu_plan_release(mgpu_plan *plan);
 
-/* The same job, not yet prepared, and with no observer. */
+/* The same job, not yet prepared, and with neither of its callbacks. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);
 
 /* Whether its work calls the user's functions, and so cannot be recorded. */

@@ -1,15 +1,11 @@
 #include "host/model/column_moments.h"
 
-#include <stdlib.h>
-
+#include "host/comm/totals.h"
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "kernels/moments.h"
 
-enum {
-    PASS_PARTS = 8192, /* of all the columns together: a thread of a GPU each */
-    COLUMNS_AT_ONCE = MGPU_COMM_MAX_GATHER_BYTES / sizeof(mgpu_moments)
-};
+enum { PASS_PARTS = 8192 }; /* of all the columns together: a thread of a GPU each */
 
 static int64_t bytes_of(int64_t moments) {
     return moments * (int64_t)sizeof(mgpu_moments);
@@ -58,30 +54,18 @@ bool mgpu_moments_are_finite(mgpu_moments m) {
     return isfinite(m.weight) && isfinite(m.mean) && isfinite(m.squares);
 }
 
-/* `all` has room for `count` from each rank. The caller may trap on arithmetic with infinities. */
-static mgpu_status add_ranks(mgpu_comm *comm, mgpu_moments *moments, int64_t count,
-                             mgpu_moments *all) {
-    MGPU_TRY(mgpu_comm_gather(comm, moments, all, (int)bytes_of(count)));
-    for (int64_t i = 0; i < count * mgpu_comm_size(comm); i++) {
-        mgpu_moments *sum = &moments[i % count];
-        if (i < count || !mgpu_moments_are_finite(all[i]))
-            *sum = all[i];
-        else if (mgpu_moments_are_finite(*sum))
-            mgpu_moments_add(sum, all[i]);
-    }
-    return MGPU_OK;
+/* The caller may trap on arithmetic with infinities. */
+static void add_rank(void *total, const void *item) {
+    mgpu_moments *sum = total;
+    const mgpu_moments more = *(const mgpu_moments *)item;
+    if (!mgpu_moments_are_finite(more))
+        *sum = more;
+    else if (mgpu_moments_are_finite(*sum))
+        mgpu_moments_add(sum, more);
 }
 
 mgpu_status mgpu_column_moments_read(const mgpu_column_moments *columns, mgpu_comm *comm,
                                      mgpu_moments *moments) {
     MGPU_TRY(mgpu_device_copy(columns->device, moments, columns->moments, bytes_of(columns->cols)));
-    if (!comm)
-        return MGPU_OK;
-    mgpu_moments *all = calloc((size_t)mgpu_comm_size(comm) * COLUMNS_AT_ONCE, sizeof *all);
-    mgpu_status status = all ? MGPU_OK : MGPU_OUT_OF_MEMORY("the ranks' statistics");
-    for (int64_t col = 0; status == MGPU_OK && col < columns->cols; col += COLUMNS_AT_ONCE)
-        status =
-            add_ranks(comm, moments + col, mgpu_min(COLUMNS_AT_ONCE, columns->cols - col), all);
-    free(all);
-    return status;
+    return mgpu_comm_combine(comm, moments, columns->cols, sizeof *moments, add_rank);
 }

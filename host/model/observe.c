@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "host/comm/agree.h"
+#include "host/comm/totals.h"
 #include "host/core/sizes.h"
 #include "host/data/batch_reader.h"
 #include "host/data/data_placement.h"
@@ -257,28 +258,14 @@ mgpu_status mgpu_model_standardize(mgpu_model *model, mgpu_comm *comm) {
 
 /* ---- For a trainer ---- */
 
-/* By rank 0, since the others will take its statistics with its weights. */
-static mgpu_status find_lacking(const mgpu_model *model, mgpu_comm *comm, sides *lacking) {
-    sides mine = 0;
-    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        mine |= (sides)!model->owner->standardizer[side].known << side & standardized(model);
-    *lacking = mine;
-    if (!comm)
-        return MGPU_OK;
-    sides *all = calloc((size_t)mgpu_comm_size(comm), sizeof *all);
-    if (!all)
-        return MGPU_OUT_OF_MEMORY("the ranks' statistics");
-    const mgpu_status status = mgpu_comm_gather(comm, &mine, all, sizeof mine);
-    *lacking = all[0];
-    free(all);
-    return status;
-}
-
 mgpu_status mgpu_model_complete_statistics(mgpu_model *model, const mgpu_dataset *dataset) {
     if (!standardized(model))
         return MGPU_OK;
-    sides lacking;
-    MGPU_TRY(find_lacking(model, dataset->comm, &lacking));
+    sides lacking = 0;
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
+        lacking |= (sides)!model->owner->standardizer[side].known << side & standardized(model);
+    /* Rank 0 decides, since the others will take its statistics with its weights. */
+    MGPU_TRY(mgpu_comm_combine(dataset->comm, &lacking, 1, sizeof lacking, NULL));
     if (!lacking)
         return MGPU_OK;
     MGPU_TRY(mgpu_comm_agree(dataset->comm, observe_dataset(model, dataset, lacking), NULL, 0));

@@ -141,7 +141,7 @@ mgpu_status mgpu_model_read_statistics(mgpu_model *model, mgpu_side side, double
 }
 
 /* Statistics that are not known are zeros, which no deviation is. */
-mgpu_status mgpu_model_follow_statistics(mgpu_model *model, mgpu_comm *comm) {
+mgpu_status mgpu_model_broadcast_statistics(mgpu_model *model, mgpu_comm *comm) {
     for (mgpu_side side = 0; side < (int)MGPU_SIDES; side++) {
         mgpu_standardizer *standardizer = &model->owner->standardizer[side];
         if (!standardizer->mean)

@@ -52,7 +52,7 @@ static inline bool mgpu_loss_regresses(mgpu_loss_kind loss) {
 mgpu_status mgpu_model_check_loss(const mgpu_model *model, mgpu_loss_kind loss);
 
 /* Collective, among ranks that standardise the same sides: all take rank 0's statistics. */
-mgpu_status mgpu_model_follow_statistics(mgpu_model *model, mgpu_comm *comm);
+mgpu_status mgpu_model_broadcast_statistics(mgpu_model *model, mgpu_comm *comm);
 
 /* Takes those that the model lacks from the data set, and is collective as that is. */
 mgpu_status mgpu_model_complete_statistics(mgpu_model *model, const mgpu_dataset *dataset);

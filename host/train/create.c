@@ -2,10 +2,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "host/comm/comm.h"
+#include "host/comm/agree.h"
 #include "host/core/options.h"
 #include "host/ops/checks.h"
+#include "host/train/replicas.h"
 #include "host/train/resume_check.h"
+#include "host/train/saved_forward.h"
 #include "host/train/user_steps.h"
 
 static const mgpu_trainer_options defaults = {.size = sizeof defaults,
@@ -44,7 +46,7 @@ static mgpu_status make_alone(mgpu_trainer *t, mgpu_model *model, const mgpu_dat
     MGPU_TRY(mgpu_resume_accept(o->accept_changes, &t->accepted_changes));
     MGPU_TRY(mgpu_stepper_init(&t->stepper, model, dataset, o));
     t->source = o->source;
-    return dataset ? MGPU_OK : mgpu_calls_init(t);
+    return dataset ? MGPU_OK : mgpu_user_steps_init(t);
 }
 
 static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *dataset,
@@ -55,8 +57,9 @@ static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *
         o.loss = MGPU_LOSS_MSE;
     if (status == MGPU_OK)
         status = make_alone(t, model, dataset, &o);
-    MGPU_TRY(mgpu_parallel_init(&t->parallel, dataset ? dataset->comm : o.comm, &t->stepper,
-                                &t->stop, status));
+    if (status != MGPU_OK) /* the other ranks hear of it as they compare their jobs */
+        return mgpu_comm_agree(dataset ? dataset->comm : o.comm, status, NULL, 0);
+    MGPU_TRY(mgpu_replicas_check_jobs(&t->stepper));
     if (dataset) {
         MGPU_TRY(mgpu_model_complete_statistics(model, dataset));
         model->classifies = mgpu_score_takes_labels((mgpu_row_score)o.loss);
@@ -74,7 +77,6 @@ mgpu_status mgpu_trainer_create(mgpu_model *model, const mgpu_dataset *dataset,
     mgpu_trainer *t = calloc(1, sizeof *t);
     if (!t)
         return MGPU_OUT_OF_MEMORY("a trainer");
-    atomic_init(&t->stop, false);
     const mgpu_status status = make(t, model, dataset, options);
     if (status != MGPU_OK) {
         mgpu_trainer_destroy(t);
@@ -92,8 +94,8 @@ void mgpu_trainer_destroy(mgpu_trainer *trainer) {
     if (!trainer)
         return;
     mgpu_hooks_release(&trainer->hooks);
-    mgpu_calls_release(trainer);
-    mgpu_parallel_release(&trainer->parallel);
+    mgpu_user_steps_release(trainer);
+    mgpu_saved_forwards_release(&trainer->accumulator);
     mgpu_stepper_release(&trainer->stepper);
     free(trainer->accepted_changes);
     free(trainer->note);

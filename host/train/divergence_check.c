@@ -34,8 +34,7 @@ static mgpu_status poll_copy(void *check, bool *arrived) {
 
 /* Behind an all-reduce the copy may never arrive, so a communicator's timeout applies. */
 static mgpu_status read_copy(mgpu_divergence_check *c, bool *diverged) {
-    if (c->stepper->comm)
-        MGPU_TRY(mgpu_comm_wait_until(c->stepper->comm, poll_copy, c));
+    MGPU_TRY(mgpu_comm_wait_until(c->stepper->comm, poll_copy, c));
     for (bool arrived = false; !arrived;)
         MGPU_TRY(poll_copy(c, &arrived));
     int64_t stop_reason;

@@ -29,48 +29,46 @@ typedef struct mgpu_user_batch {
 } mgpu_user_batch;
 
 /* The accumulator must not move afterwards. One that is all zeros may be released. */
-void mgpu_accumulator_init(mgpu_grad_accumulator *accumulator, mgpu_stepper *stepper);
-void mgpu_accumulator_release(mgpu_grad_accumulator *accumulator);
+void mgpu_accumulator_init(mgpu_grad_accumulator *acc, mgpu_stepper *stepper);
+void mgpu_accumulator_release(mgpu_grad_accumulator *acc);
 
-mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *accumulator, mgpu_matrix inputs,
+mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
                                  mgpu_matrix targets, const mgpu_step_options *options,
-                                 mgpu_user_batch *user_batch);
+                                 mgpu_user_batch *batch);
 
-/* Waits for the stream if its work could be writing a host array of the user batch. */
-mgpu_status mgpu_user_batch_order_reads(const mgpu_grad_accumulator *accumulator,
-                                        const mgpu_user_batch *user_batch);
+/* Adds the rows to the step, in passes of the batch size. `ends_step` lets ranks sum the upper
+ * layers' gradients while the last pass finds the others. */
+mgpu_status mgpu_accumulator_add(mgpu_grad_accumulator *acc, const mgpu_user_batch *batch,
+                                 bool ends_step);
 
-/* Adds rows to the step: at least 1, and at most the batch size. */
-mgpu_status mgpu_accumulator_add(mgpu_grad_accumulator *accumulator,
-                                 const mgpu_user_batch *user_batch, int64_t first, int64_t rows);
+/* Adds the rows, if there are any, and ends the step. Collective. */
+mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *batch);
 
-/* Whether the user batch can be a step by itself, with nothing left for the device to add up or
- * weigh; and that step, with its update. */
-bool mgpu_accumulator_is_whole_step(const mgpu_grad_accumulator *accumulator,
-                                    const mgpu_user_batch *user_batch);
-mgpu_status mgpu_accumulator_whole_step(mgpu_grad_accumulator *accumulator,
-                                        const mgpu_user_batch *user_batch);
-
-/* Starts on another step. */
-void mgpu_accumulator_reset(mgpu_grad_accumulator *accumulator);
+/* Both start on another step. The second also clears what this one left on the device. */
+void mgpu_accumulator_reset(mgpu_grad_accumulator *acc);
+mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc);
 
 /* ---- For saved_forward.c ---- */
 
-/* Summed, with no arrays, and with dropout masks that no other rows of this step have. */
-mgpu_train_batch mgpu_accumulator_train_batch(mgpu_grad_accumulator *accumulator, int64_t rows);
+/* Passes `status` on. Work that fails part-way leaves part of a gradient, so its step is dropped.
+ */
+mgpu_status mgpu_accumulator_or_drop(mgpu_grad_accumulator *acc, mgpu_status status);
 
-mgpu_status mgpu_accumulator_transform(const mgpu_grad_accumulator *accumulator,
-                                       mgpu_transform_kind kind, mgpu_column_transform *how);
+/* Summed, with no arrays, and with dropout masks that no other rows of this step have. */
+mgpu_train_batch mgpu_accumulator_train_batch(mgpu_grad_accumulator *acc, int64_t rows);
+
+mgpu_status mgpu_accumulator_transform(const mgpu_grad_accumulator *acc, mgpu_transform_kind kind,
+                                       mgpu_column_transform *how);
 
 /* For MGPU_INPUTS_IN. The first inputs fix the model's input scale, if it has none yet. */
-mgpu_status mgpu_accumulator_transform_inputs(const mgpu_grad_accumulator *accumulator,
-                                              mgpu_matrix inputs, mgpu_column_transform *how);
+mgpu_status mgpu_accumulator_transform_inputs(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
+                                              mgpu_column_transform *how);
 
 /* A plan like the stepper's, with the layered executor. After a failure it is all zeros. */
-mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *accumulator, mgpu_plan *plan);
+mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *acc, mgpu_plan *plan);
 
 /* The backward pass of such a plan. `input_gradient` is the caller's, and may be absent. */
-mgpu_status mgpu_accumulator_backward(mgpu_grad_accumulator *accumulator, const mgpu_plan *plan,
-                                      mgpu_train_batch train_batch, mgpu_matrix input_gradient);
+mgpu_status mgpu_accumulator_backward(mgpu_grad_accumulator *acc, const mgpu_plan *plan,
+                                      mgpu_train_batch batch, mgpu_matrix input_gradient);
 
 #endif

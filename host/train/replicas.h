@@ -1,11 +1,19 @@
-/* Ranks stay alike because they start alike and apply the same updates. A caller that writes
- * weights or statistics during a run can break that, and nothing else would show it. */
+/* Ranks stay alike because they have the same job, start alike and apply the same updates. Every
+ * call is collective, and does nothing for a trainer that is alone. */
 #ifndef MGPU_HOST_TRAIN_REPLICAS_H
 #define MGPU_HOST_TRAIN_REPLICAS_H
 
-#include "host/train/data_parallel.h"
+#include "host/train/stepper.h"
 
-/* Collective, at the end of a run. It compares the ranks' models only if one was written to. */
-mgpu_status mgpu_replicas_check(const mgpu_data_parallel *parallel);
+/* Fails on every rank if their networks, optimizers, batches or processors differ. */
+mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *stepper);
+
+/* Before a run, every rank takes rank 0's counts of steps, and its weights and slots unless nothing
+ * but this trainer's runs has changed any rank's since it last did. */
+mgpu_status mgpu_replicas_sync(mgpu_stepper *stepper, int64_t last_step, mgpu_step_state *state);
+
+/* After a run. A caller that wrote weights or statistics during it may have made the ranks differ,
+ * and nothing else would show it. The models are compared only if one was written to. */
+mgpu_status mgpu_replicas_check(const mgpu_stepper *stepper);
 
 #endif

@@ -184,7 +184,7 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
 }
 
 mgpu_status mgpu_snapshot_restore(mgpu_trainer *t, const mgpu_tensors *contents, const char *path) {
-    MGPU_REQUIRE(!t->running, "a hook cannot load a checkpoint into its own trainer");
+    MGPU_REQUIRE(!mgpu_trainer_is_busy(t), "a hook cannot load a checkpoint into its own trainer");
     json_t *training = mgpu_checkpoint_json(contents, "training");
     const mgpu_status status = restore(t, contents, training, path);
     json_decref(training);

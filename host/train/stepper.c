@@ -1,13 +1,18 @@
 #include "host/train/stepper.h"
 
+#include <string.h>
+
 #include "host/core/ranges.h"
 #include "host/core/sizes.h"
 #include "host/data/data_placement.h"
-#include "host/data/shard.h"
+#include "host/data/stream_loader.h"
 #include "host/model/pass_rows.h"
 #include "kernels/optimizer.h"
+#include "mgpu/signals.h"
 
 enum { USUAL_BATCH_SIZE = 64, MOST_RESIDENT_ROWS = 256 };
+
+/* ---- One step ---- */
 
 mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *s, mgpu_batch batch) {
     /* So that the sum over the ranks is within the limit too. */
@@ -22,23 +27,30 @@ mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *s, mgpu_batch batc
                               .gradient_limit = limit};
 }
 
-/* The step and the place in the data are read on the device, so every full step is the same. */
-static mgpu_train_batch next_train_batch(const mgpu_stepper *s, int64_t rows) {
-    return mgpu_stepper_train_batch(
-        s, mgpu_batch_reader_batch(&s->reader, (mgpu_counter){0, &s->state->position}, rows));
-}
-
 const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *s, int64_t rows) {
     return s->small_plan.executor && rows <= s->small_plan.max_rows ? &s->small_plan : &s->plan;
 }
 
-mgpu_status mgpu_stepper_launch_step(const mgpu_stepper *s, const mgpu_train_batch *train_batch) {
-    const mgpu_plan *plan = mgpu_stepper_plan_for(s, train_batch->rows);
-    if (plan->executor->train)
-        return plan->executor->train(plan, train_batch, 1, s->reader.period);
-    MGPU_TRY(plan->executor->find_gradients(plan, train_batch));
+mgpu_status mgpu_stepper_update(mgpu_stepper *s, const mgpu_step_load *load, int64_t next_step) {
+    const mgpu_step_load none = {0};
+    if (s->comm) {
+        const int64_t position =
+            mgpu_batch_reader_position(&s->reader, mgpu_stepper_position(s, next_step));
+        MGPU_TRY(
+            MGPU_IN_RANGE("all-reduce", mgpu_parallel_all_reduce(&s->parallel, s->state,
+                                                                 load ? *load : none, position)));
+        load = load ? &none : NULL; /* the state now has that of all the ranks */
+    }
     return MGPU_IN_RANGE("update",
-                         mgpu_optimizer_apply(&s->optimizer, s->state, NULL, s->reader.period));
+                         mgpu_optimizer_apply(&s->optimizer, s->state, load, s->reader.period));
+}
+
+mgpu_status mgpu_stepper_launch_local(mgpu_stepper *s, const mgpu_train_batch *batch) {
+    const mgpu_plan *plan = mgpu_stepper_plan_for(s, batch->rows);
+    if (plan->executor->train)
+        return plan->executor->train(plan, batch, 1, s->reader.period);
+    MGPU_TRY(plan->executor->find_gradients(plan, batch));
+    return s->comm ? MGPU_OK : mgpu_stepper_update(s, NULL, 0);
 }
 
 mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *s) {
@@ -48,55 +60,104 @@ mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *s) {
                                      (o->end - o->begin) * (int64_t)sizeof(float));
 }
 
-static mgpu_status launch_step(const mgpu_stepper *s, int64_t rows) {
-    const mgpu_train_batch train_batch = next_train_batch(s, rows);
-    return mgpu_stepper_launch_step(s, &train_batch);
+bool mgpu_stepper_is_asked_to_stop(const mgpu_stepper *s) {
+    return atomic_load(&s->stop) || mgpu_signals_caught();
 }
 
-static mgpu_status launch_full_step(void *stepper) {
-    const mgpu_stepper *s = stepper;
-    return launch_step(s, s->batch_size);
+/* ---- The steps of a data set ---- */
+
+/* The step and the place in the data are read on the device, so every full step is the same. */
+static mgpu_train_batch batch_of(const mgpu_stepper *s, mgpu_shard shard) {
+    const mgpu_counter position = {shard.skipped,
+                                   s->comm ? &s->state->shard_position : &s->state->position};
+    mgpu_train_batch batch =
+        mgpu_stepper_train_batch(s, mgpu_batch_reader_batch(&s->reader, position, shard.rows));
+    batch.first_row = shard.first_row;
+    batch.other_rows = shard.total - shard.rows;
+    return batch;
 }
 
-static mgpu_status launch_full_steps(mgpu_stepper *s, int64_t count) {
-    for (; count > 0 && mgpu_plan_calls_back(&s->plan); count--)
-        MGPU_TRY(launch_full_step(s));
-    if (count == 0)
-        return MGPU_OK;
-    if (!s->plan.executor->train)
-        return s->device->backend->repeat(s->device, &s->full_step, count);
-    const mgpu_train_batch train_batch = next_train_batch(s, s->batch_size);
-    return s->plan.executor->train(&s->plan, &train_batch, count, s->reader.period);
+static mgpu_status launch_usual_step(void *stepper) {
+    mgpu_stepper *s = stepper;
+    const mgpu_train_batch batch = batch_of(s, s->usual_shard);
+    return mgpu_stepper_launch_local(s, &batch);
 }
 
-/* The position wraps by itself only at the batch reader's period. And a latched short step leaves
- * it too near the end of the data for the full batches that may already be on their way. */
+/* Neither the user's functions nor the all-reduces of buckets can be recorded. */
+static mgpu_status launch_local_steps(mgpu_stepper *s, mgpu_shard shard, int64_t count) {
+    if (shard.rows == 0)
+        return mgpu_stepper_clear_step(s);
+    const mgpu_train_batch batch = batch_of(s, shard);
+    if (s->plan.executor->train)
+        return s->plan.executor->train(&s->plan, &batch, count, s->reader.period);
+    if (!s->parallel.bucketed && !mgpu_plan_calls_back(&s->plan) &&
+        memcmp(&shard, &s->usual_shard, sizeof shard) == 0)
+        return s->device->backend->repeat(s->device, &s->usual_step, count);
+    for (; count > 0; count--)
+        MGPU_TRY(mgpu_stepper_launch_local(s, &batch));
+    return MGPU_OK;
+}
+
+/* `count` steps from `step`, on shards of one shape. With ranks the count is 1. */
+static mgpu_status launch_steps(mgpu_stepper *s, int64_t step, mgpu_shard shard, int64_t count) {
+    if (!s->comm)
+        return launch_local_steps(s, shard, count);
+    mgpu_parallel_open_step(&s->parallel);
+    MGPU_TRY(launch_local_steps(s, shard, 1));
+    s->parallel.asks_to_stop = mgpu_stepper_is_asked_to_stop(s);
+    return mgpu_stepper_update(s, NULL, step + 1);
+}
+
+static mgpu_status poll_loader(void *loader, bool *ready) {
+    return mgpu_stream_loader_poll(loader, ready);
+}
+
+/* A batch reader that streams would block behind the all-reduces, where nothing could time out. */
+static mgpu_status wait_for_reader(const mgpu_stepper *s) {
+    mgpu_stream_loader *loader = s->reader.stream_loader;
+    return loader ? mgpu_comm_wait_until(s->comm, poll_loader, loader) : MGPU_OK;
+}
+
+/* The position wraps by itself only at the batch reader's period. And a short step that is not
+ * applied leaves it too near the end of the data for the full batches that may already be on their
+ * way. */
 static mgpu_status end_epoch(const mgpu_stepper *s) {
     if (s->dataset->rows % s->batch_size == 0 && s->dataset->rows % s->reader.period == 0)
         return MGPU_OK;
     return s->device->backend->clear(s->device, &s->state->position, sizeof s->state->position);
 }
 
-/* As many of the steps from *step to `end` as the batch reader has ready at once. */
+/* As many of the steps from *step to `end` as the batch reader has ready at once. A rank whose rows
+ * have run out takes one. */
 static mgpu_status launch_range(mgpu_stepper *s, int64_t *step, int64_t end) {
     const int64_t first = mgpu_stepper_position(s, *step), left = s->dataset->rows - first;
     int64_t rows = mgpu_min(left, mgpu_size_mul(end - *step, s->batch_size));
+    MGPU_TRY(wait_for_reader(s));
     MGPU_TRY(mgpu_batch_reader_reach(&s->reader, *step / s->steps_per_epoch, first, rows, &rows));
-    if (rows >= s->batch_size)
-        MGPU_TRY(launch_full_steps(s, rows / s->batch_size));
-    if (rows % s->batch_size > 0)
-        MGPU_TRY(launch_step(s, rows % s->batch_size));
-    *step += mgpu_ceil_div(rows, s->batch_size);
-    return rows == left ? end_epoch(s) : MGPU_OK;
+    int64_t done = 0;
+    do {
+        const int64_t count = s->comm ? 1 : mgpu_max(1, (rows - done) / s->batch_size);
+        const mgpu_shard shard = mgpu_shard_of_batch(s->dataset, s->batch_size, first + done);
+        MGPU_TRY(launch_steps(s, *step, shard, count));
+        *step += count;
+        done += count * s->batch_size;
+    } while (done < rows);
+    return !s->comm && rows == left ? end_epoch(s) : MGPU_OK;
 }
 
 mgpu_status mgpu_stepper_launch(mgpu_stepper *s, int64_t step, int64_t end) {
-    if (step < end && mgpu_batch_reader_repeats(&s->reader) &&
+    if (step < end && !s->comm && mgpu_batch_reader_repeats(&s->reader) &&
         s->dataset->rows % s->batch_size == 0)
-        return launch_full_steps(s, end - step);
+        return launch_steps(s, step, s->usual_shard, end - step);
     while (step < end)
         MGPU_TRY(launch_range(s, &step, end));
     return MGPU_OK;
+}
+
+mgpu_status mgpu_stepper_pad_steps(mgpu_stepper *s, int64_t step, int64_t end) {
+    for (; step < end; step++)
+        MGPU_TRY(launch_steps(s, step, (mgpu_shard){0}, 1));
+    return mgpu_comm_wait(s->comm);
 }
 
 mgpu_status mgpu_stepper_peek(mgpu_stepper *s, int64_t step, mgpu_batch *batch) {
@@ -121,10 +182,21 @@ int64_t mgpu_stepper_least_stride(const mgpu_stepper *s) {
     return s->dataset && s->plan.executor->train ? mgpu_min(100, s->steps_per_epoch) : 1;
 }
 
+/* ---- The state on the device ---- */
+
 mgpu_status mgpu_stepper_read_state(const mgpu_stepper *s, mgpu_step_state *host_state) {
     MGPU_TRY(mgpu_batch_reader_read_ahead(&s->reader));
     MGPU_TRY(mgpu_device_copy(s->device, host_state, s->state, sizeof *host_state));
     return s->dataset ? mgpu_data_placement_check(s->dataset) : MGPU_OK;
+}
+
+mgpu_status mgpu_stepper_wait(const mgpu_stepper *s, mgpu_step_state *host_state) {
+    if (s->comm) {
+        MGPU_TRY(wait_for_reader(s));
+        MGPU_TRY(mgpu_batch_reader_read_ahead(&s->reader));
+        MGPU_TRY(mgpu_comm_wait(s->comm));
+    }
+    return mgpu_stepper_read_state(s, host_state);
 }
 
 int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {
@@ -141,6 +213,8 @@ mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *host_sta
     host_state->shard_position = host_state->position;
     return mgpu_device_copy(s->device, s->state, host_state, sizeof *host_state);
 }
+
+/* ---- Planning ---- */
 
 static mgpu_status open_reader(mgpu_stepper *s, mgpu_shard shard, const mgpu_trainer_options *o) {
     const mgpu_model *model = s->model;
@@ -196,10 +270,14 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                         .terms = {.huber_delta = o->huber_delta},
                         .batch_size = mgpu_min(batch_size, rows),
                         .steps_per_epoch = dataset ? mgpu_ceil_div(rows, batch_size) : INT64_MAX,
-                        .full_step = {.step = launch_full_step, .context = s},
+                        .usual_step = {.step = launch_usual_step, .context = s},
+                        .shared_writes = -1,
                         .reader = {.period = 1}};
     const mgpu_shard shard = dataset ? mgpu_shard_of_batch(dataset, s->batch_size, 0)
                                      : (mgpu_shard){.rows = s->batch_size};
+    s->usual_shard = shard;
+    if (s->comm)
+        mgpu_model_count_parallel_trainer(model, 1);
     s->plan = mgpu_model_job(model, mgpu_max(shard.rows, 1));
     MGPU_TRY(mgpu_optimizer_init(&s->optimizer, &s->plan, o, s->comm != NULL, !dataset));
     s->plan.optimizer = &s->optimizer;
@@ -208,6 +286,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     s->plan.own_loss = o->own_loss;
     s->plan.user = o->user;
     MGPU_TRY(mgpu_plan_make(&s->plan));
+    mgpu_parallel_init(&s->parallel, s->comm, &s->plan, shard.total);
     if (!dataset && o->batch_size == 0)
         MGPU_TRY(plan_small_steps(s));
     void *memory;
@@ -219,9 +298,13 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
 void mgpu_stepper_release(mgpu_stepper *s) {
     if (!s->device)
         return;
+    if (s->comm) {
+        (void)mgpu_device_synchronize(s->device); /* a queued all-reduce may yet be cut short */
+        mgpu_model_count_parallel_trainer(s->model, -1);
+    }
     mgpu_batch_reader_release(&s->reader);
     mgpu_device_free(s->device, s->state);
-    s->device->backend->forget(s->device, &s->full_step);
+    s->device->backend->forget(s->device, &s->usual_step);
     mgpu_plan_release(&s->small_plan);
     mgpu_plan_release(&s->plan);
     mgpu_optimizer_release(&s->optimizer);

@@ -3,18 +3,34 @@
 
 #include <inttypes.h>
 
-#include "host/comm/comm.h"
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
 #include "host/train/replicas.h"
-#include "host/train/user_steps.h"
 #include "kernels/optimizer.h"
-#include "mgpu/signals.h"
+#include "mgpu/step.h"
 
 _Static_assert((int)MGPU_MAX_HOOKS <= (int)MGPU_SCORE_WINDOWS, "each hook has a window of sums");
 
 /* The longest that a request to stop should wait. */
 static const double sync_seconds = 0.5;
+
+void mgpu_trainer_enter(mgpu_trainer *t) {
+    t->phase = t->phase == MGPU_BETWEEN_USER_CALLS ? MGPU_IN_USER_CALL : MGPU_IN_RUN;
+}
+
+mgpu_status mgpu_trainer_leave(mgpu_trainer *t, mgpu_status status) {
+    t->phase = t->phase == MGPU_IN_USER_CALL ? MGPU_BETWEEN_USER_CALLS : MGPU_IDLE;
+    return status;
+}
+
+void mgpu_trainer_end_user_run(mgpu_trainer *t) {
+    if (t->phase != MGPU_IN_USER_CALL && t->phase != MGPU_BETWEEN_USER_CALLS)
+        return;
+    mgpu_integrity *integrity = &t->stepper.model->integrity;
+    if (integrity->stop_reason == &t->stepper.state->stop_reason)
+        integrity->stop_reason = NULL;
+    t->phase = t->phase == MGPU_IN_USER_CALL ? MGPU_IN_RUN : MGPU_IDLE;
+}
 
 static mgpu_status clear_window(mgpu_trainer *t, int hook) {
     mgpu_device *device = t->stepper.device;
@@ -26,7 +42,7 @@ mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void
                                   const mgpu_hook_options *options) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(hook);
-    MGPU_REQUIRE(!trainer->running, "a hook cannot be added during a run");
+    MGPU_REQUIRE(!mgpu_trainer_is_busy(trainer), "a hook cannot be added during a run");
     if (trainer->hooks.count < MGPU_MAX_HOOKS)
         MGPU_TRY(clear_window(trainer, trainer->hooks.count));
     return mgpu_hooks_add(&trainer->hooks, hook, user, options);
@@ -55,7 +71,7 @@ void mgpu_trainer_note_step(mgpu_trainer *t, int64_t step) {
     t->progress.learning_rate =
         mgpu_learning_rate_at(&t->stepper.optimizer.rule, mgpu_max(step - 1, 0));
     t->progress.epoch = step / t->stepper.steps_per_epoch;
-    if (t->running || t->in_calls)
+    if (t->phase != MGPU_IDLE)
         t->progress.seconds = mgpu_seconds() - t->started;
 }
 
@@ -63,7 +79,7 @@ mgpu_status mgpu_trainer_go_to(mgpu_trainer *t, mgpu_step_state host_state) {
     MGPU_TRY(mgpu_stepper_rewind(&t->stepper, &host_state));
     t->host_state = host_state;
     t->state_stale = false;
-    mgpu_calls_end_run(t);
+    mgpu_trainer_end_user_run(t);
     mgpu_accumulator_reset(&t->accumulator);
     mgpu_trainer_note_step(t, t->host_state.step);
     return MGPU_OK;
@@ -78,22 +94,47 @@ static void adapt_stride(mgpu_trainer *t, int64_t steps, double seconds) {
                          (int64_t)(allowed >= most * seconds ? most : allowed / seconds));
 }
 
-static mgpu_status take_steps_together(mgpu_trainer *t, int64_t first, int64_t end) {
-    int64_t step = first;
-    MGPU_TRY(t->source ? mgpu_calls_launch(t, &step, end)
-                       : mgpu_parallel_launch(&t->parallel, &step, end));
-    return mgpu_parallel_read_state(&t->parallel, first, end, t->progress.last_step,
-                                    &t->host_state);
+static mgpu_status fetch_batch(mgpu_trainer *t, int64_t step, mgpu_user_batch *batch) {
+    mgpu_matrix inputs = {0}, targets = {0};
+    mgpu_step_options options;
+    mgpu_step_options_init(&options, sizeof options);
+    const mgpu_status status = t->source(t->stepper.plan.user, step, &inputs, &targets, &options);
+    if (status == MGPU_ERROR_CALLBACK)
+        return MGPU_FAIL(status, "the source of batches failed at step %" PRId64, step + 1);
+    MGPU_TRY(status);
+    return mgpu_user_batch_make(&t->accumulator, inputs, targets, &options, batch);
 }
 
-static mgpu_status take_steps(mgpu_trainer *t, int64_t step, int64_t steps) {
-    if (t->parallel.comm)
-        return take_steps_together(t, step, step + steps);
+/* Once asked to stop, a trainer that is alone leaves off, and a rank takes steps with no rows,
+ * which tell the others. */
+static mgpu_status launch_from_source(mgpu_trainer *t, int64_t step, int64_t end) {
+    for (; step < end; step++) {
+        const bool stops = mgpu_stepper_is_asked_to_stop(&t->stepper);
+        if (stops && !t->stepper.comm)
+            break;
+        t->stepper.parallel.asks_to_stop = stops;
+        mgpu_user_batch batch = {0};
+        if (!stops)
+            MGPU_TRY(fetch_batch(t, step, &batch));
+        MGPU_TRY(mgpu_accumulator_step(&t->accumulator, &batch));
+    }
+    return MGPU_OK;
+}
+
+/* Launches steps until the host must read the state or a hook is due, and reads it. */
+static mgpu_status take_steps(mgpu_trainer *t) {
+    mgpu_stepper *s = &t->stepper;
+    const int64_t step = t->progress.step, interval = s->parallel.sync_interval;
+    const int64_t most =
+        mgpu_min(s->comm ? interval - step % interval : t->stride, t->progress.last_step - step);
+    const int64_t end = step + mgpu_hooks_steps_until_due(&t->hooks, &t->progress, most);
     const double before = mgpu_seconds();
-    MGPU_TRY(t->source ? mgpu_calls_launch(t, &step, step + steps)
-                       : mgpu_stepper_launch(&t->stepper, step, step + steps));
-    MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
-    adapt_stride(t, steps, mgpu_seconds() - before);
+    MGPU_TRY(t->source ? launch_from_source(t, step, end) : mgpu_stepper_launch(s, step, end));
+    MGPU_TRY(mgpu_stepper_wait(s, &t->host_state));
+    if (!s->comm)
+        adapt_stride(t, end - step, mgpu_seconds() - before);
+    else if (t->host_state.stop_reason != MGPU_RUNNING) /* see data_parallel.h */
+        return mgpu_stepper_pad_steps(s, end, step + most);
     return MGPU_OK;
 }
 
@@ -106,33 +147,25 @@ mgpu_status mgpu_trainer_fail_diverged(const mgpu_trainer *t) {
 }
 
 static mgpu_status advance(mgpu_trainer *t) {
-    const int64_t step = t->progress.step;
-    const int64_t stride = t->parallel.comm ? mgpu_parallel_stride(&t->parallel, step) : t->stride;
     t->state_stale = true;
-    MGPU_TRY(
-        take_steps(t, step,
-                   mgpu_hooks_steps_until_due(&t->hooks, &t->progress,
-                                              mgpu_min(stride, t->progress.last_step - step))));
+    MGPU_TRY(take_steps(t));
     mgpu_trainer_note_step(t, t->host_state.step);
-    t->ranks_stopped = t->host_state.stop_reason == MGPU_STOPPED;
-    if (t->ranks_stopped)
+    if (t->host_state.stop_reason == MGPU_STOPPED) {
+        t->phase = MGPU_STOPPING;
         return mgpu_trainer_go_to(t, t->host_state);
+    }
     if (t->host_state.non_finite)
         return mgpu_trainer_fail_diverged(t);
     t->state_stale = false;
     return MGPU_OK;
 }
 
-bool mgpu_trainer_is_asked_to_stop(const mgpu_trainer *t) {
-    return atomic_load(&t->stop) || mgpu_signals_caught();
-}
-
-/* The event that ends the run here, or 0. A rank's own request to stop goes out with its next step.
- */
+/* The event that ends the run here, or 0. A rank sends its own request with its next step. */
 static int ending(const mgpu_trainer *t) {
     if (t->progress.step >= t->progress.last_step)
         return MGPU_RUN_ENDED;
-    const bool stop = t->parallel.comm ? t->ranks_stopped : mgpu_trainer_is_asked_to_stop(t);
+    const bool stop =
+        t->stepper.comm ? t->phase == MGPU_STOPPING : mgpu_stepper_is_asked_to_stop(&t->stepper);
     return stop ? MGPU_RUN_STOPPED : 0;
 }
 
@@ -140,8 +173,7 @@ mgpu_status mgpu_trainer_sync_start(mgpu_trainer *t, int64_t last_step) {
     if (t->state_stale)
         MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
     mgpu_step_state start = t->host_state;
-    if (t->parallel.comm)
-        MGPU_TRY(mgpu_parallel_start_run(&t->parallel, last_step, &start));
+    MGPU_TRY(mgpu_replicas_sync(&t->stepper, last_step, &start));
     MGPU_TRY(mgpu_model_check_intact(t->stepper.model));
     t->stepper.model->writes++;
     const bool moved = start.step != t->host_state.step || start.skipped != t->host_state.skipped;
@@ -153,8 +185,7 @@ mgpu_status mgpu_trainer_start_run(mgpu_trainer *t, int64_t last_step) {
     t->progress.seconds = 0;
     t->progress.last_step = last_step;
     MGPU_TRY(mgpu_trainer_sync_start(t, last_step));
-    t->ranks_stopped = false;
-    mgpu_calls_end_run(t);
+    mgpu_trainer_end_user_run(t);
     t->progress.first_step = t->progress.step;
     mgpu_hooks_start_run(&t->hooks);
     return MGPU_OK;
@@ -166,43 +197,43 @@ static mgpu_status run(mgpu_trainer *t) {
         const int64_t before = t->progress.step;
         MGPU_TRY(advance(t));
         if (ending(t)) /* before the last hooks, which save; and may write for the next run */
-            MGPU_TRY(mgpu_replicas_check(&t->parallel));
+            MGPU_TRY(mgpu_replicas_check(&t->stepper));
         MGPU_TRY(mgpu_trainer_call_hooks(t, (t->progress.step > before ? MGPU_STEPS_DONE : 0) |
                                                 ending(t)));
     }
-    return mgpu_trainer_call_hooks(
-        t, ending(t)); /* for a stop that came after the state was last read */
+    /* For a stop that came after the state was last read. */
+    return mgpu_trainer_call_hooks(t, ending(t));
 }
 
 /* The ranks know of a divergence together. Of anything else the others cannot be told, as they may
  * be at another step. */
 static mgpu_status run_or_abandon_ranks(mgpu_trainer *t) {
     const mgpu_status status = run(t);
-    if (t->parallel.comm && status != MGPU_OK && t->host_state.stop_reason != MGPU_DIVERGED)
-        mgpu_comm_abandon(t->parallel.comm);
+    if (t->stepper.comm && status != MGPU_OK && t->host_state.stop_reason != MGPU_DIVERGED)
+        mgpu_comm_abandon(t->stepper.comm);
     return status;
 }
 
 mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE(last_step >= 0, "last_step is negative (%" PRId64 ")", last_step);
-    MGPU_REQUIRE(!trainer->running, "a hook cannot start another run of its own trainer");
+    MGPU_REQUIRE(!mgpu_trainer_is_busy(trainer),
+                 "a hook cannot start another run of its own trainer");
     MGPU_REQUIRE(
         trainer->stepper.dataset || trainer->source,
         "the trainer has neither a data set nor a source of batches; use mgpu_trainer_step");
-    trainer->running = true;
+    mgpu_trainer_enter(trainer);
     mgpu_status status = mgpu_trainer_start_run(trainer, last_step);
     if (status == MGPU_OK)
         status = run_or_abandon_ranks(trainer);
     trainer->progress.seconds = mgpu_seconds() - trainer->started;
-    trainer->running = false;
-    atomic_store(&trainer->stop, false);
-    return status;
+    atomic_store(&trainer->stepper.stop, false);
+    return mgpu_trainer_leave(trainer, status);
 }
 
 void mgpu_trainer_request_stop(mgpu_trainer *trainer) {
     if (trainer)
-        atomic_store(&trainer->stop, true);
+        atomic_store(&trainer->stepper.stop, true);
 }
 
 mgpu_executor mgpu_trainer_executor(const mgpu_trainer *trainer) {

@@ -7,6 +7,7 @@
 #include "host/checkpoint/folder.h"
 #include "host/checkpoint/writer.h"
 #include "host/comm/agree.h"
+#include "host/comm/totals.h"
 #include "host/core/clock.h"
 #include "host/core/options.h"
 #include "host/core/sizes.h"
@@ -129,7 +130,7 @@ static mgpu_status save_unsaved_steps(checkpoint_hook *s) {
 /* A caller that takes its own steps may destroy the trainer without having finished. */
 static void save_and_release(void *user) {
     checkpoint_hook *s = user;
-    if (s->trainer->in_calls && save_unsaved_steps(s) != MGPU_OK)
+    if (s->trainer->phase == MGPU_BETWEEN_USER_CALLS && save_unsaved_steps(s) != MGPU_OK)
         mgpu_log(logger_of(s->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
                  mgpu_last_error());
     release(s);
@@ -241,7 +242,7 @@ static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder,
                  ") must not be negative",
                  o.every_steps, o.every_seconds, o.keep);
     MGPU_REQUIRE(
-        !trainer->running && trainer->hooks.count + 2 <= MGPU_MAX_HOOKS,
+        !mgpu_trainer_is_busy(trainer) && trainer->hooks.count + 2 <= MGPU_MAX_HOOKS,
         "a model folder needs two of the trainer's %d hooks, and cannot be given during a run",
         MGPU_MAX_HOOKS);
     MGPU_TRY(mgpu_make_folders(folder));
@@ -259,12 +260,12 @@ mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
                                     const mgpu_checkpoint_options *options) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(folder);
-    mgpu_comm *comm = trainer->parallel.comm;
+    mgpu_comm *comm = trainer->stepper.comm;
     const bool writes = mgpu_comm_rank(comm) == 0;
     MGPU_TRY(
         mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0));
     if (!comm)
         return MGPU_OK;
     MGPU_TRY(mgpu_trainer_sync_start(trainer, 0));
-    return mgpu_comm_follow_text(comm, &trainer->note);
+    return mgpu_comm_broadcast_text(comm, &trainer->note);
 }
