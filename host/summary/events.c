@@ -34,7 +34,7 @@ static mgpu_status build(mgpu_events *e, const char *folder) {
     mgpu_histogram_options_init(h, sizeof *h);
     MGPU_TRY(mgpu_histogram_scratch_size(e->device, &h->scratch_bytes));
     MGPU_TRY(mgpu_device_reserve(e->device, "the summaries", h->scratch_bytes, &h->scratch));
-    return mgpu_event_writer_create(folder, &e->event_writer);
+    return mgpu_event_writer_start(&e->writer, folder);
 }
 
 mgpu_status mgpu_events_create(mgpu_device *device, const char *folder,
@@ -71,9 +71,9 @@ static void flush_quietly(mgpu_events *events) {
 void mgpu_events_destroy(mgpu_events *events) {
     if (!events)
         return;
-    if (events->event_writer)
+    if (events->writer.queue.started)
         flush_quietly(events);
-    mgpu_event_writer_destroy(events->event_writer);
+    mgpu_event_writer_stop(&events->writer);
     mgpu_entries_free(&events->pending);
     mgpu_buffer_free(&events->means);
     mgpu_buffer_free(&events->members);
@@ -94,7 +94,7 @@ mgpu_status mgpu_events_device_check(const mgpu_events *events, const mgpu_devic
 /* ---- Handing over ---- */
 
 static void warn_of_disk(mgpu_events *e) {
-    if (e->warned_of_disk || mgpu_event_writer_check(e->event_writer) == MGPU_OK)
+    if (e->warned_of_disk || mgpu_event_writer_check(&e->writer) == MGPU_OK)
         return;
     e->warned_of_disk = true;
     mgpu_log(&e->device->logger, MGPU_LOG_WARNING, "%s; logging goes on when that is mended",
@@ -131,7 +131,7 @@ static mgpu_status fetch_results(mgpu_events *e) {
 static mgpu_status hand_over(mgpu_events *e) {
     if (e->used > 0)
         MGPU_TRY(fetch_results(e));
-    MGPU_TRY(mgpu_event_writer_give(e->event_writer, &e->pending));
+    MGPU_TRY(mgpu_event_writer_submit(&e->writer, &e->pending));
     e->used = 0;
     warn_of_disk(e);
     return MGPU_OK;
@@ -148,9 +148,9 @@ mgpu_status mgpu_events_commit(mgpu_events *events) {
 mgpu_status mgpu_events_flush(mgpu_events *events) {
     MGPU_REQUIRE_POINTER(events);
     MGPU_TRY(hand_over(events));
-    mgpu_event_writer_wait(events->event_writer);
+    mgpu_write_queue_wait(&events->writer.queue);
     warn_of_disk(events);
-    return mgpu_event_writer_check(events->event_writer);
+    return mgpu_event_writer_check(&events->writer);
 }
 
 /* ---- Tags ---- */

@@ -12,7 +12,7 @@ enum { MGPU_MAX_SCOPES = 64 };
 
 struct mgpu_events {
     mgpu_device *device;
-    mgpu_event_writer *event_writer;
+    mgpu_event_writer writer;
     mgpu_entries pending; /* all of one step; their results are still on the device */
     int64_t first_step;
     bool is_silent; /* of a rank other than 0: nothing is ever listed */

@@ -91,7 +91,7 @@ mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(path);
     MGPU_TRY(mgpu_make_folders_for(path));
-    mgpu_prior_writes_wait(trainer->prior_writes);
+    mgpu_write_queue_wait(mgpu_trainer_prior_writes(trainer));
     mgpu_tensors contents = {0};
     mgpu_status status = mgpu_snapshot_take(trainer, &contents);
     if (status == MGPU_OK)

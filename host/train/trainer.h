@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_TRAIN_TRAINER_H
 #define MGPU_HOST_TRAIN_TRAINER_H
 
-#include "host/checkpoint/writer.h"
+#include "host/summary/event_writer.h"
 #include "host/train/divergence_check.h"
 #include "host/train/grad_accumulator.h"
 #include "host/train/hooks/hooks.h"
@@ -29,8 +29,7 @@ struct mgpu_trainer {
     bool state_stale;           /* the device may have moved on from that */
     int64_t stride;             /* the most steps between two reads */
     double started;
-    mgpu_prior_writes prior_writes;         /* its event log, so that a resumed one has no gap */
-    struct mgpu_event_writer *event_writer; /* of that log; optional */
+    mgpu_event_writer *event_writer;              /* of its event log; optional */
     struct mgpu_checkpoint_hook *checkpoint_hook; /* of its model folder; optional */
     char *note;                                   /* NULL: "" */
     int64_t folder_step;    /* the newest in its model folder; else at most 0 */
@@ -40,6 +39,11 @@ struct mgpu_trainer {
 /* Whether it is within a call that may call the user's functions, which must not re-enter it. */
 static inline bool mgpu_trainer_is_busy(const mgpu_trainer *trainer) {
     return trainer->phase != MGPU_IDLE && trainer->phase != MGPU_BETWEEN_USER_CALLS;
+}
+
+/* What must be on disk before a checkpoint is, so that a resumed run's log has no gap. Or NULL. */
+static inline mgpu_write_queue *mgpu_trainer_prior_writes(const mgpu_trainer *trainer) {
+    return trainer->event_writer ? &trainer->event_writer->queue : NULL;
 }
 
 /* Makes `host_state`, with its step and scores, the state that training goes on from. */

@@ -4,18 +4,16 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "host/checkpoint/folder.h"
 #include "host/checkpoint/writer.h"
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/clock.h"
 #include "host/core/options.h"
 #include "host/core/sizes.h"
-#include "host/summary/event_writer.h"
 #include "host/train/snapshot.h"
 #include "host/train/trainer.h"
 
-/* How soon a failure of the writer should be told. */
+/* How soon a failure of the writer should be reported. */
 static const double report_seconds = 1;
 
 /* A run gives up after so many failed writes in a row, once they span a tenth of its steps or so
@@ -30,7 +28,7 @@ typedef struct mgpu_checkpoint_hook {
     mgpu_trainer *trainer;
     mgpu_checkpoint_options options;
     mgpu_lock lock;
-    mgpu_writer *writer;
+    mgpu_writer writer;
     int64_t submitted_step;
     double submitted_at;
     int64_t found_step;   /* the folder's newest when it was attached; -1: none */
@@ -46,35 +44,37 @@ static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
     return &trainer->stepper.device->logger;
 }
 
-static mgpu_status submit(checkpoint_hook *s, int64_t step) {
+static mgpu_status submit(checkpoint_hook *h, int64_t step) {
     mgpu_tensors contents = {0};
-    const mgpu_status status = mgpu_snapshot_take(s->trainer, &contents);
+    mgpu_status status = mgpu_snapshot_take(h->trainer, &contents);
+    if (status == MGPU_OK)
+        status =
+            mgpu_writer_submit(&h->writer, step, &contents, mgpu_trainer_prior_writes(h->trainer));
     if (status == MGPU_OK) {
-        mgpu_writer_submit(s->writer, step, &contents, s->trainer->prior_writes);
-        s->submitted_step = s->trainer->folder_step = step;
-        s->submitted_at = mgpu_seconds();
+        h->submitted_step = h->trainer->folder_step = step;
+        h->submitted_at = mgpu_seconds();
     }
     mgpu_tensors_free(&contents);
     return status;
 }
 
-static bool keeps_failing(checkpoint_hook *s) {
-    const mgpu_writer_counts counts = mgpu_writer_counts_of(s->writer);
-    if (counts.failures == 0 || s->failing_since == 0)
-        s->failing_since = counts.failures == 0 ? 0 : mgpu_seconds();
-    const int64_t unsaved = counts.failed_step - mgpu_max(counts.saved_step, s->first_step);
+static bool keeps_failing(checkpoint_hook *h) {
+    const mgpu_writer_counts counts = mgpu_writer_counts_of(&h->writer);
+    if (counts.failures == 0 || h->failing_since == 0)
+        h->failing_since = counts.failures == 0 ? 0 : mgpu_seconds();
+    const int64_t unsaved = counts.failed_step - mgpu_max(counts.saved_step, h->first_step);
     return counts.failures >= MAX_FAILURES &&
-           (unsaved >= (counts.failed_step - s->first_step) / 10 ||
-            mgpu_seconds() - s->failing_since >= max_outage_seconds);
+           (unsaved >= (counts.failed_step - h->first_step) / 10 ||
+            mgpu_seconds() - h->failing_since >= max_outage_seconds);
 }
 
 /* Going on would only add steps that are lost at the end. */
-static mgpu_status save_or_give_up(checkpoint_hook *s, int64_t step) {
-    MGPU_TRY(submit(s, step));
-    if (mgpu_writer_wait(s->writer) == MGPU_OK)
+static mgpu_status save_or_give_up(checkpoint_hook *h, int64_t step) {
+    MGPU_TRY(submit(h, step));
+    if (mgpu_writer_wait(&h->writer) == MGPU_OK)
         return MGPU_OK;
     char kept[64] = "no step is saved";
-    const int64_t saved = mgpu_checkpoint_hook_saved_step(s->trainer);
+    const int64_t saved = mgpu_checkpoint_hook_saved_step(h->trainer);
     if (saved >= 0)
         snprintf(kept, sizeof kept, "the last one saved is of step %" PRId64, saved);
     return MGPU_FAIL(MGPU_ERROR_IO,
@@ -85,27 +85,27 @@ static mgpu_status save_or_give_up(checkpoint_hook *s, int64_t step) {
 
 static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
-    checkpoint_hook *s = user;
-    const mgpu_checkpoint_options *o = &s->options;
-    mgpu_writer_report(s->writer, logger_of(s->trainer));
-    if (keeps_failing(s))
-        return save_or_give_up(s, p->step);
+    checkpoint_hook *h = user;
+    const mgpu_checkpoint_options *o = &h->options;
+    mgpu_writer_report(&h->writer, logger_of(h->trainer));
+    if (keeps_failing(h))
+        return save_or_give_up(h, p->step);
     const bool due = (o->every_steps > 0 && p->step % o->every_steps == 0) ||
-                     (o->every_seconds > 0 && mgpu_seconds() - s->submitted_at >= o->every_seconds);
-    return due ? submit(s, p->step) : MGPU_OK;
+                     (o->every_seconds > 0 && mgpu_seconds() - h->submitted_at >= o->every_seconds);
+    return due ? submit(h, p->step) : MGPU_OK;
 }
 
 static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
-    checkpoint_hook *s = user;
+    checkpoint_hook *h = user;
     mgpu_status status = MGPU_OK;
     /* Between a caller's last step and its finish, the note or the weights may have changed. */
-    if (!s->trainer->stepper.dataset || s->submitted_step != p->step ||
-        mgpu_writer_wait(s->writer) != MGPU_OK) {
-        MGPU_TRY(submit(s, p->step));
-        status = mgpu_writer_wait(s->writer);
+    if (!h->trainer->stepper.dataset || h->submitted_step != p->step ||
+        mgpu_writer_wait(&h->writer) != MGPU_OK) {
+        MGPU_TRY(submit(h, p->step));
+        status = mgpu_writer_wait(&h->writer);
     }
-    mgpu_writer_report(s->writer, logger_of(s->trainer));
+    mgpu_writer_report(&h->writer, logger_of(h->trainer));
     if (status == MGPU_OK)
         return MGPU_OK;
     return MGPU_FAIL(status == MGPU_ERROR_NOT_FOUND ? MGPU_ERROR_IO : status,
@@ -113,53 +113,53 @@ static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_
 }
 
 static void release(void *user) {
-    checkpoint_hook *s = user;
-    mgpu_writer_stop(s->writer);
-    mgpu_lock_release(&s->lock);
-    free(s);
+    checkpoint_hook *h = user;
+    mgpu_writer_stop(&h->writer);
+    mgpu_lock_release(&h->lock);
+    free(h);
 }
 
-static mgpu_status save_unsaved_steps(checkpoint_hook *s) {
-    mgpu_trainer *t = s->trainer;
+static mgpu_status save_unsaved_steps(checkpoint_hook *h) {
+    mgpu_trainer *t = h->trainer;
     MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
-    if (t->host_state.step > mgpu_max(s->submitted_step, 0))
-        MGPU_TRY(submit(s, t->host_state.step));
-    return mgpu_writer_wait(s->writer);
+    if (t->host_state.step > mgpu_max(h->submitted_step, 0))
+        MGPU_TRY(submit(h, t->host_state.step));
+    return mgpu_writer_wait(&h->writer);
 }
 
 /* A caller that takes its own steps may destroy the trainer without having finished. */
 static void save_and_release(void *user) {
-    checkpoint_hook *s = user;
-    if (s->trainer->phase == MGPU_BETWEEN_USER_CALLS && save_unsaved_steps(s) != MGPU_OK)
-        mgpu_log(logger_of(s->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
+    checkpoint_hook *h = user;
+    if (h->trainer->phase == MGPU_BETWEEN_USER_CALLS && save_unsaved_steps(h) != MGPU_OK)
+        mgpu_log(logger_of(h->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
                  mgpu_last_error());
-    release(s);
+    release(h);
 }
 
 /* A run reads the state often anyway. Steps on the caller's arrays wait only for a hook, so there
  * it is due just often enough to keep the interval within a tenth. */
-static double poll_interval(const checkpoint_hook *s) {
-    const double every = s->options.every_seconds;
-    if (!s->trainer->stepper.dataset)
+static double poll_interval(const checkpoint_hook *h) {
+    const double every = h->options.every_seconds;
+    if (!h->trainer->stepper.dataset)
         return every / 10;
     return every > 0 ? fmin(every, report_seconds) : report_seconds;
 }
 
 /* Two, since a hook is called once a step, and a stop may come just after that. */
-static mgpu_status add_hooks(checkpoint_hook *s) {
+static mgpu_status add_hooks(checkpoint_hook *h) {
     mgpu_hook_options periodic, last;
     mgpu_hook_options_init(&periodic, sizeof periodic);
     last = periodic;
     last.release = save_and_release;
     periodic.at_end = periodic.at_stop = false;
-    periodic.every_steps = s->options.every_steps;
-    periodic.every_seconds = poll_interval(s);
-    const int before = s->trainer->hooks.count;
-    mgpu_status status = mgpu_trainer_add_hook(s->trainer, save_if_due, s, &periodic);
+    periodic.every_steps = h->options.every_steps;
+    periodic.every_seconds = poll_interval(h);
+    const int before = h->trainer->hooks.count;
+    mgpu_status status = mgpu_trainer_add_hook(h->trainer, save_if_due, h, &periodic);
     if (status == MGPU_OK)
-        status = mgpu_trainer_add_hook(s->trainer, save_and_wait, s, &last);
+        status = mgpu_trainer_add_hook(h->trainer, save_and_wait, h, &last);
     if (status != MGPU_OK)
-        s->trainer->hooks.count = before;
+        h->trainer->hooks.count = before;
     return status;
 }
 
@@ -177,28 +177,28 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
                                         const mgpu_checkpoint_options *options) {
     MGPU_TRY(mgpu_folder_tidy(lock, saved_step));
     MGPU_TRY(require_room(trainer, lock));
-    checkpoint_hook *s = malloc(sizeof *s);
-    if (!s)
+    checkpoint_hook *h = malloc(sizeof *h);
+    if (!h)
         return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
-    *s = (checkpoint_hook){.trainer = trainer,
+    *h = (checkpoint_hook){.trainer = trainer,
                            .options = *options,
                            .submitted_step = saved_step,
                            .submitted_at = mgpu_seconds(),
                            .found_step = saved_step,
                            .first_step = trainer->progress.step};
-    mgpu_status status = mgpu_writer_start(&s->lock, options->keep, &s->writer);
+    mgpu_status status = mgpu_writer_start(&h->writer, &h->lock, options->keep);
     if (status == MGPU_OK)
-        status = add_hooks(s);
+        status = add_hooks(h);
     if (status != MGPU_OK) {
-        release(s);
+        release(h);
         return status;
     }
     trainer->folder_step = saved_step;
-    s->lock = *lock;
+    h->lock = *lock;
     lock->folder.open = false;
-    trainer->checkpoint_hook = s;
+    trainer->checkpoint_hook = h;
     if (trainer->event_writer)
-        mgpu_event_writer_keep_within(trainer->event_writer, &s->lock.folder);
+        mgpu_event_writer_keep_within(trainer->event_writer, &h->lock.folder);
     return MGPU_OK;
 }
 
@@ -207,8 +207,8 @@ const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer) {
 }
 
 int64_t mgpu_checkpoint_hook_saved_step(const mgpu_trainer *trainer) {
-    const checkpoint_hook *s = trainer->checkpoint_hook;
-    return s ? mgpu_max(s->found_step, mgpu_writer_counts_of(s->writer).saved_step) : -1;
+    checkpoint_hook *h = trainer->checkpoint_hook;
+    return h ? mgpu_max(h->found_step, mgpu_writer_counts_of(&h->writer).saved_step) : -1;
 }
 
 static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {

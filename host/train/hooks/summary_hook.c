@@ -262,10 +262,6 @@ static mgpu_status plan(summaries *s) {
                              s->tiles * inputs * (int64_t)sizeof(float), &s->pictures);
 }
 
-static void wait_for_event_writer(void *event_writer) {
-    mgpu_event_writer_wait(event_writer);
-}
-
 mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *events,
                                        const mgpu_summary_options *options) {
     MGPU_REQUIRE_POINTER(trainer);
@@ -291,10 +287,8 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
         release(s);
         return status;
     }
-    trainer->prior_writes = (mgpu_prior_writes){wait_for_event_writer, events->event_writer};
-    trainer->event_writer = events->event_writer;
+    trainer->event_writer = &events->writer;
     if (trainer->checkpoint_hook)
-        mgpu_event_writer_keep_within(events->event_writer,
-                                      &mgpu_checkpoint_hook_lock(trainer)->folder);
+        mgpu_event_writer_keep_within(&events->writer, &mgpu_checkpoint_hook_lock(trainer)->folder);
     return MGPU_OK;
 }
