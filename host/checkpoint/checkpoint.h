@@ -6,10 +6,6 @@
 #include "host/core/files.h"
 #include "host/formats/tensors.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { MGPU_CHECKPOINT_VERSION = 1 };
 
 /* Adds the version and the checksums to the metadata, and writes atomically. */
@@ -35,7 +31,4 @@ bool mgpu_checkpoint_is_newer(const char *path);
 struct json_t *mgpu_checkpoint_json(const mgpu_tensors *contents, const char *key);
 mgpu_status mgpu_checkpoint_set_json(mgpu_tensors *contents, const char *key, struct json_t *json);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

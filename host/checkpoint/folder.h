@@ -7,10 +7,6 @@
 #include "host/core/lock.h"
 #include "host/formats/tensors.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define MGPU_RUN_RECORD_NAME "run.json"
 
 /* "<folder>/model.ckpt-<step>.safetensors" */
@@ -57,7 +53,4 @@ mgpu_status mgpu_folder_clear(const mgpu_lock *lock, int64_t *removed);
 /* The folder's run record, which is the caller's. NULL unless it has one that mgpu wrote. */
 struct json_t *mgpu_folder_record(const char *folder);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -4,19 +4,7 @@
 #ifndef MGPU_HOST_COMM_COMM_H
 #define MGPU_HOST_COMM_COMM_H
 
-#include "host/device/device.h"
-#include "mgpu/comm.h"
-
-#ifdef __cplusplus
-extern "C" {
-#endif
-
-typedef struct mgpu_comm_info {
-    mgpu_device *device;
-    const char *transport; /* "NCCL", "MPI" or "MPI through host memory" */
-    bool queued; /* all-reduces are queued on the device, and the host runs ahead; alike on all
-                    ranks */
-} mgpu_comm_info;
+#include "host/comm/transport.h"
 
 const mgpu_comm_info *mgpu_comm_describe(const mgpu_comm *comm);
 
@@ -28,7 +16,6 @@ mgpu_status mgpu_comm_join(mgpu_comm *comm);
 
 /* Not collective. Before a call that would block behind queued all-reduces, waits until `poll` says
  * that it would not, for no longer than the timeout. `comm` may be NULL. */
-typedef mgpu_status (*mgpu_poll_fn)(void *context, bool *done);
 mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *context);
 
 /* Device memory, from rank 0. Waits. */
@@ -36,14 +23,10 @@ mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes);
 
 /* Host memory: `all` receives each rank's bytes in turn. Waits, and does not allocate on the
  * device. */
-enum { MGPU_COMM_MAX_GATHER_BYTES = 512 };
 mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes);
 
 /* This rank cannot go on. Frees what it has queued, so that waits for its device return. If
  * all-reduces were among that, calls on the device fail until the communicator is destroyed. */
 void mgpu_comm_abandon(mgpu_comm *comm);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

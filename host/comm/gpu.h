@@ -10,7 +10,7 @@ typedef struct mgpu_gpu_identity {
     int visible; /* how many GPUs this process sees */
 } mgpu_gpu_identity;
 
-#if MGPU_HAVE_CUDA /* cuda_gpu.c */
+#if MGPU_HAVE_CUDA /* cuda/gpu.c */
 
 mgpu_status mgpu_gpu_identify(const mgpu_device *device, mgpu_gpu_identity *identity);
 mgpu_status mgpu_gpu_pin(const mgpu_device *device, int64_t bytes, void **memory);
@@ -26,7 +26,7 @@ mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device);
 
 #endif
 
-#if MGPU_HAVE_NCCL /* cuda_nccl_load.c and cuda_nccl.c */
+#if MGPU_HAVE_NCCL /* nccl/load.c and nccl/transport.c */
 
 /* Fails, with the reason, where NCCL cannot be loaded. */
 mgpu_status mgpu_nccl_version(int *version);

@@ -2,8 +2,18 @@
 #ifndef MGPU_HOST_COMM_TRANSPORT_H
 #define MGPU_HOST_COMM_TRANSPORT_H
 
-#include "host/comm/comm.h"
 #include "host/comm/watchdog.h"
+#include "host/device/device.h"
+
+enum { MGPU_COMM_MAX_GATHER_BYTES = 512 };
+
+typedef struct mgpu_comm_info {
+    mgpu_device *device;
+    const char *transport; /* "NCCL", "MPI" or "MPI through host memory" */
+    bool queued; /* the device queues all-reduces, and the host runs ahead; alike on all ranks */
+} mgpu_comm_info;
+
+typedef mgpu_status (*mgpu_poll_fn)(void *context, bool *done);
 
 /* comm.h describes the calls. comm.c has checked that none failed before, and no size is 0. */
 typedef struct mgpu_transport {
@@ -29,15 +39,15 @@ struct mgpu_comm {
     bool gpus_hidden; /* some rank cannot see those of the other ranks on its machine */
 };
 
-/* host_route.c: the caller's callbacks. Opening involves no other rank. */
+/* host_transport.c: the caller's callbacks. Opening involves no other rank. */
 mgpu_status mgpu_host_transport_open(mgpu_comm *comm);
 
 /* They call comm->ranks under the watchdog, on host memory, whatever the transport. */
 mgpu_status mgpu_ranks_broadcast(mgpu_comm *comm, void *data, int64_t bytes);
 mgpu_status mgpu_ranks_gather(mgpu_comm *comm, const void *mine, void *all, int bytes);
 
-/* choose.c: opens the transport that suits every rank. `status` is how this rank has fared so far,
- * and if any rank has failed, all do. */
+/* choose_transport.c: opens the transport that suits every rank. `status` is how this rank has
+ * fared so far, and if any rank has failed, all do. */
 mgpu_status mgpu_transport_choose(mgpu_comm *comm, mgpu_status status);
 
 #endif

@@ -5,10 +5,6 @@
 
 #include "mgpu/comm.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_watchdog mgpu_watchdog;
 
 /* With no timeout the result is NULL, which the other calls accept. `device` has the log for the
@@ -40,7 +36,4 @@ typedef struct mgpu_watched_queue {
 /* NULL ends it. On return, no function of the former queue is running. */
 void mgpu_watchdog_watch_queue(mgpu_watchdog *watchdog, const mgpu_watched_queue *queue);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

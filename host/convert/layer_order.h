@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_CONVERT_LAYER_ORDER_H
 #define MGPU_HOST_CONVERT_LAYER_ORDER_H
 
-#include "host/convert/layers.h"
+#include "host/convert/found_layers.h"
 
 /* Looks for chains in which each layer takes what the one before it gives, and numbered layers
  * keep the order of their numbers. `list` comes in the order of the names, and is left in that of

@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_CONVERT_MATCH_H
 #define MGPU_HOST_CONVERT_MATCH_H
 
+#include "host/convert/layers.h"
 #include "host/convert/unused.h"
 #include "host/network/network.h"
 #include "mgpu/load.h"

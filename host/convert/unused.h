@@ -3,7 +3,7 @@
 #ifndef MGPU_HOST_CONVERT_UNUSED_H
 #define MGPU_HOST_CONVERT_UNUSED_H
 
-#include "host/convert/layers.h"
+#include "host/convert/found_layers.h"
 #include "host/core/log.h"
 
 /* An array of these has a place for each of the file's weights. */

@@ -11,10 +11,6 @@
 
 #include "host/core/error.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_buffer {
     char *data; /* it moves as it grows */
     size_t bytes, capacity;
@@ -36,7 +32,4 @@ void mgpu_buffer_free(mgpu_buffer *buffer);
  * After NULL it is where it was. */
 void *mgpu_list_grow(void *list, int64_t count, size_t item_bytes);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

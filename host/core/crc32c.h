@@ -4,10 +4,6 @@
 
 #include <stdint.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* The CRC of the bytes that gave `crc`, followed by these. That of no bytes is 0. */
 uint32_t mgpu_crc32c(uint32_t crc, const void *data, int64_t bytes);
 
@@ -19,7 +15,4 @@ static inline uint32_t mgpu_crc32c_masked(uint32_t crc) {
     return (crc >> 15 | crc << 17) + 0xA282EAD8U;
 }
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -5,10 +5,6 @@
 
 #include "host/core/files.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Zeroed, it holds nothing. */
 struct mgpu_directory {
     bool open;
@@ -44,7 +40,4 @@ int mgpu_directory_descriptor(const mgpu_directory *directory);
 mgpu_status mgpu_directory_refused(const mgpu_directory *directory, const char *verb,
                                    const char *name);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

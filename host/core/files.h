@@ -8,10 +8,6 @@
 
 #include "host/core/error.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* A struct, so that its size travels with it. */
 typedef struct mgpu_path {
     char text[MGPU_PATH_BYTES];
@@ -104,7 +100,4 @@ size_t mgpu_name_without_temporary(const char *name);
  * folders are made. */
 mgpu_status mgpu_append_line(const char *path, const char *line, bool once);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -5,10 +5,6 @@
 #include "host/core/directory.h"
 #include "host/core/log.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define MGPU_LOCK_NAME "mgpu.lock"
 
 /* Zeroed, it holds nothing. */
@@ -33,7 +29,4 @@ mgpu_status mgpu_lock_check_room(const mgpu_lock *lock, int64_t bytes);
 /* It needs no right to write, and delays one who is taking the lock by a moment at most. */
 bool mgpu_lock_is_held(const char *folder);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

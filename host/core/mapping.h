@@ -5,10 +5,6 @@
 
 #include "host/core/files.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_mapping mgpu_mapping;
 
 /* Maps the whole of a file that is not empty. The mapping may outlive `file`. */
@@ -26,7 +22,4 @@ void mgpu_mapping_expect_scan(const mgpu_mapping *mapping, bool scan);
  * writing are as they were. Another file that takes its name does no harm. NULL passes. */
 mgpu_status mgpu_mapping_check(const mgpu_mapping *mapping);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -85,11 +85,12 @@ mgpu_status mgpu_batch_reader_read_ahead(const mgpu_batch_reader *reader) {
 static mgpu_batch stored_batch(const mgpu_batch_reader *reader, mgpu_counter position,
                                int64_t rows) {
     const mgpu_dataset *d = reader->dataset;
-    const mgpu_stream_loader *c = reader->stream_loader;
+    const mgpu_stream_loader *loader = reader->stream_loader;
     const int64_t *index = reader->order ? reader->order : d->sample;
     return (mgpu_batch){
-        .inputs = {c ? mgpu_stream_loader_inputs(c) : d->inputs, index, position, d->input_scale},
-        .targets = {c ? mgpu_stream_loader_targets(c) : d->targets, index, position, 1},
+        .inputs = {loader ? mgpu_stream_loader_inputs(loader) : d->inputs, index, position,
+                   d->input_scale},
+        .targets = {loader ? mgpu_stream_loader_targets(loader) : d->targets, index, position, 1},
         .rows = rows};
 }
 

@@ -54,21 +54,21 @@ static mgpu_status draw_sample(mgpu_dataset *d) {
 }
 
 static mgpu_status move_in(mgpu_dataset *d) {
-    mgpu_data_placement *r = d->data_placement;
-    MGPU_TRY(bring_to_device(d->device, "the data's inputs", &d->inputs, &r->input_copy));
-    MGPU_TRY(bring_to_device(d->device, "the data's targets", &d->targets, &r->target_copy));
+    mgpu_data_placement *p = d->data_placement;
+    MGPU_TRY(bring_to_device(d->device, "the data's inputs", &d->inputs, &p->input_copy));
+    MGPU_TRY(bring_to_device(d->device, "the data's targets", &d->targets, &p->target_copy));
     return d->rows < d->inputs.rows ? draw_sample(d) : MGPU_OK;
 }
 
 static void move_out(mgpu_dataset *d) {
-    mgpu_data_placement *r = d->data_placement;
-    mgpu_device_free(d->device, r->input_copy);
-    mgpu_device_free(d->device, r->target_copy);
+    mgpu_data_placement *p = d->data_placement;
+    mgpu_device_free(d->device, p->input_copy);
+    mgpu_device_free(d->device, p->target_copy);
     mgpu_device_free(d->device, d->sample);
     mgpu_device_free(d->device, d->label_copy);
-    r->input_copy = r->target_copy = d->label_copy = d->sample = NULL;
-    d->inputs = r->inputs;
-    d->targets = r->targets;
+    p->input_copy = p->target_copy = d->label_copy = d->sample = NULL;
+    d->inputs = p->inputs;
+    d->targets = p->targets;
 }
 
 /* ---- With the host ---- */
@@ -107,14 +107,14 @@ mgpu_status mgpu_data_placement_init(mgpu_dataset *d, const mgpu_dataset_options
     MGPU_REQUIRE(streamable || !o->always_stream,
                  "the data set cannot be streamed, as it is in device memory; give host arrays, or "
                  "leave always_stream false");
-    mgpu_data_placement *r = d->data_placement = malloc(sizeof *r);
-    if (!r)
+    mgpu_data_placement *p = d->data_placement = malloc(sizeof *p);
+    if (!p)
         return MGPU_OUT_OF_MEMORY("a data set");
-    *r = (mgpu_data_placement){.inputs = d->inputs,
+    *p = (mgpu_data_placement){.inputs = d->inputs,
                                .targets = d->targets,
                                .window_rows = mgpu_stream_loader_rows_for(d, o->batch_size)};
     const int64_t cost = cost_on_device(d);
-    const int64_t saving = streamable ? cost - mgpu_stream_loader_cost(d, r->window_rows) : 0;
+    const int64_t saving = streamable ? cost - mgpu_stream_loader_cost(d, p->window_rows) : 0;
     if (o->always_stream || (saving > 0 && !mgpu_arena_has_room(&d->device->arena, cost)))
         return stream(d);
     const mgpu_status status = move_in(d);
@@ -124,9 +124,9 @@ mgpu_status mgpu_data_placement_init(mgpu_dataset *d, const mgpu_dataset_options
         return stream(d);
     }
     MGPU_TRY(status);
-    r->evictable = (mgpu_evictable){.leave = give_way, .context = d, .bytes = saving};
+    p->evictable = (mgpu_evictable){.leave = give_way, .context = d, .bytes = saving};
     if (saving > 0)
-        mgpu_evictable_add(d->device, &r->evictable);
+        mgpu_evictable_add(d->device, &p->evictable);
     return MGPU_OK;
 }
 
@@ -159,8 +159,8 @@ mgpu_status mgpu_data_placement_watch(mgpu_dataset *d, const mgpu_mapping *input
 }
 
 mgpu_status mgpu_data_placement_check(const mgpu_dataset *d) {
-    const mgpu_data_placement *r = d->data_placement;
-    if (r && !r->input_copy)
-        MGPU_TRY(mgpu_mapping_check(r->input_file));
-    return r && !r->target_copy ? mgpu_mapping_check(r->target_file) : MGPU_OK;
+    const mgpu_data_placement *p = d->data_placement;
+    if (p && !p->input_copy)
+        MGPU_TRY(mgpu_mapping_check(p->input_file));
+    return p && !p->target_copy ? mgpu_mapping_check(p->target_file) : MGPU_OK;
 }

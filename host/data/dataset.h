@@ -22,7 +22,7 @@ struct mgpu_dataset {
     bool streams;                      /* it may start to, until it has a batch reader */
     mgpu_stream_loader *stream_loader; /* optional, for one that streams */
 
-    mgpu_comm *comm; /* NULL unless ranks share it; see share.h */
+    mgpu_comm *comm; /* NULL unless ranks share it; see shard.h */
     bool same_rows;
     int64_t *rank_rows; /* each rank's `rows` */
 };

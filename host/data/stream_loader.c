@@ -57,52 +57,52 @@ int64_t mgpu_stream_loader_cost(const mgpu_dataset *d, int64_t rows) {
 }
 
 /* Steps behind a latched one may read rows that were never sent, so those are zeros. */
-static mgpu_status build(mgpu_stream_loader *c) {
-    mgpu_device *device = c->dataset->device;
+static mgpu_status build(mgpu_stream_loader *s) {
+    mgpu_device *device = s->dataset->device;
     const char *what = "the rows that are streamed";
-    c->transfer_slots.bytes = mgpu_size_mul(c->rows, c->record.bytes);
-    MGPU_TRY(mgpu_device_reserve(device, what, c->transfer_slots.bytes,
-                                 &c->transfer_slots.device_buffer));
-    MGPU_TRY(mgpu_device_reserve_zeros(device, what, c->transfer_slots.bytes, &c->window));
+    s->transfer_slots.bytes = mgpu_size_mul(s->rows, s->record.bytes);
+    MGPU_TRY(mgpu_device_reserve(device, what, s->transfer_slots.bytes,
+                                 &s->transfer_slots.device_buffer));
+    MGPU_TRY(mgpu_device_reserve_zeros(device, what, s->transfer_slots.bytes, &s->window));
     return mgpu_is_dry_run(device) ? MGPU_OK
-                                   : device->backend->transfers->open(device, &c->transfer_slots);
+                                   : device->backend->transfers->open(device, &s->transfer_slots);
 }
 
 mgpu_status mgpu_stream_loader_create(const mgpu_dataset *dataset, int64_t rows,
                                       mgpu_stream_loader **stream_loader) {
-    mgpu_stream_loader *c = malloc(sizeof *c);
-    if (!c)
+    mgpu_stream_loader *s = malloc(sizeof *s);
+    if (!s)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
-    *c = (mgpu_stream_loader){.dataset = dataset, .record = lay_out(dataset), .rows = rows};
-    const mgpu_status status = build(c);
+    *s = (mgpu_stream_loader){.dataset = dataset, .record = lay_out(dataset), .rows = rows};
+    const mgpu_status status = build(s);
     if (status == MGPU_OK)
-        *stream_loader = c;
+        *stream_loader = s;
     else
-        mgpu_stream_loader_destroy(c);
+        mgpu_stream_loader_destroy(s);
     return status;
 }
 
-void mgpu_stream_loader_destroy(mgpu_stream_loader *c) {
-    if (!c)
+void mgpu_stream_loader_destroy(mgpu_stream_loader *s) {
+    if (!s)
         return;
-    mgpu_device *device = c->dataset->device;
-    device->backend->transfers->close(device, &c->transfer_slots);
-    mgpu_device_free(device, c->window);
-    mgpu_device_free(device, c->transfer_slots.device_buffer);
-    free(c);
+    mgpu_device *device = s->dataset->device;
+    device->backend->transfers->close(device, &s->transfer_slots);
+    mgpu_device_free(device, s->window);
+    mgpu_device_free(device, s->transfer_slots.device_buffer);
+    free(s);
 }
 
-static mgpu_matrix field_at(const mgpu_stream_loader *c, int64_t offset, mgpu_matrix like) {
-    return mgpu_matrix_strided((char *)c->window + offset, like.type, c->rows, like.cols,
-                               c->record.bytes / mgpu_dtype_size(like.type));
+static mgpu_matrix field_at(const mgpu_stream_loader *s, int64_t offset, mgpu_matrix like) {
+    return mgpu_matrix_strided((char *)s->window + offset, like.type, s->rows, like.cols,
+                               s->record.bytes / mgpu_dtype_size(like.type));
 }
 
-mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *c) {
-    return field_at(c, 0, c->dataset->inputs);
+mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *s) {
+    return field_at(s, 0, s->dataset->inputs);
 }
 
-mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *c) {
-    return field_at(c, c->record.targets_at, c->dataset->targets);
+mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *s) {
+    return field_at(s, s->record.targets_at, s->dataset->targets);
 }
 
 /* ---- Gathering ---- */
@@ -136,9 +136,9 @@ static int64_t slot_row(const mgpu_window *w, int64_t i) {
     return slice == w->batch_size ? i : i / slice * w->batch_size + i % slice;
 }
 
-static void gather_group(const mgpu_stream_loader *c, const mgpu_window *w, int64_t first,
+static void gather_group(const mgpu_stream_loader *s, const mgpu_window *w, int64_t first,
                          int64_t count) {
-    const mgpu_dataset *d = c->dataset;
+    const mgpu_dataset *d = s->dataset;
     int64_t rows[GROUP_ROWS];
     for (int64_t i = 0; i < count; i++) {
         rows[i] = row_at(d, w, w->first + w->begin + slot_row(w, first + i));
@@ -146,9 +146,9 @@ static void gather_group(const mgpu_stream_loader *c, const mgpu_window *w, int6
         __builtin_prefetch(start_of(&d->targets, rows[i]));
     }
     for (int64_t i = 0; i < count; i++) {
-        char *record = c->transfer_slots.slots[c->slot] + slot_row(w, first + i) * c->record.bytes;
+        char *record = s->transfer_slots.slots[s->slot] + slot_row(w, first + i) * s->record.bytes;
         copy_row(record, &d->inputs, rows[i]);
-        copy_row(record + c->record.targets_at, &d->targets, rows[i]);
+        copy_row(record + s->record.targets_at, &d->targets, rows[i]);
     }
 }
 
@@ -165,35 +165,35 @@ static bool is_same(const mgpu_window *a, const mgpu_window *b) {
            (a->key == b->key || !a->shuffled);
 }
 
-mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *c, bool *ready) {
-    mgpu_device *device = c->dataset->device;
-    return device->backend->transfers->poll(device, &c->transfer_slots, c->slot, ready);
+mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *s, bool *ready) {
+    mgpu_device *device = s->dataset->device;
+    return device->backend->transfers->poll(device, &s->transfer_slots, s->slot, ready);
 }
 
-mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *c, mgpu_window window) {
-    if (is_same(&window, &c->gathered) || is_same(&window, &c->loaded))
+mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *s, mgpu_window window) {
+    if (is_same(&window, &s->gathered) || is_same(&window, &s->loaded))
         return MGPU_OK;
-    mgpu_device *device = c->dataset->device;
-    MGPU_TRY(device->backend->transfers->claim(device, &c->transfer_slots, c->slot));
+    mgpu_device *device = s->dataset->device;
+    MGPU_TRY(device->backend->transfers->claim(device, &s->transfer_slots, s->slot));
     const int64_t rows = count_moved(&window);
 #pragma omp parallel for schedule(static) num_threads(threads_for(device, rows))
     for (int64_t first = 0; first < rows; first += GROUP_ROWS)
-        gather_group(c, &window, first, mgpu_min(GROUP_ROWS, rows - first));
-    c->gathered = window;
+        gather_group(s, &window, first, mgpu_min(GROUP_ROWS, rows - first));
+    s->gathered = window;
     return MGPU_OK;
 }
 
-mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *c, mgpu_window window) {
+mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *s, mgpu_window window) {
     const int64_t rows = count_moved(&window);
-    if (rows == 0 || is_same(&window, &c->loaded))
+    if (rows == 0 || is_same(&window, &s->loaded))
         return MGPU_OK;
-    MGPU_TRY(mgpu_stream_loader_gather(c, window));
-    mgpu_device *device = c->dataset->device;
-    c->gathered = c->loaded = (mgpu_window){0};
-    MGPU_TRY(device->backend->transfers->send(device, &c->transfer_slots, c->slot,
-                                              (char *)c->window + window.begin * c->record.bytes,
-                                              (slot_row(&window, rows - 1) + 1) * c->record.bytes));
-    c->loaded = window;
-    c->slot = (c->slot + 1) % MGPU_TRANSFER_SLOTS;
+    MGPU_TRY(mgpu_stream_loader_gather(s, window));
+    mgpu_device *device = s->dataset->device;
+    s->gathered = s->loaded = (mgpu_window){0};
+    MGPU_TRY(device->backend->transfers->send(device, &s->transfer_slots, s->slot,
+                                              (char *)s->window + window.begin * s->record.bytes,
+                                              (slot_row(&window, rows - 1) + 1) * s->record.bytes));
+    s->loaded = window;
+    s->slot = (s->slot + 1) % MGPU_TRANSFER_SLOTS;
     return MGPU_OK;
 }

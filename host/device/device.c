@@ -1,8 +1,6 @@
 #include "host/device/device.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "host/core/matrix.h"
 #include "host/core/options.h"
@@ -29,7 +27,7 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
                  MAX_THREADS);
     MGPU_REQUIRE(o.io_threads >= 0 && o.io_threads <= MAX_THREADS,
                  "io_threads is %d, but must be from 0 to %d", o.io_threads, MAX_THREADS);
-    MGPU_TRY(mgpu_memory_cap_check(&o));
+    MGPU_TRY(mgpu_memory_check(&o));
 
     mgpu_device *d = calloc(1, sizeof *d);
     if (!d)
@@ -44,7 +42,7 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
         return status;
     }
     d->predict_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    status = mgpu_memory_cap_open(d, &o);
+    status = mgpu_memory_open(d, &o);
     if (status == MGPU_OK)
         *device = d;
     else
@@ -55,9 +53,7 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
 void mgpu_device_destroy(mgpu_device *device) {
     if (!device)
         return;
-    if (device->arena.blocks)
-        device->backend->synchronize(device);
-    mgpu_arena_release_all(&device->arena);
+    mgpu_memory_close(device);
     device->backend->close(device);
     free(device);
 }
@@ -90,32 +86,6 @@ mgpu_status mgpu_device_order_reads(mgpu_device *device, const mgpu_matrix *arra
             return device->backend->synchronize(device);
     }
     return MGPU_OK;
-}
-
-mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,
-                                      void **memory) {
-    void *block;
-    MGPU_TRY(mgpu_device_reserve(device, what, bytes, &block));
-    const mgpu_status status = device->backend->clear(device, block, bytes);
-    if (status == MGPU_OK)
-        *memory = block;
-    else
-        mgpu_arena_give_back(&device->arena, block);
-    return status;
-}
-
-mgpu_status mgpu_device_alloc(mgpu_device *device, int64_t bytes, void **memory) {
-    MGPU_REQUIRE_POINTER(device);
-    MGPU_REQUIRE_POINTER(memory);
-    MGPU_REQUIRE(bytes >= 0, "mgpu_device_alloc: bytes is negative (%" PRId64 ")", bytes);
-    return mgpu_device_reserve(device, "the caller's buffer", bytes, memory);
-}
-
-void mgpu_device_free(mgpu_device *device, void *memory) {
-    if (!device || !memory)
-        return;
-    device->backend->synchronize(device);
-    mgpu_arena_give_back(&device->arena, memory);
 }
 
 mgpu_status mgpu_device_copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {

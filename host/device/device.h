@@ -1,117 +1,12 @@
-/* A device, and the table through which everything above this folder reaches its back end. */
+/* A device, for everything above this folder. */
 #ifndef MGPU_HOST_DEVICE_DEVICE_H
 #define MGPU_HOST_DEVICE_DEVICE_H
 
-#include <pthread.h>
-
-#include "host/core/log.h"
-#include "host/core/resources.h"
-#include "host/device/arena.h"
-#include "host/device/memory_cap.h"
-#include "host/device/transfers.h"
-#include "kernels/chain.h"
-
-/* A step that a back end may record once and then replay. So every call of `step` must launch the
- * same operations with the same arguments, and must neither allocate nor wait. */
-typedef struct mgpu_replayable_step {
-    mgpu_status (*step)(void *context);
-    void *context;
-    void *recording; /* the back end's; NULL at first */
-} mgpu_replayable_step;
-
-/* What makes a dense layer's GEMMs faster. They are correct without any of it. */
-typedef struct mgpu_dense_needs {
-    int64_t workspace_bytes;  /* for mgpu_gemm_context; layers on one stream may share it */
-    int64_t input_mask_bytes; /* for the mgpu_relu_mask of the layer below */
-    bool plain_input;         /* x as a matrix of the weights' type, with no index or scale */
-} mgpu_dense_needs;
-
-/* The back end's to fill. */
-typedef struct mgpu_timer_event {
-    void *event;
-    double seconds;
-} mgpu_timer_event;
-
-/* Who can use a piece of memory. Another GPU's may be for neither the device nor the host. */
-typedef struct mgpu_location {
-    bool held;    /* kernels read it at the device's own speed */
-    bool reached; /* they can use it at all */
-    bool host_reads;
-    bool written_in_order; /* host memory that work on the stream may still have to write */
-} mgpu_location;
-
-typedef struct mgpu_backend {
-    void (*close)(mgpu_device *device);
-    mgpu_status (*set_stream)(mgpu_device *device, void *stream);
-    void *(*stream)(const mgpu_device *device); /* NULL where there are none */
-    mgpu_status (*synchronize)(mgpu_device *device);
-    /* Whether work now goes into a graph of the caller's, and so nothing may wait for it. */
-    mgpu_status (*is_capturing)(mgpu_device *device, bool *capturing);
-    int64_t pass_bytes; /* of activations and staging buffers, beyond which a pass is no faster */
-
-    /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
-    mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);
-    void (*release)(mgpu_device *device, void *memory);
-    int64_t (*free_bytes)(const mgpu_device *device); /* NULL where only the cap limits them */
-    mgpu_status (*locate)(mgpu_device *device, const void *memory, mgpu_location *location);
-    mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
-    mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
-    const mgpu_transfers *transfers;
-    const struct mgpu_spatial *spatial; /* host/device/spatial.h */
-
-    /* Runs the step `count` times. `forget` drops what that recorded. */
-    mgpu_status (*repeat)(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
-    void (*forget)(mgpu_device *device, mgpu_replayable_step *replayable);
-
-    /* A timer event notes when the device reaches that point of its work. Wait for the device
-     * before `time_between`. `destroy_timer_event` ignores a zeroed one. */
-    mgpu_status (*create_timer_event)(mgpu_device *device, mgpu_timer_event *timer);
-    void (*destroy_timer_event)(mgpu_device *device, mgpu_timer_event timer);
-    mgpu_status (*record_timer_event)(mgpu_device *device, mgpu_timer_event *timer);
-    mgpu_status (*time_between)(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,
-                                double *seconds);
-
-    /* NULL if the device offers the precision, and else why it does not. */
-    const char *(*lacks_precision)(mgpu_device *device, mgpu_precision precision);
-    /* A chain operation may be called only for a chain that fits it. */
-    mgpu_chain_fit (*fit_chain)(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
-                                int64_t max_rows);
-    int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
-    /* For any batch of up to `rows` rows. It may load a library, so it belongs in planning. */
-    mgpu_dense_needs (*dense_needs)(const mgpu_device *device, int64_t rows, int64_t in,
-                                    int64_t out, bool tf32);
-    int64_t (*loss_scratch_size)(const mgpu_device *device);
-    int64_t (*histogram_scratch_size)(const mgpu_device *device);
-/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
-#define MGPU_DECLARE(name)                                                                         \
-    mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);
-    /* NOLINTEND(bugprone-macro-parentheses) */
-    MGPU_OPERATIONS(MGPU_DECLARE)
-    MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
-#undef MGPU_DECLARE
-} mgpu_backend;
-
-struct mgpu_device {
-    const mgpu_backend *backend;
-    void *state; /* the back end's */
-    mgpu_device_info info;
-    mgpu_arena arena;
-    mgpu_evictable *evictables;
-    struct mgpu_dry_run *dry_run; /* NULL unless a job is being sized */
-    int io_threads;               /* 0: what OpenMP offers */
-    mgpu_logger logger;
-    bool log_placement;
-    int cut_collectives; /* communicators that had one cut short; atomic, as a watchdog counts */
-    pthread_mutex_t
-        predict_lock; /* of threads that predict; recursive, since a user's layer may too */
-};
+#include "host/device/memory.h"
 
 static inline bool mgpu_is_dry_run(const mgpu_device *device) {
     return device->dry_run != NULL;
 }
-
-/* OMP_NUM_THREADS, else the cores that this process may use. */
-int mgpu_cpu_default_threads(void);
 
 /* False too if the device has failed, which the copy that is then needed reports. */
 bool mgpu_device_holds(mgpu_device *device, const void *memory);
@@ -119,11 +14,5 @@ bool mgpu_device_holds(mgpu_device *device, const void *memory);
 /* Before the host reads a caller's arrays: waits for the stream if its work could be writing any of
  * them. Arrays with no rows are passed over. */
 mgpu_status mgpu_device_order_reads(mgpu_device *device, const mgpu_matrix *arrays, int count);
-
-/* Device memory from the arena. `what`, a literal, names it in messages and in a dry run. */
-mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t bytes,
-                                void **memory);
-mgpu_status mgpu_device_reserve_zeros(mgpu_device *device, const char *what, int64_t bytes,
-                                      void **memory);
 
 #endif

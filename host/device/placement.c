@@ -6,7 +6,6 @@
 #include <strings.h>
 
 #include "host/core/text.h"
-#include "host/device/backends.h"
 
 typedef struct request {
     enum { ANY, CPU, GPU } kind;

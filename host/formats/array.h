@@ -8,10 +8,6 @@
 #include "host/core/limits.h"
 #include "mgpu/status.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef enum mgpu_element {
     MGPU_ELEMENT_BOOL,
     MGPU_ELEMENT_U8,
@@ -73,7 +69,4 @@ mgpu_shape_text mgpu_array_shape_text(const mgpu_array *array);
 /* Frees the data, and leaves the array zeroed. */
 void mgpu_array_free(mgpu_array *array);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

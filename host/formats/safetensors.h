@@ -5,10 +5,6 @@
 #include "host/core/files.h"
 #include "host/formats/tensors.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Each tensor's data is aligned for its type. On failure `contents` is left empty. */
 mgpu_status mgpu_safetensors_read(const char *path, mgpu_tensors *contents);
 
@@ -25,7 +21,4 @@ mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *content
 mgpu_status mgpu_safetensors_write_in(const mgpu_directory *folder, const char *path,
                                       const mgpu_tensors *contents);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

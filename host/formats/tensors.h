@@ -5,10 +5,6 @@
 #include "host/formats/array.h"
 #include "mgpu/status.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_tensor {
     char *name;
     mgpu_array array;
@@ -36,7 +32,4 @@ const char *mgpu_tensors_metadata(const mgpu_tensors *contents, const char *key)
 
 void mgpu_tensors_free(mgpu_tensors *contents);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

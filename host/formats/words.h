@@ -7,10 +7,6 @@
 #include "host/core/buffer.h"
 #include "host/core/text.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 typedef struct mgpu_words {
     const mgpu_text *list; /* a pickle's may hold any bytes */
     int64_t count;
@@ -23,7 +19,4 @@ typedef struct mgpu_words {
 mgpu_status mgpu_words_read(const char *path, mgpu_words *words);
 void mgpu_words_free(mgpu_words *words);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "host/model/model.h"
 #include "host/network/compare.h"
 
 /* Members may be on any devices, and be made and destroyed by any threads. */

@@ -2,14 +2,7 @@
 #ifndef MGPU_HOST_MODEL_FAMILY_H
 #define MGPU_HOST_MODEL_FAMILY_H
 
-#include "host/network/network.h"
-
-/* Kept by a model that owns its variables. */
-typedef struct mgpu_family {
-    mgpu_model *next; /* in a ring of those that were made beside each other */
-    int users;        /* the model itself, and its instances, until each is destroyed */
-    int instances;    /* so far */
-} mgpu_family;
+#include "host/model/model_state.h"
 
 /* Makes a new model the owner of its variables, and a family of one. */
 void mgpu_family_found(mgpu_model *model);

@@ -1,7 +1,7 @@
 #include "host/model/input_scale.h"
 
 #include "host/data/dataset.h"
-#include "host/model/model.h"
+#include "host/model/model_state.h"
 #include "host/ops/checks.h"
 
 mgpu_status mgpu_model_scale_for(const mgpu_model *model, mgpu_matrix inputs, float *scale) {

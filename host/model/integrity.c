@@ -1,7 +1,5 @@
 #include "host/model/integrity.h"
 
-#include "host/model/model.h"
-
 static int cuts_on(const mgpu_device *device) {
     return __atomic_load_n(&device->cut_collectives, __ATOMIC_SEQ_CST);
 }

@@ -4,15 +4,7 @@
 #ifndef MGPU_HOST_MODEL_INTEGRITY_H
 #define MGPU_HOST_MODEL_INTEGRITY_H
 
-#include "host/core/error.h"
-#include "mgpu/model.h"
-
-typedef struct mgpu_integrity {
-    int parallel_trainers; /* that have a communicator */
-    int cuts_seen;         /* the device's cut_collectives, when `spoilt` was last brought up */
-    bool spoilt;           /* until the weights are replaced as a whole */
-    const int64_t *stop_reason; /* device memory, while a caller takes its own steps; else NULL */
-} mgpu_integrity;
+#include "host/model/model_state.h"
 
 /* `change` is 1 as such a trainer starts, and -1 once its work has drained. */
 void mgpu_model_count_parallel_trainer(mgpu_model *model, int change);

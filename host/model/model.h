@@ -2,46 +2,10 @@
 #ifndef MGPU_HOST_MODEL_MODEL_H
 #define MGPU_HOST_MODEL_MODEL_H
 
-#include "host/data/staging_buffer.h"
-#include "host/executor/plan.h"
 #include "host/model/family.h"
 #include "host/model/input_scale.h"
 #include "host/model/integrity.h"
-#include "host/model/regression_metrics.h"
-#include "host/model/score_sums.h"
-#include "host/model/section_buffers.h"
 #include "host/model/standardizer.h"
-
-struct mgpu_model {
-    mgpu_device *device;
-    mgpu_model *owner; /* of the variables: itself, unless it is an instance */
-    int number;        /* 0 for the owner, and 1, 2, ... for its instances */
-
-    /* An instance has copies of these, which point to the owner's memory. */
-    mgpu_network network;
-    mgpu_precision precision;
-    mgpu_executor executor; /* as asked for */
-    float *weights;         /* flat */
-    void *weights_bf16;     /* the same, rounded; only in MGPU_PRECISION_BF16 */
-
-    /* Only the owner's count. */
-    mgpu_model_info info;
-    bool classifies;     /* it has been trained on labels, which the default loss does not prove */
-    bool scale_is_given; /* by the caller, and so for inputs of any type */
-    mgpu_standardizer standardizer[MGPU_SIDES];
-    int64_t writes; /* to the weights, slots or statistics; a run of training is one */
-    mgpu_integrity integrity;
-    mgpu_family family;
-
-    int64_t rows_asked_for; /* inference_batch_size, which may be 0 */
-    mgpu_plan inference;
-    float *outputs; /* of one pass */
-    mgpu_staging_buffer stagings[MGPU_SIDES], weight_staging;
-    mgpu_section_buffer *section_buffers;
-    mgpu_score_sums evaluation;
-    mgpu_regression_metrics regression_metrics;
-    mgpu_loss_sums binary_accuracy; /* see verdicts.h */
-};
 
 static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t rows) {
     const int64_t cols = model->network.outputs;

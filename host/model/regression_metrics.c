@@ -3,27 +3,27 @@
 #include <math.h>
 #include <stdlib.h>
 
-mgpu_status mgpu_regression_metrics_init(mgpu_regression_metrics *r, mgpu_device *device,
+mgpu_status mgpu_regression_metrics_init(mgpu_regression_metrics *m, mgpu_device *device,
                                          int64_t cols, int64_t usual_rows) {
-    MGPU_TRY(mgpu_column_moments_init(&r->targets, device, "the metrics", cols, usual_rows));
-    return mgpu_column_moments_init(&r->errors, device, "the metrics", cols, usual_rows);
+    MGPU_TRY(mgpu_column_moments_init(&m->targets, device, "the metrics", cols, usual_rows));
+    return mgpu_column_moments_init(&m->errors, device, "the metrics", cols, usual_rows);
 }
 
-void mgpu_regression_metrics_release(mgpu_regression_metrics *r) {
-    mgpu_column_moments_release(&r->targets);
-    mgpu_column_moments_release(&r->errors);
+void mgpu_regression_metrics_release(mgpu_regression_metrics *m) {
+    mgpu_column_moments_release(&m->targets);
+    mgpu_column_moments_release(&m->errors);
 }
 
-mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *r) {
-    MGPU_TRY(mgpu_column_moments_reset(&r->targets));
-    return mgpu_column_moments_reset(&r->errors);
+mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *m) {
+    MGPU_TRY(mgpu_column_moments_reset(&m->targets));
+    return mgpu_column_moments_reset(&m->errors);
 }
 
-mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *r, mgpu_matrix outputs,
+mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *m, mgpu_matrix outputs,
                                         mgpu_rows targets) {
     const mgpu_matrix none = {0};
-    MGPU_TRY(mgpu_column_moments_add(&r->targets, targets, outputs.rows, none, none));
-    return mgpu_column_moments_add(&r->errors, targets, outputs.rows, outputs, none);
+    MGPU_TRY(mgpu_column_moments_add(&m->targets, targets, outputs.rows, none, none));
+    return mgpu_column_moments_add(&m->errors, targets, outputs.rows, outputs, none);
 }
 
 /* Of a constant column, R squared is 1 if every output is right, and else 0. */
@@ -46,24 +46,24 @@ static void summarize(const mgpu_moments *targets, const mgpu_moments *errors, c
     scores->r_squared = explained / (double)cols;
 }
 
-static mgpu_status read_into(const mgpu_regression_metrics *r, mgpu_comm *comm, const double *units,
+static mgpu_status read_into(const mgpu_regression_metrics *m, mgpu_comm *comm, const double *units,
                              mgpu_moments *moments, double *host_units, mgpu_scores *scores) {
-    const int64_t cols = r->targets.cols;
-    MGPU_TRY(mgpu_column_moments_read(&r->targets, comm, moments));
-    MGPU_TRY(mgpu_column_moments_read(&r->errors, comm, moments + cols));
+    const int64_t cols = m->targets.cols;
+    MGPU_TRY(mgpu_column_moments_read(&m->targets, comm, moments));
+    MGPU_TRY(mgpu_column_moments_read(&m->errors, comm, moments + cols));
     if (units)
         MGPU_TRY(
-            mgpu_device_copy(r->targets.device, host_units, units, cols * (int64_t)sizeof *units));
+            mgpu_device_copy(m->targets.device, host_units, units, cols * (int64_t)sizeof *units));
     summarize(moments, moments + cols, units ? host_units : NULL, cols, scores);
     return MGPU_OK;
 }
 
-mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *r, mgpu_comm *comm,
+mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *m, mgpu_comm *comm,
                                          const double *units, mgpu_scores *scores) {
-    mgpu_moments *moments = calloc(2 * (size_t)r->targets.cols, sizeof *moments);
-    double *host_units = calloc((size_t)r->targets.cols, sizeof *host_units);
+    mgpu_moments *moments = calloc(2 * (size_t)m->targets.cols, sizeof *moments);
+    double *host_units = calloc((size_t)m->targets.cols, sizeof *host_units);
     const mgpu_status status = moments && host_units
-                                   ? read_into(r, comm, units, moments, host_units, scores)
+                                   ? read_into(m, comm, units, moments, host_units, scores)
                                    : MGPU_OUT_OF_MEMORY("the scores");
     free(host_units);
     free(moments);

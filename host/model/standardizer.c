@@ -5,7 +5,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "host/model/model.h"
 #include "host/ops/names.h"
 
 static int64_t table_bytes(int64_t cols) {
@@ -54,13 +53,13 @@ static mgpu_side side_of(mgpu_transform_kind kind) {
 
 mgpu_column_transform mgpu_model_transform_later(const mgpu_model *model, mgpu_transform_kind kind,
                                                  float input_scale) {
-    const mgpu_standardizer *u = &model->owner->standardizer[side_of(kind)];
+    const mgpu_standardizer *s = &model->owner->standardizer[side_of(kind)];
     const bool values_in = kind == MGPU_INPUTS_IN || kind == MGPU_TARGETS_IN;
     return (mgpu_column_transform){
         .scale = side_of(kind) == MGPU_SIDE_INPUTS ? input_scale : 1,
-        .subtract = values_in ? u->mean : NULL,
-        .multiply = values_in || kind == MGPU_INPUT_GRADIENT_OUT ? u->inverse : u->deviation,
-        .add = kind == MGPU_OUTPUTS_OUT ? u->mean : NULL};
+        .subtract = values_in ? s->mean : NULL,
+        .multiply = values_in || kind == MGPU_INPUT_GRADIENT_OUT ? s->inverse : s->deviation,
+        .add = kind == MGPU_OUTPUTS_OUT ? s->mean : NULL};
 }
 
 mgpu_status mgpu_model_transform(const mgpu_model *model, mgpu_transform_kind kind,

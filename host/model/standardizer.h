@@ -2,18 +2,7 @@
 #ifndef MGPU_HOST_MODEL_STANDARDIZER_H
 #define MGPU_HOST_MODEL_STANDARDIZER_H
 
-#include "host/model/column_moments.h"
-#include "host/ops/names.h"
-#include "mgpu/standardize.h"
-
-/* Of one side. The arrays never move, so a graph that names them sees their latest values. */
-typedef struct mgpu_standardizer {
-    double *mean;                /* device memory; NULL unless the side is standardised */
-    double *deviation, *inverse; /* likewise, and they follow it */
-    bool known;
-    bool resumed; /* they came with a trainer's checkpoint, which has no observations */
-    mgpu_column_moments observed;
-} mgpu_standardizer;
+#include "host/model/model_state.h"
 
 /* After a failure too, they must be released. So may all zeros. */
 mgpu_status mgpu_standardizer_init(mgpu_standardizer *standardizer, mgpu_device *device,

@@ -4,10 +4,6 @@
 
 #include "mgpu/events.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* mgpu_model_evaluate, which also writes its scores under "test". Unless `thresholds` is 0, the
  * same pass gives a curve there for each of the first 100 classes, from the softmax of the outputs,
  * or one for all the outputs of a sigmoid. `scores` may be NULL. Commits. It is collective if the
@@ -16,7 +12,4 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
                                  const mgpu_dataset *dataset, mgpu_loss_kind loss, int thresholds,
                                  mgpu_scores *scores);
 
-#ifdef __cplusplus
-}
-#endif
 #endif

@@ -4,8 +4,10 @@
 #include <thread>
 #include <utility>
 
+extern "C" {
 #include "host/checkpoint/checkpoint.h"
 #include "host/core/crc32c.h"
+}
 #include "tests/support/files.h"
 #include "tests/support/user_steps.h"
 

@@ -9,7 +9,9 @@
 #include <thread>
 #include <utility>
 
+extern "C" {
 #include "host/comm/comm.h"
+}
 #include "tests/support/arrays.h"
 #include "tests/support/assertions.h"
 

@@ -1,4 +1,6 @@
+extern "C" {
 #include "host/comm/watchdog.h"
+}
 
 #include <atomic>
 #include <future>

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <filesystem>
 
+extern "C" {
 #include "host/formats/safetensors.h"
+}
 #include "tests/support/assertions.h"
 #include "tests/support/files.h"
 #include "tests/support/reference.h"

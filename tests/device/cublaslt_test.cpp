@@ -7,7 +7,9 @@
 #include <thread>
 
 #include "host/device/cuda/cublaslt/api.h"
+extern "C" {
 #include "host/device/device.h"
+}
 #include "tests/support/files.h"
 #include "tests/support/user_steps.h"
 

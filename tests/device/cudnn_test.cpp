@@ -5,14 +5,13 @@
 #include <cfenv>
 
 #include "host/device/cuda/cudnn/api.h"
+extern "C" {
 #include "host/device/device.h"
+#include "host/device/spatial.h"
+}
 #include "tests/network/windows.h"
 #include "tests/support/files.h"
 #include "tests/support/job.h"
-
-extern "C" {
-#include "host/device/spatial.h"
-}
 
 // The program is linked so that its calls of dlopen come here. Files with this in their names are
 // not found.

@@ -6,14 +6,12 @@
 extern "C" {
 #include "host/data/batch_reader.h"
 #include "host/device/dry_run.h"
+#include "tools/datafiles/idx.h"
 #include "tools/datafiles/split.h"
 }
 #include "tests/summary/log.h"
 #include "tests/support/files.h"
 #include "tests/support/job.h"
-extern "C" {
-#include "tools/datafiles/idx.h"
-}
 
 namespace mgpu_test {
 namespace {

@@ -1,5 +1,7 @@
 // Every executor, in every precision that it offers, against float64 and against the layered one.
+extern "C" {
 #include "host/device/device.h"
+}
 #include "tests/support/job.h"
 
 namespace mgpu_test {

@@ -1,5 +1,7 @@
 // Softmax, argmax and the losses against float64.
+extern "C" {
 #include "host/device/device.h"
+}
 #include "tests/kernels/cases.h"
 
 namespace mgpu_test {

@@ -9,7 +9,9 @@
 
 #include <png.h>
 
+extern "C" {
 #include "host/core/crc32c.h"
+}
 #include "host/formats/tensorflow/events.pb-c.h"
 #include "mgpu/events.h"
 #include "tests/support/assertions.h"

@@ -1,5 +1,7 @@
 // What a trainer's summaries hold, and that they leave the training alone.
+extern "C" {
 #include "host/summary/curves.h"
+}
 #include "mgpu/checkpoint.h"
 #include "tests/summary/log.h"
 #include "tests/support/job.h"

@@ -1,7 +1,9 @@
 // Word lists and pickled dictionaries.
 #include <jansson.h>
 
+extern "C" {
 #include "host/formats/words.h"
+}
 #include "tests/summary/log.h"
 
 namespace mgpu_test {

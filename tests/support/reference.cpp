@@ -5,7 +5,9 @@
 
 #include <jansson.h>
 
+extern "C" {
 #include "host/formats/safetensors.h"
+}
 #include "tests/support/assertions.h"
 #include "tests/support/files.h"
 

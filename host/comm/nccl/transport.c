@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/comm/comm.h"
 #include "host/comm/gpu.h"
 #include "host/comm/nccl/lifecycle.h"
 #include "host/comm/timeout.h"

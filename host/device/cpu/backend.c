@@ -8,7 +8,7 @@
 #include "host/core/clock.h"
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
-#include "host/device/backends.h"
+#include "host/device/placement.h"
 #include "host/device/spatial.h"
 #include "kernels/cpu/cpu.h"
 

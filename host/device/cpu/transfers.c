@@ -4,45 +4,45 @@
 
 #include "host/device/device.h"
 
-static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
+static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots *t) {
     (void)device;
     for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++) {
-        u->slots[slot] = calloc(1, (size_t)u->bytes);
-        if (!u->slots[slot])
+        t->slots[slot] = calloc(1, (size_t)t->bytes);
+        if (!t->slots[slot])
             return MGPU_OUT_OF_MEMORY("the rows that are streamed");
     }
     return MGPU_OK;
 }
 
-static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
+static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *t) {
     (void)device;
     for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++)
-        free(u->slots[slot]);
+        free(t->slots[slot]);
 }
 
-static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot,
+static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *t, int slot,
                              bool *writable) {
-    (void)device, (void)u, (void)slot;
+    (void)device, (void)t, (void)slot;
     *writable = true;
     return MGPU_OK;
 }
 
-static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *u, int slot) {
-    (void)device, (void)u, (void)slot;
+static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *t, int slot) {
+    (void)device, (void)t, (void)slot;
     return MGPU_OK;
 }
 
-static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot, void *to,
+static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *t, int slot, void *to,
                              int64_t bytes) {
     (void)device;
-    memcpy(to, u->slots[slot], (size_t)bytes);
+    memcpy(to, t->slots[slot], (size_t)bytes);
     return MGPU_OK;
 }
 
-static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *u, int slot, const void *from,
+static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *t, int slot, const void *from,
                            int64_t bytes) {
     (void)device;
-    memcpy(u->slots[slot], from, (size_t)bytes);
+    memcpy(t->slots[slot], from, (size_t)bytes);
     return MGPU_OK;
 }
 

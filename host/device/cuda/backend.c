@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/device/backends.h"
 #include "host/device/cuda/cublaslt/cublaslt.h"
 #include "host/device/cuda/spatial.h"
+#include "host/device/placement.h"
 
 /* Enough for a pass of the widest published networks to give each multiprocessor several tiles. */
 enum { PASS_BYTES = 128 << 20 };
@@ -120,13 +120,13 @@ DEFINE(image_pixels)
 MGPU_COLUMN_OPERATIONS(DEFINE)
 MGPU_CHAIN_OPERATIONS(DEFINE)
 
-#define DEFINE_ROUTED(name)                                                                        \
+#define DEFINE_DISPATCHED(name)                                                                    \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
         MGPU_RETURN_ON_GPU(device, mgpu_cuda_dispatch_##name(device, args));                       \
     }
-DEFINE_ROUTED(dense_forward)
-DEFINE_ROUTED(dense_backward_input)
-DEFINE_ROUTED(dense_backward_weights)
+DEFINE_DISPATCHED(dense_forward)
+DEFINE_DISPATCHED(dense_backward_input)
+DEFINE_DISPATCHED(dense_backward_weights)
 
 #define ENTRY(name) .name = run_##name,
 static const mgpu_backend backend = {.close = close_gpu,

@@ -1,8 +1,8 @@
 /* Counting and describing GPUs, on machines that may have no driver. */
 #include <stdio.h>
 
-#include "host/device/backends.h"
 #include "host/device/cuda/state.h"
+#include "host/device/placement.h"
 
 static void explain_none(cudaError_t error, mgpu_gpu_inventory *inventory) {
     int driver = 0; /* 1000 major + 10 minor; stays 0 with no driver */

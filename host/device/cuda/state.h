@@ -50,7 +50,7 @@ mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done);
  * collectives, and meanwhile keeps the process's other threads from launching their parts. */
 mgpu_status mgpu_cuda_before_loading(const mgpu_device *device);
 
-/* cuda_context.c */
+/* context.c */
 
 /* The calling thread's context if that is on this GPU, and else the GPU's primary one. */
 mgpu_status mgpu_cuda_find_context(int gpu, mgpu_cuda_context *context);
@@ -87,7 +87,7 @@ mgpu_status mgpu_cuda_leave_shielded(const mgpu_device *device, mgpu_cuda_shield
         return mgpu_cuda_leave_shielded(device, &callers_, call);                                  \
     } while (0)
 
-/* cuda_memory.c */
+/* memory.c */
 enum { MGPU_STAGING_BYTES = 1 << 20 };
 mgpu_status mgpu_cuda_allocate(mgpu_device *device, int64_t bytes, void **memory);
 int64_t mgpu_cuda_free_bytes(const mgpu_device *device);
@@ -96,7 +96,7 @@ mgpu_status mgpu_cuda_locate(mgpu_device *device, const void *memory, mgpu_locat
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes);
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes);
 
-/* cuda_dense.c: the dense operations, through cuBLASLt or our kernels. The GPU is current. */
+/* dense.c: the dense operations, through cuBLASLt or our kernels. The GPU is current. */
 mgpu_status mgpu_cuda_dispatch_dense_forward(mgpu_device *device,
                                              const mgpu_dense_forward_args *args);
 mgpu_status mgpu_cuda_dispatch_dense_backward_input(mgpu_device *device,
@@ -106,14 +106,14 @@ mgpu_status mgpu_cuda_dispatch_dense_backward_weights(mgpu_device *device,
 mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
                                        int64_t out, bool tf32);
 
-/* cuda_marks.c */
+/* timer_events.c */
 mgpu_status mgpu_cuda_create_timer_event(mgpu_device *device, mgpu_timer_event *timer);
 void mgpu_cuda_destroy_timer_event(mgpu_device *device, mgpu_timer_event timer);
 mgpu_status mgpu_cuda_record_timer_event(mgpu_device *device, mgpu_timer_event *timer);
 mgpu_status mgpu_cuda_time_between(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,
                                    double *seconds);
 
-/* cuda_graph.c */
+/* graph.c */
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
 void mgpu_cuda_forget(mgpu_device *device, mgpu_replayable_step *replayable);
 

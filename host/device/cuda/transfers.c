@@ -19,34 +19,34 @@ static mgpu_status create_event(cudaEvent_t *event) {
                            "cudaEventCreate");
 }
 
-static mgpu_status create(mgpu_transfer_slots *u, transfer_state *s) {
+static mgpu_status create(mgpu_transfer_slots *t, transfer_state *s) {
     MGPU_TRY(mgpu_cuda_check(cudaStreamCreateWithFlags(&s->stream, cudaStreamNonBlocking),
                              "cudaStreamCreate"));
     for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++) {
         void *pinned;
-        MGPU_TRY(mgpu_cuda_check(cudaMallocHost(&pinned, (size_t)u->bytes),
+        MGPU_TRY(mgpu_cuda_check(cudaMallocHost(&pinned, (size_t)t->bytes),
                                  "pinning memory for the rows that are streamed"));
-        u->slots[slot] = memset(pinned, 0, (size_t)u->bytes);
+        t->slots[slot] = memset(pinned, 0, (size_t)t->bytes);
         MGPU_TRY(create_event(&s->landed[slot]));
     }
     return create_event(&s->moved);
 }
 
-static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
-    u->state = calloc(1, sizeof(transfer_state));
-    if (!u->state)
+static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots *t) {
+    t->state = calloc(1, sizeof(transfer_state));
+    if (!t->state)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
-    MGPU_RETURN_ON_GPU(device, create(u, u->state));
+    MGPU_RETURN_ON_GPU(device, create(t, t->state));
 }
 
-static void destroy(const mgpu_transfer_slots *u, const transfer_state *s) {
+static void destroy(const mgpu_transfer_slots *t, const transfer_state *s) {
     if (s->stream) {
         cudaStreamSynchronize(s->stream);
         cudaStreamDestroy(s->stream);
     }
     for (int slot = 0; slot < MGPU_TRANSFER_SLOTS; slot++) {
-        if (u->slots[slot])
-            cudaFreeHost(u->slots[slot]);
+        if (t->slots[slot])
+            cudaFreeHost(t->slots[slot]);
         if (s->landed[slot])
             cudaEventDestroy(s->landed[slot]);
     }
@@ -54,24 +54,24 @@ static void destroy(const mgpu_transfer_slots *u, const transfer_state *s) {
         cudaEventDestroy(s->moved);
 }
 
-static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *u) {
-    if (u->state && mgpu_cuda_enter(device) == MGPU_OK) {
-        destroy(u, u->state);
+static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *t) {
+    if (t->state && mgpu_cuda_enter(device) == MGPU_OK) {
+        destroy(t, t->state);
         mgpu_cuda_leave(device, MGPU_OK);
     }
-    free(u->state);
+    free(t->state);
 }
 
 /* Shielded, since a query would otherwise break a capture that another thread has begun. */
-static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot,
+static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *t, int slot,
                              bool *writable) {
-    const transfer_state *s = u->state;
+    const transfer_state *s = t->state;
     MGPU_RETURN_SHIELDED(device,
                          mgpu_cuda_poll(s->landed[slot], "the work before an upload", writable));
 }
 
-static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *u, int slot) {
-    const transfer_state *s = u->state;
+static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *t, int slot) {
+    const transfer_state *s = t->state;
     MGPU_TRY(mgpu_cuda_enter(device));
     const cudaError_t error = cudaEventSynchronize(s->landed[slot]);
     return mgpu_cuda_leave(device, mgpu_cuda_check(error, "the work before an upload"));
@@ -89,29 +89,29 @@ static mgpu_status relay(cudaStream_t stream, cudaEvent_t before, void *to, cons
     return status;
 }
 
-static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *u, int slot, void *to,
+static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *t, int slot, void *to,
                              int64_t bytes) {
-    transfer_state *s = u->state;
+    transfer_state *s = t->state;
     s->latest = slot;
     MGPU_TRY(mgpu_cuda_enter(device));
     mgpu_status status =
-        relay(s->stream, s->moved, u->device_buffer, u->slots[slot], bytes, s->landed[slot]);
+        relay(s->stream, s->moved, t->device_buffer, t->slots[slot], bytes, s->landed[slot]);
     if (status == MGPU_OK)
         status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[slot], to,
-                       u->device_buffer, bytes, s->moved);
+                       t->device_buffer, bytes, s->moved);
     return mgpu_cuda_leave(device, status);
 }
 
-static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *u, int slot, const void *from,
+static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *t, int slot, const void *from,
                            int64_t bytes) {
-    transfer_state *s = u->state;
+    transfer_state *s = t->state;
     MGPU_TRY(mgpu_cuda_enter(device));
     mgpu_status status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[s->latest],
-                               u->device_buffer, from, bytes, s->moved);
+                               t->device_buffer, from, bytes, s->moved);
     s->latest = slot;
     if (status == MGPU_OK)
         status =
-            relay(s->stream, s->moved, u->slots[slot], u->device_buffer, bytes, s->landed[slot]);
+            relay(s->stream, s->moved, t->slots[slot], t->device_buffer, bytes, s->landed[slot]);
     return mgpu_cuda_leave(device, status);
 }
 

@@ -4,7 +4,7 @@
 #define MGPU_KERNELS_CPU_ROWS_SHORT_ROWS_H
 
 #include "kernels/cpu/common/sources.h"
-#include "kernels/cpu/rows/softmax.h"
+#include "kernels/cpu/rows/row_passes.h"
 
 enum { SHORT_COLS = 32, GROUP_ROWS = 32 };
 

@@ -2,7 +2,7 @@
  * Its bins have a line for each curve's false labels and then one for its true ones, and a line
  * ends in a slot for NaN. */
 #include "kernels/cpu/common/runs.h"
-#include "kernels/cpu/rows/softmax.h"
+#include "kernels/cpu/rows/row_passes.h"
 #include "kernels/cpu/statistics/bins.h"
 
 enum { GROUP_SLOTS = 32 * 1024 };

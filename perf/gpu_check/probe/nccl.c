@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "host/comm/comm.h"
 #include "host/comm/gpu.h"
 #include "perf/gpu_check/probe/probe.h"
 

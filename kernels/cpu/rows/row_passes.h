@@ -1,6 +1,6 @@
 /* The passes over one row that softmax, argmax and the losses share. */
-#ifndef MGPU_KERNELS_CPU_ROWS_SOFTMAX_H
-#define MGPU_KERNELS_CPU_ROWS_SOFTMAX_H
+#ifndef MGPU_KERNELS_CPU_ROWS_ROW_PASSES_H
+#define MGPU_KERNELS_CPU_ROWS_ROW_PASSES_H
 
 #include "kernels/cpu/common/functions.h"
 #include "kernels/cpu/common/kernels.h"

@@ -1,0 +1,68 @@
+/* What a model holds. The rest of host/ includes model.h. */
+#ifndef MGPU_HOST_MODEL_MODEL_STATE_H
+#define MGPU_HOST_MODEL_MODEL_STATE_H
+
+#include "host/data/staging_buffer.h"
+#include "host/executor/plan.h"
+#include "host/model/regression_metrics.h"
+#include "host/model/score_sums.h"
+#include "host/model/section_buffers.h"
+#include "host/ops/names.h"
+#include "mgpu/standardize.h"
+
+/* Kept by a model that owns its variables. */
+typedef struct mgpu_family {
+    mgpu_model *next; /* in a ring of those that were made beside each other */
+    int users;        /* the model itself, and its instances, until each is destroyed */
+    int instances;    /* so far */
+} mgpu_family;
+
+/* See integrity.h. */
+typedef struct mgpu_integrity {
+    int parallel_trainers;      /* that have a communicator */
+    int cuts_seen;              /* the device's cut_collectives, when `spoilt` was last updated */
+    bool spoilt;                /* until the weights are replaced as a whole */
+    const int64_t *stop_reason; /* device memory, while a caller takes its own steps; else NULL */
+} mgpu_integrity;
+
+/* Of one side. The arrays never move, so a graph that names them sees their latest values. */
+typedef struct mgpu_standardizer {
+    double *mean;                /* device memory; NULL unless the side is standardised */
+    double *deviation, *inverse; /* likewise, and they follow it */
+    bool known;
+    bool resumed; /* they came with a trainer's checkpoint, which has no observations */
+    mgpu_column_moments observed;
+} mgpu_standardizer;
+
+struct mgpu_model {
+    mgpu_device *device;
+    mgpu_model *owner; /* of the variables: itself, unless it is an instance */
+    int number;        /* 0 for the owner, and 1, 2, ... for its instances */
+
+    /* An instance has copies of these, which point to the owner's memory. */
+    mgpu_network network;
+    mgpu_precision precision;
+    mgpu_executor executor; /* as asked for */
+    float *weights;         /* flat */
+    void *weights_bf16;     /* the same, rounded; only in MGPU_PRECISION_BF16 */
+
+    /* These are used only in the owner. */
+    mgpu_model_info info;
+    bool classifies;     /* it has been trained on labels, which the default loss does not prove */
+    bool scale_is_given; /* by the caller, and so for inputs of any type */
+    mgpu_standardizer standardizer[MGPU_SIDES];
+    int64_t writes; /* to the weights, slots or statistics; a run of training is one */
+    mgpu_integrity integrity;
+    mgpu_family family;
+
+    int64_t rows_asked_for; /* inference_batch_size, which may be 0 */
+    mgpu_plan inference;
+    float *outputs; /* of one pass */
+    mgpu_staging_buffer stagings[MGPU_SIDES], weight_staging;
+    mgpu_section_buffer *section_buffers;
+    mgpu_score_sums evaluation;
+    mgpu_regression_metrics regression_metrics;
+    mgpu_loss_sums binary_accuracy; /* see binary_accuracy.h */
+};
+
+#endif
