@@ -1,5 +1,5 @@
-/* The checkpoint file: safetensors with a format version and checksums. state.h says what is in it.
- */
+/* The checkpoint file: safetensors with a format version and checksums. state.h has its
+ * contents. */
 #ifndef MGPU_HOST_CHECKPOINT_CHECKPOINT_H
 #define MGPU_HOST_CHECKPOINT_CHECKPOINT_H
 

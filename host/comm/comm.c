@@ -1,7 +1,6 @@
 /* A communicator's life, and the flag that makes its first failure final. */
 #include "host/comm/comm.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 

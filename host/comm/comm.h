@@ -1,6 +1,5 @@
-/* What the trainer needs of a communicator. Every call but the first and the last is
- * collective. After one fails, or after mgpu_comm_abandon, all fail at once with MGPU_ERROR_COMM.
- */
+/* What the trainer needs of a communicator. Every call but the first and the last is collective.
+ * After one fails, or after mgpu_comm_abandon, all fail at once with MGPU_ERROR_COMM. */
 #ifndef MGPU_HOST_COMM_COMM_H
 #define MGPU_HOST_COMM_COMM_H
 

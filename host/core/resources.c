@@ -72,10 +72,7 @@ static void read_hierarchy(const char *mount, const char *cgroup) {
 }
 
 static bool lists(const char *list, const char *name) {
-    for (mgpu_text item; mgpu_next_item(&list, &item);)
-        if (item.length == strlen(name) && memcmp(item.start, name, item.length) == 0)
-            return true;
-    return false;
+    return mgpu_is_one_of(mgpu_text_of(name), list);
 }
 
 /* `controllers` is empty for version 2. */

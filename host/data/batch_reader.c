@@ -104,7 +104,7 @@ static bool needs_converting(const mgpu_batch_reader *reader) {
              mgpu_transform_is_free(d->targets.type, o->targets));
 }
 
-/* Steps behind a latched one may read rows that were never converted, so those are zeros. */
+/* Steps after a divergence may read rows that were never converted, so those are zeros. */
 static mgpu_status reserve_side(const mgpu_batch_reader *reader, mgpu_matrix *side) {
     side->rows = reader->period;
     return mgpu_device_reserve_zeros(reader->dataset->device, "the rows that are converted",

@@ -1,10 +1,9 @@
 /* A batch reader gives a device the batches of a data set, in each epoch's order.
  *
  * A place counts rows of that order from 0. A position says where the device finds a place: it is
- * the place modulo the batch reader's period. The period is the data set's rows, unless that is
- * streamed or converted, and the device has only a part of it at a time. So whoever counts
- * positions on the device wraps them at the period, and goes back to 0 after an epoch's last batch.
- */
+ * the place modulo the period. The period is the data set's rows, unless that is streamed or
+ * converted, and the device has only a part of it at a time. So whoever counts positions on the
+ * device wraps them at the period, and goes back to 0 after an epoch's last batch. */
 #ifndef MGPU_HOST_DATA_BATCH_READER_H
 #define MGPU_HOST_DATA_BATCH_READER_H
 
@@ -54,13 +53,11 @@ static inline int64_t mgpu_batch_reader_position(const mgpu_batch_reader *reader
     return place % reader->period;
 }
 
-/* Whether one epoch's batches can follow another's with no call of mgpu_batch_reader_reach between.
- */
+/* Whether one epoch's batches can follow another's with no mgpu_batch_reader_reach between. */
 bool mgpu_batch_reader_repeats(const mgpu_batch_reader *reader);
 
 /* `rows` rows from a position, all within one batch. The descriptor's pointers never change, so it
- * can be recorded. With a position that was not reached, it reads other rows, but no stray memory.
- */
+ * can be recorded. At a position that was not reached it reads other rows, but no stray memory. */
 mgpu_batch mgpu_batch_reader_batch(const mgpu_batch_reader *reader, mgpu_counter position,
                                    int64_t rows);
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "host/core/options.h"
-#include "host/core/sizes.h"
 #include "host/data/data_placement.h"
 #include "host/data/shard.h"
 #include "host/ops/checks.h"

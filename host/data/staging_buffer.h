@@ -1,5 +1,5 @@
-/* How a caller's array gets to the kernels, and back. Its matrices have been checked, have the
- * staging buffer's columns, and have at most its rows. */
+/* How a caller's array gets to the kernels, and back. The matrices have been checked, and have the
+ * buffer's columns and at most its rows. */
 #ifndef MGPU_HOST_DATA_STAGING_BUFFER_H
 #define MGPU_HOST_DATA_STAGING_BUFFER_H
 
@@ -17,8 +17,7 @@ typedef struct mgpu_staging_buffer {
     void *piece; /* device memory */
     mgpu_transfer_slots transfer_slots;
     int slot;
-    mgpu_matrix
-        awaited[MGPU_TRANSFER_SLOTS]; /* the caller's rows that each slot is bringing, if any */
+    mgpu_matrix awaited[MGPU_TRANSFER_SLOTS]; /* the caller's rows that each is bringing */
 } mgpu_staging_buffer;
 
 /* For at most max_rows rows of `cols` columns a call. It reserves each buffer at first need.
@@ -30,19 +29,18 @@ void mgpu_staging_release(mgpu_staging_buffer *staging);
 /* Reserves now all that device and managed arrays can need. */
 mgpu_status mgpu_staging_reserve(mgpu_staging_buffer *staging);
 
-/* Whether the array need not cross to the staging buffer's device. */
+/* Whether the array need not cross to the device. */
 static inline bool mgpu_staging_holds(const mgpu_staging_buffer *staging, mgpu_matrix m) {
     return m.rows == 0 || mgpu_device_holds(staging->device, m.data);
 }
 
-/* Whether kernels can read the array as it is, with the scale. That holds for any number of rows.
- */
+/* Whether kernels can read the array as it is, with the scale. Its rows do not matter. */
 bool mgpu_staging_passes(const mgpu_staging_buffer *staging, mgpu_matrix from,
                          mgpu_column_transform how);
 
-/* `rows` is what kernels read: `from` itself if it passes, else the staging buffer's buffer of
- * MGPU_F32, which lasts until the staging buffer's next use. Host memory has been read on return,
- * so it needs mgpu_device_order_reads first; nothing waits for device or managed memory. */
+/* `rows` is what kernels read: `from` itself if it passes, else a copy as MGPU_F32, which lasts
+ * until the buffer's next use. Host memory has been read on return, so it needs
+ * mgpu_device_order_reads first; nothing waits for device or managed memory. */
 mgpu_status mgpu_staging_in(mgpu_staging_buffer *staging, mgpu_matrix from,
                             mgpu_column_transform how, mgpu_rows *rows);
 

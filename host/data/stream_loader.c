@@ -56,7 +56,7 @@ int64_t mgpu_stream_loader_cost(const mgpu_dataset *d, int64_t rows) {
     return mgpu_size_mul(2, mgpu_arena_cost(mgpu_size_mul(rows, lay_out(d).bytes)));
 }
 
-/* Steps behind a latched one may read rows that were never sent, so those are zeros. */
+/* Steps after a divergence may read rows that were never sent, so those are zeros. */
 static mgpu_status build(mgpu_stream_loader *s) {
     mgpu_device *device = s->dataset->device;
     const char *what = "the rows that are streamed";

@@ -1,4 +1,4 @@
-/* A stream loader streams a data set from host memory: it keeps one window of an epoch's order on
+/* Streams a data set from host memory. A loader keeps one window of an epoch's order on
  * the device, always at the same address, while the host gathers the next. */
 #ifndef MGPU_HOST_DATA_STREAM_LOADER_H
 #define MGPU_HOST_DATA_STREAM_LOADER_H
@@ -21,20 +21,20 @@ int64_t mgpu_stream_loader_rows_for(const mgpu_dataset *dataset, int64_t batch_s
 int64_t mgpu_stream_loader_cost(const mgpu_dataset *dataset, int64_t rows);
 
 mgpu_status mgpu_stream_loader_create(const mgpu_dataset *dataset, int64_t rows,
-                                      mgpu_stream_loader **stream_loader);
-void mgpu_stream_loader_destroy(mgpu_stream_loader *stream_loader);
+                                      mgpu_stream_loader **loader);
+void mgpu_stream_loader_destroy(mgpu_stream_loader *loader);
 
 /* The window on the device, with as many rows as it has room for. */
-mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *stream_loader);
-mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *stream_loader);
+mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *loader);
+mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *loader);
 
 /* Whether the next window can be gathered without a wait for the device. */
-mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *stream_loader, bool *ready);
+mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *loader, bool *ready);
 
 /* Does the host's part of loading a window, ahead of time. */
-mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *stream_loader, mgpu_window window);
+mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *loader, mgpu_window window);
 
 /* Work that the device is given next finds this window. It does not wait for the work before. */
-mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *stream_loader, mgpu_window window);
+mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *loader, mgpu_window window);
 
 #endif

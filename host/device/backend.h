@@ -7,8 +7,8 @@
 #include "host/core/log.h"
 #include "host/core/resources.h"
 #include "host/device/arena.h"
-#include "host/device/transfers.h"
 #include "kernels/chain.h"
+#include "kernels/spatial.h"
 
 /* A step that a back end may record once and then replay. So every call of `step` must launch the
  * same operations with the same arguments, and must neither allocate nor wait. */
@@ -39,6 +39,56 @@ typedef struct mgpu_location {
     bool written_in_order; /* host memory that work on the stream may still have to write */
 } mgpu_location;
 
+enum {
+    MGPU_TRANSFER_SLOTS = 2,
+    MGPU_USUAL_IO_THREADS = 8 /* to fill one, at most: more would only wait for memory */
+};
+
+/* Copying between the host and a device while the device works, through two slots of host memory:
+ * the host fills or empties one while the other is on its way. */
+typedef struct mgpu_transfer_slots {
+    int64_t bytes;       /* of a slot */
+    void *device_buffer; /* device memory of that size, which the owner provides */
+
+    char *slots[MGPU_TRANSFER_SLOTS]; /* pinned, and zeros at first */
+    void *state;                      /* the back end's */
+} mgpu_transfer_slots;
+
+typedef struct mgpu_transfers {
+    /* After a failure too, the slots must be closed. */
+    mgpu_status (*open)(mgpu_device *device, mgpu_transfer_slots *slots);
+    void (*close)(mgpu_device *device, mgpu_transfer_slots *slots);
+    /* The first says whether the host may use the slot, and the second waits until it may. */
+    mgpu_status (*poll)(mgpu_device *device, mgpu_transfer_slots *slots, int slot, bool *writable);
+    mgpu_status (*claim)(mgpu_device *device, mgpu_transfer_slots *slots, int slot);
+    /* Copies the start of the slot. Work that the device was given earlier finds the old contents
+     * at `to`, and later work the new. It does not wait, and may not be recorded. */
+    mgpu_status (*send)(mgpu_device *device, mgpu_transfer_slots *slots, int slot, void *to,
+                        int64_t bytes);
+    /* The same the other way: the slot gets what earlier work leaves at `from`. */
+    mgpu_status (*receive)(mgpu_device *device, mgpu_transfer_slots *slots, int slot,
+                           const void *from, int64_t bytes);
+} mgpu_transfers;
+
+extern const mgpu_transfers mgpu_cpu_transfers, mgpu_cuda_transfers;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
+#define MGPU_DECLARE(name)                                                                         \
+    mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Convolution and pooling. */
+typedef struct mgpu_spatial {
+    /* Planning comes before any of the operations, and may load a library. Both give
+     * MGPU_ERROR_UNSUPPORTED, with the remedy, if the device cannot serve. The workspace is enough
+     * for all three of a convolution's operations, on up to `max_rows` rows. */
+    mgpu_status (*plan_conv)(mgpu_device *device, const mgpu_conv *conv, bool trains,
+                             int64_t *workspace_bytes);
+    mgpu_status (*plan_pool)(mgpu_device *device, const mgpu_window_shape *window_shape,
+                             int64_t max_rows);
+    MGPU_SPATIAL_OPERATIONS(MGPU_DECLARE)
+} mgpu_spatial;
+
 typedef struct mgpu_backend {
     void (*close)(mgpu_device *device);
     mgpu_status (*set_stream)(mgpu_device *device, void *stream);
@@ -56,7 +106,7 @@ typedef struct mgpu_backend {
     mgpu_status (*copy)(mgpu_device *device, void *to, const void *from, int64_t bytes); /* waits */
     mgpu_status (*clear)(mgpu_device *device, void *memory, int64_t bytes);
     const mgpu_transfers *transfers;
-    const struct mgpu_spatial *spatial; /* host/device/spatial.h */
+    const mgpu_spatial *spatial;
 
     /* Runs the step `count` times. `forget` drops what that recorded. */
     mgpu_status (*repeat)(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
@@ -81,14 +131,11 @@ typedef struct mgpu_backend {
                                     int64_t out, bool tf32);
     int64_t (*loss_scratch_size)(const mgpu_device *device);
     int64_t (*histogram_scratch_size)(const mgpu_device *device);
-/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name being declared. */
-#define MGPU_DECLARE(name)                                                                         \
-    mgpu_status (*name)(mgpu_device * device, const mgpu_##name##_args *args);
-    /* NOLINTEND(bugprone-macro-parentheses) */
+
     MGPU_OPERATIONS(MGPU_DECLARE)
     MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
-#undef MGPU_DECLARE
 } mgpu_backend;
+#undef MGPU_DECLARE
 
 struct mgpu_device {
     const mgpu_backend *backend;

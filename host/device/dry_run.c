@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "host/device/device.h"
-#include "host/device/spatial.h"
 
 /* The addresses handed out are where no processor has any, so that using one faults at once. */
 static const uint64_t first_address = (uint64_t)1 << 62, end_address = (uint64_t)1 << 63;
@@ -71,7 +70,7 @@ MGPU_OPERATIONS(DEFINE)
 MGPU_CHAIN_OPERATIONS(DEFINE)
 MGPU_SPATIAL_OPERATIONS(DEFINE)
 
-static mgpu_backend disarm(mgpu_backend backend) {
+static mgpu_backend without_work(mgpu_backend backend) {
     backend.allocate = allocate;
     backend.release = release;
     backend.locate = locate;
@@ -83,7 +82,7 @@ static mgpu_backend disarm(mgpu_backend backend) {
     return backend;
 }
 
-static mgpu_spatial disarm_spatial(mgpu_spatial backend) {
+static mgpu_spatial spatial_without_work(mgpu_spatial backend) {
     MGPU_SPATIAL_OPERATIONS(REPLACE)
     return backend;
 }
@@ -96,10 +95,11 @@ static void pass_on_warnings(void *logger, mgpu_log_level level, const char *mes
 mgpu_status mgpu_dry_run_begin(mgpu_device *device) {
     struct mgpu_dry_run *s = malloc(sizeof *s);
     if (!s)
-        return MGPU_OUT_OF_MEMORY("sizing the job");
-    *s = (struct mgpu_dry_run){
-        .backend = disarm(*device->backend), .before = *device, .next_address = first_address};
-    s->spatial = disarm_spatial(*s->backend.spatial);
+        return MGPU_OUT_OF_MEMORY("the dry run");
+    *s = (struct mgpu_dry_run){.backend = without_work(*device->backend),
+                               .before = *device,
+                               .next_address = first_address};
+    s->spatial = spatial_without_work(*s->backend.spatial);
     s->backend.spatial = &s->spatial;
     device->dry_run = s;
     device->backend = &s->backend;

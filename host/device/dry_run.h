@@ -5,9 +5,8 @@
 
 #include "mgpu/device.h"
 
-/* Objects that are made in between must be destroyed in between, and leave no mark on the peak.
- * Their memory reads as zeros, and nothing but the back end may touch it. Only warnings are logged.
- */
+/* Objects that are made in between must be destroyed in between, and do not raise the peak. Their
+ * memory reads as zeros, and nothing but the back end may touch it. Only warnings are logged. */
 mgpu_status mgpu_dry_run_begin(mgpu_device *device);
 void mgpu_dry_run_end(mgpu_device *device); /* does nothing if none has begun, or for NULL */
 

@@ -52,8 +52,7 @@ static mgpu_status open_gpu(mgpu_device *device, int gpu, const mgpu_gpu_invento
     return mgpu_gpu_open(device, gpu);
 }
 
-/* The first GPU that opens, else the CPU. The message of the first failure is in mgpu_last_error.
- */
+/* The first GPU that opens, else the CPU. mgpu_last_error() has the first failure. */
 static mgpu_status fall_back(mgpu_device *device, const mgpu_gpu_inventory *inventory,
                              int threads) {
     mgpu_log(&device->logger, MGPU_LOG_WARNING, "%s; falling back to another device",

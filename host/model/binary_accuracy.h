@@ -6,7 +6,7 @@
 #include "host/data/staging_buffer.h"
 
 /* Adds each value of a pass to `rows` of the sums, and the right ones to `correct`. `truths` are
- * the targets as MGPU_U8 in the staging buffer's buffer, which `targets` must not lie in. Waits. */
+ * the targets as MGPU_U8 in the staging buffer, which `targets` must not lie in. Waits. */
 mgpu_status mgpu_binary_accuracy_add(mgpu_staging_buffer *staging, mgpu_matrix outputs,
                                      mgpu_rows targets, mgpu_loss_sums *sums, mgpu_matrix *truths);
 

@@ -11,8 +11,7 @@ typedef struct mgpu_column_moments {
     mgpu_moments *moments; /* device memory; the parts of a pass follow */
 } mgpu_column_moments;
 
-/* A batch may have any number of rows; `usual_rows` only saves memory. All zeros may be released.
- */
+/* A batch may be of any size; `usual_rows` only saves memory. All zeros may be released. */
 mgpu_status mgpu_column_moments_init(mgpu_column_moments *columns, mgpu_device *device,
                                      const char *what, int64_t cols, int64_t usual_rows);
 void mgpu_column_moments_release(mgpu_column_moments *columns);

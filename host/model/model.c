@@ -137,7 +137,7 @@ static void release_variables(mgpu_model *m) {
     mgpu_network_release(&m->network);
 }
 
-/* An owner outlasts its instances. Freeing takes its turn with the threads that predict. */
+/* An owner outlasts its instances. Freeing must not race with threads that predict. */
 void mgpu_model_destroy(mgpu_model *model) {
     if (!model)
         return;

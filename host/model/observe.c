@@ -51,8 +51,7 @@ static mgpu_status observe_pass(mgpu_model *model, mgpu_side side, mgpu_matrix x
                                    (mgpu_matrix){0}, staged.source);
 }
 
-/* Whole parts, where the staging buffers have room for one, give the bits that device memory would.
- */
+/* Whole parts, where one fits in the staging buffers, give the bits of device memory. */
 static int64_t rows_of_host_pass(const mgpu_model *model) {
     const int64_t room = model->inference.max_rows;
     return room < MGPU_MOMENT_ROWS ? room : room - room % MGPU_MOMENT_ROWS;

@@ -38,7 +38,7 @@ static mgpu_matrix by_larger_stride(mgpu_matrix m) {
     return m.cols > 1 && m.col_stride > m.row_stride ? mgpu_matrix_transposed(m) : m;
 }
 
-/* Whether their rows take turns in memory, with no row inside the span of the other's. */
+/* Whether their rows alternate in memory, with no row inside the span of the other's. */
 static bool interleave(mgpu_matrix a, mgpu_matrix b) {
     for (int64_t i = 0, j = 0; i < a.rows && j < b.rows;) {
         const mgpu_matrix of_a = mgpu_matrix_rows(a, i, 1), of_b = mgpu_matrix_rows(b, j, 1);

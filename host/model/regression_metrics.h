@@ -10,17 +10,17 @@ typedef struct mgpu_regression_metrics {
 } mgpu_regression_metrics;
 
 /* After a failure too, they must be released. So may all zeros. */
-mgpu_status mgpu_regression_metrics_init(mgpu_regression_metrics *regression_metrics,
-                                         mgpu_device *device, int64_t cols, int64_t usual_rows);
-void mgpu_regression_metrics_release(mgpu_regression_metrics *regression_metrics);
+mgpu_status mgpu_regression_metrics_init(mgpu_regression_metrics *metrics, mgpu_device *device,
+                                         int64_t cols, int64_t usual_rows);
+void mgpu_regression_metrics_release(mgpu_regression_metrics *metrics);
 
-mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *regression_metrics);
-mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *regression_metrics,
-                                        mgpu_matrix outputs, mgpu_rows targets);
+mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *metrics);
+mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *metrics, mgpu_matrix outputs,
+                                        mgpu_rows targets);
 
 /* Sets rmse and r_squared. `units` is optional device memory: what 1 is in each column, for the
  * user. Waits, and with a communicator is collective. */
-mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *regression_metrics,
-                                         mgpu_comm *comm, const double *units, mgpu_scores *scores);
+mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *metrics, mgpu_comm *comm,
+                                         const double *units, mgpu_scores *scores);
 
 #endif

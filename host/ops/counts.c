@@ -37,8 +37,7 @@ static mgpu_matrix with_long_rows(mgpu_matrix x) {
 }
 
 /* A matrix goes to the kernels in pieces of up to MGPU_MOST_COUNTED values: whole rows, or parts of
- * one. An empty matrix is one piece. Sets `piece` to number `index`, unless that is past the last.
- */
+ * one. An empty matrix is one piece. Sets `piece` to number `index`, if there is one. */
 static bool take_piece(mgpu_matrix m, int64_t index, mgpu_matrix *piece) {
     const int64_t cols = mgpu_min(m.cols, MGPU_MOST_COUNTED);
     *piece = (mgpu_matrix){m.data, m.type, 0, cols, m.row_stride, m.col_stride};

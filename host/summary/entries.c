@@ -1,7 +1,6 @@
 #include "host/summary/entries.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "host/formats/png.h"
 #include "host/formats/tensorflow/tfrecord.h"

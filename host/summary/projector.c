@@ -2,7 +2,6 @@
 #include "host/summary/projector.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "host/core/matrix.h"
 #include "host/core/options.h"
@@ -68,7 +67,7 @@ static bool has_pictures(const job *j) {
     return mgpu_image_is_given(j->options.image);
 }
 
-/* Settles the embedding's size, and allocates its points and pixels. */
+/* Sets the embedding's size, and allocates its points and pixels. */
 static mgpu_status size(job *j, const char *name, int64_t count, int64_t dimensions,
                         int64_t image_values) {
     const mgpu_projector_options *o = &j->options;
@@ -157,7 +156,7 @@ mgpu_status mgpu_projector_write_tensor(const char *folder, const char *checkpoi
 
 /* ---- Activations ---- */
 
-typedef struct survey {
+typedef struct layer_pass {
     job *job;
     const mgpu_dataset *dataset;
     mgpu_batch_reader reader;
@@ -166,10 +165,10 @@ typedef struct survey {
     int layer;
     int64_t first;                   /* the row that the pass under way starts at */
     void *outputs, *inputs, *pixels; /* device memory, for one pass */
-} survey;
+} layer_pass;
 
 /* Points the matrix at a copy on the host, which lasts until the next call. */
-static mgpu_status fetch(const survey *s, mgpu_matrix *m) {
+static mgpu_status fetch(const layer_pass *s, mgpu_matrix *m) {
     s->job->staging.bytes = 0;
     void *copy = mgpu_buffer_grow(&s->job->staging, (size_t)mgpu_matrix_span(*m));
     if (!copy)
@@ -180,7 +179,7 @@ static mgpu_status fetch(const survey *s, mgpu_matrix *m) {
 }
 
 static mgpu_status keep_layer(void *context, mgpu_stage stage, int layer, mgpu_matrix y) {
-    const survey *s = context;
+    const layer_pass *s = context;
     if (stage != MGPU_STAGE_FORWARD || layer != s->layer)
         return MGPU_OK;
     MGPU_TRY(fetch(s, &y));
@@ -191,7 +190,7 @@ static mgpu_status keep_layer(void *context, mgpu_stage stage, int layer, mgpu_m
     return MGPU_OK;
 }
 
-static mgpu_status keep_pictures(const survey *s, mgpu_batch batch) {
+static mgpu_status keep_pictures(const layer_pass *s, mgpu_batch batch) {
     mgpu_device *device = s->dataset->device;
     const int64_t cols = s->dataset->inputs.cols;
     const mgpu_matrix floats = mgpu_matrix_packed(s->inputs, MGPU_F32, batch.rows, cols);
@@ -203,7 +202,7 @@ static mgpu_status keep_pictures(const survey *s, mgpu_batch batch) {
                             batch.rows * cols);
 }
 
-static mgpu_status keep_classes(const survey *s, mgpu_matrix labels) {
+static mgpu_status keep_classes(const layer_pass *s, mgpu_matrix labels) {
     MGPU_TRY(fetch(s, &labels));
     int32_t *classes = mgpu_buffer_grow(&s->job->classes, (size_t)labels.rows * sizeof *classes);
     if (!classes)
@@ -213,7 +212,7 @@ static mgpu_status keep_classes(const survey *s, mgpu_matrix labels) {
     return MGPU_OK;
 }
 
-static mgpu_status plan(survey *s) {
+static mgpu_status plan(layer_pass *s) {
     const mgpu_network *network = s->plan.network;
     const int64_t rows = s->plan.max_rows,
                   pixels = has_pictures(s->job) ? rows * network->inputs : 0;
@@ -227,7 +226,7 @@ static mgpu_status plan(survey *s) {
     return mgpu_plan_reserve(&s->plan, "the pictures", pixels, &s->pixels);
 }
 
-static mgpu_status run(survey *s, const mgpu_model *model) {
+static mgpu_status run(layer_pass *s, const mgpu_model *model) {
     const int64_t count = s->job->embedding.count, cols = s->plan.network->outputs;
     mgpu_column_transform how;
     MGPU_TRY(mgpu_model_transform(model, MGPU_INPUTS_IN, s->dataset->input_scale, &how));
@@ -262,10 +261,10 @@ static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_
     MGPU_TRY(size(j, name, dataset->rows, network->nodes[layer].out->cols, network->inputs));
     MGPU_TRY(classes ? require_words(j, network->outputs, "classes")
                      : require_words(j, dataset->rows, "rows"));
-    survey s = {.job = j,
-                .dataset = dataset,
-                .plan = mgpu_model_job(model, mgpu_min(ROWS_A_PASS, j->embedding.count)),
-                .layer = layer};
+    layer_pass s = {.job = j,
+                    .dataset = dataset,
+                    .plan = mgpu_model_job(model, mgpu_min(ROWS_A_PASS, j->embedding.count)),
+                    .layer = layer};
     s.plan.wanted = MGPU_EXECUTOR_LAYERED;
     s.plan.observer = (mgpu_observer){keep_layer, &s};
     const mgpu_status status = run(&s, model);

@@ -50,8 +50,7 @@ mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc);
 
 /* ---- For saved_forward.c ---- */
 
-/* Passes `status` on. Work that fails part-way leaves part of a gradient, so its step is dropped.
- */
+/* Passes `status` on. A failure may leave part of a gradient, so it drops the step. */
 mgpu_status mgpu_accumulator_or_drop(mgpu_grad_accumulator *acc, mgpu_status status);
 
 /* Summed, with no arrays, and with dropout masks that no other rows of this step have. */

@@ -1,7 +1,6 @@
 #include "host/train/resume_check.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "host/core/text.h"
 #include "host/ops/names.h"

@@ -7,7 +7,6 @@
 #include "host/device/cuda/cudnn/api.h"
 extern "C" {
 #include "host/device/device.h"
-#include "host/device/spatial.h"
 }
 #include "tests/network/windows.h"
 #include "tests/support/files.h"

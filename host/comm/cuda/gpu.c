@@ -13,9 +13,7 @@ mgpu_status mgpu_gpu_identify(const mgpu_device *device, mgpu_gpu_identity *iden
 }
 
 mgpu_status mgpu_gpu_pin(const mgpu_device *device, int64_t bytes, void **memory) {
-    MGPU_TRY(mgpu_cuda_enter(device));
-    const cudaError_t error = cudaMallocHost(memory, (size_t)bytes);
-    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaMallocHost"));
+    MGPU_RETURN_CUDA(device, cudaMallocHost(memory, (size_t)bytes), "cudaMallocHost");
 }
 
 void mgpu_gpu_unpin(const mgpu_device *device, void *memory) {
@@ -26,8 +24,7 @@ void mgpu_gpu_unpin(const mgpu_device *device, void *memory) {
 mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device) {
     MGPU_TRY(mgpu_cuda_enter(device));
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    const cudaError_t error =
-        cudaStreamIsCapturing(mgpu_cuda_state_of(device)->launch.stream, &capture);
+    const cudaError_t error = cudaStreamIsCapturing(mgpu_cuda_stream(device), &capture);
     MGPU_TRY(mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaStreamIsCapturing")));
     MGPU_REQUIRE(capture == cudaStreamCaptureStatusNone,
                  "the stream of %s is being captured, and an all-reduce cannot be; call it between "

@@ -55,7 +55,7 @@ static mgpu_status note_sent(mgpu_comm *comm, cudaStream_t stream, mgpu_status s
 }
 
 static cudaStream_t stream_of(const mgpu_comm *comm) {
-    return mgpu_cuda_state_of(comm->info.device)->launch.stream;
+    return mgpu_cuda_stream(comm->info.device);
 }
 
 /* ---- With the GPU current */

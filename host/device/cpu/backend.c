@@ -9,7 +9,6 @@
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
 #include "host/device/placement.h"
-#include "host/device/spatial.h"
 #include "kernels/cpu/cpu.h"
 
 typedef struct cpu_state {

@@ -24,13 +24,12 @@ static void close_gpu(mgpu_device *device) {
 }
 
 static mgpu_status synchronize(mgpu_device *device) {
-    MGPU_TRY(mgpu_cuda_enter(device));
-    const cudaError_t error = cudaStreamSynchronize(mgpu_cuda_state_of(device)->launch.stream);
-    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "earlier work on the stream"));
+    MGPU_RETURN_CUDA(device, cudaStreamSynchronize(mgpu_cuda_stream(device)),
+                     "earlier work on the stream");
 }
 
 static void *stream_of(const mgpu_device *device) {
-    return mgpu_cuda_state_of(device)->launch.stream;
+    return mgpu_cuda_stream(device);
 }
 
 static mgpu_status is_capturing(mgpu_device *device, bool *capturing) {
@@ -98,9 +97,8 @@ static int64_t histogram_scratch_size(const mgpu_device *device) {
 
 #define DEFINE(name)                                                                               \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
-        MGPU_TRY(mgpu_cuda_enter(device));                                                         \
-        const cudaError_t error = mgpu_cuda_##name(&mgpu_cuda_state_of(device)->launch, args);     \
-        return mgpu_cuda_leave(device, mgpu_cuda_check(error, "launching " #name));                \
+        MGPU_RETURN_CUDA(device, mgpu_cuda_##name(&mgpu_cuda_state_of(device)->launch, args),      \
+                         "launching " #name);                                                      \
     }
 DEFINE(activation_forward)
 DEFINE(activation_backward)
@@ -168,7 +166,7 @@ static bool means_no_code(cudaError_t error) {
            error == cudaErrorJitCompilationDisabled;
 }
 
-static mgpu_status survey(const mgpu_device_info *info, mgpu_cuda *launch) {
+static mgpu_status load_kernels(const mgpu_device_info *info, mgpu_cuda *launch) {
     int clusters = 0;
     launch->multiprocessors = info->processors;
     MGPU_TRY(read_attribute(info->gpu, cudaDevAttrMaxSharedMemoryPerBlockOptin,
@@ -192,7 +190,7 @@ static mgpu_status set_up(const mgpu_device_info *info, mgpu_cuda_state *state) 
     /* It is ordered with every blocking stream, per-thread default streams among them. Unlike NULL,
      * this handle means the same to code that is compiled for those. */
     state->launch.stream = cudaStreamLegacy;
-    MGPU_TRY(survey(info, &state->launch));
+    MGPU_TRY(load_kernels(info, &state->launch));
     state->graphs = !mgpu_switch_is_on("MGPU_NO_GRAPHS");
     state->backward_epilogues = !mgpu_switch_is_on("MGPU_NO_BACKWARD_EPILOGUES");
     int pageable = 0;

@@ -63,8 +63,7 @@ static bool is_plain_relu(const mgpu_nonlinearity *f) {
 
 /* cuBLASLt's ReLU may turn a NaN of x into 0. Only a pass that has a mask can afford that: the
  * finite check on its dw will see the NaN. Dropout and the other activations need a pass of ours
- * anyway, which then adds the bias too. cuBLASLt has a GELU, but that is the approximation by tanh.
- */
+ * anyway, which then adds the bias too. cuBLASLt has a GELU, but only the approximation by tanh. */
 static mgpu_status forward_fused(mgpu_device *device, const mgpu_dense_forward_args *args,
                                  mgpu_blaslt_gemm gemm, bool *done) {
     if (is_identity(&args->after))

@@ -93,8 +93,6 @@ mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int6
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes) {
     if (bytes == 0)
         return MGPU_OK;
-    MGPU_TRY(mgpu_cuda_enter(device));
-    const cudaError_t error =
-        cudaMemsetAsync(memory, 0, (size_t)bytes, mgpu_cuda_state_of(device)->launch.stream);
-    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaMemsetAsync"));
+    MGPU_RETURN_CUDA(device, cudaMemsetAsync(memory, 0, (size_t)bytes, mgpu_cuda_stream(device)),
+                     "cudaMemsetAsync");
 }

@@ -3,7 +3,6 @@
 #define MGPU_HOST_DEVICE_CUDA_SPATIAL_H
 
 #include "host/device/cuda/state.h"
-#include "host/device/spatial.h"
 
 #define MGPU_NEEDS_CUDNN "convolution and pooling on a GPU need cuDNN 9"
 #define MGPU_INSTALL_CUDNN "install it (conda-forge's cudnn, or pip's nvidia-cudnn-cu12 or -cu13)"
@@ -13,7 +12,7 @@ extern const mgpu_spatial mgpu_cuda_spatial;
 /* The GPU is current for all that follows. */
 void mgpu_cuda_close_spatial(mgpu_device *device);
 
-/* cuda_cudnn_conv.c and cuda_cudnn_pool.c */
+/* cudnn/conv.c and cudnn/pool.c */
 mgpu_status mgpu_cudnn_plan_conv(mgpu_device *device, const mgpu_conv *conv, bool trains,
                                  int64_t *workspace_bytes);
 mgpu_status mgpu_cudnn_plan_pool(mgpu_device *device, const mgpu_window_shape *window_shape,

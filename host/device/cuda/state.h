@@ -40,6 +40,10 @@ static inline mgpu_cuda_state *mgpu_cuda_state_of(const mgpu_device *device) {
     return device->state;
 }
 
+static inline cudaStream_t mgpu_cuda_stream(const mgpu_device *device) {
+    return mgpu_cuda_state_of(device)->launch.stream;
+}
+
 /* Turns a failure into a status and a message, and takes it off the runtime's last error. */
 mgpu_status mgpu_cuda_check(cudaError_t error, const char *what);
 
@@ -68,9 +72,12 @@ mgpu_status mgpu_cuda_leave(const mgpu_device *device, mgpu_status status);
         return mgpu_cuda_leave(device, call);                                                      \
     } while (0)
 
-/* The same, for a vendor's library. It may allocate or load code, which a capture of the caller's
- * forbids except in the relaxed mode. And its estimates of speed must not spring the caller's
- * floating-point traps. */
+/* The same for one call of CUDA's, which `what` names if it fails. */
+#define MGPU_RETURN_CUDA(device, call, what) MGPU_RETURN_ON_GPU(device, mgpu_cuda_check(call, what))
+
+/* As MGPU_RETURN_ON_GPU, for a vendor's library. It may allocate or load code, which a capture of
+ * the caller's forbids except in the relaxed mode. And its estimates of speed must not spring the
+ * caller's floating-point traps. */
 typedef struct mgpu_cuda_shield {
     enum cudaStreamCaptureMode mode;
     fenv_t floats;

@@ -15,10 +15,8 @@ void mgpu_cuda_destroy_timer_event(mgpu_device *device, mgpu_timer_event timer) 
 }
 
 mgpu_status mgpu_cuda_record_timer_event(mgpu_device *device, mgpu_timer_event *timer) {
-    MGPU_TRY(mgpu_cuda_enter(device));
-    const cudaError_t error =
-        cudaEventRecord(timer->event, mgpu_cuda_state_of(device)->launch.stream);
-    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaEventRecord"));
+    MGPU_RETURN_CUDA(device, cudaEventRecord(timer->event, mgpu_cuda_stream(device)),
+                     "cudaEventRecord");
 }
 
 mgpu_status mgpu_cuda_time_between(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,

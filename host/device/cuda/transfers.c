@@ -1,6 +1,6 @@
 /* Uploads to a GPU. A slot crosses the bus on a stream of its own, beside the kernels, into the
  * device buffer. The working stream then moves it on, which takes microseconds. So the memory that
- * kernels read is written only in their own stream's order, wherever a latched step has left off.
+ * kernels read is written only in their own stream's order, even after a step that was not applied.
  * A download takes the same way back. */
 #include <stdlib.h>
 #include <string.h>
@@ -72,9 +72,7 @@ static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *t, int sl
 
 static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *t, int slot) {
     const transfer_state *s = t->state;
-    MGPU_TRY(mgpu_cuda_enter(device));
-    const cudaError_t error = cudaEventSynchronize(s->landed[slot]);
-    return mgpu_cuda_leave(device, mgpu_cuda_check(error, "the work before an upload"));
+    MGPU_RETURN_CUDA(device, cudaEventSynchronize(s->landed[slot]), "the work before an upload");
 }
 
 /* On `stream`: wait for one event, copy, and record another. */
@@ -97,8 +95,8 @@ static mgpu_status send_slot(mgpu_device *device, mgpu_transfer_slots *t, int sl
     mgpu_status status =
         relay(s->stream, s->moved, t->device_buffer, t->slots[slot], bytes, s->landed[slot]);
     if (status == MGPU_OK)
-        status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[slot], to,
-                       t->device_buffer, bytes, s->moved);
+        status =
+            relay(mgpu_cuda_stream(device), s->landed[slot], to, t->device_buffer, bytes, s->moved);
     return mgpu_cuda_leave(device, status);
 }
 
@@ -106,8 +104,8 @@ static mgpu_status receive(mgpu_device *device, mgpu_transfer_slots *t, int slot
                            int64_t bytes) {
     transfer_state *s = t->state;
     MGPU_TRY(mgpu_cuda_enter(device));
-    mgpu_status status = relay(mgpu_cuda_state_of(device)->launch.stream, s->landed[s->latest],
-                               t->device_buffer, from, bytes, s->moved);
+    mgpu_status status = relay(mgpu_cuda_stream(device), s->landed[s->latest], t->device_buffer,
+                               from, bytes, s->moved);
     s->latest = slot;
     if (status == MGPU_OK)
         status =

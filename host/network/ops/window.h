@@ -2,7 +2,7 @@
 #ifndef MGPU_HOST_NETWORK_OPS_WINDOW_H
 #define MGPU_HOST_NETWORK_OPS_WINDOW_H
 
-#include "host/device/spatial.h"
+#include "host/device/backend.h"
 #include "host/network/network.h"
 
 /* If the text goes on with `prefix` and a number from 1 to INT32_MAX, takes both off it. */

@@ -13,20 +13,19 @@ typedef struct mgpu_scratch_step {
     void *outputs;
 } mgpu_scratch_step;
 
-/* The scratch step must not move afterwards. After a failure too, it must be released. The observer
+/* It must not move afterwards. After a failure too, it must be released. The observer
  * sees the stages of each of the calls below. */
-mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *scratch_step, const mgpu_stepper *stepper,
+mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *scratch, const mgpu_stepper *stepper,
                                    int64_t max_rows, bool updates, mgpu_observer observer);
-void mgpu_scratch_step_release(mgpu_scratch_step *scratch_step);
+void mgpu_scratch_step_release(mgpu_scratch_step *scratch);
 
 /* The forward pass without dropout. */
-mgpu_status mgpu_scratch_step_outputs(const mgpu_scratch_step *scratch_step, mgpu_batch batch);
+mgpu_status mgpu_scratch_step_outputs(const mgpu_scratch_step *scratch, mgpu_batch batch);
 
 /* The gradients as the step after `step` finds them, with its dropout. */
-mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *scratch_step, mgpu_batch batch,
-                                        int64_t step);
+mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *scratch, mgpu_batch batch, int64_t step);
 
 /* Only if it was made with `updates`. */
-mgpu_status mgpu_scratch_step_update(const mgpu_scratch_step *scratch_step);
+mgpu_status mgpu_scratch_step_update(const mgpu_scratch_step *scratch);
 
 #endif

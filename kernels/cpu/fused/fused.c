@@ -44,8 +44,7 @@ KERNEL(chain_forward) {
     mgpu_team_run(cpu, width, job.tiles, forward_tile, &job);
 }
 
-/* ---- Gradients. Each split of the batch sums into a slab of scratch, laid out as they are. ----
- */
+/* ---- Gradients. Each split of the batch sums into a slab of scratch, laid out like them. ---- */
 
 typedef struct gradient_job {
     const mgpu_chain_gradients_args *args;

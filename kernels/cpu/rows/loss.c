@@ -163,8 +163,7 @@ INLINE void record_loss(const mgpu_loss_args *args, int64_t r, float loss, mgpu_
         args->row_losses[r] = loss;
 }
 
-/* Weighs the gradient that is in the place of the group's r-th row, and returns the weighted loss.
- */
+/* Weighs the gradient that is in the place of the group's r-th row, and gives the weighted loss. */
 INLINE float weigh_short_row(row_group *g, int64_t r, float row_weight, float weight, float loss) {
     for (int64_t c = 0; c < g->cols; c++)
         g->columns[c][r] = row_weight == 0.0f ? 0.0f : weight * g->columns[c][r];

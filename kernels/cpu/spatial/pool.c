@@ -54,8 +54,8 @@ KERNEL(pool_forward) {
 
 /* Gives `gradient` to the first of a window's maxima. Usual windows do not overlap, and so write dx
  * where the others add to it. */
-INLINE void route(mgpu_window_shape s, bool usual, const float *x, vec top, vec gradient,
-                  int64_t count, float *dx) {
+INLINE void give_to_maximum(mgpu_window_shape s, bool usual, const float *x, vec top, vec gradient,
+                            int64_t count, float *dx) {
     const int64_t size = usual ? 2 : s.size;
     for (int64_t down = 0; down < size; down++) {
         for (int64_t across = 0; across < size; across++) {
@@ -84,8 +84,9 @@ INLINE void unpool_image(const mgpu_pool_backward_args *args, bool usual, int64_
             for (int64_t c = 0; c < s.channels; c += LANES) {
                 const int64_t count = usual ? LANES : s.channels - c;
                 const vec top = load_first(y + c, count), gradient = load_first(dy + c, count);
-                route(s, usual, x + window + c, top,
-                      after_relu ? relu_gradient(gradient, top) : gradient, count, dx + window + c);
+                give_to_maximum(s, usual, x + window + c, top,
+                                after_relu ? relu_gradient(gradient, top) : gradient, count,
+                                dx + window + c);
             }
         }
     }

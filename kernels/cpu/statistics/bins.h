@@ -1,4 +1,4 @@
-/* A task's own tallies. Adding to a counter has to wait for the last addition to it, and half of a
+/* A task's own counts. Adding to a counter has to wait for the last addition to it, and half of a
  * layer's outputs may share one. So neighbouring values go to different copies of the bins. */
 #ifndef MGPU_KERNELS_CPU_STATISTICS_BINS_H
 #define MGPU_KERNELS_CPU_STATISTICS_BINS_H
@@ -20,7 +20,7 @@ INLINE bins open_bins(void *memory, int64_t slots, int64_t values) {
     return b;
 }
 
-INLINE void tally_slots(bins b, const int32_t *slots, int count) {
+INLINE void count_slots(bins b, const int32_t *slots, int count) {
     int i = 0;
     for (; i + BIN_COPIES <= count; i += BIN_COPIES)
         UNROLL for (int copy = 0; copy < BIN_COPIES; copy++) {
@@ -51,7 +51,7 @@ INLINE void add_totals(const uint32_t *totals, int count, int64_t *counts, int s
 }
 
 /* Each task has bins to clear and add, so a thread gets several only if they last. */
-INLINE int64_t tally_tasks(int width, int64_t values) {
+INLINE int64_t counting_tasks(int width, int64_t values) {
     return width == 1 ? 1 : width * (values / width > 1 << 18 ? 4 : 1);
 }
 

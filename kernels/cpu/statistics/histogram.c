@@ -69,7 +69,7 @@ INLINE uint32_t bits_at(const float *x) {
 
 /* A value at a time, which is faster than gathering from the table. That leaves the vector units
  * free, so the sums are taken in the same loop. */
-static void add_and_tally(lane_sums *sums, const uint32_t *table, const float *x, int count,
+static void add_and_count(lane_sums *sums, const uint32_t *table, const float *x, int count,
                           bins b) {
     uint32_t *copies[BIN_COPIES];
     UNROLL for (int copy = 0; copy < BIN_COPIES; copy++) copies[copy] = b.words + copy * b.stride;
@@ -111,7 +111,7 @@ static void search_tree(const float *tree, int depth, const float *x, int count,
 }
 
 /* Values that are not finite go to the slot after the last bucket. */
-static void tally_by_edges(const histogram_job *job, const float *x, int count, bins b) {
+static void count_by_edges(const histogram_job *job, const float *x, int count, bins b) {
     const mgpu_buckets *buckets = &job->args->buckets;
     const int padded = (int)divide_up(count, LANES) * LANES;
     float plain[RUN];
@@ -130,7 +130,7 @@ static void tally_by_edges(const histogram_job *job, const float *x, int count, 
     const int32_t non_finite_slot = buckets->count;
     for (int i = 0; i < count; i++)
         slots[i] = fabsf(x[i]) <= FLT_MAX ? slots[i] : non_finite_slot;
-    tally_slots(b, slots, count);
+    count_slots(b, slots, count);
 }
 
 /* ---- The job ---- */
@@ -146,10 +146,10 @@ static mgpu_histogram_sums count_part(const histogram_job *job, mgpu_range value
         const int count = run_length(first, values);
         const float *x = read_run(&job->args->x, first, count, buffer);
         if (job->args->buckets.kind == MGPU_BUCKETS_DEFAULT) {
-            add_and_tally(&sums, job->slot_table, x, count, b);
+            add_and_count(&sums, job->slot_table, x, count, b);
         } else {
             add_run(&sums, x, count);
-            tally_by_edges(job, x, count, b);
+            count_by_edges(job, x, count, b);
         }
     }
     return across_lanes(&sums, length(values));
@@ -202,7 +202,7 @@ KERNEL(histogram) {
     const histogram_job job = {.args = args,
                                .values = values,
                                .parts = parts,
-                               .tasks = min64(parts, tally_tasks(width, values)),
+                               .tasks = min64(parts, counting_tasks(width, values)),
                                .sums = sums,
                                .slot_table = mgpu_team_slot_table(cpu),
                                .edges = edges};

@@ -1,4 +1,4 @@
-/* The counts behind precision-recall curves. A task tallies some of the rows for a group of curves.
+/* The counts behind precision-recall curves. A task counts some of the rows for a group of curves.
  * Its bins have a line for each curve's false labels and then one for its true ones, and a line
  * ends in a slot for NaN. */
 #include "kernels/cpu/common/runs.h"
@@ -80,7 +80,7 @@ static void count_task(const void *context, int64_t task, float *memory) {
             add_class_lines(args, curves, first, count, slots);
         else
             add_boolean_lines(args, first, count, slots);
-        tally_slots(b, slots, count);
+        count_slots(b, slots, count);
     }
     const uint32_t *totals = close_bins(b);
     int64_t *counts = args->counts + 2 * curves.begin * n;
@@ -97,6 +97,6 @@ KERNEL(pr_count) {
         return;
     const int width = mgpu_team_width(cpu, 3 * values);
     const int64_t groups = divide_up(curves, GROUP_SLOTS / (2 * (args->thresholds + 1)));
-    const pr_job job = {args, curves, groups, divide_up(tally_tasks(width, values), groups)};
+    const pr_job job = {args, curves, groups, divide_up(counting_tasks(width, values), groups)};
     mgpu_team_run(cpu, width, job.groups * job.parts, count_task, &job);
 }

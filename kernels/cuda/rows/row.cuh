@@ -11,7 +11,7 @@
 
 namespace mgpu {
 
-// One thread's share of a row: QUADS vec4s in registers, or, with 0, any number in memory.
+// One thread's share of a row: VEC4S vec4s in registers, or, with 0, any number in memory.
 template <int GROUP_, int VEC4S>
 struct Row {
     static constexpr int GROUP = GROUP_;

@@ -1,4 +1,4 @@
-// The counts behind precision-recall curves. Block (g, p) tallies part p of the rows for group g of
+// The counts behind precision-recall curves. Block (g, p) counts part p of the rows for group g of
 // the curves: as many as its bins hold. Those are laid out as the counts are.
 #include "kernels/cuda/statistics/bins.cuh"
 

@@ -1,7 +1,5 @@
 /* A convolution's operations: cuDNN does the sums, and our kernels the rest. The workspace holds
- * the filters in cuDNN's layout and then the conv plan's memory, or else the bias gradient's
- * scratch.
- */
+ * the filters in cuDNN's layout and then the plan's memory, or the bias gradient's scratch. */
 #include "host/core/sizes.h"
 #include "host/device/cuda/cudnn/conv_plan.h"
 
@@ -18,10 +16,10 @@ static int64_t filter_bytes(const mgpu_window_shape *s) {
 }
 
 /* Shaped as ours, but each filter lies in one run. */
-static mgpu_matrix staged_filters(const mgpu_conv *conv, const mgpu_cudnn_conv_plan *conv_plan) {
-    return mgpu_matrix_transposed(
-        mgpu_matrix_packed(conv->workspace, mgpu_cudnn_type(&conv_plan->form),
-                           conv->window_shape.out_channels, filter_length(&conv->window_shape)));
+static mgpu_matrix staged_filters(const mgpu_conv *conv, const mgpu_cudnn_conv_plan *plan) {
+    return mgpu_matrix_transposed(mgpu_matrix_packed(conv->workspace, mgpu_cudnn_type(&plan->form),
+                                                     conv->window_shape.out_channels,
+                                                     filter_length(&conv->window_shape)));
 }
 
 /* Output images with a row for each pixel, as a dense layer's outputs would lie. */
@@ -48,9 +46,9 @@ mgpu_status mgpu_cudnn_plan_conv(mgpu_device *device, const mgpu_conv *conv, boo
     int64_t bytes = trains ? bias_scratch_bytes(device, conv) : 0;
     const mgpu_cudnn_pass last = trains ? MGPU_CUDNN_BACKWARD_FILTER : MGPU_CUDNN_FORWARD;
     for (mgpu_cudnn_pass pass = MGPU_CUDNN_FORWARD; pass <= last; pass++) {
-        mgpu_cudnn_conv_plan conv_plan;
-        MGPU_TRY(mgpu_cudnn_find_conv_plan(device, conv, pass, &conv_plan));
-        bytes = mgpu_max(bytes, filter_bytes(s) + conv_plan.workspace_bytes);
+        mgpu_cudnn_conv_plan plan;
+        MGPU_TRY(mgpu_cudnn_find_conv_plan(device, conv, pass, &plan));
+        bytes = mgpu_max(bytes, filter_bytes(s) + plan.workspace_bytes);
     }
     *workspace_bytes = bytes;
     return MGPU_OK;
@@ -64,15 +62,15 @@ static mgpu_status convert(mgpu_device *device, mgpu_matrix from, mgpu_matrix to
 /* `filters` is w, or for the filters' own pass dw. */
 static mgpu_status convolve(mgpu_device *device, const mgpu_conv *conv, mgpu_cudnn_pass pass,
                             mgpu_matrix filters, mgpu_cudnn_work work) {
-    mgpu_cudnn_conv_plan conv_plan;
-    MGPU_TRY(mgpu_cudnn_find_conv_plan(device, conv, pass, &conv_plan));
-    const mgpu_matrix staged = staged_filters(conv, &conv_plan);
+    mgpu_cudnn_conv_plan plan;
+    MGPU_TRY(mgpu_cudnn_find_conv_plan(device, conv, pass, &plan));
+    const mgpu_matrix staged = staged_filters(conv, &plan);
     const bool finds_filters = pass == MGPU_CUDNN_BACKWARD_FILTER;
     work.filters = staged.data;
     work.workspace = (char *)conv->workspace + filter_bytes(&conv->window_shape);
     if (!finds_filters || work.accumulate)
         MGPU_TRY(convert(device, filters, staged));
-    MGPU_TRY(mgpu_cudnn_run_conv_plan(device, &conv_plan, &work));
+    MGPU_TRY(mgpu_cudnn_run_conv_plan(device, &plan, &work));
     return finds_filters ? convert(device, staged, filters) : MGPU_OK;
 }
 
@@ -123,8 +121,8 @@ mgpu_status mgpu_cudnn_conv_backward_weights(mgpu_device *device,
     MGPU_TRY(convolve(
         device, &args->conv, MGPU_CUDNN_BACKWARD_FILTER, args->dw,
         (mgpu_cudnn_work){.in = args->x, .out = args->dy, .accumulate = args->accumulate}));
-    const mgpu_dense_backward_weights_args guarded = {.dw = args->dw,
+    const mgpu_dense_backward_weights_args checked = {.dw = args->dw,
                                                       .finite_check = args->finite_check};
-    return mgpu_cuda_check(mgpu_cuda_check_finite(&mgpu_cuda_state_of(device)->launch, &guarded),
-                           "launching guard_gradient");
+    return mgpu_cuda_check(mgpu_cuda_check_finite(&mgpu_cuda_state_of(device)->launch, &checked),
+                           "launching check_finite");
 }

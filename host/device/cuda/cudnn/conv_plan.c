@@ -36,34 +36,34 @@ static int32_t fewer(int32_t rows) {
 }
 
 /* Makes `p`, which has its two flags, the largest piece of these rows that fits the workspace. */
-static mgpu_status fit(mgpu_device *device, const mgpu_cudnn_conv_plan *conv_plan, int64_t rows,
+static mgpu_status fit(mgpu_device *device, const mgpu_cudnn_conv_plan *plan, int64_t rows,
                        piece *p) {
-    const mgpu_window_shape *window_shape = &conv_plan->form.window_shape;
-    p->form = conv_plan->form;
+    const mgpu_window_shape *window_shape = &plan->form.window_shape;
+    p->form = plan->form;
     for (int32_t n = (int32_t)mgpu_min(rows, mgpu_cudnn_most_rows(window_shape));
          n > 0 && !p->method; n = fewer(n)) {
         p->form.rows = n;
         p->in_bytes = staged_bytes(p, mgpu_cuda_in_elements(window_shape));
         p->out_bytes = staged_bytes(p, mgpu_cuda_out_elements(window_shape));
-        const int64_t room = conv_plan->workspace_bytes - p->in_bytes - p->out_bytes;
+        const int64_t room = plan->workspace_bytes - p->in_bytes - p->out_bytes;
         if (room >= 0)
             MGPU_TRY(mgpu_cudnn_choose(device, &p->form, room, p->planning, &p->method));
     }
     return MGPU_OK;
 }
 
-static mgpu_status size_conv_plan(mgpu_device *device, int64_t max_rows,
-                                  mgpu_cudnn_conv_plan *conv_plan, bool *found) {
+static mgpu_status size_conv_plan(mgpu_device *device, int64_t max_rows, mgpu_cudnn_conv_plan *plan,
+                                  bool *found) {
     piece one = {.planning = true, .staged = true};
-    piece largest = {.planning = true, .staged = conv_plan->widens};
+    piece largest = {.planning = true, .staged = plan->widens};
     for (int64_t limit = usual_limit; limit <= last_limit && !one.method; limit *= 4) {
-        conv_plan->workspace_bytes = limit;
-        MGPU_TRY(fit(device, conv_plan, 1, &one));
+        plan->workspace_bytes = limit;
+        MGPU_TRY(fit(device, plan, 1, &one));
     }
-    MGPU_TRY(fit(device, conv_plan, mgpu_max(max_rows, 1), &largest));
+    MGPU_TRY(fit(device, plan, mgpu_max(max_rows, 1), &largest));
     *found = one.method && largest.method;
     if (*found)
-        conv_plan->workspace_bytes = mgpu_max(bytes_of(&one), bytes_of(&largest));
+        plan->workspace_bytes = mgpu_max(bytes_of(&one), bytes_of(&largest));
     return MGPU_OK;
 }
 
@@ -82,18 +82,18 @@ static mgpu_status refuse(const mgpu_cudnn_form *form) {
  * every bf16 value, so widened images give the same GEMMs, on tensor cores, and a dw in fp32.
  * The other passes are widened only if they have no algorithm in bf16. */
 mgpu_status mgpu_cudnn_find_conv_plan(mgpu_device *device, const mgpu_conv *conv,
-                                      mgpu_cudnn_pass pass, mgpu_cudnn_conv_plan *conv_plan) {
+                                      mgpu_cudnn_pass pass, mgpu_cudnn_conv_plan *plan) {
     const bool bf16 = conv->precision == MGPU_PRECISION_BF16;
     bool found = false;
-    *conv_plan = (mgpu_cudnn_conv_plan){.form = {pass, conv->precision, conv->window_shape, 0}};
+    *plan = (mgpu_cudnn_conv_plan){.form = {pass, conv->precision, conv->window_shape, 0}};
     if (!bf16 || pass != MGPU_CUDNN_BACKWARD_FILTER)
-        MGPU_TRY(size_conv_plan(device, conv->max_rows, conv_plan, &found));
+        MGPU_TRY(size_conv_plan(device, conv->max_rows, plan, &found));
     if (bf16 && !found) {
-        conv_plan->form.precision = MGPU_PRECISION_TF32;
-        conv_plan->widens = true;
-        MGPU_TRY(size_conv_plan(device, conv->max_rows, conv_plan, &found));
+        plan->form.precision = MGPU_PRECISION_TF32;
+        plan->widens = true;
+        MGPU_TRY(size_conv_plan(device, conv->max_rows, plan, &found));
     }
-    return found ? MGPU_OK : refuse(&conv_plan->form);
+    return found ? MGPU_OK : refuse(&plan->form);
 }
 
 static mgpu_status copy(mgpu_device *device, mgpu_matrix from, mgpu_matrix to) {
@@ -138,12 +138,12 @@ static bool is_aligned(mgpu_matrix images, int64_t first) {
     return (uintptr_t)mgpu_matrix_rows(images, first, 1).data % 16 == 0;
 }
 
-mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *conv_plan,
+mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *plan,
                                      const mgpu_cudnn_work *work) {
     for (int64_t first = 0; first < work->in.rows;) {
-        piece p = {.staged = conv_plan->widens || !is_aligned(work->in, first) ||
+        piece p = {.staged = plan->widens || !is_aligned(work->in, first) ||
                              !is_aligned(work->out, first)};
-        MGPU_TRY(fit(device, conv_plan, work->in.rows - first, &p));
+        MGPU_TRY(fit(device, plan, work->in.rows - first, &p));
         if (!p.method)
             return refuse(&p.form);
         mgpu_cudnn_work part = *work;

@@ -11,10 +11,9 @@ typedef struct mgpu_cudnn_conv_plan {
     int64_t workspace_bytes;
 } mgpu_cudnn_conv_plan;
 
-/* The same convolution always gets the same conv plan, and a conv plan serves any number of rows.
- */
+/* The same convolution always gets the same plan, which serves any number of rows. */
 mgpu_status mgpu_cudnn_find_conv_plan(mgpu_device *device, const mgpu_conv *conv,
-                                      mgpu_cudnn_pass pass, mgpu_cudnn_conv_plan *conv_plan);
+                                      mgpu_cudnn_pass pass, mgpu_cudnn_conv_plan *plan);
 
 typedef struct mgpu_cudnn_work {
     mgpu_matrix in, out; /* x or dx, and y or dy */
@@ -23,7 +22,7 @@ typedef struct mgpu_cudnn_work {
     void *workspace;     /* the conv plan's; 256-byte aligned */
 } mgpu_cudnn_work;
 
-mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *conv_plan,
+mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *plan,
                                      const mgpu_cudnn_work *work);
 
 #endif

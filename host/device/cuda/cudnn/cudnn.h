@@ -5,8 +5,7 @@
 #include "host/device/cuda/cudnn/api.h"
 #include "host/device/cuda/spatial.h"
 
-/* The first call that succeeds loads the library and makes the device's handle. The rest need it.
- */
+/* Its first success loads the library and makes the device's handle. The rest need it. */
 mgpu_status mgpu_cudnn_open(mgpu_device *device);
 
 /* A repeatable way to do a form in its precision. It lasts as long as the device. */
