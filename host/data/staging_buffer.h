@@ -72,13 +72,9 @@ mgpu_status mgpu_staging_start_out(mgpu_staging_buffer *staging, mgpu_matrix fro
                                    mgpu_column_transform how, mgpu_matrix to);
 mgpu_status mgpu_staging_finish_out(mgpu_staging_buffer *staging, mgpu_status status);
 
-static inline bool mgpu_transform_only_scales(mgpu_column_transform how) {
-    return !how.subtract && !how.multiply && !how.add && !how.row_weights;
-}
-
 /* Whether the dense kernels can read such values by themselves. */
 static inline bool mgpu_transform_is_free(mgpu_dtype type, mgpu_column_transform how) {
-    return type != MGPU_F64 && mgpu_transform_only_scales(how);
+    return type != MGPU_F64 && !how.subtract && !how.multiply && !how.add && !how.row_weights;
 }
 
 #endif

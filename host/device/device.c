@@ -1,5 +1,6 @@
 #include "host/device/device.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "host/core/matrix.h"
@@ -27,7 +28,11 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
                  MAX_THREADS);
     MGPU_REQUIRE(o.io_threads >= 0 && o.io_threads <= MAX_THREADS,
                  "io_threads is %d, but must be from 0 to %d", o.io_threads, MAX_THREADS);
-    MGPU_TRY(mgpu_memory_check(&o));
+    MGPU_REQUIRE(o.memory_fraction > 0 && o.memory_fraction <= 1,
+                 "memory_fraction is %g, but must be above 0 and at most 1", o.memory_fraction);
+    MGPU_REQUIRE(o.memory_limit >= 0,
+                 "memory_limit is %" PRId64 ", but must be a number of bytes, or 0 for none",
+                 o.memory_limit);
 
     mgpu_device *d = calloc(1, sizeof *d);
     if (!d)

@@ -145,15 +145,6 @@ void mgpu_memory_close(mgpu_device *device) {
 
 /* ---- The cap ---- */
 
-mgpu_status mgpu_memory_check(const mgpu_device_options *o) {
-    MGPU_REQUIRE(o->memory_fraction > 0 && o->memory_fraction <= 1,
-                 "memory_fraction is %g, but must be above 0 and at most 1", o->memory_fraction);
-    MGPU_REQUIRE(o->memory_limit >= 0,
-                 "memory_limit is %" PRId64 ", but must be a number of bytes, or 0 for none",
-                 o->memory_limit);
-    return MGPU_OK;
-}
-
 mgpu_status mgpu_memory_open(mgpu_device *device, const mgpu_device_options *o) {
     const bool is_gpu = device->info.gpu >= 0;
     const int64_t total = device->info.memory_bytes;

@@ -6,8 +6,6 @@
 
 #define MGPU_DEFAULT_MEMORY_FRACTION 0.95
 
-mgpu_status mgpu_memory_check(const mgpu_device_options *options);
-
 /* Sets up the arena of a device that has been placed. */
 mgpu_status mgpu_memory_open(mgpu_device *device, const mgpu_device_options *options);
 void mgpu_memory_close(mgpu_device *device);

@@ -7,11 +7,6 @@
 /* Members may be on any devices, and be made and destroyed by any threads. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-void mgpu_family_found(mgpu_model *model) {
-    model->owner = model;
-    model->family = (mgpu_family){.next = model, .users = 1};
-}
-
 static const char *slash_after(const char *scope) {
     return *scope ? "/" : "";
 }

@@ -4,9 +4,6 @@
 
 #include "host/model/model_state.h"
 
-/* Makes a new model the owner of its variables, and a family of one. */
-void mgpu_family_found(mgpu_model *model);
-
 /* Fails if its name is taken. Does nothing for a NULL `beside`. */
 mgpu_status mgpu_family_join(mgpu_model *model, mgpu_model *beside);
 

@@ -248,7 +248,8 @@ mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
     m->device = device;
     m->network = *network;
     *network = (mgpu_network){0};
-    mgpu_family_found(m);
+    m->owner = m;
+    m->family = (mgpu_family){.next = m, .users = 1};
     m->info = (mgpu_model_info){.inputs = m->network.inputs,
                                 .outputs = m->network.outputs,
                                 .huber_delta = 1,

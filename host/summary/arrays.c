@@ -34,14 +34,12 @@ mgpu_status mgpu_image_check(const char *what, mgpu_image_shape shape, int64_t v
     MGPU_REQUIRE(shape.height >= 1 && shape.height <= MGPU_MAX_PNG_SIDE && shape.width >= 1 &&
                      shape.width <= MGPU_MAX_PNG_SIDE &&
                      (shape.channels == 1 || shape.channels == 3 || shape.channels == 4),
-                 "%s: an image of %" PRId64 " x %" PRId64 " x %d cannot be shown; the sides must "
-                 "be from 1 to %d, and the channels 1, 3 or 4",
-                 what, shape.height, shape.width, shape.channels, MGPU_MAX_PNG_SIDE);
-    const int64_t needed = shape.height * shape.width * shape.channels;
-    MGPU_REQUIRE(needed == values,
-                 "%s: an image of %" PRId64 " x %" PRId64 " x %d has %" PRId64
-                 " values, but a row has %" PRId64,
-                 what, shape.height, shape.width, shape.channels, needed, values);
+                 "%s: an image of %s cannot be shown; the sides must be from 1 to %d, and the "
+                 "channels 1, 3 or 4",
+                 what, mgpu_image_text_of(shape).text, MGPU_MAX_PNG_SIDE);
+    MGPU_REQUIRE(mgpu_image_values(shape) == values,
+                 "%s: an image of %s has %" PRId64 " values, but a row has %" PRId64, what,
+                 mgpu_image_text_of(shape).text, mgpu_image_values(shape), values);
     return MGPU_OK;
 }
 

@@ -47,14 +47,14 @@ mgpu_device_name mgpu_graph_device(const mgpu_device *device) {
     return name;
 }
 
-static void feed(drawing *d, const char *name) {
+static void connect_to(drawing *d, const char *name) {
     mgpu_graph_name *input = mgpu_buffer_grow(&d->inputs, sizeof *input);
     if (input)
         snprintf(input->text, sizeof input->text, "%s", name);
 }
 
-static void feed_stage(drawing *d, mgpu_stage stage, int layer) {
-    feed(d, mgpu_graph_name_of(d->network, stage, layer).text);
+static void connect_stage(drawing *d, mgpu_stage stage, int layer) {
+    connect_to(d, mgpu_graph_name_of(d->network, stage, layer).text);
 }
 
 static void add_message(drawing *d, Mgpu__Tf__Node *message) {
@@ -73,7 +73,7 @@ static void add_message(drawing *d, Mgpu__Tf__Node *message) {
     d->inputs.bytes = 0;
 }
 
-/* With the inputs that were fed since the last one. */
+/* With the inputs that were connected since the last one. */
 static void draw(drawing *d, vertex n) {
     Mgpu__Tf__Dimension rows = MGPU__TF__DIMENSION__INIT, cols = MGPU__TF__DIMENSION__INIT;
     rows.size = n.rows;
@@ -115,15 +115,15 @@ static const char *parameter_name(const drawing *d, int index) {
     return d->network->parameters.list[index].name;
 }
 
-static void feed_parameter(drawing *d, int index) {
+static void connect_parameter(drawing *d, int index) {
     if (index != MGPU_NO_PARAMETER)
-        feed(d, parameter_name(d, index));
+        connect_to(d, parameter_name(d, index));
 }
 
-static void feed_inputs_of(drawing *d, const mgpu_node *node) {
+static void connect_inputs_of(drawing *d, const mgpu_node *node) {
     for (int j = 0; j < node->input_count; j++) {
         const int value = node->in[j]->number;
-        feed_stage(d, value == 0 ? MGPU_STAGE_INPUTS : MGPU_STAGE_FORWARD, value - 1);
+        connect_stage(d, value == 0 ? MGPU_STAGE_INPUTS : MGPU_STAGE_FORWARD, value - 1);
     }
 }
 
@@ -138,9 +138,9 @@ static void draw_forward(drawing *d) {
         if (node->bias != MGPU_NO_PARAMETER)
             draw(d,
                  (vertex){parameter_name(d, node->bias), "VariableV2", 0, node->kernel_cols, NULL});
-        feed_inputs_of(d, node);
-        feed_parameter(d, node->kernel);
-        feed_parameter(d, node->bias);
+        connect_inputs_of(d, node);
+        connect_parameter(d, node->kernel);
+        connect_parameter(d, node->bias);
         const bool active = node->after.activation != MGPU_ACTIVATION_NONE;
         const bool dropout = node->after.dropout;
         char note[32];
@@ -163,18 +163,18 @@ static void draw_loss(drawing *d, mgpu_loss_kind loss) {
     const int64_t outputs = d->network->outputs;
     const bool labels = mgpu_score_takes_labels((mgpu_row_score)loss);
     draw(d, (vertex){"targets", "Placeholder", ANY_ROWS, labels ? 1 : outputs, NULL});
-    feed_stage(d, MGPU_STAGE_FORWARD, d->network->count - 1);
-    feed(d, "targets");
+    connect_stage(d, MGPU_STAGE_FORWARD, d->network->count - 1);
+    connect_to(d, "targets");
     draw_stage(d, MGPU_STAGE_LOSS, 0, (vertex){.op = ops[loss], .rows = ANY_ROWS, .cols = outputs});
 }
 
-static void feed_gradient_at(drawing *d, int i) {
+static void connect_gradient_at(drawing *d, int i) {
     const mgpu_network *n = d->network;
     if (i == n->count - 1)
-        feed_stage(d, MGPU_STAGE_LOSS, 0);
+        connect_stage(d, MGPU_STAGE_LOSS, 0);
     for (int reader = i + 1; reader < n->count; reader++)
         if (n->nodes[reader].in[0] == n->nodes[i].out || n->nodes[reader].in[1] == n->nodes[i].out)
-            feed_stage(d, MGPU_STAGE_INPUT_GRADIENT, reader);
+            connect_stage(d, MGPU_STAGE_INPUT_GRADIENT, reader);
 }
 
 static void draw_backward(drawing *d, const mgpu_optimizer *optimizer) {
@@ -182,15 +182,15 @@ static void draw_backward(drawing *d, const mgpu_optimizer *optimizer) {
     for (int i = 0; i < d->network->count; i++) {
         const mgpu_node *node = &d->network->nodes[i];
         if (any_below) {
-            feed_gradient_at(d, i);
-            feed_parameter(d, node->kernel);
+            connect_gradient_at(d, i);
+            connect_parameter(d, node->kernel);
             draw_stage(
                 d, MGPU_STAGE_INPUT_GRADIENT, i,
                 (vertex){.op = "InputGradient", .rows = ANY_ROWS, .cols = node->in[0]->cols});
         }
         if (mgpu_optimizer_trains_node(optimizer, &d->network->nodes[i])) {
-            feed_gradient_at(d, i);
-            feed_inputs_of(d, node);
+            connect_gradient_at(d, i);
+            connect_inputs_of(d, node);
             draw_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i,
                        (vertex){.op = "WeightGradient",
                                 .rows = node->kernel_rows,
@@ -200,7 +200,7 @@ static void draw_backward(drawing *d, const mgpu_optimizer *optimizer) {
     }
     for (int i = 0; i < d->network->count; i++)
         if (mgpu_optimizer_trains_node(optimizer, &d->network->nodes[i]))
-            feed_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i);
+            connect_stage(d, MGPU_STAGE_WEIGHT_GRADIENT, i);
     draw_stage(d, MGPU_STAGE_UPDATE, 0, (vertex){.op = "OptimizerUpdate"});
 }
 

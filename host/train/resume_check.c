@@ -84,16 +84,19 @@ static void note_differences(const json_t *theirs, json_t *ours, const char *acc
     }
 }
 
-mgpu_status mgpu_resume_check(const mgpu_stepper *s, const char *accepted, const json_t *model,
-                              const json_t *training, const char *path) {
+mgpu_status mgpu_resume_check(const mgpu_stepper *s, const char *accepted,
+                              const mgpu_tensors *contents, const json_t *training,
+                              const char *path) {
+    json_t *model = mgpu_checkpoint_json(contents, "model");
     const json_t *theirs[] = {model, json_object_get(training, "sampling"),
                               json_object_get(training, "optimizer")};
     json_t *ours = settings_json(s, model);
-    if (!ours)
-        return MGPU_OUT_OF_MEMORY("the trainer's settings");
     differences d = {"", ""};
     for (size_t i = 0; i < json_array_size(ours); i++)
         note_differences(theirs[i], json_array_get(ours, i), accepted, &d);
+    json_decref(model);
+    if (!ours)
+        return MGPU_OUT_OF_MEMORY("the trainer's settings");
     json_decref(ours);
     MGPU_REQUIRE(!*d.names,
                  "%s was trained with other settings: %s. Make them the same, or set the trainer's "

@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "host/checkpoint/checkpoint.h"
 #include "host/train/stepper.h"
 
 /* Checks the names in a trainer's accept_changes, and gives a copy from malloc. */
@@ -13,8 +14,9 @@ mgpu_status mgpu_resume_accept(const char *names, char **copy);
 /* What decides the rows and the dropout of each step, as a checkpoint holds it. */
 json_t *mgpu_sampling_json(const mgpu_stepper *stepper);
 
-/* `model` and `training` are those entries of the checkpoint. */
+/* `training` is that entry of the checkpoint. */
 mgpu_status mgpu_resume_check(const mgpu_stepper *stepper, const char *accepted,
-                              const json_t *model, const json_t *training, const char *path);
+                              const mgpu_tensors *contents, const json_t *training,
+                              const char *path);
 
 #endif

@@ -146,15 +146,6 @@ static void read_scores(const mgpu_hooks *hooks, const json_t *scores, mgpu_step
     }
 }
 
-static mgpu_status check_settings(const mgpu_trainer *t, const mgpu_tensors *contents,
-                                  const json_t *training, const char *path) {
-    json_t *model = mgpu_checkpoint_json(contents, "model");
-    const mgpu_status status =
-        mgpu_resume_check(&t->stepper, t->accepted_changes, model, training, path);
-    json_decref(model);
-    return status;
-}
-
 static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const json_t *training,
                            const char *path) {
     mgpu_optimizer *optimizer = &t->stepper.optimizer;
@@ -173,7 +164,7 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
                          path, state.skipped, state.step);
     MGPU_TRY(check_network(&t->stepper.model->network, contents, path));
     MGPU_TRY(check_optimizer(optimizer, training, path));
-    MGPU_TRY(check_settings(t, contents, training, path));
+    MGPU_TRY(mgpu_resume_check(&t->stepper, t->accepted_changes, contents, training, path));
     MGPU_TRY(mgpu_state_restore(t->stepper.model, optimizer, contents, path));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         t->stepper.model->standardizer[side].resumed = state.step > 0;

@@ -205,15 +205,6 @@ static mgpu_status run(mgpu_trainer *t) {
     return mgpu_trainer_call_hooks(t, ending(t));
 }
 
-/* The ranks know of a divergence together. Of anything else the others cannot be told, as they may
- * be at another step. */
-static mgpu_status run_or_abandon_ranks(mgpu_trainer *t) {
-    const mgpu_status status = run(t);
-    if (t->stepper.comm && status != MGPU_OK && t->host_state.stop_reason != MGPU_DIVERGED)
-        mgpu_comm_abandon(t->stepper.comm);
-    return status;
-}
-
 mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE(last_step >= 0, "last_step is negative (%" PRId64 ")", last_step);
@@ -224,8 +215,14 @@ mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
         "the trainer has neither a data set nor a source of batches; use mgpu_trainer_step");
     mgpu_trainer_enter(trainer);
     mgpu_status status = mgpu_trainer_start_run(trainer, last_step);
-    if (status == MGPU_OK)
-        status = run_or_abandon_ranks(trainer);
+    if (status == MGPU_OK) {
+        status = run(trainer);
+        /* The ranks know of a divergence together. Of anything else the others cannot be told, as
+         * they may be at another step. */
+        if (trainer->stepper.comm && status != MGPU_OK &&
+            trainer->host_state.stop_reason != MGPU_DIVERGED)
+            mgpu_comm_abandon(trainer->stepper.comm);
+    }
     trainer->progress.seconds = mgpu_seconds() - trainer->started;
     atomic_store(&trainer->stepper.stop, false);
     return mgpu_trainer_leave(trainer, status);

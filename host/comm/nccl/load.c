@@ -22,7 +22,9 @@ static mgpu_status open_library(bool callers, void **library) {
                      mgpu_last_error());
 }
 
-static mgpu_status find_functions(void *library, mgpu_nccl_api *api) {
+mgpu_status mgpu_nccl_load(mgpu_nccl_api *api, bool callers) {
+    void *library;
+    MGPU_TRY(open_library(callers, &library));
 #define ENTRY(name) {"nccl" #name, &api->name},
     const char *lacking =
         mgpu_library_find(library, (mgpu_library_function[]){MGPU_NCCL_FUNCTIONS(ENTRY){0}});
@@ -34,12 +36,6 @@ static mgpu_status find_functions(void *library, mgpu_nccl_api *api) {
     if (api->GetVersion(&version) == ncclSuccess && version >= NCCL_VERSION(2, 28, 0))
         mgpu_library_find(library, (mgpu_library_function[]){ENTRY(CommRevoke){0}});
     return MGPU_OK;
-}
-
-mgpu_status mgpu_nccl_load(mgpu_nccl_api *api, bool callers) {
-    void *library;
-    MGPU_TRY(open_library(callers, &library));
-    return find_functions(library, api);
 }
 
 mgpu_status mgpu_nccl_version(int *version) {

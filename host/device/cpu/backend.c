@@ -242,26 +242,23 @@ int mgpu_cpu_default_threads(void) {
                                      : (int)mgpu_min(threads, mgpu_core_allowance().amount);
 }
 
-static mgpu_device_info describe(int threads, int instruction_set) {
-    mgpu_device_info info = {.name = "cpu",
-                             .gpu = -1,
-                             .processors = threads > 0 ? threads : mgpu_cpu_default_threads(),
-                             .memory_bytes = mgpu_memory_allowance().amount};
-    snprintf(info.product, sizeof info.product, "%s", mgpu_cpu_instruction_set(instruction_set));
-    return info;
+static mgpu_status describe(int threads, mgpu_device_info *info, int *instruction_set) {
+    MGPU_TRY(choose_instruction_set(instruction_set));
+    *info = (mgpu_device_info){.name = "cpu",
+                               .gpu = -1,
+                               .processors = threads > 0 ? threads : mgpu_cpu_default_threads(),
+                               .memory_bytes = mgpu_memory_allowance().amount};
+    snprintf(info->product, sizeof info->product, "%s", mgpu_cpu_instruction_set(*instruction_set));
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_cpu_describe(mgpu_device_info *info) {
-    int instruction_set;
-    MGPU_TRY(choose_instruction_set(&instruction_set));
-    *info = describe(0, instruction_set);
-    return MGPU_OK;
+    return describe(0, info, &(int){0});
 }
 
 mgpu_status mgpu_cpu_open(mgpu_device *device, int threads) {
     int instruction_set;
-    MGPU_TRY(choose_instruction_set(&instruction_set));
-    device->info = describe(threads, instruction_set);
+    MGPU_TRY(describe(threads, &device->info, &instruction_set));
     threads = device->info.processors;
 
     /* In small pages, since most jobs touch little of the team's memory. */

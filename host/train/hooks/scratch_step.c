@@ -54,13 +54,9 @@ mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *s, mgpu_batch batch, 
     mgpu_device *device = s->stepper->device;
     MGPU_TRY(device->backend->clear(device, s->state, sizeof *s->state));
     s->plan.step_offset = step;
-    const mgpu_train_batch rows = {.inputs = batch.inputs,
-                                   .targets = batch.targets,
-                                   .rows = batch.rows,
-                                   .score = s->stepper->score,
-                                   .terms = s->stepper->terms,
-                                   .state = s->state,
-                                   .gradient_limit = INFINITY};
+    mgpu_train_batch rows = mgpu_stepper_train_batch(s->stepper, batch);
+    rows.state = s->state;
+    rows.gradient_limit = INFINITY;
     return s->plan.executor->find_gradients(&s->plan, &rows);
 }
 

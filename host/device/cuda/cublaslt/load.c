@@ -7,28 +7,18 @@
 #define LIBRARY_NAME NAME_OF_VERSION(CUBLAS_VER_MAJOR)
 
 /* The loader's path comes first, so that a cluster's module decides. */
-static mgpu_status open_library(mgpu_blaslt_api *api) {
+mgpu_status mgpu_blaslt_load(mgpu_blaslt_api *api) {
     api->library = mgpu_library_open(LIBRARY_NAME, MGPU_TOOLKIT_LIBRARIES "/" LIBRARY_NAME);
-    if (api->library)
-        return MGPU_OK;
-    return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
-                     "cuBLASLt did not load (%s); put the folder of " LIBRARY_NAME
-                     " on LD_LIBRARY_PATH",
-                     mgpu_last_error());
-}
-
-static mgpu_status find_functions(mgpu_blaslt_api *api) {
+    if (!api->library)
+        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
+                         "cuBLASLt did not load (%s); put the folder of " LIBRARY_NAME
+                         " on LD_LIBRARY_PATH",
+                         mgpu_last_error());
 #define ENTRY(name) {"cublasLt" #name, &api->name},
     const char *lacking =
         mgpu_library_find(api->library, (mgpu_library_function[]){MGPU_BLASLT_FUNCTIONS(ENTRY){0}});
     if (lacking)
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "cuBLASLt (" LIBRARY_NAME ") lacks %s", lacking);
-    return MGPU_OK;
-}
-
-mgpu_status mgpu_blaslt_load(mgpu_blaslt_api *api) {
-    MGPU_TRY(open_library(api));
-    MGPU_TRY(find_functions(api));
     int major = 0;
     MGPU_TRY(
         mgpu_blaslt_check(api, api->GetProperty(MAJOR_VERSION, &major), "reading its version"));
