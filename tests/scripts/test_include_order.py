@@ -69,3 +69,49 @@ class IncludeOrder(unittest.TestCase):
                 done = check(file, header)
                 self.assertEqual(done.returncode, 1)
                 self.assertIn(f"{file}:2: includes {header[1:-1]}", done.stdout)
+
+
+def check_tree(files):
+    with tempfile.TemporaryDirectory() as root:
+        for file, header in files.items():
+            path = Path(root, file)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"#include {header}\n" if "<" in header else f'#include "{header}"\n')
+        command = [sys.executable, SCRIPT, *files]
+        return subprocess.run(command, cwd=root, capture_output=True, text=True)
+
+
+class Circles(unittest.TestCase):
+    def test_names_each_include_of_a_circle_between_modules(self):
+        for folder, source, header in [
+            ("host/train", "c", "h"),
+            ("kernels/cuda/gemm", "cu", "cuh"),
+            ("tools/tool", "c", "h"),
+        ]:
+            circle = {
+                f"{folder}/a.{source}": f"{folder}/b.{header}",
+                f"{folder}/b.{header}": f"{folder}/c.{header}",
+                f"{folder}/c.{source}": f"{folder}/a.{header}",
+            }
+            with self.subTest(folder=folder):
+                done = check_tree({**circle, f"{folder}/d.{source}": f"{folder}/a.{header}"})
+                self.assertEqual(done.returncode, 1)
+                places = [f"{file}:1: includes {used}" for file, used in circle.items()]
+                self.assertCountEqual(done.stdout.splitlines()[:-1], places)
+
+    def test_follows_a_header_that_is_named_from_its_own_folder(self):
+        done = check_tree({"tools/tool/a.h": "b.h", "tools/tool/b.h": "a.h"})
+        self.assertIn("circle", done.stdout)
+
+    def test_a_vendor_s_header_may_share_a_name_with_ours(self):
+        files = {"host/core/api.h": "<lib.h>", "host/core/lib.h": "host/core/api.h"}
+        self.assertEqual(check_tree(files).returncode, 0)
+
+    def test_allows_a_module_its_own_header_and_a_shared_one(self):
+        files = {
+            "host/core/a.c": "host/core/a.h",
+            "host/core/a.h": "host/core/shared.h",
+            "host/core/b.c": "host/core/a.h",
+            "host/core/b.h": "host/core/shared.h",
+        }
+        self.assertEqual(check_tree(files).returncode, 0)

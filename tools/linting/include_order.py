@@ -1,10 +1,12 @@
-"""Checks that each of the given files includes only the layers below its own.
+"""Checks that each of the given files includes only the layers below its own, and in no circle.
 
 Run it from the repository's root, with paths relative to that.
 """
 
 import re
 import sys
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 # A folder may include itself and those before it.
@@ -40,6 +42,7 @@ FOR_TOOLS = (
 # No header that a tool reaches may define one of these.
 PRIVATE = re.compile(r"struct (mgpu_(comm|dataset|device|events|model|network|trainer)) \{")
 OURS = ("mgpu/", "include/", "kernels/", "host/", "tools/", "perf/", "tests/", "examples/")
+WITHOUT_CIRCLES = ("host", "kernels", "tools")
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)')
 
 
@@ -91,15 +94,40 @@ def problem_with(path: Path, header: str) -> str | None:
     return None
 
 
+def module_of(path: Path) -> str:
+    """A source file and the header of the same name are one module."""
+    return str(path.with_suffix(""))
+
+
+def find_circle(includes: dict[str, dict[str, str]]) -> list[str]:
+    """The places of includes that make a circle, given one for each module that each includes."""
+    try:
+        TopologicalSorter(includes).prepare()
+    except CycleError as error:
+        modules = error.args[1][::-1]
+        return [includes[user][used] for user, used in pairwise(modules)]
+    return []
+
+
 def main() -> int:
-    clean = True
+    problems = []
+    includes: dict[str, dict[str, str]] = {}
     for path in map(Path, sys.argv[1:]):
         for number, line in enumerate(path.read_text().splitlines(), 1):
-            found = INCLUDE.match(line)
-            if found and (problem := problem_with(path, found[1])):
-                print(f"{path}:{number}: includes {found[1]}: {problem}")
-                clean = False
-    return 0 if clean else 1
+            if not (found := INCLUDE.match(line)):
+                continue
+            place = f"{path}:{number}: includes {found[1]}"
+            if problem := problem_with(path, found[1]):
+                problems.append(f"{place}: {problem}")
+            beside = path.parent / found[1]
+            used = module_of(beside if '"' in found[0] and beside.is_file() else Path(found[1]))
+            if path.parts[0] in WITHOUT_CIRCLES and used != module_of(path):
+                includes.setdefault(module_of(path), {})[used] = place
+    if circle := find_circle(includes):
+        problems += [*circle, "these make a circle: move what they share into a header below them"]
+    for problem in problems:
+        print(problem)
+    return 1 if problems else 0
 
 
 if __name__ == "__main__":
