@@ -1,5 +1,5 @@
 # mgpu_local_architectures(<variable> <architecture>...) picks, from a rising list, the newest that
-# each of this machine's GPUs can run. With no GPU it picks the first, whose PTX runs on any.
+# each of this machine's GPUs can run. With no GPU it picks the first's PTX, which runs on any.
 function(mgpu_local_architectures variable)
     list(TRANSFORM ARGN REPLACE "-real" "" OUTPUT_VARIABLE candidates)
     list(GET candidates 0 oldest)
@@ -7,7 +7,7 @@ function(mgpu_local_architectures variable)
         OUTPUT_VARIABLE answer RESULT_VARIABLE status ERROR_QUIET TIMEOUT 30)
     string(REGEX MATCHALL "[0-9]+\\.[0-9]" gpus "${answer}")
     if(NOT status EQUAL 0 OR NOT gpus)
-        set(${variable} ${oldest} PARENT_SCOPE)
+        set(${variable} ${oldest}-virtual PARENT_SCOPE)
         return()
     endif()
     set(chosen "")

@@ -7,7 +7,7 @@ set(MGPU_NCCL AUTO CACHE STRING "Sum between GPUs with NCCL (found by NCCL_ROOT)
 set(MGPU_MPI AUTO CACHE STRING "Let the tools run under mpirun and srun: AUTO, ON or OFF")
 set(MGPU_FORTRAN AUTO CACHE STRING "Compile the Fortran module: AUTO, ON or OFF")
 set_property(CACHE MGPU_CUDNN MGPU_NCCL MGPU_MPI MGPU_FORTRAN PROPERTY STRINGS AUTO ON OFF)
-option(MGPU_LOCAL_GPUS "Build only for this machine's GPUs, as tools/quickstart does" OFF)
+option(MGPU_LOCAL_GPUS "Build quickly, and only for this machine's GPUs" OFF)
 option(MGPU_OPS_ONLY "Build only mgpu::ops, which needs just OpenMP and the CUDA runtime" OFF)
 
 # Someone who only wants to install needs no GoogleTest.

@@ -9,6 +9,9 @@ function(mgpu_add_instruction_set name lanes)
     mgpu_add_objects(mgpu_cpu_${name} ${simd_sources})
     target_compile_definitions(mgpu_cpu_${name} PRIVATE SIMD_PREFIX=mgpu_${name}_ LANES=${lanes})
     target_compile_options(mgpu_cpu_${name} PRIVATE ${ARGN})
+    if(MGPU_LOCAL_GPUS AND name MATCHES avx) # not always, since ccache would then miss
+        target_precompile_headers(mgpu_cpu_${name} PRIVATE <immintrin.h>)
+    endif()
 endfunction()
 
 mgpu_add_objects(mgpu_cpu chain_fit.c dispatch.c team.c)

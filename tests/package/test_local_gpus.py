@@ -32,8 +32,10 @@ class LocalGpus(unittest.TestCase):
         self.assertEqual(chosen("echo 10.3"), "100")
 
     def test_no_gpu_gets_the_oldest(self):
-        self.assertEqual(chosen(None), "75")
-        self.assertEqual(chosen("echo Driver/library version mismatch: 580.6; exit 18"), "75")
+        self.assertEqual(chosen(None), "75-virtual")
+        self.assertEqual(
+            chosen("echo Driver/library version mismatch: 580.6; exit 18"), "75-virtual"
+        )
 
 
 if __name__ == "__main__":

@@ -152,7 +152,7 @@ class Subdirectory(Case):
 class Clone(Case):
     def test_mgpu_train_outlives_its_clone(self):
         self.call("git", "clone", SOURCE.as_uri(), "clone")
-        options = ["-DMGPU_BUILD_TESTS=OFF", "-DCMAKE_CUDA_ARCHITECTURES=75"]
+        options = ["-DMGPU_BUILD_TESTS=OFF", "-DMGPU_LOCAL_GPUS=ON"]  # as tools/quickstart does
         self.build("clone", "clone/build", *options)
         self.call(CMAKE, "--install", "clone/build", "--prefix", self.root / "prefix")
         shutil.rmtree(self.root / "clone")
