@@ -84,19 +84,15 @@ static json_t *tensor_checksums(const mgpu_tensors *contents) {
     return sums;
 }
 
-mgpu_status mgpu_checkpoint_write_in(const mgpu_directory *folder, const char *path,
-                                     mgpu_tensors *contents) {
+mgpu_status mgpu_checkpoint_write(const mgpu_directory *folder, const char *path,
+                                  mgpu_tensors *contents) {
     char version[16];
     snprintf(version, sizeof version, "%d", MGPU_CHECKPOINT_VERSION);
     MGPU_TRY(mgpu_tensors_set_metadata(contents, VERSION_KEY, version));
     MGPU_TRY(mgpu_checkpoint_set_json(contents, TENSOR_SUMS_KEY, tensor_checksums(contents)));
     MGPU_TRY(
         mgpu_tensors_set_metadata(contents, METADATA_SUM_KEY, metadata_checksum(contents).text));
-    return mgpu_safetensors_write_in(folder, path, contents);
-}
-
-mgpu_status mgpu_checkpoint_write(const char *path, mgpu_tensors *contents) {
-    return mgpu_checkpoint_write_in(NULL, path, contents);
+    return mgpu_safetensors_write(folder, path, contents);
 }
 
 /* ---- Reading ---- */

@@ -9,9 +9,8 @@
 enum { MGPU_CHECKPOINT_VERSION = 1 };
 
 /* Adds the version and the checksums to the metadata, and writes atomically. */
-mgpu_status mgpu_checkpoint_write(const char *path, mgpu_tensors *contents);
-mgpu_status mgpu_checkpoint_write_in(const mgpu_directory *folder, const char *path,
-                                     mgpu_tensors *contents);
+mgpu_status mgpu_checkpoint_write(const mgpu_directory *folder, const char *path,
+                                  mgpu_tensors *contents);
 
 /* MGPU_ERROR_DATA if the file is damaged or no checkpoint, and MGPU_ERROR_UNSUPPORTED if its format
  * is newer. On failure `contents` is left empty. */

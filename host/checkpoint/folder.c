@@ -162,7 +162,7 @@ json_t *mgpu_folder_record(const char *folder) {
 
 mgpu_status mgpu_folder_write(const mgpu_lock *lock, int64_t step, mgpu_tensors *contents) {
     MGPU_TRY(mgpu_lock_check(lock));
-    return mgpu_checkpoint_write_in(&lock->folder, name_of(step, "").text, contents);
+    return mgpu_checkpoint_write(&lock->folder, name_of(step, "").text, contents);
 }
 
 /* Removes the files whose names `chosen` picks. */

@@ -81,7 +81,7 @@ mgpu_status mgpu_model_save(mgpu_model *model, const char *path) {
     mgpu_tensors contents = {0};
     mgpu_status status = mgpu_state_add_model(model, &contents);
     if (status == MGPU_OK)
-        status = mgpu_checkpoint_write(path, &contents);
+        status = mgpu_checkpoint_write(NULL, path, &contents);
     mgpu_tensors_free(&contents);
     return status == MGPU_OK ? mgpu_model_check_saved(model, path) : status;
 }

@@ -134,8 +134,13 @@ static mgpu_status keep_failure(mgpu_comm *comm, mgpu_status status) {
 
 mgpu_status mgpu_comm_start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
     MGPU_TRY(usable(comm));
-    if (comm->info.device->info.gpu >= 0)
-        MGPU_TRY(mgpu_gpu_refuse_capture(comm->info.device));
+    mgpu_device *device = comm->info.device;
+    bool capturing;
+    MGPU_TRY(device->backend->is_capturing(device, &capturing));
+    MGPU_REQUIRE(!capturing,
+                 "the stream of %s is being captured, and an all-reduce cannot be; call it between "
+                 "graphs",
+                 device->info.name);
     return count == 0
                ? MGPU_OK
                : keep_failure(comm, comm->transport->start_all_reduce(comm, values, count, last));

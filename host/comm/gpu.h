@@ -15,14 +15,12 @@ typedef struct mgpu_gpu_identity {
 mgpu_status mgpu_gpu_identify(const mgpu_device *device, mgpu_gpu_identity *identity);
 mgpu_status mgpu_gpu_pin(const mgpu_device *device, int64_t bytes, void **memory);
 void mgpu_gpu_unpin(const mgpu_device *device, void *memory);
-mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device);
 
 #else /* no device is a GPU, so none of them is reached */
 
 #define mgpu_gpu_identify(device, identity) MGPU_ERROR_UNSUPPORTED
 #define mgpu_gpu_pin(device, bytes, memory) MGPU_ERROR_UNSUPPORTED
 #define mgpu_gpu_unpin(device, memory) ((void)0)
-#define mgpu_gpu_refuse_capture(device) MGPU_ERROR_UNSUPPORTED
 
 #endif
 

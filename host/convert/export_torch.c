@@ -19,7 +19,7 @@ static mgpu_status write_torch(const mgpu_plain *plain, const char *path, const 
     MGPU_TRY(status);
     MGPU_TRY(mgpu_tensors_set_metadata(out, "format", "pt"));
     MGPU_TRY(mgpu_make_folders_for(path));
-    MGPU_TRY(mgpu_safetensors_write(path, out));
+    MGPU_TRY(mgpu_safetensors_write(NULL, path, out));
     mgpu_log(logger, MGPU_LOG_INFO, "wrote %s from %s", path, source->path.text);
     mgpu_log(logger, MGPU_LOG_INFO, "it loads into %s", mgpu_tensors_metadata(out, "module"));
     mgpu_plain_log_input_scale(plain, logger);

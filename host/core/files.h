@@ -69,12 +69,9 @@ typedef struct mgpu_bytes {
 } mgpu_bytes;
 
 /* Writes the pieces to "<path>.tmp-<process>-<n>", syncs, renames, and syncs the folder.
- * A failure leaves no temporary file. */
-mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count);
-
-/* The same in a folder that is held open, where `path` is the file's name. NULL is as above. */
-mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
-                               const mgpu_bytes *pieces, int64_t count);
+ * A failure leaves no temporary file. `path` starts at `folder`, which may be NULL. */
+mgpu_status mgpu_write_file(const mgpu_directory *folder, const char *path,
+                            const mgpu_bytes *pieces, int64_t count);
 
 /* The same steps, for contents that come bit by bit. It borrows `folder` and `path`. Zeroed, it
  * holds nothing. */

@@ -81,8 +81,8 @@ void mgpu_staged_discard(mgpu_staged_file *file) {
     file->open = false;
 }
 
-mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
-                               const mgpu_bytes *pieces, int64_t count) {
+mgpu_status mgpu_write_file(const mgpu_directory *folder, const char *path,
+                            const mgpu_bytes *pieces, int64_t count) {
     mgpu_staged_file file;
     mgpu_status status = mgpu_staged_open(&file, folder, path);
     for (int64_t i = 0; status == MGPU_OK && i < count; i++)
@@ -91,10 +91,6 @@ mgpu_status mgpu_write_file_in(const mgpu_directory *folder, const char *path,
         status = mgpu_staged_commit(&file);
     mgpu_staged_discard(&file);
     return status;
-}
-
-mgpu_status mgpu_write_file(const char *path, const mgpu_bytes *pieces, int64_t count) {
-    return mgpu_write_file_in(NULL, path, pieces, count);
 }
 
 size_t mgpu_name_without_temporary(const char *name) {

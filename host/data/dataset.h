@@ -3,6 +3,7 @@
 #define MGPU_HOST_DATA_DATASET_H
 
 #include "host/device/device.h"
+#include "kernels/random.h"
 #include "mgpu/dataset.h"
 
 typedef struct mgpu_stream_loader mgpu_stream_loader;
@@ -28,7 +29,9 @@ struct mgpu_dataset {
 };
 
 /* A sample is the start of the order that this key gives. Epochs have the keys from 0. */
-uint64_t mgpu_dataset_sample_key(uint64_t seed);
+static inline uint64_t mgpu_dataset_sample_key(uint64_t seed) {
+    return mgpu_order_key(seed, -1);
+}
 
 /* For labels in host memory. */
 static inline int32_t mgpu_label_of(mgpu_matrix labels, int64_t row) {
@@ -41,13 +44,5 @@ typedef struct mgpu_batch {
     mgpu_rows inputs, targets;
     int64_t rows;
 } mgpu_batch;
-
-/* That a network with so many inputs on this device can read the data set. */
-mgpu_status mgpu_dataset_check_inputs(const mgpu_dataset *dataset, const mgpu_device *device,
-                                      int64_t inputs);
-
-/* That a network of this shape on this device can be scored on the data set with this loss. */
-mgpu_status mgpu_dataset_check_fit(const mgpu_dataset *dataset, const mgpu_device *device,
-                                   int64_t inputs, int64_t outputs, mgpu_loss_kind loss);
 
 #endif

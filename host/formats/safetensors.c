@@ -244,13 +244,13 @@ static mgpu_status write_pieces(const mgpu_directory *folder, const char *path, 
         pieces[HEADER_PIECES + i] = (mgpu_bytes){array->data, mgpu_array_bytes(array)};
     }
     const mgpu_status status =
-        mgpu_write_file_in(folder, path, pieces, HEADER_PIECES + contents->count);
+        mgpu_write_file(folder, path, pieces, HEADER_PIECES + contents->count);
     free(pieces);
     return status;
 }
 
-mgpu_status mgpu_safetensors_write_in(const mgpu_directory *folder, const char *path,
-                                      const mgpu_tensors *contents) {
+mgpu_status mgpu_safetensors_write(const mgpu_directory *folder, const char *path,
+                                   const mgpu_tensors *contents) {
     json_t *header = json_object();
     mgpu_status status = fill_header(path, contents, header);
     char *text = json_dumps(header, JSON_COMPACT);
@@ -263,8 +263,4 @@ mgpu_status mgpu_safetensors_write_in(const mgpu_directory *folder, const char *
         status = write_pieces(folder, path, text, contents);
     free(text);
     return status;
-}
-
-mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *contents) {
-    return mgpu_safetensors_write_in(NULL, path, contents);
 }

@@ -16,9 +16,8 @@ mgpu_status mgpu_safetensors_read_if(const char *path, mgpu_metadata_check check
 /* The header's metadata alone, with no tensors. */
 mgpu_status mgpu_safetensors_read_metadata(const char *path, mgpu_tensors *contents);
 
-/* Atomic: see mgpu_write_file and mgpu_write_file_in. */
-mgpu_status mgpu_safetensors_write(const char *path, const mgpu_tensors *contents);
-mgpu_status mgpu_safetensors_write_in(const mgpu_directory *folder, const char *path,
-                                      const mgpu_tensors *contents);
+/* Atomic: see mgpu_write_file, also for `folder`. */
+mgpu_status mgpu_safetensors_write(const mgpu_directory *folder, const char *path,
+                                   const mgpu_tensors *contents);
 
 #endif

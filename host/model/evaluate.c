@@ -1,12 +1,54 @@
 /* Evaluating, a pass at a time. */
+#include <math.h>
+#include <stdlib.h>
+
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
+#include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "host/data/batch_reader.h"
 #include "host/data/data_placement.h"
 #include "host/data/shard.h"
-#include "host/model/binary_accuracy.h"
 #include "host/model/model.h"
+
+/* A sigmoid's output above 0 says yes, as a target above 1/2 does. The loss's kernels count only
+ * labels, so the host counts these. `host` has room for both matrices, and then a byte a value. */
+static mgpu_status count_correct(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix targets,
+                                 float *host, mgpu_loss_sums *sums) {
+    const int64_t values = targets.rows * targets.cols;
+    float *z = host + values;
+    uint8_t *truths = (uint8_t *)z + mgpu_matrix_span(outputs);
+    MGPU_TRY(mgpu_device_copy(device, host, targets.data, mgpu_matrix_span(targets)));
+    MGPU_TRY(mgpu_device_copy(device, z, outputs.data, mgpu_matrix_span(outputs)));
+    for (int64_t row = 0, i = 0; row < outputs.rows; row++) {
+        for (int64_t col = 0; col < outputs.cols; col++, i++) {
+            const bool truth = isgreater(host[i], 0.5f);
+            truths[i] = truth;
+            sums->correct += truth == (bool)isgreater(z[row * outputs.row_stride + col], 0.0f);
+        }
+    }
+    sums->rows += values;
+    return mgpu_device_copy(device, targets.data, truths, values);
+}
+
+/* Adds each value of a pass to `rows` of the sums, and the right ones to `correct`. `truths` are
+ * the targets as MGPU_U8 in the staging buffer, which `targets` must not lie in. Waits. */
+static mgpu_status add_binary_accuracy(mgpu_staging_buffer *staging, mgpu_matrix outputs,
+                                       mgpu_rows targets, mgpu_loss_sums *sums,
+                                       mgpu_matrix *truths) {
+    const int64_t rows = outputs.rows, cols = outputs.cols;
+    const mgpu_matrix packed = mgpu_matrix_packed(staging->floats, MGPU_F32, rows, cols);
+    *truths = mgpu_matrix_packed(staging->floats, MGPU_U8, rows, cols);
+    MGPU_TRY(
+        mgpu_rows_convert(staging->device, targets, (mgpu_column_transform){.scale = 1}, packed));
+    float *host =
+        malloc((size_t)(mgpu_matrix_span(packed) + mgpu_matrix_span(outputs) + rows * cols));
+    if (!host)
+        return MGPU_OUT_OF_MEMORY("the scores");
+    const mgpu_status status = count_correct(staging->device, outputs, packed, host, sums);
+    free(host);
+    return status;
+}
 
 /* Labels are read as they are. */
 static mgpu_status convert_batch(mgpu_model *model, mgpu_batch *batch) {
@@ -34,8 +76,8 @@ static mgpu_status score_pass(mgpu_model *model, mgpu_batch_reader *reader, int6
         return mgpu_regression_metrics_add(&model->regression_metrics, outputs, batch.targets);
     mgpu_matrix labels;
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
-        MGPU_TRY(mgpu_binary_accuracy_add(&model->stagings[MGPU_SIDE_TARGETS], outputs,
-                                          stored.targets, &model->binary_accuracy, &labels));
+        MGPU_TRY(add_binary_accuracy(&model->stagings[MGPU_SIDE_TARGETS], outputs, stored.targets,
+                                     &model->binary_accuracy, &labels));
     else
         labels = mgpu_batch_reader_labels(reader, position, rows);
     return after_pass ? after_pass(context, labels, outputs) : MGPU_OK;
@@ -64,8 +106,7 @@ static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, m
                                mgpu_pass_fn after_pass, void *context) {
     int64_t pass_rows;
     MGPU_TRY(find_pass_rows(model, dataset, &pass_rows));
-    MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
-                                    model->network.outputs, loss));
+    MGPU_TRY(mgpu_model_check_fit(model, dataset, loss));
     MGPU_TRY(mgpu_model_check_loss(model, loss));
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     model->evaluation.terms.huber_delta = model->owner->info.huber_delta;

@@ -3,7 +3,7 @@
 #define MGPU_HOST_MODEL_MODEL_H
 
 #include "host/model/family.h"
-#include "host/model/input_scale.h"
+#include "host/model/inputs.h"
 #include "host/model/integrity.h"
 #include "host/model/standardizer.h"
 

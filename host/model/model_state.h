@@ -62,7 +62,7 @@ struct mgpu_model {
     mgpu_section_buffer *section_buffers;
     mgpu_score_sums evaluation;
     mgpu_regression_metrics regression_metrics;
-    mgpu_loss_sums binary_accuracy; /* see binary_accuracy.h */
+    mgpu_loss_sums binary_accuracy; /* of a sigmoid's outputs; the host counts it */
 };
 
 #endif

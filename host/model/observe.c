@@ -127,7 +127,7 @@ static mgpu_status observe_batches(mgpu_model *model, mgpu_batch_reader *reader,
 
 static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *dataset, sides wanted) {
     MGPU_TRY(check_model(model));
-    MGPU_TRY(mgpu_dataset_check_inputs(dataset, model->device, model->network.inputs));
+    MGPU_TRY(mgpu_model_check_inputs(model, dataset));
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     if (has_side(wanted, MGPU_SIDE_TARGETS))
         MGPU_TRY(mgpu_targets_check(MGPU_SCORE_MSE, dataset->targets, model->network.outputs));

@@ -4,7 +4,6 @@
 
 #include "host/core/matrix.h"
 #include "host/device/device.h"
-#include "host/ops/optimizer_options.h"
 
 /* `options` may be NULL, for neither an activation nor dropout. */
 mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_nonlinearity *f);
@@ -35,5 +34,9 @@ mgpu_status mgpu_thresholds_check(int thresholds);
 
 /* NULL is accepted, as no scratch memory. */
 mgpu_status mgpu_scratch_check(const void *scratch, int64_t bytes, int64_t needed);
+
+/* `options` may be NULL, for the defaults. */
+mgpu_status mgpu_optimizer_rule_from(const mgpu_optimizer_options *options,
+                                     mgpu_optimizer_options *rule);
 
 #endif

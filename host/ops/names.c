@@ -58,3 +58,8 @@ const char *mgpu_optimizer_name(mgpu_optimizer_kind kind) {
 const char *mgpu_side_name(mgpu_side side) {
     return side == MGPU_SIDE_INPUTS ? "inputs" : "targets";
 }
+
+const char *mgpu_schedule_name(mgpu_schedule schedule) {
+    static const char *const names[] = {"constant", "step", "cosine", "linear"};
+    return (size_t)schedule < sizeof names / sizeof *names ? names[schedule] : NULL;
+}

@@ -8,6 +8,7 @@
 const char *mgpu_activation_name(mgpu_activation activation);
 const char *mgpu_loss_name(mgpu_loss_kind loss);
 const char *mgpu_optimizer_name(mgpu_optimizer_kind kind);
+const char *mgpu_schedule_name(mgpu_schedule schedule);
 
 #define MGPU_SIDES 2 /* no enumerator, as GCC warns of comparing one with a mgpu_side */
 

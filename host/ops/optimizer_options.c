@@ -1,9 +1,10 @@
-#include "host/ops/optimizer_options.h"
-
+/* An optimizer's options, and their checks. */
 #include <float.h>
 #include <inttypes.h>
 
 #include "host/core/options.h"
+#include "host/ops/checks.h"
+#include "host/ops/names.h"
 #include "kernels/optimizer.h"
 
 void mgpu_optimizer_options_init(mgpu_optimizer_options *options, size_t size) {
@@ -17,11 +18,6 @@ void mgpu_optimizer_options_init(mgpu_optimizer_options *options, size_t size) {
                                                     .weight_decay = 0.01,
                                                     .decay_factor = 0.1};
     mgpu_options_init(options, size, &defaults);
-}
-
-const char *mgpu_schedule_name(mgpu_schedule schedule) {
-    static const char *const names[] = {"constant", "step", "cosine", "linear"};
-    return (size_t)schedule < sizeof names / sizeof *names ? names[schedule] : NULL;
 }
 
 static mgpu_status check_decay_rate(const char *name, double value) {

@@ -20,8 +20,8 @@ static mgpu_status save(const char *folder, const char *name, mgpu_buffer *conte
     if (status == MGPU_OK)
         status = mgpu_make_folders(folder);
     if (status == MGPU_OK)
-        status =
-            mgpu_write_file(path.text, &(mgpu_bytes){contents->data, (int64_t)contents->bytes}, 1);
+        status = mgpu_write_file(NULL, path.text,
+                                 &(mgpu_bytes){contents->data, (int64_t)contents->bytes}, 1);
     mgpu_buffer_free(contents);
     return status;
 }

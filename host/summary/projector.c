@@ -256,8 +256,8 @@ static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_
     const mgpu_network *network = &model->network;
     const bool classes = mgpu_dtype_is_label(dataset->targets.type);
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
-    MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, network->inputs, network->outputs,
-                                    classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
+    MGPU_TRY(
+        mgpu_model_check_fit(model, dataset, classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
     MGPU_TRY(size(j, name, dataset->rows, network->nodes[layer].out->cols, network->inputs));
     MGPU_TRY(classes ? require_words(j, network->outputs, "classes")
                      : require_words(j, dataset->rows, "rows"));

@@ -22,12 +22,6 @@ mgpu_model_outline mgpu_model_outline_of(const mgpu_model *model) {
     return o;
 }
 
-mgpu_status mgpu_model_check_fit(const mgpu_model *model, const mgpu_dataset *dataset,
-                                 mgpu_loss_kind loss) {
-    return mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
-                                  model->network.outputs, loss);
-}
-
 int64_t mgpu_dataset_sampled_row(int64_t position, int64_t rows, uint64_t seed) {
     return mgpu_permute(position, rows, mgpu_dataset_sample_key(seed));
 }

@@ -7,7 +7,7 @@
 #include "host/comm/watchdog.h"
 #include "host/core/mapping.h"
 #include "host/device/dry_run.h"
-#include "host/model/input_scale.h"
+#include "host/model/inputs.h"
 #include "host/ops/names.h"
 #include "host/summary/curves.h"
 #include "host/train/results.h"
@@ -20,10 +20,6 @@ typedef struct mgpu_model_outline {
 } mgpu_model_outline;
 
 mgpu_model_outline mgpu_model_outline_of(const mgpu_model *model);
-
-/* That mgpu_model_evaluate would accept these. */
-mgpu_status mgpu_model_check_fit(const mgpu_model *model, const mgpu_dataset *dataset,
-                                 mgpu_loss_kind loss);
 
 /* The row at `position` in the order from which a data set with that seed draws its sample. */
 int64_t mgpu_dataset_sampled_row(int64_t position, int64_t rows, uint64_t seed);

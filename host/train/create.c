@@ -31,8 +31,7 @@ static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
     if (dataset) {
         MGPU_REQUIRE(!o->comm && !o->source, "comm and source are for a trainer with no data set; "
                                              "give a data set its ranks as you make it");
-        MGPU_TRY(mgpu_dataset_check_fit(dataset, model->device, model->network.inputs,
-                                        model->network.outputs, o->loss));
+        MGPU_TRY(mgpu_model_check_fit(model, dataset, o->loss));
         MGPU_TRY(mgpu_model_check_scale(model, dataset));
     }
     MGPU_REQUIRE(!o->comm || mgpu_comm_describe(o->comm)->device == model->device,

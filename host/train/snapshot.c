@@ -9,7 +9,7 @@
 #include "host/checkpoint/state.h"
 #include "host/formats/json.h"
 #include "host/network/compare.h"
-#include "host/ops/optimizer_options.h"
+#include "host/ops/names.h"
 #include "host/train/resume_check.h"
 #include "host/train/trainer.h"
 
@@ -95,7 +95,7 @@ mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
     mgpu_tensors contents = {0};
     mgpu_status status = mgpu_snapshot_take(trainer, &contents);
     if (status == MGPU_OK)
-        status = mgpu_checkpoint_write(path, &contents);
+        status = mgpu_checkpoint_write(NULL, path, &contents);
     mgpu_tensors_free(&contents);
     return status == MGPU_OK ? mgpu_model_check_saved(trainer->stepper.model, path) : status;
 }

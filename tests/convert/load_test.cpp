@@ -112,7 +112,7 @@ protected:
             ok(mgpu_tensors_add(&file, name.c_str(), table.rows == 1 ? &vector : &matrix, &data));
             std::copy(table.values.begin(), table.values.end(), static_cast<double *>(data));
         }
-        ok(mgpu_safetensors_write(path.c_str(), &file));
+        ok(mgpu_safetensors_write(nullptr, path.c_str(), &file));
         mgpu_tensors_free(&file);
     }
 

@@ -56,7 +56,7 @@ using Files = InFolder;
 
 mgpu_status write_text(const std::string &path, const std::string &text) {
     const mgpu_bytes piece = {text.data(), static_cast<int64_t>(text.size())};
-    return mgpu_write_file(path.c_str(), &piece, 1);
+    return mgpu_write_file(nullptr, path.c_str(), &piece, 1);
 }
 
 TEST_F(Files, ReplacesAndHonoursTheUmask) {
@@ -274,7 +274,7 @@ protected:
 
 TEST_F(Safetensors, ReadsAnyLayoutAndWritesItBack) {
     ASSERT_EQ(read(mixed), MGPU_OK) << mgpu_last_error();
-    ASSERT_EQ(mgpu_safetensors_write(path.c_str(), &contents), MGPU_OK);
+    ASSERT_EQ(mgpu_safetensors_write(nullptr, path.c_str(), &contents), MGPU_OK);
     const std::string written = read_file(path);
     EXPECT_EQ(written[0] % 8, 0);
     for (const std::string &bytes : {mixed, written}) {
@@ -324,8 +324,8 @@ TEST_F(Safetensors, WritesNoFileWithANameTwice) {
     void *data = nullptr;
     ASSERT_EQ(mgpu_tensors_add(&contents, "a", &scalar, &data), MGPU_OK);
     ASSERT_EQ(mgpu_tensors_add(&contents, "a", &scalar, &data), MGPU_OK);
-    EXPECT_TRUE(failed_with(mgpu_safetensors_write(path.c_str(), &contents), MGPU_ERROR_ARGUMENT,
-                            "name a is taken"));
+    EXPECT_TRUE(failed_with(mgpu_safetensors_write(nullptr, path.c_str(), &contents),
+                            MGPU_ERROR_ARGUMENT, "name a is taken"));
     EXPECT_EQ(files_in_folder(), 0);
 }
 

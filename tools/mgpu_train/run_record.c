@@ -110,7 +110,7 @@ static mgpu_status write_record(run_record *r, bool ended, const char *error) {
     if (!text)
         return MGPU_OUT_OF_MEMORY(MGPU_RUN_RECORD_NAME);
     const mgpu_bytes pieces[] = {{text, (int64_t)strlen(text)}, {"\n", 1}};
-    const mgpu_status status = mgpu_write_file_in(&lock->folder, MGPU_RUN_RECORD_NAME, pieces, 2);
+    const mgpu_status status = mgpu_write_file(&lock->folder, MGPU_RUN_RECORD_NAME, pieces, 2);
     free(text);
     return status;
 }

@@ -20,15 +20,3 @@ void mgpu_gpu_unpin(const mgpu_device *device, void *memory) {
     if (mgpu_cuda_enter(device) == MGPU_OK)
         mgpu_cuda_leave(device, mgpu_cuda_check(cudaFreeHost(memory), "cudaFreeHost"));
 }
-
-mgpu_status mgpu_gpu_refuse_capture(const mgpu_device *device) {
-    MGPU_TRY(mgpu_cuda_enter(device));
-    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    const cudaError_t error = cudaStreamIsCapturing(mgpu_cuda_stream(device), &capture);
-    MGPU_TRY(mgpu_cuda_leave(device, mgpu_cuda_check(error, "cudaStreamIsCapturing")));
-    MGPU_REQUIRE(capture == cudaStreamCaptureStatusNone,
-                 "the stream of %s is being captured, and an all-reduce cannot be; call it between "
-                 "graphs",
-                 device->info.name);
-    return MGPU_OK;
-}

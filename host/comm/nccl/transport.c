@@ -10,7 +10,7 @@
 #include "host/comm/gpu.h"
 #include "host/comm/nccl/lifecycle.h"
 #include "host/comm/timeout.h"
-#include "host/device/cuda/kernels.h"
+#include "host/device/cuda/state.h"
 
 typedef struct nccl_state {
     mgpu_nccl_link link; /* its `nccl` is NULL until connected, and once abandoned */

@@ -1,6 +1,5 @@
 /* The runtime cannot list a program's kernels, and many of ours are instances of templates. So the
  * build sends nvcc's registration of each through this file. */
-#include "host/device/cuda/kernels.h"
 
 #include "host/device/cuda/state.h"
 

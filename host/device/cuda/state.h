@@ -120,6 +120,9 @@ mgpu_status mgpu_cuda_record_timer_event(mgpu_device *device, mgpu_timer_event *
 mgpu_status mgpu_cuda_time_between(mgpu_device *device, mgpu_timer_event from, mgpu_timer_event to,
                                    double *seconds);
 
+/* kernels.c: loads on the current GPU what CUDA would otherwise load at each first launch. */
+mgpu_status mgpu_cuda_load_every_kernel(void);
+
 /* graph.c */
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
 void mgpu_cuda_forget(mgpu_device *device, mgpu_replayable_step *replayable);

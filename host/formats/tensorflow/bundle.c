@@ -91,7 +91,7 @@ static mgpu_status write_bundle(const char *prefix, const mgpu_tensors *contents
     records[count] = (mgpu_tf_record){{"", 0}, pack_header(&values[count])};
     mgpu_path path;
     MGPU_TRY(mgpu_path_format(&path, "%s.data-00000-of-00001", prefix));
-    MGPU_TRY(mgpu_write_file(path.text, data, count));
+    MGPU_TRY(mgpu_write_file(NULL, path.text, data, count));
     MGPU_TRY(mgpu_path_format(&path, "%s.index", prefix));
     return mgpu_tf_table_write(path.text, records, count + 1);
 }

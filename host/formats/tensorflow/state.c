@@ -221,8 +221,9 @@ static mgpu_status rewrite_state(const char *path, char *old, const char *name, 
     if (!print_state(text, old, name))
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "%s is not TensorFlow's state file; move it, or use another folder", path);
-    return text->failed ? MGPU_OUT_OF_MEMORY(path)
-                        : mgpu_write_file(path, &(mgpu_bytes){text->data, (int64_t)text->bytes}, 1);
+    return text->failed
+               ? MGPU_OUT_OF_MEMORY(path)
+               : mgpu_write_file(NULL, path, &(mgpu_bytes){text->data, (int64_t)text->bytes}, 1);
 }
 
 mgpu_status mgpu_tf_set_latest(const char *prefix) {

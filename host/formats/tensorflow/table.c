@@ -240,7 +240,7 @@ mgpu_status mgpu_tf_table_write(const char *path, mgpu_tf_record *records, int64
     uint8_t *footer = put_block(index, &data_block, 1);
     put_handle(put_handle(footer, file, metaindex, index), file, index, footer);
     const uint8_t *end = put_bytes(footer + HANDLES_BYTES, &magic, sizeof magic);
-    const mgpu_status status = mgpu_write_file(path, &(mgpu_bytes){file, end - file}, 1);
+    const mgpu_status status = mgpu_write_file(NULL, path, &(mgpu_bytes){file, end - file}, 1);
     free(file);
     return status;
 }

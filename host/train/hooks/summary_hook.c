@@ -241,8 +241,7 @@ static mgpu_status check(const mgpu_stepper *stepper, const mgpu_summary_options
     if (!o->test_set)
         return MGPU_OK;
     MGPU_TRY(mgpu_model_check_scale(stepper->model, o->test_set));
-    return mgpu_dataset_check_fit(o->test_set, stepper->device, network->inputs, network->outputs,
-                                  (mgpu_loss_kind)stepper->score);
+    return mgpu_model_check_fit(stepper->model, o->test_set, (mgpu_loss_kind)stepper->score);
 }
 
 /* Large images get fewer tiles, and one beyond the limit by itself gets no montage. */

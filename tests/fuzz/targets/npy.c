@@ -18,7 +18,7 @@ static void check_round_trip(const char *path) {
         CHECK_OK(mgpu_npy_add_header(&header, &array, is_text));
         const mgpu_bytes pieces[] = {{header.data, (int64_t)header.bytes},
                                      {array.data, mgpu_array_bytes(&array)}};
-        CHECK_OK(mgpu_write_file(copy, pieces, 2));
+        CHECK_OK(mgpu_write_file(NULL, copy, pieces, 2));
         mgpu_buffer_free(&header);
         CHECK_OK(mgpu_npy_read(copy, NULL, &again, &is_text_again));
         CHECK(is_text == is_text_again);

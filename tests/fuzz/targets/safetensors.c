@@ -47,14 +47,15 @@ static const char *write_with_length(mgpu_text header, mgpu_text data) {
     const mgpu_bytes pieces[] = {
         {&length, sizeof length}, {header.start, length}, {data.start, (int64_t)data.length}};
     const char *path = scratch_path("given.safetensors");
-    CHECK_OK(mgpu_write_file(path, pieces, 3));
+    CHECK_OK(mgpu_write_file(NULL, path, pieces, 3));
     return path;
 }
 
 static const char *write_again(mgpu_tensors *contents) {
     const char *path = scratch_path("again.safetensors");
-    CHECK_OK(mgpu_tensors_metadata(contents, "model") ? mgpu_checkpoint_write(path, contents)
-                                                      : mgpu_safetensors_write(path, contents));
+    CHECK_OK(mgpu_tensors_metadata(contents, "model")
+                 ? mgpu_checkpoint_write(NULL, path, contents)
+                 : mgpu_safetensors_write(NULL, path, contents));
     mgpu_tensors again;
     CHECK_OK(mgpu_safetensors_read(path, &again));
     check_same_tensors(contents, &again);

@@ -86,7 +86,7 @@ static bool is_refusal(cublasStatus_t status, const mgpu_blaslt_form *form) {
 /* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
 static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *p,
                                  size_t workspace_bytes, mgpu_blaslt_descriptors *d, choice *c) {
-    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a product"));
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a GEMM"));
     MGPU_TRY(check(lt, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
                    "describing a preference"));
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
@@ -141,7 +141,7 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *p,
     MGPU_TRY(choose(lt, p, workspace_bytes, c));
     if (!c->found)
         return MGPU_OK;
-    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, form, d), "describing a product"));
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, form, d), "describing a GEMM"));
     c->found = memcmp(form, &c->form, sizeof *form) == 0 || serves(lt, d, workspace_bytes, c);
     if (!c->found)
         return MGPU_OK;
@@ -154,7 +154,7 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *p,
         c->found = false;
         return MGPU_OK;
     }
-    return check(lt, status, "a product (MGPU_NO_CUBLASLT=1 does without)");
+    return check(lt, status, "a GEMM (MGPU_NO_CUBLASLT=1 does without)");
 }
 
 static mgpu_status attempt(mgpu_device *device, const mgpu_blaslt_gemm *gemm, bool *done) {

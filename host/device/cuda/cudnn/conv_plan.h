@@ -17,9 +17,9 @@ mgpu_status mgpu_cudnn_find_conv_plan(mgpu_device *device, const mgpu_conv *conv
 
 typedef struct mgpu_cudnn_work {
     mgpu_matrix in, out; /* x or dx, and y or dy */
-    void *filters;       /* w or dw, in cuDNN's layout and of the conv plan's type */
+    void *filters;       /* w or dw, in cuDNN's layout and of the plan's type */
     bool accumulate;     /* into dw */
-    void *workspace;     /* the conv plan's; 256-byte aligned */
+    void *workspace;     /* the plan's; 256-byte aligned */
 } mgpu_cudnn_work;
 
 mgpu_status mgpu_cudnn_run_conv_plan(mgpu_device *device, const mgpu_cudnn_conv_plan *plan,

@@ -113,8 +113,13 @@ static mgpu_status add_method(const mgpu_cudnn_session *s, const mgpu_cudnn_cand
     return MGPU_OK;
 }
 
-/* "None" comes as a status, as an empty list, or as a list of offers that cannot be used. */
-static mgpu_status ask_heuristic(const mgpu_cudnn_session *s, known_form *known) {
+/* "None" comes as a status, as an empty list, or as a list of candidates that cannot be used. */
+static mgpu_status find_methods(const mgpu_cudnn_session *s, known_form *known) {
+    MGPU_TRY(mgpu_cudnn_describe(&s->api, &known->form, &s->descriptors));
+    if (mgpu_cudnn_pools(&known->form)) {
+        known->count = 1;
+        return MGPU_OK;
+    }
     mgpu_cudnn_candidates candidates;
     const cudnnStatus_t status = mgpu_cudnn_find_candidates(s, known->form.pass, &candidates);
     if (is_unsupported(status))
@@ -132,15 +137,6 @@ static mgpu_status ask_heuristic(const mgpu_cudnn_session *s, known_form *known)
             MGPU_TRY(add_method(s, &exact, known));
     }
     return MGPU_OK;
-}
-
-static mgpu_status find_methods(const mgpu_cudnn_session *s, known_form *known) {
-    MGPU_TRY(mgpu_cudnn_describe(&s->api, &known->form, &s->descriptors));
-    if (mgpu_cudnn_pools(&known->form)) {
-        known->count = 1;
-        return MGPU_OK;
-    }
-    return ask_heuristic(s, known);
 }
 
 static int compare_forms(const void *a, const void *b) {

@@ -1,10 +1,10 @@
-/* What multiplies a model's inputs.
+/* Whether data suit a model, and what multiplies its inputs.
  *
- * By default that is 1/255 for bytes and 1 for floats, and a model keeps the scale that it was
+ * By default the scale is 1/255 for bytes and 1 for floats, and a model keeps the one that it was
  * trained with. Arrays of the other type may or may not have been scaled by their owner. Only the
  * caller can know, so those are refused until it has given a scale. */
-#ifndef MGPU_HOST_MODEL_INPUT_SCALE_H
-#define MGPU_HOST_MODEL_INPUT_SCALE_H
+#ifndef MGPU_HOST_MODEL_INPUTS_H
+#define MGPU_HOST_MODEL_INPUTS_H
 
 #include "mgpu/model.h"
 
@@ -24,5 +24,10 @@ mgpu_status mgpu_model_check_scale(const mgpu_model *model, const mgpu_dataset *
 
 /* Gives the model the scale of the data set that it is trained on. */
 void mgpu_model_take_scale(mgpu_model *model, const mgpu_dataset *dataset);
+
+/* That the model can read the data set's inputs; and that it can be scored on it with this loss. */
+mgpu_status mgpu_model_check_inputs(const mgpu_model *model, const mgpu_dataset *dataset);
+mgpu_status mgpu_model_check_fit(const mgpu_model *model, const mgpu_dataset *dataset,
+                                 mgpu_loss_kind loss);
 
 #endif

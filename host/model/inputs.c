@@ -1,4 +1,6 @@
-#include "host/model/input_scale.h"
+#include "host/model/inputs.h"
+
+#include <inttypes.h>
 
 #include "host/data/dataset.h"
 #include "host/model/model_state.h"
@@ -43,4 +45,28 @@ void mgpu_model_take_scale(mgpu_model *model, const mgpu_dataset *dataset) {
         (model->scale_is_given && model->info.input_scale == dataset->input_scale) ||
         mgpu_scale_is_for_other_type(dataset->input_scale, dataset->inputs.type);
     model->info.input_scale = dataset->input_scale;
+}
+
+mgpu_status mgpu_model_check_inputs(const mgpu_model *model, const mgpu_dataset *dataset) {
+    MGPU_REQUIRE(dataset->device == model->device,
+                 "the data set and the model were made on different device handles (%s and %s)",
+                 dataset->device->info.name, model->device->info.name);
+    MGPU_REQUIRE(dataset->inputs.cols == model->network.inputs,
+                 "the data set has %" PRId64 " features a row, but the model takes %" PRId64,
+                 dataset->inputs.cols, model->network.inputs);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_model_check_fit(const mgpu_model *model, const mgpu_dataset *dataset,
+                                 mgpu_loss_kind loss) {
+    const int64_t outputs = model->network.outputs;
+    MGPU_TRY(mgpu_model_check_inputs(model, dataset));
+    MGPU_TRY(mgpu_loss_kind_check(loss));
+    MGPU_TRY(mgpu_targets_check((mgpu_row_score)loss, dataset->targets, outputs));
+    if (dataset->top_label >= outputs)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "row %" PRId64 " has the label %" PRId64
+                         ", but the model's classes are 0 to %" PRId64,
+                         dataset->top_label_row, dataset->top_label, outputs - 1);
+    return MGPU_OK;
 }
