@@ -57,52 +57,52 @@ int64_t mgpu_stream_loader_cost(const mgpu_dataset *d, int64_t rows) {
 }
 
 /* Steps after a divergence may read rows that were never sent, so those are zeros. */
-static mgpu_status build(mgpu_stream_loader *s) {
-    mgpu_device *device = s->dataset->device;
+static mgpu_status build(mgpu_stream_loader *l) {
+    mgpu_device *device = l->dataset->device;
     const char *what = "the rows that are streamed";
-    s->transfer_slots.bytes = mgpu_size_mul(s->rows, s->record.bytes);
-    MGPU_TRY(mgpu_device_reserve(device, what, s->transfer_slots.bytes,
-                                 &s->transfer_slots.device_buffer));
-    MGPU_TRY(mgpu_device_reserve_zeros(device, what, s->transfer_slots.bytes, &s->window));
+    l->transfer_slots.bytes = mgpu_size_mul(l->rows, l->record.bytes);
+    MGPU_TRY(mgpu_device_reserve(device, what, l->transfer_slots.bytes,
+                                 &l->transfer_slots.device_buffer));
+    MGPU_TRY(mgpu_device_reserve_zeros(device, what, l->transfer_slots.bytes, &l->window));
     return mgpu_is_dry_run(device) ? MGPU_OK
-                                   : device->backend->transfers->open(device, &s->transfer_slots);
+                                   : device->backend->transfers->open(device, &l->transfer_slots);
 }
 
 mgpu_status mgpu_stream_loader_create(const mgpu_dataset *dataset, int64_t rows,
                                       mgpu_stream_loader **stream_loader) {
-    mgpu_stream_loader *s = malloc(sizeof *s);
-    if (!s)
+    mgpu_stream_loader *l = malloc(sizeof *l);
+    if (!l)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
-    *s = (mgpu_stream_loader){.dataset = dataset, .record = lay_out(dataset), .rows = rows};
-    const mgpu_status status = build(s);
+    *l = (mgpu_stream_loader){.dataset = dataset, .record = lay_out(dataset), .rows = rows};
+    const mgpu_status status = build(l);
     if (status == MGPU_OK)
-        *stream_loader = s;
+        *stream_loader = l;
     else
-        mgpu_stream_loader_destroy(s);
+        mgpu_stream_loader_destroy(l);
     return status;
 }
 
-void mgpu_stream_loader_destroy(mgpu_stream_loader *s) {
-    if (!s)
+void mgpu_stream_loader_destroy(mgpu_stream_loader *l) {
+    if (!l)
         return;
-    mgpu_device *device = s->dataset->device;
-    device->backend->transfers->close(device, &s->transfer_slots);
-    mgpu_device_free(device, s->window);
-    mgpu_device_free(device, s->transfer_slots.device_buffer);
-    free(s);
+    mgpu_device *device = l->dataset->device;
+    device->backend->transfers->close(device, &l->transfer_slots);
+    mgpu_device_free(device, l->window);
+    mgpu_device_free(device, l->transfer_slots.device_buffer);
+    free(l);
 }
 
-static mgpu_matrix field_at(const mgpu_stream_loader *s, int64_t offset, mgpu_matrix like) {
-    return mgpu_matrix_strided((char *)s->window + offset, like.type, s->rows, like.cols,
-                               s->record.bytes / mgpu_dtype_size(like.type));
+static mgpu_matrix field_at(const mgpu_stream_loader *l, int64_t offset, mgpu_matrix like) {
+    return mgpu_matrix_strided((char *)l->window + offset, like.type, l->rows, like.cols,
+                               l->record.bytes / mgpu_dtype_size(like.type));
 }
 
-mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *s) {
-    return field_at(s, 0, s->dataset->inputs);
+mgpu_matrix mgpu_stream_loader_inputs(const mgpu_stream_loader *l) {
+    return field_at(l, 0, l->dataset->inputs);
 }
 
-mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *s) {
-    return field_at(s, s->record.targets_at, s->dataset->targets);
+mgpu_matrix mgpu_stream_loader_targets(const mgpu_stream_loader *l) {
+    return field_at(l, l->record.targets_at, l->dataset->targets);
 }
 
 /* ---- Gathering ---- */
@@ -136,9 +136,9 @@ static int64_t slot_row(const mgpu_window *w, int64_t i) {
     return slice == w->batch_size ? i : i / slice * w->batch_size + i % slice;
 }
 
-static void gather_group(const mgpu_stream_loader *s, const mgpu_window *w, int64_t first,
+static void gather_group(const mgpu_stream_loader *l, const mgpu_window *w, int64_t first,
                          int64_t count) {
-    const mgpu_dataset *d = s->dataset;
+    const mgpu_dataset *d = l->dataset;
     int64_t rows[GROUP_ROWS];
     for (int64_t i = 0; i < count; i++) {
         rows[i] = row_at(d, w, w->first + w->begin + slot_row(w, first + i));
@@ -146,9 +146,9 @@ static void gather_group(const mgpu_stream_loader *s, const mgpu_window *w, int6
         __builtin_prefetch(start_of(&d->targets, rows[i]));
     }
     for (int64_t i = 0; i < count; i++) {
-        char *record = s->transfer_slots.slots[s->slot] + slot_row(w, first + i) * s->record.bytes;
+        char *record = l->transfer_slots.slots[l->slot] + slot_row(w, first + i) * l->record.bytes;
         copy_row(record, &d->inputs, rows[i]);
-        copy_row(record + s->record.targets_at, &d->targets, rows[i]);
+        copy_row(record + l->record.targets_at, &d->targets, rows[i]);
     }
 }
 
@@ -165,35 +165,35 @@ static bool is_same(const mgpu_window *a, const mgpu_window *b) {
            (a->key == b->key || !a->shuffled);
 }
 
-mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *s, bool *ready) {
-    mgpu_device *device = s->dataset->device;
-    return device->backend->transfers->poll(device, &s->transfer_slots, s->slot, ready);
+mgpu_status mgpu_stream_loader_poll(mgpu_stream_loader *l, bool *ready) {
+    mgpu_device *device = l->dataset->device;
+    return device->backend->transfers->poll(device, &l->transfer_slots, l->slot, ready);
 }
 
-mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *s, mgpu_window window) {
-    if (is_same(&window, &s->gathered) || is_same(&window, &s->loaded))
+mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *l, mgpu_window window) {
+    if (is_same(&window, &l->gathered) || is_same(&window, &l->loaded))
         return MGPU_OK;
-    mgpu_device *device = s->dataset->device;
-    MGPU_TRY(device->backend->transfers->claim(device, &s->transfer_slots, s->slot));
+    mgpu_device *device = l->dataset->device;
+    MGPU_TRY(device->backend->transfers->claim(device, &l->transfer_slots, l->slot));
     const int64_t rows = count_moved(&window);
 #pragma omp parallel for schedule(static) num_threads(threads_for(device, rows))
     for (int64_t first = 0; first < rows; first += GROUP_ROWS)
-        gather_group(s, &window, first, mgpu_min(GROUP_ROWS, rows - first));
-    s->gathered = window;
+        gather_group(l, &window, first, mgpu_min(GROUP_ROWS, rows - first));
+    l->gathered = window;
     return MGPU_OK;
 }
 
-mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *s, mgpu_window window) {
+mgpu_status mgpu_stream_loader_load(mgpu_stream_loader *l, mgpu_window window) {
     const int64_t rows = count_moved(&window);
-    if (rows == 0 || is_same(&window, &s->loaded))
+    if (rows == 0 || is_same(&window, &l->loaded))
         return MGPU_OK;
-    MGPU_TRY(mgpu_stream_loader_gather(s, window));
-    mgpu_device *device = s->dataset->device;
-    s->gathered = s->loaded = (mgpu_window){0};
-    MGPU_TRY(device->backend->transfers->send(device, &s->transfer_slots, s->slot,
-                                              (char *)s->window + window.begin * s->record.bytes,
-                                              (slot_row(&window, rows - 1) + 1) * s->record.bytes));
-    s->loaded = window;
-    s->slot = (s->slot + 1) % MGPU_TRANSFER_SLOTS;
+    MGPU_TRY(mgpu_stream_loader_gather(l, window));
+    mgpu_device *device = l->dataset->device;
+    l->gathered = l->loaded = (mgpu_window){0};
+    MGPU_TRY(device->backend->transfers->send(device, &l->transfer_slots, l->slot,
+                                              (char *)l->window + window.begin * l->record.bytes,
+                                              (slot_row(&window, rows - 1) + 1) * l->record.bytes));
+    l->loaded = window;
+    l->slot = (l->slot + 1) % MGPU_TRANSFER_SLOTS;
     return MGPU_OK;
 }

@@ -34,15 +34,15 @@ void mgpu_accumulator_release(mgpu_grad_accumulator *acc);
 
 mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
                                  mgpu_matrix targets, const mgpu_step_options *options,
-                                 mgpu_user_batch *batch);
+                                 mgpu_user_batch *given);
 
 /* Adds the rows to the step, in passes of the batch size. `ends_step` lets ranks sum the upper
  * layers' gradients while the last pass finds the others. */
-mgpu_status mgpu_accumulator_add(mgpu_grad_accumulator *acc, const mgpu_user_batch *batch,
+mgpu_status mgpu_accumulator_add(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
                                  bool ends_step);
 
 /* Adds the rows, if there are any, and ends the step. Collective. */
-mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *batch);
+mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *given);
 
 /* Both start on another step. The second also clears what this one left on the device. */
 void mgpu_accumulator_reset(mgpu_grad_accumulator *acc);

@@ -92,7 +92,7 @@ mgpu_status mgpu_resume_check(const mgpu_stepper *s, const char *accepted,
                               json_object_get(training, "optimizer")};
     json_t *ours = settings_json(s, model);
     differences d = {"", ""};
-    for (size_t i = 0; i < json_array_size(ours); i++)
+    for (size_t i = 0; ours && i < sizeof theirs / sizeof(json_t *); i++)
         note_differences(theirs[i], json_array_get(ours, i), accepted, &d);
     json_decref(model);
     if (!ours)

@@ -84,9 +84,9 @@ static bool is_refusal(cublasStatus_t status, const mgpu_blaslt_form *form) {
 }
 
 /* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
-static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *p,
+static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *g,
                                  size_t workspace_bytes, mgpu_blaslt_descriptors *d, choice *c) {
-    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, &c->form, d), "describing a GEMM"));
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, g, &c->form, d), "describing a GEMM"));
     MGPU_TRY(check(lt, mgpu_blaslt_prefer(&lt->api, &c->form, workspace_bytes, d),
                    "describing a preference"));
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATES];
@@ -107,7 +107,7 @@ static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *
 }
 
 /* Fills in the choice for its form. */
-static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_gemm *p, size_t workspace_bytes,
+static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_gemm *g, size_t workspace_bytes,
                           choice *c) {
     for (int64_t i = 0; i < mgpu_min(lt->choices_made, KEPT_CHOICES); i++) {
         if (memcmp(&lt->choices[i].form, &c->form, sizeof c->form) == 0) {
@@ -116,7 +116,7 @@ static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_gemm *p, size_t wor
         }
     }
     mgpu_blaslt_descriptors planned = {0};
-    const mgpu_status status = ask_heuristic(lt, p, workspace_bytes, &planned, c);
+    const mgpu_status status = ask_heuristic(lt, g, workspace_bytes, &planned, c);
     mgpu_blaslt_release(&lt->api, &planned);
     if (status == MGPU_OK)
         lt->choices[lt->choices_made++ % KEPT_CHOICES] = *c;
@@ -132,24 +132,24 @@ static bool serves(const mgpu_blaslt *lt, const mgpu_blaslt_descriptors *d, size
            result.workspaceSize <= workspace_bytes;
 }
 
-static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *p,
+static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *g,
                             const mgpu_blaslt_form *form, mgpu_blaslt_descriptors *d, choice *c) {
     const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     mgpu_blaslt *lt = state->blaslt;
     const size_t workspace_bytes = (size_t)mgpu_blaslt_workspace_bytes(device);
-    c->form = mgpu_blaslt_planned_form(p, *form);
-    MGPU_TRY(choose(lt, p, workspace_bytes, c));
+    c->form = mgpu_blaslt_planned_form(g, *form);
+    MGPU_TRY(choose(lt, g, workspace_bytes, c));
     if (!c->found)
         return MGPU_OK;
-    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, p, form, d), "describing a GEMM"));
+    MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, g, form, d), "describing a GEMM"));
     c->found = memcmp(form, &c->form, sizeof *form) == 0 || serves(lt, d, workspace_bytes, c);
     if (!c->found)
         return MGPU_OK;
-    const float alpha = 1, beta = p->accumulate ? 1 : 0;
+    const float alpha = 1, beta = g->accumulate ? 1 : 0;
     const cublasStatus_t status =
-        lt->api.Matmul(lt->handle, d->operation, &alpha, p->right.data, d->a, p->left.data, d->b,
-                       &beta, p->result.data, d->d, p->result.data, d->d, &c->algorithm,
-                       p->gemm_context.workspace, workspace_bytes, state->launch.stream);
+        lt->api.Matmul(lt->handle, d->operation, &alpha, g->right.data, d->a, g->left.data, d->b,
+                       &beta, g->result.data, d->d, g->result.data, d->d, &c->algorithm,
+                       g->gemm_context.workspace, workspace_bytes, state->launch.stream);
     if (is_refusal(status, &c->form)) { /* after all, and with nothing launched */
         c->found = false;
         return MGPU_OK;

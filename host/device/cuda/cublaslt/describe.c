@@ -45,37 +45,37 @@ static bool operand_of(mgpu_matrix m, mgpu_blaslt_operand *operand) {
     return true;
 }
 
-static bool epilogue_fits(const mgpu_blaslt_gemm *p, const mgpu_blaslt_form *form) {
-    if (p->epilogue == MGPU_EPILOGUE_NONE)
+static bool epilogue_fits(const mgpu_blaslt_gemm *g, const mgpu_blaslt_form *form) {
+    if (g->epilogue == MGPU_EPILOGUE_NONE)
         return true;
-    if (epilogues[p->epilogue].has_vector && (!p->vector || form->vector_alignment < 16))
+    if (epilogues[g->epilogue].has_vector && (!g->vector || form->vector_alignment < 16))
         return false;
-    const int64_t depth = p->left.cols;
-    const bool can_sum = !p->accumulate && depth > 1 && form->d.rows > 1 && form->d.cols > 1;
-    switch (p->epilogue) {
+    const int64_t depth = g->left.cols;
+    const bool can_sum = !g->accumulate && depth > 1 && form->d.rows > 1 && form->d.cols > 1;
+    switch (g->epilogue) {
     case MGPU_EPILOGUE_SUM_RIGHT:
         return can_sum && form->a.operation == CUBLAS_OP_N;
     case MGPU_EPILOGUE_SUM_LEFT:
         return can_sum && form->b.operation == CUBLAS_OP_T;
     case MGPU_EPILOGUE_APPLY_MASK:
-        return !p->accumulate && depth > 1;
+        return !g->accumulate && depth > 1;
     default: /* cuBLASLt adds the old result before a ReLU, and our operations after it */
-        return !p->accumulate || p->epilogue == MGPU_EPILOGUE_BIAS;
+        return !g->accumulate || g->epilogue == MGPU_EPILOGUE_BIAS;
     }
 }
 
-bool mgpu_blaslt_form_of(const mgpu_blaslt_gemm *p, mgpu_blaslt_form *form) {
-    const bool floats = p->left.type == MGPU_F32;
+bool mgpu_blaslt_form_of(const mgpu_blaslt_gemm *g, mgpu_blaslt_form *form) {
+    const bool floats = g->left.type == MGPU_F32;
     *form = (mgpu_blaslt_form){
         .compute_type =
-            floats && p->gemm_context.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-        .epilogue = (int32_t)epilogues[p->epilogue].code,
-        .vector_alignment = epilogues[p->epilogue].has_vector ? alignment_of(p->vector, 0) : 0,
-        .mask_alignment = epilogues[p->epilogue].has_mask ? alignment_of(p->mask, 0) : 0};
-    return p->left.type == p->right.type && (!floats || p->result.type == MGPU_F32) &&
-           operand_of(p->right, &form->a) && operand_of(p->left, &form->b) &&
-           operand_of(p->result, &form->d) && form->d.operation == CUBLAS_OP_N &&
-           epilogue_fits(p, form);
+            floats && g->gemm_context.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+        .epilogue = (int32_t)epilogues[g->epilogue].code,
+        .vector_alignment = epilogues[g->epilogue].has_vector ? alignment_of(g->vector, 0) : 0,
+        .mask_alignment = epilogues[g->epilogue].has_mask ? alignment_of(g->mask, 0) : 0};
+    return g->left.type == g->right.type && (!floats || g->result.type == MGPU_F32) &&
+           operand_of(g->right, &form->a) && operand_of(g->left, &form->b) &&
+           operand_of(g->result, &form->d) && form->d.operation == CUBLAS_OP_N &&
+           epilogue_fits(g, form);
 }
 
 static void set_batch(mgpu_blaslt_operand *operand, bool along_columns, int64_t rows) {
@@ -87,12 +87,12 @@ static void set_batch(mgpu_blaslt_operand *operand, bool along_columns, int64_t 
 
 /* The batch is k of A and B, or else n of B and D. Where it runs along a column, an algorithm may
  * load 16 bytes of it at once, so the planned count keeps the actual one's divisor below 8. */
-mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_gemm *p, mgpu_blaslt_form form) {
-    mgpu_blaslt_operand *other = p->sums_batch ? &form.a : &form.d;
-    const bool along_other = p->sums_batch && form.a.operation == CUBLAS_OP_T;
-    const bool along_b = (form.b.operation == CUBLAS_OP_N) == p->sums_batch;
-    const int64_t actual = p->sums_batch ? p->left.cols : p->left.rows;
-    int64_t rows = mgpu_max(actual, mgpu_min(p->gemm_context.planned_rows, 1 << 30));
+mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_gemm *g, mgpu_blaslt_form form) {
+    mgpu_blaslt_operand *other = g->sums_batch ? &form.a : &form.d;
+    const bool along_other = g->sums_batch && form.a.operation == CUBLAS_OP_T;
+    const bool along_b = (form.b.operation == CUBLAS_OP_N) == g->sums_batch;
+    const int64_t actual = g->sums_batch ? g->left.cols : g->left.rows;
+    int64_t rows = mgpu_max(actual, mgpu_min(g->gemm_context.planned_rows, 1 << 30));
     if (along_other || along_b)
         rows = mgpu_min(mgpu_round_up(rows, 8) + (actual & -actual) % 8, INT32_MAX);
     set_batch(other, along_other, rows);
