@@ -1,4 +1,4 @@
-// The route through callbacks: on the CPU, and on a GPU that the ranks share.
+// The transport through callbacks: on the CPU, and on a GPU that the ranks share.
 #include <atomic>
 #include <cmath>
 #include <future>

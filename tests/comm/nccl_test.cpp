@@ -1,5 +1,5 @@
-// The route through NCCL. These cases need eight GPUs and a network that fails on demand, so they
-// exist only under the simulator. Callbacks.CarryEveryCollective has one rank on any NCCL.
+// The transport through NCCL. These cases need eight GPUs and a network that fails on demand, so
+// they exist only under the simulator. Callbacks.CarryEveryCollective has one rank on any NCCL.
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 

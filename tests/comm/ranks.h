@@ -134,7 +134,7 @@ inline std::vector<float> counting(int64_t count, int first, int step = 1) {
     return values;
 }
 
-// Checks of a communicator that has been created, for any route.
+// Checks of a communicator that has been created, for any transport.
 void expect_tensorflows_mean(Rank &me);
 void expect_every_collective(Rank &me, int64_t count);
 

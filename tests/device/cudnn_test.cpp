@@ -1,4 +1,4 @@
-// The route through cuDNN: its operations alone, models on it, and its descriptors.
+// cuDNN: its operations alone, models on it, and its descriptors.
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 

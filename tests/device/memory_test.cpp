@@ -268,7 +268,7 @@ TEST_P(Streaming, BatchesLargerThanTheDataSetWasToldOf) {
     EXPECT_EQ(use_of(device).used, used);
 }
 
-// Later windows are on their way behind the latched step.
+// Later windows are on their way behind the step that diverges.
 TEST_P(Streaming, StopsAtALatchedStep) {
     for (const Path &path : paths_of(device)) {
         for (int64_t row : {9, 36}) {
