@@ -24,6 +24,9 @@ LIBRARY_OWNED = {
 
 # Facts that a later release changed on purpose. CHANGELOG.md has the upgrade step of each.
 CHANGED = {
+    # MGPU_ACTIVATION_DEFAULT, so that a load can tell an activation that was named.
+    "mgpu_model_options.activation": "mgpu_activation at 16, at first 255",
+    "mgpu_model_options.output_activation": "mgpu_activation at 20, at first 255",
     "mgpu_model_options.inference_batch_size": "int64_t at 56, at first 0",
     "mgpu_trainer_options.batch_size": "int64_t at 24, at first 0",
     "run.json config.standardize": "true",  # of a table

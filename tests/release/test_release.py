@@ -14,13 +14,6 @@ from safetensors.numpy import load_file
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.txt"))
 
-# What a release recorded and CHANGELOG.md gives as changed, with today's value.
-CHANGED = {
-    # MGPU_ACTIVATION_DEFAULT, so that a load can tell an activation that was named.
-    "mgpu_model_options.activation": "mgpu_activation at 16, at first 255",
-    "mgpu_model_options.output_activation": "mgpu_activation at 20, at first 255",
-}
-
 
 class Temporary(unittest.TestCase):
     def setUp(self):
@@ -35,7 +28,7 @@ class Interface(Temporary):
         now = interface.facts()
         for release in RELEASES:
             released = interface.parse((release / "interface.txt").read_text())
-            self.assertEqual(list(interface.breaks(released | CHANGED, now)), [], release.name)
+            self.assertEqual(list(interface.breaks(released, now)), [], release.name)
 
     def test_breaks_are_found_and_additions_are_not(self):
         headers = shutil.copytree(interface.HEADERS, self.root / "mgpu")
