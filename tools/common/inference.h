@@ -64,7 +64,7 @@ typedef struct inference_options {
     INFERENCE_FLAG(INTEGER, threads, "N", "CPU threads; 0: OMP_NUM_THREADS, else the usable cores", \
                    .fallback = "0", .max = 1024), \
     MEMORY_FLAGS_OF(inference_options), \
-    INFERENCE_FLAG(CHOICE, precision, "NAME", "of the matrix products", \
+    INFERENCE_FLAG(CHOICE, precision, "NAME", "of the GEMMs", \
                    .fallback = "fp32", .choices = precision_choices), \
     INFERENCE_FLAG(CHOICE, executor, "NAME", "how the network runs", \
                    .fallback = "auto", .choices = executor_choices)

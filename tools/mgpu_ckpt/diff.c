@@ -20,8 +20,7 @@ static const flag flags[] = {
             "compare only the layers, in order, and their standardising, whatever their names, "
             "layouts and types"),
     FLAG_OF(diff_options, REAL, tolerance, "X", "let values differ by up to X (the same bits)"),
-    FLAG_OF(diff_options, SWITCH, numbers_only, NULL,
-            "pass over tensors whose values mgpu cannot read"),
+    FLAG_OF(diff_options, SWITCH, numbers_only, NULL, "skip tensors whose values mgpu cannot read"),
     LAYER_FLAGS_OF(diff_options),
 };
 
@@ -85,7 +84,7 @@ static mgpu_status read_side(const diff_options *o, const char *path, mgpu_sourc
 static mgpu_status require_readable(const diff_options *o, const side *s) {
     for (int64_t i = 0; !o->numbers_only.integer && i < s->tensors->count; i++)
         MGPU_REQUIRE(s->tensors->tensors[i].array.type != MGPU_ELEMENT_OTHER,
-                     "%s of %s has a type whose values mgpu cannot compare; pass over it with "
+                     "%s of %s has a type whose values mgpu cannot compare; skip it with "
                      "--numbers-only",
                      s->tensors->tensors[i].name, s->source.path.text);
     return MGPU_OK;

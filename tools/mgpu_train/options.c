@@ -63,11 +63,11 @@ static const flag flags[] = {
           .fallback = "1", .above_min = true, .max = 1),
     FIXED(CHOICE, loss, "NAME", "with classes, mse compares the softmax with the one-hot label "
           "(cross_ent; mse to regress)", .choices = loss_choices),
-    FIXED(REAL, huber_delta, "X", "the error at which huber turns from square to line",
+    FIXED(REAL, huber_delta, "X", "the error at which huber turns from quadratic to linear",
           .fallback = "1", .above_min = true),
     FIXED(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
           .fallback = "", .may_be_empty = true),
-    TUNABLE(CHOICE, precision, "NAME", "of the matrix products; tf32 and bf16 need sm_80 or later",
+    TUNABLE(CHOICE, precision, "NAME", "of the GEMMs; tf32 and bf16 need sm_80 or later",
             .fallback = "fp32", .choices = precision_choices),
 
     FLAG_HEADING_OF("Training"),
