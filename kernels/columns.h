@@ -3,6 +3,7 @@
 #define MGPU_KERNELS_COLUMNS_H
 
 #include "kernels/batch.h"
+#include "mgpu/section.h"
 
 /* As MGPU_OPERATIONS in kernels/ops.h, which includes them. */
 #define MGPU_COLUMN_OPERATIONS(X) X(convert) X(copy_section) X(moments)
@@ -25,11 +26,10 @@ typedef struct mgpu_convert_args {
     mgpu_matrix to;
 } mgpu_convert_args;
 
-/* Between a section, as in mgpu/section.h, and its packed form. No axis is empty. */
+/* Between a section and its packed form. No axis is empty. */
 typedef struct mgpu_copy_section_args {
-    char *section, *packed;
-    int64_t shape[3];
-    int64_t strides[3];    /* the section's, in bytes */
+    mgpu_section section;
+    char *packed;
     int64_t element_bytes; /* 4 or 8 */
     bool unpack;           /* into the section */
 } mgpu_copy_section_args;

@@ -16,12 +16,13 @@ static inline void mgpu_copy_spaced(char *to, int64_t to_stride, const char *fro
 /* A line is the elements along axis 0. There are shape[1] * shape[2]. */
 static inline void mgpu_copy_section_lines(const mgpu_copy_section_args *a, int64_t first,
                                            int64_t end) {
-    const int64_t size = a->element_bytes, count = a->shape[0];
-    const int64_t to_stride = a->unpack ? a->strides[0] : size;
-    const int64_t from_stride = a->unpack ? size : a->strides[0];
-    int64_t j = first % a->shape[1], k = first / a->shape[1];
+    const int64_t size = a->element_bytes, count = a->section.shape[0];
+    const int64_t to_stride = a->unpack ? a->section.strides[0] : size;
+    const int64_t from_stride = a->unpack ? size : a->section.strides[0];
+    int64_t j = first % a->section.shape[1], k = first / a->section.shape[1];
     for (int64_t line = first; line < end; line++) {
-        char *spaced = a->section + j * a->strides[1] + k * a->strides[2];
+        char *spaced =
+            (char *)a->section.data + j * a->section.strides[1] + k * a->section.strides[2];
         char *packed = a->packed + line * count * size;
         char *to = a->unpack ? spaced : packed;
         const char *from = a->unpack ? packed : spaced;
@@ -29,7 +30,7 @@ static inline void mgpu_copy_section_lines(const mgpu_copy_section_args *a, int6
             mgpu_copy_spaced(to, to_stride, from, from_stride, count, 4);
         else
             mgpu_copy_spaced(to, to_stride, from, from_stride, count, 8);
-        if (++j == a->shape[1]) {
+        if (++j == a->section.shape[1]) {
             j = 0;
             k++;
         }

@@ -156,6 +156,6 @@ mgpu_status mgpu_state_restore(mgpu_model *model, const mgpu_optimizer *optimize
     MGPU_TRY(restore_settings(model, contents, path));
     for (int i = 0; i < count; i++)
         MGPU_TRY(restore_buffer(model, buffers[i], contents));
-    mgpu_model_note_restored(model);
+    mgpu_model_set_spoilt(model, false);
     return MGPU_OK;
 }

@@ -31,19 +31,15 @@ static json_t *of_checkpoint(const mgpu_tensors *contents) {
     return provenance;
 }
 
-static mgpu_status move_vector_to_metadata(mgpu_tensors *contents, const char *path) {
+/* What is no JSON becomes an array, which the reader refuses as it does any but an object. */
+static mgpu_status move_vector_to_metadata(mgpu_tensors *contents) {
     for (int64_t i = 0; i < contents->count; i++) {
         const mgpu_tensor *t = &contents->tensors[i];
         if (strcmp(t->name, MGPU_EXPORT_KEY) != 0 || t->array.type != MGPU_ELEMENT_U8)
             continue;
         json_t *json =
             mgpu_json_parse(t->array.data, (size_t)mgpu_array_bytes(&t->array), &(json_error_t){0});
-        if (!json_is_object(json)) {
-            json_decref(json);
-            return MGPU_FAIL(MGPU_ERROR_DATA, "%s of %s is damaged; export the model again",
-                             t->name, path);
-        }
-        MGPU_TRY(mgpu_checkpoint_set_json(contents, MGPU_EXPORT_KEY, json));
+        MGPU_TRY(mgpu_checkpoint_set_json(contents, MGPU_EXPORT_KEY, json ? json : json_array()));
         return mgpu_tensors_remove(contents, i);
     }
     return MGPU_OK;
@@ -54,7 +50,7 @@ mgpu_status mgpu_provenance_read(mgpu_tensors *contents, const char *path, json_
     if (mgpu_checkpoint_is_ours(contents))
         return (*provenance = of_checkpoint(contents)) ? MGPU_OK : MGPU_OUT_OF_MEMORY(path);
     if (mgpu_is_from_tensorflow(contents))
-        MGPU_TRY(move_vector_to_metadata(contents, path));
+        MGPU_TRY(move_vector_to_metadata(contents));
     if (!mgpu_tensors_metadata(contents, MGPU_EXPORT_KEY))
         return MGPU_OK;
     *provenance = mgpu_checkpoint_json(contents, MGPU_EXPORT_KEY);

@@ -105,7 +105,8 @@ static mgpu_status ask_node(const mgpu_plan *plan, mgpu_buffers *b, int i) {
         b->of[i].leads_to_weights |= mgpu_leads_to_weights(b, node->in[j]);
     const mgpu_op_job job = {plan->device, plan->precision, plan->max_rows, optimizer != NULL,
                              optimizer && mgpu_optimizer_trains(optimizer, node->kernel)};
-    return node->op->needs(node, &job, &b->of[i].needs);
+    b->of[i].needs.gemm.plain_input = true;
+    return node->op->needs ? node->op->needs(node, &job, &b->of[i].needs) : MGPU_OK;
 }
 
 static bool needs_plain_input(const mgpu_network *n, const mgpu_buffers *b) {

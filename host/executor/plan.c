@@ -1,6 +1,7 @@
 #include "host/executor/plan.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The first that can serve a job, and prefers to, gets it. */
 static const mgpu_executor_table *const executors[] = {&mgpu_resident, &mgpu_fused, &mgpu_layered};
@@ -10,13 +11,9 @@ const char *mgpu_executor_name(mgpu_executor executor) {
     return (size_t)executor < sizeof names / sizeof *names ? names[executor] : NULL;
 }
 
-static mgpu_executor wanted_for(const mgpu_plan *plan) {
-    return plan->wanted == MGPU_EXECUTOR_RESIDENT && !plan->optimizer ? MGPU_EXECUTOR_AUTO
-                                                                      : plan->wanted;
-}
-
 mgpu_status mgpu_plan_make(mgpu_plan *plan) {
-    const mgpu_executor wanted = wanted_for(plan);
+    const bool cannot_serve = plan->wanted == MGPU_EXECUTOR_RESIDENT && !plan->optimizer;
+    const mgpu_executor wanted = cannot_serve ? MGPU_EXECUTOR_AUTO : plan->wanted;
     mgpu_chain_fit fit = {0};
     for (size_t i = 0; i < sizeof executors / sizeof executors[0]; i++) {
         if (wanted != MGPU_EXECUTOR_AUTO && wanted != executors[i]->id)
@@ -34,18 +31,9 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
 }
 
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {
-    return (mgpu_plan){.device = plan->device,
-                       .network = plan->network,
-                       .precision = plan->precision,
-                       .weights = plan->weights,
-                       .weights_bf16 = plan->weights_bf16,
-                       .wanted = plan->wanted,
-                       .max_rows = plan->max_rows,
-                       .optimizer = plan->optimizer,
-                       .score = plan->score,
-                       .seed = plan->seed,
-                       .own_loss = plan->own_loss,
-                       .user = plan->user};
+    mgpu_plan like = {0};
+    memcpy(&like, plan, offsetof(mgpu_plan, observer)); /* the job's fields come first */
+    return like;
 }
 
 bool mgpu_plan_calls_back(const mgpu_plan *plan) {

@@ -10,18 +10,14 @@ bool mgpu_model_is_spoilt(const mgpu_model *model) {
     return i->spoilt || (i->parallel_trainers > 0 && i->cuts_seen != cuts_on(owner->device));
 }
 
-static void set_spoilt(mgpu_model *owner, bool spoilt) {
-    owner->integrity.spoilt = spoilt;
-    owner->integrity.cuts_seen = cuts_on(owner->device);
+void mgpu_model_set_spoilt(mgpu_model *model, bool spoilt) {
+    model->owner->integrity.spoilt = spoilt;
+    model->owner->integrity.cuts_seen = cuts_on(model->owner->device);
 }
 
 void mgpu_model_count_parallel_trainer(mgpu_model *model, int change) {
-    set_spoilt(model->owner, mgpu_model_is_spoilt(model));
+    mgpu_model_set_spoilt(model, mgpu_model_is_spoilt(model));
     model->owner->integrity.parallel_trainers += change;
-}
-
-void mgpu_model_note_restored(mgpu_model *model) {
-    set_spoilt(model->owner, false);
 }
 
 mgpu_status mgpu_model_check_intact(const mgpu_model *model) {

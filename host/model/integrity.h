@@ -6,9 +6,9 @@
 
 #include "host/model/model_state.h"
 
-/* `change` is 1 as such a trainer starts, and -1 once its work has drained. */
+/* `change` is 1 as a trainer with a communicator starts, and -1 once its work has drained. */
 void mgpu_model_count_parallel_trainer(mgpu_model *model, int change);
-void mgpu_model_note_restored(mgpu_model *model);
+void mgpu_model_set_spoilt(mgpu_model *model, bool spoilt); /* false once it is restored */
 bool mgpu_model_is_spoilt(const mgpu_model *model);
 
 /* MGPU_ERROR_COMM for a spoilt model. Does not wait. */

@@ -38,23 +38,14 @@ static mgpu_status check(const mgpu_model *model, const mgpu_section *section) {
     return MGPU_OK;
 }
 
-static mgpu_copy_section_args copy_args(const mgpu_section *s, void *packed, bool unpack) {
-    return (mgpu_copy_section_args){.section = s->data,
-                                    .packed = packed,
-                                    .shape = {s->shape[0], s->shape[1], s->shape[2]},
-                                    .strides = {s->strides[0], s->strides[1], s->strides[2]},
-                                    .element_bytes = mgpu_dtype_size(s->type),
-                                    .unpack = unpack};
-}
-
 static void copy_on_host(const mgpu_section *s, void *packed, bool unpack) {
-    const mgpu_copy_section_args args = copy_args(s, packed, unpack);
+    const mgpu_copy_section_args args = {*s, packed, mgpu_dtype_size(s->type), unpack};
     mgpu_copy_section_lines(&args, 0, s->shape[1] * s->shape[2]);
 }
 
 static mgpu_status copy_on_device(mgpu_device *device, const mgpu_section *s, void *packed,
                                   bool unpack) {
-    const mgpu_copy_section_args args = copy_args(s, packed, unpack);
+    const mgpu_copy_section_args args = {*s, packed, mgpu_dtype_size(s->type), unpack};
     return device->backend->copy_section(device, &args);
 }
 

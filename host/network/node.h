@@ -98,7 +98,8 @@ struct mgpu_op {
     /* The shape rule: sets node->out's shape and the kernel's from the inputs and the word, which
      * it may tidy. Gives MGPU_ERROR_NOT_FOUND, with no message, for another operation's word. */
     mgpu_status (*infer)(mgpu_node *node, mgpu_network *network);
-    /* `found` starts as zeros. Fails if the device cannot run the node. */
+    /* Optional. `found` starts as a need for plain inputs. Fails if the device cannot run the node.
+     */
     mgpu_status (*needs)(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found);
     mgpu_status (*forward)(const mgpu_op_call *call);
     mgpu_status (*backward_weights)(const mgpu_op_call *call); /* if it has parameters */

@@ -97,7 +97,7 @@ mgpu_status mgpu_replicas_sync(mgpu_stepper *s, int64_t last_step, mgpu_step_sta
                                           "trained; go on from a checkpoint");
     if (start.written) {
         MGPU_TRY(broadcast_state(s));
-        mgpu_model_note_restored(model);
+        mgpu_model_set_spoilt(model, false);
     }
     s->shared_writes = model->writes + 1; /* counting the run itself */
     if (!s->dataset)                      /* a data set has its own */

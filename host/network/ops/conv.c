@@ -37,7 +37,6 @@ static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
 
 static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found) {
     const mgpu_conv conv = {node->window_shape, job->precision, job->max_rows, NULL};
-    found->gemm.plain_input = true;
     return job->device->backend->spatial->plan_conv(job->device, &conv, job->trains,
                                                     &found->gemm.workspace_bytes);
 }

@@ -13,13 +13,6 @@ mgpu_status mgpu_elementwise_infer(mgpu_node *node, mgpu_network *network) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_elementwise_needs(const mgpu_node *node, const mgpu_op_job *job,
-                                   mgpu_op_needs *found) {
-    (void)node, (void)job;
-    found->gemm.plain_input = true;
-    return MGPU_OK;
-}
-
 mgpu_elementwise_args mgpu_elementwise_args_of(const mgpu_op_call *c) {
     const bool backward = c->dy.data != NULL;
     return (mgpu_elementwise_args){.x = {c->x[0].source, c->x[c->node->input_count - 1].source},

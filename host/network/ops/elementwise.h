@@ -8,8 +8,6 @@
 #include "host/network/node.h"
 
 mgpu_status mgpu_elementwise_infer(mgpu_node *node, mgpu_network *network);
-mgpu_status mgpu_elementwise_needs(const mgpu_node *node, const mgpu_op_job *job,
-                                   mgpu_op_needs *found);
 mgpu_elementwise_args mgpu_elementwise_args_of(const mgpu_op_call *call);
 
 #define MGPU_ELEMENTWISE_OP(word, in_graph, inputs)                                                \
@@ -22,7 +20,6 @@ mgpu_elementwise_args mgpu_elementwise_args_of(const mgpu_op_call *call);
                                       .input_count = (inputs),                                     \
                                       .accumulates_dx = true,                                      \
                                       .infer = mgpu_elementwise_infer,                             \
-                                      .needs = mgpu_elementwise_needs,                             \
                                       .forward = run,                                              \
                                       .backward_input = run};
 

@@ -20,7 +20,7 @@ static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
 }
 
 static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found) {
-    found->gemm.plain_input = true;
+    (void)found;
     return job->device->backend->spatial->plan_pool(job->device, &node->window_shape,
                                                     job->max_rows);
 }

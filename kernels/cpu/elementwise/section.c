@@ -7,6 +7,6 @@ static void copy_lines(const void *job, mgpu_range lines) {
 }
 
 KERNEL(copy_section) {
-    const int64_t lines = args->shape[1] * args->shape[2];
-    mgpu_team_for(cpu, lines, lines * (args->shape[0] + 4), copy_lines, args);
+    const int64_t lines = args->section.shape[1] * args->section.shape[2];
+    mgpu_team_for(cpu, lines, lines * (args->section.shape[0] + 4), copy_lines, args);
 }
