@@ -117,7 +117,7 @@ MGPU_INLINE mgpu_update_decision mgpu_decide_update(const mgpu_update_args *args
         return r;
     r.scores = state->batch;
     const double weight =
-        policy->summed ? state->weights.loss + (double)policy->load.plain_rows : 0.0;
+        policy->summed ? state->weights.loss + (double)policy->added.plain_rows : 0.0;
     double gain = 1.0;
     if (weight != 0) {
         gain = 1.0 / weight;
@@ -130,7 +130,7 @@ MGPU_INLINE mgpu_update_decision mgpu_decide_update(const mgpu_update_args *args
     }
     const bool good = !state->non_finite && gain > 0 && gain <= FLT_MAX &&
                       (!policy->squares || norm <= policy->norm_limit);
-    const bool empty = policy->summed && weight == 0 && !policy->load.given && !state->given;
+    const bool empty = policy->summed && weight == 0 && !policy->added.given && !state->given;
     r.factors.gain = good ? (float)gain : 0.0f;
     r.action = state->stop_reason != MGPU_RUNNING || (!good && !policy->skips) ? MGPU_HALT
                : !good || empty                                                ? MGPU_SKIP

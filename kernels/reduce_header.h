@@ -36,8 +36,8 @@ MGPU_INLINE void mgpu_reduce_header_write(const mgpu_write_reduce_header_args *a
     args->header[MGPU_REDUCE_HEADER_NON_FINITE] = state->non_finite ? 1.0f : 0.0f;
     args->header[MGPU_REDUCE_HEADER_STOP] = args->stop ? 1.0f : 0.0f;
     args->header[MGPU_REDUCE_HEADER_WEIGHT] =
-        (float)(state->weights.loss + (double)args->load.plain_rows);
-    args->header[MGPU_REDUCE_HEADER_GIVEN] = args->load.given ? 1.0f : 0.0f;
+        (float)(state->weights.loss + (double)args->added.plain_rows);
+    args->header[MGPU_REDUCE_HEADER_GIVEN] = args->added.given ? 1.0f : 0.0f;
 }
 
 MGPU_INLINE void mgpu_reduce_header_read(const mgpu_read_reduce_header_args *args) {

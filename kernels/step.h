@@ -24,7 +24,7 @@ typedef struct mgpu_step_state {
     int64_t stop_reason;
     int64_t skipped; /* those of the steps that were not applied */
 
-    /* Of a summed step under way, besides what its mgpu_step_load says. */
+    /* Of a summed step under way, besides what its mgpu_step_rows says. */
     mgpu_loss_sums weights; /* its `loss` adds up the rows' weights */
     int64_t given;
 
@@ -33,15 +33,15 @@ typedef struct mgpu_step_state {
 } mgpu_step_state;
 
 /* What the host knows of a step whose gradients are sums over rows, and not yet their mean. */
-typedef struct mgpu_step_load {
+typedef struct mgpu_step_rows {
     int64_t plain_rows; /* of weight 1 */
     bool given;         /* some gradients came from the caller's own loss */
-} mgpu_step_load;
+} mgpu_step_rows;
 
 /* How a trainer's gradients become an update. All zeros takes them as they are. */
 typedef struct mgpu_step_policy {
     bool summed; /* divide by the weight of the rows */
-    mgpu_step_load load;
+    mgpu_step_rows added;
     bool skips;      /* a step that is not finite is passed over, and the non-finite flag cleared */
     double *squares; /* optional: what gradient_squares wrote. The next three need it. */
     int parts;
@@ -83,11 +83,11 @@ enum { MGPU_REDUCE_HEADER_FLOATS = 64 };
 typedef struct mgpu_write_reduce_header_args {
     float *header;
     const mgpu_step_state *state;
-    mgpu_step_load load;
+    mgpu_step_rows added;
     bool stop;
 } mgpu_write_reduce_header_args;
 
-/* Gives the state the scores, the load and the stop reason of all the ranks. */
+/* Gives the state the scores, the row weights and the stop reason of all the ranks. */
 typedef struct mgpu_read_reduce_header_args {
     const float *header;
     mgpu_step_state *state;

@@ -3,8 +3,8 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/state.h"
+#include "host/convert/dense_export.h"
 #include "host/convert/export.h"
-#include "host/convert/plain.h"
 #include "host/formats/json.h"
 #include "host/formats/tensorflow/bundle.h"
 #include "host/formats/tensorflow/state.h"

@@ -1,8 +1,8 @@
 /* Writing a checkpoint as PyTorch's state_dict, with the module that it loads into. */
 #include <stdlib.h>
 
+#include "host/convert/dense_export.h"
 #include "host/convert/export.h"
-#include "host/convert/plain.h"
 #include "host/convert/torch_module.h"
 #include "host/formats/safetensors.h"
 

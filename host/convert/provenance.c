@@ -7,7 +7,7 @@
 #include "host/formats/tensorflow/bundle.h"
 
 /* Release 0.1 wrote no task. A trainer on a data set, whose sampling has rows, checked that the
- * targets suited its loss. The note is mgpu_train's: see tools/mgpu_train/note.h. */
+ * targets suited its loss. The note is mgpu_train's: see tools/mgpu_train/checkpoint_note.h. */
 static json_t *of_checkpoint(const mgpu_tensors *contents) {
     json_t *note = mgpu_checkpoint_json(contents, "note");
     json_t *training = mgpu_checkpoint_json(contents, "training");

@@ -125,12 +125,12 @@ static mgpu_status measure(const mgpu_optimizer *o) {
 
 /* One operation for each run of trainable parameters: usually there is just one. */
 mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state,
-                                 const mgpu_step_load *load, int64_t epoch_rows) {
+                                 const mgpu_step_rows *added, int64_t epoch_rows) {
     mgpu_device *device = o->device;
     mgpu_step_policy policy = o->policy;
-    policy.summed = load != NULL;
-    policy.load = load ? *load : (mgpu_step_load){0};
-    if (o->measures || load) /* the size of a sum says nothing until it is divided */
+    policy.summed = added != NULL;
+    policy.added = added ? *added : (mgpu_step_rows){0};
+    if (o->measures || added) /* the size of a sum says nothing until it is divided */
         MGPU_TRY(measure(o));
     else
         policy.squares = NULL;

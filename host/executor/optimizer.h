@@ -40,9 +40,9 @@ static inline bool mgpu_optimizer_trains_node(const mgpu_optimizer *optimizer,
 /* The largest gradient that an update can take without overflowing. */
 float mgpu_optimizer_gradient_limit(const mgpu_optimizer *optimizer);
 
-/* Updates the weights and ends the step, unless the non-finite flag is set. `load` is NULL if the
+/* Updates the weights and ends the step, unless the non-finite flag is set. `added` is NULL if the
  * gradients are a mean already. */
 mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *optimizer, mgpu_step_state *state,
-                                 const mgpu_step_load *load, int64_t epoch_rows);
+                                 const mgpu_step_rows *added, int64_t epoch_rows);
 
 #endif

@@ -2,9 +2,9 @@
 #ifndef MGPU_HOST_MODEL_MODEL_H
 #define MGPU_HOST_MODEL_MODEL_H
 
-#include "host/model/family.h"
 #include "host/model/inputs.h"
 #include "host/model/integrity.h"
+#include "host/model/shared_variables.h"
 #include "host/model/standardizer.h"
 
 static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t rows) {

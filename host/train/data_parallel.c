@@ -47,13 +47,13 @@ void mgpu_parallel_drop_step(mgpu_data_parallel *p) {
 }
 
 mgpu_status mgpu_parallel_all_reduce(mgpu_data_parallel *p, mgpu_step_state *state,
-                                     mgpu_step_load load, int64_t next_position) {
+                                     mgpu_step_rows added, int64_t next_position) {
     mgpu_device *device = p->optimizer->device;
     float *header = p->optimizer->gradients + header_offset(p);
     if (!p->is_open)
         mgpu_parallel_open_step(p);
     MGPU_TRY(send_buckets(p, 0));
-    const mgpu_write_reduce_header_args ours = {header, state, load, p->asks_to_stop};
+    const mgpu_write_reduce_header_args ours = {header, state, added, p->asks_to_stop};
     p->is_open = p->asks_to_stop = false;
     MGPU_TRY(device->backend->write_reduce_header(device, &ours));
     MGPU_TRY(send_from(p, header_offset(p)));

@@ -37,6 +37,6 @@ void mgpu_parallel_drop_step(mgpu_data_parallel *parallel);
 
 /* Collective. Sums what is left of the step, and gives `state` the totals of all the ranks. */
 mgpu_status mgpu_parallel_all_reduce(mgpu_data_parallel *parallel, mgpu_step_state *state,
-                                     mgpu_step_load load, int64_t next_position);
+                                     mgpu_step_rows added, int64_t next_position);
 
 #endif

@@ -41,7 +41,7 @@ void mgpu_accumulator_release(mgpu_grad_accumulator *acc) {
 }
 
 void mgpu_accumulator_reset(mgpu_grad_accumulator *acc) {
-    acc->load = (mgpu_step_load){0};
+    acc->added = (mgpu_step_rows){0};
     acc->rows = 0;
     acc->has_gradients = false;
     acc->number++;
@@ -229,7 +229,7 @@ static mgpu_status add_pass(mgpu_grad_accumulator *acc, const mgpu_user_batch *g
     acc->has_gradients = true;
     if (batch.terms.row_weights)
         return add_weights(acc, &batch);
-    acc->load.plain_rows += rows;
+    acc->added.plain_rows += rows;
     return MGPU_OK;
 }
 
@@ -290,7 +290,7 @@ mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_ba
         MGPU_TRY(mgpu_accumulator_add(acc, given, true));
         if (!acc->has_gradients)
             MGPU_TRY(mgpu_stepper_clear_step(acc->stepper));
-        MGPU_TRY(mgpu_stepper_update(acc->stepper, &acc->load, 0));
+        MGPU_TRY(mgpu_stepper_update(acc->stepper, &acc->added, 0));
     }
     mgpu_accumulator_reset(acc);
     return MGPU_OK;

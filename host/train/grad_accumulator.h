@@ -17,7 +17,7 @@ typedef struct mgpu_grad_accumulator {
     mgpu_saved_forward *saved_forwards; /* a list; see saved_forward.h */
 
     /* The step under way. */
-    mgpu_step_load load;
+    mgpu_step_rows added;
     int64_t rows;       /* that have had their dropout masks */
     bool has_gradients; /* so further ones are added */
     int64_t number;     /* changes whenever a step ends or is dropped */

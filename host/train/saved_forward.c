@@ -123,7 +123,7 @@ static mgpu_status backward(mgpu_grad_accumulator *acc, const mgpu_saved_forward
     if (!acc->has_gradients) /* no loss will overwrite the step before's */
         MGPU_TRY(s->device->backend->clear(s->device, &s->state->batch, sizeof s->state->batch));
     MGPU_TRY(mgpu_accumulator_backward(acc, &saved->plan, saved->batch, input_gradient));
-    acc->has_gradients = acc->load.given = true;
+    acc->has_gradients = acc->added.given = true;
     return MGPU_OK;
 }
 

@@ -31,18 +31,18 @@ const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *s, int64_t rows) {
     return s->small_plan.executor && rows <= s->small_plan.max_rows ? &s->small_plan : &s->plan;
 }
 
-mgpu_status mgpu_stepper_update(mgpu_stepper *s, const mgpu_step_load *load, int64_t next_step) {
-    const mgpu_step_load none = {0};
+mgpu_status mgpu_stepper_update(mgpu_stepper *s, const mgpu_step_rows *added, int64_t next_step) {
+    const mgpu_step_rows none = {0};
     if (s->comm) {
         const int64_t position =
             mgpu_batch_reader_position(&s->reader, mgpu_stepper_position(s, next_step));
         MGPU_TRY(
             MGPU_IN_RANGE("all-reduce", mgpu_parallel_all_reduce(&s->parallel, s->state,
-                                                                 load ? *load : none, position)));
-        load = load ? &none : NULL; /* the state now has that of all the ranks */
+                                                                 added ? *added : none, position)));
+        added = added ? &none : NULL; /* the state now has that of all the ranks */
     }
     return MGPU_IN_RANGE("update",
-                         mgpu_optimizer_apply(&s->optimizer, s->state, load, s->reader.period));
+                         mgpu_optimizer_apply(&s->optimizer, s->state, added, s->reader.period));
 }
 
 mgpu_status mgpu_stepper_launch_local(mgpu_stepper *s, const mgpu_train_batch *batch) {

@@ -46,9 +46,9 @@ const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *stepper, int64_t rows
 /* The part of a step that needs no other rank. For a trainer that is alone, that is all of it. */
 mgpu_status mgpu_stepper_launch_local(mgpu_stepper *stepper, const mgpu_train_batch *batch);
 
-/* Ends a step whose gradients are launched, and is collective. `load` is as for the optimizer. Only
- * ranks with a data set need `next_step`. */
-mgpu_status mgpu_stepper_update(mgpu_stepper *stepper, const mgpu_step_load *load,
+/* Ends a step whose gradients are launched, and is collective. `added` is as for the optimizer.
+ * Only ranks with a data set need `next_step`. */
+mgpu_status mgpu_stepper_update(mgpu_stepper *stepper, const mgpu_step_rows *added,
                                 int64_t next_step);
 
 /* Makes the gradients and the scores those of no rows. */

@@ -1,6 +1,6 @@
 /* Picks an instruction set, and enters its kernels in their own floating-point mode. */
+#include "kernels/cpu/bucket_table.h"
 #include "kernels/cpu/float_mode.h"
-#include "kernels/cpu/slots.h"
 #include "kernels/cpu/split.h"
 #include "kernels/cpu/team.h"
 

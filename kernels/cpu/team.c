@@ -13,8 +13,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "kernels/cpu/bucket_table.h"
 #include "kernels/cpu/float_mode.h"
-#include "kernels/cpu/slots.h"
 
 enum {
     SPINS = 1024,   /* some 20 us: longer than the gaps within a training step */

@@ -36,7 +36,7 @@ mgpu_cpu *mgpu_team_init(void *memory, int threads, const mgpu_cpu_kernels *kern
 const mgpu_cpu_kernels *mgpu_team_kernels(const mgpu_cpu *cpu);
 float *mgpu_team_shared_memory(mgpu_cpu *cpu);
 
-/* Room for the table of kernels/cpu/slots.h, which lasts as long as the team. */
+/* Room for the table of kernels/cpu/bucket_table.h, which lasts as long as the team. */
 uint32_t *mgpu_team_slot_table(mgpu_cpu *cpu);
 
 /* How many threads are worth using for work that would take one of them about `cycles`. */

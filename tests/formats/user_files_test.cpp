@@ -10,9 +10,9 @@
 extern "C" {
 #include "host/formats/safetensors.h"
 #include "host/formats/text_file.h"
+#include "tools/datafiles/csv_escape.h"
 #include "tools/datafiles/decimal.h"
 #include "tools/datafiles/npy.h"
-#include "tools/datafiles/spreadsheet.h"
 }
 #include "tests/support/files.h"
 

@@ -8,9 +8,9 @@
 #include "host/core/sizes.h"
 #include "host/formats/column_name.h"
 #include "host/formats/text_file.h"
+#include "tools/datafiles/csv_escape.h"
 #include "tools/datafiles/csv_layout.h"
 #include "tools/datafiles/decimal.h"
-#include "tools/datafiles/spreadsheet.h"
 
 enum { QUOTED_BYTES = 60 }; /* of a cell, in a message */
 enum { TOP_BYTES = 1 << 16 };

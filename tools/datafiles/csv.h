@@ -46,7 +46,7 @@ bool mgpu_csv_any_missing(const mgpu_csv *csv, const int64_t *columns, int64_t c
 mgpu_status mgpu_csv_numbers(mgpu_csv *csv, const int64_t *columns, int64_t count, double *values);
 
 /* A cell that must be neither empty nor NaN, until the next call. `is_marked` says whether it was
- * marked as text: see spreadsheet.h. */
+ * marked as text: see csv_escape.h. */
 mgpu_status mgpu_csv_text(mgpu_csv *csv, int64_t column, const char **text, bool *is_marked);
 
 #endif

@@ -8,7 +8,7 @@
 #include "host/core/thread.h"
 #include "tools/datafiles/classes.h"
 #include "tools/datafiles/labels.h"
-#include "tools/datafiles/split_files.h"
+#include "tools/datafiles/read_split.h"
 #include "tools/datafiles/values.h"
 
 enum { HELD_OUT_ONE_IN = 10 };

@@ -5,7 +5,7 @@
 
 #include "host/core/sizes.h"
 #include "host/formats/column_name.h"
-#include "tools/datafiles/spreadsheet.h"
+#include "tools/datafiles/csv_escape.h"
 
 #define USUAL_LABEL "label"
 

@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 #include "host/core/utf8.h"
+#include "tools/datafiles/csv_escape.h"
 #include "tools/datafiles/decimal.h"
-#include "tools/datafiles/spreadsheet.h"
 
 mgpu_number_text mgpu_spell_number(double value) {
     mgpu_number_text number;

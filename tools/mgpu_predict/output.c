@@ -8,8 +8,8 @@
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 #include "host/core/utf8.h"
+#include "tools/datafiles/csv_escape.h"
 #include "tools/datafiles/npy.h"
-#include "tools/datafiles/spreadsheet.h"
 
 enum { PENDING_BYTES = 1 << 20 };
 

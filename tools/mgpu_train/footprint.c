@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "host/tool_api/runtime.h"
-#include "tools/mgpu_train/objects.h"
+#include "tools/mgpu_train/device_objects.h"
 
 static bool fits(const job *j) {
     return j->footprint <= mgpu_device_memory(j->device)->cap;

@@ -3,7 +3,7 @@
 #define MGPU_TOOLS_TRAIN_JOB_H
 
 #include "tools/datafiles/load.h"
-#include "tools/mgpu_train/note.h"
+#include "tools/mgpu_train/checkpoint_note.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
 #include "tools/mgpu_train/start_point.h"

@@ -9,11 +9,11 @@
 #include "tools/common/choices.h"
 #include "tools/common/data.h"
 #include "tools/mgpu_train/check_ranks.h"
+#include "tools/mgpu_train/checkpoint_note.h"
 #include "tools/mgpu_train/data_options.h"
+#include "tools/mgpu_train/device_objects.h"
 #include "tools/mgpu_train/devices.h"
 #include "tools/mgpu_train/footprint.h"
-#include "tools/mgpu_train/note.h"
-#include "tools/mgpu_train/objects.h"
 #include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/results_file.h"
 

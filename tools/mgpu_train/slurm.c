@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "host/tool_api/checkpoints.h"
-#include "tools/datafiles/spreadsheet.h"
+#include "tools/datafiles/csv_escape.h"
 
 #define COMMAND_NAME "slurm.json"
 #define LATER_RUN "-run"

@@ -8,7 +8,7 @@
 #include "host/tool_api/runtime.h"
 #include "mgpu/load.h"
 #include "tools/common/inference.h"
-#include "tools/mgpu_train/note.h"
+#include "tools/mgpu_train/checkpoint_note.h"
 #include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/slurm.h"
 

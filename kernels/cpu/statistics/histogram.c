@@ -1,6 +1,6 @@
 /* The histogram. Each run of values is summed in vectors, and then tallied while it is in cache. */
+#include "kernels/cpu/bucket_table.h"
 #include "kernels/cpu/common/runs.h"
-#include "kernels/cpu/slots.h"
 #include "kernels/cpu/statistics/bins.h"
 
 /* The sums are taken over parts that follow from the shape alone, and then added in order. */

@@ -1,6 +1,6 @@
 // Many training steps of a small network in one launch. resident_layout.cuh has the plan.
 #include "kernels/cuda/resident/row.cuh"
-#include "kernels/cuda/resident/square.cuh"
+#include "kernels/cuda/resident/weight_tile.cuh"
 
 namespace mgpu {
 

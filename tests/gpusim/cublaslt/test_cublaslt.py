@@ -86,25 +86,31 @@ class Launches(unittest.TestCase):
         }
 
     def test_a_wide_step_has_no_pass_for_bias_or_relu(self):
-        fused = {"relu_aux_bias": 1, "relu_bias": 1, "drelu": 1, "bgrada": 2, "guard": 2}
+        fused = {"relu_aux_bias": 1, "relu_bias": 1, "drelu": 1, "bgrada": 2, "finite_check": 2}
         self.assertEqual(self.wide_step(""), fused)
 
     def test_without_a_mask_the_input_gradient_takes_a_pass(self):
         self.assertEqual(
             self.wide_step("state:relu_aux_bias"),
-            {"relu_bias": 2, "default": 1, "activation_backward": 1, "bgrada": 2, "guard": 2},
+            {
+                "relu_bias": 2,
+                "default": 1,
+                "activation_backward": 1,
+                "bgrada": 2,
+                "finite_check": 2,
+            },
         )
 
     def test_without_epilogues_our_passes_follow_the_products(self):
         ours = {"activation_forward": 2, "activation_backward": 1, "dense_backward_weights": 2}
-        self.assertEqual(self.wide_step("count:fused"), {"default": 5, "guard": 2, **ours})
+        self.assertEqual(self.wide_step("count:fused"), {"default": 5, "finite_check": 2, **ours})
 
     def test_without_algorithms_our_kernels_do_the_products(self):
         ours = {"dense_forward": 2, "dense_backward_input": 1, "dense_backward_weights": 2}
         self.assertEqual(self.wide_step("status:all"), ours)
 
-    def test_a_curve_is_a_pass_after_each_product(self):
-        launches, _ = self.run_case("Cublaslt.TakesLayersWithCurves")
+    def test_a_general_activation_is_a_pass_after_each_gemm(self):
+        launches, _ = self.run_case("Cublaslt.TakesLayersWithGeneralActivations")
         # Four steps. Only the last layer is too small for cuBLASLt.
         self.assertEqual((launches["dense_forward"], launches["activation_forward"]), (4, 8))
         self.assertEqual(

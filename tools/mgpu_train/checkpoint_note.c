@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/note.h"
+#include "tools/mgpu_train/checkpoint_note.h"
 
 #include <stdlib.h>
 #include <string.h>

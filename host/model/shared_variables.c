@@ -1,4 +1,4 @@
-#include "host/model/family.h"
+#include "host/model/shared_variables.h"
 
 #include <string.h>
 

@@ -5,8 +5,8 @@
  * "test_digest" checksums of the whole of each set, and "schema" the columns and classes. Release
  * 0.1 wrote no digests, and passes over them. It has no paths, times or reports, so that equal runs
  * give equal files. A library caller's checkpoint has none. */
-#ifndef MGPU_TOOLS_TRAIN_NOTE_H
-#define MGPU_TOOLS_TRAIN_NOTE_H
+#ifndef MGPU_TOOLS_TRAIN_CHECKPOINT_NOTE_H
+#define MGPU_TOOLS_TRAIN_CHECKPOINT_NOTE_H
 
 #include "tools/common/console.h"
 #include "tools/datafiles/load.h"

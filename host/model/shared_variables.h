@@ -1,6 +1,6 @@
 /* Models that share their variables, and models that share a space of names. */
-#ifndef MGPU_HOST_MODEL_FAMILY_H
-#define MGPU_HOST_MODEL_FAMILY_H
+#ifndef MGPU_HOST_MODEL_SHARED_VARIABLES_H
+#define MGPU_HOST_MODEL_SHARED_VARIABLES_H
 
 #include "host/model/model_state.h"
 

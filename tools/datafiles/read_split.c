@@ -1,4 +1,4 @@
-#include "tools/datafiles/split_files.h"
+#include "tools/datafiles/read_split.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "tools/datafiles/spreadsheet.h"
+#include "tools/datafiles/csv_escape.h"
 
 #include "tools/datafiles/decimal.h"
 

@@ -1,6 +1,6 @@
 /* A checkpoint's network as any framework can hold it: dense layers of F32, in the user's units. */
-#ifndef MGPU_HOST_CONVERT_PLAIN_H
-#define MGPU_HOST_CONVERT_PLAIN_H
+#ifndef MGPU_HOST_CONVERT_DENSE_EXPORT_H
+#define MGPU_HOST_CONVERT_DENSE_EXPORT_H
 
 #include "host/checkpoint/statistics.h"
 #include "host/convert/source.h"

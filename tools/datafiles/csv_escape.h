@@ -2,8 +2,8 @@
  *
  * Quotes do not stop one from running =1+1, or from turning 007 into 7 and 1-2 into a date. An
  * apostrophe in front does, so such a name is marked with one. A plain whole number is not. */
-#ifndef MGPU_TOOLS_DATAFILES_SPREADSHEET_H
-#define MGPU_TOOLS_DATAFILES_SPREADSHEET_H
+#ifndef MGPU_TOOLS_DATAFILES_CSV_ESCAPE_H
+#define MGPU_TOOLS_DATAFILES_CSV_ESCAPE_H
 
 #include "host/core/buffer.h"
 

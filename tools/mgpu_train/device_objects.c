@@ -1,4 +1,4 @@
-#include "tools/mgpu_train/objects.h"
+#include "tools/mgpu_train/device_objects.h"
 
 #include <stdlib.h>
 

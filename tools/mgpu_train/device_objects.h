@@ -1,6 +1,6 @@
 /* The objects of a job that take device memory: data sets, model, trainer and event log. */
-#ifndef MGPU_TOOLS_TRAIN_OBJECTS_H
-#define MGPU_TOOLS_TRAIN_OBJECTS_H
+#ifndef MGPU_TOOLS_TRAIN_DEVICE_OBJECTS_H
+#define MGPU_TOOLS_TRAIN_DEVICE_OBJECTS_H
 
 #include "tools/mgpu_train/job.h"
 

@@ -1,4 +1,4 @@
-#include "host/convert/plain.h"
+#include "host/convert/dense_export.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -48,10 +48,8 @@ static mgpu_status add_named(const mgpu_plain *p, int i, mgpu_naming naming, mgp
 }
 
 static const mgpu_weight *weight_named(const mgpu_layers *layers, const char *name) {
-    for (int64_t i = 0; i < layers->weight_count; i++)
-        if (strcmp(layers->weights[i].tensor->name, name) == 0)
-            return &layers->weights[i];
-    return NULL;
+    const mgpu_name_index found = mgpu_names_equal_to(layers->by_name, mgpu_text_of(name));
+    return found.begin < found.end ? &layers->weights[found.begin->place] : NULL;
 }
 
 static mgpu_status list_nodes(mgpu_plain *p, const mgpu_network *network) {

@@ -1,6 +1,6 @@
 /* The files of one split, of any format, as arrays whose targets are not yet checked. */
-#ifndef MGPU_TOOLS_DATAFILES_SPLIT_FILES_H
-#define MGPU_TOOLS_DATAFILES_SPLIT_FILES_H
+#ifndef MGPU_TOOLS_DATAFILES_READ_SPLIT_H
+#define MGPU_TOOLS_DATAFILES_READ_SPLIT_H
 
 #include "tools/datafiles/table.h"
 

@@ -1,8 +1,8 @@
 /* TensorFlow's buckets in one lookup. The table is that of kernels/statistics.h with a half for
  * each sign, so it needs no test or mask. What it gives is a slot: a rank, counted from the first
  * slot of the value's sign. */
-#ifndef MGPU_KERNELS_CPU_SLOTS_H
-#define MGPU_KERNELS_CPU_SLOTS_H
+#ifndef MGPU_KERNELS_CPU_BUCKET_TABLE_H
+#define MGPU_KERNELS_CPU_BUCKET_TABLE_H
 
 #include "kernels/statistics.h"
 
