@@ -65,7 +65,8 @@ mgpu_chain_fit mgpu_fused_fit(const mgpu_plan *plan, mgpu_run run, mgpu_chain_us
 
 mgpu_status mgpu_fused_forward(const mgpu_plan *plan, mgpu_run run, mgpu_rows inputs,
                                mgpu_matrix outputs) {
-    const mgpu_chain_forward_args args = {chain_of(plan, run, NULL), inputs, outputs};
+    const mgpu_chain_forward_args args = {
+        plan->chain.depth ? plan->chain : chain_of(plan, run, NULL), inputs, outputs};
     return MGPU_IN_RANGE("fused forward",
                          plan->device->backend->chain_forward(plan->device, &args));
 }
@@ -107,6 +108,7 @@ static mgpu_chain_fit fit_resident(const mgpu_plan *plan) {
 }
 
 static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit fit) {
+    plan->chain = chain_of(plan, whole(plan), NULL);
     return fit.scratch_bytes == 0 ? MGPU_OK
                                   : mgpu_plan_reserve(plan, "the partial weight gradients",
                                                       fit.scratch_bytes, &plan->scratch);

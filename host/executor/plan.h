@@ -50,9 +50,10 @@ typedef struct mgpu_plan {
     mgpu_gradients_ready gradients_ready; /* optional */
 
     const mgpu_executor_table *executor;
-    void *state;    /* the executor's host memory, which the plan frees */
-    void *scratch;  /* of the fused and resident executors */
-    void **buffers; /* its device memory, likewise */
+    void *state;      /* the executor's host memory, which the plan frees */
+    void *scratch;    /* of the fused and resident executors */
+    mgpu_chain chain; /* likewise: made once, since that takes a tenth of a one-row call */
+    void **buffers;   /* its device memory, likewise */
     int buffer_count;
     int64_t bytes; /* of those buffers */
 } mgpu_plan;

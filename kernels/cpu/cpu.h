@@ -29,7 +29,7 @@ void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *contex
 /* Bytes, enough for any batch of up to `rows` rows. None depends on the number of threads. */
 int64_t mgpu_cpu_dense_scratch_size(int64_t rows, int64_t in, int64_t out);
 int64_t mgpu_cpu_loss_scratch_size(void);
-int64_t mgpu_cpu_conv_training_size(const mgpu_window_shape *window_shape, int64_t rows);
+int64_t mgpu_cpu_conv_training_size(const mgpu_window_shape *s, int64_t rows);
 
 /* Nor does this depend on them, or on the instruction set. */
 mgpu_chain_fit mgpu_cpu_fit_chain(const mgpu_chain *chain, mgpu_chain_use use, int64_t max_rows);
