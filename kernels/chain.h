@@ -26,7 +26,8 @@ typedef struct mgpu_chain {
     int depth;
     mgpu_chain_layer layers[MGPU_MAX_CHAIN_DEPTH];
     mgpu_nonlinearity hidden; /* after every layer but the last, whose index is added to `layer` */
-    mgpu_activation output;   /* after the last, with the leaky_slope of `hidden` */
+    mgpu_activation output;   /* after the last */
+    float output_alpha;
     mgpu_row_score score; /* of the training batches to come, so that a back end can decline it */
     bool is_inner; /* other nodes feed it, so its inputs lack the targets' index and first row */
     mgpu_precision precision;

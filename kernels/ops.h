@@ -10,11 +10,10 @@
 #define MGPU_KERNELS_OPS_H
 
 #include "kernels/columns.h"
+#include "kernels/expression.h"
+#include "kernels/row_functions.h"
 #include "kernels/step.h"
 #include "mgpu/statistics.h"
-
-/* Each of these takes mgpu_elementwise_args, and is also a node of a network: mgpu_<name>_op. */
-#define MGPU_ELEMENTWISE_OPERATIONS(X) X(add)
 
 /* X(name) has the arguments mgpu_<name>_args, and the kernels mgpu_cpu_<name>, mgpu_cuda_<name>. */
 #define MGPU_OPERATIONS(X)                                                                         \
@@ -23,7 +22,8 @@
     X(dense_backward_weights)                                                                      \
     X(activation_forward)                                                                          \
     X(activation_backward)                                                                         \
-    MGPU_ELEMENTWISE_OPERATIONS(X)                                                                 \
+    MGPU_EXPRESSION_OPERATIONS(X)                                                                  \
+    MGPU_ROW_OPERATIONS(X)                                                                         \
     X(softmax)                                                                                     \
     X(argmax)                                                                                      \
     X(loss)                                                                                        \
@@ -44,7 +44,7 @@
  * other gradients draw the mask again. */
 typedef struct mgpu_nonlinearity {
     mgpu_activation activation;
-    float leaky_slope;
+    float alpha; /* the leaky slope, or the alpha of mgpu_activation_options; else unused */
     bool dropout;
     uint32_t keep_below; /* an element is kept if its random word is below this, else it is +0 */
     float keep_prob, keep_scale; /* the latter is 1 / the former */
@@ -57,7 +57,18 @@ typedef struct mgpu_nonlinearity {
 /* Whether an activation's gradient is found from what went into it, and not from what came out. The
  * backward operations then take that pre-activation in place of the saved output. */
 MGPU_INLINE bool mgpu_gradient_needs_input(mgpu_activation activation) {
-    return activation == MGPU_ACTIVATION_GELU || activation == MGPU_ACTIVATION_SILU;
+    return activation == MGPU_ACTIVATION_GELU || activation == MGPU_ACTIVATION_SILU ||
+           activation >= MGPU_ACTIVATION_GELU_TANH;
+}
+
+/* Those that every executor has, and that checkpoint format 1 can name. */
+MGPU_INLINE bool mgpu_is_basic_activation(mgpu_activation activation) {
+    return activation <= MGPU_ACTIVATION_LEAKY_RELU;
+}
+
+MGPU_INLINE bool mgpu_activation_has_alpha(mgpu_activation activation) {
+    return activation == MGPU_ACTIVATION_LEAKY_RELU || activation == MGPU_ACTIVATION_ELU ||
+           activation == MGPU_ACTIVATION_CELU || activation == MGPU_ACTIVATION_SIN;
 }
 
 /* Whether it is one of those that share a back end's general path, and not ReLU or none. */
@@ -147,22 +158,6 @@ typedef struct mgpu_activation_backward_args {
     mgpu_nonlinearity before;
     mgpu_matrix dx;
 } mgpu_activation_backward_args;
-
-enum { MGPU_MAX_OPERANDS = 2 };
-
-/* to (+)= f(x[0], x[1]), or with dy, that times f's slope by x[by]. All have one shape, and each is
- * of either type. An f of one operand has it in both places. */
-typedef struct mgpu_elementwise_args {
-    mgpu_matrix x[MGPU_MAX_OPERANDS];
-    mgpu_matrix dy; /* optional */
-    int by;
-    mgpu_matrix to;
-    bool accumulate;
-} mgpu_elementwise_args;
-
-#define MGPU_DECLARE(name) typedef mgpu_elementwise_args mgpu_##name##_args;
-MGPU_ELEMENTWISE_OPERATIONS(MGPU_DECLARE)
-#undef MGPU_DECLARE
 
 /* y may be x */
 typedef struct mgpu_softmax_args {

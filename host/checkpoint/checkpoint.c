@@ -84,11 +84,16 @@ static json_t *tensor_checksums(const mgpu_tensors *contents) {
     return sums;
 }
 
+mgpu_status mgpu_checkpoint_set_version(mgpu_tensors *contents, int version) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", version);
+    return mgpu_tensors_set_metadata(contents, VERSION_KEY, text);
+}
+
 mgpu_status mgpu_checkpoint_write(const mgpu_directory *folder, const char *path,
                                   mgpu_tensors *contents) {
-    char version[16];
-    snprintf(version, sizeof version, "%d", MGPU_CHECKPOINT_VERSION);
-    MGPU_TRY(mgpu_tensors_set_metadata(contents, VERSION_KEY, version));
+    if (!mgpu_tensors_metadata(contents, VERSION_KEY))
+        MGPU_TRY(mgpu_checkpoint_set_version(contents, 1));
     MGPU_TRY(mgpu_checkpoint_set_json(contents, TENSOR_SUMS_KEY, tensor_checksums(contents)));
     MGPU_TRY(
         mgpu_tensors_set_metadata(contents, METADATA_SUM_KEY, metadata_checksum(contents).text));

@@ -6,9 +6,12 @@
 #include "host/core/files.h"
 #include "host/formats/tensors.h"
 
-enum { MGPU_CHECKPOINT_VERSION = 1 };
+enum { MGPU_CHECKPOINT_VERSION = 2 }; /* the newest */
 
-/* Adds the version and the checksums to the metadata, and writes atomically. */
+/* Makes the contents a checkpoint of ours. Writing a description does that. */
+mgpu_status mgpu_checkpoint_set_version(mgpu_tensors *contents, int version);
+
+/* Adds the checksums to the metadata, and version 1 if it has none, and writes atomically. */
 mgpu_status mgpu_checkpoint_write(const mgpu_directory *folder, const char *path,
                                   mgpu_tensors *contents);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "host/checkpoint/checkpoint.h"
-#include "host/formats/json.h"
+#include "host/checkpoint/nodes_json.h"
 #include "host/model/model.h"
 
 /* The inputs, and then each layer's outputs. */
@@ -18,42 +18,53 @@ static json_t *widths_json(const mgpu_network *network) {
     return widths;
 }
 
-/* The widths say all that there is to say of dense layers. */
-static bool add_other_layers(const mgpu_network *network, json_t *json) {
+/* The widths say all that there is to say of a plain chain of dense layers. */
+static bool add_layers(const mgpu_network *network, json_t *json) {
     const mgpu_image_shape image = mgpu_network_image(network);
-    if (network->is_dense)
+    const char *layers = network->options.layers;
+    if (network->options.is_plain && network->is_dense)
         return true;
-    return json_object_set_new(json, "layers", json_string(network->options.layers)) == 0 &&
+    return (!layers || json_object_set_new(json, "layers", json_string(layers)) == 0) &&
            (!mgpu_image_is_given(image) ||
             json_object_set_new(json, "image",
                                 json_pack("[I, I, i]", (json_int_t)image.height,
-                                          (json_int_t)image.width, image.channels)) == 0);
+                                          (json_int_t)image.width, image.channels)) == 0) &&
+           (network->options.is_plain || mgpu_nodes_to_json(network, json));
 }
 
-mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *contents) {
-    const mgpu_network *network = &model->network;
-    if (!network->options.layers)
-        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "a checkpoint holds only a chain of layers");
+mgpu_status mgpu_description_write_network(const mgpu_network *network, const mgpu_model_info *info,
+                                           const bool standardizes[MGPU_SIDES],
+                                           mgpu_tensors *contents) {
+    const bool is_plain = network->options.is_plain;
     /* clang-format off */
     json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s, s:f, s:f, s:b, s:b}",
-        "widths", widths_json(network),
+        "widths", is_plain ? widths_json(network)
+            : json_pack("[I, I]", (json_int_t)network->inputs, (json_int_t)network->outputs),
         "activation", mgpu_activation_name(network->options.activation),
         "output_activation", mgpu_activation_name(network->options.output_activation),
         "dropout_keep_prob", (double)network->options.dropout_keep_prob,
         "scope", network->scope,
         "name", network->name,
-        "input_scale", (double)model->owner->info.input_scale,
-        "loss", mgpu_loss_name(model->owner->info.loss),
+        "input_scale", (double)info->input_scale,
+        "loss", mgpu_loss_name(info->loss),
         "leaky_slope", (double)network->options.leaky_slope,
-        "huber_delta", (double)model->owner->info.huber_delta,
-        "standardize_inputs", mgpu_model_standardizes(model, MGPU_SIDE_INPUTS),
-        "standardize_targets", mgpu_model_standardizes(model, MGPU_SIDE_TARGETS));
+        "huber_delta", (double)info->huber_delta,
+        "standardize_inputs", standardizes[MGPU_SIDE_INPUTS],
+        "standardize_targets", standardizes[MGPU_SIDE_TARGETS]);
     /* clang-format on */
-    if (!add_other_layers(network, json)) {
+    if (!add_layers(network, json)) {
         json_decref(json);
         return MGPU_OUT_OF_MEMORY("the model's description");
     }
-    return mgpu_checkpoint_set_json(contents, "model", json);
+    MGPU_TRY(mgpu_checkpoint_set_json(contents, "model", json));
+    return mgpu_checkpoint_set_version(contents, is_plain ? 1 : 2);
+}
+
+mgpu_status mgpu_description_write(const mgpu_model *model, mgpu_tensors *contents) {
+    const bool standardizes[MGPU_SIDES] = {mgpu_model_standardizes(model, MGPU_SIDE_INPUTS),
+                                           mgpu_model_standardizes(model, MGPU_SIDE_TARGETS)};
+    return mgpu_description_write_network(&model->network, &model->owner->info, standardizes,
+                                          contents);
 }
 
 json_t *mgpu_description_of_chain(json_t *widths, const mgpu_model_options *o) {
@@ -72,13 +83,6 @@ json_t *mgpu_description_of_chain(json_t *widths, const mgpu_model_options *o) {
     /* clang-format on */
 }
 
-static bool read_activation(const char *name, mgpu_activation *activation) {
-    for (*activation = 0; mgpu_activation_name(*activation); ++*activation)
-        if (strcmp(mgpu_activation_name(*activation), name) == 0)
-            return true;
-    return false;
-}
-
 static bool read_loss(const char *name, mgpu_loss_kind *loss) {
     for (*loss = 0; mgpu_loss_name(*loss); ++*loss)
         if (strcmp(mgpu_loss_name(*loss), name) == 0)
@@ -87,7 +91,7 @@ static bool read_loss(const char *name, mgpu_loss_kind *loss) {
 }
 
 static bool read_words(const json_t *layers, mgpu_description *d) {
-    d->is_dense = !layers;
+    d->is_dense = !layers && !d->has_nodes;
     return !layers ||
            (json_is_string(layers) && snprintf(d->layers, sizeof d->layers, "%s",
                                                json_string_value(layers)) < (int)sizeof d->layers);
@@ -151,8 +155,8 @@ static bool read_fields(json_t *json, mgpu_description *d) {
            snprintf(d->name, sizeof d->name, "%s", name) < (int)sizeof d->name &&
            read_widths(widths, d) && read_words(json_object_get(json, "layers"), d) &&
            read_image(json_object_get(json, "image"), d) &&
-           read_activation(activation, &d->options.activation) &&
-           read_activation(output_activation, &d->options.output_activation) &&
+           mgpu_activation_named(mgpu_text_of(activation), &d->options.activation) &&
+           mgpu_activation_named(mgpu_text_of(output_activation), &d->options.output_activation) &&
            read_loss(loss, &d->info.loss);
 }
 
@@ -162,6 +166,7 @@ mgpu_status mgpu_description_from_json(json_t *json, const char *path, mgpu_desc
     d->options.layers = d->layers;
     d->options.scope = d->scope;
     d->options.name = d->name;
+    d->has_nodes = json_object_get(json, "nodes") != NULL;
     const bool good = read_fields(json, d) && read_settings(json, d);
     const size_t widths = json_array_size(json_object_get(json, "widths"));
     if (good)
@@ -174,10 +179,50 @@ mgpu_status mgpu_description_from_json(json_t *json, const char *path, mgpu_desc
                      path, mgpu_version());
 }
 
-mgpu_status mgpu_description_network(mgpu_description *d, const mgpu_layer_type *types,
-                                     mgpu_network *network) {
-    d->options.layer_types = types;
-    return mgpu_network_from_options(network, d->info.inputs, d->info.outputs, &d->options);
+static mgpu_status network_of_nodes(const json_t *json, const mgpu_description *d,
+                                    mgpu_network *n) {
+    const size_t count = json_array_size(json_object_get(json, "nodes"));
+    MGPU_REQUIRE(count <= MGPU_MAX_NODES, "it has %zu nodes, and a network may have %d", count,
+                 MGPU_MAX_NODES);
+    MGPU_TRY(mgpu_network_begin(n, d->info.inputs, (int)count, &d->options));
+    n->options = mgpu_layer_options_in(&d->options);
+    if (json_object_get(json, "layers") && !(n->options.layers = strdup(d->layers)))
+        return MGPU_OUT_OF_MEMORY("the layers");
+    MGPU_TRY(mgpu_nodes_from_json(json, n));
+    MGPU_REQUIRE(n->outputs == d->info.outputs, "its nodes do not give its number of outputs");
+    return MGPU_OK;
+}
+
+/* In format 1, a word such as "norm" was a user's own layer, and must not pass for ours. */
+static mgpu_status network_of_layers(const mgpu_description *d, mgpu_network *n) {
+    MGPU_TRY(mgpu_network_from_options(n, d->info.inputs, d->info.outputs, &d->options));
+    MGPU_REQUIRE(
+        n->options.is_plain,
+        "the layers '%.200s' hold one of a program's own, which is not among the layer types",
+        d->layers);
+    return MGPU_OK;
+}
+
+static mgpu_status network_of(json_t *json, const char *path, const mgpu_layer_type *types,
+                              mgpu_network *network) {
+    mgpu_description d;
+    MGPU_TRY(mgpu_description_from_json(json, path, &d));
+    d.options.layer_types = types;
+    if (!d.has_nodes)
+        return network_of_layers(&d, network);
+    const mgpu_status status = network_of_nodes(json, &d, network);
+    return status == MGPU_OK
+               ? status
+               : MGPU_FAIL(status, "the network of %s cannot be made: %s", path, mgpu_last_error());
+}
+
+mgpu_status mgpu_description_network(const mgpu_tensors *contents, const char *path,
+                                     const mgpu_layer_type *types, mgpu_network *network) {
+    *network = (mgpu_network){0};
+    json_t *json = mgpu_checkpoint_json(contents, "model");
+    const mgpu_status status = network_of(json, path, types, network);
+    json_decref(json);
+    return status;
 }
 
 mgpu_status mgpu_description_read(const mgpu_tensors *contents, const char *path,

@@ -77,7 +77,8 @@ static mgpu_status list_layers(mgpu_plain *p) {
         return MGPU_OK;
     }
     mgpu_network network;
-    mgpu_status status = mgpu_description_network(&p->description, NULL, &network);
+    mgpu_status status =
+        mgpu_description_network(&p->source->contents, p->source->path.text, NULL, &network);
     if (status == MGPU_OK)
         status = list_nodes(p, &network);
     mgpu_network_release(&network);

@@ -28,7 +28,8 @@ static mgpu_status make_from_checkpoint(const mgpu_source *source, mgpu_descript
     d->options.beside = options->beside;
     d->options.input_scale = options->input_scale;
     mgpu_network network;
-    mgpu_status status = mgpu_description_network(d, options->layer_types, &network);
+    mgpu_status status = mgpu_description_network(&source->contents, source->path.text,
+                                                  options->layer_types, &network);
     if (status == MGPU_OK) /* first, since the description alone could ask for terabytes */
         status = mgpu_state_check(&network.parameters, &source->contents, source->path.text);
     if (status == MGPU_OK)

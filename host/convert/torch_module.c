@@ -6,7 +6,7 @@
 
 #include "host/formats/json.h"
 #include "host/network/network.h"
-#include "host/ops/names.h"
+#include "kernels/ops.h"
 
 static const char *class_of(mgpu_activation activation) {
     switch (activation) { /* so that the compiler notices a new value */
@@ -24,6 +24,8 @@ static const char *class_of(mgpu_activation activation) {
         return "nn.SiLU(";
     case MGPU_ACTIVATION_LEAKY_RELU:
         return "nn.LeakyReLU(";
+    default: /* a network with any other is no plain chain, and goes out as ONNX */
+        break;
     }
     return "nn.Identity(";
 }
@@ -86,7 +88,7 @@ static bool read_number(const char **at, float *value) {
 }
 
 static bool read_function(const char **at, mgpu_activation *activation, float *leaky_slope) {
-    for (*activation = 0; mgpu_activation_name(*activation); ++*activation)
+    for (*activation = 0; mgpu_is_basic_activation(*activation); ++*activation)
         if (skip(at, class_of(*activation)))
             return (*activation != MGPU_ACTIVATION_LEAKY_RELU || read_number(at, leaky_slope)) &&
                    skip(at, ")");

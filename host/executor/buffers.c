@@ -7,47 +7,95 @@
 #include "host/executor/fused.h"
 #include "host/executor/optimizer.h"
 
+static int64_t row_bytes_of(int64_t cols, mgpu_dtype type) {
+    return mgpu_padded(cols) * mgpu_dtype_size(type);
+}
+
 static mgpu_status reserve_rows(mgpu_plan *plan, int64_t cols, mgpu_dtype type, void **buffer) {
-    const int64_t bytes = mgpu_size_mul(plan->max_rows, mgpu_padded(cols) * mgpu_dtype_size(type));
+    const int64_t bytes = mgpu_size_mul(plan->max_rows, row_bytes_of(cols, type));
     return mgpu_plan_reserve(plan, "the activations", bytes, buffer);
 }
 
 /* ---- Shared buffers ---- */
 
 /* A value lives from the node that makes it to the last that reads it, and its gradient over the
- * same nodes on the way back. A fused run reads its input until it has written its output. */
-static int last_reader(const mgpu_network *n, const mgpu_buffers *b, int node) {
-    const int last = n->nodes[node].out->last_use;
-    int end = last;
-    for (int i = node + 1; i <= last; i++)
-        if (n->nodes[i].in[0] == n->nodes[node].out)
-            end = (int)mgpu_max(end, b->of[i].fused_end - 1);
-    return end;
+ * same nodes on the way back. A run reads its inputs until it has written its output. */
+static void find_last_reads(const mgpu_network *n, mgpu_buffers *b) {
+    for (int i = 0; i < n->count; i++) {
+        int launch = (int)mgpu_max(i, b->of[i].fused_end - 1);
+        while (n->nodes[i].op->is_elementwise && b->of[launch].elementwise.expression.length == 0)
+            launch++;
+        b->of[i].last_read = i;
+        for (int j = 0; j < n->nodes[i].input_count; j++) {
+            const int maker = n->nodes[i].in[j]->number - 1;
+            if (maker >= 0)
+                b->of[maker].last_read = (int)mgpu_max(b->of[maker].last_read, launch);
+        }
+    }
 }
 
-/* The first node from `i` on whose value still lacks a buffer. In inference the last one's is the
- * caller's. */
+/* In inference the last node's buffer is the caller's. A constant needs one only for its gradient.
+ */
+static bool lacks_buffer(const mgpu_plan *plan, const mgpu_buffers *b, int i) {
+    const mgpu_value *value = plan->network->nodes[i].out;
+    if (b->of[i].shared || (i == plan->network->count - 1 && !plan->optimizer))
+        return false;
+    return value->is_constant ? b->of[i].leads_to_weights : mgpu_is_stored(b, value);
+}
+
 static int next_without(const mgpu_plan *plan, const mgpu_buffers *b, int i) {
-    const int count = plan->network->count;
-    while (i < count && (b->of[i].shared || b->of[i].is_in_run))
+    while (i < plan->network->count && !lacks_buffer(plan, b, i))
         i++;
-    return i == count - 1 && !plan->optimizer ? count : i;
+    return i;
 }
 
 /* Each buffer goes to the first value that has none, and then to each that starts after the one
  * before has ended. In a chain, two buffers take turns. */
 static mgpu_status reserve_shared(mgpu_plan *plan, mgpu_buffers *b) {
     const mgpu_network *n = plan->network;
+    find_last_reads(n, b);
     for (int first; (first = next_without(plan, b, 0)) < n->count;) {
-        int64_t widest = 0;
-        for (int i = first; i < n->count; i = next_without(plan, b, last_reader(n, b, i) + 1))
-            widest = mgpu_max(widest, n->nodes[i].out->cols);
+        int64_t row_bytes = 0;
+        for (int i = first; i < n->count; i = next_without(plan, b, b->of[i].last_read + 1))
+            row_bytes =
+                mgpu_max(row_bytes, row_bytes_of(n->nodes[i].out->cols,
+                                                 plan->optimizer ? b->type : b->of[i].type));
         void *buffer;
-        MGPU_TRY(reserve_rows(plan, widest, b->type, &buffer));
-        for (int i = first; i < n->count; i = next_without(plan, b, last_reader(n, b, i) + 1))
+        MGPU_TRY(mgpu_plan_reserve(plan, "the activations",
+                                   mgpu_size_mul(plan->max_rows, row_bytes), &buffer));
+        for (int i = first; i < n->count; i = next_without(plan, b, b->of[i].last_read + 1))
             b->of[i].shared = buffer;
     }
     return MGPU_OK;
+}
+
+/* ---- Types ---- */
+
+/* A value is rounded to bf16 only where a GEMM or cuDNN needs that. So a logarithm of the inputs,
+ * or a norm of a layer's outputs, sees all their digits. */
+static void choose_types(const mgpu_network *n, mgpu_buffers *b) {
+    b->input_type = MGPU_F32;
+    for (int i = 0; i < n->count; i++) {
+        const mgpu_node *node = &n->nodes[i];
+        b->of[i].type = node->window_shape.size > 0 ? b->type : MGPU_F32;
+        if (!node->op->needs_working_type || mgpu_node_is_encoding(node))
+            continue;
+        const int maker = node->in[0]->number - 1;
+        *(maker < 0 ? &b->input_type : &b->of[maker].type) = b->type;
+    }
+}
+
+/* ---- Runs of elementwise nodes ---- */
+
+static void find_elementwise_runs(const mgpu_network *n, mgpu_buffers *b) {
+    for (int i = 0; i < n->count; i++) {
+        if (!n->nodes[i].op->is_elementwise)
+            continue;
+        const mgpu_elementwise_run run = mgpu_longest_elementwise_run(n, i);
+        for (; i < run.last; i++)
+            b->of[i].is_in_run = n->nodes[i].op->is_elementwise;
+        b->of[i].elementwise = run;
+    }
 }
 
 /* ---- Fused runs ---- */
@@ -97,7 +145,20 @@ static mgpu_status find_runs(mgpu_plan *plan, mgpu_buffers *b, int64_t *scratch_
 
 /* ---- What each node needs ---- */
 
-static mgpu_status ask_node(const mgpu_plan *plan, mgpu_buffers *b, int i) {
+static mgpu_status make_table(mgpu_plan *plan, const mgpu_node *node, const mgpu_op_job *job,
+                              mgpu_node_buffers *of) {
+    const int64_t bytes = of->needs.table_entries * (int64_t)sizeof(int32_t);
+    MGPU_TRY(mgpu_plan_reserve(plan, "the lists of columns", bytes, &of->table));
+    int32_t *table = calloc((size_t)bytes, 1);
+    if (!table)
+        return MGPU_OUT_OF_MEMORY("the plan");
+    node->op->fill_table(node, job, table);
+    const mgpu_status status = mgpu_device_copy(plan->device, of->table, table, bytes);
+    free(table);
+    return status;
+}
+
+static mgpu_status ask_node(mgpu_plan *plan, mgpu_buffers *b, int i) {
     const mgpu_node *node = &plan->network->nodes[i];
     const mgpu_optimizer *optimizer = plan->optimizer;
     b->of[i].leads_to_weights = optimizer && mgpu_optimizer_trains_node(optimizer, node);
@@ -106,11 +167,12 @@ static mgpu_status ask_node(const mgpu_plan *plan, mgpu_buffers *b, int i) {
     const mgpu_op_job job = {plan->device, plan->precision, plan->max_rows, optimizer != NULL,
                              optimizer && mgpu_optimizer_trains(optimizer, node->kernel)};
     b->of[i].needs.gemm.plain_input = true;
-    return node->op->needs ? node->op->needs(node, &job, &b->of[i].needs) : MGPU_OK;
+    MGPU_TRY(node->op->needs ? node->op->needs(node, &job, &b->of[i].needs) : MGPU_OK);
+    return node->op->fill_table ? make_table(plan, node, &job, &b->of[i]) : MGPU_OK;
 }
 
 static bool needs_plain_input(const mgpu_network *n, const mgpu_buffers *b) {
-    bool needs = b->type == MGPU_BF16;
+    bool needs = b->input_type == MGPU_BF16;
     for (int i = 0; i <= n->values[0].last_use; i++)
         for (int j = 0; j < n->nodes[i].input_count; j++)
             needs |= n->nodes[i].in[j]->number == 0 && b->of[i].needs.gemm.plain_input;
@@ -131,7 +193,8 @@ static mgpu_status reserve_gemm_workspace(mgpu_plan *plan, mgpu_buffers *b) {
 /* For the input gradient of the one node that reads node i's value. */
 static mgpu_status reserve_mask(mgpu_plan *plan, mgpu_buffers *b, int i) {
     const mgpu_node *node = &plan->network->nodes[i];
-    if (node->out->uses != 1 || node->after.activation != MGPU_ACTIVATION_RELU)
+    if (node->out->uses != 1 || node->op->is_elementwise ||
+        node->after.activation != MGPU_ACTIVATION_RELU)
         return MGPU_OK;
     const int64_t bytes = b->of[node->out->last_use].needs.gemm.input_mask_bytes;
     return bytes > 0 ? mgpu_plan_reserve(plan, "the ReLU masks", bytes, &b->of[i].mask.bits)
@@ -142,9 +205,10 @@ static mgpu_status reserve_for_training(mgpu_plan *plan, mgpu_buffers *b, int64_
     const mgpu_network *n = plan->network;
     for (int i = 0; i < n->count; i++) {
         const mgpu_node *node = &n->nodes[i];
-        const mgpu_dtype type = i < n->count - 1 ? b->type : MGPU_F32;
-        MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].output));
-        if (mgpu_gradient_needs_input(node->after.activation))
+        const mgpu_dtype type = b->of[i].type;
+        if (mgpu_is_stored(b, node->out))
+            MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].output));
+        if (mgpu_gradient_needs_input(mgpu_plan_nonlinearity(plan, NULL, node).activation))
             MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].pre_activation));
         MGPU_TRY(reserve_mask(plan, b, i));
         scratch = mgpu_max(scratch, b->of[i].needs.scratch_bytes);
@@ -165,11 +229,13 @@ mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
     b->type = plan->weights_bf16 ? MGPU_BF16 : MGPU_F32;
     for (int i = 0; i < n->count; i++)
         MGPU_TRY(ask_node(plan, b, i));
+    choose_types(n, b);
+    find_elementwise_runs(n, b);
     int64_t fused_scratch = 0;
     if (plan->wanted != MGPU_EXECUTOR_LAYERED)
         MGPU_TRY(find_runs(plan, b, &fused_scratch));
     if (needs_plain_input(n, b))
-        MGPU_TRY(reserve_rows(plan, n->inputs, b->type, &b->input));
+        MGPU_TRY(reserve_rows(plan, n->inputs, b->input_type, &b->input));
     MGPU_TRY(reserve_shared(plan, b));
     MGPU_TRY(reserve_gemm_workspace(plan, b));
     return plan->optimizer ? reserve_for_training(plan, b, fused_scratch) : MGPU_OK;

@@ -3,15 +3,15 @@
 #include "host/core/ranges.h"
 #include "host/executor/optimizer.h"
 
-/* The kernels have one activation, slope and dropout for all the inner values, draw a mask from the
- * first key plus a layer's place, and apply no dropout at the end. */
+/* The kernels have one activation and dropout for all the inner values, draw a mask from the first
+ * key plus a layer's place, and apply no dropout at the end. */
 static bool continues(const mgpu_node *first, const mgpu_node *last, const mgpu_node *next) {
     return last->op == &mgpu_dense_op && next->op == &mgpu_dense_op && next->in[0] == last->out &&
-           last->out->uses == 1 && next->key == last->key + 1 &&
+           last->out->uses == 1 && (!last->after.dropout || next->key == last->key + 1) &&
            last->after.activation == first->after.activation &&
-           last->after.keep_prob == first->after.keep_prob &&
-           (next->after.activation != MGPU_ACTIVATION_LEAKY_RELU ||
-            next->after.leaky_slope == first->after.leaky_slope);
+           last->after.alpha == first->after.alpha &&
+           last->after.keep_prob == first->after.keep_prob && !mgpu_node_is_encoding(last) &&
+           !mgpu_node_is_encoding(next);
 }
 
 mgpu_run mgpu_fusable_run(const mgpu_network *n, int first) {
@@ -31,6 +31,7 @@ static mgpu_chain chain_of(const mgpu_plan *plan, mgpu_run run, const mgpu_train
     mgpu_chain chain = {.depth = run.end - run.first,
                         .hidden = mgpu_plan_nonlinearity(plan, batch, nodes),
                         .output = nodes[run.end - run.first - 1].after.activation,
+                        .output_alpha = nodes[run.end - run.first - 1].after.alpha,
                         .score = plan->score,
                         .is_inner = run.first > 0,
                         .precision = plan->precision,

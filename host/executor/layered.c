@@ -36,20 +36,34 @@ static pass start_training(const mgpu_plan *plan, const mgpu_train_batch *batch)
 
 /* ---- Where things are ---- */
 
-static mgpu_matrix shaped_as(const pass *p, const mgpu_value *value, const void *data) {
-    return mgpu_value_in(value, data, p->buffers->type, p->outputs.rows);
+static mgpu_matrix parameter_of(const pass *p, int index, const void *flat, mgpu_dtype type) {
+    if (index == MGPU_NO_PARAMETER || !flat)
+        return (mgpu_matrix){0};
+    return mgpu_parameter_in(&p->plan->network->parameters.list[index], flat, type);
 }
 
 static mgpu_matrix output_of(const pass *p, int i) {
     const mgpu_node_buffers *of = &p->buffers->of[i];
     return i == p->last ? p->outputs
-                        : shaped_as(p, p->nodes[i].out, p->batch ? of->output : of->shared);
+                        : mgpu_value_in(p->nodes[i].out, p->batch ? of->output : of->shared,
+                                        of->type, p->outputs.rows);
+}
+
+static mgpu_matrix broadcast(const pass *p, const mgpu_node *constant) {
+    mgpu_matrix m = parameter_of(p, constant->kernel, p->plan->weights, MGPU_F32);
+    m.rows = p->outputs.rows, m.row_stride = 0;
+    m.cols = constant->out->cols, m.col_stride = constant->kernel_cols > 1;
+    return m;
 }
 
 static mgpu_rows rows_of(const pass *p, const mgpu_value *value) {
+    const mgpu_buffers *b = p->buffers;
+    if (value->is_constant)
+        return mgpu_rows_of(broadcast(p, &p->nodes[value->number - 1]));
     if (value->number > 0)
         return mgpu_rows_of(output_of(p, value->number - 1));
-    return p->buffers->input ? mgpu_rows_of(shaped_as(p, value, p->buffers->input)) : p->inputs;
+    return b->input ? mgpu_rows_of(mgpu_value_in(value, b->input, b->input_type, p->outputs.rows))
+                    : p->inputs;
 }
 
 static mgpu_matrix pre_activation_of(const pass *p, int i) {
@@ -65,13 +79,12 @@ static mgpu_matrix saved_of(const pass *p, int i) {
 
 /* The gradient by node i's value, and once its activation is undone, by what went into that. */
 static mgpu_matrix gradient_at(const pass *p, int i) {
-    return shaped_as(p, p->nodes[i].out, p->buffers->of[i].shared);
+    return mgpu_value_in(p->nodes[i].out, p->buffers->of[i].shared, p->buffers->type,
+                         p->outputs.rows);
 }
 
-static mgpu_matrix parameter_of(const pass *p, int index, const void *flat, mgpu_dtype type) {
-    if (index == MGPU_NO_PARAMETER || !flat)
-        return (mgpu_matrix){0};
-    return mgpu_parameter_in(&p->plan->network->parameters.list[index], flat, type);
+static mgpu_matrix gradient_of(const pass *p, const mgpu_value *value) {
+    return value->number > 0 ? gradient_at(p, value->number - 1) : p->input_gradient;
 }
 
 mgpu_matrix mgpu_layered_outputs(const mgpu_plan *plan, int64_t rows) {
@@ -97,15 +110,16 @@ mgpu_matrix mgpu_layered_input_gradient(const mgpu_plan *plan, void *memory, int
 static mgpu_op_call call_at(const pass *p, int i) {
     const mgpu_plan *plan = p->plan;
     const mgpu_node *node = &p->nodes[i];
+    const bool rounds = plan->weights_bf16 && !node->op->vector_name;
     mgpu_op_call call = {.device = plan->device,
                          .node = node,
                          .training = p->batch != NULL,
                          .precision = plan->precision,
                          .max_rows = plan->max_rows,
                          .gemm_context = p->buffers->gemm_context,
-                         .w = parameter_of(p, node->kernel,
-                                           plan->weights_bf16 ? plan->weights_bf16 : plan->weights,
-                                           p->buffers->type),
+                         .w = rounds ? parameter_of(p, node->kernel, plan->weights_bf16, MGPU_BF16)
+                                     : parameter_of(p, node->kernel, plan->weights, MGPU_F32),
+                         .table = p->buffers->of[i].table,
                          .y = output_of(p, i),
                          .scratch = p->buffers->scratch};
     for (int j = 0; j < node->input_count; j++)
@@ -120,9 +134,36 @@ static mgpu_status show(const pass *p, mgpu_stage stage, int i, mgpu_matrix resu
 
 /* ---- Forward ---- */
 
+static mgpu_status forward_expression(const pass *p, const mgpu_elementwise_run *run) {
+    mgpu_map_args args = {.expression = run->expression,
+                          .row_weights = p->batch ? p->batch->terms.row_weights : NULL,
+                          .y = output_of(p, run->last)};
+    for (int j = 0; j < run->expression.operands; j++)
+        args.x[j] = rows_of(p, run->operands[j]).source;
+    mgpu_device *device = p->plan->device;
+    MGPU_TRY(MGPU_IN_RANGE(p->nodes[run->last].name, device->backend->map(device, &args)));
+    return show(p, MGPU_STAGE_FORWARD, run->last, args.y);
+}
+
+/* See mgpu_node_is_encoding. Where another GEMM has its input rounded already, it stays so. */
+static void multiply_in_fp32(const pass *p, mgpu_op_call *call) {
+    if (call->node->in[0]->number == 0)
+        call->x[0] = p->inputs;
+    if (call->x[0].source.type == MGPU_BF16)
+        return;
+    call->w = parameter_of(p, call->node->kernel, p->plan->weights, MGPU_F32);
+    call->gemm_context = (mgpu_gemm_context){0};
+}
+
 static mgpu_status forward_node(const pass *p, int i) {
     const mgpu_node *node = &p->nodes[i];
+    if (!mgpu_is_stored(p->buffers, node->out))
+        return MGPU_OK;
+    if (node->op->is_elementwise)
+        return forward_expression(p, &p->buffers->of[i].elementwise);
     mgpu_op_call call = call_at(p, i);
+    if (mgpu_node_is_encoding(node))
+        multiply_in_fp32(p, &call);
     call.bias = parameter_of(p, node->bias, p->plan->weights, MGPU_F32).data;
     call.bias_bf16 = parameter_of(p, node->bias, p->plan->weights_bf16, MGPU_BF16).data;
     call.after = mgpu_plan_nonlinearity(p->plan, p->batch, node);
@@ -203,7 +244,8 @@ mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_train_batch *ba
 /* ---- Backward ---- */
 
 static bool needs_gradient(const pass *p, const mgpu_value *value) {
-    return p->input_gradient.data || mgpu_leads_to_weights(p->buffers, value);
+    return (p->input_gradient.data && !value->is_constant) ||
+           mgpu_leads_to_weights(p->buffers, value);
 }
 
 /* A value's only reader undoes its activation, if it can. Several readers add their gradients up
@@ -250,9 +292,11 @@ static mgpu_status backward_input(const pass *p, int i, int input) {
     const int maker = value->number - 1;
     mgpu_op_call call = call_at(p, i);
     call.dy = gradient_at(p, i);
-    call.dx = maker >= 0 ? gradient_at(p, maker) : p->input_gradient;
+    call.dx = gradient_of(p, value);
     call.input = input;
-    call.accumulate = i < value->last_use || (input > 0 && node->in[0] == value);
+    call.accumulate = i < value->last_use;
+    for (int j = 0; j < input; j++)
+        call.accumulate |= node->in[j] == value;
     if (is_undone_by_reader(p, value)) {
         call.before = mgpu_plan_nonlinearity(p->plan, p->batch, &p->nodes[maker]);
         call.before_saved = saved_of(p, maker);
@@ -263,8 +307,27 @@ static mgpu_status backward_input(const pass *p, int i, int input) {
                                           : MGPU_OK;
 }
 
+static mgpu_status backward_expression(const pass *p, const mgpu_elementwise_run *run) {
+    mgpu_map_backward_args args = {.expression = run->expression, .dy = gradient_at(p, run->last)};
+    for (int j = 0; j < run->expression.operands; j++) {
+        const mgpu_value *value = run->operands[j];
+        args.x[j] = rows_of(p, value).source;
+        if (needs_gradient(p, value))
+            args.dx[j] = gradient_of(p, value);
+        args.accumulate |= (uint32_t)(value->last_use > run->last) << j;
+    }
+    if (mgpu_slots_with_gradients(&args) == 0)
+        return MGPU_OK;
+    MGPU_TRY(p->plan->device->backend->map_backward(p->plan->device, &args));
+    return show(p, MGPU_STAGE_INPUT_GRADIENT, run->last, args.dx[0]);
+}
+
 static mgpu_status backward_node(const pass *p, int i) {
     const mgpu_node *node = &p->nodes[i];
+    if (p->buffers->of[i].is_in_run)
+        return MGPU_OK;
+    if (node->op->is_elementwise)
+        return backward_expression(p, &p->buffers->of[i].elementwise);
     if (i < p->last && !is_undone_by_reader(p, node->out))
         MGPU_TRY(undo_activation(p, i));
     if (mgpu_optimizer_trains_node(p->plan->optimizer, node))

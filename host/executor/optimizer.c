@@ -27,13 +27,17 @@ static mgpu_status reserve_gradients(mgpu_optimizer *o) {
 
 static mgpu_status choose_trainable(mgpu_optimizer *o, const char *scopes) {
     const mgpu_parameters *parameters = &o->network->parameters;
-    o->trainable = calloc((size_t)parameters->count, sizeof *o->trainable);
+    o->trainable = calloc((size_t)parameters->count + 1, sizeof *o->trainable);
     if (!o->trainable)
         return MGPU_OUT_OF_MEMORY("the optimizer");
     MGPU_TRY(mgpu_parameters_choose(parameters, scopes, o->trainable));
+    for (int i = 0; i < parameters->count; i++)
+        o->trainable[i] &= !parameters->list[i].info.fixed;
     int first = 0, last = parameters->count - 1;
-    while (!o->trainable[first])
+    while (first <= last && !o->trainable[first])
         first++;
+    MGPU_REQUIRE(first <= last, "the model has nothing to train%s: its constants are fixed",
+                 scopes && *scopes ? " in those scopes" : "");
     while (!o->trainable[last])
         last--;
     o->begin = parameters->list[first].offset;

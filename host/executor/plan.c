@@ -61,8 +61,10 @@ mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, 
 mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *batch,
                                          const mgpu_node *node) {
     mgpu_nonlinearity f = node->after;
+    if (node->op->is_elementwise)
+        return (mgpu_nonlinearity){0};
     if (!batch)
-        return (mgpu_nonlinearity){.activation = f.activation, .leaky_slope = f.leaky_slope};
+        return (mgpu_nonlinearity){.activation = f.activation, .alpha = f.alpha};
     f.first_row = batch->first_row;
     f.seed = plan->seed;
     f.step = (mgpu_counter){plan->step_offset, &batch->state->step};

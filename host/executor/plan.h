@@ -86,7 +86,8 @@ bool mgpu_plan_calls_back(const mgpu_plan *plan);
 /* For executors: device memory that lasts as long as the plan. */
 mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, void **memory);
 
-/* What follows the node. Dropout applies only with a batch, which is NULL for inference. */
+/* What follows the node; an elementwise node's activation is part of its expression instead.
+ * Dropout applies only with a batch, which is NULL for inference. */
 mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *batch,
                                          const mgpu_node *node);
 

@@ -1,11 +1,11 @@
 #include "host/model/model.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/model/initial_weights.h"
 #include "host/model/pass_rows.h"
 #include "host/ops/checks.h"
 #include "host/ops/names.h"
@@ -43,6 +43,8 @@ static void log_layers(const mgpu_model *m) {
     const mgpu_device *device = m->device;
     for (int i = 0; i < m->network.count; i++) {
         const mgpu_node *node = &m->network.nodes[i];
+        if (node->out->is_constant)
+            continue;
         const bool active = node->after.activation != MGPU_ACTIVATION_NONE;
         mgpu_log(&device->logger, MGPU_LOG_INFO, "layer %s: %s -> %s%s%s%s", node->name,
                  mgpu_value_text(node->in[0]).text, mgpu_value_text(node->out).text,
@@ -68,17 +70,6 @@ mgpu_status mgpu_model_round_weights(const mgpu_model *m, int64_t offset, int64_
         mgpu_matrix_packed((uint16_t *)m->weights_bf16 + offset, MGPU_BF16, 1, floats));
 }
 
-/* Glorot's rule. Where the kernel slides, an input reaches each column at every place in it. */
-static mgpu_status draw_kernel(const mgpu_model *m, int i, uint64_t seed) {
-    const mgpu_node *node = &m->network.nodes[i];
-    const int64_t places = mgpu_max(1, node->kernel_image.height * node->kernel_image.width);
-    const double fans = (double)node->kernel_rows + (double)node->kernel_cols * (double)places;
-    const mgpu_glorot_args args = {
-        mgpu_parameter_in(&m->network.parameters.list[node->kernel], m->weights, MGPU_F32),
-        (float)sqrt(6 / fans), seed, node->key};
-    return m->device->backend->glorot(m->device, &args);
-}
-
 static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
     const mgpu_parameters *parameters = &m->network.parameters;
     void *weights;
@@ -89,9 +80,7 @@ static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
         MGPU_TRY(mgpu_device_reserve(m->device, "the bf16 weights",
                                      parameters->floats * mgpu_dtype_size(MGPU_BF16),
                                      &m->weights_bf16));
-    for (int i = 0; i < m->network.count; i++)
-        if (m->network.nodes[i].kernel != MGPU_NO_PARAMETER)
-            MGPU_TRY(draw_kernel(m, i, seed));
+    MGPU_TRY(mgpu_draw_weights(m->device, &m->network, seed, m->weights));
     return mgpu_model_round_weights(m, 0, parameters->floats);
 }
 

@@ -9,6 +9,21 @@ enum { TEXT_BYTES = sizeof((mgpu_difference *)NULL)->texts[0] };
 
 #define APPEND(text, ...) snprintf((text) + strlen(text), TEXT_BYTES - strlen(text), __VA_ARGS__)
 
+static void append_attributes(const mgpu_node *node, char text[TEXT_BYTES]) {
+    const mgpu_attributes *a = &node->attributes;
+    if (node->out->is_constant)
+        APPEND(text, " of %" PRId64, a->cols);
+    if (a->columns)
+        APPEND(text, " to %s (columns %08" PRIx32 ")", mgpu_value_text(node->out).text,
+               mgpu_crc32c(0, a->columns, a->cols * (int64_t)sizeof *a->columns));
+    if (mgpu_node_normalizes(node))
+        APPEND(text, ", epsilon %.9g", (double)a->epsilon);
+    if (a->fixed_kernel)
+        APPEND(text, ", fixed %s", mgpu_kernel_name(node->op));
+    if (a->fixed_bias && node->op->bias_name)
+        APPEND(text, ", fixed %s", node->op->bias_name);
+}
+
 static void node_text(const mgpu_network *n, int i, bool with_dropout, char text[TEXT_BYTES]) {
     snprintf(text, TEXT_BYTES, "%s", i < n->count ? n->nodes[i].word : "absent");
     if (i >= n->count)
@@ -23,10 +38,13 @@ static void node_text(const mgpu_network *n, int i, bool with_dropout, char text
     if (node->op->calls_back) /* whose word does not give its shapes */
         APPEND(text, " to %" PRId64 " by [%" PRId64 ", %" PRId64 "]", node->out->cols,
                node->kernel_rows, node->kernel_cols);
+    append_attributes(node, text);
     if (node->after.activation != MGPU_ACTIVATION_NONE)
         APPEND(text, ", %s", mgpu_activation_name(node->after.activation));
-    if (node->after.activation == MGPU_ACTIVATION_LEAKY_RELU)
-        APPEND(text, ", leaky slope %.9g", (double)node->after.leaky_slope);
+    if (mgpu_activation_has_alpha(node->after.activation))
+        APPEND(text, ", %s %.9g",
+               node->after.activation == MGPU_ACTIVATION_LEAKY_RELU ? "leaky slope" : "alpha",
+               (double)node->after.alpha);
     if (with_dropout && node->after.dropout)
         APPEND(text, ", dropout that keeps %.9g", (double)node->after.keep_prob);
 }

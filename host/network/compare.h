@@ -8,7 +8,7 @@
 /* The first node that differs, as each network has it: "64 from 784 inputs, relu". */
 typedef struct mgpu_difference {
     int node;
-    char texts[2][192];
+    char texts[2][400];
 } mgpu_difference;
 
 bool mgpu_networks_differ(const mgpu_network *a, const mgpu_network *b, bool with_dropout,

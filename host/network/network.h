@@ -2,9 +2,9 @@
  * device memory. Every network is made through the calls below:
  *
  *     mgpu_network_begin(&n, inputs, 2, options);
- *     mgpu_network_add(&n, "64", 0, (int[]){0}, 1);       value 1
+ *     mgpu_network_add(&n, &(mgpu_node_spec){"64", 0, {0}, 1});       value 1
  *     mgpu_network_activate(&n, MGPU_ACTIVATION_TANH, 0, 1);
- *     mgpu_network_add(&n, "3", 1, (int[]){1}, 1);        value 2, the output
+ *     mgpu_network_add(&n, &(mgpu_node_spec){"3", 1, {1}, 1});        value 2, the output
  *     mgpu_network_end(&n);
  */
 #ifndef MGPU_HOST_NETWORK_NETWORK_H
@@ -12,14 +12,28 @@
 
 #include "host/core/limits.h"
 #include "host/network/node.h"
+#include "host/ops/names.h"
 
-/* The options that made a chain of layers: all that checkpoint format 1 says of a network. */
+/* The options that made a network from `layers`. */
 typedef struct mgpu_layer_options {
-    char *layers; /* tidied; NULL for a network that was made otherwise */
+    char *layers;  /* tidied; NULL for a network that was made otherwise */
+    bool is_plain; /* checkpoint format 1 holds just these options, and that is enough for it */
     mgpu_activation activation, output_activation;
     bool names_activation; /* the options did, and did not leave it at its default */
     float leaky_slope, dropout_keep_prob;
 } mgpu_layer_options;
+
+/* One of the several inputs or outputs that a file gave a network. */
+typedef struct mgpu_column_range {
+    const char *name;
+    int64_t first, count;
+} mgpu_column_range;
+
+/* None, or ranges that cover all the columns in order. */
+typedef struct mgpu_column_ranges {
+    mgpu_column_range *list;
+    int count;
+} mgpu_column_ranges;
 
 struct mgpu_network {
     char scope[MGPU_MAX_SCOPE + 1], name[MGPU_MAX_SCOPE + 1];
@@ -27,7 +41,9 @@ struct mgpu_network {
     int count, room; /* of nodes */
     mgpu_node *nodes;
     mgpu_value *values;
-    mgpu_parameters parameters;
+    mgpu_parameters parameters; /* in the order of the nodes, but with the fixed ones last */
+    mgpu_column_ranges ranges[MGPU_SIDES];
+    int64_t gathered; /* columns, toward MGPU_MAX_GATHERED */
     mgpu_layer_options options;
     const mgpu_layer_type *given_types; /* the caller's, while it is built */
     const mgpu_layer_type *types;       /* those that its nodes use */
@@ -40,16 +56,31 @@ struct mgpu_network {
 mgpu_status mgpu_network_begin(mgpu_network *network, int64_t inputs, int most_nodes,
                                const mgpu_model_options *options);
 
-/* Checks a node that reads these values, and finds its shape. MGPU_ERROR_NOT_FOUND if no operation
- * has the word. No two nodes have one key. */
-mgpu_status mgpu_network_add(mgpu_network *network, const char *word, uint32_t key,
-                             const int *inputs, int input_count);
+/* For a node whose name no user needs. It gets a key from MGPU_FIRST_SPARE_KEY on. */
+enum { MGPU_NO_KEY = -1, MGPU_FIRST_SPARE_KEY = 10000 };
 
-/* Follows the latest node by an activation, and then dropout. */
-mgpu_status mgpu_network_activate(mgpu_network *network, mgpu_activation activation,
-                                  float leaky_slope, float keep_prob);
+typedef struct mgpu_node_spec {
+    const char *word;
+    int key;                                   /* no two nodes have the same */
+    int inputs[MGPU_MAX_SOURCES], input_count; /* values */
+    mgpu_attributes attributes;
+} mgpu_node_spec;
 
-/* The latest node's value is the output. Each other must have been used. */
+/* Checks a node, and finds its shape. MGPU_ERROR_NOT_FOUND if no operation has the word and takes
+ * so many inputs; the network is then as it was. */
+mgpu_status mgpu_network_add(mgpu_network *network, const mgpu_node_spec *spec);
+
+/* Follows the latest node by an activation, and then dropout, in place of any that it had. `alpha`
+ * is the leaky slope, or as in mgpu_activation_options; other activations ignore it. */
+mgpu_status mgpu_network_activate(mgpu_network *network, mgpu_activation activation, float alpha,
+                                  float keep_prob);
+
+/* Names the next `count` columns of the inputs or outputs. The name is UTF-8, and is copied. */
+mgpu_status mgpu_network_name_columns(mgpu_network *network, mgpu_side side, const char *name,
+                                      int64_t count);
+
+/* The latest node's value is the output. Each other must have been used. Only now do the nodes get
+ * their parameters. */
 mgpu_status mgpu_network_end(mgpu_network *network);
 void mgpu_network_release(mgpu_network *network);
 
@@ -62,12 +93,23 @@ static inline const mgpu_node *mgpu_network_last(const mgpu_network *network) {
     return &network->nodes[network->count - 1];
 }
 
-/* layers.c: the chain that a model's options describe. It too must be released after a failure. */
+/* layers.c: the network that a model's options describe. It too must be released after a failure.
+ */
 mgpu_status mgpu_network_from_options(mgpu_network *network, int64_t inputs, int64_t outputs,
                                       const mgpu_model_options *options);
 
 static inline mgpu_activation mgpu_activation_or(mgpu_activation given, mgpu_activation fallback) {
     return given == MGPU_ACTIVATION_DEFAULT ? fallback : given;
+}
+
+/* All but the text. */
+static inline mgpu_layer_options mgpu_layer_options_in(const mgpu_model_options *o) {
+    return (mgpu_layer_options){
+        .activation = mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU),
+        .output_activation = mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE),
+        .names_activation = o->activation != MGPU_ACTIVATION_DEFAULT,
+        .leaky_slope = o->leaky_slope,
+        .dropout_keep_prob = o->dropout_keep_prob};
 }
 
 #endif

@@ -36,6 +36,8 @@ mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *
             return MGPU_OK;
         }
     }
+    if (parameters->count == 0)
+        return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "the model has no parameters");
     return MGPU_FAIL(MGPU_ERROR_NOT_FOUND, "there is no parameter '%s'; they run from '%s' to '%s'",
                      name, parameters->list[0].name, parameters->list[parameters->count - 1].name);
 }
@@ -55,6 +57,7 @@ static mgpu_status choose_scope(const mgpu_parameters *parameters, mgpu_text sco
     for (int i = 0; i < parameters->count; i++)
         if (mgpu_name_after_scope(parameters->list[i].name, scope))
             any = chosen[i] = true;
+    MGPU_REQUIRE(parameters->count > 0, "the model has no parameters");
     MGPU_REQUIRE(any, "the scope '%.*s' matches no parameter; they run from '%s' to '%s'",
                  (int)scope.length, scope.start, parameters->list[0].name,
                  parameters->list[parameters->count - 1].name);

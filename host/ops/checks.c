@@ -14,6 +14,8 @@ mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_
     MGPU_REQUIRE(mgpu_activation_name(o.activation), "unknown activation %d", (int)o.activation);
     MGPU_REQUIRE(o.leaky_slope >= 0 && o.leaky_slope <= 1,
                  "leaky_slope is %g, but must be from 0 to 1", (double)o.leaky_slope);
+    MGPU_REQUIRE(o.alpha > 0 && isnormal(o.alpha), "alpha is %g, but must be above 0 and finite",
+                 (double)o.alpha);
     const double keep_below = (double)o.dropout_keep_prob * 4294967296.0;
     MGPU_REQUIRE(keep_below >= 1 && o.dropout_keep_prob <= 1,
                  "dropout_keep_prob is %g, but must be in (0, 1]", (double)o.dropout_keep_prob);
@@ -23,7 +25,9 @@ mgpu_status mgpu_nonlinearity_from(const mgpu_activation_options *options, mgpu_
     MGPU_TRY(mgpu_count_check("first_row", o.first_row));
     const bool dropout = o.dropout_keep_prob < 1;
     *f = (mgpu_nonlinearity){.activation = o.activation,
-                             .leaky_slope = o.leaky_slope,
+                             .alpha = o.activation == MGPU_ACTIVATION_LEAKY_RELU ? o.leaky_slope
+                                      : mgpu_activation_has_alpha(o.activation)  ? o.alpha
+                                                                                 : 0,
                              .dropout = dropout,
                              .keep_below = dropout ? (uint32_t)keep_below : 0,
                              .keep_prob = o.dropout_keep_prob,

@@ -9,7 +9,7 @@
 
 void mgpu_activation_options_init(mgpu_activation_options *options, size_t size) {
     static const mgpu_activation_options defaults = {
-        .size = sizeof defaults, .leaky_slope = 0.01f, .dropout_keep_prob = 1};
+        .size = sizeof defaults, .leaky_slope = 0.01f, .dropout_keep_prob = 1, .alpha = 1};
     mgpu_options_init(options, size, &defaults);
 }
 

@@ -17,8 +17,31 @@ const char *mgpu_activation_name(mgpu_activation activation) {
         return "silu";
     case MGPU_ACTIVATION_LEAKY_RELU:
         return "leaky_relu";
+    case MGPU_ACTIVATION_ELU:
+        return "elu";
+    case MGPU_ACTIVATION_CELU:
+        return "celu";
+    case MGPU_ACTIVATION_SELU:
+        return "selu";
+    case MGPU_ACTIVATION_SOFTPLUS:
+        return "softplus";
+    case MGPU_ACTIVATION_SOFTSIGN:
+        return "softsign";
+    case MGPU_ACTIVATION_GELU_TANH:
+        return "gelu_tanh";
+    case MGPU_ACTIVATION_SIN:
+        return "sin";
+    case MGPU_ACTIVATION_MISH:
+        return "mish";
     }
     return NULL;
+}
+
+bool mgpu_activation_named(mgpu_text name, mgpu_activation *activation) {
+    for (*activation = 0; mgpu_activation_name(*activation); ++*activation)
+        if (mgpu_text_equal(mgpu_text_of(mgpu_activation_name(*activation)), name))
+            return true;
+    return false;
 }
 
 const char *mgpu_loss_name(mgpu_loss_kind loss) {

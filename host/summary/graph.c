@@ -172,16 +172,17 @@ static void connect_gradient_at(drawing *d, int i) {
     const mgpu_network *n = d->network;
     if (i == n->count - 1)
         connect_stage(d, MGPU_STAGE_LOSS, 0);
-    for (int reader = i + 1; reader < n->count; reader++)
-        if (n->nodes[reader].in[0] == n->nodes[i].out || n->nodes[reader].in[1] == n->nodes[i].out)
-            connect_stage(d, MGPU_STAGE_INPUT_GRADIENT, reader);
+    for (int reader = i + 1; reader <= n->nodes[i].out->last_use; reader++)
+        for (int j = 0; j < n->nodes[reader].input_count; j++)
+            if (n->nodes[reader].in[j] == n->nodes[i].out)
+                connect_stage(d, MGPU_STAGE_INPUT_GRADIENT, reader);
 }
 
 static void draw_backward(drawing *d, const mgpu_optimizer *optimizer) {
     bool any_below = false;
     for (int i = 0; i < d->network->count; i++) {
         const mgpu_node *node = &d->network->nodes[i];
-        if (any_below) {
+        if (any_below && node->input_count > 0) {
             connect_gradient_at(d, i);
             connect_parameter(d, node->kernel);
             draw_stage(

@@ -116,7 +116,7 @@ static mgpu_status check_network(const mgpu_network *ours, const mgpu_tensors *c
     mgpu_description d;
     MGPU_TRY(mgpu_description_read(contents, path, &d));
     mgpu_network theirs;
-    mgpu_status status = mgpu_description_network(&d, ours->types, &theirs);
+    mgpu_status status = mgpu_description_network(contents, path, ours->types, &theirs);
     status = status == MGPU_OK
                  ? require_same(&theirs, ours, path)
                  : MGPU_FAIL(status, "%s has other layers: %s", path, mgpu_last_error());

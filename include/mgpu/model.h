@@ -93,9 +93,10 @@ typedef struct mgpu_model_options {
 /* The model owns it, and it lasts as long as the model. */
 typedef struct mgpu_parameter_info {
     const char *name;
-    int rank; /* 2 for a kernel; 1 for a bias, which has one row */
+    int rank; /* 2 for a kernel; 1 for a bias or another vector, which has one row */
     int64_t rows, cols;
     bool filled; /* from a checkpoint or by you; else it began with its initial values */
+    bool fixed;  /* it is never trained: a constant, or the bias of a layer that has none */
 } mgpu_parameter_info;
 
 /* The model owns this too. A trainer or a checkpoint sets the loss and the scale. */
@@ -136,7 +137,7 @@ MGPU_API mgpu_status mgpu_model_share(mgpu_model *model, mgpu_device *device,
 /* NULL for a NULL model. */
 MGPU_API const mgpu_model_info *mgpu_model_describe(const mgpu_model *model);
 
-/* Parameters in layer order, from index 0. NULL past the last. */
+/* Parameters in layer order, with the fixed ones last, from index 0. NULL past the last. */
 MGPU_API const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index);
 
 /* Copy a parameter from and to `count` = rows * cols packed floats, on host or device. Wait. */

@@ -36,17 +36,26 @@ typedef enum mgpu_precision {
  *
  * Each matrix is MGPU_F32 or MGPU_BF16. Every activation passes NaN on.
  *
- * A gradient is found from one matrix that is saved from the forward call. For GELU and SiLU that
- * is the pre-activation, x + bias or x w + bias. For all the others it is the result. */
+ * A gradient is found from one matrix that is saved from the forward call. For both GELUs, SiLU,
+ * sine and Mish that is the pre-activation, x + bias or x w + bias. For all the others it is the
+ * result. */
 
 typedef enum mgpu_activation {
     MGPU_ACTIVATION_NONE = 0,
     MGPU_ACTIVATION_RELU = 1,
     MGPU_ACTIVATION_TANH = 2,
     MGPU_ACTIVATION_SIGMOID = 3,
-    MGPU_ACTIVATION_GELU = 4,      /* x (1 + erf(x / sqrt(2))) / 2 */
-    MGPU_ACTIVATION_SILU = 5,      /* x sigmoid(x) */
-    MGPU_ACTIVATION_LEAKY_RELU = 6 /* x above 0, else leaky_slope x */
+    MGPU_ACTIVATION_GELU = 4,       /* x (1 + erf(x / sqrt(2))) / 2 */
+    MGPU_ACTIVATION_SILU = 5,       /* x sigmoid(x) */
+    MGPU_ACTIVATION_LEAKY_RELU = 6, /* x above 0, else leaky_slope x */
+    MGPU_ACTIVATION_ELU = 7,        /* x above 0, else alpha (e^x - 1) */
+    MGPU_ACTIVATION_CELU = 8,       /* x above 0, else alpha (e^(x / alpha) - 1) */
+    MGPU_ACTIVATION_SELU = 9,       /* 1.0507 times the ELU whose alpha is 1.6733 */
+    MGPU_ACTIVATION_SOFTPLUS = 10,  /* log(1 + e^x) */
+    MGPU_ACTIVATION_SOFTSIGN = 11,  /* x / (1 + |x|) */
+    MGPU_ACTIVATION_GELU_TANH = 12, /* GELU's approximation by tanh */
+    MGPU_ACTIVATION_SIN = 13,       /* sin(alpha x) */
+    MGPU_ACTIVATION_MISH = 14       /* x tanh(softplus(x)) */
 } mgpu_activation;
 
 /* What follows a layer's GEMM: an activation, then inverted dropout. The mask is a function of
@@ -61,6 +70,7 @@ typedef struct mgpu_activation_options {
     const int64_t *step_offset; /* NULL; else device memory, added to `step` when the work runs */
     int layer;                  /* 0; below 65,536 */
     int64_t first_row;          /* 0: the place of row 0 in a batch that several calls share */
+    float alpha;                /* 1: of ELU, CELU and sine. Above 0. */
 } mgpu_activation_options;
 
 MGPU_API void mgpu_activation_options_init(mgpu_activation_options *options, size_t size);
@@ -69,8 +79,8 @@ MGPU_API void mgpu_activation_options_init(mgpu_activation_options *options, siz
 MGPU_API mgpu_status mgpu_activation_forward(mgpu_device *device, mgpu_matrix x, const float *bias,
                                              mgpu_matrix y, const mgpu_activation_options *options);
 
-/* That call's gradient with respect to x, given the same options. `saved` is its y, or for GELU and
- * SiLU its x + bias. dx may be dy. */
+/* That call's gradient with respect to x, given the same options. `saved` is its y or its
+ * x + bias, as said above. dx may be dy. */
 MGPU_API mgpu_status mgpu_activation_backward(mgpu_device *device, mgpu_matrix saved,
                                               mgpu_matrix dy, mgpu_matrix dx,
                                               const mgpu_activation_options *options);

@@ -36,8 +36,10 @@ const Spec doubled_inputs = {
 mgpu_status build(mgpu_network *n, const Spec &spec, const mgpu_model_options &options) {
     MGPU_TRY(mgpu_network_begin(n, 6, static_cast<int>(spec.size()), &options));
     for (const NodeSpec &node : spec) {
-        MGPU_TRY(mgpu_network_add(n, node.word, 10 + n->count, node.inputs.data(),
-                                  static_cast<int>(node.inputs.size())));
+        mgpu_node_spec added = {
+            node.word, 10 + n->count, {}, static_cast<int>(node.inputs.size()), {}};
+        std::copy(node.inputs.begin(), node.inputs.end(), added.inputs);
+        MGPU_TRY(mgpu_network_add(n, &added));
         MGPU_TRY(mgpu_network_activate(n, node.activation, 0.01f, node.keep_prob));
     }
     return mgpu_network_end(n);
@@ -163,14 +165,13 @@ TEST_P(Nodes, TrainAsOneRunAboveWhatIsFrozen) {
 
 TEST_P(Nodes, KeepTheirWeightsWhenAnotherIsInserted) {
     const auto last_kernel = [&](bool inserted) {
-        const int zero = 0;
+        const mgpu_node_spec first = {"6", 9, {0}, 1, {}}, last = {"3", 4, {inserted}, 1, {}};
         const mgpu_model_options options = model_options("");
         mgpu_network network;
         ok(mgpu_network_begin(&network, 6, 2, &options));
         if (inserted)
-            ok(mgpu_network_add(&network, "6", 9, &zero, 1));
-        const int input = network.count;
-        ok(mgpu_network_add(&network, "3", 4, &input, 1));
+            ok(mgpu_network_add(&network, &first));
+        ok(mgpu_network_add(&network, &last));
         ok(mgpu_network_end(&network));
         mgpu_model *made = nullptr;
         ok(mgpu_model_from_network(device, &network, &options, &made));
@@ -181,17 +182,11 @@ TEST_P(Nodes, KeepTheirWeightsWhenAnotherIsInserted) {
     EXPECT_TRUE(same_bits(last_kernel(true), last_kernel(false)));
 }
 
-TEST_P(Nodes, ThatFormat1CannotHoldAreNotSaved) {
-    const TempDir folder;
-    EXPECT_TRUE(fails(mgpu_model_save(make(residual, MGPU_PRECISION_FP32), (folder / "a").c_str()),
-                      MGPU_ERROR_UNSUPPORTED, "only a chain"));
-}
-
 TEST(Builder, RefusesWhatCannotRun) {
     EXPECT_TRUE(refused(Network(Spec(1, {"3", {1}})).status, "no node before it"));
     EXPECT_TRUE(refused(Network({{"3", {0}}, {"3", {0}}}).status, "nothing reads mlp/mlp_l10"));
     EXPECT_TRUE(refused(Network({{"3", {0}}, {"add", {0, 1}}}).status, "not 6 and 3"));
-    EXPECT_TRUE(refused(Network({{"6", {0}}, {"add", {0, 1}, RELU}}).status, "cannot follow"));
+    EXPECT_TRUE(refused(Network({{"6", {0}}, {"softmax", {1}, RELU}}).status, "cannot follow"));
     EXPECT_TRUE(
         fails(Network(Spec(1, {"add", {0}})).status, MGPU_ERROR_NOT_FOUND, "with 1 inputs"));
     mgpu_model_options images = model_options("");

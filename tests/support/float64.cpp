@@ -24,6 +24,16 @@ double normal_below(double z) {
     return std::erfc(-z / std::sqrt(2.0)) / 2;
 }
 
+constexpr double selu_scale = 1.0507009873554805, selu_alpha = 1.6732632423543772;
+
+double softplus(double z) {
+    return std::max(z, 0.0) + std::log1p(std::exp(-std::abs(z)));
+}
+
+double gelu_tanh_angle(double z) {
+    return std::sqrt(2 / M_PI) * (z + 0.044715 * z * z * z);
+}
+
 double value_at(double z, const mgpu_activation_options &options) {
     switch (options.activation) {
     case MGPU_ACTIVATION_NONE:
@@ -40,6 +50,22 @@ double value_at(double z, const mgpu_activation_options &options) {
         return z * sigmoid(z);
     case MGPU_ACTIVATION_LEAKY_RELU:
         return z < 0 ? options.leaky_slope * z : z;
+    case MGPU_ACTIVATION_ELU:
+        return z < 0 ? options.alpha * std::expm1(z) : z;
+    case MGPU_ACTIVATION_CELU:
+        return z < 0 ? options.alpha * std::expm1(z / options.alpha) : z;
+    case MGPU_ACTIVATION_SELU:
+        return selu_scale * (z < 0 ? selu_alpha * std::expm1(z) : z);
+    case MGPU_ACTIVATION_SOFTPLUS:
+        return softplus(z);
+    case MGPU_ACTIVATION_SOFTSIGN:
+        return z / (1 + std::abs(z));
+    case MGPU_ACTIVATION_GELU_TANH:
+        return z * sigmoid(2 * gelu_tanh_angle(z));
+    case MGPU_ACTIVATION_SIN:
+        return std::sin(options.alpha * z);
+    case MGPU_ACTIVATION_MISH:
+        return z * std::tanh(softplus(z));
     }
     return z;
 }
@@ -61,6 +87,24 @@ double slope_at(double saved, const mgpu_activation_options &options) {
         return sigmoid(z) * (1 + z * sigmoid(-z));
     case MGPU_ACTIVATION_LEAKY_RELU:
         return y > 0 ? 1 : options.leaky_slope;
+    case MGPU_ACTIVATION_ELU:
+        return y > 0 ? 1 : y + options.alpha;
+    case MGPU_ACTIVATION_CELU:
+        return y > 0 ? 1 : y / options.alpha + 1;
+    case MGPU_ACTIVATION_SELU:
+        return y > 0 ? selu_scale : y + selu_scale * selu_alpha;
+    case MGPU_ACTIVATION_SOFTPLUS:
+        return -std::expm1(-y);
+    case MGPU_ACTIVATION_SOFTSIGN:
+        return std::pow(1 - std::abs(y), 2);
+    case MGPU_ACTIVATION_GELU_TANH: {
+        const double u = gelu_tanh_angle(z), du = std::sqrt(2 / M_PI) * (1 + 3 * 0.044715 * z * z);
+        return sigmoid(2 * u) * (1 + 2 * z * du * sigmoid(-2 * u));
+    }
+    case MGPU_ACTIVATION_SIN:
+        return options.alpha * std::cos(options.alpha * z);
+    case MGPU_ACTIVATION_MISH:
+        return std::tanh(softplus(z)) + z * sigmoid(z) / std::pow(std::cosh(softplus(z)), 2);
     }
     return 1;
 }
@@ -165,7 +209,9 @@ void update_adam(double &w, double &m, double &v, double g, double t,
 } // namespace
 
 bool needs_input(mgpu_activation activation) {
-    return activation == MGPU_ACTIVATION_GELU || activation == MGPU_ACTIVATION_SILU;
+    return activation == MGPU_ACTIVATION_GELU || activation == MGPU_ACTIVATION_SILU ||
+           activation == MGPU_ACTIVATION_GELU_TANH || activation == MGPU_ACTIVATION_SIN ||
+           activation == MGPU_ACTIVATION_MISH;
 }
 
 bool takes_labels(mgpu_loss_kind kind) {

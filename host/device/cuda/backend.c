@@ -78,6 +78,9 @@ static const char *lacks_precision(mgpu_device *device, mgpu_precision precision
 static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
                                 int64_t max_rows) {
     const mgpu_cuda *gpu = &mgpu_cuda_state_of(device)->launch;
+    if (!mgpu_is_basic_activation(chain->hidden.activation) ||
+        !mgpu_is_basic_activation(chain->output))
+        return (mgpu_chain_fit){.why_not = "on a GPU it does not have that activation"};
     return use == MGPU_CHAIN_TRAIN ? mgpu_cuda_fit_resident(gpu, chain, max_rows)
                                    : mgpu_cuda_fit_fused(gpu, chain, use, max_rows);
 }
@@ -102,7 +105,8 @@ static int64_t histogram_scratch_size(const mgpu_device *device) {
     }
 DEFINE(activation_forward)
 DEFINE(activation_backward)
-MGPU_ELEMENTWISE_OPERATIONS(DEFINE)
+MGPU_EXPRESSION_OPERATIONS(DEFINE)
+MGPU_ROW_OPERATIONS(DEFINE)
 DEFINE(softmax)
 DEFINE(argmax)
 DEFINE(loss)

@@ -19,10 +19,11 @@ static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
 static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found) {
     const mgpu_backend *backend = job->device->backend;
     *found = (mgpu_op_needs){
-        backend->dense_needs(job->device, job->max_rows, node->in[0]->cols, node->out->cols,
-                             job->precision == MGPU_PRECISION_TF32),
-        backend->dense_scratch_size(job->device, job->max_rows,
-                                    job->trains_kernel ? node->in[0]->cols : 0, node->out->cols)};
+        .gemm = backend->dense_needs(job->device, job->max_rows, node->in[0]->cols, node->out->cols,
+                                     job->precision == MGPU_PRECISION_TF32),
+        .scratch_bytes = backend->dense_scratch_size(job->device, job->max_rows,
+                                                     job->trains_kernel ? node->in[0]->cols : 0,
+                                                     node->out->cols)};
     return MGPU_OK;
 }
 
@@ -69,7 +70,10 @@ const mgpu_op mgpu_dense_op = {.name = "dense",
                                .input_count = 1,
                                .fuses_activation_gradient = true,
                                .accumulates_dx = true,
-                               .has_bias = true,
+                               .bias_name = "bias",
+                               .takes_activation = true,
+                               .needs_working_type = true,
+                               .is_in_format_1 = true,
                                .has_dropout = true,
                                .infer = infer,
                                .needs = needs,

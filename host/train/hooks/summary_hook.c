@@ -87,7 +87,7 @@ static mgpu_status write_first_kernel(const summaries *s, int64_t step) {
     const mgpu_node *first = network->nodes;
     const mgpu_image_shape shape =
         mgpu_image_is_given(first->kernel_image) ? first->kernel_image : s->options.image;
-    if (!first->op->has_bias || shape.channels != s->options.image.channels)
+    if (!mgpu_op_multiplies(first->op) || shape.channels != s->options.image.channels)
         return MGPU_OK;
     const mgpu_parameter *kernel = &network->parameters.list[first->kernel];
     const mgpu_matrix weights = mgpu_parameter_in(kernel, model_of(s)->weights, MGPU_F32);

@@ -17,7 +17,9 @@ module mgpu_constants
 
         enumerator :: MGPU_ACTIVATION_NONE = 0, MGPU_ACTIVATION_RELU, MGPU_ACTIVATION_TANH
         enumerator :: MGPU_ACTIVATION_SIGMOID, MGPU_ACTIVATION_GELU, MGPU_ACTIVATION_SILU
-        enumerator :: MGPU_ACTIVATION_LEAKY_RELU
+        enumerator :: MGPU_ACTIVATION_LEAKY_RELU, MGPU_ACTIVATION_ELU, MGPU_ACTIVATION_CELU
+        enumerator :: MGPU_ACTIVATION_SELU, MGPU_ACTIVATION_SOFTPLUS, MGPU_ACTIVATION_SOFTSIGN
+        enumerator :: MGPU_ACTIVATION_GELU_TANH, MGPU_ACTIVATION_SIN, MGPU_ACTIVATION_MISH
 
         enumerator :: MGPU_KERNEL_LAYOUT_AUTO = 0, MGPU_KERNEL_LAYOUT_IN_OUT
         enumerator :: MGPU_KERNEL_LAYOUT_OUT_IN
@@ -112,6 +114,7 @@ module mgpu_c
         integer(c_int) :: rank
         integer(c_int64_t) :: rows, cols
         logical(c_bool) :: filled
+        logical(c_bool) :: fixed
     end type
 
     type, bind(c) :: mgpu_scores

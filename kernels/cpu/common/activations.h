@@ -3,9 +3,9 @@
 #define MGPU_KERNELS_CPU_COMMON_ACTIVATIONS_H
 
 #include "kernels/cpu/common/functions.h"
-#include "kernels/ops.h"
+#include "kernels/functions.h"
 
-INLINE vec activation_value(mgpu_activation activation, float leaky_slope, vec z) {
+INLINE vec activation_value(mgpu_activation activation, float alpha, vec z) {
     switch (activation) {
     case MGPU_ACTIVATION_TANH:
         return hyperbolic_tangent(z);
@@ -15,13 +15,15 @@ INLINE vec activation_value(mgpu_activation activation, float leaky_slope, vec z
         return z * normal_at(z).below;
     case MGPU_ACTIVATION_SILU:
         return z * sigmoid(z);
+    case MGPU_ACTIVATION_LEAKY_RELU:
+        return choose(z > 0.0f, z, alpha * z);
     default:
-        return choose(z > 0.0f, z, leaky_slope * z);
+        return extended_activation_value(activation, alpha, z);
     }
 }
 
 /* `saved` is the activation's input or its value, as mgpu_gradient_needs_input() says. */
-INLINE vec activation_slope(mgpu_activation activation, float leaky_slope, vec saved) {
+INLINE vec activation_slope(mgpu_activation activation, float alpha, vec saved) {
     switch (activation) {
     case MGPU_ACTIVATION_TANH:
         return multiply_add(-saved, saved, splat(1.0f));
@@ -35,8 +37,10 @@ INLINE vec activation_slope(mgpu_activation activation, float leaky_slope, vec s
         const vec s = sigmoid(saved);
         return multiply_add(saved * s, 1.0f - s, s);
     }
+    case MGPU_ACTIVATION_LEAKY_RELU:
+        return choose(saved > 0.0f, splat(1.0f), splat(alpha));
     default:
-        return choose(saved > 0.0f, splat(1.0f), splat(leaky_slope));
+        return extended_activation_slope(activation, alpha, saved);
     }
 }
 

@@ -212,6 +212,18 @@ INLINE vec magnitude(vec v) {
     return (vec)((ivec)v & INT32_MAX);
 }
 
+INLINE vec relu(vec v) {
+    return larger(splat(0.0f), v);
+}
+
+/* For what has no form on vectors. */
+#define LANEWISE(function, v) each_lane(function, v)
+INLINE vec each_lane(float (*function)(float), vec v) {
+    for (int i = 0; i < LANES; i++)
+        v[i] = function(v[i]);
+    return v;
+}
+
 /* ---- Across lanes ---- */
 
 /* Four elements of vec4s a and b, numbered 0 to 7. From subscripts GCC makes scalar moves. */
@@ -262,6 +274,10 @@ INLINE unsigned lane_bits(ivec mask) {
     UNROLL for (int i = 0; i < LANES; i++) bits |= (unsigned)mask[i] & 1u << i;
     return bits;
 #endif
+}
+
+INLINE bool any_lane(ivec mask) {
+    return lane_bits(mask) != 0;
 }
 
 #endif

@@ -11,7 +11,7 @@ INLINE bool needs_mask(const epilogue *e) {
 INLINE vec activate(const mgpu_nonlinearity *f, vec z) {
     if (f->activation == MGPU_ACTIVATION_RELU)
         return relu(z);
-    return activation_value(f->activation, f->leaky_slope, z);
+    return activation_value(f->activation, f->alpha, z);
 }
 
 INLINE vec activation_gradient(const epilogue *e, vec v, vec saved) {
@@ -20,7 +20,7 @@ INLINE vec activation_gradient(const epilogue *e, vec v, vec saved) {
         return relu_gradient(v, saved);
     if (e->saves_slope)
         return v * saved;
-    return v * activation_slope(f->activation, f->leaky_slope, saved * mgpu_saved_scale(f));
+    return v * activation_slope(f->activation, f->alpha, saved * mgpu_saved_scale(f));
 }
 
 /* Finishes up to `count` elements from (row, col). Returns the lanes that fail the finite check. */
@@ -30,8 +30,7 @@ INLINE ivec finish_vector(const epilogue *e, vec v, const uint32_t *random, int6
         v += load_first(e->bias + col, count);
     if (e->pre_activation.data)
         store_first(row_of(&e->pre_activation, row) + col,
-                    e->saves_slope ? activation_slope(e->f.activation, e->f.leaky_slope, v) : v,
-                    count);
+                    e->saves_slope ? activation_slope(e->f.activation, e->f.alpha, v) : v, count);
     if (e->gate.data)
         v = activation_gradient(e, v, load_first(row_of(&e->gate, row) + col, count));
     else if (e->f.activation != MGPU_ACTIVATION_NONE)
@@ -84,28 +83,27 @@ static void finish_any(const epilogue *e, terms sums, mgpu_range rows, mgpu_rang
 
 INLINE void activate_row(const epilogue *e, mgpu_activation function, const float *sums,
                          int64_t row, mgpu_range cols) {
-    const float *bias = e->bias, leaky_slope = e->f.leaky_slope;
+    const float *bias = e->bias, alpha = e->f.alpha;
     float *saved = e->pre_activation.data ? row_of(&e->pre_activation, row) : NULL;
     const bool saves_slope = mgpu_gradient_needs_input(function) && e->saves_slope;
     float *to = row_of(&e->to, row);
     for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
         const vec z = load(sums) + load(bias + col);
-        const vec y = activation_value(function, leaky_slope, z);
+        const vec y = activation_value(function, alpha, z);
         if (saved)
-            store(saved + col, saves_slope ? activation_slope(function, leaky_slope, z) : z);
+            store(saved + col, saves_slope ? activation_slope(function, alpha, z) : z);
         store(to + col, y);
     }
 }
 
 INLINE void slope_row(const epilogue *e, mgpu_activation function, const float *sums, int64_t row,
                       mgpu_range cols) {
-    const float *saved = row_of(&e->gate, row), leaky_slope = e->f.leaky_slope;
+    const float *saved = row_of(&e->gate, row), alpha = e->f.alpha;
     const bool saves_slope = mgpu_gradient_needs_input(function) && e->saves_slope;
     float *to = row_of(&e->to, row);
     for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
         const vec at = load(saved + col);
-        store(to + col,
-              load(sums) * (saves_slope ? at : activation_slope(function, leaky_slope, at)));
+        store(to + col, load(sums) * (saves_slope ? at : activation_slope(function, alpha, at)));
     }
 }
 
@@ -122,22 +120,29 @@ INLINE void finish_activation(const epilogue *e, mgpu_activation function, terms
 /* `cols` is whole vectors. */
 static void finish_plain_activation(const epilogue *e, terms sums, mgpu_range rows,
                                     mgpu_range cols) {
+#define CASE(name)                                                                                 \
+    case MGPU_ACTIVATION_##name:                                                                   \
+        finish_activation(e, MGPU_ACTIVATION_##name, sums, rows, cols);                            \
+        break;
     switch (e->f.activation) {
-    case MGPU_ACTIVATION_TANH:
-        finish_activation(e, MGPU_ACTIVATION_TANH, sums, rows, cols);
+        CASE(TANH)
+        CASE(SIGMOID)
+        CASE(GELU)
+        CASE(SILU)
+        CASE(LEAKY_RELU)
+        CASE(ELU)
+        CASE(CELU)
+        CASE(SELU)
+        CASE(SOFTPLUS)
+        CASE(SOFTSIGN)
+        CASE(GELU_TANH)
+        CASE(SIN)
+        CASE(MISH)
+    case MGPU_ACTIVATION_NONE:
+    case MGPU_ACTIVATION_RELU:
         break;
-    case MGPU_ACTIVATION_SIGMOID:
-        finish_activation(e, MGPU_ACTIVATION_SIGMOID, sums, rows, cols);
-        break;
-    case MGPU_ACTIVATION_GELU:
-        finish_activation(e, MGPU_ACTIVATION_GELU, sums, rows, cols);
-        break;
-    case MGPU_ACTIVATION_SILU:
-        finish_activation(e, MGPU_ACTIVATION_SILU, sums, rows, cols);
-        break;
-    default:
-        finish_activation(e, MGPU_ACTIVATION_LEAKY_RELU, sums, rows, cols);
     }
+#undef CASE
 }
 
 static bool is_plain_activation(const epilogue *e, terms sums) {

@@ -46,10 +46,6 @@ INLINE void undo_in_place(mgpu_nonlinearity f, mgpu_matrix saved, mgpu_matrix dx
                      (mgpu_range){0, dx.cols});
 }
 
-INLINE vec relu(vec v) {
-    return larger(splat(0.0f), v);
-}
-
 INLINE vec relu_gradient(vec v, vec saved) {
     return keep(saved > 0.0f, v);
 }

@@ -15,8 +15,7 @@ void multiply_whole(const gemm *p, float *memory) {
 
 static mgpu_nonlinearity nonlinearity_of(const band *b, int i) {
     if (i == b->chain->depth - 1)
-        return (mgpu_nonlinearity){.activation = b->chain->output,
-                                   .leaky_slope = b->chain->hidden.leaky_slope};
+        return (mgpu_nonlinearity){.activation = b->chain->output, .alpha = b->chain->output_alpha};
     mgpu_nonlinearity f = b->chain->hidden;
     f.layer += (uint32_t)i;
     f.first_row += b->first_row;

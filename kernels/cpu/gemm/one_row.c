@@ -41,11 +41,13 @@ static void multiply_pass(const float *x, const float *w, int64_t ld, mgpu_range
 static void finish_row(const mgpu_chain *chain, int i, float *y) {
     const mgpu_chain_layer *l = &chain->layers[i];
     const float *bias = chain->weights + l->bias;
-    const mgpu_activation f = i == chain->depth - 1 ? chain->output : chain->hidden.activation;
+    const bool is_last = i == chain->depth - 1;
+    const mgpu_activation f = is_last ? chain->output : chain->hidden.activation;
     if (f != MGPU_ACTIVATION_NONE && f != MGPU_ACTIVATION_RELU) {
-        const epilogue e = {.bias = bias,
-                            .f = {.activation = f, .leaky_slope = chain->hidden.leaky_slope},
-                            .to = mgpu_matrix_packed(y, MGPU_F32, 1, l->ld)};
+        const epilogue e = {
+            .bias = bias,
+            .f = {.activation = f, .alpha = is_last ? chain->output_alpha : chain->hidden.alpha},
+            .to = mgpu_matrix_packed(y, MGPU_F32, 1, l->ld)};
         finish_block(&e, (terms){y, 0, 1, 0}, (mgpu_range){0, 1}, (mgpu_range){0, l->ld});
         return;
     }

@@ -1,40 +1,13 @@
-// The activations other than ReLU, and the functions that they are made of. Each passes NaN on.
+// The activations other than ReLU. Each passes NaN on.
 #pragma once
 
-#include "kernels/cuda/common/launch.cuh"
-#include "kernels/polynomials.h"
+#include "kernels/cuda/common/functions.cuh"
 
 namespace mgpu {
 
-// The highest power comes first.
-template <class... Lower>
-__device__ float polynomial(float x, float sum, Lower... lower) {
-    ((sum = fmaf(sum, x, lower)), ...);
-    return sum;
-}
-
-// These two are one instruction each, and are within two units in the last place.
-
-__device__ inline float power_of_two(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
-__device__ inline float reciprocal(float x) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-
-constexpr float LOG2_E = 1.44269504f;
-
-__device__ inline float sigmoid(float x) {
-    return reciprocal(1.0f + power_of_two(-LOG2_E * x));
-}
-
 // log(1 + e^-|x|)
 __device__ inline float softplus_excess(float x) {
-    const float e = power_of_two(-LOG2_E * fabsf(x));
-    return e * polynomial(e, MGPU_LOG1P_P);
+    return log_of_one_plus(exponential(-fabsf(x)));
 }
 
 // The standard normal distribution at some point.
@@ -86,9 +59,10 @@ struct LeakyRelu {
     __device__ float slope(float y) const { return y > 0.0f ? 1.0f : below_zero; }
 };
 
-// Calls run(function), so that a loop inside `run` has no choice left to make.
+// Calls run(function) for a basic activation, so that a loop inside `run` has no choice left to
+// make.
 template <class Run>
-__device__ void with_activation(mgpu_activation activation, float leaky_slope, Run run) {
+__device__ void with_activation(mgpu_activation activation, float alpha, Run run) {
     if (activation == MGPU_ACTIVATION_TANH)
         run(Tanh{});
     else if (activation == MGPU_ACTIVATION_SIGMOID)
@@ -98,7 +72,23 @@ __device__ void with_activation(mgpu_activation activation, float leaky_slope, R
     else if (activation == MGPU_ACTIVATION_SILU)
         run(Silu{});
     else
-        run(LeakyRelu{leaky_slope});
+        run(LeakyRelu{alpha});
+}
+
+// Of any activation but none and ReLU, as kernels/cpu/common/activations.h has them.
+
+INLINE float activation_value(mgpu_activation activation, float alpha, float z) {
+    if (!mgpu_is_basic_activation(activation))
+        return extended_activation_value(activation, alpha, z);
+    with_activation(activation, alpha, [&](auto function) { z = function.value(z); });
+    return z;
+}
+
+INLINE float activation_slope(mgpu_activation activation, float alpha, float saved) {
+    if (!mgpu_is_basic_activation(activation))
+        return extended_activation_slope(activation, alpha, saved);
+    with_activation(activation, alpha, [&](auto function) { saved = function.slope(saved); });
+    return saved;
 }
 
 } // namespace mgpu

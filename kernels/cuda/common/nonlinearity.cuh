@@ -16,25 +16,15 @@ __device__ inline uint4 philox(mgpu_philox_counter c, uint64_t seed) {
         make_uint2(static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32)));
 }
 
-// Not fmaxf, which would hide a NaN.
-__device__ inline float relu(float z) {
-#if __CUDA_ARCH__ >= 800
-    asm("max.NaN.f32 %0, %0, 0f00000000;" : "+f"(z));
-    return z;
-#else
-    return z <= 0.0f ? 0.0f : z;
-#endif
-}
-
 struct Point {
     float value, slope;
 };
 
-// Of any activation but none.
-__device__ inline Point point_at(mgpu_activation activation, float leaky_slope, float z) {
+// Of any basic activation but none.
+__device__ inline Point point_at(mgpu_activation activation, float alpha, float z) {
     Point p = {relu(z), z > 0.0f ? 1.0f : 0.0f};
     if (mgpu_is_general_activation(activation))
-        with_activation(activation, leaky_slope, [&](auto function) {
+        with_activation(activation, alpha, [&](auto function) {
             p.value = function.value(z);
             p.slope = function.slope(function.NEEDS_INPUT ? z : p.value);
         });
@@ -76,12 +66,21 @@ struct Nonlinearity {
     }
 
     __device__ Vec4 apply(Vec4 z, int64_t row, int64_t col) const {
+        if (mgpu_is_basic_activation(f.activation))
+            return apply_basic(z, row, col);
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            z[i] = extended_activation_value(f.activation, f.alpha, z[i]);
+        return f.dropout ? drop(z, row, col) : z;
+    }
+
+    __device__ Vec4 apply_basic(Vec4 z, int64_t row, int64_t col) const {
         if (f.activation == MGPU_ACTIVATION_RELU) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 z[i] = relu(z[i]);
         } else if (f.activation != MGPU_ACTIVATION_NONE) {
-            with_activation(f.activation, f.leaky_slope, [&](auto function) {
+            with_activation(f.activation, f.alpha, [&](auto function) {
 #pragma unroll
                 for (int i = 0; i < 4; i++)
                     z[i] = function.value(z[i]);
@@ -107,11 +106,18 @@ struct Nonlinearity {
                     dy[i] = pass(dy[i], at[i] > 0.0f);
                 return dy;
             }
-            with_activation(f.activation, f.leaky_slope, [&](auto function) {
+            if (mgpu_is_basic_activation(f.activation)) {
+                with_activation(f.activation, f.alpha, [&](auto function) {
+#pragma unroll
+                    for (int i = 0; i < 4; i++)
+                        dy[i] = through(function, dy[i], at[i]);
+                });
+            } else {
 #pragma unroll
                 for (int i = 0; i < 4; i++)
-                    dy[i] = through(function, dy[i], at[i]);
-            });
+                    dy[i] *= extended_activation_slope(f.activation, f.alpha,
+                                                       at[i] * mgpu_saved_scale(&f));
+            }
         }
         return f.dropout ? drop(dy, row, col) : dy;
     }

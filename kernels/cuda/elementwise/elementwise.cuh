@@ -30,18 +30,21 @@ __device__ void for_each_vec4(const mgpu_matrix &shape, Visit visit) {
     for_each_column(shape, [&](int64_t col) { return [&, col](int64_t row) { visit(row, col); }; });
 }
 
+inline Shape shape_over(const mgpu_cuda *gpu, const mgpu_matrix &shape, unsigned threads) {
+    const int64_t vec4s = ceil_div(shape.cols, 4);
+    unsigned width = 1;
+    while (width < vec4s && width < threads)
+        width *= 2;
+    const dim3 block(width, threads / width);
+    const int most = ELEMENTWISE_BLOCKS_PER_SM * gpu->multiprocessors;
+    const unsigned across = blocks_for(vec4s, block.x, most);
+    return {dim3(blocks_for(shape.rows, block.y, most / larger(across, 1)), across), block};
+}
+
 template <class Args>
 cudaError_t launch_over(const mgpu_cuda *gpu, void (*kernel)(Args), const mgpu_matrix &shape,
                         const Args &args) {
-    const int64_t vec4s = ceil_div(shape.cols, 4);
-    unsigned width = 1;
-    while (width < vec4s && width < ELEMENTWISE_THREADS)
-        width *= 2;
-    const dim3 block(width, ELEMENTWISE_THREADS / width);
-    const int most = ELEMENTWISE_BLOCKS_PER_SM * gpu->multiprocessors;
-    const unsigned across = blocks_for(vec4s, block.x, most);
-    const dim3 grid(blocks_for(shape.rows, block.y, most / larger(across, 1)), across);
-    return launch(gpu, kernel, {grid, block}, args);
+    return launch(gpu, kernel, shape_over(gpu, shape, ELEMENTWISE_THREADS), args);
 }
 
 } // namespace mgpu

@@ -157,7 +157,8 @@ struct FusedBlock {
                 return z;
             if (TRAINING && saves_pre_activation(i + 1))
                 z.pack().store(slot(i + 1));
-            z.activate(last ? chain.output : chain.hidden.activation, chain.hidden.leaky_slope);
+            z.activate(last ? chain.output : chain.hidden.activation,
+                       last ? chain.output_alpha : chain.hidden.alpha);
             if (last)
                 return z;
             if (TRAINING && chain.hidden.dropout) {

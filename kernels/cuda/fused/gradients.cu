@@ -117,7 +117,7 @@ __device__ void undo_activation(const Nonlinearity &before, Swizzled<W> slot, Va
                                 Sums<W> &dx) {
     if (mgpu_is_general_activation(before.f.activation)) {
         Packed<W> x = Packed<W>::load(slot, W);
-        with_activation(before.f.activation, before.f.leaky_slope, [&](auto function) {
+        with_activation(before.f.activation, before.f.alpha, [&](auto function) {
             x.map([&](float saved, int n, int j) {
                 dx.values[n][j] = before.through(function, dx.values[n][j], saved);
                 return function.NEEDS_INPUT ? function.value(saved) : 0.0f;

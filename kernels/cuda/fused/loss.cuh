@@ -77,7 +77,7 @@ __device__ void activate_outputs(const mgpu_chain &chain, int cols, Sums<W> &z, 
         Point p[4];
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            p[i] = point_at(chain.output, chain.hidden.leaky_slope, q[i]);
+            p[i] = point_at(chain.output, chain.output_alpha, q[i]);
         z.map([&](float value, int m, int i) { return m == n ? p[i].value : value; });
         slopes[WARP * n] = {pack_bf16(p[0].slope, p[1].slope), pack_bf16(p[2].slope, p[3].slope)};
     }

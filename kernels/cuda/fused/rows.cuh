@@ -131,13 +131,13 @@ struct Sums {
         map([&](float value, int n, int i) { return f.pass(value, kept >> (4 * n + i) & 1); });
     }
 
-    __device__ void activate(mgpu_activation activation, float leaky_slope) {
+    __device__ void activate(mgpu_activation activation, float alpha) {
         if (activation == MGPU_ACTIVATION_RELU)
             map([](float z, int, int) { return relu(z); });
         else if (activation == MGPU_ACTIVATION_TANH)
             map([](float z, int, int) { return rough_tanh(z); });
         else if (activation != MGPU_ACTIVATION_NONE)
-            with_activation(activation, leaky_slope, [&](auto function) {
+            with_activation(activation, alpha, [&](auto function) {
                 map([&](float z, int, int) { return function.value(z); });
             });
     }

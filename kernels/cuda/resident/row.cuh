@@ -69,7 +69,7 @@ struct ResidentRow {
         if (i == block.last())
             return;
         const Nonlinearity after(block.chain.hidden, step, i);
-        store_shared(record + layer(i + 1).input + col, after.apply(z, row, col));
+        store_shared(record + layer(i + 1).input + col, after.apply_basic(z, row, col));
     }
 
     __device__ void add_partial_sums() const {
@@ -107,7 +107,7 @@ struct ResidentRow {
         const mgpu_activation output = block.chain.output;
         if (output != MGPU_ACTIVATION_NONE)
             z.each([&](float &value, int col) {
-                const Point p = point_at(output, block.chain.hidden.leaky_slope, value);
+                const Point p = point_at(output, block.chain.output_alpha, value);
                 value = p.value;
                 block.output_slopes(own_row)[col] = p.slope;
             });
@@ -144,7 +144,7 @@ struct ResidentRow {
             if (before.f.activation != MGPU_ACTIVATION_RELU) {
                 passes = !before.f.dropout || before.kept(row, k / 4 * 4) >> k % 4 & 1;
                 if (before.f.activation != MGPU_ACTIVATION_NONE)
-                    sum *= point_at(before.f.activation, before.f.leaky_slope, z).slope;
+                    sum *= point_at(before.f.activation, before.f.alpha, z).slope;
             }
             z = before.pass(sum, passes);
         }
