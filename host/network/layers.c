@@ -274,6 +274,15 @@ static mgpu_status keep_text(const parser *p) {
     return MGPU_OK;
 }
 
+mgpu_layer_options mgpu_layer_options_in(const mgpu_model_options *o) {
+    return (mgpu_layer_options){
+        .activation = mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU),
+        .output_activation = mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE),
+        .names_activation = o->activation != MGPU_ACTIVATION_DEFAULT,
+        .leaky_slope = o->leaky_slope,
+        .dropout_keep_prob = o->dropout_keep_prob};
+}
+
 static int most_nodes(const char *layers) {
     int64_t items = 2;
     for (; layers && *layers; layers++)

@@ -103,13 +103,6 @@ static inline mgpu_activation mgpu_activation_or(mgpu_activation given, mgpu_act
 }
 
 /* All but the text. */
-static inline mgpu_layer_options mgpu_layer_options_in(const mgpu_model_options *o) {
-    return (mgpu_layer_options){
-        .activation = mgpu_activation_or(o->activation, MGPU_ACTIVATION_RELU),
-        .output_activation = mgpu_activation_or(o->output_activation, MGPU_ACTIVATION_NONE),
-        .names_activation = o->activation != MGPU_ACTIVATION_DEFAULT,
-        .leaky_slope = o->leaky_slope,
-        .dropout_keep_prob = o->dropout_keep_prob};
-}
+mgpu_layer_options mgpu_layer_options_in(const mgpu_model_options *options);
 
 #endif

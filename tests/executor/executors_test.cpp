@@ -331,7 +331,7 @@ struct FlatNetwork {
     FlatNetwork(const Recipe &recipe, const Parameters &parameters) {
         chain.depth = static_cast<int>(parameters.size() / 2);
         chain.hidden.activation = recipe.model.activation;
-        chain.hidden.leaky_slope = recipe.model.leaky_slope;
+        chain.hidden.alpha = chain.output_alpha = recipe.model.leaky_slope;
         chain.output = recipe.model.output_activation;
         chain.score = static_cast<mgpu_row_score>(recipe.training.loss);
         chain.precision = recipe.model.precision;
