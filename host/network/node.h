@@ -141,7 +141,8 @@ struct mgpu_op {
 #define MGPU_NETWORK_OPS(X)                                                                        \
     X(dense)                                                                                       \
     X(custom)                                                                                      \
-    X(conv) X(pool) X(constant) X(scalar) X(gather) X(norm) X(rms_norm) X(softmax) X(log_softmax)  \
+    X(conv)                                                                                        \
+    X(pool) X(constant) X(scalar) X(gather) X(norm) X(rms_norm) X(softmax) X(log_softmax)          \
         X(row_sum) X(row_mean) X(row_max)
 #define MGPU_DECLARE(name) extern const mgpu_op mgpu_##name##_op;
 #define MGPU_DECLARE_FUNCTION(name, onnx, operands) MGPU_DECLARE(name)

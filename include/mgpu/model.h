@@ -11,6 +11,9 @@
  * Layer i has the parameters "[<scope>/]<name>/<name>_l<i>/kernel", [in, out] and Glorot-uniform at
  * first, and ".../bias", [1, out] and zero at first.
  *
+ * `layers` may also give a layer its own activation, as "128:sin", and hold residual blocks, norms
+ * and Fourier features, as "fourier32,128:sin,res(128,128),norm". docs/networks.md lists them.
+ *
  * Before its dense layers it may have convolutions, "conv<filters>k<size>[s<stride>][v]", and max
  * pooling, "pool<size>[s<stride>]". A convolution pads by size / 2 on every side, or with "v" not
  * at all. Its kernel is [size * size * channels, filters], and it has no dropout. */

@@ -22,8 +22,8 @@ namespace mgpu_test {
 
 OPTIONS(device_options, FIELD(threads), FIELD(io_threads), FIELD(memory_fraction),
         UNBOUNDED_FIELD(memory_limit))
-OPTIONS(activation_options, FIELD(activation), FIELD(leaky_slope), FIELD(dropout_keep_prob),
-        FIELD(step), FIELD(layer), FIELD(first_row))
+OPTIONS(activation_options, FIELD(activation), FIELD(leaky_slope), FIELD(alpha),
+        FIELD(dropout_keep_prob), FIELD(step), FIELD(layer), FIELD(first_row))
 OPTIONS(dense_options, FIELD(input_scale), FIELD(scratch_bytes),
         o->input.data ? FIELD(input) : void(),
         o->pre_activation.data ? FIELD(pre_activation) : void())

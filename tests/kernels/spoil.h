@@ -49,7 +49,7 @@ public:
             set(name, "NULL", &place, T{});
         } else if constexpr (std::is_enum_v<T>) {
             set(name, "-1", &place, -1);
-            set(name, "7", &place, 7); // the first that no enumeration has
+            set(name, "15", &place, 15); // the first that no enumeration has
         } else if constexpr (std::is_floating_point_v<T>) {
             set(name, "NaN", &place, std::numeric_limits<T>::quiet_NaN());
         } else {

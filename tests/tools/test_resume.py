@@ -228,13 +228,13 @@ class Damage(Case):
         self.assertEqual(self.train_in("a", *JOB, "--clear-model").record["first_step"], 0)
 
     def make_newer(self, path):
-        save_file(load_file(path), path, metadata_of(path) | {"mgpu_format_version": "2"})
+        save_file(load_file(path), path, metadata_of(path) | {"mgpu_format_version": "3"})
         return path.read_bytes()
 
     def test_a_newer_format_is_refused_and_left_alone(self):
         self.make_newer(self.files[0])
         before = self.contents("a")
-        self.assert_refused(["--model-dir=a", *JOB], "ckpt-30.* has format version 2.*newer mgpu")
+        self.assert_refused(["--model-dir=a", *JOB], "ckpt-30.* has format version 3.*newer mgpu")
         self.assertEqual(self.contents("a"), before)
 
     def test_retention_leaves_a_newer_format_alone_too(self):

@@ -50,7 +50,8 @@ static const flag flags[] = {
     OPTION(SWITCH, channels_last, NULL, "confirm that, for images whose shape suggests channels first"),
 
     FLAG_HEADING_OF("Model"),
-    FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none. For images they may follow "
+    FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none. A layer may name its activation, as "
+          "128:sin, or be res(128,128), norm or fourier32. For images they may follow "
           "convolutions and max pooling, as in conv32k3,pool2,conv64k5s2v,pool3s2,128: filters, "
           "kernel size, stride, and v for no padding",
           .fallback = "64", .synonym = "hidden-sizes", .may_be_empty = true),
