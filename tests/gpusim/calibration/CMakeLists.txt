@@ -9,14 +9,14 @@ if(NOT GPUSIM_CUTLASS_INCLUDE_DIR OR NOT TARGET CUDA::curand)
     return()
 endif()
 
-add_library(gpusim_calibration_cluster OBJECT cluster.cu)
-set_target_properties(gpusim_calibration_cluster PROPERTIES CUDA_ARCHITECTURES 90-virtual)
+add_library(gpusim_calibration_sm90 OBJECT cluster.cu dependent_launch.cu)
+set_target_properties(gpusim_calibration_sm90 PROPERTIES CUDA_ARCHITECTURES 90-virtual)
 
 add_executable(gpusim_calibration cub.cu cute_atoms.cu cutlass_gemm.cu philox.cu)
 target_include_directories(gpusim_calibration SYSTEM PRIVATE ${GPUSIM_CUTLASS_INCLUDE_DIR})
 target_compile_options(gpusim_calibration PRIVATE --expt-relaxed-constexpr)
 target_compile_definitions(gpusim_calibration PRIVATE NDEBUG) # CuTe's assertions call printf.
-target_link_libraries(gpusim_calibration PRIVATE gpusim_cases gpusim_calibration_cluster CUDA::curand)
+target_link_libraries(gpusim_calibration PRIVATE gpusim_cases gpusim_calibration_sm90 CUDA::curand)
 set_target_properties(gpusim_calibration PROPERTIES CUDA_ARCHITECTURES 80-virtual)
 
 # With few multiprocessors blocks run in many waves, and with many in one.

@@ -113,6 +113,8 @@ Forms control_forms() {
         {"trap", just<run_trap>},
         {"nanosleep .u32", just<run_nothing>},
         {"prefetch .global .L2", just<run_nothing>},
+        // A kernel starts only once those before it have ended.
+        {"griddepcontrol .wait|.launch_dependents", just<run_nothing>},
 
         {"bar .cta? .sync", barrier},
         {"barrier .cta? .sync .aligned?", barrier},

@@ -1,7 +1,8 @@
 // Tensor cores: mma and ldmatrix.
 //
 // Both work on 8 x 8 tiles of 16-bit values, one register a tile: lane 4 * r + q holds columns
-// 2 * q and 2 * q + 1 of row r, the first in its low half.
+// 2 * q and 2 * q + 1 of row r, the first in its low half. A tile of tf32 is 8 x 4, and that lane
+// holds column q.
 #include "exec/access.h"
 #include "isa/forms.h"
 #include "isa/rows.h"
@@ -49,34 +50,53 @@ void load_tiles(Decoder &d) {
     d.needs_calibration();
 }
 
-// Calls visit(row, column, value) for a tile of bf16.
-template <class Visit>
-void for_each_element(const u32 *tile, Visit visit) {
-    for (unsigned lane = 0; lane < kLanes; lane++) {
-        visit(lane / 4, lane % 4 * 2, bit_cast<float>(tile[lane] << 16));
-        visit(lane / 4, lane % 4 * 2 + 1, bit_cast<float>(tile[lane] & 0xffff0000));
+// The two types of factor. Each calls visit(row, column, value) for a tile of 8 x kColumns.
+struct Bf16 {
+    static constexpr unsigned kColumns = 8;
+
+    template <class Visit>
+    static void for_each_element(const u32 *tile, Visit visit) {
+        for (unsigned lane = 0; lane < kLanes; lane++) {
+            visit(lane / 4, lane % 4 * 2, bit_cast<float>(tile[lane] << 16));
+            visit(lane / 4, lane % 4 * 2 + 1, bit_cast<float>(tile[lane] & 0xffff0000));
+        }
     }
-}
+};
+
+// The low 13 bits are ignored, so a float that was not rounded first is truncated.
+struct Tf32 {
+    static constexpr unsigned kColumns = 4;
+
+    template <class Visit>
+    static void for_each_element(const u32 *tile, Visit visit) {
+        for (unsigned lane = 0; lane < kLanes; lane++)
+            visit(lane / 4, lane % 4, bit_cast<float>(tile[lane] & 0xffffe000));
+    }
+};
 
 // Tensor cores are reported to cut their sums short, so tests must not count on rounding.
 float truncate(double sum) {
     return static_cast<float>(bit_cast<double>(bit_cast<u64>(sum) >> 29 << 29));
 }
 
-// D[16][8] = A[16][16] * B[16][8] + C. Rows: 4 of D, 4 of A, 2 of B, 4 of C.
+// D[16][8] = A[16][K] * B[K][8] + C. Rows: 4 of D, 4 of A, 2 of B, 4 of C.
 // A's tiles go down and then across. B's hold its transpose, and follow each other in k.
 // Register i of C and D holds row 8 * (i / 2) + lane / 4, column 2 * (lane % 4) + i % 2.
+template <class Factor>
 void run_multiply(Warp &warp, const Instruction &in, Mask lanes) {
+    constexpr unsigned kDepth = 2 * Factor::kColumns;
     if (!whole_warp_is_here(warp, lanes))
         return;
-    double a[16][16], b[16][kTile], sums[16][kTile];
+    double a[16][kDepth], b[kDepth][kTile], sums[16][kTile];
     for (unsigned i = 0; i < 4; i++)
-        for_each_element(warp.row(in.rows[4 + i]), [&](unsigned m, unsigned k, float value) {
-            a[i % 2 * kTile + m][i / 2 * kTile + k] = value;
-        });
+        Factor::for_each_element(warp.row(in.rows[4 + i]),
+                                 [&](unsigned m, unsigned k, float value) {
+                                     a[i % 2 * kTile + m][i / 2 * Factor::kColumns + k] = value;
+                                 });
     for (unsigned i = 0; i < 2; i++)
-        for_each_element(warp.row(in.rows[8 + i]),
-                         [&](unsigned n, unsigned k, float value) { b[i * kTile + k][n] = value; });
+        Factor::for_each_element(
+            warp.row(in.rows[8 + i]),
+            [&](unsigned n, unsigned k, float value) { b[i * Factor::kColumns + k][n] = value; });
     const auto sum_of = [&sums](unsigned i, unsigned lane) -> double & {
         return sums[i / 2 * kTile + lane / 4][lane % 4 * 2 + i % 2];
     };
@@ -84,7 +104,7 @@ void run_multiply(Warp &warp, const Instruction &in, Mask lanes) {
         for (unsigned lane = 0; lane < kLanes; lane++)
             sum_of(i, lane) = get<float>(warp.row(in.rows[10 + i]), lane);
     for (unsigned m = 0; m < 16; m++)
-        for (unsigned k = 0; k < 16; k++)
+        for (unsigned k = 0; k < kDepth; k++)
             for (unsigned n = 0; n < kTile; n++)
                 sums[m][n] += a[m][k] * b[k][n];
     for (unsigned i = 0; i < 4; i++)
@@ -93,13 +113,14 @@ void run_multiply(Warp &warp, const Instruction &in, Mask lanes) {
     warp.launch->counters.tensor_core_instructions++;
 }
 
+template <class Factor>
 void multiply(Decoder &d) {
     for (const ptx::Operand &result : d.items(0))
         d.add_result(result, kWord);
     for (size_t i = 1; i <= 3; i++)
         for (const ptx::Operand &source : d.items(i))
             d.add_source(source, kWord);
-    d.instruction.run = fastest<run_multiply>();
+    d.instruction.run = fastest<run_multiply<Factor>>();
     d.needs_calibration();
 }
 
@@ -108,7 +129,8 @@ void multiply(Decoder &d) {
 Forms tensor_forms() {
     return {
         {"ldmatrix .sync .aligned .m8n8 .x1|.x2|.x4 .trans? shared? .b16", load_tiles},
-        {"mma .sync .aligned .m16n8k16 .row .col .f32 .bf16 .bf16 .f32", multiply},
+        {"mma .sync .aligned .m16n8k16 .row .col .f32 .bf16 .bf16 .f32", multiply<Bf16>},
+        {"mma .sync .aligned .m16n8k8 .row .col .f32 .tf32 .tf32 .f32", multiply<Tf32>},
     };
 }
 

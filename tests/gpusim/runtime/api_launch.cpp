@@ -35,6 +35,9 @@ CallConfiguration read_configuration(const cudaLaunchConfig_t *from) {
     CallConfiguration call{config.gridDim, config.blockDim, config.dynamicSmemBytes, config.stream};
     for (unsigned i = 0; i < config.numAttrs; i++) {
         const cudaLaunchAttribute &attribute = config.attrs[i];
+        // It permits an overlap with the kernel before, and promises none.
+        if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization)
+            continue;
         const auto &size = attribute.val.clusterDim;
         if (attribute.id != cudaLaunchAttributeClusterDimension || size.y != 1 || size.z != 1)
             fail(cudaErrorNotSupported,
