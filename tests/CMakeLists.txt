@@ -14,7 +14,7 @@ if(MGPU_HAVE_MPI)
 endif()
 
 set(folders support formats kernels device comm executor model summary train tools load scripts
-    package release docs)
+    package release docs onnx)
 if(MGPU_HAVE_CUDA)
     list(APPEND folders costs gpusim)
 endif()

@@ -39,6 +39,17 @@ mgpu_status mgpu_statistics_add(const mgpu_model *model, mgpu_tensors *contents)
     return MGPU_OK;
 }
 
+mgpu_status mgpu_statistics_add_side(const mgpu_network *n, mgpu_side side, mgpu_saved_statistics s,
+                                     mgpu_tensors *contents) {
+    mgpu_array column = {
+        .type = MGPU_ELEMENT_F64, .rank = 1, .shape = {s.count}, .data = (double *)s.mean};
+    MGPU_TRY(
+        mgpu_tensors_add_copy(contents, name_of(n->scope, n->name, side, "mean").text, &column));
+    column.data = (double *)s.deviation;
+    return mgpu_tensors_add_copy(contents, name_of(n->scope, n->name, side, "deviation").text,
+                                 &column);
+}
+
 static bool is_column(const mgpu_array *array, int64_t count) {
     return array && array->type == MGPU_ELEMENT_F64 && mgpu_array_count(array) == count;
 }

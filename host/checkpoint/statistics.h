@@ -15,6 +15,10 @@ typedef struct mgpu_saved_statistics {
 /* Adds those that the model has. Waits. */
 mgpu_status mgpu_statistics_add(const mgpu_model *model, mgpu_tensors *contents);
 
+/* Adds one side's, which are on the host, for a network that has no model. */
+mgpu_status mgpu_statistics_add_side(const mgpu_network *network, mgpu_side side,
+                                     mgpu_saved_statistics saved, mgpu_tensors *contents);
+
 /* Finds and checks those of both sides. Another framework's file standardises neither. */
 mgpu_status mgpu_statistics_find(const mgpu_tensors *contents, const char *path,
                                  mgpu_saved_statistics saved[MGPU_SIDES]);

@@ -4,6 +4,7 @@
 
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/folder.h"
+#include "host/convert/onnx/import.h"
 #include "host/convert/torch_module.h"
 #include "host/formats/tensorflow/bundle.h"
 #include "host/formats/tensorflow/state.h"
@@ -48,6 +49,8 @@ static bool has_foreign_magic(const char *path) {
 
 static mgpu_status read_file(mgpu_source *s) {
     const char *path = s->path.text;
+    if (mgpu_onnx_is_file(path))
+        return mgpu_onnx_import_file(path, &s->contents);
     const mgpu_status status = mgpu_checkpoint_read_any(path, &s->contents);
     if (status == MGPU_ERROR_DATA) {
         MGPU_TRY(mgpu_tf_refuse_v1(path));

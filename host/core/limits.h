@@ -31,6 +31,14 @@ enum {
     MGPU_MAX_TF_KEY_BYTES = 4096,
     MGPU_MAX_TF_ENTRY_BYTES = 4 << 20,
 
+    MGPU_MAX_ONNX_BYTES = 2147483647, /* protobuf's own limit */
+    MGPU_MAX_ONNX_NODES = 1 << 16,    /* with those of each call of a function */
+    MGPU_MAX_ONNX_NESTING = 32,
+    MGPU_MAX_ONNX_RANK = 8,
+    /* An import may allocate and go through the first, and the second times its files' size. */
+    MGPU_MAX_ONNX_WORK_BYTES = 256 << 20,
+    MGPU_MAX_ONNX_EXPANSION = 20,
+
     MGPU_MAX_SETTINGS_BYTES = 16 << 20, /* of options, a variable map, or another such text */
     MGPU_MAX_JSON_VALUES = 2500000,     /* enough for a name and a number for every column */
 

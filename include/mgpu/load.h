@@ -8,8 +8,8 @@
  *     mgpu_model_create(device, 784, 10, &options, &fresh);
  *     mgpu_model_warm_start(fresh, "from_torch.safetensors", NULL); // fills a model of yours
  *
- * A `path` is one of our checkpoints, a model folder (for its newest), a TensorFlow V2 prefix or
- * SavedModel, or PyTorch's state_dict as safetensors. Both calls wait. */
+ * A `path` is one of our checkpoints, a model folder (for its newest), an ONNX file, a TensorFlow
+ * V2 prefix or SavedModel, or PyTorch's state_dict as safetensors. Both calls wait. */
 #ifndef MGPU_LOAD_H
 #define MGPU_LOAD_H
 
@@ -26,6 +26,10 @@ extern "C" {
  * Our checkpoints and exports describe theirs, and an activation in `options` that contradicts one
  * is an error. `options` gives the precision, executor, batch size, layer types and family, and an
  * input scale if that is not 0.
+ *
+ * So does an ONNX file, whose inputs and outputs lie side by side in the columns (docs/onnx.md).
+ * One that mgpu cannot compute row by row is MGPU_ERROR_UNSUPPORTED, and the message names the
+ * node.
  *
  * Bare weights, which another framework saved without its network, give only the widths. They are
  * refused unless `options` names the activation, every weight is used, and the layers' order and

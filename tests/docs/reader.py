@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx.parser
 from commands import PROGRAMS
 from manual import BUILD, PAGES, SOURCE
 from safetensors.numpy import save_file
@@ -101,6 +102,7 @@ class Reader:
         self.write_table("runs.dat", "a b c d e", a, b, c, d, e, separator=" ")
         x, y = random.normal(size=(ROWS, 32)), random.normal(size=(ROWS, 8))
         np.savez(self.folder / "closure.npz", x=x, y=y)
+        np.save(self.folder / "rows.npy", x)
 
     def write_models(self):
         self.shell(
@@ -114,6 +116,11 @@ class Reader:
             weights[f"{place}.bias"] = np.zeros(shape[0], np.float32)
         save_file(weights, self.folder / "from_torch.safetensors")
         save_file({"embeddings": np.eye(3, dtype=np.float32)}, self.folder / "words.safetensors")
+        net = onnx.parser.parse_model(
+            '<opset_import: ["": 18]> net (float[1, 32] x) => (y) { z = MatMul(x, w) y = Tanh(z) }'
+        )
+        net.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(32, 8, dtype="f"), "w"))
+        onnx.save(net, self.folder / "net.onnx")
         (self.folder / "dictionary.pkl").write_bytes(pickle.dumps({"the": 0, "of": 1, "and": 2}))
 
     def write_sources(self):

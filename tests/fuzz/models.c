@@ -8,7 +8,7 @@
 #include "mgpu/load.h"
 #include "tools/common/recorded.h"
 
-static mgpu_device *the_device(void) {
+mgpu_device *the_device(void) {
     static mgpu_device *device;
     if (!device) {
         mgpu_device_options options;

@@ -22,6 +22,7 @@ VOCABULARY = {
     "csv": "tools/datafiles/csv_*.c tools/datafiles/decimal.c tools/datafiles/table*.c",
     "idx": "tools/datafiles/idx.c",
     "npy": "tools/datafiles/npy.c tools/datafiles/numpy_files.c",
+    "onnx": "host/convert/onnx/ops_*.c host/convert/onnx/stored_tensors.c",
     "options": "tools/mgpu_train/options.c tools/common/choices.[ch]",
     "pickle": "host/formats/pickle.c",
     "safetensors": "host/checkpoint/description.c host/convert/[lm]*.c host/formats/array.c "

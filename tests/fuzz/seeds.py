@@ -10,6 +10,8 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from onnx_seeds import models
+
 DATA = Path(__file__).resolve().parents[1] / "fixtures"
 
 Seeds = Iterator[bytes]
@@ -233,6 +235,10 @@ def pickles() -> Seeds:
     yield from (seed(1, "one\r\n\né 2\rthree".encode(e)) for e in ("utf-8", "utf-8-sig", "utf-16"))
 
 
+def onnx() -> Seeds:
+    yield from (seed(0, model, bytes(24)) for model in models())
+
+
 def options() -> Seeds:
     yield seed(0, '{"lr": 0.01, "layers": [3, 4], "quiet": true, "seed": "random", "steps": null}')
     yield seed(0, '{"config": {"optimizer": "momentum", "momentum": 0.5, "model_dir": "a"}}')
@@ -246,6 +252,7 @@ SEEDS: dict[str, Callable[[], Seeds]] = {
     "csv": csv,
     "idx": idx,
     "npy": npy,
+    "onnx": onnx,
     "options": options,
     "pickle": pickles,
     "safetensors": safetensors,

@@ -1,0 +1,114 @@
+#include "host/convert/onnx/import.h"
+
+#include <fenv.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "host/checkpoint/description.h"
+#include "host/checkpoint/statistics.h"
+#include "host/convert/onnx/columns.h"
+#include "host/convert/onnx/graph.h"
+#include "host/core/files.h"
+
+/* Instrumented code would take far longer to use it all. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { ALLOWANCE = MGPU_MAX_ONNX_WORK_BYTES / 128 };
+#else
+enum { ALLOWANCE = MGPU_MAX_ONNX_WORK_BYTES };
+#endif
+
+static void describe(mgpu_importer *im, const mgpu_scaling *scalings, mgpu_tensors *contents) {
+    const mgpu_network *n = &im->network;
+    bool standardizes[MGPU_SIDES];
+    for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
+        const mgpu_saved_statistics s = {.mean = scalings[side].mean,
+                                         .deviation = scalings[side].deviation,
+                                         .count =
+                                             side == MGPU_SIDE_INPUTS ? n->inputs : n->outputs};
+        standardizes[side] = s.mean != NULL;
+        if (s.mean)
+            mgpu_importer_try(im, mgpu_statistics_add_side(n, side, s, contents));
+    }
+    const mgpu_model_info info = {.input_scale = 1, .loss = MGPU_LOSS_MSE, .huber_delta = 1};
+    mgpu_importer_try(im, mgpu_description_write_network(n, &info, standardizes, contents));
+}
+
+static void convert(mgpu_importer *im, bool is_one_row, mgpu_tensors *contents) {
+    const mgpu_nd **inputs = mgpu_columns_of_inputs(im, is_one_row);
+    mgpu_view outputs = mgpu_columns_of_outputs(im, inputs, mgpu_graph_run(im, inputs));
+    mgpu_scaling scalings[MGPU_SIDES];
+    mgpu_terms_fuse_constants(im, outputs);
+    mgpu_terms_take_scalings(im, &outputs, scalings);
+    mgpu_terms_fuse_activations(im, outputs);
+    mgpu_terms_emit(im, outputs, contents);
+    describe(im, scalings, contents);
+}
+
+typedef struct attempt {
+    mgpu_bytes file;
+    bool is_one_row, may_be_one_row;
+} attempt;
+
+/* What a refusal's longjmp leaves changed belongs to the caller, and so keeps its value. */
+static void run(mgpu_importer *im, attempt *a, mgpu_tensors *contents) {
+    if (setjmp(im->exit) != 0)
+        return;
+    mgpu_importer_allow_for(im, a->file.count);
+    im->model = mgpu_importer_unpack(im, &mgpu__onnx__model__descriptor, a->file.data,
+                                     (size_t)a->file.count);
+    MGPU_VALID(im, im->model->graph, "it holds no ONNX graph; copy or export it again");
+    a->may_be_one_row = mgpu_columns_may_be_one_row(im);
+    convert(im, a->is_one_row, contents);
+}
+
+/* Folding may overflow or divide by zero, and a simulation may have turned traps on. */
+static mgpu_status try_import(attempt *a, const char *path, mgpu_tensors *contents) {
+    mgpu_importer im = {.path = path, .allowance = ALLOWANCE};
+    *contents = (mgpu_tensors){0};
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    run(&im, a, contents);
+    fesetenv(&callers);
+    mgpu_importer_free(&im);
+    if (im.status != MGPU_OK)
+        mgpu_tensors_free(contents);
+    return im.status;
+}
+
+/* An input of [10] is ten rows if the graph keeps them apart, and otherwise one. */
+mgpu_status mgpu_onnx_import(const void *bytes, int64_t size, const char *path,
+                             mgpu_tensors *contents) {
+    attempt a = {.file = {bytes, size}};
+    const mgpu_status status = try_import(&a, path, contents);
+    a.is_one_row = status == MGPU_ERROR_UNSUPPORTED && a.may_be_one_row;
+    return a.is_one_row ? try_import(&a, path, contents) : status;
+}
+
+mgpu_status mgpu_onnx_import_file(const char *path, mgpu_tensors *contents) {
+    char *bytes;
+    int64_t size;
+    MGPU_TRY(mgpu_read_file(path, MGPU_MAX_ONNX_BYTES, &bytes, &size));
+    const mgpu_status status = mgpu_onnx_import(bytes, size, path, contents);
+    free(bytes);
+    return status;
+}
+
+/* A model has no signature, but starts with its small IR version, and then one of the fields from
+ * the producer's name to the opsets. A safetensors file may start so too, but with zeros after. */
+static bool starts_as_a_model(const unsigned char start[8]) {
+    return start[0] == 0x08 && start[1] >= 1 && start[1] < 0x80 && start[2] != 0 &&
+           strchr("\x12\x1a\x22\x28\x32\x3a\x42", start[2]) && memcmp(start + 4, "\0\0\0", 4) != 0;
+}
+
+bool mgpu_onnx_is_file(const char *path) {
+    const char *ending = strrchr(path, '.');
+    mgpu_file file;
+    unsigned char start[8] = {0};
+    int64_t got;
+    if (mgpu_file_open(path, &file) != MGPU_OK)
+        return false;
+    (void)mgpu_file_read(&file, start, sizeof start, &got);
+    mgpu_file_close(&file);
+    return starts_as_a_model(start) || (ending && strcasecmp(ending, ".onnx") == 0);
+}
