@@ -110,6 +110,26 @@ TEST_P(Columns, ConvertBetweenAnyTypesAndStrides) {
     }
 }
 
+// A GPU has a loop for each of these, in which a thread takes several rows.
+TEST_P(Columns, ConvertBetweenACallersRealsAndPaddedFloats) {
+    for (int trial = 0; trial < 24; trial++) {
+        const int64_t cols = std::vector{4, 27, 40}[trial / 8], rows = random.pick({1, 700, 1029});
+        const Layout theirs = {trial & 1 ? MGPU_F64 : MGPU_F32, 1, 3, 1, (trial & 2) != 0};
+        const Layout ours = {MGPU_F32, 0, -cols & 3};
+        const Layout from = trial & 4 ? ours : theirs, to = trial & 4 ? theirs : ours;
+        SCOPED_TRACE(testing::Message() << "trial " << trial << ", " << rows << " rows");
+        ColumnMap map(device, random, rows, cols);
+        map.how.row_weights = nullptr;
+        Table x = values_of(from.type, rows, cols);
+        x(0, 0) = -0.0;
+        const Input source(device, x, from);
+        const Output y(device, rows, cols, to);
+        const mgpu_convert_args args = {source, nullptr, map.how, y};
+        ok(backend().convert(device, &args));
+        EXPECT_TRUE(same_bits(y.read(), rounded(map.of(x), to.type)));
+    }
+}
+
 TEST_P(Columns, ConvertKeepsWhatIsNotFinite) {
     const Table x = {{NAN, INFINITY, -INFINITY, 1e300, 1 + 0x1p-8, 1 + 0x3p-8}};
     const Input source(device, x, {MGPU_F64});
