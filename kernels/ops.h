@@ -87,7 +87,7 @@ typedef struct mgpu_finite_check {
     float limit;
 } mgpu_finite_check;
 
-/* What lets a back end hand a GEMM to a vendor's library; the kernels ignore it. That library's
+/* How a back end may do a GEMM, and what lets it hand that to a vendor's library. That library's
  * ReLU may turn NaN into 0. A NaN in x still reaches the finite check, since dw multiplies every x.
  */
 typedef struct mgpu_gemm_context {
@@ -96,6 +96,9 @@ typedef struct mgpu_gemm_context {
     /* At least the batch's rows. The library's algorithm is chosen for this many, and serves any
      * fewer. */
     int64_t planned_rows;
+    /* Only forward, and with a row-major w: the order of each sum follows the shape of w alone.
+     * With a workspace it may also follow the alignment of x and y. */
+    bool independent_rows;
 } mgpu_gemm_context;
 
 /* Where a ReLU let its input through, in the back end's own layout. This record is host memory. */

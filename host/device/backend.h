@@ -18,6 +18,21 @@ typedef struct mgpu_replayable_step {
     void *recording; /* the back end's; NULL at first */
 } mgpu_replayable_step;
 
+/* Work that cannot be recorded, such as an all-reduce. */
+typedef struct mgpu_host_call {
+    mgpu_status (*call)(void *context, int64_t argument);
+    void *context;
+    int64_t argument;
+} mgpu_host_call;
+
+/* A dense layer, on batches of up to `rows` rows. */
+typedef struct mgpu_dense_job {
+    int64_t rows, in, out;
+    mgpu_precision precision;
+    bool independent_rows; /* as in mgpu_gemm_context */
+    bool has_activation;
+} mgpu_dense_job;
+
 /* What makes a dense layer's GEMMs faster. They are correct without any of it. */
 typedef struct mgpu_dense_needs {
     int64_t workspace_bytes;  /* for mgpu_gemm_context; layers on one stream may share it */
@@ -111,6 +126,9 @@ typedef struct mgpu_backend {
     /* Runs the step `count` times. `forget` drops what that recorded. */
     mgpu_status (*repeat)(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
     void (*forget)(mgpu_device *device, mgpu_replayable_step *replayable);
+    /* Makes the call now. While a step is being recorded, it instead cuts the recording there, and
+     * each replay makes the call between the two parts. NULL where steps are not recorded. */
+    mgpu_status (*call_unrecorded)(mgpu_device *device, mgpu_host_call call);
 
     /* A timer event notes when the device reaches that point of its work. Wait for the device
      * before `time_between`. `destroy_timer_event` ignores a zeroed one. */
@@ -126,9 +144,8 @@ typedef struct mgpu_backend {
     mgpu_chain_fit (*fit_chain)(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
                                 int64_t max_rows);
     int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
-    /* For any batch of up to `rows` rows. It may load a library, so it belongs in planning. */
-    mgpu_dense_needs (*dense_needs)(const mgpu_device *device, int64_t rows, int64_t in,
-                                    int64_t out, bool tf32);
+    /* It may load a library, so it belongs in planning. */
+    mgpu_dense_needs (*dense_needs)(const mgpu_device *device, mgpu_dense_job job);
     int64_t (*loss_scratch_size)(const mgpu_device *device);
     int64_t (*histogram_scratch_size)(const mgpu_device *device);
 

@@ -142,8 +142,10 @@ struct mgpu_op {
     X(dense)                                                                                       \
     X(custom)                                                                                      \
     X(conv)                                                                                        \
-    X(pool) X(constant) X(scalar) X(gather) X(norm) X(rms_norm) X(softmax) X(log_softmax)          \
-        X(row_sum) X(row_mean) X(row_max)
+    X(pool)                                                                                        \
+    X(constant)                                                                                    \
+    X(scalar)                                                                                      \
+    X(gather) X(norm) X(rms_norm) X(softmax) X(log_softmax) X(row_sum) X(row_mean) X(row_max)
 #define MGPU_DECLARE(name) extern const mgpu_op mgpu_##name##_op;
 #define MGPU_DECLARE_FUNCTION(name, onnx, operands) MGPU_DECLARE(name)
 MGPU_NETWORK_OPS(MGPU_DECLARE)

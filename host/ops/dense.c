@@ -45,8 +45,8 @@ enum { WORKSPACE_ALIGNMENT = 256 };
  * that loads any library. */
 static int64_t bytes_for_workspace(const mgpu_device *device, int64_t rows, int64_t in,
                                    int64_t out) {
-    const int64_t bytes =
-        device->backend->dense_needs(device, rows, in, out, false).workspace_bytes;
+    const mgpu_dense_job job = {.rows = rows, .in = in, .out = out};
+    const int64_t bytes = device->backend->dense_needs(device, job).workspace_bytes;
     return bytes > 0 ? bytes + WORKSPACE_ALIGNMENT : 0;
 }
 

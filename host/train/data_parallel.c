@@ -15,11 +15,23 @@ static int64_t header_offset(const mgpu_data_parallel *p) {
     return p->optimizer->begin - MGPU_REDUCE_HEADER_FLOATS;
 }
 
-static mgpu_status send_from(mgpu_data_parallel *p, int64_t begin) {
+/* A replayed step sends its buckets without looking for the cuts, so they may be found again. */
+static mgpu_status send_from(void *parallel, int64_t begin) {
+    mgpu_data_parallel *p = parallel;
     const int64_t count = p->unsent - begin;
+    if (count <= 0)
+        return MGPU_OK;
     p->unsent = begin;
     return mgpu_comm_start_all_reduce(p->comm, p->optimizer->gradients + begin, count,
                                       begin == header_offset(p));
+}
+
+static mgpu_status cut_bucket(mgpu_data_parallel *p, int64_t begin) {
+    mgpu_device *device = p->optimizer->device;
+    p->cut = begin;
+    return device->backend->call_unrecorded
+               ? device->backend->call_unrecorded(device, (mgpu_host_call){send_from, p, begin})
+               : send_from(p, begin);
 }
 
 /* Sends the buckets that start with this node or above it. The cuts depend on the shapes alone, so
@@ -28,16 +40,21 @@ static mgpu_status send_buckets(void *parallel, int node) {
     mgpu_data_parallel *p = parallel;
     for (; p->is_open && p->bucketed && p->next_node >= node; p->next_node--) {
         const int64_t begin = p->optimizer->network->nodes[p->next_node].offset;
-        if (p->unsent - begin >= BUCKET_FLOATS && begin > p->optimizer->begin)
-            MGPU_TRY(send_from(p, begin));
+        if (p->cut - begin >= BUCKET_FLOATS && begin > p->optimizer->begin)
+            MGPU_TRY(cut_bucket(p, begin));
     }
     return MGPU_OK;
 }
 
+void mgpu_parallel_rewind_cuts(mgpu_data_parallel *p) {
+    p->cut = p->optimizer->end;
+    p->next_node = p->optimizer->network->count - 1;
+}
+
 void mgpu_parallel_open_step(mgpu_data_parallel *p) {
     p->unsent = p->optimizer->end;
-    p->next_node = p->optimizer->network->count - 1;
     p->is_open = true;
+    mgpu_parallel_rewind_cuts(p);
 }
 
 void mgpu_parallel_drop_step(mgpu_data_parallel *p) {

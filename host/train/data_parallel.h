@@ -20,6 +20,7 @@ typedef struct mgpu_data_parallel {
     /* The step under way. */
     bool is_open;      /* its buckets may be sent */
     int64_t unsent;    /* it has sent the gradients from this float on */
+    int64_t cut;       /* where the lowest bucket that has been found starts */
     int next_node;     /* the highest that has not been tried as the start of a bucket */
     bool asks_to_stop; /* in its header; never in a caller's own steps */
 } mgpu_data_parallel;
@@ -31,6 +32,9 @@ void mgpu_parallel_init(mgpu_data_parallel *parallel, mgpu_comm *comm, mgpu_plan
 
 /* The backward pass that is launched next is the step's last, so its buckets may be sent. */
 void mgpu_parallel_open_step(mgpu_data_parallel *parallel);
+
+/* Before each backward pass of an open step that may be recorded, as that repeats the pass. */
+void mgpu_parallel_rewind_cuts(mgpu_data_parallel *parallel);
 
 /* A rank that has sent part of the step cannot take that back, and so abandons the communicator. */
 void mgpu_parallel_drop_step(mgpu_data_parallel *parallel);

@@ -80,18 +80,23 @@ static mgpu_train_batch batch_of(const mgpu_stepper *s, mgpu_shard shard) {
 static mgpu_status launch_usual_step(void *stepper) {
     mgpu_stepper *s = stepper;
     const mgpu_train_batch batch = batch_of(s, s->usual_shard);
+    mgpu_parallel_rewind_cuts(&s->parallel);
     return mgpu_stepper_launch_local(s, &batch);
 }
 
-/* Neither the user's functions nor the all-reduces of buckets can be recorded. */
+/* The user's functions cannot be recorded. The all-reduces of buckets go between recordings. */
+static bool can_replay(const mgpu_stepper *s) {
+    return !mgpu_plan_calls_back(&s->plan) &&
+           (!s->parallel.bucketed || s->device->backend->call_unrecorded);
+}
+
 static mgpu_status launch_local_steps(mgpu_stepper *s, mgpu_shard shard, int64_t count) {
     if (shard.rows == 0)
         return mgpu_stepper_clear_step(s);
     const mgpu_train_batch batch = batch_of(s, shard);
     if (s->plan.executor->train)
         return s->plan.executor->train(&s->plan, &batch, count, s->reader.period);
-    if (!s->parallel.bucketed && !mgpu_plan_calls_back(&s->plan) &&
-        memcmp(&shard, &s->usual_shard, sizeof shard) == 0)
+    if (can_replay(s) && memcmp(&shard, &s->usual_shard, sizeof shard) == 0)
         return s->device->backend->repeat(s->device, &s->usual_step, count);
     for (; count > 0; count--)
         MGPU_TRY(mgpu_stepper_launch_local(s, &batch));

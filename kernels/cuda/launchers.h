@@ -28,6 +28,9 @@ static inline int mgpu_cuda_enough_blocks(const mgpu_cuda *gpu) {
     return (2 * gpu->multiprocessors + 2) / 3;
 }
 
+/* A layer with fewer inputs or outputs is bound by memory, so tf32 would only cost it digits. */
+enum { MGPU_LEAST_TF32_WIDTH = 32 };
+
 /* Sets the last two fields from the others. Fails if there is no code that this GPU can run. */
 cudaError_t mgpu_cuda_load_kernels(mgpu_cuda *gpu, bool has_clusters);
 

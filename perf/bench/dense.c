@@ -55,7 +55,8 @@ static void set_up_backward_weights(call *c, mgpu_dtype type) {
     c->b = mgpu_bench_random(&c->row, type, s.rows, s.out);
     c->result = mgpu_bench_output(&c->row, MGPU_F32, s.cols, s.out);
     mgpu_dense_options_init(&c->dense, sizeof c->dense);
-    if (device->backend->dense_needs(device, s.rows, s.cols, s.out, false).workspace_bytes > 0)
+    const mgpu_dense_job job = {.rows = s.rows, .in = s.cols, .out = s.out};
+    if (device->backend->dense_needs(device, job).workspace_bytes > 0)
         return; /* scratch would send this product to cuBLASLt */
     mgpu_bench_must(
         mgpu_dense_scratch_size(device, s.rows, s.cols, s.out, &c->dense.scratch_bytes));

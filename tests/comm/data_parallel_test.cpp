@@ -154,6 +154,30 @@ TEST_P(DataParallel, ALargeModelGoesInBuckets) {
     expect_as_alone(3, recipe, simulated() ? 1 : 2, 1e-6);
 }
 
+// The third step replays the stretches between its all-reduces, and the fourth is short.
+TEST_P(DataParallel, BucketsGiveTheSameBitsWithGraphsOrWithout) {
+    if (!device.is_gpu())
+        GTEST_SKIP() << "only a GPU has graphs";
+    Recipe recipe(7);
+    recipe.model = model_options("1024,1024");
+    recipe.training.batch_size = 2;
+    recipe.data.same_rows = true;
+    recipe.optimizer = optimizer_options(MGPU_OPTIMIZER_SGD, 0.1);
+    Parameters weights[2];
+    for (const int direct : {0, 1}) {
+        const ScopedVariable variable("MGPU_NO_GRAPHS", direct ? "1" : "0");
+        together(2, [&](Rank &me) {
+            const int warnings = me.device.warnings;
+            const Parameters mine = Job(me.device, on(me, recipe)).weights_at(4);
+            EXPECT_EQ(me.device.warnings, warnings) << me.device.log;
+            expect_replicas_alike(me, mine);
+            if (me.rank == 0)
+                weights[direct] = mine;
+        });
+    }
+    EXPECT_TRUE(same_bits(weights[0], weights[1]));
+}
+
 TEST_P(DataParallel, ASmallModelSendsOneMessageAStepAndALargeOneMore) {
     static thread_local int messages;
     static thread_local decltype(mgpu_ranks::sum) sum;

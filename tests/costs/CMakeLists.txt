@@ -14,3 +14,14 @@ add_test(NAME costs.science.gpu COMMAND ${python} ${defaults} WideScience)
 set_tests_properties(costs.gpu costs.defaults.gpu costs.science.gpu PROPERTIES
     LABELS gpu ENVIRONMENT MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 set_property(TEST costs.science.gpu APPEND PROPERTY LABELS full)
+
+set(cases Inference Conversions)
+if(MGPU_HAVE_CUBLASLT)
+    list(APPEND cases Tf32)
+endif()
+if(MGPU_HAVE_NCCL)
+    list(APPEND cases SeveralGpus)
+endif()
+add_test(NAME costs.wide.gpu COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_wide.py ${cases})
+set_tests_properties(costs.wide.gpu PROPERTIES
+    LABELS gpu ENVIRONMENT MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

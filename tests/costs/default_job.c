@@ -1,5 +1,6 @@
 /* Calls a network as a solver would, with default options, for the simulator to count.
  *   default_job INPUTS LAYERS OUTPUTS ACTIVATION predict|step doubles|floats device|host ROWS CALLS
+ *               [fp32|tf32|bf16]
  * Doubles are column-major and standardised, and floats are packed. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,10 +8,11 @@
 
 #include "mgpu/mgpu.h"
 
-enum { INPUTS = 1, LAYERS, OUTPUTS, ACTIVATION, CALL, TYPE, MEMORY, ROWS, CALLS, ARGUMENTS };
+enum { INPUTS = 1, LAYERS, OUTPUTS, ACTIVATION, CALL, TYPE, MEMORY, ROWS, CALLS, PRECISION };
 
 static mgpu_device *device;
 static bool doubles, on_host;
+static const char *precision = "fp32";
 
 static void check(mgpu_status status) {
     if (status != MGPU_OK) {
@@ -48,6 +50,9 @@ static mgpu_model *make_model(int64_t inputs, const char *layers, int64_t output
     options.activation = strcmp(activation, "tanh") == 0   ? MGPU_ACTIVATION_TANH
                          : strcmp(activation, "gelu") == 0 ? MGPU_ACTIVATION_GELU
                                                            : MGPU_ACTIVATION_RELU;
+    options.precision = strcmp(precision, "tf32") == 0   ? MGPU_PRECISION_TF32
+                        : strcmp(precision, "bf16") == 0 ? MGPU_PRECISION_BF16
+                                                         : MGPU_PRECISION_FP32;
     options.standardize_inputs = options.standardize_targets = doubles;
     mgpu_model *model;
     check(mgpu_model_create(device, inputs, outputs, &options, &model));
@@ -68,8 +73,10 @@ static mgpu_trainer *make_trainer(mgpu_model *model) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != ARGUMENTS)
+    if (argc != PRECISION && argc != PRECISION + 1)
         return 2;
+    if (argc > PRECISION)
+        precision = argv[PRECISION];
     const int64_t inputs = strtoll(argv[INPUTS], NULL, 10),
                   outputs = strtoll(argv[OUTPUTS], NULL, 10), rows = strtoll(argv[ROWS], NULL, 10);
     doubles = strcmp(argv[TYPE], "doubles") == 0;

@@ -70,11 +70,11 @@ class Tiles(unittest.TestCase):
     def test_128_blocks_fill_132_multiprocessors(self):
         self.assertIn("Tile<128, 128,", self.kernels(2048, 40, 1024))
         self.assertIn("Tile<64, 64,", self.kernels(1024, 40, 512))
-        self.assertIn("cublasLtMatmul", self.kernels(4096, 256, 256))
+        self.assertIn("cublasLtMatmul", " ".join(cost((256, "none", 256, "relu"), "step", 4096)))
 
     def test_half_as_many_take_the_next_size(self):
         self.assertIn("Tile<64, 64,", self.kernels(1024, 40, 1024))
-        self.assertIn("Tile<16, 32,", self.kernels(512, 40, 512))
+        self.assertIn("in_order", self.kernels(512, 40, 512))
 
     def test_a_narrow_and_shallow_layer_does_not_fall_to_the_smallest(self):
         self.assertIn("Tile<64, 64,", self.kernels(8192, 32, 32))
@@ -95,11 +95,8 @@ class Science(unittest.TestCase):
 
     def test_4096_rows_take_a_launch_a_layer(self):
         for network, layers, arrays, conversions in self.each():
-            launches, cublaslt = self.launches(network, "predict", 4096, arrays)
-            # The activation after cuBLASLt's GEMM is a launch of its own.
-            self.assertTrue(
-                layers <= launches <= layers + conversions + cublaslt, (network, launches)
-            )
+            launches, _ = self.launches(network, "predict", 4096, arrays)
+            self.assertTrue(0 < launches <= layers + conversions, (network, launches))
 
     def test_a_step_of_4096_rows_takes_one_pass(self):
         for network, layers, arrays, conversions in self.each():

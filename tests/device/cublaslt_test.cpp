@@ -187,8 +187,7 @@ TEST_P(Cublaslt, PredictionsMatchFloat64) {
     }
 }
 
-// Sides of 1 rule out the epilogues of the backward pass.
-TEST_P(Cublaslt, Tf32TakesLayersOfAnySize) {
+TEST_P(Cublaslt, Tf32ServesLayersOfAnySize) {
     for (const char *layers : {"", "9,5", "1,6", "6,1"})
         for (const auto activation : {MGPU_ACTIVATION_RELU, MGPU_ACTIVATION_NONE}) {
             SCOPED_TRACE(layers);
@@ -215,7 +214,8 @@ TEST_P(Cublaslt, EachFallbackMatchesFloat64) {
         const ScopedVariable variable("GPUSIM_CUBLASLT_REFUSE", refusal);
         const Device fresh(GetParam());
         if (fresh.has_bf16())
-            check_steps(fresh, recipe_of(600, 0, 11, "9,5", 3, MGPU_PRECISION_TF32), 1);
+            check_steps(fresh,
+                        recipe_of(large_rows(fresh), 0, 256, "256,256", 3, MGPU_PRECISION_TF32), 1);
     }
     const ScopedVariable variable("GPUSIM_CUBLASLT_REFUSE", "status:fused");
     check_steps(device, large_recipe(device, precisions_of(device).back()), 1);
@@ -253,7 +253,7 @@ TEST_P(Cublaslt, ANewRowCountDoesNotAskTheHeuristicAgain) {
             close(y.read(), network_outputs(fed.model.read(), recipe.model, e.inputs), 1e-4, 0));
         return calls() - before;
     };
-    EXPECT_EQ(asked_by(least + 1), 4); // forward with a mask and without, and the two gradients
+    EXPECT_EQ(asked_by(least + 1), 4); // forward with ReLU and without, and the two gradients
     for (const int64_t rows : {least, 2 * least + 9})
         EXPECT_EQ(asked_by(rows), 0) << rows;
 }
@@ -331,7 +331,7 @@ TEST_P(Cublaslt, ANanInputStopsTrainingAboveAFrozenLayer) {
 
 TEST_P(Cublaslt, ANanInputReachesItsOwnPredictions) {
     const int64_t rows = large_rows(device);
-    Recipe recipe = recipe_of(rows, 0, 256, "256,256", 3, MGPU_PRECISION_FP32);
+    Recipe recipe = recipe_of(rows, 0, 256, "1024,256", 3, precisions_of(device).back());
     recipe.examples.inputs(7, 255) = NAN;
     const Model model(device, 256, 3, recipe.model);
     const Output y(device, rows, 3);
@@ -519,7 +519,7 @@ TEST(CublasltLibrary, AcceptsOurDescriptors) {
                 array,
                 false,
                 false,
-                {array, true, 30}};
+                {array, true, 30, false}};
             mgpu_blaslt_form form;
             mgpu_blaslt_descriptors descriptors = {};
             ASSERT_TRUE(mgpu_blaslt_form_of(&p, &form));

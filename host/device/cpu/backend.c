@@ -139,9 +139,8 @@ static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64
     return mgpu_cpu_dense_scratch_size(rows, in, out);
 }
 
-static mgpu_dense_needs dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
-                                    int64_t out, bool tf32) {
-    (void)device, (void)rows, (void)in, (void)out, (void)tf32;
+static mgpu_dense_needs dense_needs(const mgpu_device *device, mgpu_dense_job job) {
+    (void)device, (void)job;
     return (mgpu_dense_needs){0};
 }
 

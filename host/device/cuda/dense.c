@@ -11,30 +11,54 @@ static const mgpu_cuda *gpu_of(const mgpu_device *device) {
  * with too few tiles of 128 x 128 x 128 to fill the GPU is over in microseconds. */
 enum { LARGE_WIDTH = 256, LARGE_WORK_A_BLOCK = 128 * 128 * 128 };
 
-static bool suits_blaslt(const mgpu_device *device, int64_t rows, int64_t in, int64_t out,
-                         bool tf32) {
-    const int64_t work = mgpu_size_mul(rows, mgpu_size_mul(in, out));
-    if (tf32) /* our kernels have none */
-        return work > 0;
-    return mgpu_min(in, out) >= LARGE_WIDTH &&
-           work >= (int64_t)LARGE_WORK_A_BLOCK * mgpu_cuda_enough_blocks(gpu_of(device));
+/* In training our kernels have no tf32, so there as many weights in a narrower shape will do. */
+static bool is_large(const mgpu_device *device, mgpu_dense_job job) {
+    const int64_t weights = mgpu_size_mul(job.in, job.out);
+    const int64_t least =
+        job.precision == MGPU_PRECISION_TF32 ? MGPU_LEAST_TF32_WIDTH : LARGE_WIDTH;
+    return mgpu_min(job.in, job.out) >= least && weights >= (int64_t)LARGE_WIDTH * LARGE_WIDTH &&
+           mgpu_size_mul(job.rows, weights) >=
+               (int64_t)LARGE_WORK_A_BLOCK * mgpu_cuda_enough_blocks(gpu_of(device));
 }
 
-mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
-                                       int64_t out, bool tf32) {
-    if (!suits_blaslt(device, rows, in, out, tf32) || mgpu_blaslt_open(device))
+/* With this many inputs, a pass over the outputs costs less than cuBLASLt's tensor-core kernels
+ * should save. */
+enum { INPUTS_WORTH_A_PASS = 1024 };
+
+/* The rows play no part here, so a single one gets the algorithm of a tall batch. In fp32 such a
+ * tile takes many times as long as our small one, and gains little on a tall batch. An activation
+ * needs a pass of ours; see forward_fused. */
+static bool suits_inference(mgpu_dense_job job) {
+    return job.precision != MGPU_PRECISION_FP32 && job.out >= LARGE_WIDTH &&
+           job.in >= (job.has_activation ? INPUTS_WORTH_A_PASS : LARGE_WIDTH);
+}
+
+static bool suits_blaslt(const mgpu_device *device, mgpu_dense_job job) {
+    return job.independent_rows ? suits_inference(job) : is_large(device, job);
+}
+
+mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, mgpu_dense_job job) {
+    if (!suits_blaslt(device, job) || mgpu_blaslt_open(device))
         return (mgpu_dense_needs){0};
     return (mgpu_dense_needs){.workspace_bytes = mgpu_blaslt_workspace_bytes(device),
-                              .input_mask_bytes = mgpu_size_mul(rows, mgpu_blaslt_mask_ld(in) / 8),
+                              .input_mask_bytes =
+                                  mgpu_size_mul(job.rows, mgpu_blaslt_mask_ld(job.in) / 8),
                               .plain_input = true};
 }
 
-/* Layers share a workspace, so there may be one where dense_needs found no cuBLASLt. `w` has the
- * shape of the weights. */
-static bool may_use_blaslt(const mgpu_device *device, mgpu_gemm_context gemm_context, int64_t rows,
-                           mgpu_matrix w) {
-    return gemm_context.workspace && mgpu_cuda_state_of(device)->blaslt &&
-           suits_blaslt(device, rows, w.rows, w.cols, gemm_context.tf32);
+/* `w` has the shape of the weights. */
+static mgpu_dense_job job_of(mgpu_gemm_context gemm_context, int64_t rows, mgpu_matrix w) {
+    const mgpu_precision of_floats = gemm_context.tf32 ? MGPU_PRECISION_TF32 : MGPU_PRECISION_FP32;
+    return (mgpu_dense_job){.rows = rows,
+                            .in = w.rows,
+                            .out = w.cols,
+                            .precision = w.type == MGPU_BF16 ? MGPU_PRECISION_BF16 : of_floats,
+                            .independent_rows = gemm_context.independent_rows};
+}
+
+/* Layers share a workspace, so there may be one where dense_needs found no cuBLASLt. */
+static bool may_use_blaslt(const mgpu_device *device, const void *workspace, mgpu_dense_job job) {
+    return workspace && mgpu_cuda_state_of(device)->blaslt && suits_blaslt(device, job);
 }
 
 /* False if the batch is more than a matrix. */
@@ -118,7 +142,9 @@ mgpu_status mgpu_cuda_dispatch_dense_forward(mgpu_device *device,
     bool done = false;
     if (args->mask)
         args->mask->written = false;
-    if (may_use_blaslt(device, args->gemm_context, args->y.rows, args->w))
+    mgpu_dense_job job = job_of(args->gemm_context, args->y.rows, args->w);
+    job.has_activation = args->after.activation != MGPU_ACTIVATION_NONE;
+    if (may_use_blaslt(device, args->gemm_context.workspace, job))
         MGPU_TRY(args->pre_activation.data ? forward_saving(device, args, &done)
                                            : forward(device, args, &done));
     return done ? MGPU_OK : LAUNCH(dense_forward, args);
@@ -149,7 +175,8 @@ static mgpu_status backward_input(mgpu_device *device, const mgpu_dense_backward
 mgpu_status mgpu_cuda_dispatch_dense_backward_input(mgpu_device *device,
                                                     const mgpu_dense_backward_input_args *args) {
     bool done = false;
-    if (may_use_blaslt(device, args->gemm_context, args->dy.rows, args->w))
+    const mgpu_dense_job job = job_of(args->gemm_context, args->dy.rows, args->w);
+    if (may_use_blaslt(device, args->gemm_context.workspace, job))
         MGPU_TRY(backward_input(device, args, &done));
     return done ? MGPU_OK : LAUNCH(dense_backward_input, args);
 }
@@ -194,7 +221,8 @@ mgpu_status
 mgpu_cuda_dispatch_dense_backward_weights(mgpu_device *device,
                                           const mgpu_dense_backward_weights_args *args) {
     bool done = false;
-    if (may_use_blaslt(device, args->gemm_context, args->dy.rows, args->dw))
+    const mgpu_dense_job job = job_of(args->gemm_context, args->dy.rows, args->dw);
+    if (may_use_blaslt(device, args->gemm_context.workspace, job))
         MGPU_TRY(backward_weights(device, args, &done));
     return done ? LAUNCH(check_finite, args) : LAUNCH(dense_backward_weights, args);
 }

@@ -28,6 +28,7 @@ typedef struct mgpu_cuda_state {
     void *staging;               /* pinned, for copies from and to pageable memory */
     mgpu_cuda_context context;
     bool graphs;
+    struct mgpu_cuda_capture *capture;  /* NULL unless a step is being recorded */
     bool backward_epilogues;            /* cuBLASLt's, for ReLU's gradient and the bias's */
     bool reads_pageable;                /* the GPU can, on some systems */
     struct mgpu_blaslt *blaslt;         /* NULL until a layer needs cuBLASLt */
@@ -110,8 +111,7 @@ mgpu_status mgpu_cuda_dispatch_dense_backward_input(mgpu_device *device,
                                                     const mgpu_dense_backward_input_args *args);
 mgpu_status mgpu_cuda_dispatch_dense_backward_weights(mgpu_device *device,
                                                       const mgpu_dense_backward_weights_args *args);
-mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, int64_t rows, int64_t in,
-                                       int64_t out, bool tf32);
+mgpu_dense_needs mgpu_cuda_dense_needs(const mgpu_device *device, mgpu_dense_job job);
 
 /* timer_events.c */
 mgpu_status mgpu_cuda_create_timer_event(mgpu_device *device, mgpu_timer_event *timer);
@@ -125,6 +125,7 @@ mgpu_status mgpu_cuda_load_every_kernel(void);
 
 /* graph.c */
 mgpu_status mgpu_cuda_repeat(mgpu_device *device, mgpu_replayable_step *replayable, int64_t count);
+mgpu_status mgpu_cuda_call_unrecorded(mgpu_device *device, mgpu_host_call call);
 void mgpu_cuda_forget(mgpu_device *device, mgpu_replayable_step *replayable);
 
 #endif

@@ -16,27 +16,41 @@ static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
     return MGPU_OK;
 }
 
+/* The last node may write a prediction straight into the caller's array. A vendor's algorithm would
+ * then follow that array's alignment, and the bits with it. */
+static bool may_use_workspace(const mgpu_node *node, bool trains) {
+    return trains || node->out->uses > 0;
+}
+
 static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found) {
     const mgpu_backend *backend = job->device->backend;
+    const mgpu_dense_job layer = {.rows = job->max_rows,
+                                  .in = node->in[0]->cols,
+                                  .out = node->out->cols,
+                                  .precision = job->precision,
+                                  .independent_rows = !job->trains,
+                                  .has_activation = node->after.activation != MGPU_ACTIVATION_NONE};
     *found = (mgpu_op_needs){
-        .gemm = backend->dense_needs(job->device, job->max_rows, node->in[0]->cols, node->out->cols,
-                                     job->precision == MGPU_PRECISION_TF32),
         .scratch_bytes = backend->dense_scratch_size(job->device, job->max_rows,
-                                                     job->trains_kernel ? node->in[0]->cols : 0,
-                                                     node->out->cols)};
+                                                     job->trains_kernel ? layer.in : 0, layer.out)};
+    if (may_use_workspace(node, job->trains))
+        found->gemm = backend->dense_needs(job->device, layer);
     return MGPU_OK;
 }
 
 static mgpu_status forward(const mgpu_op_call *p) {
-    const mgpu_dense_forward_args args = {.x = p->x[0],
-                                          .w = p->w,
-                                          .bias = p->bias,
-                                          .after = p->after,
-                                          .y = p->y,
-                                          .pre_activation = p->pre_activation,
-                                          .gemm_context = p->gemm_context,
-                                          .bias_bf16 = p->bias_bf16,
-                                          .mask = p->mask};
+    mgpu_dense_forward_args args = {.x = p->x[0],
+                                    .w = p->w,
+                                    .bias = p->bias,
+                                    .after = p->after,
+                                    .y = p->y,
+                                    .pre_activation = p->pre_activation,
+                                    .gemm_context = p->gemm_context,
+                                    .bias_bf16 = p->bias_bf16,
+                                    .mask = p->mask};
+    args.gemm_context.independent_rows = !p->training;
+    if (!may_use_workspace(p->node, p->training))
+        args.gemm_context.workspace = NULL;
     return p->device->backend->dense_forward(p->device, &args);
 }
 

@@ -11,6 +11,8 @@ struct FloatRows {
     const float *data;
     int64_t ld;
 
+    // Whether every row is floats that lie side by side from a multiple of 16 bytes.
+    __device__ bool has_vec4s() const { return is_aligned(data, 16) && ld % 4 == 0; }
     __device__ const void *row(int64_t r) const { return data + r * ld; }
     __device__ Vec4 fetch(const void *row, int64_t col, int length) const {
         return load_vec4(static_cast<const float *>(row) + col, length);
@@ -29,6 +31,11 @@ struct BatchRows {
         : BatchRows(descriptor, mgpu_counter_read(descriptor.first)) {}
 
     __device__ bool holds_bytes() const { return rows.source.type == MGPU_U8; }
+    __device__ bool has_vec4s() const {
+        const mgpu_matrix &m = rows.source;
+        return !holds_bytes() && m.col_stride == 1 && m.row_stride % 4 == 0 &&
+               is_aligned(m.data, 16);
+    }
 
     // Which row of the source the batch's row r is.
     __device__ int64_t place(int64_t r) const {

@@ -1,7 +1,11 @@
 // y = dropout(activation(x w + bias)). In fp32, x is gathered, converted and scaled as it loads.
+#include <type_traits>
+
 #include "kernels/cuda/common/nonlinearity.cuh"
 #include "kernels/cuda/gemm/gemm.cuh"
 #include "kernels/cuda/gemm/gemm_bf16.cuh"
+#include "kernels/cuda/gemm/gemm_in_order.cuh"
+#include "kernels/cuda/gemm/gemm_tf32.cuh"
 
 namespace mgpu {
 
@@ -10,8 +14,8 @@ struct FinishForward {
     const Nonlinearity after{args.after};
 
     __device__ void operator()(int64_t row, int64_t col, Vec4 z) const {
-        if (args.bias)
-            z += load_vec4(args.bias + col, vec4_length(col, args.y.cols));
+        // Adding zeros turns -0 into 0, as the padding of k does in some tiles and not in others.
+        z += load_vec4(args.bias + col, args.bias ? vec4_length(col, args.y.cols) : 0);
         if (args.pre_activation.data)
             store_vec4(args.pre_activation, row, col, z);
         store_or_add(args.y, row, col, after.apply(z, row, col), args.accumulate);
@@ -28,6 +32,32 @@ __global__ void __launch_bounds__(GEMM_THREADS, T::BLOCKS_PER_SM)
     Gemm<T> gemm;
     gemm.add(x, w, 0, args.w.rows, shared);
     gemm.hand_over(origin, args.y.rows, args.y.cols, shared, FinishForward{args});
+}
+
+__global__ void __launch_bounds__(GEMM_THREADS, 2)
+    dense_forward_in_order_kernel(const __grid_constant__ mgpu_dense_forward_args args) {
+    using T = InOrderGemm::T;
+    __shared__ __align__(16) float shared[T::SHARED_FLOATS];
+    const Origin origin = T::origin(args.y.cols);
+    AlongK<T::M, T::DEPTH, BatchRows> x(BatchRows(args.x), origin.row, args.y.rows);
+    auto w = loader_of_b<T, true>(args.w, origin.col);
+    InOrderGemm gemm = {static_cast<int>(smaller(args.y.rows - origin.row, T::M))};
+    multiply_panels<T>(gemm, x, w, 0, args.w.rows, shared);
+    gemm.hand_over(origin, args.y.cols, shared, FinishForward{args});
+}
+
+template <class T>
+__global__ void __launch_bounds__(GEMM_THREADS, 1)
+    dense_forward_tf32_kernel(const __grid_constant__ mgpu_dense_forward_args args) {
+    float *shared = reinterpret_cast<float *>(shared_memory());
+    const Origin origin = T::origin(args.y.cols);
+    const FloatRows weights = {static_cast<const float *>(args.w.data), args.w.row_stride};
+    AlongK<T::M, T::DEPTH, RoundedToTf32<BatchRows>> x({BatchRows(args.x)}, origin.row,
+                                                       args.y.rows);
+    AcrossK<T::N, T::DEPTH, RoundedToTf32<FloatRows>> w({weights}, origin.col, args.y.cols);
+    GemmTf32<T> gemm = {static_cast<int>(smaller(args.y.rows - origin.row, T::M))};
+    multiply_panels<T>(gemm, x, w, 0, args.w.rows, shared);
+    gemm.hand_over(origin, args.y.cols, shared, FinishForward{args});
 }
 
 template <class T, bool W_ROW_MAJOR>
@@ -54,8 +84,17 @@ cudaError_t mgpu_cuda_dense_forward(const mgpu_cuda *gpu, const mgpu_dense_forwa
                                           : dense_forward_bf16_kernel<T, false>;
             return launch(gpu, kernel, shape_of<T>(c), *args, as_stored(args->w));
         });
+    const mgpu_gemm_context &context = args->gemm_context;
+    if (context.independent_rows && context.tf32 && gpu->architecture >= 80 &&
+        smaller(c.n, c.k) >= MGPU_LEAST_TF32_WIDTH)
+        return with_tf32_tile(gpu, c, [&](auto tile) {
+            using T = decltype(tile);
+            return launch(gpu, dense_forward_tf32_kernel<T>, shape_of<T>(c), *args);
+        });
     return with_tile(gpu, c, [&](auto tile) {
         using T = decltype(tile);
+        if (context.independent_rows && std::is_same_v<T, SmallTile>)
+            return launch(gpu, dense_forward_in_order_kernel, shape_of<T>(c), *args);
         const auto kernel =
             row_major ? dense_forward_kernel<T, true> : dense_forward_kernel<T, false>;
         return launch(gpu, kernel, shape_of<T>(c), *args);

@@ -52,7 +52,8 @@ cudaError_t with_tile(const mgpu_cuda *gpu, const Extent &c, Run run) {
 }
 
 // The two loaders fill panels for WIDTH of an operand's m or n, from `origin` on. Whatever lies
-// beyond `extent`, or beyond the end of k, is zero.
+// beyond `extent`, or beyond the end of k, is zero. A thread that is `whole` has only
+// aligned vec4s inside the operand, and so fetches a full panel with no further checks.
 
 // For an operand whose rows in memory run along k.
 template <int WIDTH, int DEPTH, class Source>
@@ -60,6 +61,7 @@ struct AlongK {
     static constexpr int VEC4S = WIDTH * DEPTH / 4 / GEMM_THREADS;
     const Source source;
     const void *rows[VEC4S]; // null beyond the extent
+    bool whole;
     Vec4 raw[VEC4S];
 
     __device__ static int line(int i) { return (threadIdx.x + i * GEMM_THREADS) / 4 % WIDTH; }
@@ -71,10 +73,20 @@ struct AlongK {
 #pragma unroll
         for (int i = 0; i < VEC4S; i++)
             rows[i] = origin + line(i) < extent ? source.row(origin + line(i)) : nullptr;
+        whole = source.has_vec4s();
+#pragma unroll
+        for (int i = 0; i < VEC4S; i++)
+            whole &= rows[i] != nullptr;
     }
 
     // `left` is how much of the panel from k on exists: 1 to DEPTH.
     __device__ void fetch(int64_t k, int left) {
+        if (whole && left == DEPTH) {
+#pragma unroll
+            for (int i = 0; i < VEC4S; i++)
+                raw[i] = load_aligned(static_cast<const float *>(rows[i]) + k + depth(i));
+            return;
+        }
 #pragma unroll
         for (int i = 0; i < VEC4S; i++)
             raw[i] = source.fetch(rows[i], k + depth(i), rows[i] ? left - depth(i) : 0);
@@ -99,15 +111,23 @@ struct AcrossK {
     const Source source;
     const int64_t col;
     const int length;
+    const bool whole;
     Vec4 raw[VEC4S];
 
     __device__ static int line() { return threadIdx.x % (WIDTH / 4) * 4; }
     __device__ static int depth(int i) { return threadIdx.x / (WIDTH / 4) + i * ROWS_AT_ONCE; }
 
     __device__ AcrossK(const Source &from, int64_t origin, int64_t extent)
-        : source(from), col(origin + line()), length(vec4_length(col, extent)) {}
+        : source(from), col(origin + line()), length(vec4_length(col, extent)),
+          whole(length == 4 && from.has_vec4s()) {}
 
     __device__ void fetch(int64_t k, int left) {
+        if (whole && left == DEPTH) {
+#pragma unroll
+            for (int i = 0; i < VEC4S; i++)
+                raw[i] = load_aligned(static_cast<const float *>(source.row(k + depth(i))) + col);
+            return;
+        }
 #pragma unroll
         for (int i = 0; i < VEC4S; i++)
             raw[i] = depth(i) < left ? source.fetch(source.row(k + depth(i)), col, length) : Vec4{};
@@ -119,6 +139,32 @@ struct AcrossK {
             store_shared(panel + panel_offset<WIDTH>(depth(i)) + line(), source.decode(raw[i]));
     }
 };
+
+// Gives gemm.add_panels the panels over [k, end). The first turn only loads, and the last only
+// multiplies. `shared` is free again afterwards.
+template <class T, class Sums, class A, class B>
+__device__ void multiply_panels(Sums &gemm, A &a, B &b, int64_t k, int64_t end, float *shared) {
+    float *next = shared, *current = shared + T::SHARED_FLOATS / 2;
+    for (bool loaded = false; loaded || k < end; k += T::DEPTH) {
+        const bool more = k < end;
+        if (more) {
+            const int left = static_cast<int>(smaller(end - k, T::DEPTH));
+            a.fetch(k, left);
+            b.fetch(k, left);
+        }
+        if (loaded)
+            gemm.add_panels(current, current + T::A_FLOATS);
+        if (more) {
+            a.put(next);
+            b.put(next + T::A_FLOATS);
+        }
+        __syncthreads();
+        float *const used = current;
+        current = next;
+        next = used;
+        loaded = more;
+    }
+}
 
 // A thread's share of the tile's sums.
 template <class T>
@@ -144,30 +190,9 @@ struct Gemm {
         }
     }
 
-    // Adds the GEMMs over [k, end). The first turn only loads, and the last only multiplies.
-    // `shared` is free again afterwards.
     template <class A, class B>
     __device__ void add(A &a, B &b, int64_t k, int64_t end, float *shared) {
-        float *next = shared, *current = shared + T::SHARED_FLOATS / 2;
-        for (bool loaded = false; loaded || k < end; k += T::DEPTH) {
-            const bool more = k < end;
-            if (more) {
-                const int left = static_cast<int>(smaller(end - k, T::DEPTH));
-                a.fetch(k, left);
-                b.fetch(k, left);
-            }
-            if (loaded)
-                add_panels(current, current + T::A_FLOATS);
-            if (more) {
-                a.put(next);
-                b.put(next + T::A_FLOATS);
-            }
-            __syncthreads();
-            float *const used = current;
-            current = next;
-            next = used;
-            loaded = more;
-        }
+        multiply_panels<T>(*this, a, b, k, end, shared);
     }
 
     // Calls finish(row, col, vec4) once for each vec4 of the tile that is inside C. The sums pass

@@ -3,7 +3,8 @@
 // GPUSIM_CUBLASLT_REFUSE=HOW:EPILOGUE,... makes the heuristic find no algorithm for those epilogues
 // ("fused" is all but the default one; "all" is all). HOW is the form of that answer: "status" for
 // NOT_SUPPORTED, "invalid" for INVALID_VALUE, "count" for no results, or "state" for a result that
-// is marked as a failure. "check" finds one, which then serves no other number of rows.
+// is marked as a failure. "check" finds one, which then serves no other number of rows, and
+// "seven" one that serves any number but 7.
 #include "cublaslt/standin.h"
 #include "runtime/library.h"
 
@@ -35,6 +36,7 @@ struct Algorithm {
     uint64_t workspace_bytes;
     uint32_t alignments[4];
     uint64_t vector_alignment, mask_alignment;
+    SumOrder order;
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -82,8 +84,9 @@ std::string refusal_of(const Epilogue &epilogue) {
         return "";
     const std::string text = variable, how = text.substr(0, text.find(':'));
     require(how != text && (how == "status" || how == "invalid" || how == "count" ||
-                            how == "state" || how == "check"),
-            "GPUSIM_CUBLASLT_REFUSE must start with status:, invalid:, count:, state: or check:");
+                            how == "state" || how == "check" || how == "seven"),
+            "GPUSIM_CUBLASLT_REFUSE must start with status:, invalid:, count:, state:, check: or "
+            "seven:");
     const std::string list = "," + text.substr(how.size() + 1) + ",";
     const auto lists = [&](const std::string &name) {
         return list.find("," + name + ",") != list.npos;
@@ -92,15 +95,21 @@ std::string refusal_of(const Epilogue &epilogue) {
     return lists(epilogue.name) || lists("all") || (fused && lists("fused")) ? how : "";
 }
 
-// It needs all the alignment that it was promised.
+// It needs all the alignment that it was promised, and splits k if it may. Another problem, or
+// another alignment, gets an algorithm with another order of summation.
 cublasLtMatmulHeuristicResult_t choose(const Problem &p, const Preference &preference) {
     Algorithm algorithm = {fingerprint_of(p),
                            fingerprint_of(p, false),
                            std::min(preference.workspace_bytes, kWorkspaceBytes),
                            {},
                            alignment_of(p.operation.vector),
-                           alignment_of(p.operation.mask)};
+                           alignment_of(p.operation.mask),
+                           {0, preference.reductions != CUBLASLT_REDUCTION_SCHEME_NONE}};
     std::copy_n(preference.alignments, 4, algorithm.alignments);
+    uint64_t hash = algorithm.fingerprint;
+    for (const uint32_t alignment : algorithm.alignments)
+        hash = (hash ^ alignment) * 0x9e3779b97f4a7c15;
+    algorithm.order.first_term = hash >> 32;
     cublasLtMatmulHeuristicResult_t result = {};
     memcpy(&result.algo, &algorithm, sizeof algorithm);
     result.workspaceSize = algorithm.workspace_bytes;
@@ -233,7 +242,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 
         // A result that must not be used holds no algorithm, so the product would refuse it.
         const std::string refusal = refusal_of(epilogue_of(problem));
-        heuristicResultsArray[0] = refusal.empty() || refusal == "check"
+        heuristicResultsArray[0] = refusal.empty() || refusal == "check" || refusal == "seven"
                                        ? choose(problem, wishes)
                                        : cublasLtMatmulHeuristicResult_t{};
         if (refusal == "state")
@@ -260,8 +269,9 @@ cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t lightHandle,
         const Problem problem = problem_of(operationDesc, Adesc, Bdesc, Cdesc, Ddesc);
         Algorithm algorithm = {};
         memcpy(&algorithm, &behind<const cublasLtMatmulAlgo_t>(algo), sizeof algorithm);
-        if (algorithm.family != fingerprint_of(problem, false) ||
-            refusal_of(epilogue_of(problem)) == "check")
+        const std::string refusal = refusal_of(epilogue_of(problem));
+        if (algorithm.family != fingerprint_of(problem, false) || refusal == "check" ||
+            (refusal == "seven" && problem.n() == 7))
             return CUBLAS_STATUS_NOT_SUPPORTED;
         handle_of(lightHandle).checked = fingerprint_of(problem);
         behind<cublasLtMatmulHeuristicResult_t>(result).workspaceSize = algorithm.workspace_bytes;
@@ -290,7 +300,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
             std::string("cublasLtMatmul<") + epilogue_of(problem).name + ">",
             operands_of(problem, at, kept, algorithm.workspace_bytes),
             [=](const std::vector<uint8_t *> &data) {
-                compute(problem, scale, kept,
+                compute(problem, algorithm.order, scale, kept,
                         {data[kA], data[kB], data[kC], data[kD], data[kVector], data[kMask]});
             }};
         check_aliasing(problem, at, kept, kernel.operands);

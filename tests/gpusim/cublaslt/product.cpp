@@ -64,7 +64,7 @@ void finish_column(const Problem &p, int64_t j, const std::vector<float> &column
 
 } // namespace
 
-void compute(const Problem &p, float alpha, float beta, const Arrays &arrays) {
+void compute(const Problem &p, SumOrder order, float alpha, float beta, const Arrays &arrays) {
     std::vector<float> a = unpack(arrays.a, p.a, p.operation.transpose_a);
     std::vector<float> b = unpack(arrays.b, p.b, p.operation.transpose_b);
     if (uses_tf32(p))
@@ -79,7 +79,9 @@ void compute(const Problem &p, float alpha, float beta, const Arrays &arrays) {
     const int64_t m = p.m(), k = p.k();
     for (int64_t j = 0; j < p.n(); j++) {
         std::vector<float> column(m);
-        for (int64_t term = 0; term < k; term++) {
+        const int64_t first = order.first_term + (order.splits_k ? p.n() + j : 0);
+        for (int64_t step = 0; step < k; step++) {
+            const int64_t term = (first + step) % k;
             const float factor = b[j * k + term];
             for (int64_t i = 0; i < m; i++)
                 column[i] += a[term * m + i] * factor;

@@ -71,6 +71,12 @@ struct Arrays {
     uint8_t *d, *vector, *mask;
 };
 
-void compute(const Problem &problem, float alpha, float beta, const Arrays &arrays);
+// How an algorithm orders the terms of a sum.
+struct SumOrder {
+    uint32_t first_term; // modulo k
+    bool splits_k;       // and then the order also follows n, and the column
+};
+
+void compute(const Problem &problem, SumOrder order, float alpha, float beta, const Arrays &arrays);
 
 } // namespace gpusim::lt

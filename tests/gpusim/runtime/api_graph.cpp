@@ -150,6 +150,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream) {
             break_capture(*found.capture, cudaErrorStreamCaptureUnsupported,
                           "a graph was launched into a capturing stream");
         launch(*runtime().executables.find(graphExec), found);
+        runtime().host_launches++;
     });
 }
 

@@ -92,6 +92,7 @@ void launch(const void *handle, const CallConfiguration &config, void **argument
     std::vector<uint8_t> parameters(kernel.program.parameter_bytes);
     for (const Span &parameter : kernel.program.parameters)
         memcpy(&parameters[parameter.start], *arguments++, parameter.size);
+    runtime().host_launches += !stream.capture;
     submit(stream, {[&kernel, device, shape, parameters](const Work::Submit &report) {
                const uint64_t before = kernel.counters.warp_instructions;
                Launch run(runtime().machine, device, kernel.program, kernel.counters, shape,

@@ -128,6 +128,7 @@ cudaError_t gpusim_library_launch(const char *call, const LibraryKernel *kernel,
                  queue.device, device);
         if (runtime().loaded_library_kernels.emplace(kernel->name, device).second)
             runtime().load_kernel(kernel->name, device);
+        runtime().host_launches += !queue.capture;
         submit(queue, work_of(*kernel, device, true));
     });
 }
@@ -142,6 +143,7 @@ cudaError_t gpusim_library_collective(const char *call, const Collective *collec
         channel.device = collective->device;
         channel.shares_process = collective->shares_process;
         merge(queue.clock, channel.last);
+        runtime().host_launches++;
         submit(queue, work_of(collective->send, queue.device, false));
         forget_sent(channel);
         channel.sends.push_back(queue.clock);

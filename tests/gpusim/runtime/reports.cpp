@@ -45,10 +45,11 @@ std::string counters_text(const KernelCounters &counters) {
     return text;
 }
 
-// A line of "host_syncs allocations". Then for each kernel that ran: its counters, its PTX target,
-// a 0 or 1 for each instruction, its name, and on the next line its identity.
+// A line of "host_syncs allocations host_launches". Then for each kernel that ran: its counters,
+// its PTX target, a 0 or 1 for each instruction, its name, and on the next line its identity.
 std::string counts_text(const Runtime &state) {
-    std::string text = format("%lu %lu\n", state.host_syncs, state.allocations);
+    std::string text =
+        format("%lu %lu %lu\n", state.host_syncs, state.allocations, state.host_launches);
     for (const auto &kernel : state.modules.loaded_kernels()) {
         const Program &program = kernel->program;
         if (kernel->counters.launches == 0)

@@ -93,6 +93,7 @@ struct Runtime {
     cudaError_t failure = cudaSuccess; // that the call gives; success for its usual one
     uint64_t ticks = 0;                // warp instructions and events so far: an order, not a time
     uint64_t host_syncs = 0;
+    uint64_t host_launches = 0; // of kernels, collectives and whole graphs
     uint64_t allocations = 0;
     std::map<std::string, KernelCounters> library_kernels;        // by name; see library.h
     std::set<std::pair<std::string, int>> loaded_library_kernels; // by name and device

@@ -94,6 +94,7 @@ class Counters(InFolder):
         self.assertEqual(row["warp_instructions"], 6 * len(stats["coverage"][0]["reached"]))
         # Two buffers, each with a wait when made and when freed, and two waits to read one.
         totals = {"kernel_launches": 2, "allocations": 2, "host_syncs": 6, "global_bytes_read": 768}
+        totals["host_launches"] = 2
         self.assertEqual({key: stats[key] for key in totals}, totals)
 
     def test_atomics_on_one_word_take_turns(self) -> None:

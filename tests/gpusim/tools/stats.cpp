@@ -14,6 +14,7 @@ namespace {
 struct Totals {
     uint64_t host_syncs = 0;
     uint64_t allocations = 0;
+    uint64_t host_launches = 0;
     KernelCounters all;
     std::map<std::string, KernelCounters> kernels;
     Coverage coverage;
@@ -29,8 +30,9 @@ void add_reached(Coverage &coverage, const std::string &kernel, int target,
 
 // runtime/reports.cpp writes these files.
 void add_process(Totals &totals, std::ifstream file) {
-    uint64_t host_syncs = 0, allocations = 0;
-    file >> host_syncs >> allocations;
+    uint64_t host_syncs = 0, allocations = 0, host_launches = 0;
+    file >> host_syncs >> allocations >> host_launches;
+    totals.host_launches += host_launches;
     totals.host_syncs += host_syncs;
     totals.allocations += allocations;
     for (;;) {
@@ -74,6 +76,7 @@ bool write_stats(const std::string &run_folder, const std::string &path) {
 
     json_t *root = json_object(), *rows = json_array(), *coverage = json_array();
     set(root, "kernel_launches", totals.all.launches);
+    set(root, "host_launches", totals.host_launches);
     set(root, "host_syncs", totals.host_syncs);
     set(root, "allocations", totals.allocations);
     set(root, "global_bytes_read", totals.all.global_bytes_read);

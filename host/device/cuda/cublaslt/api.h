@@ -52,13 +52,18 @@ typedef struct mgpu_blaslt_form {
     mgpu_blaslt_operand a, b, d; /* right, left and result: columns of d are rows of the result */
     int32_t compute_type, epilogue;
     int64_t vector_alignment, mask_alignment; /* 0 if the epilogue has none */
+    int64_t reductions; /* the mask of those allowed; with none, k is not split */
 } mgpu_blaslt_form;
 
 /* False if the GEMM is outside what cuBLASLt documents. */
 bool mgpu_blaslt_form_of(const mgpu_blaslt_gemm *gemm, mgpu_blaslt_form *form);
 
-/* The GEMM's form if its batch had the planned rows. */
+/* The GEMM's form if its batch had the planned rows, or with independent rows a fixed number. */
 mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_gemm *gemm, mgpu_blaslt_form form);
+
+/* The form of a GEMM whose left factor and result are row-major, for another number of their rows.
+ */
+mgpu_blaslt_form mgpu_blaslt_form_with_rows(mgpu_blaslt_form form, int64_t rows);
 
 typedef struct mgpu_blaslt_descriptors {
     cublasLtMatmulDesc_t operation;

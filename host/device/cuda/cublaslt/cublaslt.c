@@ -1,7 +1,8 @@
 /* A device's cuBLASLt handle, and the algorithms that it has chosen. They come from the library's
  * heuristic, never from timing, so that a run repeats its bits. The heuristic is slow, and a
  * solver's row count changes at every step, so it is asked about the planned rows, whatever a call
- * has. */
+ * has. In inference one algorithm serves a layer for any rows, and may not split k. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,30 @@ static bool is_refusal(cublasStatus_t status, const mgpu_blaslt_form *form) {
            (status == CUBLAS_STATUS_INVALID_VALUE && form->epilogue != CUBLASLT_EPILOGUE_DEFAULT);
 }
 
+/* Whether an algorithm that was chosen for other rows can do this GEMM. */
+static bool serves(const mgpu_blaslt *lt, const mgpu_blaslt_descriptors *d, size_t workspace_bytes,
+                   const choice *c) {
+    cublasLtMatmulHeuristicResult_t result = {0};
+    return lt->api.MatmulAlgoCheck(lt->handle, d->operation, d->a, d->b, d->d, d->d, &c->algorithm,
+                                   &result) == CUBLAS_STATUS_SUCCESS &&
+           result.workspaceSize <= workspace_bytes;
+}
+
+/* Tries one row, an odd few, and more than a pass has by default. */
+static bool serves_any_rows(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *g,
+                            size_t workspace_bytes, const choice *c) {
+    static const int64_t counts[] = {1, 3, (1 << 17) + 1};
+    bool all = true;
+    for (size_t i = 0; all && i < sizeof counts / sizeof *counts; i++) {
+        const mgpu_blaslt_form form = mgpu_blaslt_form_with_rows(c->form, counts[i]);
+        mgpu_blaslt_descriptors d = {0};
+        all = mgpu_blaslt_describe(&lt->api, g, &form, &d) == CUBLAS_STATUS_SUCCESS &&
+              serves(lt, &d, workspace_bytes, c);
+        mgpu_blaslt_release(&lt->api, &d);
+    }
+    return all;
+}
+
 /* "None" comes as a status, as a count of 0, or as candidates whose own state is a failure. */
 static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *g,
                                  size_t workspace_bytes, mgpu_blaslt_descriptors *d, choice *c) {
@@ -99,9 +124,11 @@ static mgpu_status ask_heuristic(const mgpu_blaslt *lt, const mgpu_blaslt_gemm *
         return MGPU_OK;
     MGPU_TRY(check(lt, status, "choosing an algorithm (MGPU_NO_CUBLASLT=1 does without)"));
     for (int i = 0; i < count && !c->found; i++) {
-        c->found = candidates[i].state == CUBLAS_STATUS_SUCCESS &&
-                   candidates[i].workspaceSize <= workspace_bytes;
         c->algorithm = candidates[i].algo;
+        c->found =
+            candidates[i].state == CUBLAS_STATUS_SUCCESS &&
+            candidates[i].workspaceSize <= workspace_bytes &&
+            (!g->gemm_context.independent_rows || serves_any_rows(lt, g, workspace_bytes, c));
     }
     return MGPU_OK;
 }
@@ -123,13 +150,17 @@ static mgpu_status choose(mgpu_blaslt *lt, const mgpu_blaslt_gemm *g, size_t wor
     return status;
 }
 
-/* Whether an algorithm that was chosen for other rows can do this GEMM. */
-static bool serves(const mgpu_blaslt *lt, const mgpu_blaslt_descriptors *d, size_t workspace_bytes,
-                   const choice *c) {
-    cublasLtMatmulHeuristicResult_t result = {0};
-    return lt->api.MatmulAlgoCheck(lt->handle, d->operation, d->a, d->b, d->d, d->d, &c->algorithm,
-                                   &result) == CUBLAS_STATUS_SUCCESS &&
-           result.workspaceSize <= workspace_bytes;
+/* Another way to do the GEMM would give these rows other bits than they get in other calls. */
+static mgpu_status decline_rows(const mgpu_blaslt_gemm *g, choice *c) {
+    c->found = false;
+    if (!g->gemm_context.independent_rows)
+        return MGPU_OK;
+    return MGPU_FAIL(
+        MGPU_ERROR_UNSUPPORTED,
+        "cuBLASLt's algorithm for a layer of %" PRId64 " by %" PRId64 " refuses %" PRId64
+        " rows, and another would round differently; set a smaller inference_batch_size, "
+        "use fp32, or use bf16 with MGPU_NO_CUBLASLT=1",
+        g->right.rows, g->right.cols, g->left.rows);
 }
 
 static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *g,
@@ -142,18 +173,15 @@ static mgpu_status multiply(mgpu_device *device, const mgpu_blaslt_gemm *g,
     if (!c->found)
         return MGPU_OK;
     MGPU_TRY(check(lt, mgpu_blaslt_describe(&lt->api, g, form, d), "describing a GEMM"));
-    c->found = memcmp(form, &c->form, sizeof *form) == 0 || serves(lt, d, workspace_bytes, c);
-    if (!c->found)
-        return MGPU_OK;
+    if (memcmp(form, &c->form, sizeof *form) != 0 && !serves(lt, d, workspace_bytes, c))
+        return decline_rows(g, c);
     const float alpha = 1, beta = g->accumulate ? 1 : 0;
     const cublasStatus_t status =
         lt->api.Matmul(lt->handle, d->operation, &alpha, g->right.data, d->a, g->left.data, d->b,
                        &beta, g->result.data, d->d, g->result.data, d->d, &c->algorithm,
                        g->gemm_context.workspace, workspace_bytes, state->launch.stream);
-    if (is_refusal(status, &c->form)) { /* after all, and with nothing launched */
-        c->found = false;
-        return MGPU_OK;
-    }
+    if (is_refusal(status, &c->form)) /* after all, and with nothing launched */
+        return decline_rows(g, c);
     return check(lt, status, "a GEMM (MGPU_NO_CUBLASLT=1 does without)");
 }
 

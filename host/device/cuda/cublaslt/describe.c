@@ -71,7 +71,9 @@ bool mgpu_blaslt_form_of(const mgpu_blaslt_gemm *g, mgpu_blaslt_form *form) {
             floats && g->gemm_context.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
         .epilogue = (int32_t)epilogues[g->epilogue].code,
         .vector_alignment = epilogues[g->epilogue].has_vector ? alignment_of(g->vector, 0) : 0,
-        .mask_alignment = epilogues[g->epilogue].has_mask ? alignment_of(g->mask, 0) : 0};
+        .mask_alignment = epilogues[g->epilogue].has_mask ? alignment_of(g->mask, 0) : 0,
+        .reductions = g->gemm_context.independent_rows ? CUBLASLT_REDUCTION_SCHEME_NONE
+                                                       : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE};
     return g->left.type == g->right.type && (!floats || g->result.type == MGPU_F32) &&
            operand_of(g->right, &form->a) && operand_of(g->left, &form->b) &&
            operand_of(g->result, &form->d) && form->d.operation == CUBLAS_OP_N &&
@@ -85,9 +87,19 @@ static void set_batch(mgpu_blaslt_operand *operand, bool along_columns, int64_t 
         operand->cols = rows;
 }
 
+mgpu_blaslt_form mgpu_blaslt_form_with_rows(mgpu_blaslt_form form, int64_t rows) {
+    form.b.cols = form.d.cols = rows;
+    return form;
+}
+
+/* A usual pass of a wide network. The real one follows the memory that is free. */
+enum { ROWS_OF_INFERENCE = 8192 };
+
 /* The batch is k of A and B, or else n of B and D. Where it runs along a column, an algorithm may
  * load 16 bytes of it at once, so the planned count keeps the actual one's divisor below 8. */
 mgpu_blaslt_form mgpu_blaslt_planned_form(const mgpu_blaslt_gemm *g, mgpu_blaslt_form form) {
+    if (g->gemm_context.independent_rows)
+        return mgpu_blaslt_form_with_rows(form, ROWS_OF_INFERENCE);
     mgpu_blaslt_operand *other = g->sums_batch ? &form.a : &form.d;
     const bool along_other = g->sums_batch && form.a.operation == CUBLAS_OP_T;
     const bool along_b = (form.b.operation == CUBLAS_OP_N) == g->sums_batch;
@@ -133,7 +145,7 @@ cublasStatus_t mgpu_blaslt_describe(const mgpu_blaslt_api *api, const mgpu_blasl
 /* Left alone, the preference assumes 256-byte alignment, and allows partial sums in bf16. */
 cublasStatus_t mgpu_blaslt_prefer(const mgpu_blaslt_api *api, const mgpu_blaslt_form *form,
                                   uint64_t workspace_bytes, mgpu_blaslt_descriptors *d) {
-    const uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+    const uint32_t reductions = (uint32_t)form->reductions;
     const uint32_t a_bytes = (uint32_t)form->a.alignment, b_bytes = (uint32_t)form->b.alignment,
                    d_bytes = (uint32_t)form->d.alignment;
     TRY(api->MatmulPreferenceCreate(&d->preference));
