@@ -97,22 +97,23 @@ static mgpu_status describe(const mgpu_source *source, const mgpu_model_options 
 
 mgpu_status mgpu_plain_read(const mgpu_source *source, const mgpu_model_options *given,
                             bool allow_rounding, mgpu_plain *p) {
-    const char *path = source->path.text;
+    const char *path = source->path.text, *layers = p->description.layers;
     *p = (mgpu_plain){.source = source, .allow_rounding = allow_rounding};
     const mgpu_model_options *options = &p->description.options;
     MGPU_TRY(describe(source, given, &p->description));
     if (!p->description.is_dense)
         return MGPU_FAIL(
             MGPU_ERROR_UNSUPPORTED,
-            "%s has the layers '%.200s', and only dense ones can be exported, or compared with "
-            "another framework's; read the file itself, as safetensors",
-            path, p->description.layers);
+            "%s is no plain chain of dense layers%s%.200s%s, and only that can be exported to "
+            "TensorFlow or PyTorch, or compared with their files; use `mgpu_ckpt export --format "
+            "onnx`",
+            path, *layers ? " (it has '" : "", layers, *layers ? "')" : "");
     MGPU_TRY(list_layers(p));
     MGPU_TRY(mgpu_statistics_find(&source->contents, path, p->saved));
     if (p->saved[MGPU_SIDE_TARGETS].mean && options->output_activation != MGPU_ACTIVATION_NONE)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
                          "%s undoes the standardising of its targets after its output activation, "
-                         "which dense layers alone cannot; read the file itself, as safetensors",
+                         "which dense layers alone cannot; export it with --format onnx",
                          path);
     return MGPU_OK;
 }
@@ -126,15 +127,14 @@ static mgpu_status check_precision(mgpu_saved_statistics s, mgpu_side side, cons
             worst = col;
     const double error = FLT_EPSILON * fabs(s.mean[worst]) / s.deviation[worst];
     if (error >= 1)
-        return MGPU_FAIL(
-            MGPU_ERROR_UNSUPPORTED,
-            "column %" PRId64 " of the %s of %s has the mean %g and the deviation %g, "
-            "which layers of fp32 cannot resolve; read the file itself, as safetensors",
-            worst, mgpu_side_name(side), path, s.mean[worst], s.deviation[worst]);
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                         "column %" PRId64 " of the %s of %s has the mean %g and the deviation %g, "
+                         "which layers of fp32 cannot resolve; export it with --format onnx",
+                         worst, mgpu_side_name(side), path, s.mean[worst], s.deviation[worst]);
     MGPU_REQUIRE(error <= 0x1p-10 || allow_rounding,
                  "in fp32, an export would resolve column %" PRId64
                  " of the %s of %s only to %.2g of its deviation; accept that with "
-                 "--allow-rounding, or read the file itself, as safetensors",
+                 "--allow-rounding, or export it with --format onnx",
                  worst, mgpu_side_name(side), path, error);
     if (error > 0x1p-10)
         mgpu_log(logger, MGPU_LOG_WARNING,

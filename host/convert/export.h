@@ -17,4 +17,9 @@ mgpu_status mgpu_export_tf(const mgpu_source *source, const mgpu_export_options 
 mgpu_status mgpu_export_torch(const mgpu_source *source, const mgpu_export_options *options,
                               const char *path, const mgpu_logger *logger);
 
+/* Any network of built-in operations, with its input scale and standardising. Logs its inputs and
+ * outputs. */
+mgpu_status mgpu_export_onnx(const mgpu_source *source, const mgpu_export_options *options,
+                             const char *path, const mgpu_logger *logger);
+
 #endif

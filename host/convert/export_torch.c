@@ -5,6 +5,7 @@
 #include "host/convert/export.h"
 #include "host/convert/torch_module.h"
 #include "host/formats/safetensors.h"
+#include "kernels/ops.h"
 
 static mgpu_status write_torch(const mgpu_plain *plain, const char *path, const mgpu_logger *logger,
                                mgpu_tensors *out) {
@@ -30,6 +31,12 @@ mgpu_status mgpu_export_torch(const mgpu_source *source, const mgpu_export_optio
                               const char *path, const mgpu_logger *logger) {
     mgpu_plain plain;
     MGPU_TRY(mgpu_plain_read(source, options->model, options->allow_rounding, &plain));
+    const mgpu_model_options *o = &plain.description.options;
+    MGPU_REQUIRE(mgpu_is_basic_activation(o->activation) &&
+                     mgpu_is_basic_activation(o->output_activation),
+                 "the export to PyTorch has no module for %s; use --format onnx",
+                 mgpu_activation_name(mgpu_is_basic_activation(o->activation) ? o->output_activation
+                                                                              : o->activation));
     mgpu_tensors out = {0};
     const mgpu_status status = write_torch(&plain, path, logger, &out);
     mgpu_tensors_free(&out);

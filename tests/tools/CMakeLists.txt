@@ -32,6 +32,7 @@ mgpu_add_tool_test(growth growth)
 mgpu_add_tool_test(limits limits)
 mgpu_add_tool_test(weights weights)
 mgpu_add_tool_test(mgpu_ckpt ckpt)
+mgpu_add_tool_test(mgpu_ckpt.onnx onnx_export)
 mgpu_add_tool_test(mgpu_eval eval)
 mgpu_add_tool_test(mgpu_predict predict)
 

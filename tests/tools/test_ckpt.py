@@ -112,7 +112,7 @@ class Ckpt(Case):
         self.ckpt("diff", "--weights", a.folder, scoped.folder)
         text = self.ckpt("diff", "--weights", a.folder, b.folder, status=1).stdout
         self.assertRegex(text, r"\Amlp/mlp_l0/kernel: \d+ of 54 values differ.*\n\Z")
-        self.refused(["diff", "--weights", a.folder, REFERENCE / "object"], "only dense ones")
+        self.refused(["diff", "--weights", a.folder, REFERENCE / "object"], "no plain chain")
 
     def test_export_for_torch(self):
         run = self.train("--steps", 3, "--layers", "20", "--scope", "s")
@@ -179,7 +179,7 @@ class Ckpt(Case):
             (["list", "m.h5"], "Keras.*python -c"),
             (["diff", "tf", "cut"], "cut is not a whole"),
             (["export", "tf", "out"], "needs --format"),
-            (["export", "--format", "onnx", "tf", "out"], "give tf or torch"),
+            (["export", "--format", "jax", "tf", "out"], "give onnx, tf or torch"),
             (["export", "--format", "tf", "tf", "./tf/"], "would replace"),
             (["export", "--format", "tf", REFERENCE / "relative", "tf"], "give that as OUT"),
             (["export", "--format", "torch", "empty", "out"], "weight of empty is empty"),

@@ -6,23 +6,25 @@
 #include "tools/common/recorded.h"
 #include "tools/mgpu_ckpt/commands.h"
 
-enum { FORMAT_TF, FORMAT_TORCH };
+enum { FORMAT_ONNX, FORMAT_TF, FORMAT_TORCH };
 
 typedef struct export_options {
     foreign_options foreign;
     flag_value in, out, format, allow_rounding;
 } export_options;
 
-static const flag_choice formats[] = {{"tf", FORMAT_TF}, {"torch", FORMAT_TORCH}, {NULL, 0}};
+static const flag_choice formats[] = {
+    {"onnx", FORMAT_ONNX}, {"tf", FORMAT_TF}, {"torch", FORMAT_TORCH}, {NULL, 0}};
 
 static const flag flags[] = {
     FLAG_OPERAND_OF(export_options, in, "IN"),
     FLAG_OPERAND_OF(export_options, out, "OUT"),
     FLAG_OF(export_options, CHOICE, format, "NAME",
-            "a TensorFlow bundle with the optimizer's state, or an nn.Sequential as safetensors",
+            "ONNX, for any network; for a chain of dense layers also a TensorFlow bundle with the "
+            "optimizer's state, or an nn.Sequential as safetensors",
             .choices = formats),
     FLAG_OF(export_options, SWITCH, allow_rounding, NULL,
-            "accept layers of fp32 that resolve a standardised column coarsely"),
+            "accept fp32 where it resolves a standardised column coarsely"),
     FOREIGN_FLAGS,
 };
 
@@ -65,22 +67,36 @@ static mgpu_status export_tf(const mgpu_source *source, const mgpu_export_option
     return mgpu_export_tf(source, options, prefix.text, logger);
 }
 
-static mgpu_status export_torch(const mgpu_source *source, const mgpu_export_options *options,
-                                const char *out, const mgpu_logger *logger) {
+/* For a format of one file, which in a folder gets this name. */
+static mgpu_status choose_file(const mgpu_source *source, const char *out, const char *name,
+                               mgpu_path *file) {
     mgpu_path path;
-    MGPU_TRY(names_folder(out)
-                 ? mgpu_path_format(&path, "%s%smodel.safetensors", out, separator_after(out))
-                 : mgpu_path_format(&path, "%s", out));
+    MGPU_TRY(names_folder(out) ? mgpu_path_format(&path, "%s%s%s", out, separator_after(out), name)
+                               : mgpu_path_format(&path, "%s", out));
     MGPU_REQUIRE(!mgpu_is_same_file(path.text, source->path.text) && !is_our_checkpoint(path.text),
                  "the export would replace the checkpoint %s; give another OUT", path.text);
     MGPU_REQUIRE(!is_file_of_a_run(path.text),
                  "%s names a file of a run or a checkpoint; give another OUT", path.text);
-    MGPU_TRY(require_new_in_folder(out, path.text, path.text));
+    *file = path;
+    return require_new_in_folder(out, path.text, path.text);
+}
+
+static mgpu_status export_onnx(const mgpu_source *source, const mgpu_export_options *options,
+                               const char *out, const mgpu_logger *logger) {
+    mgpu_path path;
+    MGPU_TRY(choose_file(source, out, "model.onnx", &path));
+    return mgpu_export_onnx(source, options, path.text, logger);
+}
+
+static mgpu_status export_torch(const mgpu_source *source, const mgpu_export_options *options,
+                                const char *out, const mgpu_logger *logger) {
+    mgpu_path path;
+    MGPU_TRY(choose_file(source, out, "model.safetensors", &path));
     return mgpu_export_torch(source, options, path.text, logger);
 }
 
 static mgpu_status export(const export_options *o, const mgpu_logger *logger, mgpu_source *source) {
-    MGPU_REQUIRE(o->format.set, "export needs --format tf or --format torch");
+    MGPU_REQUIRE(o->format.set, "export needs --format onnx, tf or torch");
     MGPU_REQUIRE(strlen(o->out.text) < MGPU_PATH_BYTES,
                  "OUT is too long a path; use a shorter one");
     MGPU_TRY(as_bad_input(mgpu_source_read(o->in.text, LAYER_HINTS_IN(&o->foreign), source)));
@@ -88,6 +104,8 @@ static mgpu_status export(const export_options *o, const mgpu_logger *logger, mg
         MGPU_TRY(foreign_check(&o->foreign, source));
     const mgpu_model_options model = foreign_model_options(&o->foreign);
     const mgpu_export_options options = {&model, o->allow_rounding.integer};
+    if (o->format.integer == FORMAT_ONNX)
+        return export_onnx(source, &options, o->out.text, logger);
     return (o->format.integer == FORMAT_TF ? export_tf : export_torch)(source, &options,
                                                                        o->out.text, logger);
 }
@@ -101,7 +119,7 @@ static int run(console *c, const void *values) {
 
 const command export_command = {
     "export",
-    "--format tf|torch [OPTION]... IN OUT",
+    "--format onnx|tf|torch [OPTION]... IN OUT",
     "Writes a checkpoint for another framework, to a prefix, a file or a folder.",
     {flags, sizeof flags / sizeof *flags},
     sizeof(export_options),
