@@ -10,6 +10,7 @@ include(cmake/Options.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Cudnn.cmake)
 include(cmake/Ranks.cmake)
+include(cmake/Hdf5.cmake)
 include(cmake/Install.cmake)
 include(cmake/Libraries.cmake)
 

@@ -13,6 +13,7 @@ dependencies:
   - jansson
   - libpng
   - libzip
+  - hdf5
   - protobuf-c
   - zlib
   # For ranks under mpirun. Leave it out to use the cluster's own MPI.

@@ -1,16 +1,16 @@
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET GLOBAL libzip>=1.5)
 
-file(GLOB sources CONFIGURE_DEPENDS common/*.c datafiles/*.c)
+file(GLOB sources CONFIGURE_DEPENDS common/*.c datafiles/*.c keras/*.c)
 add_library(mgpu_tools_common STATIC ${sources})
 target_link_libraries(mgpu_tools_common PUBLIC
-    mgpu_internal mgpu_static PkgConfig::JANSSON PkgConfig::LIBZIP m)
+    mgpu_internal mgpu_static PkgConfig::JANSSON PkgConfig::LIBZIP m ${CMAKE_DL_LIBS})
 
 # Starting ranks, as threads or under a launcher.
 file(GLOB sources CONFIGURE_DEPENDS ranks/*.c)
 add_library(mgpu_tools_ranks STATIC ${sources})
-target_link_libraries(mgpu_tools_ranks PUBLIC mgpu_tools_common ${CMAKE_DL_LIBS})
+target_link_libraries(mgpu_tools_ranks PUBLIC mgpu_tools_common)
 
-# The programs find the two modules there, whatever the folder of the libraries is called.
+# The programs find the modules there, whatever the folder of the libraries is called.
 cmake_path(SET modules NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib)
 
 # All the programs' code is in one private library, so that they share one copy of the kernels.
@@ -38,6 +38,13 @@ if(MGPU_HAVE_MPI)
     target_link_libraries(mgpu_mpi PRIVATE mgpu_internal MPI::MPI_C)
     add_dependencies(mgpu_tools_ranks mgpu_mpi)
     mgpu_install(mgpu_mpi DESTINATION ${modules})
+endif()
+
+if(MGPU_HAVE_HDF5)
+    add_library(mgpu_hdf5 MODULE mgpu_hdf5/plugin.c)
+    target_link_libraries(mgpu_hdf5 PRIVATE mgpu_internal hdf5::hdf5)
+    add_dependencies(mgpu_tools mgpu_hdf5)
+    mgpu_install(mgpu_hdf5 DESTINATION ${modules})
 endif()
 
 # mgpu_train names this copy, beside itself, when a data set is missing.

@@ -83,13 +83,6 @@ json_t *mgpu_description_of_chain(json_t *widths, const mgpu_model_options *o) {
     /* clang-format on */
 }
 
-static bool read_loss(const char *name, mgpu_loss_kind *loss) {
-    for (*loss = 0; mgpu_loss_name(*loss); ++*loss)
-        if (strcmp(mgpu_loss_name(*loss), name) == 0)
-            return true;
-    return false;
-}
-
 static bool read_words(const json_t *layers, mgpu_description *d) {
     d->is_dense = !layers && !d->has_nodes;
     return !layers ||
@@ -157,7 +150,7 @@ static bool read_fields(json_t *json, mgpu_description *d) {
            read_image(json_object_get(json, "image"), d) &&
            mgpu_activation_named(mgpu_text_of(activation), &d->options.activation) &&
            mgpu_activation_named(mgpu_text_of(output_activation), &d->options.output_activation) &&
-           read_loss(loss, &d->info.loss);
+           mgpu_loss_named(loss, &d->info.loss);
 }
 
 mgpu_status mgpu_description_from_json(json_t *json, const char *path, mgpu_description *d) {

@@ -31,6 +31,22 @@ static json_t *of_checkpoint(const mgpu_tensors *contents) {
     return provenance;
 }
 
+mgpu_status mgpu_provenance_to_checkpoint(const json_t *provenance, mgpu_tensors *contents) {
+    json_t *seed = json_object_get(provenance, "seed"),
+           *schema = json_object_get(provenance, "schema");
+    if (json_is_true(json_object_get(provenance, "classifies")))
+        MGPU_TRY(mgpu_tensors_set_metadata(contents, "task", "classify"));
+    if (seed)
+        MGPU_TRY(mgpu_checkpoint_set_json(contents, "training",
+                                          json_pack("{s:{s:O}}", "sampling", "seed", seed)));
+    if (!schema)
+        return MGPU_OK;
+    return mgpu_checkpoint_set_json(contents, "note",
+                                    json_pack("{s:O, s:O*, s:O*}", "schema", schema, "data",
+                                              json_object_get(provenance, "data"), "digest",
+                                              json_object_get(provenance, "digest")));
+}
+
 /* What is no JSON becomes an array, which the reader refuses as it does any but an object. */
 static mgpu_status move_vector_to_metadata(mgpu_tensors *contents) {
     for (int64_t i = 0; i < contents->count; i++) {

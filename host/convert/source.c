@@ -6,55 +6,18 @@
 #include "host/checkpoint/folder.h"
 #include "host/convert/onnx/import.h"
 #include "host/convert/torch_module.h"
+#include "host/convert/unreadable.h"
 #include "host/formats/tensorflow/bundle.h"
 #include "host/formats/tensorflow/state.h"
 
-/* Pickles and HDF5 files need their framework to read them. */
-static const struct {
-    const char *endings, *kind, *program;
-} unreadable[] = {
-    {".pt,.pth,.bin,.ckpt", "a file of torch.save's",
-     "import sys, torch, safetensors.torch as s; "
-     "s.save_file(torch.load(sys.argv[1], map_location=\"cpu\"), \"model.safetensors\")"},
-    {".h5,.hdf5,.keras", "a Keras file",
-     "import sys, keras, safetensors.numpy as s; "
-     "m = keras.models.load_model(sys.argv[1], compile=False); "
-     "s.save_file({f\"w{i}\": w for i, w in enumerate(m.get_weights())}, \"model.safetensors\")"},
-};
-
-static mgpu_status refuse_by_ending(const char *path) {
-    for (size_t i = 0; i < sizeof unreadable / sizeof *unreadable; i++) {
-        const char *endings = unreadable[i].endings;
-        for (mgpu_text ending; mgpu_next_item(&endings, &ending);)
-            if (mgpu_text_ends_with(mgpu_text_of(path), ending))
-                return MGPU_FAIL(MGPU_ERROR_DATA,
-                                 "%s is %s, which mgpu does not read; convert it to safetensors "
-                                 "with: python -c '%s' '%s'",
-                                 path, unreadable[i].kind, unreadable[i].program, path);
-    }
-    return MGPU_OK;
-}
-
-/* Whether it opens as a zip, a pickle or an HDF5 file does. */
-static bool has_foreign_magic(const char *path) {
-    mgpu_file file;
-    char start[4] = "";
-    int64_t got;
-    if (mgpu_file_open(path, &file) == MGPU_OK)
-        (void)mgpu_file_read(&file, start, sizeof start, &got);
-    mgpu_file_close(&file);
-    return !memcmp(start, "PK\3\4", 4) || !memcmp(start, "\x80\2\x8a", 3) ||
-           !memcmp(start, "\x89HDF", 4);
-}
-
 static mgpu_status read_file(mgpu_source *s) {
     const char *path = s->path.text;
-    if (mgpu_onnx_is_file(path))
+    if ((s->is_graph = mgpu_onnx_is_file(path)))
         return mgpu_onnx_import_file(path, &s->contents);
     const mgpu_status status = mgpu_checkpoint_read_any(path, &s->contents);
     if (status == MGPU_ERROR_DATA) {
         MGPU_TRY(mgpu_tf_refuse_v1(path));
-        MGPU_TRY(has_foreign_magic(path) ? refuse_by_ending(path) : MGPU_OK);
+        MGPU_TRY(mgpu_refuse_unreadable(path));
     }
     return status;
 }
@@ -136,16 +99,28 @@ static mgpu_status read_module(mgpu_source *s, const char *module) {
     return status;
 }
 
-mgpu_status mgpu_source_read_whole(const char *path, mgpu_layer_hints hints,
-                                   const mgpu_logger *logger, mgpu_source *s) {
-    *s = (mgpu_source){.step = -1};
-    MGPU_TRY(read_contents(path, logger, s));
+static mgpu_status interpret_contents(mgpu_source *s, mgpu_layer_hints hints) {
     s->step = find_step(&s->contents);
     MGPU_TRY(mgpu_provenance_read(&s->contents, s->path.text, &s->provenance));
     const char *module = mgpu_tensors_metadata(&s->contents, "module");
     if (module && !s->provenance)
         MGPU_TRY(read_module(s, module));
     return mgpu_layers_find(&s->contents, s->path.text, s->provenance != NULL, hints, &s->layers);
+}
+
+mgpu_status mgpu_source_read_whole(const char *path, mgpu_layer_hints hints,
+                                   const mgpu_logger *logger, mgpu_source *s) {
+    *s = (mgpu_source){.step = -1};
+    MGPU_TRY(read_contents(path, logger, s));
+    return interpret_contents(s, hints);
+}
+
+mgpu_status mgpu_source_from_onnx(mgpu_bytes onnx, const char *path, mgpu_layer_hints hints,
+                                  mgpu_source *s) {
+    *s = (mgpu_source){.step = -1, .is_graph = true};
+    MGPU_TRY(mgpu_path_format(&s->path, "%s", path));
+    MGPU_TRY(mgpu_onnx_import(onnx.data, onnx.count, path, &s->contents));
+    return interpret_contents(s, hints);
 }
 
 mgpu_status mgpu_source_read(const char *path, mgpu_layer_hints hints, mgpu_source *source) {

@@ -16,6 +16,7 @@ typedef struct mgpu_source {
     mgpu_layers layers;
     json_t *provenance; /* NULL for bare weights */
     int64_t step;       /* -1 if it records none */
+    bool is_graph;      /* the contents were imported from ONNX */
 } mgpu_source;
 
 /* MGPU_ERROR_NOT_FOUND if there is nothing at the path, or a folder has no checkpoint. A folder
@@ -25,6 +26,10 @@ mgpu_status mgpu_source_read(const char *path, mgpu_layer_hints hints, mgpu_sour
 /* The same, but passes over a folder's damaged checkpoints, with a warning. */
 mgpu_status mgpu_source_read_whole(const char *path, mgpu_layer_hints hints,
                                    const mgpu_logger *logger, mgpu_source *source);
+
+/* The same for the bytes of an ONNX model that stand for the file at `path`. */
+mgpu_status mgpu_source_from_onnx(mgpu_bytes onnx, const char *path, mgpu_layer_hints hints,
+                                  mgpu_source *source);
 
 void mgpu_source_free(mgpu_source *source);
 

@@ -82,6 +82,23 @@ static bool has_type_of_weight(const mgpu_tensors *contents, mgpu_element type) 
     return !mgpu_is_from_tensorflow(contents) && type != MGPU_ELEMENT_U32;
 }
 
+static bool are_equal(const mgpu_array *a, const mgpu_array *b) {
+    return a->type == b->type && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0 &&
+           mgpu_array_bytes(a) > 0 && memcmp(a->data, b->data, (size_t)mgpu_array_bytes(a)) == 0;
+}
+
+/* Some versions of Keras 3 export each variable again, in no order. A file with more tensors than
+ * this searches is no chain of layers anyway. */
+static bool is_second_copy(const mgpu_tensors *contents, const mgpu_tensor *tensor) {
+    if (!mgpu_starts_with(tensor->name, "_all_variables/") || contents->count > 8 * MGPU_MAX_LAYERS)
+        return false;
+    for (const mgpu_tensor *t = contents->tensors; t < contents->tensors + contents->count; t++)
+        if (mgpu_starts_with(t->name, "variables/") && are_equal(&t->array, &tensor->array))
+            return true;
+    return false;
+}
+
 bool mgpu_weight_describe(const mgpu_tensors *contents, const mgpu_tensor *tensor, bool described,
                           mgpu_weight *w) {
     *w = (mgpu_weight){.tensor = tensor, .name = mgpu_variable_name(mgpu_text_of(tensor->name))};
@@ -96,6 +113,8 @@ bool mgpu_weight_describe(const mgpu_tensors *contents, const mgpu_tensor *tenso
     if (mgpu_checkpoint_is_ours(contents) || (described && has_role))
         return has_role; /* whatever its scopes are called */
     if (is_optimizers(w->name) || (tensor->array.rank == 0 && is_training_scalar(w->name)))
+        return false;
+    if (is_second_copy(contents, tensor))
         return false;
     /* A quantised kernel counts, so that using it fails for the right reason. */
     return has_role || has_type_of_weight(contents, tensor->array.type);

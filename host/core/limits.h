@@ -39,6 +39,13 @@ enum {
     MGPU_MAX_ONNX_WORK_BYTES = 256 << 20,
     MGPU_MAX_ONNX_EXPANSION = 20,
 
+    MGPU_MAX_KERAS_BYTES = 2147483647, /* of its HDF5 file */
+    /* Its weights, as floats, may take the greater of these. HDF5 can compress them. */
+    MGPU_MAX_KERAS_EXPANDED_BYTES = 64 << 20,
+    MGPU_MAX_KERAS_EXPANSION = 16,
+    MGPU_MAX_KERAS_CALLS = 1 << 14, /* layers and their calls, a nested model's at each call */
+    MGPU_MAX_KERAS_DEPTH = 16,
+
     MGPU_MAX_SETTINGS_BYTES = 16 << 20, /* of options, a variable map, or another such text */
     MGPU_MAX_JSON_VALUES = 2500000,     /* enough for a name and a number for every column */
 

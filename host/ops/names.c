@@ -86,3 +86,10 @@ const char *mgpu_schedule_name(mgpu_schedule schedule) {
     static const char *const names[] = {"constant", "step", "cosine", "linear"};
     return (size_t)schedule < sizeof names / sizeof *names ? names[schedule] : NULL;
 }
+
+bool mgpu_loss_named(const char *name, mgpu_loss_kind *loss) {
+    for (*loss = 0; mgpu_loss_name(*loss); ++*loss)
+        if (strcmp(mgpu_loss_name(*loss), name) == 0)
+            return true;
+    return false;
+}

@@ -517,4 +517,11 @@ TEST_P(WarmStart, OnlyAModelThatHasSeenLabelsIsSavedAsAClassifier) {
     mgpu_model_destroy(loaded);
 }
 
+TEST_P(WarmStart, AKerasFileIsLeftToTheTools) {
+    for (const char *contents : {"\x89HDF\r\n\x1a\n", "PK\3\4 config.json model.weights.h5"}) {
+        write_file(path, contents);
+        EXPECT_TRUE(fails(start(), MGPU_ERROR_DATA, "mgpu_ckpt import '" + path + "'"));
+    }
+}
+
 } // namespace load_test

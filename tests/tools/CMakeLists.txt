@@ -39,6 +39,12 @@ mgpu_add_tool_test(mgpu_predict predict)
 foreach(framework PyTorch TensorFlow)
     mgpu_add_tool_test(frameworks.${framework} frameworks CASES ${framework} LABELS full)
 endforeach()
+if(MGPU_HAVE_HDF5)
+    mgpu_add_tool_test(keras_files keras_files)
+    foreach(version Keras2 Keras3)
+        mgpu_add_tool_test(frameworks.${version} keras_models CASES ${version} LABELS full)
+    endforeach()
+endif()
 mgpu_add_tool_test(mgpu_train.many_kills faults CASES Kills LABELS full
     ENVIRONMENT MGPU_TEST_KILLS=200)
 

@@ -164,6 +164,8 @@ class Ckpt(Case):
         shutil.copytree(REFERENCE / "absolute", self.root / "tf")
         (self.root / "m.pt").write_bytes(b"PK\3\4" + bytes(40))
         (self.root / "m.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(40))
+        self.put("script.pt", b"PK\3\4m/data.pkl m/constants.pkl")
+        self.put("whole", b"PK\3\4m/data.pkl _forward_hooks")
         (self.root / "lone.meta").write_bytes(bytes(40))
         save_file({"weight": np.zeros((2**40, 0), np.float32)}, self.root / "empty")
         (self.root / "cut").write_bytes(before[:-1])
@@ -176,7 +178,9 @@ class Ckpt(Case):
             (["list", "data"], "data holds no checkpoint"),
             (["list", "cut"], "cut is not a whole"),
             (["list", "m.pt"], "torch.save.*python -c"),
-            (["list", "m.h5"], "Keras.*python -c"),
+            (["list", "script.pt"], "TorchScript.*python -c.*onnx.export"),
+            (["list", "whole"], "whole module.*python -c.*onnx.export"),
+            (["list", "m.h5"], "Keras file"),
             (["diff", "tf", "cut"], "cut is not a whole"),
             (["export", "tf", "out"], "needs --format"),
             (["export", "--format", "jax", "tf", "out"], "give onnx, tf or torch"),

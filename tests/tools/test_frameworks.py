@@ -48,7 +48,8 @@ class Framework(Case):
         arguments = shlex.split(re.search(r"with: python (.*)", refusal)[1])
         result = self.execute(sys.executable, *arguments)
         self.assertEqual(result.returncode, 0, result.stderr)
-        return "model.safetensors"
+        [made] = self.root.glob(f"{path}.*")
+        return made
 
 
 class PyTorch(Framework):
@@ -108,7 +109,29 @@ class PyTorch(Framework):
             logits = module.float()(torch.from_numpy(self.x)).detach()
             self.assert_warm_starts("state", layers, logits, "--ignore-weights=c,f8")
         torch.save(module.state_dict(), self.root / "state.pt")
-        self.assert_warm_starts(self.convert("state.pt"), layers, logits)
+        torch.save({"epoch": 3, "model_state_dict": module.state_dict()}, self.root / "it's.tar")
+        for path in ("state.pt", "it's.tar"):
+            self.assert_warm_starts(self.convert(path), layers, logits)
+
+    def test_a_whole_module_is_converted_as_the_refusal_says(self):
+        import torch
+        from torch import nn
+        from torch.jit._script import script
+        from torch.jit._trace import trace
+
+        torch.manual_seed(0)
+        parts = [nn.Linear(20, 6), nn.BatchNorm1d(6), nn.ELU(), nn.Dropout(), nn.Linear(6, 3)]
+        module, x = nn.Sequential(*parts), torch.from_numpy(self.x)
+        module(x)  # which gives BatchNorm statistics
+        torch.save(module, self.root / "whole.pth")
+        script(module).save(str(self.root / "scripted.pt"))
+        trace(module.eval(), x).save(str(self.root / "traced.pt"))
+        np.save(self.root / "x.npy", self.x)
+        for path in ("whole.pth", "scripted.pt", "traced.pt"):
+            files = ("--model", self.convert(path), "--input=x.npy", "--output=y.npy")
+            result = self.execute(BIN / "mgpu_predict", *files)
+            self.assertEqual(result.returncode, 0, result.stderr)
+            np.testing.assert_allclose(np.load(self.root / "y.npy"), module(x).detach(), atol=2e-5)
 
 
 class TensorFlow(Framework):
@@ -181,7 +204,7 @@ class TensorFlow(Framework):
         tf.train.Checkpoint(model=model).save(str(self.root / "trained/ckpt"))
         model.export(str(self.root / "saved"), verbose=False)
         model.save(self.root / "m.keras")
-        for path in ("trained", "saved", self.convert("m.keras")):
+        for path in ("trained", "saved", "m.keras"):
             self.assert_warm_starts(path, "20,20,20,20,20", model(self.x))
 
 

@@ -1,13 +1,15 @@
 """ONNX Runtime computes from an export what mgpu does from its source."""
 
 import json
+import re
 import unittest
 
 import numpy as np
 import onnx
 import onnxruntime
-from harness import BIN, Case, crc32c, measurements, pictures
+from harness import BIN, Case, crc32c, csv_text, flowers, measurements, pictures
 from numpy.testing import assert_allclose
+from onnx import helper, numpy_helper
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -60,6 +62,7 @@ class ExportCase(Case):
         tolerance = 1e-5 * np.abs(expected).max()
         assert_allclose(self.run_session(session, self.x), expected, rtol=0, atol=tolerance)
         assert_allclose(self.run_session(session, self.x[:1]), expected[:1], rtol=0, atol=tolerance)
+        assert_allclose(self.predict("out.onnx"), expected, rtol=0, atol=tolerance)
         return session
 
 
@@ -94,6 +97,7 @@ class Networks(ExportCase):
         run = self.train("--standardize", "--steps=3")
         found = self.run_session(self.export(run.folder), self.x)
         assert_allclose(found, self.predict(run.folder), rtol=0, atol=1e-5)
+        assert_allclose(found, self.predict("out.onnx"), rtol=0, atol=1e-5)
         [rounded] = self.export(run.folder, "--allow-rounding").get_inputs()
         self.assertEqual(rounded.type, "tensor(float)")
 
@@ -102,6 +106,65 @@ class Networks(ExportCase):
         save_file(weights, self.root / "bare")
         found = self.run_session(self.export("bare", "--activation=elu"), self.x)
         assert_allclose(found, self.predict("bare", "--activation=elu"), atol=1e-5)
+
+
+class RoundTrips(ExportCase):
+    def imported(self, nodes, inputs, outputs, **constants):
+        def declare(ends):
+            return [helper.make_tensor_value_info(name, 1, ["n", ends[name]]) for name in ends]
+
+        arrays = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+        graph = helper.make_graph(nodes, "g", declare(inputs), declare(outputs), arrays)
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+        onnx.save(model, self.root / "in.onnx")
+        return "in.onnx"
+
+    def test_the_operations_that_only_files_have(self):
+        node = helper.make_node
+        nodes = [node("Gather", ["u", "order"], ["g"], axis=1), node("Abs", ["v"], ["a"])]
+        binary = ["Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "PRelu"]
+        nodes += [node(op, ["a", "g"] if op == "Pow" else ["g", "a"], [op]) for op in binary]
+        comparisons = ["Less", "LessOrEqual", "Equal"]
+        for op in comparisons:
+            nodes += [node(op, ["g", "u"], [f"{op}?"]), node("Where", [f"{op}?", "c", "v"], [op])]
+        nodes += [
+            node("Concat", binary + comparisons, ["all"], axis=1),
+            node("ReduceMean", ["u", "axes"], ["mean"]),
+            node("Div", ["c", "mean"], ["ratio"]),
+            node("Shape", ["u"], ["shape"]),
+            node("Expand", ["c", "shape"], ["fixed"]),
+        ]
+        inputs, outputs = {"v": 3, "u": 3}, {"ratio": 3, "all": 33, "fixed": 3}
+        constants = {"order": np.array([2, 1, 2]), "axes": np.array([1])}
+        source = self.imported(nodes, inputs, outputs, c=np.float32([1, -2, 3]), **constants)
+        session = self.assert_exports(source)
+        for found, names in [(session.get_inputs(), inputs), (session.get_outputs(), outputs)]:
+            self.assertEqual([(end.name, end.shape[1]) for end in found], list(names.items()))
+        self.tool("ckpt", "export", "--format=onnx", source, source, status=2)
+
+    def test_the_names_and_the_task_are_kept(self):
+        table = [["a", "b", "c", "kind"], *flowers()]
+        run = self.train("--data", self.put("t.csv", csv_text(table)), "--lr=0.03", "--steps=99")
+        turned = ("--input", self.put("turned.csv", csv_text([row[2::-1] for row in table])))
+        self.export(run.folder)
+        logits = self.predict(run.folder, *turned, "--logits")
+        assert_allclose(self.predict("out.onnx", *turned), logits, atol=1e-5)
+        found = self.predict("out.onnx", *turned, "--task=classify")
+        self.assertEqual(found.tolist(), [row[3] for row in table[1:]])
+        scores = [
+            re.search(r"test loss \S+  test accuracy \S+", self.tool("eval", *given).stdout)[0]
+            for given in (["--model-dir", run.folder], ["--model-dir=out.onnx", "--data=t.csv"])
+        ]
+        self.assertEqual(scores[1], scores[0])
+
+    def test_an_export_that_was_edited_computes_what_its_graph_does(self):
+        self.export(self.train("--steps=3", "--standardize=false", "--input-scale=0.5").folder)
+        model = onnx.load(self.root / "out.onnx")
+        scale = model.graph.initializer[0]
+        scale.CopyFrom(numpy_helper.from_array(np.array(3, np.float32), scale.name))
+        onnx.save(model, self.root / "edited.onnx")
+        session = onnxruntime.InferenceSession(self.root / "edited.onnx")
+        assert_allclose(self.predict("edited.onnx"), self.run_session(session, self.x), atol=1e-5)
 
 
 class Refusals(ExportCase):
@@ -134,6 +197,9 @@ class Refusals(ExportCase):
         self.assertEqual(run.contents, before)
         self.tool("ckpt", "export", "--format=onnx", run.folder, "new/")
         self.refused("would replace new/model.onnx", "--format=onnx", run.folder, "new")
+        apart = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+        onnx.save(onnx.load(self.root / "new/model.onnx"), self.root / "apart.onnx", **apart)
+        self.refused("weights is no ONNX file", "--format=onnx", "apart.onnx", "weights")
 
 
 if __name__ == "__main__":

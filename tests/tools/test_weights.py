@@ -178,6 +178,22 @@ class Bare(WeightsCase):
         self.assertIn("applies the sigmoid itself", twice.stderr)
 
 
+class SavedModels(WeightsCase):
+    def test_the_second_copies_of_keras_3_are_no_weights(self):
+        state = chain("02", [2, 4, 3])
+        weights = [np.ascontiguousarray(weight.T) for weight in state.values()]
+        names = [
+            f"{scope}/{number}/.ATTRIBUTES/VARIABLE_VALUE"
+            for scope in ("variables", "_all_variables")
+            for number in range(4)
+        ]
+        tensors = dict(zip(names, weights + weights[::-1], strict=True))
+        found = self.predict(self.save(tensors), "--activation=tanh")
+        assert_allclose(found, outputs(state), atol=1e-5)
+        self.save(tensors | {names[4]: weights[-1] + 1})
+        self.assert_not_run("_all_variables/0.* left unused", "w", "--activation=tanh")
+
+
 class Ours(WeightsCase):
     def exports(self, run):
         for kind in ("tf", "torch"):

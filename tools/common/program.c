@@ -48,3 +48,10 @@ mgpu_status program_path(mgpu_path *program) {
     program->text[length] = '\0';
     return MGPU_OK;
 }
+
+mgpu_status program_module_path(const char *name, mgpu_path *module) {
+    mgpu_path program, folder;
+    MGPU_TRY(program_path(&program));
+    MGPU_TRY(mgpu_path_folder(program.text, &folder));
+    return mgpu_path_format(module, "%s/../lib/%s", folder.text, name);
+}

@@ -32,4 +32,7 @@ mgpu_status program_flush(console *c);
 /* This executable. */
 mgpu_status program_path(mgpu_path *program);
 
+/* A module of this name that was installed with it. */
+mgpu_status program_module_path(const char *name, mgpu_path *module);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "host/tool_api/checkpoints.h"
 #include "tools/common/inference.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { EXIT_SAME = 0, EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
@@ -71,7 +72,7 @@ static mgpu_status weights_as_exported(const mgpu_source *source, const mgpu_log
 
 /* The options are for bare weights, and would contradict a file of ours beside them. */
 static mgpu_status read_side(const diff_options *o, const char *path, mgpu_source *source) {
-    MGPU_TRY(mgpu_source_read(path, (mgpu_layer_hints){0}, source));
+    MGPU_TRY(source_read(path, (mgpu_layer_hints){0}, source));
     if (source->provenance)
         return MGPU_OK;
     mgpu_layers_free(&source->layers);

@@ -4,6 +4,7 @@
 #include "host/tool_api/checkpoints.h"
 #include "tools/common/inference.h"
 #include "tools/common/recorded.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { FORMAT_ONNX, FORMAT_TF, FORMAT_TORCH };
@@ -85,6 +86,9 @@ static mgpu_status export_onnx(const mgpu_source *source, const mgpu_export_opti
                                const char *out, const mgpu_logger *logger) {
     mgpu_path path;
     MGPU_TRY(choose_file(source, out, "model.onnx", &path));
+    /* Any other file could be a part of the source, as the weights beside an ONNX file are. */
+    MGPU_REQUIRE(!source->is_graph || !mgpu_is_file(path.text) || mgpu_onnx_is_file(path.text),
+                 "%s is no ONNX file, and so is not replaced; give another OUT", path.text);
     return mgpu_export_onnx(source, options, path.text, logger);
 }
 
@@ -99,7 +103,7 @@ static mgpu_status export(const export_options *o, const mgpu_logger *logger, mg
     MGPU_REQUIRE(o->format.set, "export needs --format onnx, tf or torch");
     MGPU_REQUIRE(strlen(o->out.text) < MGPU_PATH_BYTES,
                  "OUT is too long a path; use a shorter one");
-    MGPU_TRY(as_bad_input(mgpu_source_read(o->in.text, LAYER_HINTS_IN(&o->foreign), source)));
+    MGPU_TRY(as_bad_input(source_read(o->in.text, LAYER_HINTS_IN(&o->foreign), source)));
     if (source->provenance)
         MGPU_TRY(foreign_check(&o->foreign, source));
     const mgpu_model_options model = foreign_model_options(&o->foreign);

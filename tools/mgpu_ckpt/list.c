@@ -2,6 +2,7 @@
 
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { MAX_NAME_COLUMNS = 72 };
@@ -81,7 +82,7 @@ static void print_source(const mgpu_source *source) {
 static int run(console *c, const void *values) {
     const list_options *o = values;
     mgpu_source source;
-    const mgpu_status status = mgpu_source_read(o->file.text, (mgpu_layer_hints){0}, &source);
+    const mgpu_status status = source_read(o->file.text, (mgpu_layer_hints){0}, &source);
     if (status == MGPU_OK)
         print_source(&source);
     mgpu_source_free(&source);

@@ -5,6 +5,7 @@
 #include "tools/common/data.h"
 #include "tools/common/inference.h"
 #include "tools/common/recorded.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_ckpt/commands.h"
 
 enum { DEFAULT_ROWS = 10000 };
@@ -136,8 +137,8 @@ static mgpu_status project_activations(projection *p) {
 static mgpu_status project(projection *p) {
     const projector_options *o = &p->given;
     MGPU_TRY(validate_options(p));
-    MGPU_TRY(as_bad_input(
-        mgpu_source_read(o->checkpoint.text, LAYER_HINTS_IN(&o->foreign), &p->source)));
+    MGPU_TRY(
+        as_bad_input(source_read(o->checkpoint.text, LAYER_HINTS_IN(&o->foreign), &p->source)));
     MGPU_TRY(o->log_dir.set ? mgpu_path_format(&p->folder, "%s", o->log_dir.text)
                             : mgpu_path_folder(p->source.path.text, &p->folder));
     MGPU_TRY(o->tensor.set ? mgpu_projector_write_source(p->folder.text, &p->source, o->tensor.text,

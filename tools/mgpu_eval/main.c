@@ -1,10 +1,11 @@
 /* mgpu_eval: scores checkpoints on a test set. See docs/tools.md. */
 #include "mgpu/signals.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_eval/watch.h"
 
 static mgpu_status score_once(evaluator *e) {
     mgpu_source source;
-    mgpu_status status = as_bad_input(mgpu_source_read(
+    mgpu_status status = as_bad_input(source_read(
         e->options.model_dir.text, LAYER_HINTS_IN(&e->options.inference.foreign), &source));
     if (status == MGPU_OK)
         status = evaluator_score(e, &source);

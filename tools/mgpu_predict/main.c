@@ -10,6 +10,7 @@
 #include "tools/common/data.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_predict/options.h"
 #include "tools/mgpu_predict/output.h"
 
@@ -39,9 +40,12 @@ static mgpu_status choose_answer(predictor *p) {
         task = (mgpu_task)given->integer;
     const bool sigmoid = p->recorded.info.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY;
     p->answer = task == MGPU_TASK_CLASSIFY ? CLASSES : sigmoid ? PROBABILITIES : VALUES;
+    if (p->source.is_graph && !given->set) /* as other programs would run it */
+        p->answer = VALUES;
     if (!p->options.logits.integer)
         return MGPU_OK;
-    MGPU_REQUIRE(p->answer != VALUES || p->recorded.task == MGPU_TASK_FROM_TARGETS,
+    MGPU_REQUIRE(task == MGPU_TASK_CLASSIFY || sigmoid ||
+                     p->recorded.task == MGPU_TASK_FROM_TARGETS,
                  "--logits has no effect, as %s predicts values; drop it", p->source.path.text);
     p->answer = LOGITS;
     return MGPU_OK;
@@ -62,7 +66,7 @@ static mgpu_status prepare(predictor *p) {
     const predict_options *o = &p->options;
     const mgpu_logger logger = {console_log, p->console};
     MGPU_TRY(as_bad_input(
-        mgpu_source_read(o->model.text, LAYER_HINTS_IN(&o->inference.foreign), &p->source)));
+        source_read(o->model.text, LAYER_HINTS_IN(&o->inference.foreign), &p->source)));
     MGPU_TRY(foreign_check(&o->inference.foreign, &p->source));
     MGPU_TRY(recorded_model_read(&p->source, &p->recorded));
     MGPU_TRY(choose_answer(p));

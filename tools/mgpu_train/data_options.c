@@ -2,6 +2,7 @@
 
 #include "host/tool_api/checkpoints.h"
 #include "tools/common/inference.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_train/parse_options.h"
 
 static void set_standardizing(train_options *options, mgpu_standardizing sides) {
@@ -21,7 +22,7 @@ static mgpu_status standardize_as(const mgpu_tensors *contents, const char *path
 static mgpu_status standardize_as_warm_start(train_options *options) {
     mgpu_source source;
     mgpu_status status =
-        mgpu_source_read(options->warm_start_from.text, LAYER_HINTS_IN(options), &source);
+        source_read(options->warm_start_from.text, LAYER_HINTS_IN(options), &source);
     if (status == MGPU_OK)
         status = standardize_as(&source.contents, source.path.text, options);
     mgpu_source_free(&source);

@@ -8,6 +8,7 @@
 #include "host/tool_api/runtime.h"
 #include "mgpu/load.h"
 #include "tools/common/inference.h"
+#include "tools/common/source.h"
 #include "tools/mgpu_train/checkpoint_note.h"
 #include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/slurm.h"
@@ -224,7 +225,7 @@ static mgpu_status warm_start(const train_options *o, const mgpu_schema *schema,
     options.reshape = o->reshape_variables.integer;
     options.allow_other_function = o->allow_other_function.integer;
     mgpu_source source;
-    mgpu_status status = mgpu_source_read(o->warm_start_from.text, LAYER_HINTS_IN(o), &source);
+    mgpu_status status = source_read(o->warm_start_from.text, LAYER_HINTS_IN(o), &source);
     if (status == MGPU_OK)
         status = mgpu_source_warm_start(&source, model, &options, schema);
     if (status == MGPU_OK && converts)

@@ -81,9 +81,7 @@ static mgpu_status refuse(launcher l, const char *reason, const char *remedy) {
 static mgpu_status load_plugin(launcher l, const mpi_plugin **plugin) {
     mgpu_path path;
     const char *named = getenv("MGPU_MPI_PLUGIN");
-    MGPU_TRY(program_path(&path));
-    MGPU_TRY(mgpu_path_folder(path.text, &path));
-    MGPU_TRY(mgpu_path_format(&path, "%s/../lib/libmgpu_mpi.so", path.text));
+    MGPU_TRY(program_module_path("libmgpu_mpi.so", &path));
     /* Globally, for the sake of MPI's own modules. */
     void *module = dlopen(named && *named ? named : path.text, RTLD_NOW | RTLD_GLOBAL);
     *plugin = module ? dlsym(module, MPI_PLUGIN_SYMBOL) : NULL;

@@ -7,6 +7,7 @@
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/statistics.h"
 #include "host/convert/onnx/columns.h"
+#include "host/convert/onnx/exported.h"
 #include "host/convert/onnx/graph.h"
 #include "host/core/files.h"
 
@@ -17,8 +18,10 @@ enum { ALLOWANCE = MGPU_MAX_ONNX_WORK_BYTES / 128 };
 enum { ALLOWANCE = MGPU_MAX_ONNX_WORK_BYTES };
 #endif
 
-static void describe(mgpu_importer *im, const mgpu_scaling *scalings, mgpu_tensors *contents) {
+static void describe(mgpu_importer *im, mgpu_scaling *scalings, mgpu_tensors *contents) {
     const mgpu_network *n = &im->network;
+    mgpu_model_info info = {.input_scale = 1, .loss = MGPU_LOSS_MSE, .huber_delta = 1};
+    mgpu_exported_read(im, &scalings[MGPU_SIDE_INPUTS], &info, contents);
     bool standardizes[MGPU_SIDES];
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
         const mgpu_saved_statistics s = {.mean = scalings[side].mean,
@@ -29,7 +32,6 @@ static void describe(mgpu_importer *im, const mgpu_scaling *scalings, mgpu_tenso
         if (s.mean)
             mgpu_importer_try(im, mgpu_statistics_add_side(n, side, s, contents));
     }
-    const mgpu_model_info info = {.input_scale = 1, .loss = MGPU_LOSS_MSE, .huber_delta = 1};
     mgpu_importer_try(im, mgpu_description_write_network(n, &info, standardizes, contents));
 }
 
