@@ -22,6 +22,7 @@ typedef struct translation {
     mgpu_model *model;
     written *values;           /* by their numbers */
     const char *kernel, *bias; /* of the node in hand */
+    int parameters;            /* written so far */
 } translation;
 
 /* ---- Parameters ---- */
@@ -43,11 +44,12 @@ static mgpu_status reorder_filters(const mgpu_window_shape *s, mgpu_array *kerne
     return MGPU_OK;
 }
 
-static mgpu_status write_parameter(const translation *t, const mgpu_node *node, int index,
+static mgpu_status write_parameter(translation *t, const mgpu_node *node, int index,
                                    const char **name) {
     if (index == MGPU_NO_PARAMETER)
         return MGPU_OK;
     const mgpu_parameter *p = &t->model->network.parameters.list[index];
+    t->parameters++;
     mgpu_array array = mgpu_parameter_shape(&p->info);
     MGPU_TRY(mgpu_array_allocate(&array, p->name));
     mgpu_status status =
@@ -300,5 +302,9 @@ mgpu_status mgpu_onnx_write_network(mgpu_onnx_writer *w, mgpu_model *model, cons
     const mgpu_status status = write_nodes(&t, outputs);
     w->scope = NULL;
     free(t.values);
+    if (status == MGPU_OK && t.parameters != model->network.parameters.count)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                         "the export has a place for only %d of the model's %d parameters",
+                         t.parameters, model->network.parameters.count);
     return status;
 }
