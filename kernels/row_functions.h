@@ -6,7 +6,7 @@
 #include "kernels/batch.h"
 
 /* As MGPU_OPERATIONS in kernels/ops.h, which includes them. */
-#define MGPU_ROW_OPERATIONS(X) X(gather_columns) X(row_forward) X(row_backward)
+#define MGPU_ROW_OPERATIONS(X) X(gather_columns) X(row_forward) X(row_backward) X(combine_members)
 
 enum { MGPU_MAX_SOURCES = 8, MGPU_SOURCE_SHIFT = 28 };
 
@@ -59,5 +59,11 @@ typedef struct mgpu_row_backward_args {
     bool accumulate;
     bool by_gamma; /* dx gets the terms whose sum down the rows is the gradient by gamma */
 } mgpu_row_backward_args;
+
+/* kernels/ensemble.h has the arithmetic. All three are MGPU_F32. */
+typedef struct mgpu_combine_members_args {
+    mgpu_matrix members;      /* one member's outputs after another's, along a row */
+    mgpu_matrix mean, spread; /* the second is optional */
+} mgpu_combine_members_args;
 
 #endif

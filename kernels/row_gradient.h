@@ -11,8 +11,8 @@ typedef struct mgpu_row_statistics {
 } mgpu_row_statistics;
 
 /* A norm before its gamma and beta, or a softmax's probabilities. */
-INLINE vec normalized(const mgpu_row_forward_args *f, mgpu_row_statistics s, vec x) {
-    return (mgpu_row_normalizes(f->function) ? x - s.shift : exponential(x - s.shift)) * s.scale;
+INLINE vec normalized(mgpu_row_function function, mgpu_row_statistics s, vec x) {
+    return (mgpu_row_normalizes(function) ? x - s.shift : exponential(x - s.shift)) * s.scale;
 }
 
 /* Over a group: of g, which is dy times any gamma, and of g times h, which is normalized(x). */

@@ -72,7 +72,8 @@ bool mgpu_nodes_to_json(const mgpu_network *n, json_t *description) {
     json_t *nodes = json_array();
     for (int i = 0; i < n->count; i++)
         nodes = append(nodes, node_json(&n->nodes[i]));
-    bool good = set(description, "nodes", nodes);
+    bool good =
+        set(description, "nodes", nodes) && set(description, "members", json_integer(n->members));
     for (int side = 0; side < MGPU_SIDES && good; side++) {
         const mgpu_column_ranges *ranges = &n->ranges[side];
         json_t *list = json_array();
@@ -196,5 +197,7 @@ mgpu_status mgpu_nodes_from_json(const json_t *description, mgpu_network *n) {
         MGPU_TRY(add_node(json_array_get(nodes, i), types, n));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         MGPU_TRY(read_ranges(json_object_get(description, range_keys[side]), side, n));
-    return mgpu_network_end(n);
+    MGPU_TRY(mgpu_network_end(n));
+    const json_int_t members = json_integer_value(json_object_get(description, "members"));
+    return mgpu_network_set_members(n, (int)mgpu_max(0, mgpu_min(members, INT32_MAX)));
 }

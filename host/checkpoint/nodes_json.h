@@ -5,7 +5,8 @@
 #include "host/formats/json.h"
 #include "host/network/network.h"
 
-/* Adds the nodes and the named columns to a description. False if there is no memory. */
+/* Adds the nodes, the members and the named columns to a description. False if there is no memory.
+ */
 bool mgpu_nodes_to_json(const mgpu_network *network, json_t *description);
 
 /* The other way, for a network that has been begun. It ends the network. */

@@ -55,6 +55,10 @@ static inline mgpu_matrix mgpu_matrix_rows(mgpu_matrix m, int64_t first, int64_t
     return m;
 }
 
+static inline mgpu_matrix mgpu_matrix_columns(mgpu_matrix m, int64_t first, int64_t count) {
+    return mgpu_matrix_transposed(mgpu_matrix_rows(mgpu_matrix_transposed(m), first, count));
+}
+
 /* Whether targets of this type are class numbers, and not values. */
 static inline bool mgpu_dtype_is_label(mgpu_dtype type) {
     return type == MGPU_U8 || type == MGPU_I32;

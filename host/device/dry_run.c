@@ -68,6 +68,7 @@ static mgpu_status copy(mgpu_device *device, void *to, const void *from, int64_t
     }
 MGPU_OPERATIONS(DEFINE)
 MGPU_CHAIN_OPERATIONS(DEFINE)
+DEFINE(tile_forward)
 MGPU_SPATIAL_OPERATIONS(DEFINE)
 
 static mgpu_backend without_work(mgpu_backend backend) {
@@ -79,6 +80,7 @@ static mgpu_backend without_work(mgpu_backend backend) {
 #define REPLACE(name) backend.name = skip_##name;
     MGPU_OPERATIONS(REPLACE)
     MGPU_CHAIN_OPERATIONS(REPLACE)
+    REPLACE(tile_forward)
     return backend;
 }
 

@@ -72,6 +72,9 @@ mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, const mgpu_plan *job,
                           .weights = job->weights,
                           .weights_bf16 = job->weights_bf16,
                           .is_shared = is_shared};
+    if (job->network->members > 1)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "an ensemble cannot be trained; train its "
+                                                 "members, and join them with mgpu_ckpt import");
     MGPU_TRY(mgpu_optimizer_rule_from(options->optimizer, &o->rule));
     MGPU_TRY(choose_trainable(o, options->trainable_scopes));
     MGPU_TRY(choose_policy(o, options, may_sum));

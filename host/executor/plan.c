@@ -3,12 +3,43 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/core/matrix.h"
+
 /* The first that can serve a job, and prefers to, gets it. */
-static const mgpu_executor_table *const executors[] = {&mgpu_resident, &mgpu_fused, &mgpu_layered};
+static const mgpu_executor_table *const executors[] = {&mgpu_resident, &mgpu_tiled, &mgpu_fused,
+                                                       &mgpu_layered};
 
 const char *mgpu_executor_name(mgpu_executor executor) {
     static const char *const names[] = {"auto", "layered", "fused", "resident"};
     return (size_t)executor < sizeof names / sizeof *names ? names[executor] : NULL;
+}
+
+static mgpu_matrix floats_in(const float *data, int64_t rows, int64_t cols) {
+    return mgpu_matrix_strided(data, MGPU_F32, rows, cols, mgpu_padded(cols));
+}
+
+mgpu_matrix mgpu_plan_members(const mgpu_plan *plan, int64_t rows) {
+    return floats_in(plan->member_outputs, rows, plan->network->members * plan->network->outputs);
+}
+
+mgpu_matrix mgpu_plan_spread(const mgpu_plan *plan, int64_t rows) {
+    return floats_in(plan->spread, rows, plan->network->outputs);
+}
+
+static mgpu_status reserve_floats(mgpu_plan *plan, mgpu_matrix shape, float **data) {
+    void *memory;
+    MGPU_TRY(mgpu_plan_reserve(plan, "the members' outputs",
+                               mgpu_size_mul(shape.rows, shape.row_stride * (int64_t)sizeof(float)),
+                               &memory));
+    *data = memory;
+    return MGPU_OK;
+}
+
+static mgpu_status reserve_for_members(mgpu_plan *plan) {
+    if (plan->network->members == 1)
+        return MGPU_OK;
+    MGPU_TRY(reserve_floats(plan, mgpu_plan_members(plan, plan->max_rows), &plan->member_outputs));
+    return reserve_floats(plan, mgpu_plan_spread(plan, plan->max_rows), &plan->spread);
 }
 
 mgpu_status mgpu_plan_make(mgpu_plan *plan) {
@@ -21,6 +52,7 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
         fit = executors[i]->fit(plan);
         if (!fit.why_not && (fit.preferred || wanted != MGPU_EXECUTOR_AUTO)) {
             plan->executor = executors[i];
+            MGPU_TRY(reserve_for_members(plan));
             return plan->executor->prepare(plan, fit);
         }
     }
@@ -28,6 +60,42 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
                      "the %s executor cannot %s this model on %s: %s; use auto or layered",
                      mgpu_executor_name(wanted), plan->optimizer ? "train" : "run",
                      plan->device->info.name, fit.why_not);
+}
+
+/* The same plan, with one member's weights at the start of its flat buffers. */
+static mgpu_plan plan_of_member(const mgpu_plan *plan, int member) {
+    const int64_t offset = member * plan->network->member_floats;
+    mgpu_plan own = *plan;
+    own.chain.weights = own.weights += offset;
+    if (own.weights_bf16)
+        own.chain.weights_bf16 = own.weights_bf16 = (uint16_t *)own.weights_bf16 + offset;
+    return own;
+}
+
+static mgpu_status predict_member_by_member(const mgpu_plan *plan, const mgpu_prediction *p) {
+    const mgpu_combine_members_args args = {
+        p->members.data ? p->members : mgpu_plan_members(plan, p->outputs.rows), p->outputs,
+        p->spread};
+    for (int member = 0; member < plan->network->members; member++) {
+        const mgpu_plan own = plan_of_member(plan, member);
+        MGPU_TRY(plan->executor->predict(
+            &own, p->inputs,
+            mgpu_matrix_columns(args.members, member * p->outputs.cols, p->outputs.cols)));
+    }
+    return plan->device->backend->combine_members(plan->device, &args);
+}
+
+mgpu_status mgpu_plan_predict(const mgpu_plan *plan, const mgpu_prediction *p) {
+    if (plan->executor->predict_all)
+        return plan->executor->predict_all(plan, p);
+    return plan->network->members > 1 ? predict_member_by_member(plan, p)
+                                      : plan->executor->predict(plan, p->inputs, p->outputs);
+}
+
+mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
+    const mgpu_prediction arrays = {
+        .inputs = inputs, .in.scale = inputs.scale, .out.scale = 1, .outputs = outputs};
+    return mgpu_plan_predict(plan, &arrays);
 }
 
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {

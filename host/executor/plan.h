@@ -53,7 +53,8 @@ typedef struct mgpu_plan {
     void *state;      /* the executor's host memory, which the plan frees */
     void *scratch;    /* of the fused and resident executors */
     mgpu_chain chain; /* likewise: made once, since that takes a tenth of a one-row call */
-    void **buffers;   /* its device memory, likewise */
+    float *member_outputs, *spread; /* of a pass of an ensemble: see mgpu_plan_members */
+    void **buffers;                 /* its device memory, likewise */
     int buffer_count;
     int64_t bytes; /* of those buffers */
 } mgpu_plan;
@@ -66,16 +67,30 @@ struct mgpu_executor_table {
     mgpu_chain_fit (*fit)(const mgpu_plan *plan);
     mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
     mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
+    /* An executor that has this in place of `predict` runs all of an ensemble's members, and takes
+     * arrays of any type, layout and units. */
+    mgpu_status (*predict_all)(const mgpu_plan *plan, const mgpu_prediction *arrays);
     mgpu_status (*find_gradients)(const mgpu_plan *plan, const mgpu_train_batch *train_batch);
     mgpu_status (*train)(const mgpu_plan *plan, const mgpu_train_batch *train_batch, int64_t steps,
                          int64_t epoch_rows);
 };
 
-extern const mgpu_executor_table mgpu_layered, mgpu_fused, mgpu_resident;
+extern const mgpu_executor_table mgpu_layered, mgpu_tiled, mgpu_fused, mgpu_resident;
 
 /* Chooses and prepares the executor. After a failure too, the plan must be released. */
 mgpu_status mgpu_plan_make(mgpu_plan *plan);
 void mgpu_plan_release(mgpu_plan *plan);
+
+/* Unless the executor has predict_all, the inputs are floats or bytes, the other arrays row-major
+ * floats, and the transforms are ignored. */
+mgpu_status mgpu_plan_predict(const mgpu_plan *plan, const mgpu_prediction *arrays);
+
+/* The same for just such inputs and outputs. */
+mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
+
+/* An ensemble's own buffers for those arrays of a prediction. */
+mgpu_matrix mgpu_plan_members(const mgpu_plan *plan, int64_t rows);
+mgpu_matrix mgpu_plan_spread(const mgpu_plan *plan, int64_t rows);
 
 /* The same job, not yet prepared, and with neither of its callbacks. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);

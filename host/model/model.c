@@ -241,6 +241,7 @@ mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
     m->family = (mgpu_family){.next = m, .users = 1};
     m->info = (mgpu_model_info){.inputs = m->network.inputs,
                                 .outputs = m->network.outputs,
+                                .members = m->network.members,
                                 .huber_delta = 1,
                                 .input_scale = o->input_scale};
     m->scale_is_given = o->input_scale != 0;

@@ -14,6 +14,8 @@ enum {
 /* About what the layered executor and the staging buffers take for a row. */
 static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
     int64_t floats = 2 * (mgpu_padded(network->inputs) + mgpu_padded(network->outputs)), widest = 0;
+    if (network->members > 1)
+        floats += (network->members + 1) * mgpu_padded(network->outputs);
     for (int i = 0; i < network->count; i++) {
         const mgpu_node *node = &network->nodes[i];
         widest = mgpu_max(widest, mgpu_padded(node->out->cols));

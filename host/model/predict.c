@@ -2,137 +2,152 @@
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "host/model/model.h"
+#include "host/model/overlap.h"
+#include "mgpu/ensemble.h"
 
-/* ---- Outputs that lie among the inputs ---- */
+typedef struct call {
+    mgpu_model *model;
+    mgpu_prediction arrays;
+    bool reads_directly, writes_directly; /* and not through a staging buffer */
+} call;
 
-/* All in bytes. */
-typedef struct layouts {
-    int64_t rows, row_stride;
-    int64_t input_bytes, output_bytes; /* of an element */
-} layouts;
+/* ---- One pass ---- */
 
-/* Whether an output that lies `distance` after an input of its own row meets that column's input
- * in another row. Only the rows on either side of it can. */
-static bool meets_another_row(const layouts *l, int64_t distance) {
-    const int64_t nearest = distance / l->row_stride;
-    for (int64_t apart = nearest - 1; apart <= nearest + 1; apart++) {
-        const int64_t offset = distance - apart * l->row_stride;
-        if (apart != 0 && apart > -l->rows && apart < l->rows && offset > -l->output_bytes &&
-            offset < l->input_bytes)
-            return true;
+static mgpu_matrix rows_if_given(mgpu_matrix m, int64_t first, int64_t count) {
+    return m.data ? mgpu_matrix_rows(m, first, count) : m;
+}
+
+static mgpu_prediction part_of(mgpu_prediction p, int64_t first, int64_t count) {
+    p.inputs.source = mgpu_matrix_rows(p.inputs.source, first, count);
+    p.outputs = mgpu_matrix_rows(p.outputs, first, count);
+    p.spread = rows_if_given(p.spread, first, count);
+    p.members = rows_if_given(p.members, first, count);
+    return p;
+}
+
+static mgpu_status stage_results(mgpu_model *model, const mgpu_prediction *own,
+                                 const mgpu_prediction *callers) {
+    mgpu_staging_buffer *staging = &model->stagings[MGPU_SIDE_TARGETS];
+    const int64_t cols = own->outputs.cols;
+    for (int64_t first = 0; first < callers->members.cols; first += cols)
+        MGPU_TRY(mgpu_staging_start_out(staging, mgpu_matrix_columns(own->members, first, cols),
+                                        callers->out,
+                                        mgpu_matrix_columns(callers->members, first, cols)));
+    const mgpu_column_transform scaling = {.scale = 1, .multiply = callers->out.multiply};
+    if (callers->spread.data)
+        MGPU_TRY(mgpu_staging_start_out(staging, own->spread, scaling, callers->spread));
+    return mgpu_staging_start_out(staging, own->outputs, callers->out, callers->outputs);
+}
+
+static mgpu_status predict_pass(const call *c, const mgpu_prediction *callers) {
+    mgpu_model *model = c->model;
+    const mgpu_plan *plan = &model->inference;
+    const int64_t rows = callers->outputs.rows;
+    mgpu_prediction own = *callers;
+    if (!c->reads_directly) {
+        MGPU_TRY(mgpu_staging_in(&model->stagings[MGPU_SIDE_INPUTS], callers->inputs.source,
+                                 callers->in, &own.inputs));
+        own.in = (mgpu_column_transform){.scale = own.inputs.scale};
     }
-    return false;
+    if (c->writes_directly)
+        return mgpu_plan_predict(plan, &own);
+    own.out = (mgpu_column_transform){.scale = 1};
+    own.outputs = mgpu_model_outputs(model, rows);
+    if (callers->spread.data)
+        own.spread = mgpu_plan_spread(plan, rows);
+    if (callers->members.data)
+        own.members = mgpu_plan_members(plan, rows);
+    MGPU_TRY(mgpu_plan_predict(plan, &own));
+    return stage_results(model, &own, callers);
 }
 
-static bool crosses_rows(mgpu_matrix in, mgpu_matrix out) {
-    const int64_t input_bytes = mgpu_dtype_size(in.type), output_bytes = mgpu_dtype_size(out.type);
-    const layouts l = {in.rows, in.row_stride * input_bytes, input_bytes, output_bytes};
-    const int64_t start = (int64_t)((uintptr_t)out.data - (uintptr_t)in.data);
-    const int64_t in_step = in.col_stride * input_bytes, out_step = out.col_stride * output_bytes;
-    for (int64_t o = 0; o < out.cols; o++) {
-        /* With equal steps, only the difference between the two columns matters. */
-        const int64_t columns = o > 0 && in_step == out_step ? 1 : in.cols;
-        for (int64_t i = 0; i < columns; i++)
-            if (meets_another_row(&l, start + o * out_step - i * in_step))
-                return true;
+/* ---- A call ---- */
+
+static mgpu_status predict_passes(const call *c) {
+    const mgpu_plan *plan = &c->model->inference;
+    const int64_t rows = c->arrays.outputs.rows;
+    const bool needs_no_buffer = plan->executor->predicts_any_rows &&
+                                 (plan->executor->predict_all || plan->network->members == 1);
+    const int64_t pass_rows =
+        c->reads_directly && c->writes_directly && needs_no_buffer ? rows : plan->max_rows;
+    for (int64_t first = 0; first < rows; first += pass_rows) {
+        const mgpu_prediction part = part_of(c->arrays, first, mgpu_min(pass_rows, rows - first));
+        MGPU_TRY(predict_pass(c, &part));
     }
-    return false;
+    return MGPU_OK;
 }
 
-static mgpu_matrix by_larger_stride(mgpu_matrix m) {
-    return m.cols > 1 && m.col_stride > m.row_stride ? mgpu_matrix_transposed(m) : m;
+/* Through the staging buffer, a pass writes nothing until it has read all its rows. A kernel with
+ * predict_all does the same for each row. */
+static bool can_write(const call *c, mgpu_matrix to) {
+    const mgpu_staging_buffer *staging = &c->model->stagings[MGPU_SIDE_TARGETS];
+    if (!to.data || c->model->inference.executor->predict_all)
+        return !to.data || mgpu_staging_holds(staging, to);
+    return mgpu_matrix_is_row_major(to) && !mgpu_spans_meet(c->arrays.inputs.source, to) &&
+           mgpu_staging_passes(staging, to, c->arrays.out);
 }
 
-/* Whether their rows alternate in memory, with no row inside the span of the other's. */
-static bool interleave(mgpu_matrix a, mgpu_matrix b) {
-    for (int64_t i = 0, j = 0; i < a.rows && j < b.rows;) {
-        const mgpu_matrix of_a = mgpu_matrix_rows(a, i, 1), of_b = mgpu_matrix_rows(b, j, 1);
-        if (mgpu_spans_meet(of_a, of_b))
-            return false;
-        if ((uintptr_t)of_a.data < (uintptr_t)of_b.data)
-            i++;
-        else
-            j++;
-    }
-    return true;
+static mgpu_status predict(call *c) {
+    mgpu_model *model = c->model;
+    mgpu_prediction *p = &c->arrays;
+    const mgpu_staging_buffer *in = &model->stagings[MGPU_SIDE_INPUTS];
+    const mgpu_matrix inputs = p->inputs.source;
+    MGPU_TRY(mgpu_model_scale_for(model, inputs, &p->inputs.scale));
+    MGPU_TRY(mgpu_model_transform(model, MGPU_INPUTS_IN, p->inputs.scale, &p->in));
+    MGPU_TRY(mgpu_model_transform(model, MGPU_OUTPUTS_OUT, p->inputs.scale, &p->out));
+    c->reads_directly = model->inference.executor->predict_all
+                            ? mgpu_staging_holds(in, inputs)
+                            : mgpu_staging_passes(in, inputs, p->in);
+    c->writes_directly =
+        can_write(c, p->outputs) && can_write(c, p->spread) && can_write(c, p->members);
+    if (!c->reads_directly)
+        MGPU_TRY(mgpu_device_order_reads(model->device, &inputs, 1));
+    return mgpu_staging_finish_out(&model->stagings[MGPU_SIDE_TARGETS], predict_passes(c));
 }
 
-/* That no row's outputs lie on another row's inputs, which a later pass has yet to read. Both are
- * checked matrices with the same number of rows. */
-static mgpu_status check_overlap(mgpu_matrix inputs, mgpu_matrix outputs) {
-    if (inputs.rows <= 1 || !mgpu_spans_meet(inputs, outputs))
+static mgpu_status check_extra(const char *name, const mgpu_prediction *p, int64_t cols,
+                               mgpu_matrix *m) {
+    if (mgpu_matrix_is_absent(*m))
         return MGPU_OK;
-    const bool same_distance = inputs.row_stride * mgpu_dtype_size(inputs.type) ==
-                               outputs.row_stride * mgpu_dtype_size(outputs.type);
-    MGPU_REQUIRE(same_distance || interleave(by_larger_stride(inputs), by_larger_stride(outputs)),
-                 "the outputs lie among the inputs, but their rows are another distance apart; "
-                 "give them the same layout, or an array of their own");
-    MGPU_REQUIRE(!same_distance || !crosses_rows(inputs, outputs),
-                 "one row's outputs lie on another row's inputs; give the outputs an array of "
-                 "their own");
+    MGPU_TRY(mgpu_matrix_check_shape(name, m, MGPU_ROLE_RESULTS, p->outputs.rows, cols));
+    MGPU_REQUIRE(mgpu_arrays_are_apart(*m, p->inputs.source) &&
+                     mgpu_arrays_are_apart(*m, p->outputs) &&
+                     (m == &p->spread || mgpu_arrays_are_apart(*m, p->spread)),
+                 "%s overlaps another array of the call; give it one of its own", name);
     return MGPU_OK;
 }
 
-/* ---- Passes ---- */
-
-typedef struct prediction {
-    mgpu_matrix inputs, outputs;
-    mgpu_column_transform in, out;
-    bool reads_directly, writes_directly;
-} prediction;
-
-static mgpu_status predict_pass(mgpu_model *model, const prediction *p, int64_t first,
-                                int64_t count) {
-    mgpu_rows rows = {.source = mgpu_matrix_rows(p->inputs, first, count), .scale = p->in.scale};
-    if (!p->reads_directly)
-        MGPU_TRY(mgpu_staging_in(&model->stagings[MGPU_SIDE_INPUTS], rows.source, p->in, &rows));
-    const mgpu_matrix to = mgpu_matrix_rows(p->outputs, first, count);
-    if (p->writes_directly)
-        return model->inference.executor->predict(&model->inference, rows, to);
-    const mgpu_matrix outputs = mgpu_model_outputs(model, count);
-    MGPU_TRY(model->inference.executor->predict(&model->inference, rows, outputs));
-    return mgpu_staging_start_out(&model->stagings[MGPU_SIDE_TARGETS], outputs, p->out, to);
-}
-
-static mgpu_status predict_passes(mgpu_model *model, const prediction *p) {
-    const int64_t rows = p->inputs.rows;
-    const bool at_once =
-        p->reads_directly && p->writes_directly && model->inference.executor->predicts_any_rows;
-    const int64_t pass_rows = at_once ? rows : model->inference.max_rows;
-    for (int64_t first = 0; first < rows; first += pass_rows)
-        MGPU_TRY(predict_pass(model, p, first, mgpu_min(pass_rows, rows - first)));
-    return MGPU_OK;
-}
-
-static mgpu_status predict(mgpu_model *model, prediction *p) {
-    mgpu_staging_buffer *in = &model->stagings[MGPU_SIDE_INPUTS],
-                        *out = &model->stagings[MGPU_SIDE_TARGETS];
-    float scale;
-    MGPU_TRY(mgpu_model_scale_for(model, p->inputs, &scale));
-    MGPU_TRY(mgpu_model_transform(model, MGPU_INPUTS_IN, scale, &p->in));
-    MGPU_TRY(mgpu_model_transform(model, MGPU_OUTPUTS_OUT, scale, &p->out));
-    p->reads_directly = mgpu_staging_passes(in, p->inputs, p->in);
-    /* Through the staging buffer, a pass writes nothing until it has read all its rows. */
-    p->writes_directly = mgpu_matrix_is_row_major(p->outputs) &&
-                         !mgpu_spans_meet(p->inputs, p->outputs) &&
-                         mgpu_staging_passes(out, p->outputs, p->out);
-    if (!p->reads_directly)
-        MGPU_TRY(mgpu_device_order_reads(model->device, &p->inputs, 1));
-    return mgpu_staging_finish_out(out, predict_passes(model, p));
+static mgpu_status check_and_predict(call *c, const char *outputs_name) {
+    const mgpu_network *n = &c->model->network;
+    mgpu_prediction *p = &c->arrays;
+    const int64_t rows = p->inputs.source.rows;
+    MGPU_TRY(
+        mgpu_matrix_check_shape("inputs", &p->inputs.source, MGPU_ROLE_GIVEN, rows, n->inputs));
+    MGPU_TRY(
+        mgpu_matrix_check_shape(outputs_name, &p->outputs, MGPU_ROLE_RESULTS, rows, n->outputs));
+    MGPU_TRY(mgpu_check_outputs_among_inputs(p->inputs.source, p->outputs));
+    MGPU_TRY(check_extra("spread", p, n->outputs, &p->spread));
+    MGPU_TRY(check_extra("members", p, n->members * n->outputs, &p->members));
+    MGPU_TRY(mgpu_model_check_intact(c->model));
+    pthread_mutex_lock(&c->model->device->predict_lock);
+    const mgpu_status status = predict(c);
+    pthread_mutex_unlock(&c->model->device->predict_lock);
+    return status;
 }
 
 mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs) {
     MGPU_REQUIRE_POINTER(model);
-    const mgpu_network *network = &model->network;
-    prediction p = {.inputs = inputs, .outputs = outputs};
-    MGPU_TRY(mgpu_matrix_check_shape("inputs", &p.inputs, MGPU_ROLE_GIVEN, inputs.rows,
-                                     network->inputs));
-    MGPU_TRY(mgpu_matrix_check_shape("outputs", &p.outputs, MGPU_ROLE_RESULTS, inputs.rows,
-                                     network->outputs));
-    MGPU_TRY(check_overlap(p.inputs, p.outputs));
-    MGPU_TRY(mgpu_model_check_intact(model));
-    pthread_mutex_lock(&model->device->predict_lock);
-    const mgpu_status status = predict(model, &p);
-    pthread_mutex_unlock(&model->device->predict_lock);
-    return status;
+    call c = {.model = model, .arrays = {.inputs.source = inputs, .outputs = outputs}};
+    return check_and_predict(&c, "outputs");
+}
+
+mgpu_status mgpu_model_predict_ensemble(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix mean,
+                                        mgpu_matrix spread, mgpu_matrix members) {
+    MGPU_REQUIRE_POINTER(model);
+    MGPU_REQUIRE(model->network.members > 1, "the model is no ensemble; call mgpu_model_predict, "
+                                             "or join several files with mgpu_ckpt import");
+    call c = {
+        .model = model,
+        .arrays = {.inputs.source = inputs, .outputs = mean, .spread = spread, .members = members}};
+    return check_and_predict(&c, "mean");
 }

@@ -39,6 +39,8 @@ static void node_text(const mgpu_network *n, int i, bool with_dropout, char text
         APPEND(text, " to %" PRId64 " by [%" PRId64 ", %" PRId64 "]", node->out->cols,
                node->kernel_rows, node->kernel_cols);
     append_attributes(node, text);
+    if (n->members > 1)
+        APPEND(text, ", in each of %d members", n->members);
     if (node->after.activation != MGPU_ACTIVATION_NONE)
         APPEND(text, ", %s", mgpu_activation_name(node->after.activation));
     if (mgpu_activation_has_alpha(node->after.activation))

@@ -29,6 +29,7 @@ mgpu_status mgpu_network_begin(mgpu_network *n, int64_t inputs, int most_nodes,
     most_nodes = (int)mgpu_max(1, mgpu_min(most_nodes, MGPU_MAX_NODES));
     *n = (mgpu_network){.inputs = inputs,
                         .room = most_nodes,
+                        .members = 1,
                         .nodes = calloc((size_t)most_nodes, sizeof *n->nodes),
                         .values = calloc((size_t)most_nodes + 1, sizeof *n->values),
                         .parameters.list = calloc(2 * (size_t)most_nodes, sizeof(mgpu_parameter)),
@@ -231,7 +232,22 @@ mgpu_status mgpu_network_end(mgpu_network *n) {
     MGPU_TRY(check_names(&n->ranges[MGPU_SIDE_INPUTS], n->inputs));
     MGPU_TRY(check_names(&n->ranges[MGPU_SIDE_TARGETS], n->outputs));
     lay_out_parameters(n);
+    n->member_floats = n->parameters.floats;
     n->given_types = NULL;
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_network_set_members(mgpu_network *n, int members) {
+    MGPU_REQUIRE(
+        members >= 1 && members <= MGPU_MAX_MEMBERS &&
+            members * n->parameters.count <= MGPU_MAX_PARAMETERS,
+        "an ensemble has 1 to %d members, and at most %d parameters in all, not %d members of %d",
+        MGPU_MAX_MEMBERS, MGPU_MAX_PARAMETERS, members, n->parameters.count);
+    if (members == 1)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_parameters_repeat(&n->parameters, members));
+    n->members = members;
+    n->options.is_plain = false;
     return MGPU_OK;
 }
 

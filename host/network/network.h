@@ -42,6 +42,8 @@ struct mgpu_network {
     mgpu_node *nodes;
     mgpu_value *values;
     mgpu_parameters parameters; /* in the order of the nodes, but with the fixed ones last */
+    int members;                /* of an ensemble, whose parameters follow each other; else 1 */
+    int64_t member_floats;      /* from one's to the next's */
     mgpu_column_ranges ranges[MGPU_SIDES];
     int64_t gathered; /* columns, toward MGPU_MAX_GATHERED */
     mgpu_layer_options options;
@@ -82,6 +84,16 @@ mgpu_status mgpu_network_name_columns(mgpu_network *network, mgpu_side side, con
 /* The latest node's value is the output. Each other must have been used. Only now do the nodes get
  * their parameters. */
 mgpu_status mgpu_network_end(mgpu_network *network);
+
+/* After the end, makes it an ensemble, unless the number is 1. Member m's parameters are named
+ * "member<m>/" and then as a single network's are. */
+mgpu_status mgpu_network_set_members(mgpu_network *network, int members);
+
+/* The index of a member's parameter, from a node's `kernel` or `bias`. */
+static inline int mgpu_member_parameter(const mgpu_network *network, int member, int index) {
+    return member * (network->parameters.count / network->members) + index;
+}
+
 void mgpu_network_release(mgpu_network *network);
 
 /* Of the inputs, if a node takes them for images. */

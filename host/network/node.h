@@ -138,14 +138,11 @@ struct mgpu_op {
 
 /* All but the elementwise operations, which MGPU_FUNCTIONS lists. A user's layer comes before those
  * of ours that could have its word. */
+/* clang-format off */
 #define MGPU_NETWORK_OPS(X)                                                                        \
-    X(dense)                                                                                       \
-    X(custom)                                                                                      \
-    X(conv)                                                                                        \
-    X(pool)                                                                                        \
-    X(constant)                                                                                    \
-    X(scalar)                                                                                      \
-    X(gather) X(norm) X(rms_norm) X(softmax) X(log_softmax) X(row_sum) X(row_mean) X(row_max)
+    X(dense) X(custom) X(conv) X(pool) X(constant) X(scalar) X(gather) X(norm) X(rms_norm)         \
+    X(softmax) X(log_softmax) X(row_sum) X(row_mean) X(row_max)
+/* clang-format on */
 #define MGPU_DECLARE(name) extern const mgpu_op mgpu_##name##_op;
 #define MGPU_DECLARE_FUNCTION(name, onnx, operands) MGPU_DECLARE(name)
 MGPU_NETWORK_OPS(MGPU_DECLARE)

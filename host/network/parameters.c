@@ -1,6 +1,7 @@
 #include "host/network/parameters.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/core/matrix.h"
@@ -21,6 +22,23 @@ int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const ch
     p->floats = mgpu_round_up(mgpu_size_mul(rows, p->ld), MGPU_ARENA_ALIGNMENT / sizeof(float));
     parameters->floats = mgpu_size_add(parameters->floats, p->floats);
     return parameters->count++;
+}
+
+mgpu_status mgpu_parameters_repeat(mgpu_parameters *parameters, int members) {
+    const mgpu_parameters one = *parameters;
+    mgpu_parameter *list = calloc((size_t)members * (size_t)one.count + 1, sizeof *list);
+    if (!list)
+        return MGPU_OUT_OF_MEMORY("the ensemble");
+    *parameters = (mgpu_parameters){.list = list};
+    for (int i = 0; i < members * one.count; i++) {
+        const mgpu_parameter_info *like = &one.list[i % one.count].info;
+        char scope[32];
+        snprintf(scope, sizeof scope, "member%d", i / one.count);
+        mgpu_parameters_add(parameters, scope, like->name, like->rank, like->rows, like->cols);
+        list[i].info.fixed = like->fixed;
+    }
+    free(one.list);
+    return MGPU_OK;
 }
 
 mgpu_matrix mgpu_parameter_in(const mgpu_parameter *p, const void *flat, mgpu_dtype type) {

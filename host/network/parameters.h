@@ -27,6 +27,9 @@ int64_t mgpu_padded(int64_t cols);
 int mgpu_parameters_add(mgpu_parameters *parameters, const char *scope, const char *name, int rank,
                         int64_t rows, int64_t cols);
 
+/* Once for each member of an ensemble, under "member<m>/". */
+mgpu_status mgpu_parameters_repeat(mgpu_parameters *parameters, int members);
+
 mgpu_status mgpu_parameters_find(const mgpu_parameters *parameters, const char *name,
                                  const mgpu_parameter **found);
 

@@ -240,7 +240,7 @@ static mgpu_status run(layer_pass *s, const mgpu_model *model) {
         const mgpu_batch batch = mgpu_batch_reader_batch(&s->reader, position, rows);
         mgpu_rows inputs = batch.inputs;
         MGPU_TRY(mgpu_staging_batch_in(&s->staging, how, rows, &inputs));
-        MGPU_TRY(s->plan.executor->predict(
+        MGPU_TRY(mgpu_plan_outputs(
             &s->plan, inputs,
             mgpu_matrix_strided(s->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols))));
         if (has_pictures(s->job))

@@ -20,6 +20,7 @@
 #include "mgpu/comm.h"
 #include "mgpu/dataset.h"
 #include "mgpu/device.h"
+#include "mgpu/ensemble.h"
 #include "mgpu/events.h"
 #include "mgpu/load.h"
 #include "mgpu/log.h"

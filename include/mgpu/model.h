@@ -109,6 +109,7 @@ typedef struct mgpu_model_info {
     float input_scale;      /* of its inputs; 0: 1/255 for bytes, else 1 */
     mgpu_loss_kind loss;    /* that it is trained with; MGPU_LOSS_CROSS_ENTROPY if not known */
     mgpu_image_shape image; /* of its inputs; zeros unless it has convolution or pooling */
+    int members;            /* of an ensemble (mgpu/ensemble.h); else 1 */
 } mgpu_model_info;
 
 /* Means over rows; NaN over none. The accuracy is for labels, and for evaluations with sigmoid

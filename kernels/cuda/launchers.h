@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/chain.h"
+#include "kernels/tile_program.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -39,6 +40,8 @@ mgpu_chain_fit mgpu_cuda_fit_fused(const mgpu_cuda *gpu, const mgpu_chain *chain
 mgpu_chain_fit mgpu_cuda_fit_resident(const mgpu_cuda *gpu, const mgpu_chain *chain,
                                       int64_t max_rows);
 
+mgpu_chain_fit mgpu_cuda_fit_tiles(const mgpu_cuda *gpu, const mgpu_tile_program *program);
+
 /* Bytes, enough for any batch of up to `rows` rows. */
 int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t in, int64_t out);
 int64_t mgpu_cuda_loss_scratch_size(const mgpu_cuda *gpu);
@@ -52,6 +55,7 @@ cudaError_t mgpu_cuda_check_finite(const mgpu_cuda *gpu,
     cudaError_t mgpu_cuda_##name(const mgpu_cuda *gpu, const mgpu_##name##_args *args);
 MGPU_OPERATIONS(MGPU_DECLARE)
 MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
+MGPU_DECLARE(tile_forward)
 #undef MGPU_DECLARE
 
 #ifdef __cplusplus

@@ -1,18 +1,33 @@
 /* Calls a network as a solver would, with default options, for the simulator to count.
- *   default_job INPUTS LAYERS OUTPUTS ACTIVATION predict|step doubles|floats device|host ROWS CALLS
- *               [fp32|tf32|bf16]
- * Doubles are column-major and standardised, and floats are packed. */
+ *   default_job INPUTS LAYERS OUTPUTS ACTIVATION CALL doubles|floats device|host ROWS CALLS
+ *               [fp32|tf32|bf16 [MEMBERS]]
+ * The call is step, predict, or layered to predict with that executor. Doubles are column-major
+ * and standardised, and floats are packed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/model/model.h"
 #include "mgpu/mgpu.h"
 
-enum { INPUTS = 1, LAYERS, OUTPUTS, ACTIVATION, CALL, TYPE, MEMORY, ROWS, CALLS, PRECISION };
+enum {
+    INPUTS = 1,
+    LAYERS,
+    OUTPUTS,
+    ACTIVATION,
+    CALL,
+    TYPE,
+    MEMORY,
+    ROWS,
+    CALLS,
+    PRECISION,
+    MEMBERS
+};
 
 static mgpu_device *device;
-static bool doubles, on_host;
+static bool doubles, on_host, layered;
 static const char *precision = "fp32";
+static int members = 1;
 
 static void check(mgpu_status status) {
     if (status != MGPU_OK) {
@@ -47,15 +62,18 @@ static mgpu_model *make_model(int64_t inputs, const char *layers, int64_t output
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
     options.layers = layers;
-    options.activation = strcmp(activation, "tanh") == 0   ? MGPU_ACTIVATION_TANH
-                         : strcmp(activation, "gelu") == 0 ? MGPU_ACTIVATION_GELU
-                                                           : MGPU_ACTIVATION_RELU;
+    options.executor = layered ? MGPU_EXECUTOR_LAYERED : MGPU_EXECUTOR_AUTO;
+    if (!mgpu_activation_named(mgpu_text_of(activation), &options.activation))
+        exit(2);
     options.precision = strcmp(precision, "tf32") == 0   ? MGPU_PRECISION_TF32
                         : strcmp(precision, "bf16") == 0 ? MGPU_PRECISION_BF16
                                                          : MGPU_PRECISION_FP32;
     options.standardize_inputs = options.standardize_targets = doubles;
+    mgpu_network network;
     mgpu_model *model;
-    check(mgpu_model_create(device, inputs, outputs, &options, &model));
+    check(mgpu_network_from_options(&network, inputs, outputs, &options));
+    check(mgpu_network_set_members(&network, members));
+    check(mgpu_model_from_network(device, &network, &options, &model));
     if (doubles) {
         give_statistics(model, MGPU_SIDE_INPUTS, inputs);
         give_statistics(model, MGPU_SIDE_TARGETS, outputs);
@@ -73,13 +91,16 @@ static mgpu_trainer *make_trainer(mgpu_model *model) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != PRECISION && argc != PRECISION + 1)
+    if (argc <= CALLS)
         return 2;
     if (argc > PRECISION)
         precision = argv[PRECISION];
+    if (argc > MEMBERS)
+        members = (int)strtol(argv[MEMBERS], NULL, 10);
     const int64_t inputs = strtoll(argv[INPUTS], NULL, 10),
                   outputs = strtoll(argv[OUTPUTS], NULL, 10), rows = strtoll(argv[ROWS], NULL, 10);
     doubles = strcmp(argv[TYPE], "doubles") == 0;
+    layered = strcmp(argv[CALL], "layered") == 0;
     on_host = strcmp(argv[MEMORY], "host") == 0;
     check(mgpu_device_create(NULL, &device));
     mgpu_model *model = make_model(inputs, argv[LAYERS], outputs, argv[ACTIVATION]);

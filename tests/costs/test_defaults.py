@@ -40,7 +40,7 @@ def cost(network, call, rows, arrays="doubles", memory="device", calls=(0, 1)):
 class Passes(unittest.TestCase):
     def test_many_rows_of_a_narrow_network_take_one_pass(self):
         counts = cost(NARROW, "predict", 65536)
-        self.assertTrue(0 < counts["kernel_launches"] <= 8, counts)
+        self.assertEqual(counts["kernel_launches"], 1)
         self.assertEqual((counts["host_syncs"], counts["allocations"]), (0, 0))
 
     def test_a_tall_step_takes_one_pass(self):
@@ -51,7 +51,7 @@ class Passes(unittest.TestCase):
 
     def test_a_million_rows(self):
         counts = cost(WORKLOADS["closure"], "predict", 2**20)
-        self.assertTrue(0 < counts["kernel_launches"] <= 80, counts)
+        self.assertEqual(counts["kernel_launches"], 1)
 
     def test_a_million_rows_from_host_arrays(self):
         counts = cost(WORKLOADS["closure"], "predict", 2**20, memory="host")
@@ -65,7 +65,7 @@ class Passes(unittest.TestCase):
 
 class Tiles(unittest.TestCase):
     def kernels(self, rows, inputs, outputs):
-        return " ".join(cost((inputs, "none", outputs, "relu"), "predict", rows, "floats"))
+        return " ".join(cost((inputs, "none", outputs, "relu"), "layered", rows, "floats"))
 
     def test_128_blocks_fill_132_multiprocessors(self):
         self.assertIn("Tile<128, 128,", self.kernels(2048, 40, 1024))

@@ -35,7 +35,9 @@ class Activations : public BackendTest {
 protected:
     void on_each(const std::function<void()> &check) {
         options.leaky_slope = 0.3f;
-        for (mgpu_activation activation : float64::activations) {
+        options.alpha = 0.5f;
+        for (int number = 0; number <= MGPU_ACTIVATION_MISH; number++) {
+            const auto activation = static_cast<mgpu_activation>(number);
             SCOPED_TRACE(testing::Message() << "activation " << activation);
             options.activation = activation;
             check();

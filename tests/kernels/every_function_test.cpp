@@ -5,6 +5,7 @@
 
 #include "tests/kernels/cases.h"
 #include "tests/kernels/spoil.h"
+#include "tests/network/any_network.h"
 #include "tests/support/files.h"
 #include "tests/support/training.h"
 
@@ -344,6 +345,16 @@ TEST_P(EveryFunction, ThatMakeModels) {
     mgpu_model_destroy(out.model);
     auto warm = defaults(mgpu_warm_start_options_init);
     SPOIL(mgpu_model_warm_start, model, path, &warm);
+}
+
+TEST_P(EveryFunction, OfEnsembles) {
+    Builder builder(4);
+    builder.dense(0, 3);
+    const Model ensemble = builder.make(device, model_options(""), 2);
+    mgpu_model *model = ensemble;
+    const mgpu_matrix inputs = input(2, 4), mean = output(2, 3), spread = output(2, 3),
+                      members = output(2, 6);
+    SPOIL(mgpu_model_predict_ensemble, model, inputs, mean, spread, members);
 }
 
 TEST_P(EveryFunction, OfModelsAndDataSets) {

@@ -10,14 +10,10 @@
 
 namespace mgpu_test::float64 {
 
+// Those that every executor has.
 inline constexpr mgpu_activation activations[] = {
     MGPU_ACTIVATION_NONE, MGPU_ACTIVATION_RELU, MGPU_ACTIVATION_TANH,      MGPU_ACTIVATION_SIGMOID,
     MGPU_ACTIVATION_GELU, MGPU_ACTIVATION_SILU, MGPU_ACTIVATION_LEAKY_RELU};
-// Those that the GPU's resident and bf16 training kernels lack.
-inline constexpr mgpu_activation extended_activations[] = {
-    MGPU_ACTIVATION_ELU,      MGPU_ACTIVATION_CELU,     MGPU_ACTIVATION_SELU,
-    MGPU_ACTIVATION_SOFTPLUS, MGPU_ACTIVATION_SOFTSIGN, MGPU_ACTIVATION_GELU_TANH,
-    MGPU_ACTIVATION_SIN,      MGPU_ACTIVATION_MISH};
 inline constexpr mgpu_loss_kind losses[] = {
     MGPU_LOSS_CROSS_ENTROPY, MGPU_LOSS_SOFTMAX_MSE,          MGPU_LOSS_MSE, MGPU_LOSS_L1,
     MGPU_LOSS_HUBER,         MGPU_LOSS_SIGMOID_CROSS_ENTROPY};

@@ -18,6 +18,9 @@ if(MGPU_HAVE_CUDNN)
     set_tests_properties(cudnn.descriptors PROPERTIES SKIP_REGULAR_EXPRESSION "NOT checked")
 endif()
 
+mgpu_add_test(network_tests UNITY GPU GPUSIM --sms 2
+    SOURCES ../network/operations_test.cpp ../executor/tiled_test.cpp)
+
 # Small models go to the other executors by default, so the layered one takes a turn of its own.
 set(again $<TARGET_FILE:train_tests> --gtest_brief=1 --gtest_filter=-Spatial*:Cudnn*)
 add_test(NAME train_tests.layered COMMAND ${again})

@@ -85,6 +85,10 @@ static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mg
                                    : mgpu_cuda_fit_fused(gpu, chain, use, max_rows);
 }
 
+static mgpu_chain_fit fit_tiles(mgpu_device *device, const mgpu_tile_program *program) {
+    return mgpu_cuda_fit_tiles(&mgpu_cuda_state_of(device)->launch, program);
+}
+
 static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                   int64_t out) {
     return mgpu_cuda_dense_scratch_size(&mgpu_cuda_state_of(device)->launch, rows, in, out);
@@ -121,6 +125,7 @@ DEFINE(montage)
 DEFINE(image_pixels)
 MGPU_COLUMN_OPERATIONS(DEFINE)
 MGPU_CHAIN_OPERATIONS(DEFINE)
+DEFINE(tile_forward)
 
 #define DEFINE_DISPATCHED(name)                                                                    \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
@@ -154,6 +159,8 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .time_between = mgpu_cuda_time_between,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,
+                                     .fit_tiles = fit_tiles,
+                                     .tile_forward = run_tile_forward,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = mgpu_cuda_dense_needs,
                                      .loss_scratch_size = loss_scratch_size,

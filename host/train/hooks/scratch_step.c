@@ -45,7 +45,7 @@ void mgpu_scratch_step_release(mgpu_scratch_step *s) {
 
 mgpu_status mgpu_scratch_step_outputs(const mgpu_scratch_step *s, mgpu_batch batch) {
     const int64_t cols = s->plan.network->outputs;
-    return s->plan.executor->predict(
+    return mgpu_plan_outputs(
         &s->plan, batch.inputs,
         mgpu_matrix_strided(s->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols)));
 }

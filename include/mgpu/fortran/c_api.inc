@@ -107,6 +107,7 @@ module mgpu_c
         real(c_float) :: huber_delta, input_scale
         integer(c_int) :: loss
         type(mgpu_image_shape) :: image
+        integer(c_int) :: members
     end type
 
     type, bind(c) :: mgpu_parameter_info
@@ -379,6 +380,13 @@ module mgpu_c
             import
             type(c_ptr), value :: model
             type(mgpu_matrix), value :: inputs, outputs
+        end function
+
+        integer(c_int) function c_model_predict_ensemble(model, inputs, mean, spread, members) &
+                bind(c, name='mgpu_model_predict_ensemble')
+            import
+            type(c_ptr), value :: model
+            type(mgpu_matrix), value :: inputs, mean, spread, members
         end function
 
         integer(c_int) function c_section_acquire(model, section, read, packed) &

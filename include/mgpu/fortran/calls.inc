@@ -115,14 +115,18 @@ contains
     end function
 
 #ifndef LABELS
-    integer function predict(model, inputs, outputs, samples_first) result(status)
+    integer function predict(model, inputs, outputs, samples_first, spread, members) result(status)
         type(mgpu_model), intent(in) :: model
         real(WP), intent(in), target :: inputs(X_SHAPE)
         real(WP), intent(inout), target :: outputs(Y_SHAPE)
         logical, intent(in), optional :: samples_first
+        real(WP), intent(inout), target, optional :: spread(Y_SHAPE), members(Y_SHAPE)
+        type(mgpu_view) :: deviations, each
 
+        if (present(spread)) deviations = mgpu_array(spread, samples_first)
+        if (present(members)) each = mgpu_array(members, samples_first)
         status = mgpu_model_predict(model, mgpu_array(inputs, samples_first), &
-            mgpu_array(outputs, samples_first))
+            mgpu_array(outputs, samples_first), deviations, each)
     end function
 
     integer function observe(model, inputs, targets, row_weights, samples_first) result(status)

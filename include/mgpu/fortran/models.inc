@@ -166,18 +166,26 @@ contains
         end if
     end function
 
-    integer function predict_views(model, inputs, outputs) result(status)
+    ! The last two are for an ensemble, whose outputs are its mean.
+    integer function predict_views(model, inputs, outputs, spread, members) result(status)
         type(mgpu_model), intent(in) :: model
         type(mgpu_view), intent(in) :: inputs, outputs
+        type(mgpu_view), intent(in), optional :: spread, members
         type(mgpu_model_info) :: info
         type(section_copies) :: copies
-        type(mgpu_matrix) :: x, y
+        type(mgpu_matrix) :: x, y, deviations, each
 
         copies%model = model%handle
         status = mgpu_model_describe(model, info)
         call to_input(inputs, info%inputs, 'inputs', copies, x, status)
         call to_output(outputs, info%outputs, 'outputs', copies, y, status)
-        if (status == MGPU_OK) status = c_model_predict(model%handle, x, y)
+        call to_output(spread, info%outputs, 'spread', copies, deviations, status)
+        call to_output(members, info%members*info%outputs, 'members', copies, each, status)
+        if (status == MGPU_OK .and. deviations%cols + each%cols > 0) then
+            status = c_model_predict_ensemble(model%handle, x, y, deviations, each)
+        else if (status == MGPU_OK) then
+            status = c_model_predict(model%handle, x, y)
+        end if
         call release_copies(copies, status)
     end function
 

@@ -63,7 +63,7 @@ static void forward_group(const forward_args *f, const float *x, float *y) {
     for (int64_t c = 0, n = f->width; n > 0; c += LANES, n -= LANES) {
         const vec v = load_first(x + c, n);
         const vec result =
-            is_log ? v - s.shift + log_scale : times_gamma(f, normalized(f, s, v), c);
+            is_log ? v - s.shift + log_scale : times_gamma(f, normalized(f->function, s, v), c);
         store_first(y + c, f->beta ? result + load_first(f->beta + c, n) : result, n);
     }
 }
@@ -94,10 +94,11 @@ static void backward_group(const mgpu_row_backward_args *b, const float *x, cons
     if (!b->by_gamma) {
         SUM_OVER(f, sums.plain, times_gamma(f, load_first(dy + c, n), c));
         SUM_OVER(f, sums.weighted,
-                 times_gamma(f, load_first(dy + c, n), c) * normalized(f, s, load_first(x + c, n)));
+                 times_gamma(f, load_first(dy + c, n), c) *
+                     normalized(f->function, s, load_first(x + c, n)));
     }
     for (int64_t c = 0, n = f->width; n > 0; c += LANES, n -= LANES) {
-        const vec g = load_first(dy + c, n), h = normalized(f, s, load_first(x + c, n));
+        const vec g = load_first(dy + c, n), h = normalized(f->function, s, load_first(x + c, n));
         put(b, dx + c, b->by_gamma ? g * h : row_gradient(f, s, sums, times_gamma(f, g, c), h), n);
     }
 }

@@ -1,11 +1,9 @@
 // Expressions. Registers cannot be indexed by a variable, so a thread's slots are in shared memory,
 // where no other thread touches them. An instruction is decoded once for four elements.
-#include "kernels/cuda/common/activations.cuh"
+#include "kernels/cuda/common/with_function.cuh"
 #include "kernels/cuda/elementwise/elementwise.cuh"
 
 namespace mgpu {
-
-#include "kernels/function_values.h"
 
 // Slot i of neighbouring threads lies side by side, so there are no bank conflicts.
 struct Slots {
@@ -20,17 +18,12 @@ struct Slots {
     __device__ void set(int slot, const Vec4 &q) const { store_shared(own + slot * stride, q); }
 };
 
-// Calls run(function) with the function as a constant.
 template <class Run>
-__device__ void with_function(int function, Run run) {
-    switch (function) {
-#define CASE(word, onnx, operands)                                                                 \
-    case MGPU_FUNCTION_##word:                                                                     \
-        return run(std::integral_constant<mgpu_function, MGPU_FUNCTION_##word>{});
-        MGPU_FUNCTIONS(CASE)
-        CASE(ACTIVATION, , )
-#undef CASE
-    }
+__device__ void with_instruction(const mgpu_instruction &now, Run run) {
+    if (now.function == MGPU_FUNCTION_ACTIVATION)
+        run(std::integral_constant<mgpu_function, MGPU_FUNCTION_ACTIVATION>{});
+    else
+        with_function(now.function, run);
 }
 
 __device__ inline Vec4 load_operand(const mgpu_matrix &x, int64_t row, int64_t col) {
@@ -50,7 +43,7 @@ __device__ inline Vec4 evaluate(const mgpu_expression &e, const mgpu_matrix *x, 
     for (int i = 0; i < e.length; i++) {
         const mgpu_instruction &now = e.code[i];
         const Vec4 a = slots[now.arguments[0]];
-        with_function(now.function, [&](auto function) {
+        with_instruction(now, [&](auto function) {
             const Vec4 b = slots[now.arguments[1]], c = slots[now.arguments[2]];
 #pragma unroll
             for (int k = 0; k < 4; k++)
@@ -75,7 +68,7 @@ __global__ void __launch_bounds__(ELEMENTWISE_THREADS)
 __device__ inline void pass_gradient(const mgpu_instruction &now, int by, int result,
                                      const Slots &slots, const Slots &gradients) {
     Vec4 slope = {};
-    with_function(now.function, [&](auto function) {
+    with_instruction(now, [&](auto function) {
         const Vec4 a = slots[now.arguments[0]], b = slots[now.arguments[1]], y = slots[result];
 #pragma unroll
         for (int k = 0; k < 4; k++)

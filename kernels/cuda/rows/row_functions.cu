@@ -116,7 +116,8 @@ __global__ void __launch_bounds__(GROUP_THREADS)
     group.for_each([&](int64_t col) {
         const Vec4 gamma = group.vector(f.gamma, col, 1), beta = group.vector(f.beta, col, 0);
         store_vec4(group.in(f.y, group.width), 0, col, group.of_x(col, [&](float x, int i) {
-            return is_log ? x - s.shift + log_scale : fmaf(normalized(&f, s, x), gamma[i], beta[i]);
+            return is_log ? x - s.shift + log_scale
+                          : fmaf(normalized(f.function, s, x), gamma[i], beta[i]);
         }));
     });
 }
@@ -152,7 +153,7 @@ __global__ void __launch_bounds__(GROUP_THREADS)
     };
     const auto weighted = [&](int64_t col) {
         const Vec4 g = gradient(col);
-        return group.of_x(col, [&](float x, int i) { return g[i] * normalized(&f, s, x); });
+        return group.of_x(col, [&](float x, int i) { return g[i] * normalized(f.function, s, x); });
     };
     mgpu_row_gradient_sums sums = {0, 0};
     if (!b.by_gamma)
@@ -160,7 +161,7 @@ __global__ void __launch_bounds__(GROUP_THREADS)
     group.for_each([&](int64_t col) {
         const Vec4 g = gradient(col);
         const Vec4 q = group.of_x(col, [&](float x, int i) {
-            const float h = normalized(&f, s, x);
+            const float h = normalized(f.function, s, x);
             return b.by_gamma ? g[i] * h : row_gradient(&f, s, sums, g[i], h);
         });
         store_or_add(group.in(b.dx, group.width), 0, col, q, b.accumulate);

@@ -1,0 +1,70 @@
+"""What the kernel for whole networks costs, on a simulated H100. These are not timings."""
+
+import json
+import re
+import subprocess
+import tempfile
+import unittest
+from itertools import pairwise
+from pathlib import Path
+
+from test_defaults import BIN, WORKLOADS
+
+COMMITTEE = (31, "32" + ",res(32,32,32,32)" * 5, 4, "elu")
+
+
+def kernels(network, rows, sms, arrays="doubles", precision="fp32", members=1):
+    """Those of one call. With few multiprocessors, few rows get the tiles of a large call."""
+    job = [*network, "predict", arrays, "device", rows, 1, precision, members]
+    with tempfile.NamedTemporaryFile() as file:
+        command = [BIN / "gpusim", "--sms", sms, "--stats", file.name, "--", BIN / "default_job"]
+        subprocess.run(list(map(str, command + job)), check=True)
+        listed = json.loads(Path(file.name).read_text())["kernels"]
+    return [kernel for kernel in listed if "glorot" not in kernel["name"]]
+
+
+def multiply_adds(network):
+    inputs, layers, outputs, _ = network
+    return sum(a * b for a, b in pairwise([inputs, *map(int, re.findall(r"\d+", layers)), outputs]))
+
+
+class OneLaunch(unittest.TestCase):
+    def each(self):
+        for name in ("closure", "optics", "transport", "field"):
+            yield name, WORKLOADS[name], 1
+        yield "committee", COMMITTEE, 20
+
+    def test_any_number_of_rows_take_one_launch_that_writes_only_the_outputs(self):
+        for name, network, members in self.each():
+            for rows, sms in [(1, 132), (77, 132), (1030 // members, 1)]:
+                with self.subTest(name, rows=rows):
+                    [kernel] = kernels(network, rows, sms, members=members)
+                    self.assertEqual(kernel["launches"], 1)
+                    self.assertEqual(kernel["global_bytes_written"], 8 * rows * network[2])
+
+    def test_a_large_call_has_no_bank_conflicts(self):
+        for name, network, members in self.each():
+            with self.subTest(name):
+                [kernel] = kernels(network, 1024 if members == 1 else 384, 1, members=members)
+                self.assertEqual(kernel["bank_conflicts"], 0)
+
+    def test_wider_networks_issue_little_besides_their_multiply_adds(self):
+        for name in ("transport", "field"):
+            network = (*WORKLOADS[name][:3], "none")
+            [kernel] = kernels(network, 1024, 1)
+            ideal = 1024 * multiply_adds(network) / 32
+            self.assertTrue(1 < kernel["warp_instructions"] / ideal <= 1.7, (name, kernel))
+
+    def test_both_layouts_move_in_whole_sectors(self):
+        """With one weight a column, the arrays are most of what moves."""
+        for arrays, size in [("doubles", 8), ("floats", 4)]:
+            for network in [(64, "none", 1, "none"), (1, "none", 64, "none")]:
+                [kernel] = kernels(network, 4096, 1, arrays)
+                # A warp's load of a mean or a deviation is one more sector.
+                statistics = 2 * 4096 * 65 / 32 if arrays == "doubles" else 0
+                least = 4096 * 65 * size / 32 + statistics
+                self.assertLess(kernel["global_sectors"], 1.2 * least, (arrays, network))
+
+
+if __name__ == "__main__":
+    unittest.main()
