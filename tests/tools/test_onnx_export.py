@@ -42,6 +42,22 @@ class ExportCase(Case):
         self.tool("predict", "--model", model, "--input=x.npy", "--output=y.npy", *arguments)
         return np.load(self.root / "y.npy")
 
+    def rewrite(self, run, tensors, **description):
+        """The run's checkpoint, with these tensors and these changes to its description."""
+        with safe_open(run.checkpoint, "np") as file:
+            metadata = file.metadata()
+        del metadata["mgpu_metadata_checksum"]
+        metadata["model"] = json.dumps(json.loads(metadata["model"]) | description)
+        sums = {}
+        for name, array in tensors.items():
+            heading = f"{array.dtype.kind.upper()}{8 * array.itemsize}\0{list(array.shape)}\0"
+            sums[name] = f"{crc32c(heading.encode() + array.tobytes()):08x}"
+        metadata["mgpu_tensor_checksums"] = json.dumps(sums)
+        total = sum(crc32c(f"{key}\0{value}\0".encode()) for key, value in metadata.items())
+        metadata["mgpu_metadata_checksum"] = f"{total % 2**32:08x}"
+        save_file(tensors, self.root / "edited", metadata)
+        return "edited"
+
     def export(self, source, *arguments):
         self.tool("ckpt", "export", "--format=onnx", source, "out.onnx", *arguments)
         onnx.checker.check_model(self.root / "out.onnx", full_check=True)
@@ -100,6 +116,17 @@ class Networks(ExportCase):
         assert_allclose(found, self.predict("out.onnx"), rtol=0, atol=1e-5)
         [rounded] = self.export(run.folder, "--allow-rounding").get_inputs()
         self.assertEqual(rounded.type, "tensor(float)")
+
+    def test_an_ensemble_gives_its_mean(self):
+        options = ("--layers=6,res(6),norm", "--steps=3", "--standardize")
+        runs = [self.train(*options, "--seed", seed) for seed in range(3)]
+        tensors = {}
+        for member, run in enumerate(runs):
+            for name, array in load_file(run.checkpoint).items():
+                tensors[f"member{member}/{name}" if "mlp_l" in name else name] = array
+        session = self.assert_exports(self.rewrite(runs[0], tensors, members=3))
+        mean = np.mean([self.predict(run.folder) for run in runs], 0)
+        assert_allclose(self.run_session(session, self.x), mean, atol=1e-4)
 
     def test_bare_weights(self):
         weights = self.train("--steps=3").weights
@@ -181,14 +208,8 @@ class Refusals(ExportCase):
 
     def test_a_users_layer(self):
         run = self.train("--layers=6", "--steps=0")
-        with safe_open(run.checkpoint, "np") as file:
-            metadata = file.metadata()
-        del metadata["mgpu_metadata_checksum"]
-        metadata["model"] = json.dumps(json.loads(metadata["model"]) | {"layers": "6,limiter"})
-        total = sum(crc32c(f"{key}\0{value}\0".encode()) for key, value in metadata.items())
-        metadata["mgpu_metadata_checksum"] = f"{total % 2**32:08x}"
-        save_file(load_file(run.checkpoint), self.root / "own", metadata)
-        self.refused("cannot export own.*'limiter'", "--format=onnx", "own", "out")
+        own = self.rewrite(run, load_file(run.checkpoint), layers="6,limiter")
+        self.refused("cannot export edited.*'limiter'", "--format=onnx", own, "out")
 
     def test_no_input_is_replaced(self):
         run = self.train("--steps=0")

@@ -22,6 +22,7 @@ typedef struct translation {
     mgpu_model *model;
     written *values;           /* by their numbers */
     const char *kernel, *bias; /* of the node in hand */
+    int member;                /* of an ensemble */
     int parameters;            /* written so far */
 } translation;
 
@@ -48,7 +49,8 @@ static mgpu_status write_parameter(translation *t, const mgpu_node *node, int in
                                    const char **name) {
     if (index == MGPU_NO_PARAMETER)
         return MGPU_OK;
-    const mgpu_parameter *p = &t->model->network.parameters.list[index];
+    const mgpu_network *n = &t->model->network;
+    const mgpu_parameter *p = &n->parameters.list[mgpu_member_parameter(n, t->member, index)];
     t->parameters++;
     mgpu_array array = mgpu_parameter_shape(&p->info);
     MGPU_TRY(mgpu_array_allocate(&array, p->name));
@@ -291,6 +293,19 @@ static mgpu_status write_nodes(translation *t, const char **outputs) {
     return MGPU_OK;
 }
 
+/* An ensemble gives its members' mean. */
+static mgpu_status write_members(translation *t, const char **outputs) {
+    const int members = t->model->network.members;
+    for (; t->member < members; t->member++) {
+        const char *y;
+        MGPU_TRY(write_nodes(t, &y));
+        *outputs = t->member == 0 ? y : MGPU_ONNX_NODE(t->w, "Add", *outputs, y);
+    }
+    if (members > 1)
+        *outputs = with_number(t->w, "Div", *outputs, members);
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_onnx_write_network(mgpu_onnx_writer *w, mgpu_model *model, const char *inputs,
                                     const char **outputs) {
     translation t = {.w = w,
@@ -299,7 +314,7 @@ mgpu_status mgpu_onnx_write_network(mgpu_onnx_writer *w, mgpu_model *model, cons
     if (!t.values)
         return MGPU_OUT_OF_MEMORY("the export");
     t.values[0] = (written){inputs, ROWS};
-    const mgpu_status status = write_nodes(&t, outputs);
+    const mgpu_status status = write_members(&t, outputs);
     w->scope = NULL;
     free(t.values);
     if (status == MGPU_OK && t.parameters != model->network.parameters.count)
