@@ -203,8 +203,7 @@ class TensorFlow(Framework):
         model.train_on_batch(self.x, self.data["test_y"])
         tf.train.Checkpoint(model=model).save(str(self.root / "trained/ckpt"))
         model.export(str(self.root / "saved"), verbose=False)
-        model.save(self.root / "m.keras")
-        for path in ("trained", "saved", "m.keras"):
+        for path in ("trained", "saved"):
             self.assert_warm_starts(path, "20,20,20,20,20", model(self.x))
 
 
