@@ -11,7 +11,7 @@ function(mgpu_add_onnx_test name topic)
         ENVIRONMENT MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} LABELS "${arg_LABELS}" TIMEOUT 900)
 endfunction()
 
-foreach(topic files import node_cases)
+foreach(topic files import node_cases random_graphs)
     mgpu_add_onnx_test(${topic} ${topic})
 endforeach()
 mgpu_add_onnx_test(pytorch exporters CASES PyTorch LABELS full)

@@ -44,8 +44,10 @@ def torch_blocks(width):
     def image(x, *layers):
         return nn.Sequential(*layers)(x.view(x.size(0), 2, 2, width // 4))
 
-    def swapped(x):
+    def assigned(x):
         y = x.clone()
+        y[:, 0] = x[:, 1].cos()
+        y[:, 2:4] *= x[:, 4:6].tanh()
         return torch.stack([y[:, i] for i in reversed(range(width))], 1)
 
     names = "ReLU Tanh Sigmoid GELU SiLU Mish ELU CELU SELU Softplus Softsign LeakyReLU PReLU "
@@ -67,7 +69,9 @@ def torch_blocks(width):
         Lambda(lambda x: torch.where(x > 0.1, x.abs().log1p(), torch.zeros_like(x))),
         Lambda(lambda x: functional.normalize(x) * x[:, 1:2].clamp(min=0.5)),
         Lambda(lambda x: x - x.logsumexp(1).unsqueeze(-1).expand_as(x)),
-        Lambda(swapped),
+        Lambda(assigned),
+        Lambda(lambda x: x.cumsum(1)[:, [1, 0, *range(2, width)]]),
+        nn.GroupNorm(2, width),
         Lambda(
             lambda x, f, n: n(f(x.reshape(-1, 2, width // 2))).flatten(1),
             nn.Linear(width // 2, width // 2),
@@ -116,6 +120,9 @@ class PyTorch(Case):
             options |= (
                 {"dynamic_shapes": ({0: "N"},)} if dynamo else {"dynamic_axes": {"x": {0: "N"}}}
             )
+        # The newer exporter's optimizer would merge a BatchNorm into the layer before it.
+        if dynamo and any(isinstance(layer, torch.nn.BatchNorm1d) for layer in net):
+            options["optimize"] = False
         logging.disable(logging.WARNING)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

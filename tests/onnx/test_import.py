@@ -47,9 +47,12 @@ class Chains(Case):
             "a = Relu(x) y = Min(a, far)",
             "a = Mul(x, far) r = Relu(x) s = Mul(a, a) n = Neg(s) e = Exp(n) y = Add(r, e)",
             "s = Sigmoid(x) a = Add(x, near) y = Mul(a, s)",
+            "e = Exp(x) a = Add(e, one) s = Log(a) t = Add(s, tiny) y = Sqrt(t)",
+            "p = Greater(x, zero) y = Where(p, x, zero)",  # which turns NaN into 0
         ):
             with self.subTest(body):
-                self.assertIn(" ", self.check(graph(body, near=1.0001, far=1e4)).words)
+                model = graph(body, near=1.0001, far=1e4, one=1.0, zero=0.0, tiny=1e-12)
+                self.assertNotRegex(self.check(model).words, r"^identity:\w+( sqrt)?$")
 
     def test_spelled_out_norms_and_softmax_are_one_node(self):
         numbers = {"axes": [-1], "two": 2.0, "tiny": 1e-5, "g": (4,), "b": (4,)}
@@ -150,6 +153,33 @@ class Shapes(Case):
         self.check(
             graph("y = Mul(x, same)", fixed, same=np.tile(np.float32([1, -2, 3, 4]), (4, 1)))
         )
+
+    def test_a_row_may_assign_only_to_itself(self):
+        body = """
+            s = Shape(x) n = Gather(s, i) r = Range(i, n, step) {} u = Unsqueeze(rows, one)
+            e = Shape(u) k = Expand(one, e) at = Concat<axis=1>(u, k)
+            c = Gather<axis=1>(x, i) v = Cos(c) y = ScatterND(x, at, v)"""
+        for rows in "N", 1, 3:
+            with self.subTest(rows):
+                given = {"head": f"(float[{rows}, 4] x) => (y)", "i": 0, "step": 1, "one": [1]}
+                self.check(graph(body.format("rows = Identity(r)"), **given), "gather cos gather")
+                other = graph(body.format("rows = Sub(r, step)"), **given)
+                self.assert_refused("ScatterND node", other)
+        numbered = "s = Shape(x) n = Gather(s, i) r = Range(i, n, step) f = Cast<to=1>(r)"
+        numbered += " u = Unsqueeze(f, one) y = Add(x, u)"
+        self.assert_refused("Range node.*rows", graph(numbered, i=0, step=1, one=[1]))
+
+    def test_a_reshape_may_be_the_transpose_of_one_row(self):
+        body = "t = Reshape(x, column) m = MatMul(w, t) y = Reshape(m, row)"
+        self.check(graph(body, "(float[1, 4] x) => (y)", column=[4, 1], row=[1, 4], **LAYER), "4")
+
+    def test_constants_that_are_not_finite_train_and_save(self):
+        body = "m = Gemm(x, w, b) p = Less(x, big) h = Where(p, m, never) y = Softmax(h)"
+        model = graph(body, big=[9e9, 9e9, 0, 0], never=-np.inf, **LAYER)
+        before, x = self.check(model).y, random_inputs(model)[0]["x"]
+        after = self.run_model(model, x, before + x).y
+        np.testing.assert_array_equal(after == 0, before == 0)
+        self.assertTrue(np.isfinite(after).all() and (after != before).any())
 
     def test_a_vector_without_a_batch_is_one_row(self):
         model = graph("m = MatMul(x, w) y = Add(m, b)", "(float[4] x) => (y)", **LAYER)
@@ -255,10 +285,22 @@ class Training(Case):
 
     def test_what_is_trained(self):
         constants = LAYER | {"v": (4, 4), "c": (4,), "gamma": (4,), "ones": [1.0] * 4}
-        constants |= {"variance": [1.0, 2.0, 3.0, 4.0], "mean": (4,), "zeros": [0.0] * 4}
+        constants |= {
+            "variance": [1.0, 2.0, 3.0, 4.0],
+            "mean": (4,),
+            "alpha": [1.0] * 4,
+            "zeros": [0.0] * 4,
+        }
         for body, expected in {
             "y = Gemm(x, w, b)": [True, True],
             "y = MatMul(x, w)": [True, False],
+            "s = Mul(c, w) y = MatMul(x, s)": [True, False],
+            "a = Mul(x, alpha) s = Sin(a) d = Div(s, alpha) y = Gemm(d, w, b)": [
+                False,
+                False,
+                True,
+                True,
+            ],
             "m = MatMul(x, w) a = Mul(m, c) g = Mul(a, gamma) y = PRelu(g, b)": [
                 True,
                 False,

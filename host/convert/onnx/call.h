@@ -29,7 +29,7 @@ typedef struct mgpu_operator {
 
 extern const mgpu_operator mgpu_elementwise_operators[], mgpu_shape_operators[],
     mgpu_index_operators[], mgpu_reduce_operators[], mgpu_layer_operators[],
-    mgpu_window_operators[];
+    mgpu_window_operators[], mgpu_scatter_operators[];
 extern const mgpu_operator mgpu_ml_operators[]; /* of the domain ai.onnx.ml */
 
 static inline bool mgpu_call_has(const mgpu_call *call, int input) {

@@ -24,8 +24,8 @@ static bool is_open(const Mgpu__Onnx__Dimension *d) {
     return d->dim_value < 1;
 }
 
-bool mgpu_columns_may_be_one_row(mgpu_importer *im) {
-    const value_info **inputs = true_inputs(im);
+/* Inputs such as [10] are ten rows, or else one sample with no batch axis. */
+static bool may_be_one_row(const mgpu_importer *im, const value_info **inputs) {
     for (size_t i = 0; i < im->model->graph->n_input; i++) {
         const Mgpu__Onnx__Shape *s = inputs[i] ? shape_of(inputs[i]) : NULL;
         if (s && (s->n_dim > 1 || (s->n_dim == 1 && is_open(s->dim[0]))))
@@ -43,8 +43,7 @@ static mgpu_nd declared(mgpu_importer *im, const value_info *v, bool is_one_row,
                  .row_axis = MGPU_NO_AXIS};
     MGPU_SUPPORTED(im, x.type != MGPU_ND_STRING, "the input '%.200s' is text, and not numbers",
                    name);
-    if (s->n_dim > MGPU_MAX_ONNX_RANK)
-        mgpu_nd_check_shape(im, x.dims, (int64_t)s->n_dim);
+    mgpu_nd_check_rank(im, (int64_t)s->n_dim);
     for (; x.rank < (int)s->n_dim; x.rank++) {
         const bool open = is_open(s->dim[x.rank]);
         MGPU_SUPPORTED(im, !open || x.row_axis == MGPU_NO_AXIS,
@@ -84,10 +83,12 @@ static void begin_network(mgpu_importer *im, int64_t columns) {
     mgpu_importer_try(im, mgpu_network_begin(&im->network, columns, MGPU_MAX_NODES, &options));
 }
 
-const mgpu_nd **mgpu_columns_of_inputs(mgpu_importer *im, bool is_one_row) {
+const mgpu_nd **mgpu_columns_of_inputs(mgpu_importer *im) {
     const int64_t count = (int64_t)im->model->graph->n_input;
     const value_info **infos = true_inputs(im);
     mgpu_nd *tensors = MGPU_NEW(im, mgpu_nd, count);
+    im->has_other_reading = may_be_one_row(im, infos);
+    const bool is_one_row = im->has_other_reading && im->is_other_reading;
     int64_t columns = 0;
     for (int64_t i = 0, rows; i < count; i++) {
         if (!infos[i])

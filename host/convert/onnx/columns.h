@@ -5,12 +5,8 @@
 
 #include "host/convert/onnx/nd.h"
 
-/* Whether every input is a vector or scalar of fixed size, as in a network exported on one sample
- * with no batch axis. */
-bool mgpu_columns_may_be_one_row(mgpu_importer *im);
-
 /* Makes the inputs' term, begins im->network, and gives the inputs for mgpu_graph_run. */
-const mgpu_nd **mgpu_columns_of_inputs(mgpu_importer *im, bool is_one_row);
+const mgpu_nd **mgpu_columns_of_inputs(mgpu_importer *im);
 
 /* Names them in im->network too. */
 mgpu_view mgpu_columns_of_outputs(mgpu_importer *im, const mgpu_nd **inputs,

@@ -130,7 +130,7 @@ static int image_operand(emitter *e, mgpu_view view, mgpu_image_shape image) {
 
 static bool is_fixed(const emitter *e, mgpu_view constant) {
     return constant.count == 0 || !e->term->is_trained ||
-           mgpu_sharing_ties(e->im, e->sharing, constant);
+           mgpu_sharing_ties(e->im, e->sharing, e->term, constant);
 }
 
 static int by_term_and_column(const void *left, const void *right) {
@@ -223,6 +223,7 @@ static int add_layer(emitter *e, const mgpu_term *t) {
 static void add_term(emitter *e, int32_t number) {
     const mgpu_term *t = e->term = e->im->terms[number];
     e->im->node = t->node;
+    MGPU_ROWS_APART(e->im, t->kind != MGPU_TERM_ROW_NUMBER);
     e->values[number] = t->kind == MGPU_TERM_MAP ? add_map(e, t) : add_layer(e, t);
     if (t->activation)
         mgpu_importer_try(e->im,

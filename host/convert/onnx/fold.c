@@ -1,5 +1,4 @@
 /* Constant folding. */
-#include <float.h>
 #include <math.h>
 
 #include "host/convert/onnx/terms.h"
@@ -97,17 +96,20 @@ static double fold_size(mgpu_importer *im, int function, const double *x, const 
     return factor;
 }
 
-/* A weight that is scaled or cast is still that weight, for whatever else reads it. */
+/* A weight that is scaled or cast is still that weight, for whatever else reads it. Of the operands
+ * that are not broadcast, it is the first that has a parameter's name, or else the first. */
 static void set_origin(mgpu_importer *im, mgpu_view folded, const mgpu_view *operands, int count) {
-    for (const mgpu_view *x = operands; x < operands + count && x->count > 0; x++) {
-        if (x->count > 1 && mgpu_cells_equal(mgpu_view_at(*x, 0), mgpu_view_at(*x, x->count - 1)))
-            continue;
-        mgpu_cell *cells = MGPU_NEW(im, mgpu_cell, x->count);
-        for (int64_t i = 0; i < x->count; i++)
-            cells[i] = mgpu_cell_origin(im, mgpu_view_at(*x, i));
-        im->terms[folded.term]->origin = mgpu_view_of(im, cells, x->count);
+    const mgpu_view *x = NULL;
+    for (const mgpu_view *each = operands; each < operands + count && each->count > 0; each++)
+        if (im->terms[mgpu_cell_origin(im, mgpu_view_at(*each, 0)).term]->cols >= each->count &&
+            (!x || (mgpu_view_is_parameter(im, *each) && !mgpu_view_is_parameter(im, *x))))
+            x = each;
+    if (!x)
         return;
-    }
+    mgpu_cell *cells = MGPU_NEW(im, mgpu_cell, x->count);
+    for (int64_t i = 0; i < x->count; i++)
+        cells[i] = mgpu_cell_origin(im, mgpu_view_at(*x, i));
+    im->terms[folded.term]->origin = mgpu_view_of(im, cells, x->count);
 }
 
 mgpu_view mgpu_fold_map(mgpu_importer *im, const mgpu_term *map) {
@@ -132,18 +134,27 @@ mgpu_view mgpu_fold_map(mgpu_importer *im, const mgpu_term *map) {
     return folded;
 }
 
-mgpu_view mgpu_fold_to_float(mgpu_importer *im, mgpu_view x) {
+static mgpu_view fold_rounding(mgpu_importer *im, mgpu_view x, bool to_integer) {
     double *numbers = MGPU_NEW(im, double, x.count);
     bool *by_rows = MGPU_NEW(im, bool, x.count);
     bool any = false;
     for (int64_t i = 0; i < x.count; i++) {
-        numbers[i] = (float)mgpu_cell_factor(im, mgpu_view_at(x, i), &by_rows[i]);
+        const double number = mgpu_cell_factor(im, mgpu_view_at(x, i), &by_rows[i]);
+        numbers[i] = to_integer ? trunc(number) : (float)number;
         any |= by_rows[i];
     }
     const mgpu_view folded = mgpu_term_constant(im, numbers, x.count);
     im->terms[folded.term]->by_rows = any ? by_rows : NULL;
     set_origin(im, folded, &x, 1);
     return folded;
+}
+
+mgpu_view mgpu_fold_to_float(mgpu_importer *im, mgpu_view x) {
+    return fold_rounding(im, x, false);
+}
+
+mgpu_view mgpu_fold_to_integer(mgpu_importer *im, mgpu_view x) {
+    return fold_rounding(im, x, true);
 }
 
 mgpu_view mgpu_fold_reduction(mgpu_importer *im, mgpu_row_function function, mgpu_view x,

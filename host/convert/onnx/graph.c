@@ -183,13 +183,11 @@ static mgpu_call call_of(const scope *s, const node *n) {
 }
 
 static const mgpu_operator *find_operator(const node *n) {
-    static const mgpu_operator *const standard[] = {mgpu_elementwise_operators,
-                                                    mgpu_shape_operators,
-                                                    mgpu_index_operators,
-                                                    mgpu_reduce_operators,
-                                                    mgpu_layer_operators,
-                                                    mgpu_window_operators,
-                                                    NULL};
+    static const mgpu_operator *const standard[] = {
+        mgpu_elementwise_operators, mgpu_shape_operators,
+        mgpu_index_operators,       mgpu_reduce_operators,
+        mgpu_layer_operators,       mgpu_window_operators,
+        mgpu_scatter_operators,     NULL};
     static const mgpu_operator *const ml[] = {mgpu_ml_operators, NULL};
     if (!is_standard(n->domain) && strcmp(n->domain, "ai.onnx.ml") != 0)
         return NULL;

@@ -35,8 +35,8 @@ static void describe(mgpu_importer *im, mgpu_scaling *scalings, mgpu_tensors *co
     mgpu_importer_try(im, mgpu_description_write_network(n, &info, standardizes, contents));
 }
 
-static void convert(mgpu_importer *im, bool is_one_row, mgpu_tensors *contents) {
-    const mgpu_nd **inputs = mgpu_columns_of_inputs(im, is_one_row);
+static void convert(mgpu_importer *im, mgpu_tensors *contents) {
+    const mgpu_nd **inputs = mgpu_columns_of_inputs(im);
     mgpu_view outputs = mgpu_columns_of_outputs(im, inputs, mgpu_graph_run(im, inputs));
     mgpu_scaling scalings[MGPU_SIDES];
     mgpu_terms_fuse_constants(im, outputs);
@@ -46,45 +46,39 @@ static void convert(mgpu_importer *im, bool is_one_row, mgpu_tensors *contents) 
     describe(im, scalings, contents);
 }
 
-typedef struct attempt {
-    mgpu_bytes file;
-    bool is_one_row, may_be_one_row;
-} attempt;
-
 /* What a refusal's longjmp leaves changed belongs to the caller, and so keeps its value. */
-static void run(mgpu_importer *im, attempt *a, mgpu_tensors *contents) {
+static void run(mgpu_importer *im, mgpu_bytes file, mgpu_tensors *contents) {
     if (setjmp(im->exit) != 0)
         return;
-    mgpu_importer_allow_for(im, a->file.count);
-    im->model = mgpu_importer_unpack(im, &mgpu__onnx__model__descriptor, a->file.data,
-                                     (size_t)a->file.count);
+    mgpu_importer_allow_for(im, file.count);
+    im->model =
+        mgpu_importer_unpack(im, &mgpu__onnx__model__descriptor, file.data, (size_t)file.count);
     MGPU_VALID(im, im->model->graph, "it holds no ONNX graph; copy or export it again");
-    a->may_be_one_row = mgpu_columns_may_be_one_row(im);
-    convert(im, a->is_one_row, contents);
+    convert(im, contents);
 }
 
 /* Folding may overflow or divide by zero, and a simulation may have turned traps on. */
-static mgpu_status try_import(attempt *a, const char *path, mgpu_tensors *contents) {
-    mgpu_importer im = {.path = path, .allowance = ALLOWANCE};
+static void try_import(mgpu_importer *im, mgpu_bytes file, mgpu_tensors *contents) {
     *contents = (mgpu_tensors){0};
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    run(&im, a, contents);
+    run(im, file, contents);
     fesetenv(&callers);
-    mgpu_importer_free(&im);
-    if (im.status != MGPU_OK)
+    mgpu_importer_free(im);
+    if (im->status != MGPU_OK)
         mgpu_tensors_free(contents);
-    return im.status;
 }
 
-/* An input of [10] is ten rows if the graph keeps them apart, and otherwise one. */
 mgpu_status mgpu_onnx_import(const void *bytes, int64_t size, const char *path,
                              mgpu_tensors *contents) {
-    attempt a = {.file = {bytes, size}};
-    const mgpu_status status = try_import(&a, path, contents);
-    a.is_one_row = status == MGPU_ERROR_UNSUPPORTED && a.may_be_one_row;
-    return a.is_one_row ? try_import(&a, path, contents) : status;
+    mgpu_importer im = {.path = path, .allowance = ALLOWANCE};
+    try_import(&im, (mgpu_bytes){bytes, size}, contents);
+    if (im.status == MGPU_ERROR_UNSUPPORTED && im.has_other_reading) {
+        im = (mgpu_importer){.path = path, .allowance = ALLOWANCE, .is_other_reading = true};
+        try_import(&im, (mgpu_bytes){bytes, size}, contents);
+    }
+    return im.status;
 }
 
 mgpu_status mgpu_onnx_import_file(const char *path, mgpu_tensors *contents) {

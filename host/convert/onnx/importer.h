@@ -17,6 +17,9 @@ typedef struct mgpu_importer {
     json_t *external_bytes; /* by file: how many have raised the allowance */
 
     int64_t fixed_rows; /* the batch size, or 0 if the file leaves it open */
+    /* Fixed sizes may not show where the rows lie. A file that is refused when it is read in the
+     * likelier way is then read in the other: see columns.c, and Reshape in ops_shape.c. */
+    bool has_other_reading, is_other_reading;
     struct mgpu_term **terms;
     int32_t term_count, term_room;
     mgpu_network network;

@@ -7,10 +7,14 @@ int64_t mgpu_nd_span(const mgpu_nd *x, int first, int end) {
     return product;
 }
 
-int64_t mgpu_nd_check_shape(mgpu_importer *im, const int64_t *dims, int64_t rank) {
+void mgpu_nd_check_rank(mgpu_importer *im, int64_t rank) {
     MGPU_VALID(im, rank <= MGPU_MAX_ONNX_RANK,
                "a tensor of %" PRId64 " dimensions passes the limit of %d", rank,
                MGPU_MAX_ONNX_RANK);
+}
+
+int64_t mgpu_nd_check_shape(mgpu_importer *im, const int64_t *dims, int64_t rank) {
+    mgpu_nd_check_rank(im, rank);
     int64_t count = 1, bound = 1; /* an empty tensor's other sizes are looped over too */
     for (int i = 0; i < rank; i++) {
         MGPU_VALID(im, dims[i] >= 0, "a tensor cannot have a size of %" PRId64, dims[i]);
@@ -50,8 +54,7 @@ mgpu_nd mgpu_nd_number(mgpu_importer *im, double number) {
 }
 
 mgpu_nd mgpu_nd_insert_axis(mgpu_importer *im, mgpu_nd x, int axis) {
-    if (x.rank == MGPU_MAX_ONNX_RANK)
-        mgpu_nd_check_shape(im, x.dims, x.rank + 1);
+    mgpu_nd_check_rank(im, x.rank + 1);
     for (int i = x.rank++; i > axis; i--)
         x.dims[i] = x.dims[i - 1];
     x.dims[axis] = 1;
@@ -146,6 +149,15 @@ static mgpu_nd share_of(mgpu_importer *im, mgpu_nd x, int axis, int64_t size) {
                                 mgpu_cell_number(im, mgpu_view_at(share.view, first)));
     }
     return share;
+}
+
+mgpu_nd mgpu_nd_with_rows(mgpu_importer *im, mgpu_nd x, int axis, int64_t size) {
+    if (x.row_axis == MGPU_NO_AXIS) {
+        x = share_of(im, x, axis, size);
+        x.row_axis = axis;
+    }
+    MGPU_ROWS_APART(im, x.row_axis == axis && x.dims[axis] == size);
+    return x;
 }
 
 /* Of tensors of one rank: one that has rows, or else the first. All must have them alike. */

@@ -57,6 +57,8 @@ static inline mgpu_nd mgpu_nd_as(mgpu_nd x, mgpu_nd_type type) {
 /* The product of dims[first .. end). */
 int64_t mgpu_nd_span(const mgpu_nd *x, int first, int end);
 
+void mgpu_nd_check_rank(mgpu_importer *im, int64_t rank);
+
 /* Checks the rank, and that the sizes are within the limit, and gives their product. */
 int64_t mgpu_nd_check_shape(mgpu_importer *im, const int64_t *dims, int64_t rank);
 
@@ -83,6 +85,10 @@ mgpu_nd mgpu_nd_concat(mgpu_importer *im, const mgpu_nd *parts, int64_t count, i
 
 /* As mgpu_nd_take, for indices from the file: checked, and from the end if negative. */
 mgpu_nd mgpu_nd_pick(mgpu_importer *im, mgpu_nd x, int axis, const int64_t *indices, int64_t count);
+
+/* x, which must have so many elements for each row along that axis. A constant may have them for
+ * all the rows of a fixed batch, if they are the same for each. */
+mgpu_nd mgpu_nd_with_rows(mgpu_importer *im, mgpu_nd x, int axis, int64_t size);
 
 /* Gives all the tensors one shape, by NumPy's rule. It reads only the shape of those after the
  * first `count`, up to `count + shapes`. */

@@ -43,8 +43,10 @@ static mgpu_nd mean(mgpu_call *c) {
 /* ---- Integers and logic ---- */
 
 static mgpu_nd toward_zero(mgpu_importer *im, mgpu_nd x) {
-    if (!x.view.varies && x.view.count > 0 && im->terms[x.view.term]->by_rows && !x.view.cells)
-        return x; /* a quotient of sizes, which is exact */
+    if (!x.view.varies) {
+        x.view = mgpu_fold_to_integer(im, x.view);
+        return x;
+    }
     return mgpu_nd_where(im, mgpu_nd_with(im, F(less), x, 0), mgpu_nd_unary(im, F(ceil), x),
                          mgpu_nd_unary(im, F(floor), x));
 }
@@ -85,7 +87,6 @@ static mgpu_nd is_nan(mgpu_call *c) {
 static mgpu_nd is_inf(mgpu_call *c) {
     mgpu_importer *im = c->im;
     const mgpu_nd x = mgpu_call_input(c, 0);
-    MGPU_SUPPORTED(im, x.type != MGPU_ND_DOUBLE, "a large double is infinite in mgpu's fp32");
     const bool above = mgpu_call_int(c, "detect_positive", 1),
                below = mgpu_call_int(c, "detect_negative", 1);
     const mgpu_nd size =

@@ -130,16 +130,16 @@ static mgpu_nd layer_norm(mgpu_call *c) {
 }
 
 /* An input that has a number for each channel of x, shaped to broadcast so. */
-static mgpu_nd by_channel(mgpu_call *c, int input) {
+static mgpu_nd by_channel(mgpu_call *c, int input, const mgpu_nd *x) {
     mgpu_nd list = mgpu_call_constant(c, input);
-    while (list.rank < mgpu_call_input(c, 0).rank - 1)
+    while (list.rank < x->rank - 1)
         list = mgpu_nd_insert_axis(c->im, list, list.rank);
     return list;
 }
 
 static mgpu_nd scale_and_shift(mgpu_call *c, mgpu_nd x) {
-    return mgpu_nd_trained(c->im, F(add), mgpu_nd_trained(c->im, F(mul), x, by_channel(c, 1)),
-                           by_channel(c, 2));
+    return mgpu_nd_trained(c->im, F(add), mgpu_nd_trained(c->im, F(mul), x, by_channel(c, 1, &x)),
+                           by_channel(c, 2, &x));
 }
 
 static mgpu_nd instance_norm(mgpu_call *c) {
@@ -148,18 +148,36 @@ static mgpu_nd instance_norm(mgpu_call *c) {
     return scale_and_shift(c, normalized(c, x, mgpu_axes_between(2, x.rank), true));
 }
 
+/* Before opset 21, the scale and shift are by group, and not by channel. */
+static mgpu_nd group_norm(mgpu_call *c) {
+    const mgpu_nd x = mgpu_call_input(c, 0);
+    const int64_t groups = mgpu_call_int(c, "num_groups", 0);
+    MGPU_VALID(c->im, x.rank >= 2 && groups > 0 && x.dims[1] % groups == 0,
+               "its groups do not divide its input's channels");
+    MGPU_ROWS_APART(c->im, x.row_axis <= 0);
+    mgpu_nd grouped = x, y = x;
+    grouped.dims[1] = groups;
+    grouped = mgpu_nd_insert_axis(c->im, grouped, 2);
+    grouped.dims[2] = x.dims[1] / groups;
+    grouped = normalized(c, grouped, mgpu_axes_between(2, grouped.rank), true);
+    y.view = c->opset < 21 ? scale_and_shift(c, grouped).view : grouped.view;
+    MGPU_VALID(c->im, y.view.count == x.view.count, "its scale does not suit its input");
+    return c->opset < 21 ? y : scale_and_shift(c, y);
+}
+
 /* In training mode it has more outputs, and uses the batch's own statistics. */
 static mgpu_nd batch_norm(mgpu_call *c) {
     mgpu_importer *im = c->im;
+    const mgpu_nd x = mgpu_call_input(c, 0);
     const bool trains = c->opset < 7    ? !mgpu_call_int(c, "is_test", 0)
                         : c->opset < 14 ? c->output_count > 1
                                         : mgpu_call_int(c, "training_mode", 0);
     MGPU_ROWS_APART(im, !trains);
     mgpu_call_attribute(c, "momentum"), mgpu_call_attribute(c, "spatial"); /* the shapes show it */
-    mgpu_nd deviation = mgpu_nd_as(by_channel(c, 4), MGPU_ND_DOUBLE);
+    mgpu_nd deviation = mgpu_nd_as(by_channel(c, 4, &x), MGPU_ND_DOUBLE);
     deviation = mgpu_nd_unary(
         im, F(sqrt), mgpu_nd_with(im, F(add), deviation, mgpu_call_float(c, "epsilon", 1e-5f)));
-    const mgpu_nd centred = mgpu_nd_fixed(im, F(sub), mgpu_call_input(c, 0), by_channel(c, 3));
+    const mgpu_nd centred = mgpu_nd_fixed(im, F(sub), x, by_channel(c, 3, &x));
     return scale_and_shift(c, mgpu_nd_fixed(im, F(div), centred, deviation));
 }
 
@@ -168,5 +186,6 @@ const mgpu_operator mgpu_layer_operators[] = {
     {"MatMul", matmul, 2, 0}, {"Gemm", gemm, 3, 0}, {"Einsum", einsum, 2, 0},
     {"LayerNormalization", layer_norm, 3, true}, {"RMSNormalization", layer_norm, 2, false},
     {"BatchNormalization", batch_norm, 5, 0},    {"InstanceNormalization", instance_norm, 3, 0},
+    {"GroupNormalization", group_norm, 3, 0},
     {0}};
 /* clang-format on */

@@ -43,16 +43,16 @@ static mgpu_nd binarizer(mgpu_call *c) {
     return mgpu_nd_as(mgpu_nd_binary(c->im, F(less), threshold, x), x.type);
 }
 
+/* MAX divides by the largest value in ONNX, but by the largest magnitude in scikit-learn. */
 static mgpu_nd normalizer(mgpu_call *c) {
     mgpu_importer *im = c->im;
     const mgpu_nd x = features(c, 0);
     const char *norm = mgpu_call_text(c, "norm", "MAX");
-    const bool is_max = strcmp(norm, "MAX") == 0, is_l2 = strcmp(norm, "L2") == 0;
-    MGPU_VALID(im, is_max || is_l2 || strcmp(norm, "L1") == 0, "there is no norm '%.40s'", norm);
-    const mgpu_nd terms = is_max  ? x
-                          : is_l2 ? mgpu_nd_binary(im, F(mul), x, x)
-                                  : mgpu_nd_unary(im, F(abs), x);
-    const mgpu_nd size = mgpu_nd_along(im, is_max ? MGPU_ROW_MAX : MGPU_ROW_SUM, terms, 1u << 1);
+    const bool is_l2 = strcmp(norm, "L2") == 0;
+    MGPU_SUPPORTED(im, is_l2 || strcmp(norm, "L1") == 0,
+                   "mgpu has the norms L1 and L2, but not '%.40s'", norm);
+    const mgpu_nd terms = is_l2 ? mgpu_nd_binary(im, F(mul), x, x) : mgpu_nd_unary(im, F(abs), x);
+    const mgpu_nd size = mgpu_nd_along(im, MGPU_ROW_SUM, terms, 1u << 1);
     return mgpu_nd_divide_unless_zero(im, x, is_l2 ? mgpu_nd_unary(im, F(sqrt), size) : size);
 }
 

@@ -89,6 +89,26 @@ static mgpu_nd arg_extreme(mgpu_call *c) {
     return mgpu_nd_drop_axes(y, mgpu_call_int(c, "keepdims", 1) ? 0 : 1u << axis);
 }
 
+static mgpu_nd shifted(mgpu_importer *im, mgpu_nd x, int axis, int64_t by) {
+    int64_t *places = MGPU_NEW(im, int64_t, x.dims[axis]);
+    for (int64_t i = 0; i < x.dims[axis]; i++)
+        places[i] = i - by >= 0 && i - by < x.dims[axis] ? i - by : -1;
+    return mgpu_nd_take(im, x, axis, places, x.dims[axis],
+                        mgpu_view_at(mgpu_nd_number(im, 0).view, 0));
+}
+
+/* Each pass doubles the run that every sum covers (Hillis and Steele's scan). */
+static mgpu_nd cumulative_sum(mgpu_call *c) {
+    mgpu_importer *im = c->im;
+    mgpu_nd x = mgpu_call_input(c, 0);
+    const int axis = mgpu_nd_axis(im, mgpu_integer_of(mgpu_call_number(c, 1, 0)), x.rank);
+    const int64_t direction = mgpu_call_int(c, "reverse", 0) ? -1 : 1;
+    MGPU_ROWS_APART(im, axis != x.row_axis);
+    for (int64_t run = 1; run < x.dims[axis]; run *= 2)
+        x = mgpu_nd_binary(im, F(add), x, shifted(im, x, axis, direction * run));
+    return mgpu_call_int(c, "exclusive", 0) ? shifted(im, x, axis, direction) : x;
+}
+
 /* Before opset 13 it is over all the axes from `axis` on. */
 static mgpu_nd softmax(mgpu_call *c) {
     const mgpu_nd x = mgpu_call_input(c, 0);
@@ -118,6 +138,6 @@ const mgpu_operator mgpu_reduce_operators[] = {
     {"ArgMin", arg_extreme, 1, MIN},       {"GlobalAveragePool", global_pool, 1, MEAN},
     {"Softmax", softmax, 1, MGPU_ROW_SOFTMAX},
     {"LogSoftmax", softmax, 1, MGPU_ROW_LOG_SOFTMAX},
-    {"LpNormalization", lp_normalization, 1, 0},
+    {"LpNormalization", lp_normalization, 1, 0}, {"CumSum", cumulative_sum, 2, 0},
     {0}};
 /* clang-format on */

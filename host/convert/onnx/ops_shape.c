@@ -36,9 +36,20 @@ static mgpu_nd constant(mgpu_call *c) {
     return mgpu_nd_read(im, value->t);
 }
 
+static bool is_batch_size(const mgpu_call *c, int input) {
+    const mgpu_view view = mgpu_call_constant(c, input).view;
+    bool by_rows = false;
+    return view.count == 1 && mgpu_cell_factor(c->im, mgpu_view_at(view, 0), &by_rows) == 1 &&
+           by_rows;
+}
+
 static mgpu_nd range(mgpu_call *c) {
     const mgpu_nd_type type = mgpu_call_input(c, 0).type;
     const double first = mgpu_call_number(c, 0, 0), step = mgpu_call_number(c, 2, 1);
+    if (first == 0 && step == 1 && is_batch_size(c, 1)) {
+        const mgpu_term number = {.kind = MGPU_TERM_ROW_NUMBER, .cols = 1};
+        return (mgpu_nd){type, 1, {1}, 0, mgpu_term_add(c->im, number)};
+    }
     const double count = ceil((mgpu_call_number(c, 1, 0) - first) / step);
     MGPU_VALID(c->im, isfinite(count), "its range has no end");
     mgpu_nd y = mgpu_nd_range(c->im, first, step, mgpu_max(0, mgpu_integer_of(count)));
@@ -85,8 +96,7 @@ static mgpu_nd size(mgpu_call *c) {
 static mgpu_nd listed_shape(const mgpu_call *c, int input) {
     const mgpu_view list = mgpu_call_constant(c, input).view;
     mgpu_nd y = {.row_axis = MGPU_NO_AXIS};
-    if (list.count > MGPU_MAX_ONNX_RANK)
-        mgpu_nd_check_shape(c->im, y.dims, list.count);
+    mgpu_nd_check_rank(c->im, list.count);
     for (; y.rank < list.count; y.rank++) {
         bool by_rows;
         y.dims[y.rank] =
@@ -127,6 +137,29 @@ static void find_fixed_rows(mgpu_importer *im, mgpu_nd *y, int64_t before) {
             y->row_axis = i;
     if (y->row_axis != MGPU_NO_AXIS)
         y->dims[y->row_axis] /= im->fixed_rows;
+}
+
+static mgpu_nd without_ones(mgpu_nd x) {
+    mgpu_axes ones = 0;
+    for (int i = 0; i < x.rank; i++)
+        ones |= (unsigned)(x.dims[i] == 1) << i;
+    return mgpu_nd_drop_axes(x, ones);
+}
+
+/* Optimizers write a Transpose that moves only axes of size 1 as a Reshape, and a batch of one row
+ * is such an axis. Gives the axis that the row would then lie on, unless it has one anyway. */
+static int transposed_row(const mgpu_importer *im, const mgpu_nd *x, const mgpu_nd *y) {
+    const mgpu_nd from = without_ones(*x), to = without_ones(*y);
+    if (im->fixed_rows != 1 || x->row_axis == MGPU_NO_AXIS || x->dims[x->row_axis] != 1 ||
+        x->rank != y->rank || memcmp(from.dims, to.dims, sizeof to.dims) != 0)
+        return MGPU_NO_AXIS;
+    int axis = MGPU_NO_AXIS;
+    for (int i = y->rank - 1; i >= 0; i--) {
+        if (y->dims[i] == 1 && mgpu_nd_span(y, 0, i) == mgpu_nd_span(x, 0, x->row_axis))
+            return MGPU_NO_AXIS;
+        axis = y->dims[i] == 1 ? i : axis;
+    }
+    return axis;
 }
 
 /* Rows stay apart if as many elements come before their axis as did. */
@@ -184,7 +217,12 @@ static mgpu_nd reshape(mgpu_call *c) {
     }
     if (inferred != MGPU_NO_AXIS)
         infer_size(im, &x, &y, inferred);
-    return reshape_as(im, x, y);
+    const int moved = inferred == MGPU_NO_AXIS ? transposed_row(im, &x, &y) : MGPU_NO_AXIS;
+    im->has_other_reading |= moved != MGPU_NO_AXIS;
+    if (moved == MGPU_NO_AXIS || !im->is_other_reading)
+        return reshape_as(im, x, y);
+    y.type = x.type, y.row_axis = moved, y.view = x.view;
+    return y;
 }
 
 static mgpu_nd flatten(mgpu_call *c) {
@@ -213,8 +251,7 @@ static mgpu_nd squeeze(mgpu_call *c) {
 static mgpu_nd unsqueeze(mgpu_call *c) {
     mgpu_nd x = mgpu_call_input(c, 0);
     const mgpu_ints list = mgpu_call_ints(c, "axes", 1);
-    if (x.rank + list.count > MGPU_MAX_ONNX_RANK)
-        mgpu_nd_check_shape(c->im, x.dims, x.rank + list.count);
+    mgpu_nd_check_rank(c->im, x.rank + list.count);
     const mgpu_axes axes = mgpu_call_axes(c, list, x.rank + (int)list.count);
     for (int i = 0; i < MGPU_MAX_ONNX_RANK; i++)
         if (axes >> i & 1)

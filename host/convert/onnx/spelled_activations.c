@@ -143,16 +143,18 @@ static double evaluate(const expression *e, double x) {
     return values[e->length - 1];
 }
 
-/* The tolerance is for constants that were rounded to fp32. */
+/* The tolerance is for constants that were rounded to fp32. Far out it is only relative, so that
+ * a tiny number that guards a later logarithm is not lost. And NaN must pass through. */
 static bool agrees(const expression *e, mgpu_activation activation, double alpha) {
     static const double points[] = {1, 0, 0.01, 0.37, 1.7, 2.9, 4.3, 7.1, 13, 40, 600};
     for (size_t i = 0; i < 2 * sizeof points / sizeof *points; i++) {
         const double x = i % 2 ? -points[i / 2] : points[i / 2];
         const double y = mgpu_fold_activation(activation, alpha, x);
-        if (!(fabs(evaluate(e, x) - y) <= 4e-7 * fmax(fabs(y), fmin(fabs(x), 1))))
+        const double least_size = fabs(x) > 100 ? 1e-100 : fmin(fabs(x), 1);
+        if (!(fabs(evaluate(e, x) - y) <= 4e-7 * fmax(fabs(y), least_size)))
             return false;
     }
-    return true;
+    return isnan(evaluate(e, NAN));
 }
 
 /* Far below 0, the leaky ReLU is alpha x, and ELU and CELU are -alpha. 0 if ours takes no such. */

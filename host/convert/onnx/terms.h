@@ -21,8 +21,9 @@ typedef struct mgpu_view {
 typedef enum mgpu_term_kind {
     MGPU_TERM_INPUT,
     MGPU_TERM_CONSTANT,
-    MGPU_TERM_MAP, /* an elementwise function; `identity` for an activation alone */
-    MGPU_TERM_ROW, /* a row function */
+    MGPU_TERM_ROW_NUMBER, /* for indices; the outputs may not depend on it */
+    MGPU_TERM_MAP,        /* an elementwise function; `identity` for an activation alone */
+    MGPU_TERM_ROW,        /* a row function */
     MGPU_TERM_DENSE,
     MGPU_TERM_CONV,
     MGPU_TERM_POOL
@@ -45,7 +46,8 @@ typedef struct mgpu_term {
     mgpu_image_shape image; /* that a convolution or pooling reads */
     int size, stride;
     bool is_padded;
-    bool is_trained; /* its constant operands are */
+    bool is_trained;   /* its constant operands are */
+    bool only_by_name; /* of a constant, and not for what the operator is */
     const Mgpu__Onnx__Node *node;
 
     /* Of a constant. */
@@ -128,6 +130,7 @@ mgpu_view mgpu_fold_reduction(mgpu_importer *im, mgpu_row_function function, mgp
                               int64_t width);
 mgpu_view mgpu_fold_product(mgpu_importer *im, mgpu_view x, int64_t width, mgpu_view kernel);
 mgpu_view mgpu_fold_to_float(mgpu_importer *im, mgpu_view x);
+mgpu_view mgpu_fold_to_integer(mgpu_importer *im, mgpu_view x);
 
 /* ---- Passes, in their order ---- */
 
@@ -149,7 +152,8 @@ void mgpu_terms_fuse_activations(mgpu_importer *im, mgpu_view outputs);
 /* Which numbers of the file are read in several places. */
 typedef struct mgpu_sharing mgpu_sharing;
 mgpu_sharing *mgpu_sharing_find(mgpu_importer *im);
-bool mgpu_sharing_ties(mgpu_importer *im, const mgpu_sharing *sharing, mgpu_view constant);
+bool mgpu_sharing_ties(mgpu_importer *im, const mgpu_sharing *sharing, const mgpu_term *reader,
+                       mgpu_view constant);
 
 /* Adds the nodes to im->network, ends it, and adds its parameters to `contents`. */
 void mgpu_terms_emit(mgpu_importer *im, mgpu_view outputs, mgpu_tensors *contents);

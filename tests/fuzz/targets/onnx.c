@@ -13,7 +13,7 @@ enum { ROWS = 3, MOST_COLUMNS = 256 };
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
     if (seed % 2 || size == 0)
         return LLVMFuzzerMutate(data, size, room);
-    for (size_t i = 0, first = rand_r(&seed) % size; i < size; i++) {
+    for (size_t i = 0, first = (size_t)rand_r(&seed) % size; i < size; i++) {
         uint8_t *byte = &data[(first + i) % size];
         if (byte > data &&
             (byte[-1] == 0x08 || byte[-1] == 0x18 || byte[-1] == 0x38 || byte[-1] == 0x40)) {
