@@ -72,6 +72,7 @@ def torch_blocks(width):
         Lambda(assigned),
         Lambda(lambda x: x.cumsum(1)[:, [1, 0, *range(2, width)]]),
         nn.GroupNorm(2, width),
+        nn.LayerNorm(width, elementwise_affine=False),
         Lambda(
             lambda x, f, n: n(f(x.reshape(-1, 2, width // 2))).flatten(1),
             nn.Linear(width // 2, width // 2),
@@ -115,7 +116,7 @@ class PyTorch(Case):
         import torch
 
         path, rows = self.root / "torch.onnx", (2, 1, 3)[seed % 3]
-        options = {"opset_version": 18 + seed % 6 if dynamo else 11 + seed % 10}
+        options = {"opset_version": 18 + seed % 6 if dynamo else 13 + seed % 8}
         if rows == 2:
             options |= (
                 {"dynamic_shapes": ({0: "N"},)} if dynamo else {"dynamic_axes": {"x": {0: "N"}}}

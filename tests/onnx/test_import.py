@@ -172,6 +172,8 @@ class Shapes(Case):
     def test_a_reshape_may_be_the_transpose_of_one_row(self):
         body = "t = Reshape(x, column) m = MatMul(w, t) y = Reshape(m, row)"
         self.check(graph(body, "(float[1, 4] x) => (y)", column=[4, 1], row=[1, 4], **LAYER), "4")
+        body = "f = Reshape(x, flat) u = Unsqueeze(f, zero) y = MatMul(u, w)"
+        self.check(graph(body, "(float[1, 4] x) => (y)", flat=[4], zero=[0], **LAYER), "4")
 
     def test_constants_that_are_not_finite_train_and_save(self):
         body = "m = Gemm(x, w, b) p = Less(x, big) h = Where(p, m, never) y = Softmax(h)"
@@ -291,6 +293,7 @@ class Training(Case):
             "alpha": [1.0] * 4,
             "zeros": [0.0] * 4,
         }
+        constants |= {"weight": [1.0] * 4, "bias": [0.0] * 4}
         for body, expected in {
             "y = Gemm(x, w, b)": [True, True],
             "y = MatMul(x, w)": [True, False],
@@ -322,8 +325,11 @@ class Training(Case):
             ],
             "a = Gemm(x, w, b) t = Transpose(w) y = Gemm(a, t, c)": [False, True, False, True],
             "a = Gemm(x, w, b) t = Mul(w, v) y = Gemm(a, t, c)": [False, True, False, True],
-            "a = LayerNormalization(x, ones, zeros) y = LayerNormalization(a, ones, zeros)": [True]
+            "a = LayerNormalization(x, weight, bias) y = LayerNormalization(a, weight, bias)": [
+                True
+            ]
             * 4,
+            "a = Gemm(x, w, b) y = LayerNormalization(a, ones, zeros)": [True, True, False, False],
         }.items():
             with self.subTest(body):
                 self.assertEqual(self.trained(body, **constants), expected)

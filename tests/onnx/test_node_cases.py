@@ -18,7 +18,7 @@ from onnx import helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 # So that refusing everything cannot pass.
-LEAST_MATCHED = {"given": 480, "weights": 340, "in some form": 920}
+LEAST_MATCHED = {"given": 500, "weights": 360, "in some form": 970}
 NAMED = r"the \w+ node (that makes )?'|the (input|output) '|element type|has no inputs"
 
 

@@ -126,7 +126,7 @@ mgpu_nd mgpu_nd_contract(mgpu_importer *im, mgpu_nd a, const char *a_axes, mgpu_
 
 /* ---- stored_tensors.c ---- */
 
-mgpu_nd mgpu_nd_read(mgpu_importer *im, const Mgpu__Onnx__Tensor *stored);
+mgpu_nd mgpu_nd_read(mgpu_importer *im, const Mgpu__Onnx__Tensor *t);
 mgpu_nd_type mgpu_nd_type_of(mgpu_importer *im, int64_t number); /* or it refuses that type */
 
 #endif

@@ -121,12 +121,23 @@ static mgpu_nd normalized(mgpu_call *c, mgpu_nd x, mgpu_axes axes, bool centres)
     return mgpu_nd_binary(im, F(div), x, mgpu_nd_unary(im, F(sqrt), size));
 }
 
+/* A norm that has no scale or shift is exported with nameless ones and zeros, and gets none. */
+static mgpu_nd affine(mgpu_importer *im, mgpu_function function, mgpu_nd x, mgpu_nd by) {
+    double number;
+    if (!mgpu_view_is_uniform(im, by.view, &number) || number != (function == F(mul)) ||
+        mgpu_view_is_parameter(im, by.view))
+        return mgpu_nd_trained(im, function, x, by);
+    mgpu_nd both[] = {x, by};
+    mgpu_nd_broadcast(im, both, 2, 0);
+    return both[0];
+}
+
 static mgpu_nd layer_norm(mgpu_call *c) {
     const mgpu_nd x = mgpu_call_input(c, 0);
     mgpu_nd y =
         normalized(c, x, mgpu_axes_between(mgpu_call_axis(c, -1, x.rank), x.rank), c->variant);
-    y = mgpu_nd_trained(c->im, F(mul), y, mgpu_call_input(c, 1));
-    return mgpu_call_has(c, 2) ? mgpu_nd_trained(c->im, F(add), y, mgpu_call_input(c, 2)) : y;
+    y = affine(c->im, F(mul), y, mgpu_call_input(c, 1));
+    return mgpu_call_has(c, 2) ? affine(c->im, F(add), y, mgpu_call_input(c, 2)) : y;
 }
 
 /* An input that has a number for each channel of x, shaped to broadcast so. */
@@ -138,8 +149,8 @@ static mgpu_nd by_channel(mgpu_call *c, int input, const mgpu_nd *x) {
 }
 
 static mgpu_nd scale_and_shift(mgpu_call *c, mgpu_nd x) {
-    return mgpu_nd_trained(c->im, F(add), mgpu_nd_trained(c->im, F(mul), x, by_channel(c, 1, &x)),
-                           by_channel(c, 2, &x));
+    return affine(c->im, F(add), affine(c->im, F(mul), x, by_channel(c, 1, &x)),
+                  by_channel(c, 2, &x));
 }
 
 static mgpu_nd instance_norm(mgpu_call *c) {

@@ -248,6 +248,14 @@ static mgpu_nd squeeze(mgpu_call *c) {
     return mgpu_nd_drop_axes(x, axes);
 }
 
+/* A batch of one row that was merged with its columns gets an axis of its own again. */
+static mgpu_nd with_new_axis(mgpu_importer *im, mgpu_nd x, int axis) {
+    const bool takes_row = im->fixed_rows == 1 && axis == x.row_axis && x.dims[axis] > 1;
+    x = mgpu_nd_insert_axis(im, x, axis);
+    x.row_axis -= takes_row;
+    return x;
+}
+
 static mgpu_nd unsqueeze(mgpu_call *c) {
     mgpu_nd x = mgpu_call_input(c, 0);
     const mgpu_ints list = mgpu_call_ints(c, "axes", 1);
@@ -255,7 +263,7 @@ static mgpu_nd unsqueeze(mgpu_call *c) {
     const mgpu_axes axes = mgpu_call_axes(c, list, x.rank + (int)list.count);
     for (int i = 0; i < MGPU_MAX_ONNX_RANK; i++)
         if (axes >> i & 1)
-            x = mgpu_nd_insert_axis(c->im, x, i);
+            x = with_new_axis(c->im, x, i);
     return x;
 }
 

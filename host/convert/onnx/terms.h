@@ -124,7 +124,7 @@ void mgpu_terms_count_uses(mgpu_importer *im, mgpu_view outputs);
 /* ---- fold.c: the same operations on constants, in double ---- */
 
 double mgpu_fold_activation(mgpu_activation activation, double alpha, double x);
-double mgpu_fold_number(const mgpu_term *map, const double *arguments);
+double mgpu_fold_number(const mgpu_term *map, const double *x);
 mgpu_view mgpu_fold_map(mgpu_importer *im, const mgpu_term *map);
 mgpu_view mgpu_fold_reduction(mgpu_importer *im, mgpu_row_function function, mgpu_view x,
                               int64_t width);
