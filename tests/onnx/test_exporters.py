@@ -12,7 +12,8 @@ import warnings
 import numpy as np
 from models import Case, columns
 
-SEEDS = range(int(os.environ.get("MGPU_TEST_SEED", 0)), 10**9)[:8]
+FIRST_SEED = 5 * int(os.environ.get("MGPU_TEST_SEED", 0))
+SEEDS = range(FIRST_SEED, FIRST_SEED + 8)
 
 
 def torch_blocks(width):

@@ -294,9 +294,12 @@ class Training(Case):
             "zeros": [0.0] * 4,
         }
         constants |= {"weight": [1.0] * 4, "bias": [0.0] * 4}
+        constants |= {"groups": [0, 2, 2], "one": [1.0] * 2, "zero": [0.0] * 2}
         for body, expected in {
             "y = Gemm(x, w, b)": [True, True],
             "y = MatMul(x, w)": [True, False],
+            "r = Reshape(x, groups) n = InstanceNormalization(r, one, zero) f = Flatten(n) "
+            "s = Mul(f, c) y = Add(s, b)": [False, True, True],  # epsilon comes first
             "s = Mul(c, w) y = MatMul(x, s)": [True, False],
             "a = Mul(x, alpha) s = Sin(a) d = Div(s, alpha) y = Gemm(d, w, b)": [
                 False,

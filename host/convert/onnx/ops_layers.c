@@ -18,8 +18,7 @@ static void require_inner_sizes(mgpu_importer *im, mgpu_nd a, int a_axis, mgpu_n
                b.dims[b_axis]);
 }
 
-static mgpu_nd matmul(mgpu_call *c) {
-    const mgpu_nd a = mgpu_call_input(c, 0), b = mgpu_call_input(c, 1);
+static mgpu_nd product(const mgpu_call *c, mgpu_nd a, mgpu_nd b) {
     MGPU_VALID(c->im, a.rank > 0 && b.rank > 0, "it cannot multiply a scalar");
     require_inner_sizes(c->im, a, a.rank - 1, b, b.rank > 1 ? b.rank - 2 : 0);
     const char *m = a.rank > 1 ? "m" : "", *n = b.rank > 1 ? "n" : "";
@@ -31,18 +30,30 @@ static mgpu_nd matmul(mgpu_call *c) {
     return mgpu_nd_contract(c->im, a, axes[0], b, axes[1], axes[2]);
 }
 
+static mgpu_nd matmul(mgpu_call *c) {
+    return product(c, mgpu_call_input(c, 0), mgpu_call_input(c, 1));
+}
+
+/* With its last two axes swapped, if the attribute says so and it has two. */
+static mgpu_nd factor(mgpu_call *c, int input, const char *attribute) {
+    const mgpu_nd x = mgpu_call_input(c, input);
+    if (!mgpu_call_int(c, attribute, 0) || x.rank < 2)
+        return x;
+    int order[MGPU_MAX_ONNX_RANK] = {0};
+    for (int i = 0; i < x.rank; i++)
+        order[i] = i < x.rank - 2 ? i : 2 * x.rank - 3 - i;
+    return mgpu_nd_transpose(c->im, x, order);
+}
+
 static mgpu_nd gemm(mgpu_call *c) {
     mgpu_importer *im = c->im;
-    mgpu_nd a = mgpu_call_input(c, 0), b = mgpu_call_input(c, 1);
-    const bool turns_a = mgpu_call_int(c, "transA", 0), turns_b = mgpu_call_int(c, "transB", 0);
+    mgpu_nd a = factor(c, 0, "transA"), b = factor(c, 1, "transB");
     const float beta = mgpu_call_float(c, "beta", 1);
     mgpu_call_attribute(c, "broadcast");
-    MGPU_VALID(im, a.rank == 2 && b.rank == 2, "its inputs must be matrices");
-    require_inner_sizes(im, a, !turns_a, b, turns_b);
+    MGPU_VALID(im, b.rank == 2, "its second input must be a matrix");
     mgpu_nd *scaled = a.view.varies ? &b : &a;
     *scaled = mgpu_nd_with(im, F(mul), *scaled, mgpu_call_float(c, "alpha", 1));
-    const mgpu_nd y =
-        mgpu_nd_contract(im, a, turns_a ? "km" : "mk", b, turns_b ? "nk" : "kn", "mn");
+    const mgpu_nd y = product(c, a, b);
     if (!mgpu_call_has(c, 2) || beta == 0)
         return y;
     return mgpu_nd_trained(im, F(add), y, mgpu_nd_with(im, F(mul), mgpu_call_input(c, 2), beta));
@@ -127,6 +138,8 @@ static mgpu_nd affine(mgpu_importer *im, mgpu_function function, mgpu_nd x, mgpu
     if (!mgpu_view_is_uniform(im, by.view, &number) || number != (function == F(mul)) ||
         mgpu_view_is_parameter(im, by.view))
         return mgpu_nd_trained(im, function, x, by);
+    if (function == F(mul) && x.view.varies)
+        im->terms[x.view.term]->lacks = MGPU_LACKS_SCALE;
     mgpu_nd both[] = {x, by};
     mgpu_nd_broadcast(im, both, 2, 0);
     return both[0];

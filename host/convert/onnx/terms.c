@@ -54,9 +54,24 @@ static mgpu_view map_in_order(mgpu_importer *im, mgpu_term map, mgpu_view permut
 static mgpu_view choose_cells(mgpu_importer *im, const mgpu_term *where) {
     mgpu_cell *cells = MGPU_NEW(im, mgpu_cell, where->cols);
     for (int64_t i = 0; i < where->cols; i++)
-        cells[i] =
-            mgpu_view_at(where->in[mgpu_cell_number(im, mgpu_view_at(where->in[0], i)) ? 1 : 2], i);
+        cells[i] = mgpu_view_at(
+            where->in[mgpu_cell_number(im, mgpu_view_at(where->in[0], i)) != 0 ? 1 : 2], i);
     return mgpu_view_of(im, cells, where->cols);
+}
+
+/* PyTorch's GroupNorm is a norm with no scale, then a product and a sum with constants that have
+ * lost their names. */
+static void complete_norm(mgpu_importer *im, mgpu_term *map, const mgpu_view *x) {
+    const bool scales = map->function == MGPU_FUNCTION_mul;
+    double number;
+    if ((!scales && map->function != MGPU_FUNCTION_add) ||
+        im->terms[x->term]->lacks != (scales ? MGPU_LACKS_SCALE : MGPU_LACKS_SHIFT))
+        return;
+    const mgpu_view by = map->in[x == map->in];
+    if (by.varies || mgpu_view_is_uniform(im, by, &number))
+        return;
+    map->is_trained = true;
+    map->lacks = scales ? MGPU_LACKS_SHIFT : MGPU_LACKS_NOTHING;
 }
 
 mgpu_view mgpu_term_map(mgpu_importer *im, mgpu_term map) {
@@ -72,6 +87,7 @@ mgpu_view mgpu_term_map(mgpu_importer *im, mgpu_term map) {
     map.is_trained |= map.only_by_name;
     if (!first)
         return mgpu_fold_map(im, &map);
+    complete_norm(im, &map, first);
     if (mgpu_view_is_permutation(im, *first))
         return map_in_order(im, map, *first);
     return mgpu_term_add(im, mgpu_patterns_replace(im, map));

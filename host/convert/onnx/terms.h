@@ -48,6 +48,7 @@ typedef struct mgpu_term {
     bool is_padded;
     bool is_trained;   /* its constant operands are */
     bool only_by_name; /* of a constant, and not for what the operator is */
+    enum { MGPU_LACKS_NOTHING, MGPU_LACKS_SCALE, MGPU_LACKS_SHIFT } lacks; /* of a norm's result */
     const Mgpu__Onnx__Node *node;
 
     /* Of a constant. */
