@@ -113,6 +113,10 @@ static long long version_of(const mgpu_tensors *contents) {
     return text ? mgpu_take_integer(&text) : 0;
 }
 
+bool mgpu_checkpoint_has_nodes(const mgpu_tensors *contents) {
+    return version_of(contents) >= 2;
+}
+
 bool mgpu_checkpoint_is_newer(const char *path) {
     mgpu_tensors header;
     const bool is_newer = mgpu_safetensors_read_metadata(path, &header) == MGPU_OK &&

@@ -25,6 +25,9 @@ mgpu_status mgpu_checkpoint_read_any(const char *path, mgpu_tensors *contents);
 /* Whether the contents claim to be a checkpoint of ours. */
 bool mgpu_checkpoint_is_ours(const mgpu_tensors *contents);
 
+/* Whether they are one of format 2, whose description lists its nodes. */
+bool mgpu_checkpoint_has_nodes(const mgpu_tensors *contents);
+
 /* Whether the file's header gives a later version than this library's. */
 bool mgpu_checkpoint_is_newer(const char *path);
 

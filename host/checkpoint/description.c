@@ -181,6 +181,7 @@ static mgpu_status network_of_nodes(const json_t *json, const mgpu_description *
                  MGPU_MAX_NODES);
     MGPU_TRY(mgpu_network_begin(n, d->info.inputs, (int)count, &d->options));
     n->options = mgpu_layer_options_in(&d->options);
+    n->is_from_file = true;
     if (json_object_get(json, "layers") && !(n->options.layers = strdup(d->layers)))
         return MGPU_OUT_OF_MEMORY("the layers");
     MGPU_TRY(mgpu_nodes_from_json(json, n));
@@ -192,14 +193,15 @@ static mgpu_status network_of_nodes(const json_t *json, const mgpu_description *
 static mgpu_status network_of_layers(const mgpu_description *d, mgpu_network *n) {
     MGPU_TRY(mgpu_network_from_options(n, d->info.inputs, d->info.outputs, &d->options));
     MGPU_REQUIRE(
-        n->options.is_plain,
+        n->options.is_plain || d->is_dense,
         "the layers '%.200s' hold one of a program's own, which is not among the layer types",
         d->layers);
     return MGPU_OK;
 }
 
-static mgpu_status network_of(json_t *json, const char *path, const mgpu_layer_type *types,
-                              mgpu_network *network) {
+mgpu_status mgpu_description_json_network(json_t *json, const char *path,
+                                          const mgpu_layer_type *types, mgpu_network *network) {
+    *network = (mgpu_network){0};
     mgpu_description d;
     MGPU_TRY(mgpu_description_from_json(json, path, &d));
     d.options.layer_types = types;
@@ -213,9 +215,8 @@ static mgpu_status network_of(json_t *json, const char *path, const mgpu_layer_t
 
 mgpu_status mgpu_description_network(const mgpu_tensors *contents, const char *path,
                                      const mgpu_layer_type *types, mgpu_network *network) {
-    *network = (mgpu_network){0};
     json_t *json = mgpu_checkpoint_json(contents, "model");
-    const mgpu_status status = network_of(json, path, types, network);
+    const mgpu_status status = mgpu_description_json_network(json, path, types, network);
     json_decref(json);
     return status;
 }

@@ -40,6 +40,10 @@ mgpu_status mgpu_description_from_json(struct json_t *json, const char *path,
 mgpu_status mgpu_description_network(const mgpu_tensors *contents, const char *path,
                                      const mgpu_layer_type *types, mgpu_network *network);
 
+/* The same from that metadata's JSON, or from an export's. */
+mgpu_status mgpu_description_json_network(struct json_t *json, const char *path,
+                                          const mgpu_layer_type *types, mgpu_network *network);
+
 /* For dense layers of these widths, whose reference it takes, and what `options` says of them. NULL
  * if there is no memory. */
 struct json_t *mgpu_description_of_chain(struct json_t *widths, const mgpu_model_options *options);

@@ -137,6 +137,7 @@ static bool read_node(json_t *json, stored_node *s) {
         (image && json_unpack(image, "[I, I, i!]", &height, &width, &a->image.channels) != 0))
         return false;
     a->cols = cols, a->epsilon = (float)epsilon;
+    a->initial = 1; /* for a norm that a warm start leaves out */
     a->fixed_kernel = fixed_kernel, a->fixed_bias = fixed_bias;
     a->image.height = height, a->image.width = width;
     return read_inputs(inputs, &s->spec) && cols >= 1 &&

@@ -64,17 +64,19 @@ static mgpu_status pair_outputs(const mgpu_source *source, const mgpu_schema *th
 mgpu_status mgpu_alignment_find(const mgpu_source *source, const mgpu_schema *ours, mgpu_side side,
                                 mgpu_alignment *a) {
     *a = (mgpu_alignment){.order = {.first_unmatched = -1, .first_moved = -1}};
-    const json_t *recorded = json_object_get(source->provenance, "schema");
-    if (!recorded || !ours)
+    const bool is_trained = json_object_get(source->provenance, "schema") != NULL;
+    if (!ours || (!is_trained && !source->layers.has_nodes))
         return MGPU_OK;
     mgpu_description d;
     MGPU_TRY(mgpu_source_recorded(source, &d));
-    mgpu_schema theirs = {.inputs = d.info.inputs, .outputs = d.info.outputs};
-    mgpu_status status = mgpu_schema_from_json(recorded, source->path.text, &theirs);
-    if (status == MGPU_OK)
+    mgpu_schema theirs;
+    mgpu_status status = mgpu_source_schema(source, &d, &theirs);
+    if (status == MGPU_OK && (is_trained || side == MGPU_SIDE_INPUTS || !ours->classes))
         status = side == MGPU_SIDE_INPUTS
                      ? pair_names(source, theirs.features, ours->features, "column", a)
                      : pair_outputs(source, &theirs, ours, a);
+    if (theirs.has_network_names && a->order.unmatched == a->order.count)
+        *a->disagreement = '\0';
     mgpu_schema_free(&theirs);
     return status;
 }

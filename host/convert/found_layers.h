@@ -33,6 +33,16 @@ typedef struct mgpu_layers {
     mgpu_found_layer *list;            /* from the input on */
     int count;
     mgpu_layer_order order;
+    bool is_export; /* mgpu wrote the file, for another framework */
+    bool has_nodes; /* it is a checkpoint of format 2, or a network that was imported */
 } mgpu_layers;
+
+/* The weight that one of a model's parameters takes. */
+typedef struct mgpu_match {
+    const mgpu_weight *weight; /* NULL: the parameter keeps its values */
+    const char *rule;          /* what found the weight, such as "layer order" */
+    bool excluded;
+    bool by_place; /* nothing but its layer's place in the file speaks for the weight */
+} mgpu_match;
 
 #endif

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/checkpoint/checkpoint.h"
 #include "host/convert/layer_order.h"
 #include "host/convert/pairing.h"
 #include "host/convert/unused.h"
@@ -138,7 +139,9 @@ mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, boo
     *l = (mgpu_layers){.path = path,
                        .weights = calloc((size_t)contents->count + 1, sizeof *l->weights),
                        .list = calloc(MGPU_MAX_LAYERS, sizeof *l->list),
-                       .order = described ? MGPU_ORDER_GIVEN : MGPU_ORDER_BROKEN};
+                       .order = described ? MGPU_ORDER_GIVEN : MGPU_ORDER_BROKEN,
+                       .is_export = described && !mgpu_checkpoint_is_ours(contents),
+                       .has_nodes = mgpu_checkpoint_has_nodes(contents)};
     if (!l->weights || !l->list)
         return MGPU_OUT_OF_MEMORY(path);
     collect_weights(l, contents, described, hints.ignored);

@@ -6,6 +6,7 @@
 #include "host/checkpoint/state.h"
 #include "host/convert/match.h"
 #include "host/convert/source.h"
+#include "host/convert/test_rows.h"
 #include "host/core/options.h"
 
 static mgpu_status check_standardizing(const mgpu_model_options *given,
@@ -37,7 +38,8 @@ static mgpu_status make_from_checkpoint(const mgpu_source *source, mgpu_descript
     mgpu_network_release(&network);
     MGPU_TRY(status);
     (*model)->info = d->info;
-    return mgpu_state_restore(*model, NULL, &source->contents, source->path.text);
+    MGPU_TRY(mgpu_state_restore(*model, NULL, &source->contents, source->path.text));
+    return mgpu_test_rows_check(*model, &source->contents, source->path.text);
 }
 
 /* For an export or bare weights. The caller chooses the names, and may add standardising. */
@@ -87,6 +89,17 @@ mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *devic
     made->classifies = json_is_true(json_object_get(source->provenance, "classifies"));
     *model = made;
     return MGPU_OK;
+}
+
+mgpu_status mgpu_description_make_model(json_t *description, const char *path, mgpu_device *device,
+                                        const mgpu_model_options *options, mgpu_model **model) {
+    mgpu_network network;
+    mgpu_status status =
+        mgpu_description_json_network(description, path, options->layer_types, &network);
+    if (status == MGPU_OK)
+        status = mgpu_model_from_network(device, &network, options, model);
+    mgpu_network_release(&network);
+    return status;
 }
 
 mgpu_status mgpu_model_load(mgpu_device *device, const char *path,

@@ -5,6 +5,7 @@
 
 #include "host/checkpoint/state.h"
 #include "host/convert/var_map.h"
+#include "host/convert/vector_order.h"
 
 typedef struct matcher {
     const mgpu_network *network;
@@ -273,12 +274,16 @@ static mgpu_status check_layout(const matcher *m) {
 static mgpu_status mark_excluded(const matcher *m) {
     const mgpu_parameters *parameters = &m->network->parameters;
     const char *scopes = m->options->exclude;
-    bool excluded[2 * MGPU_MAX_LAYERS] = {false};
-    if (scopes && scopes[strspn(scopes, ", \t")])
-        MGPU_TRY(mgpu_parameters_choose(parameters, scopes, excluded));
+    bool *excluded = calloc((size_t)parameters->count + 1, sizeof *excluded);
+    if (!excluded)
+        return MGPU_OUT_OF_MEMORY("a warm start");
+    const mgpu_status status = scopes && scopes[strspn(scopes, ", \t")]
+                                   ? mgpu_parameters_choose(parameters, scopes, excluded)
+                                   : MGPU_OK;
     for (int i = 0; i < parameters->count; i++)
         m->matches[i] = (mgpu_match){.excluded = excluded[i]};
-    return MGPU_OK;
+    free(excluded);
+    return status;
 }
 
 static bool is_needed(const matcher *m, int index) {
@@ -286,11 +291,17 @@ static bool is_needed(const matcher *m, int index) {
            !m->renamings[index].theirs;
 }
 
+/* Another framework keeps Fourier features as a buffer, if at all, and not among its layers. */
+static bool is_among_layers(const matcher *m, const mgpu_node *node) {
+    return node->kernel != MGPU_NO_PARAMETER && !node->op->vector_name &&
+           (m->layers->has_nodes || !mgpu_node_is_encoding(node));
+}
+
 static mgpu_status match_rest_by_order(const matcher *m) {
     const mgpu_network *n = m->network;
     for (int i = 0, nth = 0; i < n->count; i++) {
         const mgpu_node *node = &n->nodes[i];
-        if (node->kernel == MGPU_NO_PARAMETER)
+        if (!is_among_layers(m, node))
             continue;
         const mgpu_found_layer *found = counterpart(m, node, nth++);
         const bool by_place = !m->matches[node->kernel].weight;
@@ -312,7 +323,8 @@ static mgpu_status check_all(const matcher *m) {
         if (m->renamings[i].theirs && !m->matches[i].weight && !m->matches[i].excluded)
             MGPU_TRY(check_present(m, i));
     MGPU_TRY(check_order(m));
-    MGPU_TRY(check_unused(m));
+    if (!m->layers->has_nodes) /* which show better than names what a weight acts on */
+        MGPU_TRY(check_unused(m));
     for (int i = 0; i < n->parameters.count; i++)
         if (!m->matches[i].excluded)
             MGPU_TRY(m->matches[i].weight ? check_shape(m, i) : check_present(m, i));
@@ -329,6 +341,7 @@ static mgpu_status match_all(const matcher *m) {
         MGPU_TRY(match_by_name(m, n->nodes[i].bias, MGPU_WEIGHT_BIAS));
     }
     MGPU_TRY(match_rest_by_order(m));
+    mgpu_match_vectors(n, m->layers, m->renamings, m->matches);
     return check_all(m);
 }
 
@@ -337,7 +350,7 @@ mgpu_status mgpu_match_parameters(const mgpu_network *network, const mgpu_layers
     static const mgpu_warm_start_options defaults;
     const int count = network->parameters.count;
     const matcher m = {network, layers, options ? options : &defaults,
-                       calloc((size_t)count, sizeof *m.renamings), matches};
+                       calloc((size_t)count + 1, sizeof *m.renamings), matches};
     if (!m.renamings)
         return MGPU_OUT_OF_MEMORY("the variable map");
     const mgpu_status status = match_all(&m);

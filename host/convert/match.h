@@ -7,13 +7,6 @@
 #include "host/network/network.h"
 #include "mgpu/load.h"
 
-typedef struct mgpu_match {
-    const mgpu_weight *weight; /* NULL: the parameter keeps its values */
-    const char *rule;          /* what found the weight, such as "layer order" */
-    bool excluded;
-    bool by_place; /* nothing but its layer's place in the file speaks for the weight */
-} mgpu_match;
-
 /* Fills a match for each parameter. Fails if one is ambiguous, of another shape, or missing, unless
  * the options allow that, or if the layers need a weight that is left over. `options` is whole, or
  * NULL for the defaults. It logs nothing. */

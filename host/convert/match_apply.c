@@ -14,6 +14,16 @@ mgpu_weight_use *mgpu_matches_uses(const mgpu_layers *layers, const mgpu_match *
     return uses;
 }
 
+/* A fixed constant may be infinite, as a clip's bound is. */
+static mgpu_status stage(const mgpu_parameter *p, const mgpu_weight *w, const char *path,
+                         float *values) {
+    const mgpu_array *array = &w->tensor->array;
+    if (!p->info.fixed || array->rank != 1 || array->type != MGPU_ELEMENT_F32)
+        return mgpu_tensor_floats(w->tensor, w->transposed, path, values);
+    memcpy(values, array->data, (size_t)mgpu_array_bytes(array));
+    return MGPU_OK;
+}
+
 /* `staged` has the layout of the weights, but each parameter's rows are packed. Every value is
  * checked before any is written. */
 static mgpu_status copy_weights(mgpu_model *model, const char *path, const mgpu_match *matches,
@@ -21,8 +31,8 @@ static mgpu_status copy_weights(mgpu_model *model, const char *path, const mgpu_
     const mgpu_parameters *parameters = &model->network.parameters;
     for (int i = 0; i < parameters->count; i++)
         if (mgpu_match_is_copied(&matches[i]))
-            MGPU_TRY(mgpu_tensor_floats(matches[i].weight->tensor, matches[i].weight->transposed,
-                                        path, staged + parameters->list[i].offset));
+            MGPU_TRY(stage(&parameters->list[i], matches[i].weight, path,
+                           staged + parameters->list[i].offset));
     for (int i = 0; i < parameters->count; i++)
         if (mgpu_match_is_copied(&matches[i]))
             MGPU_TRY(mgpu_model_write_flat(model, model->weights, i,
@@ -58,7 +68,7 @@ static void report(const mgpu_model *model, const mgpu_layers *layers, const mgp
 
 mgpu_status mgpu_matches_apply(mgpu_model *model, const mgpu_layers *layers,
                                const mgpu_match *matches) {
-    float *staged = calloc((size_t)model->network.parameters.floats, sizeof *staged);
+    float *staged = calloc((size_t)model->network.parameters.floats + 1, sizeof *staged);
     mgpu_weight_use *uses = mgpu_matches_uses(layers, matches, model->network.parameters.count);
     const mgpu_status status = staged && uses ? copy_weights(model, layers->path, matches, staged)
                                               : MGPU_OUT_OF_MEMORY(layers->path);

@@ -41,6 +41,22 @@ static inline mgpu_layer_hints mgpu_layer_hints_in(const mgpu_model_options *opt
 /* What a source that has a provenance says of its network. */
 mgpu_status mgpu_source_recorded(const mgpu_source *source, mgpu_description *description);
 
+/* Refuses an ensemble, for work that takes one set of weights. */
+mgpu_status mgpu_source_require_single(const mgpu_source *source);
+
+/* The columns and classes that it was trained on, or else its own names for single columns. After a
+ * failure too, the schema must be freed. */
+mgpu_status mgpu_source_schema(const mgpu_source *source, const mgpu_description *description,
+                               mgpu_schema *schema);
+
+/* A name for each column of a side: "flux", or "wind_0" and "wind_1" for a range of two. The result
+ * is the caller's, and NULL if the network has no names. */
+json_t *mgpu_source_column_names(const mgpu_source *source, mgpu_side side);
+
+/* Refuses activations in `options` that contradict a description. */
+mgpu_status mgpu_description_check_options(json_t *description, const mgpu_model_options *options,
+                                           const char *path);
+
 /* Refuses bare layers whose activation is not named, or whose names leave it no place. */
 mgpu_status mgpu_layers_check_activation(const mgpu_layers *layers, mgpu_activation activation);
 
@@ -56,7 +72,11 @@ mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
                                    const mgpu_warm_start_options *options,
                                    const mgpu_schema *names);
 
-/* Likewise mgpu_model_load. */
+/* A description's network, with initial weights. `options` is whole, and gives the rest. */
+mgpu_status mgpu_description_make_model(json_t *description, const char *path, mgpu_device *device,
+                                        const mgpu_model_options *options, mgpu_model **model);
+
+/* mgpu_model_load, for a source that has been read. */
 mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *device,
                                    const mgpu_model_options *options, mgpu_model **model);
 

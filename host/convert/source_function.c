@@ -26,6 +26,15 @@ mgpu_status mgpu_source_recorded(const mgpu_source *source, mgpu_description *d)
     return mgpu_checkpoint_is_ours(&source->contents) ? MGPU_OK : check_export(source, d);
 }
 
+mgpu_status mgpu_source_require_single(const mgpu_source *source) {
+    const json_t *model = json_object_get(source->provenance, "model");
+    MGPU_REQUIRE(json_integer_value(json_object_get(model, "members")) <= 1,
+                 "%s is an ensemble, and this takes one set of weights; give one of the files that "
+                 "it was joined from",
+                 source->path.text);
+    return MGPU_OK;
+}
+
 static mgpu_status require_agreement(const char *what, mgpu_activation given,
                                      mgpu_activation recorded, const char *path) {
     MGPU_REQUIRE(mgpu_activation_or(given, recorded) == recorded,
@@ -34,11 +43,37 @@ static mgpu_status require_agreement(const char *what, mgpu_activation given,
     return MGPU_OK;
 }
 
-static mgpu_status check_options(const mgpu_model_options *o, const mgpu_description *d,
-                                 const char *path) {
-    const mgpu_model_options *recorded = &d->options;
+/* Of a network that has no `layers`: each hidden activation, and the last node's. */
+static mgpu_status check_nodes(const json_t *nodes, const mgpu_model_options *o,
+                               mgpu_model_options *recorded, const char *path) {
+    bool has_activation = false;
+    for (size_t i = 0, count = json_array_size(nodes); i < count; i++) {
+        const json_t *node = json_array_get(nodes, i);
+        const char *name = json_string_value(json_object_get(node, "activation"));
+        mgpu_activation activation;
+        if (!name || !mgpu_activation_named(mgpu_text_of(name), &activation))
+            continue;
+        if (activation == MGPU_ACTIVATION_LEAKY_RELU)
+            recorded->leaky_slope = (float)json_number_value(json_object_get(node, "alpha"));
+        if (i + 1 == count)
+            recorded->output_activation = activation;
+        else
+            MGPU_TRY(require_agreement("activation", o->activation, activation, path));
+        has_activation |= i + 1 < count;
+    }
+    return has_activation
+               ? MGPU_OK
+               : require_agreement("activation", o->activation, MGPU_ACTIVATION_NONE, path);
+}
+
+/* It leaves the slope and the output activation of the nodes in `d`. */
+static mgpu_status check_options(const json_t *json, const mgpu_model_options *o,
+                                 mgpu_description *d, const char *path) {
+    mgpu_model_options *recorded = &d->options;
     if (*d->layers)
         MGPU_TRY(require_agreement("activation", o->activation, recorded->activation, path));
+    else if (d->has_nodes && !json_object_get(json, "layers"))
+        MGPU_TRY(check_nodes(json_object_get(json, "nodes"), o, recorded, path));
     MGPU_TRY(require_agreement("output activation", o->output_activation,
                                recorded->output_activation, path));
     mgpu_model_options defaults;
@@ -51,6 +86,13 @@ static mgpu_status check_options(const mgpu_model_options *o, const mgpu_descrip
                  "use a warm start",
                  path);
     return MGPU_OK;
+}
+
+mgpu_status mgpu_description_check_options(json_t *json, const mgpu_model_options *o,
+                                           const char *path) {
+    mgpu_description d;
+    MGPU_TRY(mgpu_description_from_json(json, path, &d));
+    return check_options(json, o, &d, path);
 }
 
 /* ---- Bare weights ---- */
@@ -145,5 +187,5 @@ mgpu_status mgpu_source_describe(const mgpu_source *source, const mgpu_model_opt
     if (!source->provenance)
         return describe_bare(&source->layers, o, d);
     MGPU_TRY(mgpu_source_recorded(source, d));
-    return check_options(o, d, source->path.text);
+    return check_options(json_object_get(source->provenance, "model"), o, d, source->path.text);
 }

@@ -167,10 +167,27 @@ static mgpu_status check_function(const mgpu_source *source, mgpu_model *model) 
     return MGPU_OK;
 }
 
+/* Its options then say all that check_function has to compare. */
+static bool is_uniform_chain(const mgpu_network *n) {
+    for (const mgpu_node *node = n->nodes; node < mgpu_network_last(n); node++)
+        if (node->op != &mgpu_dense_op || node->attributes.fixed_kernel ||
+            node->after.activation != n->options.activation ||
+            (mgpu_activation_has_alpha(node->after.activation) &&
+             node->after.alpha != (node->after.activation == MGPU_ACTIVATION_LEAKY_RELU
+                                       ? n->options.leaky_slope
+                                       : 1)))
+            return false;
+    return n->options.layers != NULL;
+}
+
 mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, mgpu_model *model,
                                 const mgpu_optimizer *optimizer) {
     const mgpu_network *network = &model->network;
     const char *path = run->source.path.text;
+    MGPU_REQUIRE(network->options.is_plain || is_uniform_chain(network),
+                 "the run of %s can be carried on only as a chain of dense layers with one "
+                 "activation; warm-start this model from it, in another folder",
+                 path);
     MGPU_REQUIRE(run->source.layers.count == network->count,
                  "%s has %d layers, but the model has %d", path, run->source.layers.count,
                  network->count);

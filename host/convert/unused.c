@@ -11,8 +11,7 @@ typedef struct selection {
     bool taken[MGPU_MAX_LAYERS]; /* each layer, if its kernel or its bias is */
     int first, last;             /* of those; NO_LAYER if there are none */
     bool whole;                  /* there are layers, and all are taken */
-    /* Those that are taken, with or without a layer. A model has no more parameters. */
-    const mgpu_weight *weights[2 * MGPU_MAX_LAYERS];
+    const mgpu_weight **weights; /* those that are taken, with or without a layer */
     int count;
 } selection;
 
@@ -20,8 +19,10 @@ static bool is_taken(const mgpu_layers *l, const mgpu_weight_use *uses, const mg
     return w && uses[w - l->weights] == MGPU_WEIGHT_TAKEN;
 }
 
-static void select_taken(const mgpu_layers *l, const mgpu_weight_use *uses, selection *s) {
+static mgpu_status select_taken(const mgpu_layers *l, const mgpu_weight_use *uses, selection *s) {
     *s = (selection){.layers = l, .first = NO_LAYER, .last = NO_LAYER, .whole = l->count > 0};
+    if (!(s->weights = calloc((size_t)l->weight_count + 1, sizeof(mgpu_weight *))))
+        return MGPU_OUT_OF_MEMORY(l->path);
     for (int i = 0; i < l->count; i++) {
         s->taken[i] = is_taken(l, uses, l->list[i].kernel) || is_taken(l, uses, l->list[i].bias);
         s->whole &= s->taken[i];
@@ -31,6 +32,7 @@ static void select_taken(const mgpu_layers *l, const mgpu_weight_use *uses, sele
     for (int64_t i = 0; i < l->weight_count; i++)
         if (uses[i] == MGPU_WEIGHT_TAKEN)
             s->weights[s->count++] = &l->weights[i];
+    return MGPU_OK;
 }
 
 static int layer_of(const mgpu_layers *l, const mgpu_weight *w) {
@@ -146,7 +148,7 @@ static bool is_unused(const mgpu_layers *l, const mgpu_weight_use *uses, int64_t
 
 mgpu_status mgpu_unused_check(const mgpu_layers *l, const mgpu_weight_use *uses) {
     selection s;
-    select_taken(l, uses, &s);
+    MGPU_TRY(select_taken(l, uses, &s));
     char names[MAX_NAMED * 256] = "", *end = names;
     int found = 0;
     for (int64_t i = 0; i < l->weight_count && found <= MAX_NAMED; i++) {
@@ -155,11 +157,13 @@ mgpu_status mgpu_unused_check(const mgpu_layers *l, const mgpu_weight_use *uses)
             end += sprintf(end, "%s%.200s %.40s", found > 1 ? ", " : "", tensor->name,
                            mgpu_array_shape_text(&tensor->array).text);
     }
+    free(s.weights);
     if (found == 0)
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "%s%s of %s would be left unused, and the layers that are taken may compute "
-                     "another function without %s; fold any normalisation, weight_norm or scaling "
+                     "another function without %s; give the model that layer and map it "
+                     "(--var-map), fold any normalisation, weight_norm or scaling "
                      "into plain dense layers, or name what is no part of the network "
                      "(ignore_weights, --ignore-weights)",
                      names, found > MAX_NAMED ? " and more" : "", l->path,

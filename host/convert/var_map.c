@@ -118,6 +118,7 @@ mgpu_status mgpu_var_map_read(const char *map, const mgpu_parameters *parameters
     const mapping m = {parameters, renamings};
     if (!map || !*map)
         return MGPU_OK;
+    MGPU_REQUIRE(parameters->count > 0, "the model has no parameters for a variable map to name");
     if (!mgpu_is_file(map)) {
         MGPU_REQUIRE(is_json(map) || strchr(map, '='),
                      "the variable map '%.200s' is neither a file nor pairs such as ours=theirs",

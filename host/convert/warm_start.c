@@ -4,6 +4,7 @@
 #include "host/checkpoint/statistics.h"
 #include "host/convert/alignment.h"
 #include "host/convert/match.h"
+#include "host/convert/node_pairing.h"
 #include "host/convert/source.h"
 #include "host/core/options.h"
 #include "host/model/model.h"
@@ -15,11 +16,13 @@ void mgpu_warm_start_options_init(mgpu_warm_start_options *options, size_t size)
     mgpu_options_init(options, size, &defaults);
 }
 
-/* The first or the last, since a user's layer may have none. */
+/* The first matrix or the last, since other nodes have none. */
 static int outer_kernel(const mgpu_network *network, bool first) {
     int kernel = MGPU_NO_PARAMETER;
-    for (int i = 0; kernel == MGPU_NO_PARAMETER && i < network->count; i++)
-        kernel = network->nodes[first ? i : network->count - 1 - i].kernel;
+    for (int i = 0; kernel == MGPU_NO_PARAMETER && i < network->count; i++) {
+        const mgpu_node *node = &network->nodes[first ? i : network->count - 1 - i];
+        kernel = node->op->vector_name ? MGPU_NO_PARAMETER : node->kernel;
+    }
     return kernel;
 }
 
@@ -40,7 +43,8 @@ typedef struct transfer {
     const mgpu_schema *names; /* optional */
     bool allow_other_function;
     bool takes_outer[MGPU_SIDES];
-    mgpu_description theirs; /* zeros for bare weights */
+    mgpu_description theirs;    /* zeros for bare weights */
+    mgpu_network their_network; /* zeros unless the two are compared by their nodes */
     mgpu_saved_statistics saved[MGPU_SIDES];
 } transfer;
 
@@ -86,7 +90,8 @@ static bool takes_hidden_layer(const transfer *t) {
     return false;
 }
 
-static mgpu_status compare_descriptions(const transfer *t) {
+/* Of two plain chains, whose options say all. */
+static mgpu_status compare_options(const transfer *t) {
     const mgpu_network *n = &t->model->network;
     const mgpu_model_options *theirs = &t->theirs.options;
     if (takes_hidden_layer(t))
@@ -95,6 +100,23 @@ static mgpu_status compare_descriptions(const transfer *t) {
     if (t->takes_outer[MGPU_SIDE_TARGETS])
         MGPU_TRY(compare_activations(t, "the output activation", theirs->output_activation,
                                      n->options.output_activation));
+    return MGPU_OK;
+}
+
+static mgpu_status compare_nodes(transfer *t) {
+    const mgpu_source *source = t->source;
+    const mgpu_network *ours = &t->model->network;
+    MGPU_TRY(mgpu_description_json_network(json_object_get(source->provenance, "model"),
+                                           source->path.text, ours->types, &t->their_network));
+    mgpu_node_pairing pairing;
+    MGPU_TRY(mgpu_nodes_pair(ours, &t->their_network, &source->layers, t->matches, &pairing));
+    memcpy(t->takes_outer, pairing.takes_outer, sizeof t->takes_outer);
+    return differ(t, pairing.what, pairing.theirs, pairing.ours);
+}
+
+static mgpu_status compare_descriptions(transfer *t) {
+    const bool are_chains = t->model->network.options.is_plain && !t->theirs.has_nodes;
+    MGPU_TRY(are_chains ? compare_options(t) : compare_nodes(t));
     const float scale = t->theirs.info.input_scale, ours = t->model->owner->info.input_scale;
     if (t->takes_outer[MGPU_SIDE_INPUTS] && scale != 0 && ours != 0)
         return compare_numbers(t, "the input scale", scale, ours);
@@ -128,6 +150,33 @@ static bool takes_last_bias(const transfer *t) {
            t->matches[bias].weight == theirs->list[theirs->count - 1].bias;
 }
 
+/* The node that alone reads the inputs or makes the outputs, if it is a dense layer. */
+static const mgpu_node *outer_layer(const mgpu_network *n, mgpu_side side) {
+    const bool inputs = side == MGPU_SIDE_INPUTS;
+    const mgpu_node *node = inputs ? &n->nodes[n->values[0].last_use] : mgpu_network_last(n);
+    return node->op == &mgpu_dense_op && (!inputs || n->values[0].uses == 1) ? node : NULL;
+}
+
+/* Reordering one kernel does for a dense layer alone, and would leave the model's names behind. */
+static bool can_reorder(const transfer *t, mgpu_side side) {
+    if (t->their_network.count == 0)
+        return true;
+    const mgpu_layers *l = &t->source->layers;
+    const mgpu_node *ours = outer_layer(&t->model->network, side);
+    return ours && outer_layer(&t->their_network, side) && l->count > 0 &&
+           t->model->network.ranges[side].count < 2 &&
+           t->matches[ours->kernel].weight ==
+               l->list[side == MGPU_SIDE_INPUTS ? 0 : l->count - 1].kernel;
+}
+
+static const char *outer_name(const mgpu_network *n, bool first) {
+    const int kernel = outer_kernel(n, first);
+    for (const mgpu_node *node = n->nodes; node < n->nodes + n->count; node++)
+        if (node->kernel == kernel)
+            return node->name;
+    return n->name;
+}
+
 static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_alignment *a) {
     const mgpu_network *n = &t->model->network;
     const mgpu_logger *logger = &t->model->device->logger;
@@ -135,12 +184,18 @@ static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_
     MGPU_REQUIRE(!*a->disagreement || t->allow_other_function,
                  "%s; make the names the same, start that layer afresh (--warm-start-exclude %s), "
                  "or pair the other names by their order (--allow-other-function)",
-                 a->disagreement, n->nodes[inputs ? 0 : n->count - 1].name);
+                 a->disagreement, outer_name(n, inputs));
     if (*a->disagreement)
         mgpu_log(logger, MGPU_LOG_WARNING, "%s; names that differ are paired by their order",
                  a->disagreement);
     if (a->order.first_moved < 0)
         return MGPU_OK;
+    MGPU_REQUIRE(can_reorder(t, side),
+                 "the data's %s are in another order than those of %s, from number %" PRId64
+                 " on, and its network cannot be reordered; put them in the order that `mgpu_ckpt "
+                 "list` shows",
+                 inputs ? "inputs" : "targets or classes", t->source->path.text,
+                 a->order.first_moved + 1);
     mgpu_log(logger, MGPU_LOG_INFO, "the %s are in another order in %s, and are matched by name",
              inputs ? "inputs" : "outputs", t->source->path.text);
     return mgpu_alignment_apply(&a->order, t->source, side, t->saved[side]);
@@ -159,7 +214,24 @@ static mgpu_status align(const transfer *t, mgpu_side side) {
 
 /* ---- The whole ---- */
 
+/* A file does not say how its constants began, so a model that was made from one cannot draw them.
+ */
+static mgpu_status check_left_out(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    for (const mgpu_node *node = n->nodes; n->is_from_file && node < n->nodes + n->count; node++) {
+        if (!node->out->is_constant && !node->attributes.fixed_kernel)
+            continue;
+        const mgpu_parameter_info *info = &n->parameters.list[node->kernel].info;
+        MGPU_REQUIRE(info->filled || mgpu_match_is_copied(&t->matches[node->kernel]),
+                     "%s has no initial values to keep, as its network comes from a file; take it "
+                     "too, or describe the network with --layers",
+                     info->name);
+    }
+    return MGPU_OK;
+}
+
 static mgpu_status check(transfer *t) {
+    MGPU_TRY(check_left_out(t));
     const mgpu_source *source = t->source;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         t->takes_outer[side] =
@@ -193,7 +265,11 @@ static mgpu_status apply(const transfer *t) {
 mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
                                    const mgpu_warm_start_options *options,
                                    const mgpu_schema *names) {
-    mgpu_match *matches = calloc((size_t)model->network.parameters.count, sizeof *matches);
+    MGPU_TRY(mgpu_source_require_single(source));
+    MGPU_REQUIRE(
+        model->network.members == 1,
+        "an ensemble cannot be warm-started; join its members anew, with `mgpu_ckpt import`");
+    mgpu_match *matches = calloc((size_t)model->network.parameters.count + 1, sizeof *matches);
     if (!matches)
         return MGPU_OUT_OF_MEMORY("a warm start");
     transfer t = {.model = model,
@@ -206,6 +282,7 @@ mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
         status = check(&t);
     if (status == MGPU_OK)
         status = apply(&t);
+    mgpu_network_release(&t.their_network);
     free(matches);
     return status;
 }

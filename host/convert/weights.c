@@ -110,8 +110,8 @@ bool mgpu_weight_describe(const mgpu_tensors *contents, const mgpu_tensor *tenso
     const bool is_matrix = tensor->array.rank == 2;
     w->transposed = is_matrix && w->is_torchs;
     w->layout_open = is_matrix && !w->is_torchs && !mgpu_is_one_of(last, "kernel,_kernel");
-    if (mgpu_checkpoint_is_ours(contents) || (described && has_role))
-        return has_role; /* whatever its scopes are called */
+    if (mgpu_checkpoint_is_ours(contents) || (described && has_role)) /* whatever its scopes are */
+        return has_role || mgpu_is_one_of(last, "gamma,beta,value");
     if (is_optimizers(w->name) || (tensor->array.rank == 0 && is_training_scalar(w->name)))
         return false;
     if (is_second_copy(contents, tensor))

@@ -18,6 +18,9 @@ typedef struct mgpu_schema {
     /* The mgpu_missing_rules with which it was read. */
     json_t *missing_values;
     bool drops_missing;
+    /* `features` and `targets` are a network's names for its own inputs and outputs, and no
+     * table's. So a list of which a table has no name at all does not apply to it. */
+    bool has_network_names;
 } mgpu_schema;
 
 /* An object with copies of the lists; NULL when out of memory. */

@@ -61,8 +61,9 @@ static mgpu_status convert_batch(mgpu_model *model, mgpu_batch *batch) {
                                  &batch->targets);
 }
 
-static mgpu_status score_pass(mgpu_model *model, mgpu_batch_reader *reader, int64_t first,
-                              mgpu_loss_kind loss, mgpu_pass_fn after_pass, void *context) {
+static mgpu_status score_pass(mgpu_model *model, const mgpu_plan *plan, mgpu_batch_reader *reader,
+                              int64_t first, mgpu_loss_kind loss, mgpu_pass_fn after_pass,
+                              void *context) {
     int64_t rows = mgpu_min(reader->options.batch_size, reader->dataset->rows - first);
     MGPU_TRY(mgpu_batch_reader_reach(reader, 0, first, rows, &rows));
     const int64_t position = mgpu_batch_reader_position(reader, first);
@@ -70,7 +71,7 @@ static mgpu_status score_pass(mgpu_model *model, mgpu_batch_reader *reader, int6
     mgpu_batch batch = stored;
     MGPU_TRY(convert_batch(model, &batch));
     const mgpu_matrix outputs = mgpu_model_outputs(model, rows);
-    MGPU_TRY(mgpu_plan_outputs(&model->inference, batch.inputs, outputs));
+    MGPU_TRY(mgpu_plan_outputs(plan, batch.inputs, outputs));
     MGPU_TRY(mgpu_score_sums_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
     if (mgpu_loss_regresses(loss))
         return mgpu_regression_metrics_add(&model->regression_metrics, outputs, batch.targets);
@@ -109,6 +110,8 @@ static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, m
     MGPU_TRY(mgpu_model_check_fit(model, dataset, loss));
     MGPU_TRY(mgpu_model_check_loss(model, loss));
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
+    const mgpu_plan *plan;
+    MGPU_TRY(mgpu_model_scoring_plan(model, loss, &plan));
     model->evaluation.terms.huber_delta = model->owner->info.huber_delta;
     MGPU_TRY(mgpu_score_sums_reset(&model->evaluation));
     model->binary_accuracy = (mgpu_loss_sums){0};
@@ -119,7 +122,7 @@ static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, m
     mgpu_status status = mgpu_batch_reader_init(
         &reader, dataset, (mgpu_batch_reader_options){.batch_size = mine.pass_rows});
     for (int64_t first = mine.begin; status == MGPU_OK && first < mine.end; first += mine.pass_rows)
-        status = score_pass(model, &reader, first, loss, after_pass, context);
+        status = score_pass(model, plan, &reader, first, loss, after_pass, context);
     mgpu_batch_reader_release(&reader);
     MGPU_TRY(status);
     return mgpu_data_placement_check(dataset);

@@ -115,6 +115,7 @@ static void release_inference(mgpu_model *m) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         mgpu_staging_release(&m->stagings[side]);
     mgpu_device_free(m->device, m->outputs);
+    mgpu_model_release_scoring_plan(m);
     mgpu_plan_release(&m->inference);
 }
 

@@ -4,6 +4,7 @@
 
 #include "host/model/inputs.h"
 #include "host/model/integrity.h"
+#include "host/model/scoring_plan.h"
 #include "host/model/shared_variables.h"
 #include "host/model/standardizer.h"
 

@@ -57,6 +57,8 @@ struct mgpu_model {
 
     int64_t rows_asked_for; /* inference_batch_size, which may be 0 */
     mgpu_plan inference;
+    mgpu_network logits; /* these two are zeros until a loss needs them: see scoring_plan.h */
+    mgpu_plan logits_plan;
     float *outputs; /* of one pass */
     mgpu_staging_buffer stagings[MGPU_SIDES], weight_staging;
     mgpu_section_buffer *section_buffers;

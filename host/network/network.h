@@ -23,12 +23,6 @@ typedef struct mgpu_layer_options {
     float leaky_slope, dropout_keep_prob;
 } mgpu_layer_options;
 
-/* One of the several inputs or outputs that a file gave a network. */
-typedef struct mgpu_column_range {
-    const char *name;
-    int64_t first, count;
-} mgpu_column_range;
-
 /* None, or ranges that cover all the columns in order. */
 typedef struct mgpu_column_ranges {
     mgpu_column_range *list;
@@ -50,7 +44,8 @@ struct mgpu_network {
     const mgpu_layer_type *given_types; /* the caller's, while it is built */
     const mgpu_layer_type *types;       /* those that its nodes use */
     bool is_dense;                      /* every node is */
-    bool calls_back;                    /* some node does */
+    bool is_from_file; /* a list of nodes, which does not say how their parameters began */
+    bool calls_back;   /* some node does */
 };
 
 /* Of the options it reads the scope, name, image and layer types. From here on, and after any

@@ -162,7 +162,8 @@ typedef struct layer_pass {
     mgpu_batch_reader reader;
     mgpu_staging_buffer staging;
     mgpu_plan plan;
-    int layer;
+    int node;
+    bool has_seen;                   /* its value */
     int64_t first;                   /* the row that the pass under way starts at */
     void *outputs, *inputs, *pixels; /* device memory, for one pass */
 } layer_pass;
@@ -178,10 +179,11 @@ static mgpu_status fetch(const layer_pass *s, mgpu_matrix *m) {
     return MGPU_OK;
 }
 
-static mgpu_status keep_layer(void *context, mgpu_stage stage, int layer, mgpu_matrix y) {
-    const layer_pass *s = context;
-    if (stage != MGPU_STAGE_FORWARD || layer != s->layer)
+static mgpu_status keep_layer(void *context, mgpu_stage stage, int node, mgpu_matrix y) {
+    layer_pass *s = context;
+    if (stage != MGPU_STAGE_FORWARD || node != s->node)
         return MGPU_OK;
+    s->has_seen = true;
     MGPU_TRY(fetch(s, &y));
     float *points = (float *)s->job->points.data + s->first * y.cols;
     for (int64_t r = 0; r < y.rows; r++)
@@ -243,6 +245,11 @@ static mgpu_status run(layer_pass *s, const mgpu_model *model) {
         MGPU_TRY(mgpu_plan_outputs(
             &s->plan, inputs,
             mgpu_matrix_strided(s->outputs, MGPU_F32, batch.rows, cols, mgpu_padded(cols))));
+        MGPU_REQUIRE(
+            s->has_seen,
+            "%s is a constant, or is computed along with the nodes after it, and so has no "
+            "outputs to show; choose a later one",
+            model->network.nodes[s->node].name);
         if (has_pictures(s->job))
             MGPU_TRY(keep_pictures(s, batch));
         if (mgpu_dtype_is_label(s->dataset->targets.type))
@@ -252,19 +259,19 @@ static mgpu_status run(layer_pass *s, const mgpu_model *model) {
 }
 
 static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_dataset *dataset,
-                                    int layer, const char *name) {
+                                    int node, const char *name) {
     const mgpu_network *network = &model->network;
     const bool classes = mgpu_dtype_is_label(dataset->targets.type);
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     MGPU_TRY(
         mgpu_model_check_fit(model, dataset, classes ? MGPU_LOSS_CROSS_ENTROPY : MGPU_LOSS_MSE));
-    MGPU_TRY(size(j, name, dataset->rows, network->nodes[layer].out->cols, network->inputs));
+    MGPU_TRY(size(j, name, dataset->rows, network->nodes[node].out->cols, network->inputs));
     MGPU_TRY(classes ? require_words(j, network->outputs, "classes")
                      : require_words(j, dataset->rows, "rows"));
     layer_pass s = {.job = j,
                     .dataset = dataset,
                     .plan = mgpu_model_job(model, mgpu_min(ROWS_A_PASS, j->embedding.count)),
-                    .layer = layer};
+                    .node = node};
     s.plan.wanted = MGPU_EXECUTOR_LAYERED;
     s.plan.observer = (mgpu_observer){keep_layer, &s};
     const mgpu_status status = run(&s, model);
@@ -274,19 +281,34 @@ static mgpu_status take_activations(job *j, const mgpu_model *model, const mgpu_
     return status;
 }
 
+/* A layer's number is the key in its name. */
+static mgpu_status find_node(const mgpu_network *network, int layer, int *node) {
+    int highest = 0;
+    for (*node = 0; *node < network->count; ++*node) {
+        const int key = (int)network->nodes[*node].key;
+        if (key == layer)
+            return MGPU_OK;
+        highest = key > highest && key < MGPU_FIRST_SPARE_KEY ? key : highest;
+    }
+    return MGPU_FAIL(MGPU_ERROR_ARGUMENT, "there is no layer %d; the model's are 0 to %d", layer,
+                     highest);
+}
+
 mgpu_status mgpu_projector_write_activations(const char *folder, mgpu_model *model,
                                              const mgpu_dataset *dataset, int layer,
                                              const mgpu_projector_options *options) {
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(dataset);
-    MGPU_REQUIRE(layer >= 0 && layer < model->network.count,
-                 "there is no layer %d; the model's are 0 to %d", layer, model->network.count - 1);
+    MGPU_REQUIRE(model->network.members == 1,
+                 "an ensemble has other activations in each member; give one member's model");
+    int node;
+    MGPU_TRY(find_node(&model->network, layer, &node));
     char name[MGPU_NAME_BYTES];
-    snprintf(name, sizeof name, "%s/activation", model->network.nodes[layer].name);
+    snprintf(name, sizeof name, "%s/activation", model->network.nodes[node].name);
     job j = {0};
     mgpu_status status = start(&j, folder, options);
     if (status == MGPU_OK)
-        status = take_activations(&j, model, dataset, layer, name);
+        status = take_activations(&j, model, dataset, node, name);
     return finish(&j, folder, status);
 }
 

@@ -10,6 +10,7 @@
 #include "host/convert/alignment.h"
 #include "host/convert/dense_export.h"
 #include "host/convert/export.h"
+#include "host/convert/import.h"
 #include "host/convert/onnx/import.h"
 #include "host/convert/source.h"
 #include "host/convert/tf_run.h"

@@ -7,18 +7,41 @@
 #include "host/core/sizes.h"
 #include "host/data/data_placement.h"
 #include "host/model/model.h"
+#include "host/network/logits.h"
 #include "kernels/random.h"
+
+static void spell(const mgpu_network *n, mgpu_model_outline *o) {
+    const char *layers = n->options.layers;
+    char nodes[32];
+    snprintf(nodes, sizeof nodes, "[%d node%s]", n->count, n->count == 1 ? "" : "s");
+    snprintf(o->text, sizeof o->text, "%" PRId64 "-%s%s%" PRId64, n->inputs,
+             layers ? layers : nodes, layers && !*layers ? "" : "-", n->outputs);
+    int depth = 0;
+    for (char *c = o->text; *c; c++) {
+        depth += (*c == '(') - (*c == ')');
+        if (*c == ',' && depth == 0)
+            *c = '-';
+    }
+}
+
+static int last_hidden(const mgpu_network *n) {
+    const mgpu_node *node = mgpu_network_last(n);
+    while (node > n->nodes && !mgpu_op_multiplies(node->op))
+        node--;
+    if (!mgpu_op_multiplies(node->op))
+        return (int)mgpu_network_last(n)->key;
+    const int read = node->in[0]->number;
+    return (int)(read > 0 ? n->nodes[read - 1].key : node->key);
+}
 
 mgpu_model_outline mgpu_model_outline_of(const mgpu_model *model) {
     const mgpu_network *network = &model->network;
-    mgpu_model_outline o = {.layers = network->count,
-                            .output_activation = network->options.output_activation};
-    snprintf(o.text, sizeof o.text, "%" PRId64, network->inputs);
-    for (int i = 0; i < network->count; i++) {
-        const size_t used = strlen(o.text);
-        snprintf(o.text + used, sizeof o.text - used, "-%s", network->nodes[i].word);
+    const mgpu_ending ending = mgpu_network_ending(network);
+    mgpu_model_outline o = {.last_hidden = last_hidden(network),
+                            .gives_probabilities = ending != MGPU_ENDS_OTHERWISE};
+    spell(network, &o);
+    for (int i = 0; i < network->count; i++)
         o.has_dropout |= network->nodes[i].after.dropout;
-    }
     return o;
 }
 

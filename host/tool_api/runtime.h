@@ -13,9 +13,9 @@
 #include "host/train/results.h"
 
 typedef struct mgpu_model_outline {
-    char text[256]; /* "784-64-10"; that of a very deep network is cut short */
-    int layers;
-    mgpu_activation output_activation;
+    char text[256];  /* "784-64-10"; that of a very deep network is cut short */
+    int last_hidden; /* the number of the layer that the last dense one reads, or else its own */
+    bool gives_probabilities; /* of a softmax or a sigmoid, or what is made from those */
     bool has_dropout;
 } mgpu_model_outline;
 

@@ -163,8 +163,10 @@ static mgpu_status take_arrays(mgpu_grad_accumulator *acc, const mgpu_user_batch
 
 /* ---- Passes ---- */
 
-mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *acc, mgpu_plan *plan) {
+mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *acc, const mgpu_network *network,
+                                  mgpu_plan *plan) {
     *plan = mgpu_plan_like(&acc->stepper->plan);
+    plan->network = network;
     plan->wanted = MGPU_EXECUTOR_LAYERED;
     const mgpu_status status = mgpu_plan_make(plan);
     if (status != MGPU_OK) {
@@ -197,7 +199,7 @@ static mgpu_status find_gradients(mgpu_grad_accumulator *acc, const mgpu_train_b
         return plan->executor->find_gradients(plan, batch);
     if (plan->executor != &mgpu_layered) {
         if (!acc->layered.executor)
-            MGPU_TRY(mgpu_accumulator_plan(acc, &acc->layered));
+            MGPU_TRY(mgpu_accumulator_plan(acc, plan->network, &acc->layered));
         plan = &acc->layered;
     }
     MGPU_TRY(mgpu_layered_forward(plan, batch));

@@ -64,7 +64,8 @@ mgpu_status mgpu_accumulator_transform_inputs(const mgpu_grad_accumulator *acc, 
                                               mgpu_column_transform *how);
 
 /* A plan like the stepper's, with the layered executor. After a failure it is all zeros. */
-mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *acc, mgpu_plan *plan);
+mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *acc, const mgpu_network *network,
+                                  mgpu_plan *plan);
 
 /* The backward pass of such a plan. `input_gradient` is the caller's, and may be absent. */
 mgpu_status mgpu_accumulator_backward(mgpu_grad_accumulator *acc, const mgpu_plan *plan,

@@ -52,8 +52,8 @@ static mgpu_status find_unused(mgpu_grad_accumulator *acc, mgpu_saved_forward **
         return MGPU_OUT_OF_MEMORY("a forward pass");
     mgpu_saved_forward *saved = *found = *at;
     saved->step_number = -1;
-    if (!saved->plan.executor)
-        MGPU_TRY(mgpu_accumulator_plan(acc, &saved->plan));
+    if (!saved->plan.executor) /* for the model's own outputs, even if the loss takes its logits */
+        MGPU_TRY(mgpu_accumulator_plan(acc, &acc->stepper->model->network, &saved->plan));
     if (saved->inputs)
         return MGPU_OK;
     const int64_t row_bytes = mgpu_padded(saved->plan.network->inputs) * (int64_t)sizeof(float);

@@ -263,6 +263,17 @@ static int64_t choose_batch_size(const mgpu_model *model, const mgpu_dataset *da
     return mgpu_pass_rows(model->device, &model->network, true);
 }
 
+/* Planning the evaluation now too leaves it nothing to allocate between steps. */
+static mgpu_status choose_network(mgpu_stepper *s, const mgpu_trainer_options *o) {
+    const mgpu_plan *scoring = &s->model->inference;
+    pthread_mutex_lock(&s->device->predict_lock);
+    const mgpu_status status =
+        o->own_loss ? MGPU_OK : mgpu_model_scoring_plan(s->model, o->loss, &scoring);
+    pthread_mutex_unlock(&s->device->predict_lock);
+    s->plan.network = scoring->network;
+    return status;
+}
+
 mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dataset *dataset,
                               const mgpu_trainer_options *o) {
     const int64_t rows = dataset ? mgpu_shard_epoch_rows(dataset) : INT64_MAX;
@@ -284,6 +295,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     if (s->comm)
         mgpu_model_count_parallel_trainer(model, 1);
     s->plan = mgpu_model_job(model, mgpu_max(shard.rows, 1));
+    MGPU_TRY(choose_network(s, o));
     MGPU_TRY(mgpu_optimizer_init(&s->optimizer, &s->plan, o, s->comm != NULL, !dataset));
     s->plan.optimizer = &s->optimizer;
     s->plan.score = s->score;

@@ -31,6 +31,8 @@ extern "C" {
  * One that mgpu cannot compute row by row is MGPU_ERROR_UNSUPPORTED, and the message names the
  * node.
  *
+ * A file with test rows (docs/importing.md) is MGPU_ERROR_DATA unless the model reproduces them.
+ *
  * Bare weights, which another framework saved without its network, give only the widths. They are
  * refused unless `options` names the activation, every weight is used, and the layers' order and
  * layout are certain or given. Naming the activation asserts what no such file shows: that the
@@ -52,8 +54,8 @@ typedef struct mgpu_warm_start_options {
     const char *layer_order;
     const char *ignore_weights;
     mgpu_kernel_layout kernel_layout;
-    /* false; true: it is only a warning if the layers that are taken had another activation, input
-     * scale or standardising than they get in this model */
+    /* false; true: it is only a warning if the layers that are taken had another activation, other
+     * steps between them, or another input scale or standardising than they get in this model */
     bool allow_other_function;
 } mgpu_warm_start_options;
 

@@ -112,6 +112,16 @@ typedef struct mgpu_model_info {
     int members;            /* of an ensemble (mgpu/ensemble.h); else 1 */
 } mgpu_model_info;
 
+/* A model's inputs, or its outputs and their targets. */
+typedef enum mgpu_side { MGPU_SIDE_INPUTS = 0, MGPU_SIDE_TARGETS = 1 } mgpu_side;
+
+/* One of a file's named inputs or outputs, which lie side by side in a row. The name lasts as long
+ * as the model. */
+typedef struct mgpu_column_range {
+    const char *name;
+    int64_t first, count; /* columns, from 0 */
+} mgpu_column_range;
+
 /* Means over rows; NaN over none. The accuracy is for labels, and for evaluations with sigmoid
  * cross-entropy. */
 typedef struct mgpu_scores {
@@ -144,14 +154,23 @@ MGPU_API const mgpu_model_info *mgpu_model_describe(const mgpu_model *model);
 /* Parameters in layer order, with the fixed ones last, from index 0. NULL past the last. */
 MGPU_API const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index);
 
+/* The named inputs or outputs of an imported model, in the file's order, from index 0. NULL past
+ * the last; a model that was made from `layers` has none. */
+MGPU_API const mgpu_column_range *mgpu_model_range(const mgpu_model *model, mgpu_side side,
+                                                   int index);
+
+/* The same by name. MGPU_ERROR_NOT_FOUND if there is no such input or output. */
+MGPU_API mgpu_status mgpu_model_find_range(const mgpu_model *model, mgpu_side side,
+                                           const char *name, mgpu_column_range *range);
+
 /* Copy a parameter from and to `count` = rows * cols packed floats, on host or device. Wait. */
 MGPU_API mgpu_status mgpu_model_read_parameter(mgpu_model *model, const char *name, float *values,
                                                int64_t count);
 MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *name,
                                                 const float *values, int64_t count);
 
-/* outputs = the network of (input_scale * inputs), for any number of rows, without dropout or
- * softmax.
+/* outputs = the network of (input_scale * inputs), for any number of rows, without dropout, and
+ * with a softmax only if an imported network ends in one.
  *
  * The arrays are host, device or managed memory, of MGPU_F32 or MGPU_F64 (inputs may be MGPU_U8
  * too), with any strides, and in your own units. A row's outputs may replace its own inputs; any
@@ -161,7 +180,8 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs);
 
 /* Scores every row of the data set once, without dropout. Waits. It is collective if the data set
- * is sharded over ranks, and then covers the rows of all. */
+ * is sharded over ranks, and then covers the rows of all. Here and in training, a cross-entropy
+ * loss gets the logits of a network that ends in its softmax or sigmoid. */
 MGPU_API mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset,
                                          mgpu_loss_kind loss, mgpu_scores *scores);
 

@@ -37,8 +37,9 @@ MGPU_API mgpu_status mgpu_projector_write_tensor(const char *folder, const char 
                                                  const char *tensor,
                                                  const mgpu_projector_options *options);
 
-/* A point for each row of the data set: the output of a layer, counted from 0, without dropout. It
- * is labelled with the row's class, if it has one. Waits. */
+/* A point for each row of the data set: the output of a layer, without dropout. `layer` is the
+ * number in its name, as 2 is in "mlp_l2". It is labelled with the row's class, if it has one.
+ * Waits. */
 MGPU_API mgpu_status mgpu_projector_write_activations(const char *folder, mgpu_model *model,
                                                       const mgpu_dataset *dataset, int layer,
                                                       const mgpu_projector_options *options);

@@ -20,8 +20,6 @@
 extern "C" {
 #endif
 
-typedef enum mgpu_side { MGPU_SIDE_INPUTS = 0, MGPU_SIDE_TARGETS = 1 } mgpu_side;
-
 /* Adds rows to the model's running statistics. The arrays and the input scale are as for
  * mgpu_model_predict, and with device memory the call does not wait. Inputs or targets may be
  * empty, and are ignored if the model does not standardise them. `row_weights` is empty, [rows, 1]

@@ -17,12 +17,53 @@ program objects_test
     call checkpoints()
     call statistics()
     call bare_weights()
+    call named_columns()
     call images()
     call signals()
     call close_device()
     call close_device() ! destroying twice does nothing
 
 contains
+
+    ! A protobuf field of fewer than 128 bytes.
+    function field(number, bytes)
+        integer, intent(in) :: number
+        character(*), intent(in) :: bytes
+        character(:), allocatable :: field
+
+        field = achar(8*number + 2)//achar(len(bytes))//bytes
+    end function
+
+    ! ONNX's ValueInfoProto of floats, [n, width].
+    function tensor(name, width)
+        character(*), intent(in) :: name
+        integer, intent(in) :: width
+        character(:), allocatable :: tensor
+
+        tensor = field(1, field(2, 'n'))//field(1, achar(8)//achar(width))
+        tensor = field(1, name)//field(2, field(1, achar(8)//achar(1)//field(2, tensor)))
+    end function
+
+    ! y = a * b, where `a` has one column and `b` three.
+    subroutine named_columns()
+        character(:), allocatable :: graph
+        type(mgpu_model) :: m
+        integer :: unit, first, last
+
+        graph = field(1, field(1, 'a')//field(1, 'b')//field(2, 'y')//field(4, 'Mul'))// &
+                field(11, tensor('a', 1))//field(11, tensor('b', 3))//field(12, tensor('y', 3))
+        open (newunit=unit, file=trim(folder)//'/net.onnx', access='stream', status='replace')
+        write (unit) achar(8)//achar(8)//field(7, graph)//field(8, achar(16)//achar(13))
+        close (unit)
+        call mgpu_check(mgpu_model_load(device, trim(folder)//'/net.onnx', m))
+        call expect(mgpu_model_range_name(m, MGPU_SIDE_INPUTS, 2) == 'b', 'the second input')
+        call expect(mgpu_model_range_name(m, MGPU_SIDE_TARGETS, 2) == '', 'past the last output')
+        call mgpu_check(mgpu_model_find_range(m, MGPU_SIDE_INPUTS, 'b  ', first, last))
+        call expect(first == 2 .and. last == 4, 'the columns of b')
+        call expect(mgpu_model_find_range(m, MGPU_SIDE_INPUTS, 'y', first, last) == &
+                    MGPU_ERROR_NOT_FOUND, 'an output among the inputs')
+        call mgpu_model_destroy(m)
+    end subroutine
 
     ! Two 2 x 2 kernels whose names tell neither their order nor their layout.
     subroutine bare_weights()

@@ -363,6 +363,10 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
     SPOIL(mgpu_model_read_parameter, model, name, out.values, count);
     out.values[0]++;
     SPOIL(mgpu_model_write_parameter, model, name, out.values, count);
+    mgpu_column_range range; // the model has no names, so no call could succeed
+    EXPECT_TRUE(refused(mgpu_model_find_range(nullptr, MGPU_SIDE_INPUTS, "x", &range), "model"));
+    EXPECT_TRUE(refused(mgpu_model_find_range(model, MGPU_SIDE_INPUTS, nullptr, &range), "name"));
+    EXPECT_TRUE(refused(mgpu_model_find_range(model, MGPU_SIDE_INPUTS, "x", nullptr), "range"));
 
     const mgpu_matrix inputs = input(2, 4), outputs = output(2, 3), row_weights = input(2, 1);
     const mgpu_matrix targets = input(2, 1, MGPU_I32);
@@ -562,6 +566,7 @@ TEST(EveryOtherFunction, TakesNullToo) {
     EXPECT_EQ(mgpu_device_stream(nullptr), nullptr);
     EXPECT_EQ(mgpu_model_describe(nullptr), nullptr);
     EXPECT_EQ(mgpu_model_parameter(nullptr, 0), nullptr);
+    EXPECT_EQ(mgpu_model_range(nullptr, MGPU_SIDE_INPUTS, 0), nullptr);
     EXPECT_EQ(mgpu_trainer_executor(nullptr), MGPU_EXECUTOR_AUTO);
     EXPECT_STREQ(mgpu_trainer_note(nullptr), "");
     EXPECT_EQ(mgpu_trainer_progress(nullptr), nullptr);

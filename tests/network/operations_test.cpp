@@ -333,7 +333,8 @@ TEST_P(Operations, AreSavedAndLoadedWhole) {
         randomize(model, random);
         ok(mgpu_model_save(model, path.c_str()));
         EXPECT_EQ(format_of(path), "2");
-        const mgpu_model_options options = model_options("");
+        mgpu_model_options options = model_options("");
+        options.activation = options.output_activation = MGPU_ACTIVATION_DEFAULT;
         mgpu_model *made = nullptr;
         ok(mgpu_model_load(device, path.c_str(), &options, &made));
         const Model loaded(made);

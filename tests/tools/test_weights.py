@@ -172,10 +172,11 @@ class Bare(WeightsCase):
             loss = self.tool(*score, option).stdout.split("test loss ")[1].split()[0]
             self.assertAlmostEqual(float(loss), error, 5)
         self.assertIn("accuracy 1.0", self.tool(*score, "--loss=sigmoid_cross_ent").stdout)
-        twice = self.tool(
-            *score, "--loss=sigmoid_cross_ent", "--output-activation=sigmoid", status=2
-        )
-        self.assertIn("applies the sigmoid itself", twice.stderr)
+        losses = [
+            self.tool(*score, "--loss=sigmoid_cross_ent", *ending).stdout.split("test loss")[1]
+            for ending in ([], ["--output-activation=sigmoid"])
+        ]
+        self.assertEqual(*losses)
 
 
 class SavedModels(WeightsCase):

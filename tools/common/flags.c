@@ -31,7 +31,7 @@ bool flag_is_one_of(const flag *f, const char *names) {
 }
 
 static bool has_name(const flag *f) {
-    return f->kind != FLAG_HEADING && f->kind != FLAG_OPERAND;
+    return f->kind != FLAG_HEADING && f->kind != FLAG_OPERAND && f->kind != FLAG_OPERANDS;
 }
 
 static bool takes_value(const flag *f) {
@@ -117,6 +117,7 @@ static bool read_value(const flag *f, const char *text, flag_value *value) {
     case FLAG_CHOICE:
         return read_choice(text, f->choices, value);
     case FLAG_OPERAND:
+    case FLAG_OPERANDS:
     case FLAG_TEXT:
         return text[0] != '\0' || f->may_be_empty;
     default:
@@ -214,9 +215,20 @@ static mgpu_status find_flag(flag_table table, const char *argument, const flag 
 
 static const flag *next_operand(flag_table table, const void *values) {
     for (const flag *f = table.flags; f < table.flags + table.count; f++)
-        if (f->kind == FLAG_OPERAND && !flag_value_in(values, f)->given)
+        if (f->kind == FLAG_OPERANDS ||
+            (f->kind == FLAG_OPERAND && !flag_value_in(values, f)->given))
             return f;
     return NULL;
+}
+
+static mgpu_status take_operand(const flag *f, const char *text, void *values) {
+    if (f->kind == FLAG_OPERANDS) {
+        flag_list *list = (flag_list *)flag_value_in(values, f);
+        MGPU_REQUIRE(list->count < FLAG_MAX_OPERANDS, "there may be at most %d arguments",
+                     FLAG_MAX_OPERANDS);
+        list->items[list->count++] = text;
+    }
+    return assign(f, text, true, values);
 }
 
 mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values) {
@@ -226,7 +238,7 @@ mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *val
     for (int i = 1; i < argc; i++) {
         const flag *f = next_operand(table, values);
         if (f && argv[i][0] != '-' && argv[i][0] != '\0') {
-            MGPU_TRY(assign(f, argv[i], true, values));
+            MGPU_TRY(take_operand(f, argv[i], values));
             continue;
         }
         MGPU_TRY(find_flag(table, argv[i], &f));
@@ -241,7 +253,8 @@ mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *val
         MGPU_TRY(assign(f, text, true, values));
     }
     const flag *missing = next_operand(table, values);
-    MGPU_REQUIRE(!missing, "%s is missing; --help shows the arguments", missing->placeholder);
+    MGPU_REQUIRE(!missing || flag_value_in(values, missing)->given,
+                 "%s is missing; --help shows the arguments", missing->placeholder);
     return MGPU_OK;
 }
 

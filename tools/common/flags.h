@@ -11,10 +11,11 @@
 #include "mgpu/status.h"
 
 typedef enum flag_kind {
-    FLAG_HEADING, /* no option: `help` opens a section of the help */
-    FLAG_ACTION,  /* a switch that does something other than the job, and so is not recorded */
-    FLAG_SWITCH,  /* true or false; `choices` may add values above 1 to those */
-    FLAG_OPERAND, /* a text that is given by its place, and must be; the help leaves it out */
+    FLAG_HEADING,  /* no option: `help` opens a section of the help */
+    FLAG_ACTION,   /* a switch that does something other than the job, and so is not recorded */
+    FLAG_SWITCH,   /* true or false; `choices` may add values above 1 to those */
+    FLAG_OPERAND,  /* a text that is given by its place, and must be; the help leaves it out */
+    FLAG_OPERANDS, /* all the remaining ones, of which there must be one, in a flag_list */
     FLAG_TEXT,
     FLAG_INTEGER,
     FLAG_SIZE, /* bytes, typed with or without a unit */
@@ -37,6 +38,14 @@ typedef struct flag_value {
     int64_t integer;  /* also a switch's 0 or 1, and a choice's value */
     double real;
 } flag_value;
+
+enum { FLAG_MAX_OPERANDS = 4096 };
+
+typedef struct flag_list {
+    flag_value last;
+    const char *items[FLAG_MAX_OPERANDS];
+    int count;
+} flag_list;
 
 /* A list of them ends with a NULL name. Of two names for a value, the first is recorded. */
 typedef struct flag_choice {

@@ -33,6 +33,9 @@ extern const flag_choice kernel_layout_choices[];
     FLAG_HEADING_OF("What another framework's checkpoint does not record"), \
     FLAG_OF(foreign_options, CHOICE, activation, "NAME", "after each hidden layer; required, and " \
             "asserts a plain chain with no skip connection", .choices = activation_choices), \
+    FOREIGN_FLAGS_AFTER_ACTIVATION
+
+#define FOREIGN_FLAGS_AFTER_ACTIVATION \
     FLAG_OF(foreign_options, CHOICE, output_activation, "NAME", "after the last layer", \
             .fallback = "none", .choices = activation_choices), \
     FLAG_OF(foreign_options, REAL, leaky_slope, "X", "of leaky_relu below 0", .fallback = "0.01", \

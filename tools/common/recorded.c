@@ -11,9 +11,13 @@ static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
     return MGPU_OK;
 }
 
-/* Cross-entropy is also the loss of a model that mgpu has not trained, and so says nothing. */
-static mgpu_task task_of(const recorded_model *m, const json_t *provenance) {
-    if (m->info.loss != MGPU_LOSS_CROSS_ENTROPY)
+/* Cross-entropy is also the loss of a model that mgpu has not trained, and so says nothing. Nor
+ * does the squared error of one that it has only imported. */
+static mgpu_task task_of(const recorded_model *m, const json_t *provenance, bool is_imported) {
+    const bool says_nothing =
+        m->info.loss == MGPU_LOSS_CROSS_ENTROPY ||
+        (m->info.loss == MGPU_LOSS_MSE && is_imported && !json_object_get(provenance, "schema"));
+    if (!says_nothing)
         return m->info.loss == MGPU_LOSS_SOFTMAX_MSE || m->schema.classes ? MGPU_TASK_CLASSIFY
                                                                           : MGPU_TASK_REGRESS;
     if (m->standardizes_targets)
@@ -38,10 +42,8 @@ mgpu_status recorded_model_read(const mgpu_source *source, recorded_model *m) {
     mgpu_trained_on *t = &m->trained_on;
     snprintf(t->fingerprint.text, sizeof t->fingerprint.text, "%s", data ? data : "");
     t->digest = mgpu_digest_from_json(json_object_get(provenance, "digest"));
-    m->schema = (mgpu_schema){.inputs = d.info.inputs, .outputs = d.info.outputs};
-    MGPU_TRY(mgpu_schema_from_json(json_object_get(provenance, "schema"), source->path.text,
-                                   &m->schema));
-    m->task = task_of(m, provenance);
+    MGPU_TRY(mgpu_source_schema(source, &d, &m->schema));
+    m->task = task_of(m, provenance, d.has_nodes && !*d.layers);
     return MGPU_OK;
 }
 
@@ -96,4 +98,12 @@ bool is_file_of_a_run(const char *path) {
     const bool reserved = is_reserved(path) || (target && is_reserved(target));
     free(target);
     return reserved;
+}
+
+bool is_our_checkpoint(const char *path) {
+    mgpu_tensors header;
+    const bool ours = mgpu_safetensors_read_metadata(path, &header) == MGPU_OK &&
+                      mgpu_checkpoint_is_ours(&header);
+    mgpu_tensors_free(&header);
+    return ours;
 }

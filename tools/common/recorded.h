@@ -33,4 +33,7 @@ mgpu_status recorded_load_test(const mgpu_source *source, recorded_model *model,
  * to, or is a part of a TensorFlow checkpoint. */
 bool is_file_of_a_run(const char *path);
 
+/* By its header alone. */
+bool is_our_checkpoint(const char *path);
+
 #endif

@@ -152,16 +152,6 @@ static void take_all_numbered(const finder *f, const json_t *numbers, mgpu_colum
 
 /* ---- The rules ---- */
 
-static mgpu_status match_by_name(const finder *f) {
-    const mgpu_schema *schema = f->choice->schema;
-    mgpu_column_roles *r = f->roles;
-    MGPU_TRY(take_all_named(f, schema->features, &r->features));
-    if (r->targets.count == 0 && !f->choice->inputs_only)
-        MGPU_TRY(take_all_named(f, schema->targets, &r->targets));
-    take_the_rest(f, &r->ignored);
-    return MGPU_OK;
-}
-
 static int64_t count_free(const finder *f) {
     return f->table->width - f->roles->targets.count - f->roles->ignored.count;
 }
@@ -185,6 +175,17 @@ static mgpu_status take_usual_label(const finder *f) {
         last--;
     if (!f->choice->inputs_only && !(schema && mgpu_schema_width(schema) > 0))
         take(f, last, list);
+    return MGPU_OK;
+}
+
+static mgpu_status match_by_name(const finder *f) {
+    const mgpu_schema *schema = f->choice->schema;
+    mgpu_column_roles *r = f->roles;
+    MGPU_TRY(take_all_named(f, schema->features, &r->features));
+    if (r->targets.count == 0 && !f->choice->inputs_only)
+        MGPU_TRY(schema->has_network_names ? take_usual_label(f)
+                                           : take_all_named(f, schema->targets, &r->targets));
+    take_the_rest(f, &r->ignored);
     return MGPU_OK;
 }
 
@@ -240,12 +241,24 @@ static void log_roles(const finder *f, bool by_name) {
              list_columns(table, r->ignored.columns, r->ignored.count).text);
 }
 
+static bool has_any(const finder *f, const json_t *names) {
+    for (int64_t i = 0; i < mgpu_list_length(names); i++)
+        if (column_named(f, mgpu_name_at(names, i)) != MISSING)
+            return true;
+    return false;
+}
+
 static mgpu_status find_roles(finder *f) {
     const mgpu_column_choice *choice = f->choice;
     MGPU_TRY(index_names(f));
     MGPU_TRY(take_typed(f, choice->targets, &f->roles->targets));
     MGPU_TRY(take_typed(f, choice->ignored, &f->roles->ignored));
-    const bool by_name = f->table->names && choice->schema && choice->schema->features;
+    const mgpu_schema *schema = choice->schema;
+    const bool may_differ = schema && schema->has_network_names;
+    if (may_differ && !choice->inputs_only && !choice->targets && has_any(f, schema->targets))
+        MGPU_TRY(take_all_named(f, schema->targets, &f->roles->targets));
+    const bool by_name = f->table->names && schema && schema->features &&
+                         (!may_differ || has_any(f, schema->features));
     MGPU_TRY(by_name ? match_by_name(f) : match_by_place(f));
     MGPU_TRY(check_roles(f));
     log_roles(f, by_name);

@@ -13,7 +13,7 @@ typedef struct command {
     int (*run)(console *c, const void *values);
 } command;
 
-extern const command list_command, diff_command, export_command, projector_command;
+extern const command list_command, diff_command, import_command, export_command, projector_command;
 
 /* Prints a name from a file, with '?' for each control character, and pads it to `width`. */
 void print_name(const char *name, int width);

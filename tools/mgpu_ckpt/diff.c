@@ -49,10 +49,15 @@ static mgpu_status add_statistics(mgpu_side which, mgpu_saved_statistics saved, 
 
 /* Of our own checkpoint: the parameters of any kind of layer, and the statistics beside them. */
 static mgpu_status weights_as_saved(const mgpu_source *source, mgpu_tensors *out) {
+    const bool is_ensemble = mgpu_source_require_single(source) != MGPU_OK;
     for (int64_t i = 0; i < source->layers.weight_count; i++) {
         const mgpu_tensor *tensor = source->layers.weights[i].tensor;
         const char *place = strrchr(tensor->name, '_'); /* as in "_l2/kernel" */
-        MGPU_TRY(add_copy(out, "mlp", place ? place : tensor->name, &tensor->array));
+        const int member = is_ensemble ? (int)strcspn(tensor->name, "/") + 1 : 0;
+        char name[MGPU_NAME_BYTES];
+        snprintf(name, sizeof name, "%.*smlp/mlp%s", member, tensor->name,
+                 place ? place : tensor->name);
+        MGPU_TRY(mgpu_tensors_add_copy(out, name, &tensor->array));
     }
     mgpu_saved_statistics saved[MGPU_SIDES];
     MGPU_TRY(mgpu_statistics_find(&source->contents, source->path.text, saved));
@@ -164,14 +169,30 @@ static int64_t find_unpaired(const side *s, const side *other) {
 
 static void print_json(const json_t *value) {
     char *text = json_dumps(value, JSON_ENCODE_ANY);
-    print_name(text ? text : "?", 0);
+    print_name(text ? text : "none", 0);
     free(text);
+}
+
+static int64_t compare_nodes(const json_t *a, const json_t *b) {
+    for (size_t i = 0; a && b && (i < json_array_size(a) || i < json_array_size(b)); i++) {
+        if (json_equal(json_array_get(a, i), json_array_get(b, i)))
+            continue;
+        printf("the node of value %zu: ", i + 1);
+        print_json(json_array_get(a, i));
+        fputs(" against ", stdout);
+        print_json(json_array_get(b, i));
+        putchar('\n');
+        return 1;
+    }
+    return 0;
 }
 
 /* What only one of them records, as an export leaves out the standardising, is no difference. */
 static int64_t compare_models(const mgpu_source *a, const mgpu_source *b) {
     json_t *a_model = json_object_get(a->provenance, "model"), *value;
     const json_t *b_model = json_object_get(b->provenance, "model");
+    if (compare_nodes(json_object_get(a_model, "nodes"), json_object_get(b_model, "nodes")))
+        return 1;
     bool same = true;
     const char *key;
     json_object_foreach(a_model, key, value) {

@@ -29,14 +29,6 @@ static const flag flags[] = {
     FOREIGN_FLAGS,
 };
 
-static bool is_our_checkpoint(const char *path) {
-    mgpu_tensors header;
-    const bool ours = mgpu_safetensors_read_metadata(path, &header) == MGPU_OK &&
-                      mgpu_checkpoint_is_ours(&header);
-    mgpu_tensors_free(&header);
-    return ours;
-}
-
 static bool names_folder(const char *out) {
     return mgpu_is_folder(out) || mgpu_ends_with(out, "/");
 }

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
@@ -34,17 +35,92 @@ static void print_doubt(const char *reason) {
     putchar('\n');
 }
 
+static void print_json(const json_t *value) {
+    char *text = json_is_string(value)
+                     ? strdup(json_string_value(value))
+                     : json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(7));
+    if (text && strlen(text) > MAX_NAME_COLUMNS)
+        memcpy(text + MAX_NAME_COLUMNS - 4, "...", 4);
+    print_name(text ? text : "?", 0);
+    free(text);
+}
+
+/* Node i makes value i + 1, and value 0 is the input. */
+static void print_nodes(const json_t *nodes, const char *name) {
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        json_t *node = json_array_get(nodes, i), *value;
+        const char *word = json_string_value(json_object_get(node, "word")), *key;
+        printf("  value %zu: ", i + 1);
+        print_name(name, 0);
+        printf("_l%lld, ", json_integer_value(json_object_get(node, "key")));
+        print_name(!word ? "?" : mgpu_parse_integer(word) > 0 ? "dense" : word, 0);
+        json_object_foreach(node, key, value) {
+            if (mgpu_is_one_of(mgpu_text_of(key), "word,key"))
+                continue;
+            fputs(", ", stdout);
+            print_name(key, (int)strlen(key) + 1);
+            print_json(value);
+        }
+        putchar('\n');
+    }
+}
+
+static void print_ranges(const json_t *ranges, const char *side) {
+    json_int_t first = 0, count;
+    const char *name;
+    for (size_t i = 0; json_unpack(json_array_get(ranges, i), "[s, I]", &name, &count) == 0 &&
+                       count > 0 && count <= INT32_MAX;
+         i++, first += count) {
+        printf("%s ", side);
+        print_name(name, 0);
+        if (count == 1)
+            printf(": column %lld\n", first);
+        else
+            printf(": columns %lld to %lld\n", first, first + count - 1);
+    }
+}
+
+static void print_listed_network(const json_t *model, const mgpu_description *d) {
+    const json_t *nodes = json_object_get(model, "nodes");
+    if (*d->layers)
+        print_network(d->info.inputs, d->layers, d->info.outputs);
+    else
+        printf("network: %" PRId64 " inputs, %zu nodes, %" PRId64 " outputs\n", d->info.inputs,
+               json_array_size(nodes), d->info.outputs);
+    if (d->info.members > 1)
+        printf("an ensemble of %d members, each with:\n", d->info.members);
+    print_nodes(nodes, d->name);
+    print_ranges(json_object_get(model, "input_names"), "input");
+    print_ranges(json_object_get(model, "output_names"), "output");
+}
+
 /* Only dense layers can be told from their weights. */
 static void print_layers(const mgpu_source *source) {
     mgpu_description d;
     mgpu_widths widths;
-    if (mgpu_checkpoint_is_ours(&source->contents) &&
-        mgpu_description_read(&source->contents, source->path.text, &d) == MGPU_OK && !d.is_dense)
+    const bool is_described =
+        mgpu_checkpoint_is_ours(&source->contents) &&
+        mgpu_description_read(&source->contents, source->path.text, &d) == MGPU_OK;
+    if (is_described && d.has_nodes)
+        print_listed_network(json_object_get(source->provenance, "model"), &d);
+    else if (is_described && !d.is_dense)
         print_network(d.info.inputs, d.layers, d.info.outputs);
     else if (mgpu_layers_widths(&source->layers, &widths) == MGPU_OK)
         print_network(widths.inputs, widths.hidden, widths.outputs);
     else if (source->layers.count > 0)
         print_doubt(mgpu_last_error());
+}
+
+/* Without the lists that have been printed. */
+static void print_description(const mgpu_tensors *contents) {
+    json_t *model = mgpu_checkpoint_json(contents, "model");
+    json_object_del(model, "nodes");
+    json_object_del(model, "input_names");
+    json_object_del(model, "output_names");
+    char *text = json_dumps(model, 0);
+    print_name(text ? text : mgpu_tensors_metadata(contents, "model"), 0);
+    free(text);
+    json_decref(model);
 }
 
 static void print_metadata(const mgpu_tensors *contents) {
@@ -55,7 +131,10 @@ static void print_metadata(const mgpu_tensors *contents) {
             continue;
         print_name(key, 0);
         fputs(": ", stdout);
-        print_name(json_string_value(value), 0);
+        if (mgpu_checkpoint_has_nodes(contents) && strcmp(key, "model") == 0)
+            print_description(contents);
+        else
+            print_name(json_string_value(value), 0);
         putchar('\n');
     }
 }
@@ -89,9 +168,10 @@ static int run(console *c, const void *values) {
     return program_end(c, as_bad_input(status));
 }
 
-const command list_command = {"list",
-                              "FILE",
-                              "Checks a checkpoint, and prints its metadata and its tensors.",
-                              {flags, sizeof flags / sizeof *flags},
-                              sizeof(list_options),
-                              run};
+const command list_command = {
+    "list",
+    "FILE",
+    "Checks a checkpoint, and prints its network, its metadata and its tensors.",
+    {flags, sizeof flags / sizeof *flags},
+    sizeof(list_options),
+    run};

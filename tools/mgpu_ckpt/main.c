@@ -4,8 +4,8 @@
 
 #include "tools/mgpu_ckpt/commands.h"
 
-static const command *const commands[] = {&list_command, &diff_command, &export_command,
-                                          &projector_command, NULL};
+static const command *const commands[] = {&list_command,   &diff_command,      &import_command,
+                                          &export_command, &projector_command, NULL};
 
 void print_name(const char *name, int width) {
     for (; *name; name++, width--)

@@ -23,8 +23,8 @@ static const flag flags[] = {
     FLAG_OPERAND_OF(projector_options, checkpoint, "CHECKPOINT"),
     OPTION(TEXT, tensor, "NAME", "a point for each row of this tensor, in place of activations"),
     OPTION(SWITCH, transpose, NULL, "a point for each of its columns, which are a kernel's units"),
-    OPTION(INTEGER, layer, "N", "a point for each test row: this layer's output, from 0 (the last "
-           "hidden one)", .max = MGPU_MAX_LAYERS),
+    OPTION(INTEGER, layer, "N", "a point for each test row: the output of the layer mlp_lN (the last "
+           "hidden one)", .max = UINT16_MAX),
     OPTION(TEXT, data, "NAME|PATH", "as for mgpu_train (the run's, else fashion-mnist)",
            .synonym = "dataset"),
     OPTION(TEXT, test_data, "NAME|PATH", "(the one beside the data, else a held-out tenth)"),
@@ -129,7 +129,7 @@ static mgpu_status project_activations(projection *p) {
         choose_pictures(p);
     const flag_value *layer = &p->given.layer;
     const int64_t chosen =
-        layer->set ? layer->integer : mgpu_max(mgpu_model_outline_of(p->model).layers - 2, 0);
+        layer->set ? layer->integer : mgpu_model_outline_of(p->model).last_hidden;
     return mgpu_projector_write_activations(p->folder.text, p->model, p->test_set, (int)chosen,
                                             &p->options);
 }

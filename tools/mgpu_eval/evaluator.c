@@ -163,16 +163,6 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
                                 (int)e->options.pr_thresholds.integer, scores);
 }
 
-static mgpu_status require_logits(const evaluator *e, const mgpu_model *model,
-                                  mgpu_loss_kind loss) {
-    MGPU_REQUIRE(!e->options.loss.set || loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY ||
-                     mgpu_model_outline_of(model).output_activation != MGPU_ACTIVATION_SIGMOID,
-                 "--loss %s applies the sigmoid itself, and the model ends in one; drop "
-                 "--output-activation sigmoid, or use --loss mse",
-                 e->options.loss.text);
-    return MGPU_OK;
-}
-
 mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     mgpu_loss_kind loss;
     mgpu_model *model;
@@ -181,9 +171,7 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     const int64_t batch_size =
         mgpu_min(e->options.test_batch_size.integer, e->data.test.inputs.shape[0]);
     MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size, 0, &model));
-    mgpu_status status = require_logits(e, model, loss);
-    if (status == MGPU_OK)
-        status = score(e, source, model, loss, &scores);
+    const mgpu_status status = score(e, source, model, loss, &scores);
     if (status != MGPU_OK)
         mgpu_set_error("cannot score %s on %s: %s", source->path.text, e->options.data.text,
                        mgpu_last_error());

@@ -7,6 +7,7 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
+#include "mgpu/ensemble.h"
 #include "tools/common/data.h"
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
@@ -24,10 +25,13 @@ typedef struct predictor {
     mgpu_source source;
     recorded_model recorded;
     answer answer;
+    bool gives_probabilities; /* the network itself does */
     mgpu_data data;
     mgpu_device *device;
     mgpu_model *model;
     mgpu_array outputs; /* of the rows in hand */
+    mgpu_array means;   /* likewise, if those are an ensemble's spread or members */
+    json_t *names;      /* of their columns; may be NULL */
     output output;
 } predictor;
 
@@ -42,6 +46,12 @@ static mgpu_status choose_answer(predictor *p) {
     p->answer = task == MGPU_TASK_CLASSIFY ? CLASSES : sigmoid ? PROBABILITIES : VALUES;
     if (p->source.is_graph && !given->set) /* as other programs would run it */
         p->answer = VALUES;
+    const flag_value *ensemble = &p->options.ensemble;
+    MGPU_REQUIRE(ensemble->integer == ENSEMBLE_MEAN || p->recorded.info.members > 1,
+                 "--ensemble %s has no effect, as %s is no ensemble; drop it", ensemble->text,
+                 p->source.path.text);
+    if (ensemble->integer != ENSEMBLE_MEAN && p->answer != VALUES)
+        p->answer = LOGITS;
     if (!p->options.logits.integer)
         return MGPU_OK;
     MGPU_REQUIRE(task == MGPU_TASK_CLASSIFY || sigmoid ||
@@ -93,11 +103,27 @@ static void set_to_nan(const mgpu_array *outputs, int64_t index) {
         ((float *)outputs->data)[index] = NAN;
 }
 
+static mgpu_status call_model(predictor *p, mgpu_matrix inputs) {
+    const mgpu_matrix outputs = mgpu_matrix_rows(mgpu_data_matrix(&p->outputs), 0, inputs.rows);
+    const int64_t wanted = p->options.ensemble.integer;
+    if (wanted == ENSEMBLE_MEAN)
+        return mgpu_model_predict(p->model, inputs, outputs);
+    const mgpu_matrix means = mgpu_matrix_rows(mgpu_data_matrix(&p->means), 0, inputs.rows),
+                      none = {0};
+    return mgpu_model_predict_ensemble(p->model, inputs, means,
+                                       wanted == ENSEMBLE_SPREAD ? outputs : none,
+                                       wanted == ENSEMBLE_MEMBERS ? outputs : none);
+}
+
+/* How many sets of outputs a row of the file has. */
+static int64_t members_written(const predictor *p) {
+    return p->options.ensemble.integer == ENSEMBLE_MEMBERS ? p->recorded.info.members : 1;
+}
+
 /* Into the start of `outputs`. */
 static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
     const mgpu_array *inputs = &p->data.test.inputs;
-    MGPU_TRY(mgpu_model_predict(p->model, mgpu_matrix_rows(mgpu_data_matrix(inputs), first, count),
-                                mgpu_matrix_rows(mgpu_data_matrix(&p->outputs), 0, count)));
+    MGPU_TRY(call_model(p, mgpu_matrix_rows(mgpu_data_matrix(inputs), first, count)));
     const int64_t columns = p->outputs.shape[1];
     for (int64_t i = 0; i < count * columns; i++)
         if (p->data.is_missing && p->data.is_missing[first + i / columns])
@@ -113,13 +139,17 @@ static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
 /* For whole passes, and at least one. Standardised targets may lie far from 0, where a float would
  * lose what the network has learnt. */
 static mgpu_status allocate_outputs(predictor *p, int64_t rows) {
-    const int64_t columns = p->recorded.schema.outputs;
+    const int64_t columns = members_written(p) * p->recorded.schema.outputs;
     const int64_t pass = mgpu_min(rows, p->options.batch_size.integer);
     const int64_t passes = mgpu_max(1, OUTPUTS_AT_ONCE / columns / pass);
     const bool doubles = p->answer == VALUES && p->recorded.standardizes_targets;
     p->outputs = (mgpu_array){.type = doubles ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32,
                               .rank = 2,
                               .shape = {mgpu_min(rows, passes * pass), columns}};
+    p->means = p->outputs;
+    p->means.shape[1] = p->recorded.schema.outputs;
+    if (p->options.ensemble.integer != ENSEMBLE_MEAN)
+        MGPU_TRY(mgpu_array_allocate(&p->means, "the predictions"));
     return mgpu_array_allocate(&p->outputs, "the predictions");
 }
 
@@ -137,8 +167,7 @@ static int64_t class_of(const float *logits, int64_t count, float threshold) {
 static mgpu_status add_classes(predictor *p, int64_t rows) {
     const int64_t columns = p->outputs.shape[1];
     const float *logits = p->outputs.data;
-    const float threshold =
-        mgpu_model_outline_of(p->model).output_activation == MGPU_ACTIVATION_SIGMOID ? 0.5f : 0;
+    const float threshold = p->gives_probabilities ? 0.5f : 0;
     for (int64_t row = 0; row < rows; row++)
         MGPU_TRY(
             output_add_class(&p->output, class_of(logits + row * columns, columns, threshold)));
@@ -147,7 +176,8 @@ static mgpu_status add_classes(predictor *p, int64_t rows) {
 
 static mgpu_status add_values(predictor *p, int64_t rows) {
     float *values = p->outputs.data;
-    for (int64_t i = 0; p->answer == PROBABILITIES && i < rows * p->outputs.shape[1]; i++)
+    const bool squashes = p->answer == PROBABILITIES && !p->gives_probabilities;
+    for (int64_t i = 0; squashes && i < rows * p->outputs.shape[1]; i++)
         values[i] = (float)(1 / (1 + exp(-(double)values[i])));
     return output_add_values(&p->output, &p->outputs, rows);
 }
@@ -158,11 +188,16 @@ static mgpu_status begin_output(predictor *p, int64_t rows) {
     MGPU_TRY(mgpu_make_folders_for(path));
     if (p->answer == CLASSES)
         return output_begin_classes(&p->output, path, rows, schema);
-    const mgpu_array whole = {.type = p->outputs.type, .rank = 2, .shape = {rows, schema->outputs}};
+    mgpu_array whole = {.type = p->outputs.type,
+                        .rank = members_written(p) > 1 ? 3 : 2,
+                        .shape = {rows, members_written(p)}};
+    whole.shape[whole.rank - 1] = schema->outputs;
     const bool of_classes = p->recorded.task == MGPU_TASK_CLASSIFY && schema->outputs > 1;
-    return output_begin_values(&p->output, path, &whole,
-                               of_classes ? schema->classes : schema->targets,
-                               p->answer == LOGITS ? "logit" : "value");
+    p->names = json_incref(of_classes ? schema->classes : schema->targets);
+    if (!p->names)
+        p->names = mgpu_source_column_names(&p->source, MGPU_SIDE_TARGETS);
+    return output_begin_values(&p->output, path, &whole, p->names,
+                               p->answer == LOGITS && !p->gives_probabilities ? "logit" : "value");
 }
 
 static mgpu_status write_output(predictor *p, int64_t rows) {
@@ -182,9 +217,12 @@ static mgpu_status predict(predictor *p) {
                                         [PROBABILITIES] = "probabilities",
                                         [LOGITS] = "logits"};
     MGPU_TRY(prepare(p));
+    p->gives_probabilities = mgpu_model_outline_of(p->model).gives_probabilities;
     const int64_t rows = p->data.test.inputs.shape[0];
     MGPU_TRY(write_output(p, rows));
-    console_info(p->console, "wrote the %s of %" PRId64 " rows to %s, from %s", names[p->answer],
+    console_info(p->console, "wrote the %s of %" PRId64 " rows to %s, from %s",
+                 p->options.ensemble.integer == ENSEMBLE_MEAN ? names[p->answer]
+                                                              : p->options.ensemble.text,
                  rows, p->options.output.text, p->source.path.text);
     return MGPU_OK;
 }
@@ -197,7 +235,9 @@ MGPU_API int mgpu_predict_main(int argc, char **argv) {
         status = predict(&p);
     const int exit_status = program_end(&c, status);
     output_release(&p.output);
+    json_decref(p.names);
     mgpu_array_free(&p.outputs);
+    mgpu_array_free(&p.means);
     mgpu_model_destroy(p.model);
     mgpu_device_destroy(p.device);
     mgpu_data_free(&p.data);

@@ -4,6 +4,9 @@
 #include "tools/common/data.h"
 #include "tools/common/program.h"
 
+static const flag_choice ensemble_choices[] = {
+    {"mean", ENSEMBLE_MEAN}, {"spread", ENSEMBLE_SPREAD}, {"members", ENSEMBLE_MEMBERS}, {NULL, 0}};
+
 /* clang-format off */
 #define OPTION(...) FLAG_OF(predict_options, __VA_ARGS__)
 
@@ -16,6 +19,8 @@ static const flag flags[] = {
            .synonym = "data"),
     OPTION(TEXT, output, "FILE", "an .npy or .csv file, for each row's class or values"),
     OPTION(SWITCH, logits, NULL, "write the network's outputs in place of the class"),
+    OPTION(CHOICE, ensemble, "WHAT", "of an ensemble, the mean of its members' outputs, their "
+           "standard deviation, or all of them", .fallback = "mean", .choices = ensemble_choices),
     OPTION(TEXT, ignore_columns, "A,B,...", "names or numbers of columns that are no inputs, "
            "where the model or the file has no names to match (none)", .may_be_empty = true),
     MISSING_FLAGS_OF(predict_options, "write NaN or no class for the rows", " (as in training)", FLAG_FREE),

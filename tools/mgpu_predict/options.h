@@ -3,9 +3,11 @@
 
 #include "tools/common/inference.h"
 
+enum { ENSEMBLE_MEAN, ENSEMBLE_SPREAD, ENSEMBLE_MEMBERS };
+
 typedef struct predict_options {
     inference_options inference;
-    flag_value model, input, output, logits, ignore_columns, missing_value, drop_missing,
+    flag_value model, input, output, logits, ensemble, ignore_columns, missing_value, drop_missing,
         input_scale, task, batch_size;
     flag_value quiet, help, version;
     bool answered; /* --help or --version has been, so there is nothing to do */

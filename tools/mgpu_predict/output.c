@@ -169,17 +169,32 @@ mgpu_status output_add_class(output *o, int64_t place) {
 
 /* ---- Values ---- */
 
-static void add_headings(mgpu_buffer *text, int64_t columns, const json_t *names,
+/* `member` is -1 unless the columns are those of several. */
+static void add_heading(mgpu_buffer *text, int64_t member, int64_t column, const char *name,
+                        const char *stem) {
+    mgpu_buffer whole = {0};
+    if (member >= 0)
+        mgpu_buffer_print(&whole, "member%" PRId64 "/", member);
+    if (!name || !*name)
+        mgpu_buffer_print(&whole, "%s_%" PRId64, stem, column);
+    else if (mgpu_is_plain_integer(name)) /* a header of numbers would pass for a row */
+        mgpu_buffer_print(&whole, "%s_%s", stem, name);
+    else
+        mgpu_buffer_print(&whole, "%s", name);
+    mgpu_buffer_add(&whole, "", 1);
+    text->failed |= whole.failed;
+    if (!whole.failed)
+        mgpu_spreadsheet_add_name(text, whole.data);
+    mgpu_buffer_free(&whole);
+}
+
+static void add_headings(mgpu_buffer *text, const mgpu_array *whole, const json_t *names,
                          const char *stem) {
-    for (int64_t column = 0; column < columns; column++) {
-        const char *name = mgpu_name_at(names, column);
-        if (!name || !*name)
-            mgpu_buffer_print(text, "%s_%" PRId64, stem, column);
-        else if (mgpu_is_plain_integer(name)) /* a header of numbers would pass for a row */
-            mgpu_buffer_print(text, "%s_%s", stem, name);
-        else
-            mgpu_spreadsheet_add_name(text, name);
-        mgpu_buffer_add(text, column + 1 < columns ? "," : "\n", 1);
+    const int64_t outputs = whole->shape[whole->rank - 1], columns = mgpu_array_columns(whole);
+    for (int64_t i = 0; i < columns; i++) {
+        add_heading(text, whole->rank == 3 ? i / outputs : -1, i % outputs,
+                    mgpu_name_at(names, i % outputs), stem);
+        mgpu_buffer_add(text, i + 1 < columns ? "," : "\n", 1);
     }
 }
 
@@ -190,7 +205,7 @@ mgpu_status output_begin_values(output *o, const char *path, const mgpu_array *w
         MGPU_TRY(mgpu_npy_add_header(&o->pending, whole, false));
     } else {
         mark_if_needed(o, NULL, names);
-        add_headings(&o->pending, whole->shape[1], names, stem);
+        add_headings(&o->pending, whole, names, stem);
     }
     return flush(o);
 }

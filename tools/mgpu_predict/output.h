@@ -24,7 +24,8 @@ mgpu_status output_begin_classes(output *o, const char *path, int64_t rows,
                                  const mgpu_schema *schema);
 mgpu_status output_add_class(output *o, int64_t place);
 
-/* `whole` is [rows, outputs] of F32 or F64, and needs no data. Without `names`, the columns are
+/* `whole` is [rows, outputs] or [rows, members, outputs], of F32 or F64, and needs no data. Without
+ * `names`, the columns are
  * "<stem>_<number>". */
 mgpu_status output_begin_values(output *o, const char *path, const mgpu_array *whole,
                                 const json_t *names, const char *stem);

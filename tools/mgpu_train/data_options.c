@@ -1,8 +1,6 @@
 #include "tools/mgpu_train/data_options.h"
 
 #include "host/tool_api/checkpoints.h"
-#include "tools/common/inference.h"
-#include "tools/common/source.h"
 #include "tools/mgpu_train/parse_options.h"
 
 static void set_standardizing(train_options *options, mgpu_standardizing sides) {
@@ -17,16 +15,6 @@ static mgpu_status standardize_as(const mgpu_tensors *contents, const char *path
                                : saved[MGPU_SIDE_TARGETS].standardized ? MGPU_STANDARDIZE_TARGETS
                                                                        : MGPU_STANDARDIZE_NONE);
     return MGPU_OK;
-}
-
-static mgpu_status standardize_as_warm_start(train_options *options) {
-    mgpu_source source;
-    mgpu_status status =
-        source_read(options->warm_start_from.text, LAYER_HINTS_IN(options), &source);
-    if (status == MGPU_OK)
-        status = standardize_as(&source.contents, source.path.text, options);
-    mgpu_source_free(&source);
-    return as_bad_input(status);
 }
 
 /* A note that lacks --missing-value is from a release that took every number as data. */
@@ -53,7 +41,7 @@ mgpu_status data_options_inherit(const start_point *o) {
     if (o->tf_run.found)
         set_standardizing(options, MGPU_STANDARDIZE_NONE);
     else if (options->warm_start_from.set)
-        return standardize_as_warm_start(options);
+        return as_bad_input(standardize_as(&o->warm.contents, o->warm.path.text, options));
     return MGPU_OK;
 }
 

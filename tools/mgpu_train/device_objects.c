@@ -43,15 +43,18 @@ static mgpu_status make_model(job *j) {
     options.leaky_slope = (float)o->leaky_slope.real;
     options.standardize_inputs = o->standardize.integer == MGPU_STANDARDIZE_ALL;
     /* An output function, or the loss's sigmoid, has a range that the targets are to stay in. */
-    options.standardize_targets = o->standardize.integer && j->data.task == MGPU_TASK_REGRESS &&
-                                  j->loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&
-                                  options.output_activation == MGPU_ACTIVATION_NONE;
+    options.standardize_targets =
+        o->standardize.integer && j->data.task == MGPU_TASK_REGRESS &&
+        j->loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&
+        (options.output_activation == MGPU_ACTIVATION_NONE || j->file_network.description);
     options.dropout_keep_prob = (float)o->dropout_keep_prob.real;
     options.scope = o->scope.text;
     options.seed = (uint64_t)o->seed.integer;
     options.precision = (mgpu_precision)o->precision.integer;
     options.executor = (mgpu_executor)o->executor.integer;
     options.inference_batch_size = rows_a_batch(&o->test_batch_size, &j->data.test);
+    if (j->file_network.description)
+        return file_network_make_model(&j->file_network, j->device, options, &j->model);
     MGPU_TRY(mgpu_model_create(j->device, j->data.schema.inputs, j->data.schema.outputs, &options,
                                &j->model));
     MGPU_REQUIRE(

@@ -4,6 +4,7 @@
 
 #include "tools/datafiles/load.h"
 #include "tools/mgpu_train/checkpoint_note.h"
+#include "tools/mgpu_train/file_network.h"
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
 #include "tools/mgpu_train/start_point.h"
@@ -21,12 +22,14 @@ typedef struct job {
     mgpu_path program; /* this executable */
     run_folder folder;
     start_point start_point;
+    file_network file_network;
     mgpu_device *device;
     const mgpu_device_info *device_info;
     mgpu_comm *comm; /* NULL for one rank alone */
     mgpu_data data;
     data_digests digests;
     bool borrows_data; /* from rank 0's thread */
+    bool is_binary;    /* its two classes are for the one output of the file's network */
     streaming streaming;
     int64_t footprint; /* the peak of its device memory, in bytes */
     mgpu_dataset *train_set, *test_set;

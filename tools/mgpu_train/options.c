@@ -53,7 +53,9 @@ static const flag flags[] = {
     FIXED(TEXT, layers, "N,N,...", "the hidden layers' widths, or none. A layer may name its activation, as "
           "128:sin, or be res(128,128), norm or fourier32. For images they may follow "
           "convolutions and max pooling, as in conv32k3,pool2,conv64k5s2v,pool3s2,128: filters, "
-          "kernel size, stride, and v for no padding",
+          "kernel size, stride, and v for no padding. Also an activation for one layer, residual "
+          "blocks, norms and Fourier features, as in fourier32,128:sin,res(128,128),norm. Without it, a "
+          "warm start from ONNX, Keras or a checkpoint of such layers takes that network",
           .fallback = "64", .synonym = "hidden-sizes", .may_be_empty = true),
     FIXED(CHOICE, activation, "NAME", "after each hidden layer",
           .fallback = "relu", .choices = activation_choices),
@@ -131,7 +133,7 @@ static const flag flags[] = {
     OPTION(SWITCH, clear_model, NULL, "remove mgpu's files from the folder, and start afresh; a "
            "requeued Slurm job resumes all the same"),
     OPTION(TEXT, warm_start_from, "PATH", "take the first weights from a checkpoint or model folder: "
-           "mgpu's, TensorFlow's, or PyTorch's safetensors", .synonym = "init-checkpoint"),
+           "mgpu's, ONNX, Keras, TensorFlow's, or PyTorch's safetensors", .synonym = "init-checkpoint"),
     OPTION(TEXT, warm_start_exclude, "A,B,...", "scopes that keep their initial values (none)",
            .may_be_empty = true),
     OPTION(TEXT, var_map, "OURS=THEIRS,...", "names or scopes that match, or a file of such pairs",

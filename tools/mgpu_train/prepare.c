@@ -83,17 +83,35 @@ static mgpu_status read_data(job *j) {
         .logger = {on_log, j},
     };
     missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);
+    request.binary = j->is_binary;
     loss_shapes_request(&o->loss, &request);
     return data_load(request, NULL, NULL, &j->data);
+}
+
+/* Only the labels show that a network's one sigmoid is to classify, which changes how they are
+ * read.
+ */
+static mgpu_status read_data_for_network(job *j) {
+    MGPU_TRY(read_data(j));
+    if (j->options.loss.set || !file_network_is_binary(&j->file_network, &j->data))
+        return MGPU_OK;
+    mgpu_data_free(&j->data);
+    j->is_binary = true;
+    return read_data(j);
 }
 
 /* The threads of a process share one copy. */
 static mgpu_status load_data(job *j) {
     train_options *o = &j->options;
     j->borrows_data = j->world->one_process && !world_leads(j->world);
-    MGPU_TRY(world_agree(j->world, j->borrows_data ? MGPU_OK : read_data(j)));
+    MGPU_TRY(world_agree(j->world, j->borrows_data ? MGPU_OK : read_data_for_network(j)));
     if (j->world->one_process)
         MGPU_TRY(world_broadcast(j->world, &j->data, sizeof j->data));
+    if (j->file_network.description)
+        MGPU_TRY(world_broadcast(j->world, &j->is_binary, sizeof j->is_binary));
+    if (j->is_binary)
+        o->loss = (flag_value){.set = true, .integer = MGPU_LOSS_SIGMOID_CROSS_ENTROPY};
+    TOGETHER(file_network_fit(&j->file_network, &j->data, o));
     o->task = (flag_value){.set = true, .integer = j->data.task};
     data_options_take_from_data(o, &j->data);
     return MGPU_OK;
@@ -189,6 +207,7 @@ static mgpu_status find_start_point(job *j) {
         return MGPU_OK;
     MGPU_TRY(results_file_check(&j->options));
     MGPU_TRY(start_point_find(&j->start_point));
+    MGPU_TRY(file_network_find(&j->file_network, &j->start_point));
     return data_options_inherit(&j->start_point);
 }
 
@@ -196,6 +215,8 @@ mgpu_status job_prepare(job *j) {
     const train_options *o = &j->options;
     TOGETHER(find_start_point(j));
     MGPU_TRY(ranks_follow_leader(j->world, &j->options, j->start_point.adopted));
+    MGPU_TRY(file_network_share(&j->file_network, j->world));
+    TOGETHER(file_network_apply(&j->file_network, &j->options));
     TOGETHER(open_device(j));
     MGPU_TRY(load_data(j));
     TOGETHER(choose_loss(j));
@@ -220,6 +241,7 @@ void job_destroy(job *j) {
     if (!j->borrows_data)
         mgpu_data_free(&j->data);
     mgpu_device_destroy(j->device);
+    json_decref(j->file_network.description);
     json_decref(j->devices);
     json_decref(j->config);
     json_decref(j->note);

@@ -156,7 +156,7 @@ static mgpu_status require_no_lost_steps(const start_point *o) {
     return MGPU_OK;
 }
 
-mgpu_status start_point_find(start_point *o) {
+static mgpu_status look_in_folder(start_point *o) {
     o->newest.step = -1;
     if (access(folder_of(o), F_OK) != 0)
         return MGPU_OK;
@@ -169,6 +169,15 @@ mgpu_status start_point_find(start_point *o) {
         return keep_earlier_choices(o);
     MGPU_TRY(require_no_lost_steps(o));
     return find_tf_run(o);
+}
+
+mgpu_status start_point_find(start_point *o) {
+    MGPU_TRY(look_in_folder(o));
+    const flag_value *warm = &o->options->warm_start_from;
+    if (o->newest.step >= 0 || o->tf_run.found || !warm->set)
+        return MGPU_OK;
+    MGPU_TRY(as_bad_input(source_read(warm->text, LAYER_HINTS_IN(o->options), &o->warm)));
+    return mgpu_source_require_single(&o->warm);
 }
 
 /* ---- Restoring ---- */
@@ -210,11 +219,14 @@ static mgpu_status carry_on(start_point *o, mgpu_trainer *trainer, int64_t last_
 static mgpu_status check_conversion(const train_options *o, const mgpu_source *source) {
     const mgpu_activation named =
         o->activation.given ? (mgpu_activation)o->activation.integer : MGPU_ACTIVATION_DEFAULT;
-    return source->provenance ? MGPU_OK : mgpu_layers_check_activation(&source->layers, named);
+    const bool layers_name_theirs = strchr(o->layers.text, ':') != NULL;
+    return source->provenance || layers_name_theirs
+               ? MGPU_OK
+               : mgpu_layers_check_activation(&source->layers, named);
 }
 
-static mgpu_status warm_start(const train_options *o, const mgpu_schema *schema, mgpu_model *model,
-                              bool converts) {
+static mgpu_status warm_start(start_point *start, mgpu_model *model, bool converts) {
+    const train_options *o = start->options;
     mgpu_warm_start_options options;
     mgpu_warm_start_options_init(&options, sizeof options);
     if (o->warm_start_exclude.set)
@@ -224,13 +236,10 @@ static mgpu_status warm_start(const train_options *o, const mgpu_schema *schema,
     options.ignore_missing = o->ignore_missing_vars.integer;
     options.reshape = o->reshape_variables.integer;
     options.allow_other_function = o->allow_other_function.integer;
-    mgpu_source source;
-    mgpu_status status = source_read(o->warm_start_from.text, LAYER_HINTS_IN(o), &source);
-    if (status == MGPU_OK)
-        status = mgpu_source_warm_start(&source, model, &options, schema);
+    mgpu_status status = mgpu_source_warm_start(&start->warm, model, &options, start->schema);
     if (status == MGPU_OK && converts)
-        status = check_conversion(o, &source);
-    mgpu_source_free(&source);
+        status = check_conversion(o, &start->warm);
+    mgpu_source_free(&start->warm);
     return as_bad_input(status);
 }
 
@@ -245,11 +254,11 @@ static mgpu_status check_channels(const train_options *o, const mgpu_model *mode
     return MGPU_OK;
 }
 
-static mgpu_status start_afresh(const start_point *o, mgpu_model *model, int64_t last_step) {
+static mgpu_status start_afresh(start_point *o, mgpu_model *model, int64_t last_step) {
     const train_options *options = o->options;
     MGPU_TRY(check_channels(options, model));
     if (options->warm_start_from.set)
-        return warm_start(options, o->schema, model, last_step == 0);
+        return warm_start(o, model, last_step == 0);
     const mgpu_layer_hints hints = LAYER_HINTS_IN(options);
     MGPU_REQUIRE(!(hints.order && *hints.order) && !(hints.ignored && *hints.ignored) &&
                      hints.layout == MGPU_KERNEL_LAYOUT_AUTO,
@@ -315,6 +324,7 @@ mgpu_status start_point_claim(start_point *o, mgpu_trainer *trainer) {
 void start_point_release(start_point *o) {
     forget_newest(o);
     mgpu_tf_run_free(&o->tf_run);
+    mgpu_source_free(&o->warm);
     json_decref(o->record);
     json_decref(o->adopted);
     mgpu_lock_release(&o->lock);

@@ -22,7 +22,8 @@ typedef struct start_point {
     mgpu_newest newest; /* its step is -1 if the run does not resume */
     json_t *note;       /* of that checkpoint; may be NULL */
     mgpu_tf_run tf_run;
-    json_t *adopted; /* see checkpoint_note.h; may be NULL */
+    mgpu_source warm; /* the file of --warm-start-from, if the run starts from that */
+    json_t *adopted;  /* see checkpoint_note.h; may be NULL */
 } start_point;
 
 /* Locks and reads a folder that exists, and fills in the options that a resumed run keeps. */

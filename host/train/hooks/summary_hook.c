@@ -56,6 +56,8 @@ static mgpu_status write_parameters(const summaries *s, int64_t step) {
     const mgpu_parameters *parameters = &model_of(s)->network.parameters;
     for (int i = 0; i < parameters->count; i++) {
         const mgpu_parameter *p = &parameters->list[i];
+        if (p->info.fixed) /* it never changes, and a clip's bound may be infinite */
+            continue;
         MGPU_TRY(mgpu_events_histogram(s->events, p->name, step,
                                        mgpu_parameter_in(p, model_of(s)->weights, MGPU_F32)));
         if (!s->stepper->optimizer.trainable[i] || !s->stepper->dataset)

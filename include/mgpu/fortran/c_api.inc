@@ -118,6 +118,11 @@ module mgpu_c
         logical(c_bool) :: fixed
     end type
 
+    type, bind(c) :: mgpu_column_range
+        type(c_ptr) :: name
+        integer(c_int64_t) :: first, count
+    end type
+
     type, bind(c) :: mgpu_scores
         real(c_double) :: loss, accuracy
         integer(c_int64_t) :: rows
@@ -357,6 +362,21 @@ module mgpu_c
             import
             type(c_ptr), value :: model
             integer(c_int), value :: index
+        end function
+
+        type(c_ptr) function c_model_range(model, side, index) bind(c, name='mgpu_model_range')
+            import
+            type(c_ptr), value :: model
+            integer(c_int), value :: side, index
+        end function
+
+        integer(c_int) function c_model_find_range(model, side, name, range) &
+                bind(c, name='mgpu_model_find_range')
+            import
+            type(c_ptr), value :: model
+            integer(c_int), value :: side
+            character(c_char), intent(in) :: name(*)
+            type(mgpu_column_range), intent(out) :: range
         end function
 
         integer(c_int) function c_model_read_parameter(model, name, values, count) &

@@ -11,6 +11,7 @@ module mgpu_models
     public :: mgpu_model_create, mgpu_model_load, mgpu_model_share, mgpu_model_destroy
     public :: mgpu_model_save, mgpu_model_warm_start, mgpu_model_describe, mgpu_model_predict
     public :: mgpu_model_parameter_name, mgpu_model_read_parameter, mgpu_model_write_parameter
+    public :: mgpu_model_range_name, mgpu_model_find_range
     public :: mgpu_model_observe, mgpu_model_standardize
     public :: mgpu_model_read_statistics, mgpu_model_write_statistics
 
@@ -187,6 +188,38 @@ contains
             status = c_model_predict(model%handle, x, y)
         end if
         call release_copies(copies, status)
+    end function
+
+    ! ---- Named inputs and outputs ----
+
+    ! In the file's order, from index 1. '' past the last.
+    function mgpu_model_range_name(model, side, index) result(name)
+        type(mgpu_model), intent(in) :: model
+        integer(c_int), intent(in) :: side
+        integer, intent(in) :: index
+        character(:), allocatable :: name
+        type(mgpu_column_range), pointer :: found
+        type(c_ptr) :: address
+
+        name = ''
+        address = c_model_range(model%handle, side, int(index - 1, c_int))
+        if (.not. c_associated(address)) return
+        call c_f_pointer(address, found)
+        call copy_string(found%name, name)
+    end function
+
+    ! It is the features first:last, counted from 1. After a failure that section is empty.
+    integer function mgpu_model_find_range(model, side, name, first, last) result(status)
+        type(mgpu_model), intent(in) :: model
+        integer(c_int), intent(in) :: side
+        character(*), intent(in) :: name
+        integer, intent(out) :: first, last
+        type(mgpu_column_range) :: found
+
+        status = c_model_find_range(model%handle, side, trim(name)//c_null_char, found)
+        if (status /= MGPU_OK) found = mgpu_column_range(c_null_ptr, 0, 0)
+        first = int(found%first) + 1
+        last = int(found%first + found%count)
     end function
 
     ! ---- Parameters. C's kernel[in][out] is kernel(out, in). ----
