@@ -9,7 +9,7 @@
 #include "host/device/arena.h"
 #include "kernels/chain.h"
 #include "kernels/spatial.h"
-#include "kernels/tile_program.h"
+#include "kernels/tile_training.h"
 
 /* A step that a back end may record once and then replay. So every call of `step` must launch the
  * same operations with the same arguments, and must neither allocate nor wait. */
@@ -146,6 +146,9 @@ typedef struct mgpu_backend {
                                 int64_t max_rows);
     /* The same for tile_forward, from a program that has no steps yet. NULL if it has none. */
     mgpu_chain_fit (*fit_tiles)(mgpu_device *device, const mgpu_tile_program *program);
+    /* And for tile_gradients, likewise. */
+    mgpu_chain_fit (*fit_tile_training)(mgpu_device *device, const mgpu_tile_training *program,
+                                        int64_t max_rows);
     int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);
     /* It may load a library, so it belongs in planning. */
     mgpu_dense_needs (*dense_needs)(const mgpu_device *device, mgpu_dense_job job);
@@ -155,6 +158,7 @@ typedef struct mgpu_backend {
     MGPU_OPERATIONS(MGPU_DECLARE)
     MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
     MGPU_DECLARE(tile_forward)
+    MGPU_DECLARE(tile_gradients)
 } mgpu_backend;
 #undef MGPU_DECLARE
 

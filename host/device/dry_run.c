@@ -69,6 +69,7 @@ static mgpu_status copy(mgpu_device *device, void *to, const void *from, int64_t
 MGPU_OPERATIONS(DEFINE)
 MGPU_CHAIN_OPERATIONS(DEFINE)
 DEFINE(tile_forward)
+DEFINE(tile_gradients)
 MGPU_SPATIAL_OPERATIONS(DEFINE)
 
 static mgpu_backend without_work(mgpu_backend backend) {
@@ -81,6 +82,7 @@ static mgpu_backend without_work(mgpu_backend backend) {
     MGPU_OPERATIONS(REPLACE)
     MGPU_CHAIN_OPERATIONS(REPLACE)
     REPLACE(tile_forward)
+    REPLACE(tile_gradients)
     return backend;
 }
 

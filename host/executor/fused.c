@@ -95,6 +95,11 @@ static mgpu_chain_fit fit_whole(const mgpu_plan *plan, mgpu_chain_use use) {
     return mgpu_fused_fit(plan, whole(plan), use);
 }
 
+/* A back end that has tile programs takes those for all but bf16. */
+static bool serves_fused(const mgpu_plan *plan) {
+    return !plan->device->backend->fit_tiles || plan->precision == MGPU_PRECISION_BF16;
+}
+
 static mgpu_chain_fit fit_fused(const mgpu_plan *plan) {
     return fit_whole(plan, plan->optimizer ? MGPU_CHAIN_GRADIENTS : MGPU_CHAIN_FORWARD);
 }
@@ -138,6 +143,7 @@ static mgpu_status train(const mgpu_plan *plan, const mgpu_train_batch *batch, i
 
 const mgpu_executor_table mgpu_fused = {.id = MGPU_EXECUTOR_FUSED,
                                         .predicts_any_rows = true,
+                                        .serves = serves_fused,
                                         .fit = fit_fused,
                                         .prepare = prepare,
                                         .predict = predict,

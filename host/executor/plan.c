@@ -7,7 +7,7 @@
 
 /* The first that can serve a job, and prefers to, gets it. */
 static const mgpu_executor_table *const executors[] = {&mgpu_resident, &mgpu_tiled, &mgpu_fused,
-                                                       &mgpu_layered};
+                                                       &mgpu_tiled_training, &mgpu_layered};
 
 const char *mgpu_executor_name(mgpu_executor executor) {
     static const char *const names[] = {"auto", "layered", "fused", "resident"};
@@ -48,6 +48,8 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
     mgpu_chain_fit fit = {0};
     for (size_t i = 0; i < sizeof executors / sizeof executors[0]; i++) {
         if (wanted != MGPU_EXECUTOR_AUTO && wanted != executors[i]->id)
+            continue;
+        if (executors[i]->serves && !executors[i]->serves(plan))
             continue;
         fit = executors[i]->fit(plan);
         if (!fit.why_not && (fit.preferred || wanted != MGPU_EXECUTOR_AUTO)) {
@@ -96,6 +98,12 @@ mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matr
     const mgpu_prediction arrays = {
         .inputs = inputs, .in.scale = inputs.scale, .out.scale = 1, .outputs = outputs};
     return mgpu_plan_predict(plan, &arrays);
+}
+
+mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                     const mgpu_batch_transforms *transforms) {
+    return transforms ? plan->executor->find_gradients_of_any(plan, batch, transforms)
+                      : plan->executor->find_gradients(plan, batch);
 }
 
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {

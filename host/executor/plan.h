@@ -64,6 +64,8 @@ typedef struct mgpu_plan {
 struct mgpu_executor_table {
     mgpu_executor id;
     bool predicts_any_rows; /* beyond the plan's, as it keeps nothing a row in memory */
+    /* Optional. It is passed over for any other job, and so gives no reason for a refusal. */
+    bool (*serves)(const mgpu_plan *plan);
     mgpu_chain_fit (*fit)(const mgpu_plan *plan);
     mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
     mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
@@ -71,11 +73,15 @@ struct mgpu_executor_table {
      * arrays of any type, layout and units. */
     mgpu_status (*predict_all)(const mgpu_plan *plan, const mgpu_prediction *arrays);
     mgpu_status (*find_gradients)(const mgpu_plan *plan, const mgpu_train_batch *train_batch);
+    /* Optional: the same for inputs and targets of any type, layout and units. */
+    mgpu_status (*find_gradients_of_any)(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
+                                         const mgpu_batch_transforms *transforms);
     mgpu_status (*train)(const mgpu_plan *plan, const mgpu_train_batch *train_batch, int64_t steps,
                          int64_t epoch_rows);
 };
 
 extern const mgpu_executor_table mgpu_layered, mgpu_tiled, mgpu_fused, mgpu_resident;
+extern const mgpu_executor_table mgpu_tiled_training;
 
 /* Chooses and prepares the executor. After a failure too, the plan must be released. */
 mgpu_status mgpu_plan_make(mgpu_plan *plan);
@@ -91,6 +97,11 @@ mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matr
 /* An ensemble's own buffers for those arrays of a prediction. */
 mgpu_matrix mgpu_plan_members(const mgpu_plan *plan, int64_t rows);
 mgpu_matrix mgpu_plan_spread(const mgpu_plan *plan, int64_t rows);
+
+/* `transforms` is NULL for a batch of standardised floats or bytes. Only an executor that has
+ * find_gradients_of_any takes another. */
+mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                     const mgpu_batch_transforms *transforms);
 
 /* The same job, not yet prepared, and with neither of its callbacks. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);

@@ -1,10 +1,20 @@
-/* The fused executor's inference: a whole network, or an ensemble, in one launch on the caller's
- * own arrays. The plan's state is the tile program. */
+/* The fused executor's tile kernels: a whole network's outputs, or its gradients, on the caller's
+ * own arrays. The plan's state is the program. */
 #include <stdlib.h>
 
 #include "host/core/ranges.h"
-#include "host/executor/plan.h"
-#include "host/executor/tile_program.h"
+#include "host/executor/optimizer.h"
+#include "host/executor/tile_training.h"
+
+static mgpu_status upload(mgpu_plan *plan, const mgpu_buffer *from, void **to) {
+    *to = NULL;
+    if (from->bytes == 0)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_plan_reserve(plan, "the fused kernel's steps", (int64_t)from->bytes, to));
+    return mgpu_device_copy(plan->device, *to, from->data, (int64_t)from->bytes);
+}
+
+/* ---- Inference ---- */
 
 static mgpu_tile_program program_of(const mgpu_plan *plan, const mgpu_tile_code *code) {
     mgpu_tile_program program = code->program;
@@ -24,14 +34,6 @@ static mgpu_chain_fit fit(const mgpu_plan *plan) {
     mgpu_tile_code_release(&code);
     return why_not ? (mgpu_chain_fit){.why_not = why_not}
                    : backend->fit_tiles(plan->device, &program);
-}
-
-static mgpu_status upload(mgpu_plan *plan, const mgpu_buffer *from, void **to) {
-    *to = NULL;
-    if (from->bytes == 0)
-        return MGPU_OK;
-    MGPU_TRY(mgpu_plan_reserve(plan, "the fused kernel's steps", (int64_t)from->bytes, to));
-    return mgpu_device_copy(plan->device, *to, from->data, (int64_t)from->bytes);
 }
 
 static mgpu_status keep(mgpu_plan *plan, const mgpu_tile_code *code) {
@@ -67,3 +69,68 @@ const mgpu_executor_table mgpu_tiled = {.id = MGPU_EXECUTOR_FUSED,
                                         .fit = fit,
                                         .prepare = prepare,
                                         .predict_all = predict_all};
+
+/* ---- Training ---- */
+
+/* It computes in fp32, which tf32 allows. In bf16 the other executors have tensor cores. */
+static bool serves_training(const mgpu_plan *plan) {
+    return plan->optimizer && plan->device->backend->fit_tile_training &&
+           plan->precision != MGPU_PRECISION_BF16;
+}
+
+static mgpu_chain_fit fit_training(const mgpu_plan *plan) {
+    mgpu_tile_code code;
+    mgpu_tile_training program;
+    const char *why_not = mgpu_tile_training_write(plan, &code, &program);
+    mgpu_tile_code_release(&code);
+    return why_not
+               ? (mgpu_chain_fit){.why_not = why_not}
+               : plan->device->backend->fit_tile_training(plan->device, &program, plan->max_rows);
+}
+
+static mgpu_status keep_training(mgpu_plan *plan, mgpu_tile_code *code) {
+    mgpu_tile_training *program = plan->state = malloc(sizeof *program);
+    if (!program || mgpu_tile_training_write(plan, code, program))
+        return MGPU_OUT_OF_MEMORY("the plan");
+    void *steps, *table;
+    MGPU_TRY(upload(plan, &code->steps, &steps));
+    MGPU_TRY(upload(plan, &code->table, &table));
+    program->steps = steps;
+    program->tile.table = table;
+    return MGPU_OK;
+}
+
+static mgpu_status prepare_training(mgpu_plan *plan, mgpu_chain_fit found) {
+    mgpu_tile_code code = {0};
+    const mgpu_status status = keep_training(plan, &code);
+    mgpu_tile_code_release(&code);
+    MGPU_TRY(status);
+    MGPU_TRY(mgpu_plan_reserve(plan, "the partial weight gradients", found.scratch_bytes,
+                               &plan->scratch));
+    return plan->device->backend->clear(plan->device, plan->scratch, found.scratch_bytes);
+}
+
+static mgpu_status find_gradients_of_any(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                         const mgpu_batch_transforms *transforms) {
+    const mgpu_tile_gradients_args args = {.program = *(const mgpu_tile_training *)plan->state,
+                                           .batch = *batch,
+                                           .transforms = *transforms,
+                                           .seed = plan->seed,
+                                           .step = {plan->step_offset, &batch->state->step},
+                                           .gradients = plan->optimizer->gradients,
+                                           .scratch = plan->scratch};
+    return MGPU_IN_RANGE("fused gradients",
+                         plan->device->backend->tile_gradients(plan->device, &args));
+}
+
+static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch) {
+    const mgpu_batch_transforms none = {.inputs.scale = batch->inputs.scale, .targets.scale = 1};
+    return find_gradients_of_any(plan, batch, &none);
+}
+
+const mgpu_executor_table mgpu_tiled_training = {.id = MGPU_EXECUTOR_FUSED,
+                                                 .serves = serves_training,
+                                                 .fit = fit_training,
+                                                 .prepare = prepare_training,
+                                                 .find_gradients = find_gradients,
+                                                 .find_gradients_of_any = find_gradients_of_any};

@@ -137,9 +137,26 @@ static mgpu_status take_weights(const mgpu_grad_accumulator *acc, mgpu_staging_b
                                 mgpu_matrix_packed(*buffer, MGPU_F32, from.rows, 1));
 }
 
-/* Gives the batch its arrays, from row `first` of those given. */
+/* `left` is optional, and gets the part of the transform that is left to the executor. */
+static mgpu_status take_values(mgpu_staging_buffer *staging, mgpu_matrix from,
+                               mgpu_column_transform how, mgpu_rows *rows,
+                               mgpu_column_transform *left) {
+    if (left && mgpu_staging_holds(staging, from)) {
+        *rows = mgpu_rows_of(from);
+        *left = how;
+        return MGPU_OK;
+    }
+    MGPU_TRY(mgpu_staging_in(staging, from, how, rows));
+    if (left)
+        *left = (mgpu_column_transform){.scale = rows->scale};
+    return MGPU_OK;
+}
+
+/* Gives the batch its arrays, from row `first` of those given. With `left`, those on the device
+ * stay as they are. */
 static mgpu_status take_arrays(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
-                               int64_t first, mgpu_train_batch *batch) {
+                               int64_t first, mgpu_train_batch *batch,
+                               mgpu_batch_transforms *left) {
     mgpu_loss_terms *terms = &batch->terms;
     if (given->row_weights.cols > 0)
         MGPU_TRY(take_weights(acc, &acc->row_weights,
@@ -151,14 +168,14 @@ static mgpu_status take_arrays(mgpu_grad_accumulator *acc, const mgpu_user_batch
     mgpu_column_transform how;
     MGPU_TRY(mgpu_accumulator_transform_inputs(acc, given->inputs, &how));
     how.row_weights = terms->row_weights;
-    MGPU_TRY(mgpu_staging_in(&acc->inputs, mgpu_matrix_rows(given->inputs, first, batch->rows), how,
-                             &batch->inputs));
+    MGPU_TRY(take_values(&acc->inputs, mgpu_matrix_rows(given->inputs, first, batch->rows), how,
+                         &batch->inputs, left ? &left->inputs : NULL));
     const mgpu_matrix targets = mgpu_matrix_rows(given->targets, first, batch->rows);
     model_of(acc)->classifies = mgpu_score_takes_labels(batch->score);
     if (mgpu_score_takes_labels(batch->score))
         return mgpu_staging_keep_in(&acc->targets, targets, &batch->targets);
     MGPU_TRY(mgpu_accumulator_transform(acc, MGPU_TARGETS_IN, &how));
-    return mgpu_staging_in(&acc->targets, targets, how, &batch->targets);
+    return take_values(&acc->targets, targets, how, &batch->targets, left ? &left->targets : NULL);
 }
 
 /* ---- Passes ---- */
@@ -193,10 +210,11 @@ mgpu_status mgpu_accumulator_backward(mgpu_grad_accumulator *acc, const mgpu_pla
 }
 
 static mgpu_status find_gradients(mgpu_grad_accumulator *acc, const mgpu_train_batch *batch,
+                                  const mgpu_batch_transforms *transforms,
                                   mgpu_matrix input_gradient) {
     const mgpu_plan *plan = &acc->stepper->plan;
     if (plan->executor->find_gradients && input_gradient.cols == 0)
-        return plan->executor->find_gradients(plan, batch);
+        return mgpu_plan_find_gradients(plan, batch, transforms);
     if (plan->executor != &mgpu_layered) {
         if (!acc->layered.executor)
             MGPU_TRY(mgpu_accumulator_plan(acc, plan->network, &acc->layered));
@@ -220,14 +238,21 @@ static mgpu_status add_weights(mgpu_grad_accumulator *acc, const mgpu_train_batc
     return device->backend->loss(device, &args);
 }
 
+/* The inputs' gradient takes the layered executor. */
+static bool reads_any_arrays(const mgpu_plan *plan, const mgpu_user_batch *given) {
+    return plan->executor->find_gradients_of_any && given->input_gradient.cols == 0;
+}
+
 static mgpu_status add_pass(mgpu_grad_accumulator *acc, const mgpu_user_batch *given, int64_t first,
                             int64_t rows) {
     mgpu_train_batch batch = mgpu_accumulator_train_batch(acc, rows);
-    MGPU_TRY(take_arrays(acc, given, first, &batch));
+    mgpu_batch_transforms transforms = {0};
+    mgpu_batch_transforms *left = reads_any_arrays(&acc->stepper->plan, given) ? &transforms : NULL;
+    MGPU_TRY(take_arrays(acc, given, first, &batch, left));
     const mgpu_matrix input_gradient = given->input_gradient.cols > 0
                                            ? mgpu_matrix_rows(given->input_gradient, first, rows)
                                            : given->input_gradient;
-    MGPU_TRY(find_gradients(acc, &batch, input_gradient));
+    MGPU_TRY(find_gradients(acc, &batch, left, input_gradient));
     acc->has_gradients = true;
     if (batch.terms.row_weights)
         return add_weights(acc, &batch);
@@ -281,8 +306,11 @@ static mgpu_status launch_whole_step(mgpu_grad_accumulator *acc, const mgpu_user
     mgpu_train_batch batch =
         mgpu_stepper_train_batch(acc->stepper, (mgpu_batch){.rows = given->inputs.rows});
     batch.first_row = acc->rows;
-    MGPU_TRY(take_arrays(acc, given, 0, &batch));
-    return mgpu_stepper_launch_local(acc->stepper, &batch);
+    const mgpu_plan *plan = mgpu_stepper_plan_for(acc->stepper, batch.rows);
+    mgpu_batch_transforms transforms = {0};
+    mgpu_batch_transforms *left = reads_any_arrays(plan, given) ? &transforms : NULL;
+    MGPU_TRY(take_arrays(acc, given, 0, &batch, left));
+    return mgpu_stepper_launch_local(acc->stepper, &batch, left);
 }
 
 mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *given) {

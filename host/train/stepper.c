@@ -45,11 +45,12 @@ mgpu_status mgpu_stepper_update(mgpu_stepper *s, const mgpu_step_rows *added, in
                          mgpu_optimizer_apply(&s->optimizer, s->state, added, s->reader.period));
 }
 
-mgpu_status mgpu_stepper_launch_local(mgpu_stepper *s, const mgpu_train_batch *batch) {
+mgpu_status mgpu_stepper_launch_local(mgpu_stepper *s, const mgpu_train_batch *batch,
+                                      const mgpu_batch_transforms *transforms) {
     const mgpu_plan *plan = mgpu_stepper_plan_for(s, batch->rows);
     if (plan->executor->train)
         return plan->executor->train(plan, batch, 1, s->reader.period);
-    MGPU_TRY(plan->executor->find_gradients(plan, batch));
+    MGPU_TRY(mgpu_plan_find_gradients(plan, batch, transforms));
     return s->comm ? MGPU_OK : mgpu_stepper_update(s, NULL, 0);
 }
 
@@ -81,7 +82,7 @@ static mgpu_status launch_usual_step(void *stepper) {
     mgpu_stepper *s = stepper;
     const mgpu_train_batch batch = batch_of(s, s->usual_shard);
     mgpu_parallel_rewind_cuts(&s->parallel);
-    return mgpu_stepper_launch_local(s, &batch);
+    return mgpu_stepper_launch_local(s, &batch, NULL);
 }
 
 /* The user's functions cannot be recorded. The all-reduces of buckets go between recordings. */
@@ -99,7 +100,7 @@ static mgpu_status launch_local_steps(mgpu_stepper *s, mgpu_shard shard, int64_t
     if (can_replay(s) && memcmp(&shard, &s->usual_shard, sizeof shard) == 0)
         return s->device->backend->repeat(s->device, &s->usual_step, count);
     for (; count > 0; count--)
-        MGPU_TRY(mgpu_stepper_launch_local(s, &batch));
+        MGPU_TRY(mgpu_stepper_launch_local(s, &batch, NULL));
     return MGPU_OK;
 }
 

@@ -43,8 +43,10 @@ mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *stepper, mgpu_batc
 /* The plan that takes a whole step of so many rows. */
 const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *stepper, int64_t rows);
 
-/* The part of a step that needs no other rank. For a trainer that is alone, that is all of it. */
-mgpu_status mgpu_stepper_launch_local(mgpu_stepper *stepper, const mgpu_train_batch *batch);
+/* The part of a step that needs no other rank. For a trainer that is alone, that is all of it.
+ * `transforms` is as for mgpu_plan_find_gradients. */
+mgpu_status mgpu_stepper_launch_local(mgpu_stepper *stepper, const mgpu_train_batch *batch,
+                                      const mgpu_batch_transforms *transforms);
 
 /* Ends a step whose gradients are launched, and is collective. `added` is as for the optimizer.
  * Only ranks with a data set need `next_step`. */

@@ -1,8 +1,8 @@
 /* Calls a network as a solver would, with default options, for the simulator to count.
  *   default_job INPUTS LAYERS OUTPUTS ACTIVATION CALL doubles|floats device|host ROWS CALLS
  *               [fp32|tf32|bf16 [MEMBERS]]
- * The call is step, predict, or layered to predict with that executor. Doubles are column-major
- * and standardised, and floats are packed. */
+ * The call is step or predict, or layered_step or layered for the same with that executor. Doubles
+ * are column-major and standardised, and floats are packed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,11 +100,11 @@ int main(int argc, char **argv) {
     const int64_t inputs = strtoll(argv[INPUTS], NULL, 10),
                   outputs = strtoll(argv[OUTPUTS], NULL, 10), rows = strtoll(argv[ROWS], NULL, 10);
     doubles = strcmp(argv[TYPE], "doubles") == 0;
-    layered = strcmp(argv[CALL], "layered") == 0;
+    layered = strstr(argv[CALL], "layered");
     on_host = strcmp(argv[MEMORY], "host") == 0;
     check(mgpu_device_create(NULL, &device));
     mgpu_model *model = make_model(inputs, argv[LAYERS], outputs, argv[ACTIVATION]);
-    mgpu_trainer *trainer = strcmp(argv[CALL], "step") == 0 ? make_trainer(model) : NULL;
+    mgpu_trainer *trainer = strstr(argv[CALL], "step") ? make_trainer(model) : NULL;
     const mgpu_matrix x = array(rows, inputs), y = array(rows, outputs);
     for (int64_t calls = strtoll(argv[CALLS], NULL, 10); calls > 0; calls--)
         check(trainer ? mgpu_trainer_step(trainer, x, y, NULL) : mgpu_model_predict(model, x, y));

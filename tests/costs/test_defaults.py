@@ -44,7 +44,7 @@ class Passes(unittest.TestCase):
         self.assertEqual((counts["host_syncs"], counts["allocations"]), (0, 0))
 
     def test_a_tall_step_takes_one_pass(self):
-        self.assertTrue(0 < cost(NARROW, "step", 4096)["kernel_launches"] <= 20)
+        self.assertEqual(cost(NARROW, "step", 4096)["kernel_launches"], 3)
 
     def test_a_short_step_is_still_one_launch(self):
         self.assertEqual(cost(NARROW, "step", 64, "floats")["kernel_launches"], 1)
@@ -102,9 +102,10 @@ class Science(unittest.TestCase):
         for network, layers, arrays, conversions in self.each():
             launches, cublaslt = self.launches(network, "step", 4096, arrays)
             # Three GEMMs a layer and a sum of splits, less the inputs' gradient; loss and update.
+            most = 4 * layers + 2 + conversions + cublaslt
+            is_narrow = max(map(int, network[1].split(","))) < 256
             self.assertTrue(
-                3 * layers < launches <= 4 * layers + 2 + conversions + cublaslt,
-                (network, launches),
+                launches == 3 if is_narrow else 3 * layers < launches <= most, (network, launches)
             )
 
 

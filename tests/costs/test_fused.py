@@ -11,11 +11,18 @@ from pathlib import Path
 from test_defaults import BIN, WORKLOADS
 
 COMMITTEE = (31, "32" + ",res(32,32,32,32)" * 5, 4, "elu")
+COUNTS = (
+    "launches",
+    "bank_conflicts",
+    "warp_instructions",
+    "global_sectors",
+    "global_bytes_written",
+)
 
 
-def kernels(network, rows, sms, arrays="doubles", precision="fp32", members=1):
+def kernels(network, rows, sms, arrays="doubles", precision="fp32", members=1, call="predict"):
     """Those of one call. With few multiprocessors, few rows get the tiles of a large call."""
-    job = [*network, "predict", arrays, "device", rows, 1, precision, members]
+    job = [*network, call, arrays, "device", rows, 1, precision, members]
     with tempfile.NamedTemporaryFile() as file:
         command = [BIN / "gpusim", "--sms", sms, "--stats", file.name, "--", BIN / "default_job"]
         subprocess.run(list(map(str, command + job)), check=True)
@@ -64,6 +71,31 @@ class OneLaunch(unittest.TestCase):
                 statistics = 2 * 4096 * 65 / 32 if arrays == "doubles" else 0
                 least = 4096 * 65 * size / 32 + statistics
                 self.assertLess(kernel["global_sectors"], 1.2 * least, (arrays, network))
+
+
+class Training(unittest.TestCase):
+    def step(self, network, rows, sms, call="step", precision="fp32"):
+        listed = kernels(network, rows, sms, precision=precision, call=call)
+        return {key: sum(kernel[key] for kernel in listed) for key in listed[0] if key in COUNTS}
+
+    def test_a_step_on_closure_takes_three_launches_and_half_of_the_layered_work(self):
+        fused = self.step(WORKLOADS["closure"], 4096, 132)
+        layered = self.step(WORKLOADS["closure"], 4096, 132, "layered_step")
+        self.assertEqual((fused["launches"], fused["bank_conflicts"]), (3, 0))
+        for key in ("warp_instructions", "global_sectors", "global_bytes_written"):
+            self.assertLess(fused[key], layered[key] / 2, key)
+
+    def test_other_widths_tiles_and_nodes_have_no_bank_conflicts(self):
+        for network, rows, sms in [
+            (WORKLOADS["closure"], 1024, 1),
+            (WORKLOADS["optics"], 128, 1),
+            (WORKLOADS["transport"], 64, 132),
+            (COMMITTEE, 64, 132),
+            ((3, "fourier16,48:gelu,res(norm,48,48),20:prelu", 13, "silu"), 256, 1),
+        ]:
+            with self.subTest(network):
+                counts = self.step(network, rows, sms, precision="tf32")
+                self.assertEqual((counts["launches"], counts["bank_conflicts"]), (3, 0))
 
 
 if __name__ == "__main__":

@@ -74,6 +74,12 @@ protected:
         }
     }
 
+    // In fp32 the fused kernel keeps every layer's values in shared memory.
+    bool lacks_room(Path path) const {
+        return device.is_gpu() && path.executor == MGPU_EXECUTOR_FUSED &&
+               path.precision == MGPU_PRECISION_FP32 && !has_large_shared_memory(device);
+    }
+
     static Recipe with_path(Recipe recipe, Path path) {
         recipe.model.executor = path.executor;
         recipe.model.precision = path.precision;
@@ -150,7 +156,8 @@ TEST_P(Executors, MatchFloat64OnRandomShapes) {
     on_each_path([&](Path path) {
         Random random(test_seed());
         for (int trial = 0; trial < 24 && !HasFailure(); trial++) {
-            const int64_t widest = random.pick({16, 32, 64, 128});
+            const int64_t widest =
+                std::min<int64_t>(random.pick({16, 32, 64, 128}), lacks_room(path) ? 32 : 128);
             const auto width = [&] { return random.below(4) ? 1 + random.below(widest) : widest; };
             // As many as every architecture's shared memory holds for each executor.
             const bool resident = path.executor == MGPU_EXECUTOR_RESIDENT;
@@ -169,7 +176,7 @@ TEST_P(Executors, MatchFloat64OnRandomShapes) {
 TEST_P(Executors, FusedMatchesFloat64WhateverFitsOnChip) {
     const int64_t rows = simulated() || !device.is_gpu() ? 700 : 300 * device.info.processors;
     for (const Path &path : paths_of(device)) {
-        if (path.executor != MGPU_EXECUTOR_FUSED)
+        if (path.executor != MGPU_EXECUTOR_FUSED || lacks_room(path))
             continue;
         Random random(test_seed());
         for (const Shape &shape :
@@ -289,8 +296,8 @@ TEST_P(Executors, AreChosenByRule) {
     if (device.is_gpu()) {
         EXPECT_EQ(chosen("32", 64, MGPU_PRECISION_FP32), device.info.compute_capability >= 90
                                                              ? MGPU_EXECUTOR_RESIDENT
-                                                             : MGPU_EXECUTOR_LAYERED);
-        EXPECT_EQ(chosen("32", 2000, MGPU_PRECISION_FP32), MGPU_EXECUTOR_LAYERED);
+                                                             : MGPU_EXECUTOR_FUSED);
+        EXPECT_EQ(chosen("32", 2000, MGPU_PRECISION_FP32), MGPU_EXECUTOR_FUSED);
     }
     if (device.has_bf16()) {
         EXPECT_EQ(chosen("64,64,64,64", 2000, MGPU_PRECISION_BF16), MGPU_EXECUTOR_FUSED);
@@ -312,8 +319,8 @@ TEST_P(Executors, SayWhyTheyCannotServe) {
     const mgpu_status wide_bf16 = create("129", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16});
     EXPECT_TRUE(fails(wide_bf16, unsupported, device.has_bf16() ? "at most 128" : "has no bf16"));
     if (device.is_gpu()) {
-        EXPECT_TRUE(fails(create("8", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
-                          "needs bf16"));
+        EXPECT_TRUE(fails(create("257", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
+                          "at most 256"));
     } else {
         EXPECT_TRUE(fails(create("2000", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
                           "do not fit"));
@@ -434,7 +441,9 @@ MGPU_TEST_ON(backends, FusedBatches);
 
 TEST_P(FusedBatches, AreWeighedSummedAndAccumulated) {
     on_each_path([&](Path path) {
-        if (path.executor != MGPU_EXECUTOR_FUSED)
+        // In fp32 a GPU has a tile program in the place of the chain operation.
+        if (path.executor != MGPU_EXECUTOR_FUSED ||
+            (device.is_gpu() && path.precision == MGPU_PRECISION_FP32))
             return;
         Random random(test_seed());
         for (mgpu_loss_kind loss : float64::losses) {

@@ -157,8 +157,11 @@ TEST_P(Nodes, TrainAsOneRunAboveWhatIsFrozen) {
     ok(mgpu_optimizer_init(&optimizer, &plan, &options, false, false));
     plan.optimizer = &optimizer;
     ok(mgpu_plan_make(&plan));
-    EXPECT_EQ(static_cast<const mgpu_buffers *>(plan.state)->fused_tail,
-              device.is_gpu() || plan.wanted == MGPU_EXECUTOR_LAYERED ? 0 : 1);
+    if (device.is_gpu() && plan.wanted == MGPU_EXECUTOR_AUTO)
+        EXPECT_EQ(plan.executor, &mgpu_tiled_training);
+    else
+        EXPECT_EQ(static_cast<const mgpu_buffers *>(plan.state)->fused_tail,
+                  plan.wanted == MGPU_EXECUTOR_LAYERED ? 0 : 1);
     mgpu_plan_release(&plan);
     mgpu_optimizer_release(&optimizer);
 }

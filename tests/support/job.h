@@ -61,11 +61,16 @@ inline std::vector<Path> paths_of(const Device &device) {
     if (device.has_bf16())
         paths.insert(paths.end(), {{MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_BF16},
                                    {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16}});
-    if (!device.is_gpu())
-        paths.push_back({MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32});
+    paths.push_back({MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32});
     if (!device.is_gpu() || device.info.compute_capability >= 90)
         paths.push_back({MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32});
     return paths;
+}
+
+// At least the 163 KiB a block of an A100. Others have 99 KiB or 64.
+inline bool has_large_shared_memory(const Device &device) {
+    const int architecture = device.info.compute_capability;
+    return architecture == 80 || architecture == 90 || architecture == 100;
 }
 
 // The status of creating the recipe's trainer.

@@ -157,11 +157,12 @@ class Placement(GpuCase):
             ([], "resident"),
             (["--executor=layered"], "layered"),
             (["--precision=bf16"], "fused"),
+            (["--activation=elu"], "fused"),
         ):
             job = ("--devices=gpu", "--layers=8", "--steps=2", *arguments)
             self.assertEqual(self.train(*job, launcher=self.two_gpus).record["executor"], executor)
-        on_gpu = ["--devices=gpu", "--executor=fused"]
-        self.assert_refused(on_gpu, "needs bf16", launcher=self.two_gpus)
+        on_gpu = ["--devices=gpu", "--executor=fused", "--layers=300"]
+        self.assert_refused(on_gpu, "at most 256 units", launcher=self.two_gpus)
         self.assert_refused(["--devices=cpu", "--precision=bf16"], "has no bf16")
         on_cpu = ["--devices=cpu", "--executor=resident", "--layers=1000,1000"]
         self.assert_refused(on_cpu, "do not fit")

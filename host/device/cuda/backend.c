@@ -5,6 +5,7 @@
 #include "host/device/cuda/cublaslt/cublaslt.h"
 #include "host/device/cuda/spatial.h"
 #include "host/device/placement.h"
+#include "kernels/cuda/tiled/gradients.h"
 
 /* Enough for a pass of the widest published networks to give each multiprocessor several tiles. */
 enum { PASS_BYTES = 128 << 20 };
@@ -89,6 +90,11 @@ static mgpu_chain_fit fit_tiles(mgpu_device *device, const mgpu_tile_program *pr
     return mgpu_cuda_fit_tiles(&mgpu_cuda_state_of(device)->launch, program);
 }
 
+static mgpu_chain_fit fit_tile_training(mgpu_device *device, const mgpu_tile_training *program,
+                                        int64_t max_rows) {
+    return mgpu_cuda_fit_tile_training(&mgpu_cuda_state_of(device)->launch, program, max_rows);
+}
+
 static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                   int64_t out) {
     return mgpu_cuda_dense_scratch_size(&mgpu_cuda_state_of(device)->launch, rows, in, out);
@@ -126,6 +132,7 @@ DEFINE(image_pixels)
 MGPU_COLUMN_OPERATIONS(DEFINE)
 MGPU_CHAIN_OPERATIONS(DEFINE)
 DEFINE(tile_forward)
+DEFINE(tile_gradients)
 
 #define DEFINE_DISPATCHED(name)                                                                    \
     static mgpu_status run_##name(mgpu_device *device, const mgpu_##name##_args *args) {           \
@@ -161,6 +168,8 @@ static const mgpu_backend backend = {.close = close_gpu,
                                      .fit_chain = fit_chain,
                                      .fit_tiles = fit_tiles,
                                      .tile_forward = run_tile_forward,
+                                     .fit_tile_training = fit_tile_training,
+                                     .tile_gradients = run_tile_gradients,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = mgpu_cuda_dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
