@@ -29,6 +29,27 @@ if(MGPU_HAVE_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
     target_link_libraries(heat PRIVATE mgpu::mgpu)
 endif()
 
+# Trains a network, and exports it as rates.h and, for Fortran, rates.F90.
+if(NOT CMAKE_CROSSCOMPILING)
+    set(mgpu_ckpt mgpu_ckpt)
+    if(NOT TARGET mgpu_ckpt)
+        find_program(MGPU_CKPT mgpu_ckpt HINTS ${mgpu_DIR}/../../../bin REQUIRED)
+        set(mgpu_ckpt ${MGPU_CKPT})
+    endif()
+    add_executable(reaction_fit reaction_fit.c)
+    target_link_libraries(reaction_fit PRIVATE mgpu::mgpu)
+    add_custom_command(OUTPUT rates.safetensors rates.h rates.F90 DEPENDS reaction_fit ${mgpu_ckpt}
+        COMMAND reaction_fit rates.safetensors
+        COMMAND ${mgpu_ckpt} export --format c --fortran rates.F90 rates.safetensors rates.h)
+    add_custom_target(rates DEPENDS rates.h)
+endif()
+
+if(TARGET rates AND TARGET heat)
+    add_executable(reaction reaction.cu)
+    add_dependencies(reaction rates)
+    target_include_directories(reaction PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+
 if(TARGET mgpu::fortran_mpi AND MPI_Fortran_HAVE_F90_MODULE)
     add_executable(heat_mpi heat_mpi.f90)
     target_link_libraries(heat_mpi PRIVATE mgpu::fortran_mpi)

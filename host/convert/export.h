@@ -22,4 +22,15 @@ mgpu_status mgpu_export_torch(const mgpu_source *source, const mgpu_export_optio
 mgpu_status mgpu_export_onnx(const mgpu_source *source, const mgpu_export_options *options,
                              const char *path, const mgpu_logger *logger);
 
+typedef struct mgpu_c_export_options {
+    const mgpu_model_options *model; /* as above */
+    const char *prefix;              /* of the names; NULL: from the header's file name */
+    const char *fortran;             /* optional: the path of a Fortran module for the header */
+} mgpu_c_export_options;
+
+/* The same networks, as a header whose functions predict one row. It replaces only files that it
+ * wrote. */
+mgpu_status mgpu_export_c(const mgpu_source *source, const mgpu_c_export_options *options,
+                          const char *path, const mgpu_logger *logger);
+
 #endif

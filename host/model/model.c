@@ -122,6 +122,7 @@ static void release_inference(mgpu_model *m) {
 static void release_variables(mgpu_model *m) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         mgpu_standardizer_release(&m->standardizer[side]);
+    mgpu_device_free(m->device, m->live_table);
     mgpu_device_free(m->device, m->weights_bf16);
     mgpu_device_free(m->device, m->weights);
     mgpu_network_release(&m->network);

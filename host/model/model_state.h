@@ -51,7 +51,8 @@ struct mgpu_model {
     bool classifies;     /* it has been trained on labels, which the default loss does not prove */
     bool scale_is_given; /* by the caller, and so for inputs of any type */
     mgpu_standardizer standardizer[MGPU_SIDES];
-    int64_t writes; /* to the weights, slots or statistics; a run of training is one */
+    void *live_table; /* device memory, once mgpu_model_live_weights has been called */
+    int64_t writes;   /* to the weights, slots or statistics; a run of training is one */
     mgpu_integrity integrity;
     mgpu_family family;
 

@@ -62,11 +62,11 @@ bool mgpu_networks_differ(const mgpu_network *a, const mgpu_network *b, bool wit
     return false;
 }
 
-uint32_t mgpu_network_checksum(const mgpu_network *network) {
+uint32_t mgpu_network_checksum(const mgpu_network *network, bool with_dropout) {
     uint32_t crc = 0;
     for (int i = 0; i < network->count; i++) {
         char text[TEXT_BYTES];
-        node_text(network, i, true, text);
+        node_text(network, i, with_dropout, text);
         crc = mgpu_crc32c(crc, text, (int64_t)strlen(text) + 1);
     }
     return crc;

@@ -14,7 +14,7 @@ typedef struct mgpu_difference {
 bool mgpu_networks_differ(const mgpu_network *a, const mgpu_network *b, bool with_dropout,
                           mgpu_difference *difference);
 
-/* Of all that is compared, dropout included, for ranks that hold one network each. */
-uint32_t mgpu_network_checksum(const mgpu_network *network);
+/* Of all that is compared, for ranks and exported headers that hold one network each. */
+uint32_t mgpu_network_checksum(const mgpu_network *network, bool with_dropout);
 
 #endif

@@ -29,7 +29,7 @@ mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *s) {
                                o->decay_factor, o->final_lr};
     const bool same_rows = s->dataset && s->dataset->same_rows;
     const mgpu_term terms[] = {
-        {"the model's layers", mgpu_network_checksum(network)},
+        {"the model's layers", mgpu_network_checksum(network, true)},
         {"standardize_inputs", mgpu_model_standardizes(s->model, MGPU_SIDE_INPUTS)},
         {"standardize_targets", mgpu_model_standardizes(s->model, MGPU_SIDE_TARGETS)},
         {"the loss", s->score},

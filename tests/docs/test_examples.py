@@ -134,7 +134,8 @@ class Examples(unittest.TestCase):
         source = block.file or HERE / "prelude.f90"
         flags = ["-std=f2008", "-I.", f"-I{self.reader.libraries}/mgpu/fortran"]
         libraries = ["-lmgpu_fortran", *self.libraries, self.run_path]
-        self.reader.call("gfortran", *flags, source, "-o", "example", *libraries)
+        objects = re.findall(r"\w+\.o\b", block.code.partition("\n")[0])
+        self.reader.call("gfortran", *flags, source, *objects, "-o", "example", *libraries)
         self.reader.call("./example")
 
     def run_cmake(self, block):

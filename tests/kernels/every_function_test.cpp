@@ -9,6 +9,10 @@
 #include "tests/support/files.h"
 #include "tests/support/training.h"
 
+extern "C" {
+#include "host/model/live_weights.h"
+}
+
 namespace mgpu_test {
 
 // ---- The fields of structs
@@ -183,6 +187,7 @@ protected:
         mgpu_metric *metric;
         mgpu_comm *comm;
         void *memory;
+        const void *weights;
         mgpu_device_info info;
         mgpu_scores scores;
         int64_t bytes, removed;
@@ -386,6 +391,9 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
     SPOIL(mgpu_model_standardize, model, any(nullptr));
     SPOIL(mgpu_model_read_statistics, model, side, out.mean, out.deviation, count);
     SPOIL(mgpu_model_write_statistics, model, side, out.mean, out.deviation, count);
+    const mgpu_layout_text own = mgpu_model_layout(model);
+    const char *layout = own.text;
+    SPOIL(mgpu_model_live_weights, model, layout, &out.weights);
 
     auto options = defaults(mgpu_dataset_options_init);
     SPOIL(mgpu_dataset_create, device, inputs, targets, &options, &out.dataset);

@@ -204,13 +204,13 @@ TEST(Builder, ComparesNetworksByTheirNodes) {
     const Network a(residual), same(residual), b(rewired), c(without_dropout);
     mgpu_difference difference;
     EXPECT_FALSE(mgpu_networks_differ(&a, &same, true, &difference));
-    EXPECT_EQ(mgpu_network_checksum(&a), mgpu_network_checksum(&same));
+    EXPECT_EQ(mgpu_network_checksum(&a, true), mgpu_network_checksum(&same, true));
     EXPECT_TRUE(mgpu_networks_differ(&a, &b, false, &difference));
     EXPECT_EQ(difference.node, 4);
     EXPECT_STREQ(difference.texts[0], "add from 5 inputs (value 1) and 5 inputs");
     EXPECT_FALSE(mgpu_networks_differ(&a, &c, false, &difference));
     EXPECT_TRUE(mgpu_networks_differ(&a, &c, true, &difference));
-    EXPECT_NE(mgpu_network_checksum(&a), mgpu_network_checksum(&c));
+    EXPECT_NE(mgpu_network_checksum(&a, true), mgpu_network_checksum(&c, true));
 }
 
 } // namespace

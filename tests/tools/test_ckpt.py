@@ -183,7 +183,7 @@ class Ckpt(Case):
             (["list", "m.h5"], "Keras file"),
             (["diff", "tf", "cut"], "cut is not a whole"),
             (["export", "tf", "out"], "needs --format"),
-            (["export", "--format", "jax", "tf", "out"], "give onnx, tf or torch"),
+            (["export", "--format", "jax", "tf", "out"], "give c, onnx, tf or torch"),
             (["export", "--format", "tf", "tf", "./tf/"], "would replace"),
             (["export", "--format", "tf", REFERENCE / "relative", "tf"], "give that as OUT"),
             (["export", "--format", "torch", "empty", "out"], "weight of empty is empty"),

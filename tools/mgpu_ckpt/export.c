@@ -7,25 +7,30 @@
 #include "tools/common/source.h"
 #include "tools/mgpu_ckpt/commands.h"
 
-enum { FORMAT_ONNX, FORMAT_TF, FORMAT_TORCH };
+enum { FORMAT_C, FORMAT_ONNX, FORMAT_TF, FORMAT_TORCH };
 
 typedef struct export_options {
     foreign_options foreign;
-    flag_value in, out, format, allow_rounding;
+    flag_value in, out, format, allow_rounding, prefix, fortran;
 } export_options;
 
 static const flag_choice formats[] = {
-    {"onnx", FORMAT_ONNX}, {"tf", FORMAT_TF}, {"torch", FORMAT_TORCH}, {NULL, 0}};
+    {"c", FORMAT_C}, {"onnx", FORMAT_ONNX}, {"tf", FORMAT_TF}, {"torch", FORMAT_TORCH}, {NULL, 0}};
 
 static const flag flags[] = {
     FLAG_OPERAND_OF(export_options, in, "IN"),
     FLAG_OPERAND_OF(export_options, out, "OUT"),
     FLAG_OF(export_options, CHOICE, format, "NAME",
-            "ONNX, for any network; for a chain of dense layers also a TensorFlow bundle with the "
+            "a C header or ONNX, for any network; for a chain of dense layers also a TensorFlow "
+            "bundle with the "
             "optimizer's state, or an nn.Sequential as safetensors",
             .choices = formats),
     FLAG_OF(export_options, SWITCH, allow_rounding, NULL,
             "accept fp32 where it resolves a standardised column coarsely"),
+    FLAG_OF(export_options, TEXT, prefix, "NAME",
+            "what a C header's names start with; by default the file's name"),
+    FLAG_OF(export_options, TEXT, fortran, "FILE",
+            "also write a Fortran module for a C header, to this .F90 file"),
     FOREIGN_FLAGS,
 };
 
@@ -91,8 +96,17 @@ static mgpu_status export_torch(const mgpu_source *source, const mgpu_export_opt
     return mgpu_export_torch(source, options, path.text, logger);
 }
 
+static mgpu_status export_c(const mgpu_source *source, const mgpu_c_export_options *options,
+                            const char *out, const mgpu_logger *logger) {
+    mgpu_path path;
+    MGPU_TRY(choose_file(source, out, "model.h", &path));
+    return mgpu_export_c(source, options, path.text, logger);
+}
+
 static mgpu_status export(const export_options *o, const mgpu_logger *logger, mgpu_source *source) {
-    MGPU_REQUIRE(o->format.set, "export needs --format onnx, tf or torch");
+    MGPU_REQUIRE(o->format.set, "export needs --format c, onnx, tf or torch");
+    MGPU_REQUIRE(o->format.integer == FORMAT_C || !(o->prefix.set || o->fortran.set),
+                 "--prefix and --fortran are for --format c");
     MGPU_REQUIRE(strlen(o->out.text) < MGPU_PATH_BYTES,
                  "OUT is too long a path; use a shorter one");
     MGPU_TRY(as_bad_input(source_read(o->in.text, LAYER_HINTS_IN(&o->foreign), source)));
@@ -100,6 +114,9 @@ static mgpu_status export(const export_options *o, const mgpu_logger *logger, mg
         MGPU_TRY(foreign_check(&o->foreign, source));
     const mgpu_model_options model = foreign_model_options(&o->foreign);
     const mgpu_export_options options = {&model, o->allow_rounding.integer};
+    if (o->format.integer == FORMAT_C)
+        return export_c(source, &(mgpu_c_export_options){&model, o->prefix.text, o->fortran.text},
+                        o->out.text, logger);
     if (o->format.integer == FORMAT_ONNX)
         return export_onnx(source, &options, o->out.text, logger);
     return (o->format.integer == FORMAT_TF ? export_tf : export_torch)(source, &options,
@@ -113,10 +130,10 @@ static int run(console *c, const void *values) {
     return program_end(c, status);
 }
 
-const command export_command = {
-    "export",
-    "--format onnx|tf|torch [OPTION]... IN OUT",
-    "Writes a checkpoint for another framework, to a prefix, a file or a folder.",
-    {flags, sizeof flags / sizeof *flags},
-    sizeof(export_options),
-    run};
+const command export_command = {"export",
+                                "--format c|onnx|tf|torch [OPTION]... IN OUT",
+                                "Writes a checkpoint for another framework or your own kernels, to "
+                                "a prefix, a file or a folder.",
+                                {flags, sizeof flags / sizeof *flags},
+                                sizeof(export_options),
+                                run};

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "host/checkpoint/checkpoint.h"
-#include "host/checkpoint/statistics.h"
+#include "host/convert/exported_model.h"
 #include "host/convert/onnx_export/nodes.h"
 #include "host/model/model.h"
 
@@ -17,9 +17,7 @@ static const double most_deviations = 512;
 typedef struct exporter {
     const mgpu_source *source;
     const mgpu_export_options *options;
-    mgpu_device *device;
-    mgpu_model *model;
-    mgpu_saved_statistics saved[MGPU_SIDES];
+    mgpu_exported_model made;
     mgpu_onnx_writer writer;
     mgpu_buffer file;
 } exporter;
@@ -30,7 +28,7 @@ static bool suits_floats(double mean, double deviation) {
 
 /* Users of ONNX expect floats, so a side has doubles only if floats would lose its variation. */
 static mgpu_element type_of(const exporter *e, mgpu_side side) {
-    const mgpu_saved_statistics *s = &e->saved[side];
+    const mgpu_saved_statistics *s = &e->made.saved[side];
     for (int64_t col = 0; s->mean && !e->options->allow_rounding && col < s->count; col++)
         if (!suits_floats(s->mean[col], s->deviation[col]))
             return MGPU_ELEMENT_F64;
@@ -38,19 +36,19 @@ static mgpu_element type_of(const exporter *e, mgpu_side side) {
 }
 
 static int count_ranges(const exporter *e, mgpu_side side) {
-    return (int)mgpu_max(1, e->model->network.ranges[side].count);
+    return (int)mgpu_max(1, e->made.model->network.ranges[side].count);
 }
 
 static mgpu_column_range range_at(const exporter *e, mgpu_side side, int index) {
-    const mgpu_column_ranges *ranges = &e->model->network.ranges[side];
+    const mgpu_column_ranges *ranges = &e->made.model->network.ranges[side];
     if (ranges->count > 0)
         return ranges->list[index];
     return (mgpu_column_range){side == MGPU_SIDE_INPUTS ? "input" : "output", 0,
-                               mgpu_model_columns(e->model, side)};
+                               mgpu_model_columns(e->made.model, side)};
 }
 
 static mgpu_array row_at(const exporter *e, mgpu_side side, int index) {
-    const mgpu_image_shape image = mgpu_network_image(&e->model->network);
+    const mgpu_image_shape image = mgpu_network_image(&e->made.model->network);
     const mgpu_element type = type_of(e, side);
     if (side == MGPU_SIDE_INPUTS && mgpu_image_is_given(image) && count_ranges(e, side) == 1)
         return (mgpu_array){
@@ -98,8 +96,8 @@ static const char *with_doubles(mgpu_onnx_writer *w, const char *op, const char 
 /* Standardising is in doubles, as in mgpu, whatever the file's inputs and outputs are. */
 static const char *to_network_units(exporter *e, const char *x) {
     mgpu_onnx_writer *w = &e->writer;
-    const mgpu_saved_statistics *s = &e->saved[MGPU_SIDE_INPUTS];
-    const double scale = e->model->info.input_scale;
+    const mgpu_saved_statistics *s = &e->made.saved[MGPU_SIDE_INPUTS];
+    const double scale = e->made.model->info.input_scale;
     const bool scales = scale != 0 && scale != 1;
     if (!s->mean)
         return scales ? MGPU_ONNX_NODE(w, "Mul", x, mgpu_onnx_write_float(w, (float)scale)) : x;
@@ -114,7 +112,7 @@ static const char *to_network_units(exporter *e, const char *x) {
 
 static const char *to_users_units(exporter *e, const char *y) {
     mgpu_onnx_writer *w = &e->writer;
-    const mgpu_saved_statistics *s = &e->saved[MGPU_SIDE_TARGETS];
+    const mgpu_saved_statistics *s = &e->made.saved[MGPU_SIDE_TARGETS];
     if (!s->mean)
         return y;
     y = mgpu_onnx_write_cast(w, y, MGPU_ELEMENT_F64);
@@ -127,7 +125,7 @@ static const char *to_users_units(exporter *e, const char *y) {
 
 /* The graph is the network, so the description keeps only what a graph does not say. */
 static mgpu_status write_provenance(exporter *e) {
-    const mgpu_model_info *info = &e->model->info;
+    const mgpu_model_info *info = &e->made.model->info;
     json_t *provenance = e->source->provenance ? json_copy(e->source->provenance) : json_object();
     /* clang-format off */
     json_t *model = json_pack("{s:[I, I], s:f, s:s, s:f}",
@@ -149,32 +147,12 @@ static mgpu_status write_provenance(exporter *e) {
 static mgpu_status write_graph(exporter *e) {
     const char *x, *y;
     MGPU_TRY(write_inputs(e, &x));
-    MGPU_TRY(mgpu_onnx_write_network(&e->writer, e->model, to_network_units(e, x), &y));
+    MGPU_TRY(mgpu_onnx_write_network(&e->writer, e->made.model, to_network_units(e, x), &y));
     write_outputs(e, to_users_units(e, y));
     return write_provenance(e);
 }
 
 /* ---- The file ---- */
-
-static mgpu_status make_model(exporter *e) {
-    const char *path = e->source->path.text;
-    mgpu_device_options device;
-    mgpu_device_options_init(&device, sizeof device);
-    device.name = "cpu";
-    MGPU_TRY(mgpu_device_create(&device, &e->device));
-    mgpu_model_options options = *e->options->model;
-    options.inference_batch_size = 1;
-    const mgpu_status status = mgpu_source_make_model(e->source, e->device, &options, &e->model);
-    if (status != MGPU_OK)
-        return MGPU_FAIL(status, "cannot export %s: %s", path, mgpu_last_error());
-    MGPU_TRY(mgpu_statistics_find(&e->source->contents, path, e->saved));
-    for (mgpu_side side = 0; side < MGPU_SIDES; side++)
-        MGPU_REQUIRE(!e->saved[side].standardized || e->saved[side].mean,
-                     "%s standardises its %s, but was saved before it had their statistics; "
-                     "export a later checkpoint",
-                     path, mgpu_side_name(side));
-    return MGPU_OK;
-}
 
 static void log_side(const exporter *e, mgpu_side side, const mgpu_logger *logger) {
     const char *verb = side == MGPU_SIDE_INPUTS ? "takes" : "gives";
@@ -192,7 +170,7 @@ static void log_side(const exporter *e, mgpu_side side, const mgpu_logger *logge
 }
 
 static mgpu_status export(exporter *e, const char *path, const mgpu_logger *logger) {
-    MGPU_TRY(make_model(e));
+    MGPU_TRY(mgpu_exported_model_make(e->source, e->options->model, &e->made));
     MGPU_TRY(write_graph(e));
     MGPU_TRY(mgpu_onnx_writer_pack(&e->writer, e->source->path.text, &e->file));
     MGPU_TRY(mgpu_make_folders_for(path));
@@ -200,7 +178,7 @@ static mgpu_status export(exporter *e, const char *path, const mgpu_logger *logg
     mgpu_log(logger, MGPU_LOG_INFO, "wrote %s from %s", path, e->source->path.text);
     log_side(e, MGPU_SIDE_INPUTS, logger);
     log_side(e, MGPU_SIDE_TARGETS, logger);
-    const float scale = e->model->info.input_scale;
+    const float scale = e->made.model->info.input_scale;
     if (scale != 0 && scale != 1)
         mgpu_log(logger, MGPU_LOG_INFO, "it multiplies the inputs by %.9g itself", (double)scale);
     return MGPU_OK;
@@ -212,7 +190,6 @@ mgpu_status mgpu_export_onnx(const mgpu_source *source, const mgpu_export_option
     const mgpu_status status = export(&e, path, logger);
     mgpu_buffer_free(&e.file);
     mgpu_onnx_writer_free(&e.writer);
-    mgpu_model_destroy(e.model);
-    mgpu_device_destroy(e.device);
+    mgpu_exported_model_free(&e.made);
     return status;
 }

@@ -455,6 +455,14 @@ module mgpu_c
             integer(c_int64_t), value :: count
         end function
 
+        integer(c_int) function c_model_live_weights(model, layout, weights) &
+                bind(c, name='mgpu_model_live_weights')
+            import
+            type(c_ptr), value :: model
+            character(c_char), intent(in) :: layout(*)
+            type(c_ptr) :: weights
+        end function
+
         subroutine c_optimizer_options_init(options, size) &
                 bind(c, name='mgpu_optimizer_options_init')
             import

@@ -12,7 +12,7 @@ module mgpu_models
     public :: mgpu_model_save, mgpu_model_warm_start, mgpu_model_describe, mgpu_model_predict
     public :: mgpu_model_parameter_name, mgpu_model_read_parameter, mgpu_model_write_parameter
     public :: mgpu_model_range_name, mgpu_model_find_range
-    public :: mgpu_model_observe, mgpu_model_standardize
+    public :: mgpu_model_observe, mgpu_model_standardize, mgpu_model_live_weights
     public :: mgpu_model_read_statistics, mgpu_model_write_statistics
 
     type, public :: mgpu_model
@@ -308,6 +308,15 @@ contains
         real(c_float), intent(in), target :: values(:, :)
 
         status = copy_parameter(c_model_write_parameter, .false., model, name, mgpu_array(values))
+    end function
+
+    ! For the module that mgpu_ckpt export wrote, whose <prefix>_layout this takes: see mgpu/step.h.
+    integer function mgpu_model_live_weights(model, layout, weights) result(status)
+        type(mgpu_model), intent(in) :: model
+        character(*), intent(in) :: layout
+        type(c_ptr), intent(inout) :: weights
+
+        status = c_model_live_weights(model%handle, trim(layout)//c_null_char, weights)
     end function
 
     ! ---- Standardising ----
