@@ -355,11 +355,13 @@ TEST_P(EveryFunction, ThatMakeModels) {
 TEST_P(EveryFunction, OfEnsembles) {
     Builder builder(4);
     builder.dense(0, 3);
-    const Model ensemble = builder.make(device, model_options(""), 2);
-    mgpu_model *model = ensemble;
+    const Model ensemble = builder.make(owner, model_options(""), 2);
+    struct {
+        mgpu_model *model;
+    } joined = {ensemble};
     const mgpu_matrix inputs = input(2, 4), mean = output(2, 3), spread = output(2, 3),
                       members = output(2, 6);
-    SPOIL(mgpu_model_predict_ensemble, model, inputs, mean, spread, members);
+    SPOIL(mgpu_model_predict_ensemble, joined.model, inputs, mean, spread, members);
 }
 
 TEST_P(EveryFunction, OfModelsAndDataSets) {
