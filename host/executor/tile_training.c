@@ -338,7 +338,7 @@ const char *mgpu_tile_training_write(const mgpu_plan *plan, mgpu_tile_code *code
                          .groups = MGPU_MOST_TILE_GROUPS},
                 .plan = plan,
                 .program = program,
-                .of = malloc(values * sizeof *w.of)};
+                .of = calloc(values, sizeof *w.of)};
     w.tile.is_full = !w.tile.place || !w.of;
     if (!w.tile.is_full)
         emit_all(&w);

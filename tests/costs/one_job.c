@@ -120,6 +120,7 @@ static void run_doubles(bool by_features, int64_t rows, int64_t calls) {
     mgpu_model_options options;
     mgpu_model_options_init(&options, sizeof options);
     options.layers = "none";
+    options.executor = MGPU_EXECUTOR_LAYERED; /* the fused one needs no conversion */
     options.standardize_targets = true;
     mgpu_model *model;
     check(mgpu_model_create(device, 64, 4, &options, &model));

@@ -76,7 +76,7 @@ class Conversions(unittest.TestCase):
                 self.assertTrue(0 < each <= 11, each)
 
     def test_a_thread_s_start_counts_for_little_in_a_pass_of_climsim(self):
-        ran = kernels((124, "none", 128, "relu"), "predict", 16384)
+        ran = kernels((124, "none", 128, "relu"), "layered", 16384)
         each = 32 * total(ran, "warp_instructions", "convert") / (16384 * (124 + 128))
         self.assertTrue(0 < each <= 13, each)
 

@@ -168,8 +168,10 @@ protected:
                                            random.coin() ? keep_prob : 1)});
             x = b.then(random.coin() ? MGPU_ACTIVATION_RELU : any_activation(random));
         }
+        // A loss on logits would refuse a sigmoid, or leave it out.
+        const mgpu_activation last = any_activation(random);
         b.dense(x, 1 + random.below(11),
-                random.coin() ? MGPU_ACTIVATION_NONE : any_activation(random));
+                random.coin() || last == MGPU_ACTIVATION_SIGMOID ? MGPU_ACTIVATION_NONE : last);
     }
 };
 MGPU_TEST_ON(backends, TiledTraining);
@@ -291,7 +293,7 @@ TEST_P(TiledTraining, IsChosenForTallBatchesOfNarrowNetworks) {
     };
     EXPECT_EQ(chosen("32,res(32,32),norm", 8), MGPU_EXECUTOR_FUSED);
     EXPECT_EQ(chosen("64,64", 8192), MGPU_EXECUTOR_FUSED);
-    EXPECT_EQ(chosen("256,256", 8192), MGPU_EXECUTOR_LAYERED);
+    EXPECT_EQ(chosen("256,200", 8192), MGPU_EXECUTOR_LAYERED);
     EXPECT_EQ(chosen("200,200:elu", 32), MGPU_EXECUTOR_LAYERED);
     EXPECT_EQ(chosen("32,32", 64),
               device.info.compute_capability >= 90 ? MGPU_EXECUTOR_RESIDENT : MGPU_EXECUTOR_FUSED);

@@ -191,14 +191,15 @@ inline TileLaunch plan_training(const mgpu_cuda *gpu, const mgpu_tile_program &p
              static_cast<int>(tile_bytes(p, t))}};
 }
 
-// Each block reads all the weights and writes as many gradients, which must stay in L2. A layer of
-// 65,536 weights has GEMMs that fill the GPU by themselves. And where few tiles leave most of the
-// GPU idle, a layer must take a block no longer than its three launches would.
+// Each block reads all the weights and writes as many gradients, which must stay in L2. A larger
+// layer leaves room only for a short tile, and then costs more instructions and sectors than its
+// own GEMMs do. And where few tiles leave most of the GPU idle, a layer must take a block no longer
+// than its three launches would.
 inline bool prefers_training_tiles(const mgpu_cuda *gpu, const mgpu_tile_training &p,
                                    int64_t max_rows) {
-    constexpr int MOST_WEIGHTS = 3 << 15, WIDE_LAYER = 1 << 16, QUICK_LAYER = 1 << 13;
+    constexpr int MOST_WEIGHTS = 3 << 15, LARGEST_LAYER = 5 << 13, QUICK_LAYER = 1 << 13;
     const int weights = p.tile.member_floats;
-    return weights <= MOST_WEIGHTS && p.largest_layer < WIDE_LAYER &&
+    return weights <= MOST_WEIGHTS && p.largest_layer <= LARGEST_LAYER &&
            (ceil_div(max_rows, SHORTEST_TRAINING_TILE) >= mgpu_cuda_enough_blocks(gpu) ||
             weights <= larger(1, p.layers) * QUICK_LAYER);
 }
