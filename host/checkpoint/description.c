@@ -159,9 +159,10 @@ mgpu_status mgpu_description_from_json(json_t *json, const char *path, mgpu_desc
     d->options.layers = d->layers;
     d->options.scope = d->scope;
     d->options.name = d->name;
-    d->info.members = (int)mgpu_max(
-        1, mgpu_min(MGPU_MAX_MEMBERS, json_integer_value(json_object_get(json, "members"))));
     d->has_nodes = json_object_get(json, "nodes") != NULL;
+    const json_int_t members =
+        d->has_nodes ? json_integer_value(json_object_get(json, "members")) : 1;
+    d->info.members = (int)mgpu_max(1, mgpu_min(MGPU_MAX_MEMBERS, members));
     const bool good = read_fields(json, d) && read_settings(json, d);
     const size_t widths = json_array_size(json_object_get(json, "widths"));
     if (good)

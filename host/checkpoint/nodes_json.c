@@ -162,6 +162,18 @@ static mgpu_status add_with_columns(stored_node *s, mgpu_network *n) {
     return status;
 }
 
+/* These have no default, and mean nothing to a node that does not take them. */
+static mgpu_status require_own_keys(const json_t *json, const mgpu_node *node) {
+    const char *const keys[] = {"alpha", "epsilon", "columns"};
+    const bool takes[] = {mgpu_activation_has_alpha(node->after.activation),
+                          mgpu_node_normalizes(node), node->op == &mgpu_gather_op};
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+        MGPU_REQUIRE(takes[i] == (json_object_get(json, keys[i]) != NULL),
+                     "its node %d, '%s', %s %s", node->out->number - 1, node->word,
+                     takes[i] ? "lacks its" : "takes no", keys[i]);
+    return MGPU_OK;
+}
+
 /* A user's layer and one of ours may have the same word, and neither must pass for the other. */
 static mgpu_status add_node(json_t *json, const mgpu_layer_type *types, mgpu_network *n) {
     stored_node s;
@@ -177,7 +189,8 @@ static mgpu_status add_node(json_t *json, const mgpu_layer_type *types, mgpu_net
     MGPU_REQUIRE(mgpu_network_last(n)->out->cols == s.spec.attributes.cols,
                  "'%s' gave %" PRId64 " columns when it was saved, but gives %" PRId64, s.spec.word,
                  s.spec.attributes.cols, mgpu_network_last(n)->out->cols);
-    return mgpu_network_activate(n, s.activation, (float)s.alpha, (float)s.keep_prob);
+    MGPU_TRY(mgpu_network_activate(n, s.activation, (float)s.alpha, (float)s.keep_prob));
+    return require_own_keys(json, mgpu_network_last(n));
 }
 
 static mgpu_status read_ranges(const json_t *list, mgpu_side side, mgpu_network *n) {

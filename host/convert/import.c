@@ -242,20 +242,17 @@ static mgpu_status add_tensors(importer *im) {
 /* Where mgpu_provenance_read finds it again. Members may each have held out other rows. */
 static mgpu_status add_provenance(importer *im) {
     const json_t *of = im->parts->source->provenance;
-    const json_t *of_run = im->count == 1 ? of : NULL;
-    mgpu_tensors *out = &im->result.contents;
-    if (im->options->classifies || json_is_true(json_object_get(of, "classifies")))
-        MGPU_TRY(mgpu_tensors_set_metadata(out, "task", "classify"));
-    if (json_object_get(of_run, "seed"))
-        MGPU_TRY(mgpu_checkpoint_set_json(
-            out, "training",
-            json_pack("{s:{s:O}}", "sampling", "seed", json_object_get(of_run, "seed"))));
-    if (!json_object_get(of, "schema"))
-        return MGPU_OK;
-    return mgpu_checkpoint_set_json(
-        out, "note",
-        json_pack("{s:O, s:O*, s:O*}", "schema", json_object_get(of, "schema"), "data",
-                  json_object_get(of_run, "data"), "digest", json_object_get(of_run, "digest")));
+    const bool classifies =
+        im->options->classifies || json_is_true(json_object_get(of, "classifies"));
+    json_t *kept =
+        json_pack("{s:b, s:O*}", "classifies", classifies, "schema", json_object_get(of, "schema"));
+    if (!kept || (im->count == 1 && of && json_object_update_missing(kept, (json_t *)of) != 0)) {
+        json_decref(kept);
+        return MGPU_OUT_OF_MEMORY("the checkpoint's metadata");
+    }
+    const mgpu_status status = mgpu_provenance_to_checkpoint(kept, &im->result.contents);
+    json_decref(kept);
+    return status;
 }
 
 /* A file's own stay true only while its function does. */

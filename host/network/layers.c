@@ -16,7 +16,7 @@
 #include "host/ops/names.h"
 
 static const int64_t max_width = INT32_MAX; /* as for a dense layer */
-enum { MOST_NESTED = 16, NODES_AN_ITEM = 3 };
+enum { MOST_NESTED = 16, NODES_AN_ITEM = 4 };
 
 typedef struct parser {
     mgpu_network *network;

@@ -91,6 +91,20 @@ static mgpu_status copy_columns(mgpu_node *node) {
     return MGPU_OK;
 }
 
+/* No weights stand for the width of a broadcast or a gather, so a small file could ask for any. */
+static mgpu_status check_width(const mgpu_network *n, const mgpu_node *node) {
+    if (node->op != &mgpu_scalar_op && node->op != &mgpu_gather_op)
+        return MGPU_OK;
+    int64_t most = MGPU_MAX_COLUMNS;
+    for (int i = 0; i <= n->count; i++)
+        most = mgpu_max(most, n->values[i].cols);
+    MGPU_REQUIRE(node->out->cols <= most,
+                 "a broadcast or a concatenation makes %" PRId64
+                 " columns, and the limit is %" PRId64,
+                 node->out->cols, most);
+    return MGPU_OK;
+}
+
 static mgpu_status check_spec(const mgpu_network *n, const mgpu_node_spec *spec, int key) {
     MGPU_REQUIRE(n->count < MGPU_MAX_NODES, "a network has at most %d nodes", MGPU_MAX_NODES);
     MGPU_REQUIRE(n->count < n->room && spec->input_count >= 0 &&
@@ -113,6 +127,7 @@ mgpu_status mgpu_network_add(mgpu_network *n, const mgpu_node_spec *spec) {
              n->name, n->name, key);
     MGPU_TRY(connect(n, node, spec->inputs));
     MGPU_TRY(find_op(n, node));
+    MGPU_TRY(check_width(n, node));
     MGPU_TRY(copy_columns(node));
     for (int i = 0; i < node->input_count; i++) {
         n->values[spec->inputs[i]].uses++;

@@ -221,10 +221,10 @@ TEST_P(Operations, GiveNoGradientThroughTheBranchThatIsNotTaken) {
     check(model, random.uniform(6, 4), 1e-5, random);
 }
 
-TEST_P(Operations, IgnoreARowOfWeightZeroBehindALogarithm) {
+TEST_P(Operations, IgnoreARowOfWeightZeroBehindALogarithmAndANorm) {
     const Table x = {{1, 2}, {NAN, -1}, {3, 4}}, y = {{1}, {NAN}, {2}};
     const auto step = [&](const Table &inputs, const Table &targets, const Table &weights) {
-        const Model model(device, 2, 1, model_options("log,3:tanh"));
+        const Model model(device, 2, 1, model_options("log,rms_norm=0,3:tanh"));
         const Recipe recipe = showing_gradients(regression(3));
         const Trainer trainer(model, nullptr, recipe.trainer_options());
         const Input row_weights(device, weights);
@@ -269,6 +269,10 @@ TEST(Layers, SpellTheCommonNetworks) {
               "log 4 rms_norm identity:mish identity:softplus softmax 3");
     EXPECT_EQ(outline_of("4,4:leaky_relu=0.25", MGPU_ACTIVATION_LEAKY_RELU),
               "4:leaky_relu=0.01 4:leaky_relu=0.25 3");
+}
+
+TEST(Layers, HaveRoomForTheMostNodesAnItem) {
+    EXPECT_EQ(outline_of("prelu:prelu,prelu:prelu,prelu:prelu,prelu:prelu").back(), '3');
 }
 
 TEST(Layers, ThatCannotBeReadAreRefusedWithTheCause) {
@@ -360,6 +364,34 @@ TEST_P(Operations, LeavePlainChainsInFormat1) {
     EXPECT_EQ(format("5,6", MGPU_ACTIVATION_ELU), "2");
     EXPECT_EQ(format("5,6:tanh", MGPU_ACTIVATION_RELU), "2");
     EXPECT_EQ(format("5,norm", MGPU_ACTIVATION_RELU), "2");
+}
+
+TEST_P(Operations, AreNotLoadedFromADescriptionThatSaysTooLittleOrTooMuch) {
+    const TempDir folder;
+    const std::string path = folder / "model.safetensors";
+    const auto load_edited = [&](const char *layers, const std::string &from,
+                                 const std::string &to) {
+        ok(mgpu_model_save(Model(device, 4, 2, model_options(layers)), path.c_str()));
+        mgpu_tensors contents;
+        ok(mgpu_checkpoint_read(path.c_str(), &contents));
+        std::string text = mgpu_tensors_metadata(&contents, "model");
+        ok(mgpu_tensors_set_metadata(&contents, "model",
+                                     text.replace(text.find(from), from.size(), to).c_str()));
+        ok(mgpu_checkpoint_write(nullptr, path.c_str(), &contents));
+        mgpu_tensors_free(&contents);
+        mgpu_model *made = nullptr;
+        const mgpu_status status = mgpu_model_load(device, path.c_str(), nullptr, &made);
+        EXPECT_TRUE(!made || mgpu_model_describe(Model(made))->members == 1);
+        return status;
+    };
+    EXPECT_TRUE(refused(load_edited("3:sin=30", R"(, "alpha": 30.0)", ""), "lacks its alpha"));
+    EXPECT_TRUE(refused(load_edited("norm=2", R"(, "epsilon": 2.0)", ""), "lacks its epsilon"));
+    EXPECT_TRUE(
+        refused(load_edited("3:tanh", R"("key": 0)", R"("key": 0, "alpha": 2)"), "takes no alpha"));
+    EXPECT_TRUE(refused(load_edited("prelu", R"("constant", "key": 0, "inputs": [], "width": 4)",
+                                    R"("scalar", "key": 0, "inputs": [], "width": 9999999)"),
+                        "the limit is 1048576"));
+    ok(load_edited("3", R"("name")", R"("members": 5, "name")"));
 }
 
 // Release 0.1 had no "softmax" of its own, so a program may have given that name to a layer.

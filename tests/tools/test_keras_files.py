@@ -94,7 +94,10 @@ class Tools(KerasCase):
         self.assertIn("[6, 2]", self.tool("ckpt", "list", model).stdout)
         self.tool("ckpt", "diff", model, self.h5())
         self.tool("ckpt", "export", "--format=onnx", model, "m.onnx")
-        self.assert_predicts("m.onnx")
+        self.tool("ckpt", "import", model, "m.safetensors")
+        run = self.train("--warm-start-from", model, "--steps=0")
+        for made in ("m.onnx", "m.safetensors", run.folder):
+            self.assert_predicts(made)
         line = self.tool("eval", "--model-dir", model, "--data=data").stdout
         error = np.mean((self.expected - self.targets) ** 2)
         assert_allclose(float(line.split("test loss ")[1].split()[0]), error, rtol=1e-4)
