@@ -19,25 +19,38 @@ INLINE vec nearest(vec x) {
     return (x + 0x1.8p23f) - 0x1.8p23f;
 }
 
-/* The same angle within one turn of 0. That is good to 1e-7 for |x| up to 2^50. */
-MGPU_INLINE float mgpu_reduce_angle(float x) {
-    const double turns = rint((double)x * 0.15915494309189535);
-    return (float)fma(turns, -2.4492935982947064e-16, fma(turns, -6.283185307179586, (double)x));
+/* The angle within pi / 2 of 0 whose sine is that of x + phase pi. It is exact to a float for |x|
+ * up to 2^40. */
+MGPU_INLINE float mgpu_reduce_angle(float x, double phase) {
+    const double k = rint((double)x * 0.3183098861837907 + phase), half_turns = phase - k;
+    const double r =
+        fma(half_turns, 1.2246467991473532e-16, fma(half_turns, 3.141592653589793, (double)x));
+    return (float)(0.5 * k == rint(0.5 * k) ? r : -r);
 }
 
-/* sin(x + phase pi), for a phase of 0 or 1/2. With x + phase pi = k pi + r and |r| <= pi / 2, it is
- * (-1)^k times the Taylor series of sin r. The first two parts of pi are so short that their
- * products are exact up to 8,192. */
+MGPU_INLINE float mgpu_sine_angle(float x) {
+    return mgpu_reduce_angle(x, 0);
+}
+
+MGPU_INLINE float mgpu_cosine_angle(float x) {
+    return mgpu_reduce_angle(x, 0.5);
+}
+
+/* sin(x + phase pi), for a phase of 0 or 1/2, by the Taylor series of that angle. Up to 8,192
+ * floats can find it, since the first two parts of pi are so short that their products are exact.
+ */
 INLINE vec shifted_sine(vec x, float phase) {
-    if (any_lane(magnitude(x) > 8192.0f))
-        x = choose(magnitude(x) > 8192.0f, LANEWISE(mgpu_reduce_angle, x), x);
     const vec k = nearest(x * 0.318309886f + phase), half_turns = phase - k;
     vec r = multiply_add(half_turns, splat(3.140625f), x);
     r = multiply_add(half_turns, splat(9.67502593994140625e-4f), r);
     r = multiply_add(half_turns, splat(1.50995799e-7f), r);
-    const vec s = r * POLYNOMIAL(r * r, 1.0f / 6227020800.0f, -1.0f / 39916800, 1.0f / 362880,
-                                 -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1.0f);
-    return clamp(choose(0.5f * k == nearest(0.5f * k), s, -s), 1.0f);
+    r = choose(0.5f * k == nearest(0.5f * k), r, -r);
+    if (any_lane(magnitude(x) > 8192.0f))
+        r = choose(magnitude(x) > 8192.0f,
+                   phase == 0 ? LANEWISE(mgpu_sine_angle, x) : LANEWISE(mgpu_cosine_angle, x), r);
+    return clamp(r * POLYNOMIAL(r * r, 1.0f / 6227020800.0f, -1.0f / 39916800, 1.0f / 362880,
+                                -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1.0f),
+                 1.0f);
 }
 
 INLINE vec sine(vec x) {
@@ -106,7 +119,7 @@ INLINE vec extended_activation_slope(mgpu_activation activation, float alpha, ve
     case MGPU_ACTIVATION_GELU_TANH: {
         const vec z = clamp(saved, 100.0f), s = gelu_tanh_gate(z);
         const vec inner = POLYNOMIAL(z * z, 3 * MGPU_GELU_TANH_CUBIC, MGPU_GELU_TANH_LINEAR);
-        return multiply_add(z * inner * s, 1.0f - s, s);
+        return multiply_add(z * inner * s, gelu_tanh_gate(-z), s);
     }
     case MGPU_ACTIVATION_SIN:
         return alpha * cosine(alpha * saved);

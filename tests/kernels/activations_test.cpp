@@ -44,6 +44,16 @@ protected:
         }
     }
 
+    // SELU overflows just below the largest float. The sine is promised up to 2^40.
+    Table within_range(Table z) const {
+        const double limit = options.activation == MGPU_ACTIVATION_SIN    ? 0x1p40
+                             : options.activation == MGPU_ACTIVATION_SELU ? 0x1p127
+                                                                          : FLT_MAX;
+        for (double &value : z.values)
+            value = std::clamp(value, -limit, limit);
+        return z;
+    }
+
     Table forward(const Table &z, const float *bias = nullptr) {
         const Output y(device, z);
         ok(with_traps(device,
@@ -65,9 +75,9 @@ MGPU_TEST_ON(backends, Activations);
 
 // Far down a tail, the rounding of an exponent of up to 88 shows in the result.
 TEST_P(Activations, MatchFloat64AtEveryMagnitude) {
-    const Table z = sweep();
-    const Input zeros(device, Table(1, z.cols));
+    const Input zeros(device, Table(1, sweep().cols));
     on_each([&] {
+        const Table z = within_range(sweep());
         const Table y = forward(z), expected = float64::activate(z, options);
         EXPECT_TRUE(close(y, expected, 1e-8, 1e-6));
         EXPECT_TRUE(close(y, expected, 1e-35, 2e-5));
@@ -76,8 +86,8 @@ TEST_P(Activations, MatchFloat64AtEveryMagnitude) {
 }
 
 TEST_P(Activations, SlopesMatchFloat64AtEveryMagnitude) {
-    const Table z = sweep(), ones(z.rows, z.cols, 1);
     on_each([&] {
+        const Table z = within_range(sweep()), ones(z.rows, z.cols, 1);
         const Table expected =
             float64::activation_gradient(float64::saved(z, options), ones, options);
         EXPECT_TRUE(close(slopes(z), expected, 1e-6, 1e-6));
@@ -89,7 +99,9 @@ TEST_P(Activations, SlopesMatchFiniteDifferences) {
     const Table z = tabulate(1, 101, [](int64_t, int64_t c) { return (2.0 * c - 101) / 16; });
     const Table step(1, z.cols, 1.0 / 64);
     on_each([&] {
-        EXPECT_TRUE(close(slopes(z), (forward(z + step) - forward(z - step)) * 32, 1e-4, 0));
+        const Table near = forward(z + step) - forward(z - step),
+                    far = forward(z + step * 2) - forward(z - step * 2);
+        EXPECT_TRUE(close(slopes(z), (near * 8 - far) * (64.0 / 12), 1e-4, 0));
     });
 }
 

@@ -61,7 +61,7 @@ public:
     int64_t width(int value) const { return values[value].cols; }
 
     // The builder is empty afterwards.
-    Model make(const Device &device, const mgpu_model_options &given, int member_count = 1) {
+    Model make(mgpu_device *device, const mgpu_model_options &given, int member_count = 1) {
         ok(mgpu_network_end(this));
         ok(mgpu_network_set_members(this, member_count));
         mgpu_model *model = nullptr;
