@@ -52,12 +52,17 @@ def dump(folders: list[Path], *arguments: str, into: str | None = None) -> str:
 
 def disassemble(folders: list[Path], binary: Path, names: set[str]) -> Iterator[str]:
     """Takes whole cubins, since cuobjdump spends longer on starting than on a kernel."""
+    missing = set(names)
     with tempfile.TemporaryDirectory() as folder:
         dump(folders, "-xelf", "all", str(binary.absolute()), into=folder)
         for cubin in sorted(Path(folder).iterdir()):
             contents = cubin.read_bytes()
-            if any(name.encode() in contents for name in names):
+            if held := {name for name in names if name.encode() in contents}:
+                missing -= held
                 yield dump(folders, "-sass", str(cubin))
+    # The cubins of two sources with the same file name are extracted over each other.
+    if missing:
+        yield dump(folders, "-sass", "-fun", ",".join(sorted(missing)), str(binary))
 
 
 def functions(listing: str) -> Iterator[tuple[str, str, str]]:
