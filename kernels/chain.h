@@ -48,11 +48,14 @@ typedef struct mgpu_chain_fit {
     int64_t scratch_bytes;
 } mgpu_chain_fit;
 
-/* The network's outputs, for any number of rows. There is no dropout. */
+/* The network's outputs, for any number of rows. There is no dropout. The inputs are MGPU_F32 or
+ * MGPU_U8, and the outputs row-major floats. But where the back end's `chains_take_any_arrays`,
+ * these four are as in mgpu_prediction. */
 typedef struct mgpu_chain_forward_args {
     mgpu_chain chain;
-    mgpu_rows inputs; /* MGPU_F32 or MGPU_U8 */
+    mgpu_rows inputs;
     mgpu_matrix outputs;
+    mgpu_column_transform in, out;
 } mgpu_chain_forward_args;
 
 /* What a training step is to learn from. */

@@ -107,6 +107,14 @@ typedef struct mgpu_relu_mask {
     bool written; /* by the latest forward pass */
 } mgpu_relu_mask;
 
+/* One GEMM for each member of an ensemble, in one launch. A member's arrays start this far after
+ * those of the one before. Only for a back end that `batches_members`, and only in inference. */
+typedef struct mgpu_member_batch {
+    int count;          /* 0 for a single GEMM */
+    int64_t x_rows;     /* 0 if the members share x; else x has no index */
+    int64_t weights, y; /* in elements; the first is of w and of the bias */
+} mgpu_member_batch;
+
 /* y (+)= after(x w + bias) */
 typedef struct mgpu_dense_forward_args {
     mgpu_rows x;       /* [rows, in], MGPU_F32 or MGPU_U8 */
@@ -120,6 +128,7 @@ typedef struct mgpu_dense_forward_args {
     const void *bias_bf16; /* optional: the bias, rounded; it may be used for a y of MGPU_BF16 */
     mgpu_relu_mask
         *mask; /* optional; only if dw has a finite check, as ReLU may then turn NaN to 0 */
+    mgpu_member_batch members;
 } mgpu_dense_forward_args;
 
 /* dx (+)= the gradient of `before`, applied to dy w^T */

@@ -2,7 +2,7 @@
  * [columns][rows] floats, and a *place* is one of its columns. host/executor/tile_program.c writes
  * the steps, and gives each value its places.
  *
- * Every sum runs over its terms in order, so a row's bits do not depend on the tile's size. */
+ * Every sum runs over its terms in one order, so a row's bits do not depend on the tile's size. */
 #ifndef MGPU_KERNELS_TILE_PROGRAM_H
 #define MGPU_KERNELS_TILE_PROGRAM_H
 
@@ -36,6 +36,7 @@ typedef enum mgpu_tile_operand { MGPU_IN_TILE, MGPU_IN_WEIGHTS, MGPU_ONE_WEIGHT 
 typedef struct mgpu_tile_step {
     uint8_t kind, function, activation;
     uint8_t operands[MGPU_MAX_ARGUMENTS]; /* a mgpu_tile_operand each */
+    bool may_round;                       /* a dense step's factors, to the program's precision */
     float alpha;
     int32_t to, cols, from[MGPU_MAX_ARGUMENTS];
     int32_t first, depth;

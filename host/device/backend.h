@@ -112,7 +112,9 @@ typedef struct mgpu_backend {
     mgpu_status (*synchronize)(mgpu_device *device);
     /* Whether work now goes into a graph of the caller's, and so nothing may wait for it. */
     mgpu_status (*is_capturing)(mgpu_device *device, bool *capturing);
-    int64_t pass_bytes; /* of activations and staging buffers, beyond which a pass is no faster */
+    int64_t pass_bytes;   /* of activations and staging buffers, beyond which a pass is no faster */
+    bool batches_members; /* its dense_forward takes a mgpu_member_batch */
+    bool chains_take_any_arrays; /* see mgpu_chain_forward_args */
 
     /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
     mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);

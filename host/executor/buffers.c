@@ -62,7 +62,7 @@ static mgpu_status reserve_shared(mgpu_plan *plan, mgpu_buffers *b) {
                                                  plan->optimizer ? b->type : b->of[i].type));
         void *buffer;
         MGPU_TRY(mgpu_plan_reserve(plan, "the activations",
-                                   mgpu_size_mul(plan->max_rows, row_bytes), &buffer));
+                                   mgpu_size_mul(plan->max_rows, b->members * row_bytes), &buffer));
         for (int i = first; i < n->count; i = next_without(plan, b, b->of[i].last_read + 1))
             b->of[i].shared = buffer;
     }
@@ -168,6 +168,8 @@ static mgpu_status ask_node(mgpu_plan *plan, mgpu_buffers *b, int i) {
                              optimizer && mgpu_optimizer_trains(optimizer, node->kernel)};
     b->of[i].needs.gemm.plain_input = true;
     MGPU_TRY(node->op->needs ? node->op->needs(node, &job, &b->of[i].needs) : MGPU_OK);
+    if (b->members > 1 && node->op == &mgpu_dense_op) /* no vendor's library takes the batch */
+        b->of[i].needs.gemm = (mgpu_dense_needs){0};
     return node->op->fill_table ? make_table(plan, node, &job, &b->of[i]) : MGPU_OK;
 }
 
@@ -227,12 +229,14 @@ mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
     if (!b)
         return MGPU_OUT_OF_MEMORY("the plan");
     b->type = plan->weights_bf16 ? MGPU_BF16 : MGPU_F32;
+    b->members = plan->optimizer ? 1 : mgpu_batched_members(plan->device, n);
+    plan->batches_members = b->members > 1;
     for (int i = 0; i < n->count; i++)
         MGPU_TRY(ask_node(plan, b, i));
     choose_types(n, b);
     find_elementwise_runs(n, b);
     int64_t fused_scratch = 0;
-    if (plan->wanted != MGPU_EXECUTOR_LAYERED)
+    if (plan->wanted != MGPU_EXECUTOR_LAYERED && b->members == 1)
         MGPU_TRY(find_runs(plan, b, &fused_scratch));
     if (needs_plain_input(n, b))
         MGPU_TRY(reserve_rows(plan, n->inputs, b->input_type, &b->input));

@@ -64,12 +64,18 @@ mgpu_chain_fit mgpu_fused_fit(const mgpu_plan *plan, mgpu_run run, mgpu_chain_us
     return plan->device->backend->fit_chain(plan->device, &chain, use, plan->max_rows);
 }
 
-mgpu_status mgpu_fused_forward(const mgpu_plan *plan, mgpu_run run, mgpu_rows inputs,
-                               mgpu_matrix outputs) {
-    const mgpu_chain_forward_args args = {
-        plan->chain.depth ? plan->chain : chain_of(plan, run, NULL), inputs, outputs};
+static mgpu_status forward(const mgpu_plan *plan, mgpu_run run, const mgpu_prediction *p) {
+    const mgpu_chain_forward_args args = {plan->chain.depth ? plan->chain
+                                                            : chain_of(plan, run, NULL),
+                                          p->inputs, p->outputs, p->in, p->out};
     return MGPU_IN_RANGE("fused forward",
                          plan->device->backend->chain_forward(plan->device, &args));
+}
+
+mgpu_status mgpu_fused_forward(const mgpu_plan *plan, mgpu_run run, mgpu_rows inputs,
+                               mgpu_matrix outputs) {
+    const mgpu_prediction arrays = mgpu_plain_prediction(inputs, outputs);
+    return forward(plan, run, &arrays);
 }
 
 mgpu_status mgpu_fused_gradients(const mgpu_plan *plan, mgpu_run run, const mgpu_train_batch *batch,
@@ -80,7 +86,7 @@ mgpu_status mgpu_fused_gradients(const mgpu_plan *plan, mgpu_run run, const mgpu
                          plan->device->backend->chain_gradients(plan->device, &args));
 }
 
-/* ---- The two executors ---- */
+/* ---- The executors ---- */
 
 static mgpu_run whole(const mgpu_plan *plan) {
     return (mgpu_run){0, plan->network->count};
@@ -95,13 +101,19 @@ static mgpu_chain_fit fit_whole(const mgpu_plan *plan, mgpu_chain_use use) {
     return mgpu_fused_fit(plan, whole(plan), use);
 }
 
-/* A back end that has tile programs takes those for all but bf16. */
+/* A back end that has tile programs takes those for all but training in bf16. */
 static bool serves_fused(const mgpu_plan *plan) {
-    return !plan->device->backend->fit_tiles || plan->precision == MGPU_PRECISION_BF16;
+    return !plan->device->backend->fit_tiles ||
+           (plan->optimizer && plan->precision == MGPU_PRECISION_BF16);
 }
 
 static mgpu_chain_fit fit_fused(const mgpu_plan *plan) {
     return fit_whole(plan, plan->optimizer ? MGPU_CHAIN_GRADIENTS : MGPU_CHAIN_FORWARD);
+}
+
+static bool serves_any_arrays(const mgpu_plan *plan) {
+    return plan->device->backend->chains_take_any_arrays && !plan->optimizer &&
+           plan->network->members == 1;
 }
 
 static mgpu_chain_fit fit_resident(const mgpu_plan *plan) {
@@ -122,6 +134,10 @@ static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit fit) {
 
 static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
     return mgpu_fused_forward(plan, whole(plan), inputs, outputs);
+}
+
+static mgpu_status predict_all(const mgpu_plan *plan, const mgpu_prediction *arrays) {
+    return forward(plan, whole(plan), arrays);
 }
 
 static mgpu_status find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch) {
@@ -148,6 +164,13 @@ const mgpu_executor_table mgpu_fused = {.id = MGPU_EXECUTOR_FUSED,
                                         .prepare = prepare,
                                         .predict = predict,
                                         .find_gradients = find_gradients};
+
+const mgpu_executor_table mgpu_fused_on_any_arrays = {.id = MGPU_EXECUTOR_FUSED,
+                                                      .predicts_any_rows = true,
+                                                      .serves = serves_any_arrays,
+                                                      .fit = fit_fused,
+                                                      .prepare = prepare,
+                                                      .predict_all = predict_all};
 
 const mgpu_executor_table mgpu_resident = {
     .id = MGPU_EXECUTOR_RESIDENT, .fit = fit_resident, .prepare = prepare, .train = train};

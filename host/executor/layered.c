@@ -2,6 +2,7 @@
  * the back end can fuse take one launch. */
 #include "host/executor/layered.h"
 
+#include "host/core/matrix.h"
 #include "host/core/ranges.h"
 #include "host/executor/buffers.h"
 #include "host/executor/fused.h"
@@ -13,9 +14,10 @@ typedef struct pass {
     const mgpu_train_batch *batch; /* NULL for inference */
     mgpu_buffers *buffers;
     const mgpu_node *nodes;
-    int last; /* node */
+    int last;   /* node */
+    int member; /* of those in the buffers */
     mgpu_rows inputs;
-    mgpu_matrix outputs;
+    mgpu_matrix outputs;        /* of the first member; the others' follow along the rows */
     mgpu_matrix input_gradient; /* optional */
 } pass;
 
@@ -39,14 +41,19 @@ static pass start_training(const mgpu_plan *plan, const mgpu_train_batch *batch)
 static mgpu_matrix parameter_of(const pass *p, int index, const void *flat, mgpu_dtype type) {
     if (index == MGPU_NO_PARAMETER || !flat)
         return (mgpu_matrix){0};
-    return mgpu_parameter_in(&p->plan->network->parameters.list[index], flat, type);
+    const mgpu_network *n = p->plan->network;
+    return mgpu_parameter_in(&n->parameters.list[mgpu_member_parameter(n, p->member, index)], flat,
+                             type);
 }
 
 static mgpu_matrix output_of(const pass *p, int i) {
     const mgpu_node_buffers *of = &p->buffers->of[i];
-    return i == p->last ? p->outputs
-                        : mgpu_value_in(p->nodes[i].out, p->batch ? of->output : of->shared,
-                                        of->type, p->outputs.rows);
+    const int64_t rows = p->outputs.rows, cols = p->outputs.cols;
+    if (i == p->last)
+        return mgpu_matrix_columns(p->outputs, p->member * cols, cols);
+    const mgpu_matrix first =
+        mgpu_value_in(p->nodes[i].out, p->batch ? of->output : of->shared, of->type, rows);
+    return p->member == 0 ? first : mgpu_matrix_rows(first, p->member * rows, rows);
 }
 
 static mgpu_matrix broadcast(const pass *p, const mgpu_node *constant) {
@@ -155,6 +162,19 @@ static void multiply_in_fp32(const pass *p, mgpu_op_call *call) {
     call->gemm_context = (mgpu_gemm_context){0};
 }
 
+static mgpu_member_batch batch_of_members(const pass *p, int i) {
+    const mgpu_matrix y = output_of(p, i);
+    return (mgpu_member_batch){.count = p->buffers->members,
+                               .x_rows = p->nodes[i].in[0]->number > 0 ? y.rows : 0,
+                               .weights = p->plan->network->member_floats,
+                               .y = i == p->last ? y.cols : y.rows * y.row_stride};
+}
+
+/* A dense node takes all the members in one launch. */
+static bool batches_members(const pass *p, const mgpu_node *node) {
+    return p->buffers->members > 1 && node->op == &mgpu_dense_op && !node->in[0]->is_constant;
+}
+
 static mgpu_status forward_node(const pass *p, int i) {
     const mgpu_node *node = &p->nodes[i];
     if (!mgpu_is_stored(p->buffers, node->out))
@@ -168,11 +188,20 @@ static mgpu_status forward_node(const pass *p, int i) {
     call.bias_bf16 = parameter_of(p, node->bias, p->plan->weights_bf16, MGPU_BF16).data;
     call.after = mgpu_plan_nonlinearity(p->plan, p->batch, node);
     call.pre_activation = pre_activation_of(p, i);
+    if (batches_members(p, node))
+        call.members = batch_of_members(p, i);
     /* With a mask, cuBLASLt's ReLU may hide a NaN. It still shows in this kernel's gradient. */
     if (p->batch && mgpu_optimizer_trains(p->plan->optimizer, node->kernel))
         call.mask = &p->buffers->of[i].mask;
     MGPU_TRY(MGPU_IN_RANGE(node->name, node->op->forward(&call)));
     return show(p, MGPU_STAGE_FORWARD, i, call.y);
+}
+
+static mgpu_status forward_members(const pass *p, int i) {
+    const int launches = batches_members(p, &p->nodes[i]) ? 1 : p->buffers->members;
+    for (pass own = *p; own.member < launches; own.member++)
+        MGPU_TRY(forward_node(&own, i));
+    return MGPU_OK;
 }
 
 static mgpu_status convert(const pass *p, mgpu_matrix from, mgpu_matrix to) {
@@ -213,7 +242,7 @@ static mgpu_status forward(const pass *p, int end) {
     }
     for (int i = 0; i < end;) {
         const mgpu_run run = {i, p->buffers->of[i].fused_end};
-        MGPU_TRY(run.end ? forward_run(p, run) : forward_node(p, i));
+        MGPU_TRY(run.end ? forward_run(p, run) : forward_members(p, i));
         i = run.end ? run.end : i + 1;
     }
     return MGPU_OK;
@@ -362,7 +391,8 @@ static mgpu_chain_fit fit(const mgpu_plan *plan) {
 }
 
 static mgpu_status predict(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
-    const pass p = start_pass(plan, inputs, outputs);
+    const pass p =
+        start_pass(plan, inputs, mgpu_matrix_columns(outputs, 0, plan->network->outputs));
     return MGPU_IN_RANGE("forward", forward(&p, p.last + 1));
 }
 

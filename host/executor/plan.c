@@ -6,8 +6,9 @@
 #include "host/core/matrix.h"
 
 /* The first that can serve a job, and prefers to, gets it. */
-static const mgpu_executor_table *const executors[] = {&mgpu_resident, &mgpu_tiled, &mgpu_fused,
-                                                       &mgpu_tiled_training, &mgpu_layered};
+static const mgpu_executor_table *const executors[] = {
+    &mgpu_resident, &mgpu_fused_on_any_arrays, &mgpu_tiled,
+    &mgpu_fused,    &mgpu_tiled_training,      &mgpu_layered};
 
 const char *mgpu_executor_name(mgpu_executor executor) {
     static const char *const names[] = {"auto", "layered", "fused", "resident"};
@@ -74,29 +75,48 @@ static mgpu_plan plan_of_member(const mgpu_plan *plan, int member) {
     return own;
 }
 
-static mgpu_status predict_member_by_member(const mgpu_plan *plan, const mgpu_prediction *p) {
+static mgpu_status predict_member_by_member(const mgpu_plan *plan, mgpu_rows inputs,
+                                            mgpu_matrix all) {
+    const int64_t cols = plan->network->outputs;
+    for (int member = 0; member < plan->network->members; member++) {
+        const mgpu_plan own = plan_of_member(plan, member);
+        MGPU_TRY(
+            plan->executor->predict(&own, inputs, mgpu_matrix_columns(all, member * cols, cols)));
+    }
+    return MGPU_OK;
+}
+
+static mgpu_status predict_ensemble(const mgpu_plan *plan, const mgpu_prediction *p) {
     const mgpu_combine_members_args args = {
         p->members.data ? p->members : mgpu_plan_members(plan, p->outputs.rows), p->outputs,
         p->spread};
-    for (int member = 0; member < plan->network->members; member++) {
-        const mgpu_plan own = plan_of_member(plan, member);
-        MGPU_TRY(plan->executor->predict(
-            &own, p->inputs,
-            mgpu_matrix_columns(args.members, member * p->outputs.cols, p->outputs.cols)));
-    }
+    MGPU_TRY(plan->batches_members ? plan->executor->predict(plan, p->inputs, args.members)
+                                   : predict_member_by_member(plan, p->inputs, args.members));
     return plan->device->backend->combine_members(plan->device, &args);
+}
+
+/* Images would take every member's memory at once, and save few of the launches. */
+int mgpu_batched_members(const mgpu_device *device, const mgpu_network *network) {
+    bool batches = device->backend->batches_members && !network->calls_back;
+    for (int i = 0; i < network->count; i++)
+        batches &= network->nodes[i].window_shape.size == 0;
+    return batches ? network->members : 1;
 }
 
 mgpu_status mgpu_plan_predict(const mgpu_plan *plan, const mgpu_prediction *p) {
     if (plan->executor->predict_all)
         return plan->executor->predict_all(plan, p);
-    return plan->network->members > 1 ? predict_member_by_member(plan, p)
+    return plan->network->members > 1 ? predict_ensemble(plan, p)
                                       : plan->executor->predict(plan, p->inputs, p->outputs);
 }
 
-mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
-    const mgpu_prediction arrays = {
+mgpu_prediction mgpu_plain_prediction(mgpu_rows inputs, mgpu_matrix outputs) {
+    return (mgpu_prediction){
         .inputs = inputs, .in.scale = inputs.scale, .out.scale = 1, .outputs = outputs};
+}
+
+mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
+    const mgpu_prediction arrays = mgpu_plain_prediction(inputs, outputs);
     return mgpu_plan_predict(plan, &arrays);
 }
 

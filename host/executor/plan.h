@@ -54,7 +54,8 @@ typedef struct mgpu_plan {
     void *scratch;    /* of the fused and resident executors */
     mgpu_chain chain; /* likewise: made once, since that takes a tenth of a one-row call */
     float *member_outputs, *spread; /* of a pass of an ensemble: see mgpu_plan_members */
-    void **buffers;                 /* its device memory, likewise */
+    bool batches_members; /* `predict` runs them all, and writes their outputs side by side */
+    void **buffers;       /* its device memory, likewise */
     int buffer_count;
     int64_t bytes; /* of those buffers */
 } mgpu_plan;
@@ -81,7 +82,7 @@ struct mgpu_executor_table {
 };
 
 extern const mgpu_executor_table mgpu_layered, mgpu_tiled, mgpu_fused, mgpu_resident;
-extern const mgpu_executor_table mgpu_tiled_training;
+extern const mgpu_executor_table mgpu_tiled_training, mgpu_fused_on_any_arrays;
 
 /* Chooses and prepares the executor. After a failure too, the plan must be released. */
 mgpu_status mgpu_plan_make(mgpu_plan *plan);
@@ -93,6 +94,7 @@ mgpu_status mgpu_plan_predict(const mgpu_plan *plan, const mgpu_prediction *arra
 
 /* The same for just such inputs and outputs. */
 mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
+mgpu_prediction mgpu_plain_prediction(mgpu_rows inputs, mgpu_matrix outputs);
 
 /* An ensemble's own buffers for those arrays of a prediction. */
 mgpu_matrix mgpu_plan_members(const mgpu_plan *plan, int64_t rows);
@@ -102,6 +104,9 @@ mgpu_matrix mgpu_plan_spread(const mgpu_plan *plan, int64_t rows);
  * find_gradients_of_any takes another. */
 mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
                                      const mgpu_batch_transforms *transforms);
+
+/* How many members of an ensemble the layered executor takes through each node together. */
+int mgpu_batched_members(const mgpu_device *device, const mgpu_network *network);
 
 /* The same job, not yet prepared, and with neither of its callbacks. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);

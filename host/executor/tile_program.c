@@ -9,6 +9,10 @@
 
 enum { GROUP = MGPU_TILE_GROUP, LEAST_PART = 32 };
 
+/* A layer with fewer inputs costs little in fp32, and they are often coordinates, which need their
+ * digits. */
+enum { LEAST_ROUNDED_DEPTH = 16 };
+
 typedef struct writer {
     mgpu_tile_writer tile;
     int32_t part; /* the columns of a part */
@@ -108,6 +112,7 @@ static int emit_dense(writer *w, int i) {
     const mgpu_value *residual = mgpu_tile_residual_of(n, i);
     const mgpu_node *last = residual ? node + 1 : node;
     mgpu_tile_step step = mgpu_tile_dense_step(&w->tile, node, residual);
+    step.may_round = step.depth >= LEAST_ROUNDED_DEPTH && !mgpu_node_is_encoding(node);
     if (i == n->count - 1) {
         emit_output_layer(w, step);
     } else {

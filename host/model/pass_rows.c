@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "host/core/sizes.h"
+#include "host/executor/plan.h"
 
 enum {
     MOST_ROWS = 1 << 17, /* by then even a narrow layer takes longer than its launch */
@@ -12,7 +13,7 @@ enum {
 };
 
 /* About what the layered executor and the staging buffers take for a row. */
-static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
+static int64_t bytes_a_row(const mgpu_device *device, const mgpu_network *network, bool trains) {
     int64_t floats = 2 * (mgpu_padded(network->inputs) + mgpu_padded(network->outputs)), widest = 0;
     if (network->members > 1)
         floats += (network->members + 1) * mgpu_padded(network->outputs);
@@ -23,7 +24,8 @@ static int64_t bytes_a_row(const mgpu_network *network, bool trains) {
             floats += mgpu_padded(node->out->cols) *
                       (1 + mgpu_gradient_needs_input(node->after.activation));
     }
-    return mgpu_size_mul(floats + 2 * widest, sizeof(float));
+    return mgpu_size_mul(floats + 2 * widest * mgpu_batched_members(device, network),
+                         sizeof(float));
 }
 
 /* The host code may have filled the GPU. Its use can differ between runs, and so it counts only
@@ -45,7 +47,7 @@ static int64_t fit_in_free_memory(const mgpu_device *device, int64_t rows, int64
 
 int64_t mgpu_pass_rows(const mgpu_device *device, const mgpu_network *network, bool trains) {
     const mgpu_memory_use *use = &device->arena.use;
-    const int64_t bytes = bytes_a_row(network, trains);
+    const int64_t bytes = bytes_a_row(device, network, trains);
     /* Training keeps every layer's outputs, so it needs more memory for GEMMs of the same size. */
     const int64_t fast = mgpu_max(GEMM_ROWS, device->backend->pass_bytes * (1 + trains) / bytes);
     const int64_t room = (use->cap - use->used) / PASSES_A_ROOM / bytes;

@@ -93,7 +93,8 @@ typedef struct mgpu_op_call {
     const void *bias_bf16;
     mgpu_nonlinearity after;
     mgpu_matrix pre_activation;
-    mgpu_relu_mask *mask; /* of this node going forward, and of its input's going back */
+    mgpu_relu_mask *mask;      /* of this node going forward, and of its input's going back */
+    mgpu_member_batch members; /* only for a dense node */
 
     /* backward; dy is the gradient by what went into `after` */
     mgpu_matrix dy, dw, dx; /* dw has no rows if the kernel is frozen */

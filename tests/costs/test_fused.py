@@ -27,7 +27,7 @@ def kernels(network, rows, sms, arrays="doubles", precision="fp32", members=1, c
         command = [BIN / "gpusim", "--sms", sms, "--stats", file.name, "--", BIN / "default_job"]
         subprocess.run(list(map(str, command + job)), check=True)
         listed = json.loads(Path(file.name).read_text())["kernels"]
-    return [kernel for kernel in listed if "glorot" not in kernel["name"]]
+    return [kernel for kernel in listed if not re.search("glorot|gather", kernel["name"])]
 
 
 def multiply_adds(network):
@@ -96,6 +96,52 @@ class Training(unittest.TestCase):
             with self.subTest(network):
                 counts = self.step(network, rows, sms, precision="tf32")
                 self.assertEqual((counts["launches"], counts["bank_conflicts"]), (3, 0))
+
+
+class TensorCores(unittest.TestCase):
+    precision = "bf16"
+
+    def test_column_takes_one_launch_that_writes_only_the_outputs(self):
+        for rows, sms in [(1, 132), (77, 132), (200, 1)]:
+            with self.subTest(rows=rows):
+                kernel = self.one_kernel(WORKLOADS["column"], rows, sms)
+                self.assertIn("tile_forward_tensor", kernel["name"])
+                self.assertEqual(kernel["global_bytes_written"], 8 * rows * 65)
+                if rows > 1:  # a single row counts as row-major, whose ragged end has a few
+                    self.assertEqual(kernel["bank_conflicts"], 0)
+
+    def test_column_issues_few_instructions(self):
+        kernel = self.one_kernel(WORKLOADS["column"], 128, 1)
+        in_fp32 = 128 * multiply_adds(WORKLOADS["column"]) / 32
+        self.assertLess(kernel["warp_instructions"], 0.4 * in_fp32)
+
+    def test_narrow_networks_on_doubles_take_one_launch(self):
+        for network, members in [
+            (WORKLOADS["closure"], 1),
+            (WORKLOADS["field"], 1),
+            (COMMITTEE, 20),
+        ]:
+            with self.subTest(network):
+                kernel = self.one_kernel(network, 256, 1, members)
+                self.assertEqual(kernel["global_bytes_written"], 8 * 256 * network[2])
+                self.assertEqual(kernel["bank_conflicts"], 0)
+
+    def one_kernel(self, network, rows, sms, members=1):
+        [kernel] = kernels(network, rows, sms, precision=self.precision, members=members)
+        self.assertEqual(kernel["launches"], 1)
+        return kernel
+
+
+class Bf16Chains(unittest.TestCase):
+    def test_narrow_keeps_its_rows_in_registers_with_any_arrays(self):
+        narrow = (32, "64,64,64,64", 8, "relu")
+        for arrays, most in [("floats", 180_000), ("doubles", 220_000)]:
+            [kernel] = kernels(narrow, 2048, 1, arrays, "bf16")
+            self.assertLess(kernel["warp_instructions"], most)
+
+
+class Tf32(TensorCores):
+    precision = "tf32"
 
 
 if __name__ == "__main__":

@@ -19,10 +19,12 @@ def simulate(*command, gpusim=()):
         return json.loads(Path(file.name).read_text())
 
 
-def kernels(network, call, rows, precision="fp32", gpusim=()):
+def kernels(network, call, rows, precision="fp32", gpusim=(), members=1):
     """Of one call on column-major doubles, less those that make the model."""
     job = (BIN / "default_job", *network, call, "doubles", "device", rows)
-    idle, busy = (simulate(*job, calls, precision, gpusim=gpusim)["kernels"] for calls in (0, 1))
+    idle, busy = (
+        simulate(*job, calls, precision, members, gpusim=gpusim)["kernels"] for calls in (0, 1)
+    )
     before = {kernel["name"]: kernel for kernel in idle}
     for kernel in busy:
         for key, value in before.get(kernel["name"], {}).items():
@@ -46,6 +48,12 @@ class Inference(unittest.TestCase):
 
     def test_gelu_takes_no_pass_either(self):
         self.assertEqual(total(kernels(WORKLOADS["chemistry"], "predict", 1), "launches"), 6)
+
+    def test_an_ensemble_takes_a_launch_a_layer_for_all_its_members(self):
+        ran = kernels(WORKLOADS["chemistry"], "predict", 1, members=20)
+        self.assertEqual(total(ran, "launches", "dense_forward"), 4)
+        self.assertEqual(total(ran, "launches", "convert"), 2)
+        self.assertEqual(total(ran, "launches"), 7)
 
 
 class Tf32(unittest.TestCase):

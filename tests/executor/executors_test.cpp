@@ -316,8 +316,8 @@ TEST_P(Executors, SayWhyTheyCannotServe) {
         return status;
     };
     const mgpu_status unsupported = MGPU_ERROR_UNSUPPORTED;
-    const mgpu_status wide_bf16 = create("129", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16});
-    EXPECT_TRUE(fails(wide_bf16, unsupported, device.has_bf16() ? "at most 128" : "has no bf16"));
+    const mgpu_status wide_bf16 = create("257", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16});
+    EXPECT_TRUE(fails(wide_bf16, unsupported, device.has_bf16() ? "at most 256" : "has no bf16"));
     if (device.is_gpu()) {
         EXPECT_TRUE(fails(create("257", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
                           "at most 256"));

@@ -8,9 +8,10 @@ namespace {
 // A network with its statistics, in the units of a user.
 struct Surrogate {
     Surrogate(const Device &on, Builder &b, mgpu_executor executor, int members, bool standardizes,
-              Random &random)
-        : device(on), model(b.make(on, options_for(executor, standardizes), members)),
-          n(network_of(model)), parameters(randomize(model, random)) {
+              Random &random, mgpu_precision in = MGPU_PRECISION_FP32)
+        : device(on), precision(in),
+          model(b.make(on, options_for(executor, standardizes, in), members)), n(network_of(model)),
+          parameters(randomize(model, random)) {
         for (const mgpu_side side : {MGPU_SIDE_INPUTS, MGPU_SIDE_TARGETS}) {
             const int64_t cols = side == MGPU_SIDE_INPUTS ? n.inputs : n.outputs;
             mean[side] = standardizes ? random.uniform(1, cols, 4) : Table(1, cols);
@@ -22,9 +23,11 @@ struct Surrogate {
         }
     }
 
-    static mgpu_model_options options_for(mgpu_executor executor, bool standardizes) {
+    static mgpu_model_options options_for(mgpu_executor executor, bool standardizes,
+                                          mgpu_precision in) {
         mgpu_model_options options = model_options("");
         options.executor = executor;
+        options.precision = in;
         options.input_scale = 0.5f;
         options.standardize_inputs = options.standardize_targets = standardizes;
         return options;
@@ -44,10 +47,19 @@ struct Surrogate {
     }
 
     bool is_one_launch() const {
-        return static_cast<const mgpu_model *>(model)->inference.executor == &mgpu_tiled;
+        return static_cast<const mgpu_model *>(model)->inference.executor->predict_all;
+    }
+
+    // With rounded factors, the error is a few roundings of values the size of the largest.
+    testing::AssertionResult matches(const Table &actual, const Table &expected) const {
+        const double share = precision == MGPU_PRECISION_FP32   ? 2e-5
+                             : precision == MGPU_PRECISION_TF32 ? 4 * 0x1p-11
+                                                                : 4 * 0x1p-8;
+        return close(actual, expected, share * std::max(1.0, largest_magnitude(expected)), 0);
     }
 
     const Device &device;
+    const mgpu_precision precision;
     const Model model;
     const mgpu_network &n;
     const Parameters parameters;
@@ -65,6 +77,16 @@ Layout any_layout(Random &random, int64_t rows, int64_t cols) {
 class Tiled : public BackendTest {
 protected:
     bool has_tiles() const { return static_cast<const mgpu_device *>(device)->backend->fit_tiles; }
+
+    // tf32 needs cuBLASLt.
+    std::vector<mgpu_precision> rounded_precisions() const {
+        std::vector<mgpu_precision> offered;
+        mgpu_device *handle = device;
+        for (const auto precision : {MGPU_PRECISION_TF32, MGPU_PRECISION_BF16})
+            if (!handle->backend->lacks_precision(handle, precision))
+                offered.push_back(precision);
+        return offered;
+    }
 
     static void add_chain(Builder &b, const std::vector<int64_t> &widths,
                           mgpu_activation activation) {
@@ -173,14 +195,14 @@ void check_ensemble(const Surrogate &s, const Table &x, Random &random) {
         all(s.device, rows, members * cols, any_layout(random, rows, members * cols));
     ok(mgpu_model_predict_ensemble(s.model, Input(s.device, x, any_layout(random, rows, x.cols)), y,
                                    spread, all));
-    EXPECT_TRUE(near(y.read(), mean));
-    EXPECT_TRUE(near(s.predict(x), mean));
-    EXPECT_TRUE(near(spread.read(), tabulate(rows, cols, [&](int64_t r, int64_t c) {
-                         return std::sqrt(variance(r, c));
-                     })));
-    EXPECT_TRUE(near(all.read(), tabulate(rows, members * cols, [&](int64_t r, int64_t c) {
-                         return each[c / cols](r, c % cols);
-                     })));
+    EXPECT_TRUE(s.matches(y.read(), mean));
+    EXPECT_TRUE(s.matches(s.predict(x), mean));
+    EXPECT_TRUE(s.matches(spread.read(), tabulate(rows, cols, [&](int64_t r, int64_t c) {
+                              return std::sqrt(variance(r, c));
+                          })));
+    EXPECT_TRUE(s.matches(all.read(), tabulate(rows, members * cols, [&](int64_t r, int64_t c) {
+                              return each[c / cols](r, c % cols);
+                          })));
 }
 
 TEST_P(Tiled, EnsemblesGiveTheirMeanSpreadAndMembers) {
@@ -229,6 +251,115 @@ TEST_P(Tiled, EnsemblesTakeHostArraysAndAreScoredByTheirMean) {
                                                     host(x), host(mean), {}, {}),
                         "no ensemble"));
     EXPECT_EQ(s.model.names().back(), "member1/mlp/mlp_l11/bias");
+}
+
+// The row counts take each tile of the layered GEMMs.
+TEST_P(Tiled, WideEnsemblesMatchFloat64AndGiveTheSameBitsForFewerRows) {
+    std::vector<mgpu_precision> precisions = rounded_precisions();
+    precisions.push_back(MGPU_PRECISION_FP32);
+    for (const mgpu_precision precision : precisions) {
+        SCOPED_TRACE(testing::Message() << "precision " << precision);
+        Random random(6);
+        Builder b(20);
+        const int x = b.dense(b.dense(0, 260, MGPU_ACTIVATION_GELU), 41);
+        b.dense(b.add("add", {x, b.dense(b.norm("norm", x), 41)}), 3);
+        const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 3, true, random, precision);
+        const Table inputs = random.uniform(130, 20, 2), whole = s.predict(inputs);
+        check_ensemble(s, inputs, random);
+        for (const int64_t count : {1, 40})
+            EXPECT_TRUE(
+                same_bits(s.predict(slice_rows(inputs, 7, count)), slice_rows(whole, 7, count)));
+    }
+}
+
+// ---- Tensor cores ----
+
+TEST_P(Tiled, RandomNetworksAndEnsemblesMatchFloat64OnTensorCores) {
+    for (const mgpu_precision precision : rounded_precisions()) {
+        for (uint64_t seed = 0; seed < 30; seed++) {
+            SCOPED_TRACE(testing::Message() << "precision " << precision << ", seed " << seed);
+            Random random(seed);
+            const int64_t widest = random.pick({40, 70, 140}),
+                          rows = random.pick({1, 33, 131, 260});
+            const int members = seed % 5 ? 1 : static_cast<int>(random.pick({2, 3, 8}));
+            Builder b(1 + random.below(widest));
+            add_random_nodes(b, random, widest, 1 + random.below(widest));
+            const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, members, random.coin(), random,
+                              precision);
+            EXPECT_TRUE(s.is_one_launch());
+            const Table x = random.uniform(members > 1 ? rows / 2 + 1 : rows, s.n.inputs, 2);
+            if (members > 1)
+                check_ensemble(s, x, random);
+            else
+                EXPECT_TRUE(s.matches(s.predict(x, any_layout(random, rows, x.cols),
+                                                any_layout(random, rows, s.n.outputs)),
+                                      s.expected(x)));
+        }
+    }
+}
+
+// In bf16 the first three take the kernel for chains, at each of its widths.
+const std::vector<int64_t> rounded_chains[] = {{27, 32, 32, 3},   {37, 64, 50, 9},
+                                               {3, 128, 100, 70}, {94, 256, 133, 65},
+                                               {1003, 17, 2},     {18, 20, 301}};
+
+TEST_P(Tiled, ChainsOnTensorCoresGiveTheSameBitsForAnyRowsAndArrays) {
+    for (const mgpu_precision precision : rounded_precisions()) {
+        Random random(7);
+        for (const std::vector<int64_t> &shape : rounded_chains) {
+            SCOPED_TRACE(testing::Message() << "precision " << precision << ", " << shape[0]);
+            Builder b(shape.front());
+            add_chain(b, {shape.begin() + 1, shape.end()},
+                      random.coin() ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_TANH);
+            const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 1, random.coin(), random, precision);
+            EXPECT_TRUE(s.is_one_launch());
+            const Table x = random.integers(shape[0] < 40 ? 600 : 200, shape[0], 4),
+                        whole = s.predict(x);
+            const Layout fortran = {MGPU_F64, 0, 0, 1, true};
+            EXPECT_TRUE(s.matches(whole, s.expected(x)));
+            EXPECT_TRUE(s.matches(s.predict(x, fortran, fortran), s.expected(x)));
+            int64_t first = 0;
+            for (const int64_t count : {1, 2, 19, 40, 130}) {
+                const Layout in = random_strides(random, count, x.cols,
+                                                 count == 19   ? MGPU_U8
+                                                 : count == 40 ? MGPU_F32
+                                                               : MGPU_F64),
+                             out = random_strides(random, count, s.n.outputs, MGPU_F32);
+                EXPECT_TRUE(same_bits(s.predict(slice_rows(x, first, count), in, out),
+                                      slice_rows(whole, first, count)))
+                    << count << " rows";
+                first += count;
+            }
+        }
+    }
+}
+
+// An infinity must not meet the zeros that pad k, and leaves a NaN for no later tile to read.
+TEST_P(Tiled, TensorCoresPassNaNAndInfinityToTheirOwnRowsAlone) {
+    for (const mgpu_precision precision : rounded_precisions()) {
+        Random random(8);
+        Builder b(21);
+        add_chain(b, {133, 19, 2}, MGPU_ACTIVATION_TANH);
+        const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 1, false, random, precision);
+        Table x = random.uniform(600, 21);
+        x(17, 2) = NAN, x(18, 20) = INFINITY;
+        const Table expected = s.expected(x);
+        ASSERT_TRUE(std::isnan(expected(17, 0)) && std::isfinite(expected(18, 0)));
+        EXPECT_TRUE(close(s.predict(x), expected, 0x1p-5, 0));
+    }
+}
+
+TEST_P(Tiled, EncodingsAndLayersOfFewInputsStayInFp32) {
+    for (const mgpu_precision precision : rounded_precisions()) {
+        Random random(9);
+        Builder b(15);
+        mgpu_attributes fixed = {};
+        fixed.fixed_kernel = fixed.fixed_bias = true;
+        b.add("33", {b.dense(0, 40, MGPU_ACTIVATION_TANH)}, fixed);
+        const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 1, true, random, precision);
+        const Table x = random.uniform(70, 15, 2);
+        EXPECT_TRUE(near(s.predict(x), s.expected(x)));
+    }
 }
 
 } // namespace

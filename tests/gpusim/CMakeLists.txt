@@ -92,7 +92,7 @@ set(reading_kernels count_zeros_kernel histogram_kernel image_pixels_kernel pr_.
 add_test(NAME gpusim.machine_code
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py
         $<TARGET_FILE:mgpu> --wide ${memory_bound_kernels} --wide-loads ${reading_kernels}
-        --tensor bf16_kernel fused_forward_kernel fused_gradients_kernel
+        --tensor bf16_kernel fused_forward_.*kernel fused_gradients_kernel tile_forward_tensor_kernel
         --tools ${venv} ${CUDAToolkit_BIN_DIR})
 
 # The target check_spills covers the default architectures that this build leaves out. It compiles

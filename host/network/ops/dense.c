@@ -47,7 +47,8 @@ static mgpu_status forward(const mgpu_op_call *p) {
                                     .pre_activation = p->pre_activation,
                                     .gemm_context = p->gemm_context,
                                     .bias_bf16 = p->bias_bf16,
-                                    .mask = p->mask};
+                                    .mask = p->mask,
+                                    .members = p->members};
     args.gemm_context.independent_rows = !p->training;
     if (!may_use_workspace(p->node, p->training))
         args.gemm_context.workspace = NULL;

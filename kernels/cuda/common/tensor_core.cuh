@@ -1,4 +1,4 @@
-// The bf16 tensor-core instructions of sm_80 and later, and the shared-memory layout that feeds
+// The tensor-core instructions of sm_80 and later, and the shared-memory layout that feeds
 // them. Built for an older architecture they trap; the host never launches them there.
 #pragma once
 
@@ -40,6 +40,23 @@ __device__ inline void mma(float (&left)[4], float (&right)[4], const Fragment &
                            const Fragment &b) {
     mma(left, a, b[0], b[1]);
     mma(right, a, b[2], b[3]);
+}
+
+// A tensor core ignores the low 13 bits, so this adds half of the lowest that it keeps. That rounds
+// as cvt.rna does, in an instruction fewer. Adding to the bits instead would turn some NaNs to
+// zero.
+__device__ inline uint32_t nearest_tf32(float value) {
+    const float power = __uint_as_float(__float_as_uint(value) & 0xFF800000u);
+    return __float_as_uint(fmaf(power, 0x1p-11f, value));
+}
+
+// c[16, 8] += a[16, 8] b[8, 8] in tf32. A register holds one k where bf16's holds two.
+__device__ inline void mma_tf32(float &c0, float &c1, float &c2, float &c3, const Fragment &a,
+                                uint32_t b0, uint32_t b1) {
+    MGPU_SM80_ASM("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+                  "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                  : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3)
+                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
 // Starts copying 16 bytes, of which those from `bytes` on are zeros and are not read.

@@ -137,8 +137,8 @@ struct FusedBlock {
     // The network's outputs for the warp's rows. TRAINING applies the dropout of that step, fills
     // each layer's slot, and leaves out the output function. `then` is the layer whose weights are
     // needed next.
-    template <bool TRAINING>
-    __device__ Sums<W> forward(const WarpRows &rows, int64_t step, int then) {
+    template <bool TRAINING, class Rows>
+    __device__ Sums<W> forward(const Rows &rows, int64_t step, int then) {
         rows.load_inputs(slot(0), chain.layers[0].in);
         __syncwarp();
         Packed<W> x = Packed<W>::load(slot(0), chain.layers[0].in);

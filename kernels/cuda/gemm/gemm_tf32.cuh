@@ -32,17 +32,14 @@ cudaError_t with_tf32_tile(const mgpu_cuda *gpu, const Extent &c, Run run) {
     return with_first_suited<Tf32Tile<128, 128, 32, 2>, Tf32Tile<64, 64, 64, 1>>(gpu, c, run);
 }
 
-// A source whose values are rounded to the nearest tf32. A tensor core would truncate them.
+// A source whose values are rounded to the nearest tf32.
 template <class Source>
 struct RoundedToTf32 : Source {
     __device__ Vec4 decode(const Vec4 &raw) const {
         Vec4 q = Source::decode(raw);
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            uint32_t bits = 0;
-            MGPU_SM80_ASM("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(q[i]));
-            q[i] = __uint_as_float(bits);
-        }
+        for (int i = 0; i < 4; i++)
+            q[i] = __uint_as_float(nearest_tf32(q[i]));
         return q;
     }
 };
@@ -59,13 +56,10 @@ struct GemmTf32 {
 #pragma unroll
         for (int i = 0; i < 8; i++) {
             const int row = i / 4 * 2, col = i % 4;
-            MGPU_SM80_ASM("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-                          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                          : "+f"(c[row][col]), "+f"(c[row][col + 4]), "+f"(c[row + 1][col]),
-                            "+f"(c[row + 1][col + 4])
-                          : "r"(__float_as_uint(a[0][row])), "r"(__float_as_uint(a[0][row + 1])),
-                            "r"(__float_as_uint(a[1][row])), "r"(__float_as_uint(a[1][row + 1])),
-                            "r"(__float_as_uint(b[0][col])), "r"(__float_as_uint(b[1][col])));
+            const Fragment rows = {{__float_as_uint(a[0][row]), __float_as_uint(a[0][row + 1]),
+                                    __float_as_uint(a[1][row]), __float_as_uint(a[1][row + 1])}};
+            mma_tf32(c[row][col], c[row][col + 4], c[row + 1][col], c[row + 1][col + 4], rows,
+                     __float_as_uint(b[0][col]), __float_as_uint(b[1][col]));
         }
     }
 

@@ -7,7 +7,8 @@ namespace mgpu {
 
 constexpr int GEMM_THREADS = 256;
 
-// The result is m x n, and its sums may be cut into this many splits along k.
+// The result is m x n, and its sums may be cut into this many splits along k. The members of an
+// ensemble count as splits too: each has blocks of its own.
 struct Extent {
     int64_t m, n;
     int64_t k;

@@ -104,6 +104,16 @@ __device__ void load_elements(const RowTile &tile, const mgpu_tile_step &step,
     });
 }
 
+__device__ inline int element_bytes(const mgpu_matrix &m) {
+    return m.type == MGPU_F64 ? 8 : m.type == MGPU_F32 ? 4 : 1;
+}
+
+__device__ inline void prefetch_element(const mgpu_matrix &m, int64_t element, int lines_on = 0) {
+    const char *at =
+        static_cast<const char *>(m.data) + element * element_bytes(m) + 128 * lines_on;
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(at)));
+}
+
 // The same columns of the block's next tile, a line of 128 bytes a thread, so that its loads wait
 // only for L2.
 __device__ inline void prefetch_next_tile(const RowTile &tile, const mgpu_tile_step &step,
@@ -114,15 +124,12 @@ __device__ inline void prefetch_next_tile(const RowTile &tile, const mgpu_tile_s
     if (p.inputs.index || next + tile.layout.rows > p.outputs.rows ||
         (!by_columns && m.col_stride != 1))
         return;
-    const int size = m.type == MGPU_F64 ? 8 : m.type == MGPU_F32 ? 4 : 1;
     const int64_t start =
         (mgpu_counter_read(p.inputs.first) + next) * m.row_stride + step.first * m.col_stride;
     const int run = by_columns ? tile.layout.rows : step.cols,
               runs = by_columns ? step.cols : tile.layout.rows;
-    for_each_pair((run * size + 127) / 128, runs, [&](int line, int i) {
-        const int64_t element = start + i * (by_columns ? m.col_stride : m.row_stride);
-        const char *at = static_cast<const char *>(m.data) + element * size + 128 * line;
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(at)));
+    for_each_pair((run * element_bytes(m) + 127) / 128, runs, [&](int line, int i) {
+        prefetch_element(m, start + i * (by_columns ? m.col_stride : m.row_stride), line);
     });
 }
 

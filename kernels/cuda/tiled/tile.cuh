@@ -14,6 +14,7 @@
 namespace mgpu {
 
 constexpr int TILE_THREADS = 256, TILE_BLOCKS_PER_SM = 2; // at most 128 registers
+constexpr int TILE_SQUARE = 32; // the least rows and columns that a warp gives to tensor cores
 
 struct TileLayout {
     int rows;    // of the call, in one tile: a power of two, and at least 8
@@ -54,11 +55,12 @@ struct RowTile {
     }
     __device__ float *kept_weights() const { return at(program.places, 0); }
 
+    __device__ int member_of(int row) const { return member + (row >> (31 - __clz(layout.rows))); }
+
     // Those of the member that this row of the tile belongs to.
     __device__ const float *weights(int row) const {
-        const int own = member + (row >> (31 - __clz(layout.rows)));
         return (layout.weights_stay ? kept_weights() : program.weights) +
-               own * program.member_floats;
+               member_of(row) * program.member_floats;
     }
 
     // Calls visit(row, col) for every fourth row.
