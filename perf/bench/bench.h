@@ -15,7 +15,7 @@ typedef struct bench_settings {
     int rows;           /* 0; else what the science workloads take in place of their own counts */
     int profiled_calls; /* 0; else a row makes that many calls in a named range, and takes no time
                          */
-    const char *why_no_bf16; /* NULL if the device has it */
+    const char *why_no_bf16, *why_no_tf32; /* NULL if the device has it */
     bool tiles;     /* the sweep over the dense kernels' tiles, in place of the other rows */
     bool quick;     /* shrunken shapes and short samples */
     bool simulated; /* under gpusim, where times mean nothing and none is taken */
@@ -49,6 +49,7 @@ typedef struct bench_row {
     mgpu_device *device;
     char name[64], shape[64];
     mgpu_dtype type;      /* of the products' factors */
+    bool tf32;            /* they are floats, rounded to that */
     const char *executor; /* NULL for an operation */
     bench_timing time;
     double floor; /* seconds */
@@ -154,8 +155,8 @@ double mgpu_bench_copy_floor(bench_row *row, int64_t bytes);
 /* On a GPU: that many bytes at the rate of a large copy from pinned host memory. */
 double mgpu_bench_transfer_floor(bench_row *row, int64_t bytes);
 
-/* Of one row of a batch. Training adds every layer's weight gradient, and all but the first's
- * input's. */
+/* Of one row of a batch, over all members. Training adds every layer's weight gradient, and all but
+ * the first's input's. */
 double mgpu_bench_multiply_adds(const mgpu_model *model, bool training);
 
 /* ---- networks.c, science.c, dense.c, operations.c and statistics.c ---- */

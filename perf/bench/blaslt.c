@@ -9,15 +9,13 @@ typedef struct sequence {
     mgpu_device *device;
     const bench_product *products;
     int count;
-    void *workspace;
+    mgpu_gemm_context context;
 } sequence;
 
 static mgpu_status multiply_each(const sequence *s) {
     for (const bench_product *p = s->products; p < s->products + s->count; p++) {
-        const mgpu_blaslt_gemm product = {.left = p->left,
-                                          .right = p->right,
-                                          .result = p->result,
-                                          .gemm_context = {.workspace = s->workspace}};
+        const mgpu_blaslt_gemm product = {
+            .left = p->left, .right = p->right, .result = p->result, .gemm_context = s->context};
         bool done;
         MGPU_TRY(mgpu_blaslt_multiply(s->device, &product, &done));
         if (!done)
@@ -33,8 +31,11 @@ static void repeat(void *context, int64_t count) {
 
 bench_baseline mgpu_bench_blaslt(bench_row *row, const bench_product *products, int count) {
     bench_baseline baseline = {.name = "cuBLASLt"};
-    sequence s = {row->device, products, count,
-                  mgpu_bench_alloc(row, mgpu_blaslt_workspace_bytes(row->device))};
+    sequence s = {row->device,
+                  products,
+                  count,
+                  {.workspace = mgpu_bench_alloc(row, mgpu_blaslt_workspace_bytes(row->device)),
+                   .tf32 = row->tf32}};
     const char *why_not = mgpu_blaslt_open(row->device);
     if (why_not || multiply_each(&s) != MGPU_OK)
         mgpu_bench_excuse(&baseline, why_not ? why_not : mgpu_last_error());

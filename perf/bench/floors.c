@@ -84,8 +84,8 @@ static double gpu_seconds_a_multiply_add(bench_row *row) {
 }
 
 double mgpu_bench_product_floor(bench_row *row, double multiply_adds, int64_t bytes) {
-    static double rates[2]; /* each measured for the first row that asks */
-    double *seconds_each = &rates[row->type == MGPU_BF16];
+    static double rates[3]; /* each measured for the first row that asks */
+    double *seconds_each = &rates[row->tf32 ? 2 : row->type == MGPU_BF16];
     const bool gpu = mgpu_bench_on_gpu(row->settings);
     if (*seconds_each == 0)
         *seconds_each = gpu ? gpu_seconds_a_multiply_add(row) : cpu_seconds_a_multiply_add(row);
@@ -99,7 +99,7 @@ double mgpu_bench_multiply_adds(const mgpu_model *model, bool training) {
         const mgpu_node *node = &model->network.nodes[i];
         count += (double)(node->kernel_rows * node->out->cols) * (!training ? 1 : i == 0 ? 2 : 3);
     }
-    return count;
+    return count * model->network.members;
 }
 
 /* ---- A copy ---- */

@@ -91,6 +91,7 @@ static void describe_device(bench_settings *settings) {
         refuse();
     settings->info = *mgpu_device_describe(device);
     settings->why_no_bf16 = device->backend->lacks_precision(device, MGPU_PRECISION_BF16);
+    settings->why_no_tf32 = device->backend->lacks_precision(device, MGPU_PRECISION_TF32);
     mgpu_device_destroy(device);
     if (settings->tiles && !mgpu_bench_on_gpu(settings))
         REFUSE("--tiles sweeps the GPU's kernels, but the device is the CPU; use --device gpu");

@@ -56,10 +56,19 @@ static double normal_cdf(double z) {
     return 0.5 * erfc(-z * M_SQRT1_2);
 }
 
-static double activate(const reference *net, double z) {
-    if (net->activation == MGPU_ACTIVATION_TANH)
+static double activate(mgpu_activation activation, double z) {
+    switch (activation) {
+    case MGPU_ACTIVATION_RELU:
+        return fmax(z, 0.0);
+    case MGPU_ACTIVATION_TANH:
         return tanh(z);
-    return net->activation == MGPU_ACTIVATION_GELU ? z * normal_cdf(z) : fmax(z, 0.0);
+    case MGPU_ACTIVATION_GELU:
+        return z * normal_cdf(z);
+    case MGPU_ACTIVATION_ELU:
+        return z > 0 ? z : expm1(z);
+    default:
+        return z;
+    }
 }
 
 static double slope_at(const reference *net, double z) {
@@ -124,13 +133,62 @@ double mgpu_reference_forward(reference *net) {
         if (!first && l[-1].count > 0 && net->activation == MGPU_ACTIVATION_RELU)
             margin = fmin(margin, margin_of(l - 1));
         for (int64_t i = 0; i < l->in; i++)
-            l->x[i] = as_factor(net, first ? l->x[i] : activate(net, l[-1].z[i]));
+            l->x[i] = as_factor(net, first ? l->x[i] : activate(net->activation, l[-1].z[i]));
         if (l->count > 0)
             convolve(net, l);
         for (int64_t j = 0; l->count == 0 && j < l->out; j++)
             l->z[j] = l->x[largest_of(l, j)];
     }
     return margin;
+}
+
+/* Adds x w + bias to z. */
+static void add_dense(mgpu_model *model, const mgpu_node *node, int member, const double *x,
+                      int64_t rows, double *z) {
+    const mgpu_network *n = &model->network;
+    const int64_t in = node->kernel_rows, out = node->kernel_cols;
+    float *w = mgpu_bench_host_zeros((in + 1) * out, sizeof *w);
+    mgpu_bench_must(mgpu_model_read_flat(model, model->weights,
+                                         mgpu_member_parameter(n, member, node->kernel), w));
+    mgpu_bench_must(mgpu_model_read_flat(
+        model, model->weights, mgpu_member_parameter(n, member, node->bias), w + in * out));
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t k = 0; k <= in; k++)
+            for (int64_t j = 0; j < out; j++)
+                z[r * out + j] += (k < in ? x[r * in + k] : 1) * w[k * out + j];
+    free(w);
+}
+
+/* `values` has a place for each value of the network, and the inputs in the first. */
+static void run_member(mgpu_model *model, int member, int64_t rows, double **values) {
+    for (int i = 0; i < model->network.count; i++) {
+        const mgpu_node *node = &model->network.nodes[i];
+        const double *x = values[node->in[0]->number];
+        double *z = values[i + 1] = mgpu_bench_host_zeros(rows * node->out->cols, sizeof *z);
+        if (node->op == &mgpu_dense_op)
+            add_dense(model, node, member, x, rows, z);
+        for (int64_t j = 0; j < rows * node->out->cols; j++) {
+            if (node->op == &mgpu_add_op)
+                z[j] = x[j] + values[node->in[1]->number][j];
+            z[j] = activate(node->after.activation, z[j]);
+        }
+    }
+}
+
+double *mgpu_reference_predict(mgpu_model *model, const double *inputs, int64_t rows) {
+    const mgpu_network *n = &model->network;
+    double *mean = mgpu_bench_host_zeros(rows * n->outputs, sizeof *mean);
+    double **values = (double **)mgpu_bench_host_zeros(n->count + 1, sizeof *values);
+    values[0] = (double *)inputs;
+    for (int member = 0; member < n->members; member++) {
+        run_member(model, member, rows, values);
+        for (int64_t j = 0; j < rows * n->outputs; j++)
+            mean[j] += values[n->count][j] / n->members;
+        for (int i = 1; i <= n->count; i++)
+            free(values[i]);
+    }
+    free((void *)values);
+    return mean;
 }
 
 static void convolve_back(const reference_layer *l, double *dx) {

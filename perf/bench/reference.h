@@ -33,6 +33,10 @@ void mgpu_reference_destroy(reference *net);
  * a share of its layer's root mean square; with a smooth activation, infinity. */
 double mgpu_reference_forward(reference *net);
 
+/* The members' mean outputs for packed rows, of any model of dense layers and residual sums. The
+ * caller frees them. */
+double *mgpu_reference_predict(mgpu_model *model, const double *inputs, int64_t rows);
+
 /* Adds the gradient that follows from the last layer's dz. */
 void mgpu_reference_backward(reference *net);
 

@@ -58,7 +58,7 @@ void mgpu_bench_excuse(bench_baseline *baseline, const char *why) {
 }
 
 static const char *precision_of(const bench_row *row) {
-    return row->type == MGPU_BF16 ? "bf16" : "fp32";
+    return row->type == MGPU_BF16 ? "bf16" : row->tf32 ? "tf32" : "fp32";
 }
 
 static void print_cell(int width, int decimals, double value) {

@@ -1,36 +1,52 @@
 /* The science workloads: the shapes of published networks, called as a simulation calls them. That
  * is on its own arrays, and with no option set but the layers, activation, standardising and loss.
- * So these rows show what the defaults give. Set nothing here to make one faster. */
+ * So these rows show what the defaults give. Set nothing here to make one faster; only a workload
+ * that has it in its name sets a precision. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
 #include "host/model/model.h"
+#include "host/ops/names.h"
 #include "kernels/random.h"
 #include "perf/bench/reference.h"
 
 enum { STEP_ROWS = 4096, LEAST_GPU_ROWS = 1 << 10, MOST_GPU_ROWS = 1 << 20, CHECKED_ROWS = 16 };
-enum { QUICK_ROWS = 20, QUICK_WIDTH = 16 };
+enum { QUICK_ROWS = 20, QUICK_WIDTH = 16, BLOCK_LAYERS = 4 };
 
 typedef struct science_workload {
     const char *name;
     int64_t inputs, hidden[5], outputs; /* unused hidden widths are 0 */
     mgpu_activation activation;
-    int64_t cpu_rows;
+    int64_t cpu_rows; /* 0 for a variant of another, which runs only on doubles on a GPU */
+    int members;
+    int blocks; /* residual ones of BLOCK_LAYERS layers, after the first hidden layer and as wide */
+    bool tf32;
 } science_workload;
 
 /* perf/peers/workloads.py has the same rows, and perf/peers/compare.py checks that it does. */
 static const science_workload workloads[] = {
-    {"closure", 27, {32, 32}, 3, MGPU_ACTIVATION_RELU, 65536},
-    {"optics", 18, {64, 64}, 224, MGPU_ACTIVATION_TANH, 16384},
-    {"transport", 10, {133, 133, 133, 133, 133}, 8, MGPU_ACTIVATION_TANH, 4096},
-    {"field", 3, {128, 128, 128, 128}, 1, MGPU_ACTIVATION_TANH, 16384},
-    {"column", 94, {256, 256, 256, 256, 256}, 65, MGPU_ACTIVATION_RELU, 384},
-    {"climsim", 124, {768, 640, 512, 640, 640}, 128, MGPU_ACTIVATION_RELU, 384},
-    {"chemistry", 20, {1600, 800, 400}, 1, MGPU_ACTIVATION_GELU, 4096}};
+    {"closure", 27, {32, 32}, 3, MGPU_ACTIVATION_RELU, 65536, .members = 1},
+    {"optics", 18, {64, 64}, 224, MGPU_ACTIVATION_TANH, 16384, .members = 1},
+    {"transport", 10, {133, 133, 133, 133, 133}, 8, MGPU_ACTIVATION_TANH, 4096, .members = 1},
+    {"field", 3, {128, 128, 128, 128}, 1, MGPU_ACTIVATION_TANH, 16384, .members = 1},
+    {"column", 94, {256, 256, 256, 256, 256}, 65, MGPU_ACTIVATION_RELU, 384, .members = 1},
+    {"climsim", 124, {768, 640, 512, 640, 640}, 128, MGPU_ACTIVATION_RELU, 384, .members = 1},
+    {"chemistry", 20, {1600, 800, 400}, 1, MGPU_ACTIVATION_GELU, 4096, .members = 1},
+    {"committee", 31, {32}, 4, MGPU_ACTIVATION_ELU, 256, .members = 20, .blocks = 5},
+    {"column-tf32",
+     94,
+     {256, 256, 256, 256, 256},
+     65,
+     MGPU_ACTIVATION_RELU,
+     .members = 1,
+     .tf32 = true},
+    {"chemistry-20", 20, {1600, 800, 400}, 1, MGPU_ACTIVATION_GELU, .members = 20}};
 
 typedef struct array_layout {
     const char *name;
@@ -47,7 +63,7 @@ typedef struct science_trial {
     const array_layout *layout;
     bool training;
     int64_t rows;
-    char hidden[32];
+    char hidden[160];
     mgpu_model *model;
     mgpu_trainer *trainer;
     mgpu_matrix x, y; /* inputs; and outputs or targets */
@@ -133,8 +149,12 @@ static void create_model(science_trial *t) {
     options.layers = t->hidden;
     options.activation = t->w->activation;
     options.standardize_inputs = options.standardize_targets = t->layout->doubles;
-    mgpu_bench_must(
-        mgpu_model_create(t->row.device, t->w->inputs, t->w->outputs, &options, &t->model));
+    if (t->w->tf32)
+        options.precision = MGPU_PRECISION_TF32;
+    mgpu_network network; /* a user's ensemble comes from a file */
+    mgpu_bench_must(mgpu_network_from_options(&network, t->w->inputs, t->w->outputs, &options));
+    mgpu_bench_must(mgpu_network_set_members(&network, t->w->members));
+    mgpu_bench_must(mgpu_model_from_network(t->row.device, &network, &options, &t->model));
     write_biases(t->model);
     if (t->layout->doubles) {
         write_statistics(t, MGPU_SIDE_INPUTS);
@@ -234,18 +254,20 @@ static void predict(void *context, int64_t count) {
 
 /* In the network's units, since the columns' means would hide an error. */
 static void check_outputs(science_trial *t) {
-    reference net = mgpu_reference_create(t->model, false);
-    for (int64_t i = 0; i < mgpu_min(t->rows, CHECKED_ROWS); i++) {
-        const int64_t r = mgpu_bench_spot(i, t->rows);
-        forward_row(&net, r);
-        for (int64_t c = 0; c < t->y.cols; c++) {
-            double got = mgpu_bench_read(&t->row, t->y, r, c);
-            if (t->layout->doubles)
-                got = (got - mean_of(MGPU_SIDE_TARGETS, c)) / deviation_of(MGPU_SIDE_TARGETS, c);
-            mgpu_bench_compare(&t->row, got, net.layers[net.count - 1].z[c]);
-        }
+    const int64_t count = mgpu_min(t->rows, CHECKED_ROWS), inputs = t->x.cols, outputs = t->y.cols;
+    double *x = mgpu_bench_host_zeros(count * inputs, sizeof *x);
+    for (int64_t i = 0; i < count * inputs; i++)
+        x[i] = value_at(MGPU_SIDE_INPUTS, mgpu_bench_spot(i / inputs, t->rows), i % inputs);
+    double *expected = mgpu_reference_predict(t->model, x, count);
+    for (int64_t i = 0; i < count * outputs; i++) {
+        const int64_t c = i % outputs;
+        double got = mgpu_bench_read(&t->row, t->y, mgpu_bench_spot(i / outputs, t->rows), c);
+        if (t->layout->doubles)
+            got = (got - mean_of(MGPU_SIDE_TARGETS, c)) / deviation_of(MGPU_SIDE_TARGETS, c);
+        mgpu_bench_compare(&t->row, got, expected[i]);
     }
-    mgpu_reference_destroy(&net);
+    free(expected);
+    free(x);
 }
 
 static void bench_inference(science_trial *t) {
@@ -259,17 +281,32 @@ static void bench_inference(science_trial *t) {
 
 /* ---- The list ---- */
 
+__attribute__((format(printf, 3, 4))) static void append(char *text, size_t size,
+                                                         const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text + strlen(text), size - strlen(text), format, arguments);
+    va_end(arguments);
+}
+
 static void describe_shape(science_trial *t) {
     const science_workload *w = t->w;
-    int used = 0;
-    for (size_t i = 0; i < sizeof w->hidden / sizeof *w->hidden && w->hidden[i]; i++)
-        used += snprintf(t->hidden + used, sizeof t->hidden - (size_t)used, "%s%" PRId64,
-                         i ? "," : "", t->row.settings->quick ? QUICK_WIDTH : w->hidden[i]);
-    const char *activation = w->activation == MGPU_ACTIVATION_RELU   ? "relu"
-                             : w->activation == MGPU_ACTIVATION_TANH ? "tanh"
-                                                                     : "gelu";
-    snprintf(t->row.shape, sizeof t->row.shape, "%" PRId64 " x %" PRId64 ",%s,%" PRId64 " %s",
-             t->rows, w->inputs, t->hidden, w->outputs, activation);
+    char *shape = t->row.shape;
+    append(shape, sizeof t->row.shape, "%" PRId64 " x %" PRId64, t->rows, w->inputs);
+    for (size_t i = 0; i < sizeof w->hidden / sizeof *w->hidden && w->hidden[i]; i++) {
+        const int width = t->row.settings->quick ? QUICK_WIDTH : (int)w->hidden[i];
+        append(shape, sizeof t->row.shape, ",%d", width);
+        append(t->hidden, sizeof t->hidden, "%s%d", i ? "," : "", width);
+        for (int j = 0; i == 0 && j < w->blocks * BLOCK_LAYERS; j++)
+            append(t->hidden, sizeof t->hidden, ",%s%d%s", j % BLOCK_LAYERS ? "" : "res(", width,
+                   (j + 1) % BLOCK_LAYERS ? "" : ")");
+    }
+    append(shape, sizeof t->row.shape, ",%" PRId64 " %s", w->outputs,
+           mgpu_activation_name(w->activation));
+    if (w->blocks > 0)
+        append(shape, sizeof t->row.shape, ", %d blocks", w->blocks);
+    if (w->members > 1)
+        append(shape, sizeof t->row.shape, ", %d members", w->members);
 }
 
 static void bench_trial(const bench_settings *settings, science_trial t, json_t *rows) {
@@ -278,6 +315,9 @@ static void bench_trial(const bench_settings *settings, science_trial t, json_t 
              t.training ? "step" : "predict", t.rows);
     if (!mgpu_bench_begin(&t.row, settings, "science", variant))
         return;
+    t.row.tf32 = t.w->tf32;
+    if (t.row.tf32)
+        t.row.tolerance = 1.0 / 256; /* eight roundings of a factor */
     describe_shape(&t);
     (t.training ? bench_step : bench_inference)(&t);
     t.row.floor = floor_of(&t);
@@ -294,15 +334,26 @@ static void bench_workload(const bench_settings *settings, science_trial t, json
         bench_trial(settings, t, rows);
     for (t.rows = sweep ? LEAST_GPU_ROWS : most; t.rows <= most; t.rows *= 4)
         bench_trial(settings, t, rows);
+    if (t.w->members > 1 || t.w->tf32)
+        return;
     t.training = true;
     t.rows = given ? given : STEP_ROWS;
     bench_trial(settings, t, rows);
 }
 
+static bool has_rows(const bench_settings *settings, const science_workload *w,
+                     const array_layout *layout) {
+    if (!mgpu_bench_on_gpu(settings))
+        return w->cpu_rows > 0 && !layout->on_host;
+    if (w->tf32 && settings->why_no_tf32)
+        return false;
+    return w->cpu_rows > 0 || (layout->doubles && !layout->on_host);
+}
+
 void mgpu_bench_science(const bench_settings *settings, json_t *rows) {
     for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++)
         for (size_t j = 0; j < sizeof layouts / sizeof *layouts; j++)
-            if (!layouts[j].on_host || mgpu_bench_on_gpu(settings))
+            if (has_rows(settings, &workloads[i], &layouts[j]))
                 bench_workload(settings, (science_trial){.w = &workloads[i], .layout = &layouts[j]},
                                rows);
 }

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
-from science import Problem, aligned_empty, make_problem
+from science import Problem, aligned_empty, make_problem, run_hidden
 from workloads import (
     Trial,
     Workload,
@@ -30,7 +30,7 @@ Predict = Callable[[], None]
 
 
 class Chain:
-    """A graph in which each node takes the one before it, and constants."""
+    """A graph in which each node takes the one before it, and constants or earlier values."""
 
     def __init__(self) -> None:
         self.nodes: list[Any] = []
@@ -42,10 +42,17 @@ class Chain:
         self.constants.append(numpy_helper.from_array(np.ascontiguousarray(array), name))
         return name
 
-    def add(self, operator: str, *constants: Any, **attributes: Any) -> None:
-        inputs = [self.last, *map(self.constant, constants)]
+    def add(self, operator: str, *others: Any, **attributes: Any) -> str:
+        inputs = [self.last, *(x if isinstance(x, str) else self.constant(x) for x in others)]
         self.last = f"value{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [self.last], **attributes))
+        return self.last
+
+    def dense(self, _: str, kernel: Any, bias: Any) -> str:
+        if kernel.ndim == 2:
+            return self.add("Gemm", kernel, bias)
+        self.add("MatMul", kernel)
+        return self.add("Add", bias)
 
 
 def make_onnx(p: Problem) -> bytes:
@@ -55,10 +62,17 @@ def make_onnx(p: Problem) -> bytes:
         chain.add("Mul", 1 / p.x.deviation)
         chain.add("Cast", to=TensorProto.FLOAT)
         chain.add("Transpose", perm=[1, 0])
-    for index, (kernel, bias) in enumerate(p.layers):
-        if index:
-            chain.add(p.w.activation.capitalize())
-        chain.add("Gemm", kernel, bias)
+    hidden = run_hidden(
+        p.w,
+        p.layers,
+        chain.last,
+        chain.dense,
+        lambda _: chain.add(p.w.activation.capitalize()),
+        lambda _, skipped: chain.add("Add", skipped),
+    )
+    chain.dense(hidden, *p.layers[-1])
+    if p.w.members > 1:
+        chain.add("ReduceMean", np.array([0], np.int64), keepdims=0)
     if p.w.in_doubles:
         chain.add("Transpose", perm=[1, 0])
         chain.add("Cast", to=TensorProto.DOUBLE)

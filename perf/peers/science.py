@@ -1,20 +1,42 @@
 """A science workload's weights and arrays, and the float64 network that checks a peer's outputs."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from workloads import Workload
+from workloads import BLOCK_LAYERS, Workload
 
 CHECKED_ROWS = 16
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "relu": lambda z: np.maximum(z, 0),
     "tanh": np.tanh,
     "gelu": lambda z: z * (1 + np.vectorize(math.erf)(z / math.sqrt(2))) / 2,
+    "elu": lambda z: np.where(z > 0, z, np.expm1(np.minimum(z, 0))),
 }
+
+
+def run_hidden(
+    w: Workload,
+    layers: list[tuple[Any, Any]],
+    x: Any,
+    dense: Callable[[Any, Any, Any], Any],
+    activate: Callable[[Any], Any],
+    add: Callable[[Any, Any], Any] = operator.add,
+) -> Any:
+    """Takes x through all but the last layer, with a peer's own dense(x, kernel, bias)."""
+    skipped = x
+    for index, layer in enumerate(layers[:-1]):
+        z = dense(x, *layer)
+        ends_block = index % BLOCK_LAYERS == 0
+        if ends_block and 0 < index <= w.blocks * BLOCK_LAYERS:
+            z = add(z, skipped)
+        x = activate(z)
+        if ends_block:
+            skipped = x
+    return x
 
 
 @dataclass(frozen=True)
@@ -36,20 +58,27 @@ class Side:
 @dataclass(frozen=True)
 class Problem:
     w: Workload
-    layers: list[tuple[Any, Any]]  # kernel [in, out] and bias [out], in fp32
+    # Kernel [in, out] and bias [out], in fp32; an ensemble's are [members, in or 1, out].
+    layers: list[tuple[Any, Any]]
     x: Side
     y: Side
 
     def has_outputs(self, outputs: Any) -> bool:
-        """As in mgpu_bench: within 1e-4 of the norm, in the network's units, over some rows."""
+        """As in mgpu_bench: within a share of the norm, in the network's units, over some rows."""
         if (outputs.shape, outputs.dtype) != (self.y.values.shape, self.y.values.dtype):
             return False
         rows = np.linspace(0, self.w.batch - 1, CHECKED_ROWS).astype(int)
-        z = self.x.standardized(self.x.values, rows)
-        for index, (kernel, bias) in enumerate(self.layers):
-            z = (ACTIVATIONS[self.w.activation](z) if index else z) @ kernel + bias
+
+        def dense(x: Any, kernel: Any, bias: Any) -> Any:
+            return x @ kernel + bias
+
+        x = self.x.standardized(self.x.values, rows)
+        x = run_hidden(self.w, self.layers, x, dense, ACTIVATIONS[self.w.activation])
+        z = dense(x, *self.layers[-1])
+        z = z.mean(axis=0) if self.w.members > 1 else z
+        share = 1 / 256 if self.w.precision == "tf32" else 1e-4
         error = np.linalg.norm(self.y.standardized(outputs, rows) - z)
-        return bool(error <= 1e-4 * np.linalg.norm(z))
+        return bool(error <= share * np.linalg.norm(z))
 
 
 def aligned_empty(shape: tuple[int, int], dtype: Any) -> Any:
@@ -80,8 +109,9 @@ def make_problem(w: Workload) -> Problem:
     def uniform(limit: float, *shape: int) -> Any:
         return random.uniform(-limit, limit, shape).astype(np.float32)
 
+    each, row = ((w.members,), (w.members, 1)) if w.members > 1 else ((), ())
     layers = [
-        (uniform(math.sqrt(6 / (m + n)), m, n), uniform(0.1, n)) for m, n in pairwise(w.widths)
+        (uniform(math.sqrt(6 / (m + n)), *each, m, n), uniform(0.1, *row, n)) for m, n in w.kernels
     ]
     # Targets around 1 give training something to learn.
     x, y = make_side(random, w, w.widths[0], -1), make_side(random, w, w.widths[-1], 0)

@@ -158,6 +158,7 @@ def prepare_standard(args: argparse.Namespace, device: str, w: Workload, trainin
 
 def prepare(args: argparse.Namespace, device: str, w: Workload, training: bool) -> Trial:
     torch.compiler.reset()
+    torch.backends.cuda.matmul.allow_tf32 = w.precision == "tf32"
     if w.layout:
         record = as_cuda_graph if args.graph else None
         return torch_science.prepare(device, w, training, args.compile, record)

@@ -3,11 +3,10 @@ standardising the arrays, and copying those that are on the host."""
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import torch
-from science import Problem, Side, make_problem
+from science import Problem, Side, make_problem, run_hidden
 from torch.nn import functional
 from workloads import LEARNING_RATE, Trial, Workload
 
@@ -17,7 +16,9 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "relu": torch.relu_,
     "tanh": torch.tanh_,
     "gelu": functional.gelu,
+    "elu": functional.elu_,
 }
+MOST_FLOATS = 1 << 30  # in a layer of an ensemble; more rows go through it in parts
 
 
 class Units:
@@ -44,15 +45,30 @@ class Surrogate:
         def parameter(array: Any) -> Any:
             return torch.tensor(array.copy(order="C"), device=device, requires_grad=True)
 
-        self.layers = [(parameter(kernel.T), parameter(bias)) for kernel, bias in p.layers]
+        self.w = p.w
+        self.layers = [
+            (parameter(kernel.swapaxes(-1, -2)), parameter(bias)) for kernel, bias in p.layers
+        ]
         self.activation, self.transposed = ACTIVATIONS[p.w.activation], p.w.in_doubles
         self.inputs, self.targets = Units(p.x, device), Units(p.y, device)
+
+    def mean_of_members(self, x: Any) -> Any:
+        """A layer is one batched product."""
+
+        def dense(x: Any, weight: Any, bias: Any) -> Any:
+            return torch.baddbmm(bias, x, weight.mT)
+
+        x = x.expand(self.w.members, *x.shape)
+        x = run_hidden(self.w, self.layers, x, dense, self.activation)
+        return dense(x, *self.layers[-1]).mean(dim=0)
 
     def forward(self, x: Any) -> Any:
         x = self.inputs.standardize(x)
         x = x.T if self.transposed else x
-        for weight, bias in self.layers[:-1]:
-            x = self.activation(functional.linear(x, weight, bias))
+        if self.w.members > 1:
+            y = self.mean_of_members(x)
+            return y.T if self.transposed else y
+        x = run_hidden(self.w, self.layers, x, functional.linear, self.activation)
         weight, bias = self.layers[-1]
         if self.transposed:
             return torch.addmm(bias[:, None], weight, x.T)
@@ -80,7 +96,13 @@ class Session:
 
     def predict(self) -> None:
         with torch.no_grad():
-            self.outputs = self.outputs_of(self.x)
+            w, axis = self.p.w, int(self.p.w.in_doubles)
+            most = 1 << (MOST_FLOATS // (w.members * max(w.widths))).bit_length() - 1
+            if w.members == 1 or w.batch <= most:
+                self.outputs = self.outputs_of(self.x)
+            else:
+                parts = [self.outputs_of(part) for part in self.x.split(most, axis)]
+                self.outputs = torch.cat(parts, axis)
 
     def step(self) -> None:
         self.adam.zero_grad()
@@ -124,7 +146,7 @@ def check_of_training(session: Session) -> Callable[[Work], bool]:
 
 def calls_between_waits(w: Workload) -> int:
     """On a GPU: enough that the wait is a small part of them."""
-    multiply_adds = w.batch * sum(m * n for m, n in pairwise(w.widths))
+    multiply_adds = w.batch * w.members * sum(m * n for m, n in w.kernels)
     return max(1, min(64, 10**11 // multiply_adds))
 
 

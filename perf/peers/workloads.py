@@ -14,11 +14,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Any
 
 LEARNING_RATE = 0.001
+BLOCK_LAYERS = 4
 
 
 @dataclass(frozen=True)
@@ -28,19 +29,30 @@ class Workload:
     batch: int
     batches: int  # in the data set
     classify: bool  # cross-entropy; else squared error
-    precision: str = "fp32"  # or "bf16", with fp32 master weights and losses
+    precision: str = "fp32"  # or "tf32"; or "bf16", with fp32 master weights and losses
     # Before the dense layers, on square images of one channel: for each, a 3 x 3 convolution with
     # that many filters and same padding, and 2 x 2 max pooling.
     filters: tuple[int, ...] = ()
     activation: str = "relu"
     layout: str = ""  # of a science workload's arrays, from LAYOUTS
+    members: int = 1  # of an ensemble, whose outputs are their mean
+    # Residual ones of BLOCK_LAYERS layers, after the first hidden layer and as wide.
+    blocks: int = 0
 
     @property
     def shape(self) -> str:
         """As mgpu_bench writes it."""
         front = [f"conv{filters}k3,pool2" for filters in self.filters]
         layers = ",".join(map(str, [self.widths[0], *front, *self.widths[1:]]))
-        return f"{self.batch} x {layers}" + (f" {self.activation}" if self.layout else "")
+        shape = f"{self.batch} x {layers}" + (f" {self.activation}" if self.layout else "")
+        shape += f", {self.blocks} blocks" if self.blocks else ""
+        return shape + (f", {self.members} members" if self.members > 1 else "")
+
+    @property
+    def kernels(self) -> list[tuple[int, int]]:
+        """The inputs and outputs of a member's dense layers."""
+        inputs, first, *rest = self.widths
+        return list(pairwise([inputs, *[first] * (1 + self.blocks * BLOCK_LAYERS), *rest]))
 
     @property
     def in_doubles(self) -> bool:
@@ -51,7 +63,7 @@ class Workload:
     def is_fully_fusable(self) -> bool:
         """By tiny-cuda-nn, in a job that allows half precision."""
         hidden = set(self.widths[1:-1])
-        return self.precision != "fp32" and len(hidden) == 1 and hidden <= {16, 32, 64, 128}
+        return self.precision == "bf16" and len(hidden) == 1 and hidden <= {16, 32, 64, 128}
 
 
 SMALL = Workload("small", (784, 64, 10), 64, 256, classify=True)
@@ -79,16 +91,26 @@ WORKLOADS = {
     ],
 }
 
-# The science workloads: widths, activation, and the rows of a prediction on the CPU.
-SCIENCE = {
-    "closure": ((27, 32, 32, 3), "relu", 65536),
-    "optics": ((18, 64, 64, 224), "tanh", 16384),
-    "transport": ((10, *[133] * 5, 8), "tanh", 4096),
-    "field": ((3, *[128] * 4, 1), "tanh", 16384),
-    "column": ((94, *[256] * 5, 65), "relu", 384),
-    "climsim": ((124, 768, 640, 512, 640, 640, 128), "relu", 384),
-    "chemistry": ((20, 1600, 800, 400, 1), "gelu", 4096),
-}
+
+def science(
+    name: str, widths: tuple[int, ...], activation: str, rows: int, **more: Any
+) -> Workload:
+    return Workload(name, widths, rows, 1, classify=False, activation=activation, **more)
+
+
+# Each with the rows of a prediction on the CPU. One with 0 runs only on doubles on a GPU.
+SCIENCE = [
+    science("closure", (27, 32, 32, 3), "relu", 65536),
+    science("optics", (18, 64, 64, 224), "tanh", 16384),
+    science("transport", (10, *[133] * 5, 8), "tanh", 4096),
+    science("field", (3, *[128] * 4, 1), "tanh", 16384),
+    science("column", (94, *[256] * 5, 65), "relu", 384),
+    science("climsim", (124, 768, 640, 512, 640, 640, 128), "relu", 384),
+    science("chemistry", (20, 1600, 800, 400, 1), "gelu", 4096),
+    science("committee", (31, 32, 4), "elu", 256, members=20, blocks=5),
+    science("column-tf32", (94, *[256] * 5, 65), "relu", 0, precision="tf32"),
+    science("chemistry-20", (20, 1600, 800, 400, 1), "gelu", 0, members=20),
+]
 LAYOUTS = {"cpu": ["doubles", "floats"], "gpu": ["doubles", "floats", "host-doubles"]}
 GPU_ROWS = [1 << power for power in range(10, 21, 2)]
 STEP_ROWS, QUICK_ROWS, QUICK_WIDTH = 4096, 20, 16
@@ -142,15 +164,18 @@ def standard_rows(device: str, quick: bool) -> dict[str, Workload]:
 
 def science_rows(device: str, quick: bool) -> dict[str, Workload]:
     rows = {}
-    for name, (widths, activation, cpu_rows) in SCIENCE.items():
-        predicted, stepped = GPU_ROWS if device == "gpu" else [cpu_rows], STEP_ROWS
+    for w in (w for w in SCIENCE if w.batch or device == "gpu"):
+        widths = w.widths
+        predicted, stepped = GPU_ROWS if device == "gpu" else [w.batch], STEP_ROWS
         if quick:
             widths = (widths[0], *(QUICK_WIDTH for _ in widths[1:-1]), widths[-1])
             predicted, stepped = [QUICK_ROWS], QUICK_ROWS
-        calls = [*(("predict", count) for count in [1, *predicted]), ("step", stepped)]
-        for layout, (call, count) in product(LAYOUTS[device], calls):
-            rows[f"science/{name}/{layout}/{call}-{count}"] = Workload(
-                name, widths, count, 1, classify=False, activation=activation, layout=layout
+        calls = [("predict", count) for count in [1, *predicted]]
+        if w.members == 1 and w.precision == "fp32":
+            calls.append(("step", stepped))
+        for layout, (call, count) in product(LAYOUTS[device] if w.batch else ["doubles"], calls):
+            rows[f"science/{w.name}/{layout}/{call}-{count}"] = replace(
+                w, widths=widths, batch=count, layout=layout
             )
     return rows
 

@@ -168,13 +168,14 @@ class Faults(unittest.TestCase):
         report = self.run_after_a_hang("--seconds", "4")
         self.assertRegex(report, "bench/step +timed out.*\ntests/unit +passed")
 
-    def test_the_three_parts_have_their_own_groups_and_reports(self):
+    def test_the_four_parts_have_their_own_groups_and_reports(self):
         self.provide("path/ncu", "")
         self.provide("gpu_check/runner/train_check.py", "")
         self.provide("gpu_check/profiling/summarise.py", "import sys; print(*sys.argv[-3::2])")
         self.pretend({"unit": 'echo "on $MGPU_TEST_DEVICE, apart $MGPU_SEPARATE_ALLOCATIONS"'})
         reports = {}
-        for options, name in [([], "report"), (["peers"], "peers"), (["sanitizers"], "sanitizers")]:
+        for name in ["report", "peers", "science", "sanitizers"]:
+            options = [] if name == "report" else [name]
             status, report = self.run_here(*options, report=f"gpu_check_{name}.txt")
             self.assertEqual(status, 0, report)
             self.assertRegex(report, "card: +A Card\ndriver: +580.1\n")
@@ -183,7 +184,13 @@ class Faults(unittest.TestCase):
             set(re.findall(r"^(\w+)/\S+ +(?:passed|not run)", r, re.M)) for r in reports.values()
         ]
         self.assertEqual(
-            kinds, [{"tests", "probe", "bench"}, {"peers"}, {"memcheck", "racecheck", "profile"}]
+            kinds,
+            [
+                {"tests", "probe", "bench"},
+                {"peers"},
+                {"peers"},
+                {"memcheck", "racecheck", "profile"},
+            ],
         )
         self.assertIn("the timings", reports["report"])
         self.assertIn("\nncu science\n", reports["sanitizers"])

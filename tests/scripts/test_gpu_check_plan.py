@@ -1,4 +1,4 @@
-"""That gpu_check's three commands fit their time and leave nothing out. It needs no bundle."""
+"""That gpu_check's four commands fit their time and leave nothing out. It needs no bundle."""
 
 import argparse
 import json
@@ -77,9 +77,16 @@ class Coverage(unittest.TestCase):
         for name in [*names, *workloads.science_rows("gpu", quick=False)]:
             self.assertEqual(sum(fnmatch(name, pattern) for pattern in patterns), 1, name)
 
+    def test_each_science_workload_meets_pytorch_at_few_rows_and_at_many(self):
+        patterns = [pattern for group in PARTS["science"] for pattern in patterns_of(group)]
+        args = argparse.Namespace(device="gpu", quick=False, only=patterns)
+        rows = {(w.name, w.batch) for w in workloads.selected_rows(args).values()}
+        wanted = {(w.name, count) for w in workloads.SCIENCE for count in (1 << 10, 1 << 20)}
+        self.assertLessEqual(wanted | {("closure", workloads.STEP_ROWS)}, rows)
+
     def test_each_peer_of_a_gpu_has_rows_in_its_groups(self):
         found = set()
-        for group in PARTS["peers"]:
+        for group in PARTS["peers"] + PARTS["science"]:
             package = group.command[group.command.index("--peers") + 1]
             for pattern in patterns_of(group):
                 args = argparse.Namespace(

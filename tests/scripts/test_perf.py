@@ -109,7 +109,7 @@ class Comparison(InFolder):
 
     def test_has_the_science_rows_of_the_bench_with_their_floors(self):
         status, text, report = self.compare("--only=science/*", "--peers")
-        self.assertEqual((status, len(report["rows"])), (0, 7 * 2 * 3))
+        self.assertEqual((status, len(report["rows"])), (0, 7 * 2 * 3 + 2 * 2))
         self.assertTrue(all(row["floor_us"] > 0 for row in report["rows"]))
         self.assertIn("| `science/optics/doubles/predict-1` ", text)
 
@@ -134,7 +134,9 @@ class Comparison(InFolder):
 
 class RealPeers(InFolder):
     def test_pass_their_checks_on_each_activation_and_layout(self):
-        options = [f"--only=science/{name}/*" for name in ["closure", "optics", "chemistry"]]
+        options = [
+            f"--only=science/{name}/*" for name in ["closure", "optics", "chemistry", "committee"]
+        ]
         options += ["--no-compile", "--peers", "onnxruntime", "openvino", "torch"]
         status, text, report = self.compare(*options)
         self.assertEqual(status, 0, text)

@@ -14,7 +14,9 @@ BUNDLE = Path(__file__).resolve().parents[1]
 # Each takes one suspect out of a failure.
 SWITCHES = {"MGPU_NO_GRAPHS": "1", "MGPU_NO_CUBLASLT": "1", "MGPU_SEPARATE_ALLOCATIONS": "1"}
 
+TORCH = ["torch", "numpy"]
 SCIENCE = ["closure", "optics", "transport", "field", "column", "climsim", "chemistry"]
+SCIENCE += ["committee", "column-tf32"]
 
 
 @dataclass
@@ -71,7 +73,8 @@ def benchmarks(simulated: bool) -> list[Group]:
     """Several processes, so that a kernel that faults does not take the later rows with it."""
     command = [program("mgpu_bench"), "--device", "gpu", "--samples", "5"] + ["--quick"] * simulated
     suites = {
-        **{name: (f"--only=science/{name}/*", 20) for name in SCIENCE},
+        **{name: (f"--only=science/{name}/*", 15) for name in SCIENCE},
+        "chemistry-20": ("--only=science/chemistry-20/*", 25),
         "step": ("--only=step/*", 25),
         "inference": ("--only=inference/*", 20),
         "dense": ("--only=dense_*", 20),
@@ -131,16 +134,21 @@ def peer(name: str, packages: list[str], rows: list[str], limit: float, simulate
 
 
 def peers(simulated: bool) -> list[Group]:
-    """Few groups, since a peer takes seconds to start. PyTorch compiles for each row, so of the
-    science rows it gets a small and a large prediction, and the step."""
-    calls = ["predict-1024", "predict-262144", "step-4096"]
-    torch = ["torch", "numpy"]
+    """Few groups, since a peer takes seconds to start."""
     return [
-        peer("torch/step", torch, ["step/*"], 90, simulated),
-        peer("torch/inference", torch, ["inference/*"], 70, simulated),
+        peer("torch/step", TORCH, ["step/*"], 90, simulated),
+        peer("torch/inference", TORCH, ["inference/*"], 70, simulated),
         peer("jax", ["jax"], ["step/*", "inference/*"], 60, simulated),
-        peer("tinycudann", ["tinycudann", *torch], ["*/narrow", "*/deep"], 30, simulated),
-        peer("torch/science", torch, [f"science/*/doubles/{c}" for c in calls], 200, simulated),
+        peer("tinycudann", ["tinycudann", *TORCH], ["*/narrow", "*/deep"], 30, simulated),
+    ]
+
+
+def science_peers(simulated: bool) -> list[Group]:
+    """PyTorch compiles for each row, so it gets a small and a large prediction, and the step."""
+    calls = {"predict-1024": 130, "predict-1048576": 200, "step-4096": 120}
+    return [
+        peer(f"science/{call}", TORCH, [f"science/*/doubles/{call}"], limit, simulated)
+        for call, limit in calls.items()
     ]
 
 
@@ -150,5 +158,6 @@ def parts(programs: list[str], simulated: bool) -> dict[str, list[Group]]:
     return {
         "tests": benchmarks(simulated) + tests(programs) + probes(simulated),
         "peers": peers(simulated),
+        "science": science_peers(simulated),
         "sanitizers": profiles(simulated) + sanitizers(programs, simulated),
     }

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Checks mgpu on this node's GPU, with no network, in under 8 minutes, and writes one report.
 
-It has three parts, each a command of its own: `tests` (with the benchmarks; the default), `peers`,
-and `sanitizers` (with the profiles).
+It has four parts, each a command of its own: `tests` (with the benchmarks; the default), `peers`,
+`science` (PyTorch on the science workloads), and `sanitizers` (with the profiles).
 
 Exit status: 0 nothing failed, 1 a group failed, 2 bad usage or no GPU.
 """
@@ -100,13 +100,13 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--report", type=Path, help="(gpu_check_report.txt, or gpu_check_<part>.txt)")
-    add("part", nargs="?", choices=["tests", "peers", "sanitizers"], help="(tests)")
+    add("part", nargs="?", choices=["tests", "peers", "science", "sanitizers"], help="(tests)")
     add("--only", nargs="+", metavar="PATTERN", help="groups of any part, such as 'bench/*'")
     add("--seconds", type=float, default=schedule.SECONDS, help="for the whole run (%(default)s)")
     add("--timeout", type=float, help="seconds for each group, in place of its own limit")
     add("--simulate", action="store_true", help="use the bundle's gpusim, and no GPU")
     args = parser.parse_args()
-    name = args.part if args.part in ["peers", "sanitizers"] else "report"
+    name = "report" if args.part in [None, "tests"] else args.part
     args.report = args.report or Path(f"gpu_check_{name}.txt")
     args.deadline = time.monotonic() + args.seconds
     simulator = [program("gpusim"), "--sms", "2", "--devices", "8", "--"]  # 8 for NCCL's cases
