@@ -140,7 +140,15 @@ TEST_P(Nodes, GiveTheOutputsAndGradientsOfFloat64) {
 TEST_P(Nodes, AreFusedWhereTheyMakeARun) {
     if (std::getenv("MGPU_TEST_LAYERED"))
         GTEST_SKIP() << "the layered executor, when it is asked for, fuses nothing";
-    const Model model = make(residual, precisions().back());
+    Spec spec = residual; // with a layer that is too wide for the whole to take one launch
+    spec.back() = {"257", {5}, RELU};
+    spec.push_back({"3", {6}});
+    const Model model = make(spec, precisions().back());
+    const Table x = Random(1).uniform(9, 6), expected = outputs_of(spec, model.read(), x, false);
+    const Output y(device, 9, 3);
+    ok(mgpu_model_predict(model, Input(device, x), y));
+    EXPECT_TRUE(
+        close(y.read(), expected, device.has_bf16() ? largest_magnitude(expected) / 32 : 5e-6));
     const auto *buffers =
         static_cast<const mgpu_buffers *>(static_cast<const mgpu_model *>(model)->inference.state);
     EXPECT_EQ(buffers->of[1].shared == nullptr, buffers->of[1].fused_end != 0);
