@@ -148,6 +148,8 @@ static mgpu_status find_runs(mgpu_plan *plan, mgpu_buffers *b, int64_t *scratch_
 static mgpu_status make_table(mgpu_plan *plan, const mgpu_node *node, const mgpu_op_job *job,
                               mgpu_node_buffers *of) {
     const int64_t bytes = of->needs.table_entries * (int64_t)sizeof(int32_t);
+    if (bytes == 0)
+        return MGPU_OK;
     MGPU_TRY(mgpu_plan_reserve(plan, "the lists of columns", bytes, &of->table));
     int32_t *table = calloc((size_t)bytes, 1);
     if (!table)

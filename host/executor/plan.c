@@ -103,11 +103,12 @@ int mgpu_batched_members(const mgpu_device *device, const mgpu_network *network)
     return batches ? network->members : 1;
 }
 
-mgpu_status mgpu_plan_predict(const mgpu_plan *plan, const mgpu_prediction *p) {
+mgpu_status mgpu_plan_predict(const mgpu_plan *plan, const mgpu_prediction *arrays) {
     if (plan->executor->predict_all)
-        return plan->executor->predict_all(plan, p);
-    return plan->network->members > 1 ? predict_ensemble(plan, p)
-                                      : plan->executor->predict(plan, p->inputs, p->outputs);
+        return plan->executor->predict_all(plan, arrays);
+    return plan->network->members > 1
+               ? predict_ensemble(plan, arrays)
+               : plan->executor->predict(plan, arrays->inputs, arrays->outputs);
 }
 
 mgpu_prediction mgpu_plain_prediction(mgpu_rows inputs, mgpu_matrix outputs) {

@@ -23,7 +23,7 @@ typedef struct science_workload {
     const char *name;
     int64_t inputs, hidden[5], outputs; /* unused hidden widths are 0 */
     mgpu_activation activation;
-    int64_t cpu_rows; /* 0 for a variant of another, which runs only on doubles on a GPU */
+    int cpu_rows; /* 0 for a variant of another, which runs only on doubles on a GPU */
     int members;
     int blocks; /* residual ones of BLOCK_LAYERS layers, after the first hidden layer and as wide */
     bool tf32;
