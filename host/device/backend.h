@@ -146,9 +146,9 @@ typedef struct mgpu_backend {
     /* A chain operation may be called only for a chain that fits it. */
     mgpu_chain_fit (*fit_chain)(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,
                                 int64_t max_rows);
-    /* The same for tile_forward, from a program that has no steps yet. NULL if it has none. */
+    /* The same for tile_forward, from a program that has no steps yet. */
     mgpu_chain_fit (*fit_tiles)(mgpu_device *device, const mgpu_tile_program *program);
-    /* And for tile_gradients, likewise. */
+    /* And for tile_gradients. NULL if it has none. */
     mgpu_chain_fit (*fit_tile_training)(mgpu_device *device, const mgpu_tile_training *program,
                                         int64_t max_rows);
     int64_t (*dense_scratch_size)(const mgpu_device *device, int64_t rows, int64_t in, int64_t out);

@@ -101,10 +101,12 @@ static mgpu_chain_fit fit_whole(const mgpu_plan *plan, mgpu_chain_use use) {
     return mgpu_fused_fit(plan, whole(plan), use);
 }
 
-/* A back end that has tile programs takes those for all but training in bf16. */
+/* A back end that trains by tile programs takes those for all but training in bf16. Any other also
+ * has chains that are too wide for a tile program. */
 static bool serves_fused(const mgpu_plan *plan) {
-    return !plan->device->backend->fit_tiles ||
-           (plan->optimizer && plan->precision == MGPU_PRECISION_BF16);
+    if (plan->device->backend->fit_tile_training)
+        return plan->optimizer && plan->precision == MGPU_PRECISION_BF16;
+    return plan->optimizer || plan->network->is_dense;
 }
 
 static mgpu_chain_fit fit_fused(const mgpu_plan *plan) {

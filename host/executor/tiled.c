@@ -24,10 +24,12 @@ static mgpu_tile_program program_of(const mgpu_plan *plan, const mgpu_tile_code 
     return program;
 }
 
+static bool serves(const mgpu_plan *plan) {
+    return !plan->optimizer;
+}
+
 static mgpu_chain_fit fit(const mgpu_plan *plan) {
     const mgpu_backend *backend = plan->device->backend;
-    if (plan->optimizer || !backend->fit_tiles)
-        return (mgpu_chain_fit){.why_not = "it does not serve that job"};
     mgpu_tile_code code;
     const char *why_not = mgpu_tile_code_write(plan->network, &code);
     const mgpu_tile_program program = program_of(plan, &code);
@@ -66,6 +68,7 @@ static mgpu_status predict_all(const mgpu_plan *plan, const mgpu_prediction *arr
 
 const mgpu_executor_table mgpu_tiled = {.id = MGPU_EXECUTOR_FUSED,
                                         .predicts_any_rows = true,
+                                        .serves = serves,
                                         .fit = fit,
                                         .prepare = prepare,
                                         .predict_all = predict_all};

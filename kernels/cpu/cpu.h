@@ -4,6 +4,7 @@
 
 #include "kernels/chain.h"
 #include "kernels/spatial.h"
+#include "kernels/tile_program.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,11 +34,13 @@ int64_t mgpu_cpu_conv_training_size(const mgpu_window_shape *s, int64_t rows);
 
 /* Nor does this depend on them, or on the instruction set. */
 mgpu_chain_fit mgpu_cpu_fit_chain(const mgpu_chain *chain, mgpu_chain_use use, int64_t max_rows);
+mgpu_chain_fit mgpu_cpu_fit_tiles(const mgpu_tile_program *program);
 
 #define MGPU_DECLARE(name) void mgpu_cpu_##name(mgpu_cpu *cpu, const mgpu_##name##_args *args);
 MGPU_OPERATIONS(MGPU_DECLARE)
 MGPU_CHAIN_OPERATIONS(MGPU_DECLARE)
 MGPU_SPATIAL_OPERATIONS(MGPU_DECLARE)
+MGPU_DECLARE(tile_forward)
 #undef MGPU_DECLARE
 
 #ifdef __cplusplus

@@ -67,3 +67,4 @@ int64_t mgpu_cpu_conv_training_size(const mgpu_window_shape *s, int64_t rows) {
 MGPU_OPERATIONS(MGPU_DEFINE)
 MGPU_CHAIN_OPERATIONS(MGPU_DEFINE)
 MGPU_SPATIAL_OPERATIONS(MGPU_DEFINE)
+MGPU_DEFINE(tile_forward)

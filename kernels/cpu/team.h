@@ -11,6 +11,7 @@ typedef struct mgpu_cpu_kernels {
     MGPU_OPERATIONS(MGPU_FIELD)
     MGPU_CHAIN_OPERATIONS(MGPU_FIELD)
     MGPU_SPATIAL_OPERATIONS(MGPU_FIELD)
+    MGPU_FIELD(tile_forward)
 #undef MGPU_FIELD
 } mgpu_cpu_kernels;
 

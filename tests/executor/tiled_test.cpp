@@ -76,8 +76,6 @@ Layout any_layout(Random &random, int64_t rows, int64_t cols) {
 
 class Tiled : public BackendTest {
 protected:
-    bool has_tiles() const { return static_cast<const mgpu_device *>(device)->backend->fit_tiles; }
-
     // tf32 needs cuBLASLt.
     std::vector<mgpu_precision> rounded_precisions() const {
         std::vector<mgpu_precision> offered;
@@ -105,7 +103,7 @@ TEST_P(Tiled, RandomNetworksMatchFloat64OnAnyArrays) {
         Builder b(1 + random.below(widest));
         add_random_nodes(b, random, widest, 1 + random.below(widest));
         const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 1, random.coin(), random);
-        EXPECT_EQ(s.is_one_launch(), has_tiles());
+        EXPECT_TRUE(s.is_one_launch());
         const bool bytes = random.below(5) == 0;
         const Table x =
             bytes ? random.integers(rows, s.n.inputs, 4) : random.uniform(rows, s.n.inputs, 2);
@@ -123,7 +121,7 @@ TEST_P(Tiled, TakesWideLayersAndInputsAndOutputsOfAnyWidth) {
         Builder b(shape[0]);
         add_chain(b, {shape.begin() + 1, shape.end()}, MGPU_ACTIVATION_TANH);
         const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 1, true, random);
-        EXPECT_EQ(s.is_one_launch(), has_tiles());
+        EXPECT_TRUE(s.is_one_launch());
         const Table x = random.uniform(shape.size() == 4 ? 140 : 19, shape[0], 2);
         EXPECT_TRUE(near(s.predict(x, any_layout(random, x.rows, x.cols),
                                    any_layout(random, x.rows, s.n.outputs)),

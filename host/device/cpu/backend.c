@@ -133,6 +133,11 @@ static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mg
     return mgpu_cpu_fit_chain(chain, use, max_rows);
 }
 
+static mgpu_chain_fit fit_tiles(mgpu_device *device, const mgpu_tile_program *program) {
+    (void)device;
+    return mgpu_cpu_fit_tiles(program);
+}
+
 static int64_t dense_scratch_size(const mgpu_device *device, int64_t rows, int64_t in,
                                   int64_t out) {
     (void)device;
@@ -175,6 +180,7 @@ static mgpu_status plan_pool(mgpu_device *device, const mgpu_window_shape *windo
     }
 MGPU_OPERATIONS(DEFINE)
 MGPU_SPATIAL_OPERATIONS(DEFINE)
+DEFINE(tile_forward)
 DEFINE(chain_forward)
 DEFINE(chain_gradients)
 
@@ -217,6 +223,8 @@ static const mgpu_backend backend = {.close = close_cpu,
                                      .time_between = time_between,
                                      .lacks_precision = lacks_precision,
                                      .fit_chain = fit_chain,
+                                     .fit_tiles = fit_tiles,
+                                     .tile_forward = run_tile_forward,
                                      .dense_scratch_size = dense_scratch_size,
                                      .dense_needs = dense_needs,
                                      .loss_scratch_size = loss_scratch_size,
