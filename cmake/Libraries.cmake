@@ -2,7 +2,6 @@
 #   mgpu::ops,  mgpu::ops_static   the kernels, and host/ down to comm/
 #   mgpu::mgpu, mgpu::mgpu_static  everything
 
-find_package(OpenMP REQUIRED COMPONENTS C)
 find_package(Threads REQUIRED)
 
 # What code needs to include the project's own headers: the libraries, tools, benchmarks and tests.
@@ -33,7 +32,8 @@ function(mgpu_add_libraries name alias)
         target_link_libraries(${target} PRIVATE "$<BUILD_INTERFACE:${dependencies}>")
         set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LINKER_LANGUAGE C)
     endforeach()
-    target_link_options(${name} PRIVATE
+    # The code outlasts dlclose, since the threads of a handle that is still open run it.
+    target_link_options(${name} PRIVATE LINKER:-z,nodelete
         LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
     set_target_properties(${name} PROPERTIES
         VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -66,7 +66,7 @@ function(mgpu_protobuf_sources variable)
     set(${variable} ${outputs} PARENT_SCOPE)
 endfunction()
 
-set(dependencies OpenMP::OpenMP_C Threads::Threads m)
+set(dependencies Threads::Threads m)
 add_subdirectory(kernels/cpu)
 set(folders core device device/cpu ops comm)
 if(MGPU_HAVE_CUDA)

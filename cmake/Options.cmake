@@ -10,7 +10,7 @@ set(MGPU_FORTRAN AUTO CACHE STRING "Compile the Fortran module: AUTO, ON or OFF"
 set_property(CACHE MGPU_CUDNN MGPU_NCCL MGPU_MPI MGPU_HDF5 MGPU_FORTRAN
     PROPERTY STRINGS AUTO ON OFF)
 option(MGPU_LOCAL_GPUS "Build quickly, and only for this machine's GPUs" OFF)
-option(MGPU_OPS_ONLY "Build only mgpu::ops, which needs just OpenMP and the CUDA runtime" OFF)
+option(MGPU_OPS_ONLY "Build only mgpu::ops, which needs just the CUDA runtime" OFF)
 
 # Someone who only wants to install needs no GoogleTest.
 set(testable OFF)

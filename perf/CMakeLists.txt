@@ -4,6 +4,7 @@ if(MGPU_HAVE_CUDA)
         PATHS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl NO_DEFAULT_PATH)
 endif()
 
+find_package(OpenMP REQUIRED COMPONENTS C) # for the floors and baselines
 file(GLOB sources CONFIGURE_DEPENDS bench/*.c)
 add_executable(mgpu_bench ${sources})
 target_link_libraries(mgpu_bench PRIVATE

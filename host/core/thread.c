@@ -3,14 +3,32 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "host/core/cores.h"
 #include "host/core/files.h"
 
-mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument) {
+/* Where the system refuses the mask, as a sandbox may, the thread inherits the caller's. */
+static int create(pthread_t *thread, void *(*work)(void *), void *argument) {
+    cpu_set_t cores;
+    pthread_attr_t attributes;
+    if (!mgpu_process_cores(&cores) || pthread_attr_init(&attributes) != 0)
+        return pthread_create(thread, NULL, work, argument);
+    (void)pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
+    const int code = pthread_create(thread, &attributes, work, argument);
+    pthread_attr_destroy(&attributes);
+    return code == 0 || code == EAGAIN ? code : pthread_create(thread, NULL, work, argument);
+}
+
+bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int code = pthread_create(thread, NULL, work, argument);
+    const int code = create(thread, work, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = code;
-    return code == 0 ? MGPU_OK : mgpu_refused("start", "a thread");
+    return code == 0;
+}
+
+mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument) {
+    return mgpu_thread_try_start(thread, work, argument) ? MGPU_OK
+                                                         : mgpu_refused("start", "a thread");
 }

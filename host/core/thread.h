@@ -3,10 +3,15 @@
 #define MGPU_HOST_CORE_THREAD_H
 
 #include <pthread.h>
+#include <stdbool.h>
 
 #include "host/core/error.h"
 
-/* The thread takes no signals, so the host program's handlers run where they did before. */
+/* The thread takes no signals, so the host program's handlers run where they did before. It may use
+ * all of mgpu_process_cores. */
 mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument);
+
+/* The same, for a caller that can do without the thread. A failure sets only errno. */
+bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument);
 
 #endif

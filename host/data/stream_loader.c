@@ -5,7 +5,9 @@
 
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
+#include "host/device/cpu/teams.h"
 #include "host/device/dry_run.h"
+#include "kernels/cpu/team.h"
 #include "kernels/random.h"
 
 enum {
@@ -13,6 +15,7 @@ enum {
     WINDOW_BYTES = 4 << 20,
     WINDOWS_A_CAP = 64, /* smaller ones leave a small cap to the model */
     GROUP_ROWS = 32,    /* are fetched from memory together */
+    TASK_ROWS = 256,    /* are what a thread takes at a time */
     THREAD_ROWS = 1024  /* are worth waking a thread for */
 };
 
@@ -26,6 +29,8 @@ struct mgpu_stream_loader {
     record_layout record;
     int64_t rows;
     void *window; /* device memory */
+    int threads;  /* that may gather; 0 until a window is worth more than one */
+    mgpu_cpu *team;
     mgpu_transfer_slots transfer_slots;
     int slot;                     /* the one to be sent next */
     mgpu_window gathered, loaded; /* in that slot, and on the device; no rows: none */
@@ -89,6 +94,7 @@ void mgpu_stream_loader_destroy(mgpu_stream_loader *l) {
     device->backend->transfers->close(device, &l->transfer_slots);
     mgpu_device_free(device, l->window);
     mgpu_device_free(device, l->transfer_slots.device_buffer);
+    mgpu_team_destroy(l->team);
     free(l);
 }
 
@@ -152,11 +158,39 @@ static void gather_group(const mgpu_stream_loader *l, const mgpu_window *w, int6
     }
 }
 
-static int threads_for(const mgpu_device *device, int64_t rows) {
-    const int64_t allowed = device->io_threads > 0
-                                ? device->io_threads
-                                : mgpu_min(mgpu_cpu_default_threads(), MGPU_USUAL_IO_THREADS);
-    return (int)mgpu_max(1, mgpu_min(allowed, rows / THREAD_ROWS));
+typedef struct gathering {
+    const mgpu_stream_loader *loader;
+    const mgpu_window *window;
+    int64_t rows;
+} gathering;
+
+static void gather_part(const void *job, int64_t part, float *memory) {
+    (void)memory;
+    const gathering *g = job;
+    const int64_t end = mgpu_min(g->rows, (part + 1) * TASK_ROWS);
+    for (int64_t first = part * TASK_ROWS; first < end; first += GROUP_ROWS)
+        gather_group(g->loader, g->window, first, mgpu_min(GROUP_ROWS, end - first));
+}
+
+static int io_threads(const mgpu_device *device) {
+    return device->io_threads > 0
+               ? device->io_threads
+               : (int)mgpu_min(mgpu_cpu_default_threads(), MGPU_USUAL_IO_THREADS);
+}
+
+static void gather_rows(mgpu_stream_loader *l, const mgpu_window *window) {
+    const gathering g = {l, window, count_moved(window)};
+    const int64_t worthwhile = g.rows / THREAD_ROWS, parts = divide_up(g.rows, TASK_ROWS);
+    if (worthwhile > 1 && l->threads == 0) {
+        l->threads = io_threads(l->dataset->device);
+        l->team = l->threads > 1 ? mgpu_team_create(l->threads, 0) : NULL;
+    }
+    if (l->team) {
+        mgpu_team_run(l->team, (int)mgpu_min(l->threads, worthwhile), parts, gather_part, &g);
+        return;
+    }
+    for (int64_t part = 0; part < parts; part++)
+        gather_part(&g, part, NULL);
 }
 
 static bool is_same(const mgpu_window *a, const mgpu_window *b) {
@@ -175,10 +209,7 @@ mgpu_status mgpu_stream_loader_gather(mgpu_stream_loader *l, mgpu_window window)
         return MGPU_OK;
     mgpu_device *device = l->dataset->device;
     MGPU_TRY(device->backend->transfers->claim(device, &l->transfer_slots, l->slot));
-    const int64_t rows = count_moved(&window);
-#pragma omp parallel for schedule(static) num_threads(threads_for(device, rows))
-    for (int64_t first = 0; first < rows; first += GROUP_ROWS)
-        gather_group(l, &window, first, mgpu_min(GROUP_ROWS, rows - first));
+    gather_rows(l, &window);
     l->gathered = window;
     return MGPU_OK;
 }

@@ -171,7 +171,7 @@ struct mgpu_device {
     mgpu_arena arena;
     struct mgpu_evictable *evictables;
     struct mgpu_dry_run *dry_run; /* NULL unless a job is being sized */
-    int io_threads;               /* 0: what OpenMP offers */
+    int io_threads;               /* 0: the default, up to the usual number */
     mgpu_logger logger;
     bool log_placement;
     int cut_collectives; /* communicators that had one cut short; atomic, as a watchdog counts */

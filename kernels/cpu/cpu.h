@@ -2,6 +2,8 @@
 #ifndef MGPU_KERNELS_CPU_CPU_H
 #define MGPU_KERNELS_CPU_CPU_H
 
+#include <pthread.h>
+
 #include "kernels/chain.h"
 #include "kernels/spatial.h"
 #include "kernels/tile_program.h"
@@ -19,12 +21,20 @@ const char *mgpu_cpu_instruction_set(int index);
 
 int64_t mgpu_cpu_size(int threads);
 
-/* Sets up a team in mgpu_cpu_size(threads) bytes aligned to 64, which the host allocates and
- * frees. `instruction_set` is an index into the list above. */
-mgpu_cpu *mgpu_cpu_init(void *memory, int threads, int instruction_set);
+/* What a team needs from the host. */
+typedef struct mgpu_cpu_host {
+    bool (*start_thread)(pthread_t *thread, void *(*work)(void *), void *argument);
+    bool (*in_parallel_region)(void); /* where the cores are busy, so the caller works alone */
+} mgpu_cpu_host;
 
-/* Calls work(context) on this thread while the rest of the team stands by, so that the operations
- * inside it do not each pay for waking the threads. */
+/* Sets up a team at the start of mgpu_cpu_size(threads) bytes aligned to 64, which the host
+ * allocates, and frees after mgpu_cpu_join. `instruction_set` is an index into the list above. The
+ * caller is one of the threads. The others start when a job first needs them, if they can. */
+mgpu_cpu *mgpu_cpu_init(void *memory, int threads, int instruction_set, const mgpu_cpu_host *host);
+void mgpu_cpu_join(mgpu_cpu *cpu);
+
+/* Calls work(context), whose operations follow each other too closely for the threads to fall
+ * asleep. So even short ones are shared out. */
 void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *context);
 
 /* Bytes, enough for any batch of up to `rows` rows. None depends on the number of threads. */

@@ -33,8 +33,9 @@ const char *mgpu_cpu_instruction_set(int index) {
     return instruction_set_at(index).name;
 }
 
-mgpu_cpu *mgpu_cpu_init(void *memory, int threads, int instruction_set) {
-    mgpu_cpu *cpu = mgpu_team_init(memory, threads, instruction_set_at(instruction_set).kernels);
+mgpu_cpu *mgpu_cpu_init(void *memory, int threads, int instruction_set, const mgpu_cpu_host *host) {
+    mgpu_cpu *cpu =
+        mgpu_team_init(memory, threads, instruction_set_at(instruction_set).kernels, host);
     const float_mode saved = float_mode_enter();
     fill_slot_table(mgpu_team_slot_table(cpu));
     float_mode_leave(saved);

@@ -1,13 +1,12 @@
-/* A team is one OpenMP region, in which thread 0 posts jobs and the others poll for them.
+/* In a team, the caller is thread 0. It posts jobs, and the others, the workers, poll for them.
  *
- * An OpenMP barrier after each operation would wait for every thread, including one that has lost
+ * A barrier after each operation would wait for every thread, including one that has lost
  * its core to another process. Here a job waits only for tasks that have begun: whoever is running
  * takes the rest. Threads with nothing to do spin briefly, then yield their core, then sleep. */
 #include "kernels/cpu/team.h"
 
 #include <linux/futex.h>
 #include <math.h>
-#include <omp.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
@@ -22,12 +21,12 @@ enum {
     NEIGHBOURS = 3, /* the shares that a worker steals from; thread 0 steals from all */
     TASKS_PER_THREAD = 4,
     /* Costs that decide how many threads a job gets. */
-    SHARE_CYCLES = 3000,    /* the least work that pays for moving its data to another core */
-    POSTING_CYCLES = 500,   /* what thread 0 spends on each other thread */
-    OPENING_CYCLES = 100000 /* the least work that pays for opening a region */
+    SHARE_CYCLES = 3000,   /* the least work that pays for moving its data to another core */
+    POSTING_CYCLES = 500,  /* what thread 0 spends on each other thread */
+    WAKING_CYCLES = 100000 /* the least work that pays for waking the workers */
 };
 
-/* One thread's part of the current job. Processors fetch cache lines in pairs, hence the padding.
+/* One thread's part of the current job. Processors fetch cache lines in pairs, so it fills two.
  * The plain fields may be read only while holding a task, which keeps the job from ending. */
 typedef struct share {
     _Alignas(64) _Atomic uint64_t unclaimed; /* tasks [low word, high word), counted from `first` */
@@ -37,18 +36,19 @@ typedef struct share {
     int64_t first;
     mgpu_task_fn run;
     const void *job;
-    _Alignas(64) char padding[64];
+    _Alignas(64) mgpu_cpu *team;
+    pthread_t worker;
 } share;
 
 /* The shared working memory follows the shares, and then each thread's own. */
 struct mgpu_cpu {
     const mgpu_cpu_kernels *kernels;
+    const mgpu_cpu_host *host;
     int threads;
-    int present; /* the threads that OpenMP granted to the open region; 0 if none is open */
+    int started, limit; /* both count thread 0; the limit falls if a worker cannot start */
+    pid_t process;      /* that has the workers */
     _Atomic bool closing;
-    /* In seconds: when the latest region's work ended, how much later it closed, and how long the
-     * latest work given to mgpu_cpu_with_team took, which is the best guess at the next. */
-    double work_ended, delay, last_work;
+    _Alignas(64) bool in_series; /* within mgpu_cpu_with_team; off the line that workers poll */
     uint32_t slot_table[SLOT_CELLS];
     share shares[];
 };
@@ -59,11 +59,13 @@ int64_t mgpu_cpu_size(int threads) {
            floats * (int64_t)sizeof(float);
 }
 
-mgpu_cpu *mgpu_team_init(void *memory, int threads, const mgpu_cpu_kernels *kernels) {
+mgpu_cpu *mgpu_team_init(void *memory, int threads, const mgpu_cpu_kernels *kernels,
+                         const mgpu_cpu_host *host) {
     mgpu_cpu *cpu = memory;
-    *cpu = (mgpu_cpu){.kernels = kernels, .threads = threads};
+    *cpu = (mgpu_cpu){
+        .kernels = kernels, .host = host, .threads = threads, .started = 1, .limit = threads};
     for (int t = 0; t < threads; t++)
-        cpu->shares[t] = (share){0};
+        cpu->shares[t] = (share){.team = cpu};
     return cpu;
 }
 
@@ -83,20 +85,14 @@ static float *thread_memory(mgpu_cpu *cpu, int thread) {
     return mgpu_team_shared_memory(cpu) + MGPU_SHARED_FLOATS + (int64_t)thread * MGPU_THREAD_FLOATS;
 }
 
-/* Closing a region does wait for every thread, and while cores are contested that takes a time
- * slice. So after such a delay, work that is shorter than it runs alone for ten times as long. */
-static bool should_stay_alone(const mgpu_cpu *cpu, double work_seconds) {
-    return work_seconds < cpu->delay && omp_get_wtime() < cpu->work_ended + 10 * cpu->delay;
-}
-
 /* A job takes cycles / width + POSTING_CYCLES * width, which is least at the square root. */
 int mgpu_team_width(const mgpu_cpu *cpu, int64_t cycles) {
-    const double seconds = (double)cycles / 3e9;
-    if (!cpu->present && (cycles < OPENING_CYCLES || should_stay_alone(cpu, seconds)))
+    if (cpu->limit == 1 || (!cpu->in_series && cycles < WAKING_CYCLES) ||
+        cpu->host->in_parallel_region())
         return 1;
     const int64_t fastest = (int64_t)sqrt((double)cycles / POSTING_CYCLES);
     const int64_t worthwhile = max64(1, min64(fastest, cycles / SHARE_CYCLES));
-    return (int)min64(worthwhile, cpu->present ? cpu->present : cpu->threads);
+    return (int)min64(worthwhile, cpu->limit);
 }
 
 /* ---- Taking tasks ---- */
@@ -164,95 +160,90 @@ static void wake(mgpu_cpu *cpu, int width) {
     }
 }
 
-/* ---- The region ---- */
+/* ---- Workers ---- */
 
-static void serve(mgpu_cpu *cpu, int thread) {
-    const float_mode saved = float_mode_enter();
-    share *own = &cpu->shares[thread];
+static void *serve(void *argument) {
+    share *own = argument;
+    mgpu_cpu *cpu = own->team;
+    const int thread = (int)(own - cpu->shares);
     float *memory = thread_memory(cpu, thread);
+    (void)float_mode_enter();
     while (!atomic_load(&cpu->closing)) {
         const int width = drain(own, true, memory);
         for (int i = 1; i < width && i <= NEIGHBOURS; i++)
             drain(&cpu->shares[(thread + i) % width], false, memory);
         wait_for_call(cpu, own);
     }
-    float_mode_leave(saved);
+    return NULL;
 }
 
-static void lead(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
-    cpu->present = omp_get_num_threads();
-    work(context);
-    atomic_store(&cpu->closing, true);
-    wake(cpu, cpu->present);
-    cpu->present = 0;
-    cpu->work_ended = omp_get_wtime();
+/* A forked child has none of its parent's workers. Its jobs still end, as thread 0 takes the tasks
+ * that they would have. */
+static bool has_lost_workers(const mgpu_cpu *cpu) {
+    return cpu->started > 1 && cpu->process != getpid();
 }
 
-static void run_in_region(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
-    atomic_store(&cpu->closing, false);
-#pragma omp parallel num_threads(cpu->threads)
-    {
-        if (omp_get_thread_num() == 0)
-            lead(cpu, work, context);
-        else
-            serve(cpu, omp_get_thread_num());
+/* Returns how many of `width` threads there are. */
+static int start_workers(mgpu_cpu *cpu, int width) {
+    while (cpu->started < min64(width, cpu->limit)) {
+        share *s = &cpu->shares[cpu->started];
+        if (has_lost_workers(cpu) || !cpu->host->start_thread(&s->worker, serve, s)) {
+            cpu->limit = cpu->started;
+        } else {
+            cpu->process = getpid();
+            cpu->started++;
+        }
     }
-    cpu->delay = omp_get_wtime() - cpu->work_ended;
+    return (int)min64(width, cpu->started);
+}
+
+void mgpu_cpu_join(mgpu_cpu *cpu) {
+    if (has_lost_workers(cpu))
+        return;
+    atomic_store(&cpu->closing, true);
+    wake(cpu, cpu->started);
+    for (int t = 1; t < cpu->started; t++)
+        pthread_join(cpu->shares[t].worker, NULL);
 }
 
 void mgpu_cpu_with_team(mgpu_cpu *cpu, void (*work)(void *context), void *context) {
-    const double start = omp_get_wtime();
-    if (cpu->present || cpu->threads == 1 || should_stay_alone(cpu, cpu->last_work)) {
-        work(context);
-        cpu->last_work = omp_get_wtime() - start;
-    } else {
-        run_in_region(cpu, work, context);
-        cpu->last_work = cpu->work_ended - start;
-    }
+    const bool before = cpu->in_series;
+    cpu->in_series = true;
+    work(context);
+    cpu->in_series = before;
 }
 
 /* ---- Jobs ---- */
 
-typedef struct posting {
-    mgpu_cpu *cpu;
-    int width;
-    int64_t tasks;
-    mgpu_task_fn run;
-    const void *job;
-} posting;
-
-static void post_and_finish(void *context) {
-    const posting *p = context;
-    share *shares = p->cpu->shares;
-    const int width = (int)min64(p->width, p->cpu->present);
+static void post_and_finish(mgpu_cpu *cpu, int width, int64_t tasks, mgpu_task_fn run,
+                            const void *job) {
+    share *shares = cpu->shares;
     for (int t = 0; t < width; t++) {
-        const mgpu_range tasks = part_of(p->tasks, 1, width, t);
+        const mgpu_range part = part_of(tasks, 1, width, t);
         share *s = &shares[t];
         s->width = width;
-        s->first = tasks.begin;
-        s->run = p->run;
-        s->job = p->job;
-        atomic_store_explicit(&s->unfinished, length(tasks), memory_order_relaxed);
-        atomic_store_explicit(&s->unclaimed, (uint64_t)length(tasks) << 32, memory_order_release);
+        s->first = part.begin;
+        s->run = run;
+        s->job = job;
+        atomic_store_explicit(&s->unfinished, length(part), memory_order_relaxed);
+        atomic_store_explicit(&s->unclaimed, (uint64_t)length(part) << 32, memory_order_release);
     }
-    wake(p->cpu, width);
+    wake(cpu, width);
     for (int t = 0; t < width; t++)
-        drain(&shares[t], t == 0, thread_memory(p->cpu, 0));
+        drain(&shares[t], t == 0, thread_memory(cpu, 0));
     for (int t = 0; t < width; t++)
         for (int64_t attempt = 0; atomic_load(&shares[t].unfinished); attempt++)
             back_off(attempt);
 }
 
 void mgpu_team_run(mgpu_cpu *cpu, int width, int64_t tasks, mgpu_task_fn run, const void *job) {
-    posting p = {cpu, (int)min64(width, tasks), tasks, run, job};
-    if (p.width <= 1) {
-        for (int64_t task = 0; task < tasks; task++)
-            run(job, task, thread_memory(cpu, 0));
-    } else if (cpu->present) {
-        post_and_finish(&p);
-    } else {
-        run_in_region(cpu, post_and_finish, &p);
+    width = (int)min64(width, tasks);
+    if (width > 1 && !cpu->host->in_parallel_region()) {
+        post_and_finish(cpu, start_workers(cpu, width), tasks, run, job);
+        return;
     }
+    for (int64_t task = 0; task < tasks; task++)
+        run(job, task, thread_memory(cpu, 0));
 }
 
 typedef struct loop {

@@ -33,7 +33,8 @@ typedef struct mgpu_range {
     int64_t begin, end;
 } mgpu_range;
 
-mgpu_cpu *mgpu_team_init(void *memory, int threads, const mgpu_cpu_kernels *kernels);
+mgpu_cpu *mgpu_team_init(void *memory, int threads, const mgpu_cpu_kernels *kernels,
+                         const mgpu_cpu_host *host);
 const mgpu_cpu_kernels *mgpu_team_kernels(const mgpu_cpu *cpu);
 float *mgpu_team_shared_memory(mgpu_cpu *cpu);
 

@@ -11,6 +11,14 @@ set_target_properties(device_tests PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 mgpu_add_gpu_test(device_tests.two_gpus SIMULATE GPUSIM --devices 2
     COMMAND $<TARGET_FILE:device_tests> --gtest_brief=1)
 
+# It builds its programs with both GCC and Clang, which a sanitizer's runtime would not allow.
+if(NOT MGPU_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+    add_test(NAME host_threads
+        COMMAND ${MGPU_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_host_threads.py)
+    set_tests_properties(host_threads PROPERTIES
+        ENVIRONMENT MGPU_LIBRARY=$<TARGET_FILE:mgpu> LABELS scripts TIMEOUT 600)
+endif()
+
 add_test(NAME exports
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/check_exports.py --nm ${CMAKE_NM}
             --headers ${PROJECT_SOURCE_DIR}/include/mgpu

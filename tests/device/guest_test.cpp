@@ -33,7 +33,6 @@ MGPU_TEST_ON(backends, Guest);
 class CpuGuest : public BackendTest {};
 MGPU_TEST_ON(cpu_backends, CpuGuest);
 
-// OpenMP's threads are shared with the host program, so their mode counts too.
 TEST_P(Guest, LeavesTheFloatingPointModeOfEveryThread) {
     const Device pair(GetParam(), 2);
     const auto in_both_threads = [](const std::function<void()> &work) {
@@ -104,7 +103,7 @@ TEST_P(Guest, DevicesOnDifferentThreadsAreIndependent) {
     other.join();
 }
 
-// There OpenMP gives a team fewer threads than it asks for.
+// There a team's jobs run on the calling thread alone.
 TEST_P(Guest, WorksInsideTheCallersParallelRegion) {
     const Parameters expected = train_briefly(device);
     const Device first(GetParam(), 4), second(GetParam(), 4);

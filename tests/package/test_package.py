@@ -176,7 +176,7 @@ class Archives(Case):
     def test_deb(self):
         package = self.pack("DEB", "mgpu_*.deb")
         depends = self.call("dpkg-deb", "--field", package, "Depends")
-        for library in ("libgomp", "libjansson", "libpng", "libprotobuf-c", "libzip", "zlib"):
+        for library in ("libjansson", "libpng", "libprotobuf-c", "libzip", "zlib"):
             self.assertIn(library, depends)
         # apt could install it here. The files go to a folder, so that the machine stays as it was.
         self.call("apt-get", "install", "--simulate", package)

@@ -2,12 +2,13 @@
  * COUNTS_FILE names when the process exits. */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static atomic_long comparisons, entries;
+static atomic_long comparisons, entries, threads;
 
 static int compare(const unsigned char *a, const unsigned char *b, size_t bytes, int stop) {
     comparisons++;
@@ -43,6 +44,14 @@ int scandirat(int folder, const char *path, struct dirent ***list, entry_filter 
     return count;
 }
 
+int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*work)(void *),
+                   void *argument) {
+    int (*real)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+    *(void **)&real = dlsym(RTLD_NEXT, "pthread_create");
+    threads++;
+    return real(thread, attributes, work, argument);
+}
+
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 /* Unlike getrusage's, this peak leaves out the process that started this one. */
@@ -62,7 +71,9 @@ __attribute__((destructor)) static void report(void) {
     FILE *file = path ? fopen(path, "we") : NULL;
     if (!file)
         return;
-    fprintf(file, "{\"comparisons\": %ld, \"folder entries\": %ld, \"peak bytes\": %ld}\n",
-            comparisons, entries, peak_bytes());
+    fprintf(
+        file,
+        "{\"comparisons\": %ld, \"folder entries\": %ld, \"threads\": %ld, \"peak bytes\": %ld}\n",
+        comparisons, entries, threads, peak_bytes());
     fclose(file);
 }

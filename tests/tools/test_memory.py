@@ -131,12 +131,17 @@ class Gpu(GpuCase):
     def test_io_threads_gather_the_rows_that_are_streamed(self):
         """A cap of 4 MiB gives windows of 4,096 rows, which is enough for four threads."""
         self.write("data", pictures(rows=400_000, test_rows=3, shape=(2, 5)))
-        self.env.update(OMP_DISPLAY_AFFINITY="true", OMP_AFFINITY_FORMAT="one of %N threads")
         job = (*self.job, "--memory-limit=4M", "--batch-size=16", "--steps=1", "--threads=2")
-        for options, threads in (([], "2"), (["--io-threads=3"], "3")):
-            run = self.train(*job, *options, launcher=gpusim(1))
-            teams = re.findall(r"one of (\d+) threads", run.stdout + run.stderr)
-            self.assertEqual(max(teams), threads)
+        counting = (f"LD_PRELOAD={BIN.parent}/lib/libcounts.so", "COUNTS_FILE=counts.json")
+        launcher = (*gpusim(1), "env", "ASAN_OPTIONS=verify_asan_link_order=0", *counting)
+
+        def threads_started(*options):
+            self.train(*job, *options, launcher=launcher)
+            return json.loads((self.root / "counts.json").read_text())["threads"]
+
+        others = threads_started("--io-threads=1")
+        self.assertEqual(threads_started(), others + 1)
+        self.assertEqual(threads_started("--io-threads=3"), others + 2)
 
     def test_the_fraction_is_of_the_total(self):
         launcher = (BIN / "gpusim", "--memory", 64 * MIB, "--")

@@ -1,23 +1,18 @@
 /* The CPU as a device. Its work is done when a call returns, so it has no stream to wait for. */
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "host/core/clock.h"
+#include "host/core/cores.h"
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
+#include "host/device/cpu/teams.h"
 #include "host/device/placement.h"
-#include "kernels/cpu/cpu.h"
-
-typedef struct cpu_state {
-    void *memory;
-    mgpu_cpu *team;
-} cpu_state;
 
 static mgpu_cpu *team_of(const mgpu_device *device) {
-    return ((const cpu_state *)device->state)->team;
+    return device->state;
 }
 
 /* What stays in the caches from one layer to the next. It does not follow the number of threads,
@@ -25,9 +20,7 @@ static mgpu_cpu *team_of(const mgpu_device *device) {
 enum { PASS_BYTES = 2 << 20 };
 
 static void close_cpu(mgpu_device *device) {
-    cpu_state *state = device->state;
-    free(state->memory);
-    free(state);
+    mgpu_team_destroy(team_of(device));
 }
 
 static mgpu_status set_stream(mgpu_device *device, void *stream) {
@@ -242,11 +235,9 @@ static mgpu_status choose_instruction_set(int *index) {
                      wanted, mgpu_cpu_instruction_set(0));
 }
 
-/* OpenMP knows the affinity mask, but not the quota, beyond which threads stall each other. */
 int mgpu_cpu_default_threads(void) {
-    const int threads = omp_get_max_threads();
-    return getenv("OMP_NUM_THREADS") ? threads
-                                     : (int)mgpu_min(threads, mgpu_core_allowance().amount);
+    const int asked_for = mgpu_openmp_num_threads();
+    return asked_for > 0 ? asked_for : mgpu_usable_cores();
 }
 
 static mgpu_status describe(int threads, mgpu_device_info *info, int *instruction_set) {
@@ -266,17 +257,9 @@ mgpu_status mgpu_cpu_describe(mgpu_device_info *info) {
 mgpu_status mgpu_cpu_open(mgpu_device *device, int threads) {
     int instruction_set;
     MGPU_TRY(describe(threads, &device->info, &instruction_set));
-    threads = device->info.processors;
-
-    /* In small pages, since most jobs touch little of the team's memory. */
-    cpu_state *state = calloc(1, sizeof *state);
-    if (!state ||
-        posix_memalign(&state->memory, MGPU_ARENA_ALIGNMENT, (size_t)mgpu_cpu_size(threads))) {
-        free(state);
+    device->state = mgpu_team_create(device->info.processors, instruction_set);
+    if (!device->state)
         return MGPU_OUT_OF_MEMORY("the CPU threads");
-    }
-    state->team = mgpu_cpu_init(state->memory, threads, instruction_set);
-    device->state = state;
     device->backend = &backend;
     return MGPU_OK;
 }
