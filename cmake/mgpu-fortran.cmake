@@ -13,6 +13,8 @@ function(mgpu_add_fortran_modules folder)
         set(modules ${CMAKE_CURRENT_BINARY_DIR}/mgpu_${name}_modules)
         set_target_properties(mgpu_${name} PROPERTIES
             Fortran_MODULE_DIRECTORY ${modules} POSITION_INDEPENDENT_CODE ON)
+        # Threads call the module at once. Without this, -fcheck=recursion would stop them.
+        target_compile_options(mgpu_${name} PRIVATE $<$<Fortran_COMPILER_ID:GNU>:-frecursive>)
         target_include_directories(mgpu_${name} INTERFACE ${modules})
         add_library(mgpu::${name} ALIAS mgpu_${name})
     endforeach()

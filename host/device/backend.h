@@ -176,6 +176,7 @@ struct mgpu_device {
     bool log_placement;
     int cut_collectives; /* communicators that had one cut short; atomic, as a watchdog counts */
     pthread_mutex_t predict_lock; /* recursive, since a user's layer may predict too */
+    struct mgpu_spares *spares;   /* NULL until a caller finds that lock taken; atomic */
 };
 
 /* OMP_NUM_THREADS, else the cores that this process may use. */

@@ -7,6 +7,7 @@
 #include "host/core/options.h"
 #include "host/core/sizes.h"
 #include "host/device/placement.h"
+#include "host/device/spares.h"
 
 enum { MAX_THREADS = 1024 };
 
@@ -58,6 +59,7 @@ mgpu_status mgpu_device_create(const mgpu_device_options *options, mgpu_device *
 void mgpu_device_destroy(mgpu_device *device) {
     if (!device)
         return;
+    mgpu_spares_close(device);
     mgpu_memory_close(device);
     device->backend->close(device);
     free(device);

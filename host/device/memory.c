@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "host/core/sizes.h"
+#include "host/device/spares.h"
 
 /* ---- The arena ---- */
 
@@ -92,7 +93,7 @@ static mgpu_status take(mgpu_arena *arena, const char *what, int64_t bytes, void
     split(b, bytes);
     b->what = what;
     b->counted = cost;
-    arena->use.used += cost;
+    __atomic_add_fetch(&arena->use.used, cost, __ATOMIC_SEQ_CST); /* spares read it */
     arena->use.peak = mgpu_max(arena->use.peak, arena->use.used);
     *memory = b->start;
     return MGPU_OK;
@@ -120,7 +121,7 @@ static void tidy(mgpu_arena *arena) {
 }
 
 static void vacate(mgpu_arena *arena, block *b) {
-    arena->use.used -= b->counted;
+    __atomic_sub_fetch(&arena->use.used, b->counted, __ATOMIC_SEQ_CST);
     b->counted = 0;
     b->what = NULL;
 }
@@ -233,6 +234,7 @@ mgpu_status mgpu_device_reserve(mgpu_device *device, const char *what, int64_t b
     do
         status = take(&device->arena, what, bytes, memory);
     while (status == MGPU_ERROR_MEMORY && evict(device, cost));
+    mgpu_spares_keep_under_cap(device);
     return status == MGPU_ERROR_MEMORY ? refuse(device, what, cost) : status;
 }
 

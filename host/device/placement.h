@@ -10,6 +10,8 @@ mgpu_status mgpu_place(mgpu_device *device, const mgpu_device_options *options);
 /* The `open` functions set the device's backend, state and info. `threads` may be 0. */
 mgpu_status mgpu_cpu_describe(mgpu_device_info *info);
 mgpu_status mgpu_cpu_open(mgpu_device *device, int threads);
+/* With one thread, and the instruction set of the CPU device that `other` describes. */
+mgpu_status mgpu_cpu_open_like(mgpu_device *device, const mgpu_device_info *other);
 
 enum { MGPU_CURRENT_GPU = -1 };
 

@@ -5,6 +5,7 @@
 
 #include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/device/spares.h"
 #include "host/model/initial_weights.h"
 #include "host/model/pass_rows.h"
 #include "host/ops/checks.h"
@@ -133,6 +134,7 @@ void mgpu_model_destroy(mgpu_model *model) {
     if (!model)
         return;
     mgpu_model *owner = model->owner;
+    mgpu_spares_forget(model->device, model);
     pthread_mutex_lock(&model->device->predict_lock);
     release_inference(model);
     pthread_mutex_unlock(&model->device->predict_lock);
@@ -156,6 +158,16 @@ static mgpu_status hand_over(mgpu_model *made, mgpu_status status, mgpu_model **
 
 /* ---- An instance ---- */
 
+static mgpu_model instance_on(mgpu_device *device, mgpu_model *owner) {
+    return (mgpu_model){.device = device,
+                        .owner = owner,
+                        .network = owner->network,
+                        .precision = owner->precision,
+                        .executor = owner->executor,
+                        .weights = owner->weights,
+                        .weights_bf16 = owner->weights_bf16};
+}
+
 static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t rows_asked_for,
                          mgpu_model **instance) {
     MGPU_REQUIRE(device->info.gpu == owner->device->info.gpu,
@@ -169,14 +181,8 @@ static mgpu_status share(mgpu_model *owner, mgpu_device *device, int64_t rows_as
     mgpu_model *m = malloc(sizeof *m);
     if (!m)
         return MGPU_OUT_OF_MEMORY("a model");
-    *m = (mgpu_model){.device = device,
-                      .owner = owner,
-                      .number = mgpu_family_retain(owner),
-                      .network = owner->network,
-                      .precision = owner->precision,
-                      .executor = owner->executor,
-                      .weights = owner->weights,
-                      .weights_bf16 = owner->weights_bf16};
+    *m = instance_on(device, owner);
+    m->number = mgpu_family_retain(owner);
     pthread_mutex_lock(&device->predict_lock);
     status = mgpu_precision_check(device, m->precision);
     if (status == MGPU_OK)
@@ -204,6 +210,30 @@ static mgpu_status reuse(mgpu_device *device, const mgpu_network *network,
                  o->name);
     return share(owner, device, o->inference_batch_size, instance);
 }
+
+/* ---- A copy on a spare device ---- */
+
+static void destroy_copy(void *copy) {
+    release_inference(copy);
+    free(copy);
+}
+
+/* It stays out of the family, whose instances' numbers must not depend on timing. */
+static mgpu_status make_copy(const void *original, mgpu_device *spare, void **copy) {
+    const mgpu_model *model = original;
+    mgpu_model *m = malloc(sizeof *m);
+    if (!m)
+        return MGPU_OUT_OF_MEMORY("a model");
+    *m = instance_on(spare, model->owner);
+    const mgpu_status status = plan_inference(m, model->inference.max_rows);
+    if (status == MGPU_OK)
+        *copy = m;
+    else
+        destroy_copy(m);
+    return status;
+}
+
+const mgpu_copier mgpu_model_copier = {make_copy, destroy_copy};
 
 /* ---- An owner ---- */
 

@@ -18,6 +18,9 @@ static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t ro
 mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
                                     const mgpu_model_options *options, mgpu_model **model);
 
+/* For mgpu_spare_take. A copy is an instance that predicts as the model does, and goes with it. */
+extern const struct mgpu_copier mgpu_model_copier;
+
 /* A plan for inference, not yet prepared. */
 mgpu_plan mgpu_model_job(const mgpu_model *model, int64_t max_rows);
 

@@ -176,7 +176,8 @@ MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *n
  * too), with any strides, and in your own units. A row's outputs may replace its own inputs; any
  * other overlap is refused. Host arrays are read after the stream's earlier work, and written by
  * the return. With the others the call neither waits nor allocates, so it can be captured into a
- * CUDA graph. Calls from several threads on one device handle are serialised. */
+ * CUDA graph. Any threads may call it at once. On the CPU they run at the same time, unless the
+ * model has a layer of your own or the memory cap has no room. On a GPU handle they take turns. */
 MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs);
 
 /* Scores every row of the data set once, without dropout. Waits. It is collective if the data set

@@ -19,6 +19,12 @@ endforeach()
 if(CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
     target_compile_options(fortran_device_memory PRIVATE -fopenacc -foffload=disable)
     target_link_options(fortran_device_memory PRIVATE -fopenacc -foffload=disable)
+
+    add_executable(fortran_threads threads_test.f90)
+    target_link_libraries(fortran_threads PRIVATE mgpu::fortran)
+    target_compile_options(fortran_threads PRIVATE -fopenmp)
+    target_link_options(fortran_threads PRIVATE -fopenmp)
+    add_test(NAME fortran.threads COMMAND fortran_threads)
 endif()
 
 if(MPI_Fortran_HAVE_F90_MODULE)

@@ -254,12 +254,25 @@ mgpu_status mgpu_cpu_describe(mgpu_device_info *info) {
     return describe(0, info, &(int){0});
 }
 
-mgpu_status mgpu_cpu_open(mgpu_device *device, int threads) {
-    int instruction_set;
-    MGPU_TRY(describe(threads, &device->info, &instruction_set));
+static mgpu_status open_team(mgpu_device *device, int instruction_set) {
     device->state = mgpu_team_create(device->info.processors, instruction_set);
     if (!device->state)
         return MGPU_OUT_OF_MEMORY("the CPU threads");
     device->backend = &backend;
     return MGPU_OK;
+}
+
+mgpu_status mgpu_cpu_open(mgpu_device *device, int threads) {
+    int instruction_set;
+    MGPU_TRY(describe(threads, &device->info, &instruction_set));
+    return open_team(device, instruction_set);
+}
+
+mgpu_status mgpu_cpu_open_like(mgpu_device *device, const mgpu_device_info *other) {
+    int instruction_set = 0;
+    while (strcmp(other->product, mgpu_cpu_instruction_set(instruction_set)) != 0)
+        instruction_set++;
+    device->info = *other;
+    device->info.processors = 1;
+    return open_team(device, instruction_set);
 }
