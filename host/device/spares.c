@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "host/device/memory.h"
 #include "host/device/placement.h"
 
 enum { MOST_SPARES = 1024 };

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-#include "host/executor/tile_writer.h"
-
 enum { GROUP = MGPU_TILE_GROUP, LEAST_PART = 32 };
 
 /* A layer with fewer inputs costs little in fp32, and they are often coordinates, which need their

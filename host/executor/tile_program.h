@@ -2,14 +2,7 @@
 #ifndef MGPU_HOST_EXECUTOR_TILE_PROGRAM_H
 #define MGPU_HOST_EXECUTOR_TILE_PROGRAM_H
 
-#include "host/core/buffer.h"
-#include "host/network/network.h"
-
-/* On the host. */
-typedef struct mgpu_tile_code {
-    mgpu_tile_program program; /* without its pointers and precision */
-    mgpu_buffer steps, table;
-} mgpu_tile_code;
+#include "host/executor/tile_writer.h"
 
 /* NULL if the network has such a form, and else why not. Release the code in either case. */
 const char *mgpu_tile_code_write(const mgpu_network *network, mgpu_tile_code *code);

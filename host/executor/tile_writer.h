@@ -2,7 +2,14 @@
 #ifndef MGPU_HOST_EXECUTOR_TILE_WRITER_H
 #define MGPU_HOST_EXECUTOR_TILE_WRITER_H
 
-#include "host/executor/tile_program.h"
+#include "host/core/buffer.h"
+#include "host/network/network.h"
+
+/* On the host. */
+typedef struct mgpu_tile_code {
+    mgpu_tile_program program; /* without its pointers and precision */
+    mgpu_buffer steps, table;
+} mgpu_tile_code;
 
 enum { MGPU_MOST_TILE_GROUPS = 512 };
 
