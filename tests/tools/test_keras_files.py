@@ -174,6 +174,13 @@ class BadFiles(KerasCase):
         self.refused(self.put("cut.h5", (self.root / "m.h5").read_bytes()[:999]), "truncated")
         self.refused(self.put("cut.keras", b"PK\3\4" + bytes(40)), "truncated")
 
+    def test_damage_that_hdf5_does_not_survive(self):
+        """The first string in its heap claims to be longer than the file."""
+        data = bytearray((self.root / self.h5()).read_bytes())
+        length = data.index(b"GCOL") + 24
+        data[length : length + 8] = (1 << 30).to_bytes(8, "little")
+        self.refused(self.put("m.h5", bytes(data)), "m.h5")
+
     def test_limits(self):
         with self.without_kernel(residual(units=2**30)) as file:
             file.create_dataset(self.KERNEL, (6, 2**30), float, chunks=(1, 8))[0, 0] = 1

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "host/core/clock.h"
+#include "host/core/core_share.h"
 #include "host/core/cores.h"
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
