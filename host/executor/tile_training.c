@@ -113,7 +113,10 @@ static void emit_forward(writer *w) {
             note_dense(w, node);
             emit_value(w, mgpu_tile_dense_step(&w->tile, node, residual), &n->nodes[i]);
         } else if (!node->out->is_constant) {
-            emit_value(w, mgpu_tile_other_step(&w->tile, node), node);
+            mgpu_tile_step step = mgpu_tile_other_step(&w->tile, node);
+            if (mgpu_node_normalizes(node))
+                step.alpha = mgpu_training_epsilon(node);
+            emit_value(w, step, node);
         }
     }
 }

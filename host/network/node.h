@@ -3,6 +3,8 @@
 #ifndef MGPU_HOST_NETWORK_NODE_H
 #define MGPU_HOST_NETWORK_NODE_H
 
+#include <float.h>
+
 #include "host/core/image.h"
 #include "host/core/limits.h"
 #include "host/device/device.h"
@@ -163,6 +165,11 @@ static inline bool mgpu_op_multiplies(const mgpu_op *op) {
 
 static inline bool mgpu_node_normalizes(const mgpu_node *node) {
     return node->op == &mgpu_norm_op || node->op == &mgpu_rms_norm_op;
+}
+
+/* Of a norm. A row of zeros, as a trainer makes of one of weight 0, must not give 0 / 0. */
+static inline float mgpu_training_epsilon(const mgpu_node *node) {
+    return node->attributes.epsilon < FLT_MIN ? FLT_MIN : node->attributes.epsilon;
 }
 
 /* A dense layer that is never trained encodes its inputs, as Fourier features do. High frequencies

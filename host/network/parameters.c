@@ -35,6 +35,7 @@ mgpu_status mgpu_parameters_repeat(mgpu_parameters *parameters, int members) {
         char scope[32];
         snprintf(scope, sizeof scope, "member%d", i / one.count);
         mgpu_parameters_add(parameters, scope, like->name, like->rank, like->rows, like->cols);
+        list[i].info.member = i / one.count;
         list[i].info.fixed = like->fixed;
     }
     free(one.list);

@@ -98,8 +98,9 @@ typedef struct mgpu_parameter_info {
     const char *name;
     int rank; /* 2 for a kernel; 1 for a bias or another vector, which has one row */
     int64_t rows, cols;
-    bool filled; /* from a checkpoint or by you; else it began with its initial values */
-    bool fixed;  /* it is never trained: a constant, or the bias of a layer that has none */
+    bool filled;    /* from a checkpoint or by you; else it began with its initial values */
+    int64_t member; /* of an ensemble, from 0; else 0 */
+    bool fixed;     /* it is never trained: a constant, or the bias of a layer that has none */
 } mgpu_parameter_info;
 
 /* The model owns this too. A trainer or a checkpoint sets the loss and the scale. */

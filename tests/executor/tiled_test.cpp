@@ -249,6 +249,7 @@ TEST_P(Tiled, EnsemblesTakeHostArraysAndAreScoredByTheirMean) {
                                                     host(x), host(mean), {}, {}),
                         "no ensemble"));
     EXPECT_EQ(s.model.names().back(), "member1/mlp/mlp_l11/bias");
+    EXPECT_EQ(mgpu_model_parameter(s.model, 7)->member, 1);
 }
 
 // The row counts take each tile of the layered GEMMs.

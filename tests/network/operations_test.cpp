@@ -237,6 +237,18 @@ TEST_P(Operations, IgnoreARowOfWeightZeroBehindALogarithmAndANorm) {
                           step(pick_rows(x, {0, 2}), pick_rows(y, {0, 2}), Table(2, 1, 1))));
 }
 
+TEST_P(Operations, TrainOnARowOfZerosThroughANormWithoutAnEpsilon) {
+    for (const mgpu_executor executor : {MGPU_EXECUTOR_AUTO, MGPU_EXECUTOR_LAYERED}) {
+        mgpu_model_options options = model_options("rms_norm=0,3:tanh");
+        options.executor = executor;
+        const Model model(device, 2, 1, options);
+        const Trainer trainer(model, nullptr, regression(3).trainer_options());
+        ok(mgpu_trainer_step(trainer, Input(device, {{1, 2}, {0, 0}, {3, 4}}),
+                             Input(device, Table(3, 1, 1)), nullptr));
+        EXPECT_EQ(mgpu_trainer_finish(trainer), MGPU_OK);
+    }
+}
+
 // ---- layers ----
 
 std::string outline_of(const char *layers, mgpu_activation activation = MGPU_ACTIVATION_TANH) {

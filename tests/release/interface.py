@@ -169,9 +169,6 @@ def breaks(released, now):
             yield f"{name} was `{fact}`, and is `{now[name]}`"
     for name in sorted(now.keys() - released.keys()):
         # An older caller's padding holds anything, or zeros that are not the field's default.
-        # But the library itself writes a struct of information.
         struct = name.partition(".")[0]
-        if struct.endswith("_info"):
-            continue
         if struct in released and number_in(now[name]) < number_in(released[struct]):
             yield f"{name} is new, and lies within the released struct's {released[struct]}"

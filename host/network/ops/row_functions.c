@@ -43,12 +43,11 @@ static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_
     return MGPU_OK;
 }
 
-/* A trainer clears a row of weight 0, whose norm must then not be 0 / 0. */
 static mgpu_row_forward_args args_of(const mgpu_op_call *p) {
-    const float epsilon = p->node->attributes.epsilon;
     return (mgpu_row_forward_args){.function = function_of(p->node),
                                    .width = p->node->group_width,
-                                   .epsilon = p->training && epsilon < FLT_MIN ? FLT_MIN : epsilon,
+                                   .epsilon = p->training ? mgpu_training_epsilon(p->node)
+                                                          : p->node->attributes.epsilon,
                                    .gamma = p->w.data,
                                    .beta = p->bias,
                                    .x = p->x[0].source,

@@ -115,6 +115,7 @@ module mgpu_c
         integer(c_int) :: rank
         integer(c_int64_t) :: rows, cols
         logical(c_bool) :: filled
+        integer(c_int64_t) :: member
         logical(c_bool) :: fixed
     end type
 
