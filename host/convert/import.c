@@ -307,6 +307,7 @@ static mgpu_status import(importer *im, const mgpu_import_file *files, const cha
 
 mgpu_status mgpu_import(const mgpu_import_file *files, int count,
                         const mgpu_import_options *options, const char *path) {
+    MGPU_REQUIRE(count > 0, "there is no file to import");
     importer im = {
         .options = options, .parts = calloc((size_t)count, sizeof *im.parts), .count = count};
     if (!im.parts)

@@ -12,9 +12,9 @@ typedef struct mgpu_node_pairing {
     char what[MGPU_NAME_BYTES], theirs[MGPU_NAME_BYTES], ours[MGPU_NAME_BYTES];
 } mgpu_node_pairing;
 
-/* `theirs` is the network of the file that has these layers. A layer that starts afresh may be
+/* `their_network` is that of the file that has these layers. A layer that starts afresh may be
  * anything, and so may what is computed from it up to the next layer. */
-mgpu_status mgpu_nodes_pair(const mgpu_network *ours, const mgpu_network *theirs,
+mgpu_status mgpu_nodes_pair(const mgpu_network *our_network, const mgpu_network *their_network,
                             const mgpu_layers *layers, const mgpu_match *matches,
                             mgpu_node_pairing *pairing);
 

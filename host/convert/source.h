@@ -54,7 +54,7 @@ mgpu_status mgpu_source_schema(const mgpu_source *source, const mgpu_description
 json_t *mgpu_source_column_names(const mgpu_source *source, mgpu_side side);
 
 /* Refuses activations in `options` that contradict a description. */
-mgpu_status mgpu_description_check_options(json_t *description, const mgpu_model_options *options,
+mgpu_status mgpu_description_check_options(json_t *json, const mgpu_model_options *options,
                                            const char *path);
 
 /* Refuses bare layers whose activation is not named, or whose names leave it no place. */

@@ -51,19 +51,19 @@ static mgpu_status add_doubles(const char *name, const mgpu_array *from, mgpu_te
     return MGPU_OK;
 }
 
-mgpu_status mgpu_test_rows_add(mgpu_test_rows t, int64_t inputs, int64_t outputs,
+mgpu_status mgpu_test_rows_add(mgpu_test_rows rows, int64_t inputs, int64_t outputs,
                                mgpu_tensors *contents) {
-    MGPU_REQUIRE(t.inputs && t.outputs, "the test rows lack their inputs or their outputs");
-    MGPU_REQUIRE(fit(t, inputs, outputs),
+    MGPU_REQUIRE(rows.inputs && rows.outputs, "the test rows lack their inputs or their outputs");
+    MGPU_REQUIRE(fit(rows, inputs, outputs),
                  "the test rows are %s and %s, but the network needs [rows, %" PRId64
                  "] and [rows, %" PRId64 "]",
-                 mgpu_array_shape_text(t.inputs).text, mgpu_array_shape_text(t.outputs).text,
+                 mgpu_array_shape_text(rows.inputs).text, mgpu_array_shape_text(rows.outputs).text,
                  inputs, outputs);
-    MGPU_TRY(add_doubles(INPUTS_NAME, t.inputs, contents));
-    MGPU_TRY(add_doubles(OUTPUTS_NAME, t.outputs, contents));
+    MGPU_TRY(add_doubles(INPUTS_NAME, rows.inputs, contents));
+    MGPU_TRY(add_doubles(OUTPUTS_NAME, rows.outputs, contents));
     return mgpu_checkpoint_set_json(
         contents, SETTINGS_KEY,
-        json_pack("{s:f}", "tolerance", t.tolerance > 0 ? t.tolerance : usual_tolerance));
+        json_pack("{s:f}", "tolerance", rows.tolerance > 0 ? rows.tolerance : usual_tolerance));
 }
 
 /* ---- Checking ---- */

@@ -19,3 +19,7 @@ target_compile_options(mgpu_cuda_objects PRIVATE
 
 # By default only the PTX is compressed. The machine code and its line tables are most of a library.
 target_compile_options(mgpu_cuda_objects PRIVATE -Xfatbin=-compress-all)
+# This saves 30% more. Some drivers that run CUDA 12 cannot unpack it.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(mgpu_cuda_objects PRIVATE --compress-mode=size)
+endif()

@@ -237,9 +237,9 @@ TEST_P(TiledTraining, HasTheSlopeOfEveryFunction) {
     for (const auto &[word, operands] : functions) {
         SCOPED_TRACE(word);
         Builder b(3);
-        std::vector<int> from;
-        for (int j = 0; j < operands; j++)
-            from.push_back(b.dense(0, 5, MGPU_ACTIVATION_SIGMOID));
+        std::vector<int> from(operands);
+        for (int &value : from)
+            value = b.dense(0, 5, MGPU_ACTIVATION_SIGMOID);
         if (word == std::string("acosh"))
             from[0] = b.add("exp", from);
         b.dense(b.add(word, from), 2);

@@ -332,7 +332,7 @@ TEST_P(Operations, FourierFeaturesAreSinesAndCosinesOfNormalFrequencies) {
 std::string format_of(const std::string &path) {
     mgpu_tensors contents;
     ok(mgpu_checkpoint_read(path.c_str(), &contents));
-    const std::string version = mgpu_tensors_metadata(&contents, "mgpu_format_version");
+    std::string version = mgpu_tensors_metadata(&contents, "mgpu_format_version");
     mgpu_tensors_free(&contents);
     return version;
 }

@@ -125,7 +125,7 @@ static mgpu_status read_activations(foreign_options *o, int hidden, const char *
     if (!o->activation.set)
         return MGPU_OK;
     const char *rest = o->activation.text;
-    mgpu_text first, name;
+    mgpu_text first = mgpu_text_of(""), name;
     (void)mgpu_next_item(&rest, &first);
     int count = 1;
     bool all_alike = true;

@@ -62,18 +62,24 @@ INLINE void dense_tall(const row_tile *t, const mgpu_tile_step *step, int vector
 
 /* ---- Columns in the lanes ---- */
 
+/* Of the vector that starts at this column, as far as the step's last group of places. */
+INLINE int64_t lanes_from(const mgpu_tile_step *step, int64_t col) {
+    return LANES <= MGPU_TILE_GROUP
+               ? LANES
+               : divide_up(step->cols, MGPU_TILE_GROUP) * MGPU_TILE_GROUP - col;
+}
+
 /* The last vector may be a part of one. A row past the tile's last is multiplied, and never read.
  */
 INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_t first, int rows,
                            int vectors) {
     const mgpu_tile_step own = *step;
     const int64_t ld = own.ld, apart = row_floats(t->program);
-    const int64_t last = divide_up(own.cols, MGPU_TILE_GROUP) * MGPU_TILE_GROUP - first -
-                         (int64_t)(vectors - 1) * LANES;
+    const int64_t last = lanes_from(&own, first + (int64_t)(vectors - 1) * LANES);
     const float *x = t->memory + own.from[0], *w = t->weights + own.kernel + first;
     float *to = t->memory + own.to + first;
     vec sums[SHORT_ROWS][ROW_VECTORS];
-#define COUNT(v) ((v) < vectors - 1 || LANES <= MGPU_TILE_GROUP ? LANES : last)
+#define COUNT(v) ((v) < vectors - 1 ? LANES : last)
     UNROLL for (int r = 0; r < rows; r++) {
         const float *start =
             own.bias == MGPU_NO_PLACE ? to + r * apart : t->weights + own.bias + first;
