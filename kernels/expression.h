@@ -76,8 +76,8 @@ typedef struct mgpu_map_backward_args {
 MGPU_INLINE uint32_t mgpu_slots_with_gradients(const mgpu_map_backward_args *args) {
     const mgpu_expression *e = &args->expression;
     uint32_t slots = 0;
-    for (int i = 0; i < e->operands; i++)
-        slots |= (args->dx[i].data ? 1u : 0u) << i;
+    for (int i = e->operands - 1; i >= 0; i--)
+        slots = 2 * slots + (args->dx[i].data != NULL);
     for (int i = 0; i < e->length; i++)
         for (int j = 0; j < e->code[i].count; j++)
             slots |= (slots >> e->code[i].arguments[j] & 1u) << (e->operands + i);

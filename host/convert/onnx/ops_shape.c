@@ -239,11 +239,13 @@ static mgpu_nd squeeze(mgpu_call *c) {
     const mgpu_nd x = mgpu_call_input(c, 0);
     const mgpu_ints list = mgpu_call_ints(c, "axes", 1);
     mgpu_axes axes = mgpu_call_axes(c, list, x.rank);
-    for (int i = 0; i < x.rank; i++) {
+    mgpu_axes axis = 1;
+    for (int i = 0; i < x.rank; i++, axis *= 2) {
         const bool may_go = i != x.row_axis || c->im->fixed_rows == 1;
-        axes |= (unsigned)(list.count == 0 && x.dims[i] == 1 && may_go) << i;
-        MGPU_ROWS_APART(c->im, may_go || !(axes >> i & 1));
-        MGPU_VALID(c->im, x.dims[i] == 1 || !(axes >> i & 1), "its axis %d is not of size 1", i);
+        if (list.count == 0 && x.dims[i] == 1 && may_go)
+            axes |= axis;
+        MGPU_ROWS_APART(c->im, may_go || !(axes & axis));
+        MGPU_VALID(c->im, x.dims[i] == 1 || !(axes & axis), "its axis %d is not of size 1", i);
     }
     return mgpu_nd_drop_axes(x, axes);
 }
