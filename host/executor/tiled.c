@@ -28,14 +28,26 @@ static bool serves(const mgpu_plan *plan) {
     return !plan->optimizer;
 }
 
+/* A chain kernel reads rows of floats where they lie, while a tile must transpose them. With many
+ * inputs, as images have, that costs more than the tile gains. */
+static bool suits_chain_better(const mgpu_plan *plan) {
+    if (plan->network->inputs <= MGPU_MAX_TILE_WIDTH || !mgpu_fused.serves(plan))
+        return false;
+    const mgpu_chain_fit chain = mgpu_fused.fit(plan);
+    return !chain.why_not && chain.preferred;
+}
+
 static mgpu_chain_fit fit(const mgpu_plan *plan) {
     const mgpu_backend *backend = plan->device->backend;
     mgpu_tile_code code;
     const char *why_not = mgpu_tile_code_write(plan->network, &code);
     const mgpu_tile_program program = program_of(plan, &code);
     mgpu_tile_code_release(&code);
-    return why_not ? (mgpu_chain_fit){.why_not = why_not}
-                   : backend->fit_tiles(plan->device, &program);
+    if (why_not)
+        return (mgpu_chain_fit){.why_not = why_not};
+    mgpu_chain_fit found = backend->fit_tiles(plan->device, &program);
+    found.preferred &= !suits_chain_better(plan);
+    return found;
 }
 
 static mgpu_status keep(mgpu_plan *plan, const mgpu_tile_code *code) {

@@ -120,7 +120,7 @@ TEST_P(Tiled, TakesWideLayersAndInputsAndOutputsOfAnyWidth) {
     for (const std::vector<int64_t> &shape : shapes) {
         Builder b(shape[0]);
         add_chain(b, {shape.begin() + 1, shape.end()}, MGPU_ACTIVATION_TANH);
-        const Surrogate s(device, b, MGPU_EXECUTOR_AUTO, 1, true, random);
+        const Surrogate s(device, b, MGPU_EXECUTOR_FUSED, 1, true, random);
         EXPECT_TRUE(s.is_one_launch());
         const Table x = random.uniform(shape.size() == 4 ? 140 : 19, shape[0], 2);
         EXPECT_TRUE(near(s.predict(x, any_layout(random, x.rows, x.cols),

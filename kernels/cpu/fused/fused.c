@@ -1,6 +1,7 @@
 /* chain_forward and chain_gradients: a thread takes a tile of rows through every layer, and for
  * the gradients through the loss and back, while the tile stays in its cache. */
 #include "kernels/cpu/fused/layers.h"
+#include "kernels/cpu/gemm/one_row.h"
 #include "kernels/optimizer.h"
 
 /* ---- Inference ---- */
@@ -32,6 +33,10 @@ static void forward_tile(const void *context, int64_t tile, float *memory) {
 
 /* A row's bits do not depend on its tile, so the tiles may depend on the team. */
 KERNEL(chain_forward) {
+    if (is_one_short_row(args)) {
+        forward_one_row(cpu, args);
+        return;
+    }
     const int64_t rows = args->outputs.rows;
     const int width = mgpu_team_width(cpu, chain_cycles(&args->chain, rows));
     const int64_t even = divide_up(rows, (int64_t)FORWARD_TILE_ROWS * width) * width;

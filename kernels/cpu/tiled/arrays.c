@@ -15,15 +15,25 @@ INLINE void transpose_square(const float *from, int64_t from_stride, float scale
     UNROLL for (int i = 0; i < 4; i++) memcpy(to + i * to_stride, &c[i], sizeof c[i]);
 }
 
-/* Of at least 4 x 4. The last squares overlap the ones before. */
-static void transpose(const float *from, int64_t from_stride, int64_t rows, int64_t cols,
-                      float scale, float *to, int64_t to_stride) {
-    for (int64_t i = 0; i < rows; i += 4)
+/* Between the tile and rows of floats, `stride` apart. There are at least 4 x 4, and the last
+ * squares overlap the ones before. It goes along the array's rows, and asks for the same part of
+ * the next tile's. */
+INLINE void transpose(const row_tile *t, float *tile, float *array, int64_t stride, int64_t cols,
+                      bool into_tile) {
+    const int64_t rows = t->rows, height = t->height;
+    const float scale = t->arrays->in.scale;
+    for (int64_t i = 0; i < rows; i += 4) {
+        const int64_t r = min64(i, rows - 4);
         for (int64_t j = 0; j < cols; j += 4) {
-            const int64_t r = min64(i, rows - 4), c = min64(j, cols - 4);
-            transpose_square(from + r * from_stride + c, from_stride, scale, to + c * to_stride + r,
-                             to_stride);
+            const int64_t c = min64(j, cols - 4);
+            float *in_array = array + r * stride + c, *in_tile = tile + c * height + r;
+            __builtin_prefetch(in_array + (rows + j / 4 % 4) * stride, 0, 2);
+            if (into_tile)
+                transpose_square(in_array, stride, scale, in_tile, height);
+            else
+                transpose_square(in_tile, height, 1, in_array, stride);
         }
+    }
 }
 
 static bool can_transpose(const row_tile *t, const mgpu_tile_step *step, const mgpu_matrix *m,
@@ -61,6 +71,12 @@ INLINE void load_row(const row_tile *t, const mgpu_tile_step *step, int64_t row,
     const mgpu_matrix m = t->arrays->inputs.source;
     const mgpu_column_transform how = t->arrays->in;
     float *restrict to = place_in(t, step->to);
+    if (type == MGPU_F32 && m.col_stride == 1 && !how.multiply) {
+        const float *from = row_of(&m, row) + step->first;
+        for (int64_t c = 0, cols = step->cols; c < cols; c += LANES)
+            store_first(to + c, how.scale * load_first(from + c, cols - c), cols - c);
+        return;
+    }
     for (int64_t c = 0, col = step->first, cols = step->cols; c < cols; c++, col++)
         to[c] = (float)mgpu_transform_column(
             &how, col, mgpu_element_read(m.data, type, row * m.row_stride + col * m.col_stride));
@@ -84,8 +100,8 @@ void load_step(const row_tile *t, const mgpu_tile_step *step) {
     if (t->rows < t->height)
         memset(place_in(t, step->to), 0, (size_t)(step->cols * t->height) * sizeof(float));
     if (!x->index && can_transpose(t, step, m, &t->arrays->in))
-        transpose(row_of(m, first) + step->first, m->row_stride, t->rows, step->cols,
-                  t->arrays->in.scale, place_in(t, step->to), t->height);
+        transpose(t, place_in(t, step->to), row_of(m, first) + step->first, m->row_stride,
+                  step->cols, true);
     else if (m->type == MGPU_F64)
         load_as(t, step, first, MGPU_F64);
     else if (m->type == MGPU_F32)
@@ -133,8 +149,7 @@ void store_step(const row_tile *t, const mgpu_tile_step *step) {
     m.data = (char *)m.data +
              (t->first_row * m.row_stride + col * m.col_stride) * (m.type == MGPU_F64 ? 8 : 4);
     if (can_transpose(t, step, &m, &p->out))
-        transpose(place_in(t, step->from[0]), t->height, step->cols, t->rows, 1, m.data,
-                  m.row_stride);
+        transpose(t, place_in(t, step->from[0]), m.data, m.row_stride, step->cols, false);
     else if (m.type == MGPU_F64)
         store_as(t, step, m, MGPU_F64);
     else

@@ -1,0 +1,15 @@
+#ifndef MGPU_KERNELS_CPU_GEMM_ONE_ROW_H
+#define MGPU_KERNELS_CPU_GEMM_ONE_ROW_H
+
+#include "kernels/cpu/common/kernels.h"
+
+/* Whether forward_one_row() has the memory for it. */
+INLINE bool is_one_short_row(const mgpu_chain_forward_args *args) {
+    return args->outputs.rows == 1 && args->chain.layers[0].in + LANES <= MGPU_SHARED_FLOATS / 2;
+}
+
+/* chain_forward on this thread, with the bits that the row has in any batch. */
+#define forward_one_row SIMD_NAME(forward_one_row)
+void forward_one_row(mgpu_cpu *cpu, const mgpu_chain_forward_args *args);
+
+#endif
