@@ -18,10 +18,21 @@ static int create(pthread_t *thread, void *(*work)(void *), void *argument) {
     return code == 0 || code == EAGAIN ? code : pthread_create(thread, NULL, work, argument);
 }
 
+/* A fault goes to the thread that caused it. If that blocks it, Linux ends the process without
+ * calling the host's handler. */
+static sigset_t all_but_faults(void) {
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    sigset_t set;
+    sigfillset(&set);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&set, faults[i]);
+    return set;
+}
+
 bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const sigset_t blocked = all_but_faults();
+    sigset_t before;
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     const int code = create(thread, work, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = code;

@@ -7,8 +7,8 @@
 
 #include "host/core/error.h"
 
-/* The thread takes no signals, so the host program's handlers run where they did before. It may use
- * all of mgpu_process_cores. */
+/* The thread takes no signals but its own faults, so the host program's handlers run where they did
+ * before. It may use all of mgpu_process_cores. */
 mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument);
 
 /* The same, for a caller that can do without the thread. A failure sets only errno. */

@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -176,13 +178,37 @@ static void work_with_few_threads(void) {
     }
 }
 
+/* Holds the main thread, so that a worker has to meet the fault too. */
+static void on_fault(int number) {
+    (void)number;
+    while (gettid() == getpid())
+        pause();
+    (void)!write(STDOUT_FILENO, "1\n", 2);
+    _exit(0);
+}
+
+static void fault_in_a_worker(void) {
+    enum { MANY_ROWS = 1 << 14 };
+    job j;
+    open_job(&j, 2);
+    float *inputs = mmap(NULL, sizeof(float) * MANY_ROWS * (INPUTS + OUTPUTS), PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(inputs != MAP_FAILED && signal(SIGSEGV, on_fault) != SIG_ERR);
+    alarm(60);
+    mgpu_model_predict(
+        j.model, mgpu_matrix_packed(inputs, MGPU_F32, MANY_ROWS, INPUTS),
+        mgpu_matrix_packed(inputs + (size_t)MANY_ROWS * INPUTS, MGPU_F32, MANY_ROWS, OUTPUTS));
+    CHECK(!"the inputs cannot be read");
+}
+
 int main(int count, char **arguments) {
     static const struct {
         const char *name;
         void (*run)(void);
     } cases[] = {{"openmp", report_openmp},           {"cores", report_cores},
                  {"default", report_default_threads}, {"region", report_workers},
-                 {"fork", work_in_a_child},           {"refused", work_with_few_threads}};
+                 {"fork", work_in_a_child},           {"refused", work_with_few_threads},
+                 {"fault", fault_in_a_worker}};
     for (size_t i = 0; count == 2 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(arguments[1], cases[i].name) == 0) {
             cases[i].run();

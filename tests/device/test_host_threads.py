@@ -109,6 +109,9 @@ class Gcc(Case):
     def test_workers_that_cannot_start_are_done_without(self):
         self.assertEqual(self.numbers("./host", "refused"), [0, 1])
 
+    def test_a_fault_in_a_worker_reaches_the_hosts_handler(self):
+        self.assertEqual(self.numbers("./host", "fault"), [1])
+
     def test_omp_num_threads_decides(self):
         for text, threads in (("5", 5), ("7,2", 7), ("many", self.default_threads())):
             self.assertEqual(self.default_threads(OMP_NUM_THREADS=text), threads)

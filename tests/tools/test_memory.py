@@ -90,7 +90,7 @@ class Cpu(MemoryCase):
             os.truncate(images, 100)
             errors = process.communicate(timeout=120)[1]
         self.assertEqual(process.returncode, 1, errors)
-        self.assertIn(f"{images.name} was cut short", errors)
+        self.assertEqual(errors.count(f"{images.name} was cut short"), 1, errors)
 
 
 class GpuCase(MemoryCase):

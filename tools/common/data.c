@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -27,10 +28,13 @@ static struct sigaction earlier;
 /* The read cannot be taken back, so there is no way on. Checkpoints survive this as they do a kill.
  */
 static void on_bus_error(int number, siginfo_t *info, void *context) {
+    static atomic_flag reported = ATOMIC_FLAG_INIT;
     (void)context;
     const uintptr_t address = (uintptr_t)info->si_addr;
     for (const guarded *file = files; file < files + GUARDED_FILES; file++) {
         if (address >= file->begin && address < file->end) {
+            while (atomic_flag_test_and_set(&reported)) /* by a thread that is about to exit */
+                pause();
             (void)!write(STDERR_FILENO, file->message, strlen(file->message));
             _exit(EXIT_FAILED);
         }
