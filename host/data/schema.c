@@ -5,12 +5,14 @@
 
 json_t *mgpu_schema_to_json(const mgpu_schema *s) {
     /* clang-format off */
-    return json_pack("{s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*}",
+    return json_pack("{s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*}",
         "features", json_deep_copy(s->features),
         "targets", json_deep_copy(s->targets),
         "classes", json_deep_copy(s->classes),
         "target_columns", json_deep_copy(s->target_columns),
         "ignored_columns", json_deep_copy(s->ignored_columns),
+        "input_columns", json_deep_copy(s->input_columns),
+        "variables", json_deep_copy(s->variables),
         "missing_values", json_deep_copy(s->missing_values),
         "drops_missing", s->drops_missing ? json_true() : NULL);
     /* clang-format on */
@@ -43,12 +45,15 @@ mgpu_status mgpu_schema_from_json(const json_t *json, const char *path, mgpu_sch
     s->classes = json_incref(json_object_get(json, "classes"));
     s->target_columns = json_incref(json_object_get(json, "target_columns"));
     s->ignored_columns = json_incref(json_object_get(json, "ignored_columns"));
+    s->input_columns = json_incref(json_object_get(json, "input_columns"));
+    s->variables = json_incref(json_object_get(json, "variables"));
     s->missing_values = json_incref(json_object_get(json, "missing_values"));
     s->drops_missing = json_is_true(json_object_get(json, "drops_missing"));
     const int64_t width = mgpu_schema_width(s);
     if (are_names(s->features, s->inputs) && are_names(s->classes, mgpu_max(s->outputs, 2)) &&
         are_names(s->targets, mgpu_list_length(s->target_columns)) &&
-        are_columns(s->target_columns, width) && are_columns(s->ignored_columns, width))
+        are_columns(s->target_columns, width) && are_columns(s->ignored_columns, width) &&
+        are_columns(s->input_columns, width))
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s names columns or classes that do not fit its network",
                      path);
@@ -61,5 +66,7 @@ void mgpu_schema_free(mgpu_schema *s) {
     json_decref(s->missing_values);
     json_decref(s->target_columns);
     json_decref(s->ignored_columns);
+    json_decref(s->input_columns);
+    json_decref(s->variables);
     *s = (mgpu_schema){0};
 }

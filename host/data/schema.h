@@ -13,6 +13,8 @@ typedef struct mgpu_schema {
     int64_t inputs, outputs;
     json_t *features, *targets;               /* the names of those columns */
     json_t *target_columns, *ignored_columns; /* their numbers, from 1 */
+    json_t *input_columns;                    /* likewise, only if they are out of order */
+    json_t *variables; /* of NetCDF files, which made the columns: see tools/mgpu_netcdf/plugin.h */
     /* NULL also where a class is called by its number. With one output, there are two. */
     json_t *classes;
     /* The mgpu_missing_rules with which it was read. */

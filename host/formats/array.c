@@ -69,17 +69,6 @@ mgpu_status mgpu_array_allocate(mgpu_array *array, const char *what) {
     return array->data ? MGPU_OK : MGPU_OUT_OF_MEMORY(what);
 }
 
-void mgpu_array_copy_row(const mgpu_array *array, int64_t row, void *to) {
-    const int64_t width = mgpu_element_bytes(array->type), columns = mgpu_array_columns(array);
-    const char *data = array->data;
-    if (!array->by_columns) {
-        memcpy(to, data + row * columns * width, (size_t)(columns * width));
-        return;
-    }
-    for (int64_t column = 0; column < columns; column++)
-        to = mempcpy(to, data + (column * array->shape[0] + row) * width, (size_t)width);
-}
-
 /* IEEE half precision: a sign, 5 bits of exponent biased by 15, and 10 of fraction. */
 static double from_f16(uint16_t bits) {
     const int exponent = (bits >> 10) & 31, fraction = bits & 1023;

@@ -53,9 +53,6 @@ int64_t mgpu_array_columns(const mgpu_array *array);
 /* Gives an array whose type and shape are set its unfilled elements. `what` is for the message. */
 mgpu_status mgpu_array_allocate(mgpu_array *array, const char *what);
 
-/* Copies a row, packed, to `to`. */
-void mgpu_array_copy_row(const mgpu_array *array, int64_t row, void *to);
-
 /* Element `index` in row-major order, whatever its type. NaN if that is no number. */
 double mgpu_array_get(const mgpu_array *array, int64_t index);
 

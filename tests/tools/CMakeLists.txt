@@ -19,7 +19,7 @@ endforeach()
 # It defines memcmp, which a sanitizer's runtime calls before it is ready to check anything.
 target_compile_options(counts PRIVATE -fno-builtin -fno-sanitize=all)
 
-foreach(topic config data events fashion_mnist faults numpy options regression resume runs
+foreach(topic config data events fashion_mnist faults joining numpy options regression resume runs
               slurm_runs missing table_layouts tables tensorboard training warm_start)
     mgpu_add_tool_test(mgpu_train.${topic} ${topic})
 endforeach()

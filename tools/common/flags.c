@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "host/core/error.h"
+#include "host/core/files.h"
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 
@@ -202,8 +202,9 @@ static mgpu_status find_flag(flag_table table, const char *argument, const flag 
     if (strcmp(argument, "-h") == 0)
         argument = "--help";
     const size_t dashes = strspn(argument, "-");
-    MGPU_REQUIRE(dashes > 0, "unexpected argument '%.200s'; options look like --name value",
-                 argument);
+    MGPU_REQUIRE(
+        dashes > 0, "unexpected argument '%.200s'; options look like --name value%s", argument,
+        mgpu_is_file(argument) ? ", and a pattern such as 'out/*.nc' needs its quotes" : "");
     const phrase typed = dashed(argument + dashes, strcspn(argument + dashes, "="));
     for (const flag *f = table.flags; dashes == 2 && f < table.flags + table.count; f++) {
         *found = f;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "host/core/text.h"
+#include "tools/datafiles/pattern.h"
 
 static mgpu_status read_widths(const mgpu_source *source, recorded_model *m) {
     mgpu_widths widths;
@@ -62,13 +63,25 @@ static json_t *record_beside(const mgpu_source *source) {
                                                                    : NULL;
 }
 
+/* Two patterns count as one if they start with the same file. */
+static bool is_same_place(const char *a, const char *b) {
+    mgpu_listing first = {0}, second = {0};
+    const bool same = mgpu_is_pattern(a) == mgpu_is_pattern(b) &&
+                      mgpu_pattern_list(a, &first) == MGPU_OK &&
+                      mgpu_pattern_list(b, &second) == MGPU_OK &&
+                      mgpu_is_same_file(first.names[0], second.names[0]);
+    mgpu_listing_free(&first);
+    mgpu_listing_free(&second);
+    return same;
+}
+
 mgpu_status recorded_load_test(const mgpu_source *source, recorded_model *m,
                                mgpu_data_request request, mgpu_data *data) {
     json_t *record = record_beside(source);
     const json_t *config = json_object_get(record, "config");
     const char *name = json_string_value(json_object_get(config, "data"));
     m->trained_on.at_this_path = name && !json_is_string(json_object_get(config, "test_data")) &&
-                                 mgpu_is_same_file(name, request.source.data);
+                                 is_same_place(name, request.source.data);
     json_decref(record);
     return data_load(request, &m->schema, &m->trained_on, data);
 }

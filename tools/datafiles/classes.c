@@ -164,7 +164,7 @@ static mgpu_status name_classes(const mgpu_vocabulary *words, const label_counts
     for (const mgpu_word *word = c->classes; word < c->classes + c->count; word++) {
         json_t *name = json_string(c->has_names ? word->text : mgpu_spell_number(word->value).text);
         if (!name)
-            return mgpu_vocabulary_refuse(words, word, "is not UTF-8; save the file as UTF-8");
+            return mgpu_vocabulary_refuse(word, "is not UTF-8; save the file as UTF-8");
         if (json_array_append_new(*names, name) != 0)
             return MGPU_OUT_OF_MEMORY(words->path);
     }
@@ -174,7 +174,7 @@ static mgpu_status name_classes(const mgpu_vocabulary *words, const label_counts
 static mgpu_status define(const mgpu_vocabulary *words, const label_counts *c, bool always_name,
                           const mgpu_logger *logger, mgpu_schema *schema) {
     if (c->count == 1)
-        return mgpu_vocabulary_refuse(words, words->words,
+        return mgpu_vocabulary_refuse(words->words,
                                       "is every row's label, and classifying needs two classes; "
                                       "check that these are the labels");
     const double span = c->classes[c->count - 1].value + 1;
@@ -204,15 +204,14 @@ mgpu_status mgpu_classes_define(const mgpu_vocabulary *words, bool always_name,
 
 /* ---- Assigning ---- */
 
-static mgpu_status find_class(const mgpu_vocabulary *words, const mgpu_word *word,
-                              const mgpu_schema *schema, const json_t *index, int32_t *found) {
+static mgpu_status find_class(const mgpu_word *word, const mgpu_schema *schema, const json_t *index,
+                              int32_t *found) {
     const double value = word->value;
     if (!schema->classes) {
         const int64_t last = mgpu_max(schema->outputs, 2) - 1;
         if (!(value >= 0 && value <= (double)last && value == floor(value)))
             return mgpu_vocabulary_refuse(
-                words, word, "is not one of the model's classes, 0 to %" PRId64 "; correct it",
-                last);
+                word, "is not one of the model's classes, 0 to %" PRId64 "; correct it", last);
         *found = (int32_t)value;
         return MGPU_OK;
     }
@@ -220,7 +219,7 @@ static mgpu_status find_class(const mgpu_vocabulary *words, const mgpu_word *wor
     if (!number && !isnan(value))
         number = json_object_get(index, mgpu_spell_number(value).text);
     if (!number)
-        return mgpu_vocabulary_refuse(words, word,
+        return mgpu_vocabulary_refuse(word,
                                       "is not one of the training set's classes, such as '%.60s'; "
                                       "correct it, or drop the row",
                                       mgpu_name_at(schema->classes, 0));
@@ -234,7 +233,7 @@ static mgpu_status assign(const mgpu_vocabulary *words, const mgpu_schema *schem
         if (json_object_set_new(index, mgpu_name_at(schema->classes, i), json_integer(i)) != 0)
             return MGPU_OUT_OF_MEMORY(words->path);
     for (int64_t i = 0; i < words->count; i++)
-        MGPU_TRY(find_class(words, &words->words[i], schema, index, &classes[i]));
+        MGPU_TRY(find_class(&words->words[i], schema, index, &classes[i]));
     const int64_t rows = labels->shape[0];
     mgpu_array_free(labels);
     *labels = (mgpu_array){.type = MGPU_ELEMENT_I32, .rank = 1, .shape = {rows}};

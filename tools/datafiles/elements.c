@@ -7,6 +7,7 @@
 
 #include "host/core/mapping.h"
 #include "host/core/sizes.h"
+#include "tools/datafiles/row_store.h"
 
 /* Less than QUICKLY_READ_BYTES is simply read, which tells more exactly what is wrong with it. */
 enum { HUGE_PAGE_BYTES = 2 << 20, QUICKLY_READ_BYTES = 64 << 20 };
@@ -99,6 +100,32 @@ static void to_host_order(mgpu_array *array) {
         reverse_each(array->data, count, 8);
 }
 
+static mgpu_status store_pieces(mgpu_stream *stream, const mgpu_array *array, bool big_endian,
+                                mgpu_row_store *store) {
+    uint64_t room[1 << 13];
+    const int64_t bytes = mgpu_array_bytes(array);
+    for (int64_t filled = 0, got; filled < bytes; filled += got) {
+        const int64_t wanted = mgpu_min(sizeof room, bytes - filled);
+        MGPU_TRY(mgpu_stream_read(stream, room, wanted, &got));
+        if (got < wanted)
+            return truncated(store->what, array, "only ", filled + got);
+        mgpu_array piece = {array->type, 1, {got / mgpu_element_bytes(array->type)}, .data = room};
+        if (big_endian)
+            to_host_order(&piece);
+        MGPU_TRY(mgpu_row_store_add(store, room, got));
+    }
+    return expect_end(stream, store->what, array);
+}
+
+static mgpu_status store_elements(mgpu_stream *stream, bool big_endian, mgpu_row_store *store,
+                                  mgpu_array *array) {
+    mgpu_status status = store_pieces(stream, array, big_endian, store);
+    if (status == MGPU_OK)
+        status = mgpu_row_store_finish(store, array);
+    mgpu_row_store_free(store);
+    return status;
+}
+
 /* `room` is what follows the header. */
 static mgpu_status map_elements(const mgpu_file *file, int64_t room, mgpu_array *array) {
     if (mgpu_array_bytes(array) < room)
@@ -135,6 +162,11 @@ mgpu_status mgpu_elements_read(mgpu_stream *stream, mgpu_element_layout layout, 
     const bool usable = (width == 1 || !layout.big_endian) && layout.header_bytes % width == 0;
     if (layout.map && plain && usable)
         return map_elements(plain, plain->bytes - layout.header_bytes, array);
+    mgpu_row_store store = mgpu_row_store_for(path, mgpu_array_bytes(array), false);
+    if (store.expected_bytes > store.most_in_memory) {
+        store.most_in_memory = 0;
+        return store_elements(stream, layout.big_endian, &store, array);
+    }
     MGPU_TRY(read_elements(stream, path, array));
     MGPU_TRY(expect_end(stream, path, array));
     if (layout.big_endian)

@@ -12,11 +12,26 @@ typedef enum mgpu_data_format {
     MGPU_FORMAT_TABLE
 } mgpu_data_format;
 
+/* Whether its columns are chosen, and matched to a model's, by name. */
+static inline bool mgpu_format_has_names(mgpu_data_format format) {
+    return format == MGPU_FORMAT_TABLE;
+}
+
+/* Which split is wanted; and the NumPy arrays that hold it. */
+typedef enum mgpu_split_query {
+    MGPU_QUERY_TRAIN,       /* x_train and y_train, else x and y */
+    MGPU_QUERY_TEST,        /* x_test and y_test, else x and y */
+    MGPU_QUERY_TEST_BESIDE, /* x_test and y_test, else nothing */
+    MGPU_QUERY_INPUTS       /* x_test, else x, else an only array */
+} mgpu_split_query;
+
 typedef struct mgpu_split_files {
     mgpu_data_format format;
     /* Both are "" for a split that is not there, and the same for a table. */
     mgpu_path inputs, targets;
-    mgpu_path archive; /* "", or else those are "<archive>:<member>" */
+    mgpu_path archive;      /* "", or else those are "<archive>:<member>" */
+    bool is_pattern;        /* `inputs` is one, each of whose matches has a part of the split */
+    mgpu_split_query query; /* that finds those parts */
 } mgpu_split_files;
 
 typedef enum mgpu_file_role { MGPU_FILE_OTHER, MGPU_FILE_INPUTS, MGPU_FILE_TARGETS } mgpu_file_role;

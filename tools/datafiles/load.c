@@ -23,8 +23,8 @@ typedef struct loader {
 
 /* ---- Reading ---- */
 
-static bool is_table(const mgpu_split_files *files) {
-    return files->format == MGPU_FORMAT_TABLE;
+static bool has_names(const mgpu_split_files *files) {
+    return mgpu_format_has_names(files->format);
 }
 
 static bool has_test(const loader *l) {
@@ -36,7 +36,8 @@ static mgpu_reading reading_of(const loader *l, const mgpu_split_files *files, m
     const mgpu_data_request *request = l->request;
     const mgpu_task task = l->data->task;
     return (mgpu_reading){.files = files,
-                          .request = {.choice = {request->label_columns, request->ignored_columns,
+                          .request = {.choice = {request->input_columns, request->label_columns,
+                                                 request->ignored_columns, request->feature_dims,
                                                  schema, request->earlier_schema, false},
                                       .missing = request->missing,
                                       .doubles = l->doubles,
@@ -49,11 +50,12 @@ static mgpu_reading reading_of(const loader *l, const mgpu_split_files *files, m
 
 static mgpu_status require_columns_to_choose(const loader *l) {
     const mgpu_data_request *request = l->request;
-    MGPU_REQUIRE(is_table(&l->files.train) || is_table(&l->files.test) ||
-                     (!request->label_columns && !request->ignored_columns),
-                 "%s holds arrays, and only a table such as CSV has columns to choose; drop that "
-                 "option",
-                 request->source.data);
+    MGPU_REQUIRE(
+        has_names(&l->files.train) || has_names(&l->files.test) ||
+            (!request->input_columns && !request->label_columns && !request->ignored_columns),
+        "%s holds arrays, and only a table such as CSV has columns to choose; drop that "
+        "option",
+        request->source.data);
     return MGPU_OK;
 }
 
@@ -94,7 +96,7 @@ static mgpu_status read_both(loader *l) {
 static mgpu_status read_test_table(loader *l) {
     l->test = reading_of(l, &l->files.test, &l->data->test, NULL);
     l->test.like = &l->data->train.inputs;
-    if (is_table(&l->files.train))
+    if (has_names(&l->files.train))
         l->test.request.choice = (mgpu_column_choice){.schema = &l->data->schema};
     return mgpu_split_files_read(&l->test);
 }
@@ -193,7 +195,7 @@ static mgpu_status choose_standardizing(loader *l) {
     const bool regresses = data->task == MGPU_TASK_REGRESS && !l->request->binary;
     if (l->train.are_pixels)
         data->standardizing = regresses ? MGPU_STANDARDIZE_TARGETS : MGPU_STANDARDIZE_NONE;
-    else if (regresses || is_table(&l->files.train))
+    else if (regresses || has_names(&l->files.train))
         data->standardizing = MGPU_STANDARDIZE_ALL;
     l->doubles = data->standardizing != MGPU_STANDARDIZE_NONE;
     mgpu_array *const inputs[] = {&data->train.inputs, &data->test.inputs};
@@ -221,14 +223,10 @@ static mgpu_status finish_training_set(loader *l) {
 
 /* ---- The test set ---- */
 
-/* Rows of 784 may stand for 28 x 28, but 14 x 56 is another picture. */
 static mgpu_status require_like_rows(const mgpu_array *train, const char *train_path,
                                      const mgpu_array *test, const char *test_path) {
-    bool alike = mgpu_element_is_float(train->type) == mgpu_element_is_float(test->type) &&
-                 mgpu_array_columns(train) == mgpu_array_columns(test);
-    for (int i = 1; i < train->rank && train->rank == test->rank; i++)
-        alike = alike && train->shape[i] == test->shape[i];
-    if (alike)
+    if (mgpu_element_is_float(train->type) == mgpu_element_is_float(test->type) &&
+        mgpu_rows_are_alike(train, test))
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_DATA,
                      "the rows of %s, %s %s, do not match those of %s, %s %s; use a test set of "
@@ -240,7 +238,7 @@ static mgpu_status require_like_rows(const mgpu_array *train, const char *train_
 static mgpu_status finish_test_set(loader *l) {
     const mgpu_data_files *files = &l->files;
     const mgpu_data *data = l->data;
-    if (is_table(&files->test))
+    if (has_names(&files->test))
         MGPU_TRY(read_test_table(l));
     MGPU_TRY(require_like_rows(&data->train.inputs, files->train.inputs.text, &data->test.inputs,
                                files->test.inputs.text));
@@ -284,8 +282,8 @@ static mgpu_status load_both(loader *l) {
     MGPU_TRY(mgpu_data_locate(&l->request->source, &l->files));
     MGPU_TRY(require_columns_to_choose(l));
     l->train = reading_of(l, &l->files.train, &l->data->train, NULL);
-    MGPU_TRY(has_test(l) && !is_table(&l->files.test) ? read_both(l)
-                                                      : mgpu_split_files_read(&l->train));
+    MGPU_TRY(has_test(l) && !has_names(&l->files.test) ? read_both(l)
+                                                       : mgpu_split_files_read(&l->train));
     MGPU_TRY(finish_training_set(l));
     MGPU_TRY(has_test(l) ? finish_test_set(l) : hold_out(l->request, l->request->seed, l->data));
     log_split(l, "training", &l->data->train, &l->files.train);
@@ -349,8 +347,8 @@ static loader begin(const mgpu_data_request *request, mgpu_data *data) {
 }
 
 static mgpu_status end(loader *l, mgpu_status status) {
-    mgpu_vocabulary_clear(&l->train.words);
-    mgpu_vocabulary_clear(&l->test.words);
+    mgpu_reading_end(&l->train);
+    mgpu_reading_end(&l->test);
     if (status != MGPU_OK)
         mgpu_data_free(l->data);
     return status;

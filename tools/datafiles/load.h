@@ -22,7 +22,8 @@ typedef enum mgpu_standardizing {
 
 typedef struct mgpu_data_request {
     mgpu_data_source source;
-    const char *label_columns, *ignored_columns; /* of a table; see mgpu_column_choice */
+    const char *input_columns, *label_columns, *ignored_columns; /* see mgpu_column_choice */
+    const char *feature_dims;
     const json_t *earlier_schema; /* of a run that resumes, to know its header by; may be NULL */
     mgpu_missing_rules missing;
     mgpu_task task;
@@ -49,7 +50,7 @@ mgpu_status mgpu_data_load(const mgpu_data_request *request, mgpu_data *data);
 mgpu_status mgpu_data_load_test(const mgpu_data_request *request, const mgpu_schema *schema,
                                 const mgpu_trained_on *trained_on, mgpu_data *data);
 
-/* Only the inputs of `test`, from the one file that the source's `data` names. */
+/* Only the inputs of `test`, from the files that the source's `data` names. */
 mgpu_status mgpu_data_load_inputs(const mgpu_data_request *request, const mgpu_schema *schema,
                                   mgpu_data *data);
 

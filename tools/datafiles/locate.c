@@ -6,6 +6,7 @@
 #include "host/core/text.h"
 #include "host/formats/stream.h"
 #include "tools/datafiles/numpy_files.h"
+#include "tools/datafiles/pattern.h"
 
 static const struct known_set {
     const char *name;
@@ -234,7 +235,7 @@ static mgpu_status find_typed(const char *typed, const char *fetch_command, mgpu
     return status;
 }
 
-static mgpu_status find_split(const found_data *found, mgpu_numpy_query query,
+static mgpu_status find_split(const found_data *found, mgpu_split_query query,
                               mgpu_split_files *files) {
     if (found->format == MGPU_FORMAT_NUMPY)
         return mgpu_numpy_locate(found->path.text, found->is_archive, query, files);
@@ -263,32 +264,86 @@ static mgpu_status find_test_inputs(const char *train, mgpu_path *test) {
 
 static mgpu_status find_test_beside(const found_data *train, mgpu_split_files *test) {
     if (train->format == MGPU_FORMAT_NUMPY)
-        return find_split(train, MGPU_NUMPY_TEST_BESIDE, test);
+        return find_split(train, MGPU_QUERY_TEST_BESIDE, test);
     if (train->format == MGPU_FORMAT_IDX)
         MGPU_TRY(find_test_inputs(train->path.text, &test->inputs));
     return is_empty(&test->inputs) ? MGPU_OK : find_targets(test);
 }
 
-mgpu_status mgpu_data_locate_test(const mgpu_data_source *source, mgpu_split_files *files) {
+static mgpu_status find_inputs_alone(const char *path, mgpu_split_files *files) {
+    found_data found = {0};
+    MGPU_TRY(mgpu_path_format(&found.path, "%s", path));
+    MGPU_TRY(find_format(&found));
+    *files = (mgpu_split_files){.format = found.format, .inputs = found.path};
+    return found.is_archive ? find_split(&found, MGPU_QUERY_INPUTS, files) : MGPU_OK;
+}
+
+static mgpu_status find_one(const char *typed, const char *fetch_command, mgpu_split_query query,
+                            mgpu_split_files *files) {
+    *files = (mgpu_split_files){0};
+    if (query == MGPU_QUERY_INPUTS)
+        return find_inputs_alone(typed, files);
     found_data found;
-    MGPU_TRY(find_typed(source->test_data, source->fetch_command, MGPU_SPLIT_TEST, &found));
-    return find_split(&found, MGPU_NUMPY_TEST, files);
+    MGPU_TRY(find_typed(typed, fetch_command,
+                        query == MGPU_QUERY_TEST ? MGPU_SPLIT_TEST : MGPU_SPLIT_TRAIN, &found));
+    return query == MGPU_QUERY_TEST_BESIDE ? find_test_beside(&found, files)
+                                           : find_split(&found, query, files);
+}
+
+mgpu_status mgpu_part_locate(const char *path, mgpu_split_query query, mgpu_split_files *files) {
+    mgpu_path local; /* a match is a path, even if it is called mnist */
+    MGPU_TRY(mgpu_path_format(&local, "%s%s", find_known_set(path) ? "./" : "", path));
+    return find_one(local.text, "", query, files);
+}
+
+static mgpu_status find_parts(const char *pattern, const mgpu_listing *paths,
+                              mgpu_split_query query, mgpu_split_files *files) {
+    MGPU_TRY(mgpu_part_locate(paths->names[0], query, files));
+    for (int i = 1; i < paths->count; i++) {
+        mgpu_split_files part;
+        MGPU_TRY(mgpu_part_locate(paths->names[i], query, &part));
+        MGPU_REQUIRE(is_empty(&part.inputs) == is_empty(&files->inputs),
+                     "only one of %s and %s has a test set; give --test-data, or one to each",
+                     paths->names[0], paths->names[i]);
+        MGPU_REQUIRE(part.format == files->format,
+                     "'%s' matches %s and %s, which have different formats; narrow the pattern",
+                     pattern, paths->names[0], paths->names[i]);
+    }
+    if (paths->count == 1 || is_empty(&files->inputs))
+        return MGPU_OK;
+    *files = (mgpu_split_files){.format = files->format, .is_pattern = true, .query = query};
+    MGPU_TRY(mgpu_path_format(&files->inputs, "%s", pattern));
+    files->targets = files->inputs;
+    return MGPU_OK;
+}
+
+static mgpu_status find_all(const char *typed, const char *fetch_command, mgpu_split_query query,
+                            mgpu_split_files *files) {
+    mgpu_listing paths;
+    mgpu_status status = mgpu_pattern_list(typed, &paths);
+    if (status == MGPU_OK)
+        status = mgpu_is_pattern(typed) ? find_parts(typed, &paths, query, files)
+                                        : find_one(typed, fetch_command, query, files);
+    mgpu_listing_free(&paths);
+    return status;
+}
+
+mgpu_status mgpu_data_locate_test(const mgpu_data_source *source, mgpu_split_files *files) {
+    return find_all(source->test_data, source->fetch_command, MGPU_QUERY_TEST, files);
 }
 
 mgpu_status mgpu_data_locate(const mgpu_data_source *source, mgpu_data_files *files) {
     const struct known_set *set = find_known_set(source->data);
     *files = (mgpu_data_files){.classes = set ? set->classes : 0};
-    found_data found;
-    MGPU_TRY(find_typed(source->data, source->fetch_command, MGPU_SPLIT_TRAIN, &found));
-    MGPU_TRY(find_split(&found, MGPU_NUMPY_TRAIN, &files->train));
-    return source->test_data ? mgpu_data_locate_test(source, &files->test)
-                             : find_test_beside(&found, &files->test);
+    MGPU_TRY(find_all(source->data, source->fetch_command, MGPU_QUERY_TRAIN, &files->train));
+    if (source->test_data)
+        return mgpu_data_locate_test(source, &files->test);
+    return mgpu_format_has_names(files->train.format)
+               ? MGPU_OK
+               : find_all(source->data, source->fetch_command, MGPU_QUERY_TEST_BESIDE,
+                          &files->test);
 }
 
 mgpu_status mgpu_inputs_locate(const char *path, mgpu_split_files *files) {
-    found_data found = {0};
-    MGPU_TRY(mgpu_path_format(&found.path, "%s", path));
-    MGPU_TRY(find_format(&found));
-    *files = (mgpu_split_files){.format = found.format, .inputs = found.path};
-    return found.is_archive ? find_split(&found, MGPU_NUMPY_INPUTS, files) : MGPU_OK;
+    return find_all(path, "", MGPU_QUERY_INPUTS, files);
 }

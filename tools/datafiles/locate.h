@@ -1,4 +1,5 @@
-/* From what a user typed (a data set's name, a folder or a file) to the files to read. */
+/* From what a user typed (a data set's name, a folder, a file or a pattern) to the files to read.
+ */
 #ifndef MGPU_TOOLS_DATAFILES_LOCATE_H
 #define MGPU_TOOLS_DATAFILES_LOCATE_H
 
@@ -22,5 +23,8 @@ mgpu_status mgpu_data_locate_test(const mgpu_data_source *source, mgpu_split_fil
 
 /* A file of inputs, which need have no targets. */
 mgpu_status mgpu_inputs_locate(const char *path, mgpu_split_files *files);
+
+/* The files of one match of a pattern. */
+mgpu_status mgpu_part_locate(const char *path, mgpu_split_query query, mgpu_split_files *files);
 
 #endif

@@ -182,8 +182,8 @@ static mgpu_status read_array(mgpu_stream *stream, mgpu_array *array, bool *is_t
                         array->type == MGPU_ELEMENT_F64;
     h.layout.map = usable && (!h.fortran_order || array->rank == 2);
     MGPU_TRY(mgpu_elements_read(stream, h.layout, array));
-    array->by_columns = h.fortran_order && array->mapping;
-    return h.fortran_order && !array->mapping ? make_row_major(array, h.name) : MGPU_OK;
+    array->by_columns = h.fortran_order && array->mapping && h.layout.map;
+    return h.fortran_order && !array->by_columns ? make_row_major(array, h.name) : MGPU_OK;
 }
 
 mgpu_status mgpu_npy_read(const char *path, const char *member, mgpu_array *array, bool *is_text) {

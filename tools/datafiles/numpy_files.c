@@ -5,10 +5,10 @@
 
 enum { LISTED_NAMES = 8 };
 
-static const char *const first_endings[] = {[MGPU_NUMPY_TRAIN] = "_train.npy",
-                                            [MGPU_NUMPY_TEST] = "_test.npy",
-                                            [MGPU_NUMPY_TEST_BESIDE] = "_test.npy",
-                                            [MGPU_NUMPY_INPUTS] = "_test.npy"};
+static const char *const first_endings[] = {[MGPU_QUERY_TRAIN] = "_train.npy",
+                                            [MGPU_QUERY_TEST] = "_test.npy",
+                                            [MGPU_QUERY_TEST_BESIDE] = "_test.npy",
+                                            [MGPU_QUERY_INPUTS] = "_test.npy"};
 
 /* An archive or a folder. */
 typedef struct container {
@@ -76,9 +76,9 @@ static mgpu_status find_inputs_alone(const container *c, const char *inputs, mgp
 }
 
 /* `ending` is NULL unless the user has named the inputs. */
-static mgpu_status find_pair(const container *c, mgpu_numpy_query query, const char *ending,
+static mgpu_status find_pair(const container *c, mgpu_split_query query, const char *ending,
                              mgpu_split_files *files) {
-    const bool optional = query == MGPU_NUMPY_TEST_BESIDE;
+    const bool optional = query == MGPU_QUERY_TEST_BESIDE;
     if (!ending) {
         ending = first_endings[query];
         if (!optional && !find_array(c, 'x', ending) && find_array(c, 'x', ".npy"))
@@ -89,7 +89,7 @@ static mgpu_status find_pair(const container *c, mgpu_numpy_query query, const c
         return MGPU_OK;
     files->format = MGPU_FORMAT_NUMPY;
     files->archive = c->is_archive ? c->path : (mgpu_path){""};
-    if (query == MGPU_NUMPY_INPUTS)
+    if (query == MGPU_QUERY_INPUTS)
         return find_inputs_alone(c, inputs, &files->inputs);
     if (!inputs || !targets)
         return not_found(c, inputs ? 'y' : 'x', ending);
@@ -97,7 +97,7 @@ static mgpu_status find_pair(const container *c, mgpu_numpy_query query, const c
     return name_array(c, targets, &files->targets);
 }
 
-static mgpu_status locate(container *c, const char *path, mgpu_numpy_query query,
+static mgpu_status locate(container *c, const char *path, mgpu_split_query query,
                           mgpu_split_files *files) {
     const bool names_inputs = !c->is_archive && !mgpu_is_folder(path);
     const char *base = mgpu_path_base(path);
@@ -105,7 +105,7 @@ static mgpu_status locate(container *c, const char *path, mgpu_numpy_query query
                  "cannot tell which labels go with %s; give a folder with x.npy and y.npy, or with "
                  "x_train.npy and y_train.npy",
                  path);
-    const bool beside = query == MGPU_NUMPY_TEST_BESIDE;
+    const bool beside = query == MGPU_QUERY_TEST_BESIDE;
     const mgpu_text ending = mgpu_text_of(base + names_inputs);
     if (names_inputs && beside && !mgpu_text_alike(ending, mgpu_text_of("_train.npy")) &&
         !mgpu_text_alike(ending, mgpu_text_of(".npy")))
@@ -116,7 +116,7 @@ static mgpu_status locate(container *c, const char *path, mgpu_numpy_query query
     return find_pair(c, query, names_inputs && !beside ? ending.start : NULL, files);
 }
 
-mgpu_status mgpu_numpy_locate(const char *path, bool is_archive, mgpu_numpy_query query,
+mgpu_status mgpu_numpy_locate(const char *path, bool is_archive, mgpu_split_query query,
                               mgpu_split_files *files) {
     container c = {.is_archive = is_archive};
     const mgpu_status status = locate(&c, path, query, files);

@@ -4,17 +4,10 @@
 
 #include "tools/datafiles/file_names.h"
 
-typedef enum mgpu_numpy_query {
-    MGPU_NUMPY_TRAIN,       /* x_train and y_train, else x and y */
-    MGPU_NUMPY_TEST,        /* x_test and y_test, else x and y */
-    MGPU_NUMPY_TEST_BESIDE, /* x_test and y_test, else nothing */
-    MGPU_NUMPY_INPUTS       /* x_test, else x, else an only array */
-} mgpu_numpy_query;
-
 bool mgpu_folder_has_npy(const char *folder);
 
 /* `path` is an .npz, a folder, or the inputs in one. Case does not matter in the names. */
-mgpu_status mgpu_numpy_locate(const char *path, bool is_archive, mgpu_numpy_query query,
+mgpu_status mgpu_numpy_locate(const char *path, bool is_archive, mgpu_split_query query,
                               mgpu_split_files *files);
 
 #endif

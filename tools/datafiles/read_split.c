@@ -2,9 +2,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "tools/datafiles/idx.h"
+#include "tools/datafiles/join_arrays.h"
 #include "tools/datafiles/npy.h"
+#include "tools/datafiles/pattern.h"
+#include "tools/datafiles/table.h"
 #include "tools/datafiles/values.h"
 
 enum {
@@ -35,10 +39,9 @@ static mgpu_status read_array(const mgpu_split_files *files, const char *name, m
     return MGPU_OK;
 }
 
-static mgpu_status read_targets(mgpu_reading *r) {
-    const mgpu_split_files *files = r->files;
-    const mgpu_array *inputs = &r->split->inputs;
-    mgpu_array *targets = &r->split->targets;
+static mgpu_status read_targets(mgpu_reading *r, const mgpu_split_files *files, mgpu_split *split) {
+    const mgpu_array *inputs = &split->inputs;
+    mgpu_array *targets = &split->targets;
     bool is_text = false;
     MGPU_TRY(read_array(files, files->targets.text, targets, &is_text));
     if (inputs->shape[0] != targets->shape[0])
@@ -55,17 +58,22 @@ static mgpu_status read_targets(mgpu_reading *r) {
     return mgpu_vocabulary_add_array(&r->words, targets, true);
 }
 
-static mgpu_status fit_to_model(const mgpu_reading *r) {
-    mgpu_array *inputs = &r->split->inputs;
+static mgpu_status fit_to_model(const mgpu_reading *r, const char *name, mgpu_array *inputs) {
     const int64_t wanted = r->request.choice.schema->inputs;
     if (inputs->rank == 1 && inputs->shape[0] == wanted) { /* one sample */
         inputs->shape[inputs->rank++] = wanted;
         inputs->shape[0] = 1;
     }
     MGPU_REQUIRE(mgpu_array_columns(inputs) == wanted,
-                 "%s has the shape %s, but the model takes %" PRId64 " values a row",
-                 r->files->inputs.text, mgpu_array_shape_text(inputs).text, wanted);
+                 "%s has the shape %s, but the model takes %" PRId64 " values a row", name,
+                 mgpu_array_shape_text(inputs).text, wanted);
     return MGPU_OK;
+}
+
+static mgpu_status read_part(mgpu_reading *r, const mgpu_split_files *files, mgpu_split *split) {
+    MGPU_TRY(read_array(files, files->inputs.text, &split->inputs, NULL));
+    return r->request.choice.inputs_only ? fit_to_model(r, files->inputs.text, &split->inputs)
+                                         : read_targets(r, files, split);
 }
 
 static mgpu_status handle_missing(mgpu_reading *r, bool *inputs_are_finite) {
@@ -92,8 +100,8 @@ static mgpu_status handle_missing(mgpu_reading *r, bool *inputs_are_finite) {
 static mgpu_status read_arrays(mgpu_reading *r) {
     const char *name = r->files->inputs.text;
     mgpu_array *inputs = &r->split->inputs;
-    MGPU_TRY(read_array(r->files, name, inputs, NULL));
-    MGPU_TRY(r->request.choice.inputs_only ? fit_to_model(r) : read_targets(r));
+    MGPU_TRY(r->files->is_pattern ? mgpu_arrays_join(r, read_part)
+                                  : read_part(r, r->files, r->split));
     bool are_finite;
     MGPU_TRY(handle_missing(r, &are_finite));
     r->are_pixels = inputs->type == MGPU_ELEMENT_U8;
@@ -134,5 +142,12 @@ static mgpu_status read_table(mgpu_reading *r) {
 
 mgpu_status mgpu_split_files_read(mgpu_reading *r) {
     r->words = (mgpu_vocabulary){.path = r->files->targets.text};
+    if (r->files->is_pattern || mgpu_format_has_names(r->files->format))
+        MGPU_TRY(mgpu_pattern_list(r->files->inputs.text, &r->paths));
     return r->files->format == MGPU_FORMAT_TABLE ? read_table(r) : read_arrays(r);
+}
+
+void mgpu_reading_end(mgpu_reading *r) {
+    mgpu_vocabulary_clear(&r->words);
+    mgpu_listing_free(&r->paths);
 }

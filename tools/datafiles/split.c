@@ -2,19 +2,44 @@
 
 #include <stdlib.h>
 
+#include "host/core/mapping.h"
 #include "host/tool_api/runtime.h"
+#include "tools/datafiles/row_store.h"
+
+bool mgpu_rows_are_alike(const mgpu_array *a, const mgpu_array *b) {
+    bool alike = mgpu_array_columns(a) == mgpu_array_columns(b);
+    for (int i = 1; i < a->rank && a->rank == b->rank; i++)
+        alike = alike && a->shape[i] == b->shape[i];
+    return alike;
+}
+
+static mgpu_status add_marked_rows(mgpu_row_store *store, const mgpu_array *all, const bool *marks,
+                                   bool wanted) {
+    const int64_t rows = all->shape[0], columns = mgpu_array_columns(all);
+    for (int64_t first = 0, end = 0; first < rows; first = ++end) {
+        while (end < rows && marks[end] == wanted)
+            end++;
+        if (end > first)
+            MGPU_TRY(mgpu_row_store_add_elements(store, all, first * columns,
+                                                 (end - first) * columns, all->type));
+    }
+    return mgpu_mapping_check(all->mapping);
+}
 
 mgpu_status mgpu_rows_copy(const mgpu_array *all, const bool *marks, bool wanted, const char *what,
                            mgpu_array *copy) {
     *copy = *all;
+    copy->data = copy->mapping = NULL;
     for (int64_t row = 0; row < all->shape[0]; row++)
         copy->shape[0] -= marks[row] != wanted;
-    MGPU_TRY(mgpu_array_allocate(copy, what));
-    const int64_t row_bytes = mgpu_array_bytes(copy) / copy->shape[0];
-    for (int64_t row = 0, to = 0; row < all->shape[0]; row++)
-        if (marks[row] == wanted)
-            mgpu_array_copy_row(all, row, (char *)copy->data + row_bytes * to++);
-    return mgpu_mapping_check(all->mapping);
+    mgpu_row_store store = mgpu_row_store_for(what, mgpu_array_bytes(copy), all->mapping);
+    mgpu_mapping_expect_scan(all->mapping, true);
+    mgpu_status status = add_marked_rows(&store, all, marks, wanted);
+    mgpu_mapping_expect_scan(all->mapping, false);
+    if (status == MGPU_OK)
+        status = mgpu_row_store_finish(&store, copy);
+    mgpu_row_store_free(&store);
+    return status;
 }
 
 mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_split *held) {

@@ -18,6 +18,9 @@ static inline int64_t mgpu_split_rows(const mgpu_split *split) {
     return split->inputs.shape[0] - split->held_out;
 }
 
+/* In their shapes. Rows of 784 may stand for 28 x 28, but 14 x 56 is another picture. */
+bool mgpu_rows_are_alike(const mgpu_array *a, const mgpu_array *b);
+
 /* Copies the rows whose mark is `wanted`, of which there is at least one. `what` is for messages.
  */
 mgpu_status mgpu_rows_copy(const mgpu_array *all, const bool *marks, bool wanted, const char *what,

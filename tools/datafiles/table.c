@@ -3,37 +3,43 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "host/core/resources.h"
+#include "host/core/sizes.h"
+#include "tools/datafiles/row_store.h"
 #include "tools/datafiles/table_checks.h"
+#include "tools/datafiles/table_columns.h"
 
-enum { MNIST_PIXELS = 28 * 28 };
+enum { MNIST_PIXELS = 28 * 28, MOST_BYTES_PER_FILE_BYTE = 16 };
 
 typedef struct reader {
-    const mgpu_table_request *request;
+    const mgpu_read_request *request;
     mgpu_reading *out;
     mgpu_split *split;
-    mgpu_csv *csv;
+    mgpu_csv *csv; /* of the file in hand, as the roles and the row are */
     mgpu_column_roles roles;
-    bool keeps_words;
     double *row;
-    mgpu_buffer inputs, targets, lines; /* an int64_t for each row */
-    int64_t dropped;
+    float *floats;
+    int first_file;     /* that has rows; -1 until one has */
+    int64_t *file_ends; /* the rows that are kept of each file and those before it */
+    int64_t rows, dropped, target_columns;
+    bool keeps_words;
+    mgpu_row_store inputs, targets, places;
+    mgpu_array lines; /* I64, of each row; `places` holds them until the end */
 } reader;
 
-static mgpu_status store(const reader *r, int64_t count, mgpu_buffer *buffer) {
-    if (r->request->doubles) {
-        mgpu_buffer_add(buffer, r->row, (size_t)count * sizeof(double));
-    } else {
-        float *to = mgpu_buffer_grow(buffer, (size_t)count * sizeof *to);
-        for (int64_t i = 0; to && i < count; i++)
-            to[i] = (float)r->row[i];
-    }
-    return buffer->failed ? MGPU_OUT_OF_MEMORY(mgpu_csv_describe(r->csv)->path) : MGPU_OK;
+static mgpu_status store(const reader *r, int64_t count, mgpu_row_store *to) {
+    if (r->request->doubles)
+        return mgpu_row_store_add(to, r->row, count * (int64_t)sizeof(double));
+    for (int64_t i = 0; i < count; i++)
+        r->floats[i] = (float)r->row[i];
+    return mgpu_row_store_add(to, r->floats, count * (int64_t)sizeof(float));
 }
 
-static mgpu_status read_numbers(reader *r, mgpu_column_list list, mgpu_buffer *buffer) {
+static mgpu_status read_numbers(reader *r, mgpu_column_list list, mgpu_row_store *to) {
     MGPU_TRY(mgpu_csv_numbers(r->csv, list.columns, list.count, r->row));
-    return store(r, list.count, buffer);
+    return store(r, list.count, to);
 }
 
 /* A stray word among them is still to be refused as that. */
@@ -62,15 +68,14 @@ static mgpu_status read_targets(reader *r) {
     return store(r, 1, &r->targets);
 }
 
-/* The array takes the buffer's memory over, less the room for growth. */
-static void hand_over(const reader *r, int64_t rows, int64_t columns, mgpu_buffer *buffer,
-                      mgpu_array *array) {
-    void *shrunk = realloc(buffer->data, buffer->bytes + 1);
-    *array = (mgpu_array){.type = r->request->doubles ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32,
-                          .rank = 2,
-                          .shape = {rows, columns},
-                          .data = shrunk ? shrunk : buffer->data};
-    *buffer = (mgpu_buffer){0};
+static mgpu_status hand_over(reader *r) {
+    const mgpu_element type = r->request->doubles ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32;
+    r->split->inputs = (mgpu_array){type, 2, .shape = {r->rows, r->roles.features.count}};
+    r->split->targets = (mgpu_array){type, 2, .shape = {r->rows, r->roles.targets.count}};
+    r->lines = (mgpu_array){MGPU_ELEMENT_I64, 1, .shape = {r->rows}};
+    MGPU_TRY(mgpu_row_store_finish(&r->inputs, &r->split->inputs));
+    MGPU_TRY(mgpu_row_store_finish(&r->targets, &r->split->targets));
+    return mgpu_row_store_finish(&r->places, &r->lines);
 }
 
 static bool is_to_drop(const reader *r) {
@@ -90,9 +95,8 @@ static mgpu_status read_row(reader *r) {
         r->dropped++;
         return MGPU_OK;
     }
-    mgpu_buffer_add(&r->lines, &file->line, sizeof file->line);
-    if (r->lines.failed)
-        return MGPU_OUT_OF_MEMORY(file->path);
+    MGPU_TRY(mgpu_row_store_add(&r->places, &file->line, sizeof file->line));
+    r->rows++;
     if (drops) { /* it keeps its place among the predictions */
         r->row[0] = NAN;
         return store(r, r->roles.features.count, &r->inputs);
@@ -109,13 +113,84 @@ static mgpu_status read_rows(reader *r) {
     return MGPU_OK;
 }
 
+/* ---- The files ---- */
+
+static void close_file(reader *r) {
+    mgpu_csv_close(r->csv);
+    mgpu_column_roles_free(&r->roles);
+    free(r->row);
+    free(r->floats);
+    r->csv = NULL, r->row = NULL, r->floats = NULL;
+    r->roles = (mgpu_column_roles){0};
+}
+
+/* A later file is matched to the first, as a test set is. */
+static mgpu_column_choice choice_for(const reader *r, int index) {
+    const mgpu_column_choice *choice = &r->request->choice;
+    return choice->schema || r->first_file < 0 || index == r->first_file
+               ? *choice
+               : (mgpu_column_choice){.schema = r->out->schema};
+}
+
+/* At its first row, if it has one. */
+static mgpu_status open_file(reader *r, int index, const mgpu_logger *logger, bool *has_rows) {
+    static const mgpu_logger silent;
+    close_file(r);
+    const char *path = r->out->paths.names[index];
+    const mgpu_column_choice choice = choice_for(r, index);
+    const json_t *classes = choice.schema && choice.schema->classes
+                                ? choice.schema->classes
+                                : json_object_get(r->request->choice.earlier_schema, "classes");
+    json_t *known = mgpu_column_choice_names(&choice);
+    const mgpu_status status =
+        known ? mgpu_csv_open(path, known, classes, logger ? logger : &silent, &r->csv)
+              : MGPU_OUT_OF_MEMORY(path);
+    json_decref(known);
+    MGPU_TRY(status);
+    MGPU_TRY(mgpu_csv_next(r->csv, has_rows));
+    const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
+    if (!*has_rows && (!file->names || r->out->paths.count == 1))
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s has %s; it needs at least one row of values", path,
+                         file->names ? "only a header" : "no rows");
+    if (!*has_rows)
+        return MGPU_OK;
+    r->row = calloc((size_t)file->width, sizeof *r->row);
+    r->floats = calloc((size_t)file->width, sizeof *r->floats);
+    if (!r->row || !r->floats)
+        return MGPU_OUT_OF_MEMORY(path);
+    return mgpu_column_roles_find(file, &choice, r->first_file < 0 ? logger : &silent, &r->roles);
+}
+
+/* So that a message names its columns. */
+static mgpu_status return_to_file(reader *r, int index) {
+    bool has_rows;
+    return mgpu_csv_describe(r->csv)->path == r->out->paths.names[index]
+               ? MGPU_OK
+               : open_file(r, index, NULL, &has_rows);
+}
+
+/* ---- Checks of all the rows ---- */
+
 static int64_t line_of(const reader *r, int64_t row) {
     return ((const int64_t *)r->lines.data)[row];
 }
 
-static mgpu_status handle_missing(const reader *r) {
+static mgpu_status refuse_fill(reader *r, mgpu_fill fill) {
+    int index = 0;
+    while (r->file_ends[index] <= fill.row)
+        index++;
+    MGPU_TRY(return_to_file(r, index));
     const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
-    mgpu_missing_search search = {.path = file->path,
+    const mgpu_column_list list =
+        fill.array == &r->split->inputs ? r->roles.features : r->roles.targets;
+    char place[sizeof(mgpu_csv_place) + 32];
+    snprintf(place, sizeof place, "line %" PRId64 ", %s", line_of(r, fill.row),
+             mgpu_csv_column_text(file, list.columns[fill.column]).text);
+    return mgpu_missing_refuse(fill, file->path, place);
+}
+
+static mgpu_status handle_missing(reader *r) {
+    mgpu_missing_search search = {.path = r->out->files->inputs.text,
                                   .logger = r->request->logger,
                                   .inputs = &r->split->inputs,
                                   .targets =
@@ -124,15 +199,7 @@ static mgpu_status handle_missing(const reader *r) {
                                   .dropped = r->dropped};
     MGPU_TRY(mgpu_missing_handle(&r->request->missing, &search));
     r->out->is_missing = search.is_missing;
-    const mgpu_fill fill = search.fill;
-    if (!fill.array)
-        return MGPU_OK;
-    const mgpu_column_list list =
-        fill.array == &r->split->inputs ? r->roles.features : r->roles.targets;
-    char place[sizeof(mgpu_csv_place) + 32];
-    snprintf(place, sizeof place, "line %" PRId64 ", %s", line_of(r, fill.row),
-             mgpu_csv_column_text(file, list.columns[fill.column]).text);
-    return mgpu_missing_refuse(fill, file->path, place);
+    return search.fill.array ? refuse_fill(r, search.fill) : MGPU_OK;
 }
 
 static mgpu_status check_first_row(const reader *r) {
@@ -172,51 +239,87 @@ static bool names_pixels(const mgpu_csv_table *file, mgpu_column_list features) 
     return named_so || features.count == MNIST_PIXELS;
 }
 
-static mgpu_status read_table(reader *r, bool *has_pixels) {
+/* ---- The whole ---- */
+
+static mgpu_status take_as_first(reader *r, int index, bool *has_pixels) {
     const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
-    const mgpu_table_request *request = r->request;
-    bool found;
-    MGPU_TRY(mgpu_csv_next(r->csv, &found));
-    if (!found)
-        return MGPU_FAIL(MGPU_ERROR_DATA, "%s has %s; it needs at least one row of values",
-                         file->path, file->names ? "only a header" : "no rows");
-    MGPU_TRY(mgpu_column_roles_find(file, &request->choice, request->logger, &r->roles));
-    if (!request->choice.schema)
-        MGPU_TRY(mgpu_column_roles_record(&r->roles, file, r->out->schema));
+    r->first_file = index;
+    r->target_columns = r->roles.targets.count;
     *has_pixels = names_pixels(file, r->roles.features);
-    r->keeps_words = request->may_be_classes && r->roles.targets.count == 1;
+    r->keeps_words = r->request->may_be_classes && r->roles.targets.count == 1;
+    return r->request->choice.schema ? MGPU_OK
+                                     : mgpu_column_roles_record(&r->roles, file, r->out->schema);
+}
+
+/* Else which file sorts first would decide whether a column is an input. */
+static mgpu_status require_like_first(const reader *r) {
+    const mgpu_csv_table *file = mgpu_csv_describe(r->csv);
+    const mgpu_column_choice *choice = &r->request->choice;
+    const mgpu_schema *schema = choice->schema ? choice->schema : r->out->schema;
+    const char *first = r->out->paths.names[r->first_file];
+    MGPU_REQUIRE(choice->schema || choice->inputs || file->width == mgpu_schema_width(schema),
+                 "%s has %" PRId64 " columns, but %s has %" PRId64
+                 "; name those to use with --input-columns and --label-column",
+                 file->path, file->width, first, mgpu_schema_width(schema));
+    MGPU_REQUIRE(r->roles.targets.count == r->target_columns,
+                 "%s has other columns of labels than %s; join only files of one kind", file->path,
+                 first);
+    return MGPU_OK;
+}
+
+static mgpu_status read_file(reader *r, int index, bool *has_pixels) {
+    bool has_rows;
+    MGPU_TRY(open_file(r, index, r->request->logger, &has_rows));
+    if (!has_rows)
+        return MGPU_OK;
+    MGPU_TRY(r->first_file < 0 ? take_as_first(r, index, has_pixels) : require_like_first(r));
+    r->out->words.path = r->out->paths.names[index];
     r->out->words.column = r->roles.targets.columns[0] + 1;
-    if (!(r->row = calloc((size_t)file->width, sizeof *r->row)))
-        return MGPU_OUT_OF_MEMORY(file->path);
-    MGPU_TRY(read_rows(r));
-    const int64_t rows = (int64_t)(r->lines.bytes / sizeof(int64_t));
-    if (rows == 0)
-        return mgpu_missing_refuse_all(file->path);
-    hand_over(r, rows, r->roles.features.count, &r->inputs, &r->split->inputs);
-    hand_over(r, rows, r->roles.targets.count, &r->targets, &r->split->targets);
+    return read_rows(r);
+}
+
+static mgpu_status read_files(reader *r, bool *has_pixels) {
+    const char *name = r->out->files->inputs.text;
+    if (!(r->file_ends = calloc((size_t)r->out->paths.count, sizeof *r->file_ends)))
+        return MGPU_OUT_OF_MEMORY(name);
+    for (int i = 0; i < r->out->paths.count; i++) {
+        MGPU_TRY(read_file(r, i, has_pixels));
+        r->file_ends[i] = r->rows;
+    }
+    r->out->words.path = name;
+    if (r->first_file < 0)
+        return MGPU_FAIL(MGPU_ERROR_DATA,
+                         "%s has only headers; it needs at least one row of values", name);
+    if (r->rows == 0)
+        return mgpu_missing_refuse_all(name);
+    MGPU_TRY(return_to_file(r, r->first_file));
+    MGPU_TRY(hand_over(r));
     warn_of_counter(r);
     MGPU_TRY(handle_missing(r));
     return check_first_row(r);
 }
 
+/* Text shows its rows only as it is read. A disk with more room than the memory is always better.
+ */
+static int64_t expected_bytes(const mgpu_listing *paths) {
+    int64_t bytes = 0;
+    struct stat info;
+    for (int i = 0; i < paths->count; i++)
+        bytes = mgpu_size_add(bytes, stat(paths->names[i], &info) == 0 ? info.st_size : 0);
+    return mgpu_min(mgpu_size_mul(bytes, MOST_BYTES_PER_FILE_BYTE), mgpu_memory_allowance().amount);
+}
+
 mgpu_status mgpu_table_read(mgpu_reading *reading, bool *seems_pixels) {
-    const char *path = reading->files->inputs.text;
-    const mgpu_table_request *request = &reading->request;
-    reader r = {.request = request, .out = reading, .split = reading->split};
-    const mgpu_column_choice *choice = &request->choice;
-    const json_t *classes = choice->schema ? choice->schema->classes
-                                           : json_object_get(choice->earlier_schema, "classes");
-    json_t *known = mgpu_column_choice_names(choice);
-    mgpu_status status = known ? mgpu_csv_open(path, known, classes, request->logger, &r.csv)
-                               : MGPU_OUT_OF_MEMORY(path);
-    json_decref(known);
-    if (status == MGPU_OK)
-        status = read_table(&r, seems_pixels);
-    mgpu_csv_close(r.csv);
-    mgpu_column_roles_free(&r.roles);
-    mgpu_buffer_free(&r.inputs);
-    mgpu_buffer_free(&r.targets);
-    mgpu_buffer_free(&r.lines);
-    free(r.row);
+    reader r = {
+        .request = &reading->request, .out = reading, .split = reading->split, .first_file = -1};
+    r.inputs = r.targets = r.places = mgpu_row_store_for(
+        reading->files->inputs.text, expected_bytes(&reading->paths), reading->files->is_pattern);
+    const mgpu_status status = read_files(&r, seems_pixels);
+    close_file(&r);
+    mgpu_row_store_free(&r.inputs);
+    mgpu_row_store_free(&r.targets);
+    mgpu_row_store_free(&r.places);
+    mgpu_array_free(&r.lines);
+    free(r.file_ends);
     return status;
 }

@@ -32,6 +32,7 @@ static void add_items(json_t *names, const char *list) {
 
 json_t *mgpu_column_choice_names(const mgpu_column_choice *choice) {
     json_t *names = json_pack("[s]", USUAL_LABEL);
+    add_items(names, choice->inputs);
     add_items(names, choice->targets);
     add_items(names, choice->ignored);
     json_array_extend(names, json_object_get(choice->earlier_schema, "features"));
@@ -189,6 +190,45 @@ static mgpu_status match_by_name(const finder *f) {
     return MGPU_OK;
 }
 
+/* Their names, or with no `names` their numbers. */
+static bool record(mgpu_column_list list, const json_t *names, json_t **json) {
+    *json = json_array();
+    for (int64_t i = 0; i < list.count; i++) {
+        const int64_t column = list.columns[i];
+        json_array_append_new(*json, names ? json_string(mgpu_name_at(names, column))
+                                           : json_integer(column + 1));
+    }
+    return *json && mgpu_list_length(*json) == list.count;
+}
+
+static mgpu_status require_places_of_model(const finder *f, mgpu_column_list list,
+                                           const json_t *of_model, const char *option) {
+    json_t *given = NULL;
+    mgpu_status status = MGPU_OK;
+    if (f->table->names && record(list, f->table->names, &given))
+        status = mgpu_names_require_places(given, of_model, option);
+    json_decref(given);
+    return status;
+}
+
+/* The user has named the inputs. */
+static mgpu_status match_the_rest(const finder *f) {
+    const mgpu_schema *schema = f->choice->schema;
+    mgpu_column_roles *r = f->roles;
+    if (schema)
+        MGPU_TRY(require_places_of_model(f, r->features, schema->features, "input-columns"));
+    if (r->targets.count == 0 && !f->choice->inputs_only) {
+        if (schema && f->table->names && schema->targets && !schema->has_network_names)
+            MGPU_TRY(take_all_named(f, schema->targets, &r->targets));
+        else if (schema && mgpu_schema_width(schema) == f->table->width)
+            take_all_numbered(f, schema->target_columns, &r->targets);
+        else
+            MGPU_TRY(take_usual_label(f));
+    }
+    take_the_rest(f, &r->ignored);
+    return MGPU_OK;
+}
+
 static mgpu_status match_by_place(const finder *f) {
     const mgpu_column_choice *choice = f->choice;
     const mgpu_schema *schema = choice->schema;
@@ -197,6 +237,7 @@ static mgpu_status match_by_place(const finder *f) {
         take_all_numbered(f, schema->target_columns,
                           choice->inputs_only ? &r->ignored : &r->targets);
         take_all_numbered(f, schema->ignored_columns, &r->ignored);
+        take_all_numbered(f, schema->input_columns, &r->features);
     }
     ignore_row_numbers(f);
     if (choice->inputs_only ? schema && count_free(f) > schema->inputs : r->targets.count == 0)
@@ -209,6 +250,8 @@ static mgpu_status check_roles(const finder *f) {
     const mgpu_csv_table *table = f->table;
     const mgpu_column_roles *r = f->roles;
     const mgpu_schema *schema = f->choice->schema;
+    MGPU_REQUIRE(r->targets.count > 0 || schema,
+                 "%s has no column left for the labels; give one with --label-column", table->path);
     MGPU_REQUIRE(r->targets.count > 0 || f->choice->inputs_only,
                  "%s has no labels, or not where the training file had them; give it that file's "
                  "columns",
@@ -253,15 +296,16 @@ static mgpu_status find_roles(finder *f) {
     MGPU_TRY(index_names(f));
     MGPU_TRY(take_typed(f, choice->targets, &f->roles->targets));
     MGPU_TRY(take_typed(f, choice->ignored, &f->roles->ignored));
+    MGPU_TRY(take_typed(f, choice->inputs, &f->roles->features));
     const mgpu_schema *schema = choice->schema;
     const bool may_differ = schema && schema->has_network_names;
     if (may_differ && !choice->inputs_only && !choice->targets && has_any(f, schema->targets))
         MGPU_TRY(take_all_named(f, schema->targets, &f->roles->targets));
     const bool by_name = f->table->names && schema && schema->features &&
                          (!may_differ || has_any(f, schema->features));
-    MGPU_TRY(by_name ? match_by_name(f) : match_by_place(f));
+    MGPU_TRY(choice->inputs ? match_the_rest(f) : by_name ? match_by_name(f) : match_by_place(f));
     MGPU_TRY(check_roles(f));
-    log_roles(f, by_name);
+    log_roles(f, by_name || (choice->inputs && f->table->names));
     return MGPU_OK;
 }
 
@@ -288,23 +332,21 @@ void mgpu_column_roles_free(mgpu_column_roles *roles) {
 
 /* ---- Recording ---- */
 
-/* Their names, or with no `names` their numbers. */
-static bool record(mgpu_column_list list, const json_t *names, json_t **json) {
-    *json = json_array();
-    for (int64_t i = 0; i < list.count; i++) {
-        const int64_t column = list.columns[i];
-        json_array_append_new(*json, names ? json_string(mgpu_name_at(names, column))
-                                           : json_integer(column + 1));
-    }
-    return *json && mgpu_list_length(*json) == list.count;
+static bool is_ascending(mgpu_column_list list) {
+    for (int64_t i = 1; i < list.count; i++)
+        if (list.columns[i] < list.columns[i - 1])
+            return false;
+    return true;
 }
 
 mgpu_status mgpu_column_roles_record(const mgpu_column_roles *r, const mgpu_csv_table *table,
                                      mgpu_schema *s) {
+    s->inputs = r->features.count;
     const bool named = !table->names || (record(r->features, table->names, &s->features) &&
                                          record(r->targets, table->names, &s->targets));
     if (named && record(r->targets, NULL, &s->target_columns) &&
-        record(r->ignored, NULL, &s->ignored_columns))
+        record(r->ignored, NULL, &s->ignored_columns) &&
+        (is_ascending(r->features) || record(r->features, NULL, &s->input_columns)))
         return MGPU_OK;
     return MGPU_OUT_OF_MEMORY(table->path);
 }

@@ -2,16 +2,8 @@
 #ifndef MGPU_TOOLS_DATAFILES_TABLE_COLUMNS_H
 #define MGPU_TOOLS_DATAFILES_TABLE_COLUMNS_H
 
-#include "host/data/schema.h"
+#include "tools/datafiles/column_choice.h"
 #include "tools/datafiles/csv.h"
-
-typedef struct mgpu_column_choice {
-    /* Names, or numbers from 1 or back from -1, with commas between. NULL: by the usual rules. */
-    const char *targets, *ignored;
-    const mgpu_schema *schema; /* of the model or training set to match; NULL: there is none yet */
-    const json_t *earlier_schema; /* as JSON. Its names only help to find the header. */
-    bool inputs_only;             /* it needs a schema */
-} mgpu_column_choice;
 
 /* Columns count from 0. */
 typedef struct mgpu_column_list {

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "host/core/mapping.h"
+#include "tools/datafiles/row_store.h"
 
 enum { BLOCK = 4096 };
 
@@ -62,19 +63,14 @@ static mgpu_status require_within(const mgpu_array *array, const char *path, flo
 mgpu_status mgpu_values_cast(mgpu_array *array, const char *path, mgpu_element type) {
     mgpu_array converted = *array;
     converted.type = type;
-    MGPU_TRY(mgpu_array_allocate(&converted, path));
-    const int64_t count = mgpu_array_count(array);
-    for (int64_t i = 0; i < count; i++) {
-        const double value = mgpu_array_get(array, i);
-        if (type == MGPU_ELEMENT_U8)
-            ((uint8_t *)converted.data)[i] = (uint8_t)value;
-        else if (type == MGPU_ELEMENT_I32)
-            ((int32_t *)converted.data)[i] = (int32_t)value;
-        else if (type == MGPU_ELEMENT_F32)
-            ((float *)converted.data)[i] = (float)value;
-        else
-            ((double *)converted.data)[i] = value;
-    }
+    mgpu_row_store store = mgpu_row_store_for(path, mgpu_array_bytes(&converted), array->mapping);
+    mgpu_mapping_expect_scan(array->mapping, true);
+    mgpu_status status =
+        mgpu_row_store_add_elements(&store, array, 0, mgpu_array_count(array), type);
+    if (status == MGPU_OK)
+        status = mgpu_row_store_finish(&store, &converted);
+    mgpu_row_store_free(&store);
+    MGPU_TRY(status);
     mgpu_array_free(array);
     *array = converted;
     return MGPU_OK;

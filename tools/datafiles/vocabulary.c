@@ -16,47 +16,49 @@ mgpu_number_text mgpu_spell_number(double value) {
     return number;
 }
 
-mgpu_status mgpu_vocabulary_refuse(const mgpu_vocabulary *v, const mgpu_word *word,
-                                   const char *fault, ...) {
+mgpu_status mgpu_vocabulary_refuse(const mgpu_word *word, const char *fault, ...) {
     char text[512];
     va_list arguments;
     va_start(arguments, fault);
     vsnprintf(text, sizeof text, fault, arguments);
     va_end(arguments);
-    if (v->column == 0)
-        return MGPU_FAIL(MGPU_ERROR_DATA, "%s: the label '%.60s' in row %" PRId64 " %s", v->path,
+    if (word->column == 0)
+        return MGPU_FAIL(MGPU_ERROR_DATA, "%s: the label '%.60s' in row %" PRId64 " %s", word->path,
                          word->text, word->first, text);
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s, line %" PRId64 ", column %" PRId64 ": '%.60s' %s",
-                     v->path, word->first, v->column, word->text, text);
+                     word->path, word->first, word->column, word->text, text);
 }
 
 mgpu_status mgpu_vocabulary_require_numbers(const mgpu_vocabulary *v) {
     for (int64_t i = 0; i < v->count; i++)
         if (isnan(v->words[i].value))
             return mgpu_vocabulary_refuse(
-                v, &v->words[i],
+                &v->words[i],
                 mgpu_is_missing(mgpu_text_of(v->words[i].text))
                     ? "is not a number, but a missing value; correct it, or give --drop-missing"
                     : "is not a number; correct it, or classify if the labels are names");
     return MGPU_OK;
 }
 
-static mgpu_word describe(const char *text, bool is_marked, int64_t place) {
+static mgpu_word describe(const mgpu_vocabulary *v, const char *text, bool is_marked,
+                          int64_t place) {
     mgpu_decimal number;
     const bool is_number = !is_marked && mgpu_decimal_parse(mgpu_text_of(text), &number);
     const bool is_code = !text[strspn(text, "0123456789")] && !mgpu_is_plain_integer(text);
     return (mgpu_word){.text = text,
                        .value = is_number ? number.value : NAN,
                        .is_name = is_marked || is_code,
-                       .first = place};
+                       .first = place,
+                       .path = v->path,
+                       .column = v->column};
 }
 
 static mgpu_status add_word(mgpu_vocabulary *v, mgpu_word word) {
     if (v->count == MGPU_MAX_CLASS_NAMES)
-        return mgpu_vocabulary_refuse(v, &word, "is one class more than the %d that there may be",
+        return mgpu_vocabulary_refuse(&word, "is one class more than the %d that there may be",
                                       MGPU_MAX_CLASS_NAMES);
     if (!*word.text || strlen(word.text) > MGPU_MAX_CLASS_NAME_BYTES)
-        return mgpu_vocabulary_refuse(v, &word, "is no name for a class, which has 1 to %d bytes",
+        return mgpu_vocabulary_refuse(&word, "is no name for a class, which has 1 to %d bytes",
                                       MGPU_MAX_CLASS_NAME_BYTES);
     if (!v->index)
         v->index = json_object();
@@ -74,7 +76,7 @@ mgpu_status mgpu_vocabulary_add(mgpu_vocabulary *v, const char *text, bool is_ma
     const json_t *known = json_object_get(v->index, text);
     const int32_t index = (int32_t)(known ? json_integer_value(known) : v->count);
     if (!known)
-        MGPU_TRY(add_word(v, describe(text, is_marked, place)));
+        MGPU_TRY(add_word(v, describe(v, text, is_marked, place)));
     if (!v->words || v->list.failed)
         return MGPU_OUT_OF_MEMORY(v->path);
     v->words[index].rows++;
@@ -107,7 +109,7 @@ mgpu_status mgpu_vocabulary_add_array(mgpu_vocabulary *v, const mgpu_array *labe
         const mgpu_word *word;
         MGPU_TRY(mgpu_vocabulary_add(v, text, is_text, row, &word));
         if (!is_text && isnan(word->value))
-            return mgpu_vocabulary_refuse(v, word, "is not finite; correct it, or drop the row");
+            return mgpu_vocabulary_refuse(word, "is not finite; correct it, or drop the row");
     }
     return MGPU_OK;
 }
@@ -117,6 +119,7 @@ static mgpu_status add_kept_rows(mgpu_vocabulary *v, const mgpu_vocabulary *all,
     for (size_t row = 0; row < all->rows.bytes / sizeof(int32_t); row++) {
         const mgpu_word *word = &all->words[((const int32_t *)all->rows.data)[row]];
         const bool is_marked = word->is_name && isnan(word->value);
+        v->path = word->path, v->column = word->column;
         if (!is_dropped[row])
             MGPU_TRY(mgpu_vocabulary_add(v, word->text, is_marked, word->first, &word));
     }
@@ -127,6 +130,7 @@ mgpu_status mgpu_vocabulary_drop_rows(mgpu_vocabulary *v, const bool *is_dropped
     mgpu_vocabulary all = *v;
     *v = (mgpu_vocabulary){.path = all.path, .column = all.column};
     const mgpu_status status = add_kept_rows(v, &all, is_dropped);
+    v->path = all.path, v->column = all.column;
     mgpu_vocabulary_clear(&all);
     return status;
 }

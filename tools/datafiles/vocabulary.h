@@ -11,6 +11,8 @@ typedef struct mgpu_word {
     double value; /* NaN if it is no number */
     bool is_name; /* whatever it seems: it was marked as text, or is spelt like 007 */
     int64_t rows, first;
+    const char *path; /* and the column: the vocabulary's, when it was first met */
+    int64_t column;
 } mgpu_word;
 
 /* Zeroed but for the first two, it is empty. */
@@ -35,8 +37,7 @@ mgpu_status mgpu_vocabulary_add_array(mgpu_vocabulary *v, const mgpu_array *labe
 mgpu_status mgpu_vocabulary_drop_rows(mgpu_vocabulary *v, const bool *is_dropped);
 
 /* The failure "<where the word first stands>: '<word>' <fault>". */
-mgpu_status mgpu_vocabulary_refuse(const mgpu_vocabulary *v, const mgpu_word *word,
-                                   const char *fault, ...) MGPU_PRINTF(3, 4);
+mgpu_status mgpu_vocabulary_refuse(const mgpu_word *word, const char *fault, ...) MGPU_PRINTF(2, 3);
 
 /* Fails on the first word that is no number. */
 mgpu_status mgpu_vocabulary_require_numbers(const mgpu_vocabulary *v);

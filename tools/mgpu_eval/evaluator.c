@@ -20,6 +20,7 @@ static mgpu_data_request make_request(const evaluator *e) {
     const eval_options *o = &e->options;
     mgpu_data_request request = recorded_request(&e->recorded);
     request.source = (mgpu_data_source){o->data.text, o->test_data.text, NULL};
+    request.input_columns = o->input_columns.text;
     request.label_columns = o->label_column.text;
     request.ignored_columns = o->ignore_columns.text;
     missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);

@@ -20,6 +20,8 @@ static const flag flags[] = {
     OPTION(TEXT, test_data, "NAME|PATH",
            "the test set (the one beside the data; else the tenth that training held out, or all "
            "of other data)"),
+    OPTION(TEXT, input_columns, "A,B,...", "what stands for the model's inputs, in their order (the "
+           "checkpoint's)", .synonym = "features"),
     OPTION(TEXT, label_column, "A,B,...", "of a CSV file: names, or numbers from 1 (the "
            "checkpoint's; else label, else the last)", .synonym = "target"),
     OPTION(TEXT, ignore_columns, "A,B,...", "columns that are no inputs, where there are no names "

@@ -82,6 +82,7 @@ static mgpu_status prepare(predictor *p) {
     MGPU_TRY(choose_answer(p));
     mgpu_data_request request = recorded_request(&p->recorded);
     request.source.data = o->input.text;
+    request.input_columns = o->input_columns.text;
     request.ignored_columns = o->ignore_columns.text;
     request.logger = logger;
     MGPU_TRY(choose_missing_rules(p, &request.missing));

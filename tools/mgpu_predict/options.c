@@ -3,6 +3,7 @@
 #include "host/core/text.h"
 #include "tools/common/data.h"
 #include "tools/common/program.h"
+#include "tools/datafiles/pattern.h"
 
 static const flag_choice ensemble_choices[] = {
     {"mean", ENSEMBLE_MEAN}, {"spread", ENSEMBLE_SPREAD}, {"members", ENSEMBLE_MEMBERS}, {NULL, 0}};
@@ -15,12 +16,14 @@ static const flag flags[] = {
     OPTION(TEXT, model, "PATH", "a model folder, for its newest checkpoint; or one checkpoint: "
            "ours, a TensorFlow prefix or SavedModel, or PyTorch's as safetensors",
            .synonym = "checkpoint"),
-    OPTION(TEXT, input, "FILE", "CSV or TSV, .npy, .npz or IDX, with a row for each sample",
+    OPTION(TEXT, input, "FILE", "CSV or TSV, .npy, .npz or IDX, with a row for each sample; a quoted pattern joins several",
            .synonym = "data"),
     OPTION(TEXT, output, "FILE", "an .npy or .csv file, for each row's class or values"),
     OPTION(SWITCH, logits, NULL, "write the network's outputs in place of the class"),
     OPTION(CHOICE, ensemble, "WHAT", "of an ensemble, the mean of its members' outputs, their "
            "standard deviation, or all of them", .fallback = "mean", .choices = ensemble_choices),
+    OPTION(TEXT, input_columns, "A,B,...", "what stands for the model's inputs, in their order (the "
+           "checkpoint's)", .synonym = "features"),
     OPTION(TEXT, ignore_columns, "A,B,...", "names or numbers of columns that are no inputs, "
            "where the model or the file has no names to match (none)", .may_be_empty = true),
     MISSING_FLAGS_OF(predict_options, "write NaN or no class for the rows", " (as in training)", FLAG_FREE),
@@ -70,7 +73,7 @@ mgpu_status predict_options_parse(console *c, int argc, char *const *argv, predi
     MGPU_REQUIRE(mgpu_has_extension(output, ".npy") || mgpu_has_extension(output, ".csv"),
                  "--output %s does not say which format to write; end it in .npy or .csv", output);
     MGPU_REQUIRE(!mgpu_is_folder(output), "--output %s is a folder; name a file", output);
-    MGPU_REQUIRE(!mgpu_is_same_file(output, o->input.text),
+    MGPU_REQUIRE(!mgpu_pattern_includes(o->input.text, output),
                  "--output %s would replace the input; name another file", output);
     MGPU_REQUIRE(!mgpu_is_same_file(output, o->model.text),
                  "--output %s would replace the model; name another file", output);

@@ -29,10 +29,12 @@ static const flag_choice standardizings[] = {{"true", MGPU_STANDARDIZE_ALL},
 static const flag flags[] = {
     FLAG_HEADING_OF("Data"),
     OPTION(TEXT, data, "NAME|PATH", "fashion-mnist, mnist, a CSV, TSV or .npz file, a folder "
-           "of .npy or IDX files, or the inputs in one",
+           "of .npy or IDX files, or the inputs in one; a quoted pattern joins several",
            .fallback = "fashion-mnist", .synonym = "dataset"),
     TUNABLE(TEXT, test_data, "NAME|PATH",
             "the test set (the one beside the data, else a held-out tenth)"),
+    FIXED(TEXT, input_columns, "A,B,...", "the inputs, in this order: a table's columns (all but the "
+          "labels)", .synonym = "features"),
     FIXED(TEXT, label_column, "A,B,...", "of a CSV file: a name, or a number from 1; several to "
           "regress on (the one called label, else the last)", .synonym = "target"),
     FIXED(TEXT, ignore_columns, "A,B,...", "columns that are neither inputs nor labels (none)",

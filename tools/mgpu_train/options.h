@@ -8,7 +8,7 @@
  * shows what was used. */
 typedef struct train_options {
     flag_value data, test_data, label_column, ignore_columns, task, input_scale, standardize;
-    flag_value missing_value, drop_missing;
+    flag_value input_columns, missing_value, drop_missing;
     flag_value train_sample_size, test_sample_size, no_shuffle, channels_last;
     flag_value layers, activation, output_activation, leaky_slope, dropout_keep_prob;
     flag_value loss, huber_delta, scope, precision;

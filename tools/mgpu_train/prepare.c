@@ -73,6 +73,7 @@ static mgpu_status read_data(job *j) {
     const train_options *o = &j->options;
     mgpu_data_request request = {
         .source = {o->data.text, o->test_data.text, NULL},
+        .input_columns = o->input_columns.text,
         .label_columns = o->label_column.text,
         .ignored_columns = o->ignore_columns.text,
         .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,

@@ -5,6 +5,7 @@
 
 #include "tools/common/recorded.h"
 #include "tools/datafiles/locate.h"
+#include "tools/datafiles/pattern.h"
 
 static mgpu_status require_writable(const char *file) {
     mgpu_path nearest;
@@ -29,7 +30,7 @@ static bool is_folder(const char *file, const char *model_dir) {
 }
 
 static mgpu_status require_other(const char *file, const char *input, const char *option) {
-    MGPU_REQUIRE(!input || !mgpu_is_same_file(file, input),
+    MGPU_REQUIRE(!input || !mgpu_pattern_includes(input, file),
                  "--results-file %s would add a line to a file that --%s reads; name another", file,
                  option);
     return MGPU_OK;
