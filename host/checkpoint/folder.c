@@ -90,7 +90,7 @@ mgpu_status mgpu_folder_newest_step(const char *folder, int64_t *step) {
 
 /* ---- Reading ---- */
 
-static mgpu_status read_step(const char *folder, int64_t step, mgpu_newest *newest) {
+mgpu_status mgpu_folder_read_step(const char *folder, int64_t step, mgpu_newest *newest) {
     MGPU_TRY(mgpu_folder_path(folder, step, &newest->path));
     MGPU_TRY(mgpu_checkpoint_read(newest->path.text, &newest->contents));
     if (mgpu_state_step(&newest->contents) == step) {
@@ -106,7 +106,7 @@ static mgpu_status read_first_whole(const char *folder, const int64_t *steps,
                                     const mgpu_logger *logger, mgpu_newest *newest) {
     int count = 0;
     for (; steps[count] >= 0; count++) {
-        const mgpu_status status = read_step(folder, steps[count], newest);
+        const mgpu_status status = mgpu_folder_read_step(folder, steps[count], newest);
         if (status != MGPU_ERROR_DATA)
             return status;
         if (!logger && steps[count + 1] >= 0)
@@ -138,6 +138,38 @@ mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logge
         free(steps);
     }
     return status;
+}
+
+/* -1 if its run does not validate, or has no best. */
+static int64_t best_step_in(const mgpu_tensors *contents) {
+    json_t *training = mgpu_checkpoint_json(contents, "training");
+    const json_t *validation = json_object_get(training, "validation");
+    const int64_t step = json_is_true(json_object_get(validation, "chooses"))
+                             ? json_integer_value(json_object_get(validation, "best_step"))
+                             : -1;
+    json_decref(training);
+    return step;
+}
+
+mgpu_status mgpu_folder_read_best(const char *folder, mgpu_newest *best, int64_t *newest_step) {
+    /* A best that is gone has given way to another, if a newer checkpoint has come meanwhile. */
+    for (int64_t before = -1;; before = *newest_step) {
+        MGPU_TRY(mgpu_folder_read_newest(folder, NULL, best));
+        const int64_t step = best_step_in(&best->contents);
+        *newest_step = step < 0 ? -1 : best->step;
+        if (step < 0 || step == best->step)
+            return MGPU_OK;
+        const mgpu_path newest = best->path;
+        mgpu_tensors_free(&best->contents);
+        const mgpu_status status = mgpu_folder_read_step(folder, step, best);
+        if (status == MGPU_OK)
+            return MGPU_OK;
+        if (status != MGPU_ERROR_NOT_FOUND || *newest_step <= before)
+            return MGPU_FAIL(status,
+                             "the best checkpoint of %s cannot be read: %s; restore it, or name "
+                             "another, such as %s",
+                             folder, mgpu_last_error(), newest.text);
+    }
 }
 
 json_t *mgpu_folder_record(const char *folder) {
@@ -191,7 +223,7 @@ static bool is_temporary(const char *name) {
            strncmp(name, MGPU_RUN_RECORD_NAME, length) == 0;
 }
 
-static bool is_event_file(const char *name) {
+bool mgpu_is_event_file(const char *name) {
     return mgpu_starts_with(name, "events.out.tfevents.") && mgpu_ends_with(name, ".mgpu");
 }
 
@@ -199,7 +231,7 @@ static bool is_ours(const char *name) {
     const char *rest = "";
     const bool checkpoint =
         step_in(name, &rest) >= 0 && (!*rest || strcmp(rest, DAMAGED_SUFFIX) == 0);
-    return checkpoint || is_temporary(name) || is_event_file(name);
+    return checkpoint || is_temporary(name) || mgpu_is_event_file(name);
 }
 
 static bool is_record(const char *name) {
@@ -218,7 +250,7 @@ static mgpu_status clear_evaluations(const mgpu_directory *folder, int64_t *remo
     mgpu_directory evaluations;
     MGPU_TRY(mgpu_directory_open(folder, name, &evaluations));
     const int64_t before = *removed;
-    const mgpu_status status = remove_chosen(&evaluations, is_event_file, removed);
+    const mgpu_status status = remove_chosen(&evaluations, mgpu_is_event_file, removed);
     mgpu_directory_close(&evaluations);
     if (*removed > before) /* this fails if something else is there */
         unlinkat(folder->descriptor, name, AT_REMOVEDIR);
@@ -278,7 +310,8 @@ static mgpu_status note_step(const mgpu_lock *lock, int64_t step, mgpu_buffer *k
     return MGPU_OUT_OF_MEMORY("the list of checkpoints");
 }
 
-mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, mgpu_retention *retention) {
+mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t best_step,
+                               mgpu_retention *retention) {
     if (retention->keep == 0)
         return MGPU_OK;
     MGPU_TRY(mgpu_lock_check(lock));
@@ -288,7 +321,7 @@ mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, mgpu_retenti
     mgpu_status status = MGPU_OK;
     size_t left = 0;
     for (int64_t i = 0; i < count; i++) {
-        const bool kept = i >= count - retention->keep;
+        const bool kept = i >= count - retention->keep || steps[i] == best_step;
         const mgpu_status removal = kept ? MGPU_OK : retire(&lock->folder, steps[i]);
         if (kept || removal != MGPU_OK)
             steps[left++] = steps[i];

@@ -27,6 +27,13 @@ typedef struct mgpu_newest {
 mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logger,
                                     mgpu_newest *newest);
 
+/* Reads the checkpoint of that step. After a failure there is nothing to free. */
+mgpu_status mgpu_folder_read_step(const char *folder, int64_t step, mgpu_newest *checkpoint);
+
+/* Reads the checkpoint that stands for a folder: the best that the newest names, and else the
+ * newest, which may not be damaged. `newest_step` is -1 unless the folder's run validates. */
+mgpu_status mgpu_folder_read_best(const char *folder, mgpu_newest *best, int64_t *newest_step);
+
 mgpu_status mgpu_folder_write(const mgpu_lock *lock, int64_t step, mgpu_tensors *contents);
 
 /* For a run that resumes from `step`: removes the temporaries of killed runs, and renames the
@@ -40,9 +47,13 @@ typedef struct mgpu_retention {
     mgpu_buffer steps; /* of int64_t, oldest first; empty until the folder has been listed */
 } mgpu_retention;
 
-/* Once `step` has been written: removes those before it that are not among the `keep` newest. One
- * that cannot be removed is tried again the next time. */
-mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, mgpu_retention *retention);
+/* Once `step` has been written: removes those before it that are not among the `keep` newest,
+ * except for `best_step`. One that cannot be removed is tried again the next time. */
+mgpu_status mgpu_folder_retain(const mgpu_lock *lock, int64_t step, int64_t best_step,
+                               mgpu_retention *retention);
+
+/* Whether it is the name of an event file that mgpu wrote. */
+bool mgpu_is_event_file(const char *name);
 
 /* Whether a model folder has a use of its own for a file of that name. */
 bool mgpu_folder_reserves(const char *name);

@@ -8,6 +8,7 @@
 #include "host/formats/tensorflow/state.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
+#include "mgpu/validation.h"
 
 static const double poll_seconds = 1;
 
@@ -19,6 +20,19 @@ static mgpu_status find_latest(const char *folder, mgpu_path *latest) {
 
 mgpu_status mgpu_checkpoint_latest(const char *folder, char *path) {
     return mgpu_checkpoint_wait(folder, NULL, 0, path);
+}
+
+mgpu_status mgpu_checkpoint_best(const char *folder, char *path) {
+    MGPU_REQUIRE_POINTER(folder);
+    MGPU_REQUIRE_POINTER(path);
+    mgpu_newest best;
+    int64_t newest_step;
+    MGPU_TRY(mgpu_folder_read_best(folder, &best, &newest_step));
+    mgpu_tensors_free(&best.contents);
+    if (best.step < 0)
+        return mgpu_checkpoint_latest(folder, path);
+    snprintf(path, MGPU_PATH_BYTES, "%s", best.path.text);
+    return MGPU_OK;
 }
 
 /* Names are compared without their folders, which may have moved. */

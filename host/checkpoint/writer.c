@@ -6,7 +6,7 @@ enum { MAX_WAITING = 64, MAX_WAITING_BYTES = 256 << 20 };
 
 typedef struct snapshot {
     mgpu_write_job job;
-    int64_t step;
+    int64_t step, best_step;
     mgpu_tensors contents;
     mgpu_write_queue *prior;
 } snapshot;
@@ -17,15 +17,45 @@ static void free_snapshot(mgpu_write_job *job) {
     free(job);
 }
 
+static bool is_best_of(const mgpu_write_job *later, const mgpu_write_job *earlier) {
+    const snapshot *a = (const snapshot *)earlier, *b = (const snapshot *)later;
+    return b->best_step == a->step && b->step != a->step;
+}
+
+/* Frees the job, unless it is a best that has failed: that is kept for another try. */
+static mgpu_status write_and_retain(mgpu_writer *w, mgpu_write_job *job, bool *retained) {
+    snapshot *s = (snapshot *)job;
+    const int64_t step = s->step, best_step = s->best_step;
+    const mgpu_status status = mgpu_folder_write(w->lock, step, &s->contents);
+    if (status != MGPU_OK && step == best_step)
+        w->unwritten_best = job;
+    else
+        free_snapshot(job);
+    *retained =
+        status == MGPU_OK && mgpu_folder_retain(w->lock, step, best_step, &w->retention) == MGPU_OK;
+    return status;
+}
+
+static mgpu_status write_after_best(mgpu_writer *w, mgpu_write_job *job, bool *retained) {
+    mgpu_write_job *best = w->unwritten_best;
+    w->unwritten_best = NULL;
+    mgpu_status status = MGPU_OK;
+    if (best && is_best_of(job, best))
+        status = write_and_retain(w, best, retained);
+    else
+        free_snapshot(best);
+    if (status == MGPU_OK)
+        return write_and_retain(w, job, retained);
+    free_snapshot(job);
+    return status;
+}
+
 static void write_snapshot(void *writer, mgpu_write_job *job) {
     mgpu_writer *w = writer;
-    snapshot *s = (snapshot *)job;
-    const int64_t step = s->step;
-    mgpu_write_queue_wait(s->prior);
-    const mgpu_status outcome = mgpu_folder_write(w->lock, step, &s->contents);
-    free_snapshot(job);
-    const bool good =
-        outcome == MGPU_OK && mgpu_folder_retain(w->lock, step, &w->retention) == MGPU_OK;
+    const int64_t step = ((snapshot *)job)->step;
+    mgpu_write_queue_wait(((snapshot *)job)->prior);
+    bool good;
+    const mgpu_status outcome = write_after_best(w, job, &good);
 
     pthread_mutex_lock(&w->queue.mutex);
     w->outcome = outcome;
@@ -50,21 +80,23 @@ mgpu_status mgpu_writer_start(mgpu_writer *w, const mgpu_lock *lock, int64_t kee
 
 void mgpu_writer_stop(mgpu_writer *w) {
     mgpu_write_queue_stop(&w->queue);
+    free_snapshot(w->unwritten_best);
     mgpu_buffer_free(&w->retention.steps);
 }
 
-mgpu_status mgpu_writer_submit(mgpu_writer *w, int64_t step, mgpu_tensors *contents,
-                               mgpu_write_queue *prior) {
+mgpu_status mgpu_writer_submit(mgpu_writer *w, int64_t step, int64_t best_step,
+                               mgpu_tensors *contents, mgpu_write_queue *prior) {
     snapshot *s = malloc(sizeof *s);
     if (!s)
         return MGPU_OUT_OF_MEMORY("a checkpoint");
-    *s = (snapshot){.step = step, .contents = *contents, .prior = prior};
+    *s = (snapshot){.step = step, .best_step = best_step, .contents = *contents, .prior = prior};
     *contents = (mgpu_tensors){0};
     for (int64_t i = 0; i < s->contents.count; i++)
         s->job.bytes += mgpu_array_bytes(&s->contents.tensors[i].array);
     /* Retention would remove the oldest as soon as those behind it were written. */
     if (w->retention.keep > 0)
-        free_snapshot(mgpu_write_queue_take_back(&w->queue, w->retention.keep));
+        free_snapshot(
+            mgpu_write_queue_take_back(&w->queue, w->retention.keep, &s->job, is_best_of));
     mgpu_write_queue_add(&w->queue, &s->job);
     return MGPU_OK;
 }

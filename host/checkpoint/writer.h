@@ -13,9 +13,10 @@ typedef struct mgpu_writer_counts {
 
 typedef struct mgpu_writer {
     const mgpu_lock *lock;
-    mgpu_retention retention; /* whose steps only the thread touches */
-    mgpu_write_queue queue;   /* whose mutex guards the rest */
-    mgpu_status outcome;      /* of the latest write */
+    mgpu_retention retention;       /* whose steps only the thread touches */
+    mgpu_write_job *unwritten_best; /* optional, and likewise the thread's: one that failed */
+    mgpu_write_queue queue;         /* whose mutex guards the rest */
+    mgpu_status outcome;            /* of the latest write */
     mgpu_path failure; /* the message of the latest failure, a failure of retention included */
     bool unreported;
     mgpu_writer_counts counts;
@@ -28,9 +29,12 @@ void mgpu_writer_stop(mgpu_writer *writer);
 
 /* Takes over the contents, and leaves them empty. They are written after what `prior`, which is
  * optional, holds by then. It waits only if the disk is so far behind that the snapshots which
- * retention would keep take too much memory. */
-mgpu_status mgpu_writer_submit(mgpu_writer *writer, int64_t step, mgpu_tensors *contents,
-                               mgpu_write_queue *prior);
+ * retention would keep take too much memory.
+ *
+ * `best_step` is the best that the contents name: this step, an earlier one of the folder's, or -1.
+ * They are written only once that is safe, and retention keeps it. */
+mgpu_status mgpu_writer_submit(mgpu_writer *writer, int64_t step, int64_t best_step,
+                               mgpu_tensors *contents, mgpu_write_queue *prior);
 
 /* Waits until all is written, and gives the outcome of the last one submitted. */
 mgpu_status mgpu_writer_wait(mgpu_writer *writer);

@@ -112,8 +112,10 @@ mgpu_status mgpu_model_load(mgpu_device *device, const char *path,
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_model_options"));
     mgpu_source source;
     mgpu_status status = mgpu_source_read(path, mgpu_layer_hints_in(&o), &source);
-    if (status == MGPU_OK)
+    if (status == MGPU_OK) {
+        mgpu_source_log_choice(&source, &device->logger);
         status = mgpu_source_make_model(&source, device, &o, model);
+    }
     mgpu_source_free(&source);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "host/convert/source.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "host/checkpoint/checkpoint.h"
@@ -39,9 +40,11 @@ static mgpu_status read_foreign_folder(const char *folder, mgpu_source *s) {
 
 static mgpu_status read_folder(const char *folder, const mgpu_logger *logger, mgpu_source *s) {
     mgpu_newest newest;
-    MGPU_TRY(mgpu_folder_read_newest(folder, logger, &newest));
+    MGPU_TRY(logger ? mgpu_folder_read_newest(folder, logger, &newest)
+                    : mgpu_folder_read_best(folder, &newest, &s->newest_step));
     if (newest.step < 0)
         return read_foreign_folder(folder, s);
+    s->is_best = !logger && s->newest_step >= 0;
     s->path = newest.path;
     s->contents = newest.contents;
     return MGPU_OK;
@@ -125,6 +128,17 @@ mgpu_status mgpu_source_from_onnx(mgpu_bytes onnx, const char *path, mgpu_layer_
 
 mgpu_status mgpu_source_read(const char *path, mgpu_layer_hints hints, mgpu_source *source) {
     return mgpu_source_read_whole(path, hints, NULL, source);
+}
+
+void mgpu_source_log_choice(const mgpu_source *s, const mgpu_logger *logger) {
+    if (s->is_best && s->step == s->newest_step)
+        mgpu_log(logger, MGPU_LOG_INFO, "taking %s: the best by validation, and the newest",
+                 s->path.text);
+    else if (s->is_best)
+        mgpu_log(logger, MGPU_LOG_INFO,
+                 "taking %s: the best by validation; for the newest, of step %" PRId64
+                 ", name its file",
+                 s->path.text, s->newest_step);
 }
 
 void mgpu_source_free(mgpu_source *source) {

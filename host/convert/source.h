@@ -16,20 +16,27 @@ typedef struct mgpu_source {
     mgpu_layers layers;
     json_t *provenance; /* NULL for bare weights */
     int64_t step;       /* -1 if it records none */
-    bool is_graph;      /* the contents were imported from ONNX */
+    /* Whether it was picked from a folder as the best by validation, and that folder's newest. */
+    bool is_best;
+    int64_t newest_step;
+    bool is_graph; /* the contents were imported from ONNX */
 } mgpu_source;
 
 /* MGPU_ERROR_NOT_FOUND if there is nothing at the path, or a folder has no checkpoint. A folder
  * whose newest is damaged is MGPU_ERROR_DATA. After a failure too, the source must be freed. */
 mgpu_status mgpu_source_read(const char *path, mgpu_layer_hints hints, mgpu_source *source);
 
-/* The same, but passes over a folder's damaged checkpoints, with a warning. */
+/* The same, but takes a folder's newest checkpoint and not its best, and passes over damaged ones
+ * with a warning. */
 mgpu_status mgpu_source_read_whole(const char *path, mgpu_layer_hints hints,
                                    const mgpu_logger *logger, mgpu_source *source);
 
 /* The same for the bytes of an ONNX model that stand for the file at `path`. */
 mgpu_status mgpu_source_from_onnx(mgpu_bytes onnx, const char *path, mgpu_layer_hints hints,
                                   mgpu_source *source);
+
+/* Tells the logger if the source is a folder's best, since one might expect its newest. */
+void mgpu_source_log_choice(const mgpu_source *source, const mgpu_logger *logger);
 
 void mgpu_source_free(mgpu_source *source);
 

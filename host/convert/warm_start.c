@@ -296,8 +296,10 @@ mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
     mgpu_source source;
     mgpu_status status = mgpu_source_read(
         path, (mgpu_layer_hints){o.layer_order, o.ignore_weights, o.kernel_layout}, &source);
-    if (status == MGPU_OK)
+    if (status == MGPU_OK) {
+        mgpu_source_log_choice(&source, &model->device->logger);
         status = mgpu_source_warm_start(&source, model, &o, NULL);
+    }
     mgpu_source_free(&source);
     return status;
 }

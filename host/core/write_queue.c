@@ -60,9 +60,14 @@ void mgpu_write_queue_add(mgpu_write_queue *q, mgpu_write_job *job) {
     pthread_cond_broadcast(&q->changed);
 }
 
-mgpu_write_job *mgpu_write_queue_take_back(mgpu_write_queue *q, int64_t jobs) {
+mgpu_write_job *mgpu_write_queue_take_back(mgpu_write_queue *q, int64_t jobs,
+                                           const mgpu_write_job *coming,
+                                           bool (*needs)(const mgpu_write_job *later,
+                                                         const mgpu_write_job *earlier)) {
     pthread_mutex_lock(&q->mutex);
-    mgpu_write_job *job = q->jobs >= jobs ? take_oldest(q) : NULL;
+    const bool is_spare =
+        q->jobs >= jobs && !needs(q->first->next ? q->first->next : coming, q->first);
+    mgpu_write_job *job = is_spare ? take_oldest(q) : NULL;
     q->done += job != NULL;
     pthread_mutex_unlock(&q->mutex);
     return job;

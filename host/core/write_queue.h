@@ -36,8 +36,12 @@ void mgpu_write_queue_stop(mgpu_write_queue *queue);
 /* Waits while the queue is full. */
 void mgpu_write_queue_add(mgpu_write_queue *queue, mgpu_write_job *job);
 
-/* Takes back the oldest job that waits, if at least `jobs` do, which is 1 or more. Else NULL. */
-mgpu_write_job *mgpu_write_queue_take_back(mgpu_write_queue *queue, int64_t jobs);
+/* Takes back the oldest job that waits, if at least `jobs` do, which is 1 or more. Else NULL, and
+ * also if the job after it `needs` it. That is `coming` if no other waits. */
+mgpu_write_job *mgpu_write_queue_take_back(mgpu_write_queue *queue, int64_t jobs,
+                                           const mgpu_write_job *coming,
+                                           bool (*needs)(const mgpu_write_job *later,
+                                                         const mgpu_write_job *earlier));
 
 /* Waits for the jobs that have been added so far. For any thread; `queue` may be NULL. */
 void mgpu_write_queue_wait(mgpu_write_queue *queue);

@@ -10,11 +10,13 @@
 #include "host/data/data_placement.h"
 #include "host/data/shard.h"
 #include "host/model/model.h"
+#include "host/model/output_merit.h"
 
 /* A sigmoid's output above 0 says yes, as a target above 1/2 does. The loss's kernels count only
- * labels, so the host counts these. `host` has room for both matrices, and then a byte a value. */
+ * the total, so the host counts each output's. `host` has room for both matrices, and then a byte a
+ * value. */
 static mgpu_status count_correct(mgpu_device *device, mgpu_matrix outputs, mgpu_matrix targets,
-                                 float *host, mgpu_loss_sums *sums) {
+                                 float *host, mgpu_output_scores *counts) {
     const int64_t values = targets.rows * targets.cols;
     float *z = host + values;
     uint8_t *truths = (uint8_t *)z + mgpu_matrix_span(outputs);
@@ -24,17 +26,17 @@ static mgpu_status count_correct(mgpu_device *device, mgpu_matrix outputs, mgpu_
         for (int64_t col = 0; col < outputs.cols; col++, i++) {
             const bool truth = isgreater(host[i], 0.5f);
             truths[i] = truth;
-            sums->correct += truth == (bool)isgreater(z[row * outputs.row_stride + col], 0.0f);
+            counts[col].accuracy +=
+                truth == (bool)isgreater(z[row * outputs.row_stride + col], 0.0f);
         }
     }
-    sums->rows += values;
     return mgpu_device_copy(device, targets.data, truths, values);
 }
 
-/* Adds each value of a pass to `rows` of the sums, and the right ones to `correct`. `truths` are
+/* Adds the number of each output's right answers in a pass to its `accuracy`. `truths` are
  * the targets as MGPU_U8 in the staging buffer, which `targets` must not lie in. Waits. */
 static mgpu_status add_binary_accuracy(mgpu_staging_buffer *staging, mgpu_matrix outputs,
-                                       mgpu_rows targets, mgpu_loss_sums *sums,
+                                       mgpu_rows targets, mgpu_output_scores *counts,
                                        mgpu_matrix *truths) {
     const int64_t rows = outputs.rows, cols = outputs.cols;
     const mgpu_matrix packed = mgpu_matrix_packed(staging->floats, MGPU_F32, rows, cols);
@@ -45,7 +47,7 @@ static mgpu_status add_binary_accuracy(mgpu_staging_buffer *staging, mgpu_matrix
         malloc((size_t)(mgpu_matrix_span(packed) + mgpu_matrix_span(outputs) + rows * cols));
     if (!host)
         return MGPU_OUT_OF_MEMORY("the scores");
-    const mgpu_status status = count_correct(staging->device, outputs, packed, host, sums);
+    const mgpu_status status = count_correct(staging->device, outputs, packed, host, counts);
     free(host);
     return status;
 }
@@ -78,7 +80,7 @@ static mgpu_status score_pass(mgpu_model *model, const mgpu_plan *plan, mgpu_bat
     mgpu_matrix labels;
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
         MGPU_TRY(add_binary_accuracy(&model->stagings[MGPU_SIDE_TARGETS], outputs, stored.targets,
-                                     &model->binary_accuracy, &labels));
+                                     model->output_scores, &labels));
     else
         labels = mgpu_batch_reader_labels(reader, position, rows);
     return after_pass ? after_pass(context, labels, outputs) : MGPU_OK;
@@ -103,6 +105,17 @@ static mgpu_status find_pass_rows(const mgpu_model *model, const mgpu_dataset *d
     return dataset->same_rows ? mgpu_comm_least(dataset->comm, rows) : MGPU_OK;
 }
 
+static mgpu_status clear_output_scores(mgpu_model *model) {
+    const int64_t outputs = model->network.outputs;
+    if (!model->output_scores)
+        model->output_scores = calloc((size_t)outputs, sizeof *model->output_scores);
+    if (!model->output_scores)
+        return MGPU_OUT_OF_MEMORY("the scores");
+    for (int64_t i = 0; i < outputs; i++)
+        model->output_scores[i] = (mgpu_output_scores){NAN, NAN, NAN, NAN, 0};
+    return MGPU_OK;
+}
+
 static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                                mgpu_pass_fn after_pass, void *context) {
     int64_t pass_rows;
@@ -114,7 +127,8 @@ static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, m
     MGPU_TRY(mgpu_model_scoring_plan(model, loss, &plan));
     model->evaluation.terms.huber_delta = model->owner->info.huber_delta;
     MGPU_TRY(mgpu_score_sums_reset(&model->evaluation));
-    model->binary_accuracy = (mgpu_loss_sums){0};
+    if (!mgpu_score_takes_labels((mgpu_row_score)loss))
+        MGPU_TRY(clear_output_scores(model));
     if (mgpu_loss_regresses(loss))
         MGPU_TRY(mgpu_regression_metrics_reset(&model->regression_metrics));
     const mgpu_row_range mine = mgpu_shard_of_evaluation(dataset, pass_rows);
@@ -128,11 +142,15 @@ static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, m
     return mgpu_data_placement_check(dataset);
 }
 
-static mgpu_status read_binary_accuracy(mgpu_model *model, mgpu_comm *comm, mgpu_scores *scores) {
-    MGPU_TRY(mgpu_comm_total_scores(comm, &model->binary_accuracy));
-    if (model->binary_accuracy.rows > 0)
-        scores->accuracy =
-            (double)model->binary_accuracy.correct / (double)model->binary_accuracy.rows;
+static void add_counts(void *total, const void *item) {
+    ((mgpu_output_scores *)total)->accuracy += ((const mgpu_output_scores *)item)->accuracy;
+}
+
+static mgpu_status read_binary_accuracy(mgpu_model *model, mgpu_comm *comm, int64_t rows) {
+    mgpu_output_scores *outputs = model->output_scores;
+    MGPU_TRY(mgpu_comm_combine(comm, outputs, model->network.outputs, sizeof *outputs, add_counts));
+    for (int64_t i = 0; i < model->network.outputs; i++)
+        outputs[i].accuracy /= (double)rows;
     return MGPU_OK;
 }
 
@@ -142,20 +160,38 @@ static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_lo
                                {"whether they count curves", after_pass != NULL}};
     MGPU_TRY(mgpu_comm_agree(dataset->comm, score_shard(model, dataset, loss, after_pass, context),
                              terms, sizeof terms / sizeof *terms));
-    MGPU_TRY(mgpu_score_sums_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss, scores));
+    MGPU_TRY(mgpu_score_sums_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss,
+                                  model->network.outputs, scores));
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
-        return read_binary_accuracy(model, dataset->comm, scores);
+        return read_binary_accuracy(model, dataset->comm, scores->rows);
     if (!mgpu_loss_regresses(loss))
         return MGPU_OK;
     return mgpu_regression_metrics_read(&model->regression_metrics, dataset->comm,
                                         model->owner->standardizer[MGPU_SIDE_TARGETS].deviation,
-                                        scores);
+                                        scores, model->output_scores);
 }
 
 mgpu_status mgpu_model_score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_loss_kind loss,
                              mgpu_pass_fn after_pass, void *context, mgpu_scores *scores) {
     pthread_mutex_lock(&model->device->predict_lock);
     const mgpu_status status = score(model, dataset, loss, after_pass, context, scores);
+    model->has_output_scores = status == MGPU_OK && !mgpu_score_takes_labels((mgpu_row_score)loss);
     pthread_mutex_unlock(&model->device->predict_lock);
     return status;
+}
+
+const mgpu_output_scores *mgpu_model_output_scores(const mgpu_model *model, int64_t index) {
+    const bool has =
+        model && model->has_output_scores && index >= 0 && index < model->network.outputs;
+    return has ? &model->output_scores[index] : NULL;
+}
+
+int64_t mgpu_model_worst_output(const mgpu_model *model) {
+    int64_t worst = -1;
+    const mgpu_output_scores *s;
+    for (int64_t i = 0; (s = mgpu_model_output_scores(model, i)); i++)
+        if (mgpu_output_merit(s) <
+            (worst < 0 ? INFINITY : mgpu_output_merit(&model->output_scores[worst])))
+            worst = i;
+    return worst;
 }

@@ -63,7 +63,7 @@ mgpu_status mgpu_metric_read(mgpu_metric *metric, double *value) {
     MGPU_REQUIRE_POINTER(metric);
     MGPU_REQUIRE_POINTER(value);
     mgpu_scores scores;
-    MGPU_TRY(mgpu_score_sums_read(&metric->totals, NULL, score_of[metric->kind], &scores));
+    MGPU_TRY(mgpu_score_sums_read(&metric->totals, NULL, score_of[metric->kind], 1, &scores));
     *value = metric->kind == MGPU_METRIC_ACCURACY ? scores.accuracy : scores.loss;
     return MGPU_OK;
 }

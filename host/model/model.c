@@ -111,6 +111,7 @@ static mgpu_status plan_inference(mgpu_model *m, int64_t rows_asked_for) {
 static void release_inference(mgpu_model *m) {
     mgpu_score_sums_release(&m->evaluation);
     mgpu_regression_metrics_release(&m->regression_metrics);
+    free(m->output_scores);
     mgpu_section_buffers_release(m->device, &m->section_buffers);
     mgpu_staging_release(&m->weight_staging);
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)

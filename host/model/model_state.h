@@ -65,7 +65,8 @@ struct mgpu_model {
     mgpu_section_buffer *section_buffers;
     mgpu_score_sums evaluation;
     mgpu_regression_metrics regression_metrics;
-    mgpu_loss_sums binary_accuracy; /* of a sigmoid's outputs; the host counts it */
+    mgpu_output_scores *output_scores; /* from malloc; NULL until an evaluation needs them */
+    bool has_output_scores;
 };
 
 #endif

@@ -26,45 +26,53 @@ mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *m, mgpu_m
     return mgpu_column_moments_add(&m->errors, targets, outputs.rows, outputs, none);
 }
 
-/* Of a constant column, R squared is 1 if every output is right, and else 0. */
-static void summarize(const mgpu_moments *targets, const mgpu_moments *errors, const double *units,
-                      int64_t cols, mgpu_scores *scores) {
+/* `errors` are those of target - output. */
+static mgpu_output_scores score_column(mgpu_moments targets, mgpu_moments errors, double unit) {
+    if (!mgpu_moments_are_finite(errors) || errors.weight == 0)
+        return (mgpu_output_scores){NAN, NAN, NAN, NAN, NAN};
+    const double squares = errors.squares + errors.weight * errors.mean * errors.mean;
+    return (mgpu_output_scores){.rmse = sqrt(squares / errors.weight) * unit,
+                                .bias = 0 - errors.mean * unit,
+                                .r_squared = targets.squares > 0 ? 1 - squares / targets.squares
+                                                                 : squares == 0,
+                                .deviation = sqrt(targets.squares / targets.weight) * unit,
+                                .accuracy = NAN};
+}
+
+static void summarize(const mgpu_output_scores *outputs, int64_t cols, mgpu_scores *scores) {
     double mean_squares = 0, explained = 0;
     for (int64_t col = 0; col < cols; col++) {
-        const mgpu_moments e = errors[col];
-        if (!mgpu_moments_are_finite(e) || e.weight == 0)
-            return;
-        const double squares = e.squares + e.weight * e.mean * e.mean;
-        const double unit = units ? units[col] : 1;
-        mean_squares += squares / e.weight * unit * unit;
-        if (targets[col].squares > 0)
-            explained += 1 - squares / targets[col].squares;
-        else
-            explained += squares == 0;
+        mean_squares += outputs[col].rmse * outputs[col].rmse;
+        explained += outputs[col].r_squared;
     }
     scores->rmse = sqrt(mean_squares / (double)cols);
     scores->r_squared = explained / (double)cols;
 }
 
 static mgpu_status read_into(const mgpu_regression_metrics *m, mgpu_comm *comm, const double *units,
-                             mgpu_moments *moments, double *host_units, mgpu_scores *scores) {
+                             mgpu_moments *moments, double *host_units,
+                             mgpu_output_scores *outputs) {
     const int64_t cols = m->targets.cols;
     MGPU_TRY(mgpu_column_moments_read(&m->targets, comm, moments));
     MGPU_TRY(mgpu_column_moments_read(&m->errors, comm, moments + cols));
     if (units)
         MGPU_TRY(
             mgpu_device_copy(m->targets.device, host_units, units, cols * (int64_t)sizeof *units));
-    summarize(moments, moments + cols, units ? host_units : NULL, cols, scores);
+    for (int64_t col = 0; col < cols; col++)
+        outputs[col] = score_column(moments[col], moments[cols + col], units ? host_units[col] : 1);
     return MGPU_OK;
 }
 
 mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *m, mgpu_comm *comm,
-                                         const double *units, mgpu_scores *scores) {
+                                         const double *units, mgpu_scores *scores,
+                                         mgpu_output_scores *outputs) {
     mgpu_moments *moments = calloc(2 * (size_t)m->targets.cols, sizeof *moments);
     double *host_units = calloc((size_t)m->targets.cols, sizeof *host_units);
     const mgpu_status status = moments && host_units
-                                   ? read_into(m, comm, units, moments, host_units, scores)
+                                   ? read_into(m, comm, units, moments, host_units, outputs)
                                    : MGPU_OUT_OF_MEMORY("the scores");
+    if (status == MGPU_OK)
+        summarize(outputs, m->targets.cols, scores);
     free(host_units);
     free(moments);
     return status;

@@ -3,7 +3,7 @@
 #define MGPU_HOST_MODEL_REGRESSION_METRICS_H
 
 #include "host/model/column_moments.h"
-#include "mgpu/model.h"
+#include "mgpu/scores.h"
 
 typedef struct mgpu_regression_metrics {
     mgpu_column_moments targets, errors;
@@ -18,9 +18,10 @@ mgpu_status mgpu_regression_metrics_reset(const mgpu_regression_metrics *metrics
 mgpu_status mgpu_regression_metrics_add(const mgpu_regression_metrics *metrics, mgpu_matrix outputs,
                                         mgpu_rows targets);
 
-/* Sets rmse and r_squared. `units` is optional device memory: what 1 is in each column, for the
- * user. Waits, and with a communicator is collective. */
+/* Sets rmse and r_squared, and all of each column's `outputs`. `units` is optional device memory:
+ * what 1 is in each column, for the user. Waits, and with a communicator is collective. */
 mgpu_status mgpu_regression_metrics_read(const mgpu_regression_metrics *metrics, mgpu_comm *comm,
-                                         const double *units, mgpu_scores *scores);
+                                         const double *units, mgpu_scores *scores,
+                                         mgpu_output_scores *outputs);
 
 #endif

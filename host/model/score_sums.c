@@ -35,19 +35,20 @@ mgpu_status mgpu_score_sums_add(const mgpu_score_sums *totals, mgpu_row_score sc
 }
 
 mgpu_status mgpu_score_sums_read(const mgpu_score_sums *totals, mgpu_comm *comm,
-                                 mgpu_row_score score, mgpu_scores *scores) {
+                                 mgpu_row_score score, int64_t outputs, mgpu_scores *scores) {
     mgpu_loss_sums sums;
     MGPU_TRY(mgpu_device_copy(totals->device, &sums, totals->sums, sizeof sums));
     MGPU_TRY(mgpu_comm_total_scores(comm, &sums));
-    *scores = mgpu_scores_from(sums, score);
+    *scores = mgpu_scores_from(sums, score, outputs);
     return MGPU_OK;
 }
 
-mgpu_scores mgpu_scores_from(mgpu_loss_sums sums, mgpu_row_score score) {
+mgpu_scores mgpu_scores_from(mgpu_loss_sums sums, mgpu_row_score score, int64_t outputs) {
     if (sums.rows == 0)
         return (mgpu_scores){NAN, NAN, 0, NAN, NAN};
-    const bool labels = mgpu_score_takes_labels(score);
     const double rows = (double)sums.rows;
-    return (mgpu_scores){sums.loss / rows, labels ? (double)sums.correct / rows : NAN, sums.rows,
-                         NAN, NAN};
+    const double answers = mgpu_score_takes_labels(score)              ? rows
+                           : score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY ? rows * (double)outputs
+                                                                       : NAN;
+    return (mgpu_scores){sums.loss / rows, (double)sums.correct / answers, sums.rows, NAN, NAN};
 }

@@ -22,8 +22,9 @@ mgpu_status mgpu_score_sums_add(const mgpu_score_sums *totals, mgpu_row_score sc
 
 /* Waits. With a communicator it is collective, and covers the rows of all the ranks. */
 mgpu_status mgpu_score_sums_read(const mgpu_score_sums *totals, mgpu_comm *comm,
-                                 mgpu_row_score score, mgpu_scores *scores);
+                                 mgpu_row_score score, int64_t outputs, mgpu_scores *scores);
 
-mgpu_scores mgpu_scores_from(mgpu_loss_sums sums, mgpu_row_score score);
+/* `outputs` is their number in a row. Only a sigmoid's accuracy needs it. */
+mgpu_scores mgpu_scores_from(mgpu_loss_sums sums, mgpu_row_score score, int64_t outputs);
 
 #endif

@@ -1,6 +1,5 @@
 /* Precision-recall curves, of arrays and of a model's evaluation. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
@@ -112,14 +111,7 @@ mgpu_status mgpu_events_evaluate(mgpu_events *events, int64_t step, mgpu_model *
         MGPU_TRY(total(&c, dataset->comm));
         MGPU_TRY(add(&c));
     }
-    MGPU_TRY(mgpu_events_scalar(events, "test/loss", step, found.loss));
-    if (!isnan(found.accuracy))
-        MGPU_TRY(mgpu_events_scalar(events, "test/accuracy", step, found.accuracy));
-    if (!isnan(found.rmse))
-        MGPU_TRY(mgpu_events_scalar(events, "test/rmse", step, found.rmse));
-    if (!isnan(found.r_squared))
-        MGPU_TRY(mgpu_events_scalar(events, "test/r_squared", step, found.r_squared));
     if (scores)
         *scores = found;
-    return mgpu_events_commit(events);
+    return mgpu_events_scores(events, "test", step, &found, model);
 }

@@ -79,6 +79,7 @@ void mgpu_events_destroy(mgpu_events *events) {
     mgpu_buffer_free(&events->members);
     json_decref(events->mean_places);
     json_decref(events->member_tags);
+    json_decref(events->output_tags);
     mgpu_device_free(events->device, events->histogram.scratch);
     mgpu_device_free(events->device, events->results);
     free(events);

@@ -28,6 +28,7 @@ struct mgpu_events {
 
     mgpu_buffer means, members; /* scalars.c's */
     struct json_t *mean_places; /* by tag */
+    struct json_t *output_tags; /* optional: a list of their last parts, for scores.c */
     struct json_t *member_tags; /* each with the last number that was added to it */
 };
 

@@ -20,7 +20,9 @@
 #include "host/formats/tensorflow/bundle.h"
 #include "host/summary/embedding.h"
 #include "host/summary/projector.h"
+#include "host/summary/scalar_history.h"
 #include "host/train/hooks/checkpoint_hook.h"
+#include "host/train/hooks/validation_hook.h"
 #include "host/train/snapshot.h"
 
 #endif

@@ -8,6 +8,7 @@
 #include "host/core/mapping.h"
 #include "host/device/dry_run.h"
 #include "host/model/inputs.h"
+#include "host/model/output_merit.h"
 #include "host/ops/names.h"
 #include "host/summary/curves.h"
 #include "host/train/results.h"

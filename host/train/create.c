@@ -44,6 +44,7 @@ static mgpu_status make_alone(mgpu_trainer *t, mgpu_model *model, const mgpu_dat
     MGPU_TRY(check(model, dataset, o));
     MGPU_TRY(mgpu_resume_accept(o->accept_changes, &t->accepted_changes));
     MGPU_TRY(mgpu_stepper_init(&t->stepper, model, dataset, o));
+    mgpu_validator_init(&t->validator, &t->stepper);
     t->source = o->source;
     return dataset ? MGPU_OK : mgpu_user_steps_init(t);
 }

@@ -64,6 +64,7 @@ static mgpu_status broadcast_state(const mgpu_stepper *s) {
 /* Once the ranks' are combined, it is rank 0's but for the last two fields. */
 typedef struct run_start {
     int64_t step, skipped, last_step;
+    mgpu_validation_state validation;
     float input_scale;
     int spoilt;
     int written; /* on any rank */
@@ -78,13 +79,15 @@ static void combine_starts(void *total, const void *item) {
         start->rank = other->rank;
 }
 
-mgpu_status mgpu_replicas_sync(mgpu_stepper *s, int64_t last_step, mgpu_step_state *state) {
+mgpu_status mgpu_replicas_sync(mgpu_stepper *s, int64_t last_step, mgpu_step_state *state,
+                               mgpu_validation_state *validation) {
     if (!s->comm)
         return MGPU_OK;
     mgpu_model *model = s->model;
     run_start start = {.step = state->step,
                        .skipped = state->skipped,
                        .last_step = last_step,
+                       .validation = *validation,
                        .input_scale = model->info.input_scale,
                        .spoilt = mgpu_model_is_spoilt(model),
                        .written = s->shared_writes != model->writes,
@@ -104,6 +107,7 @@ mgpu_status mgpu_replicas_sync(mgpu_stepper *s, int64_t last_step, mgpu_step_sta
         model->info.input_scale = start.input_scale;
     state->step = start.step;
     state->skipped = start.skipped;
+    *validation = start.validation;
     return MGPU_OK;
 }
 

@@ -3,14 +3,15 @@
 #ifndef MGPU_HOST_TRAIN_REPLICAS_H
 #define MGPU_HOST_TRAIN_REPLICAS_H
 
-#include "host/train/stepper.h"
+#include "host/train/validator.h"
 
 /* Fails on every rank if their networks, optimizers, batches or processors differ. */
 mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *stepper);
 
-/* Before a run, every rank takes rank 0's counts of steps, and its weights and slots unless nothing
- * but this trainer's runs has changed any rank's since it last did. */
-mgpu_status mgpu_replicas_sync(mgpu_stepper *stepper, int64_t last_step, mgpu_step_state *state);
+/* Before a run, every rank takes rank 0's counts of steps and state of validation, and its weights
+ * and slots unless nothing but this trainer's runs has changed any rank's since it last did. */
+mgpu_status mgpu_replicas_sync(mgpu_stepper *stepper, int64_t last_step, mgpu_step_state *state,
+                               mgpu_validation_state *validation);
 
 /* After a run. A caller that wrote weights or statistics during it may have made the ranks differ,
  * and nothing else would show it. The models are compared only if one was written to. */

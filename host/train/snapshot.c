@@ -30,8 +30,7 @@ const char *mgpu_trainer_note(const mgpu_trainer *trainer) {
 
 /* ---- Taking ---- */
 
-static json_t *optimizer_json(const mgpu_optimizer *optimizer) {
-    const mgpu_optimizer_options *rule = &optimizer->rule;
+static json_t *optimizer_json(const mgpu_optimizer *optimizer, const mgpu_optimizer_options *rule) {
     /* clang-format off */
     return json_pack("{s:s, s:f, s:f, s:f, s:f, s:f, s:f, s:s, s:I, s:I, s:f, s:f, s:f}",
         "kind", mgpu_optimizer_name(rule->kind),
@@ -78,9 +77,13 @@ mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
         "epoch", (json_int_t)(state.step / s->steps_per_epoch),
         "position", (json_int_t)mgpu_stepper_position(s, state.step),
         "sampling", mgpu_sampling_json(s),
-        "optimizer", optimizer_json(&s->optimizer),
+        "optimizer", optimizer_json(&s->optimizer, &t->validator.rule),
         "scores", scores_json(&t->hooks, &state));
     /* clang-format on */
+    if (!mgpu_validator_write(&t->validator, training)) {
+        json_decref(training);
+        training = NULL;
+    }
     MGPU_TRY(mgpu_checkpoint_set_json(contents, "training", training));
     MGPU_TRY(mgpu_tensors_set_metadata(contents, "note", mgpu_trainer_note(t)));
     MGPU_TRY(mgpu_state_add_model(s->model, contents));
@@ -165,7 +168,14 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
     MGPU_TRY(check_network(&t->stepper.model->network, contents, path));
     MGPU_TRY(check_optimizer(optimizer, training, path));
     MGPU_TRY(mgpu_resume_check(&t->stepper, t->accepted_changes, contents, training, path));
+    mgpu_validation_state validation;
+    MGPU_TRY(mgpu_validation_state_read(training, state.step, path, &validation));
+    if (t->validator.is_added)
+        MGPU_TRY(mgpu_validation_state_fit(&validation, t->validator.rows, t->accepted_changes));
     MGPU_TRY(mgpu_state_restore(t->stepper.model, optimizer, contents, path));
+    t->validator.state = validation;
+    t->validator.shown.step = -1; /* its scores are of other weights */
+    mgpu_validator_apply(&t->validator, &t->stepper);
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         t->stepper.model->standardizer[side].resumed = state.step > 0;
     read_scores(&t->hooks, json_object_get(training, "scores"), &state);

@@ -61,6 +61,15 @@ mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *s) {
                                      (o->end - o->begin) * (int64_t)sizeof(float));
 }
 
+void mgpu_stepper_set_rates(mgpu_stepper *s, double lr, double final_lr) {
+    mgpu_optimizer_options *rule = &s->optimizer.rule;
+    if (rule->lr == lr && rule->final_lr == final_lr)
+        return;
+    rule->lr = lr;
+    rule->final_lr = final_lr;
+    s->device->backend->forget(s->device, &s->usual_step); /* a recording holds the rule */
+}
+
 bool mgpu_stepper_is_asked_to_stop(const mgpu_stepper *s) {
     return atomic_load(&s->stop) || mgpu_signals_caught();
 }

@@ -62,6 +62,9 @@ mgpu_status mgpu_stepper_launch(mgpu_stepper *stepper, int64_t step, int64_t end
 /* Takes part in the other ranks' steps from `step` to `end` with no rows, and waits. */
 mgpu_status mgpu_stepper_pad_steps(mgpu_stepper *stepper, int64_t step, int64_t end);
 
+/* Replaces the optimizer's lr and final_lr, for the steps that are launched from now on. */
+void mgpu_stepper_set_rates(mgpu_stepper *stepper, double lr, double final_lr);
+
 /* By mgpu_trainer_request_stop, or by a signal. */
 bool mgpu_stepper_is_asked_to_stop(const mgpu_stepper *stepper);
 

@@ -49,20 +49,48 @@ mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void
 }
 
 mgpu_status mgpu_trainer_take_scores(mgpu_trainer *t, int hook, mgpu_scores *scores) {
-    *scores = mgpu_scores_from(t->host_state.windows[hook], t->stepper.score);
+    *scores = mgpu_scores_from(t->host_state.windows[hook], t->stepper.score,
+                               t->stepper.model->network.outputs);
     return clear_window(t, hook);
 }
 
-mgpu_status mgpu_trainer_call_hooks(mgpu_trainer *t, int events) {
-    for (int i = 0; i < t->hooks.count; i++) {
-        mgpu_hook *hook = &t->hooks.list[i];
-        if (!mgpu_hook_is_due(hook, &t->progress, events))
-            continue;
-        mgpu_scores scores;
-        MGPU_TRY(mgpu_trainer_take_scores(t, i, &scores));
-        MGPU_TRY(mgpu_hook_call(hook, &t->progress, scores));
-    }
+static mgpu_status call_hook(mgpu_trainer *t, int hook) {
+    mgpu_scores scores;
+    MGPU_TRY(mgpu_trainer_take_scores(t, hook, &scores));
+    return mgpu_hook_call(&t->hooks.list[hook], &t->progress, scores);
+}
+
+/* An earlier hook's validation may have made this step the last. */
+static mgpu_status call_hook_if_due(mgpu_trainer *t, int hook, int events) {
+    if (events & MGPU_STEPS_DONE && t->progress.step >= t->progress.last_step)
+        events = MGPU_STEPS_DONE | MGPU_RUN_ENDED;
+    return mgpu_hook_is_due(&t->hooks.list[hook], &t->progress, events) ? call_hook(t, hook)
+                                                                        : MGPU_OK;
+}
+
+/* Validation comes first, so that the others report and save its outcome. */
+static mgpu_status call_hooks(mgpu_trainer *t, int events) {
+    if (t->validator.is_added)
+        MGPU_TRY(call_hook_if_due(t, t->validator.hook, events));
+    for (int i = 0; i < t->hooks.count; i++)
+        MGPU_TRY(call_hook_if_due(t, i, events));
+    for (int i = 0; i < t->hooks.count; i++)
+        if (t->hooks.list[i].is_requested)
+            MGPU_TRY(call_hook(t, i));
     return MGPU_OK;
+}
+
+mgpu_status mgpu_trainer_call_hooks(mgpu_trainer *t, int events) {
+    t->calls_hooks = true;
+    const mgpu_status status = call_hooks(t, events);
+    t->calls_hooks = false;
+    return status;
+}
+
+void mgpu_trainer_follow_validator(mgpu_trainer *t) {
+    mgpu_validator_apply(&t->validator, &t->stepper);
+    if (t->validator.shown.is_out_of_patience && t->runs_to_last_step)
+        t->progress.last_step = mgpu_min(t->progress.last_step, t->progress.step);
 }
 
 void mgpu_trainer_note_step(mgpu_trainer *t, int64_t step) {
@@ -173,7 +201,8 @@ mgpu_status mgpu_trainer_sync_start(mgpu_trainer *t, int64_t last_step) {
     if (t->state_stale)
         MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
     mgpu_step_state start = t->host_state;
-    MGPU_TRY(mgpu_replicas_sync(&t->stepper, last_step, &start));
+    MGPU_TRY(mgpu_replicas_sync(&t->stepper, last_step, &start, &t->validator.state));
+    mgpu_validator_apply(&t->validator, &t->stepper);
     MGPU_TRY(mgpu_model_check_intact(t->stepper.model));
     t->stepper.model->writes++;
     const bool moved = start.step != t->host_state.step || start.skipped != t->host_state.skipped;
@@ -216,7 +245,10 @@ mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
     mgpu_trainer_enter(trainer);
     mgpu_status status = mgpu_trainer_start_run(trainer, last_step);
     if (status == MGPU_OK) {
+        trainer->runs_to_last_step = true;
+        mgpu_trainer_follow_validator(trainer);
         status = run(trainer);
+        trainer->runs_to_last_step = false;
         /* The ranks know of a divergence together. Of anything else the others cannot be told, as
          * they may be at another step. */
         if (trainer->stepper.comm && status != MGPU_OK &&

@@ -2,10 +2,11 @@
 #ifndef MGPU_HOST_TRAIN_TRAINER_H
 #define MGPU_HOST_TRAIN_TRAINER_H
 
-#include "host/summary/event_writer.h"
+#include "host/summary/events.h"
 #include "host/train/divergence_check.h"
 #include "host/train/grad_accumulator.h"
 #include "host/train/hooks/hooks.h"
+#include "host/train/validator.h"
 
 /* A run is one mgpu_trainer_run, or the calls of mgpu/step.h up to mgpu_trainer_finish. */
 typedef enum mgpu_trainer_phase {
@@ -23,13 +24,15 @@ struct mgpu_trainer {
     mgpu_divergence_check divergence;  /* likewise */
     mgpu_source_fn source;             /* optional */
     mgpu_hooks hooks;
+    bool calls_hooks, runs_to_last_step; /* at this moment; the second in mgpu_trainer_run */
+    mgpu_validator validator;
     mgpu_progress progress;
     mgpu_sizes sizes;
     mgpu_step_state host_state; /* the host's copy, as last read */
     bool state_stale;           /* the device may have moved on from that */
     int64_t stride;             /* the most steps between two reads */
     double started;
-    mgpu_event_writer *event_writer;              /* of its event log; optional */
+    mgpu_events *events;                          /* of its summaries; optional */
     struct mgpu_checkpoint_hook *checkpoint_hook; /* of its model folder; optional */
     char *note;                                   /* NULL: "" */
     int64_t folder_step;    /* the newest in its model folder; else at most 0 */
@@ -43,7 +46,7 @@ static inline bool mgpu_trainer_is_busy(const mgpu_trainer *trainer) {
 
 /* What must be on disk before a checkpoint is, so that a resumed run's log has no gap. Or NULL. */
 static inline mgpu_write_queue *mgpu_trainer_prior_writes(const mgpu_trainer *trainer) {
-    return trainer->event_writer ? &trainer->event_writer->queue : NULL;
+    return trainer->events ? &trainer->events->writer.queue : NULL;
 }
 
 /* Makes `host_state`, with its step and scores, the state that training goes on from. */
@@ -62,6 +65,9 @@ mgpu_status mgpu_trainer_start_run(mgpu_trainer *trainer, int64_t last_step);
 void mgpu_trainer_end_user_run(mgpu_trainer *trainer);            /* if one is open */
 void mgpu_trainer_note_step(mgpu_trainer *trainer, int64_t step); /* in its progress */
 mgpu_status mgpu_trainer_call_hooks(mgpu_trainer *trainer, int events);
+
+/* Takes up a new state of its validator. If that is out of patience, mgpu_trainer_run ends here. */
+void mgpu_trainer_follow_validator(mgpu_trainer *trainer);
 
 /* Gives a hook's scores as the host last read them, and starts them again. */
 mgpu_status mgpu_trainer_take_scores(mgpu_trainer *trainer, int hook, mgpu_scores *scores);

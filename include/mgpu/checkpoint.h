@@ -45,7 +45,7 @@ typedef struct mgpu_checkpoint_options {
     size_t size;
     int64_t every_steps;  /* 0: off. Else at multiples of it. */
     double every_seconds; /* 600 after the latest checkpoint; 0: off */
-    int64_t keep;         /* 5 of the newest, those of earlier runs included; 0: all */
+    int64_t keep;         /* 5 of the newest, of any run, and a validation's best; 0: all */
 } mgpu_checkpoint_options;
 
 MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size);

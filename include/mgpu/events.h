@@ -148,6 +148,10 @@ typedef struct mgpu_summary_options {
     const mgpu_dataset *test_set; /* NULL: none. Else it is evaluated at a run's end, and: */
     int64_t eval_steps;           /* 0: after each epoch. Else at multiples of it. */
     int pr_thresholds;            /* 127; 0: no curves */
+
+    /* NULL: "output_0", "output_1", ... Else a name for each output, as "lift, drag", for the tags
+     * of its test and validation scores. Copied. */
+    const char *output_names;
 } mgpu_summary_options;
 
 MGPU_API void mgpu_summary_options_init(mgpu_summary_options *options, size_t size);

@@ -8,8 +8,10 @@
  *     mgpu_model_create(device, 784, 10, &options, &fresh);
  *     mgpu_model_warm_start(fresh, "from_torch.safetensors", NULL); // fills a model of yours
  *
- * A `path` is one of our checkpoints, a model folder (for its newest), an ONNX file, a TensorFlow
- * V2 prefix or SavedModel, or PyTorch's state_dict as safetensors. Both calls wait. */
+ * A `path` is one of our checkpoints, a model folder, an ONNX file, a TensorFlow V2 prefix or
+ * SavedModel, or PyTorch's state_dict as safetensors. A folder gives its best checkpoint if its run
+ * validates (mgpu/validation.h), which the device's log is told, and else its newest. Both calls
+ * wait. */
 #ifndef MGPU_LOAD_H
 #define MGPU_LOAD_H
 

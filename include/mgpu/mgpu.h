@@ -31,6 +31,7 @@
 #include "mgpu/optimizer.h"
 #include "mgpu/projector.h"
 #include "mgpu/results.h"
+#include "mgpu/scores.h"
 #include "mgpu/section.h"
 #include "mgpu/signals.h"
 #include "mgpu/standardize.h"
@@ -38,5 +39,6 @@
 #include "mgpu/status.h"
 #include "mgpu/step.h"
 #include "mgpu/trainer.h"
+#include "mgpu/validation.h"
 
 #endif

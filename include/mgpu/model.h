@@ -123,8 +123,8 @@ typedef struct mgpu_column_range {
     int64_t first, count; /* columns, from 0 */
 } mgpu_column_range;
 
-/* Means over rows; NaN over none. The accuracy is for labels, and for evaluations with sigmoid
- * cross-entropy. */
+/* Means over rows; NaN over none. The accuracy is for labels. With sigmoid cross-entropy it is the
+ * fraction of outputs on their target's side of 1/2. mgpu/scores.h has each output's scores. */
 typedef struct mgpu_scores {
     double loss;
     double accuracy;

@@ -165,10 +165,10 @@ typedef enum mgpu_loss_kind {
     MGPU_LOSS_SIGMOID_CROSS_ENTROPY = 5
 } mgpu_loss_kind;
 
-/* The mean loss is loss / rows, and the accuracy correct / rows. */
+/* The mean loss is loss / rows, and the accuracy correct / rows; of a sigmoid, / outputs too. */
 typedef struct mgpu_loss_sums {
     double loss;
-    int64_t correct; /* rows whose argmax is their label */
+    int64_t correct; /* rows whose argmax is their label; sigmoids on their side of 1/2 */
     int64_t rows;    /* neither counts a row of weight 0 */
 } mgpu_loss_sums;
 

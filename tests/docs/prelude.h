@@ -9,7 +9,7 @@ enum { rows = 16, in = 784, out = 10, ld = 24, steps = 3, step = 0 };
 
 static mgpu_device *device;
 static mgpu_model *model;
-static mgpu_dataset *data, *test_set;
+static mgpu_dataset *data, *validation_set, *test_set;
 static mgpu_trainer *trainer;
 static mgpu_matrix inputs, labels, outputs; /* that suit the model */
 static float *x, *w, *bias, *y;             /* zeros, with room for any array of an example */
@@ -61,6 +61,7 @@ static void set_up(void) {
     outputs = mgpu_matrix_packed(y, MGPU_F32, rows, out);
     mgpu_model_create(device, in, out, NULL, &model);
     mgpu_dataset_create(device, inputs, labels, NULL, &data);
+    mgpu_dataset_create(device, inputs, labels, NULL, &validation_set);
     mgpu_dataset_create(device, inputs, labels, NULL, &test_set);
     mgpu_trainer_create(model, data, NULL, &trainer);
 }
@@ -68,6 +69,7 @@ static void set_up(void) {
 static void tear_down(void) {
     mgpu_trainer_destroy(trainer);
     mgpu_dataset_destroy(test_set);
+    mgpu_dataset_destroy(validation_set);
     mgpu_dataset_destroy(data);
     mgpu_model_destroy(model);
     mgpu_device_destroy(device);

@@ -94,6 +94,13 @@ struct GradientCase {
         mgpu_scores scores;
         ok(mgpu_trainer_wait(trainer, &scores));
         EXPECT_NEAR(scores.loss, loss(start), 1e-5 * std::max(1.0, std::abs(loss(start))));
+        if (kind == MGPU_LOSS_SIGMOID_CROSS_ENTROPY) {
+            const Table y =
+                float64::run(n, start, standardized(MGPU_SIDE_INPUTS, x * 0.5), 0, true);
+            const float64::Loss expected = float64::loss(kind, y, targets, terms);
+            EXPECT_EQ(scores.accuracy,
+                      static_cast<double>(expected.correct) / (expected.rows * n.outputs));
+        }
         check_gradients(model.read());
     }
 

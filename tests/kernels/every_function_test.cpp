@@ -415,12 +415,16 @@ TEST_P(EveryFunction, OfTrainersAndCheckpoints) {
     SPOIL(mgpu_trainer_save, trainer, path);
     SPOIL(mgpu_trainer_run, trainer, unbounded(last_step));
     SPOIL(mgpu_trainer_load, trainer, path);
+    auto validating = defaults(mgpu_validation_options_init);
+    SPOIL(mgpu_trainer_add_validation, trainer, any(nullptr), &validating);
+    SPOIL(mgpu_trainer_validate, trainer, any(0.5));
     auto saving = defaults(mgpu_checkpoint_options_init);
     SPOIL(mgpu_trainer_use_folder, trainer, folder, &saving);
     mgpu_trainer_destroy(std::exchange(trainer, nullptr));
 
     const double timeout = 0;
     SPOIL(mgpu_checkpoint_latest, folder, out.path);
+    SPOIL(mgpu_checkpoint_best, folder, out.path);
     SPOIL(mgpu_checkpoint_wait, folder, any(last_seen), timeout, out.path);
     SPOIL(mgpu_checkpoint_clear, folder, any(&out.removed));
 }

@@ -174,6 +174,8 @@ Loss against_values(mgpu_loss_kind kind, const Table &z, const Table &values,
                     const LossTerms &terms) {
     Loss result = {Table(1, 1), Table(1, z.cols)};
     for (int64_t c = 0; c < z.cols; c++) {
+        if (kind == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
+            result.correct += (z(0, c) > 0) == (values(0, c) > 0.5);
         const double share = weight_at(terms.column_weights, c) / static_cast<double>(z.cols);
         if (share == 0)
             continue;

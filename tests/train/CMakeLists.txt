@@ -8,7 +8,7 @@ mgpu_add_test(train_tests UNITY GPU GPUSIM --sms 2 ENVIRONMENT GTEST_FILTER=-${l
             ../network/gradient_test.cpp hooks_test.cpp reference_test.cpp repeat_test.cpp
             scopes_test.cpp update_test.cpp steps_test.cpp ../network/callbacks_test.cpp
             ../network/spatial_test.cpp ../network/nodes_test.cpp ../network/imported_test.cpp
-            passes_test.cpp)
+            passes_test.cpp validation_test.cpp)
 target_compile_definitions(train_tests PRIVATE MGPU_TEST_CUBLASLT=$<BOOL:${MGPU_HAVE_CUBLASLT}>)
 if(MGPU_HAVE_CUDNN)
     target_sources(train_tests PRIVATE ../device/cudnn_test.cpp)

@@ -20,7 +20,7 @@ typedef struct guarded {
     char message[MGPU_PATH_BYTES + 256];
 } guarded;
 
-enum { GUARDED_FILES = 4 };
+enum { GUARDED_FILES = 6 };
 
 static guarded files[GUARDED_FILES];
 static struct sigaction earlier;
@@ -91,6 +91,17 @@ mgpu_status data_load(mgpu_data_request request, const mgpu_schema *schema,
                           : schema   ? mgpu_data_load_inputs(&request, schema, data)
                                      : mgpu_data_load(&request, data)));
     guard_mapped_data(data);
+    return MGPU_OK;
+}
+
+mgpu_status data_load_validation(mgpu_data_request request, const mgpu_schema *schema,
+                                 mgpu_data *data) {
+    mgpu_path command;
+    MGPU_TRY(data_fetch_command(&command));
+    request.source.fetch_command = command.text;
+    MGPU_TRY(as_bad_input(mgpu_data_load_test(&request, schema, &(mgpu_trained_on){0}, data)));
+    guard(&files[4], &data->test.inputs);
+    guard(&files[5], &data->test.targets);
     return MGPU_OK;
 }
 

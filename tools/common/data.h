@@ -28,6 +28,10 @@ mgpu_status data_fetch_command(mgpu_path *command);
 mgpu_status data_load(mgpu_data_request request, const mgpu_schema *schema,
                       const mgpu_trained_on *trained_on, mgpu_data *data);
 
+/* A further set beside those, as `data->test`, from the source's `test_data`. */
+mgpu_status data_load_validation(mgpu_data_request request, const mgpu_schema *schema,
+                                 mgpu_data *data);
+
 /* Inputs are images if they are [rows, height, width], with or without channels after that, or 1
  * before. Else the shape is zeros. */
 mgpu_image_shape image_shape_of(const mgpu_array *inputs);

@@ -107,7 +107,9 @@ static void expect_scan(const mgpu_split *split, bool scan) {
 }
 
 mgpu_digest mgpu_digest_of(const mgpu_split *split, bool doubles) {
-    mgpu_digest d = {.rows = split->inputs.shape[0], .held_out = split->held_out};
+    mgpu_digest d = {.rows = split->inputs.shape[0],
+                     .held_out = split->held_out,
+                     .holds_out_last = split->holds_out_last};
     expect_scan(split, true);
     sums s = {0};
     add_rows(&s, &split->inputs, (row_range){0, d.rows}, true, doubles);
@@ -157,9 +159,10 @@ json_t *mgpu_digest_to_json(const mgpu_digest *d) {
         }
     }
     /* clang-format off */
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}",
+    return json_pack("{s:I, s:I, s:o*, s:I, s:I, s:I, s:o}",
         "rows", (json_int_t)d->rows,
         "held_out", (json_int_t)d->held_out,
+        "holds_out_last", d->holds_out_last ? json_true() : NULL,
         "inputs", (json_int_t)d->inputs,
         "targets", (json_int_t)d->targets,
         "digits", (json_int_t)d->digits,
@@ -174,6 +177,7 @@ static int64_t integer_at(const json_t *json, const char *key) {
 mgpu_digest mgpu_digest_from_json(const json_t *json) {
     mgpu_digest d = {.rows = integer_at(json, "rows"),
                      .held_out = integer_at(json, "held_out"),
+                     .holds_out_last = json_is_true(json_object_get(json, "holds_out_last")),
                      .inputs = (uint32_t)integer_at(json, "inputs"),
                      .targets = (uint32_t)integer_at(json, "targets"),
                      .digits = (uint32_t)integer_at(json, "digits")};

@@ -17,7 +17,8 @@ enum { MGPU_DIGEST_SAMPLES = 16 };
 
 /* Each checksum is a CRC-32C in row-major order. Zeroed, it is of no data. */
 typedef struct mgpu_digest {
-    int64_t rows, held_out;   /* `rows` includes those */
+    int64_t rows, held_out; /* `rows` includes those */
+    bool holds_out_last;
     uint32_t inputs, targets; /* of the values as floats; inputs that are bytes stay so */
     uint32_t digits;          /* of what doubles have beyond floats, where that counts; else 0 */
     uint32_t samples[MGPU_DIGEST_SAMPLES]; /* of evenly spaced rows, each with its targets */

@@ -259,11 +259,13 @@ static mgpu_status hold_out(const mgpu_data_request *request, uint64_t seed, mgp
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has one row and no test set; add rows or a test set",
                          request->source.data);
     data->train.held_out = rows_to_hold_out(&data->train);
-    MGPU_TRY(mgpu_split_copy_held_out(&data->train, seed, &data->test));
-    mgpu_log(&request->logger, MGPU_LOG_WARNING,
-             "%s has no test set, so %" PRId64 " of its %" PRId64
-             " rows, picked by the seed, are held out as one",
-             request->source.data, data->train.held_out, rows);
+    MGPU_TRY(mgpu_split_copy_held_out(&data->train, seed, data->train.held_out, &data->test));
+    const bool last = data->train.holds_out_last;
+    mgpu_log(
+        &request->logger, last ? MGPU_LOG_INFO : MGPU_LOG_WARNING,
+        "%s has no test set, so %" PRId64 " of its %" PRId64 " rows, %s, are held out as one%s",
+        request->source.data, data->train.held_out, rows, last ? "the last" : "picked by the seed",
+        last ? "" : "; a time series needs --hold-out last");
     return MGPU_OK;
 }
 
@@ -285,6 +287,7 @@ static mgpu_status load_both(loader *l) {
     MGPU_TRY(has_test(l) && !has_names(&l->files.test) ? read_both(l)
                                                        : mgpu_split_files_read(&l->train));
     MGPU_TRY(finish_training_set(l));
+    l->data->train.holds_out_last = !has_test(l) && l->request->holds_out_last;
     MGPU_TRY(has_test(l) ? finish_test_set(l) : hold_out(l->request, l->request->seed, l->data));
     log_split(l, "training", &l->data->train, &l->files.train);
     log_split(l, "test", &l->data->test, has_test(l) ? &l->files.test : &l->files.train);
@@ -296,6 +299,7 @@ static mgpu_status keep_unseen_rows(const loader *l, const mgpu_trained_on *trai
     mgpu_data *data = l->data;
     mgpu_split all = data->test;
     all.held_out = rows_to_hold_out(&all);
+    all.holds_out_last = trained_on->digest.holds_out_last;
     bool holds_out;
     uint64_t seed = l->request->seed;
     MGPU_TRY(mgpu_trained_on_check(trained_on, &all, l->request->source.data, &seed, &holds_out));

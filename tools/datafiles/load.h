@@ -31,6 +31,7 @@ typedef struct mgpu_data_request {
     bool doubles; /* keep the digits that standardising brings out, and a float would lose */
     bool chooses_standardizing; /* and `doubles` with it, for a training set */
     uint64_t seed; /* picks the tenth of the rows that is held out when there is no test set */
+    bool holds_out_last; /* that is instead the last tenth */
     mgpu_logger logger;
 } mgpu_data_request;
 

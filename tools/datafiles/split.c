@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "host/core/mapping.h"
+#include "host/core/matrix.h"
 #include "host/tool_api/runtime.h"
 #include "tools/datafiles/row_store.h"
 
@@ -42,14 +43,15 @@ mgpu_status mgpu_rows_copy(const mgpu_array *all, const bool *marks, bool wanted
     return status;
 }
 
-mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_split *held) {
+mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, int64_t count,
+                                     mgpu_split *held) {
     const char *what = "the held-out rows; give a test set";
     const int64_t rows = all->inputs.shape[0];
     bool *is_held = calloc((size_t)rows, sizeof *is_held);
     if (!is_held)
         return MGPU_OUT_OF_MEMORY(what);
-    for (int64_t position = mgpu_split_rows(all); position < rows; position++)
-        is_held[mgpu_dataset_sampled_row(position, rows, seed)] = true;
+    for (int64_t place = rows - all->held_out; count-- > 0; place++)
+        is_held[all->holds_out_last ? place : mgpu_dataset_sampled_row(place, rows, seed)] = true;
     mgpu_status status = mgpu_rows_copy(&all->inputs, is_held, true, what, &held->inputs);
     if (status == MGPU_OK)
         status = mgpu_rows_copy(&all->targets, is_held, true, what, &held->targets);
@@ -74,12 +76,18 @@ mgpu_matrix mgpu_data_matrix(const mgpu_array *array) {
                : mgpu_matrix_packed(array->data, type, rows, columns);
 }
 
+static mgpu_matrix rows_to_draw_from(const mgpu_split *split, const mgpu_array *array) {
+    const mgpu_matrix all = mgpu_data_matrix(array);
+    return split->holds_out_last ? mgpu_matrix_rows(all, split->first_row, mgpu_split_rows(split))
+                                 : all;
+}
+
 mgpu_status mgpu_split_dataset(const mgpu_split *split, mgpu_device *device,
                                const mgpu_dataset_options *options, mgpu_dataset **dataset) {
     mgpu_dataset_options o = *options;
-    if (split->held_out > 0 && o.sample_size == 0)
+    if (split->held_out > 0 && !split->holds_out_last && o.sample_size == 0)
         o.sample_size = mgpu_split_rows(split);
-    MGPU_TRY(mgpu_dataset_create(device, mgpu_data_matrix(&split->inputs),
-                                 mgpu_data_matrix(&split->targets), &o, dataset));
+    MGPU_TRY(mgpu_dataset_create(device, rows_to_draw_from(split, &split->inputs),
+                                 rows_to_draw_from(split, &split->targets), &o, dataset));
     return mgpu_dataset_watch_files(*dataset, split->inputs.mapping, split->targets.mapping);
 }

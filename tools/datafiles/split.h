@@ -12,10 +12,12 @@ typedef struct mgpu_split {
     /* Rows that are a test set, and so not in use. They stay in the arrays, which may be mapped:
      * they come last in the order from which a data set with the same seed draws its sample. */
     int64_t held_out;
+    bool holds_out_last; /* they are instead the last rows of the arrays, as a time series needs */
+    int64_t first_row;   /* with that, the rows before this one are not in use either */
 } mgpu_split;
 
 static inline int64_t mgpu_split_rows(const mgpu_split *split) {
-    return split->inputs.shape[0] - split->held_out;
+    return split->inputs.shape[0] - split->held_out - split->first_row;
 }
 
 /* In their shapes. Rows of 784 may stand for 28 x 28, but 14 x 56 is another picture. */
@@ -26,8 +28,10 @@ bool mgpu_rows_are_alike(const mgpu_array *a, const mgpu_array *b);
 mgpu_status mgpu_rows_copy(const mgpu_array *all, const bool *marks, bool wanted, const char *what,
                            mgpu_array *copy);
 
-/* Copies the rows that `all` holds out. After a failure too, `held` must be freed. */
-mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, mgpu_split *held);
+/* Copies the first `count` of the rows that `all` holds out. After a failure too, `held` must be
+ * freed. */
+mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, int64_t count,
+                                     mgpu_split *held);
 
 void mgpu_split_free(mgpu_split *split);
 

@@ -17,7 +17,7 @@ mgpu_status mgpu_trained_on_check(const mgpu_trained_on *t, const mgpu_split *al
                                   uint64_t *seed, bool *holds_out) {
     const bool same = has_same_split(t, all);
     *holds_out = same || t->splits_other_data;
-    MGPU_REQUIRE(!same || *seed == t->seed || t->draws_sample,
+    MGPU_REQUIRE(!same || *seed == t->seed || t->draws_sample || all->holds_out_last,
                  "--seed %" PRIu64
                  " would score rows of %s that the model was trained on, with --seed %" PRIu64
                  "; drop it, or give --test-data to score all rows",

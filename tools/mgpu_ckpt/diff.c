@@ -96,6 +96,11 @@ static mgpu_status require_readable(const diff_options *o, const side *s) {
     return MGPU_OK;
 }
 
+static void log_to_stderr(void *c, mgpu_log_level level, const char *message) {
+    (void)level;
+    console_warning(c, message);
+}
+
 static mgpu_status read_sides(console *c, const diff_options *o, side *a, side *b) {
     const mgpu_logger logger = {console_log, c};
     MGPU_REQUIRE(o->weights.integer ||
@@ -104,6 +109,8 @@ static mgpu_status read_sides(console *c, const diff_options *o, side *a, side *
                  "--weights; add that, or drop them");
     MGPU_TRY(read_side(o, o->a.text, &a->source));
     MGPU_TRY(read_side(o, o->b.text, &b->source));
+    mgpu_source_log_choice(&a->source, &(mgpu_logger){log_to_stderr, c});
+    mgpu_source_log_choice(&b->source, &(mgpu_logger){log_to_stderr, c});
     a->tensors = o->weights.integer ? &a->layers : &a->source.contents;
     b->tensors = o->weights.integer ? &b->layers : &b->source.contents;
     if (!o->weights.integer)

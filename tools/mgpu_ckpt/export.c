@@ -110,6 +110,7 @@ static mgpu_status export(const export_options *o, const mgpu_logger *logger, mg
     MGPU_REQUIRE(strlen(o->out.text) < MGPU_PATH_BYTES,
                  "OUT is too long a path; use a shorter one");
     MGPU_TRY(as_bad_input(source_read(o->in.text, LAYER_HINTS_IN(&o->foreign), source)));
+    mgpu_source_log_choice(source, logger);
     if (source->provenance)
         MGPU_TRY(foreign_check(&o->foreign, source));
     const mgpu_model_options model = foreign_model_options(&o->foreign);

@@ -212,6 +212,8 @@ static mgpu_status import_all(console *c, import *im) {
         return MGPU_OUT_OF_MEMORY("the files");
     im->count = files->count - 1;
     MGPU_TRY(read_and_write(im));
+    for (int i = 0; i < im->count; i++)
+        mgpu_source_log_choice(&im->files[i].source, &(mgpu_logger){console_log, c});
     if (im->count == 1)
         console_line(c, "wrote %s, from %s", im->out, im->files->source.path.text);
     else

@@ -162,8 +162,10 @@ static int run(console *c, const void *values) {
     const list_options *o = values;
     mgpu_source source;
     const mgpu_status status = source_read(o->file.text, (mgpu_layer_hints){0}, &source);
-    if (status == MGPU_OK)
+    if (status == MGPU_OK) {
+        mgpu_source_log_choice(&source, &(mgpu_logger){console_log, c});
         print_source(&source);
+    }
     mgpu_source_free(&source);
     return program_end(c, as_bad_input(status));
 }

@@ -139,6 +139,7 @@ static mgpu_status project(projection *p) {
     MGPU_TRY(validate_options(p));
     MGPU_TRY(
         as_bad_input(source_read(o->checkpoint.text, LAYER_HINTS_IN(&o->foreign), &p->source)));
+    mgpu_source_log_choice(&p->source, &(mgpu_logger){console_log, p->console});
     MGPU_TRY(o->log_dir.set ? mgpu_path_format(&p->folder, "%s", o->log_dir.text)
                             : mgpu_path_folder(p->source.path.text, &p->folder));
     MGPU_TRY(o->tensor.set ? mgpu_projector_write_source(p->folder.text, &p->source, o->tensor.text,

@@ -4,6 +4,7 @@
 
 #include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"
+#include "tools/common/output_scores.h"
 
 /* ---- Data ---- */
 
@@ -83,13 +84,17 @@ static mgpu_status make_test_set(evaluator *e, float input_scale) {
 
 /* ---- Scoring ---- */
 
-static mgpu_status report(const evaluator *e, const mgpu_source *source,
-                          const mgpu_scores *scores) {
+static mgpu_status print_scores(const evaluator *e, const mgpu_source *source,
+                                const mgpu_model *model, const mgpu_scores *scores) {
+    const mgpu_schema *schema = &e->recorded.schema;
+    if (!e->options.watch.integer || e->options.each_output.integer)
+        MGPU_TRY(output_scores_print(e->console, schema, model, e->options.each_output.integer));
     char step[32] = "";
     if (source->step >= 0)
         snprintf(step, sizeof step, "step %" PRId64 "  ", source->step);
-    console_line(e->console, "%stest loss %#.8g%s  (%" PRId64 " rows, %s)", step, scores->loss,
-                 console_describe_scores("test ", scores).text, scores->rows, source->path.text);
+    console_line(e->console, "%stest loss %#.8g%s%s  (%" PRId64 " rows, %s)", step, scores->loss,
+                 console_describe_scores("test ", scores).text,
+                 output_scores_worst(schema, model).text, scores->rows, source->path.text);
     return program_flush(e->console);
 }
 
@@ -132,6 +137,8 @@ static mgpu_status prepare_data(evaluator *e, const mgpu_source *source, mgpu_lo
 static bool is_logged(const eval_options *o, const mgpu_source *source) {
     if (o->log_dir.set)
         return *o->log_dir.text != '\0';
+    if (source->is_best && source->step != source->newest_step)
+        return false;
     return mgpu_is_folder(o->model_dir.text) && mgpu_checkpoint_is_ours(&source->contents);
 }
 
@@ -158,6 +165,7 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
         return mgpu_model_evaluate(model, e->test_set, loss, scores);
     MGPU_TRY(mgpu_model_check_fit(model, e->test_set, loss)); /* before the log is touched */
     MGPU_TRY(open_event_log(e));
+    MGPU_TRY(output_names_log(e->events, &e->recorded.schema, model));
     const int64_t step = mgpu_max(source->step, 0);
     MGPU_TRY(mgpu_events_start(e->events, step));
     return mgpu_events_evaluate(e->events, step, model, e->test_set, loss,
@@ -172,12 +180,14 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     const int64_t batch_size =
         mgpu_min(e->options.test_batch_size.integer, e->data.test.inputs.shape[0]);
     MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size, 0, &model));
-    const mgpu_status status = score(e, source, model, loss, &scores);
+    mgpu_status status = score(e, source, model, loss, &scores);
     if (status != MGPU_OK)
         mgpu_set_error("cannot score %s on %s: %s", source->path.text, e->options.data.text,
                        mgpu_last_error());
+    else
+        status = print_scores(e, source, model, &scores);
     mgpu_model_destroy(model);
-    return status == MGPU_OK ? report(e, source, &scores) : status;
+    return status;
 }
 
 void evaluator_close(evaluator *e) {

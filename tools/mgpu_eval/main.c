@@ -7,8 +7,10 @@ static mgpu_status score_once(evaluator *e) {
     mgpu_source source;
     mgpu_status status = as_bad_input(source_read(
         e->options.model_dir.text, LAYER_HINTS_IN(&e->options.inference.foreign), &source));
-    if (status == MGPU_OK)
+    if (status == MGPU_OK) {
+        mgpu_source_log_choice(&source, &(mgpu_logger){console_log, e->console});
         status = evaluator_score(e, &source);
+    }
     mgpu_source_free(&source);
     return status;
 }

@@ -8,8 +8,8 @@
 
 static const flag flags[] = {
     FLAG_HEADING_OF("Checkpoints"),
-    OPTION(TEXT, model_dir, "PATH", "a model folder, for its newest checkpoint; or one checkpoint: "
-           "ours, a TensorFlow prefix or SavedModel, or PyTorch's as safetensors",
+    OPTION(TEXT, model_dir, "PATH", "a model folder, for its best checkpoint if the run "
+           "validates, else its newest; or one checkpoint: ours, a TensorFlow prefix or SavedModel, or PyTorch's as safetensors",
            .synonym = "checkpoint"),
     OPTION(SWITCH, watch, NULL, "go on to score each new checkpoint, until the run has finished"),
     OPTION(REAL, timeout, "S", "stop watching after S seconds without a new one (never)"),
@@ -42,6 +42,7 @@ static const flag flags[] = {
     OPTION(INTEGER, test_batch_size, "N", "rows a pass", .fallback = "1024", .min = 1),
 
     FLAG_HEADING_OF("Reports"),
+    OPTION(SWITCH, each_output, NULL, "print the scores of every output, however many (the worst)"),
     OPTION(TEXT, log_dir, "DIR", "for TensorBoard's events; empty: none (eval/ in a model folder of mgpu's)",
            .may_be_empty = true),
     PR_THRESHOLDS_OF(eval_options),

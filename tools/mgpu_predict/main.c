@@ -77,6 +77,7 @@ static mgpu_status prepare(predictor *p) {
     const mgpu_logger logger = {console_log, p->console};
     MGPU_TRY(as_bad_input(
         source_read(o->model.text, LAYER_HINTS_IN(&o->inference.foreign), &p->source)));
+    mgpu_source_log_choice(&p->source, &logger);
     MGPU_TRY(foreign_check(&o->inference.foreign, &p->source));
     MGPU_TRY(recorded_model_read(&p->source, &p->recorded));
     MGPU_TRY(choose_answer(p));

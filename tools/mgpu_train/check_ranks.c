@@ -40,6 +40,9 @@ static json_t *describe(const train_options *options, const data_digests *data) 
     json_object_set_new(job, "dry_run", json_boolean(options->dry_run.integer));
     json_object_set_new(job, "data", json_string(mgpu_digest_text(&data->train).text));
     json_object_set_new(job, "test_data", json_string(mgpu_digest_text(&data->test).text));
+    if (options->validation_data.set)
+        json_object_set_new(job, "validation_data",
+                            json_string(mgpu_digest_text(&data->validation).text));
     return job;
 }
 

@@ -12,14 +12,23 @@ json_t *note_make(const train_options *options, const mgpu_data *data, const dat
         if (f->name && f->role == FLAG_FREE)
             json_object_del(config, f->name);
     /* clang-format off */
-    return json_pack("{s:o, s:O?, s:s, s:o, s:o, s:s}",
+    return json_pack("{s:o, s:O?, s:s, s:o, s:o, s:s, s:s*}",
         "config", config,
         "adopted", adopted,
         "data", mgpu_split_fingerprint(&data->train).text,
         "schema", mgpu_schema_to_json(&data->schema),
         "digest", mgpu_digest_to_json(&digests->train),
-        "test_digest", mgpu_digest_text(&digests->test).text);
+        "test_digest", mgpu_digest_text(&digests->test).text,
+        "validation_digest",
+            digests->validation.rows > 0 ? mgpu_digest_text(&digests->validation).text : NULL);
     /* clang-format on */
+}
+
+void note_bring_up_to_date(json_t *note) {
+    json_t *before_validation = json_pack("{s:s, s:i, s:n}", "hold_out", "random", "hold_out_gap",
+                                          0, "validation_fraction");
+    json_object_update_missing(json_object_get(note, "config"), before_validation);
+    json_decref(before_validation);
 }
 
 /* ---- Comparing ---- */
@@ -183,20 +192,30 @@ mgpu_status note_require_agreement(const json_t *before, const json_t *now, cons
         MGPU_TRY(require_same_option(f, before, now, path));
     /* Last, since an option such as --standardize changes what is read. */
     MGPU_TRY(require_same_values(before, now, path));
+    const json_t *validated_on = json_object_get(before, "validation_digest");
+    MGPU_REQUIRE(!validated_on ||
+                     json_equal(validated_on, json_object_get(now, "validation_digest")),
+                 "--validation-data contradicts %s, whose best step was chosen on other rows (%s); "
+                 "give those, or use --warm-start-from with a new --model-dir",
+                 path, json_is_string(validated_on) ? json_string_value(validated_on) : "");
     return require_same_names(before, now, path);
 }
 
-mgpu_status note_require_no_change(const json_t *before, const json_t *now, const char *path) {
+mgpu_status note_require_no_change(const json_t *before, const json_t *now, const char *path,
+                                   const char *more) {
     for (const flag *f = options_table.flags; f < options_table.flags + options_table.count; f++)
-        MGPU_REQUIRE(
-            !has_changed(f, FLAG_TUNABLE, before, now),
-            "--%s %.200s would have no effect, as %s has finished with %.200s; give more "
-            "--steps or --epochs, or start afresh with --clear-model or another --model-dir",
-            flag_name(f).text, text_of(now, f).text, path, text_of(before, f).text);
+        MGPU_REQUIRE(!has_changed(f, FLAG_TUNABLE, before, now),
+                     "--%s %.200s would have no effect, as %s has finished with %.200s; give more "
+                     "%s, or start afresh with --clear-model or another --model-dir",
+                     flag_name(f).text, text_of(now, f).text, path, text_of(before, f).text, more);
     MGPU_REQUIRE(!test_set_has_changed(before, now),
                  "the test set has changed since %s finished; score it with mgpu_eval, or give "
-                 "more --steps or --epochs",
-                 path);
+                 "more %s",
+                 path, more);
+    MGPU_REQUIRE(
+        json_object_get(before, "validation_digest") || !json_object_get(now, "validation_digest"),
+        "--validation-data would have no effect, as %s has finished without it; give more %s", path,
+        more);
     return MGPU_OK;
 }
 

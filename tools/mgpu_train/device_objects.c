@@ -6,16 +6,17 @@
 #include "host/tool_api/runtime.h"
 #include "tools/common/choices.h"
 #include "tools/common/data.h"
+#include "tools/common/output_scores.h"
 
 /* A batch larger than its data set would only take more memory. */
 static int64_t rows_a_batch(const flag_value *batch_size, const mgpu_split *split) {
     return mgpu_min(batch_size->integer, mgpu_split_rows(split));
 }
 
-static mgpu_status make_dataset(job *j, bool for_training) {
+static mgpu_status make_dataset(job *j, const mgpu_split *split, const flag_value *sample_size,
+                                mgpu_dataset **dataset) {
     const train_options *o = &j->options;
-    const mgpu_split *split = for_training ? &j->data.train : &j->data.test;
-    const flag_value *sample_size = for_training ? &o->train_sample_size : &o->test_sample_size;
+    const bool for_training = dataset == &j->train_set;
     MGPU_TRY(
         sample_size_check(for_training ? "train" : "test", sample_size, mgpu_split_rows(split)));
     mgpu_dataset_options options;
@@ -27,8 +28,7 @@ static mgpu_status make_dataset(job *j, bool for_training) {
     options.batch_size = rows_a_batch(for_training ? &o->batch_size : &o->test_batch_size, split);
     options.comm = j->comm;
     options.same_rows = true;
-    return mgpu_split_dataset(split, j->device, &options,
-                              for_training ? &j->train_set : &j->test_set);
+    return mgpu_split_dataset(split, j->device, &options, dataset);
 }
 
 static mgpu_status make_model(job *j) {
@@ -76,7 +76,8 @@ static mgpu_status make_trainer(job *j) {
     optimizer.beta2 = o->beta2.real;
     optimizer.eps = o->eps.real;
     optimizer.weight_decay = o->weight_decay.real;
-    optimizer.schedule = (mgpu_schedule)o->lr_schedule.integer;
+    if (o->lr_schedule.integer != SCHEDULE_PLATEAU)
+        optimizer.schedule = (mgpu_schedule)o->lr_schedule.integer;
     optimizer.warmup_steps = o->warmup_steps.integer;
     optimizer.decay_steps = j->decay_steps;
     optimizer.decay_factor = o->decay_factor.real;
@@ -88,11 +89,26 @@ static mgpu_status make_trainer(job *j) {
     options.huber_delta = (float)o->huber_delta.real;
     options.clip_norm = o->clip_norm.real;
     options.optimizer = &optimizer;
-    options.batch_size = rows_a_batch(&o->batch_size, &j->data.train);
+    options.batch_size = rows_a_batch(&o->batch_size, &j->validation.training_rows);
     options.shuffle = !o->no_shuffle.integer;
     options.seed = (uint64_t)o->seed.integer;
     options.trainable_scopes = o->trainable_scopes.text;
     return mgpu_trainer_create(j->model, j->train_set, &options, &j->trainer);
+}
+
+static mgpu_status add_validation(job *j) {
+    const train_options *o = &j->options;
+    mgpu_validation_options options;
+    mgpu_validation_options_init(&options, sizeof options);
+    options.every_steps = o->validation_steps.integer;
+    options.patience = o->patience.integer;
+    options.min_improvement = o->min_improvement.real;
+    if (o->lr_schedule.integer == SCHEDULE_PLATEAU) {
+        options.plateau_patience = o->plateau_patience.integer;
+        options.plateau_factor = o->decay_factor.real;
+        options.min_lr = o->final_lr.real;
+    }
+    return mgpu_trainer_add_validation(j->trainer, j->validation_set, &options);
 }
 
 /* The options that decide the result, and not where it is computed or how it is reported. */
@@ -150,6 +166,7 @@ static mgpu_status event_log_attach(job *j) {
     mgpu_events_options_init(&log, sizeof log);
     log.comm = j->comm;
     MGPU_TRY(mgpu_events_create(j->device, o->model_dir.text, &log, &j->events));
+    MGPU_TRY(output_names_log(j->events, &j->data.schema, j->model));
     MGPU_TRY(mgpu_trainer_add_summaries(j->trainer, j->events, &options));
     mgpu_hook_options when;
     mgpu_hook_options_init(&when, sizeof when);
@@ -159,10 +176,16 @@ static mgpu_status event_log_attach(job *j) {
 }
 
 mgpu_status objects_make(job *j) {
-    TOGETHER(make_dataset(j, true));
-    TOGETHER(make_dataset(j, false));
+    const train_options *o = &j->options;
+    const bool validates = validation_set_exists(&j->validation);
+    TOGETHER(make_dataset(j, &j->validation.training_rows, &o->train_sample_size, &j->train_set));
+    TOGETHER(make_dataset(j, &j->data.test, &o->test_sample_size, &j->test_set));
+    if (validates)
+        TOGETHER(make_dataset(j, &j->validation.rows, &(flag_value){0}, &j->validation_set));
     TOGETHER(make_model(j));
     TOGETHER(make_trainer(j));
+    if (validates)
+        TOGETHER(add_validation(j));
     return world_agree(j->world, event_log_attach(j));
 }
 
@@ -170,10 +193,11 @@ void objects_destroy(job *j) {
     mgpu_trainer_destroy(j->trainer);
     mgpu_events_destroy(j->events);
     mgpu_model_destroy(j->model);
+    mgpu_dataset_destroy(j->validation_set);
     mgpu_dataset_destroy(j->test_set);
     mgpu_dataset_destroy(j->train_set);
     j->trainer = NULL;
     j->events = NULL;
     j->model = NULL;
-    j->train_set = j->test_set = NULL;
+    j->train_set = j->test_set = j->validation_set = NULL;
 }

@@ -8,9 +8,10 @@
 #include "tools/mgpu_train/reports.h"
 #include "tools/mgpu_train/run_folder.h"
 #include "tools/mgpu_train/start_point.h"
+#include "tools/mgpu_train/validation_set.h"
 #include "tools/ranks/world.h"
 
-/* The test set goes first, as it is read less often. */
+/* The test set goes first, with any validation set, as they are read less often. */
 typedef enum streaming { STREAM_NOTHING, STREAM_TEST_SET, STREAM_BOTH } streaming;
 
 typedef struct job {
@@ -27,12 +28,13 @@ typedef struct job {
     const mgpu_device_info *device_info;
     mgpu_comm *comm; /* NULL for one rank alone */
     mgpu_data data;
+    validation_set validation;
     data_digests digests;
     bool borrows_data; /* from rank 0's thread */
     bool is_binary;    /* its two classes are for the one output of the file's network */
     streaming streaming;
     int64_t footprint; /* the peak of its device memory, in bytes */
-    mgpu_dataset *train_set, *test_set;
+    mgpu_dataset *train_set, *test_set, *validation_set; /* the last is optional */
     mgpu_loss_kind loss;
     mgpu_model *model;
     mgpu_trainer *trainer;

@@ -10,11 +10,13 @@ static const flag_choice optimizers[] = {
     {"adam", MGPU_OPTIMIZER_ADAM},   {"adam_tf1", MGPU_OPTIMIZER_ADAM_TF1},
     {"adamw", MGPU_OPTIMIZER_ADAMW}, {NULL, 0}};
 
-static const flag_choice schedules[] = {{"constant", MGPU_SCHEDULE_CONSTANT},
-                                        {"step", MGPU_SCHEDULE_STEP},
-                                        {"cosine", MGPU_SCHEDULE_COSINE},
-                                        {"linear", MGPU_SCHEDULE_LINEAR},
-                                        {NULL, 0}};
+static const flag_choice schedules[] = {
+    {"constant", MGPU_SCHEDULE_CONSTANT}, {"step", MGPU_SCHEDULE_STEP},
+    {"cosine", MGPU_SCHEDULE_COSINE},     {"linear", MGPU_SCHEDULE_LINEAR},
+    {"plateau", SCHEDULE_PLATEAU},        {NULL, 0}};
+
+static const flag_choice hold_outs[] = {
+    {"random", HOLD_OUT_RANDOM}, {"last", HOLD_OUT_LAST}, {NULL, 0}};
 
 static const flag_choice standardizings[] = {{"true", MGPU_STANDARDIZE_ALL},
                                              {"false", MGPU_STANDARDIZE_NONE},
@@ -94,9 +96,9 @@ static const flag flags[] = {
     TUNABLE(INTEGER, warmup_steps, "N", "over which the rate first rises to --lr", .fallback = "0"),
     TUNABLE(INTEGER, decay_steps, "N", "step: between two falls; cosine, linear: the step at which "
             "the rate reaches --final-lr (the run's last)", .min = 1),
-    TUNABLE(REAL, decay_factor, "X", "multiplies the rate at each fall of the schedule step",
+    TUNABLE(REAL, decay_factor, "X", "multiplies the rate at each fall of step or plateau",
             .fallback = "0.1", .max = 1),
-    TUNABLE(REAL, final_lr, "X", "where cosine and linear end", .fallback = "0"),
+    TUNABLE(REAL, final_lr, "X", "where cosine, linear and plateau end", .fallback = "0"),
     FIXED(INTEGER, batch_size, "N", "rows a step, of all the ranks together", .fallback = "64", .min = 1),
     OPTION(INTEGER, test_batch_size, "N", "rows a pass when evaluating",
            .fallback = "1024", .min = 1),
@@ -104,6 +106,24 @@ static const flag flags[] = {
     OPTION(INTEGER, steps, "N", "updates in all, across restarts, in place of --epochs"),
     FIXED(INTEGER, seed, "N|random", "for weights, samples, order and dropout",
           .fallback = "0", .word = "random"),
+
+    FLAG_HEADING_OF("Validation, which picks the best checkpoint"),
+    FIXED(REAL, validation_fraction, "X", "set this share of the rows apart to validate on (none; "
+          "0.1 with --patience or --lr-schedule plateau)",
+          .synonym = "validation-split", .above_min = true, .max = 1, .below_max = true),
+    OPTION(TEXT, validation_data, "NAME|PATH", "validate on this instead, given as for --test-data",
+           .synonym = "val-data"),
+    FIXED(CHOICE, hold_out, "HOW", "the rows to set apart for validation and testing: picked by the "
+          "seed, or the last, as a time series needs", .fallback = "random", .choices = hold_outs),
+    FIXED(INTEGER, hold_out_gap, "N", "with last, leave N rows unused before each of those sets",
+          .fallback = "0"),
+    TUNABLE(INTEGER, validation_steps, "N", "validate every N steps (each epoch)", .min = 1),
+    TUNABLE(INTEGER, patience, "N", "finish after N validations without improvement (never)",
+            .min = 1, .synonym = "early-stopping"),
+    TUNABLE(INTEGER, plateau_patience, "N", "for the schedule plateau: the rate falls after N "
+            "validations without improvement", .fallback = "3", .min = 1),
+    TUNABLE(REAL, min_improvement, "X", "the fraction by which the loss must fall to count as one",
+            .fallback = "0", .synonym = "min-delta", .max = 1, .below_max = true),
 
     FLAG_HEADING_OF("Devices"),
     OPTION(TEXT, devices, "NAME,...", "cpu, gpu, gpu:N, a list of GPUs, all, or auto: a GPU if there "
@@ -159,7 +179,7 @@ static const flag flags[] = {
            "TensorBoard's graph; 0: none", .fallback = "0"),
     PR_THRESHOLDS_OF(train_options),
     OPTION(TEXT, commit, "ID", "for run.json (git's HEAD in the working folder)"),
-    OPTION(TEXT, results_file, "FILE", "on finishing, add a line with the accuracy, the run name and "
+    OPTION(TEXT, results_file, "FILE", "on finishing, add a line with the accuracy or R^2, the run name and "
            "the options"),
     OPTION(SWITCH, quiet, NULL, "print only warnings, errors, and what a --log option asks for"),
 
@@ -191,6 +211,8 @@ const program_usage options_usage = {
     "    mgpu_train --warm-start-from first --warm-start-exclude mlp_l1\n"
     "  A regression on one column of a table:\n"
     "    mgpu_train --data runs.csv --label-column drag\n"
+    "  A time series, until it stops improving:\n"
+    "    mgpu_train --data runs.csv --hold-out last --patience 10 --epochs 500\n"
     "  The loss at each of 20 steps:\n"
     "    mgpu_train --steps 20 --log-steps 1\n"
     "\n"

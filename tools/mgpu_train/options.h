@@ -10,6 +10,8 @@ typedef struct train_options {
     flag_value data, test_data, label_column, ignore_columns, task, input_scale, standardize;
     flag_value input_columns, missing_value, drop_missing;
     flag_value train_sample_size, test_sample_size, no_shuffle, channels_last;
+    flag_value validation_fraction, validation_data, hold_out, hold_out_gap;
+    flag_value validation_steps, patience, plateau_patience, min_improvement;
     flag_value layers, activation, output_activation, leaky_slope, dropout_keep_prob;
     flag_value loss, huber_delta, scope, precision;
     flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay, clip_norm;
@@ -26,6 +28,11 @@ typedef struct train_options {
     flag_value config, help, version;
     json_t *texts; /* holds the values that came from JSON */
 } train_options;
+
+enum { HOLD_OUT_RANDOM, HOLD_OUT_LAST };
+enum {
+    SCHEDULE_PLATEAU = 100
+}; /* beside the library's schedules, for which it is a validation's */
 
 extern const flag_table options_table;
 extern const program_usage options_usage;

@@ -93,18 +93,52 @@ static mgpu_status validate_optimizer(train_options *o) {
 
 static mgpu_status validate_schedule(train_options *o) {
     const int64_t kind = o->lr_schedule.integer;
-    const bool steps = kind == MGPU_SCHEDULE_STEP, ends = !steps && kind != MGPU_SCHEDULE_CONSTANT;
+    const bool steps = kind == MGPU_SCHEDULE_STEP, plateau = kind == SCHEDULE_PLATEAU;
+    const bool ends = kind == MGPU_SCHEDULE_COSINE || kind == MGPU_SCHEDULE_LINEAR;
     const setting settings[] = {
         {"decay-steps", &o->decay_steps, "step", steps || ends, false},
-        {"decay-factor", &o->decay_factor, "step", steps, false},
-        {"final-lr", &o->final_lr, "cosine", ends, false},
+        {"decay-factor", &o->decay_factor, "step", steps || plateau, false},
+        {"final-lr", &o->final_lr, "cosine", ends || plateau, false},
+        {"plateau-patience", &o->plateau_patience, "plateau", plateau, false},
     };
     for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
         MGPU_TRY(validate_setting("lr-schedule", &o->lr_schedule, settings[i]));
     MGPU_REQUIRE(!steps || o->decay_steps.set,
                  "--lr-schedule step needs --decay-steps, the steps between two falls");
-    MGPU_REQUIRE(!ends || o->final_lr.real <= o->lr.real,
+    MGPU_REQUIRE(!plateau || (o->decay_factor.real > 0 && o->decay_factor.real < 1),
+                 "--lr-schedule plateau needs a --decay-factor above 0 and below 1, and not %s",
+                 o->decay_factor.text);
+    MGPU_REQUIRE(
+        !plateau || !o->patience.set || o->patience.integer > o->plateau_patience.integer,
+        "--patience %s would end the run before the rate fell, after --plateau-patience %s; "
+        "raise the first, or lower the second",
+        o->patience.text, o->plateau_patience.text);
+    MGPU_REQUIRE(!o->final_lr.set || o->final_lr.real <= o->lr.real,
                  "--final-lr %s is above --lr %s; give a lower one", o->final_lr.text, o->lr.text);
+    return MGPU_OK;
+}
+
+/* Whatever reads the validation loss implies a validation set. */
+static mgpu_status validate_validation(train_options *o) {
+    if (is_overridden(&o->validation_fraction, &o->validation_data))
+        o->validation_fraction = (flag_value){0};
+    if (is_overridden(&o->validation_data, &o->validation_fraction))
+        o->validation_data = (flag_value){0};
+    MGPU_REQUIRE(!o->validation_fraction.given || !o->validation_data.set,
+                 "--validation-fraction and --validation-data both give the validation set; give "
+                 "one of them");
+    const bool counts = o->patience.set || o->lr_schedule.integer == SCHEDULE_PLATEAU;
+    if (counts && !o->validation_fraction.set && !o->validation_data.set)
+        o->validation_fraction = (flag_value){.set = true, .text = "0.1", .real = 0.1};
+    MGPU_REQUIRE(!o->validation_steps.set || o->validation_fraction.set || o->validation_data.set,
+                 "--validation-steps %s has no effect without a validation set; give "
+                 "--validation-fraction or --validation-data",
+                 o->validation_steps.text);
+    MGPU_REQUIRE(counts || o->min_improvement.real == 0,
+                 "--min-improvement %s has no effect without --patience or --lr-schedule plateau",
+                 o->min_improvement.text);
+    MGPU_REQUIRE(o->hold_out.integer == HOLD_OUT_LAST || o->hold_out_gap.integer == 0,
+                 "--hold-out-gap %s has no effect without --hold-out last", o->hold_out_gap.text);
     return MGPU_OK;
 }
 
@@ -155,6 +189,7 @@ static mgpu_status options_validate(train_options *o) {
     MGPU_TRY(pr_thresholds_check(&o->pr_thresholds));
     MGPU_TRY(validate_functions(o));
     MGPU_TRY(validate_schedule(o));
+    MGPU_TRY(validate_validation(o));
     return validate_optimizer(o);
 }
 

@@ -69,7 +69,7 @@ static mgpu_status join_ranks(job *j) {
 
 /* ---- Data ---- */
 
-static mgpu_status read_data(job *j) {
+static mgpu_data_request request_of(job *j) {
     const train_options *o = &j->options;
     mgpu_data_request request = {
         .source = {o->data.text, o->test_data.text, NULL},
@@ -81,12 +81,17 @@ static mgpu_status read_data(job *j) {
         .doubles = o->standardize.integer,
         .chooses_standardizing = !o->standardize.set,
         .seed = (uint64_t)o->seed.integer,
+        .holds_out_last = o->hold_out.integer == HOLD_OUT_LAST,
         .logger = {on_log, j},
     };
     missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);
     request.binary = j->is_binary;
     loss_shapes_request(&o->loss, &request);
-    return data_load(request, NULL, NULL, &j->data);
+    return request;
+}
+
+static mgpu_status read_data(job *j) {
+    return data_load(request_of(j), NULL, NULL, &j->data);
 }
 
 /* Only the labels show that a network's one sigmoid is to classify, which changes how they are
@@ -118,12 +123,37 @@ static mgpu_status load_data(job *j) {
     return MGPU_OK;
 }
 
+static mgpu_status set_validation_apart(job *j) {
+    TOGETHER(j->borrows_data
+                 ? MGPU_OK
+                 : validation_set_make(&j->validation, &j->options, request_of(j), &j->data));
+    return j->world->one_process ? world_broadcast(j->world, &j->validation, sizeof j->validation)
+                                 : MGPU_OK;
+}
+
+static bool have_same_inputs(const mgpu_digest *a, const mgpu_digest *b) {
+    return a->rows == b->rows && a->inputs == b->inputs;
+}
+
+static mgpu_status require_validation_apart(const job *j) {
+    const data_digests *d = &j->digests;
+    const bool is_test = have_same_inputs(&d->validation, &d->test);
+    MGPU_REQUIRE(
+        d->validation.rows == 0 || !(is_test || have_same_inputs(&d->validation, &d->train)),
+        "--validation-data %s gives the rows of the %s set, and a choice made on those would "
+        "flatter the model; give other rows, or --validation-fraction",
+        j->options.validation_data.text, is_test ? "test" : "training");
+    return MGPU_OK;
+}
+
 /* Only a checkpoint or another rank has a use for them. */
 static mgpu_status digest_data(job *j) {
     const bool doubles = j->options.standardize.integer;
     if (!j->borrows_data && (!j->options.dry_run.integer || j->world->ranks.count > 1))
-        j->digests = (data_digests){mgpu_digest_of(&j->data.train, doubles),
-                                    mgpu_digest_of(&j->data.test, doubles)};
+        j->digests = (data_digests){
+            mgpu_digest_of(&j->data.train, doubles), mgpu_digest_of(&j->data.test, doubles),
+            j->options.validation_data.set ? mgpu_digest_of(&j->validation.rows, doubles)
+                                           : (mgpu_digest){0}};
     return j->world->one_process ? world_broadcast(j->world, &j->digests, sizeof j->digests)
                                  : MGPU_OK;
 }
@@ -140,8 +170,8 @@ static mgpu_status choose_loss(job *j) {
 
 static mgpu_status choose_last_step(job *j) {
     const train_options *o = &j->options;
-    const int64_t rows =
-        o->train_sample_size.set ? o->train_sample_size.integer : mgpu_split_rows(&j->data.train);
+    const int64_t rows = o->train_sample_size.set ? o->train_sample_size.integer
+                                                  : mgpu_split_rows(&j->validation.training_rows);
     const int64_t steps_per_epoch = mgpu_ceil_div(rows, o->batch_size.integer);
     j->last_step =
         o->steps.set ? o->steps.integer : mgpu_size_mul(o->epochs.integer, steps_per_epoch);
@@ -154,7 +184,8 @@ static mgpu_status choose_decay_steps(job *j) {
     const train_options *o = &j->options;
     const int64_t warmup = o->warmup_steps.integer;
     j->decay_steps = o->decay_steps.set ? o->decay_steps.integer : 0;
-    if (!o->final_lr.set) /* the schedule has no end */
+    if (!o->final_lr.set ||
+        o->lr_schedule.integer == SCHEDULE_PLATEAU) /* the schedule has no end */
         return MGPU_OK;
     if (!o->decay_steps.set)
         j->decay_steps = j->last_step > 0 ? j->last_step : mgpu_size_add(warmup, 1);
@@ -178,6 +209,7 @@ static mgpu_status leave_note(job *j) {
 static mgpu_status go_to_start(job *j) {
     j->reports = (reports){.console = j->console,
                            .options = &j->options,
+                           .schema = &j->data.schema,
                            .model = j->model,
                            .events = j->events,
                            .test_set = j->test_set,
@@ -193,8 +225,7 @@ static mgpu_status go_to_start(job *j) {
         return MGPU_OUT_OF_MEMORY("the options");
     if (world_leads(j->world))
         MGPU_TRY(start_point_restore(&j->start_point, j->model, j->trainer, j->note, j->last_step));
-    reports_resume(&j->reports, mgpu_trainer_progress(j->trainer)->step,
-                   start_point_metrics(&j->start_point));
+    reports_resume(&j->reports, j->trainer, start_point_record(&j->start_point));
     return leave_note(j);
 }
 
@@ -221,7 +252,9 @@ mgpu_status job_prepare(job *j) {
     TOGETHER(open_device(j));
     MGPU_TRY(load_data(j));
     TOGETHER(choose_loss(j));
+    MGPU_TRY(set_validation_apart(j));
     MGPU_TRY(digest_data(j));
+    TOGETHER(require_validation_apart(j));
     MGPU_TRY(ranks_require_same(j->world, o, &j->digests));
     TOGETHER(choose_last_step(j));
     TOGETHER(choose_decay_steps(j));
@@ -239,8 +272,11 @@ void job_destroy(job *j) {
     objects_destroy(j);
     mgpu_dry_run_end(j->device);
     mgpu_comm_destroy(j->comm);
-    if (!j->borrows_data)
+    if (!j->borrows_data) {
+        validation_set_free(&j->validation);
         mgpu_data_free(&j->data);
+    }
+    reports_release(&j->reports);
     mgpu_device_destroy(j->device);
     json_decref(j->file_network.description);
     json_decref(j->devices);

@@ -47,6 +47,11 @@ static mgpu_status require_no_input(const char *file, const train_options *o) {
     MGPU_TRY(require_other(file, o->config.text, "config"));
     MGPU_TRY(require_other(file, o->var_map.text, "var-map"));
     MGPU_TRY(require_other(file, o->warm_start_from.text, "warm-start-from"));
+    mgpu_split_files validation;
+    if (o->validation_data.set &&
+        mgpu_data_locate_test(&(mgpu_data_source){o->data.text, o->validation_data.text, ""},
+                              &validation) == MGPU_OK)
+        MGPU_TRY(require_no_split(file, &validation, "validation-data"));
     const mgpu_data_source source = {o->data.text, o->test_data.text, ""};
     mgpu_data_files files;
     if (mgpu_data_locate(&source, &files) != MGPU_OK) /* loading will say why */

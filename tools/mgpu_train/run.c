@@ -1,6 +1,7 @@
 #include "tools/mgpu_train/run.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,9 +39,10 @@ static mgpu_status add_result(const job *j) {
     char *options = json_dumps(j->config, MGPU_JSON_DIGITS);
     if (!options)
         return MGPU_OUT_OF_MEMORY("the options");
-    const mgpu_status status =
-        mgpu_results_add(j->options.results_file.text, j->reports.test.accuracy,
-                         j->options.run_name.text, options, j->start_point.newest.step >= 0);
+    const mgpu_scores *test = &j->reports.test;
+    const mgpu_status status = mgpu_results_add(
+        j->options.results_file.text, isnan(test->accuracy) ? test->r_squared : test->accuracy,
+        j->options.run_name.text, options, j->start_point.newest.step >= 0);
     free(options);
     if (status == MGPU_OK)
         return MGPU_OK;
@@ -49,12 +51,45 @@ static mgpu_status add_result(const job *j) {
                      mgpu_last_error());
 }
 
-static mgpu_status train(const job *j) {
+/* By a signal. A run whose patience has run out has finished. */
+static bool was_stopped(const job *j) {
     const mgpu_progress *progress = mgpu_trainer_progress(j->trainer);
+    return progress->step < progress->last_step;
+}
+
+/* -1 if there is none. */
+static int64_t best_step_of(const job *j) {
+    return j->reports.validation ? j->reports.validation->best_step : -1;
+}
+
+/* Every rank's part. */
+static mgpu_status train(job *j) {
     MGPU_TRY(mgpu_trainer_run(j->trainer, j->last_step));
-    mgpu_path path = mgpu_directory_location(&mgpu_checkpoint_hook_lock(j->trainer)->folder);
-    MGPU_TRY(mgpu_folder_path(path.text, progress->step, &path));
-    if (progress->step < j->last_step) {
+    if (was_stopped(j))
+        return MGPU_OK;
+    const int64_t step = mgpu_trainer_progress(j->trainer)->step;
+    if (step < j->last_step)
+        console_info(j->console,
+                     "finished early, at step %" PRId64 " of %" PRId64 ": %" PRId64
+                     " validations in a row brought no improvement",
+                     step, j->last_step, j->reports.validation->since_improvement);
+    int64_t best_step = best_step_of(j); /* only rank 0 knows whether its checkpoint is there */
+    if (j->reports.validation)
+        MGPU_TRY(world_broadcast(j->world, &best_step, sizeof best_step));
+    return reports_conclude(&j->reports, j->trainer, best_step);
+}
+
+static mgpu_status checkpoint_path(const job *j, int64_t step, mgpu_path *path) {
+    return mgpu_folder_path(
+        mgpu_directory_location(&mgpu_checkpoint_hook_lock(j->trainer)->folder).text, step, path);
+}
+
+static mgpu_status train_and_tell(job *j) {
+    const mgpu_progress *progress = mgpu_trainer_progress(j->trainer);
+    MGPU_TRY(train(j));
+    mgpu_path path;
+    MGPU_TRY(checkpoint_path(j, progress->step, &path));
+    if (was_stopped(j)) {
         console_info(j->console, "stopped at step %" PRId64 " by a signal (%s); saved %s",
                      progress->step,
                      mgpu_signals_caught() ? strsignal(mgpu_signals_caught()) : "to another rank",
@@ -65,6 +100,11 @@ static mgpu_status train(const job *j) {
         return MGPU_OK;
     }
     console_info(j->console, "trained in %.2f s; saved %s", progress->seconds, path.text);
+    if (best_step_of(j) >= 0) {
+        MGPU_TRY(checkpoint_path(j, best_step_of(j), &path));
+        console_info(j->console, "the best is %s, which the other tools take from this folder",
+                     path.text);
+    }
     return j->options.results_file.set ? add_result(j) : MGPU_OK;
 }
 
@@ -73,12 +113,12 @@ static mgpu_status lead(job *j) {
     TOGETHER(run_record_begin(&record, j));
     if (!j->options.quiet.integer)
         announce(j);
-    return run_record_end(&record, train(j));
+    return run_record_end(&record, train_and_tell(j));
 }
 
 static mgpu_status follow(job *j) {
     MGPU_TRY(world_agree(j->world, MGPU_OK));
-    return mgpu_trainer_run(j->trainer, j->last_step);
+    return train(j);
 }
 
 static mgpu_status show_plan(const job *j) {
@@ -96,15 +136,16 @@ mgpu_status run_job(job *j, bool *stopped) {
     if (finished) {
         console_info(j->console,
                      "the run in %s has already finished, at step %" PRId64
-                     "; give more --steps or --epochs to go on%s",
-                     j->options.model_dir.text, j->last_step,
+                     "; give more %s to go on%s",
+                     j->options.model_dir.text, j->start_point.newest.step,
+                     j->start_point.is_out_of_patience ? "--patience" : "--steps or --epochs",
                      j->options.model_dir.given || j->options.run_name.given
                          ? ""
                          : ", with that folder as --model-dir");
         return MGPU_OK;
     }
     const mgpu_status status = world_leads(j->world) ? lead(j) : follow(j);
-    *stopped = mgpu_trainer_progress(j->trainer)->step < j->last_step;
+    *stopped = was_stopped(j);
     /* These two are the same on every rank. After anything else, the others may be anywhere. */
     return status == MGPU_OK || status == MGPU_ERROR_NON_FINITE ? world_agree(j->world, status)
                                                                 : status;

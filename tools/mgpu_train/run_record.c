@@ -50,21 +50,29 @@ static json_t *epochs_json(double epochs) {
     return whole ? json_integer((json_int_t)epochs) : mgpu_json_number(epochs);
 }
 
+static json_t *validation_json(const mgpu_validation *v) {
+    if (!v)
+        return json_null();
+    /* clang-format off */
+    return json_pack("{s:o, s:o, s:o, s:I, s:f, s:b}",
+        "loss", mgpu_json_number(v->scores.loss),
+        "best_step", v->best_step < 0 ? json_null() : json_integer(v->best_step),
+        "best_loss", mgpu_json_number(v->best_loss),
+        "since_improvement", (json_int_t)v->since_improvement,
+        "lr_factor", v->lr_factor,
+        "out_of_patience", v->is_out_of_patience);
+    /* clang-format on */
+}
+
 static json_t *record_json(const run_record *r, bool ended, const char *error) {
     const job *j = r->job;
     const train_options *o = &j->options;
     const mgpu_progress *p = mgpu_trainer_progress(j->trainer);
     const mgpu_memory_use *use = mgpu_device_memory(j->device);
-    const bool stopped = p->step < j->last_step;
+    const bool stopped = p->step < p->last_step;
     const int64_t eval_steps = o->eval_steps.set ? o->eval_steps.integer : p->steps_per_epoch;
     /* clang-format off */
-    json_t *metrics = json_pack("{s:o, s:o, s:o, s:o, s:o}",
-        "train_loss", mgpu_json_number(j->reports.train.loss),
-        "test_loss", mgpu_json_number(j->reports.test.loss),
-        "test_accuracy", mgpu_json_number(j->reports.test.accuracy),
-        "test_rmse", mgpu_json_number(j->reports.test.rmse),
-        "test_r_squared", mgpu_json_number(j->reports.test.r_squared));
-    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o, s:o, "
+    return json_pack("{s:o, s:s, s:o, s:I, s:I, s:o, s:o, s:O?, s:o,"
                      " s:f, s:o, s:o, s:s, s:o, s:o, s:O?, s:s, s:{s:I, s:I, s:I},"
                      " s:o, s:o, s:s, s:I, s:o,  s:I, s:I, s:I, s:I, s:O?}",
         "run_name", mgpu_json_text(o->run_name.text),
@@ -73,7 +81,9 @@ static json_t *record_json(const run_record *r, bool ended, const char *error) {
         "step", (json_int_t)p->step,
         "first_step", (json_int_t)r->first_step,
         "saved_step", r->saved_step < 0 ? json_null() : json_integer(r->saved_step),
-        "metrics", metrics,
+        "metrics", reports_metrics(&j->reports),
+        "outputs", j->reports.outputs,
+        "validation", validation_json(j->reports.validation),
 
         "start_time", r->start_time,
         "end_time", ended ? json_real(mgpu_unix_seconds()) : json_null(),
@@ -121,7 +131,7 @@ static mgpu_status write_record(run_record *r, bool ended, const char *error) {
 static mgpu_status record_progress(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
     run_record *r = user;
-    if (p->step >= r->job->last_step ||
+    if (p->step >= p->last_step ||
         (r->saved_step <= 0 && mgpu_checkpoint_hook_saved_step(r->job->trainer) > 0))
         write_record(r, false, NULL);
     return MGPU_OK;

@@ -56,6 +56,7 @@ static mgpu_status read_newest(start_point *o) {
     const mgpu_logger logger = logger_of(o);
     MGPU_TRY(mgpu_folder_read_newest(folder_of(o), &logger, &o->newest));
     o->note = mgpu_checkpoint_json(&o->newest.contents, "note");
+    note_bring_up_to_date(o->note);
     return MGPU_OK;
 }
 
@@ -177,6 +178,8 @@ mgpu_status start_point_find(start_point *o) {
     if (o->newest.step >= 0 || o->tf_run.found || !warm->set)
         return MGPU_OK;
     MGPU_TRY(as_bad_input(source_read(warm->text, LAYER_HINTS_IN(o->options), &o->warm)));
+    const mgpu_logger logger = logger_of(o);
+    mgpu_source_log_choice(&o->warm, &logger);
     return mgpu_source_require_single(&o->warm);
 }
 
@@ -197,10 +200,14 @@ static mgpu_status resume(start_point *o, mgpu_trainer *trainer, const json_t *n
     MGPU_TRY(note_require_agreement(o->note, note, path));
     MGPU_TRY(require_not_past(path, o->newest.step, last_step));
     if (o->newest.step == last_step)
-        MGPU_TRY(note_require_no_change(o->note, note, path));
+        MGPU_TRY(note_require_no_change(o->note, note, path, "--steps or --epochs"));
     MGPU_TRY(mgpu_snapshot_restore(trainer, &o->newest.contents, path));
     mgpu_tensors_free(&o->newest.contents);
-    if (!start_point_is_finished(o, last_step))
+    const mgpu_validation *validation = mgpu_trainer_validation(trainer);
+    o->is_out_of_patience = validation && validation->is_out_of_patience;
+    if (start_point_is_finished(o, last_step))
+        MGPU_TRY(note_require_no_change(o->note, note, path, "--patience"));
+    else
         console_info(o->console, "resuming from %s", path);
     note_print_changes(o->note, note, o->console);
     return MGPU_OK;
@@ -278,13 +285,13 @@ mgpu_status start_point_restore(start_point *o, mgpu_model *model, mgpu_trainer 
     return o->tf_run.found ? carry_on(o, trainer, last_step) : resume(o, trainer, note, last_step);
 }
 
-const json_t *start_point_metrics(const start_point *o) {
-    return recorded_step(o) == o->newest.step ? json_object_get(o->record, "metrics") : NULL;
+const json_t *start_point_record(const start_point *o) {
+    return recorded_step(o) == o->newest.step ? o->record : NULL;
 }
 
 bool start_point_is_finished(const start_point *o, int64_t last_step) {
-    return o->newest.step == last_step && recorded_step(o) == last_step &&
-           strcmp(recorded(o, "status"), "finished") == 0;
+    return (o->newest.step == last_step || o->is_out_of_patience) &&
+           recorded_step(o) == o->newest.step && strcmp(recorded(o, "status"), "finished") == 0;
 }
 
 /* ---- Claiming ---- */

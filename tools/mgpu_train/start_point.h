@@ -17,10 +17,11 @@ typedef struct start_point {
     const mgpu_schema *schema; /* the data's, by the time of start_point_restore */
 
     mgpu_lock lock;
-    json_t *record;     /* the folder's run.json as it was found; NULL if there is none */
-    bool clears;        /* --clear-model holds */
-    mgpu_newest newest; /* its step is -1 if the run does not resume */
-    json_t *note;       /* of that checkpoint; may be NULL */
+    json_t *record;          /* the folder's run.json as it was found; NULL if there is none */
+    bool clears;             /* --clear-model holds */
+    mgpu_newest newest;      /* its step is -1 if the run does not resume */
+    json_t *note;            /* of that checkpoint; may be NULL */
+    bool is_out_of_patience; /* at that checkpoint, with this start's options */
     mgpu_tf_run tf_run;
     mgpu_source warm; /* the file of --warm-start-from, if the run starts from that */
     json_t *adopted;  /* see checkpoint_note.h; may be NULL */
@@ -33,8 +34,8 @@ mgpu_status start_point_find(start_point *o);
 mgpu_status start_point_restore(start_point *o, mgpu_model *model, mgpu_trainer *trainer,
                                 const json_t *note, int64_t last_step);
 
-/* The recorded metrics, if they are those at the step that the run resumes from; else NULL. */
-const json_t *start_point_metrics(const start_point *o);
+/* The folder's record, if it is of the step that the run resumes from; else NULL. */
+const json_t *start_point_record(const start_point *o);
 
 /* Whether an earlier start has left nothing at all to do. */
 bool start_point_is_finished(const start_point *o, int64_t last_step);

@@ -3,6 +3,7 @@
 #define MGPU_HOST_FORMATS_TENSORFLOW_TFRECORD_H
 
 #include <protobuf-c/protobuf-c.h>
+#include <stdio.h>
 
 #include "host/core/buffer.h"
 
@@ -13,5 +14,9 @@ void mgpu_tfrecord_add(mgpu_buffer *records, const ProtobufCMessage *message);
 
 /* The size, framing included, of a record that mgpu_tfrecord_add made. */
 size_t mgpu_tfrecord_bytes(const void *record);
+
+/* Reads the payload of the next record that has at most `room` bytes, and passes over longer ones.
+ * False at the end, and at a record that is damaged or cut short. */
+bool mgpu_tfrecord_read(FILE *stream, uint8_t *payload, size_t room, size_t *bytes);
 
 #endif

@@ -29,7 +29,10 @@ typedef struct mgpu_checkpoint_hook {
     mgpu_checkpoint_options options;
     mgpu_lock lock;
     mgpu_writer writer;
+    int periodic_hook;
     int64_t submitted_step;
+    int64_t submitted_changes; /* the validator's count by then */
+    int64_t kept_best;         /* the best step that the folder has, or is about to; -1: none */
     double submitted_at;
     int64_t found_step;   /* the folder's newest when it was attached; -1: none */
     int64_t first_step;   /* the trainer's then */
@@ -44,14 +47,32 @@ static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
     return &trainer->stepper.device->logger;
 }
 
+static void forget_best(mgpu_trainer *t, const char *reason) {
+    mgpu_log(logger_of(t), MGPU_LOG_WARNING,
+             "the best checkpoint, of step %" PRId64
+             ", is lost: %s; the best of the steps from here "
+             "on takes its place",
+             t->validator.state.best_step, reason);
+    mgpu_validator_forget_best(&t->validator);
+}
+
+static bool is_submitted(const checkpoint_hook *h, int64_t step) {
+    return h->submitted_step == step && h->submitted_changes == h->trainer->validator.changes;
+}
+
 static mgpu_status submit(checkpoint_hook *h, int64_t step) {
+    const mgpu_validator *v = &h->trainer->validator;
+    if (v->state.best_step >= 0 && v->state.best_step != step && v->state.best_step != h->kept_best)
+        forget_best(h->trainer, "it was not saved in this folder");
     mgpu_tensors contents = {0};
     mgpu_status status = mgpu_snapshot_take(h->trainer, &contents);
     if (status == MGPU_OK)
-        status =
-            mgpu_writer_submit(&h->writer, step, &contents, mgpu_trainer_prior_writes(h->trainer));
+        status = mgpu_writer_submit(&h->writer, step, v->state.best_step, &contents,
+                                    mgpu_trainer_prior_writes(h->trainer));
     if (status == MGPU_OK) {
         h->submitted_step = h->trainer->folder_step = step;
+        h->submitted_changes = v->changes;
+        h->kept_best = v->state.best_step;
         h->submitted_at = mgpu_seconds();
     }
     mgpu_tensors_free(&contents);
@@ -90,9 +111,10 @@ static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_sc
     mgpu_writer_report(&h->writer, logger_of(h->trainer));
     if (keeps_failing(h))
         return save_or_give_up(h, p->step);
-    const bool due = (o->every_steps > 0 && p->step % o->every_steps == 0) ||
+    const bool due = h->trainer->validator.state.best_step == p->step ||
+                     (o->every_steps > 0 && p->step % o->every_steps == 0) ||
                      (o->every_seconds > 0 && mgpu_seconds() - h->submitted_at >= o->every_seconds);
-    return due ? submit(h, p->step) : MGPU_OK;
+    return due && !is_submitted(h, p->step) ? submit(h, p->step) : MGPU_OK;
 }
 
 static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
@@ -100,7 +122,7 @@ static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_
     checkpoint_hook *h = user;
     mgpu_status status = MGPU_OK;
     /* Between a caller's last step and its finish, the note or the weights may have changed. */
-    if (!h->trainer->stepper.dataset || h->submitted_step != p->step ||
+    if (!h->trainer->stepper.dataset || !is_submitted(h, p->step) ||
         mgpu_writer_wait(&h->writer) != MGPU_OK) {
         MGPU_TRY(submit(h, p->step));
         status = mgpu_writer_wait(&h->writer);
@@ -154,7 +176,7 @@ static mgpu_status add_hooks(checkpoint_hook *h) {
     periodic.at_end = periodic.at_stop = false;
     periodic.every_steps = h->options.every_steps;
     periodic.every_seconds = poll_interval(h);
-    const int before = h->trainer->hooks.count;
+    const int before = h->periodic_hook = h->trainer->hooks.count;
     mgpu_status status = mgpu_trainer_add_hook(h->trainer, save_if_due, h, &periodic);
     if (status == MGPU_OK)
         status = mgpu_trainer_add_hook(h->trainer, save_and_wait, h, &last);
@@ -173,6 +195,21 @@ static mgpu_status require_room(const mgpu_trainer *trainer, const mgpu_lock *lo
                      mgpu_last_error());
 }
 
+/* No checkpoint may name a best that cannot be read. The newest has just been. */
+static int64_t find_kept_best(mgpu_trainer *t, const mgpu_lock *lock, int64_t saved_step) {
+    const int64_t step = t->validator.state.best_step;
+    if (step < 0 || step == saved_step)
+        return step;
+    mgpu_newest best;
+    const mgpu_status status =
+        mgpu_folder_read_step(mgpu_directory_location(&lock->folder).text, step, &best);
+    if (status == MGPU_OK)
+        mgpu_tensors_free(&best.contents);
+    else if (status == MGPU_ERROR_NOT_FOUND || status == MGPU_ERROR_DATA) /* else it may be well */
+        forget_best(t, mgpu_last_error());
+    return t->validator.state.best_step;
+}
+
 mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
                                         const mgpu_checkpoint_options *options) {
     MGPU_TRY(mgpu_folder_tidy(lock, saved_step));
@@ -183,6 +220,8 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
     *h = (checkpoint_hook){.trainer = trainer,
                            .options = *options,
                            .submitted_step = saved_step,
+                           .submitted_changes = trainer->validator.changes,
+                           .kept_best = find_kept_best(trainer, lock, saved_step),
                            .submitted_at = mgpu_seconds(),
                            .found_step = saved_step,
                            .first_step = trainer->progress.step};
@@ -197,8 +236,18 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
     h->lock = *lock;
     lock->folder.open = false;
     trainer->checkpoint_hook = h;
-    if (trainer->event_writer)
-        mgpu_event_writer_keep_within(trainer->event_writer, &h->lock.folder);
+    if (trainer->events)
+        mgpu_event_writer_keep_within(&trainer->events->writer, &h->lock.folder);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer) {
+    checkpoint_hook *h = trainer->checkpoint_hook;
+    if (!h)
+        return MGPU_OK;
+    if (!trainer->calls_hooks)
+        return save_if_due(h, &trainer->progress, NULL);
+    trainer->hooks.list[h->periodic_hook].is_requested = true;
     return MGPU_OK;
 }
 

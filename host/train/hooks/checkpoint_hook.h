@@ -10,6 +10,10 @@
 mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
                                         const mgpu_checkpoint_options *options);
 
+/* Saves the current step, which a validation has found to be the best: after the step's hooks, if
+ * those are being called. Does nothing without a model folder. */
+mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer);
+
 /* The lock of the trainer's model folder; NULL if it has none. */
 const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer);
 

@@ -107,6 +107,7 @@ bool mgpu_hooks_any_due(const mgpu_hooks *hooks, const mgpu_progress *progress, 
 }
 
 mgpu_status mgpu_hook_call(mgpu_hook *hook, const mgpu_progress *progress, mgpu_scores scores) {
+    hook->is_requested = false;
     hook->called_at_step = progress->step;
     hook->called_at_seconds = progress->seconds;
     const mgpu_status status = hook->call(hook->user, progress, &scores);

@@ -12,6 +12,7 @@ typedef struct mgpu_hook {
     char name[32];          /* "" for none; `when.name` is not kept */
     int64_t called_at_step; /* in this run; -1 before its first call */
     double called_at_seconds;
+    bool is_requested; /* it is to be called after the others of this step, even if it has been */
 } mgpu_hook;
 
 typedef struct mgpu_hooks {

@@ -246,6 +246,18 @@ static mgpu_status check(const mgpu_stepper *stepper, const mgpu_summary_options
     return mgpu_model_check_fit(stepper->model, o->test_set, (mgpu_loss_kind)stepper->score);
 }
 
+static mgpu_status name_outputs(mgpu_events *events, const char *list, int64_t outputs) {
+    mgpu_text names[MGPU_MAX_TAGGED_OUTPUTS];
+    int64_t count = 0;
+    for (mgpu_text name; mgpu_next_item(&list, &name); count++)
+        if (count < MGPU_MAX_TAGGED_OUTPUTS)
+            names[count] = name;
+    MGPU_REQUIRE(count == outputs,
+                 "output_names has %" PRId64 " names, but the model has %" PRId64 " outputs", count,
+                 outputs);
+    return mgpu_events_name_outputs(events, names, count);
+}
+
 /* Large images get fewer tiles, and one beyond the limit by itself gets no montage. */
 static mgpu_status plan(summaries *s) {
     if (s->options.trace_steps > 0)
@@ -271,6 +283,8 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_summary_options"));
     MGPU_TRY(mgpu_events_device_check(events, trainer->stepper.device));
     MGPU_TRY(check(&trainer->stepper, &o));
+    if (o.output_names)
+        MGPU_TRY(name_outputs(events, o.output_names, trainer->stepper.model->network.outputs));
     if (events->is_silent)
         o.every_steps = o.trace_steps = 0;
     summaries *s = malloc(sizeof *s);
@@ -288,7 +302,7 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
         release(s);
         return status;
     }
-    trainer->event_writer = &events->writer;
+    trainer->events = events;
     if (trainer->checkpoint_hook)
         mgpu_event_writer_keep_within(&events->writer, &mgpu_checkpoint_hook_lock(trainer)->folder);
     return MGPU_OK;

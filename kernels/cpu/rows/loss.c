@@ -106,6 +106,19 @@ INLINE float mean_term(const mgpu_loss_args *args, mgpu_row_score score, row x,
     return row_total(sum) / (float)x.cols;
 }
 
+/* A sigmoid is right where it and its target are on the same side of 1/2. */
+INLINE int64_t count_right(const mgpu_loss_args *args, row x, const void *values) {
+    row_sum right = {0};
+    for (int64_t c = 0; c < x.cols; c += LANES) {
+        const int64_t left = x.cols - c;
+        const vec target =
+            load_elements(values, MGPU_F32, args->targets.source.col_stride, c, left);
+        const ivec same = (load_first(x.z + c, left) > 0.0f) == (target > 0.5f);
+        add_to_row_sum(&right, c, keep(same & first_lanes(left), splat(1.0f)));
+    }
+    return (int64_t)(right.rest + lane_sum(right.lanes));
+}
+
 INLINE const void *target_of(const mgpu_loss_args *args, int64_t r) {
     return element_at(&args->targets.source, source_row(&args->targets, r), 0);
 }
@@ -149,6 +162,8 @@ INLINE float score_row(const mgpu_loss_args *args, mgpu_row_score score, int64_t
     sums->rows++;
     if (mgpu_score_takes_labels(score))
         return weight * score_label(args, x, label_of(args, r), &sums->correct);
+    if (score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY)
+        sums->correct += count_right(args, x, target_of(args, r));
     return weight * mean_term(args, score, x, score == MGPU_SCORE_MEAN ? NULL : target_of(args, r));
 }
 

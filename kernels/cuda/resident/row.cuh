@@ -165,7 +165,7 @@ struct ResidentRow {
         const RowScore result = score();
         if (lane() == 0)
             *in_block(block.scores() + row,
-                      block.layout.blocks - 1) = {result.loss, result.correct ? 1.0f : 0.0f};
+                      block.layout.blocks - 1) = {result.loss, static_cast<float>(result.correct)};
 #pragma unroll 1
         for (int i = block.last(); i > block.layout.lowest; i--)
             backward(i);

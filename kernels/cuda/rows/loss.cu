@@ -84,7 +84,9 @@ struct Scorer {
     __device__ RowScore against_values(const float *values, int64_t stride) const {
         const float scale = gradient_scale / cols, *weights = args.terms.column_weights;
         const Distance distance(args.score, args.terms.huber_delta);
+        const bool is_sigmoid = args.score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY;
         float sum = 0.0f;
+        int right = 0;
         row.each([&](auto col, Vec4 q) {
             const int length = row.length(col);
             const Vec4 target = load_vec4(values + col * stride, values ? length : 0, stride);
@@ -94,10 +96,14 @@ struct Scorer {
                 for (int i = 0; i < 4; i++)
                     terms[i] = term_of(q[i], target[i]);
             };
-            if (args.score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY)
+            if (is_sigmoid) {
                 find_terms(SigmoidCrossEntropy{});
-            else
+#pragma unroll
+                for (int i = 0; i < 4; i++)
+                    right += i < length && SigmoidCrossEntropy::is_right(q[i], target[i]);
+            } else {
                 find_terms(distance);
+            }
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const float share = i >= length ? 0.0f : weights ? weights[col + i] : 1.0f;
@@ -107,7 +113,8 @@ struct Scorer {
             if (args.gradient.data)
                 store(col, q);
         });
-        return {__fmul_rn(weight, all_sum<R::GROUP>(sum) / cols), false};
+        return {__fmul_rn(weight, all_sum<R::GROUP>(sum) / cols),
+                is_sigmoid ? all_sum<R::GROUP>(right) : 0};
     }
 };
 

@@ -9,7 +9,7 @@ namespace mgpu {
 
 struct RowScore {
     float loss;
-    bool correct;
+    int correct; // 0 or 1 for a label; of a sigmoid, the outputs that are right
 };
 
 // A factor of 0 hides NaN too.
@@ -38,6 +38,7 @@ struct SigmoidCrossEntropy {
     __device__ Term operator()(float z, float target) const {
         return {fmaf(-z, target, fmaxf(z, 0.0f)) + softplus_excess(z), sigmoid(z) - target};
     }
+    static __device__ bool is_right(float z, float target) { return (z > 0.0f) == (target > 0.5f); }
 };
 
 // The squared error, L1 and Huber, without a branch. With d = z - target, and s = gain d cut off at
@@ -74,7 +75,7 @@ struct Totals {
         rows += more.rows;
     }
     __device__ void add(const RowScore &row) {
-        add(Totals{row.loss, row.correct ? 1.0 : 0.0, 1.0});
+        add(Totals{row.loss, static_cast<double>(row.correct), 1.0});
     }
 
     template <int GROUP>

@@ -16,6 +16,7 @@ __device__ RowScore score_against_values(const Row &row, const mgpu_train_batch 
                                          float gradient_scale) {
     const float scale = gradient_scale / row.cols, *weights = train_batch.terms.column_weights;
     float sum = 0.0f;
+    int right = 0;
     if (train_batch.score == MGPU_SCORE_MSE &&
         !weights) { // the usual case, in half the instructions
         row.each([&](float &value, int col) {
@@ -32,10 +33,13 @@ __device__ RowScore score_against_values(const Row &row, const mgpu_train_batch 
                             : distance(value, target);
             term = term.times(!values ? 0.0f : weights ? weights[col] : 1.0f);
             sum += term.value;
+            right += SigmoidCrossEntropy::is_right(value, target);
             value = scale * term.slope;
         });
+        right =
+            train_batch.score == MGPU_SCORE_SIGMOID_CROSS_ENTROPY ? all_sum<Row::GROUP>(right) : 0;
     }
-    return {all_sum<Row::GROUP>(sum) / row.cols, false};
+    return {all_sum<Row::GROUP>(sum) / row.cols, right};
 }
 
 // The row holds probabilities times their `sum`. loss.cu derives the gradient.

@@ -98,13 +98,14 @@ __device__ inline Totals loss_step(const RowTile &tile, const mgpu_training_step
         if (weight != 0.0f)
             loss += score.loss, correct += score.correct, rows++;
     }
-    // The lanes of a row all have its score.
-    int counts = correct << 16 | rows;
+    // The lanes of a row all have its score. A tile fits in shared memory, so its warps have under
+    // 2^12 rows each, and under 2^19 outputs.
+    int counts = correct << 12 | rows;
     for (int distance = TileRow::GROUP; distance < WARP; distance *= 2) {
         loss += __shfl_xor_sync(ALL_LANES, loss, distance);
         counts += __shfl_xor_sync(ALL_LANES, counts, distance);
     }
-    return {loss, static_cast<double>(counts >> 16), static_cast<double>(counts & 0xFFFF)};
+    return {loss, static_cast<double>(counts >> 12), static_cast<double>(counts & 0xFFF)};
 }
 
 // ---- Backward ----
