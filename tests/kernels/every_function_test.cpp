@@ -32,6 +32,9 @@ OPTIONS(activation_options, FIELD(activation), FIELD(leaky_slope), FIELD(alpha),
 OPTIONS(dense_options, FIELD(input_scale), FIELD(scratch_bytes),
         o->input.data ? FIELD(input) : void(),
         o->pre_activation.data ? FIELD(pre_activation) : void())
+OPTIONS(validation_options, UNBOUNDED_FIELD(every_steps), UNBOUNDED_FIELD(patience),
+        UNBOUNDED_FIELD(plateau_patience), FIELD(plateau_factor), FIELD(min_lr),
+        FIELD(min_improvement))
 OPTIONS(loss_options, FIELD(kind), FIELD(gradient), FIELD(total_rows), FIELD(scratch_bytes),
         FIELD(huber_delta))
 OPTIONS(optimizer_options, FIELD(kind), FIELD(lr), FIELD(momentum), FIELD(beta1), FIELD(beta2),
@@ -555,11 +558,15 @@ TEST(EveryOtherFunction, ThatFillsOptionsTakesNull) {
     expect_harmless(mgpu_step_options_init);
     expect_harmless(mgpu_summary_options_init);
     expect_harmless(mgpu_trainer_options_init);
+    expect_harmless(mgpu_validation_options_init);
     expect_harmless(mgpu_warm_start_options_init);
 }
 
 TEST(EveryOtherFunction, TakesNullToo) {
     mgpu_set_last_error(nullptr);
+    EXPECT_EQ(mgpu_trainer_validation(nullptr), nullptr);
+    EXPECT_EQ(mgpu_model_output_scores(nullptr, 0), nullptr);
+    EXPECT_EQ(mgpu_model_worst_output(nullptr), -1);
     mgpu_comm_destroy(nullptr);
     mgpu_dataset_destroy(nullptr);
     mgpu_device_destroy(nullptr);
