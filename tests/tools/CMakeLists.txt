@@ -37,6 +37,7 @@ mgpu_add_tool_test(mgpu_ckpt.onnx onnx_export)
 mgpu_add_tool_test(mgpu_ckpt.import import)
 mgpu_add_tool_test(any_network any_network CASES WarmStarts FileNetworks Classifiers Names Reports)
 mgpu_add_tool_test(mgpu_eval eval)
+mgpu_add_tool_test(mgpu_eval.report report)
 mgpu_add_tool_test(mgpu_predict predict)
 
 foreach(framework PyTorch TensorFlow)

@@ -253,7 +253,8 @@ static int64_t rows_to_hold_out(const mgpu_split *all) {
     return mgpu_max(1, all->inputs.shape[0] / HELD_OUT_ONE_IN);
 }
 
-static mgpu_status hold_out(const mgpu_data_request *request, uint64_t seed, mgpu_data *data) {
+static mgpu_status hold_out(const mgpu_data_request *request, uint64_t seed, bool is_for_training,
+                            mgpu_data *data) {
     const int64_t rows = data->train.inputs.shape[0];
     if (rows == 1)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has one row and no test set; add rows or a test set",
@@ -265,7 +266,7 @@ static mgpu_status hold_out(const mgpu_data_request *request, uint64_t seed, mgp
         &request->logger, last ? MGPU_LOG_INFO : MGPU_LOG_WARNING,
         "%s has no test set, so %" PRId64 " of its %" PRId64 " rows, %s, are held out as one%s",
         request->source.data, data->train.held_out, rows, last ? "the last" : "picked by the seed",
-        last ? "" : "; a time series needs --hold-out last");
+        last || !is_for_training ? "" : "; a time series needs --hold-out last");
     return MGPU_OK;
 }
 
@@ -288,7 +289,8 @@ static mgpu_status load_both(loader *l) {
                                                        : mgpu_split_files_read(&l->train));
     MGPU_TRY(finish_training_set(l));
     l->data->train.holds_out_last = !has_test(l) && l->request->holds_out_last;
-    MGPU_TRY(has_test(l) ? finish_test_set(l) : hold_out(l->request, l->request->seed, l->data));
+    MGPU_TRY(has_test(l) ? finish_test_set(l)
+                         : hold_out(l->request, l->request->seed, true, l->data));
     log_split(l, "training", &l->data->train, &l->files.train);
     log_split(l, "test", &l->data->test, has_test(l) ? &l->files.test : &l->files.train);
     return MGPU_OK;
@@ -311,7 +313,7 @@ static mgpu_status keep_unseen_rows(const loader *l, const mgpu_trained_on *trai
     }
     data->train = all;
     data->test = (mgpu_split){0};
-    MGPU_TRY(hold_out(l->request, seed, data));
+    MGPU_TRY(hold_out(l->request, seed, false, data));
     mgpu_split_free(&data->train);
     return MGPU_OK;
 }

@@ -5,6 +5,7 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"
 #include "tools/common/output_scores.h"
+#include "tools/mgpu_eval/report.h"
 
 /* ---- Data ---- */
 
@@ -172,6 +173,14 @@ static mgpu_status score(evaluator *e, const mgpu_source *source, mgpu_model *mo
                                 (int)e->options.pr_thresholds.integer, scores);
 }
 
+static mgpu_status write_report(const evaluator *e, const mgpu_source *source, mgpu_model *model,
+                                mgpu_loss_kind loss, mgpu_scores scores) {
+    const scored_rows rows = {model, &e->recorded.schema, &e->data.test, e->request.seed, scores};
+    MGPU_TRY(report_write(&e->options, source, &rows, loss));
+    console_info(e->console, "wrote %s", e->options.report.text);
+    return MGPU_OK;
+}
+
 mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     mgpu_loss_kind loss;
     mgpu_model *model;
@@ -179,13 +188,16 @@ mgpu_status evaluator_score(evaluator *e, const mgpu_source *source) {
     MGPU_TRY(prepare_data(e, source, &loss));
     const int64_t batch_size =
         mgpu_min(e->options.test_batch_size.integer, e->data.test.inputs.shape[0]);
-    MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size, 0, &model));
+    MGPU_TRY(inference_make_model(&e->options.inference, source, e->device, batch_size,
+                                  e->input_scale, &model));
     mgpu_status status = score(e, source, model, loss, &scores);
     if (status != MGPU_OK)
         mgpu_set_error("cannot score %s on %s: %s", source->path.text, e->options.data.text,
                        mgpu_last_error());
     else
         status = print_scores(e, source, model, &scores);
+    if (status == MGPU_OK && e->options.report.set)
+        status = write_report(e, source, model, loss, scores);
     mgpu_model_destroy(model);
     return status;
 }

@@ -1,6 +1,7 @@
 /* mgpu_eval: scores checkpoints on a test set. See docs/tools.md. */
 #include "mgpu/signals.h"
 #include "tools/common/source.h"
+#include "tools/mgpu_eval/report.h"
 #include "tools/mgpu_eval/watch.h"
 
 static mgpu_status score_once(evaluator *e) {
@@ -17,6 +18,7 @@ static mgpu_status score_once(evaluator *e) {
 
 static mgpu_status run(evaluator *e) {
     const eval_options *o = &e->options;
+    MGPU_TRY(report_check_path(o));
     MGPU_TRY(o->watch.integer ? mgpu_signals_catch(NULL, 0) : MGPU_OK);
     MGPU_TRY(inference_open_device(&o->inference, e->console, &e->device));
     MGPU_TRY(o->watch.integer ? watch_folder(e) : score_once(e));

@@ -42,6 +42,8 @@ static const flag flags[] = {
     OPTION(INTEGER, test_batch_size, "N", "rows a pass", .fallback = "1024", .min = 1),
 
     FLAG_HEADING_OF("Reports"),
+    OPTION(TEXT, report, "FILE.html", "write a page with the learning curves, and each output's parity "
+           "plot and errors, or a confusion matrix"),
     OPTION(SWITCH, each_output, NULL, "print the scores of every output, however many (the worst)"),
     OPTION(TEXT, log_dir, "DIR", "for TensorBoard's events; empty: none (eval/ in a model folder of mgpu's)",
            .may_be_empty = true),
@@ -62,6 +64,8 @@ static const program_usage usage = {
     "Examples:\n"
     "  Follow a run from another node, and give up after an idle hour:\n"
     "    mgpu_eval --model-dir runs/first --watch --timeout 3600\n"
+    "  Scores and plots, for a browser:\n"
+    "    mgpu_eval --model-dir runs/first --report first.html\n"
     "  A model from PyTorch:\n"
     "    mgpu_eval --model-dir model.safetensors --activation relu --data fashion-mnist\n"
     "\n"
