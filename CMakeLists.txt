@@ -11,6 +11,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Cudnn.cmake)
 include(cmake/Ranks.cmake)
 include(cmake/Hdf5.cmake)
+include(cmake/Netcdf.cmake)
 include(cmake/Install.cmake)
 include(cmake/Libraries.cmake)
 

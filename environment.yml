@@ -14,6 +14,7 @@ dependencies:
   - libpng
   - libzip
   - hdf5
+  - libnetcdf
   - protobuf-c
   - zlib
   # For ranks under mpirun. Leave it out to use the cluster's own MPI.

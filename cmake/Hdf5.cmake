@@ -1,4 +1,4 @@
-# Finds HDF5, and sets MGPU_HAVE_HDF5. Only the tools' module for Keras files links it.
+# Finds HDF5, and sets MGPU_HAVE_HDF5. Only the tools' modules for Keras and NetCDF files link it.
 
 set(MGPU_HAVE_HDF5 OFF)
 if(MGPU_OPS_ONLY OR MGPU_HDF5 STREQUAL "OFF")

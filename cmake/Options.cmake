@@ -6,8 +6,9 @@ set(MGPU_CUDNN AUTO CACHE STRING "Convolve on GPUs with cuDNN (found by CUDNN_RO
 set(MGPU_NCCL AUTO CACHE STRING "Sum between GPUs with NCCL (found by NCCL_ROOT): AUTO, ON or OFF")
 set(MGPU_MPI AUTO CACHE STRING "Let the tools run under mpirun and srun: AUTO, ON or OFF")
 set(MGPU_HDF5 AUTO CACHE STRING "Let the tools read Keras files (found by HDF5_ROOT): AUTO, ON or OFF")
+set(MGPU_NETCDF AUTO CACHE STRING "Let the tools read NetCDF and HDF5 data (found by NETCDF_ROOT): AUTO, ON or OFF")
 set(MGPU_FORTRAN AUTO CACHE STRING "Compile the Fortran module: AUTO, ON or OFF")
-set_property(CACHE MGPU_CUDNN MGPU_NCCL MGPU_MPI MGPU_HDF5 MGPU_FORTRAN
+set_property(CACHE MGPU_CUDNN MGPU_NCCL MGPU_MPI MGPU_HDF5 MGPU_NETCDF MGPU_FORTRAN
     PROPERTY STRINGS AUTO ON OFF)
 option(MGPU_LOCAL_GPUS "Build quickly, and only for this machine's GPUs" OFF)
 option(MGPU_OPS_ONLY "Build only mgpu::ops, which needs just the CUDA runtime" OFF)

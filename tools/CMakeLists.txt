@@ -47,6 +47,17 @@ if(MGPU_HAVE_HDF5)
     mgpu_install(mgpu_hdf5 DESTINATION ${modules})
 endif()
 
+if(MGPU_HAVE_NETCDF)
+    file(GLOB sources CONFIGURE_DEPENDS mgpu_netcdf/*.c)
+    add_library(mgpu_netcdf MODULE ${sources})
+    target_include_directories(mgpu_netcdf SYSTEM PRIVATE ${MGPU_NETCDF_INCLUDE})
+    target_link_libraries(mgpu_netcdf PRIVATE mgpu_tools_common ${MGPU_NETCDF_LIBRARY} hdf5::hdf5)
+    target_link_options(mgpu_netcdf PRIVATE LINKER:--exclude-libs,ALL,--as-needed)
+    set_target_properties(mgpu_netcdf PROPERTIES C_VISIBILITY_PRESET hidden)
+    add_dependencies(mgpu_tools mgpu_netcdf)
+    mgpu_install(mgpu_netcdf DESTINATION ${modules})
+endif()
+
 # mgpu_train names this copy, beside itself, when a data set is missing.
 configure_file(fetch_data ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/mgpu_fetch_data COPYONLY)
 install(PROGRAMS fetch_data TYPE BIN RENAME mgpu_fetch_data)

@@ -22,7 +22,7 @@ endif()
 list(JOIN programs : programs)
 
 set(environment MGPU_BUILD_DIR=${PROJECT_BINARY_DIR} MGPU_TEST_PROGRAMS=${programs}
-    MGPU_HAVE_NCCL=${MGPU_HAVE_NCCL})
+    MGPU_HAVE_NCCL=${MGPU_HAVE_NCCL} MGPU_HAVE_NETCDF=${MGPU_HAVE_NETCDF})
 foreach(topic examples reference)
     add_test(NAME docs.${topic}
         COMMAND ${MGPU_TEST_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py)

@@ -64,4 +64,6 @@ def reason_not_to_run(line):
         return f"this build has no {', '.join(sorted(missing))}"
     if needs_nccl(line) and os.environ["MGPU_HAVE_NCCL"] != "ON":
         return "this build has no NCCL"
+    if re.search(r"\.nc\b|runs/sim\b", line) and os.environ["MGPU_HAVE_NETCDF"] != "ON":
+        return "this build has no NetCDF"
     return None

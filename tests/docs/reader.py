@@ -11,6 +11,7 @@ import numpy as np
 import onnx.parser
 from commands import PROGRAMS
 from manual import BUILD, PAGES, SOURCE
+from netCDF4 import Dataset
 from safetensors.numpy import save_file
 
 ROWS = 20  # so that an epoch is one step
@@ -36,6 +37,7 @@ class Reader:
         self.shell(f"cmake --install {shlex.quote(str(BUILD))} --prefix ~/.local")
         self.libraries = next(home.rglob("libmgpu.so")).parent
         self.write_data()
+        self.write_simulation_output()
         self.write_models()
         self.write_sources()
 
@@ -103,6 +105,24 @@ class Reader:
         x, y = random.normal(size=(ROWS, 32)), random.normal(size=(ROWS, 8))
         np.savez(self.folder / "closure.npz", x=x, y=y)
         np.save(self.folder / "rows.npy", x)
+
+    def write_netcdf(self, name, sizes, variables):
+        random = np.random.default_rng(0)
+        with Dataset(self.folder / name, "w") as file:
+            for dim, size in sizes.items():
+                file.createDimension(dim, size)
+            for key, dims in variables.items():
+                variable = file.createVariable(key, "f4", dims.split())
+                variable[:] = random.uniform(1, 2, variable.shape)
+
+    def write_simulation_output(self):
+        (self.folder / "out").mkdir()
+        variables = dict.fromkeys(("T", "q", "heating"), "time lev lat lon")
+        variables |= {"ps": "time lat lon", "lat": "lat"}
+        for name in ("out/t1.nc", "out/t2.nc", "new.nc"):
+            self.write_netcdf(name, {"time": 1, "lev": 3, "lat": 2, "lon": ROWS // 4}, variables)
+        weights = {"w1": "h i", "b1": "h", "w2": "o h", "b2": "o", "mean": "i", "std": "i"}
+        self.write_netcdf("weights.nc", {"i": 3, "h": 5, "o": 2}, weights)
 
     def write_models(self):
         self.shell(

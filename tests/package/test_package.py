@@ -178,6 +178,8 @@ class Archives(Case):
         depends = self.call("dpkg-deb", "--field", package, "Depends")
         for library in ("libjansson", "libpng", "libprotobuf-c", "libzip", "zlib"):
             self.assertIn(library, depends)
+        has_module = "libmgpu_netcdf.so" in self.call("dpkg-deb", "--contents", package)
+        self.assertEqual("libnetcdf" in depends, has_module)
         # apt could install it here. The files go to a folder, so that the machine stays as it was.
         self.call("apt-get", "install", "--simulate", package)
         self.call("dpkg-deb", "--extract", package, "system")

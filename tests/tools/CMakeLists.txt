@@ -51,6 +51,13 @@ if(MGPU_HAVE_HDF5)
 endif()
 mgpu_add_tool_test(mgpu_train.validation.many_kills validation CASES Trouble LABELS full
     ENVIRONMENT MGPU_TEST_KILLS=200)
+if(MGPU_HAVE_NETCDF)
+    mgpu_add_tool_test(netcdf netcdf CASES Reading Encodings Plain Refusals Predictions Weights Streaming)
+    mgpu_add_tool_test(netcdf.damage netcdf CASES Damage LABELS full)
+    if(MGPU_HAVE_MPI)
+        mgpu_add_tool_test(netcdf.ranks netcdf CASES Ranks LABELS mpi)
+    endif()
+endif()
 mgpu_add_tool_test(mgpu_train.many_kills faults CASES Kills LABELS full
     ENVIRONMENT MGPU_TEST_KILLS=200)
 

@@ -133,7 +133,7 @@ class Predict(PredictCase):
         for arguments, pattern in [
             (("nowhere", "table.csv", old), "nowhere"),
             ((model, "nowhere", old), "nowhere"),
-            ((model, "table.csv", "out.txt"), "end it in .npy or .csv"),
+            ((model, "table.csv", "out.txt"), "end it in .npy, .csv or .nc"),
             ((model, "table.csv", "./table.csv"), "would replace the input"),
             ((model, "x.npy", old), r"\[3, 40\], but the model takes 3"),
             ((model, self.put("a.csv", "length,mass\n1,2\n"), old), "no column 'width'"),

@@ -56,3 +56,8 @@ mgpu_file_name mgpu_file_name_parse(const char *name) {
     }
     return parsed;
 }
+
+bool mgpu_is_netcdf_name(const char *path) {
+    return mgpu_has_extension(path, ".nc") || mgpu_has_extension(path, ".nc4") ||
+           mgpu_has_extension(path, ".cdf");
+}

@@ -9,12 +9,13 @@
 typedef enum mgpu_data_format {
     MGPU_FORMAT_IDX,
     MGPU_FORMAT_NUMPY,
-    MGPU_FORMAT_TABLE
+    MGPU_FORMAT_TABLE,
+    MGPU_FORMAT_NETCDF /* or plain HDF5 */
 } mgpu_data_format;
 
 /* Whether its columns are chosen, and matched to a model's, by name. */
 static inline bool mgpu_format_has_names(mgpu_data_format format) {
-    return format == MGPU_FORMAT_TABLE;
+    return format == MGPU_FORMAT_TABLE || format == MGPU_FORMAT_NETCDF;
 }
 
 /* Which split is wanted; and the NumPy arrays that hold it. */
@@ -27,7 +28,7 @@ typedef enum mgpu_split_query {
 
 typedef struct mgpu_split_files {
     mgpu_data_format format;
-    /* Both are "" for a split that is not there, and the same for a table. */
+    /* Both are "" for a split that is not there, and the same where it has names. */
     mgpu_path inputs, targets;
     mgpu_path archive;      /* "", or else those are "<archive>:<member>" */
     bool is_pattern;        /* `inputs` is one, each of whose matches has a part of the split */
@@ -49,5 +50,8 @@ typedef struct mgpu_file_name {
 } mgpu_file_name;
 
 mgpu_file_name mgpu_file_name_parse(const char *name);
+
+/* By its ending. */
+bool mgpu_is_netcdf_name(const char *path);
 
 #endif

@@ -56,6 +56,10 @@ static mgpu_status require_columns_to_choose(const loader *l) {
         "%s holds arrays, and only a table such as CSV has columns to choose; drop that "
         "option",
         request->source.data);
+    MGPU_REQUIRE(!request->feature_dims || l->files.train.format == MGPU_FORMAT_NETCDF ||
+                     l->files.test.format == MGPU_FORMAT_NETCDF,
+                 "--feature-dims is for NetCDF and HDF5 files, and %s is neither; drop it",
+                 request->source.data);
     return MGPU_OK;
 }
 
@@ -92,8 +96,8 @@ static mgpu_status read_both(loader *l) {
     return status;
 }
 
-/* It is matched to the training file if that is a table too. Else the user's choice is for it. */
-static mgpu_status read_test_table(loader *l) {
+/* It is matched to the training file if that has names too. Else the user's choice is for it. */
+static mgpu_status read_test_by_name(loader *l) {
     l->test = reading_of(l, &l->files.test, &l->data->test, NULL);
     l->test.like = &l->data->train.inputs;
     if (has_names(&l->files.train))
@@ -107,10 +111,12 @@ static bool has_one_column(const mgpu_array *targets) {
     return mgpu_array_columns(targets) == 1;
 }
 
-/* NumPy's labels that lack 0, such as 1 to 3 or -1 and 1, are names as a table's are. */
+/* NumPy's and NetCDF's labels that lack 0, such as 1 to 3 or -1 and 1, are names as a table's are.
+ */
 static bool are_names(const loader *l, const mgpu_reading *r) {
     const mgpu_array *targets = &r->split->targets;
-    if (r->files->format != MGPU_FORMAT_NUMPY || l->files.classes > 0)
+    if ((r->files->format != MGPU_FORMAT_NUMPY && r->files->format != MGPU_FORMAT_NETCDF) ||
+        l->files.classes > 0)
         return false;
     for (int64_t row = 0; row < targets->shape[0]; row++)
         if (mgpu_array_get(targets, row) == 0)
@@ -239,7 +245,7 @@ static mgpu_status finish_test_set(loader *l) {
     const mgpu_data_files *files = &l->files;
     const mgpu_data *data = l->data;
     if (has_names(&files->test))
-        MGPU_TRY(read_test_table(l));
+        MGPU_TRY(read_test_by_name(l));
     MGPU_TRY(require_like_rows(&data->train.inputs, files->train.inputs.text, &data->test.inputs,
                                files->test.inputs.text));
     MGPU_TRY(finish_targets(l, &l->test, &data->schema));
@@ -342,6 +348,9 @@ static mgpu_status load_inputs(loader *l, const mgpu_schema *schema) {
     l->test.request.choice.inputs_only = true;
     const mgpu_status status = mgpu_split_files_read(&l->test);
     l->data->is_missing = l->test.is_missing;
+    l->data->survey = json_incref(l->test.survey);
+    l->data->paths = l->test.paths;
+    l->test.paths = (mgpu_listing){0};
     return status;
 }
 
@@ -382,5 +391,7 @@ void mgpu_data_free(mgpu_data *data) {
     mgpu_split_free(&data->test);
     mgpu_schema_free(&data->schema);
     free(data->is_missing);
+    mgpu_listing_free(&data->paths);
+    json_decref(data->survey);
     *data = (mgpu_data){0};
 }

@@ -40,7 +40,9 @@ typedef struct mgpu_data {
     mgpu_task task;
     mgpu_schema schema;
     mgpu_standardizing standardizing; /* if it was to be chosen */
-    bool *is_missing; /* of inputs alone: the rows that lack a value and hold anything; or NULL */
+    bool *is_missing;   /* of inputs alone: the rows that lack a value and hold anything; or NULL */
+    mgpu_listing paths; /* likewise: their files */
+    json_t *survey;     /* and if those are NetCDF, what mgpu_reading has */
 } mgpu_data;
 
 /* On failure, each of these leaves `data` zeroed. */

@@ -187,6 +187,12 @@ static mgpu_status read_start(const char *path, char *start, int64_t bytes) {
     return status;
 }
 
+static bool is_netcdf(const char *start, const char *path) {
+    return (mgpu_starts_with(start, "CDF") && start[3] >= 1 && start[3] <= 5) ||
+           mgpu_starts_with(start, "\x89HDF") || mgpu_is_netcdf_name(path) ||
+           mgpu_has_extension(path, ".h5") || mgpu_has_extension(path, ".hdf5");
+}
+
 /* By the first bytes, or else by the name, so that a damaged file gets its own format's message. */
 static mgpu_status find_format(found_data *found) {
     const char *path = found->path.text;
@@ -200,6 +206,8 @@ static mgpu_status find_format(found_data *found) {
     found->is_archive = !is_idx && !is_npy && (is_zip || mgpu_has_extension(path, ".npz"));
     const bool is_numpy = is_npy || found->is_archive || mgpu_has_extension(path, ".npy");
     found->format = is_numpy ? MGPU_FORMAT_NUMPY : is_idx ? MGPU_FORMAT_IDX : MGPU_FORMAT_TABLE;
+    if (!is_numpy && is_netcdf(start, path))
+        found->format = MGPU_FORMAT_NETCDF;
     return MGPU_OK;
 }
 
@@ -213,7 +221,7 @@ static mgpu_status find_in_folder(const char *folder, mgpu_file_split split, fou
     if (!mgpu_folder_has_npy(folder))
         return MGPU_FAIL(MGPU_ERROR_NOT_FOUND,
                          "the folder %s has no file such as %s-images-idx3-ubyte[.gz] or x_%s.npy; "
-                         "name the folder that has, or a file",
+                         "name the folder that has, a file, or a pattern such as '*.nc' in it",
                          folder, train ? "train" : "t10k", train ? "train" : "test");
     found->format = MGPU_FORMAT_NUMPY;
     return mgpu_path_format(&found->path, "%s", folder);
@@ -230,7 +238,7 @@ static mgpu_status find_typed(const char *typed, const char *fetch_command, mgpu
     const mgpu_status status = find_format(found);
     if (status == MGPU_ERROR_NOT_FOUND)
         mgpu_set_error("there is no data set, folder or file '%s'; give fashion-mnist, mnist, or "
-                       "the path to CSV, NumPy or IDX files",
+                       "the path to CSV, NetCDF, NumPy or IDX files",
                        typed);
     return status;
 }

@@ -101,9 +101,9 @@ static mgpu_status keep_rows(const mgpu_missing_search *s, mgpu_array *array) {
 
 static mgpu_status drop_rows(mgpu_missing_search *s) {
     const int64_t rows = s->inputs->shape[0];
-    int64_t kept = 0;
-    for (int64_t row = 0; row < rows; row++)
-        kept += !s->is_missing[row];
+    int64_t kept = rows;
+    for (int64_t row = 0; s->is_missing && row < rows; row++)
+        kept -= s->is_missing[row];
     if (kept == 0 && s->targets)
         return mgpu_missing_refuse_all(s->path);
     mgpu_log(s->logger, kept < rows + s->dropped ? MGPU_LOG_WARNING : MGPU_LOG_INFO,
@@ -129,11 +129,11 @@ static mgpu_status find_and_drop(const mgpu_missing_rules *rules, mgpu_missing_s
         if (has_targets && !s->fill.array)
             MGPU_TRY(search_array(rules, s, s->targets));
     }
-    return drops && !s->fill.array ? drop_rows(s) : MGPU_OK;
+    return (drops || s->dropped > 0) && !s->fill.array ? drop_rows(s) : MGPU_OK;
 }
 
 mgpu_status mgpu_missing_handle(const mgpu_missing_rules *rules, mgpu_missing_search *s) {
-    if (mgpu_missing_rules_drop(rules) &&
+    if ((mgpu_missing_rules_drop(rules) || s->has_gaps) &&
         !(s->is_missing = calloc((size_t)s->inputs->shape[0], sizeof(bool))))
         return MGPU_OUT_OF_MEMORY(s->path);
     const mgpu_status status = find_and_drop(rules, s);

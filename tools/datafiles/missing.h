@@ -35,6 +35,7 @@ typedef struct mgpu_missing_search {
     bool targets_are_text;  /* and not numbers, as they are in a table, with NaN for a name */
     mgpu_vocabulary *words; /* of the targets; may be empty */
     int64_t dropped;        /* before the rows became arrays */
+    bool has_gaps;          /* without targets: NaN marks missing rows, whatever the rules */
 
     mgpu_fill fill;         /* one that the rules do not drop; nothing else has then been done */
     bool inputs_are_finite; /* but for the missing rows */

@@ -6,6 +6,8 @@
 
 #include "tools/datafiles/idx.h"
 #include "tools/datafiles/join_arrays.h"
+#include "tools/datafiles/netcdf_columns.h"
+#include "tools/datafiles/netcdf_split.h"
 #include "tools/datafiles/npy.h"
 #include "tools/datafiles/pattern.h"
 #include "tools/datafiles/table.h"
@@ -76,34 +78,46 @@ static mgpu_status read_part(mgpu_reading *r, const mgpu_split_files *files, mgp
                                          : read_targets(r, files, split);
 }
 
-static mgpu_status handle_missing(mgpu_reading *r, bool *inputs_are_finite) {
-    const mgpu_split_files *files = r->files;
-    mgpu_missing_search search = {.path = files->inputs.text,
+static mgpu_status refuse_fill(const mgpu_reading *r, mgpu_fill fill) {
+    const bool is_input = fill.array == &r->split->inputs;
+    const json_t *variables =
+        json_object_get(json_object_get(r->survey, "selection"), is_input ? "inputs" : "targets");
+    char place[MGPU_NAME_BYTES];
+    if (variables)
+        snprintf(place, sizeof place, "variable %s",
+                 mgpu_netcdf_variable_at(variables, fill.column));
+    else
+        snprintf(place, sizeof place, "row %" PRId64 ", column %" PRId64, fill.row, fill.column);
+    return mgpu_missing_refuse(fill, is_input ? r->files->inputs.text : r->files->targets.text,
+                               place);
+}
+
+/* `left_out` is as mgpu_netcdf_read gives it. */
+static mgpu_status handle_missing(mgpu_reading *r, int64_t left_out, bool *inputs_are_finite) {
+    const bool inputs_only = r->request.choice.inputs_only;
+    mgpu_missing_search search = {.path = r->files->inputs.text,
                                   .logger = r->request.logger,
                                   .inputs = &r->split->inputs,
-                                  .targets =
-                                      r->request.choice.inputs_only ? NULL : &r->split->targets,
+                                  .targets = inputs_only ? NULL : &r->split->targets,
                                   .targets_are_text = r->words.count > 0,
-                                  .words = &r->words};
+                                  .words = &r->words,
+                                  .dropped = inputs_only ? 0 : left_out,
+                                  .has_gaps = inputs_only && left_out > 0};
     MGPU_TRY(mgpu_missing_handle(&r->request.missing, &search));
     r->is_missing = search.is_missing;
     *inputs_are_finite = search.inputs_are_finite;
-    const mgpu_fill fill = search.fill;
-    if (!fill.array)
-        return MGPU_OK;
-    char place[64];
-    snprintf(place, sizeof place, "row %" PRId64 ", column %" PRId64, fill.row, fill.column);
-    return mgpu_missing_refuse(
-        fill, fill.array == search.inputs ? files->inputs.text : files->targets.text, place);
+    return search.fill.array ? refuse_fill(r, search.fill) : MGPU_OK;
 }
 
 static mgpu_status read_arrays(mgpu_reading *r) {
     const char *name = r->files->inputs.text;
     mgpu_array *inputs = &r->split->inputs;
-    MGPU_TRY(r->files->is_pattern ? mgpu_arrays_join(r, read_part)
-                                  : read_part(r, r->files, r->split));
+    int64_t left_out = 0;
+    MGPU_TRY(r->files->format == MGPU_FORMAT_NETCDF ? mgpu_netcdf_read(r, &left_out)
+             : r->files->is_pattern                 ? mgpu_arrays_join(r, read_part)
+                                                    : read_part(r, r->files, r->split));
     bool are_finite;
-    MGPU_TRY(handle_missing(r, &are_finite));
+    MGPU_TRY(handle_missing(r, left_out, &are_finite));
     r->are_pixels = inputs->type == MGPU_ELEMENT_U8;
     if (r->are_pixels)
         return MGPU_OK;
@@ -150,4 +164,5 @@ mgpu_status mgpu_split_files_read(mgpu_reading *r) {
 void mgpu_reading_end(mgpu_reading *r) {
     mgpu_vocabulary_clear(&r->words);
     mgpu_listing_free(&r->paths);
+    json_decref(r->survey);
 }

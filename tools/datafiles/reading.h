@@ -28,7 +28,7 @@ typedef struct mgpu_reading {
     mgpu_split *split;
     mgpu_vocabulary words; /* of a table's one column of labels, or of labels that are texts */
     bool *is_missing;      /* see mgpu_missing_search */
-    json_t *grid;          /* of NetCDF files: their dimensions, for predictions to take */
+    json_t *survey;        /* of NetCDF files: see tools/mgpu_netcdf/plugin.h */
 
     bool are_pixels; /* the inputs are bytes, or a table's pixels from 0 to 1 */
 } mgpu_reading;

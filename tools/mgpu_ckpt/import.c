@@ -239,7 +239,7 @@ import im = {.options = values };
 const command import_command = {
     "import",
     "[OPTION]... IN... OUT",
-    "Writes a checkpoint of mgpu's from any checkpoint, or from weights in an .npz.\n"
+    "Writes a checkpoint of mgpu's from any checkpoint, or from weights in an .npz or .nc file.\n"
     "Several files of one network become an ensemble.",
     {flags, sizeof flags / sizeof *flags},
     sizeof(import_options),

@@ -2,6 +2,8 @@
 
 #include "tools/common/source.h"
 #include "tools/datafiles/archive.h"
+#include "tools/datafiles/file_names.h"
+#include "tools/datafiles/netcdf_jobs.h"
 #include "tools/datafiles/npy.h"
 
 /* A text says something about the network, and is no weight of it. */
@@ -29,14 +31,32 @@ static mgpu_status read_npz(const char *path, mgpu_tensors *arrays) {
     return status;
 }
 
+static mgpu_status read_netcdf(const char *path, mgpu_tensors *arrays) {
+    mgpu_buffer reply = {0};
+    mgpu_status status = mgpu_netcdf_run(NETCDF_READ_ARRAYS, path, path, &reply);
+    for (size_t at = 0; status == MGPU_OK && at < reply.bytes;) {
+        netcdf_array_header header;
+        memcpy(&header, reply.data + at, sizeof header);
+        header.array.data = reply.data + at + sizeof header;
+        status = mgpu_tensors_add_copy(arrays, header.name, &header.array);
+        at += sizeof header + (size_t)mgpu_array_bytes(&header.array);
+    }
+    mgpu_buffer_free(&reply);
+    return status;
+}
+
+static bool is_npz_name(const char *path) {
+    return mgpu_has_extension(path, ".npz");
+}
+
 static const struct {
-    const char *ending;
+    bool (*is_name)(const char *path);
     mgpu_status (*read)(const char *path, mgpu_tensors *arrays);
-} formats[] = {{".npz", read_npz}};
+} formats[] = {{is_npz_name, read_npz}, {mgpu_is_netcdf_name, read_netcdf}};
 
 mgpu_status named_arrays_read(const char *path, mgpu_source *s) {
     for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
-        if (!mgpu_has_extension(path, formats[i].ending))
+        if (!formats[i].is_name(path))
             continue;
         *s = (mgpu_source){.step = -1};
         MGPU_TRY(mgpu_path_format(&s->path, "%s", path));

@@ -23,6 +23,7 @@ static mgpu_data_request make_request(const evaluator *e) {
     mgpu_data_request request = recorded_request(&e->recorded);
     request.source = (mgpu_data_source){o->data.text, o->test_data.text, NULL};
     request.input_columns = o->input_columns.text;
+    request.feature_dims = o->feature_dims.text;
     request.label_columns = o->label_column.text;
     request.ignored_columns = o->ignore_columns.text;
     missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);

@@ -22,8 +22,10 @@ static const flag flags[] = {
            "of other data)"),
     OPTION(TEXT, input_columns, "A,B,...", "what stands for the model's inputs, in their order (the "
            "checkpoint's)", .synonym = "features"),
-    OPTION(TEXT, label_column, "A,B,...", "of a CSV file: names, or numbers from 1 (the "
+    OPTION(TEXT, label_column, "A,B,...", "NetCDF variables, or a table's names or numbers from 1 (the "
            "checkpoint's; else label, else the last)", .synonym = "target"),
+    OPTION(TEXT, feature_dims, "A,B,...", "the dimensions of NetCDF variables that make columns (the "
+           "checkpoint's)", .may_be_empty = true),
     OPTION(TEXT, ignore_columns, "A,B,...", "columns that are no inputs, where there are no names "
            "to match (none)", .may_be_empty = true),
     MISSING_FLAGS_OF(eval_options, "drop the rows", " (as in training)", FLAG_FREE),

@@ -6,8 +6,8 @@
 typedef struct eval_options {
     inference_options inference;
     flag_value model_dir, watch, timeout;
-    flag_value data, test_data, input_columns, label_column, ignore_columns, missing_value,
-        drop_missing, task, input_scale;
+    flag_value data, test_data, input_columns, feature_dims, label_column, ignore_columns,
+        missing_value, drop_missing, task, input_scale;
     flag_value test_sample_size, seed, loss, test_batch_size;
     flag_value report, each_output, log_dir, pr_thresholds, quiet, help, version;
     bool answered; /* --help or --version has been, so there is nothing to do */

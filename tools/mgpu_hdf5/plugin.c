@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/core/sizes.h"
+#include "tools/mgpu_hdf5/storage.h"
 
 static const char damaged[] = "is damaged", no_memory[] = "does not fit in memory";
 
@@ -118,13 +119,11 @@ static const char *read_strings(int64_t file, const char *path, const char *name
 
 /* ---- Arrays ---- */
 
-/* It comes first, since even asking for a virtual data set's shape may open other files. */
 static const char *check_storage(hid_t dataset) {
     const hid_t properties = H5Dget_create_plist(dataset);
     if (properties < 0)
         return "is no array";
-    const bool is_external =
-        H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0;
+    const bool is_external = hdf5_is_stored_elsewhere(properties);
     H5Pclose(properties);
     if (is_external)
         return "is stored in another file, which mgpu does not open";

@@ -84,6 +84,7 @@ static mgpu_status prepare(predictor *p) {
     mgpu_data_request request = recorded_request(&p->recorded);
     request.source.data = o->input.text;
     request.input_columns = o->input_columns.text;
+    request.feature_dims = o->feature_dims.text;
     request.ignored_columns = o->ignore_columns.text;
     request.logger = logger;
     MGPU_TRY(choose_missing_rules(p, &request.missing));
@@ -188,8 +189,11 @@ static mgpu_status begin_output(predictor *p, int64_t rows) {
     const char *path = p->options.output.text;
     const mgpu_schema *schema = &p->recorded.schema;
     MGPU_TRY(mgpu_make_folders_for(path));
+    p->output.data = &p->data;
+    p->output.schema = schema;
+    p->output.suffix = p->options.ensemble.integer == ENSEMBLE_SPREAD ? "_spread" : "";
     if (p->answer == CLASSES)
-        return output_begin_classes(&p->output, path, rows, schema);
+        return output_begin_classes(&p->output, path, rows);
     mgpu_array whole = {.type = p->outputs.type,
                         .rank = members_written(p) > 1 ? 3 : 2,
                         .shape = {rows, members_written(p)}};

@@ -16,14 +16,16 @@ static const flag flags[] = {
     OPTION(TEXT, model, "PATH", "a model folder, for its newest checkpoint; or one checkpoint: "
            "ours, a TensorFlow prefix or SavedModel, or PyTorch's as safetensors",
            .synonym = "checkpoint"),
-    OPTION(TEXT, input, "FILE", "CSV or TSV, .npy, .npz or IDX, with a row for each sample; a quoted pattern joins several",
+    OPTION(TEXT, input, "FILE", "CSV or TSV, NetCDF or HDF5, .npy, .npz or IDX, with a row for each sample; a quoted pattern joins several",
            .synonym = "data"),
-    OPTION(TEXT, output, "FILE", "an .npy or .csv file, for each row's class or values"),
+    OPTION(TEXT, output, "FILE", "an .npy, .csv or .nc file, for each row's class or values"),
     OPTION(SWITCH, logits, NULL, "write the network's outputs in place of the class"),
     OPTION(CHOICE, ensemble, "WHAT", "of an ensemble, the mean of its members' outputs, their "
            "standard deviation, or all of them", .fallback = "mean", .choices = ensemble_choices),
     OPTION(TEXT, input_columns, "A,B,...", "what stands for the model's inputs, in their order (the "
            "checkpoint's)", .synonym = "features"),
+    OPTION(TEXT, feature_dims, "A,B,...", "the dimensions of NetCDF variables that make columns (the "
+           "checkpoint's)", .may_be_empty = true),
     OPTION(TEXT, ignore_columns, "A,B,...", "names or numbers of columns that are no inputs, "
            "where the model or the file has no names to match (none)", .may_be_empty = true),
     MISSING_FLAGS_OF(predict_options, "write NaN or no class for the rows", " (as in training)", FLAG_FREE),
@@ -68,10 +70,12 @@ mgpu_status predict_options_parse(console *c, int argc, char *const *argv, predi
         return program_answer(c, o->help.integer, table, usage);
     MGPU_REQUIRE(o->model.set, "--model is missing; give a model folder, or a checkpoint");
     MGPU_REQUIRE(o->input.set, "--input is missing; give a file of rows to predict for");
-    MGPU_REQUIRE(o->output.set, "--output is missing; name an .npy or .csv file");
+    MGPU_REQUIRE(o->output.set, "--output is missing; name an .npy, .csv or .nc file");
     const char *output = o->output.text;
-    MGPU_REQUIRE(mgpu_has_extension(output, ".npy") || mgpu_has_extension(output, ".csv"),
-                 "--output %s does not say which format to write; end it in .npy or .csv", output);
+    MGPU_REQUIRE(mgpu_has_extension(output, ".npy") || mgpu_has_extension(output, ".csv") ||
+                     mgpu_is_netcdf_name(output),
+                 "--output %s does not say which format to write; end it in .npy, .csv or .nc",
+                 output);
     MGPU_REQUIRE(!mgpu_is_folder(output), "--output %s is a folder; name a file", output);
     MGPU_REQUIRE(!mgpu_pattern_includes(o->input.text, output),
                  "--output %s would replace the input; name another file", output);

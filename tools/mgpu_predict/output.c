@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -43,10 +44,13 @@ static void cleanup_on_signals(const char *path) {
 }
 
 static mgpu_status begin(output *o, const char *path) {
-    o->is_npy = mgpu_has_extension(path, ".npy");
+    o->format = mgpu_is_netcdf_name(path)          ? OUTPUT_NETCDF
+                : mgpu_has_extension(path, ".npy") ? OUTPUT_NPY
+                                                   : OUTPUT_CSV;
     MGPU_TRY(mgpu_staged_open(&o->file, NULL, path));
     cleanup_on_signals(o->file.temporary.text);
-    return MGPU_OK;
+    return o->format == OUTPUT_NETCDF ? netcdf_grid_write(&o->file, o->data, o->schema, &o->grid)
+                                      : MGPU_OK;
 }
 
 static mgpu_status flush(output *o) {
@@ -62,13 +66,16 @@ static mgpu_status flush_if_full(output *o) {
 }
 
 mgpu_status output_finish(output *o) {
-    MGPU_TRY(flush(o));
+    MGPU_TRY(o->format == OUTPUT_NETCDF ? netcdf_array_write(&o->array, &o->file, o->grid)
+                                        : flush(o));
     return mgpu_staged_commit(&o->file);
 }
 
 void output_release(output *o) {
     mgpu_staged_discard(&o->file);
     mgpu_buffer_free(&o->pending);
+    netcdf_array_free(&o->array);
+    json_decref(o->grid);
 }
 
 static bool is_ascii(const char *text) {
@@ -112,12 +119,14 @@ static int64_t text_length(const json_t *names) {
     return numbers ? 0 : length;
 }
 
-mgpu_status output_begin_classes(output *o, const char *path, int64_t rows,
-                                 const mgpu_schema *schema) {
+mgpu_status output_begin_classes(output *o, const char *path, int64_t rows) {
+    const mgpu_schema *schema = o->schema;
     MGPU_TRY(begin(o, path));
     o->classes = schema->classes;
-    if (o->is_npy) {
-        o->text_length = text_length(o->classes);
+    o->text_length = text_length(o->classes);
+    if (o->format == OUTPUT_NETCDF)
+        return netcdf_array_of_classes(&o->array, rows, schema, o->text_length == 0);
+    if (o->format == OUTPUT_NPY) {
         const bool texts = o->text_length > 0;
         const mgpu_array whole = {.type = texts ? MGPU_ELEMENT_U32 : MGPU_ELEMENT_I64,
                                   .rank = 1 + texts,
@@ -149,21 +158,24 @@ static void add_class_text(output *o, int64_t place) {
                     memset(codes, 0, bytes));
 }
 
-static void add_class_number(output *o, int64_t place) {
-    const char *name = mgpu_name_at(o->classes, place);
-    int64_t number = place == NO_CLASS ? INT64_MIN : place;
+static int64_t number_of(const output *o, int64_t place) {
+    const char *name = o->text_length == 0 ? mgpu_name_at(o->classes, place) : NULL;
     if (name)
-        number = *name == '-' ? -mgpu_parse_integer(name + 1) : mgpu_parse_integer(name);
-    mgpu_buffer_add(&o->pending, &number, sizeof number);
+        return *name == '-' ? -mgpu_parse_integer(name + 1) : mgpu_parse_integer(name);
+    return place == NO_CLASS ? INT64_MIN : place;
 }
 
 mgpu_status output_add_class(output *o, int64_t place) {
-    if (!o->is_npy)
+    if (o->format == OUTPUT_NETCDF) {
+        const double number = place == NO_CLASS ? NAN : (double)number_of(o, place);
+        return mgpu_row_store_add(&o->array.store, &number, sizeof number);
+    }
+    if (o->format == OUTPUT_CSV)
         add_class_line(o, place);
     else if (o->text_length > 0)
         add_class_text(o, place);
     else
-        add_class_number(o, place);
+        mgpu_buffer_add(&o->pending, &(int64_t){number_of(o, place)}, sizeof(int64_t));
     return flush_if_full(o);
 }
 
@@ -201,7 +213,10 @@ static void add_headings(mgpu_buffer *text, const mgpu_array *whole, const json_
 mgpu_status output_begin_values(output *o, const char *path, const mgpu_array *whole,
                                 const json_t *names, const char *stem) {
     MGPU_TRY(begin(o, path));
-    if (o->is_npy) {
+    if (o->format == OUTPUT_NETCDF)
+        return netcdf_array_of_outputs(&o->array, whole, o->schema, names, stem,
+                                       o->suffix ? o->suffix : "");
+    if (o->format == OUTPUT_NPY) {
         MGPU_TRY(mgpu_npy_add_header(&o->pending, whole, false));
     } else {
         mark_if_needed(o, NULL, names);
@@ -212,7 +227,9 @@ mgpu_status output_begin_values(output *o, const char *path, const mgpu_array *w
 
 mgpu_status output_add_values(output *o, const mgpu_array *values, int64_t rows) {
     const int64_t columns = values->shape[1], count = rows * columns;
-    if (o->is_npy)
+    if (o->format == OUTPUT_NETCDF)
+        return mgpu_row_store_add_elements(&o->array.store, values, 0, count, values->type);
+    if (o->format == OUTPUT_NPY)
         return mgpu_staged_write(
             &o->file, (mgpu_bytes){values->data, count * mgpu_element_bytes(values->type)});
     const int digits = values->type == MGPU_ELEMENT_F32 ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;

@@ -1,27 +1,32 @@
-/* Predictions as .npy or CSV, by the path's ending. They are written as they come, and the file
- * takes its name only when it is whole. */
+/* Predictions as .npy, CSV or NetCDF, by the path's ending. They are written as they come, and the
+ * file takes its name only when it is whole. */
 #ifndef MGPU_TOOLS_PREDICT_OUTPUT_H
 #define MGPU_TOOLS_PREDICT_OUTPUT_H
 
-#include "host/core/buffer.h"
-#include "host/core/files.h"
-#include "host/data/schema.h"
-#include "host/formats/array.h"
+#include "tools/mgpu_predict/netcdf_output.h"
+
+typedef enum output_format { OUTPUT_CSV, OUTPUT_NPY, OUTPUT_NETCDF } output_format;
 
 /* Zeroed, it holds nothing. It borrows the path and the names. */
 typedef struct output {
+    /* The caller's to set. */
+    const mgpu_data *data;     /* the inputs, whose dimensions and coordinates NetCDF takes */
+    const mgpu_schema *schema; /* the model's */
+    const char *suffix;        /* for the names of NetCDF variables, as "_spread"; may be NULL */
+
     mgpu_staged_file file;
     mgpu_buffer pending;
-    bool is_npy;
+    output_format format;
+    json_t *grid; /* with the next, for NetCDF */
+    netcdf_array array;
     const json_t *classes; /* their names; may be NULL */
-    int64_t text_length;   /* in an .npy of names, the code points of each; else 0 */
+    int64_t text_length;   /* where those are no numbers, the most code points of one; else 0 */
 } output;
 
 enum { NO_CLASS = -1 }; /* for a row with a missing value */
 
 /* A class is its place in the schema's list. */
-mgpu_status output_begin_classes(output *o, const char *path, int64_t rows,
-                                 const mgpu_schema *schema);
+mgpu_status output_begin_classes(output *o, const char *path, int64_t rows);
 mgpu_status output_add_class(output *o, int64_t place);
 
 /* `whole` is [rows, outputs] or [rows, members, outputs], of F32 or F64, and needs no data. Without

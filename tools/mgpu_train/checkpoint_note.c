@@ -184,8 +184,8 @@ mgpu_status note_require_agreement(const json_t *before, const json_t *now, cons
     const flag *const end = options_table.flags + options_table.count;
     /* These make other rows of the same file, and are then the ones to blame. */
     for (const flag *f = options_table.flags; f < end; f++)
-        if (flag_is_one_of(
-                f, "input_columns, label_column, ignore_columns, missing_value, drop_missing"))
+        if (flag_is_one_of(f, "input_columns, feature_dims, label_column, ignore_columns, "
+                              "missing_value, drop_missing"))
             MGPU_TRY(require_same_option(f, before, now, path));
     MGPU_TRY(require_same_data(before, now, path));
     for (const flag *f = options_table.flags; f < end; f++)

@@ -30,15 +30,17 @@ static const flag_choice standardizings[] = {{"true", MGPU_STANDARDIZE_ALL},
 
 static const flag flags[] = {
     FLAG_HEADING_OF("Data"),
-    OPTION(TEXT, data, "NAME|PATH", "fashion-mnist, mnist, a CSV, TSV or .npz file, a folder "
+    OPTION(TEXT, data, "NAME|PATH", "fashion-mnist, mnist, a CSV, NetCDF, HDF5 or .npz file, a folder "
            "of .npy or IDX files, or the inputs in one; a quoted pattern joins several",
            .fallback = "fashion-mnist", .synonym = "dataset"),
     TUNABLE(TEXT, test_data, "NAME|PATH",
             "the test set (the one beside the data, else a held-out tenth)"),
-    FIXED(TEXT, input_columns, "A,B,...", "the inputs, in this order: a table's columns (all but the "
-          "labels)", .synonym = "features"),
-    FIXED(TEXT, label_column, "A,B,...", "of a CSV file: a name, or a number from 1; several to "
-          "regress on (the one called label, else the last)", .synonym = "target"),
+    FIXED(TEXT, input_columns, "A,B,...", "the inputs, in this order: NetCDF variables, or "
+          "a table's columns (all but the labels)", .synonym = "features"),
+    FIXED(TEXT, label_column, "A,B,...", "a NetCDF variable, or a table's column by name or number "
+          "from 1; several to regress on (the column called label, else the last)", .synonym = "target"),
+    FIXED(TEXT, feature_dims, "A,B,...", "the dimensions of NetCDF variables that make columns; the "
+          "others make rows (none)", .may_be_empty = true),
     FIXED(TEXT, ignore_columns, "A,B,...", "columns that are neither inputs nor labels (none)",
           .may_be_empty = true),
     MISSING_FLAGS_OF(train_options, "drop the rows", "", FLAG_FIXED),

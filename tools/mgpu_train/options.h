@@ -8,7 +8,7 @@
  * shows what was used. */
 typedef struct train_options {
     flag_value data, test_data, label_column, ignore_columns, task, input_scale, standardize;
-    flag_value input_columns, missing_value, drop_missing;
+    flag_value input_columns, feature_dims, missing_value, drop_missing;
     flag_value train_sample_size, test_sample_size, no_shuffle, channels_last;
     flag_value validation_fraction, validation_data, hold_out, hold_out_gap;
     flag_value validation_steps, patience, plateau_patience, min_improvement;

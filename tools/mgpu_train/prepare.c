@@ -74,6 +74,7 @@ static mgpu_data_request request_of(job *j) {
     mgpu_data_request request = {
         .source = {o->data.text, o->test_data.text, NULL},
         .input_columns = o->input_columns.text,
+        .feature_dims = o->feature_dims.text,
         .label_columns = o->label_column.text,
         .ignored_columns = o->ignore_columns.text,
         .task = o->task.set ? (mgpu_task)o->task.integer : MGPU_TASK_FROM_TARGETS,
