@@ -15,6 +15,7 @@ program objects_test
     call start(MGPU_LOSS_MSE)
     call options_reach_their_fields()
     call checkpoints()
+    call validation()
     call statistics()
     call bare_weights()
     call named_columns()
@@ -159,6 +160,28 @@ contains
         call expect_close([progress%learning_rate], [0.3d0], 'the schedule')
         call mgpu_trainer_destroy(r)
         call mgpu_model_destroy(m)
+    end subroutine
+
+    subroutine validation()
+        real(real64), parameter :: losses(4) = [3d0, 2d0, 1.9d0, 2.5d0]
+        type(mgpu_validation) :: state
+        type(mgpu_output_scores), allocatable :: scores(:)
+        integer :: i
+
+        call start(MGPU_LOSS_MSE)
+        call expect_refused(mgpu_trainer_validation(trainer, state), 'no validation')
+        call expect_refused(mgpu_trainer_add_validation(trainer, min_lr=-1d0), 'min_lr')
+        call mgpu_check(mgpu_trainer_add_validation(trainer, patience=2, plateau_patience=1, &
+                                                    plateau_factor=0.5d0, min_improvement=0.1d0))
+        do i = 1, size(losses)
+            call mgpu_check(mgpu_trainer_step(trainer, x, t))
+            call mgpu_check(mgpu_trainer_validate(trainer, losses(i)))
+        end do
+        call mgpu_check(mgpu_trainer_validation(trainer, state))
+        call expect(state%best_step == 3 .and. state%is_out_of_patience, 'the best step')
+        call expect_close([state%lr_factor, state%scores%loss], [0.25d0, 2.5d0], 'the plateaus')
+        call expect_refused(mgpu_model_output_scores(model, scores), 'evaluate the model')
+        call expect(mgpu_model_worst_output(model) == 0, 'no worst output')
     end subroutine
 
     subroutine checkpoints()

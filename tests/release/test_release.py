@@ -119,6 +119,18 @@ class Stored(Temporary):
             self.assertEqual(done.returncode, 2, done.stderr)
             self.assertIn(words, done.stderr)
 
+    def test_a_run_keeps_the_split_that_it_had_no_option_for(self):
+        folder = shutil.copytree(RELEASES[0] / "stored", self.root / "stored")
+        resume = [interface.BIN / "mgpu_train", "--config=classes/run.json", "--model-dir=classes"]
+        for option, words in (
+            ("--hold-out=last", "--hold-out last contradicts"),
+            ("--patience=3", "--validation-fraction 0.1 contradicts"),
+        ):
+            command = [*resume, "--steps=14", "--devices=cpu", option]
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            self.assertEqual(done.returncode, 2, done.stderr)
+            self.assertIn(words, done.stderr)
+
     def test_a_record_repeats_its_run(self):
         for name in self.runs():
             self.tool(f"mgpu_train --config {name}/run.json --model-dir new-{name} --steps 14")

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from safetensors import safe_open
 from safetensors.numpy import load_file
 from test_events import values_in
-from test_ranks import mpirun
+from test_ranks import gpusim, mpirun
 
 NAMES = ("lift", "drag", "noise", "fixed")
 # It overfits within a few dozen epochs of 5 steps.
@@ -384,6 +384,18 @@ class Ranks(ValidationCase):
         self.assertLess(read_record(self.root / "parts")["validation"]["lr_factor"], 1)
         resumed = self.train_in("parts", *job, launcher=mpirun(3))
         self.assertEqual((resumed.contents, resumed.metrics), (whole.contents, whole.metrics))
+
+
+class Gpus(ValidationCase):
+    def test_threads_share_the_rows_and_choose_as_the_cpu_does(self):
+        job = (*PATIENT, "--layers=8", "--batch-size=80", "--lr=0.5", "--patience=3")
+        job += ("--plateau-patience=1", "--summary-steps=0", "--test-batch-size=4")
+        cpu = self.train(*job).record
+        gpus = self.train(*job, "--devices=gpu:0,gpu:1", launcher=gpusim(2)).record
+        self.assertLess(cpu["validation"]["lr_factor"], 1)
+        for part in ("validation", "metrics"):
+            for key, value in cpu[part].items():
+                self.assertAlmostEqual(gpus[part][key], value, delta=1e-3, msg=key)
 
 
 if __name__ == "__main__":

@@ -130,6 +130,25 @@ module mgpu_c
         real(c_double) :: rmse, r_squared
     end type
 
+    type, bind(c) :: mgpu_output_scores
+        real(c_double) :: rmse, bias, r_squared, deviation, accuracy
+    end type
+
+    type, bind(c) :: mgpu_validation_options
+        integer(c_size_t) :: size
+        integer(c_int64_t) :: every_steps, patience, plateau_patience
+        real(c_double) :: plateau_factor, min_lr, min_improvement
+    end type
+
+    type, bind(c) :: mgpu_validation
+        integer(c_int64_t) :: step, best_step
+        real(c_double) :: best_loss
+        integer(c_int64_t) :: since_improvement
+        real(c_double) :: lr_factor
+        logical(c_bool) :: is_out_of_patience
+        type(mgpu_scores) :: scores
+    end type
+
     type, bind(c) :: mgpu_warm_start_options
         integer(c_size_t) :: size
         type(c_ptr) :: exclude, var_map
@@ -557,6 +576,45 @@ module mgpu_c
         integer(c_int) function c_trainer_wait(trainer, scores) bind(c, name='mgpu_trainer_wait')
             import
             type(c_ptr), value :: trainer, scores
+        end function
+
+        subroutine c_validation_options_init(options, size) &
+                bind(c, name='mgpu_validation_options_init')
+            import
+            type(mgpu_validation_options), intent(out) :: options
+            integer(c_size_t), value :: size
+        end subroutine
+
+        integer(c_int) function c_trainer_add_validation(trainer, dataset, options) &
+                bind(c, name='mgpu_trainer_add_validation')
+            import
+            type(c_ptr), value :: trainer, dataset
+            type(mgpu_validation_options), intent(in) :: options
+        end function
+
+        integer(c_int) function c_trainer_validate(trainer, loss) &
+                bind(c, name='mgpu_trainer_validate')
+            import
+            type(c_ptr), value :: trainer
+            real(c_double), value :: loss
+        end function
+
+        type(c_ptr) function c_trainer_validation(trainer) bind(c, name='mgpu_trainer_validation')
+            import
+            type(c_ptr), value :: trainer
+        end function
+
+        type(c_ptr) function c_model_output_scores(model, index) &
+                bind(c, name='mgpu_model_output_scores')
+            import
+            type(c_ptr), value :: model
+            integer(c_int64_t), value :: index
+        end function
+
+        integer(c_int64_t) function c_model_worst_output(model) &
+                bind(c, name='mgpu_model_worst_output')
+            import
+            type(c_ptr), value :: model
         end function
 
         integer(c_int) function c_trainer_finish(trainer) bind(c, name='mgpu_trainer_finish')

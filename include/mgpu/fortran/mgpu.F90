@@ -29,6 +29,7 @@ end module
 #include "devices.inc"
 #include "models.inc"
 #include "trainers.inc"
+#include "validation.inc"
 
 #define WP c_float
 
@@ -137,11 +138,13 @@ end module
 module mgpu
     use mgpu_arrays
     use mgpu_c, only: mgpu_image_shape, mgpu_model_info, mgpu_progress, mgpu_scores
+    use mgpu_c, only: mgpu_output_scores, mgpu_validation
     use mgpu_constants
     use mgpu_devices
     use mgpu_errors, only: mgpu_check, mgpu_last_error, mgpu_version
     use mgpu_models
     use mgpu_trainers
+    use mgpu_validating
     use mgpu_views, only: mgpu_view
     use mgpu_values32_1_1
     use mgpu_values32_2_1
