@@ -310,5 +310,29 @@ TEST_P(DataParallel, RanksThatDifferAreRefusedTogether) {
     });
 }
 
+TEST_P(DataParallel, ValidatesOnRankZerosLossesAndState) {
+    const TempDir folder;
+    const std::string path = folder / "run";
+    for (int64_t last_step : {2, 9}) { // the second time, only rank 0 reads what the first saved
+        together(2, [&](Rank &me) {
+            Job job(me.device, on(me, dropping()));
+            auto options = defaults(mgpu_validation_options_init);
+            options.patience = 3 + me.rank;
+            EXPECT_TRUE(refused(mgpu_trainer_add_validation(job.trainer, nullptr, &options),
+                                "differ in patience"));
+            options.patience = 3;
+            options.plateau_patience = 1;
+            ok(mgpu_trainer_add_validation(job.trainer, nullptr, &options));
+            job.trainer.watch_every(1, [&](const mgpu_progress &p) {
+                return mgpu_trainer_validate(job.trainer, me.rank == 0 ? p.step : -p.step);
+            });
+            ok(mgpu_trainer_use_folder(job.trainer, path.c_str(), nullptr));
+            expect_replicas_alike(me, job.weights_at(last_step));
+            EXPECT_EQ(job.trainer.progress().step, std::min<int64_t>(last_step, 4));
+            EXPECT_EQ(mgpu_trainer_validation(job.trainer)->best_step, 1);
+        });
+    }
+}
+
 } // namespace
 } // namespace mgpu_test

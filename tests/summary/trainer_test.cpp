@@ -226,6 +226,20 @@ TEST_P(Summaries, GiveASigmoidItsAccuracyAndOneCurve) {
     }
 }
 
+TEST_P(CpuSummaries, GiveEachOutputOfAValidationItsName) {
+    recipe = Recipe(37, 6, 2, MGPU_LOSS_MSE);
+    const Job job(device, recipe);
+    const Dataset rows(device, recipe.examples);
+    options.output_names = "lift";
+    EXPECT_TRUE(refused(mgpu_trainer_add_summaries(job.trainer, events, &options), "has 1 names"));
+    options.output_names = "lift, drag";
+    attach(job);
+    ok(mgpu_trainer_add_validation(job.trainer, rows, nullptr));
+    job.trainer.run(5);
+    EXPECT_FLOAT_EQ(events.read().at("validation_rmse/drag", 5).scalar,
+                    mgpu_model_output_scores(job.model, 1)->rmse);
+}
+
 TEST_P(Summaries, TraceTheTrainedPartsByTheGraphsNames) {
     recipe.model.layers = "7,5";
     recipe.training.trainable_scopes = "mlp_l1";

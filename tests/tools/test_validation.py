@@ -187,6 +187,12 @@ class Choices(ValidationCase):
         result = (self.root / "results.txt").read_text().split()[0]
         self.assertEqual(result, f"Acc:{run.metrics['test_r_squared']}")
 
+    def test_patience_alone_sets_the_length(self):
+        self.assertTrue(
+            self.train(*JOB[:4], "--patience=8").record["validation"]["out_of_patience"]
+        )
+        self.assertIn("has not run out", self.train(*JOB, "--patience=8", "--epochs=2").stdout)
+
     def test_every_tool_takes_the_best_and_says_so(self):
         run = self.train(*PATIENT)
         for command in (

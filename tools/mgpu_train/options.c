@@ -104,7 +104,7 @@ static const flag flags[] = {
     FIXED(INTEGER, batch_size, "N", "rows a step, of all the ranks together", .fallback = "64", .min = 1),
     OPTION(INTEGER, test_batch_size, "N", "rows a pass when evaluating",
            .fallback = "1024", .min = 1),
-    OPTION(INTEGER, epochs, "N", "passes over the training set", .fallback = "5"),
+    OPTION(INTEGER, epochs, "N", "passes over the training set; with --patience, 1000 unless given", .fallback = "5"),
     OPTION(INTEGER, steps, "N", "updates in all, across restarts, in place of --epochs"),
     FIXED(INTEGER, seed, "N|random", "for weights, samples, order and dropout",
           .fallback = "0", .word = "random"),
@@ -214,7 +214,7 @@ const program_usage options_usage = {
     "  A regression on one column of a table:\n"
     "    mgpu_train --data runs.csv --label-column drag\n"
     "  A time series, until it stops improving:\n"
-    "    mgpu_train --data runs.csv --hold-out last --patience 10 --epochs 500\n"
+    "    mgpu_train --data runs.csv --hold-out last --patience 10\n"
     "  The loss at each of 20 steps:\n"
     "    mgpu_train --steps 20 --log-steps 1\n"
     "\n"

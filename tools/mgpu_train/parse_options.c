@@ -179,6 +179,8 @@ static mgpu_status options_validate(train_options *o) {
     MGPU_REQUIRE(!o->epochs.given || !o->steps.given,
                  "--epochs %s and --steps %s both set the length of the run; give one of them",
                  o->epochs.text, o->steps.text);
+    if (o->patience.set && !o->epochs.given) /* the usual few would end the run before it could */
+        o->epochs = (flag_value){.text = "1000", .integer = 1000};
     o->epochs.set = !o->steps.given;
     const bool no_hidden = !*o->layers.text || strcmp(o->layers.text, "none") == 0;
     MGPU_REQUIRE(!no_hidden || o->dropout_keep_prob.real == 1,

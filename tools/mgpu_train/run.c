@@ -73,6 +73,10 @@ static mgpu_status train(job *j) {
                      "finished early, at step %" PRId64 " of %" PRId64 ": %" PRId64
                      " validations in a row brought no improvement",
                      step, j->last_step, j->reports.validation->since_improvement);
+    else if (j->options.patience.set && !j->reports.validation->is_out_of_patience)
+        console_info(
+            j->console,
+            "the patience has not run out, so more --steps or --epochs may improve the model");
     int64_t best_step = best_step_of(j); /* only rank 0 knows whether its checkpoint is there */
     if (j->reports.validation)
         MGPU_TRY(world_broadcast(j->world, &best_step, sizeof best_step));
