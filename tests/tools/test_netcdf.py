@@ -101,6 +101,24 @@ class NetcdfCase(JoiningCase):
 
 
 class Reading(NetcdfCase):
+    def test_the_last_times_validate_as_a_file_of_them_does(self):
+        whole = climate(times=10)
+        for name, times in {
+            "all": slice(10),
+            "a": slice(8),
+            "v": slice(8, 9),
+            "t": slice(9, 10),
+        }.items():
+            cut = {k: (d, v[times] if "time" in d else v, a) for k, (d, v, a) in whole.items()}
+            self.save(f"{name}.nc", cut)
+        job = (*NAMES, "--patience=2", "--epochs=4")
+        split = self.train("--data=all.nc", "--hold-out=last", *job)
+        files = self.train("--data=a.nc", "--validation-data=v.nc", "--test-data=t.nc", *job)
+        self.assertEqual(split.state, files.state)
+        for key in ("validation", "outputs"):
+            self.assertEqual(split.record[key], files.record[key])
+        self.assertEqual(split.record["outputs"][1]["name"], "heat_1")
+
     def test_each_format_trains_as_the_npz_does(self):
         variables = climate()
         runs = [self.fit(self.save("a.nc", variables, kind), *NAMES) for kind in FORMATS]

@@ -35,6 +35,7 @@ static mgpu_status read_file(validation_set *v, const train_options *o, mgpu_dat
     request.source.test_data = o->validation_data.text;
     request.label_columns = request.input_columns = request.ignored_columns =
         NULL; /* the schema has them */
+    request.feature_dims = NULL;
     request.earlier_schema = NULL;
     request.task = data->task;
     request.doubles = o->standardize.integer;
