@@ -21,6 +21,22 @@ MGPU_INLINE int64_t mgpu_counter_read(mgpu_counter counter) {
     return counter.value + (counter.offset ? *counter.offset : 0);
 }
 
+/* An ensemble's members, whose parts of a flat buffer start `floats` apart. All zeros is a single
+ * network. */
+typedef struct mgpu_members {
+    int count;
+    int64_t floats;
+} mgpu_members;
+
+MGPU_INLINE int mgpu_at_least_one(int members) {
+    return members > 1 ? members : 1;
+}
+
+/* For its initial weights and its dropout. Ensembles of neighbouring seeds share no member. */
+MGPU_INLINE uint64_t mgpu_member_seed(uint64_t seed, int member) {
+    return seed + ((uint64_t)member << 32);
+}
+
 /* A batch that is read straight from where its rows are stored. With p = first + r, row r is
  * scale * source[index ? index[p] : p]. The operation's other arguments give the row count. */
 typedef struct mgpu_rows {

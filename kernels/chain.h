@@ -33,6 +33,9 @@ typedef struct mgpu_chain {
     mgpu_precision precision;
     float *weights;           /* flat */
     const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
+    /* That chain_train takes together, as chain_gradients does on a back end that
+     * `batches_members`. Each has the dropout of mgpu_member_seed. */
+    mgpu_members members;
 } mgpu_chain;
 
 typedef enum mgpu_chain_use {
@@ -90,9 +93,9 @@ typedef struct mgpu_chain_gradients_args {
     void *scratch;    /* 256-byte aligned, not cleared */
 } mgpu_chain_gradients_args;
 
-/* Whole steps, up to the first that sets the non-finite flag. The step and the place in the data
- * are the state's, whatever the counters in `chain` and `train_batch` say. The training batch has
- * no weights, is not summed and does not accumulate. */
+/* Whole steps, up to the first in which any member sets the non-finite flag. The step and the place
+ * in the data are the state's, whatever the counters in `chain` and `train_batch` say. The training
+ * batch has no weights, is not summed and does not accumulate. */
 typedef struct mgpu_chain_train_args {
     mgpu_chain chain;
     mgpu_train_batch train_batch;

@@ -108,11 +108,12 @@ typedef struct mgpu_relu_mask {
 } mgpu_relu_mask;
 
 /* One GEMM for each member of an ensemble, in one launch. A member's arrays start this far after
- * those of the one before. Only for a back end that `batches_members`, and only in inference. */
+ * those of the one before, and its dropout has mgpu_member_seed. In the backward operations its
+ * other matrices follow on down the rows. Only for a back end that `batches_members`. */
 typedef struct mgpu_member_batch {
     int count;          /* 0 for a single GEMM */
     int64_t x_rows;     /* 0 if the members share x; else x has no index */
-    int64_t weights, y; /* in elements; the first is of w and of the bias */
+    int64_t weights, y; /* in elements: of w, the bias and their gradients; of y and its input */
 } mgpu_member_batch;
 
 /* y (+)= after(x w + bias) */
@@ -141,6 +142,7 @@ typedef struct mgpu_dense_backward_input_args {
     bool accumulate;
     mgpu_gemm_context gemm_context;
     const mgpu_relu_mask *mask; /* optional: the one given to the forward pass that made x */
+    mgpu_member_batch members;
 } mgpu_dense_backward_input_args;
 
 /* dw (+)= x^T dy; dbias (+)= the sum of dy's rows. With in = 0 it computes dbias alone. */
@@ -153,6 +155,7 @@ typedef struct mgpu_dense_backward_weights_args {
     mgpu_finite_check finite_check; /* over dw and dbias */
     void *scratch; /* optional; the back end's dense_scratch_size, 16-byte aligned, not cleared */
     mgpu_gemm_context gemm_context; /* its workspace may overlap `scratch` */
+    mgpu_member_batch members;      /* the scratch is then sized for the rows of them all */
 } mgpu_dense_backward_weights_args;
 
 /* y = after(x + bias); y may be x */
@@ -222,6 +225,10 @@ typedef struct mgpu_loss_args {
     bool accumulate;
     int32_t *non_finite; /* optional: set to 1 if this batch's loss is not finite; never cleared */
     void *scratch;       /* optional; the back end's loss_scratch_size, as for dense */
+    bool rejects_negatives; /* a row's loss below 0 counts as minus infinity */
+    /* Only for a back end that `batches_members`: each member's outputs and gradient follow on down
+     * the rows, and it needs scratch of its own. The sums are over them all. */
+    int members;
 } mgpu_loss_args;
 
 /* A row whose place in the source is outside [0, source.rows) is set to `fill`. */

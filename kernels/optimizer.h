@@ -78,6 +78,16 @@ MGPU_INLINE mgpu_update_factors mgpu_update_factors_at(const mgpu_optimizer_opti
     return f;
 }
 
+/* The same arrays, from element `at` on. */
+MGPU_INLINE mgpu_optimizer_arrays mgpu_arrays_from(mgpu_optimizer_arrays a, int64_t at) {
+    a.weights += at;
+    a.gradients += at;
+    a.m = a.m ? a.m + at : NULL;
+    a.v = a.v ? a.v + at : NULL;
+    a.weights_bf16 = a.weights_bf16 ? (uint16_t *)a.weights_bf16 + at : NULL;
+    return a;
+}
+
 MGPU_INLINE void mgpu_sums_add(mgpu_loss_sums *total, mgpu_loss_sums part) {
     total->loss += part.loss;
     total->correct += part.correct;
@@ -91,9 +101,9 @@ MGPU_INLINE int64_t mgpu_position_after(int64_t position, int64_t rows, int64_t 
 
 /* Counts a step. For one that was applied, the caller also adds its scores to each of the windows,
  * which a GPU does with a thread each. */
-MGPU_INLINE void mgpu_step_advance(mgpu_step_state *state, int64_t epoch_rows) {
+MGPU_INLINE void mgpu_step_advance(mgpu_step_state *state, int64_t rows, int64_t epoch_rows) {
     state->step++;
-    state->position = mgpu_position_after(state->position, state->batch.rows, epoch_rows);
+    state->position = mgpu_position_after(state->position, rows, epoch_rows);
 }
 
 typedef enum mgpu_update_action { MGPU_APPLY, MGPU_SKIP, MGPU_HALT } mgpu_update_action;
@@ -105,8 +115,50 @@ typedef struct mgpu_update_decision {
     mgpu_loss_sums scores; /* with a loss that gives the weighted mean when divided by the rows */
 } mgpu_update_decision;
 
-/* `squares` is the total of the policy's, if it has any. */
-MGPU_INLINE mgpu_update_decision mgpu_decide_update(const mgpu_update_args *args, double squares) {
+/* Of the step under way, which the state counts for each member. */
+MGPU_INLINE int64_t mgpu_step_batch_rows(const mgpu_update_args *args) {
+    const int64_t counted = args->state->batch.rows;
+    return args->members.count > 1 ? counted / args->members.count : counted;
+}
+
+/* What the gradients are to be divided by; 0 for nothing. */
+MGPU_INLINE double mgpu_step_weight(const mgpu_update_args *args) {
+    return args->policy.summed ? args->state->weights.loss + (double)args->policy.added.plain_rows
+                               : 0.0;
+}
+
+typedef struct mgpu_gradient_gain {
+    double gain;
+    bool is_finite; /* so an update can take the gradients */
+} mgpu_gradient_gain;
+
+/* Of one member. `squares` is the total of its own, if the policy has any. */
+MGPU_INLINE mgpu_gradient_gain mgpu_find_gain(const mgpu_update_args *args, double squares) {
+    const mgpu_step_policy *policy = &args->policy;
+    const double weight = mgpu_step_weight(args);
+    mgpu_gradient_gain r = {weight != 0 ? 1.0 / weight : 1.0, true};
+    double norm = policy->squares ? r.gain * sqrt(squares) : 0.0;
+    if (policy->clip_norm > 0 && norm > policy->clip_norm && isfinite(norm)) {
+        r.gain *= policy->clip_norm / norm;
+        norm = policy->clip_norm;
+    }
+    r.is_finite =
+        r.gain > 0 && r.gain <= FLT_MAX && (!policy->squares || norm <= policy->norm_limit);
+    return r;
+}
+
+/* The same, from its partial sums in order. */
+MGPU_INLINE mgpu_gradient_gain mgpu_member_gain(const mgpu_update_args *args, int member) {
+    const mgpu_step_policy *policy = &args->policy;
+    double squares = 0;
+    for (int i = 0; policy->squares && i < policy->parts; i++)
+        squares += policy->squares[member * policy->parts + i];
+    return mgpu_find_gain(args, squares);
+}
+
+/* The gain is one member's, and `is_finite` speaks for them all. */
+MGPU_INLINE mgpu_update_decision mgpu_decide_update(const mgpu_update_args *args,
+                                                    mgpu_gradient_gain scaling) {
     const mgpu_step_state *state = args->state;
     const mgpu_step_policy *policy = &args->policy;
     mgpu_update_decision r = {MGPU_APPLY,
@@ -116,37 +168,29 @@ MGPU_INLINE mgpu_update_decision mgpu_decide_update(const mgpu_update_args *args
     if (!state)
         return r;
     r.scores = state->batch;
-    const double weight =
-        policy->summed ? state->weights.loss + (double)policy->added.plain_rows : 0.0;
-    double gain = 1.0;
-    if (weight != 0) {
-        gain = 1.0 / weight;
-        r.scores.loss *= (double)r.scores.rows / weight;
-    }
-    double norm = policy->squares ? gain * sqrt(squares) : 0.0;
-    if (policy->clip_norm > 0 && norm > policy->clip_norm && isfinite(norm)) {
-        gain *= policy->clip_norm / norm;
-        norm = policy->clip_norm;
-    }
-    const bool good = !state->non_finite && gain > 0 && gain <= FLT_MAX &&
-                      (!policy->squares || norm <= policy->norm_limit);
+    const double weight = mgpu_step_weight(args);
+    if (weight != 0)
+        r.scores.loss *= (double)mgpu_step_batch_rows(args) / weight;
+    const bool good = !state->non_finite && scaling.is_finite;
     const bool empty = policy->summed && weight == 0 && !policy->added.given && !state->given;
-    r.factors.gain = good ? (float)gain : 0.0f;
-    r.action = state->stop_reason != MGPU_RUNNING || (!good && !policy->skips) ? MGPU_HALT
-               : !good || empty                                                ? MGPU_SKIP
-                                                                               : MGPU_APPLY;
+    r.factors.gain = good ? (float)scaling.gain : 0.0f;
+    const bool may_skip = policy->skips && !mgpu_has_negative_weight(state);
+    r.action = state->stop_reason != MGPU_RUNNING || (!good && !may_skip) ? MGPU_HALT
+               : !good || empty                                           ? MGPU_SKIP
+                                                                          : MGPU_APPLY;
     return r;
 }
 
 /* Once nothing more will read the state for this step. */
-MGPU_INLINE void mgpu_step_close(mgpu_step_state *state, mgpu_update_action action,
-                                 int64_t epoch_rows) {
-    state->weights.loss = 0.0;
+MGPU_INLINE void mgpu_step_close(const mgpu_update_args *args, mgpu_update_action action) {
+    mgpu_step_state *state = args->state;
+    if (action != MGPU_HALT) /* or else the host may have to name the cause */
+        state->weights.loss = 0.0;
     state->given = 0;
     state->non_finite = action == MGPU_HALT;
     state->skipped += action == MGPU_SKIP;
     if (action != MGPU_HALT)
-        mgpu_step_advance(state, epoch_rows);
+        mgpu_step_advance(state, mgpu_step_batch_rows(args), args->epoch_rows);
     else if (state->stop_reason == MGPU_RUNNING)
         state->stop_reason = MGPU_DIVERGED;
 }

@@ -2,6 +2,8 @@
 #ifndef MGPU_KERNELS_STEP_H
 #define MGPU_KERNELS_STEP_H
 
+#include <math.h>
+
 #include "kernels/batch.h"
 
 /* As MGPU_OPERATIONS in kernels/ops.h, which includes them. */
@@ -13,7 +15,8 @@ enum { MGPU_SCORE_WINDOWS = 16 };
 /* Why no more steps are applied. All ranks reach the same. */
 enum { MGPU_RUNNING = 0, MGPU_DIVERGED = 1, MGPU_STOPPED = 2 };
 
-/* A trainer's state on the device. */
+/* A trainer's state on the device. An ensemble's scores are sums over its members, and so count
+ * each row once for each of them. */
 typedef struct mgpu_step_state {
     int64_t step;          /* steps done */
     int64_t position;      /* rows of this epoch that they used */
@@ -25,12 +28,17 @@ typedef struct mgpu_step_state {
     int64_t skipped; /* those of the steps that were not applied */
 
     /* Of a summed step under way, besides what its mgpu_step_rows says. */
-    mgpu_loss_sums weights; /* its `loss` adds up the rows' weights */
+    mgpu_loss_sums weights; /* its `loss` adds up the rows' weights; see the next function */
     int64_t given;
 
     /* With several ranks, which leave `position` unused: that of the next batch in its data. */
     int64_t shard_position;
 } mgpu_step_state;
+
+/* Of the step under way, or of one that has halted the trainer. */
+MGPU_INLINE bool mgpu_has_negative_weight(const mgpu_step_state *state) {
+    return state->weights.loss == -(double)INFINITY;
+}
 
 /* What the host knows of a step whose gradients are sums over rows, and not yet their mean. */
 typedef struct mgpu_step_rows {
@@ -62,7 +70,8 @@ MGPU_INLINE int mgpu_square_parts(int64_t count) {
 typedef struct mgpu_gradient_squares_args {
     const float *gradients; /* 256-byte aligned */
     int64_t count;          /* a multiple of 64 */
-    double *squares;        /* [mgpu_square_parts(count)] */
+    double *squares;        /* [members, mgpu_square_parts(count)] */
+    mgpu_members members;
 } mgpu_gradient_squares_args;
 
 /* kernels/optimizer.h has the arithmetic. */
@@ -74,6 +83,7 @@ typedef struct mgpu_update_args {
     mgpu_step_policy policy;
     bool ends_step; /* once it is read, `state` moves on to the next step */
     int64_t epoch_rows;
+    mgpu_members members; /* each is clipped by its own norm, and all take the step or none does */
 } mgpu_update_args;
 
 /* The room for what kernels/reduce_header.h adds to the gradients. It keeps them aligned. */

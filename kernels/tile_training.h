@@ -49,7 +49,8 @@ typedef struct mgpu_training_step {
 typedef struct mgpu_tile_training {
     mgpu_tile_program tile; /* with `count`, but no steps of its own */
     const mgpu_training_step *steps;
-    int32_t begin, end;            /* the floats of a flat buffer that span what is trained */
+    int32_t members;               /* each takes blocks of its own, and so `tile` has just one */
+    int32_t begin, end;            /* the floats of a member's weights that span what is trained */
     int32_t layers, largest_layer; /* the dense nodes, and the most weights that one has */
 } mgpu_tile_training;
 

@@ -23,13 +23,20 @@ static bool is_listed(const mgpu_weight *w, const char *scopes) {
     return false;
 }
 
+static mgpu_text after(mgpu_text text, size_t skipped) {
+    return (mgpu_text){text.start + skipped, text.length > skipped ? text.length - skipped : 0};
+}
+
 /* The layers of our own file are what it says, so a weight that is ignored keeps its place. */
 static void collect_weights(mgpu_layers *l, const mgpu_tensors *contents, bool described,
-                            const char *ignored) {
+                            const char *scope, const char *ignored) {
     for (int64_t i = 0; i < contents->count; i++) {
         mgpu_weight *w = &l->weights[l->weight_count];
-        if (!mgpu_weight_describe(contents, &contents->tensors[i], described, w))
+        if (!mgpu_starts_with(contents->tensors[i].name, scope) ||
+            !mgpu_weight_describe(contents, &contents->tensors[i], described, w))
             continue;
+        w->name = after(w->name, strlen(scope));
+        w->layer = after(w->layer, strlen(scope));
         w->ignored = is_listed(w, ignored);
         l->weight_count += described || !w->ignored;
     }
@@ -134,8 +141,8 @@ static void infer_layout(mgpu_layers *l) {
         l->weights[l->list[i].kernel - l->weights].layout_open = false;
 }
 
-mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, bool described,
-                             mgpu_layer_hints hints, mgpu_layers *l) {
+mgpu_status mgpu_layers_find_within(const mgpu_tensors *contents, const char *path, bool described,
+                                    const char *scope, mgpu_layer_hints hints, mgpu_layers *l) {
     *l = (mgpu_layers){.path = path,
                        .weights = calloc((size_t)contents->count + 1, sizeof *l->weights),
                        .list = calloc(MGPU_MAX_LAYERS, sizeof *l->list),
@@ -144,7 +151,7 @@ mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, boo
                        .has_nodes = mgpu_checkpoint_has_nodes(contents)};
     if (!l->weights || !l->list)
         return MGPU_OUT_OF_MEMORY(path);
-    collect_weights(l, contents, described, hints.ignored);
+    collect_weights(l, contents, described, scope, hints.ignored);
     MGPU_TRY(index_weights(l));
     if (hints.layout != MGPU_KERNEL_LAYOUT_AUTO)
         MGPU_TRY(apply_layout(l, hints.layout, described));
@@ -160,6 +167,11 @@ mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, boo
     if (l->order != MGPU_ORDER_GIVEN)
         l->order = mgpu_layer_order_infer(l->list, l->count);
     return MGPU_OK;
+}
+
+mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, bool described,
+                             mgpu_layer_hints hints, mgpu_layers *layers) {
+    return mgpu_layers_find_within(contents, path, described, "", hints, layers);
 }
 
 void mgpu_layers_free(mgpu_layers *layers) {

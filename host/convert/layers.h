@@ -9,6 +9,10 @@
  * mgpu wrote the file. After a failure too, `layers` must be freed. */
 mgpu_status mgpu_layers_find(const mgpu_tensors *contents, const char *path, bool described,
                              mgpu_layer_hints hints, mgpu_layers *layers);
+
+/* The same for the tensors whose names start with `scope`, which the weights' names leave out. */
+mgpu_status mgpu_layers_find_within(const mgpu_tensors *contents, const char *path, bool described,
+                                    const char *scope, mgpu_layer_hints hints, mgpu_layers *layers);
 void mgpu_layers_free(mgpu_layers *layers);
 
 /* As mgpu_model_create takes them. */

@@ -76,6 +76,9 @@ mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *devic
         "loading makes new variables, and so cannot reuse any; load the model, and then share it");
     mgpu_description d;
     MGPU_TRY(mgpu_source_describe(source, o, &d));
+    MGPU_REQUIRE(o->members == 1 || o->members == d.info.members,
+                 "members is %d, but %s has %d; drop the option, or warm-start a new model",
+                 o->members, source->path.text, d.info.members);
     mgpu_model *made = NULL;
     const mgpu_status status = mgpu_checkpoint_is_ours(&source->contents)
                                    ? make_from_checkpoint(source, &d, device, o, &made)

@@ -48,8 +48,8 @@ static inline mgpu_layer_hints mgpu_layer_hints_in(const mgpu_model_options *opt
 /* What a source that has a provenance says of its network. */
 mgpu_status mgpu_source_recorded(const mgpu_source *source, mgpu_description *description);
 
-/* Refuses an ensemble, for work that takes one set of weights. */
-mgpu_status mgpu_source_require_single(const mgpu_source *source);
+/* 1 unless it is an ensemble. */
+int mgpu_source_members(const mgpu_source *source);
 
 /* The columns and classes that it was trained on, or else its own names for single columns. After a
  * failure too, the schema must be freed. */

@@ -26,13 +26,10 @@ mgpu_status mgpu_source_recorded(const mgpu_source *source, mgpu_description *d)
     return mgpu_checkpoint_is_ours(&source->contents) ? MGPU_OK : check_export(source, d);
 }
 
-mgpu_status mgpu_source_require_single(const mgpu_source *source) {
+int mgpu_source_members(const mgpu_source *source) {
     const json_t *model = json_object_get(source->provenance, "model");
-    MGPU_REQUIRE(json_integer_value(json_object_get(model, "members")) <= 1,
-                 "%s is an ensemble, and this takes one set of weights; give one of the files that "
-                 "it was joined from",
-                 source->path.text);
-    return MGPU_OK;
+    const json_int_t members = json_integer_value(json_object_get(model, "members"));
+    return (int)mgpu_max(1, mgpu_min(members, MGPU_MAX_MEMBERS));
 }
 
 static mgpu_status require_agreement(const char *what, mgpu_activation given,

@@ -184,6 +184,10 @@ mgpu_status mgpu_tf_run_restore(const mgpu_tf_run *run, mgpu_model *model,
                                 const mgpu_optimizer *optimizer) {
     const mgpu_network *network = &model->network;
     const char *path = run->source.path.text;
+    MGPU_REQUIRE(network->members == 1,
+                 "the run of %s is of a single network, and cannot be carried on as an ensemble; "
+                 "warm-start this model from it, in another folder",
+                 path);
     MGPU_REQUIRE(network->options.is_plain || is_uniform_chain(network),
                  "the run of %s can be carried on only as a chain of dense layers with one "
                  "activation; warm-start this model from it, in another folder",

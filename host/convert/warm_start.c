@@ -3,6 +3,7 @@
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/statistics.h"
 #include "host/convert/alignment.h"
+#include "host/convert/first_member.h"
 #include "host/convert/match.h"
 #include "host/convert/node_pairing.h"
 #include "host/convert/source.h"
@@ -14,6 +15,10 @@ static const mgpu_warm_start_options defaults = {
 
 void mgpu_warm_start_options_init(mgpu_warm_start_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
+}
+
+static mgpu_layer_hints hints_in(const mgpu_warm_start_options *o) {
+    return (mgpu_layer_hints){o->layer_order, o->ignore_weights, o->kernel_layout};
 }
 
 /* The first matrix or the last, since other nodes have none. */
@@ -38,9 +43,10 @@ static bool takes_outer_layer(const mgpu_network *network, const mgpu_layers *th
 /* A warm start whose parameters have been matched. */
 typedef struct transfer {
     mgpu_model *model;
-    const mgpu_source *source;
-    const mgpu_match *matches;
-    const mgpu_schema *names; /* optional */
+    mgpu_source *whole;
+    const mgpu_source *source; /* the same, or of an ensemble its first member */
+    mgpu_match *matches;       /* with room for every member's, and at first only the first's */
+    const mgpu_schema *names;  /* optional */
     bool allow_other_function;
     bool takes_outer[MGPU_SIDES];
     mgpu_description theirs;    /* zeros for bare weights */
@@ -177,6 +183,22 @@ static const char *outer_name(const mgpu_network *n, bool first) {
     return n->name;
 }
 
+/* The statistics belong to them all, and go with the first. */
+static mgpu_status reorder_members(const transfer *t, mgpu_side side,
+                                   const mgpu_name_order *order) {
+    MGPU_TRY(mgpu_alignment_apply(order, t->source, side, t->saved[side]));
+    const mgpu_layers *l = &t->source->layers;
+    const mgpu_found_layer *outer = &l->list[side == MGPU_SIDE_INPUTS ? 0 : l->count - 1];
+    mgpu_found_layer own = *outer;
+    const mgpu_source one_layer = {.path = t->source->path, .layers = {.list = &own, .count = 1}};
+    for (int member = 1; member < mgpu_source_members(t->whole); member++) {
+        MGPU_TRY(mgpu_weight_of_member(t->whole, outer->kernel, member, &own.kernel));
+        MGPU_TRY(mgpu_weight_of_member(t->whole, outer->bias, member, &own.bias));
+        MGPU_TRY(mgpu_alignment_apply(order, &one_layer, side, (mgpu_saved_statistics){0}));
+    }
+    return MGPU_OK;
+}
+
 static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_alignment *a) {
     const mgpu_network *n = &t->model->network;
     const mgpu_logger *logger = &t->model->device->logger;
@@ -198,7 +220,7 @@ static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_
                  a->order.first_moved + 1);
     mgpu_log(logger, MGPU_LOG_INFO, "the %s are in another order in %s, and are matched by name",
              inputs ? "inputs" : "outputs", t->source->path.text);
-    return mgpu_alignment_apply(&a->order, t->source, side, t->saved[side]);
+    return reorder_members(t, side, &a->order);
 }
 
 static mgpu_status align(const transfer *t, mgpu_side side) {
@@ -210,6 +232,36 @@ static mgpu_status align(const transfer *t, mgpu_side side) {
         status = take_alignment(t, side, &alignment);
     free(alignment.order.theirs);
     return status;
+}
+
+/* ---- Ensembles ---- */
+
+/* Members get the same batches, so only their initial weights and dropout can set them apart. */
+static mgpu_status check_members_will_differ(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    bool differ = n->members == mgpu_source_members(t->whole);
+    for (const mgpu_node *node = n->nodes; node < n->nodes + n->count; node++)
+        differ |= node->after.dropout || (mgpu_op_multiplies(node->op) &&
+                                          !mgpu_match_is_copied(&t->matches[node->kernel]));
+    MGPU_REQUIRE(differ,
+                 "%s is a single network, so the %d members would start the same and stay the "
+                 "same, with a spread of 0; start a layer afresh (--warm-start-exclude %s), or "
+                 "train with dropout",
+                 t->source->path.text, n->members, outer_name(n, false));
+    return MGPU_OK;
+}
+
+/* Gives each member the first one's matches, among the weights of the whole file. */
+static mgpu_status match_other_members(const transfer *t) {
+    const mgpu_network *n = &t->model->network;
+    const int each = n->parameters.count / n->members;
+    for (int i = n->parameters.count - 1; i >= 0; i--) {
+        const mgpu_weight *first = t->matches[i % each].weight;
+        t->matches[i] = t->matches[i % each];
+        if (t->source != t->whole)
+            MGPU_TRY(mgpu_weight_of_member(t->whole, first, i / each, &t->matches[i].weight));
+    }
+    return MGPU_OK;
 }
 
 /* ---- The whole ---- */
@@ -232,6 +284,7 @@ static mgpu_status check_left_out(const transfer *t) {
 
 static mgpu_status check(transfer *t) {
     MGPU_TRY(check_left_out(t));
+    MGPU_TRY(check_members_will_differ(t));
     const mgpu_source *source = t->source;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         t->takes_outer[side] =
@@ -249,7 +302,8 @@ static mgpu_status apply(const transfer *t) {
     mgpu_model *model = t->model;
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         MGPU_TRY(align(t, side));
-    MGPU_TRY(mgpu_matches_apply(model, &t->source->layers, t->matches));
+    MGPU_TRY(match_other_members(t));
+    MGPU_TRY(mgpu_matches_apply(model, &t->whole->layers, t->matches));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
         if (!takes_statistics(t, side))
             continue;
@@ -262,26 +316,40 @@ static mgpu_status apply(const transfer *t) {
     return MGPU_OK;
 }
 
+static mgpu_status match_and_apply(transfer *t, const mgpu_warm_start_options *options) {
+    mgpu_network first;
+    mgpu_status status = mgpu_first_member_of_network(&t->model->network, &first);
+    if (status == MGPU_OK)
+        status = mgpu_match_parameters(&first, &t->source->layers, options, t->matches);
+    free(first.parameters.list);
+    MGPU_TRY(status);
+    MGPU_TRY(check(t));
+    return apply(t);
+}
+
 mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
                                    const mgpu_warm_start_options *options,
                                    const mgpu_schema *names) {
-    MGPU_TRY(mgpu_source_require_single(source));
-    MGPU_REQUIRE(
-        model->network.members == 1,
-        "an ensemble cannot be warm-started; join its members anew, with `mgpu_ckpt import`");
+    const int members = mgpu_source_members(source);
+    MGPU_REQUIRE(members == 1 || members == model->network.members,
+                 "%s is an ensemble of %d members, but the model has %d; give it as many (members, "
+                 "--members %d)",
+                 source->path.text, members, model->network.members, members);
     mgpu_match *matches = calloc((size_t)model->network.parameters.count + 1, sizeof *matches);
     if (!matches)
         return MGPU_OUT_OF_MEMORY("a warm start");
+    mgpu_source first = {0};
     transfer t = {.model = model,
-                  .source = source,
+                  .whole = source,
+                  .source = members > 1 ? &first : source,
                   .matches = matches,
                   .names = names,
                   .allow_other_function = options->allow_other_function};
-    mgpu_status status = mgpu_match_parameters(&model->network, &source->layers, options, matches);
+    mgpu_status status =
+        members > 1 ? mgpu_first_member_of_source(source, hints_in(options), &first) : MGPU_OK;
     if (status == MGPU_OK)
-        status = check(&t);
-    if (status == MGPU_OK)
-        status = apply(&t);
+        status = match_and_apply(&t, options);
+    mgpu_layers_free(&first.layers);
     mgpu_network_release(&t.their_network);
     free(matches);
     return status;
@@ -294,8 +362,7 @@ mgpu_status mgpu_model_warm_start(mgpu_model *model, const char *path,
     mgpu_warm_start_options o = defaults;
     MGPU_TRY(mgpu_options_read(&o, options, "mgpu_warm_start_options"));
     mgpu_source source;
-    mgpu_status status = mgpu_source_read(
-        path, (mgpu_layer_hints){o.layer_order, o.ignore_weights, o.kernel_layout}, &source);
+    mgpu_status status = mgpu_source_read(path, hints_in(&o), &source);
     if (status == MGPU_OK) {
         mgpu_source_log_choice(&source, &model->device->logger);
         status = mgpu_source_warm_start(&source, model, &o, NULL);

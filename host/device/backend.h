@@ -113,7 +113,7 @@ typedef struct mgpu_backend {
     /* Whether work now goes into a graph of the caller's, and so nothing may wait for it. */
     mgpu_status (*is_capturing)(mgpu_device *device, bool *capturing);
     int64_t pass_bytes;   /* of activations and staging buffers, beyond which a pass is no faster */
-    bool batches_members; /* its dense_forward takes a mgpu_member_batch */
+    bool batches_members; /* its GEMMs, loss and chain_gradients take a whole ensemble */
     bool chains_take_any_arrays; /* see mgpu_chain_forward_args */
 
     /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */

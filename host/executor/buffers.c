@@ -166,8 +166,12 @@ static mgpu_status ask_node(mgpu_plan *plan, mgpu_buffers *b, int i) {
     b->of[i].leads_to_weights = optimizer && mgpu_optimizer_trains_node(optimizer, node);
     for (int j = 0; j < node->input_count; j++)
         b->of[i].leads_to_weights |= mgpu_leads_to_weights(b, node->in[j]);
-    const mgpu_op_job job = {plan->device, plan->precision, plan->max_rows, optimizer != NULL,
-                             optimizer && mgpu_optimizer_trains(optimizer, node->kernel)};
+    const mgpu_op_job job = {plan->device,
+                             plan->precision,
+                             plan->max_rows,
+                             optimizer != NULL,
+                             optimizer && mgpu_optimizer_trains(optimizer, node->kernel),
+                             b->members};
     b->of[i].needs.gemm.plain_input = true;
     MGPU_TRY(node->op->needs ? node->op->needs(node, &job, &b->of[i].needs) : MGPU_OK);
     if (b->members > 1 && node->op == &mgpu_dense_op) /* no vendor's library takes the batch */
@@ -210,18 +214,29 @@ static mgpu_status reserve_for_training(mgpu_plan *plan, mgpu_buffers *b, int64_
     for (int i = 0; i < n->count; i++) {
         const mgpu_node *node = &n->nodes[i];
         const mgpu_dtype type = b->of[i].type;
+        const int64_t cols = b->members * mgpu_padded(node->out->cols);
         if (mgpu_is_stored(b, node->out))
-            MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].output));
+            MGPU_TRY(reserve_rows(plan, cols, type, &b->of[i].output));
         if (mgpu_gradient_needs_input(mgpu_plan_nonlinearity(plan, NULL, node).activation))
-            MGPU_TRY(reserve_rows(plan, node->out->cols, type, &b->of[i].pre_activation));
+            MGPU_TRY(reserve_rows(plan, cols, type, &b->of[i].pre_activation));
         MGPU_TRY(reserve_mask(plan, b, i));
         scratch = mgpu_max(scratch, b->of[i].needs.scratch_bytes);
     }
     MGPU_TRY(mgpu_plan_reserve(plan, "the partial weight gradients", scratch, &b->scratch));
     if (plan->own_loss)
         MGPU_TRY(mgpu_own_loss_reserve(plan, &b->own_loss));
-    return mgpu_plan_reserve(
-        plan, "the loss", plan->device->backend->loss_scratch_size(plan->device), &b->loss_scratch);
+    return mgpu_plan_reserve(plan, "the loss",
+                             b->members * plan->device->backend->loss_scratch_size(plan->device),
+                             &b->loss_scratch);
+}
+
+/* In training, beyond this many multiply-adds a member's pass takes far longer than its launches.
+ * It is then better off alone: with a vendor's GEMMs, and in one member's memory. */
+static int members_together(const mgpu_plan *plan) {
+    const int64_t work = mgpu_size_mul(plan->max_rows, plan->network->member_floats);
+    return plan->optimizer && work > (int64_t)1 << 33
+               ? 1
+               : mgpu_batched_members(plan->device, plan->network);
 }
 
 mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
@@ -231,7 +246,7 @@ mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
     if (!b)
         return MGPU_OUT_OF_MEMORY("the plan");
     b->type = plan->weights_bf16 ? MGPU_BF16 : MGPU_F32;
-    b->members = plan->optimizer ? 1 : mgpu_batched_members(plan->device, n);
+    b->members = members_together(plan);
     plan->batches_members = b->members > 1;
     for (int i = 0; i < n->count; i++)
         MGPU_TRY(ask_node(plan, b, i));

@@ -29,7 +29,7 @@ typedef struct mgpu_node_buffers {
 typedef struct mgpu_buffers {
     mgpu_dtype type; /* the working type: of what GEMMs read, and of all gradients by values */
     mgpu_dtype input_type;
-    int members; /* that go through a node together; a shared buffer has the rows of each in turn */
+    int members; /* that go through a node together; a buffer has the rows of each in turn */
     void *input; /* optional: the batch, gathered once for all that read it */
     void *scratch, *loss_scratch;
     void *fused_floats[2]; /* in bf16: a fused run's input and output, which are fp32 */

@@ -37,6 +37,8 @@ static mgpu_chain chain_of(const mgpu_plan *plan, mgpu_run run, const mgpu_train
                         .precision = plan->precision,
                         .weights = plan->weights + offset,
                         .weights_bf16 = rounded ? rounded + offset : NULL};
+    if (plan->optimizer)
+        chain.members = mgpu_members_of(plan->network);
     for (int i = 0; i < chain.depth; i++) {
         const mgpu_node *node = &nodes[i];
         chain.layers[i] =
@@ -129,6 +131,7 @@ static mgpu_chain_fit fit_resident(const mgpu_plan *plan) {
 
 static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit fit) {
     plan->chain = chain_of(plan, whole(plan), NULL);
+    plan->batches_members = plan->optimizer && plan->device->backend->batches_members;
     return fit.scratch_bytes == 0 ? MGPU_OK
                                   : mgpu_plan_reserve(plan, "the partial weight gradients",
                                                       fit.scratch_bytes, &plan->scratch);

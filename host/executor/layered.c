@@ -14,10 +14,12 @@ typedef struct pass {
     const mgpu_train_batch *batch; /* NULL for inference */
     mgpu_buffers *buffers;
     const mgpu_node *nodes;
-    int last;   /* node */
-    int member; /* of those in the buffers */
+    int last;        /* node */
+    int member;      /* of those in the buffers */
+    bool is_stacked; /* all their rows go through the node as one batch */
     mgpu_rows inputs;
-    mgpu_matrix outputs;        /* of the first member; the others' follow along the rows */
+    /* Of the first member. The others' lie beside it in inference, and below it in training. */
+    mgpu_matrix outputs;
     mgpu_matrix input_gradient; /* optional */
 } pass;
 
@@ -46,14 +48,22 @@ static mgpu_matrix parameter_of(const pass *p, int index, const void *flat, mgpu
                              type);
 }
 
+/* The member's rows of a buffer that is shaped as node i's value. */
+static mgpu_matrix rows_in(const pass *p, int i, const void *buffer, mgpu_dtype type) {
+    const int64_t rows = p->outputs.rows * (p->is_stacked ? p->buffers->members : 1);
+    const mgpu_matrix first = mgpu_value_in(p->nodes[i].out, buffer, type, rows);
+    return p->member == 0 ? first : mgpu_matrix_rows(first, p->member * rows, rows);
+}
+
+static bool lie_side_by_side(const pass *p, int i) {
+    return i == p->last && !p->batch;
+}
+
 static mgpu_matrix output_of(const pass *p, int i) {
     const mgpu_node_buffers *of = &p->buffers->of[i];
-    const int64_t rows = p->outputs.rows, cols = p->outputs.cols;
-    if (i == p->last)
-        return mgpu_matrix_columns(p->outputs, p->member * cols, cols);
-    const mgpu_matrix first =
-        mgpu_value_in(p->nodes[i].out, p->batch ? of->output : of->shared, of->type, rows);
-    return p->member == 0 ? first : mgpu_matrix_rows(first, p->member * rows, rows);
+    if (lie_side_by_side(p, i))
+        return mgpu_matrix_columns(p->outputs, p->member * p->outputs.cols, p->outputs.cols);
+    return rows_in(p, i, p->batch ? of->output : of->shared, of->type);
 }
 
 static mgpu_matrix broadcast(const pass *p, const mgpu_node *constant) {
@@ -74,9 +84,9 @@ static mgpu_rows rows_of(const pass *p, const mgpu_value *value) {
 }
 
 static mgpu_matrix pre_activation_of(const pass *p, int i) {
-    mgpu_matrix m = output_of(p, i);
-    m.data = p->buffers->of[i].pre_activation;
-    return m.data && p->batch ? m : (mgpu_matrix){0};
+    const mgpu_node_buffers *of = &p->buffers->of[i];
+    return of->pre_activation && p->batch ? rows_in(p, i, of->pre_activation, of->type)
+                                          : (mgpu_matrix){0};
 }
 
 /* What the gradient of node i's activation is found from. */
@@ -86,8 +96,7 @@ static mgpu_matrix saved_of(const pass *p, int i) {
 
 /* The gradient by node i's value, and once its activation is undone, by what went into that. */
 static mgpu_matrix gradient_at(const pass *p, int i) {
-    return mgpu_value_in(p->nodes[i].out, p->buffers->of[i].shared, p->buffers->type,
-                         p->outputs.rows);
+    return rows_in(p, i, p->buffers->of[i].shared, p->buffers->type);
 }
 
 static mgpu_matrix gradient_of(const pass *p, const mgpu_value *value) {
@@ -113,6 +122,56 @@ mgpu_matrix mgpu_layered_input_gradient(const mgpu_plan *plan, void *memory, int
                          rows);
 }
 
+static mgpu_nonlinearity nonlinearity_of(const pass *p, int i) {
+    mgpu_nonlinearity f = mgpu_plan_nonlinearity(p->plan, p->batch, &p->nodes[i]);
+    f.seed = mgpu_member_seed(f.seed, p->member);
+    return f;
+}
+
+/* ---- Ensembles ---- */
+
+/* A dense node takes all the members in one launch. */
+static bool batches_members(const pass *p, const mgpu_node *node) {
+    return p->buffers->members > 1 && node->op == &mgpu_dense_op && !node->in[0]->is_constant;
+}
+
+static mgpu_member_batch batch_of_members(const pass *p, int i) {
+    const mgpu_matrix y = output_of(p, i);
+    return (mgpu_member_batch){.count = p->buffers->members,
+                               .x_rows = p->nodes[i].in[0]->number > 0 ? y.rows : 0,
+                               .weights = p->plan->network->member_floats,
+                               .y = lie_side_by_side(p, i) ? y.cols : y.rows * y.row_stride};
+}
+
+/* So does an expression whose operands all have one member's rows after another's. */
+static bool stacks_members(const pass *p, int i) {
+    const mgpu_elementwise_run *run = &p->buffers->of[i].elementwise;
+    bool stacks = p->buffers->members > 1 && run->expression.length > 0 && !lie_side_by_side(p, i);
+    for (int j = 0; stacks && j < run->expression.operands; j++)
+        stacks = run->operands[j]->number > 0 && !run->operands[j]->is_constant;
+    return stacks;
+}
+
+typedef mgpu_status (*node_work)(const pass *p, int i);
+
+static mgpu_status for_each_member(const pass *p, int i, node_work work) {
+    for (pass own = *p; own.member < p->buffers->members; own.member++)
+        MGPU_TRY(work(&own, i));
+    return MGPU_OK;
+}
+
+static mgpu_status for_stacked_members(const pass *p, int i, node_work work) {
+    pass all = *p;
+    all.is_stacked = true;
+    return work(&all, i);
+}
+
+static mgpu_status for_all_members(const pass *p, int i, node_work work) {
+    return batches_members(p, &p->nodes[i]) ? work(p, i) : for_each_member(p, i, work);
+}
+
+/* ---- Calling a node ---- */
+
 /* What all three of a node's functions get. */
 static mgpu_op_call call_at(const pass *p, int i) {
     const mgpu_plan *plan = p->plan;
@@ -131,6 +190,8 @@ static mgpu_op_call call_at(const pass *p, int i) {
                          .scratch = p->buffers->scratch};
     for (int j = 0; j < node->input_count; j++)
         call.x[j] = rows_of(p, node->in[j]);
+    if (batches_members(p, node))
+        call.members = batch_of_members(p, i);
     return call;
 }
 
@@ -162,19 +223,6 @@ static void multiply_in_fp32(const pass *p, mgpu_op_call *call) {
     call->gemm_context = (mgpu_gemm_context){0};
 }
 
-static mgpu_member_batch batch_of_members(const pass *p, int i) {
-    const mgpu_matrix y = output_of(p, i);
-    return (mgpu_member_batch){.count = p->buffers->members,
-                               .x_rows = p->nodes[i].in[0]->number > 0 ? y.rows : 0,
-                               .weights = p->plan->network->member_floats,
-                               .y = i == p->last ? y.cols : y.rows * y.row_stride};
-}
-
-/* A dense node takes all the members in one launch. */
-static bool batches_members(const pass *p, const mgpu_node *node) {
-    return p->buffers->members > 1 && node->op == &mgpu_dense_op && !node->in[0]->is_constant;
-}
-
 static mgpu_status forward_node(const pass *p, int i) {
     const mgpu_node *node = &p->nodes[i];
     if (!mgpu_is_stored(p->buffers, node->out))
@@ -186,10 +234,8 @@ static mgpu_status forward_node(const pass *p, int i) {
         multiply_in_fp32(p, &call);
     call.bias = parameter_of(p, node->bias, p->plan->weights, MGPU_F32).data;
     call.bias_bf16 = parameter_of(p, node->bias, p->plan->weights_bf16, MGPU_BF16).data;
-    call.after = mgpu_plan_nonlinearity(p->plan, p->batch, node);
+    call.after = nonlinearity_of(p, i);
     call.pre_activation = pre_activation_of(p, i);
-    if (batches_members(p, node))
-        call.members = batch_of_members(p, i);
     /* With a mask, cuBLASLt's ReLU may hide a NaN. It still shows in this kernel's gradient. */
     if (p->batch && mgpu_optimizer_trains(p->plan->optimizer, node->kernel))
         call.mask = &p->buffers->of[i].mask;
@@ -197,11 +243,11 @@ static mgpu_status forward_node(const pass *p, int i) {
     return show(p, MGPU_STAGE_FORWARD, i, call.y);
 }
 
+/* The rows' weights are those of one member. */
 static mgpu_status forward_members(const pass *p, int i) {
-    const int launches = batches_members(p, &p->nodes[i]) ? 1 : p->buffers->members;
-    for (pass own = *p; own.member < launches; own.member++)
-        MGPU_TRY(forward_node(&own, i));
-    return MGPU_OK;
+    return stacks_members(p, i) && !(p->batch && p->batch->terms.row_weights)
+               ? for_stacked_members(p, i, forward_node)
+               : for_all_members(p, i, forward_node);
 }
 
 static mgpu_status convert(const pass *p, mgpu_matrix from, mgpu_matrix to) {
@@ -253,20 +299,31 @@ mgpu_status mgpu_layered_forward(const mgpu_plan *plan, const mgpu_train_batch *
     return MGPU_IN_RANGE("forward", forward(&p, p.last + 1));
 }
 
+static mgpu_loss_args loss_of(const pass *p, int last) {
+    const mgpu_train_batch *batch = p->batch;
+    return (mgpu_loss_args){.score = batch->score,
+                            .terms = batch->terms,
+                            .outputs = output_of(p, last),
+                            .targets = batch->targets,
+                            .gradient = gradient_at(p, last),
+                            .gradient_scale = mgpu_train_batch_scale(batch),
+                            .sums = &batch->state->batch,
+                            .accumulate = batch->accumulate || p->member > 0,
+                            .non_finite = &batch->state->non_finite,
+                            .scratch = p->buffers->loss_scratch};
+}
+
+static mgpu_status run_own_loss(const pass *p, int last) {
+    const mgpu_loss_args loss = loss_of(p, last);
+    return mgpu_own_loss_run(p->plan, &p->buffers->own_loss, &loss);
+}
+
 mgpu_status mgpu_layered_score(const mgpu_plan *plan, const mgpu_train_batch *batch) {
     const pass p = start_training(plan, batch);
-    const mgpu_loss_args loss = {.score = batch->score,
-                                 .terms = batch->terms,
-                                 .outputs = p.outputs,
-                                 .targets = batch->targets,
-                                 .gradient = gradient_at(&p, p.last),
-                                 .gradient_scale = mgpu_train_batch_scale(batch),
-                                 .sums = &batch->state->batch,
-                                 .accumulate = batch->accumulate,
-                                 .non_finite = &batch->state->non_finite,
-                                 .scratch = p.buffers->loss_scratch};
     if (plan->own_loss)
-        return MGPU_IN_RANGE("loss", mgpu_own_loss_run(plan, &p.buffers->own_loss, &loss));
+        return MGPU_IN_RANGE("loss", for_each_member(&p, p.last, run_own_loss));
+    mgpu_loss_args loss = loss_of(&p, p.last);
+    loss.members = p.buffers->members;
     return MGPU_IN_RANGE("loss", plan->device->backend->loss(plan->device, &loss));
 }
 
@@ -285,14 +342,19 @@ static bool is_undone_by_reader(const pass *p, const mgpu_value *value) {
 }
 
 static mgpu_status undo_activation(const pass *p, int i) {
-    const mgpu_activation_backward_args args = {
-        .y = saved_of(p, i),
-        .dy = gradient_at(p, i),
-        .before = mgpu_plan_nonlinearity(p->plan, p->batch, &p->nodes[i]),
-        .dx = gradient_at(p, i)};
+    const mgpu_activation_backward_args args = {.y = saved_of(p, i),
+                                                .dy = gradient_at(p, i),
+                                                .before = nonlinearity_of(p, i),
+                                                .dx = gradient_at(p, i)};
     if (args.before.activation == MGPU_ACTIVATION_NONE && !args.before.dropout)
         return MGPU_OK;
     return p->plan->device->backend->activation_backward(p->plan->device, &args);
+}
+
+/* Each member has dropout masks of its own. */
+static mgpu_status undo_activations(const pass *p, int i) {
+    return p->nodes[i].after.dropout ? for_each_member(p, i, undo_activation)
+                                     : for_stacked_members(p, i, undo_activation);
 }
 
 static mgpu_status backward_weights(const pass *p, int i) {
@@ -327,7 +389,7 @@ static mgpu_status backward_input(const pass *p, int i, int input) {
     for (int j = 0; j < input; j++)
         call.accumulate |= node->in[j] == value;
     if (is_undone_by_reader(p, value)) {
-        call.before = mgpu_plan_nonlinearity(p->plan, p->batch, &p->nodes[maker]);
+        call.before = nonlinearity_of(p, maker);
         call.before_saved = saved_of(p, maker);
         call.mask = &p->buffers->of[maker].mask;
     }
@@ -353,12 +415,8 @@ static mgpu_status backward_expression(const pass *p, const mgpu_elementwise_run
 
 static mgpu_status backward_node(const pass *p, int i) {
     const mgpu_node *node = &p->nodes[i];
-    if (p->buffers->of[i].is_in_run)
-        return MGPU_OK;
     if (node->op->is_elementwise)
         return backward_expression(p, &p->buffers->of[i].elementwise);
-    if (i < p->last && !is_undone_by_reader(p, node->out))
-        MGPU_TRY(undo_activation(p, i));
     if (mgpu_optimizer_trains_node(p->plan->optimizer, node))
         MGPU_TRY(backward_weights(p, i));
     for (int j = 0; j < node->input_count; j++)
@@ -367,10 +425,19 @@ static mgpu_status backward_node(const pass *p, int i) {
     return MGPU_OK;
 }
 
+static mgpu_status backward_members(const pass *p, int i) {
+    if (p->buffers->of[i].is_in_run)
+        return MGPU_OK;
+    if (i < p->last && !is_undone_by_reader(p, p->nodes[i].out))
+        MGPU_TRY(undo_activations(p, i));
+    return stacks_members(p, i) ? for_stacked_members(p, i, backward_node)
+                                : for_all_members(p, i, backward_node);
+}
+
 static mgpu_status backward(const pass *p) {
     for (int i = p->last; i >= 0; i--)
         if (needs_gradient(p, p->nodes[i].out))
-            MGPU_TRY(MGPU_IN_RANGE(p->nodes[i].name, backward_node(p, i)));
+            MGPU_TRY(MGPU_IN_RANGE(p->nodes[i].name, backward_members(p, i)));
     return MGPU_OK;
 }
 
@@ -378,7 +445,7 @@ mgpu_status mgpu_layered_backward(const mgpu_plan *plan, const mgpu_train_batch 
                                   mgpu_matrix input_gradient) {
     pass p = start_training(plan, batch);
     p.input_gradient = input_gradient;
-    MGPU_TRY(undo_activation(&p, p.last));
+    MGPU_TRY(undo_activations(&p, p.last));
     MGPU_TRY(show(&p, MGPU_STAGE_LOSS, p.last, gradient_at(&p, p.last)));
     return MGPU_IN_RANGE("backward", backward(&p));
 }

@@ -25,6 +25,24 @@ static mgpu_status reserve_gradients(mgpu_optimizer *o) {
     return MGPU_OK;
 }
 
+/* Of each member. */
+static int parameter_count(const mgpu_optimizer *o) {
+    return o->network->parameters.count / o->network->members;
+}
+
+static mgpu_status check_members_alike(const mgpu_optimizer *o) {
+    const mgpu_parameters *parameters = &o->network->parameters;
+    for (int i = parameter_count(o); i < parameters->count; i++) {
+        const int like = i % parameter_count(o);
+        MGPU_REQUIRE(o->trainable[i] == o->trainable[like],
+                     "the trainable scopes hold %s but not %s, and an ensemble's members train the "
+                     "same layers; name the layers without a member",
+                     parameters->list[o->trainable[i] ? i : like].name,
+                     parameters->list[o->trainable[i] ? like : i].name);
+    }
+    return MGPU_OK;
+}
+
 static mgpu_status choose_trainable(mgpu_optimizer *o, const char *scopes) {
     const mgpu_parameters *parameters = &o->network->parameters;
     o->trainable = calloc((size_t)parameters->count + 1, sizeof *o->trainable);
@@ -33,7 +51,8 @@ static mgpu_status choose_trainable(mgpu_optimizer *o, const char *scopes) {
     MGPU_TRY(mgpu_parameters_choose(parameters, scopes, o->trainable));
     for (int i = 0; i < parameters->count; i++)
         o->trainable[i] &= !parameters->list[i].info.fixed;
-    int first = 0, last = parameters->count - 1;
+    MGPU_TRY(check_members_alike(o));
+    int first = 0, last = parameter_count(o) - 1;
     while (first <= last && !o->trainable[first])
         first++;
     MGPU_REQUIRE(first <= last, "the model has nothing to train%s: its constants are fixed",
@@ -58,9 +77,10 @@ static mgpu_status choose_policy(mgpu_optimizer *o, const mgpu_trainer_options *
     o->measures = options->clip_norm > 0 || o->network->calls_back;
     if (!o->measures && !may_sum)
         return MGPU_OK;
+    const int64_t parts = (int64_t)o->network->members * o->policy.parts;
     void *squares;
-    MGPU_TRY(mgpu_device_reserve(o->device, "the gradients' norm",
-                                 o->policy.parts * (int64_t)sizeof(double), &squares));
+    MGPU_TRY(mgpu_device_reserve(o->device, "the gradients' norm", parts * (int64_t)sizeof(double),
+                                 &squares));
     o->policy.squares = squares;
     return MGPU_OK;
 }
@@ -72,9 +92,6 @@ mgpu_status mgpu_optimizer_init(mgpu_optimizer *o, const mgpu_plan *job,
                           .weights = job->weights,
                           .weights_bf16 = job->weights_bf16,
                           .is_shared = is_shared};
-    if (job->network->members > 1)
-        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED, "an ensemble cannot be trained; train its "
-                                                 "members, and join them with mgpu_ckpt import");
     MGPU_TRY(mgpu_optimizer_rule_from(options->optimizer, &o->rule));
     MGPU_TRY(choose_trainable(o, options->trainable_scopes));
     MGPU_TRY(choose_policy(o, options, may_sum));
@@ -114,23 +131,23 @@ float mgpu_optimizer_gradient_limit(const mgpu_optimizer *o) {
 static mgpu_optimizer_arrays arrays_of(const mgpu_optimizer *o, int first, int last) {
     const mgpu_parameter *list = o->network->parameters.list;
     const int64_t at = list[first].offset;
-    uint16_t *rounded = o->weights_bf16;
-    return (mgpu_optimizer_arrays){.count = list[last].offset + list[last].floats - at,
-                                   .weights = o->weights + at,
-                                   .gradients = o->gradients + at,
-                                   .m = o->m ? o->m + at : NULL,
-                                   .v = o->v ? o->v + at : NULL,
-                                   .weights_bf16 = rounded ? rounded + at : NULL};
+    const mgpu_optimizer_arrays flat = {.count = list[last].offset + list[last].floats - at,
+                                        .weights = o->weights,
+                                        .gradients = o->gradients,
+                                        .m = o->m,
+                                        .v = o->v,
+                                        .weights_bf16 = o->weights_bf16};
+    return mgpu_arrays_from(flat, at);
 }
 
 static mgpu_status measure(const mgpu_optimizer *o) {
     mgpu_device *device = o->device;
     const mgpu_gradient_squares_args args = {o->gradients + o->begin, o->end - o->begin,
-                                             o->policy.squares};
+                                             o->policy.squares, mgpu_members_of(o->network)};
     return device->backend->gradient_squares(device, &args);
 }
 
-/* One operation for each run of trainable parameters: usually there is just one. */
+/* One operation for each run of a member's trainable parameters: usually there is just one. */
 mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state,
                                  const mgpu_step_rows *added, int64_t epoch_rows) {
     mgpu_device *device = o->device;
@@ -141,7 +158,7 @@ mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state
         MGPU_TRY(measure(o));
     else
         policy.squares = NULL;
-    int end = o->network->parameters.count;
+    int end = parameter_count(o);
     while (!o->trainable[end - 1])
         end--;
     for (int i = 0; i < end; i++) {
@@ -156,7 +173,8 @@ mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state
                                        .state = state,
                                        .policy = policy,
                                        .ends_step = i + 1 == end,
-                                       .epoch_rows = epoch_rows};
+                                       .epoch_rows = epoch_rows,
+                                       .members = mgpu_members_of(o->network)};
         MGPU_TRY(device->backend->update(device, &args));
     }
     return MGPU_OK;

@@ -13,7 +13,7 @@ struct mgpu_optimizer {
     void *weights_bf16; /* optional */
     mgpu_optimizer_options rule;
     bool *trainable;    /* a parameter each */
-    int64_t begin, end; /* the floats of a flat buffer that span those */
+    int64_t begin, end; /* the floats of a flat buffer that span those of the first member */
     float *gradients, *m, *v;
     mgpu_step_policy policy;
     bool measures;  /* the norm of every gradient, and not just of sums */
@@ -35,6 +35,11 @@ static inline bool mgpu_optimizer_trains_node(const mgpu_optimizer *optimizer,
                                               const mgpu_node *node) {
     return mgpu_optimizer_trains(optimizer, node->kernel) ||
            mgpu_optimizer_trains(optimizer, node->bias);
+}
+
+/* As `end`, for the last member. */
+static inline int64_t mgpu_optimizer_last_end(const mgpu_optimizer *optimizer) {
+    return optimizer->end + (optimizer->network->members - 1) * optimizer->network->member_floats;
 }
 
 /* The largest gradient that an update can take without overflowing. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "host/core/matrix.h"
+#include "host/executor/optimizer.h"
 
 /* The first that can serve a job, and prefers to, gets it. */
 static const mgpu_executor_table *const executors[] = {
@@ -37,7 +38,8 @@ static mgpu_status reserve_floats(mgpu_plan *plan, mgpu_matrix shape, float **da
 }
 
 static mgpu_status reserve_for_members(mgpu_plan *plan) {
-    if (plan->network->members == 1)
+    const bool predicts = !plan->optimizer || plan->observer.call;
+    if (plan->network->members == 1 || !predicts)
         return MGPU_OK;
     MGPU_TRY(reserve_floats(plan, mgpu_plan_members(plan, plan->max_rows), &plan->member_outputs));
     return reserve_floats(plan, mgpu_plan_spread(plan, plan->max_rows), &plan->spread);
@@ -69,6 +71,7 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
 static mgpu_plan plan_of_member(const mgpu_plan *plan, int member) {
     const int64_t offset = member * plan->network->member_floats;
     mgpu_plan own = *plan;
+    own.seed = mgpu_member_seed(plan->seed, member);
     own.chain.weights = own.weights += offset;
     if (own.weights_bf16)
         own.chain.weights_bf16 = own.weights_bf16 = (uint16_t *)own.weights_bf16 + offset;
@@ -121,10 +124,35 @@ mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matr
     return mgpu_plan_predict(plan, &arrays);
 }
 
-mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
-                                     const mgpu_batch_transforms *transforms) {
+static mgpu_status run_executor(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                const mgpu_batch_transforms *transforms) {
     return transforms ? plan->executor->find_gradients_of_any(plan, batch, transforms)
                       : plan->executor->find_gradients(plan, batch);
+}
+
+/* A later member must add its scores to the state's. An executor then adds to the gradients too, so
+ * those start from zeros. */
+static mgpu_status find_member_gradients(const mgpu_plan *plan, int member, mgpu_train_batch batch,
+                                         const mgpu_batch_transforms *transforms) {
+    mgpu_optimizer optimizer = *plan->optimizer;
+    optimizer.gradients += member * plan->network->member_floats;
+    mgpu_plan own = plan_of_member(plan, member);
+    own.optimizer = &optimizer;
+    if (member > 0 && !batch.accumulate)
+        MGPU_TRY(plan->device->backend->clear(plan->device, optimizer.gradients + optimizer.begin,
+                                              (optimizer.end - optimizer.begin) *
+                                                  (int64_t)sizeof(float)));
+    batch.accumulate |= member > 0;
+    return run_executor(&own, &batch, transforms);
+}
+
+mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
+                                     const mgpu_batch_transforms *transforms) {
+    if (plan->network->members == 1 || plan->batches_members)
+        return run_executor(plan, batch, transforms);
+    for (int member = 0; member < plan->network->members; member++)
+        MGPU_TRY(find_member_gradients(plan, member, *batch, transforms));
+    return MGPU_OK;
 }
 
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {

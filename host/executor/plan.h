@@ -54,8 +54,10 @@ typedef struct mgpu_plan {
     void *scratch;    /* of the fused and resident executors */
     mgpu_chain chain; /* likewise: made once, since that takes a tenth of a one-row call */
     float *member_outputs, *spread; /* of a pass of an ensemble: see mgpu_plan_members */
-    bool batches_members; /* `predict` runs them all, and writes their outputs side by side */
-    void **buffers;       /* its device memory, likewise */
+    /* The executor runs them all, and `predict` writes their outputs side by side. Any other gets
+     * one member at a time, as a plan whose flat buffers start with that member's. */
+    bool batches_members;
+    void **buffers; /* its device memory, likewise */
     int buffer_count;
     int64_t bytes; /* of those buffers */
 } mgpu_plan;
@@ -100,13 +102,17 @@ mgpu_prediction mgpu_plain_prediction(mgpu_rows inputs, mgpu_matrix outputs);
 mgpu_matrix mgpu_plan_members(const mgpu_plan *plan, int64_t rows);
 mgpu_matrix mgpu_plan_spread(const mgpu_plan *plan, int64_t rows);
 
-/* `transforms` is NULL for a batch of standardised floats or bytes. Only an executor that has
- * find_gradients_of_any takes another. */
+/* Of every member. `transforms` is NULL for a batch of standardised floats or bytes. Only an
+ * executor that has find_gradients_of_any takes another. */
 mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
                                      const mgpu_batch_transforms *transforms);
 
 /* How many members of an ensemble the layered executor takes through each node together. */
 int mgpu_batched_members(const mgpu_device *device, const mgpu_network *network);
+
+static inline mgpu_members mgpu_members_of(const mgpu_network *network) {
+    return (mgpu_members){network->members, network->member_floats};
+}
 
 /* The same job, not yet prepared, and with neither of its callbacks. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);

@@ -329,10 +329,11 @@ const char *mgpu_tile_training_write(const mgpu_plan *plan, mgpu_tile_code *code
     if (why_not)
         return why_not;
     code->program = (mgpu_tile_program){.members = 1,
-                                        .member_floats = (int32_t)n->parameters.floats,
+                                        .member_floats = (int32_t)n->member_floats,
                                         .precision = MGPU_PRECISION_FP32,
                                         .weights = plan->weights};
-    *program = (mgpu_tile_training){.begin = (int32_t)plan->optimizer->begin,
+    *program = (mgpu_tile_training){.members = n->members,
+                                    .begin = (int32_t)plan->optimizer->begin,
                                     .end = (int32_t)plan->optimizer->end};
     const size_t values = (size_t)n->count + 1;
     writer w = {.tile = {.network = n,

@@ -112,6 +112,7 @@ static mgpu_status keep_training(mgpu_plan *plan, mgpu_tile_code *code) {
     MGPU_TRY(upload(plan, &code->table, &table));
     program->steps = steps;
     program->tile.table = table;
+    plan->batches_members = true;
     return MGPU_OK;
 }
 

@@ -73,7 +73,7 @@ static mgpu_status score_pass(mgpu_model *model, const mgpu_plan *plan, mgpu_bat
     mgpu_batch batch = stored;
     MGPU_TRY(convert_batch(model, &batch));
     const mgpu_matrix outputs = mgpu_model_outputs(model, rows);
-    MGPU_TRY(mgpu_plan_outputs(plan, batch.inputs, outputs));
+    MGPU_TRY(mgpu_model_scoring_outputs(model, plan, batch.inputs, outputs));
     MGPU_TRY(mgpu_score_sums_add(&model->evaluation, (mgpu_row_score)loss, outputs, batch.targets));
     if (mgpu_loss_regresses(loss))
         return mgpu_regression_metrics_add(&model->regression_metrics, outputs, batch.targets);

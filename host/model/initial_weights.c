@@ -49,8 +49,8 @@ static mgpu_status fill(mgpu_device *device, const mgpu_node *node, bool is_bias
     return status;
 }
 
-mgpu_status mgpu_draw_weights(mgpu_device *device, const mgpu_network *network, uint64_t seed,
-                              float *weights) {
+static mgpu_status draw_member(mgpu_device *device, const mgpu_network *network, uint64_t seed,
+                               float *weights) {
     const mgpu_parameter *list = network->parameters.list;
     for (const mgpu_node *node = network->nodes; node < network->nodes + network->count; node++) {
         if (node->kernel == MGPU_NO_PARAMETER)
@@ -63,5 +63,13 @@ mgpu_status mgpu_draw_weights(mgpu_device *device, const mgpu_network *network, 
                      ? fill(device, node, false, seed, kernel)
                      : draw_kernel(device, node, seed, kernel));
     }
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_draw_weights(mgpu_device *device, const mgpu_network *network, uint64_t seed,
+                              float *weights) {
+    for (int member = 0; member < network->members; member++)
+        MGPU_TRY(draw_member(device, network, mgpu_member_seed(seed, member),
+                             weights + member * network->member_floats));
     return MGPU_OK;
 }

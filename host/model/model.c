@@ -20,7 +20,8 @@ static const mgpu_model_options defaults = {.size = sizeof defaults,
                                             .scope = "",
                                             .name = "mlp",
                                             .layer_order = "",
-                                            .ignore_weights = ""};
+                                            .ignore_weights = "",
+                                            .members = 1};
 
 void mgpu_model_options_init(mgpu_model_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);

@@ -60,7 +60,8 @@ struct mgpu_model {
     mgpu_plan inference;
     mgpu_network logits; /* these two are zeros until a loss needs them: see scoring_plan.h */
     mgpu_plan logits_plan;
-    float *outputs; /* of one pass */
+    void *logit_constants; /* device memory of that plan, for an ensemble */
+    float *outputs;        /* of one pass */
     mgpu_staging_buffer stagings[MGPU_SIDES], weight_staging;
     mgpu_section_buffer *section_buffers;
     mgpu_score_sums evaluation;

@@ -35,9 +35,22 @@ static mgpu_status stage_results(mgpu_model *model, const mgpu_prediction *own,
                                         callers->out,
                                         mgpu_matrix_columns(callers->members, first, cols)));
     const mgpu_column_transform scaling = {.scale = 1, .multiply = callers->out.multiply};
-    if (callers->spread.data)
-        MGPU_TRY(mgpu_staging_start_out(staging, own->spread, scaling, callers->spread));
-    return mgpu_staging_start_out(staging, own->outputs, callers->out, callers->outputs);
+    MGPU_TRY(mgpu_staging_start_out(staging, own->outputs, callers->out, callers->outputs));
+    if (!callers->spread.data)
+        return MGPU_OK;
+    if (own->spread.data == own->outputs.data)
+        MGPU_TRY(model->device->backend->clear(model->device, own->spread.data,
+                                               mgpu_matrix_span(own->spread)));
+    return mgpu_staging_start_out(staging, own->spread, scaling, callers->spread);
+}
+
+/* Its outputs are those of its one member, and their buffer then serves for a spread of zeros. */
+static mgpu_status predict_single_network(mgpu_model *model, mgpu_prediction own,
+                                          const mgpu_prediction *callers) {
+    own.spread = own.members = (mgpu_matrix){0};
+    MGPU_TRY(mgpu_plan_predict(&model->inference, &own));
+    own.spread = own.members = own.outputs;
+    return stage_results(model, &own, callers);
 }
 
 static mgpu_status predict_pass(const call *c, const mgpu_prediction *callers) {
@@ -54,6 +67,8 @@ static mgpu_status predict_pass(const call *c, const mgpu_prediction *callers) {
         return mgpu_plan_predict(plan, &own);
     own.out = (mgpu_column_transform){.scale = 1};
     own.outputs = mgpu_model_outputs(model, rows);
+    if (plan->network->members == 1)
+        return predict_single_network(model, own, callers);
     if (callers->spread.data)
         own.spread = mgpu_plan_spread(plan, rows);
     if (callers->members.data)
@@ -99,8 +114,9 @@ static mgpu_status predict(call *c) {
     c->reads_directly = model->inference.executor->predict_all
                             ? mgpu_staging_holds(in, inputs)
                             : mgpu_staging_passes(in, inputs, p->in);
-    c->writes_directly =
-        can_write(c, p->outputs) && can_write(c, p->spread) && can_write(c, p->members);
+    const bool lacks_arrays = model->network.members == 1 && (p->spread.data || p->members.data);
+    c->writes_directly = !lacks_arrays && can_write(c, p->outputs) && can_write(c, p->spread) &&
+                         can_write(c, p->members);
     if (!c->reads_directly)
         MGPU_TRY(mgpu_device_order_reads(model->device, &inputs, 1));
     return mgpu_staging_finish_out(&model->stagings[MGPU_SIDE_TARGETS], predict_passes(c));
@@ -169,8 +185,6 @@ mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matri
 mgpu_status mgpu_model_predict_ensemble(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix mean,
                                         mgpu_matrix spread, mgpu_matrix members) {
     MGPU_REQUIRE_POINTER(model);
-    MGPU_REQUIRE(model->network.members > 1, "the model is no ensemble; call mgpu_model_predict, "
-                                             "or join several files with mgpu_ckpt import");
     call c = {
         .model = model,
         .arrays = {.inputs.source = inputs, .outputs = mean, .spread = spread, .members = members}};

@@ -306,5 +306,6 @@ mgpu_status mgpu_network_from_options(mgpu_network *n, int64_t inputs, int64_t o
     }
     MGPU_TRY(add_output_layer(&p, outputs));
     MGPU_TRY(keep_text(&p));
-    return mgpu_network_end(n);
+    MGPU_TRY(mgpu_network_end(n));
+    return mgpu_network_set_members(n, o->members);
 }

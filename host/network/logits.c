@@ -31,7 +31,7 @@ static bool passes_on_probabilities(const mgpu_node *node, const bool *is_probab
                    (all && node->op->is_elementwise && node->op != &mgpu_log_op));
 }
 
-static bool gives_probabilities(const mgpu_network *n) {
+bool mgpu_gives_probabilities(const mgpu_network *n) {
     bool is_probability[MGPU_MAX_NODES + 1] = {false};
     for (const mgpu_node *node = n->nodes; node < n->nodes + n->count; node++)
         is_probability[node->out->number] = node->op == &mgpu_softmax_op || is_sigmoid(node) ||
@@ -44,7 +44,7 @@ mgpu_ending mgpu_network_ending(const mgpu_network *n) {
     if (is_sigmoid(node))
         return MGPU_ENDS_IN_SIGMOID;
     if (!is_softmax(node))
-        return gives_probabilities(n) ? MGPU_ENDS_AFTER_EITHER : MGPU_ENDS_OTHERWISE;
+        return mgpu_gives_probabilities(n) ? MGPU_ENDS_AFTER_EITHER : MGPU_ENDS_OTHERWISE;
     /* The logits must be a node's plain rows. */
     const bool has_logits =
         node > n->nodes && node[-1].window_shape.size == 0 && node->group_width == n->outputs;
@@ -71,10 +71,6 @@ mgpu_status mgpu_logits_are_needed(const mgpu_network *n, mgpu_loss_kind loss, b
                  "the loss mse",
                  name, own, of_softmax ? "sigmoid" : "softmax",
                  of_softmax ? "sigmoid cross-entropy" : "cross-entropy");
-    MGPU_REQUIRE(n->members == 1,
-                 "the loss %s applies a %s, but the ensemble gives the mean of its members' own, "
-                 "which has no logits; score its predictions, or join networks that end in logits",
-                 name, own);
     *needed = true;
     return MGPU_OK;
 }

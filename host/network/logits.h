@@ -14,6 +14,9 @@ typedef enum mgpu_ending {
 
 mgpu_ending mgpu_network_ending(const mgpu_network *network);
 
+/* And not their logarithms. */
+bool mgpu_gives_probabilities(const mgpu_network *network);
+
 /* Whether the loss must be given the logits. Fails if it would need them, and cannot have them. */
 mgpu_status mgpu_logits_are_needed(const mgpu_network *network, mgpu_loss_kind loss, bool *needed);
 

@@ -68,6 +68,7 @@ typedef struct mgpu_op_job {
     mgpu_precision precision;
     int64_t max_rows;
     bool trains, trains_kernel;
+    int members; /* that a dense node takes in one launch */
 } mgpu_op_job;
 
 /* Nodes share the workspace, and the scratch memory. */
@@ -88,15 +89,15 @@ typedef struct mgpu_op_call {
     mgpu_gemm_context gemm_context;
     mgpu_rows x[MGPU_MAX_SOURCES];
     mgpu_matrix w, y;
-    const int32_t *table; /* on the device */
+    const int32_t *table;      /* on the device */
+    mgpu_member_batch members; /* only for a dense node */
 
     /* forward */
     const float *bias;
     const void *bias_bf16;
     mgpu_nonlinearity after;
     mgpu_matrix pre_activation;
-    mgpu_relu_mask *mask;      /* of this node going forward, and of its input's going back */
-    mgpu_member_batch members; /* only for a dense node */
+    mgpu_relu_mask *mask; /* of this node going forward, and of its input's going back */
 
     /* backward; dy is the gradient by what went into `after` */
     mgpu_matrix dy, dw, dx; /* dw has no rows if the kernel is frozen */

@@ -14,7 +14,10 @@ static void spell(const mgpu_network *n, mgpu_model_outline *o) {
     const char *layers = n->options.layers;
     char nodes[32];
     snprintf(nodes, sizeof nodes, "[%d node%s]", n->count, n->count == 1 ? "" : "s");
-    snprintf(o->text, sizeof o->text, "%" PRId64 "-%s%s%" PRId64, n->inputs,
+    char members[32] = "";
+    if (n->members > 1)
+        snprintf(members, sizeof members, "%d x ", n->members);
+    snprintf(o->text, sizeof o->text, "%s%" PRId64 "-%s%s%" PRId64, members, n->inputs,
              layers ? layers : nodes, layers && !*layers ? "" : "-", n->outputs);
     int depth = 0;
     for (char *c = o->text; *c; c++) {

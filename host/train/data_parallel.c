@@ -47,18 +47,18 @@ static mgpu_status send_buckets(void *parallel, int node) {
 }
 
 void mgpu_parallel_rewind_cuts(mgpu_data_parallel *p) {
-    p->cut = p->optimizer->end;
+    p->cut = mgpu_optimizer_last_end(p->optimizer);
     p->next_node = p->optimizer->network->count - 1;
 }
 
 void mgpu_parallel_open_step(mgpu_data_parallel *p) {
-    p->unsent = p->optimizer->end;
+    p->unsent = mgpu_optimizer_last_end(p->optimizer);
     p->is_open = true;
     mgpu_parallel_rewind_cuts(p);
 }
 
 void mgpu_parallel_drop_step(mgpu_data_parallel *p) {
-    if (p->is_open && p->unsent != p->optimizer->end)
+    if (p->is_open && p->unsent != mgpu_optimizer_last_end(p->optimizer))
         mgpu_comm_abandon(p->comm);
     p->is_open = false;
 }
@@ -82,8 +82,9 @@ mgpu_status mgpu_parallel_all_reduce(mgpu_data_parallel *p, mgpu_step_state *sta
 
 void mgpu_parallel_init(mgpu_data_parallel *p, mgpu_comm *comm, mgpu_plan *plan, int64_t rows) {
     *p = (mgpu_data_parallel){.comm = comm, .optimizer = plan->optimizer, .sync_interval = 1};
-    const int64_t floats = p->optimizer->end - header_offset(p);
-    p->bucketed = comm && floats > BUCKET_FLOATS;
+    const int64_t floats = mgpu_optimizer_last_end(p->optimizer) - header_offset(p);
+    /* No part of an ensemble's gradients is both in one piece and complete before the end. */
+    p->bucketed = comm && floats > BUCKET_FLOATS && plan->network->members == 1;
     if (p->bucketed)
         plan->gradients_ready = (mgpu_gradients_ready){send_buckets, p};
     /* Where the host takes part in each all-reduce, reading the state each time costs nothing. */

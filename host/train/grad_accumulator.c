@@ -77,6 +77,8 @@ mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix i
     MGPU_TRY(check_weights("column_weights", &o.column_weights, network->outputs));
     MGPU_REQUIRE(o.column_weights.cols == 0 || !acc->stepper->plan.own_loss,
                  "column_weights cannot go with a loss of your own, which must apply them itself");
+    MGPU_REQUIRE(network->members == 1 || mgpu_matrix_is_absent(o.input_gradient),
+                 "an ensemble gives no input_gradient, as each member has a loss of its own");
     if (!mgpu_matrix_is_absent(o.input_gradient))
         MGPU_TRY(mgpu_matrix_check_shape("input_gradient", &o.input_gradient, MGPU_ROLE_RESULTS,
                                          rows, network->inputs));
@@ -220,6 +222,8 @@ static mgpu_status find_gradients(mgpu_grad_accumulator *acc, const mgpu_train_b
             MGPU_TRY(mgpu_accumulator_plan(acc, plan->network, &acc->layered));
         plan = &acc->layered;
     }
+    if (input_gradient.cols == 0)
+        return mgpu_plan_find_gradients(plan, batch, NULL);
     MGPU_TRY(mgpu_layered_forward(plan, batch));
     MGPU_TRY(mgpu_layered_score(plan, batch));
     return mgpu_accumulator_backward(acc, plan, *batch, input_gradient);
@@ -234,7 +238,8 @@ static mgpu_status add_weights(mgpu_grad_accumulator *acc, const mgpu_train_batc
         .outputs = mgpu_matrix_packed(batch->terms.row_weights, MGPU_F32, batch->rows, 1),
         .sums = &batch->state->weights,
         .accumulate = true,
-        .scratch = acc->weight_scratch};
+        .scratch = acc->weight_scratch,
+        .rejects_negatives = true};
     return device->backend->loss(device, &args);
 }
 

@@ -27,6 +27,10 @@ void mgpu_saved_forwards_release(mgpu_grad_accumulator *acc) {
 
 static mgpu_status check(const mgpu_trainer *t, const mgpu_model *instance) {
     MGPU_TRY(mgpu_user_call_check(t));
+    if (t->stepper.model->network.members > 1)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                         "mgpu_trainer_forward and mgpu_trainer_backward take no ensemble; give "
+                         "the trainer your loss as own_loss, which gets each member's outputs");
     MGPU_REQUIRE(!instance || instance->owner == t->stepper.model,
                  "the instance does not share the variables of the trainer's model; make it with "
                  "mgpu_model_share");

@@ -58,7 +58,8 @@ mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *s) {
     const mgpu_optimizer *o = &s->optimizer;
     MGPU_TRY(s->device->backend->clear(s->device, &s->state->batch, sizeof s->state->batch));
     return s->device->backend->clear(s->device, o->gradients + o->begin,
-                                     (o->end - o->begin) * (int64_t)sizeof(float));
+                                     (mgpu_optimizer_last_end(o) - o->begin) *
+                                         (int64_t)sizeof(float));
 }
 
 void mgpu_stepper_set_rates(mgpu_stepper *s, double lr, double final_lr) {

@@ -51,6 +51,7 @@ mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void
 mgpu_status mgpu_trainer_take_scores(mgpu_trainer *t, int hook, mgpu_scores *scores) {
     *scores = mgpu_scores_from(t->host_state.windows[hook], t->stepper.score,
                                t->stepper.model->network.outputs);
+    scores->rows /= t->stepper.model->network.members;
     return clear_window(t, hook);
 }
 
@@ -166,12 +167,17 @@ static mgpu_status take_steps(mgpu_trainer *t) {
     return MGPU_OK;
 }
 
-mgpu_status mgpu_trainer_fail_diverged(const mgpu_trainer *t) {
+mgpu_status mgpu_trainer_fail_diverged(const mgpu_step_state *halted) {
+    if (mgpu_has_negative_weight(halted))
+        return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
+                         "training stopped at step %" PRId64
+                         ", as row_weights held a negative number; give weights of 0 or more",
+                         halted->step + 1);
     return MGPU_FAIL(MGPU_ERROR_NON_FINITE,
                      "training diverged at step %" PRId64
                      ": its loss, gradient or update is not finite, so it was not applied; "
                      "lower the learning rate, or check the data for NaN and huge values",
-                     t->host_state.step + 1);
+                     halted->step + 1);
 }
 
 static mgpu_status advance(mgpu_trainer *t) {
@@ -183,7 +189,7 @@ static mgpu_status advance(mgpu_trainer *t) {
         return mgpu_trainer_go_to(t, t->host_state);
     }
     if (t->host_state.non_finite)
-        return mgpu_trainer_fail_diverged(t);
+        return mgpu_trainer_fail_diverged(&t->host_state);
     t->state_stale = false;
     return MGPU_OK;
 }

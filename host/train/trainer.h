@@ -72,7 +72,7 @@ void mgpu_trainer_follow_validator(mgpu_trainer *trainer);
 /* Gives a hook's scores as the host last read them, and starts them again. */
 mgpu_status mgpu_trainer_take_scores(mgpu_trainer *trainer, int hook, mgpu_scores *scores);
 
-/* Sets the message, for the step after that of `host_state`. */
-mgpu_status mgpu_trainer_fail_diverged(const mgpu_trainer *trainer);
+/* Sets the message, for the step after that of the state. */
+mgpu_status mgpu_trainer_fail_diverged(const mgpu_step_state *halted);
 
 #endif

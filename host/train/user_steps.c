@@ -66,8 +66,9 @@ static bool has_diverged(const mgpu_trainer *t) {
 }
 
 static mgpu_status report_divergence(mgpu_trainer *t) {
-    MGPU_TRY(mgpu_trainer_go_to(t, t->host_state));
-    return mgpu_trainer_fail_diverged(t);
+    const mgpu_step_state halted = t->host_state;
+    MGPU_TRY(mgpu_trainer_go_to(t, halted));
+    return mgpu_trainer_fail_diverged(&halted);
 }
 
 static mgpu_status catch_up(mgpu_trainer *t) {

@@ -91,6 +91,8 @@ typedef struct mgpu_model_options {
     const char *layer_order;          /* "": as names and widths show. Else "stem,body,head". */
     const char *ignore_weights;       /* "": none. Names or scopes that are not the network's. */
     mgpu_kernel_layout kernel_layout; /* MGPU_KERNEL_LAYOUT_AUTO */
+
+    int members; /* 1. More make an ensemble (mgpu/ensemble.h). A loaded model has its file's. */
 } mgpu_model_options;
 
 /* The model owns it, and it lasts as long as the model. */

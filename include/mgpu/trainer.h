@@ -23,8 +23,8 @@ typedef struct mgpu_trainer mgpu_trainer;
  * Weights are MGPU_F32 or MGPU_F64, and [n, 1] or [1, n]. */
 typedef struct mgpu_step_options {
     size_t size;
-    /* The loss is the mean over rows with these weights, which should not be negative. A row of
-     * weight 0 is ignored, even if it holds NaN. */
+    /* The loss is the mean over rows with these weights. A row of weight 0 is ignored, even if it
+     * holds NaN. A negative one ends training as a divergence does, even with skip_non_finite. */
     mgpu_matrix row_weights;
     /* Each multiplies an output's term in a row's loss, or with labels the loss of that class. */
     mgpu_matrix column_weights;

@@ -34,7 +34,8 @@ static mgpu_chain_fit fit_train(const mgpu_chain *chain, int64_t rows) {
         return (mgpu_chain_fit){.why_not = "the weights do not fit in the cores' caches"};
     if (rows > MOST_MULTIPLY_ADDS / max64(1, flat_floats(chain)))
         return (mgpu_chain_fit){.why_not = "a batch does not fit in the cores' caches"};
-    const int64_t floats = lay_out_training(chain, rows).end;
+    const int64_t floats =
+        mgpu_at_least_one(chain->members.count) * lay_out_training(chain, rows).end;
     const bool is_short = input_slices(chain) > 1 ? rows <= 2 * TALL : rows < TALL;
     return (mgpu_chain_fit){.preferred = is_small(chain) && is_short,
                             .scratch_bytes = floats * (int64_t)sizeof(float)};

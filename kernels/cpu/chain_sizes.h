@@ -108,7 +108,7 @@ static inline train_layout lay_out_training(const mgpu_chain *chain, int64_t row
     l.outputs = l.partial_sums + l.slices * rows * whole_lines(chain->layers[0].ld);
     l.dz = l.outputs + rows * output_floats(chain);
     l.row_losses = l.dz + rows * output_floats(chain);
-    l.end = l.row_losses + rows;
+    l.end = l.row_losses + whole_lines(rows);
     return l;
 }
 

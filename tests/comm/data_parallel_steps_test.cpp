@@ -53,6 +53,21 @@ TEST_P(DataParallelSteps, UnevenWeightedRowsAreDividedByTheirTrueTotal) {
     });
 }
 
+TEST_P(DataParallelSteps, OneRanksNegativeWeightStopsThemAll) {
+    Recipe recipe = regression();
+    recipe.training.skip_non_finite = true;
+    together(recipe, [&](Rank &me, const Recipe &mine) {
+        const UserSteps fed(me.device, mine);
+        const Input weights(me.device, Table(37, 1, me.rank == 1 ? -1 : 2));
+        auto options = defaults(mgpu_step_options_init);
+        options.row_weights = weights;
+        fed.step(recipe.examples, &options);
+        fed.step(recipe.examples);
+        EXPECT_TRUE(fails(mgpu_trainer_wait(fed.trainer, nullptr), MGPU_ERROR_NON_FINITE,
+                          "step 1, as row_weights held a negative number"));
+    });
+}
+
 // Rank 0 sends buckets from within its last pass, and the others after theirs.
 TEST_P(DataParallelSteps, ALargeModelsBucketsAreCutAlikeHoweverRanksCall) {
     if (simulated() || brief())

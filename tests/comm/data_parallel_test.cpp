@@ -92,6 +92,18 @@ TEST_P(DataParallel, TwentyStepsAgreeWithOneDevice) {
         expect_as_alone(count, dropping(), 20, 1e-5);
 }
 
+// The frozen layer lies between the members' gradients, and the last batch leaves a rank empty.
+TEST_P(DataParallel, AnEnsembleAgreesWithOneDevice) {
+    Recipe recipe = dropping(10);
+    recipe.model.members = 3;
+    recipe.training.clip_norm = 0.3;
+    recipe.training.trainable_scopes = "mlp_l1,mlp_l2";
+    for (const mgpu_executor executor : {MGPU_EXECUTOR_LAYERED, MGPU_EXECUTOR_FUSED}) {
+        recipe.model.executor = executor;
+        expect_as_alone(3, recipe, 3, 1e-5);
+    }
+}
+
 class SpatialDataParallel : public DataParallel {};
 MGPU_TEST_ON(spatial_backends, SpatialDataParallel);
 

@@ -69,11 +69,9 @@ static mgpu_model *make_model(int64_t inputs, const char *layers, int64_t output
                         : strcmp(precision, "bf16") == 0 ? MGPU_PRECISION_BF16
                                                          : MGPU_PRECISION_FP32;
     options.standardize_inputs = options.standardize_targets = doubles;
-    mgpu_network network;
+    options.members = members;
     mgpu_model *model;
-    check(mgpu_network_from_options(&network, inputs, outputs, &options));
-    check(mgpu_network_set_members(&network, members));
-    check(mgpu_model_from_network(device, &network, &options, &model));
+    check(mgpu_model_create(device, inputs, outputs, &options, &model));
     if (doubles) {
         give_statistics(model, MGPU_SIDE_INPUTS, inputs);
         give_statistics(model, MGPU_SIDE_TARGETS, outputs);

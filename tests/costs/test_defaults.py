@@ -80,6 +80,28 @@ class Tiles(unittest.TestCase):
         self.assertIn("Tile<64, 64,", self.kernels(8192, 32, 32))
 
 
+class Ensembles(unittest.TestCase):
+    def launches(self, network, rows, precision, members):
+        job = (*network, "step", "floats", "device", rows)
+        fewer, more = (totals(*job, count, precision, members) for count in (0, 1))
+        return (more - fewer)["kernel_launches"]
+
+    def test_narrow_members_share_the_three_launches_of_a_step(self):
+        for precision in "fp32", "bf16":
+            self.assertEqual(self.launches((11, "24,24", 5, "relu"), 288, precision, 12), 3)
+
+    def test_a_short_step_is_two_launches(self):
+        self.assertEqual(self.launches((3, "8", 2, "relu"), 8, "fp32", 4), 2)
+
+    def test_wide_members_share_each_layers_launches(self):
+        for precision in "fp32", "bf16":
+            one, many = (
+                self.launches((5, "264,16,res(16,16)", 3, "gelu"), 16, precision, members)
+                for members in (1, 12)
+            )
+            self.assertTrue(12 < one <= many <= one + 1, (one, many))
+
+
 class Science(unittest.TestCase):
     names = ("closure", "optics")
 

@@ -245,9 +245,6 @@ TEST_P(Tiled, EnsemblesTakeHostArraysAndAreScoredByTheirMean) {
 
     EXPECT_TRUE(refused(mgpu_model_predict_ensemble(s.model, host(x), host(mean), host(mean), {}),
                         "spread overlaps"));
-    EXPECT_TRUE(refused(mgpu_model_predict_ensemble(Model(device, 3, 2, model_options("4")),
-                                                    host(x), host(mean), {}, {}),
-                        "no ensemble"));
     EXPECT_EQ(s.model.names().back(), "member1/mlp/mlp_l11/bias");
     EXPECT_EQ(mgpu_model_parameter(s.model, 7)->member, 1);
 }

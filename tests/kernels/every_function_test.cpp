@@ -69,7 +69,7 @@ static void spoil(Spoils &s, const char *name, mgpu_model_options *&o) {
     if (!o->layer_types) // as for loading, which takes the rest from the checkpoint
         return;
     FIELD(activation), FIELD(output_activation), FIELD(leaky_slope);
-    FIELD(dropout_keep_prob);
+    FIELD(dropout_keep_prob), FIELD(members);
     FIELD(name), FIELD(image);
     auto *type = const_cast<mgpu_layer_type *>(o->layer_types);
     spoil(s, name, type);

@@ -166,7 +166,8 @@ inline double element_of(const mgpu_node &node, const std::vector<Table> &values
            (node.bias < 0 ? 0 : p[node.bias](0, col));
 }
 
-// Of any nodes but convolutions, pooling and users' layers. Dropout is that of step 0 and seed 0.
+// Of any nodes but convolutions, pooling and users' layers. Dropout is that of step 0, and
+// of the member's seed in a trainer with seed 0.
 inline Table run(const mgpu_network &n, const Parameters &parameters, const Table &x,
                  int member = 0, bool training = false) {
     const Table *p = parameters.data() + mgpu_member_parameter(&n, member, 0);
@@ -182,6 +183,7 @@ inline Table run(const mgpu_network &n, const Parameters &parameters, const Tabl
         after.alpha = after.leaky_slope = node->after.alpha;
         after.dropout_keep_prob = training ? node->after.keep_prob : 1;
         after.layer = static_cast<int>(node->key);
+        after.seed = static_cast<uint64_t>(member) << 32;
         values.push_back(activate(z, after));
     }
     return values.back();

@@ -196,10 +196,56 @@ class Ensembles(ImportCase):
         found = self.tool("ckpt", "diff", "--weights", "two", "other", status=1).stdout
         self.assertEqual({line.split("/")[0] for line in found.splitlines()}, {"member1"})
         self.assert_not_run("is no ensemble", runs[0], "--ensemble=spread")
-        self.assert_refused((*job, "--warm-start-from=two"), "is an ensemble")
+        self.assert_refused((*job, "--warm-start-from=two"), "give it as many .*--members 2")
         self.tool("ckpt", "export", "--format=torch", "two", "exported", status=2)
         self.tool("ckpt", "export", "--format=onnx", "three", "mean.onnx")
         assert_allclose(self.predict("mean.onnx"), expected.mean(1), atol=1e-5)
+
+    def test_one_run_trains_an_ensemble_whose_first_member_is_the_single_network(self):
+        values = measurements()
+        np.save(self.root / "x.npy", values["x"])
+        job = ("--data", self.write("values", values), "--layers=6", "--dropout-keep-prob=0.9")
+        job += ("--seed=3", "--summary-steps=2", "--trace-steps=2", "--batch-size=16")
+        whole = self.train(*job, "--members=3", "--steps=9")
+        self.assertRegex(whole.record["model"], "^3 x ")
+        members = self.predict(whole.folder, "--ensemble=members")
+        assert_allclose(
+            members[:, 0], self.predict(self.train(*job, "--steps=9").folder), atol=1e-6
+        )
+        self.assertGreater(members.std(1).min(), 0)
+        part = self.train(*job, "--members=3", "--steps=4")
+        self.assert_refused((*job, "--steps=9", "--model-dir", part.folder), "--members")
+        self.assertEqual(
+            self.train_in(part.folder, *job, "--members=3", "--steps=9").bits, whole.bits
+        )
+
+    def test_a_joined_ensemble_trains_on_as_its_files_would(self):
+        def table(name, order):
+            rows = np.random.default_rng(0).normal(size=(40, 4))[:, order]
+            (self.root / name).write_text(csv_text([[*np.array(list("abcy"))[order]], *rows]))
+            return (
+                "--data",
+                name,
+                "--test-data",
+                name,
+                "--label-column=y",
+                "--no-shuffle",
+                "--steps=3",
+            )
+
+        first, reordered = table("a.csv", [0, 1, 2, 3]), table("b.csv", [2, 0, 1, 3])
+        np.save(self.root / "x.npy", np.eye(3))
+        runs = [self.train(*first, "--layers=4,norm", f"--seed={i}").folder for i in range(2)]
+        self.run_import(*runs, "two")
+        on = [self.train(*reordered, "--seed=5", "--warm-start-from", at) for at in (*runs, "two")]
+        expected = np.stack([self.predict(run.folder) for run in on[:2]], 1)
+        assert_allclose(self.predict(on[2].folder, "--ensemble=members"), expected, atol=1e-5)
+        self.train_in(on[2].folder, *reordered[:-1], "--seed=5", "--steps=5")
+        self.assert_refused((*first, "--warm-start-from=two", "--members=3"), "which has 2")
+        single = (*first, "--warm-start-from", runs[0], "--members=3")
+        self.assert_refused(single, "--warm-start-exclude mlp/mlp_l2")
+        three = self.train(*single, "--warm-start-exclude=mlp/mlp_l2")
+        self.assertGreater(self.predict(three.folder, "--ensemble=spread").min(), 0)
 
     def test_other_networks_are_refused(self):
         job = ("--data", self.write("values", measurements()), "--steps=0")

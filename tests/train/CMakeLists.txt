@@ -21,7 +21,7 @@ endif()
 
 mgpu_add_test(network_tests UNITY GPU GPUSIM --sms 2
     SOURCES ../network/operations_test.cpp ../executor/tiled_test.cpp
-            ../executor/tiled_training_test.cpp)
+            ../executor/tiled_training_test.cpp ensemble_test.cpp)
 
 # Small models go to the other executors by default, so the layered one takes a turn of its own.
 set(again $<TARGET_FILE:train_tests> --gtest_brief=1 --gtest_filter=-Spatial*:Cudnn*)

@@ -8,6 +8,32 @@ namespace {
 class OwnSteps : public BackendTest {};
 MGPU_TEST_ON(backends, OwnSteps);
 
+// Such a row would be pushed away from its target without bound.
+TEST_P(OwnSteps, ANegativeRowWeightIsReportedAndReachesNoWeight) {
+    for (const bool skips : {false, true}) {
+        Recipe recipe = regression();
+        recipe.training.skip_non_finite = skips;
+        const UserSteps fed(device, recipe);
+        Table weights(37, 1, 1);
+        weights(0, 0) = -0.0;
+        const Input given(device, weights);
+        auto options = defaults(mgpu_step_options_init);
+        options.row_weights = given;
+        fed.step(recipe.examples, &options);
+        const Parameters before = fed.model.read();
+        weights(20, 0) = -1e-3;
+        given.write(weights);
+        fed.step(recipe.examples, &options);
+        fed.step(recipe.examples);
+        EXPECT_TRUE(fails(mgpu_trainer_wait(fed.trainer, nullptr), MGPU_ERROR_NON_FINITE,
+                          "step 2, as row_weights held a negative number"));
+        EXPECT_TRUE(same_bits(fed.model.read(), before));
+        fed.step(recipe.examples);
+        fed.wait();
+        EXPECT_EQ(fed.trainer.progress().step, 2);
+    }
+}
+
 TEST_P(OwnSteps, GiveTheBitsOfARunOnTheSameBatchesInEveryExecutor) {
     for (Path path : paths_of(device))
         for (Recipe recipe : {Recipe(), regression()}) {

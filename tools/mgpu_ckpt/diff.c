@@ -49,7 +49,7 @@ static mgpu_status add_statistics(mgpu_side which, mgpu_saved_statistics saved, 
 
 /* Of our own checkpoint: the parameters of any kind of layer, and the statistics beside them. */
 static mgpu_status weights_as_saved(const mgpu_source *source, mgpu_tensors *out) {
-    const bool is_ensemble = mgpu_source_require_single(source) != MGPU_OK;
+    const bool is_ensemble = mgpu_source_members(source) > 1;
     for (int64_t i = 0; i < source->layers.weight_count; i++) {
         const mgpu_tensor *tensor = source->layers.weights[i].tensor;
         const char *place = strrchr(tensor->name, '_'); /* as in "_l2/kernel" */

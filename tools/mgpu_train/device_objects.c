@@ -48,6 +48,7 @@ static mgpu_status make_model(job *j) {
         j->loss != MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&
         (options.output_activation == MGPU_ACTIVATION_NONE || j->file_network.description);
     options.dropout_keep_prob = (float)o->dropout_keep_prob.real;
+    options.members = (int)o->members.integer;
     options.scope = o->scope.text;
     options.seed = (uint64_t)o->seed.integer;
     options.precision = (mgpu_precision)o->precision.integer;

@@ -67,12 +67,26 @@ static mgpu_status check_options(const file_network *n, const mgpu_description *
     return MGPU_OK;
 }
 
+/* A warm start may make an ensemble of a single network. */
+static mgpu_status choose_members(const file_network *n, int members, flag_value *option) {
+    option->set = false;
+    if (!option->given || option->integer == members)
+        return MGPU_OK;
+    MGPU_REQUIRE(members == 1 && !n->resumes,
+                 "--members %s contradicts %s, which has %d; drop the option", option->text,
+                 n->path.text, members);
+    return json_object_set_new(n->description, "members", json_integer(option->integer))
+               ? MGPU_OUT_OF_MEMORY("the network")
+               : MGPU_OK;
+}
+
 mgpu_status file_network_apply(const file_network *n, train_options *o) {
     if (!n->description)
         return MGPU_OK;
     mgpu_description d;
     MGPU_TRY(mgpu_description_from_json(n->description, n->path.text, &d));
     MGPU_TRY(check_options(n, &d, o));
+    MGPU_TRY(choose_members(n, d.info.members, &o->members));
     o->layers.set = o->activation.set = o->output_activation.set = false;
     o->leaky_slope.set = o->dropout_keep_prob.set = false;
     if (*o->scope.text && json_object_set_new(n->description, "scope", json_string(o->scope.text)))

@@ -1,6 +1,7 @@
 #include "tools/mgpu_train/options.h"
 
 #include "host/core/error.h"
+#include "host/core/limits.h"
 #include "mgpu/model.h"
 #include "tools/common/data.h"
 #include "tools/common/inference.h"
@@ -70,6 +71,8 @@ static const flag flags[] = {
     FIXED(REAL, leaky_slope, "X", "of leaky_relu below 0", .fallback = "0.01", .max = 1),
     FIXED(REAL, dropout_keep_prob, "P", "the share of hidden units that training keeps",
           .fallback = "1", .above_min = true, .max = 1),
+    FIXED(INTEGER, members, "N", "train an ensemble of so many networks on the same batches, each "
+          "from initial weights of its own", .fallback = "1", .min = 1, .max = MGPU_MAX_MEMBERS),
     FIXED(CHOICE, loss, "NAME", "with classes, mse compares the softmax with the one-hot label "
           "(cross_ent; mse to regress)", .choices = loss_choices),
     FIXED(REAL, huber_delta, "X", "the error at which huber turns from quadratic to linear",

@@ -180,7 +180,7 @@ mgpu_status start_point_find(start_point *o) {
     MGPU_TRY(as_bad_input(source_read(warm->text, LAYER_HINTS_IN(o->options), &o->warm)));
     const mgpu_logger logger = logger_of(o);
     mgpu_source_log_choice(&o->warm, &logger);
-    return mgpu_source_require_single(&o->warm);
+    return MGPU_OK;
 }
 
 /* ---- Restoring ---- */

@@ -31,7 +31,7 @@ static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_
                                   .independent_rows = !job->trains,
                                   .has_activation = node->after.activation != MGPU_ACTIVATION_NONE};
     *found = (mgpu_op_needs){
-        .scratch_bytes = backend->dense_scratch_size(job->device, job->max_rows,
+        .scratch_bytes = backend->dense_scratch_size(job->device, job->members * job->max_rows,
                                                      job->trains_kernel ? layer.in : 0, layer.out)};
     if (may_use_workspace(node, job->trains))
         found->gemm = backend->dense_needs(job->device, layer);
@@ -63,7 +63,8 @@ static mgpu_status backward_weights(const mgpu_op_call *p) {
                                              .accumulate = p->accumulate,
                                              .finite_check = p->finite_check,
                                              .scratch = p->scratch,
-                                             .gemm_context = p->gemm_context};
+                                             .gemm_context = p->gemm_context,
+                                             .members = p->members};
     args.x.source.cols = p->dw.rows;
     return p->device->backend->dense_backward_weights(p->device, &args);
 }
@@ -76,7 +77,8 @@ static mgpu_status backward_input(const mgpu_op_call *p) {
                                                  .dx = p->dx,
                                                  .accumulate = p->accumulate,
                                                  .gemm_context = p->gemm_context,
-                                                 .mask = p->mask};
+                                                 .mask = p->mask,
+                                                 .members = p->members};
     return p->device->backend->dense_backward_input(p->device, &args);
 }
 

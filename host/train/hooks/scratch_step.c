@@ -57,7 +57,7 @@ mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *s, mgpu_batch batch, 
     mgpu_train_batch rows = mgpu_stepper_train_batch(s->stepper, batch);
     rows.state = s->state;
     rows.gradient_limit = INFINITY;
-    return s->plan.executor->find_gradients(&s->plan, &rows);
+    return mgpu_plan_find_gradients(&s->plan, &rows, NULL);
 }
 
 mgpu_status mgpu_scratch_step_update(const mgpu_scratch_step *s) {

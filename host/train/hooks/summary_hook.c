@@ -31,6 +31,8 @@ typedef struct summaries {
     int64_t tiles;     /* the most in a montage; 0 if there are none */
     void *pictures;    /* device memory: that many rows of inputs, as floats */
     int64_t at_step;   /* that the activations are for; -1 while they are not wanted */
+    int64_t rows;      /* of that batch */
+    int next_layer;    /* the first whose activations have yet to be written */
     int64_t rate_step; /* where the latest rate ended */
     double rate_seconds;
 } summaries;
@@ -45,16 +47,20 @@ static mgpu_model *model_of(const summaries *s) {
 
 /* ---- The network ---- */
 
+/* Of an ensemble, those of its first member. */
 static mgpu_status write_activations(void *context, mgpu_stage stage, int layer, mgpu_matrix y) {
-    const summaries *s = context;
-    if (stage != MGPU_STAGE_FORWARD || s->at_step < 0)
+    summaries *s = context;
+    if (stage != MGPU_STAGE_FORWARD || s->at_step < 0 || layer < s->next_layer)
         return MGPU_OK;
+    s->next_layer = layer + 1;
+    y.rows = mgpu_min(y.rows, s->rows);
     return mgpu_events_layer(s->events, model_of(s)->network.nodes[layer].name, s->at_step, y);
 }
 
+/* Likewise: the members are much alike, and each would add as many launches and bytes again. */
 static mgpu_status write_parameters(const summaries *s, int64_t step) {
     const mgpu_parameters *parameters = &model_of(s)->network.parameters;
-    for (int i = 0; i < parameters->count; i++) {
+    for (int i = 0; i < parameters->count / model_of(s)->network.members; i++) {
         const mgpu_parameter *p = &parameters->list[i];
         if (p->info.fixed) /* it never changes, and a clip's bound may be infinite */
             continue;
@@ -128,6 +134,8 @@ static mgpu_status write_network(summaries *s, const mgpu_progress *p) {
         return MGPU_OK;
     batch.rows = mgpu_min(batch.rows, MAX_ROWS);
     s->at_step = step;
+    s->rows = batch.rows;
+    s->next_layer = 0;
     MGPU_TRY(mgpu_scratch_step_outputs(&s->scratch_step, batch));
     s->at_step = -1;
     MGPU_TRY(mgpu_scratch_step_gradients(&s->scratch_step, batch, step));

@@ -17,7 +17,8 @@ static mgpu_status end_span(void *tracer, mgpu_stage stage, int layer, mgpu_matr
 
 mgpu_status mgpu_tracer_init(mgpu_tracer *t, mgpu_stepper *stepper) {
     /* Three stages a layer, and the inputs, the loss and the update. */
-    const size_t capacity = 3 * (size_t)stepper->model->network.count + 3;
+    const mgpu_network *network = &stepper->model->network;
+    const size_t capacity = (3 * (size_t)network->count + 3) * (size_t)network->members;
     *t = (mgpu_tracer){.stepper = stepper,
                        .capacity = (int)capacity,
                        .timer_events = calloc(capacity + 1, sizeof *t->timer_events),
@@ -52,6 +53,28 @@ static mgpu_status scratch_step(mgpu_tracer *t, mgpu_batch batch, int64_t steps_
     return mgpu_scratch_step_update(&t->scratch_step);
 }
 
+/* An ensemble's members may pass a stage one after another. Their times add up to one span. */
+static mgpu_status join_spans(mgpu_tracer *t, int *count) {
+    mgpu_device *device = t->stepper->device;
+    *count = 0;
+    for (int i = 0; i < t->count; i++) {
+        const mgpu_traced own = t->stages[i];
+        int at = 0;
+        while (at < *count &&
+               (t->stages[at].stage != own.stage || t->stages[at].layer != own.layer))
+            at++;
+        if (at == *count) {
+            t->stages[(*count)++] = own;
+            t->spans[at].seconds = 0;
+        }
+        double seconds;
+        MGPU_TRY(device->backend->time_between(device, t->timer_events[i], t->timer_events[i + 1],
+                                               &seconds));
+        t->spans[at].seconds += seconds;
+    }
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_tracer_write(mgpu_tracer *t, mgpu_events *events, int64_t step) {
     mgpu_device *device = t->stepper->device;
     mgpu_batch batch;
@@ -62,14 +85,15 @@ mgpu_status mgpu_tracer_write(mgpu_tracer *t, mgpu_events *events, int64_t step)
     MGPU_TRY(scratch_step(t, batch, step - 1));
     MGPU_TRY(scratch_step(t, batch, step - 1));
     MGPU_TRY(mgpu_device_synchronize(device));
+    int count;
+    MGPU_TRY(join_spans(t, &count));
     double start = 0;
-    for (int i = 0; i < t->count; i++) {
+    for (int i = 0; i < count; i++) {
         t->names[i] = mgpu_graph_name_of(t->scratch_step.plan.network, t->stages[i].stage,
                                          t->stages[i].layer);
-        t->spans[i] = (mgpu_span){.node = t->names[i].text, .start = start};
-        MGPU_TRY(device->backend->time_between(device, t->timer_events[i], t->timer_events[i + 1],
-                                               &t->spans[i].seconds));
+        t->spans[i] =
+            (mgpu_span){.node = t->names[i].text, .start = start, .seconds = t->spans[i].seconds};
         start += t->spans[i].seconds;
     }
-    return mgpu_events_trace(events, step, t->spans, t->count);
+    return mgpu_events_trace(events, step, t->spans, count);
 }

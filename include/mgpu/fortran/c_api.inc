@@ -99,7 +99,7 @@ module mgpu_c
         type(c_ptr) :: layer_types
         type(mgpu_image_shape) :: image
         type(c_ptr) :: layer_order, ignore_weights
-        integer(c_int) :: kernel_layout
+        integer(c_int) :: kernel_layout, members
     end type
 
     type, bind(c) :: mgpu_model_info

@@ -40,13 +40,13 @@ contains
     integer function mgpu_model_create(device, inputs, outputs, model, layers, activation, &
             output_activation, leaky_slope, dropout_keep_prob, scope, name, seed, &
             inference_batch_size, precision, executor, standardize_inputs, standardize_targets, &
-            input_scale, image) result(status)
+            input_scale, image, members) result(status)
         type(mgpu_device), intent(in) :: device
         integer, intent(in) :: inputs, outputs
         type(mgpu_model), intent(inout) :: model
         character(*), intent(in), optional :: layers, scope, name
         integer(c_int), intent(in), optional :: activation, output_activation, precision, executor
-        integer, intent(in), optional :: seed, inference_batch_size
+        integer, intent(in), optional :: seed, inference_batch_size, members
         real(c_double), intent(in), optional :: leaky_slope, dropout_keep_prob, input_scale
         logical, intent(in), optional :: standardize_inputs, standardize_targets
         type(mgpu_image_shape), intent(in), optional :: image
@@ -64,6 +64,7 @@ contains
         if (present(standardize_targets)) options%standardize_targets = standardize_targets
         if (present(input_scale)) options%input_scale = real(input_scale, c_float)
         if (present(image)) options%image = image
+        if (present(members)) options%members = members
         status = c_model_create(device%handle, int(inputs, c_int64_t), int(outputs, c_int64_t), &
                                 options, model%handle)
     end function

@@ -46,30 +46,45 @@ static void update_lines(const void *context, mgpu_range lines) {
     update_elements(job, (mgpu_range){lines.begin * LINE_FLOATS, end});
 }
 
-KERNEL(update) {
-    double squares = 0;
-    for (int i = 0; args->policy.squares && i < args->policy.parts; i++)
-        squares += args->policy.squares[i];
-    const mgpu_update_decision decision = mgpu_decide_update(args, squares);
-    const update_job job = {args->arrays, decision.factors, mgpu_optimizer_slots(args->rule.kind)};
-    const int64_t lines = divide_up(job.arrays.count, LINE_FLOATS);
-    if (decision.action == MGPU_APPLY)
+static bool are_all_finite(const mgpu_update_args *args) {
+    bool finite = true;
+    for (int member = 0; member < mgpu_at_least_one(args->members.count); member++)
+        finite &= mgpu_member_gain(args, member).is_finite;
+    return finite;
+}
+
+static void update_members(mgpu_cpu *cpu, const mgpu_update_args *args,
+                           mgpu_update_factors factors) {
+    update_job job = {.factors = factors, .slots = mgpu_optimizer_slots(args->rule.kind)};
+    const int64_t lines = divide_up(args->arrays.count, LINE_FLOATS);
+    for (int member = 0; member < mgpu_at_least_one(args->members.count); member++) {
+        job.arrays = mgpu_arrays_from(args->arrays, member * args->members.floats);
+        job.factors.gain = (float)mgpu_member_gain(args, member).gain;
         mgpu_team_for(cpu, lines, lines * 6 * (1 + job.slots), update_lines, &job);
+    }
+}
+
+KERNEL(update) {
+    const mgpu_update_decision decision =
+        mgpu_decide_update(args, (mgpu_gradient_gain){1, are_all_finite(args)});
+    if (decision.action == MGPU_APPLY)
+        update_members(cpu, args, decision.factors);
     if (!args->ends_step)
         return;
     if (decision.action == MGPU_APPLY)
         add_to_windows(args->state, decision.scores);
-    mgpu_step_close(args->state, decision.action, args->epoch_rows);
+    mgpu_step_close(args, decision.action);
 }
 
 static void square_parts(const void *context, mgpu_range parts) {
     const mgpu_gradient_squares_args *args = context;
+    const int each = mgpu_square_parts(args->count);
     for (int64_t part = parts.begin; part < parts.end; part++) {
-        const mgpu_range mine =
-            part_of(args->count, LINE_FLOATS, mgpu_square_parts(args->count), part);
+        const float *gradients = args->gradients + part / each * args->members.floats;
+        const mgpu_range mine = part_of(args->count, LINE_FLOATS, each, part % each);
         double_vec sums = {0};
         for (int64_t i = mine.begin; i < mine.end; i += LANES) {
-            const vec g = load(args->gradients + i);
+            const vec g = load(gradients + i);
             const double_vec low = half_as_doubles(g, 0), high = half_as_doubles(g, 1);
             sums += low * low + high * high;
         }
@@ -81,5 +96,7 @@ static void square_parts(const void *context, mgpu_range parts) {
 }
 
 KERNEL(gradient_squares) {
-    mgpu_team_for(cpu, mgpu_square_parts(args->count), args->count / 2, square_parts, args);
+    const int64_t members = mgpu_at_least_one(args->members.count);
+    mgpu_team_for(cpu, members * mgpu_square_parts(args->count), members * args->count / 2,
+                  square_parts, args);
 }

@@ -8,7 +8,10 @@
  *     and back. If the first layer is narrow, the band gathers and multiplies for it too.
  *  3. Each part finds its gradients and checks them.
  * The update waits for the next job because any part may yet set the non-finite flag. Only the
- * slices affect the order of a sum, so the bands and the other parts may depend on the team. */
+ * slices affect the order of a sum, so the bands and the other parts may depend on the team.
+ *
+ * An ensemble's members take each step in turn, with scratch of their own. So none has applied a
+ * step before all have found it finite. */
 #include "kernels/cpu/fused/layers.h"
 #include "kernels/cpu/optimizer/update.h"
 
@@ -177,17 +180,34 @@ static mgpu_loss_sums sum_batch(const training *t) {
     return sums;
 }
 
+/* Points `t` at a member's weights, slots and scratch. */
+static void turn_to(training *t, const mgpu_chain_train_args *args, int member) {
+    const mgpu_optimizer_arrays first = {
+        .weights = args->chain.weights, .gradients = args->scratch, .m = args->m, .v = args->v};
+    t->update.arrays = mgpu_arrays_from(first, member * args->chain.members.floats);
+    t->update.arrays.gradients = t->scratch = (float *)args->scratch + member * t->layout.end;
+    t->chain.weights = t->update.arrays.weights;
+    t->chain.hidden.seed = mgpu_member_seed(args->chain.hidden.seed, member);
+}
+
+static mgpu_loss_sums run_jobs(mgpu_cpu *cpu, int width, const training *t) {
+    if (is_sliced(t) || t->update_is_due)
+        mgpu_team_run(cpu, width, t->parts, is_sliced(t) ? start_slice : update_part, t);
+    mgpu_team_run(cpu, width, t->bands, run_band, t);
+    mgpu_team_run(cpu, width, t->parts, find_gradients, t);
+    return sum_batch(t);
+}
+
 static void take_step(mgpu_cpu *cpu, int width, training *t, const mgpu_chain_train_args *args) {
     mgpu_step_state *state = t->train_batch.state;
     t->chain.hidden.step = (mgpu_counter){state->step, NULL};
     t->train_batch.inputs.first = t->train_batch.targets.first =
         (mgpu_counter){state->position, NULL};
-    if (is_sliced(t) || t->update_is_due)
-        mgpu_team_run(cpu, width, t->parts, is_sliced(t) ? start_slice : update_part, t);
-    mgpu_team_run(cpu, width, t->bands, run_band, t);
-    mgpu_team_run(cpu, width, t->parts, find_gradients, t);
-
-    state->batch = sum_batch(t);
+    state->batch = (mgpu_loss_sums){0};
+    for (int member = 0; member < mgpu_at_least_one(t->chain.members.count); member++) {
+        turn_to(t, args, member);
+        mgpu_sums_add(&state->batch, run_jobs(cpu, width, t));
+    }
     if (!isfinite(state->batch.loss))
         state->non_finite = 1;
     if (state->non_finite)
@@ -196,7 +216,7 @@ static void take_step(mgpu_cpu *cpu, int width, training *t, const mgpu_chain_tr
     if (t->update_is_due) {
         t->update.factors = mgpu_update_factors_at(&args->rule, state->step, state->skipped);
         add_to_windows(state, state->batch);
-        mgpu_step_advance(state, args->epoch_rows);
+        mgpu_step_advance(state, t->train_batch.rows, args->epoch_rows);
     }
 }
 
@@ -208,18 +228,16 @@ KERNEL(chain_train) {
     training t = {.chain = args->chain,
                   .train_batch = args->train_batch,
                   .layout = lay_out_training(&args->chain, rows),
-                  .scratch = args->scratch,
                   .bands = min64(min64(width, MOST_BANDS), divide_up(rows, TILE_ROWS)),
                   .correct = correct,
-                  .update = {.arrays = {.weights = args->chain.weights,
-                                        .gradients = args->scratch,
-                                        .m = args->m,
-                                        .v = args->v},
-                             .slots = mgpu_optimizer_slots(args->rule.kind)}};
+                  .update.slots = mgpu_optimizer_slots(args->rule.kind)};
     t.parts = is_sliced(&t) ? t.layout.slices : width;
     for (int64_t i = 0; i < args->steps && args->train_batch.state->stop_reason == MGPU_RUNNING;
          i++)
         take_step(cpu, width, &t, args);
-    if (t.update_is_due)
+    for (int member = 0; t.update_is_due && member < mgpu_at_least_one(t.chain.members.count);
+         member++) {
+        turn_to(&t, args, member);
         mgpu_team_run(cpu, width, t.parts, update_part, &t);
+    }
 }

@@ -173,7 +173,7 @@ INLINE void fetch_target(const mgpu_loss_args *args, int64_t r) {
 }
 
 INLINE void record_loss(const mgpu_loss_args *args, int64_t r, float loss, mgpu_loss_sums *sums) {
-    sums->loss += loss;
+    sums->loss += args->rejects_negatives && isless(loss, 0.0f) ? -INFINITY : loss;
     if (args->row_losses)
         args->row_losses[r] = loss;
 }

@@ -55,7 +55,7 @@ __host__ __device__ constexpr int round_up(int size, int unit) {
 struct Shape {
     dim3 grid, block;
     int shared_bytes = 0;
-    bool one_cluster = false; // the whole grid
+    bool one_cluster = false; // to each row of the grid
 };
 
 // Holds a pointer into itself, so it stays where it was made.
@@ -100,6 +100,13 @@ cudaError_t launch(const mgpu_cuda *gpu, void (*kernel)(Parameters...), const Sh
 // The blocks for a kernel that strides over its work: all that it can use, up to the grid's limit.
 inline unsigned blocks_for(int64_t items, int64_t items_per_block, int64_t most = INT32_MAX) {
     return static_cast<unsigned>(smaller(ceil_div(items, items_per_block), most));
+}
+
+// A row of such blocks for each member of an ensemble. They share `most`, but each has at least
+// one.
+inline dim3 member_grid(int members, int64_t items, int64_t items_per_block, int64_t most) {
+    members = mgpu_at_least_one(members);
+    return dim3(blocks_for(items, items_per_block, larger(1, most / members)), members);
 }
 
 } // namespace mgpu

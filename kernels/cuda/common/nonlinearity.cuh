@@ -36,6 +36,7 @@ struct Nonlinearity {
     const mgpu_nonlinearity &f;
     int64_t step;
     uint32_t layer;
+    int member = 0; // of an ensemble
 
     __device__ Nonlinearity(const mgpu_nonlinearity &description, int64_t at_step,
                             uint32_t of_layer)
@@ -44,10 +45,18 @@ struct Nonlinearity {
         : Nonlinearity(description, description.dropout ? mgpu_counter_read(description.step) : 0,
                        description.layer) {}
 
+    // In a kernel whose grid's y is the member.
+    __device__ Nonlinearity of_own_member() const {
+        Nonlinearity own = *this;
+        own.member = blockIdx.y;
+        return own;
+    }
+
     // Bit i is set if dropout keeps column col + i.
     __device__ uint32_t kept(int64_t row, int64_t col) const {
-        const uint4 words = philox(
-            mgpu_random_counter(MGPU_PURPOSE_DROPOUT, layer, step, f.first_row + row, col), f.seed);
+        const uint4 words =
+            philox(mgpu_random_counter(MGPU_PURPOSE_DROPOUT, layer, step, f.first_row + row, col),
+                   mgpu_member_seed(f.seed, member));
         return (words.x < f.keep_below) | (words.y < f.keep_below) << 1 |
                (words.z < f.keep_below) << 2 | (words.w < f.keep_below) << 3;
     }

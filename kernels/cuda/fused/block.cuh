@@ -1,5 +1,5 @@
 // What a block of the fused kernels does for both training and inference: holding the weights,
-// loading rows, and the forward pass.
+// loading rows, and the forward pass. In training the grid's y is the member of an ensemble.
 #pragma once
 
 #include "kernels/cuda/common/sources.cuh"
@@ -87,7 +87,8 @@ struct FusedBlock {
             copy_weights(i, i);
         for (int at = threadIdx.x; at < chain.depth * W; at += blockDim.x) {
             const mgpu_chain_layer &layer = chain.layers[at / W];
-            biases(0)[at] = at % W < layer.out ? chain.weights[layer.bias + at % W] : 0.0f;
+            biases(0)[at] =
+                at % W < layer.out ? chain.weights[own_weights() + layer.bias + at % W] : 0.0f;
         }
         wait_for_copies<0>();
         __syncthreads();
@@ -96,6 +97,9 @@ struct FusedBlock {
     // A copy for a tile that never came may still be in flight.
     __device__ ~FusedBlock() { wait_for_copies<0>(); }
 
+    __device__ int own_weights() const {
+        return blockIdx.y * static_cast<int>(chain.members.floats);
+    }
     __device__ Swizzled<W> slot(int i) const { return {shared_memory() + i * layout.slot_bytes()}; }
     __device__ Swizzled<W> buffer(int i) const {
         return {shared_memory() + layout.weights_at + i * 2 * W * W};
@@ -106,7 +110,8 @@ struct FusedBlock {
 
     __device__ void copy_weights(int i, int to) const {
         const mgpu_chain_layer &layer = chain.layers[i];
-        const bf16 *kernel = static_cast<const bf16 *>(chain.weights_bf16) + layer.kernel;
+        const bf16 *kernel =
+            static_cast<const bf16 *>(chain.weights_bf16) + own_weights() + layer.kernel;
         const int col = threadIdx.x % (W / 8) * 8;
 #pragma unroll 1
         for (int row = threadIdx.x / (W / 8); row < W; row += blockDim.x / (W / 8)) {
@@ -162,7 +167,7 @@ struct FusedBlock {
             if (last)
                 return z;
             if (TRAINING && chain.hidden.dropout) {
-                const Nonlinearity after(chain.hidden, step, i);
+                const auto after = Nonlinearity(chain.hidden, step, i).of_own_member();
                 z.drop(after, z.draw(after, rows.first, layer.out));
             }
             x = z.pack();

@@ -7,7 +7,13 @@ namespace mgpu {
 
 // Scratch memory holds a slab of sums for each block, and then the Totals of each warp.
 __host__ __device__ inline Totals *totals_in(void *scratch, const FusedLayout &layout, int blocks) {
-    return reinterpret_cast<Totals *>(static_cast<float *>(scratch) + blocks * layout.sums_floats);
+    return reinterpret_cast<Totals *>(static_cast<float *>(scratch) +
+                                      int64_t{blocks} * layout.sums_floats);
+}
+
+// One member's blocks follow another's.
+__device__ inline int block_number() {
+    return blockIdx.y * gridDim.x + blockIdx.x;
 }
 
 // Where a layer's sums come from and go to. The first tile has none to read.
@@ -144,7 +150,7 @@ __device__ Packed<W> gradient_below(FusedBlock<W> &block, int i, const Packed<W>
     Sums<W> dx;
     dx.template add_product<true>(dz, block.weights(i, i - 1 > block.layout.lowest ? i - 1 : 0),
                                   layer.out);
-    const Nonlinearity before(block.chain.hidden, step, i - 1);
+    const auto before = Nonlinearity(block.chain.hidden, step, i - 1).of_own_member();
     if (before.f.activation == MGPU_ACTIVATION_RELU) {
         const Packed<W> x = Packed<W>::load(block.slot(i), W);
         dx.map([&](float value, int n, int j) { return x.at(n, j) > 0.0f ? value : 0.0f; });
@@ -185,7 +191,8 @@ __global__ void __launch_bounds__(FUSED_MAX_WARPS *WARP, fused_blocks_per_sm(W))
     FusedBlock<W> block(args.chain, layout);
     const int last = args.chain.depth - 1;
 
-    float *const slab = static_cast<float *>(args.scratch) + blockIdx.x * layout.sums_floats;
+    float *const slab =
+        static_cast<float *>(args.scratch) + int64_t{block_number()} * layout.sums_floats;
     float *const between_tiles =
         layout.sums_on_chip ? reinterpret_cast<float *>(shared_memory() + layout.sums_at) : slab;
     LaneTotals mine;
@@ -199,7 +206,8 @@ __global__ void __launch_bounds__(FUSED_MAX_WARPS *WARP, fused_blocks_per_sm(W))
     }
     const Totals totals = mine.over_warp();
     if (lane() == 0)
-        totals_in(args.scratch, layout, gridDim.x)[blockIdx.x * layout.warps + warp()] = totals;
+        totals_in(args.scratch, layout,
+                  gridDim.x * gridDim.y)[block_number() * layout.warps + warp()] = totals;
 }
 
 // Takes a vec4 of the sums to its place among the gradients. False if it is too large.
@@ -226,7 +234,8 @@ static __device__ bool write_gradient(const mgpu_chain_gradients_args &args,
                   col = bias ? at - patches.kernel_floats() + i : left + i % 2;
         if (col >= layer.out || !(bias ? layer.trains_bias : layer.trains_kernel && row < layer.in))
             continue;
-        float *to = args.gradients + (bias ? layer.bias : layer.kernel + row * layer.ld) + col;
+        float *to = args.gradients + blockIdx.y * args.chain.members.floats +
+                    (bias ? layer.bias : layer.kernel + row * layer.ld) + col;
         const float gradient = args.train_batch.accumulate ? *to + sum[i] : sum[i];
         *to = gradient;
         within &= fabsf(gradient) <= args.train_batch.gradient_limit;
@@ -234,19 +243,22 @@ static __device__ bool write_gradient(const mgpu_chain_gradients_args &args,
     return within;
 }
 
-// The last block adds up the loss.
+// The first member's last block adds up the loss of them all. Each has so many slabs.
 __global__ void __launch_bounds__(COPY_SUM_THREADS)
     fused_totals_kernel(const __grid_constant__ mgpu_chain_gradients_args args,
                         const __grid_constant__ FusedLayout layout, int slabs) {
     mgpu_step_state *state = args.train_batch.state;
     bool finite = true;
     if (blockIdx.x < gridDim.x - 1) {
-        add_copies(
-            static_cast<float *>(args.scratch), slabs, layout.sums_floats, layout.sums_floats,
-            [&](int at, const Vec4 &sum) { finite = write_gradient(args, layout, at, sum); });
-    } else {
-        const Totals totals = add_totals<COPY_SUM_THREADS>(totals_in(args.scratch, layout, slabs),
-                                                           slabs * layout.warps);
+        const int64_t earlier = int64_t{blockIdx.y} * slabs * layout.sums_floats;
+        add_copies(static_cast<float *>(args.scratch) + earlier, slabs, layout.sums_floats,
+                   layout.sums_floats, [&](int at, const Vec4 &sum) {
+                       finite = write_gradient(args, layout, at, sum);
+                   });
+    } else if (blockIdx.y == 0) {
+        const int all = slabs * gridDim.y;
+        const Totals totals =
+            add_totals<COPY_SUM_THREADS>(totals_in(args.scratch, layout, all), all * layout.warps);
         if (threadIdx.x == 0) {
             totals.write(&state->batch, args.train_batch.accumulate);
             finite = isfinite(totals.loss);
@@ -270,8 +282,10 @@ mgpu_chain_fit mgpu_cuda_fit_fused(const mgpu_cuda *gpu, const mgpu_chain *chain
     const FusedLayout layout = plan_fused(gpu, *chain, use);
     if (layout.warps == 0)
         return {"so many layers of this width do not fit in shared memory", false, 0};
-    const int64_t blocks =
-        fused_shape(gpu, layout, max_rows, fused_blocks_per_sm(layout.width)).grid.x;
+    const dim3 grid =
+        fused_shape(gpu, layout, max_rows, fused_blocks_per_sm(layout.width), chain->members.count)
+            .grid;
+    const int64_t blocks = int64_t{grid.x} * grid.y;
     const int64_t block_bytes = layout.sums_floats * sizeof(float) + layout.warps * sizeof(Totals);
     // Two warps a multiprocessor would leave half of its tensor cores idle.
     return {nullptr, layout.warps >= 4, use == MGPU_CHAIN_FORWARD ? 0 : blocks * block_bytes};
@@ -280,14 +294,14 @@ mgpu_chain_fit mgpu_cuda_fit_fused(const mgpu_cuda *gpu, const mgpu_chain *chain
 cudaError_t mgpu_cuda_chain_gradients(const mgpu_cuda *gpu, const mgpu_chain_gradients_args *args) {
     using namespace mgpu;
     const FusedLayout layout = plan_fused(gpu, args->chain, MGPU_CHAIN_GRADIENTS);
-    const Shape shape =
-        fused_shape(gpu, layout, args->train_batch.rows, fused_blocks_per_sm(layout.width));
+    const Shape shape = fused_shape(gpu, layout, args->train_batch.rows,
+                                    fused_blocks_per_sm(layout.width), args->chain.members.count);
     const cudaError_t error = with_width(layout, [&](auto width) {
         return launch(gpu, fused_gradients_kernel<width()>, shape, *args, layout);
     });
     if (error != cudaSuccess)
         return error;
-    return launch(gpu, fused_totals_kernel,
-                  {blocks_for(layout.sums_floats, COPY_SUM_FLOATS) + 1, COPY_SUM_THREADS}, *args,
-                  layout, static_cast<int>(shape.grid.x));
+    const dim3 grid(blocks_for(layout.sums_floats, COPY_SUM_FLOATS) + 1, shape.grid.y);
+    return launch(gpu, fused_totals_kernel, {grid, COPY_SUM_THREADS}, *args, layout,
+                  static_cast<int>(shape.grid.x));
 }

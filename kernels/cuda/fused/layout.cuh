@@ -90,9 +90,10 @@ __host__ __device__ constexpr int fused_blocks_per_sm(int width) {
 }
 
 // The blocks stay for the whole batch, so there are only as many as can run at once.
-inline Shape fused_shape(const mgpu_cuda *gpu, const FusedLayout &f, int64_t rows, int per_sm) {
+inline Shape fused_shape(const mgpu_cuda *gpu, const FusedLayout &f, int64_t rows, int per_sm,
+                         int members = 1) {
     const int64_t fit = larger(1, gpu->processor_shared_bytes / (f.shared_bytes + 1024));
-    return {blocks_for(rows, f.tile_rows(), gpu->multiprocessors * smaller(fit, per_sm)),
+    return {member_grid(members, rows, f.tile_rows(), gpu->multiprocessors * smaller(fit, per_sm)),
             static_cast<unsigned>(WARP * f.warps), f.shared_bytes};
 }
 

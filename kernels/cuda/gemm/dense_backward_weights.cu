@@ -38,8 +38,11 @@ __global__ void __launch_bounds__(GEMM_THREADS, T::BLOCKS_PER_SM)
     __shared__ __align__(16) float shared[T::SHARED_FLOATS];
     const int64_t in = args.dw.rows, out = args.dw.cols, first = blockIdx.y * split_rows;
     const Origin origin = T::origin(out);
-    AcrossK<T::M, T::DEPTH, BatchRows> x(BatchRows(args.x), origin.row, in);
-    SummingLoader<T> dy({row_of(args.dy, 0), args.dy.row_stride}, origin.col, out);
+    const BatchRows inputs(args.x,
+                           mgpu_counter_read(args.x.first) + blockIdx.z * args.members.x_rows);
+    AcrossK<T::M, T::DEPTH, BatchRows> x(inputs, origin.row, in);
+    SummingLoader<T> dy({row_of(args.dy, blockIdx.z * args.dy.rows), args.dy.row_stride},
+                        origin.col, out);
     Gemm<T> gemm;
     gemm.add(x, dy, first, smaller(first + split_rows, args.dy.rows), shared);
     gemm.hand_over(origin, in, out, shared, [&](int64_t row, int64_t col, const Vec4 &q) {
@@ -88,9 +91,11 @@ __global__ void __launch_bounds__(GEMM_THREADS, 2)
     const bool sums_bias = args.dbias && origin.row == 0;
     GemmBf16<T> gemm;
     TensorColumnSums<T> bias;
-    gemm.add(Panels<T::M, false>(args.x.source, origin.row, in),
-             Panels<T::N, false>(args.dy, origin.col, out), first,
-             smaller(first + split_rows, args.dy.rows), [&](int pair, const Fragment &dy) {
+    mgpu_matrix x = args.x.source, own_dy = args.dy;
+    x.data = row_of<bf16>(x, blockIdx.z * args.members.x_rows);
+    own_dy.data = row_of<bf16>(own_dy, blockIdx.z * own_dy.rows);
+    gemm.add(Panels<T::M, false>(x, origin.row, in), Panels<T::N, false>(own_dy, origin.col, out),
+             first, smaller(first + split_rows, args.dy.rows), [&](int pair, const Fragment &dy) {
                  if (sums_bias)
                      bias.add(pair, dy);
              });
@@ -105,7 +110,7 @@ __global__ void __launch_bounds__(GEMM_THREADS, 2)
 __global__ void __launch_bounds__(COPY_SUM_THREADS)
     add_splits_kernel(const __grid_constant__ WeightGradientArgs args, int splits, int floats) {
     const int ld = static_cast<int>(split_ld(args.dw.cols));
-    add_copies(split_row(args, 0, 0), splits, (args.dw.rows + 1) * ld, floats,
+    add_copies(split_row(args, blockIdx.z * splits, 0), splits, (args.dw.rows + 1) * ld, floats,
                [&](int at, const Vec4 &sum) { write_final(args, at / ld, at % ld, sum); });
 }
 
@@ -113,15 +118,18 @@ template <class T, class Kernel>
 cudaError_t launch_splits(const mgpu_cuda *gpu, Kernel kernel, const WeightGradientArgs &args,
                           const Extent &c) {
     const int64_t rows = args.dy.rows;
-    const int64_t most = splits_for(gpu, args.scratch ? rows : 0, T::count(c));
+    const int members = mgpu_at_least_one(args.members.count);
+    const int64_t most = splits_for(gpu, args.scratch ? rows : 0, members * T::count(c));
     const int64_t split_rows = larger(1, ceil_div(ceil_div(rows, most), T::DEPTH)) * T::DEPTH;
     const int splits = static_cast<int>(larger(1, ceil_div(rows, split_rows)));
-    const cudaError_t error = launch(gpu, kernel, shape_of<T>(c, splits), args, split_rows);
+    Shape shape = shape_of<T>(c, splits);
+    shape.grid.z = members;
+    const cudaError_t error = launch(gpu, kernel, shape, args, split_rows);
     if (error != cudaSuccess || splits == 1)
         return error;
     const int floats = static_cast<int>((args.dw.rows + (args.dbias ? 1 : 0)) * split_ld(c.n));
-    return launch(gpu, add_splits_kernel, {blocks_for(floats, COPY_SUM_FLOATS), COPY_SUM_THREADS},
-                  args, splits, floats);
+    const dim3 grid(blocks_for(floats, COPY_SUM_FLOATS), 1, members);
+    return launch(gpu, add_splits_kernel, {grid, COPY_SUM_THREADS}, args, splits, floats);
 }
 
 } // namespace mgpu
@@ -137,9 +145,10 @@ int64_t mgpu_cuda_dense_scratch_size(const mgpu_cuda *gpu, int64_t rows, int64_t
 cudaError_t mgpu_cuda_dense_backward_weights(const mgpu_cuda *gpu,
                                              const mgpu_dense_backward_weights_args *args) {
     using namespace mgpu;
+    const int members = mgpu_at_least_one(args->members.count);
     // With no inputs, one row of tiles still sums the bias gradient.
     const Extent c = {larger(args->dw.rows, 1), args->dw.cols, args->dy.rows,
-                      splits_for(gpu, args->scratch ? args->dy.rows : 0, 1)};
+                      members * splits_for(gpu, args->scratch ? args->dy.rows : 0, members)};
     if (args->dy.type == MGPU_BF16)
         return with_tensor_tile(gpu, c, [&](auto tile) {
             using T = decltype(tile);

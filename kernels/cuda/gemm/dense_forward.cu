@@ -11,19 +11,13 @@ namespace mgpu {
 
 // The grid's y is the member of an ensemble.
 
-__device__ inline mgpu_matrix of_member(mgpu_matrix m, int64_t elements_apart) {
-    m.data =
-        static_cast<char *>(m.data) + blockIdx.y * elements_apart * (m.type == MGPU_BF16 ? 2 : 4);
-    return m;
-}
-
 __device__ inline BatchRows member_inputs(const mgpu_dense_forward_args &args) {
     return {args.x, mgpu_counter_read(args.x.first) + blockIdx.y * args.members.x_rows};
 }
 
 struct FinishForward {
     const mgpu_dense_forward_args &args;
-    const Nonlinearity after{args.after};
+    const Nonlinearity after = Nonlinearity(args.after).of_own_member();
     const float *const bias = args.bias + blockIdx.y * args.members.weights;
     const mgpu_matrix y = of_member(args.y, args.members.y);
 
@@ -31,7 +25,7 @@ struct FinishForward {
         // Adding zeros turns -0 into 0, as the padding of k does in some tiles and not in others.
         z += load_vec4(bias + col, args.bias ? vec4_length(col, args.y.cols) : 0);
         if (args.pre_activation.data)
-            store_vec4(args.pre_activation, row, col, z);
+            store_vec4(of_member(args.pre_activation, args.members.y), row, col, z);
         store_or_add(y, row, col, after.apply(z, row, col), args.accumulate);
     }
 };
@@ -92,7 +86,7 @@ __global__ void __launch_bounds__(GEMM_THREADS, 2)
 
 cudaError_t mgpu_cuda_dense_forward(const mgpu_cuda *gpu, const mgpu_dense_forward_args *args) {
     using namespace mgpu;
-    const int members = static_cast<int>(larger(args->members.count, 1));
+    const int members = mgpu_at_least_one(args->members.count);
     const Extent c = {args->y.rows, args->y.cols, args->w.rows, members};
     const bool row_major = args->w.col_stride == 1;
     if (args->w.type == MGPU_BF16)

@@ -19,6 +19,13 @@ struct Origin {
     int64_t row, col;
 };
 
+// The matrix of the block's member, where that is the grid's y.
+__device__ inline mgpu_matrix of_member(mgpu_matrix m, int64_t elements_apart) {
+    m.data =
+        static_cast<char *>(m.data) + blockIdx.y * elements_apart * (m.type == MGPU_BF16 ? 2 : 4);
+    return m;
+}
+
 template <int M, int N>
 struct Tiling {
     static constexpr int DYNAMIC_SHARED_BYTES = 0;

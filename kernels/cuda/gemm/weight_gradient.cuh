@@ -3,6 +3,7 @@
 // The gradient is treated as [in + 1, out], with the bias gradient as its last row. When a batch is
 // tall and the gradient small, the batch's rows are split among blocks. Each split writes its own
 // copy of the gradient to scratch memory, and a second kernel adds the copies in a fixed order.
+// The z of both grids is the member of an ensemble.
 #pragma once
 
 #include "kernels/cuda/common/vec4.cuh"
@@ -23,16 +24,18 @@ __host__ __device__ inline int64_t split_ld(int64_t out) {
     return (out + 3) / 4 * 4;
 }
 
-__device__ inline float *split_row(const WeightGradientArgs &args, int split, int64_t row) {
+// `copy` counts the splits of one member after another.
+__device__ inline float *split_row(const WeightGradientArgs &args, int copy, int64_t row) {
     return static_cast<float *>(args.scratch) +
-           (split * (args.dw.rows + 1) + row) * split_ld(args.dw.cols);
+           (copy * (args.dw.rows + 1) + row) * split_ld(args.dw.cols);
 }
 
 __device__ inline void write_final(const WeightGradientArgs &args, int64_t row, int64_t col,
                                    Vec4 q) {
     const bool bias = row == args.dw.rows;
     const int64_t stride = bias ? 1 : args.dw.col_stride;
-    float *to = (bias ? args.dbias : row_of(args.dw, row)) + col * stride;
+    float *to = (bias ? args.dbias : row_of(args.dw, row)) + blockIdx.z * args.members.weights +
+                col * stride;
     const int length = vec4_length(col, args.dw.cols);
     if (args.accumulate)
         q += load_vec4(to, length, stride);
@@ -45,7 +48,7 @@ __device__ inline void write_final(const WeightGradientArgs &args, int64_t row, 
 __device__ inline void write_gradient(const WeightGradientArgs &args, int64_t row, int64_t col,
                                       const Vec4 &q) {
     if (gridDim.y > 1)
-        store_aligned(split_row(args, blockIdx.y, row) + col, q);
+        store_aligned(split_row(args, blockIdx.z * gridDim.y + blockIdx.y, row) + col, q);
     else
         write_final(args, row, col, q);
 }

@@ -1,5 +1,6 @@
 // The optimizers' update: one pass over the flat weights, gradients and slots. For a trainer it
-// also ends the step, so that no launch is spent on counting.
+// also ends the step, so that no launch is spent on counting. The grid's y is the member of an
+// ensemble.
 #include "kernels/cuda/optimizer/update.cuh"
 
 #include "kernels/cuda/common/reduce.cuh"
@@ -17,7 +18,7 @@ struct BlockPlan {
 // Every block reads the step, so the one to advance it is the last to have done so.
 static __device__ bool is_last_reader(mgpu_step_state *state) {
     __threadfence();
-    if (atomicAdd(&state->blocks_ready, 1) != gridDim.x - 1)
+    if (atomicAdd(&state->blocks_ready, 1) != gridDim.x * gridDim.y - 1)
         return false;
     __threadfence();
     state->blocks_ready = 0;
@@ -28,15 +29,28 @@ static __device__ bool is_last_reader(mgpu_step_state *state) {
 static __device__ double total_squares(const mgpu_step_policy &policy) {
     double squares = 0;
     for (int i = lane(); i < policy.parts; i += WARP)
-        squares += policy.squares[i];
+        squares += policy.squares[blockIdx.y * policy.parts + i];
     return all_sum<WARP>(squares);
 }
 
+// Likewise. Every block adds in the same order here, so they all agree.
+static __device__ bool are_all_finite(const mgpu_update_args &args) {
+    bool finite = true;
+#pragma unroll 1
+    for (int member = lane(); member < gridDim.y; member += WARP)
+        finite &= mgpu_member_gain(&args, member).is_finite;
+    return __all_sync(ALL_LANES, finite);
+}
+
 static __device__ void plan_block(const mgpu_update_args &args, BlockPlan &plan) {
-    const double squares = args.policy.squares ? total_squares(args.policy) : 0;
+    mgpu_gradient_gain scaling =
+        mgpu_find_gain(&args, args.policy.squares ? total_squares(args.policy) : 0);
+    if (args.policy.squares && gridDim.y > 1)
+        scaling.is_finite = are_all_finite(args);
+    __syncwarp(); // the lanes have read the state before another block can close the step
     if (lane() > 0)
         return;
-    plan.decision = mgpu_decide_update(&args, squares);
+    plan.decision = mgpu_decide_update(&args, scaling);
     plan.ends_step = args.ends_step && is_last_reader(args.state);
 }
 
@@ -45,13 +59,12 @@ static __device__ void end_step(const mgpu_update_args &args,
     if (threadIdx.x < MGPU_SCORE_WINDOWS && decision.action == MGPU_APPLY)
         mgpu_sums_add(&args.state->windows[threadIdx.x], decision.scores);
     if (threadIdx.x == 0)
-        mgpu_step_close(args.state, decision.action, args.epoch_rows);
+        mgpu_step_close(&args, decision.action);
 }
 
 template <int SLOTS>
 __device__ void update_vec4(const mgpu_optimizer_arrays &a, const mgpu_update_factors &f,
-                            int64_t at) {
-    const int length = vec4_length(at, a.count);
+                            int64_t at, int length) {
     Vec4 g = load_vec4(a.gradients + at, length);
 #pragma unroll
     for (int i = 0; i < 4; i++)
@@ -82,10 +95,11 @@ __global__ void __launch_bounds__(UPDATE_THREADS, UPDATE_BLOCKS_PER_SM)
         return;
 
     const mgpu_update_factors factors = plan.decision.factors;
+    const int64_t own = blockIdx.y * args.members.floats;
     const int64_t first = 4 * (blockIdx.x * UPDATE_THREADS + threadIdx.x);
 #pragma unroll 1
     for (int64_t at = first; at < args.arrays.count; at += 4 * UPDATE_THREADS * gridDim.x)
-        update_vec4<SLOTS>(args.arrays, factors, at);
+        update_vec4<SLOTS>(args.arrays, factors, own + at, vec4_length(at, args.arrays.count));
 }
 
 } // namespace mgpu
@@ -96,7 +110,8 @@ cudaError_t mgpu_cuda_update(const mgpu_cuda *gpu, const mgpu_update_args *args)
     const auto kernel = slots == 0   ? update_kernel<0>
                         : slots == 1 ? update_kernel<1>
                                      : update_kernel<2>;
-    const unsigned blocks = blocks_for(larger(args->arrays.count, 1), 4 * UPDATE_THREADS,
-                                       UPDATE_BLOCKS_PER_SM * gpu->multiprocessors);
+    const dim3 blocks =
+        member_grid(args->members.count, larger(args->arrays.count, 1), 4 * UPDATE_THREADS,
+                    UPDATE_BLOCKS_PER_SM * gpu->multiprocessors);
     return launch(gpu, kernel, {blocks, UPDATE_THREADS}, *args);
 }

@@ -15,7 +15,7 @@ struct ResidentBlock {
     const mgpu_chain &chain;
     const mgpu_train_batch &train_batch;
     const ResidentLayout &layout;
-    const int rank = blockIdx.x; // the grid is one cluster
+    const int rank = blockIdx.x; // a row of the grid is one cluster
     const int rows = static_cast<int>(train_batch.rows);
 
     __device__ static float *at(int offset) {

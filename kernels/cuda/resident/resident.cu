@@ -1,4 +1,5 @@
-// Many training steps of a small network in one launch. resident_layout.cuh has the plan.
+// Many training steps of a small network in one launch. layout.cuh has the plan, and
+// members.cuh what an ensemble adds.
 #include "kernels/cuda/resident/row.cuh"
 #include "kernels/cuda/resident/weight_tile.cuh"
 
@@ -7,6 +8,10 @@ namespace mgpu {
 // One warp keeps the trainer's sums, in the last block, whose slice is the least full.
 static __device__ bool keeps_scores() {
     return blockIdx.x == gridDim.x - 1 && warp() == RESIDENT_THREADS / WARP - 1;
+}
+
+static __device__ bool keeps_window(const ResidentRound &round) {
+    return !round.runs && keeps_scores() && lane() < MGPU_SCORE_WINDOWS;
 }
 
 static __device__ mgpu_loss_sums add_scores(const ResidentBlock &block) {
@@ -28,7 +33,8 @@ struct Cursor {
 
 // False if the step set the non-finite flag, and so was not applied.
 static __device__ bool train_step(const mgpu_chain_train_args &args, const ResidentLayout &layout,
-                                  const ResidentSquare &square, Cursor &now, bool another) {
+                                  const ResidentRound &round, const ResidentSquare &square,
+                                  Cursor &now, bool another) {
     const ResidentBlock block = {args.chain, args.train_batch, layout, opaque(blockIdx.x),
                                  opaque(args.train_batch.rows)};
     const int64_t next = mgpu_position_after(now.position, block.rows, args.epoch_rows);
@@ -63,46 +69,67 @@ static __device__ bool train_step(const mgpu_chain_train_args &args, const Resid
         return false;
     if (square.trained)
         square.apply(block, mgpu_optimizer_slots(args.rule.kind), gradient);
-    if (keeps_scores() && lane() < MGPU_SCORE_WINDOWS)
+    if (keeps_scores() && lane() < MGPU_SCORE_WINDOWS) {
         mgpu_sums_add(&block.control()->windows[lane()], batch);
+        if (round.is_first() && lane() == 0)
+            round.score(now.step, opaque(blockIdx.y)) = batch;
+    }
     now = {now.step + 1, next, now.buffer ^ 1};
     __syncthreads();
     return true;
 }
 
+// How many steps the cluster is to take, and from where; -1 if it is to leave the weights alone.
+static __device__ int find_start(const mgpu_chain_train_args &args, const ResidentRound &round,
+                                 Cursor &now) {
+    if (round.is_second) {
+        const MemberRun &own = round.runs[blockIdx.y];
+        const int steps = round.common_steps();
+        if (steps >= 0 && blockIdx.y == 0 && keeps_scores())
+            count_common_steps(args, round, steps);
+        now = {own.first_step, own.first_position, 0};
+        return own.steps > steps ? steps : -1;
+    }
+    const mgpu_step_state *state = args.train_batch.state;
+    now = {state->step, state->position, 0};
+    if (round.is_first() && keeps_scores() && lane() == 0)
+        round.runs[blockIdx.y] = {now.step, now.position, -1};
+    return state->stop_reason == MGPU_RUNNING ? static_cast<int>(args.steps) : -1;
+}
+
 __global__ void __launch_bounds__(RESIDENT_THREADS, 1)
     resident_kernel(const __grid_constant__ mgpu_chain_train_args args,
-                    const __grid_constant__ ResidentLayout layout) {
-    mgpu_step_state *state = args.train_batch.state;
-    if (state->stop_reason != MGPU_RUNNING)
+                    const __grid_constant__ ResidentLayout layout,
+                    const __grid_constant__ ResidentRound round) {
+    Cursor now;
+    int left = find_start(args, round, now);
+    if (left < 0)
         return;
+    mgpu_step_state *state = args.train_batch.state;
     const ResidentBlock block = {args.chain, args.train_batch, layout};
-    Cursor now = {state->step, state->position, 0};
-    const int64_t end = now.step + args.steps;
     ResidentSquare square(block);
     block.clear();
     cluster_barrier(); // no block may be written to before it has started
 
-    const bool keeps_window = keeps_scores() && lane() < MGPU_SCORE_WINDOWS;
-    if (keeps_window)
+    if (keeps_window(round))
         block.control()->windows[lane()] = state->windows[lane()];
-    square.read(block, args);
+    square.read(block, round);
     block.load_inputs(now.position, block.x(0));
     block.load_targets(now.position);
     __syncthreads();
-    while (now.step < end && train_step(args, layout, square, now, now.step + 1 < end)) {
-    }
+    while (left > 0 && train_step(args, layout, round, square, now, left > 1))
+        left--;
     cluster_barrier(); // nor after it has ended
 
-    square.write(block, args);
-    if (keeps_window)
+    square.write(block, {args.chain.weights, args.m, args.v});
+    if (keeps_window(round))
         state->windows[lane()] = block.control()->windows[lane()];
-    if (keeps_scores() && lane() == 0) {
-        state->step = now.step;
-        state->position = now.position;
-        state->non_finite = now.step < end;
-        state->stop_reason = now.step < end ? MGPU_DIVERGED : MGPU_RUNNING;
-    }
+    if (!keeps_scores() || lane() > 0)
+        return;
+    if (!round.runs)
+        end_resident_run(state, now.step, now.position, left > 0);
+    else if (round.is_first())
+        round.runs[opaque(blockIdx.y)].steps = args.steps - left;
 }
 
 template <class Kernel>
@@ -165,14 +192,28 @@ mgpu_chain_fit mgpu_cuda_fit_resident(const mgpu_cuda *gpu, const mgpu_chain *ch
     if (layout.threads > RESIDENT_THREADS || layout.floats > gpu->block_shared_bytes / 4)
         return too_large;
     // A thread sums its gradient row by row, so a tall batch is better spread over the whole GPU.
-    return {nullptr, max_rows <= 256, 0};
+    // So are members that would take more than a few turns on it.
+    const bool is_short = max_rows <= 256;
+    if (chain->members.count <= 1)
+        return {nullptr, is_short, 0};
+    return {nullptr, is_short && chain->members.count * layout.blocks <= 4 * gpu->multiprocessors,
+            ensemble_scratch_bytes(chain->members)};
 }
 
 cudaError_t mgpu_cuda_chain_train(const mgpu_cuda *gpu, const mgpu_chain_train_args *args) {
     using namespace mgpu;
     const ResidentLayout layout =
         plan_resident(args->chain, gpu->cluster_blocks, static_cast<int>(args->train_batch.rows));
-    const Shape shape = {static_cast<unsigned>(layout.blocks), RESIDENT_THREADS, 4 * layout.floats,
-                         true};
-    return launch(gpu, resident_kernel, shape, *args, layout);
+    const Shape shape = {dim3(layout.blocks, mgpu_at_least_one(args->chain.members.count)),
+                         RESIDENT_THREADS, 4 * layout.floats, true};
+    mgpu_chain_train_args run = *args;
+    cudaError_t error = cudaSuccess;
+    for (int64_t left = args->steps; left > 0 && error == cudaSuccess; left -= run.steps) {
+        run.steps = smaller(left, shape.grid.y > 1 ? MOST_ENSEMBLE_STEPS : INT32_MAX);
+        const ResidentRound round = first_round(run);
+        error = launch(gpu, resident_kernel, shape, run, layout, round);
+        if (error == cudaSuccess && round.runs)
+            error = launch(gpu, resident_kernel, shape, run, layout, second_round(round));
+    }
+    return error;
 }

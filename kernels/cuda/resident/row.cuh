@@ -68,7 +68,7 @@ struct ResidentRow {
         store_shared(record + layer(i).gradient + col, z);
         if (i == block.last())
             return;
-        const Nonlinearity after(block.chain.hidden, step, i);
+        const auto after = Nonlinearity(block.chain.hidden, step, i).of_own_member();
         store_shared(record + layer(i + 1).input + col, after.apply_basic(z, row, col));
     }
 
@@ -126,7 +126,7 @@ struct ResidentRow {
 
     // From the gradient at layer i, the gradient at the layer below: a lane for each of its units.
     __device__ void backward(int i) const {
-        const Nonlinearity before(block.chain.hidden, step, i - 1);
+        const auto before = Nonlinearity(block.chain.hidden, step, i - 1).of_own_member();
 #pragma unroll 1
         for (int k = lane(); k < block.chain.layers[i].in; k += WARP) {
             const float *weights = block.at(layer(i).weights_at + k * layer(i).row_stride);

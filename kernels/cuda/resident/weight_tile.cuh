@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/optimizer/update.cuh"
 #include "kernels/cuda/resident/block.cuh"
+#include "kernels/cuda/resident/members.cuh"
 
 namespace mgpu {
 
@@ -37,11 +38,12 @@ struct ResidentSquare {
         if (layer < 0)
             return;
         const mgpu_chain_layer &l = block.chain.layers[layer];
+        const int own = opaque(blockIdx.y) * static_cast<int>(block.chain.members.floats);
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             const int k = row + i + (layer == 0 ? block.rank * block.slice() : 0);
             if (k <= l.in)
-                visit(i, (k < l.in ? l.kernel + k * l.ld : l.bias) + col,
+                visit(i, own + (k < l.in ? l.kernel + k * l.ld : l.bias) + col,
                       k < l.in ? l.trains_kernel : l.trains_bias);
         }
     }
@@ -63,24 +65,32 @@ struct ResidentSquare {
             block.store_in_all(weights(block, i), w);
     }
 
-    __device__ void read(const ResidentBlock &block, const mgpu_chain_train_args &args) {
+    __device__ static Vec4 load_and_save(const float *from, float *saved, int at) {
+        const Vec4 q = load_aligned(from + at);
+        if (saved)
+            store_aligned(saved + at, q);
+        return q;
+    }
+
+    __device__ void read(const ResidentBlock &block, const ResidentRound &round) {
+        const ResidentArrays &from = round.from, &saved = round.saved;
         each_row(block, [&](int i, int at, bool is_trained) {
             trained |= is_trained << i;
-            share(block, i, load_aligned(args.chain.weights + at));
-            if (args.m)
-                store_shared(slot(block, 0, i), load_aligned(args.m + at));
-            if (args.v)
-                store_shared(slot(block, 1, i), load_aligned(args.v + at));
+            share(block, i, load_and_save(from.weights, saved.weights, at));
+            if (from.m)
+                store_shared(slot(block, 0, i), load_and_save(from.m, saved.m, at));
+            if (from.v)
+                store_shared(slot(block, 1, i), load_and_save(from.v, saved.v, at));
         });
     }
 
-    __device__ void write(const ResidentBlock &block, const mgpu_chain_train_args &args) const {
+    __device__ void write(const ResidentBlock &block, const ResidentArrays &to) const {
         each_row(block, [&](int i, int at, bool) {
-            store_aligned(args.chain.weights + at, load_aligned(weights(block, i)));
-            if (args.m)
-                store_aligned(args.m + at, load_aligned(slot(block, 0, i)));
-            if (args.v)
-                store_aligned(args.v + at, load_aligned(slot(block, 1, i)));
+            store_aligned(to.weights + at, load_aligned(weights(block, i)));
+            if (to.m)
+                store_aligned(to.m + at, load_aligned(slot(block, 0, i)));
+            if (to.v)
+                store_aligned(to.v + at, load_aligned(slot(block, 1, i)));
         });
     }
 

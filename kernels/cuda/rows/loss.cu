@@ -1,5 +1,6 @@
 // A batch's loss, accuracy and gradient in one kernel. One block writes the sums itself; several
-// write a partial sum each, which a second kernel adds in order.
+// write a partial sum each, which a second kernel adds in order. The grid's y is the member of an
+// ensemble.
 #include "kernels/cuda/common/sources.cuh"
 #include "kernels/cuda/rows/scores.cuh"
 
@@ -19,7 +20,8 @@ struct Scorer {
     const float cols = static_cast<float>(args.outputs.cols);
 
     __device__ void store(int64_t col, const Vec4 &gradient) const {
-        store_vec4(args.gradient, row.index, col, counts ? gradient : Vec4{});
+        store_vec4(args.gradient, blockIdx.y * args.outputs.rows + row.index, col,
+                   counts ? gradient : Vec4{});
     }
 
     // Of each output z, f(col, z).
@@ -147,21 +149,23 @@ __global__ void __launch_bounds__(R::THREADS, R::THREADS > 256 ? 1 : 3)
     loss_kernel(const __grid_constant__ mgpu_loss_args args) {
     const BatchRows targets(args.targets);
     Totals mine = {};
-    R::for_each(args.outputs, [&](const R &row) {
+    mgpu_matrix outputs = args.outputs;
+    outputs.data = row_of(args.outputs, blockIdx.y * args.outputs.rows);
+    R::for_each(outputs, [&](const R &row) {
         const float weight = row.exists() ? row_weight(args.terms, row.index) : 0.0f;
         const RowScore score = score_row(args, targets, row, weight);
         if (!row.leads())
             return;
         if (weight != 0.0f)
-            mine.add(score);
+            mine.add(args.rejects_negatives && score.loss < 0.0f ? RowScore{-INFINITY, 0} : score);
         if (args.row_losses)
             args.row_losses[row.index] = weight != 0.0f ? score.loss : 0.0f;
     });
     const Totals totals = mine.over<R::THREADS>();
     if (threadIdx.x > 0)
         return;
-    if (gridDim.x > 1)
-        static_cast<Totals *>(args.scratch)[blockIdx.x] = totals;
+    if (gridDim.x * gridDim.y > 1)
+        static_cast<Totals *>(args.scratch)[blockIdx.y * gridDim.x + blockIdx.x] = totals;
     else
         write_sums(args, totals);
 }
@@ -188,9 +192,11 @@ cudaError_t mgpu_cuda_loss(const mgpu_cuda *gpu, const mgpu_loss_args *args) {
             !args->scratch || rows <= ONE_BLOCK_TURNS * R::ROWS_PER_BLOCK
                 ? 1
                 : blocks_for(rows, R::ROWS_PER_BLOCK, LOSS_BLOCKS_PER_SM * gpu->multiprocessors);
-        const cudaError_t error = launch(gpu, loss_kernel<R>, {blocks, R::THREADS}, *args);
-        if (error != cudaSuccess || blocks == 1)
+        const dim3 grid(blocks, mgpu_at_least_one(args->members));
+        const int parts = static_cast<int>(grid.x * grid.y);
+        const cudaError_t error = launch(gpu, loss_kernel<R>, {grid, R::THREADS}, *args);
+        if (error != cudaSuccess || parts == 1)
             return error;
-        return launch(gpu, loss_total_kernel, {1, TOTAL_THREADS}, *args, static_cast<int>(blocks));
+        return launch(gpu, loss_total_kernel, {1, TOTAL_THREADS}, *args, parts);
     });
 }

@@ -1,6 +1,7 @@
 // A whole network's loss and gradients in fp32, reading each input and target once and writing no
 // activation. Each block sums the gradients of its tiles, and a second kernel adds the blocks' sums
-// in order. Start with tile.cuh and kernels/tile_training.h.
+// in order. The y of both grids is the member of an ensemble. Start with tile.cuh and
+// kernels/tile_training.h.
 #include "kernels/cuda/tiled/gradients.h"
 
 #include "kernels/cuda/tiled/arrays.cuh"
@@ -31,6 +32,10 @@ struct BlockScratch {
     __device__ float *gradients() const { return start + TOTALS_FLOATS; }
 };
 
+__device__ inline BlockScratch own_scratch(const mgpu_tile_gradients_args &args) {
+    return {args, static_cast<int>(blockIdx.y * gridDim.x + blockIdx.x)};
+}
+
 __device__ inline void node_step(const RowTile &tile, const mgpu_tile_step &node) {
     if (node.kind == MGPU_TILE_DENSE)
         dense_step(tile, node);
@@ -50,7 +55,7 @@ __device__ inline void keep_totals(const RowTile &tile, const mgpu_tile_gradient
                                    Totals totals) {
     if (lane() > 0)
         return;
-    Totals &kept = BlockScratch(args, blockIdx.x).totals()[warp()];
+    Totals &kept = own_scratch(args).totals()[warp()];
     if (has_earlier_tile(tile))
         totals.add(kept);
     kept = totals;
@@ -58,8 +63,7 @@ __device__ inline void keep_totals(const RowTile &tile, const mgpu_tile_gradient
 
 __device__ inline BlockGradients gradients_of(const RowTile &tile,
                                               const mgpu_tile_gradients_args &args) {
-    return {BlockScratch(args, blockIdx.x).gradients() - args.program.begin,
-            has_earlier_tile(tile)};
+    return {own_scratch(args).gradients() - args.program.begin, has_earlier_tile(tile)};
 }
 
 __device__ __forceinline__ void run_training_step(const RowTile &tile,
@@ -111,13 +115,14 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS_PER_SM)
 #pragma unroll 4
     for (int at = 4 * threadIdx.x; layout.weights_stay && at < p.member_floats;
          at += 4 * blockDim.x)
-        store_shared(kept + at, load_aligned(p.weights + at));
+        store_shared(kept + at, load_aligned(p.weights + blockIdx.y * p.member_floats + at));
     for (int number = blockIdx.x; int64_t{number} * layout.rows < args.batch.rows;
          number += gridDim.x) {
 #pragma unroll 1
         for (int i = 0; i < p.count; i++) {
             const TileLayout own = {opaque(layout.rows), 1, layout.weights_stay};
-            const RowTile tile = {p, own, int64_t{number} * own.rows, 0};
+            const int member = own.weights_stay ? 0 : blockIdx.y; // among the weights that it reads
+            const RowTile tile = {p, own, int64_t{number} * own.rows, member};
             const mgpu_training_step &step = args.program.steps[i];
             if (step.kind == MGPU_TRAINING_HIDE && !may_hide_rows(tile, args.batch))
                 continue;
@@ -139,18 +144,19 @@ __device__ inline bool add_up_loss(const mgpu_tile_gradients_args &args, int blo
     return threadIdx.x > 0 || isfinite(totals.loss);
 }
 
-// The last block adds up the loss.
+// The first member's last block adds up the loss of them all.
 __global__ void __launch_bounds__(COPY_SUM_THREADS)
     tile_totals_kernel(const __grid_constant__ mgpu_tile_gradients_args args, int blocks,
                        int warps) {
     const mgpu_tile_training &p = args.program;
     bool finite = true;
     if (blockIdx.x == gridDim.x - 1)
-        finite = add_up_loss(args, blocks, warps);
+        finite = blockIdx.y > 0 || add_up_loss(args, blocks * gridDim.y, warps);
     else
-        add_copies(BlockScratch(args, 0).gradients(), blocks, BlockScratch::floats(p),
-                   p.end - p.begin, [&](int at, Vec4 sum) {
-                       float *to = args.gradients + p.begin + at;
+        add_copies(BlockScratch(args, blockIdx.y * blocks).gradients(), blocks,
+                   BlockScratch::floats(p), p.end - p.begin, [&](int at, Vec4 sum) {
+                       float *to =
+                           args.gradients + blockIdx.y * p.tile.member_floats + p.begin + at;
                        if (args.batch.accumulate)
                            sum += load_aligned(to);
                        store_vec4(to, 4, sum);
@@ -168,13 +174,14 @@ constexpr int SMALL_BLOCK = TILE_THREADS / 2, MOST_SMALL_BLOCKS = 2 * TILE_BLOCK
 
 // A taller tile reads the weights and adds to the block's gradients less often. But the tiles must
 // fill the GPU, and above 64 rows it counts for more that a second block fits beside the first.
-inline TileLaunch plan_training(const mgpu_cuda *gpu, const mgpu_tile_program &p, int64_t rows) {
+inline TileLaunch plan_training(const mgpu_cuda *gpu, const mgpu_tile_program &p, int members,
+                                int64_t rows) {
     TileLayout t = {TALLEST_TILE, 1, false};
     while (t.rows > SHORTEST_TRAINING_TILE &&
            (tile_blocks_per_sm(gpu, p, t) < (t.rows > 64 ? 2 : 1) ||
-            ceil_div(rows, t.rows) < mgpu_cuda_enough_blocks(gpu)))
+            members * ceil_div(rows, t.rows) < mgpu_cuda_enough_blocks(gpu)))
         t.rows /= 2;
-    const int64_t tiles_an_sm = ceil_div(ceil_div(rows, t.rows), gpu->multiprocessors);
+    const int64_t tiles_an_sm = ceil_div(members * ceil_div(rows, t.rows), gpu->multiprocessors);
     const auto blocks = [&](const TileLayout &of) {
         return smaller(tiles_an_sm, tile_blocks_per_sm(gpu, p, of));
     };
@@ -186,7 +193,7 @@ inline TileLaunch plan_training(const mgpu_cuda *gpu, const mgpu_tile_program &p
     const bool is_small = blocks(t) > 1 && t.rows * p.widest < 32 * TILE_THREADS;
     const int64_t most = smaller(blocks(t), is_small ? MOST_SMALL_BLOCKS : TILE_BLOCKS_PER_SM);
     return {t,
-            {blocks_for(rows, t.rows, most * gpu->multiprocessors),
+            {member_grid(members, rows, t.rows, most * gpu->multiprocessors),
              static_cast<unsigned>(is_small ? SMALL_BLOCK : TILE_THREADS),
              static_cast<int>(tile_bytes(p, t))}};
 }
@@ -200,7 +207,8 @@ inline bool prefers_training_tiles(const mgpu_cuda *gpu, const mgpu_tile_trainin
     constexpr int MOST_WEIGHTS = 3 << 15, LARGEST_LAYER = 5 << 13, QUICK_LAYER = 1 << 13;
     const int weights = p.tile.member_floats;
     return weights <= MOST_WEIGHTS && p.largest_layer <= LARGEST_LAYER &&
-           (ceil_div(max_rows, SHORTEST_TRAINING_TILE) >= mgpu_cuda_enough_blocks(gpu) ||
+           (p.members * ceil_div(max_rows, SHORTEST_TRAINING_TILE) >=
+                mgpu_cuda_enough_blocks(gpu) ||
             weights <= larger(1, p.layers) * QUICK_LAYER);
 }
 
@@ -220,17 +228,17 @@ mgpu_chain_fit mgpu_cuda_fit_tile_training(const mgpu_cuda *gpu, const mgpu_tile
         tile_blocks_per_sm(gpu, program->tile, {SHORTEST_TRAINING_TILE, 1, false});
     if (blocks_per_sm == 0)
         return {"its values do not fit in shared memory", false, 0};
-    const int64_t blocks =
-        blocks_for(max_rows, SHORTEST_TRAINING_TILE,
-                   smaller(blocks_per_sm, MOST_SMALL_BLOCKS) * gpu->multiprocessors);
+    const dim3 grid = member_grid(program->members, max_rows, SHORTEST_TRAINING_TILE,
+                                  smaller(blocks_per_sm, MOST_SMALL_BLOCKS) * gpu->multiprocessors);
     return {nullptr, prefers_training_tiles(gpu, *program, max_rows),
-            blocks * BlockScratch::floats(*program) * int64_t{sizeof(float)}};
+            grid.x * grid.y * BlockScratch::floats(*program) * int64_t{sizeof(float)}};
 }
 
 cudaError_t mgpu_cuda_tile_gradients(const mgpu_cuda *gpu, const mgpu_tile_gradients_args *args) {
     using namespace mgpu;
     const mgpu_train_batch &batch = args->batch;
-    const TileLaunch plan = plan_training(gpu, args->program.tile, batch.rows);
+    const TileLaunch plan =
+        plan_training(gpu, args->program.tile, args->program.members, batch.rows);
     const TrainingArrays arrays = {
         {array_to_load(batch.inputs, args->transforms.inputs, batch.rows),
          array_to_load(batch.targets, args->transforms.targets, batch.rows)}};
@@ -239,7 +247,7 @@ cudaError_t mgpu_cuda_tile_gradients(const mgpu_cuda *gpu, const mgpu_tile_gradi
     if (error != cudaSuccess)
         return error;
     const int floats = args->program.end - args->program.begin;
-    return launch(gpu, tile_totals_kernel,
-                  {blocks_for(floats, COPY_SUM_FLOATS) + 1, COPY_SUM_THREADS}, *args,
+    const dim3 grid(blocks_for(floats, COPY_SUM_FLOATS) + 1, plan.shape.grid.y);
+    return launch(gpu, tile_totals_kernel, {grid, COPY_SUM_THREADS}, *args,
                   static_cast<int>(plan.shape.grid.x), static_cast<int>(plan.shape.block.x / WARP));
 }

@@ -30,7 +30,8 @@ __device__ inline void hide_step(const RowTile &tile, const mgpu_tile_step &node
 __device__ inline void dropout_step(const RowTile &tile, const mgpu_training_step &step,
                                     const mgpu_tile_gradients_args &args) {
     mgpu_nonlinearity f = step.after;
-    f.seed = args.seed, f.first_row = args.batch.first_row + tile.first_row;
+    f.seed = mgpu_member_seed(args.seed, blockIdx.y),
+    f.first_row = args.batch.first_row + tile.first_row;
     const Nonlinearity after(f, mgpu_counter_read(args.step), f.layer);
     const int place = step.node.to, cols = step.node.cols;
     for_each_pair(tile.layout.rows, (cols + 3) / 4, [&](int row, int quad) {
