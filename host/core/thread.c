@@ -7,12 +7,12 @@
 #include "host/core/files.h"
 
 /* Where the system refuses the mask, as a sandbox may, the thread inherits the caller's. */
-static int create(pthread_t *thread, void *(*work)(void *), void *argument) {
-    cpu_set_t cores;
+static int create(const cpu_set_t *cores, pthread_t *thread, void *(*work)(void *),
+                  void *argument) {
     pthread_attr_t attributes;
-    if (!mgpu_process_cores(&cores) || pthread_attr_init(&attributes) != 0)
+    if (!cores || pthread_attr_init(&attributes) != 0)
         return pthread_create(thread, NULL, work, argument);
-    (void)pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
+    (void)pthread_attr_setaffinity_np(&attributes, sizeof *cores, cores);
     const int code = pthread_create(thread, &attributes, work, argument);
     pthread_attr_destroy(&attributes);
     return code == 0 || code == EAGAIN ? code : pthread_create(thread, NULL, work, argument);
@@ -29,14 +29,21 @@ static sigset_t all_but_faults(void) {
     return set;
 }
 
-bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument) {
+bool mgpu_thread_try_start_on(const cpu_set_t *cores, pthread_t *thread, void *(*work)(void *),
+                              void *argument) {
     const sigset_t blocked = all_but_faults();
     sigset_t before;
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    const int code = create(thread, work, argument);
+    const int code = create(cores, thread, work, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     errno = code;
     return code == 0;
+}
+
+bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument) {
+    cpu_set_t cores;
+    return mgpu_thread_try_start_on(mgpu_process_cores(&cores) ? &cores : NULL, thread, work,
+                                    argument);
 }
 
 mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument) {

@@ -3,6 +3,7 @@
 #define MGPU_HOST_CORE_THREAD_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 
 #include "host/core/error.h"
@@ -13,5 +14,9 @@ mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *ar
 
 /* The same, for a caller that can do without the thread. A failure sets only errno. */
 bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument);
+
+/* The same on these cores, or with NULL on the caller's. */
+bool mgpu_thread_try_start_on(const cpu_set_t *cores, pthread_t *thread, void *(*work)(void *),
+                              void *argument);
 
 #endif

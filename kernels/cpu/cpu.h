@@ -23,7 +23,8 @@ int64_t mgpu_cpu_size(int threads);
 
 /* What a team needs from the host. */
 typedef struct mgpu_cpu_host {
-    bool (*start_thread)(pthread_t *thread, void *(*work)(void *), void *argument);
+    bool (*start_thread)(const struct mgpu_cpu_host *host, pthread_t *thread, void *(*work)(void *),
+                         void *argument);
     bool (*in_parallel_region)(void); /* where the cores are busy, so the caller works alone */
 } mgpu_cpu_host;
 

@@ -187,7 +187,7 @@ static bool has_lost_workers(const mgpu_cpu *cpu) {
 static int start_workers(mgpu_cpu *cpu, int width) {
     while (cpu->started < min64(width, cpu->limit)) {
         share *s = &cpu->shares[cpu->started];
-        if (has_lost_workers(cpu) || !cpu->host->start_thread(&s->worker, serve, s)) {
+        if (has_lost_workers(cpu) || !cpu->host->start_thread(cpu->host, &s->worker, serve, s)) {
             cpu->limit = cpu->started;
         } else {
             cpu->process = getpid();

@@ -100,6 +100,30 @@ static void check_against_one_thread(job *j) {
     close_job(&alone);
 }
 
+static void report_cores_of_other_threads(void) {
+    DIR *threads = opendir("/proc/self/task");
+    CHECK(threads);
+    for (const struct dirent *entry; (entry = readdir(threads));) {
+        const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (thread > 0 && thread != getpid())
+            printf(" %d", cores_of(thread));
+    }
+    closedir(threads);
+}
+
+/* The host binds its thread by hand, between making the device and using it. */
+static void report_cores_after_binding(void) {
+    job j;
+    open_job(&j, 3);
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+    predict(&j);
+    printf("%d", cores_of(0));
+    report_cores_of_other_threads();
+}
+
 /* The default number of threads, the cores of the main thread, and those of each that mgpu made. */
 static void report_cores(void) {
     int main_cores = 0;
@@ -113,14 +137,7 @@ static void report_cores(void) {
     CHECK(mgpu_events_create(j.device, "events", NULL, &events) == MGPU_OK);
     CHECK(cores_of(0) == main_cores);
     printf("%d %d", mgpu_device_describe(by_default.device)->processors, main_cores);
-    DIR *threads = opendir("/proc/self/task");
-    CHECK(threads);
-    for (const struct dirent *entry; (entry = readdir(threads));) {
-        const pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (thread > 0 && thread != getpid())
-            printf(" %d", cores_of(thread));
-    }
-    closedir(threads);
+    report_cores_of_other_threads();
 }
 
 static void report_default_threads(void) {
@@ -208,7 +225,7 @@ int main(int count, char **arguments) {
     } cases[] = {{"openmp", report_openmp},           {"cores", report_cores},
                  {"default", report_default_threads}, {"region", report_workers},
                  {"fork", work_in_a_child},           {"refused", work_with_few_threads},
-                 {"fault", fault_in_a_worker}};
+                 {"fault", fault_in_a_worker},        {"bound", report_cores_after_binding}};
     for (size_t i = 0; count == 2 && i < sizeof cases / sizeof *cases; i++)
         if (strcmp(arguments[1], cases[i].name) == 0) {
             cases[i].run();

@@ -100,6 +100,9 @@ class Gcc(Case):
                 seen, [self.default_threads(cores=cores), 1, *two_workers_and_a_writer]
             )
 
+    def test_workers_do_not_inherit_a_later_binding_of_their_first_caller(self):
+        self.assertEqual(self.numbers("./host", "bound"), [1, len(CORES), len(CORES)])
+
     def test_a_call_in_a_parallel_region_uses_only_its_own_thread(self):
         self.assertEqual(self.numbers("./host", "region"), [0, 2])
 
