@@ -21,9 +21,10 @@ enum {
     NEIGHBOURS = 3, /* the shares that a worker steals from; thread 0 steals from all */
     TASKS_PER_THREAD = 4,
     /* Costs that decide how many threads a job gets. */
-    SHARE_CYCLES = 3000,   /* the least work that pays for moving its data to another core */
-    POSTING_CYCLES = 500,  /* what thread 0 spends on each other thread */
-    WAKING_CYCLES = 100000 /* the least work that pays for waking the workers */
+    SHARE_CYCLES = 3000,    /* the least work that pays for moving its data to another core */
+    POSTING_CYCLES = 500,   /* what thread 0 spends on each other thread */
+    WAKING_CYCLES = 100000, /* the least work that pays for waking the workers */
+    FOLLOWING_JOBS = 8      /* shorter ones that may use them after it, while they are awake */
 };
 
 /* One thread's part of the current job. Processors fetch cache lines in pairs, so it fills two.
@@ -49,6 +50,7 @@ struct mgpu_cpu {
     pid_t process;      /* that has the workers */
     _Atomic bool closing;
     _Alignas(64) bool in_series; /* within mgpu_cpu_with_team; off the line that workers poll */
+    int following_jobs;          /* that are left */
     uint32_t slot_table[SLOT_CELLS];
     share shares[];
 };
@@ -85,10 +87,22 @@ static float *thread_memory(mgpu_cpu *cpu, int thread) {
     return mgpu_team_shared_memory(cpu) + MGPU_SHARED_FLOATS + (int64_t)thread * MGPU_THREAD_FLOATS;
 }
 
+/* A network's narrow layers follow its wide ones. They find the workers awake, but must not keep
+ * them so for ever. */
+static bool may_call_workers(mgpu_cpu *cpu, int64_t cycles) {
+    if (cycles >= WAKING_CYCLES)
+        cpu->following_jobs = FOLLOWING_JOBS;
+    if (cycles >= WAKING_CYCLES || cpu->in_series)
+        return true;
+    if (cycles < 2 * SHARE_CYCLES || cpu->following_jobs == 0)
+        return false;
+    cpu->following_jobs--;
+    return !atomic_load(&cpu->shares[1].asleep);
+}
+
 /* A job takes cycles / width + POSTING_CYCLES * width, which is least at the square root. */
-int mgpu_team_width(const mgpu_cpu *cpu, int64_t cycles) {
-    if (cpu->limit == 1 || (!cpu->in_series && cycles < WAKING_CYCLES) ||
-        cpu->host->in_parallel_region())
+int mgpu_team_width(mgpu_cpu *cpu, int64_t cycles) {
+    if (cpu->limit == 1 || !may_call_workers(cpu, cycles) || cpu->host->in_parallel_region())
         return 1;
     const int64_t fastest = (int64_t)sqrt((double)cycles / POSTING_CYCLES);
     const int64_t worthwhile = max64(1, min64(fastest, cycles / SHARE_CYCLES));

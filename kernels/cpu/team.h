@@ -42,7 +42,7 @@ float *mgpu_team_shared_memory(mgpu_cpu *cpu);
 uint32_t *mgpu_team_slot_table(mgpu_cpu *cpu);
 
 /* How many threads are worth using for work that would take one of them about `cycles`. */
-int mgpu_team_width(const mgpu_cpu *cpu, int64_t cycles);
+int mgpu_team_width(mgpu_cpu *cpu, int64_t cycles);
 
 /* Runs tasks [0, tasks) on the first `width` threads, and waits. Thread t starts on the t-th part
  * of them, so data that successive jobs cut alike stays in one cache. */

@@ -156,5 +156,42 @@ TEST_P(IndependentRows, ALateRefusalIsAnErrorAndNotOtherBits) {
     });
 }
 
+class FewRows : public BackendTest {};
+MGPU_TEST_ON(cpu_backends, FewRows);
+
+// A few rows have kernels of their own, whose loops follow the width and its padding. From 300
+// inputs on a narrow chain takes the kernel for chains, and from a width of 257 the GEMM.
+TEST_P(FewRows, HaveTheBitsOfABatchAtAnyWidthAndOnAnyTeam) {
+    Random random(test_seed());
+    const Device alone(GetParam(), 1), team(GetParam(), 3);
+    for (const int64_t width : {1,   7,   9,   17,  24,  40,  41,  57,  72,  88,  104,
+                                120, 133, 152, 168, 184, 193, 248, 257, 264, 313, 600}) {
+        for (const int64_t inputs : {11, 300}) {
+            SCOPED_TRACE(testing::Message() << inputs << " inputs, width " << width);
+            const std::string layers = std::to_string(width) + "," + std::to_string(width);
+            mgpu_model_options options = model_options(layers.c_str());
+            options.activation = inputs > 11 ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_TANH;
+            const Model one(alone, inputs, width + 3, options),
+                many(team, inputs, width + 3, options);
+            const Parameters weights = one.randomize_biases(random);
+            many.write(weights);
+            const auto predict = [&](const Device &on, const Model &model, const Table &rows) {
+                const Output y(on, rows.rows, width + 3);
+                ok(mgpu_model_predict(model, Input(on, rows), y));
+                return y.read();
+            };
+            const Table x = random.uniform(31, inputs), whole = predict(alone, one, x);
+            const Table expected = network_outputs(weights, options, slice_rows(x, 0, 1));
+            EXPECT_TRUE(close(slice_rows(whole, 0, 1), expected, 1e-5, 0));
+            for (const int64_t rows : {1, 2, 4, 6, 31}) {
+                EXPECT_TRUE(same_bits(predict(alone, one, slice_rows(x, 0, rows)),
+                                      slice_rows(whole, 0, rows)));
+                EXPECT_TRUE(same_bits(predict(team, many, slice_rows(x, 0, rows)),
+                                      slice_rows(whole, 0, rows)));
+            }
+        }
+    }
+}
+
 } // namespace
 } // namespace mgpu_test

@@ -52,20 +52,49 @@ INLINE void transpose_4x4(const float *from, int64_t from_ld, float scale, float
     }
 }
 
+/* The same for LANES rows and columns. Each round swaps the off-diagonal squares of one size. */
+INLINE void transpose_vectors(const float *from, int64_t from_ld, float scale, float *to,
+                              int64_t to_ld) {
+    vec rows[LANES];
+    UNROLL for (int i = 0; i < LANES; i++) rows[i] = scale * load(from + i * from_ld);
+    UNROLL for (int bit = 0; bit < __builtin_ctz(LANES); bit++) {
+        const int size = 1 << bit;
+        const ivec lanes = lane_numbers(), upper = lanes + (((lanes & size) != 0) & (LANES - size));
+        UNROLL for (int i = 0; i < LANES; i++) {
+            if (i & size)
+                continue;
+            const vec a = rows[i], b = rows[i + size];
+            rows[i] = shuffle(a, b, upper);
+            rows[i + size] = shuffle(a, b, upper + size);
+        }
+    }
+    UNROLL for (int i = 0; i < LANES; i++) store(to + i * to_ld, rows[i]);
+}
+
+/* At a ragged edge, the last square overlaps the one before it. */
+INLINE void transpose_squares(int side, const float *from, int64_t ld, float scale, int64_t rows,
+                              int64_t cols, int64_t width, float *to) {
+    for (int64_t col = 0; col < cols; col += side) {
+        for (int64_t row = 0; row < rows; row += side) {
+            const int64_t c = min64(col, cols - side), r = min64(row, rows - side);
+            if (side == 4)
+                transpose_4x4(from + c * ld + r, ld, scale, to + r * width + c, width);
+            else
+                transpose_vectors(from + c * ld + r, ld, scale, to + r * width + c, width);
+        }
+    }
+}
+
 void transpose(const float *from, int64_t ld, float scale, int64_t rows, int64_t cols,
                int64_t width, float *to) {
-    if (rows < 4 || cols < 4) {
+    if (LANES > 4 && min64(rows, cols) >= LANES) {
+        transpose_squares(LANES, from, ld, scale, rows, cols, width, to);
+    } else if (min64(rows, cols) >= 4) {
+        transpose_squares(4, from, ld, scale, rows, cols, width, to);
+    } else {
         for (int64_t c = 0; c < cols; c++)
             for (int64_t r = 0; r < rows; r++)
                 to[r * width + c] = scale * from[c * ld + r];
-        return;
-    }
-    /* At a ragged edge, the last square overlaps the one before it. */
-    for (int64_t col = 0; col < cols; col += 4) {
-        for (int64_t row = 0; row < rows; row += 4) {
-            const int64_t c = min64(col, cols - 4), r = min64(row, rows - 4);
-            transpose_4x4(from + c * ld + r, ld, scale, to + r * width + c, width);
-        }
     }
 }
 

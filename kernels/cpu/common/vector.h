@@ -79,6 +79,14 @@ INLINE vec load_first(const float *from, int64_t count) {
 #endif
 }
 
+/* For a loaded vector with several uses, each of which GCC would otherwise load again. */
+INLINE vec in_register(vec v) {
+#if USE_AVX512 || USE_AVX2
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 INLINE void store_first(float *to, vec v, int64_t count) {
     if (count >= LANES) {
         store(to, v);
@@ -233,6 +241,17 @@ INLINE vec each_lane(float (*function)(float), vec v) {
 typedef int32_t vec4_indices __attribute__((vector_size(16)));
 #define PICK(a, b, ...) __builtin_shuffle(a, b, (vec4_indices){__VA_ARGS__})
 #endif
+
+/* Lanes of a and b, numbered 0 to 2 LANES - 1. It is fast only if `lanes` is a constant. */
+INLINE vec shuffle(vec a, vec b, ivec lanes) {
+#ifdef __clang__
+    vec v = a;
+    UNROLL for (int i = 0; i < LANES; i++) v[i] = (lanes[i] < LANES ? a : b)[lanes[i] % LANES];
+    return v;
+#else
+    return __builtin_shuffle(a, b, lanes);
+#endif
+}
 
 /* Lane i of the result is lane i ^ distance of v. */
 INLINE vec exchange(vec v, int distance) {

@@ -88,11 +88,12 @@ INLINE void activate_row(const epilogue *e, mgpu_activation function, const floa
     const bool saves_slope = mgpu_gradient_needs_input(function) && e->saves_slope;
     float *to = row_of(&e->to, row);
     for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
-        const vec z = load(sums) + load(bias + col);
+        const int64_t left = cols.end - col;
+        const vec z = load_first(sums, left) + load_first(bias + col, left);
         const vec y = activation_value(function, alpha, z);
         if (saved)
-            store(saved + col, saves_slope ? activation_slope(function, alpha, z) : z);
-        store(to + col, y);
+            store_first(saved + col, saves_slope ? activation_slope(function, alpha, z) : z, left);
+        store_first(to + col, y, left);
     }
 }
 
@@ -102,8 +103,10 @@ INLINE void slope_row(const epilogue *e, mgpu_activation function, const float *
     const bool saves_slope = mgpu_gradient_needs_input(function) && e->saves_slope;
     float *to = row_of(&e->to, row);
     for (int64_t col = cols.begin; col < cols.end; col += LANES, sums += LANES) {
-        const vec at = load(saved + col);
-        store(to + col, load(sums) * (saves_slope ? at : activation_slope(function, alpha, at)));
+        const int64_t left = cols.end - col;
+        const vec at = load_first(saved + col, left);
+        const vec slope = saves_slope ? at : activation_slope(function, alpha, at);
+        store_first(to + col, load_first(sums, left) * slope, left);
     }
 }
 
@@ -117,7 +120,6 @@ INLINE void finish_activation(const epilogue *e, mgpu_activation function, terms
     }
 }
 
-/* `cols` is whole vectors. */
 static void finish_plain_activation(const epilogue *e, terms sums, mgpu_range rows,
                                     mgpu_range cols) {
 #define CASE(name)                                                                                 \
@@ -151,13 +153,9 @@ static bool is_plain_activation(const epilogue *e, terms sums) {
 }
 
 void finish_block(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
-    if (is_plain_activation(e, sums)) {
-        const int64_t whole = length(cols) / LANES * LANES;
-        finish_plain_activation(e, sums, rows, (mgpu_range){cols.begin, cols.begin + whole});
-        sums.first += whole;
-        cols.begin += whole;
-    }
-    if (length(cols) > 0)
+    if (is_plain_activation(e, sums))
+        finish_plain_activation(e, sums, rows, cols);
+    else
         finish_any(e, sums, rows, cols);
 }
 

@@ -2,12 +2,35 @@
 #include "kernels/cpu/common/kernels.h"
 #include "kernels/cpu/common/philox.h"
 
+enum { SHUFFLE_RUN = 256 };
+
+/* mgpu_permute() applies its network until an entry lands below the population, a number of times
+ * that no branch predictor knows. Here each turn applies it once to all that have not yet landed.
+ */
+static void permute_run(const mgpu_shuffle_args *a, int64_t first, int count) {
+    int64_t domain = 256, pending[SHUFFLE_RUN], *order = a->order + first;
+    while (domain < a->population)
+        domain *= 4;
+    for (int i = 0; i < count; i++)
+        order[i] = first + i, pending[i] = i;
+    while (count > 0) {
+        for (int i = 0; i < count; i++)
+            order[pending[i]] = mgpu_permute(order[pending[i]], domain, a->key);
+        int left = 0;
+        for (int i = 0; i < count; i++) {
+            pending[left] = pending[i];
+            left += order[pending[i]] >= a->population;
+        }
+        count = left;
+    }
+}
+
 static void shuffle_entries(const void *job, mgpu_range entries) {
     const mgpu_shuffle_args a = *(const mgpu_shuffle_args *)job;
-    for (int64_t i = entries.begin; i < entries.end; i++) {
-        const int64_t place = mgpu_permute(i, a.population, a.key);
-        a.order[i] = a.source ? a.source[place] : place;
-    }
+    for (int64_t first = entries.begin; first < entries.end; first += SHUFFLE_RUN)
+        permute_run(&a, first, (int)min64(SHUFFLE_RUN, entries.end - first));
+    for (int64_t i = entries.begin; a.source && i < entries.end; i++)
+        a.order[i] = a.source[a.order[i]];
 }
 
 KERNEL(shuffle) {

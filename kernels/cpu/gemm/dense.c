@@ -2,13 +2,19 @@
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/split.h"
 
+/* Rows or columns, in a share for each thread along them, and each share in blocks. */
+typedef struct cut {
+    int64_t shares, blocks;
+} cut;
+
 /* A task is one block of one slab. With several slabs, each takes a part of the sum over k, and
  * they are added afterwards. A slab is [m, n], and then the column sums if there are any. */
 typedef struct plan {
     const gemm *p;
     int64_t m, n;
     int width;
-    int64_t row_blocks, col_blocks, slabs;
+    cut rows, cols;
+    int64_t slabs;
     float *slab_memory;
 } plan;
 
@@ -22,47 +28,78 @@ static epilogue into_slab(const plan *job, int64_t slab, int64_t row) {
     return (epilogue){.to = mgpu_matrix_packed(first, MGPU_F32, job->m, job->n)};
 }
 
+static mgpu_range block_of(int64_t count, int64_t unit, cut c, int64_t share, int64_t index) {
+    const mgpu_range own = part_of(count, unit, c.shares, share);
+    const mgpu_range part = part_of(length(own), unit, c.blocks, index);
+    return (mgpu_range){own.begin + part.begin, own.begin + part.end};
+}
+
+static int64_t count_tasks(const plan *job) {
+    return job->slabs * job->rows.shares * job->cols.shares * job->rows.blocks * job->cols.blocks;
+}
+
+/* The blocks of one share are neighbouring tasks, so they go to one thread. */
 static void run_task(const void *context, int64_t task, float *memory) {
     const plan *job = context;
     const gemm *p = job->p;
-    const int64_t blocks = job->row_blocks * job->col_blocks, slab = task / blocks;
-    const int64_t row_block = task % blocks / job->col_blocks;
-    const block part = {part_of(job->m, 1, job->row_blocks, row_block),
-                        part_of(job->n, TILE_COLS, job->col_blocks, task % job->col_blocks),
+    const cut rows = job->rows, cols = job->cols;
+    const int64_t index = task % (rows.blocks * cols.blocks),
+                  share = task / (rows.blocks * cols.blocks);
+    const int64_t slab = share / (rows.shares * cols.shares);
+    const int64_t row_share = share / cols.shares % rows.shares, row_block = index / cols.blocks;
+    const block part = {block_of(job->m, 1, rows, row_share, row_block),
+                        block_of(job->n, TILE_COLS, cols, share % cols.shares, index % cols.blocks),
                         part_of(p->k, 1, job->slabs, slab)};
-    if (job->m > 0) {
+    if (length(part.cols) == 0)
+        return;
+    if (length(part.rows) > 0) {
         const epilogue e = job->slabs > 1 ? into_slab(job, slab, 0) : p->result;
         multiply_block(p, &part, &e, memory);
     }
-    if (p->column_sums.to.data && row_block == 0) {
+    if (p->column_sums.to.data && row_share == 0 && row_block == 0) {
         const epilogue e = job->slabs > 1 ? into_slab(job, slab, job->m) : p->column_sums;
         sum_columns(&p->b.source, &part, &e, memory);
     }
 }
 
-/* Blocks are as large as they may be, since each packs its own operands. They shrink only until
- * they keep the threads busy for 7/8 of the job. */
+static cut cut_into(int64_t count, int64_t unit, int64_t shares, int64_t most) {
+    return (cut){shares, max64(1, divide_up(length(part_of(count, unit, shares, 0)), most))};
+}
+
+/* Of the busiest thread, for each term. A block fetches its part of b, which is usually weights
+ * from beyond L2, and its part of a. Those take as long as so many more rows and columns. */
+static int64_t cost_of(const plan *job) {
+    enum { ROWS_FOR_B = 32, COLS_FOR_A = 8 };
+    const int64_t rows = divide_up(job->m, job->rows.shares) + ROWS_FOR_B * job->rows.blocks;
+    const int64_t cols =
+        length(part_of(job->n, TILE_COLS, job->cols.shares, 0)) + COLS_FOR_A * job->cols.blocks;
+    return rows * cols * divide_up(job->slabs * job->rows.shares * job->cols.shares, job->width);
+}
+
+static int64_t common_factor(int64_t a, int64_t b) {
+    return b == 0 ? a : common_factor(b, a % b);
+}
+
+/* The threads form the cheapest grid over a slab. Blocks are as large as they may be, since each
+ * packs its own operands. */
 static void choose_blocks(plan *job) {
-    job->row_blocks = max64(1, divide_up(job->m, BLOCK_ROWS));
-    job->col_blocks = divide_up(job->n, BLOCK_COLS);
-    for (;;) {
-        const int64_t tasks = job->slabs * job->row_blocks * job->col_blocks;
-        if (8 * tasks >= 7 * divide_up(tasks, job->width) * job->width)
-            return;
-        const int64_t rows = job->m / job->row_blocks, cols = job->n / job->col_blocks;
-        if (cols > rows && cols >= 2 * TILE_COLS)
-            job->col_blocks++;
-        else if (rows > TILE_ROWS)
-            job->row_blocks++;
-        else
-            return;
+    const int64_t shares = job->width / common_factor(job->width, job->slabs);
+    const int64_t most_rows = max64(1, divide_up(job->m, TILE_ROWS));
+    plan other = *job;
+    for (int64_t across = 1; across <= min64(shares, divide_up(job->n, TILE_COLS)); across++) {
+        other.rows = cut_into(job->m, 1, min64(shares / across, most_rows), BLOCK_ROWS);
+        other.cols = cut_into(job->n, TILE_COLS, across, BLOCK_COLS);
+        if (across == 1 || cost_of(&other) < cost_of(job))
+            *job = other;
     }
 }
 
-static plan plan_gemm(const mgpu_cpu *cpu, const gemm *p) {
+static plan plan_gemm(mgpu_cpu *cpu, const gemm *p) {
     const int64_t m = p->result.to.rows, n = p->result.to.cols;
-    /* Two vector multiply-adds a cycle; reading b costs as much as a few more rows. */
-    const int64_t cycles = (m + 4) * divide_up(n, LANES) * (p->k + 4) / 2;
+    /* Two vector multiply-adds a cycle. Reading b costs as much as a few more rows, and more if
+     * it is too large to be in L2 with the other layers. */
+    const int64_t reading = n * p->k > BLOCK_COLS * PASS_DEPTH ? 12 : 4;
+    const int64_t cycles = (m + reading) * divide_up(n, LANES) * (p->k + 4) / 2;
     return (plan){.p = p, .m = m, .n = n, .width = mgpu_team_width(cpu, cycles), .slabs = 1};
 }
 
@@ -71,7 +108,7 @@ static void run_plan(mgpu_cpu *cpu, plan *job) {
     if (job->n == 0 || slab_floats(job) == 0)
         return;
     choose_blocks(job);
-    mgpu_team_run(cpu, job->width, job->slabs * job->row_blocks * job->col_blocks, run_task, job);
+    mgpu_team_run(cpu, job->width, count_tasks(job), run_task, job);
     if (job->slabs == 1)
         return;
     terms sums = {job->slab_memory, job->n, job->slabs, slab_floats(job)};

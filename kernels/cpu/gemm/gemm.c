@@ -3,6 +3,7 @@
 #include "kernels/cpu/gemm/gemm.h"
 
 #include "kernels/cpu/common/sources.h"
+#include "kernels/cpu/gemm/one_row.h"
 #include "kernels/cpu/spatial/patches.h"
 
 enum {
@@ -137,6 +138,29 @@ static void run_pass(pass *t) {
     }
 }
 
+static bool is_one_row(const pass *t) {
+    return length(t->rows) == 1 && length(t->depth) > 0 && is_plain(&t->p->b) &&
+           t->p->b.source.col_stride == 1;
+}
+
+/* It reads b where it lies, whatever its width. */
+static void run_pass_of_one_row(pass *t) {
+    const mgpu_rows *b = &t->p->b;
+    t->strip.depth = length(t->depth);
+    place_a(t, t->rows);
+    multiply_row(
+        &(row_pass){.x = t->strip.a,
+                    .x_step = t->strip.a_step,
+                    .w = element_at(&b->source, source_row(b, t->depth.begin), t->cols.begin),
+                    .ld = b->source.row_stride,
+                    .depth = length(t->depth),
+                    .cols = length(t->cols),
+                    .adds = !t->is_first,
+                    .y = t->work->sums});
+    if (t->is_last)
+        finish_block(t->result, (terms){t->work->sums, t->sums_ld, 1, 0}, t->rows, t->cols);
+}
+
 /* A tile can accumulate by taking the result as its carry, if nothing comes between the two. */
 static int64_t count_direct_cols(const epilogue *e, int64_t cols, int64_t passes) {
     const bool is_bare = passes == 1 && !e->bias && e->f.activation == MGPU_ACTIVATION_NONE;
@@ -162,7 +186,10 @@ void multiply_block(const gemm *p, const block *part, const epilogue *result, fl
         t.depth = (mgpu_range){part->depth.begin + depth.begin, part->depth.begin + depth.end};
         t.is_first = i == 0;
         t.is_last = i == passes - 1;
-        run_pass(&t);
+        if (is_one_row(&t))
+            run_pass_of_one_row(&t);
+        else
+            run_pass(&t);
     }
 }
 

@@ -1,11 +1,12 @@
-/* One row through a whole network, as a simulation asks for from its innermost loop. A GEMM's
- * tile has too few sums in a row to hide the multiplier's latency, and setting one up takes as long
- * as the arithmetic. */
+/* One row through a layer or a whole network, as a simulation asks for from its innermost loop. A
+ * GEMM's tile has too few sums in a row to hide the multiplier's latency, and setting one up takes
+ * as long as the arithmetic. */
 #include "kernels/cpu/gemm/one_row.h"
 
 #include "kernels/cpu/chain_sizes.h"
 #include "kernels/cpu/common/sources.h"
 #include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/weight_rows.h"
 
 enum { ROW_VECTORS = 8 };
 _Static_assert(MGPU_CHAIN_FLOATS / 2 / FORWARD_TILE_ROWS <= MGPU_SHARED_FLOATS / 2,
@@ -13,29 +14,50 @@ _Static_assert(MGPU_CHAIN_FLOATS / 2 / FORWARD_TILE_ROWS <= MGPU_SHARED_FLOATS /
 
 #define EACH_VECTOR UNROLL for (int v = 0; v < ROW_VECTORS; v++) if (v < vectors)
 
-/* y (+)= x w over one pass of terms, for that many vectors of `lanes` columns. */
-INLINE void multiply_columns(const float *x, const float *w, int64_t ld, mgpu_range depth,
-                             int vectors, int64_t lanes, float *y) {
-    vec sums[ROW_VECTORS];
-    EACH_VECTOR sums[v] = splat(0.0f);
-    for (int64_t k = depth.begin; k < depth.end; k++) {
-        EACH_VECTOR {
-            sums[v] = multiply_add(splat(x[k]), load_first(w + k * ld + v * LANES, lanes), sums[v]);
-        }
-    }
-    EACH_VECTOR store(y + v * LANES, depth.begin > 0 ? sums[v] + load(y + v * LANES) : sums[v]);
+INLINE void add_term(float x, const float *w, int vectors, int64_t last, bool is_shifted,
+                     vec sums[ROW_VECTORS]) {
+    vec b[MOST_ROW_VECTORS];
+    load_weights(w, vectors, last, is_shifted, b);
+    EACH_VECTOR sums[v] = multiply_add(splat(x), b[v], sums[v]);
 }
 
-static void multiply_pass(const float *x, const float *w, int64_t ld, mgpu_range depth, float *y) {
-    int64_t c = 0;
-    for (; ld - c >= ROW_VECTORS * LANES; c += ROW_VECTORS * LANES)
-        multiply_columns(x, w + c, ld, depth, ROW_VECTORS, LANES, y + c);
-    for (; ld - c >= 4 * LANES; c += 4 * LANES)
-        multiply_columns(x, w + c, ld, depth, 4, LANES, y + c);
-    for (; ld - c >= 2 * LANES; c += 2 * LANES)
-        multiply_columns(x, w + c, ld, depth, 2, LANES, y + c);
-    for (; c < ld; c += LANES) /* a leading dimension is a multiple of 8 */
-        multiply_columns(x, w + c, ld, depth, 1, LANES <= 8 ? LANES : ld - c, y + c);
+/* The last of the vectors may be a part of one. */
+INLINE void multiply_columns(const row_pass *p, int64_t col, int vectors) {
+    const int64_t last = p->cols - col - (int64_t)(vectors - 1) * LANES;
+    const int64_t ld = p->ld, step = p->x_step;
+    const float *x = p->x, *w = p->w + col;
+    float *y = p->y + col;
+    vec sums[ROW_VECTORS];
+    EACH_VECTOR sums[v] = splat(0.0f);
+    int64_t left = p->depth;
+    if (splits_lines(ld)) {
+        if ((uintptr_t)w % sizeof(vec) != 0) {
+            add_term(*x, w, vectors, last, false, sums);
+            left--, x += step, w += ld;
+        }
+        for (; left >= 2; left -= 2, x += 2 * step, w += 2 * ld) {
+            add_term(x[0], w, vectors, last, false, sums);
+            add_term(x[step], w + ld, vectors, last, true, sums);
+        }
+    }
+    for (; left > 0; left--, x += step, w += ld)
+        add_term(*x, w, vectors, last, false, sums);
+    EACH_VECTOR store(y + v * LANES, p->adds ? sums[v] + load(y + v * LANES) : sums[v]);
+}
+
+/* A sum waits for the one before it, so the groups of vectors are as few as can be, and even. But a
+ * wide layer comes from beyond L2, and does so fastest in groups of 64 columns. */
+void multiply_row(const row_pass *p) {
+    const int64_t most = p->cols > 128 ? min64(64 / LANES, ROW_VECTORS) : ROW_VECTORS;
+    const int64_t vectors = divide_up(p->cols, LANES), groups = divide_up(vectors, most);
+    for (int64_t group = 0; group < groups; group++) {
+        const mgpu_range part =
+            groups == 1 ? (mgpu_range){0, vectors} : part_of(vectors, 1, groups, group);
+        UNROLL for (int count = 1; count <= ROW_VECTORS; count++) {
+            if (length(part) == count)
+                multiply_columns(p, part.begin * LANES, count);
+        }
+    }
 }
 
 static void finish_row(const mgpu_chain *chain, int i, float *y) {
@@ -68,10 +90,18 @@ void forward_one_row(mgpu_cpu *cpu, const mgpu_chain_forward_args *args) {
     for (int i = 0; i < chain->depth; i++) {
         const mgpu_chain_layer *l = &chain->layers[i];
         const int64_t passes = divide_up(l->in, PASS_DEPTH);
-        for (int64_t pass = 0; pass < passes; pass++)
-            multiply_pass(x, chain->weights + l->kernel, l->ld,
-                          passes == 1 ? (mgpu_range){0, l->in} : part_of(l->in, 1, passes, pass),
-                          y);
+        for (int64_t pass = 0; pass < passes; pass++) {
+            const mgpu_range depth =
+                passes == 1 ? (mgpu_range){0, l->in} : part_of(l->in, 1, passes, pass);
+            multiply_row(&(row_pass){.x = x + depth.begin,
+                                     .x_step = 1,
+                                     .w = chain->weights + l->kernel + depth.begin * l->ld,
+                                     .ld = l->ld,
+                                     .depth = length(depth),
+                                     .cols = l->ld,
+                                     .adds = pass > 0,
+                                     .y = y});
+        }
         finish_row(chain, i, y);
         float *spent = x;
         x = y;

@@ -3,6 +3,17 @@
 
 #include "kernels/cpu/common/kernels.h"
 
+/* y (+)= x w, over one pass of a GEMM's terms. */
+typedef struct row_pass {
+    const float *x, *w; /* w is [depth, cols] */
+    int64_t x_step, ld, depth, cols;
+    bool adds;
+    float *y; /* in whole vectors */
+} row_pass;
+
+#define multiply_row SIMD_NAME(multiply_row)
+void multiply_row(const row_pass *p);
+
 /* Whether forward_one_row() has the memory for it. */
 INLINE bool is_one_short_row(const mgpu_chain_forward_args *args) {
     return args->outputs.rows == 1 && args->chain.layers[0].in + LANES <= MGPU_SHARED_FLOATS / 2;

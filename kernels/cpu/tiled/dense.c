@@ -1,4 +1,5 @@
 /* A dense step. Each sum starts from its bias, and adds its terms in order. */
+#include "kernels/cpu/gemm/weight_rows.h"
 #include "kernels/cpu/tiled/tile.h"
 
 /* The sums take 24 of 32 registers, or 12 of 16. */
@@ -7,7 +8,7 @@ enum { MOST_COLS = 8, SHORT_VECTORS = 4 };
 #else
 enum { MOST_COLS = 4, SHORT_VECTORS = 2 };
 #endif
-enum { ROW_VECTORS = 12 }; /* of one row */
+enum { NARROW = 32 };
 
 INLINE vec finished(const mgpu_tile_step *step, vec sum, const float *residual, int64_t count) {
     if (step->from[1] != MGPU_NO_PLACE)
@@ -69,6 +70,21 @@ INLINE int64_t lanes_from(const mgpu_tile_step *step, int64_t col) {
                : divide_up(step->cols, MGPU_TILE_GROUP) * MGPU_TILE_GROUP - col;
 }
 
+INLINE void add_term(const float *x, int64_t apart, const float *w, int rows, int vectors,
+                     int64_t last, bool is_shifted, vec sums[SHORT_ROWS][MOST_ROW_VECTORS]) {
+    vec b[MOST_ROW_VECTORS];
+    load_weights(w, vectors, last, is_shifted, b);
+    /* Narrow layers wait for their sums, and meanwhile fetch the next ones, which follow them. */
+    UNROLL for (int i = 0; i < NARROW; i += 16) {
+        if (i < vectors * LANES && vectors * LANES <= NARROW)
+            __builtin_prefetch(w + i + 2 * NARROW * NARROW);
+    }
+    UNROLL for (int r = 0; r < rows; r++) {
+        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] =
+            multiply_add(splat(x[r * apart]), b[v], sums[r][v]);
+    }
+}
+
 /* The last vector may be a part of one. A row past the tile's last is multiplied, and never read.
  */
 INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_t first, int rows,
@@ -78,7 +94,7 @@ INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_
     const int64_t last = lanes_from(&own, first + (int64_t)(vectors - 1) * LANES);
     const float *x = t->memory + own.from[0], *w = t->weights + own.kernel + first;
     float *to = t->memory + own.to + first;
-    vec sums[SHORT_ROWS][ROW_VECTORS];
+    vec sums[SHORT_ROWS][MOST_ROW_VECTORS];
 #define COUNT(v) ((v) < vectors - 1 ? LANES : last)
     UNROLL for (int r = 0; r < rows; r++) {
         const float *start =
@@ -86,14 +102,14 @@ INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] =
             load_first(start + v * LANES, COUNT(v));
     }
-    for (const float *end = x + own.depth; x < end; x++, w += ld) {
-        vec b[ROW_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) b[v] = load_first(w + v * LANES, COUNT(v));
-        UNROLL for (int r = 0; r < rows; r++) {
-            UNROLL for (int v = 0; v < vectors; v++) sums[r][v] =
-                multiply_add(splat(x[r * apart]), b[v], sums[r][v]);
-        }
+    const float *end = x + own.depth;
+    const bool in_pairs = splits_lines(ld);
+    for (; in_pairs && end - x >= 2; x += 2, w += 2 * ld) {
+        add_term(x, apart, w, rows, vectors, last, false, sums);
+        add_term(x + 1, apart, w + ld, rows, vectors, last, true, sums);
     }
+    for (; x < end; x++, w += ld)
+        add_term(x, apart, w, rows, vectors, last, false, sums);
     const float *residual = to + (own.from[1] == MGPU_NO_PLACE ? 0 : own.from[1] - own.to);
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) {
@@ -107,7 +123,7 @@ INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_
 /* A sum waits for the one before it, so a pass with few vectors is no faster than one with eight.
  * The passes are therefore as few as can be, and even. */
 INLINE void dense_short(const row_tile *t, const mgpu_tile_step *step, int rows) {
-    const int most = rows == 1 ? ROW_VECTORS : SHORT_VECTORS;
+    const int most = rows == 1 ? MOST_ROW_VECTORS : SHORT_VECTORS;
     const int64_t vectors = divide_up(step->cols, LANES), passes = divide_up(vectors, most);
     for (int64_t pass = 0; pass < passes; pass++) {
         const mgpu_range part =
