@@ -10,7 +10,8 @@
 typedef struct bench_settings {
     mgpu_device_options device;
     mgpu_device_info info;
-    const char **only; /* shell patterns over row names, and then NULL */
+    const char **only;  /* shell patterns over row names, and then NULL */
+    const char *widths; /* NULL; else a list such as "128,133", for the sweep over widths alone */
     int samples;
     int rows;           /* 0; else what the science workloads take in place of their own counts */
     int profiled_calls; /* 0; else a row makes that many calls in a named range, and takes no time
@@ -163,6 +164,7 @@ double mgpu_bench_multiply_adds(const mgpu_model *model, bool training);
 
 void mgpu_bench_networks(const bench_settings *settings, json_t *rows);
 void mgpu_bench_science(const bench_settings *settings, json_t *rows);
+void mgpu_bench_width(const bench_settings *settings, int width, json_t *rows);
 void mgpu_bench_dense(const bench_settings *settings, json_t *rows);
 void mgpu_bench_operations(const bench_settings *settings, json_t *rows);
 void mgpu_bench_statistics(const bench_settings *settings, json_t *rows);

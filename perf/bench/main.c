@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "host/core/error.h"
+#include "host/core/text.h"
 #include "host/device/device.h"
 #include "perf/bench/bench.h"
 
@@ -21,6 +22,7 @@ static const char usage[] =
     "  --samples N      timed samples a row (default 15; 3 with --quick)\n"
     "  --quick          shrunken shapes and short samples: a check, not a measurement\n"
     "  --tiles          in place of the usual rows, each dense product with each tile (GPU)\n"
+    "  --widths LIST    in place of the usual rows, one row of transport at each, as 128,133\n"
     "  --profile N      take no times, but make N calls a row in a range, for a profiler\n"
     "  --json FILE      also write the results there\n"
     "\n"
@@ -43,17 +45,13 @@ static int parse_count(const char *option, const char *text) {
 }
 
 static void parse(int argc, char **argv, bench_settings *settings, const char **json_path) {
-    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
-                                            {"threads", required_argument, NULL, 't'},
-                                            {"only", required_argument, NULL, 'o'},
-                                            {"samples", required_argument, NULL, 's'},
-                                            {"json", required_argument, NULL, 'j'},
-                                            {"quick", no_argument, NULL, 'q'},
-                                            {"tiles", no_argument, NULL, 'T'},
-                                            {"profile", required_argument, NULL, 'p'},
-                                            {"rows", required_argument, NULL, 'r'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'}, {"threads", required_argument, NULL, 't'},
+        {"only", required_argument, NULL, 'o'},   {"samples", required_argument, NULL, 's'},
+        {"json", required_argument, NULL, 'j'},   {"quick", no_argument, NULL, 'q'},
+        {"tiles", no_argument, NULL, 'T'},        {"profile", required_argument, NULL, 'p'},
+        {"rows", required_argument, NULL, 'r'},   {"widths", required_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     const char **pattern = settings->only;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'd')
@@ -74,6 +72,8 @@ static void parse(int argc, char **argv, bench_settings *settings, const char **
             settings->tiles = true;
         else if (option == 'p')
             settings->profiled_calls = parse_count("--profile", optarg);
+        else if (option == 'w')
+            settings->widths = optarg;
         else if (option == 'h')
             exit(fputs(usage, stdout) < 0);
         else
@@ -99,6 +99,29 @@ static void describe_device(bench_settings *settings) {
     settings->simulated = gpusim && strcmp(gpusim, "1") == 0;
 }
 
+static void sweep_widths(const bench_settings *settings, json_t *rows) {
+    const char *list = settings->widths;
+    for (mgpu_text item; mgpu_next_item(&list, &item);) {
+        char text[32];
+        snprintf(text, sizeof text, "%.*s", (int)item.length, item.start);
+        mgpu_bench_width(settings, parse_count("a width", text), rows);
+    }
+}
+
+static void run_rows(const bench_settings *settings, json_t *rows) {
+    if (settings->widths) {
+        sweep_widths(settings, rows);
+    } else if (settings->tiles) {
+        mgpu_bench_dense(settings, rows);
+    } else {
+        mgpu_bench_networks(settings, rows);
+        mgpu_bench_science(settings, rows);
+        mgpu_bench_dense(settings, rows);
+        mgpu_bench_operations(settings, rows);
+        mgpu_bench_statistics(settings, rows);
+    }
+}
+
 int main(int argc, char **argv) {
     bench_settings settings = {.only = mgpu_bench_host_zeros(argc, sizeof(char *))};
     const char *json_path = NULL;
@@ -108,15 +131,7 @@ int main(int argc, char **argv) {
 
     mgpu_bench_print_heading(&settings);
     json_t *rows = json_array();
-    if (!settings.tiles) {
-        mgpu_bench_networks(&settings, rows);
-        mgpu_bench_science(&settings, rows);
-    }
-    mgpu_bench_dense(&settings, rows);
-    if (!settings.tiles) {
-        mgpu_bench_operations(&settings, rows);
-        mgpu_bench_statistics(&settings, rows);
-    }
+    run_rows(&settings, rows);
     free(settings.only);
     if (json_array_size(rows) == 0)
         REFUSE("--only matches no row; the names look like 'step/small'");

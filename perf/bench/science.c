@@ -341,6 +341,14 @@ static void bench_workload(const bench_settings *settings, science_trial t, json
     bench_trial(settings, t, rows);
 }
 
+void mgpu_bench_width(const bench_settings *settings, int width, json_t *rows) {
+    char name[24];
+    snprintf(name, sizeof name, "width-%d", width);
+    const science_workload w = {
+        name, 10, {width, width, width, width, width}, 8, MGPU_ACTIVATION_TANH, .members = 1};
+    bench_trial(settings, (science_trial){.w = &w, .layout = &layouts[1], .rows = 1}, rows);
+}
+
 static bool has_rows(const bench_settings *settings, const science_workload *w,
                      const array_layout *layout) {
     if (!mgpu_bench_on_gpu(settings))

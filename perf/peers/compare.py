@@ -10,9 +10,11 @@ The exit status is 1 if mgpu or an installed peer failed or gave no result.
 import argparse
 import importlib.util
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,8 +25,10 @@ from workloads import (
     Serves,
     Workload,
     add_common_options,
+    is_one_row,
     is_science_inference,
     is_standard_dense,
+    onnxruntime_header,
     positive,
     selected_rows,
     usable_cores,
@@ -37,10 +41,22 @@ Rows = dict[str, Workload]
 @dataclass(frozen=True)
 class Peer:
     name: str
-    packages: str  # that it imports; --peers takes the first
+    packages: str  # that it imports
     devices: str
     script: str  # with its options
     serves: Serves = lambda *_: True
+    key: str = ""  # for --peers, if it is not the first package
+    lacks: Callable[[], str] = lambda: ""  # what else it needs and does not have
+
+    @property
+    def choice(self) -> str:
+        return self.key or self.packages.split()[0]
+
+    def why_left_out(self) -> str:
+        for package in self.packages.split():
+            if not importlib.util.find_spec(package):
+                return f"{package} is not installed for {sys.executable}"
+        return self.lacks()
 
 
 PEERS = [
@@ -60,8 +76,26 @@ PEERS = [
         "torch_peer.py --tcnn",
         lambda _, w: w.is_fully_fusable,
     ),
+    Peer(
+        "ONNX Runtime in C",
+        "onnxruntime onnx",
+        "cpu",
+        "compiled_peer.py onnxruntime-c",
+        is_one_row,
+        "onnxruntime-c",
+        lambda: "" if onnxruntime_header() else "ONNXRUNTIME_ROOT does not hold its headers",
+    ),
+    Peer(
+        "Fortran matmul",
+        "numpy",
+        "cpu",
+        "compiled_peer.py fortran",
+        is_one_row,
+        "fortran",
+        lambda: "" if shutil.which("gfortran") else "gfortran is not installed",
+    ),
 ]
-PACKAGES = list(dict.fromkeys(peer.packages.split()[0] for peer in PEERS))
+CHOICES = list(dict.fromkeys(peer.choice for peer in PEERS))
 
 
 class RunError(Exception):
@@ -74,7 +108,7 @@ class Contender:
     command: list[str]
     serves: Serves = lambda *_: True
     version: str = ""
-    missing: str = ""  # a package that is not installed
+    missing: str = ""  # why it is left out
     failure: str = ""
     product: str = ""  # what mgpu ran on
     times: dict[str, list[float]] = field(default_factory=dict)  # microseconds, by row and round
@@ -217,8 +251,8 @@ def print_report(report: Any) -> None:
     print_table(report["rows"])
     if report["two_jobs_slowdown"]:
         print(f"\nTwo step/small jobs at once take {report['two_jobs_slowdown']:.2f}x as long.")
-    for name, package in report["not_installed"].items():
-        print(f"{name} was left out: {package} is not installed for {sys.executable}")
+    for name, reason in report["not_installed"].items():
+        print(f"{name} was left out: {reason}")
     for name, reason in report["failed"].items():
         print(f"{name} FAILED: {reason}")
 
@@ -226,10 +260,10 @@ def print_report(report: Any) -> None:
 def find_peers(args: argparse.Namespace) -> list[Contender]:
     contenders, rows = [], selected_rows(args)
     for peer in PEERS:
-        packages, (script, *options) = peer.packages.split(), peer.script.split()
-        wanted = packages[0] in args.peers and not (args.no_compile and "--compile" in options)
+        script, *options = peer.script.split()
+        wanted = peer.choice in args.peers and not (args.no_compile and "--compile" in options)
         if wanted and args.device in peer.devices and any(map(peer.serves, rows, rows.values())):
-            missing = next((name for name in packages if not importlib.util.find_spec(name)), "")
+            missing = peer.why_left_out()
             command = [sys.executable, str(HERE / script), *options]
             contenders.append(Contender(peer.name, command, peer.serves, missing=missing))
     return contenders
@@ -240,7 +274,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("bench", type=Path, help="the mgpu_bench program")
     add_common_options(parser)
     parser.add_argument("--rounds", type=positive, default=3, help="turns for each contender (3)")
-    parser.add_argument("--peers", nargs="*", choices=PACKAGES, default=PACKAGES)
+    parser.add_argument("--peers", nargs="*", choices=CHOICES, default=CHOICES)
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
     parser.add_argument("--timeout", type=positive, default=300, help="seconds a row (300)")
     args = parser.parse_args()

@@ -202,6 +202,15 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def is_one_row(name: str, w: Workload) -> bool:
+    return is_science_inference(name, w) and w.batch == 1
+
+
+def onnxruntime_header() -> Path | None:
+    root = os.environ.get("ONNXRUNTIME_ROOT")
+    return next(Path(root).resolve().glob("include/**/onnxruntime_c_api.h"), None) if root else None
+
+
 def time_calls(run: Callable[[], object], calls: int, samples: int) -> list[float]:
     """Microseconds a call, of which `run` makes `calls`, sampled as mgpu_bench does it."""
 

@@ -9,7 +9,7 @@ function(mgpu_add_script_test name)
 endfunction()
 
 mgpu_add_script_test(scripts COMMAND test_include_order test_setup)
-mgpu_add_script_test(perf COMMAND test_perf.Profiles test_perf.Comparison)
+mgpu_add_script_test(perf COMMAND test_perf.Profiles test_perf.Comparison test_perf.Widths)
 
 mgpu_add_script_test(perf.peers full COMMAND test_perf.RealPeers)
 

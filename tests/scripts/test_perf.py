@@ -132,7 +132,26 @@ class Comparison(InFolder):
         self.assertIn("JAX was left out: jax is not installed", text)
 
 
+class Widths(InFolder):
+    def test_are_compared_with_their_neighbours(self):
+        options = ["--widths", "16", "17", "40", "--rounds=1", "--samples=1"]
+        done = self.script("peers/widths.py", BIN / "mgpu_bench", *options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        rows = [line.split("|")[1:4] for line in done.stdout.splitlines()[2:5]]
+        self.assertEqual([int(row[0]) for row in rows], [16, 17, 40])
+        self.assertAlmostEqual(float(rows[1][2]), float(rows[1][1]) / float(rows[0][1]), delta=0.02)
+        self.assertEqual(rows[2][2].strip(), "")
+
+
 class RealPeers(InFolder):
+    def test_in_compiled_code_pass_their_checks(self):
+        names = ["closure", "optics", "chemistry", "committee"]
+        options = [f"--only=science/{name}/*/predict-1" for name in names]
+        status, text, report = self.compare(*options, "--peers", "onnxruntime-c", "fortran")
+        self.assertEqual(status, 0, text)
+        expected = ["ONNX Runtime in C"] * ("ONNXRUNTIME_ROOT" in os.environ) + ["Fortran matmul"]
+        self.assertEqual([list(row["peers"]) for row in report["rows"]], [expected] * 8, text)
+
     def test_pass_their_checks_on_each_activation_and_layout(self):
         options = [
             f"--only=science/{name}/*" for name in ["closure", "optics", "chemistry", "committee"]
