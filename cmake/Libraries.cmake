@@ -103,7 +103,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c>=1.3)
 list(APPEND dependencies Iconv::Iconv ZLIB::ZLIB PNG::PNG PkgConfig::JANSSON PkgConfig::PROTOBUF_C)
 mgpu_host_sources(sources formats formats/onnx formats/tensorflow data network network/ops executor
-    model checkpoint convert convert/c_export convert/onnx convert/onnx_export summary train
+    executor/derivatives model checkpoint convert convert/c_export convert/onnx convert/onnx_export summary train
     train/hooks tool_api)
 mgpu_protobuf_sources(messages)
 mgpu_add_objects(mgpu_objects ${sources} ${messages})

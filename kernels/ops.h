@@ -10,6 +10,7 @@
 #define MGPU_KERNELS_OPS_H
 
 #include "kernels/columns.h"
+#include "kernels/derivatives.h"
 #include "kernels/expression.h"
 #include "kernels/row_functions.h"
 #include "kernels/step.h"
@@ -24,6 +25,7 @@
     X(activation_backward)                                                                         \
     MGPU_EXPRESSION_OPERATIONS(X)                                                                  \
     MGPU_ROW_OPERATIONS(X)                                                                         \
+    MGPU_DERIVATIVE_OPERATIONS(X)                                                                  \
     X(softmax)                                                                                     \
     X(argmax)                                                                                      \
     X(loss)                                                                                        \

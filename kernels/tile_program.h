@@ -27,8 +27,22 @@ typedef enum mgpu_tile_step_kind {
     /* From from[0] to these arrays of the prediction, from column `first` on, if they are given. */
     MGPU_TILE_STORE_OUTPUTS,
     MGPU_TILE_STORE_SPREAD,
-    MGPU_TILE_STORE_MEMBER
+    MGPU_TILE_STORE_MEMBER,
+
+    /* Only a program for derivatives has the rest, and it is in fp32. */
+
+    /* The function's partial derivative number `first`, from its first two arguments and its value
+     * at from[2]. If the function is an activation, `depth` says which. */
+    MGPU_TILE_PARTIAL,
+    MGPU_TILE_CHAIN, /* chained(from[0], from[1]) + from[2]; the first is in the tile */
+    /* Between the tile and the mgpu_derivative_array `function`. Column c is the array's column
+     * first + c * ld, and is multiplied by the units numbered kernel + c and bias. */
+    MGPU_TILE_LOAD_DERIVATIVE,
+    MGPU_TILE_STORE_DERIVATIVE
 } mgpu_tile_step_kind;
+
+/* The first partial derivatives have the numbers of their arguments, and these follow. */
+enum { MGPU_BY_A_TWICE = MGPU_MAX_ARGUMENTS, MGPU_BY_A_AND_B, MGPU_BY_B_TWICE };
 
 /* What from[j] is: a place, or the offset of a weight for each column, or of one for all. */
 typedef enum mgpu_tile_operand { MGPU_IN_TILE, MGPU_IN_WEIGHTS, MGPU_ONE_WEIGHT } mgpu_tile_operand;
@@ -67,11 +81,26 @@ typedef struct mgpu_prediction {
     mgpu_matrix members; /* optional: one member's outputs after another's, along a row */
 } mgpu_prediction;
 
+/* The first is given. The second has the Jacobians, or their products with those vectors. */
+typedef enum mgpu_derivative_array {
+    MGPU_VECTORS,
+    MGPU_FIRSTS,
+    MGPU_SECONDS,
+    MGPU_LAPLACIANS,
+    MGPU_DERIVATIVE_ARRAYS
+} mgpu_derivative_array;
+
+typedef struct mgpu_derivative_arrays {
+    mgpu_matrix of[MGPU_DERIVATIVE_ARRAYS]; /* each is optional */
+    const double *units;                    /* the entries of a mgpu_unit_table */
+} mgpu_derivative_arrays;
+
 /* For any number of rows, with any strides. The inputs are MGPU_F32, MGPU_F64 or MGPU_U8, and the
  * other arrays of the first two types. */
 typedef struct mgpu_tile_forward_args {
     mgpu_tile_program program;
-    mgpu_prediction arrays;
+    mgpu_prediction arrays; /* with derivatives, its outputs may have rows and no data */
+    mgpu_derivative_arrays derivatives;
 } mgpu_tile_forward_args;
 
 #endif

@@ -36,8 +36,9 @@ mgpu_status mgpu_description_write_network(const mgpu_network *network, const mg
                                            const bool standardizes[MGPU_SIDES],
                                            mgpu_tensors *contents) {
     const bool is_plain = network->options.is_plain;
+    const double weight = info->derivative_weight;
     /* clang-format off */
-    json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s, s:f, s:f, s:b, s:b}",
+    json_t *json = json_pack("{s:o, s:s, s:s, s:f, s:s, s:s, s:f, s:s, s:f, s:f, s:o*, s:b, s:b}",
         "widths", is_plain ? widths_json(network)
             : json_pack("[I, I]", (json_int_t)network->inputs, (json_int_t)network->outputs),
         "activation", mgpu_activation_name(network->options.activation),
@@ -49,6 +50,7 @@ mgpu_status mgpu_description_write_network(const mgpu_network *network, const mg
         "loss", mgpu_loss_name(info->loss),
         "leaky_slope", (double)network->options.leaky_slope,
         "huber_delta", (double)info->huber_delta,
+        "derivative_weight", weight > 0 ? json_real(weight) : NULL,
         "standardize_inputs", standardizes[MGPU_SIDE_INPUTS],
         "standardize_targets", standardizes[MGPU_SIDE_TARGETS]);
     /* clang-format on */
@@ -120,15 +122,17 @@ static bool read_widths(const json_t *widths, mgpu_description *d) {
 
 /* Those that a file may lack. */
 static bool read_settings(json_t *json, mgpu_description *d) {
-    double leaky_slope = d->options.leaky_slope, huber_delta = 1;
+    double leaky_slope = d->options.leaky_slope, huber_delta = 1, weight = 0;
     int inputs = 0, targets = 0;
-    if (json_unpack(json, "{s?F, s?F, s?b, s?b}", "leaky_slope", &leaky_slope, "huber_delta",
-                    &huber_delta, "standardize_inputs", &inputs, "standardize_targets",
-                    &targets) != 0)
+    if (json_unpack(json, "{s?F, s?F, s?F, s?b, s?b}", "derivative_weight", &weight, "leaky_slope",
+                    &leaky_slope, "huber_delta", &huber_delta, "standardize_inputs", &inputs,
+                    "standardize_targets", &targets) != 0 ||
+        weight < 0 || weight > FLT_MAX)
         return false;
     d->options.leaky_slope = (float)leaky_slope;
     d->options.standardize_inputs = inputs;
     d->options.standardize_targets = targets;
+    d->info.derivative_weight = (float)weight;
     d->info.huber_delta = (float)huber_delta;
     return true;
 }

@@ -192,14 +192,20 @@ mgpu_status mgpu_staging_batch_in(mgpu_staging_buffer *s, mgpu_column_transform 
     return mgpu_rows_convert(s->device, from, how, rows->source);
 }
 
+mgpu_status mgpu_staging_keep_out(mgpu_staging_buffer *s, mgpu_matrix *array) {
+    if (mgpu_staging_holds(s, *array))
+        return MGPU_OK;
+    MGPU_TRY(open_host_copies(s, *array));
+    MGPU_TRY(reserve_once(s, widest_row(s), &s->kept));
+    *array = mgpu_matrix_packed(s->kept, array->type, array->rows, array->cols);
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_staging_keep_in(mgpu_staging_buffer *s, mgpu_matrix from, mgpu_rows *rows) {
     *rows = mgpu_rows_of(from);
-    if (mgpu_staging_holds(s, from))
-        return MGPU_OK;
-    MGPU_TRY(open_host_copies(s, from));
-    MGPU_TRY(reserve_once(s, widest_row(s), &s->kept));
-    rows->source = mgpu_matrix_packed(s->kept, from.type, from.rows, from.cols);
-    for (int64_t first = 0; first < from.rows; first += piece_rows(s))
+    MGPU_TRY(mgpu_staging_keep_out(s, &rows->source));
+    for (int64_t first = 0; rows->source.data != from.data && first < from.rows;
+         first += piece_rows(s))
         MGPU_TRY(upload(s, piece_of(s, from, first), piece_of(s, rows->source, first)));
     return MGPU_OK;
 }

@@ -60,7 +60,11 @@ mgpu_status mgpu_rows_convert(mgpu_device *device, mgpu_rows rows, mgpu_column_t
 /* For labels, or any other values that are to keep their type. */
 mgpu_status mgpu_staging_keep_in(mgpu_staging_buffer *staging, mgpu_matrix from, mgpu_rows *rows);
 
-/* From device memory of MGPU_F32 or MGPU_BF16 to the caller's MGPU_F32 or MGPU_F64. Waits only if
+/* Unless the device holds the array, makes it one of the same shape and type that the device does
+ * hold, for a kernel to write. */
+mgpu_status mgpu_staging_keep_out(mgpu_staging_buffer *staging, mgpu_matrix *array);
+
+/* From device memory of any type of reals to the caller's MGPU_F32 or MGPU_F64. Waits only if
  * `to` is host memory. */
 mgpu_status mgpu_staging_out(mgpu_staging_buffer *staging, mgpu_matrix from,
                              mgpu_column_transform how, mgpu_matrix to);

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "host/core/sizes.h"
 #include "host/device/placement.h"
 
 enum { MOST_SPARES = 1024 };
@@ -21,6 +22,8 @@ struct mgpu_spare {
     _Alignas(128) pthread_mutex_t lock;
     mgpu_device *device; /* NULL until its first copy */
     entry *entries;
+    entry *in_use;
+    int64_t used_before; /* of its device, when that entry was taken */
 };
 
 typedef struct mgpu_spares {
@@ -75,6 +78,13 @@ static void destroy_copy(const mgpu_device *device, entry *e) {
     atomic_fetch_sub(&spares_of(device)->bytes, e->bytes);
 }
 
+static void count_bytes(const mgpu_device *device, entry *e, int64_t more) {
+    e->bytes += more;
+    atomic_fetch_add(&spares_of(device)->bytes, more);
+    if (room_on(device) < 0)
+        destroy_copy(device, e);
+}
+
 static void make_copy(const mgpu_device *device, mgpu_spare *spare, entry *e) {
     const int64_t room = room_on(device);
     if (room <= e->too_little_room)
@@ -90,14 +100,12 @@ static void make_copy(const mgpu_device *device, mgpu_spare *spare, entry *e) {
         e->too_little_room = room;
         return;
     }
-    e->bytes = use->used - before;
-    atomic_fetch_add(&spares_of(device)->bytes, e->bytes);
-    if (room_on(device) < 0)
-        destroy_copy(device, e);
+    e->bytes = 0;
+    count_bytes(device, e, use->used - before);
 }
 
-static void *copy_on(const mgpu_device *device, mgpu_spare *spare, const void *original,
-                     const mgpu_copier *copier) {
+static entry *entry_on(const mgpu_device *device, mgpu_spare *spare, const void *original,
+                       const mgpu_copier *copier) {
     entry *e = spare->entries;
     while (e && e->original != original)
         e = e->next;
@@ -110,7 +118,7 @@ static void *copy_on(const mgpu_device *device, mgpu_spare *spare, const void *o
     }
     if (!e->copy)
         make_copy(device, spare, e);
-    return e->copy;
+    return e;
 }
 
 /* With NULL, of every original. */
@@ -152,14 +160,21 @@ mgpu_spare *mgpu_spare_take(mgpu_device *device, const void *original, const mgp
     mgpu_spare *spare = spares ? lock_idle(spares) : NULL;
     if (!spare)
         return NULL;
-    *copy = copy_on(device, spare, original, copier);
-    if (*copy)
-        return spare;
-    mgpu_spare_give_back(spare);
-    return NULL;
+    spare->in_use = entry_on(device, spare, original, copier);
+    if (!spare->in_use || !spare->in_use->copy) {
+        pthread_mutex_unlock(&spare->lock);
+        return NULL;
+    }
+    mgpu_memory_use *use = &spare->device->arena.use;
+    spare->used_before = use->used;
+    use->cap = use->used + mgpu_max(0, room_on(device));
+    *copy = spare->in_use->copy;
+    return spare;
 }
 
-void mgpu_spare_give_back(mgpu_spare *spare) {
+void mgpu_spare_give_back(mgpu_device *device, mgpu_spare *spare) {
+    if (spare->device->arena.use.used != spare->used_before)
+        count_bytes(device, spare->in_use, spare->device->arena.use.used - spare->used_before);
     pthread_mutex_unlock(&spare->lock);
 }
 

@@ -19,7 +19,8 @@ typedef struct mgpu_copier {
  */
 mgpu_spare *mgpu_spare_take(mgpu_device *device, const void *original, const mgpu_copier *copier,
                             void **copy);
-void mgpu_spare_give_back(mgpu_spare *spare);
+/* What the copy has reserved meanwhile counts from now on. */
+void mgpu_spare_give_back(mgpu_device *device, mgpu_spare *spare);
 
 /* These wait for spares that are in use. The first destroys the copies of `original`, and the
  * second all copies, if the device has grown into their memory. */

@@ -145,18 +145,17 @@ static mgpu_status find_runs(mgpu_plan *plan, mgpu_buffers *b, int64_t *scratch_
 
 /* ---- What each node needs ---- */
 
-static mgpu_status make_table(mgpu_plan *plan, const mgpu_node *node, const mgpu_op_job *job,
-                              mgpu_node_buffers *of) {
-    const int64_t bytes = of->needs.table_entries * (int64_t)sizeof(int32_t);
-    if (bytes == 0)
+mgpu_status mgpu_make_table(mgpu_plan *plan, const mgpu_node *node, const mgpu_op_job *job,
+                            mgpu_op_needs needs, void **table) {
+    if (needs.table_entries == 0)
         return MGPU_OK;
-    MGPU_TRY(mgpu_plan_reserve(plan, "the lists of columns", bytes, &of->table));
-    int32_t *table = calloc((size_t)bytes, 1);
-    if (!table)
+    int32_t *entries = calloc((size_t)needs.table_entries, sizeof *entries);
+    if (!entries)
         return MGPU_OUT_OF_MEMORY("the plan");
-    node->op->fill_table(node, job, table);
-    const mgpu_status status = mgpu_device_copy(plan->device, of->table, table, bytes);
-    free(table);
+    node->op->fill_table(node, job, entries);
+    const mgpu_status status =
+        mgpu_plan_upload(plan, entries, needs.table_entries * (int64_t)sizeof *entries, table);
+    free(entries);
     return status;
 }
 
@@ -176,7 +175,7 @@ static mgpu_status ask_node(mgpu_plan *plan, mgpu_buffers *b, int i) {
     MGPU_TRY(node->op->needs ? node->op->needs(node, &job, &b->of[i].needs) : MGPU_OK);
     if (b->members > 1 && node->op == &mgpu_dense_op) /* no vendor's library takes the batch */
         b->of[i].needs.gemm = (mgpu_dense_needs){0};
-    return node->op->fill_table ? make_table(plan, node, &job, &b->of[i]) : MGPU_OK;
+    return mgpu_make_table(plan, node, &job, b->of[i].needs, &b->of[i].table);
 }
 
 static bool needs_plain_input(const mgpu_network *n, const mgpu_buffers *b) {

@@ -50,4 +50,8 @@ static inline bool mgpu_is_stored(const mgpu_buffers *buffers, const mgpu_value 
 
 mgpu_status mgpu_layered_prepare(mgpu_plan *plan, mgpu_chain_fit unused);
 
+/* The node's table on the device, if it needs one. */
+mgpu_status mgpu_make_table(mgpu_plan *plan, const mgpu_node *node, const mgpu_op_job *job,
+                            mgpu_op_needs needs, void **table);
+
 #endif

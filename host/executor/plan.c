@@ -7,9 +7,14 @@
 #include "host/executor/optimizer.h"
 
 /* The first that can serve a job, and prefers to, gets it. */
-static const mgpu_executor_table *const executors[] = {
-    &mgpu_resident, &mgpu_fused_on_any_arrays, &mgpu_tiled,
-    &mgpu_fused,    &mgpu_tiled_training,      &mgpu_layered};
+static const mgpu_executor_table *const executors[] = {&mgpu_resident,
+                                                       &mgpu_fused_on_any_arrays,
+                                                       &mgpu_tiled,
+                                                       &mgpu_fused,
+                                                       &mgpu_tiled_training,
+                                                       &mgpu_layered,
+                                                       &mgpu_tiled_derivatives,
+                                                       &mgpu_layered_derivatives};
 
 const char *mgpu_executor_name(mgpu_executor executor) {
     static const char *const names[] = {"auto", "layered", "fused", "resident"};
@@ -39,7 +44,7 @@ static mgpu_status reserve_floats(mgpu_plan *plan, mgpu_matrix shape, float **da
 
 static mgpu_status reserve_for_members(mgpu_plan *plan) {
     const bool predicts = !plan->optimizer || plan->observer.call;
-    if (plan->network->members == 1 || !predicts)
+    if (plan->network->members == 1 || !predicts || plan->derivatives)
         return MGPU_OK;
     MGPU_TRY(reserve_floats(plan, mgpu_plan_members(plan, plan->max_rows), &plan->member_outputs));
     return reserve_floats(plan, mgpu_plan_spread(plan, plan->max_rows), &plan->spread);
@@ -48,9 +53,11 @@ static mgpu_status reserve_for_members(mgpu_plan *plan) {
 mgpu_status mgpu_plan_make(mgpu_plan *plan) {
     const bool cannot_serve = plan->wanted == MGPU_EXECUTOR_RESIDENT && !plan->optimizer;
     const mgpu_executor wanted = cannot_serve ? MGPU_EXECUTOR_AUTO : plan->wanted;
-    mgpu_chain_fit fit = {0};
+    mgpu_chain_fit fit = {.why_not = "it has no loss on derivatives"};
     for (size_t i = 0; i < sizeof executors / sizeof executors[0]; i++) {
         if (wanted != MGPU_EXECUTOR_AUTO && wanted != executors[i]->id)
+            continue;
+        if (executors[i]->has_derivatives != (plan->derivatives != NULL))
             continue;
         if (executors[i]->serves && !executors[i]->serves(plan))
             continue;
@@ -169,6 +176,8 @@ void mgpu_plan_release(mgpu_plan *plan) {
     for (int i = 0; i < plan->buffer_count; i++)
         mgpu_device_free(plan->device, plan->buffers[i]);
     free(plan->buffers);
+    if (plan->state && plan->executor->release)
+        plan->executor->release(plan->state);
     free(plan->state);
 }
 
@@ -181,6 +190,14 @@ mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, 
     buffers[plan->buffer_count++] = *memory;
     plan->bytes += bytes;
     return MGPU_OK;
+}
+
+mgpu_status mgpu_plan_upload(mgpu_plan *plan, const void *from, int64_t bytes, void **memory) {
+    *memory = NULL;
+    if (bytes == 0)
+        return MGPU_OK;
+    MGPU_TRY(mgpu_plan_reserve(plan, "the executor's tables", bytes, memory));
+    return mgpu_device_copy(plan->device, *memory, from, bytes);
 }
 
 mgpu_nonlinearity mgpu_plan_nonlinearity(const mgpu_plan *plan, const mgpu_train_batch *batch,

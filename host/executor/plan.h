@@ -3,7 +3,7 @@
 #define MGPU_HOST_EXECUTOR_PLAN_H
 
 #include "host/device/device.h"
-#include "host/network/network.h"
+#include "host/executor/derivatives/job.h"
 
 typedef struct mgpu_optimizer mgpu_optimizer;
 typedef struct mgpu_executor_table mgpu_executor_table;
@@ -48,6 +48,7 @@ typedef struct mgpu_plan {
     void *user;                           /* for that */
     mgpu_observer observer;               /* optional */
     mgpu_gradients_ready gradients_ready; /* optional */
+    const mgpu_derivative_job *derivatives; /* optional */
 
     const mgpu_executor_table *executor;
     void *state;      /* the executor's host memory, which the plan frees */
@@ -67,10 +68,12 @@ typedef struct mgpu_plan {
 struct mgpu_executor_table {
     mgpu_executor id;
     bool predicts_any_rows; /* beyond the plan's, as it keeps nothing a row in memory */
+    bool has_derivatives;   /* it serves the plans that have such a job, and no others */
     /* Optional. It is passed over for any other job, and so gives no reason for a refusal. */
     bool (*serves)(const mgpu_plan *plan);
     mgpu_chain_fit (*fit)(const mgpu_plan *plan);
     mgpu_status (*prepare)(mgpu_plan *plan, mgpu_chain_fit fit);
+    void (*release)(void *state); /* optional: frees what the plan's state points to */
     mgpu_status (*predict)(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs);
     /* An executor that has this in place of `predict` runs all of an ensemble's members, and takes
      * arrays of any type, layout and units. */
@@ -81,10 +84,16 @@ struct mgpu_executor_table {
                                          const mgpu_batch_transforms *transforms);
     mgpu_status (*train)(const mgpu_plan *plan, const mgpu_train_batch *train_batch, int64_t steps,
                          int64_t epoch_rows);
+    /* For any number of rows, on arrays that the device holds. With a training batch, it reads the
+     * gradients by the outputs and derivatives from them, and writes the optimizer's. */
+    mgpu_status (*differentiate)(const mgpu_plan *plan, const mgpu_train_batch *train_batch,
+                                 const mgpu_prediction *values,
+                                 const mgpu_derivative_arrays *derivatives);
 };
 
 extern const mgpu_executor_table mgpu_layered, mgpu_tiled, mgpu_fused, mgpu_resident;
 extern const mgpu_executor_table mgpu_tiled_training, mgpu_fused_on_any_arrays;
+extern const mgpu_executor_table mgpu_tiled_derivatives, mgpu_layered_derivatives;
 
 /* Chooses and prepares the executor. After a failure too, the plan must be released. */
 mgpu_status mgpu_plan_make(mgpu_plan *plan);
@@ -114,7 +123,7 @@ static inline mgpu_members mgpu_members_of(const mgpu_network *network) {
     return (mgpu_members){network->members, network->member_floats};
 }
 
-/* The same job, not yet prepared, and with neither of its callbacks. */
+/* The same job, not yet prepared, and with neither its callbacks nor its derivatives. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);
 
 /* Whether its work calls the user's functions, and so cannot be recorded. */
@@ -122,6 +131,9 @@ bool mgpu_plan_calls_back(const mgpu_plan *plan);
 
 /* For executors: device memory that lasts as long as the plan. */
 mgpu_status mgpu_plan_reserve(mgpu_plan *plan, const char *what, int64_t bytes, void **memory);
+
+/* The same with a copy of host memory in it. NULL for no bytes. */
+mgpu_status mgpu_plan_upload(mgpu_plan *plan, const void *from, int64_t bytes, void **memory);
 
 /* What follows the node; an elementwise node's activation is part of its expression instead.
  * Dropout applies only with a batch, which is NULL for inference. */

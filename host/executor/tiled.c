@@ -7,11 +7,7 @@
 #include "host/executor/tile_training.h"
 
 static mgpu_status upload(mgpu_plan *plan, const mgpu_buffer *from, void **to) {
-    *to = NULL;
-    if (from->bytes == 0)
-        return MGPU_OK;
-    MGPU_TRY(mgpu_plan_reserve(plan, "the fused kernel's steps", (int64_t)from->bytes, to));
-    return mgpu_device_copy(plan->device, *to, from->data, (int64_t)from->bytes);
+    return mgpu_plan_upload(plan, from->data, (int64_t)from->bytes, to);
 }
 
 /* ---- Inference ---- */
@@ -74,7 +70,8 @@ static mgpu_status prepare(mgpu_plan *plan, mgpu_chain_fit unused) {
 }
 
 static mgpu_status predict_all(const mgpu_plan *plan, const mgpu_prediction *arrays) {
-    const mgpu_tile_forward_args args = {*(const mgpu_tile_program *)plan->state, *arrays};
+    const mgpu_tile_forward_args args = {.program = *(const mgpu_tile_program *)plan->state,
+                                         .arrays = *arrays};
     return MGPU_IN_RANGE("fused forward", plan->device->backend->tile_forward(plan->device, &args));
 }
 

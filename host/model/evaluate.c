@@ -71,6 +71,9 @@ static mgpu_status score_pass(mgpu_model *model, const mgpu_plan *plan, mgpu_bat
     const int64_t position = mgpu_batch_reader_position(reader, first);
     const mgpu_batch stored = mgpu_batch_reader_batch(reader, (mgpu_counter){position, NULL}, rows);
     mgpu_batch batch = stored;
+    batch.targets.source = mgpu_without_jacobians(model, stored.targets.source);
+    if (mgpu_has_jacobians(model, stored.targets.source))
+        MGPU_TRY(mgpu_jacobian_loss_add(model, stored));
     MGPU_TRY(convert_batch(model, &batch));
     const mgpu_matrix outputs = mgpu_model_outputs(model, rows);
     MGPU_TRY(mgpu_model_scoring_outputs(model, plan, batch.inputs, outputs));
@@ -131,6 +134,8 @@ static mgpu_status score_shard(mgpu_model *model, const mgpu_dataset *dataset, m
         MGPU_TRY(clear_output_scores(model));
     if (mgpu_loss_regresses(loss))
         MGPU_TRY(mgpu_regression_metrics_reset(&model->regression_metrics));
+    if (mgpu_has_jacobians(model, dataset->targets))
+        MGPU_TRY(mgpu_jacobian_loss_reset(model));
     const mgpu_row_range mine = mgpu_shard_of_evaluation(dataset, pass_rows);
     mgpu_batch_reader reader;
     mgpu_status status = mgpu_batch_reader_init(
@@ -162,6 +167,8 @@ static mgpu_status score(mgpu_model *model, const mgpu_dataset *dataset, mgpu_lo
                              terms, sizeof terms / sizeof *terms));
     MGPU_TRY(mgpu_score_sums_read(&model->evaluation, dataset->comm, (mgpu_row_score)loss,
                                   model->network.outputs, scores));
+    if (mgpu_has_jacobians(model, dataset->targets))
+        MGPU_TRY(mgpu_jacobian_loss_read(model, dataset->comm, scores));
     if (loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY)
         return read_binary_accuracy(model, dataset->comm, scores->rows);
     if (!mgpu_loss_regresses(loss))

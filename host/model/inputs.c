@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "host/data/dataset.h"
-#include "host/model/model_state.h"
+#include "host/model/derivative_targets.h"
+#include "host/model/standardizer.h"
 #include "host/ops/checks.h"
 
 mgpu_status mgpu_model_scale_for(const mgpu_model *model, mgpu_matrix inputs, float *scale) {
@@ -59,10 +60,18 @@ mgpu_status mgpu_model_check_inputs(const mgpu_model *model, const mgpu_dataset 
 
 mgpu_status mgpu_model_check_fit(const mgpu_model *model, const mgpu_dataset *dataset,
                                  mgpu_loss_kind loss) {
+    return mgpu_model_check_fit_of(model, dataset, loss, model->owner->info.derivative_weight > 0);
+}
+
+mgpu_status mgpu_model_check_fit_of(const mgpu_model *model, const mgpu_dataset *dataset,
+                                    mgpu_loss_kind loss, bool may_have_jacobians) {
     const int64_t outputs = model->network.outputs;
     MGPU_TRY(mgpu_model_check_inputs(model, dataset));
     MGPU_TRY(mgpu_loss_kind_check(loss));
-    MGPU_TRY(mgpu_targets_check((mgpu_row_score)loss, dataset->targets, outputs));
+    const mgpu_matrix targets = may_have_jacobians && mgpu_loss_regresses(loss)
+                                    ? mgpu_without_jacobians(model, dataset->targets)
+                                    : dataset->targets;
+    MGPU_TRY(mgpu_targets_check((mgpu_row_score)loss, targets, outputs));
     if (dataset->top_label >= outputs)
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "row %" PRId64 " has the label %" PRId64

@@ -30,4 +30,8 @@ mgpu_status mgpu_model_check_inputs(const mgpu_model *model, const mgpu_dataset 
 mgpu_status mgpu_model_check_fit(const mgpu_model *model, const mgpu_dataset *dataset,
                                  mgpu_loss_kind loss);
 
+/* The same for a trainer, which has a derivative_weight of its own. */
+mgpu_status mgpu_model_check_fit_of(const mgpu_model *model, const mgpu_dataset *dataset,
+                                    mgpu_loss_kind loss, bool may_have_jacobians);
+
 #endif

@@ -118,6 +118,8 @@ static void release_inference(mgpu_model *m) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         mgpu_staging_release(&m->stagings[side]);
     mgpu_device_free(m->device, m->outputs);
+    mgpu_jacobian_targets_release(m);
+    mgpu_derivative_plans_release(&m->derivative_plans);
     mgpu_model_release_scoring_plan(m);
     mgpu_plan_release(&m->inference);
 }
@@ -235,7 +237,31 @@ static mgpu_status make_copy(const void *original, mgpu_device *spare, void **co
     return status;
 }
 
-const mgpu_copier mgpu_model_copier = {make_copy, destroy_copy};
+/* A user's layer need not be thread-safe, so its callers take turns. */
+static bool run_on_spare(mgpu_model *model, mgpu_model_fn run, void *context, mgpu_status *status) {
+    static const mgpu_copier copier = {make_copy, destroy_copy};
+    void *copy;
+    mgpu_spare *spare =
+        model->network.calls_back ? NULL : mgpu_spare_take(model->device, model, &copier, &copy);
+    if (!spare)
+        return false;
+    *status = run(copy, context);
+    mgpu_spare_give_back(model->device, spare);
+    return *status != MGPU_ERROR_MEMORY;
+}
+
+mgpu_status mgpu_model_run_where_idle(mgpu_model *model, mgpu_model_fn run, void *context) {
+    pthread_mutex_t *lock = &model->device->predict_lock;
+    mgpu_status status;
+    if (pthread_mutex_trylock(lock) != 0) {
+        if (run_on_spare(model, run, context, &status))
+            return status;
+        pthread_mutex_lock(lock);
+    }
+    status = run(model, context);
+    pthread_mutex_unlock(lock);
+    return status;
+}
 
 /* ---- An owner ---- */
 

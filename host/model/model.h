@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_MODEL_MODEL_H
 #define MGPU_HOST_MODEL_MODEL_H
 
+#include "host/model/derivative_targets.h"
 #include "host/model/inputs.h"
 #include "host/model/integrity.h"
 #include "host/model/scoring_plan.h"
@@ -18,8 +19,9 @@ static inline mgpu_matrix mgpu_model_outputs(const mgpu_model *model, int64_t ro
 mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
                                     const mgpu_model_options *options, mgpu_model **model);
 
-/* For mgpu_spare_take. A copy is an instance that predicts as the model does, and goes with it. */
-extern const struct mgpu_copier mgpu_model_copier;
+/* For any thread. `run` gets the model once its device is idle, or a copy on a spare device. */
+typedef mgpu_status (*mgpu_model_fn)(mgpu_model *model, void *context);
+mgpu_status mgpu_model_run_where_idle(mgpu_model *model, mgpu_model_fn run, void *context);
 
 /* A plan for inference, not yet prepared. */
 mgpu_plan mgpu_model_job(const mgpu_model *model, int64_t max_rows);

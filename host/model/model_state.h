@@ -3,7 +3,7 @@
 #define MGPU_HOST_MODEL_MODEL_STATE_H
 
 #include "host/data/staging_buffer.h"
-#include "host/executor/plan.h"
+#include "host/model/derivative_call.h"
 #include "host/model/regression_metrics.h"
 #include "host/model/score_sums.h"
 #include "host/model/section_buffers.h"
@@ -34,6 +34,12 @@ typedef struct mgpu_standardizer {
     mgpu_column_moments observed;
 } mgpu_standardizer;
 
+/* See derivative_targets.h. Each part is reserved at first need. */
+typedef struct mgpu_jacobian_targets {
+    void *table, *rows; /* device memory */
+    mgpu_score_sums sums;
+} mgpu_jacobian_targets;
+
 struct mgpu_model {
     mgpu_device *device;
     mgpu_model *owner; /* of the variables: itself, unless it is an instance */
@@ -61,7 +67,9 @@ struct mgpu_model {
     mgpu_network logits; /* these two are zeros until a loss needs them: see scoring_plan.h */
     mgpu_plan logits_plan;
     void *logit_constants; /* device memory of that plan, for an ensemble */
-    float *outputs;        /* of one pass */
+    mgpu_derivative_plans *derivative_plans;
+    mgpu_jacobian_targets jacobian_targets;
+    float *outputs; /* of one pass */
     mgpu_staging_buffer stagings[MGPU_SIDES], weight_staging;
     mgpu_section_buffer *section_buffers;
     mgpu_score_sums evaluation;

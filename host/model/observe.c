@@ -114,8 +114,9 @@ static mgpu_status observe_batches(mgpu_model *model, mgpu_batch_reader *reader,
     const mgpu_matrix none = {0};
     for (int64_t first = 0, count; first < reader->dataset->rows; first += count) {
         MGPU_TRY(mgpu_batch_reader_reach(reader, 0, first, reader->dataset->rows - first, &count));
-        const mgpu_batch batch = mgpu_batch_reader_batch(
+        mgpu_batch batch = mgpu_batch_reader_batch(
             reader, (mgpu_counter){mgpu_batch_reader_position(reader, first), NULL}, count);
+        batch.targets.source = mgpu_without_jacobians(model, batch.targets.source);
         for (mgpu_side side = 0; side < MGPU_SIDES; side++)
             if (has_side(wanted, side))
                 MGPU_TRY(mgpu_column_moments_add(
@@ -130,7 +131,8 @@ static mgpu_status observe_dataset(mgpu_model *model, const mgpu_dataset *datase
     MGPU_TRY(mgpu_model_check_inputs(model, dataset));
     MGPU_TRY(mgpu_model_check_scale(model, dataset));
     if (has_side(wanted, MGPU_SIDE_TARGETS))
-        MGPU_TRY(mgpu_targets_check(MGPU_SCORE_MSE, dataset->targets, model->network.outputs));
+        MGPU_TRY(mgpu_targets_check(MGPU_SCORE_MSE, mgpu_without_jacobians(model, dataset->targets),
+                                    model->network.outputs));
     mgpu_batch_reader reader;
     mgpu_status status = mgpu_batch_reader_init(
         &reader, dataset, (mgpu_batch_reader_options){.batch_size = MGPU_MOMENT_ROWS});

@@ -1,7 +1,6 @@
 /* Predicting on the caller's arrays. */
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
-#include "host/device/spares.h"
 #include "host/model/model.h"
 #include "host/model/overlap.h"
 #include "mgpu/ensemble.h"
@@ -103,8 +102,9 @@ static bool can_write(const call *c, mgpu_matrix to) {
            mgpu_staging_passes(staging, to, c->arrays.out);
 }
 
-static mgpu_status predict(call *c) {
-    mgpu_model *model = c->model;
+static mgpu_status predict(mgpu_model *model, void *context) {
+    call *c = context;
+    c->model = model;
     mgpu_prediction *p = &c->arrays;
     const mgpu_staging_buffer *in = &model->stagings[MGPU_SIDE_INPUTS];
     const mgpu_matrix inputs = p->inputs.source;
@@ -120,33 +120,6 @@ static mgpu_status predict(call *c) {
     if (!c->reads_directly)
         MGPU_TRY(mgpu_device_order_reads(model->device, &inputs, 1));
     return mgpu_staging_finish_out(&model->stagings[MGPU_SIDE_TARGETS], predict_passes(c));
-}
-
-/* A user's layer need not be thread-safe, so its callers take turns. */
-static bool predict_on_spare(call *c, mgpu_status *status) {
-    void *copy;
-    mgpu_spare *spare = c->model->network.calls_back ? NULL
-                                                     : mgpu_spare_take(c->model->device, c->model,
-                                                                       &mgpu_model_copier, &copy);
-    if (!spare)
-        return false;
-    c->model = copy;
-    *status = predict(c);
-    mgpu_spare_give_back(spare);
-    return true;
-}
-
-static mgpu_status predict_where_idle(call *c) {
-    pthread_mutex_t *lock = &c->model->device->predict_lock;
-    mgpu_status status;
-    if (pthread_mutex_trylock(lock) != 0) {
-        if (predict_on_spare(c, &status))
-            return status;
-        pthread_mutex_lock(lock);
-    }
-    status = predict(c);
-    pthread_mutex_unlock(lock);
-    return status;
 }
 
 static mgpu_status check_extra(const char *name, const mgpu_prediction *p, int64_t cols,
@@ -173,7 +146,7 @@ static mgpu_status check_and_predict(call *c, const char *outputs_name) {
     MGPU_TRY(check_extra("spread", p, n->outputs, &p->spread));
     MGPU_TRY(check_extra("members", p, n->members * n->outputs, &p->members));
     MGPU_TRY(mgpu_model_check_intact(c->model));
-    return predict_where_idle(c);
+    return mgpu_model_run_where_idle(c->model, predict, c);
 }
 
 mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs) {

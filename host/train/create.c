@@ -1,5 +1,6 @@
 /* Making a trainer, and destroying it. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "host/comm/agree.h"
@@ -20,6 +21,23 @@ void mgpu_trainer_options_init(mgpu_trainer_options *options, size_t size) {
     mgpu_options_init(options, size, &defaults);
 }
 
+static mgpu_status check_derivatives(const mgpu_model *model, const mgpu_dataset *dataset,
+                                     const mgpu_trainer_options *o) {
+    MGPU_REQUIRE(o->derivative_weight >= 0 && isfinite(o->derivative_weight),
+                 "derivative_weight is %g, but must be finite and not negative",
+                 (double)o->derivative_weight);
+    if (o->derivative_weight == 0)
+        return MGPU_OK;
+    MGPU_REQUIRE(!o->own_loss, "derivative_weight cannot go with a loss of your own; give its "
+                               "gradients to mgpu_trainer_backward_derivatives");
+    MGPU_REQUIRE(mgpu_loss_regresses(o->loss),
+                 "derivative_weight is for a regression, but the loss is %s",
+                 mgpu_loss_name(o->loss));
+    MGPU_TRY(mgpu_derivative_job_check(&(mgpu_derivative_job){.has_jacobian = true},
+                                       &model->network, true));
+    return dataset ? mgpu_jacobian_targets_check(model, dataset->targets) : MGPU_OK;
+}
+
 static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
                          const mgpu_trainer_options *o) {
     MGPU_REQUIRE(o->batch_size >= 0,
@@ -28,10 +46,11 @@ static mgpu_status check(const mgpu_model *model, const mgpu_dataset *dataset,
     MGPU_TRY(mgpu_huber_delta_check(o->huber_delta));
     MGPU_REQUIRE(model->owner == model, "an instance has no trainer of its own; give its model");
     MGPU_TRY(mgpu_loss_kind_check(o->loss));
+    MGPU_TRY(check_derivatives(model, dataset, o));
     if (dataset) {
         MGPU_REQUIRE(!o->comm && !o->source, "comm and source are for a trainer with no data set; "
                                              "give a data set its ranks as you make it");
-        MGPU_TRY(mgpu_model_check_fit(model, dataset, o->loss));
+        MGPU_TRY(mgpu_model_check_fit_of(model, dataset, o->loss, o->derivative_weight > 0));
         MGPU_TRY(mgpu_model_check_scale(model, dataset));
     }
     MGPU_REQUIRE(!o->comm || mgpu_comm_describe(o->comm)->device == model->device,
@@ -66,6 +85,7 @@ static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *
         mgpu_model_take_scale(model, dataset);
     }
     model->info.huber_delta = o.huber_delta;
+    model->info.derivative_weight = o.derivative_weight;
     model->info.loss = o.loss;
     return MGPU_OK;
 }

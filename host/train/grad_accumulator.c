@@ -24,7 +24,9 @@ void mgpu_accumulator_init(mgpu_grad_accumulator *acc, mgpu_stepper *s) {
     mgpu_staging_init(&acc->inputs, s->device, "a batch's inputs", rows, inputs);
     mgpu_staging_init(&acc->outputs, s->device, "a batch's outputs", rows, outputs);
     mgpu_staging_init(&acc->targets, s->device, "a batch's targets", rows,
-                      mgpu_score_takes_labels(s->score) ? 1 : outputs);
+                      mgpu_score_takes_labels(s->score) ? 1
+                      : s->plan.derivatives             ? mgpu_columns_with_jacobian(s->model)
+                                                        : outputs);
     mgpu_staging_init(&acc->row_weights, s->device, "the rows' weights", rows, 1);
     mgpu_staging_init(&acc->column_weights, s->device, "the columns' weights", outputs, 1);
 }
@@ -38,6 +40,7 @@ void mgpu_accumulator_release(mgpu_grad_accumulator *acc) {
     mgpu_staging_release(&acc->row_weights);
     mgpu_staging_release(&acc->column_weights);
     mgpu_plan_release(&acc->layered);
+    mgpu_derivative_plans_release(&acc->derivative_plans);
 }
 
 void mgpu_accumulator_reset(mgpu_grad_accumulator *acc) {
@@ -70,7 +73,11 @@ mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix i
     MGPU_TRY(mgpu_matrix_check_shape("inputs", &inputs, MGPU_ROLE_GIVEN, rows, network->inputs));
     MGPU_TRY(
         mgpu_matrix_check_shape("targets", &targets, MGPU_ROLE_GIVEN_TARGETS, rows, targets.cols));
-    MGPU_TRY(mgpu_targets_check(acc->stepper->score, targets, network->outputs));
+    const bool has_jacobians = acc->stepper->plan.derivatives != NULL;
+    MGPU_TRY(has_jacobians ? mgpu_jacobian_targets_check(model_of(acc), targets)
+                           : mgpu_targets_check(acc->stepper->score, targets, network->outputs));
+    MGPU_REQUIRE(!has_jacobians || mgpu_matrix_is_absent(o.input_gradient),
+                 "input_gradient cannot go with a derivative_weight");
     float scale;
     MGPU_TRY(mgpu_model_scale_for(model_of(acc), inputs, &scale));
     MGPU_TRY(check_weights("row_weights", &o.row_weights, rows));
@@ -176,7 +183,8 @@ static mgpu_status take_arrays(mgpu_grad_accumulator *acc, const mgpu_user_batch
     model_of(acc)->classifies = mgpu_score_takes_labels(batch->score);
     if (mgpu_score_takes_labels(batch->score))
         return mgpu_staging_keep_in(&acc->targets, targets, &batch->targets);
-    MGPU_TRY(mgpu_accumulator_transform(acc, MGPU_TARGETS_IN, &how));
+    MGPU_TRY(mgpu_accumulator_transform(acc, MGPU_TARGETS_IN, &how)); /* that it has statistics */
+    MGPU_TRY(mgpu_stepper_target_transform(acc->stepper, model_of(acc)->info.input_scale, &how));
     return take_values(&acc->targets, targets, how, &batch->targets, left ? &left->targets : NULL);
 }
 
@@ -266,6 +274,13 @@ static mgpu_status add_pass(mgpu_grad_accumulator *acc, const mgpu_user_batch *g
 }
 
 /* ---- Steps ---- */
+
+mgpu_status mgpu_accumulator_clear_scores(const mgpu_grad_accumulator *acc) {
+    const mgpu_stepper *s = acc->stepper;
+    return acc->has_gradients
+               ? MGPU_OK
+               : s->device->backend->clear(s->device, &s->state->batch, sizeof s->state->batch);
+}
 
 mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc) {
     const mgpu_stepper *s = acc->stepper;

@@ -15,6 +15,7 @@ typedef struct mgpu_grad_accumulator {
     mgpu_plan layered; /* for what the stepper's executor cannot do */
     void *row_weight_buffer, *column_weight_buffer, *weight_scratch, *input_gradient;
     mgpu_saved_forward *saved_forwards; /* a list; see saved_forward.h */
+    mgpu_derivative_plans *derivative_plans;
 
     /* The step under way. */
     mgpu_step_rows added;
@@ -48,7 +49,10 @@ mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_ba
 void mgpu_accumulator_reset(mgpu_grad_accumulator *acc);
 mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc);
 
-/* ---- For saved_forward.c ---- */
+/* ---- For the backward passes of a caller's own loss ---- */
+
+/* Before one. No loss will overwrite the scores of the step before. */
+mgpu_status mgpu_accumulator_clear_scores(const mgpu_grad_accumulator *acc);
 
 /* Passes `status` on. A failure may leave part of a gradient, so it drops the step. */
 mgpu_status mgpu_accumulator_or_drop(mgpu_grad_accumulator *acc, mgpu_status status);

@@ -34,6 +34,7 @@ mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *s) {
         {"standardize_targets", mgpu_model_standardizes(s->model, MGPU_SIDE_TARGETS)},
         {"the loss", s->score},
         {"huber_delta", mgpu_crc32c(0, &s->terms.huber_delta, sizeof s->terms.huber_delta)},
+        {"derivative_weight", mgpu_crc32c(0, &s->derivatives.loss_weight, sizeof(float))},
         {"the optimizer or its settings", mgpu_crc32c(0, rule, sizeof rule)},
         {"the learning rate's schedule", mgpu_crc32c(0, schedule, sizeof schedule)},
         {"clip_norm", mgpu_crc32c(0, &policy->clip_norm, sizeof policy->clip_norm)},

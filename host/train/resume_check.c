@@ -7,8 +7,8 @@
 #include "kernels/optimizer.h"
 
 #define SETTINGS                                                                                   \
-    "input_scale, loss, huber_delta, dropout_keep_prob, rows, sample, batch_size, shuffle, seed, " \
-    "beta1, beta2"
+    "input_scale, loss, huber_delta, derivative_weight, dropout_keep_prob, rows, sample, "         \
+    "batch_size, shuffle, seed, beta1, beta2"
 
 mgpu_status mgpu_resume_accept(const char *names, char **copy) {
     const char *rest = names;
@@ -44,10 +44,11 @@ static json_t *settings_json(const mgpu_stepper *s, const json_t *their_model) {
     const bool scaled = info->input_scale != 0 &&
                         json_number_value(json_object_get(their_model, "input_scale")) != 0;
     /* clang-format off */
-    return json_pack("[{s:o*, s:s, s:o*, s:f}, o, {s:o*, s:o*}]",
+    return json_pack("[{s:o*, s:s, s:o*, s:f, s:f}, o, {s:o*, s:o*}]",
         "input_scale", real_if(scaled, info->input_scale),
         "loss", mgpu_loss_name(info->loss),
         "huber_delta", real_if(info->loss == MGPU_LOSS_HUBER, info->huber_delta),
+        "derivative_weight", (double)info->derivative_weight,
         "dropout_keep_prob", (double)model->network.options.dropout_keep_prob,
         mgpu_sampling_json(s),
         "beta1", real_if(adam, rule->beta1),
@@ -88,6 +89,8 @@ mgpu_status mgpu_resume_check(const mgpu_stepper *s, const char *accepted,
                               const mgpu_tensors *contents, const json_t *training,
                               const char *path) {
     json_t *model = mgpu_checkpoint_json(contents, "model");
+    if (!json_object_get(model, "derivative_weight"))
+        json_object_set_new(model, "derivative_weight", json_real(0));
     const json_t *theirs[] = {model, json_object_get(training, "sampling"),
                               json_object_get(training, "optimizer")};
     json_t *ours = settings_json(s, model);

@@ -124,8 +124,7 @@ static mgpu_status backward(mgpu_grad_accumulator *acc, const mgpu_saved_forward
     MGPU_TRY(mgpu_device_order_reads(s->device, &output_gradient, 1));
     MGPU_TRY(mgpu_staging_copy_in(&acc->outputs, output_gradient, how,
                                   mgpu_layered_output_gradient(&saved->plan, saved->batch.rows)));
-    if (!acc->has_gradients) /* no loss will overwrite the step before's */
-        MGPU_TRY(s->device->backend->clear(s->device, &s->state->batch, sizeof s->state->batch));
+    MGPU_TRY(mgpu_accumulator_clear_scores(acc));
     MGPU_TRY(mgpu_accumulator_backward(acc, &saved->plan, saved->batch, input_gradient));
     acc->has_gradients = acc->added.given = true;
     return MGPU_OK;

@@ -27,6 +27,13 @@ mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *s, mgpu_batch batc
                               .gradient_limit = limit};
 }
 
+mgpu_status mgpu_stepper_target_transform(const mgpu_stepper *s, float input_scale,
+                                          mgpu_column_transform *how) {
+    *how = mgpu_model_transform_later(s->model, MGPU_TARGETS_IN, 1);
+    return s->plan.derivatives ? mgpu_jacobian_targets_transform(s->model, input_scale, how)
+                               : MGPU_OK;
+}
+
 const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *s, int64_t rows) {
     return s->small_plan.executor && rows <= s->small_plan.max_rows ? &s->small_plan : &s->plan;
 }
@@ -143,13 +150,19 @@ static mgpu_status end_epoch(const mgpu_stepper *s) {
     return s->device->backend->clear(s->device, &s->state->position, sizeof s->state->position);
 }
 
+/* The statistics may have changed since the last call. */
+static mgpu_status reach(mgpu_stepper *s, int64_t step, int64_t first, int64_t *rows) {
+    MGPU_TRY(mgpu_stepper_target_transform(s, s->dataset->input_scale, &s->reader.options.targets));
+    return mgpu_batch_reader_reach(&s->reader, step / s->steps_per_epoch, first, *rows, rows);
+}
+
 /* As many of the steps from *step to `end` as the batch reader has ready at once. A rank whose rows
  * have run out takes one. */
 static mgpu_status launch_range(mgpu_stepper *s, int64_t *step, int64_t end) {
     const int64_t first = mgpu_stepper_position(s, *step), left = s->dataset->rows - first;
     int64_t rows = mgpu_min(left, mgpu_size_mul(end - *step, s->batch_size));
     MGPU_TRY(wait_for_reader(s));
-    MGPU_TRY(mgpu_batch_reader_reach(&s->reader, *step / s->steps_per_epoch, first, rows, &rows));
+    MGPU_TRY(reach(s, *step, first, &rows));
     int64_t done = 0;
     do {
         const int64_t count = s->comm ? 1 : mgpu_max(1, (rows - done) / s->batch_size);
@@ -185,7 +198,7 @@ mgpu_status mgpu_stepper_peek(mgpu_stepper *s, int64_t step, mgpu_batch *batch) 
     if (shard.rows == 0)
         return MGPU_OK;
     int64_t rows = mgpu_min(s->batch_size, s->dataset->rows - first);
-    MGPU_TRY(mgpu_batch_reader_reach(&s->reader, step / s->steps_per_epoch, first, rows, &rows));
+    MGPU_TRY(reach(s, step, first, &rows));
     const mgpu_counter position = {mgpu_batch_reader_position(&s->reader, first) + shard.skipped,
                                    NULL};
     *batch = mgpu_batch_reader_batch(&s->reader, position, shard.rows);
@@ -235,6 +248,8 @@ mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *host_sta
 static mgpu_status open_reader(mgpu_stepper *s, mgpu_shard shard, const mgpu_trainer_options *o) {
     const mgpu_model *model = s->model;
     const mgpu_dataset *dataset = s->dataset;
+    mgpu_column_transform targets;
+    MGPU_TRY(mgpu_stepper_target_transform(s, dataset->input_scale, &targets));
     return mgpu_batch_reader_init(
         &s->reader, dataset,
         (mgpu_batch_reader_options){
@@ -245,13 +260,13 @@ static mgpu_status open_reader(mgpu_stepper *s, mgpu_shard shard, const mgpu_tra
             .skipped_after = s->batch_size - shard.skipped - shard.rows,
             .for_network = true,
             .inputs = mgpu_model_transform_later(model, MGPU_INPUTS_IN, dataset->input_scale),
-            .targets = mgpu_model_transform_later(model, MGPU_TARGETS_IN, 1)});
+            .targets = targets});
 }
 
 /* Passes that are sized by memory are too tall for the resident executor, which takes a call of few
  * rows in one launch. So it gets a plan of its own, for as many rows as it is preferred for. */
 static mgpu_status plan_small_steps(mgpu_stepper *s) {
-    if (s->model->executor != MGPU_EXECUTOR_AUTO || s->plan.executor->train)
+    if (s->model->executor != MGPU_EXECUTOR_AUTO || s->plan.executor->train || s->plan.derivatives)
         return MGPU_OK;
     mgpu_plan plan = mgpu_plan_like(&s->plan);
     for (plan.max_rows = MOST_RESIDENT_ROWS; plan.max_rows >= MGPU_LEAST_PASS_ROWS;
@@ -295,6 +310,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
                         .comm = dataset ? dataset->comm : o->comm,
                         .score = (mgpu_row_score)o->loss,
                         .terms = {.huber_delta = o->huber_delta},
+                        .derivatives = {.has_jacobian = true, .loss_weight = o->derivative_weight},
                         .batch_size = mgpu_min(batch_size, rows),
                         .steps_per_epoch = dataset ? mgpu_ceil_div(rows, batch_size) : INT64_MAX,
                         .usual_step = {.step = launch_usual_step, .context = s},
@@ -313,6 +329,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     s->plan.seed = o->seed;
     s->plan.own_loss = o->own_loss;
     s->plan.user = o->user;
+    s->plan.derivatives = o->derivative_weight > 0 ? &s->derivatives : NULL;
     MGPU_TRY(mgpu_plan_make(&s->plan));
     mgpu_parallel_init(&s->parallel, s->comm, &s->plan, shard.total);
     if (!dataset && o->batch_size == 0)

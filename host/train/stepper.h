@@ -18,6 +18,7 @@ typedef struct mgpu_stepper {
     mgpu_comm *comm;             /* optional */
     mgpu_row_score score;
     mgpu_loss_terms terms;
+    mgpu_derivative_job derivatives; /* for the plan, if its loss_weight is above 0 */
     int64_t batch_size;      /* no larger than the largest rank's data set; with none, a pass's */
     int64_t steps_per_epoch; /* INT64_MAX with no data set */
 
@@ -39,6 +40,11 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *stepper, mgpu_model *model, const mg
 void mgpu_stepper_release(mgpu_stepper *stepper);
 
 mgpu_train_batch mgpu_stepper_train_batch(const mgpu_stepper *stepper, mgpu_batch batch);
+
+/* What brings the targets into the network's units. With Jacobians it launches a kernel. The
+ * statistics need not be known yet. */
+mgpu_status mgpu_stepper_target_transform(const mgpu_stepper *stepper, float input_scale,
+                                          mgpu_column_transform *how);
 
 /* The plan that takes a whole step of so many rows. */
 const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *stepper, int64_t rows);

@@ -19,6 +19,7 @@
 #include "mgpu/checkpoint.h"
 #include "mgpu/comm.h"
 #include "mgpu/dataset.h"
+#include "mgpu/derivatives.h"
 #include "mgpu/device.h"
 #include "mgpu/ensemble.h"
 #include "mgpu/events.h"

@@ -108,11 +108,12 @@ typedef struct mgpu_parameter_info {
 /* The model owns this too. A trainer or a checkpoint sets the loss and the scale. */
 typedef struct mgpu_model_info {
     int64_t inputs, outputs;
-    float huber_delta;      /* of the loss that it is trained with; 1 if not known */
-    float input_scale;      /* of its inputs; 0: 1/255 for bytes, else 1 */
-    mgpu_loss_kind loss;    /* that it is trained with; MGPU_LOSS_CROSS_ENTROPY if not known */
-    mgpu_image_shape image; /* of its inputs; zeros unless it has convolution or pooling */
-    int members;            /* of an ensemble (mgpu/ensemble.h); else 1 */
+    float huber_delta;       /* of the loss that it is trained with; 1 if not known */
+    float input_scale;       /* of its inputs; 0: 1/255 for bytes, else 1 */
+    mgpu_loss_kind loss;     /* that it is trained with; MGPU_LOSS_CROSS_ENTROPY if not known */
+    mgpu_image_shape image;  /* of its inputs; zeros unless it has convolution or pooling */
+    int members;             /* of an ensemble (mgpu/ensemble.h); else 1 */
+    float derivative_weight; /* that it is trained with; else 0 */
 } mgpu_model_info;
 
 /* A model's inputs, or its outputs and their targets. */
@@ -185,7 +186,8 @@ MGPU_API mgpu_status mgpu_model_predict(mgpu_model *model, mgpu_matrix inputs, m
 
 /* Scores every row of the data set once, without dropout. Waits. It is collective if the data set
  * is sharded over ranks, and then covers the rows of all. Here and in training, a cross-entropy
- * loss gets the logits of a network that ends in its softmax or sigmoid. */
+ * loss gets the logits of a network that ends in its softmax or sigmoid. If the model is trained
+ * with a derivative_weight, the targets may have Jacobians too, and the loss then includes them. */
 MGPU_API mgpu_status mgpu_model_evaluate(mgpu_model *model, const mgpu_dataset *dataset,
                                          mgpu_loss_kind loss, mgpu_scores *scores);
 

@@ -68,10 +68,15 @@ typedef struct mgpu_trainer_options {
     void *user; /* for own_loss and source */
 
     /* "": a checkpoint is refused if it was trained with another input_scale, loss, huber_delta,
-     * dropout_keep_prob, number of rows, sample of them, batch_size, shuffle, seed, beta1 or beta2.
-     * Else the names of those that may differ, as "rows,batch_size". This trainer's values then
-     * hold. */
+     * derivative_weight, dropout_keep_prob, number of rows, sample of them, batch_size, shuffle,
+     * seed, beta1 or beta2. Else the names of those that may differ, as "rows,batch_size". This
+     * trainer's values then hold. */
     const char *accept_changes;
+
+    /* 0. Else each row of targets goes on with its Jacobian, as mgpu_model_jacobian writes it. A
+     * regression's loss then gains this times the mean squared error of all its entries, in the
+     * network's units. An entry that is NaN is not known, and has no error. */
+    float derivative_weight;
 } mgpu_trainer_options;
 
 /* Where training stands. The trainer owns it and keeps it current as of each hook and return. */

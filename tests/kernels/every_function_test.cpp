@@ -367,6 +367,23 @@ TEST_P(EveryFunction, OfEnsembles) {
     SPOIL(mgpu_model_predict_ensemble, joined.model, inputs, mean, spread, members);
 }
 
+TEST_P(EveryFunction, OfDerivatives) {
+    const mgpu_matrix inputs = input(2, 4), jacobian = output(2, 12), outputs = output(2, 3);
+    SPOIL(mgpu_model_jacobian, model, inputs, outputs, jacobian);
+    mgpu_matrix vectors = input(2, 4), products = output(2, 3);
+    SPOIL(mgpu_model_jvp, model, inputs, vectors, outputs, products);
+    vectors = input(2, 3), products = output(2, 4);
+    SPOIL(mgpu_model_vjp, model, inputs, vectors, outputs, products);
+    auto derivatives = defaults(mgpu_derivatives_init);
+    derivatives.jacobian = jacobian;
+    SPOIL(mgpu_model_derivatives, model, inputs, &derivatives);
+    auto gradients = defaults(mgpu_derivatives_init);
+    gradients.jacobian = input(2, 12);
+    mgpu_trainer_destroy(std::exchange(trainer, nullptr));
+    ok(mgpu_trainer_create(model, nullptr, nullptr, &trainer));
+    SPOIL(mgpu_trainer_backward_derivatives, trainer, inputs, &gradients);
+}
+
 TEST_P(EveryFunction, OfModelsAndDataSets) {
     const char *name = "mlp/mlp_l0/kernel";
     int64_t count = 12;
@@ -556,6 +573,7 @@ TEST(EveryOtherFunction, ThatFillsOptionsTakesNull) {
     expect_harmless(mgpu_projector_options_init);
     expect_harmless(mgpu_ranks_init);
     expect_harmless(mgpu_step_options_init);
+    expect_harmless(mgpu_derivatives_init);
     expect_harmless(mgpu_summary_options_init);
     expect_harmless(mgpu_trainer_options_init);
     expect_harmless(mgpu_validation_options_init);

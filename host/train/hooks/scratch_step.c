@@ -31,6 +31,11 @@ mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *s, const mgpu_stepper *ste
     s->plan.observer = observer;
     s->plan.wanted = MGPU_EXECUTOR_LAYERED;
     MGPU_TRY(mgpu_plan_make(&s->plan));
+    if (stepper->plan.derivatives && !updates) {
+        s->with_derivatives = mgpu_plan_like(&s->plan);
+        s->with_derivatives.derivatives = stepper->plan.derivatives;
+        MGPU_TRY(mgpu_plan_make(&s->with_derivatives));
+    }
     const int64_t flat_bytes = model->network.parameters.floats * (int64_t)sizeof(float);
     const int64_t row_bytes = mgpu_padded(model->network.outputs) * (int64_t)sizeof(float);
     MGPU_TRY(reserve_zeros(s, flat_bytes, &s->optimizer.gradients));
@@ -40,6 +45,7 @@ mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *s, const mgpu_stepper *ste
 }
 
 void mgpu_scratch_step_release(mgpu_scratch_step *s) {
+    mgpu_plan_release(&s->with_derivatives);
     mgpu_plan_release(&s->plan);
 }
 
@@ -57,7 +63,8 @@ mgpu_status mgpu_scratch_step_gradients(mgpu_scratch_step *s, mgpu_batch batch, 
     mgpu_train_batch rows = mgpu_stepper_train_batch(s->stepper, batch);
     rows.state = s->state;
     rows.gradient_limit = INFINITY;
-    return mgpu_plan_find_gradients(&s->plan, &rows, NULL);
+    return mgpu_plan_find_gradients(s->with_derivatives.executor ? &s->with_derivatives : &s->plan,
+                                    &rows, NULL);
 }
 
 mgpu_status mgpu_scratch_step_update(const mgpu_scratch_step *s) {

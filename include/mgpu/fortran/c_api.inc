@@ -108,6 +108,7 @@ module mgpu_c
         integer(c_int) :: loss
         type(mgpu_image_shape) :: image
         integer(c_int) :: members
+        real(c_float) :: derivative_weight
     end type
 
     type, bind(c) :: mgpu_parameter_info
@@ -182,6 +183,7 @@ module mgpu_c
         type(c_ptr) :: comm
         type(c_funptr) :: source
         type(c_ptr) :: user, accept_changes
+        real(c_float) :: derivative_weight
     end type
 
     type, bind(c) :: mgpu_step_options

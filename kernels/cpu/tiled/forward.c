@@ -5,10 +5,18 @@ enum { FEW_ROWS = LANES + LANES / 2 }; /* which are faster in short tiles */
 
 static void run_step(const row_tile *t, const mgpu_tile_step *step) {
     static void (*const of_kind[])(const row_tile *, const mgpu_tile_step *) = {
-        [MGPU_TILE_LOAD] = load_step,          [MGPU_TILE_FUNCTION] = function_step,
-        [MGPU_TILE_GATHER] = gather_step,      [MGPU_TILE_ROW] = row_step,
-        [MGPU_TILE_COMBINE] = combine_step,    [MGPU_TILE_STORE_OUTPUTS] = store_step,
-        [MGPU_TILE_STORE_SPREAD] = store_step, [MGPU_TILE_STORE_MEMBER] = store_step};
+        [MGPU_TILE_LOAD] = load_step,
+        [MGPU_TILE_FUNCTION] = function_step,
+        [MGPU_TILE_GATHER] = gather_step,
+        [MGPU_TILE_ROW] = row_step,
+        [MGPU_TILE_COMBINE] = combine_step,
+        [MGPU_TILE_STORE_OUTPUTS] = store_step,
+        [MGPU_TILE_STORE_SPREAD] = store_step,
+        [MGPU_TILE_STORE_MEMBER] = store_step,
+        [MGPU_TILE_PARTIAL] = partial_step,
+        [MGPU_TILE_CHAIN] = chain_step,
+        [MGPU_TILE_LOAD_DERIVATIVE] = move_derivative_step,
+        [MGPU_TILE_STORE_DERIVATIVE] = move_derivative_step};
     const bool is_dense = step->kind == MGPU_TILE_DENSE;
     const bool activates =
         step->activation > (is_dense ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE);
@@ -42,7 +50,8 @@ static void run_tile(const mgpu_tile_forward_args *args, int64_t first_row, int6
                   first_row,
                   rows,
                   rows <= SHORT_ROWS ? 1 : max64(2, divide_up(rows, LANES)) * LANES,
-                  memory};
+                  memory,
+                  &args->derivatives};
     run_steps(&t, 0, p->member_begin);
     for (; t.member < p->members; t.member++, t.weights += p->member_floats)
         run_steps(&t, p->member_begin, p->member_end);

@@ -1,6 +1,6 @@
 /* The steps that stay within the tile, other than GEMMs. */
 #include "kernels/cpu/common/activations.h"
-#include "kernels/cpu/tiled/tile.h"
+#include "kernels/cpu/tiled/operands.h"
 #include "kernels/ensemble.h"
 #include "kernels/function_values.h"
 
@@ -29,17 +29,6 @@ void activate_step(const row_tile *t, const mgpu_tile_step *step) {
 
 /* ---- Functions ---- */
 
-/* The vector `at` floats into a value, which is in column `col` unless the tile has one row. */
-INLINE vec operand_at(const row_tile *t, const mgpu_tile_step *step, int j, int64_t col, int64_t at,
-                      int64_t count) {
-    const float *weights = t->weights + step->from[j];
-    if (step->operands[j] == MGPU_IN_TILE)
-        return load_first(place_in(t, step->from[j]) + at, count);
-    if (step->operands[j] == MGPU_ONE_WEIGHT)
-        return splat(*weights);
-    return t->height == 1 ? load_first(weights + at, count) : splat(weights[col]);
-}
-
 static vec evaluate(mgpu_function function, vec a, vec b, vec c) {
     switch (function) {
 #define CASE(word, onnx, operands)                                                                 \
@@ -53,14 +42,9 @@ static vec evaluate(mgpu_function function, vec a, vec b, vec c) {
 }
 
 void function_step(const row_tile *t, const mgpu_tile_step *step) {
-    const int64_t floats = step->cols * t->height;
-    for (int64_t at = 0, col = 0; at < floats; at += LANES, col += at == (col + 1) * t->height) {
-        vec x[MGPU_MAX_ARGUMENTS];
-        UNROLL for (int j = 0; j < MGPU_MAX_ARGUMENTS; j++) x[j] =
-            operand_at(t, step, j, col, at, floats - at);
-        store_first(place_in(t, step->to) + at,
-                    evaluate((mgpu_function)step->function, x[0], x[1], x[2]), floats - at);
-    }
+    for (operands x = first_operands(t, step); x.count > 0; x = next_operands(t, step, x))
+        store_first(place_in(t, step->to) + x.at,
+                    evaluate((mgpu_function)step->function, x.of[0], x.of[1], x.of[2]), x.count);
 }
 
 void gather_step(const row_tile *t, const mgpu_tile_step *step) {

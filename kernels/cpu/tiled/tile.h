@@ -20,6 +20,7 @@ typedef struct row_tile {
     int64_t first_row, rows;
     int64_t height; /* from one place to the next: 1, or the rows in whole vectors */
     float *memory;
+    const mgpu_derivative_arrays *derivatives;
 } row_tile;
 
 /* From one row of a short tile to the next. */
@@ -50,5 +51,12 @@ void gather_step(const row_tile *t, const mgpu_tile_step *step);
 void row_step(const row_tile *t, const mgpu_tile_step *step);
 #define combine_step SIMD_NAME(combine_step)
 void combine_step(const row_tile *t, const mgpu_tile_step *step);
+
+#define partial_step SIMD_NAME(partial_step)
+void partial_step(const row_tile *t, const mgpu_tile_step *step);
+#define chain_step SIMD_NAME(chain_step)
+void chain_step(const row_tile *t, const mgpu_tile_step *step);
+#define move_derivative_step SIMD_NAME(move_derivative_step)
+void move_derivative_step(const row_tile *t, const mgpu_tile_step *step);
 
 #endif

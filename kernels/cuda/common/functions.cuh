@@ -47,6 +47,7 @@ __device__ inline float relu(float z) {
 
 using vec = float;
 #define INLINE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
 #define POLYNOMIAL polynomial
 #define LANEWISE(function, x) function(x)
 

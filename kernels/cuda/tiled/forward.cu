@@ -2,6 +2,7 @@
 // Start with tile.cuh.
 #include "kernels/cuda/tiled/arrays.cuh"
 #include "kernels/cuda/tiled/dense.cuh"
+#include "kernels/cuda/tiled/derivative_steps.cuh"
 #include "kernels/cuda/tiled/layout.cuh"
 #include "kernels/cuda/tiled/steps.cuh"
 #include "kernels/cuda/tiled/tensor_dense.cuh"
@@ -11,7 +12,12 @@ namespace mgpu {
 // SQUARES is the most that a warp gives to tensor cores at once, and 0 in fp32.
 template <int SQUARES>
 __device__ void run_step(const RowTile &tile, const mgpu_tile_step &step,
-                         const mgpu_prediction &arrays) {
+                         const mgpu_tile_forward_args &args) {
+    const mgpu_prediction &arrays = args.arrays;
+    if (SQUARES == 0 && step.kind >= MGPU_TILE_PARTIAL)
+        return step.kind == MGPU_TILE_PARTIAL ? partial_step(tile, step)
+               : step.kind == MGPU_TILE_CHAIN ? chain_step(tile, step)
+                                              : move_derivative_step(tile, step, args.derivatives);
     switch (step.kind) {
     case MGPU_TILE_LOAD:
         return load_step(tile, step, arrays);
@@ -35,13 +41,13 @@ __device__ void run_step(const RowTile &tile, const mgpu_tile_step &step,
 
 // One loop serves the members too, so that the kernel holds one copy of each step.
 template <int SQUARES>
-__device__ void run_program(RowTile &tile, const mgpu_prediction &arrays) {
+__device__ void run_program(RowTile &tile, const mgpu_tile_forward_args &args) {
     const mgpu_tile_program &p = tile.program;
     tile.member = 0;
 #pragma unroll 1
     for (int i = 0; i < p.count;) {
         const mgpu_tile_step &step = p.steps[i];
-        run_step<SQUARES>(tile, step, arrays);
+        run_step<SQUARES>(tile, step, args);
         __syncthreads();
         if (step.activation >
             (step.kind == MGPU_TILE_DENSE ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE)) {
@@ -65,7 +71,7 @@ __device__ void run_tiles(const mgpu_tile_forward_args &args, const TileLayout &
     }
     for (; tile.first_row < args.arrays.outputs.rows;
          tile.first_row += int64_t{gridDim.x} * layout.rows)
-        run_program<SQUARES>(tile, args.arrays);
+        run_program<SQUARES>(tile, args);
 }
 
 __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS_PER_SM)

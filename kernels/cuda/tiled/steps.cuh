@@ -30,15 +30,25 @@ __device__ inline void activate_step(const RowTile &tile, const mgpu_tile_step &
     });
 }
 
+__device__ inline const float *operand_at(const RowTile &tile, const mgpu_tile_step &step, int j,
+                                          int row, int col) {
+    const int at = step.from[j] + (step.operands[j] == MGPU_ONE_WEIGHT ? 0 : col);
+    return step.operands[j] == MGPU_IN_TILE ? tile.at(at, row) : tile.weights(row) + at;
+}
+
+// The same for four rows. Each branch knows which memory it reads.
+__device__ inline Vec4 four_operands(const RowTile &tile, const mgpu_tile_step &step, int j,
+                                     int row, int col) {
+    return step.operands[j] == MGPU_IN_TILE ? load_aligned(operand_at(tile, step, j, row, col))
+                                            : four_of(*operand_at(tile, step, j, row, col));
+}
+
 __device__ inline void function_step(const RowTile &tile, const mgpu_tile_step &step) {
     tile.for_each_vec4(step.cols, [&](int row, int col) {
         Vec4 x[MGPU_MAX_ARGUMENTS], y = {};
 #pragma unroll
-        for (int j = 0; j < MGPU_MAX_ARGUMENTS; j++) {
-            const int at = step.from[j] + (step.operands[j] == MGPU_ONE_WEIGHT ? 0 : col);
-            x[j] = step.operands[j] == MGPU_IN_TILE ? load_aligned(tile.at(at, row))
-                                                    : four_of(tile.weights(row)[at]);
-        }
+        for (int j = 0; j < MGPU_MAX_ARGUMENTS; j++)
+            x[j] = four_operands(tile, step, j, row, col);
         with_function(step.function, [&](auto function) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
