@@ -4,6 +4,7 @@ Name one class, and only its framework is needed.
 """
 
 import copy
+import itertools
 import logging
 import os
 import unittest
@@ -157,6 +158,21 @@ class PyTorch(Case):
                     )
                     fixed = np.zeros(len(changes) - len(gradients))
                     self.assert_close(np.sort(changes), np.sort(np.hstack([gradients, fixed])))
+
+    def test_fresh_norms_are_trained_and_tied_ones_stay_equal(self):
+        import torch
+        from torch import nn
+
+        x, targets = np.random.default_rng(0).normal(size=(2, 7, 5))
+        for tied, dynamo in itertools.product((False, True), repeat=2):
+            first, second = nn.LayerNorm(5), nn.LayerNorm(5)
+            if tied:
+                second.weight, second.bias = first.weight, first.bias
+            torch.manual_seed(0)
+            net = nn.Sequential(nn.Linear(5, 5), first, nn.Linear(5, 5), second).eval()
+            after = self.run_model(self.export(net, dynamo, 0), x, targets).tensors
+            moved = [bool(np.ptp(after[n])) for n in after if n.endswith(("gamma", "beta"))]
+            self.assertEqual(moved, [not tied] * 4, f"dynamo={dynamo}")
 
 
 class ScikitLearn(Case):

@@ -270,9 +270,11 @@ class Scalings(Case):
 
 
 class Training(Case):
-    def trained(self, body, **constants):
+    def trained(self, body, edit=None, **constants):
         """For each parameter in the nodes' order, whether a step changes it."""
         model = graph(body, **constants)
+        if edit:
+            edit(model)
         x = random_inputs(model)[0]["x"]
         before = self.run_model(model, x)
         after = self.run_model(
@@ -328,14 +330,45 @@ class Training(Case):
             ],
             "a = Gemm(x, w, b) t = Transpose(w) y = Gemm(a, t, c)": [False, True, False, True],
             "a = Gemm(x, w, b) t = Mul(w, v) y = Gemm(a, t, c)": [False, True, False, True],
-            "a = LayerNormalization(x, weight, bias) y = LayerNormalization(a, weight, bias)": [
-                True
-            ]
-            * 4,
+            "a = LayerNormalization(x, weight, bias) n = LayerNormalization(a, weight, bias) "
+            "y = Gemm(n, w, b)": [False] * 4 + [True] * 2,
+            "t = Tanh(x) y = BatchNormalization(t, weight, bias, bias, weight)": [
+                False,
+                False,
+                True,
+                True,
+            ],
+            "a = Gemm(x, w, zeros) y = Gemm(a, v, zeros)": [True, False, True, False],
+            "i = Identity(zeros) a = Gemm(x, w, zeros) y = Gemm(a, v, i)": [True, False] * 2,
             "a = Gemm(x, w, b) y = LayerNormalization(a, ones, zeros)": [True, True, False, False],
         }.items():
             with self.subTest(body):
                 self.assertEqual(self.trained(body, **constants), expected)
+
+    def test_pytorchs_record_tells_merged_parameters_from_tied_ones(self):
+        def calls(*parameters):
+            def record(model):
+                for node, name in zip(model.graph.node, parameters, strict=True):
+                    call = f"%y : call_function[target=linear](args = (%x, {name}), kwargs = {{}})"
+                    node.metadata_props.add(key="pkg.torch.onnx.fx_node", value=call)
+
+            return record
+
+        def older_exporter(model):
+            model.producer_name = "pytorch"
+            model.graph.node[0].name = "Identity_0"
+
+        direct = "a = Gemm(x, w, zeros) y = Gemm(a, v, zeros)"
+        renamed = "bias = Identity(zeros) a = Gemm(x, w, zeros) y = Gemm(a, v, bias)"
+        for body, edit, is_trained in (
+            (direct, calls("%p_w, %p_b", "%p_v, %p_b_1"), True),
+            (direct, calls("%p_w, %p_b", "%p_v, %p_b"), False),
+            (direct, calls("%p_w, %p_b", "%view"), False),
+            (renamed, older_exporter, True),
+        ):
+            with self.subTest(body):
+                found = self.trained(body, edit, w=(4, 4), v=(4, 4), zeros=[0.0] * 4)
+                self.assertEqual(found, [True, is_trained] * 2)
 
     def test_a_saved_import_predicts_the_same(self):
         model = graph("a = Add(x, b) m = MatMul(a, w) e = Erf(m) y = Concat<axis=1>(e, a)", **LAYER)

@@ -183,6 +183,21 @@ class Models:
         last = pair(other(shared(other(layers.Dense(4)(first)))))
         self.assert_matches(self.keras.Model(x, [second, last[1], other(last[0])]))
 
+    def test_a_layer_that_is_called_twice_does_not_come_apart_in_training(self):
+        layers, x = self.layers, self.keras.Input([4])
+        dense, norm = layers.Dense(4, "tanh"), layers.LayerNormalization()
+        twice = norm(dense(layers.Dense(4)(norm(dense(x)))))
+        model = self.keras.Model(x, layers.LayerNormalization()(twice))
+        np.savez(self.root / "rows.npz", x=np.eye(20, 4), y=self.random.normal(size=(20, 4)))
+        for path in ("m.keras", "m.h5"):
+            model.save(str(self.root / path))
+            job = ("--data=rows.npz", "--optimizer=sgd", "--warm-start-from", path)
+            before, after = (self.train(*job, f"--steps={steps}").state for steps in (0, 2))
+            moved = [name for name in sorted(before) if "/" in name and before[name] != after[name]]
+            self.assertEqual(
+                [name.split("/")[-1] for name in moved], ["bias", "kernel", "beta", "gamma"]
+            )
+
     def random_network(self):
         layers, random = self.layers, self.random
         x = self.keras.Input([int(random.integers(1, 9))])

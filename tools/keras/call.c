@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "host/core/files.h"
 #include "host/core/sizes.h"
 
 mgpu_status keras_refuse(const keras_call *c, const char *what, ...) {
@@ -76,15 +77,33 @@ mgpu_status keras_weight_array(keras_call *c, const char *name, mgpu_array *arra
     return keras_read_weight(c->file, c->place, c->weights_read++, name, array);
 }
 
+/* Every call of a layer gets the same constant, from which the importer sees that they are tied. */
+static mgpu_status write_once(const keras_call *c, const char *name, const mgpu_array *array,
+                              const char **constant) {
+    char whole[MGPU_NAME_BYTES];
+    snprintf(whole, sizeof whole, "%s/%s", c->place->layer, name);
+    mgpu_path key;
+    MGPU_TRY(c->shared_id
+                 ? mgpu_path_format(&key, "%" JSON_INTEGER_FORMAT " %s", c->shared_id, name)
+                 : mgpu_path_format(&key, "/%s %s", c->place->group, whole));
+    keras_file *f = c->file;
+    if (!f->constants)
+        f->constants = json_object();
+    const json_t *known = json_object_get(f->constants, key.text);
+    *constant = known ? (const char *)(intptr_t)json_integer_value(known)
+                      : mgpu_onnx_write_array(c->w, whole, array);
+    const bool failed =
+        json_object_set_new_nocheck(f->constants, key.text, json_integer((intptr_t)*constant));
+    return failed ? MGPU_OUT_OF_MEMORY(f->path) : MGPU_OK;
+}
+
 mgpu_status keras_weight(keras_call *c, const char *name, int64_t rank, const int64_t *shape,
                          const char **constant) {
     mgpu_array array = {.type = c->type, .rank = (int)rank};
     memcpy(array.shape, shape, (size_t)rank * sizeof *shape);
-    char whole[MGPU_NAME_BYTES];
-    snprintf(whole, sizeof whole, "%s/%s", c->place->layer, name);
-    const mgpu_status status = keras_weight_array(c, name, &array);
+    mgpu_status status = keras_weight_array(c, name, &array);
     if (status == MGPU_OK)
-        *constant = mgpu_onnx_write_array(c->w, whole, &array);
+        status = write_once(c, name, &array, constant);
     mgpu_array_free(&array);
     return status;
 }

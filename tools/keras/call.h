@@ -21,7 +21,8 @@ typedef struct keras_call {
     const keras_place *place;
     const char *class_name;
     json_t *config;
-    mgpu_element type; /* of its weights: F32 or F64 */
+    json_int_t shared_id; /* Keras's number for a layer that is in several models; else 0 */
+    mgpu_element type;    /* of its weights: F32 or F64 */
     const keras_value *inputs;
     int64_t input_count;
     json_t *index;        /* of `x[index]` */

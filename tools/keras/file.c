@@ -200,6 +200,7 @@ void keras_file_close(keras_file *f) {
     if (f->hdf5 && f->handle >= 0)
         f->hdf5->close(f->handle);
     json_decref(f->model);
+    json_decref(f->constants);
     *f = (keras_file){0};
 }
 

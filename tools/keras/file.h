@@ -18,6 +18,7 @@ typedef struct keras_file {
     json_t *model;   /* with plain lists for Python's tuples */
     const hdf5_plugin *hdf5;
     int64_t handle, bytes_left; /* for weights */
+    json_t *constants;          /* by weight: the address of its name, which the graph owns */
 } keras_file;
 
 /* Judges by the contents. Any HDF5 file counts. */

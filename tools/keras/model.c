@@ -77,7 +77,9 @@ static keras_call call_of(translation *t, const json_t *entry, const keras_place
                         .w = &t->writer,
                         .place = place,
                         .class_name = keras_text(entry, "class_name"),
-                        .config = json_object_get(entry, "config")};
+                        .config = json_object_get(entry, "config"),
+                        .shared_id =
+                            json_integer_value(json_object_get(entry, "shared_object_id"))};
 }
 
 /* ---- References ---- */

@@ -130,7 +130,7 @@ static int image_operand(emitter *e, mgpu_view view, mgpu_image_shape image) {
 
 static bool is_fixed(const emitter *e, mgpu_view constant) {
     return constant.count == 0 || !e->term->is_trained ||
-           mgpu_sharing_ties(e->im, e->sharing, e->term, constant);
+           mgpu_sharing_ties(e->im, e->sharing, constant);
 }
 
 static int by_term_and_column(const void *left, const void *right) {

@@ -1,6 +1,7 @@
 #include "host/convert/onnx/graph.h"
 
 #include "host/convert/onnx/call.h"
+#include "host/convert/onnx/merged_parameters.h"
 
 typedef Mgpu__Onnx__Attribute attribute;
 typedef Mgpu__Onnx__Function function;
@@ -13,8 +14,8 @@ enum { WORK_PER_NODE = 512 }; /* in bytes of the allowance */
 /* What a name stands for. With none of these, it is an input that a function's caller left out. */
 typedef struct binding {
     const mgpu_nd *tensor;
-    const Mgpu__Onnx__Tensor *stored; /* an initializer, which is read when it is first used */
-    const node *maker;                /* whose operator does not give this output */
+    mgpu_initializer initializer; /* which is read when it is first used */
+    const node *maker;            /* whose operator does not give this output */
 } binding;
 
 typedef struct scope {
@@ -42,8 +43,8 @@ static void bind(scope *s, const char *name, binding meaning) {
     mgpu_importer_put(s->im, s->names, name, copy);
 }
 
-/* NULL for one that is left out. */
-static const mgpu_nd *look_up(const scope *s, const char *name) {
+/* NULL for one that is left out. `reader` is NULL for an output. */
+static const mgpu_nd *look_up(const scope *s, const char *name, const node *reader, size_t input) {
     mgpu_importer *im = s->im;
     if (!*name)
         return NULL;
@@ -56,12 +57,8 @@ static const mgpu_nd *look_up(const scope *s, const char *name) {
         mgpu_importer_fail(im, MGPU_ERROR_UNSUPPORTED, "mgpu does not compute its output '%.200s'",
                            name);
     }
-    if (b->stored && !b->tensor) {
-        mgpu_nd *x = MGPU_NEW(im, mgpu_nd, 1);
-        *x = mgpu_nd_read(im, b->stored);
-        b->tensor = x;
-    }
-    return b->tensor;
+    return b->initializer.stored ? mgpu_initializer_read(im, &b->initializer, reader, input)
+                                 : b->tensor;
 }
 
 /* ---- Scopes ---- */
@@ -91,7 +88,8 @@ static void run_graph(scope *s, const graph *g, const mgpu_nd **results) {
     MGPU_SUPPORTED(s->im, g->n_sparse_initializer == 0,
                    "mgpu does not read sparse initializers; export the weights as dense ones");
     for (size_t i = 0; i < g->n_initializer; i++)
-        bind(s, mgpu_or_empty(g->initializer[i]->name), (binding){.stored = g->initializer[i]});
+        bind(s, mgpu_or_empty(g->initializer[i]->name),
+             (binding){.initializer.stored = g->initializer[i]});
     char **outputs = MGPU_NEW(s->im, char *, (int64_t)g->n_output);
     for (size_t i = 0; i < g->n_output; i++)
         outputs[i] = (char *)mgpu_or_empty(g->output[i]->name);
@@ -175,7 +173,7 @@ static mgpu_call call_of(const scope *s, const node *n) {
                    .output_count = (int64_t)n->n_output,
                    .attributes = MGPU_NEW(im, const attribute *, (int64_t)n->n_attribute)};
     for (size_t i = 0; i < n->n_input; i++)
-        c.in[i] = look_up(s, n->input[i]);
+        c.in[i] = look_up(s, n->input[i], n, i);
     for (size_t i = 0; i < n->n_attribute; i++)
         if ((c.attributes[c.attribute_count] = resolve(s, n->attribute[i])))
             c.attribute_count++;
@@ -277,8 +275,8 @@ static void run_nodes(scope *s, node *const *nodes, size_t count, char *const *o
             run_node(s, nodes[i]);
     im->node = caller;
     for (size_t i = 0; i < output_count; i++)
-        MGPU_VALID(im, results[i] = look_up(s, outputs[i]), "nothing makes the output '%.200s'",
-                   outputs[i]);
+        MGPU_VALID(im, results[i] = look_up(s, outputs[i], NULL, 0),
+                   "nothing makes the output '%.200s'", outputs[i]);
 }
 
 const mgpu_nd **mgpu_graph_run(mgpu_importer *im, const mgpu_nd **inputs) {

@@ -33,20 +33,11 @@ mgpu_sharing *mgpu_sharing_find(mgpu_importer *im) {
     return s;
 }
 
-/* Exporters store equal tensors once, and in a network that has not been trained the biases, the
- * norms' scales and PReLU's slopes are equal without being tied. */
-static bool is_initial(mgpu_importer *im, mgpu_view constant) {
-    double number;
-    return mgpu_view_is_uniform(im, constant, &number) &&
-           (number == 0 || number == 1 || number == 0.25);
-}
-
-bool mgpu_sharing_ties(mgpu_importer *im, const mgpu_sharing *s, const mgpu_term *reader,
-                       mgpu_view constant) {
+bool mgpu_sharing_ties(const mgpu_importer *im, const mgpu_sharing *s, mgpu_view constant) {
     for (int64_t i = 0; i < constant.count; i++) {
         const mgpu_cell cell = mgpu_cell_origin(im, mgpu_view_at(constant, i));
         if (s->readers[cell.term][cell.column] == SHARED)
-            return reader->only_by_name || !is_initial(im, constant);
+            return true;
     }
     return false;
 }

@@ -82,9 +82,8 @@ mgpu_view mgpu_term_map(mgpu_importer *im, mgpu_term map) {
     const mgpu_view *first = NULL;
     for (int i = MGPU_MAX_ARGUMENTS - 1; i >= 0; i--) {
         first = map.in[i].varies ? &map.in[i] : first;
-        map.only_by_name |= !map.is_trained && mgpu_view_is_parameter(im, map.in[i]);
+        map.is_trained |= mgpu_view_is_parameter(im, map.in[i]);
     }
-    map.is_trained |= map.only_by_name;
     if (!first)
         return mgpu_fold_map(im, &map);
     complete_norm(im, &map, first);

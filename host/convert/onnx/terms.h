@@ -46,8 +46,7 @@ typedef struct mgpu_term {
     mgpu_image_shape image; /* that a convolution or pooling reads */
     int size, stride;
     bool is_padded;
-    bool is_trained;   /* its constant operands are */
-    bool only_by_name; /* of a constant, and not for what the operator is */
+    bool is_trained; /* its constant operands are */
     enum { MGPU_LACKS_NOTHING, MGPU_LACKS_SCALE, MGPU_LACKS_SHIFT } lacks; /* of a norm's result */
     const Mgpu__Onnx__Node *node;
 
@@ -153,8 +152,7 @@ void mgpu_terms_fuse_activations(mgpu_importer *im, mgpu_view outputs);
 /* Which numbers of the file are read in several places. */
 typedef struct mgpu_sharing mgpu_sharing;
 mgpu_sharing *mgpu_sharing_find(mgpu_importer *im);
-bool mgpu_sharing_ties(mgpu_importer *im, const mgpu_sharing *sharing, const mgpu_term *reader,
-                       mgpu_view constant);
+bool mgpu_sharing_ties(const mgpu_importer *im, const mgpu_sharing *sharing, mgpu_view constant);
 
 /* Adds the nodes to im->network, ends it, and adds its parameters to `contents`. */
 void mgpu_terms_emit(mgpu_importer *im, mgpu_view outputs, mgpu_tensors *contents);
