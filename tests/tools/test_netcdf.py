@@ -579,6 +579,13 @@ class Streaming(StreamingCase):
         self.assert_same(self.train_in("run", *self.ARGUMENTS, **limit), x, y)
         self.assertEqual(os.listdir(self.root / "scratch"), [])
 
+    def test_several_processes_read_one_file_each_or_a_part_of_one(self):
+        x, y = self.save_large(4)
+        self.env["OMP_NUM_THREADS"] = "3"
+        run = self.train(*self.ARGUMENTS)
+        self.assert_same(run, x, y)
+        self.assertIn(f"1600 of {len(y) + 1600} rows have a missing value", run.stderr)
+
     def test_a_full_scratch_disk(self):
         self.save_large(2)
         result = self.start(

@@ -19,7 +19,17 @@ struct isolated_child {
     mgpu_status status;
     char message[2048];
     size_t reply_bytes;
+    int index;
 };
+
+typedef struct process {
+    pid_t id;
+    int pipe_end;
+} process;
+
+int isolated_index(const isolated_child *child) {
+    return child->index;
+}
 
 void isolated_guard(isolated_child *child, int64_t seconds, mgpu_status status, const char *format,
                     ...) {
@@ -67,11 +77,36 @@ static void receive(int pipe_end, mgpu_buffer *reply) {
         mgpu_buffer_add(reply, piece, (size_t)got);
 }
 
-static mgpu_status await(isolated_child *child, pid_t process, const char *path,
-                         const mgpu_buffer *reply) {
+static mgpu_status start(isolated_child *child, isolated_job job, const void *argument,
+                         const char *path, process *p) {
+    child->status = MGPU_ERROR_IO;
+    snprintf(child->message, sizeof child->message, "the process for %.1024s ended early", path);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return mgpu_refused("start a process for", path);
+    *p = (process){fork(), ends[0]};
+    if (p->id == 0) {
+        close(ends[0]);
+        serve(child, job, argument, ends[1]);
+    }
+    const mgpu_status status = p->id > 0 ? MGPU_OK : mgpu_refused("start a process for", path);
+    close(ends[1]);
+    if (status != MGPU_OK)
+        close(ends[0]);
+    return status;
+}
+
+/* Returns whether it was killed. */
+static bool reap(process p) {
     int end = 0;
-    (void)TEMP_FAILURE_RETRY(waitpid(process, &end, 0));
-    if (WIFSIGNALED(end) && WTERMSIG(end) == SIGKILL)
+    close(p.pipe_end);
+    (void)TEMP_FAILURE_RETRY(waitpid(p.id, &end, 0));
+    return WIFSIGNALED(end) && WTERMSIG(end) == SIGKILL;
+}
+
+static mgpu_status await(isolated_child *child, process p, const char *path, mgpu_buffer *reply) {
+    receive(p.pipe_end, reply);
+    if (reap(p))
         return MGPU_FAIL(MGPU_ERROR_MEMORY,
                          "the process that handles %s was killed, perhaps for lack of memory; give "
                          "the job more",
@@ -82,32 +117,32 @@ static mgpu_status await(isolated_child *child, pid_t process, const char *path,
     return reply->bytes == child->reply_bytes ? MGPU_OK : MGPU_OUT_OF_MEMORY(path);
 }
 
-static mgpu_status run_child(isolated_child *child, isolated_job job, const void *argument,
-                             const char *path, mgpu_buffer *reply) {
-    child->status = MGPU_ERROR_IO;
-    snprintf(child->message, sizeof child->message, "the process for %.1024s ended early", path);
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return mgpu_refused("start a process for", path);
-    const pid_t process = fork();
-    if (process == 0) {
-        close(ends[0]);
-        serve(child, job, argument, ends[1]);
+mgpu_status isolated_run_each(isolated_job job, const void *argument, const char *path, int count,
+                              mgpu_buffer *replies) {
+    const size_t bytes = (size_t)count * sizeof(isolated_child);
+    isolated_child *children =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (children == MAP_FAILED)
+        return MGPU_OUT_OF_MEMORY(path);
+    process processes[ISOLATED_MOST_CHILDREN] = {0};
+    mgpu_status status = MGPU_OK;
+    for (int i = 0; status == MGPU_OK && i < count; i++) {
+        children[i].index = i;
+        status = start(&children[i], job, argument, path, &processes[i]);
     }
-    const mgpu_status status = process > 0 ? MGPU_OK : mgpu_refused("start a process for", path);
-    close(ends[1]);
-    receive(ends[0], reply);
-    close(ends[0]);
-    return status == MGPU_OK ? await(child, process, path, reply) : status;
+    for (int i = 0; i < count && processes[i].id > 0; i++) {
+        if (status == MGPU_OK) {
+            status = await(&children[i], processes[i], path, &replies[i]);
+        } else {
+            (void)kill(processes[i].id, SIGKILL);
+            (void)reap(processes[i]);
+        }
+    }
+    munmap(children, bytes);
+    return status;
 }
 
 mgpu_status isolated_run(isolated_job job, const void *argument, const char *path,
                          mgpu_buffer *reply) {
-    isolated_child *child =
-        mmap(NULL, sizeof *child, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (child == MAP_FAILED)
-        return MGPU_OUT_OF_MEMORY(path);
-    const mgpu_status status = run_child(child, job, argument, path, reply);
-    munmap(child, sizeof *child);
-    return status;
+    return isolated_run_each(job, argument, path, 1, reply);
 }

@@ -15,6 +15,16 @@ typedef mgpu_status (*isolated_job)(isolated_child *child, const void *argument,
 mgpu_status isolated_run(isolated_job job, const void *argument, const char *path,
                          mgpu_buffer *reply);
 
+enum { ISOLATED_MOST_CHILDREN = 8 };
+
+/* The same in `count` children at once, each with a reply. The first failure in their order counts.
+ */
+mgpu_status isolated_run_each(isolated_job job, const void *argument, const char *path, int count,
+                              mgpu_buffer *replies);
+
+/* For a job: which of those it is, from 0. */
+int isolated_index(const isolated_child *child);
+
 /* For a job: the failure that the parent gives if, before the next such call, the child crashes or
  * uses more than `seconds` of CPU time. 0 is no limit. */
 void isolated_guard(isolated_child *child, int64_t seconds, mgpu_status status, const char *format,

@@ -49,18 +49,43 @@ static bool is_fill(float value, range rest) {
            (value < 0 && rest.low >= 0 && is_nines(value));
 }
 
+/* With no branch and a constant `type`, so that it is vectorised. */
+static inline bool widen_by_row(const void *row, mgpu_element type, int64_t columns,
+                                range *restrict ranges) {
+    int outside = 0;
+    for (int64_t i = 0; i < columns; i++) {
+        const float value =
+            type == MGPU_ELEMENT_F32 ? ((const float *)row)[i] : (float)((const double *)row)[i];
+        outside |= !(fabsf(value) <= FLT_MAX);
+        ranges[i].low = value < ranges[i].low ? value : ranges[i].low;
+        ranges[i].high = value > ranges[i].high ? value : ranges[i].high;
+    }
+    return !outside;
+}
+
+static bool scan_rows_of_floats(const mgpu_array *array, const bool *skipped, range *ranges) {
+    const int64_t columns = mgpu_array_columns(array),
+                  bytes = columns * mgpu_element_bytes(array->type);
+    bool are_finite = true;
+    for (int64_t i = 0; i < array->shape[0]; i++) {
+        const char *row = (const char *)array->data + i * bytes;
+        if (!skipped || !skipped[i])
+            are_finite &= array->type == MGPU_ELEMENT_F32
+                              ? widen_by_row(row, MGPU_ELEMENT_F32, columns, ranges)
+                              : widen_by_row(row, MGPU_ELEMENT_F64, columns, ranges);
+    }
+    return are_finite;
+}
+
 /* The range of each column, less the values as large as its `excluded`. In the order of memory. */
-static bool scan(const mgpu_array *array, const bool *skipped, const float *excluded,
-                 range *ranges) {
+static bool scan_any(const mgpu_array *array, const bool *skipped, const float *excluded,
+                     range *ranges) {
     const int64_t rows = array->shape[0], columns = mgpu_array_columns(array);
     const int64_t lines = array->by_columns ? columns : rows,
                   length = array->by_columns ? rows : columns;
     mgpu_array stored = *array;
     stored.by_columns = false;
-    for (int64_t column = 0; column < columns; column++)
-        ranges[column] = (range){INFINITY, -INFINITY};
     bool are_finite = true;
-    mgpu_mapping_expect_scan(array->mapping, true);
     for (int64_t line = 0, at = 0; line < lines; line++) {
         for (int64_t i = 0; i < length; i++, at++) {
             const int64_t row = array->by_columns ? i : line;
@@ -77,6 +102,18 @@ static bool scan(const mgpu_array *array, const bool *skipped, const float *excl
             ranges[column].high = value > ranges[column].high ? value : ranges[column].high;
         }
     }
+    return are_finite;
+}
+
+static bool scan(const mgpu_array *array, const bool *skipped, const float *excluded,
+                 range *ranges) {
+    for (int64_t column = mgpu_array_columns(array); column-- > 0;)
+        ranges[column] = (range){INFINITY, -INFINITY};
+    const bool is_plain = !excluded && !array->by_columns &&
+                          (array->type == MGPU_ELEMENT_F32 || array->type == MGPU_ELEMENT_F64);
+    mgpu_mapping_expect_scan(array->mapping, true);
+    const bool are_finite = is_plain ? scan_rows_of_floats(array, skipped, ranges)
+                                     : scan_any(array, skipped, excluded, ranges);
     mgpu_mapping_expect_scan(array->mapping, false);
     return are_finite;
 }

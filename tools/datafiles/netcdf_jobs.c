@@ -30,11 +30,21 @@ mgpu_status mgpu_netcdf_run(netcdf_job job, const void *argument, const char *pa
     return isolated_run(load_and_call, &(call){job, argument, path}, path, reply);
 }
 
+mgpu_status mgpu_netcdf_ask_each(netcdf_job job, const void *argument, const char *path, int count,
+                                 json_t **replies) {
+    mgpu_buffer texts[ISOLATED_MOST_CHILDREN] = {0};
+    mgpu_status status =
+        isolated_run_each(load_and_call, &(call){job, argument, path}, path, count, texts);
+    for (int i = 0; i < count; i++) {
+        replies[i] = status == MGPU_OK ? json_loadb(texts[i].data, texts[i].bytes, 0, NULL) : NULL;
+        if (status == MGPU_OK && !replies[i])
+            status = MGPU_OUT_OF_MEMORY(path);
+        mgpu_buffer_free(&texts[i]);
+    }
+    return status;
+}
+
 mgpu_status mgpu_netcdf_ask(netcdf_job job, const void *argument, const char *path,
                             json_t **reply) {
-    mgpu_buffer text = {0};
-    const mgpu_status status = mgpu_netcdf_run(job, argument, path, &text);
-    *reply = status == MGPU_OK ? json_loadb(text.data, text.bytes, 0, NULL) : NULL;
-    mgpu_buffer_free(&text);
-    return *reply || status != MGPU_OK ? status : MGPU_OUT_OF_MEMORY(path);
+    return mgpu_netcdf_ask_each(job, argument, path, 1, reply);
 }

@@ -12,4 +12,8 @@ mgpu_status mgpu_netcdf_run(netcdf_job job, const void *argument, const char *pa
 /* The same for a job that replies with JSON, which is the caller's reference. */
 mgpu_status mgpu_netcdf_ask(netcdf_job job, const void *argument, const char *path, json_t **reply);
 
+/* And in several processes. After a failure too, the replies must be released. */
+mgpu_status mgpu_netcdf_ask_each(netcdf_job job, const void *argument, const char *path, int count,
+                                 json_t **replies);
+
 #endif

@@ -2,10 +2,15 @@
 
 #include <inttypes.h>
 
+#include "host/core/core_share.h"
+#include "host/core/cores.h"
+#include "host/core/resources.h"
 #include "host/core/sizes.h"
 #include "tools/datafiles/netcdf_columns.h"
 #include "tools/datafiles/netcdf_jobs.h"
 #include "tools/datafiles/values.h"
+
+enum { LEAST_BYTES_A_PROCESS = 16 << 20, LEAST_MEMORY_A_PROCESS = 256 << 20 };
 
 static const char *name_of(const mgpu_reading *r) {
     return r->files->inputs.text;
@@ -92,14 +97,40 @@ static mgpu_array array_for(const mgpu_reading *r, int side, int64_t rows) {
     return array;
 }
 
-static mgpu_status read_into(mgpu_reading *r, mgpu_row_store *stores, json_t **reply) {
+/* Inflating and transposing take most of the time. Texts are numbered as they are met. */
+static int count_processes(const mgpu_reading *r) {
+    const int64_t memory = mgpu_memory_allowance().amount;
+    const int threads = mgpu_openmp_num_threads();
+    const int64_t chunk = netcdf_integer_at(r->survey, "chunk_bytes");
+    int64_t count = mgpu_min(ISOLATED_MOST_CHILDREN, threads > 0 ? threads : mgpu_usable_cores());
+    count = mgpu_min(count, mgpu_array_bytes(&r->split->inputs) / LEAST_BYTES_A_PROCESS);
+    count =
+        mgpu_min(count, memory / mgpu_max(LEAST_MEMORY_A_PROCESS, NETCDF_CHUNKS_IN_MEMORY * chunk));
+    return type_of(r, NETCDF_TARGETS) == NETCDF_TEXTS ? 1 : (int)mgpu_max(count, 1);
+}
+
+/* A part starts where it would if no row were left out. */
+static mgpu_status close_gaps(const mgpu_reading *r, json_t *const *parts, mgpu_row_store *store,
+                              mgpu_array *array) {
+    const int64_t row_bytes = mgpu_array_bytes(array) / array->shape[0];
+    for (array->shape[0] = 0; *parts; parts++) {
+        const int64_t rows = netcdf_integer_at(*parts, "rows");
+        MGPU_TRY(mgpu_row_store_add_written(store, netcdf_integer_at(*parts, "first") * row_bytes,
+                                            rows * row_bytes));
+        array->shape[0] += rows;
+    }
+    return array->shape[0] > 0 ? mgpu_row_store_finish(store, array)
+                               : mgpu_missing_refuse_all(name_of(r));
+}
+
+static mgpu_status read_into(mgpu_reading *r, mgpu_row_store *stores, json_t **parts) {
     const int sides = r->request.choice.inputs_only ? 1 : NETCDF_SIDES;
     mgpu_array *const arrays[] = {&r->split->inputs, &r->split->targets};
-    netcdf_rows_job job = {&r->paths,
-                           r->survey,
-                           stores,
-                           {MGPU_ELEMENT_F32, MGPU_ELEMENT_F32},
-                           mgpu_missing_rules_drop(&r->request.missing)};
+    netcdf_rows_job job = {.paths = &r->paths,
+                           .survey = r->survey,
+                           .stores = stores,
+                           .types = {MGPU_ELEMENT_F32, MGPU_ELEMENT_F32},
+                           .passes_non_finite = mgpu_missing_rules_drop(&r->request.missing)};
     for (int side = 0; side < sides; side++) {
         *arrays[side] = array_for(r, side, netcdf_integer_at(r->survey, "rows"));
         job.types[side] = arrays[side]->type;
@@ -107,12 +138,10 @@ static mgpu_status read_into(mgpu_reading *r, mgpu_row_store *stores, json_t **r
         MGPU_TRY(mgpu_row_store_share(&stores[side]));
     }
     log_survey(r);
-    MGPU_TRY(mgpu_netcdf_ask(NETCDF_READ_ROWS, &job, name_of(r), reply));
-    for (int side = 0; side < sides; side++) {
-        if ((arrays[side]->shape[0] = netcdf_integer_at(*reply, "rows")) == 0)
-            return mgpu_missing_refuse_all(name_of(r));
-        MGPU_TRY(mgpu_row_store_finish(&stores[side], arrays[side]));
-    }
+    job.processes = count_processes(r);
+    MGPU_TRY(mgpu_netcdf_ask_each(NETCDF_READ_ROWS, &job, name_of(r), job.processes, parts));
+    for (int side = 0; side < sides; side++)
+        MGPU_TRY(close_gaps(r, parts, &stores[side], arrays[side]));
     return MGPU_OK;
 }
 
@@ -147,13 +176,16 @@ static mgpu_status restore_types(mgpu_reading *r, const json_t *texts) {
 mgpu_status mgpu_netcdf_read(mgpu_reading *r, int64_t *left_out) {
     MGPU_TRY(take_survey(r));
     mgpu_row_store stores[NETCDF_SIDES] = {0};
-    json_t *reply = NULL;
-    mgpu_status status = read_into(r, stores, &reply);
+    json_t *parts[ISOLATED_MOST_CHILDREN + 1] = {0};
+    mgpu_status status = read_into(r, stores, parts);
     for (int side = 0; side < NETCDF_SIDES; side++)
         mgpu_row_store_free(&stores[side]);
     if (status == MGPU_OK)
-        status = restore_types(r, json_object_get(reply, "texts"));
-    *left_out = netcdf_integer_at(reply, "missing");
-    json_decref(reply);
+        status = restore_types(r, json_object_get(*parts, "texts"));
+    *left_out = 0;
+    for (json_t **part = parts; *part; part++) {
+        *left_out += netcdf_integer_at(*part, "missing");
+        json_decref(*part);
+    }
     return status;
 }

@@ -77,16 +77,34 @@ mgpu_status mgpu_row_store_share(mgpu_row_store *s) {
     return s->file ? MGPU_OK : cannot_write(s);
 }
 
-static mgpu_status write_bytes(const mgpu_row_store *s, const void *data, size_t bytes) {
-    return bytes == 0 || (fwrite(data, bytes, 1, s->file) == 1 && fflush(s->file) == 0)
-               ? MGPU_OK
-               : cannot_write(s);
+static mgpu_status write_bytes(mgpu_row_store *s, const char *data, size_t bytes) {
+    for (ssize_t done; bytes > 0; data += done, bytes -= (size_t)done, s->offset += done)
+        if ((done = TEMP_FAILURE_RETRY(pwrite(fileno(s->file), data, bytes, s->offset))) < 0)
+            return cannot_write(s);
+    return MGPU_OK;
 }
 
 mgpu_status mgpu_row_store_flush(mgpu_row_store *s) {
     const size_t bytes = s->pending.bytes;
     s->pending.bytes = 0;
     return write_bytes(s, s->pending.data, bytes);
+}
+
+mgpu_status mgpu_row_store_add_written(mgpu_row_store *s, int64_t offset, int64_t bytes) {
+    if (offset == s->offset) {
+        s->offset += bytes;
+        return MGPU_OK;
+    }
+    for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
+        const size_t now = (size_t)mgpu_min(PIECE_BYTES, bytes - done);
+        void *piece = mgpu_buffer_grow(&s->pending, now);
+        if (!piece)
+            return MGPU_OUT_OF_MEMORY(s->what);
+        if (pread(fileno(s->file), piece, now, offset + done) != (ssize_t)now)
+            return cannot_write(s);
+        MGPU_TRY(mgpu_row_store_flush(s));
+    }
+    return MGPU_OK;
 }
 
 static mgpu_status leave_memory(mgpu_row_store *s) {
@@ -155,6 +173,8 @@ mgpu_status mgpu_row_store_add_elements(mgpu_row_store *s, const mgpu_array *arr
 
 static mgpu_status map(mgpu_row_store *s, mgpu_array *array) {
     MGPU_TRY(mgpu_row_store_flush(s));
+    if (ftruncate(fileno(s->file), s->offset) != 0)
+        return cannot_write(s);
     mgpu_path name;
     MGPU_TRY(mgpu_path_format(&name, "a scratch file in %s", s->folder.text));
     const mgpu_file file = {s->file, name.text, mgpu_array_bytes(array)};

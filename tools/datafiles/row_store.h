@@ -14,6 +14,7 @@ typedef struct mgpu_row_store {
     int64_t most_in_memory, expected_bytes;
     mgpu_buffer pending; /* all the rows, until there is a file */
     FILE *file;
+    int64_t offset;   /* in the file, of what is pending */
     mgpu_path folder; /* of the file */
 } mgpu_row_store;
 
@@ -28,10 +29,13 @@ mgpu_status mgpu_row_store_add(mgpu_row_store *store, const void *data, int64_t 
 mgpu_status mgpu_row_store_add_elements(mgpu_row_store *store, const mgpu_array *array,
                                         int64_t first, int64_t count, mgpu_element type);
 
-/* Lets a child process add to an empty store, and flush it. It fails at once if the expected bytes
- * fit nowhere. */
+/* Lets child processes add to an empty store, each from an `offset` of its own, and flush it. It
+ * fails at once if the expected bytes fit nowhere. */
 mgpu_status mgpu_row_store_share(mgpu_row_store *store);
 mgpu_status mgpu_row_store_flush(mgpu_row_store *store);
+
+/* For the parent: adds what one of those wrote. Their parts must come in the order of the file. */
+mgpu_status mgpu_row_store_add_written(mgpu_row_store *store, int64_t offset, int64_t bytes);
 
 /* Hands the elements over to an array whose type and shape are set. */
 mgpu_status mgpu_row_store_finish(mgpu_row_store *store, mgpu_array *array);

@@ -190,8 +190,9 @@ static void mark_outside(interval valid, double *values, int count) {
 }
 
 static void mark_missing(const encoding *e, double *values, int count) {
-    for (int i = 0; !e->nan_is_fill && mgpu_element_is_float(e->stored) && i < count; i++)
-        values[i] = isnan(values[i]) ? INFINITY : values[i];
+    if (!e->nan_is_fill && mgpu_element_is_float(e->stored))
+        for (int i = 0; i < count; i++)
+            values[i] = isnan(values[i]) ? INFINITY : values[i];
     for (int f = 0; f < e->fill_count; f++) {
         const double fill = e->fills[f];
         for (int i = 0; i < count; i++)
@@ -222,10 +223,61 @@ static bool save(const double *values, int count, mgpu_element type, void *to) {
     }
     double *restrict doubles = to;
     for (int i = 0; i < count; i++) {
-        doubles[i] = fabs(values[i]) > FLT_MAX ? INFINITY : values[i];
+        doubles[i] = values[i];
         any |= !(fabsf((float)doubles[i]) <= FLT_MAX);
     }
     return any;
+}
+
+/* The usual encodings, in one pass over floats. */
+typedef struct float_encoding {
+    float fills[2], low, high, scale, offset;
+    float for_nan;
+} float_encoding;
+
+static bool has_float_encoding(const encoding *e, float_encoding *f) {
+    *f = (float_encoding){{e->fill_count > 0 ? (float)e->fills[0] : NAN,
+                           e->fill_count > 1 ? (float)e->fills[1] : NAN},
+                          (float)e->valid.low,
+                          (float)e->valid.high,
+                          (float)e->scale,
+                          e->offset != 0 ? (float)e->offset : -0.0f, /* which keeps a -0 */
+                          e->nan_is_fill ? NAN : INFINITY};
+    return (e->stored == MGPU_ELEMENT_F32 || e->stored == MGPU_ELEMENT_I16) &&
+           e->type != NETCDF_DOUBLES && e->fill_count <= 2 && isinf(e->valid_unpacked.low) &&
+           isinf(e->valid_unpacked.high);
+}
+
+static bool decode_floats(float_encoding f, float *values, int count) {
+    int any = 0;
+    for (int i = 0; i < count; i++) {
+        const float stored = values[i], scaled = stored * f.scale;
+        const int is_missing =
+            (stored == f.fills[0]) | (stored == f.fills[1]) | (stored < f.low) | (stored > f.high);
+        const float addend = is_missing ? NAN : f.offset,
+                    number = isnan(scaled) ? f.for_nan : scaled;
+        values[i] = number + addend;
+        any |= !(fabsf(values[i]) <= FLT_MAX);
+    }
+    return any;
+}
+
+static bool decode_block(const encoding *e, const void *from, int count, mgpu_element type,
+                         void *to) {
+    float_encoding f;
+    if (type == MGPU_ELEMENT_F32 && has_float_encoding(e, &f)) {
+        for (int i = 0; e->stored == MGPU_ELEMENT_I16 && i < count; i++)
+            ((float *)to)[i] = ((const int16_t *)from)[i];
+        if (e->stored == MGPU_ELEMENT_F32 && from != to)
+            memcpy(to, from, (size_t)count * sizeof(float));
+        return decode_floats(f, to, count);
+    }
+    double block[BLOCK];
+    load(e->stored, from, count, block);
+    mark_missing(e, block, count);
+    if (e->is_packed)
+        unpack(e, block, count);
+    return save(block, count, type, to);
 }
 
 /* Stored numbers within it are values as they stand. It may be empty. */
@@ -246,18 +298,11 @@ bool encoding_decode(const encoding *e, const void *stored, const mgpu_array *va
     if (stored == values->data && !e->is_packed &&
         mgpu_values_are_within(values, (float)plain.low, (float)plain.high))
         return false;
-    const encoding copy = *e; /* which no store can change */
     const int64_t total = mgpu_array_count(values);
     bool any = false;
-    for (int64_t first = 0; first < total; first += BLOCK) {
-        const int count = (int)mgpu_min(BLOCK, total - first);
-        double block[BLOCK];
-        load(e->stored, (const char *)stored + first * mgpu_element_bytes(e->stored), count, block);
-        mark_missing(&copy, block, count);
-        if (e->is_packed)
-            unpack(&copy, block, count);
-        any |= save(block, count, values->type,
-                    (char *)values->data + first * mgpu_element_bytes(values->type));
-    }
+    for (int64_t first = 0; first < total; first += BLOCK)
+        any |= decode_block(e, (const char *)stored + first * mgpu_element_bytes(e->stored),
+                            (int)mgpu_min(BLOCK, total - first), values->type,
+                            (char *)values->data + first * mgpu_element_bytes(values->type));
     return any;
 }

@@ -25,9 +25,9 @@ typedef struct encoding {
 /* Of a variable of numbers or texts. */
 mgpu_status encoding_of(const variable *v, encoding *e);
 
-/* `values`, F32 or F64, gets NaN where one is missing, and an infinity where one is no finite
- * float but is not declared missing. It may be the memory of `stored` if their types are the same.
- * Returns whether there were any of either. */
+/* `values`, F32 or F64, gets NaN where one is missing, and an infinity for a NaN that is not
+ * declared missing. It may be the memory of `stored` if their types are the same.
+ * Returns whether any is then no finite float. */
 bool encoding_decode(const encoding *e, const void *stored, const mgpu_array *values);
 
 #endif

@@ -20,6 +20,7 @@
 #include "tools/datafiles/row_store.h"
 
 enum { NETCDF_INPUTS, NETCDF_TARGETS, NETCDF_SIDES };
+enum { NETCDF_CHUNKS_IN_MEMORY = 4 };
 
 static inline const char *netcdf_side_key(int side) {
     return side == NETCDF_INPUTS ? "inputs" : "targets";
@@ -45,9 +46,10 @@ static inline bool netcdf_list_has(const json_t *list, const json_t *item) {
 /* Checks every file's header, and replies with a *survey*:
  *
  *     "selection"  as found, with "row_dims"
- *     "rows"       of all the files, with those that lack a value
+ *     "rows"       of all the files, with those that lack a value; and "file_rows", of each
  *     "types"      for each side, a netcdf_value_type
  *     "stamps"     each file's size and time, which later jobs require
+ *     "chunk_bytes"  of the largest chunk, of which NETCDF_CHUNKS_IN_MEMORY fit in memory
  *     "warning"    if the selection seems a slip */
 typedef struct netcdf_survey_job {
     const mgpu_listing *paths;
@@ -67,15 +69,17 @@ typedef enum netcdf_value_type {
     NETCDF_TEXTS
 } netcdf_value_type;
 
-/* Adds the rows to the stores, and replies with {"rows": those that it kept, "missing": those that
- * lack a value, "texts": [...]}. A label that is a text is stored as its place in that list.
- * Without targets every row is kept, and a missing value is NaN. */
+/* Each process writes a run of the rows to the stores, from the place of the first of them on. It
+ * replies with {"first", "rows": those that it kept, "missing": those that lack a value, "texts":
+ * [...]}. A label that is a text is stored as its place in that list. Without targets every row is
+ * kept, and a missing value is NaN. */
 typedef struct netcdf_rows_job {
     const mgpu_listing *paths;
     const json_t *survey;
     mgpu_row_store *stores;           /* one for each side, shared */
     mgpu_element types[NETCDF_SIDES]; /* F32 or F64 */
-    bool passes_non_finite;           /* as infinities; else such a value is refused */
+    int processes;
+    bool passes_non_finite; /* as infinities; else such a value is refused */
 } netcdf_rows_job;
 
 /* Replies with each variable of floats that is no coordinate: this, and then its elements. Its

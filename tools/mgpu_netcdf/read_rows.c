@@ -1,6 +1,7 @@
 /* Slabs suit the file's chunks. Each is turned into rows a tile at a time, which stays in cache. */
 #include <float.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <math.h>
 
 #include "host/core/resources.h"
@@ -15,6 +16,7 @@ enum {
     PART_OF_MEMORY = 16,
     CACHE_BYTES = 4 << 20, /* of each variable's chunks */
     CACHE_SLOTS = 1009,
+    KEPT_HEAP_BYTES = 64 << 20,
     MOST_CHUNKS = 2048 /* in one read, for each of which libhdf5 allocates some KiB */
 };
 
@@ -28,6 +30,8 @@ typedef struct reader {
     json_t *texts;
     mgpu_array tiles[NETCDF_SIDES];
     int64_t *offsets; /* for a tile's rows */
+    /* Among the rows of all the files. Its slabs are those whose middles lie in its share. */
+    int64_t share_begin, share_end, file_begin, first;
     int64_t kept, missing;
 } reader;
 
@@ -40,6 +44,11 @@ static int64_t row_bytes(const reader *r, int side) {
 }
 
 /* ---- The size of a slab ---- */
+
+/* For a slab, and as much again for the cache. */
+static int64_t memory_of(const reader *r) {
+    return mgpu_memory_allowance().amount / mgpu_max(PART_OF_MEMORY, 4 * r->job->processes);
+}
 
 /* The fewest rows that cut none of its chunks, so that each is inflated once. */
 static int64_t rows_of_whole_chunks(const dimensions *rows, const variable *v,
@@ -76,7 +85,7 @@ static int64_t choose_slab_rows(const reader *r) {
             unit = mgpu_max(unit, rows_of_whole_chunks(&l->rows, v, chunk));
     }
     bytes = mgpu_max(bytes, 1);
-    const int64_t room = mgpu_min(MOST_SLAB_BYTES, mgpu_memory_allowance().amount / PART_OF_MEMORY);
+    const int64_t room = mgpu_min(MOST_SLAB_BYTES, memory_of(r));
     const int64_t units = mgpu_max(1, mgpu_min(SLAB_BYTES / bytes, most) / unit);
     return mgpu_min(units * unit, room / bytes);
 }
@@ -126,7 +135,7 @@ static mgpu_status require_finite(const reader *r, int64_t tile_row, int64_t fil
     for (const field *f = r->layout.fields; f < r->layout.fields + r->layout.count; f++) {
         const mgpu_array *tile = &r->tiles[f->side];
         for (int64_t i = 0; i < f->columns; i++)
-            if (isinf(mgpu_array_get(tile, tile_row * tile->shape[1] + f->first_column + i)))
+            if (isinf((float)mgpu_array_get(tile, tile_row * tile->shape[1] + f->first_column + i)))
                 return refuse_at(r, f, file_row, i);
     }
     return MGPU_OK;
@@ -177,6 +186,20 @@ static mgpu_status add_tile(reader *r, const slab *s, int64_t first) {
     return MGPU_OK;
 }
 
+static mgpu_status add_slab(reader *r, const netcdf_file *file, const slab *s) {
+    if (r->kept + r->missing == 0) {
+        r->first = r->file_begin + s->first_row;
+        for (int side = 0; side < sides_of(r); side++)
+            r->job->stores[side].offset = r->first * row_bytes(r, side);
+    }
+    for (int i = 0; i < r->count; i++)
+        MGPU_TRY(field_reader_read(&r->fields[i], s));
+    file_guard(file, mgpu_size_mul(s->rows, row_bytes(r, 0) + row_bytes(r, 1)));
+    for (int64_t first = 0; first < s->rows; first += r->tiles->shape[0])
+        MGPU_TRY(add_tile(r, s, first));
+    return MGPU_OK;
+}
+
 static mgpu_status make_tiles(reader *r) {
     const int64_t rows =
         mgpu_max(1, TILE_BYTES / (row_bytes(r, 0) + row_bytes(r, 1) + (int64_t)sizeof *r->offsets));
@@ -201,31 +224,44 @@ static mgpu_status read_file(reader *r, const netcdf_file *file) {
         f->part = (slab_part){0};
     }
     for (slab s = slab_first(&r->layout.rows, choose_slab_rows(r)); s.rows > 0; slab_next(&s)) {
-        for (int i = 0; i < r->count; i++)
-            MGPU_TRY(field_reader_read(&r->fields[i], &s));
-        file_guard(file, mgpu_size_mul(s.rows, row_bytes(r, 0) + row_bytes(r, 1)));
-        for (int64_t first = 0; first < s.rows; first += r->tiles->shape[0])
-            MGPU_TRY(add_tile(r, &s, first));
+        const int64_t middle = r->file_begin + s.first_row + s.rows / 2;
+        if (middle >= r->share_begin && middle < r->share_end)
+            MGPU_TRY(add_slab(r, file, &s));
     }
     return MGPU_OK;
 }
 
-static mgpu_status read_files(reader *r, isolated_child *child) {
+static mgpu_status read_share(reader *r, isolated_child *child) {
     const netcdf_rows_job *job = r->job;
-    r->cache_bytes =
-        mgpu_min(CACHE_BYTES, mgpu_memory_allowance().amount / PART_OF_MEMORY / r->count);
-    (void)nc_set_chunk_cache((size_t)r->cache_bytes, CACHE_SLOTS, 1);
-    for (int i = 0; i < job->paths->count; i++) {
-        netcdf_file file;
-        mgpu_status status = file_open_surveyed(child, job->paths, job->survey, i, &file);
-        if (status == MGPU_OK)
-            status = read_file(r, &file);
-        layout_free(&r->layout);
-        MGPU_TRY(file_close(&file, status));
+    const int64_t share = mgpu_ceil_div(netcdf_integer_at(job->survey, "rows"), job->processes);
+    r->share_begin = share * isolated_index(child);
+    r->share_end = r->share_begin + share;
+    const json_t *file_rows = json_object_get(job->survey, "file_rows");
+    for (int i = 0; i < job->paths->count && r->file_begin < r->share_end; i++) {
+        const int64_t end =
+            r->file_begin + json_integer_value(json_array_get(file_rows, (size_t)i));
+        if (end > r->share_begin) {
+            netcdf_file file;
+            mgpu_status status = file_open_surveyed(child, job->paths, job->survey, i, &file);
+            if (status == MGPU_OK)
+                status = read_file(r, &file);
+            layout_free(&r->layout);
+            MGPU_TRY(file_close(&file, status));
+        }
+        r->file_begin = end;
     }
     for (int side = 0; side < sides_of(r); side++)
         MGPU_TRY(mgpu_row_store_flush(&job->stores[side]));
     return MGPU_OK;
+}
+
+/* libhdf5 allocates each chunk anew, and fresh pages would cost more than reading it. */
+static void set_caches(reader *r) {
+    r->cache_bytes = mgpu_min(CACHE_BYTES, memory_of(r) / r->count);
+    (void)nc_set_chunk_cache((size_t)r->cache_bytes, CACHE_SLOTS, 1);
+    const int kept = (int)mgpu_min(KEPT_HEAP_BYTES, memory_of(r));
+    (void)mallopt(M_MMAP_THRESHOLD, kept / 2);
+    (void)mallopt(M_TRIM_THRESHOLD, kept);
 }
 
 /* An object keeps the order in which its keys came. */
@@ -242,10 +278,12 @@ mgpu_status read_rows(isolated_child *child, const void *argument, mgpu_buffer *
     for (int side = 0; side < NETCDF_SIDES; side++)
         r.count += (int)json_array_size(json_object_get(r.selection, netcdf_side_key(side)));
     r.fields = calloc((size_t)r.count, sizeof *r.fields);
-    mgpu_status status = r.fields ? read_files(&r, child) : MGPU_OUT_OF_MEMORY("the variables");
+    set_caches(&r);
+    mgpu_status status = r.fields ? read_share(&r, child) : MGPU_OUT_OF_MEMORY("the variables");
     status = reply_with(reply,
-                        json_pack("{s:I, s:I, s:o}", "rows", (json_int_t)r.kept, "missing",
-                                  (json_int_t)r.missing, "texts", keys_of(r.texts)),
+                        json_pack("{s:I, s:I, s:I, s:o}", "first", (json_int_t)r.first, "rows",
+                                  (json_int_t)r.kept, "missing", (json_int_t)r.missing, "texts",
+                                  keys_of(r.texts)),
                         status);
     for (int i = 0; r.fields && i < r.count; i++)
         field_reader_free(&r.fields[i]);

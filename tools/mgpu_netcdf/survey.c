@@ -6,8 +6,8 @@
 
 typedef struct surveyor {
     const netcdf_survey_job *job;
-    json_t *first, *stamps, *warning;
-    int64_t rows;
+    json_t *first, *stamps, *file_rows, *warning;
+    int64_t rows, chunk_bytes;
     netcdf_value_type types[NETCDF_SIDES];
 } surveyor;
 
@@ -98,28 +98,34 @@ static mgpu_status take_later(const surveyor *s, const netcdf_file *file, layout
 static mgpu_status survey_file(surveyor *s, const netcdf_file *file, layout *l) {
     const bool is_first = !s->first;
     MGPU_TRY(is_first ? take_first(s, file, l) : take_later(s, file, l));
-    s->rows = mgpu_size_add(s->rows, dimensions_product(&l->rows, 0));
+    const int64_t rows = dimensions_product(&l->rows, 0);
+    s->rows = mgpu_size_add(s->rows, rows);
+    for (int i = 0; i < l->count; i++)
+        s->chunk_bytes = mgpu_max(s->chunk_bytes, variable_chunk_bytes(&l->fields[i].variable));
+    if (json_array_append_new(s->file_rows, json_integer(rows)) != 0 ||
+        json_array_append(s->stamps, file->stamp) != 0)
+        return MGPU_OUT_OF_MEMORY(file->path);
     return add_types(s, l, is_first);
 }
 
 mgpu_status survey(isolated_child *child, const void *argument, mgpu_buffer *reply) {
-    surveyor s = {.job = argument, .stamps = json_array()};
+    surveyor s = {.job = argument, .stamps = json_array(), .file_rows = json_array()};
     mgpu_status status = MGPU_OK;
     for (int i = 0; status == MGPU_OK && i < s.job->paths->count; i++) {
         netcdf_file file;
         layout l = {0};
         status = file_open(child, s.job->paths->names[i], &file);
-        if (status == MGPU_OK && json_array_append_new(s.stamps, json_incref(file.stamp)) != 0)
-            status = MGPU_OUT_OF_MEMORY(file.path);
         if (status == MGPU_OK)
             status = survey_file(&s, &file, &l);
         layout_free(&l);
         status = file_close(&file, status);
     }
     /* clang-format off */
-    json_t *result = json_pack("{s:o*, s:I, s:[i, i], s:o*, s:o*}",
+    json_t *result = json_pack("{s:o*, s:I, s:o*, s:I, s:[i, i], s:o*, s:o*}",
         "selection", s.first,
         "rows", (json_int_t)s.rows,
+        "file_rows", s.file_rows,
+        "chunk_bytes", (json_int_t)s.chunk_bytes,
         "types", (int)s.types[NETCDF_INPUTS], (int)s.types[NETCDF_TARGETS],
         "stamps", s.stamps,
         "warning", s.warning);

@@ -4,8 +4,9 @@
 #include <stdarg.h>
 
 #include "host/core/resources.h"
+#include "tools/mgpu_netcdf/plugin.h"
 
-enum { LISTING_BYTES = 1300, SIZES_BYTES = 300, CHUNKS_IN_MEMORY = 4 };
+enum { LISTING_BYTES = 1300, SIZES_BYTES = 300 };
 
 /* ---- Describing ---- */
 
@@ -210,13 +211,18 @@ bool variable_chunks(const variable *v, size_t *extents) {
            storage == NC_CHUNKED;
 }
 
-mgpu_status variable_check_size(const variable *v, int64_t *total) {
+int64_t variable_chunk_bytes(const variable *v) {
     size_t extents[MGPU_MAX_RANK];
+    int64_t bytes = variable_chunks(v, extents) ? variable_element_bytes(v) : 0;
+    for (int i = 0; bytes > 0 && i < v->dims.count; i++)
+        bytes = mgpu_size_mul(bytes, (int64_t)extents[i]);
+    return bytes;
+}
+
+mgpu_status variable_check_size(const variable *v, int64_t *total) {
+    const int64_t chunk = variable_chunk_bytes(v);
     const int64_t allowed =
         mgpu_max(MGPU_MAX_EXPANDED_BYTES, mgpu_size_mul(v->file->local.bytes, MGPU_MAX_EXPANSION));
-    int64_t chunk = variable_chunks(v, extents) ? variable_element_bytes(v) : 0;
-    for (int i = 0; chunk > 0 && i < v->dims.count; i++)
-        chunk = mgpu_size_mul(chunk, (int64_t)extents[i]);
     *total = mgpu_size_add(*total, mgpu_max(variable_bytes(v), chunk));
     if (*total > allowed)
         return MGPU_FAIL(MGPU_ERROR_DATA,
@@ -224,7 +230,7 @@ mgpu_status variable_check_size(const variable *v, int64_t *total) {
                          "limit is 1 GiB or %d times its size; check that it was written in full",
                          v->file->path, v->file->local.bytes, v->name, (double)*total,
                          MGPU_MAX_EXPANSION);
-    if (chunk > mgpu_memory_allowance().amount / CHUNKS_IN_MEMORY)
+    if (chunk > mgpu_memory_allowance().amount / NETCDF_CHUNKS_IN_MEMORY)
         return MGPU_FAIL(MGPU_ERROR_DATA,
                          "%s: a chunk of %s has %" PRId64 " bytes, over a quarter of the memory; "
                          "give the job more, or make the chunks smaller with nccopy -c",

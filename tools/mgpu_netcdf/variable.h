@@ -38,6 +38,9 @@ int64_t variable_bytes(const variable *v);
 /* The extents of its chunks; false if it has none. */
 bool variable_chunks(const variable *v, size_t *extents);
 
+/* 0 if it has none. */
+int64_t variable_chunk_bytes(const variable *v);
+
 /* Refuses one whose chunks do not fit in memory. It adds its bytes to `total`, which the file's
  * size must allow. */
 mgpu_status variable_check_size(const variable *v, int64_t *total);
