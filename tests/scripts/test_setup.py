@@ -16,7 +16,7 @@ class Setup(unittest.TestCase):
         self.folder = Path(folder.name)
         for tool in ["bash", "env", "dirname", "grep", "sort", "true"]:
             (self.folder / tool).symlink_to(shutil.which(tool))
-        for tool in ["cc", "cmake", "pkg-config", "protoc-c", "h5cc"]:
+        for tool in ["cc", "cmake", "pkg-config", "protoc-c", "h5cc", "nc-config"]:
             self.provide(tool, "exit 0")
         (self.folder / "fashion-mnist").mkdir()
         (self.folder / "fashion-mnist/train-images-idx3-ubyte").touch()

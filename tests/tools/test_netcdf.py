@@ -152,7 +152,7 @@ class Reading(NetcdfCase):
 
     def test_a_label_that_is_repeated_gets_a_warning(self):
         run = self.fit(self.save("a.nc", climate()), "--input-columns=T", "--label-column=rain")
-        self.assertIn("no label has the dimension lev", run.stderr)
+        self.assertIn("the labels are repeated along lev", run.stderr)
 
     def test_groups(self):
         variables = climate()
@@ -303,6 +303,8 @@ class Plain(NetcdfCase):
         self.put_h5("a.h5", {"x": u, "y": v, "z": u[0, 0]})
         self.assert_same(self.fit("a.h5", *XY), u.reshape(-1, 1), v.ravel())
         self.assert_refused(["--data=a.h5", *XY, "--input-columns=x,z"], "z could lie along either")
+        matrices = self.fit(self.put_h5("a.h5", {"x": u[:, 0], "y": v[:, 0]}), *XY)
+        self.assertIn("a row for each element along phony_dim_1", matrices.stderr)
 
     def test_other_files_are_not_opened(self):
         self.put_h5("other.h5", {"x": np.ones(9)})
@@ -316,6 +318,18 @@ class Plain(NetcdfCase):
             with h5py.File(self.root / "a.h5", "w") as file:
                 add(file)
             self.assert_refused(["--data=a.h5", *XY], "x is (a link to|stored in) another file")
+
+    def test_data_sets_that_are_refused(self):
+        x = np.ones((9, 3))
+        for y, pattern in (
+            (np.ones(8), "other lengths in x than"),
+            (np.ones(9, bool), "y is of booleans"),
+            (np.array([b"ab"] * 9), "y holds strings of a fixed length"),
+        ):
+            self.assert_refused([f"--data={self.put_h5('a.h5', {'x': x, 'y': y})}", *XY], pattern)
+        with h5py.File(self.root / self.put_h5("a.h5", {"x": x}), "a") as file:
+            file.create_dataset("y", (9,), float)
+        self.assert_refused(["--data=a.h5", *XY], "y was never written")
 
     def test_a_filter_that_is_missing(self):
         self.put_h5("a.h5", {"x": np.zeros(999), "y": np.zeros(999)}, compression="lzf")
@@ -605,6 +619,11 @@ class Ranks(StreamingCase):
 
 
 class Damage(NetcdfCase):
+    def test_a_file_on_which_the_library_hangs(self):
+        with h5py.File(self.root / "a.h5", "w") as file:
+            file["group/loop"] = file
+        self.assert_refused(["--data=a.h5", *XY], "a.h5 is damaged")
+
     def test_random_damage_gives_one_line(self):
         random = np.random.default_rng(0)
         for kind in FORMATS:

@@ -10,7 +10,11 @@
 #include "tools/datafiles/netcdf_jobs.h"
 #include "tools/datafiles/values.h"
 
-enum { LEAST_BYTES_A_PROCESS = 16 << 20, LEAST_MEMORY_A_PROCESS = 256 << 20 };
+enum {
+    LEAST_BYTES_A_PROCESS = 16 << 20,
+    LEAST_FILES_A_PROCESS = 32,
+    LEAST_MEMORY_A_PROCESS = 256 << 20
+};
 
 static const char *name_of(const mgpu_reading *r) {
     return r->files->inputs.text;
@@ -103,7 +107,8 @@ static int count_processes(const mgpu_reading *r) {
     const int threads = mgpu_openmp_num_threads();
     const int64_t chunk = netcdf_integer_at(r->survey, "chunk_bytes");
     int64_t count = mgpu_min(ISOLATED_MOST_CHILDREN, threads > 0 ? threads : mgpu_usable_cores());
-    count = mgpu_min(count, mgpu_array_bytes(&r->split->inputs) / LEAST_BYTES_A_PROCESS);
+    count = mgpu_min(count, mgpu_array_bytes(&r->split->inputs) / LEAST_BYTES_A_PROCESS +
+                                r->paths.count / LEAST_FILES_A_PROCESS);
     count =
         mgpu_min(count, memory / mgpu_max(LEAST_MEMORY_A_PROCESS, NETCDF_CHUNKS_IN_MEMORY * chunk));
     return type_of(r, NETCDF_TARGETS) == NETCDF_TEXTS ? 1 : (int)mgpu_max(count, 1);

@@ -5,7 +5,7 @@
 
 #include "host/core/sizes.h"
 #include "tools/mgpu_netcdf/classic_header.h"
-#include "tools/mgpu_netcdf/hdf5_links.h"
+#include "tools/mgpu_netcdf/hdf5_check.h"
 
 /* Of CPU time. Sound files take a hundredth of this. A header has only a part of its file. */
 enum { LEAST_SECONDS = 3, BYTES_A_SECOND = 256 << 10, MOST_HEADER_BYTES = 16 << 20 };
@@ -77,7 +77,7 @@ static mgpu_status check_contents(netcdf_file *f, const char *name) {
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s is empty; fetch or copy it again", f->path);
     if (memcmp(magic, "CDF", 3) == 0 && (magic[3] == 1 || magic[3] == 2 || magic[3] == 5))
         return classic_header_check(&f->local, magic[3]);
-    return hdf5_links_check(name, f->path);
+    return hdf5_check(name, f->path, f->faults = json_object());
 }
 
 static mgpu_status open_input(isolated_child *child, const char *path, const json_t *stamp,
@@ -123,7 +123,8 @@ mgpu_status file_close(netcdf_file *f, mgpu_status status) {
     if (f->stamp && require_stamp(f, f->stamp) != MGPU_OK) /* the cause of any other failure */
         status = MGPU_ERROR_DATA;
     json_decref(f->stamp);
-    f->stamp = NULL;
+    json_decref(f->faults);
+    f->stamp = f->faults = NULL;
     f->is_open = false;
     mgpu_file_close(&f->local);
     return status;

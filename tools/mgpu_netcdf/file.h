@@ -13,8 +13,9 @@ typedef struct netcdf_file {
     isolated_child *child;
     const char *path;
     mgpu_file local;
-    json_t *stamp; /* its size and time, when it was opened */
-    int id;        /* of its root group */
+    json_t *stamp;  /* its size and time, when it was opened */
+    json_t *faults; /* see hdf5_check; none if it has been surveyed */
+    int id;         /* of its root group */
     bool is_open, is_output;
 } netcdf_file;
 

@@ -30,6 +30,8 @@ static mgpu_status take_field(const netcdf_file *file, const json_t *wanted, fie
     variable *v = &f->variable;
     const char *name = netcdf_text_at(wanted, "name");
     MGPU_TRY(variable_find(file, name, v));
+    const char *fault = netcdf_text_at(file->faults, v->name);
+    MGPU_REQUIRE(!*fault, "%s: %s %s", file->path, v->name, fault);
     if (v->id < 0)
         return variables_refuse(file, "has no variable '%.200s'", name);
     MGPU_REQUIRE(
@@ -191,6 +193,12 @@ static mgpu_status find_rows(layout *l, const json_t *order) {
             l->rows.list[place] = displaced;
         }
     }
+    if (l->rows.count > row_rank(widest) && dimension_is_unnamed(&l->rows.list[l->rows.count - 1]))
+        return variables_refuse(
+            widest->variable.file,
+            "has other lengths in %s than in the other chosen variables; give each a row "
+            "for every sample, and its other dimensions in --feature-dims",
+            widest->variable.name);
     for (const field *f = l->fields; !order && f < l->fields + l->count; f++)
         MGPU_TRY(require_no_twins(l, &f->variable));
     return MGPU_OK;

@@ -36,21 +36,30 @@ static mgpu_status require_features(const surveyor *s, const netcdf_file *file, 
     return MGPU_OK;
 }
 
-/* The same inputs then meet several labels, or the same label several inputs. */
-static json_t *warning_for(const layout *l, const char *path) {
-    for (int i = 0; l->columns[NETCDF_TARGETS] > 0 && i < l->rows.count; i++) {
-        const dimension *d = &l->rows.list[i];
-        for (int side = 0; d->size > 1 && side < NETCDF_SIDES; side++) {
-            if (layout_side_has(l, side, d->name))
-                continue;
-            mgpu_path text;
-            (void)mgpu_path_format(
+/* Of a dimension that makes rows, but may have been meant to make columns. */
+static const char *doubt_about(const surveyor *s, const layout *l, int axis) {
+    const dimension *d = &l->rows.list[axis];
+    if (s->job->inputs_only || d->size < 2)
+        return NULL;
+    if (!layout_side_has(l, NETCDF_INPUTS, d->name))
+        return "the inputs are repeated along";
+    if (!layout_side_has(l, NETCDF_TARGETS, d->name))
+        return "the labels are repeated along";
+    const bool are_matrices = l->rows.count == 2 && axis == 1 && dimension_is_unnamed(d) &&
+                              !json_object_get(s->job->wanted, "feature_dims");
+    return are_matrices ? "there is a row for each element along" : NULL;
+}
+
+static json_t *warning_for(const surveyor *s, const layout *l, const char *path) {
+    for (int i = 0; i < l->rows.count; i++) {
+        const char *doubt = doubt_about(s, l, i);
+        mgpu_path text;
+        if (doubt &&
+            mgpu_path_format(
                 &text,
-                "%.1024s: no %s has the dimension %s, so they are repeated along it; "
-                "if it should make columns, add it to --feature-dims",
-                path, side == NETCDF_INPUTS ? "input" : "label", d->name);
+                "%.1024s: %s %s; if that dimension should make columns, add it to --feature-dims",
+                path, doubt, l->rows.list[i].name) == MGPU_OK)
             return mgpu_json_text(text.text);
-        }
     }
     return NULL;
 }
@@ -81,7 +90,7 @@ static mgpu_status take_first(surveyor *s, const netcdf_file *file, layout *l) {
     MGPU_TRY(layout_make(file, s->job->wanted, s->job->as_arrays, l));
     MGPU_TRY(require_features(s, file, l));
     MGPU_TRY(selection_of(l, &s->first));
-    s->warning = warning_for(l, file->path);
+    s->warning = warning_for(s, l, file->path);
     return selection_require_like(s->first, file->path, s->job->of_model, NULL);
 }
 
