@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Times mgpu_train's reading of NetCDF files against netCDF4-python's, and as the files multiply.
 
 mgpu's time is that of a whole `mgpu_train --dry-run`, from its start to its exit: it also checks
