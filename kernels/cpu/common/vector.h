@@ -81,7 +81,7 @@ INLINE vec load_first(const float *from, int64_t count) {
 
 /* For a loaded vector with several uses, each of which GCC would otherwise load again. */
 INLINE vec in_register(vec v) {
-#if USE_AVX512 || USE_AVX2
+#if USE_AVX512
     __asm__("" : "+v"(v));
 #endif
     return v;
