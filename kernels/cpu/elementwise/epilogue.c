@@ -152,9 +152,39 @@ static bool is_plain_activation(const epilogue *e, terms sums) {
            !e->f.dropout && !e->accumulate && !e->finite_check.flag && sums.count == 1;
 }
 
+/* ---- Sums that take only a bias, or are only added: outputs, and a tile's gradients ---- */
+
+static bool is_linear(const epilogue *e, terms sums) {
+    return e->f.activation == MGPU_ACTIVATION_NONE && !e->f.dropout && !e->pre_activation.data &&
+           !e->gate.data && !e->finite_check.flag && sums.count == 1;
+}
+
+/* A load waits for a masked store that its whole vector overlaps, as the next of narrow rows does.
+ * So it takes the even rows first, and then the odd. */
+static void finish_linear(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
+    const float *bias = e->bias;
+    const bool accumulate = e->accumulate;
+    const mgpu_matrix result = e->to;
+    for (int64_t first = rows.begin; first < rows.begin + 2; first++) {
+        for (int64_t r = first; r < rows.end; r += 2) {
+            const float *from = sums.first + (r - rows.begin) * sums.ld;
+            float *to = row_of(&result, r);
+            for (int64_t col = cols.begin; col < cols.end; col += LANES, from += LANES) {
+                const int64_t left = cols.end - col;
+                vec v = load_first(from, left);
+                if (bias)
+                    v += load_first(bias + col, left);
+                store_first(to + col, accumulate ? v + load_first(to + col, left) : v, left);
+            }
+        }
+    }
+}
+
 void finish_block(const epilogue *e, terms sums, mgpu_range rows, mgpu_range cols) {
     if (is_plain_activation(e, sums))
         finish_plain_activation(e, sums, rows, cols);
+    else if (is_linear(e, sums))
+        finish_linear(e, sums, rows, cols);
     else
         finish_any(e, sums, rows, cols);
 }
