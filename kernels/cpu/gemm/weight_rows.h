@@ -18,7 +18,8 @@ INLINE bool splits_lines(int64_t ld) {
 INLINE void load_weights(const float *w, int vectors, int64_t last, bool is_shifted,
                          vec b[MOST_ROW_VECTORS]) {
     const int half = LANES / 2;
-    vec before = is_shifted ? in_register(load(w - half)) : splat(0.0f);
+    vec before = is_shifted ? in_register(load_first(w - half, vectors > 1 ? LANES : half + last))
+                            : splat(0.0f);
     UNROLL for (int v = 0; v < MOST_ROW_VECTORS; v++) {
         const int64_t left =
             (int64_t)(vectors - 1 - v) * LANES + last; /* lanes, from this vector */
