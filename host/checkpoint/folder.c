@@ -90,16 +90,16 @@ mgpu_status mgpu_folder_newest_step(const char *folder, int64_t *step) {
 
 /* ---- Reading ---- */
 
-mgpu_status mgpu_folder_read_step(const char *folder, int64_t step, mgpu_newest *newest) {
-    MGPU_TRY(mgpu_folder_path(folder, step, &newest->path));
-    MGPU_TRY(mgpu_checkpoint_read(newest->path.text, &newest->contents));
-    if (mgpu_state_step(&newest->contents) == step) {
-        newest->step = step;
+mgpu_status mgpu_folder_read_step(const char *folder, int64_t step, mgpu_newest *checkpoint) {
+    MGPU_TRY(mgpu_folder_path(folder, step, &checkpoint->path));
+    MGPU_TRY(mgpu_checkpoint_read(checkpoint->path.text, &checkpoint->contents));
+    if (mgpu_state_step(&checkpoint->contents) == step) {
+        checkpoint->step = step;
         return MGPU_OK;
     }
-    mgpu_tensors_free(&newest->contents);
+    mgpu_tensors_free(&checkpoint->contents);
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s does not hold the state of training at step %" PRId64,
-                     newest->path.text, step);
+                     checkpoint->path.text, step);
 }
 
 static mgpu_status read_first_whole(const char *folder, const int64_t *steps,

@@ -15,25 +15,22 @@ typedef struct curve {
 typedef struct plot {
     const char *title;
     bool is_log;
-    double floor; /* the axis goes no lower, so that a bad start leaves room for the rest */
-    curve curves[MAX_CURVES];
     bool is_setting; /* and so left out if it never changes */
+    double floor;    /* the axis goes no lower, so that a bad start leaves room for the rest */
+    curve curves[MAX_CURVES];
 } plot;
 
 /* clang-format off */
 static const plot plots[] = {
-    {"Loss", true, -INFINITY,
-     {{"train/loss", "training", "a"}, {"validation/loss", "validation", "b"}, {"test/loss", "test", "c"}},
-     false},
-    {"Accuracy", false, 0,
+    {"Loss", true, false, -INFINITY,
+     {{"train/loss", "training", "a"}, {"validation/loss", "validation", "b"}, {"test/loss", "test", "c"}}},
+    {"Accuracy", false, false, 0,
      {{"train/accuracy", "training", "a"}, {"validation/accuracy", "validation", "b"},
-      {"test/accuracy", "test", "c"}},
-     false},
-    {"R&#178;", false, -1,
+      {"test/accuracy", "test", "c"}}},
+    {"R&#178;", false, false, -1,
      {{"validation/r_squared", "validation", "b"}, {"test/r_squared", "test", "c"},
-      {"test/worst_r_squared", "worst output", "d"}},
-     false},
-    {"Learning rate", true, 0, {{"learning_rate", "learning rate", "a"}}, true},
+      {"test/worst_r_squared", "worst output", "d"}}},
+    {"Learning rate", true, true, 0, {{"learning_rate", "learning rate", "a"}}},
 };
 /* clang-format on */
 
