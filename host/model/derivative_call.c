@@ -105,6 +105,7 @@ struct mgpu_derivative_plans {
     mgpu_derivative_job job; /* its `along` is the one below */
     mgpu_plan plan;
     mgpu_staging_buffer stagings[MGPU_CALL_ARRAYS];
+    int64_t weights_version; /* of its last call */
     mgpu_derivative_plans *next;
     int along[];
 };
@@ -226,5 +227,11 @@ mgpu_status mgpu_derivative_call_run(mgpu_derivative_plans **plans, const mgpu_p
         p = p->next;
     if (!p)
         MGPU_TRY(add_plan(plans, like, &c->job));
-    return c->arrays[MGPU_CALL_INPUTS].rows > 0 ? run(p ? p : *plans, c) : MGPU_OK;
+    if (c->arrays[MGPU_CALL_INPUTS].rows == 0)
+        return MGPU_OK;
+    p = p ? p : *plans;
+    p->job.has_same_weights = c->weights_version != 0 && c->weights_version == p->weights_version;
+    const mgpu_status status = run(p, c);
+    p->weights_version = status == MGPU_OK ? c->weights_version : 0;
+    return status;
 }

@@ -14,6 +14,7 @@ typedef struct mgpu_derivative_call {
     mgpu_matrix arrays[MGPU_CALL_ARRAYS];
     const mgpu_train_batch *batch; /* with gradients in the arrays; else NULL */
     mgpu_column_transform in, out;
+    int64_t weights_version; /* it differs for other weights; 0 if that is not known */
 } mgpu_derivative_call;
 
 /* Fills in the job and the arrays. */

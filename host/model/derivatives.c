@@ -1,12 +1,19 @@
 /* Predicting derivatives on the caller's arrays. */
 #include "host/model/model.h"
 
+/* A stream's work may be recorded, and then change the weights or be replayed without the host. */
+static int64_t weights_version(const mgpu_model *model) {
+    const mgpu_model *owner = model->owner;
+    return model->device->backend->call_unrecorded ? 0 : 1 + owner->writes + owner->updates;
+}
+
 static mgpu_status run(mgpu_model *model, void *context) {
     mgpu_derivative_call *c = context;
     float scale;
     MGPU_TRY(mgpu_model_scale_for(model, c->arrays[MGPU_CALL_INPUTS], &scale));
     MGPU_TRY(mgpu_model_transform(model, MGPU_INPUTS_IN, scale, &c->in));
     MGPU_TRY(mgpu_model_transform(model, MGPU_OUTPUTS_OUT, scale, &c->out));
+    c->weights_version = weights_version(model);
     return mgpu_derivative_call_run(&model->derivative_plans, &model->inference, c);
 }
 

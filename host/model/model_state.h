@@ -59,6 +59,7 @@ struct mgpu_model {
     mgpu_standardizer standardizer[MGPU_SIDES];
     void *live_table; /* device memory, once mgpu_model_live_weights has been called */
     int64_t writes;   /* to the weights, slots or statistics; a run of training is one */
+    int64_t updates;  /* that the host has launched; a replayed graph is not counted */
     mgpu_integrity integrity;
     mgpu_family family;
 

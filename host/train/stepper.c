@@ -40,6 +40,7 @@ const mgpu_plan *mgpu_stepper_plan_for(const mgpu_stepper *s, int64_t rows) {
 
 mgpu_status mgpu_stepper_update(mgpu_stepper *s, const mgpu_step_rows *added, int64_t next_step) {
     const mgpu_step_rows none = {0};
+    s->model->updates++;
     if (s->comm) {
         const int64_t position =
             mgpu_batch_reader_position(&s->reader, mgpu_stepper_position(s, next_step));
@@ -52,11 +53,17 @@ mgpu_status mgpu_stepper_update(mgpu_stepper *s, const mgpu_step_rows *added, in
                          mgpu_optimizer_apply(&s->optimizer, s->state, added, s->reader.period));
 }
 
+static mgpu_status take_whole_steps(const mgpu_stepper *s, const mgpu_plan *plan,
+                                    const mgpu_train_batch *batch, int64_t count) {
+    s->model->updates++;
+    return plan->executor->train(plan, batch, count, s->reader.period);
+}
+
 mgpu_status mgpu_stepper_launch_local(mgpu_stepper *s, const mgpu_train_batch *batch,
                                       const mgpu_batch_transforms *transforms) {
     const mgpu_plan *plan = mgpu_stepper_plan_for(s, batch->rows);
     if (plan->executor->train)
-        return plan->executor->train(plan, batch, 1, s->reader.period);
+        return take_whole_steps(s, plan, batch, 1);
     MGPU_TRY(mgpu_plan_find_gradients(plan, batch, transforms));
     return s->comm ? MGPU_OK : mgpu_stepper_update(s, NULL, 0);
 }
@@ -113,7 +120,7 @@ static mgpu_status launch_local_steps(mgpu_stepper *s, mgpu_shard shard, int64_t
         return mgpu_stepper_clear_step(s);
     const mgpu_train_batch batch = batch_of(s, shard);
     if (s->plan.executor->train)
-        return s->plan.executor->train(&s->plan, &batch, count, s->reader.period);
+        return take_whole_steps(s, &s->plan, &batch, count);
     if (can_replay(s) && memcmp(&shard, &s->usual_shard, sizeof shard) == 0)
         return s->device->backend->repeat(s->device, &s->usual_step, count);
     for (; count > 0; count--)

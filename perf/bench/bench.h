@@ -160,11 +160,12 @@ double mgpu_bench_transfer_floor(bench_row *row, int64_t bytes);
  * the first's input's. */
 double mgpu_bench_multiply_adds(const mgpu_model *model, bool training);
 
-/* ---- networks.c, science.c, dense.c, operations.c and statistics.c ---- */
+/* ---- networks.c, science.c, derivatives.c, dense.c, operations.c and statistics.c ---- */
 
 void mgpu_bench_networks(const bench_settings *settings, json_t *rows);
 void mgpu_bench_science(const bench_settings *settings, json_t *rows);
 void mgpu_bench_width(const bench_settings *settings, int width, json_t *rows);
+void mgpu_bench_derivatives(const bench_settings *settings, json_t *rows);
 void mgpu_bench_dense(const bench_settings *settings, json_t *rows);
 void mgpu_bench_operations(const bench_settings *settings, json_t *rows);
 void mgpu_bench_statistics(const bench_settings *settings, json_t *rows);

@@ -116,6 +116,7 @@ static void run_rows(const bench_settings *settings, json_t *rows) {
     } else {
         mgpu_bench_networks(settings, rows);
         mgpu_bench_science(settings, rows);
+        mgpu_bench_derivatives(settings, rows);
         mgpu_bench_dense(settings, rows);
         mgpu_bench_operations(settings, rows);
         mgpu_bench_statistics(settings, rows);

@@ -55,10 +55,9 @@ def score(z: Any, y: Any) -> Any:
     return -jnp.mean(jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1))
 
 
-def adam_step(w: Workload, state: Any, batch: Any) -> tuple[Any, Any]:
+def adam_step(loss_of: Any, state: Any) -> tuple[Any, Any]:
     parameters, m, v, t = state
-    x, y = batch
-    loss, gradients = jax.value_and_grad(lambda p: score(forward(w, p, x), y))(parameters)
+    loss, gradients = jax.value_and_grad(loss_of)(parameters)
     t = t + 1
     m = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, m, gradients)
     v = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, v, gradients)
@@ -74,7 +73,10 @@ def training(w: Workload) -> Trial:
     parameters = make_parameters(w)
     m, v = (jax.tree.map(jnp.zeros_like, parameters) for _ in range(2))
     state = (parameters, m, v, jnp.zeros(()))
-    step = partial(adam_step, w)
+
+    def step(state: Any, batch: Any) -> tuple[Any, Any]:
+        return adam_step(lambda p: score(forward(w, p, batch[0]), batch[1]), state)
+
     epoch = jax.jit(lambda state, data: jax.lax.scan(step, state, data), donate_argnums=0)
 
     def run() -> None:

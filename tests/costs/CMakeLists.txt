@@ -16,7 +16,8 @@ if(MGPU_HAVE_CUBLASLT)
 endif()
 add_test(NAME costs.fused.gpu COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_fused.py ${cases})
 add_test(NAME costs.science.gpu COMMAND ${python} ${defaults} WideScience)
-set_tests_properties(costs.gpu costs.defaults.gpu costs.fused.gpu costs.science.gpu PROPERTIES
+add_test(NAME costs.derivatives.gpu COMMAND ${python} ${CMAKE_CURRENT_SOURCE_DIR}/test_derivatives.py)
+set_tests_properties(costs.gpu costs.derivatives.gpu costs.defaults.gpu costs.fused.gpu costs.science.gpu PROPERTIES
     LABELS gpu ENVIRONMENT MGPU_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 set_property(TEST costs.science.gpu APPEND PROPERTY LABELS full)
 

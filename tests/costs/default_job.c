@@ -1,8 +1,8 @@
 /* Calls a network as a solver would, with default options, for the simulator to count.
  *   default_job INPUTS LAYERS OUTPUTS ACTIVATION CALL doubles|floats device|host ROWS CALLS
  *               [fp32|tf32|bf16 [MEMBERS]]
- * The call is step or predict, or layered_step or layered for the same with that executor. Doubles
- * are column-major and standardised, and floats are packed. */
+ * The call is step, predict or jacobian, or layered_step or layered for the first two with that
+ * executor. Doubles are column-major and standardised, and floats are packed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,8 +104,12 @@ int main(int argc, char **argv) {
     mgpu_model *model = make_model(inputs, argv[LAYERS], outputs, argv[ACTIVATION]);
     mgpu_trainer *trainer = strstr(argv[CALL], "step") ? make_trainer(model) : NULL;
     const mgpu_matrix x = array(rows, inputs), y = array(rows, outputs);
+    const bool derives = strcmp(argv[CALL], "jacobian") == 0;
+    const mgpu_matrix jacobian = derives ? array(rows, outputs * inputs) : (mgpu_matrix){0};
     for (int64_t calls = strtoll(argv[CALLS], NULL, 10); calls > 0; calls--)
-        check(trainer ? mgpu_trainer_step(trainer, x, y, NULL) : mgpu_model_predict(model, x, y));
+        check(trainer   ? mgpu_trainer_step(trainer, x, y, NULL)
+              : derives ? mgpu_model_jacobian(model, x, y, jacobian)
+                        : mgpu_model_predict(model, x, y));
     if (trainer)
         check(mgpu_trainer_finish(trainer));
     mgpu_trainer_destroy(trainer);
@@ -114,6 +118,7 @@ int main(int argc, char **argv) {
     if (on_host) {
         free(x.data);
         free(y.data);
+        free(jacobian.data);
     }
     return 0;
 }

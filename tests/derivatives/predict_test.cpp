@@ -159,6 +159,20 @@ TEST_P(Derivatives, FollowTheWeights) {
     }
 }
 
+TEST_P(Derivatives, FollowARunOnADataSetInItsHooks) {
+    for (const mgpu_executor executor : BOTH) {
+        Subject s(Model(device, 6, 3, on_executor(executor, "9:tanh")), random, 2);
+        const Dataset data(device, regression().examples);
+        Trainer trainer(s.model, data, showing_gradients(regression()).trainer_options());
+        trainer.watch_every(1, [&](const mgpu_progress &) {
+            s.parameters = s.model.read();
+            EXPECT_TRUE(nearly(jacobian_of(s.model, s.x), s.exact().jacobian));
+            return MGPU_OK;
+        });
+        trainer.run(3);
+    }
+}
+
 TEST_P(Derivatives, OfWideLayersAndOfHostArraysInSeveralPasses) {
     for (const char *layers : {"7:silu", "260:silu"}) {
         mgpu_model_options options = model_options(layers);

@@ -10,10 +10,11 @@ typedef enum mgpu_product { MGPU_NO_PRODUCT, MGPU_JVP, MGPU_VJP } mgpu_product;
 typedef struct mgpu_derivative_job {
     mgpu_product product;
     bool has_jacobian, has_seconds, has_laplacian;
-    bool by_input;     /* as in mgpu_derivatives */
-    int chosen;        /* inputs, for the second derivatives */
-    const int *along;  /* which they are; NULL for the first `chosen` */
-    float loss_weight; /* of the Jacobian's mean squared error, in a trainer's own loss */
+    bool by_input;         /* as in mgpu_derivatives */
+    int chosen;            /* inputs, for the second derivatives */
+    const int *along;      /* which they are; NULL for the first `chosen` */
+    float loss_weight;     /* of the Jacobian's mean squared error, in a trainer's own loss */
+    bool has_same_weights; /* as at the plan's last call, so it need not copy them again */
 } mgpu_derivative_job;
 
 /* Reverse mode takes a pass for each output, and forward mode one for each input. */

@@ -137,6 +137,8 @@ mgpu_status mgpu_derivative_setup_refresh(const mgpu_derivative_setup *s, const 
                                           const mgpu_prediction *units) {
     mgpu_prepare_derivatives_args args = s->prepare;
     args.in = units->in, args.out = units->out, args.weights = plan->weights;
+    if (plan->derivatives->has_same_weights)
+        args.block_count = 0;
     return plan->device->backend->prepare_derivatives(plan->device, &args);
 }
 

@@ -34,20 +34,33 @@ void partial_step(const row_tile *t, const mgpu_tile_step *step) {
     }
 }
 
-void chain_step(const row_tile *t, const mgpu_tile_step *step) {
+/* Each of the last two operands is in the tile, or is one weight. */
+INLINE void chain_floats(const row_tile *t, const mgpu_tile_step *step, bool has_factors,
+                         bool has_terms) {
+    const float *x = place_in(t, step->from[0]);
+    const float *factor = has_factors ? place_in(t, step->from[1]) : t->weights + step->from[1];
+    const float *term = has_terms ? place_in(t, step->from[2]) : t->weights + step->from[2];
+    const vec one_factor = splat(*factor), one_term = splat(*term);
     float *to = place_in(t, step->to);
-    if (step->operands[1] != MGPU_IN_TILE || step->operands[2] != MGPU_ONE_WEIGHT) {
-        for (operands x = first_operands(t, step); x.count > 0; x = next_operands(t, step, x))
-            store_first(to + x.at, chained(x.of[0], x.of[1]) + x.of[2], x.count);
-        return;
+    for (int64_t at = 0, left = step->cols * t->height; left > 0; at += LANES, left -= LANES) {
+        const vec product = chained(load_first(x + at, left),
+                                    has_factors ? load_first(factor + at, left) : one_factor);
+        store_first(to + at, product + (has_terms ? load_first(term + at, left) : one_term), left);
     }
-    /* Most are a tangent times a slope, plus 0. */
-    const float *a = place_in(t, step->from[0]), *b = place_in(t, step->from[1]);
-    const float c = t->weights[step->from[2]];
-    for (int64_t at = 0, floats = step->cols * t->height; at < floats; at += LANES)
-        store_first(to + at,
-                    chained(load_first(a + at, floats - at), load_first(b + at, floats - at)) + c,
-                    floats - at);
+}
+
+void chain_step(const row_tile *t, const mgpu_tile_step *step) {
+    const bool has_terms = step->operands[2] == MGPU_IN_TILE;
+    if (step->operands[1] == MGPU_IN_WEIGHTS) {
+        for (operands x = first_operands(t, step); x.count > 0; x = next_operands(t, step, x))
+            store_first(place_in(t, step->to) + x.at, chained(x.of[0], x.of[1]) + x.of[2], x.count);
+    } else if (step->operands[1] == MGPU_ONE_WEIGHT) {
+        chain_floats(t, step, false, has_terms);
+    } else if (has_terms) {
+        chain_floats(t, step, true, true);
+    } else {
+        chain_floats(t, step, true, false);
+    }
 }
 
 /* ---- The caller's arrays ---- */

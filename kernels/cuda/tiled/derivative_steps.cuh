@@ -8,8 +8,25 @@ namespace mgpu {
 
 #include "kernels/function_partials.h"
 
-// It runs once for all the directions, so it takes one element at a time, for the smaller code.
+__device__ inline void activation_slope_step(const RowTile &tile, const mgpu_tile_step &step) {
+    with_any_activation(step.depth, [&](auto activation) {
+        const mgpu_instruction now = {
+            MGPU_FUNCTION_ACTIVATION, static_cast<uint8_t>(activation.value), 1, {}, step.alpha};
+        tile.for_each_vec4(step.cols, [&](int row, int col) {
+            const Vec4 a = load_aligned(tile.at(step.from[0] + col, row));
+            Vec4 y = load_aligned(tile.at(step.from[2] + col, row));
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                y[i] = partials_of(MGPU_FUNCTION_ACTIVATION, 1, &now, a[i], a[i], y[i]).first[0];
+            store_shared(tile.at(step.to + col, row), y);
+        });
+    });
+}
+
+// The rarer partials take one element at a time, for the smaller code.
 __device__ inline void partial_step(const RowTile &tile, const mgpu_tile_step &step) {
+    if (step.function == MGPU_FUNCTION_ACTIVATION && step.first == 0)
+        return activation_slope_step(tile, step);
     const mgpu_instruction now = {
         step.function, static_cast<uint8_t>(step.depth), 0, {}, step.alpha};
     for_each_pair(tile.layout.height(), step.cols, [&](int row, int col) {
