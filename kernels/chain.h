@@ -32,7 +32,7 @@ typedef struct mgpu_chain {
     bool is_inner; /* other nodes feed it, so its inputs lack the targets' index and first row */
     mgpu_precision precision;
     float *weights;           /* flat */
-    const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
+    const void *weights_bf16; /* the same, rounded; only where bf16 is stored */
     /* That chain_train takes together, as chain_gradients does on a back end that
      * `batches_members`. Each has the dropout of mgpu_member_seed. */
     mgpu_members members;

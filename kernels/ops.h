@@ -5,7 +5,7 @@
  * absent when its data is NULL. Any size may be 0: a sum over nothing is 0. Nothing is read or
  * written between the end of one row and the start of the next.
  *
- * A back end that offers MGPU_PRECISION_BF16 also takes MGPU_BF16 wherever mgpu/ops.h allows it. */
+ * A back end that stores bf16 also takes MGPU_BF16 wherever mgpu/ops.h allows it. */
 #ifndef MGPU_KERNELS_OPS_H
 #define MGPU_KERNELS_OPS_H
 
@@ -101,6 +101,7 @@ typedef struct mgpu_gemm_context {
     /* Only forward, and with a row-major w: the order of each sum follows the shape of w alone.
      * With a workspace it may also follow the alignment of x and y. */
     bool independent_rows;
+    bool bf16; /* fp32 factors are rounded to it; only for a back end that does not store bf16 */
 } mgpu_gemm_context;
 
 /* Where a ReLU let its input through, in the back end's own layout. This record is host memory. */

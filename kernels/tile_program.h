@@ -67,7 +67,7 @@ typedef struct mgpu_tile_program {
     int32_t members, member_floats;
     mgpu_precision precision;
     const float *weights;     /* flat */
-    const void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
+    const void *weights_bf16; /* the same, rounded; only where bf16 is stored */
 } mgpu_tile_program;
 
 /* The arrays of one call. The last three have the same rows, and may lie on their own rows' inputs.

@@ -115,6 +115,8 @@ typedef struct mgpu_backend {
     int64_t pass_bytes;   /* of activations and staging buffers, beyond which a pass is no faster */
     bool batches_members; /* its GEMMs, loss and chain_gradients take a whole ensemble */
     bool chains_take_any_arrays; /* see mgpu_chain_forward_args */
+    /* In MGPU_PRECISION_BF16 its GEMMs take arrays of MGPU_BF16. Else they round floats. */
+    bool stores_bf16;
 
     /* Whole allocations, for the arena. `allocate` gives MGPU_ERROR_MEMORY without a message. */
     mgpu_status (*allocate)(mgpu_device *device, int64_t bytes, void **memory);

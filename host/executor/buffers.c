@@ -191,6 +191,7 @@ static mgpu_status reserve_gemm_workspace(mgpu_plan *plan, mgpu_buffers *b) {
     for (int i = 0; i < plan->network->count; i++)
         bytes = mgpu_max(bytes, b->of[i].needs.gemm.workspace_bytes);
     b->gemm_context.tf32 = plan->precision == MGPU_PRECISION_TF32;
+    b->gemm_context.bf16 = plan->precision == MGPU_PRECISION_BF16 && b->type == MGPU_F32;
     b->gemm_context.planned_rows = plan->max_rows;
     return bytes > 0 ? mgpu_plan_reserve(plan, "the products' workspace", bytes,
                                          &b->gemm_context.workspace)

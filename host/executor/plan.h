@@ -37,7 +37,7 @@ typedef struct mgpu_plan {
     const mgpu_network *network;
     mgpu_precision precision;
     float *weights;     /* flat */
-    void *weights_bf16; /* the same, rounded; only in MGPU_PRECISION_BF16 */
+    void *weights_bf16; /* the same, rounded; only where bf16 is stored */
     mgpu_executor wanted;
     int64_t max_rows;
     const mgpu_optimizer *optimizer;      /* NULL for inference */

@@ -78,7 +78,7 @@ static mgpu_status make_weights(mgpu_model *m, uint64_t seed) {
     MGPU_TRY(mgpu_device_reserve_zeros(m->device, "the weights",
                                        mgpu_size_mul(parameters->floats, sizeof(float)), &weights));
     m->weights = weights;
-    if (m->precision == MGPU_PRECISION_BF16)
+    if (m->precision == MGPU_PRECISION_BF16 && m->device->backend->stores_bf16)
         MGPU_TRY(mgpu_device_reserve(m->device, "the bf16 weights",
                                      parameters->floats * mgpu_dtype_size(MGPU_BF16),
                                      &m->weights_bf16));

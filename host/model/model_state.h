@@ -50,7 +50,7 @@ struct mgpu_model {
     mgpu_precision precision;
     mgpu_executor executor; /* as asked for */
     float *weights;         /* flat */
-    void *weights_bf16;     /* the same, rounded; only in MGPU_PRECISION_BF16 */
+    void *weights_bf16;     /* the same, rounded; only where bf16 is stored */
 
     /* These are used only in the owner. */
     mgpu_model_info info;

@@ -53,7 +53,14 @@ mgpu_status mgpu_precision_check(mgpu_device *device, mgpu_precision precision) 
 mgpu_status mgpu_operand_check(mgpu_device *device, const char *name, mgpu_matrix *matrix,
                                mgpu_matrix_role role, int64_t rows, int64_t cols) {
     MGPU_TRY(mgpu_matrix_check_shape(name, matrix, role, rows, cols));
-    return matrix->type == MGPU_BF16 ? mgpu_precision_check(device, MGPU_PRECISION_BF16) : MGPU_OK;
+    if (matrix->type != MGPU_BF16)
+        return MGPU_OK;
+    if (!device->backend->stores_bf16)
+        return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                         "%s is MGPU_BF16, but %s has no bf16 arrays: they need a GPU of compute "
+                         "capability 8.0 or more; use MGPU_F32",
+                         name, device->info.name);
+    return mgpu_precision_check(device, MGPU_PRECISION_BF16);
 }
 
 mgpu_status mgpu_loss_kind_check(mgpu_loss_kind kind) {

@@ -10,11 +10,14 @@
 
 /* ---- A new trainer ---- */
 
-/* Different processors may round an update differently, and then the replicas would drift apart. */
-static int64_t arithmetic_of(const mgpu_device_info *info) {
+/* Different processors may round an update differently, and then the replicas would drift apart.
+ * An extension for bf16 changes nothing in another precision. */
+static int64_t arithmetic_of(const mgpu_device_info *info, mgpu_precision precision) {
     if (info->gpu >= 0)
         return -info->compute_capability;
-    return mgpu_crc32c(0, info->product, (int64_t)strlen(info->product));
+    const char *end = precision == MGPU_PRECISION_BF16 ? NULL : strstr(info->product, "_bf16");
+    return mgpu_crc32c(0, info->product,
+                       end ? end - info->product : (int64_t)strlen(info->product));
 }
 
 mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *s) {
@@ -46,7 +49,7 @@ mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *s) {
         {"the trainer's seed", same_rows ? (int64_t)s->plan.seed : 0},
         {"shuffling", same_rows && s->reader.options.shuffle},
         {"the GPU's architecture, or the CPU's instruction set (see MGPU_CPU_ISA)",
-         arithmetic_of(&s->device->info)},
+         arithmetic_of(&s->device->info, s->plan.precision)},
     };
     return mgpu_comm_agree(s->comm, MGPU_OK, terms, sizeof terms / sizeof *terms);
 }

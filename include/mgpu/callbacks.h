@@ -45,7 +45,8 @@ typedef struct mgpu_layer_call {
 typedef mgpu_status (*mgpu_layer_fn)(void *user, const mgpu_layer_call *call);
 
 /* A hidden layer that a model's `layers` may name, any number of times, as in "64,square,64". No
- * activation or dropout follows it. Such a model takes the layered executor, and no bf16. */
+ * activation or dropout follows it. Such a model takes the layered executor, and on a GPU no bf16.
+ */
 typedef struct mgpu_layer_type {
     size_t size;
     const char *name; /* a letter, then up to 30 letters, digits or underscores */

@@ -64,8 +64,8 @@ typedef struct mgpu_model_options {
     const char *name;                  /* "mlp" */
     uint64_t seed;                     /* 0; for the initial weights */
     int64_t inference_batch_size;      /* 0: by memory. Rows predicted or scored at once. */
-    /* MGPU_PRECISION_FP32. In bf16 the activations, their gradients and a copy of the weights are
-     * bf16; the parameters, their gradients and the outputs stay fp32. */
+    /* MGPU_PRECISION_FP32. In bf16 the GEMMs' factors are rounded, and a GPU also stores them so.
+     * The sums, the parameters, their gradients and the outputs stay fp32. */
     mgpu_precision precision;
     /* MGPU_EXECUTOR_AUTO. One that cannot serve the model, or a trainer made from it, gives
      * MGPU_ERROR_UNSUPPORTED and says why. The resident one only trains. */

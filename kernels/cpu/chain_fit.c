@@ -47,9 +47,12 @@ mgpu_chain_fit mgpu_cpu_fit_chain(const mgpu_chain *chain, mgpu_chain_use use, i
     return use == MGPU_CHAIN_TRAIN ? fit_train(chain, max_rows) : fit_gradients(chain, max_rows);
 }
 
-/* A tile has at most 48 rows, and each reads all the weights, so they must stay in a cache. */
+/* Each tile reads all the weights, so they must stay in a cache. */
 mgpu_chain_fit mgpu_cpu_fit_tiles(const mgpu_tile_program *program) {
-    if (48 * program->places > MGPU_THREAD_FLOATS)
+    int64_t floats = tile_floats(program);
+    if (program->precision == MGPU_PRECISION_BF16)
+        floats += floats / 2 + paired_step_floats(program);
+    if (floats > MGPU_THREAD_FLOATS)
         return (mgpu_chain_fit){.why_not = "its values do not fit in a core's cache"};
     return (mgpu_chain_fit){.preferred = program->member_floats <= 1 << 20};
 }

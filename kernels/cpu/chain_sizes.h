@@ -112,4 +112,21 @@ static inline train_layout lay_out_training(const mgpu_chain *chain, int64_t row
     return l;
 }
 
+/* ---- A tile program's memory on a thread ---- */
+
+/* A tile has at most 48 rows. In bf16 the pairs of a step's inputs take half as much again. */
+static inline int64_t tile_floats(const mgpu_tile_program *program) {
+    return 48 * (int64_t)program->places;
+}
+
+/* Between rows of pairs of weights: an odd number of lines, which spread over a cache's sets. */
+static inline int64_t paired_ld(int64_t cols) {
+    return whole_lines(cols) | 16;
+}
+
+/* Enough for the pairs of any one step's weights. */
+static inline int64_t paired_step_floats(const mgpu_tile_program *program) {
+    return program->places / 2 * paired_ld(program->widest);
+}
+
 #endif

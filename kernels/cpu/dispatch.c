@@ -1,10 +1,12 @@
 /* Picks an instruction set, and enters its kernels in their own floating-point mode. */
 #include "kernels/cpu/bucket_table.h"
+#include "kernels/cpu/features.h"
 #include "kernels/cpu/float_mode.h"
 #include "kernels/cpu/split.h"
 #include "kernels/cpu/team.h"
 
-extern const mgpu_cpu_kernels mgpu_avx512_kernels, mgpu_avx2_kernels, mgpu_portable_kernels;
+extern const mgpu_cpu_kernels mgpu_avx512_bf16_kernels, mgpu_avx512_kernels, mgpu_avx2_kernels,
+    mgpu_neon_kernels, mgpu_portable_kernels;
 
 typedef struct named_kernels {
     const char *name;
@@ -13,7 +15,7 @@ typedef struct named_kernels {
 
 /* Of those that this processor can run, best first. All NULL past the last. */
 static named_kernels instruction_set_at(int index) {
-    named_kernels usable[3];
+    named_kernels usable[4];
     int count = 0;
 #if defined(__x86_64__)
     const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -22,8 +24,18 @@ static named_kernels instruction_set_at(int index) {
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         usable[count++] = (named_kernels){"avx512", &mgpu_avx512_kernels};
 #endif
+#ifdef MGPU_AVX512_BF16
+    if (count > 0 && mgpu_cpu_has_avx512_bf16()) {
+        /* Intel's vdpbf16ps has half the peak rate of multiply-adds, and AMD's twice. */
+        usable[count++] = usable[0];
+        usable[__builtin_cpu_is("intel") ? 1 : 0] =
+            (named_kernels){"avx512_bf16", &mgpu_avx512_bf16_kernels};
+    }
+#endif
     if (avx2)
         usable[count++] = (named_kernels){"avx2", &mgpu_avx2_kernels};
+#elif defined(__aarch64__)
+    usable[count++] = (named_kernels){"neon", &mgpu_neon_kernels};
 #endif
     usable[count++] = (named_kernels){"portable", &mgpu_portable_kernels};
     return index >= 0 && index < count ? usable[index] : (named_kernels){NULL, NULL};

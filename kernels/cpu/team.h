@@ -7,6 +7,7 @@
 
 /* One instruction set's operations. */
 typedef struct mgpu_cpu_kernels {
+    const struct mgpu_bf16_kernels *bf16;
 #define MGPU_FIELD(name) void (*(name))(mgpu_cpu * cpu, const mgpu_##name##_args *args);
     MGPU_OPERATIONS(MGPU_FIELD)
     MGPU_CHAIN_OPERATIONS(MGPU_FIELD)

@@ -144,6 +144,6 @@ static void bench_type(const bench_settings *settings, mgpu_dtype type, json_t *
 
 void mgpu_bench_dense(const bench_settings *settings, json_t *rows) {
     bench_type(settings, MGPU_F32, rows);
-    if (!settings->why_no_bf16)
+    if (mgpu_bench_on_gpu(settings) && !settings->why_no_bf16)
         bench_type(settings, MGPU_BF16, rows);
 }

@@ -50,7 +50,7 @@ DEFINE_SPIN(spin_avx512, 16)
 
 static spinner spinner_for(const mgpu_device_info *info) {
 #if defined(__x86_64__)
-    if (strcmp(info->product, "avx512") == 0)
+    if (strstr(info->product, "avx512"))
         return (spinner){spin_avx512, 16, info->processors};
     if (strcmp(info->product, "avx2") == 0)
         return (spinner){spin_avx2, 8, info->processors};

@@ -43,7 +43,7 @@ TEST_P(Checkpoints, ResumeBitForBitInEveryExecutorAndPrecision) {
     if (getenv("MGPU_TEST_LAYERED"))
         GTEST_SKIP() << "this case chooses its own executors";
     std::vector<Path> paths = paths_of(device);
-    if (device.has_bf16() && MGPU_TEST_CUBLASLT)
+    if (device.has_tensor_cores() && MGPU_TEST_CUBLASLT)
         paths.push_back({MGPU_EXECUTOR_LAYERED, MGPU_PRECISION_TF32});
     for (const Path &path : paths) {
         SCOPED_TRACE(testing::Message()

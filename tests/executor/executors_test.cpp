@@ -317,8 +317,9 @@ TEST_P(Executors, SayWhyTheyCannotServe) {
     };
     const mgpu_status unsupported = MGPU_ERROR_UNSUPPORTED;
     const mgpu_status wide_bf16 = create("257", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_BF16});
-    EXPECT_TRUE(fails(wide_bf16, unsupported, device.has_bf16() ? "at most 256" : "has no bf16"));
     if (device.is_gpu()) {
+        EXPECT_TRUE(
+            fails(wide_bf16, unsupported, device.has_bf16() ? "at most 256" : "has no bf16"));
         EXPECT_TRUE(fails(create("257", {MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32}), unsupported,
                           "at most 256"));
     } else {

@@ -94,7 +94,7 @@ public:
 
 protected:
     void SetUp() override {
-        if (!device.has_bf16())
+        if (!device.has_tensor_cores())
             GTEST_SKIP() << "this device has no bf16, which Bf16Refusals checks";
     }
 
@@ -206,7 +206,7 @@ MGPU_TEST_ON(backends, Bf16Refusals);
 
 TEST_P(Bf16Refusals, NameTheCause) {
     const Output halves(device, 4, 4, {MGPU_BF16}), floats(device, 4, 4);
-    if (!device.has_bf16()) {
+    if (!device.has_tensor_cores()) {
         EXPECT_TRUE(fails(mgpu_dense_forward(device, halves, halves, nullptr, floats, nullptr),
                           MGPU_ERROR_UNSUPPORTED, "has no bf16"));
         EXPECT_TRUE(fails(mgpu_gather_rows(device, floats, nullptr, 1, 0, halves),

@@ -113,7 +113,7 @@ protected:
 
     // The types of activations and of a product's factors.
     std::vector<mgpu_dtype> reals() const {
-        return device.has_bf16() ? std::vector{MGPU_F32, MGPU_BF16} : std::vector{MGPU_F32};
+        return device.has_tensor_cores() ? std::vector{MGPU_F32, MGPU_BF16} : std::vector{MGPU_F32};
     }
 
     // What each executor needs of a model, for those that the device has.
@@ -124,7 +124,7 @@ protected:
         all[1].precision = device.is_gpu() ? MGPU_PRECISION_BF16 : MGPU_PRECISION_FP32;
         all[2].executor = MGPU_EXECUTOR_RESIDENT;
         all.resize(!device.is_gpu() || device.info.compute_capability == 90 ? 3
-                   : device.has_bf16()                                      ? 2
+                   : device.has_tensor_cores()                              ? 2
                                                                             : 1);
         return all;
     }

@@ -129,7 +129,7 @@ TEST_P(Spatial, LowerPrecisionsStayNearPyTorch) {
         c.recipe.model.precision = MGPU_PRECISION_BF16;
         expect_passes(run_passes(device, c.recipe, c.start, c.x, c.dy), c.expected, 2e-2);
         c.recipe.model.precision = MGPU_PRECISION_TF32;
-        if (MGPU_TEST_CUBLASLT)
+        if (MGPU_TEST_CUBLASLT && device.is_gpu())
             expect_passes(run_passes(device, c.recipe, c.start, c.x, c.dy), c.expected, 3e-3);
     }
 }

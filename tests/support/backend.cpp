@@ -1,5 +1,6 @@
 #include "tests/support/backend.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "kernels/cpu/cpu.h"
@@ -28,10 +29,17 @@ std::vector<std::string> gpu_backends() {
     return {};
 }
 
-std::vector<std::string> cpu_backends() {
+std::vector<std::string> instruction_sets() {
     std::vector<std::string> names;
     for (int i = 0; gpu_backends().empty() && mgpu_cpu_instruction_set(i); i++)
         names.emplace_back(mgpu_cpu_instruction_set(i));
+    return names;
+}
+
+std::vector<std::string> cpu_backends() {
+    std::vector<std::string> names = instruction_sets();
+    if (std::count(names.begin(), names.end(), "avx512_bf16"))
+        names.erase(names.begin() + 1); // the slower of it and avx512
     if (brief() && !names.empty())
         names.resize(1);
     return names;

@@ -18,6 +18,8 @@ namespace mgpu_test {
 std::vector<std::string> backends();
 std::vector<std::string> gpu_backends();
 std::vector<std::string> cpu_backends();
+// Those, and any that differs from one of them only in bf16.
+std::vector<std::string> instruction_sets();
 // Those with convolution and pooling, which a GPU has only in a build with cuDNN.
 std::vector<std::string> spatial_backends();
 
@@ -41,7 +43,8 @@ public:
 
     operator mgpu_device *() const { return handle_; }
     bool is_gpu() const { return info.gpu >= 0; }
-    bool has_bf16() const { return info.compute_capability >= 80; }
+    bool has_tensor_cores() const { return info.compute_capability >= 80; } // and bf16 arrays
+    bool has_bf16() const { return !is_gpu() || has_tensor_cores(); }       // as a precision
 
     mgpu_device_info info{};
     std::string log; // its messages so far, a line each

@@ -64,6 +64,8 @@ inline std::vector<Path> paths_of(const Device &device) {
     paths.push_back({MGPU_EXECUTOR_FUSED, MGPU_PRECISION_FP32});
     if (!device.is_gpu() || device.info.compute_capability >= 90)
         paths.push_back({MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_FP32});
+    if (!device.is_gpu())
+        paths.push_back({MGPU_EXECUTOR_RESIDENT, MGPU_PRECISION_BF16});
     return paths;
 }
 

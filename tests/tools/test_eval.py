@@ -120,7 +120,7 @@ class Once(Case):
             for options, status, pattern in [
                 (["--devices=gpu:1"], 2, "no GPU"),
                 (["--devices=gpu:1", "--allow-soft-placement", "--quiet"], 0, "falling back"),
-                (["--precision=bf16"], 2, "has no bf16"),
+                (["--precision=tf32"], 2, "has no tf32"),
                 (["--executor=layered", "--memory-limit=256K"], 1, "cap"),
                 (["--executor=layered", "--memory-limit=256K", rows, 1], 0, r"\A\Z"),
             ]:

@@ -37,6 +37,17 @@ class FashionMnist(Case):
         correct = round(run.metrics["test_accuracy"] * len(labels))
         self.assertLessEqual(abs(correct - (logits.argmax(1) == labels).sum()), ties)
 
+    def test_bf16_is_as_accurate_as_fp32(self):
+        job = ("--devices=cpu", "--epochs=2")
+        fp32, bf16 = (
+            self.train_on_real_data(*job, f"--precision={p}")[0] for p in ("fp32", "bf16")
+        )
+        self.assertNotEqual(bf16.bits, fp32.bits)
+        self.assertGreaterEqual(bf16.metrics["test_accuracy"], 0.82)
+        self.assertAlmostEqual(
+            bf16.metrics["test_accuracy"], fp32.metrics["test_accuracy"], delta=0.02
+        )
+
     def test_fetching(self):
         original, folder = self.train_on_real_data("--steps", 3)
         mirror = self.root / "mirror"

@@ -163,7 +163,7 @@ class Placement(GpuCase):
             self.assertEqual(self.train(*job, launcher=self.two_gpus).record["executor"], executor)
         on_gpu = ["--devices=gpu", "--executor=fused", "--layers=300"]
         self.assert_refused(on_gpu, "at most 256 units", launcher=self.two_gpus)
-        self.assert_refused(["--devices=cpu", "--precision=bf16"], "has no bf16")
+        self.assert_refused(["--devices=cpu", "--precision=tf32"], "has no tf32")
         on_cpu = ["--devices=cpu", "--executor=resident", "--layers=1000,1000"]
         self.assert_refused(on_cpu, "do not fit")
 

@@ -79,7 +79,7 @@ static const flag flags[] = {
           .fallback = "1", .above_min = true),
     FIXED(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
           .fallback = "", .may_be_empty = true),
-    TUNABLE(CHOICE, precision, "NAME", "of the GEMMs; tf32 and bf16 need sm_80 or later",
+    TUNABLE(CHOICE, precision, "NAME", "of the GEMMs; tf32 needs a GPU; on a GPU both need sm_80",
             .fallback = "fp32", .choices = precision_choices),
 
     FLAG_HEADING_OF("Training"),

@@ -117,8 +117,8 @@ static mgpu_status time_between(mgpu_device *device, mgpu_timer_event from, mgpu
 
 static const char *lacks_precision(mgpu_device *device, mgpu_precision precision) {
     (void)device;
-    return precision == MGPU_PRECISION_FP32 ? NULL
-                                            : "it needs a GPU of compute capability 8.0 or more";
+    return precision == MGPU_PRECISION_TF32 ? "it needs a GPU of compute capability 8.0 or more"
+                                            : NULL;
 }
 
 static mgpu_chain_fit fit_chain(mgpu_device *device, const mgpu_chain *chain, mgpu_chain_use use,

@@ -60,9 +60,10 @@ static mgpu_status infer(mgpu_node *node, mgpu_network *network) {
 
 static mgpu_status needs(const mgpu_node *node, const mgpu_op_job *job, mgpu_op_needs *found) {
     (void)found;
-    if (job->precision == MGPU_PRECISION_BF16)
+    if (job->precision == MGPU_PRECISION_BF16 && job->device->backend->stores_bf16)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
-                         "your layer '%s' cannot run in bf16; use fp32 or tf32", node->word);
+                         "your layer '%s' cannot run in bf16 on a GPU; use fp32 or tf32",
+                         node->word);
     return MGPU_OK;
 }
 

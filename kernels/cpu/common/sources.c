@@ -3,15 +3,6 @@
 
 #include "kernels/cpu/gemm/tile.h"
 
-enum { ROWS_AHEAD = 8 };
-
-/* Shuffled rows are where no hardware prefetcher would look. */
-INLINE void prefetch(const void *from, int64_t bytes) {
-    for (int64_t i = 0; i < bytes; i += 64)
-        __builtin_prefetch((const char *)from + i);
-    __builtin_prefetch((const char *)from + bytes - 1);
-}
-
 INLINE void pack_along_rows(const mgpu_rows *x, mgpu_dtype type, int64_t stride, mgpu_range rows,
                             mgpu_range cols, panels to) {
     /* Copies, since the stores below could alias the originals. */
@@ -52,22 +43,12 @@ INLINE void transpose_4x4(const float *from, int64_t from_ld, float scale, float
     }
 }
 
-/* The same for LANES rows and columns. Each round swaps the off-diagonal squares of one size. */
+/* The same for LANES rows and columns. */
 INLINE void transpose_vectors(const float *from, int64_t from_ld, float scale, float *to,
                               int64_t to_ld) {
     vec rows[LANES];
     UNROLL for (int i = 0; i < LANES; i++) rows[i] = scale * load(from + i * from_ld);
-    UNROLL for (int bit = 0; bit < __builtin_ctz(LANES); bit++) {
-        const int size = 1 << bit;
-        const ivec lanes = lane_numbers(), upper = lanes + (((lanes & size) != 0) & (LANES - size));
-        UNROLL for (int i = 0; i < LANES; i++) {
-            if (i & size)
-                continue;
-            const vec a = rows[i], b = rows[i + size];
-            rows[i] = shuffle(a, b, upper);
-            rows[i + size] = shuffle(a, b, upper + size);
-        }
-    }
+    transpose_in_registers(rows);
     UNROLL for (int i = 0; i < LANES; i++) store(to + i * to_ld, rows[i]);
 }
 

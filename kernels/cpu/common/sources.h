@@ -32,6 +32,15 @@ INLINE vec load_elements(const void *from, mgpu_dtype type, int64_t stride, int6
     return load(lanes);
 }
 
+enum { ROWS_AHEAD = 8 };
+
+/* Shuffled rows are where no hardware prefetcher would look. */
+INLINE void prefetch(const void *from, int64_t bytes) {
+    for (int64_t i = 0; i < bytes; i += 64)
+        __builtin_prefetch((const char *)from + i);
+    __builtin_prefetch((const char *)from + bytes - 1);
+}
+
 /* Where a packed block goes. Element (r, c) is at
  * first[r * row_stride + c / TILE_COLS * panel_stride + c % TILE_COLS],
  * which is plain row-major order when panel_stride is TILE_COLS. */

@@ -1,6 +1,6 @@
 /* Vectors of LANES floats. The build compiles this folder once for each instruction set, with its
- * own LANES and SIMD_PREFIX. Only this file knows the sets apart, and it uses an intrinsic only
- * where the compilers' vector extensions have no good equivalent. */
+ * own LANES and SIMD_PREFIX. Only this file and pairs.h know the sets apart, and they use an
+ * intrinsic only where the compilers' vector extensions have no good equivalent. */
 #ifndef MGPU_KERNELS_CPU_COMMON_VECTOR_H
 #define MGPU_KERNELS_CPU_COMMON_VECTOR_H
 
@@ -11,14 +11,28 @@
 
 #define USE_AVX512 (LANES == 16 && __AVX512F__)
 #define USE_AVX2 (LANES == 8 && __AVX2__)
+#ifndef USE_NEON
+#define USE_NEON 0
+#endif
 #if USE_AVX512 || USE_AVX2
 #include <immintrin.h>
+#elif USE_NEON
+#include <arm_neon.h>
 #endif
+
+#define HAS_32_REGISTERS (LANES == 16 || USE_NEON)
 
 /* The linker's name for a function that the files of one instruction set share. */
 #define SIMD_NAME(name) SIMD_EXPAND(SIMD_PREFIX, name)
 #define SIMD_EXPAND(prefix, name) SIMD_PASTE(prefix, name)
 #define SIMD_PASTE(prefix, name) prefix##name
+
+/* The same for the few files that AVX512-BF16 does not share with AVX-512. */
+#if USE_AVX512_BF16
+#define BF16_NAME(name) SIMD_NAME(bf16_##name)
+#else
+#define BF16_NAME(name) SIMD_NAME(name)
+#endif
 
 /* For functions that are fast only once their constant arguments are folded in. */
 #define INLINE static inline __attribute__((always_inline))
@@ -52,6 +66,21 @@ INLINE vec load(const float *from) {
     vec v;
     memcpy(&v, from, sizeof v);
     return v;
+}
+
+/* A float's bits in every lane. Given an integer, GCC does what follows before it broadcasts. */
+INLINE uvec splat_bits(const float *from) {
+#if USE_AVX512
+    return (uvec)_mm512_set1_ps(*from);
+#elif USE_AVX2
+    return (uvec)_mm256_set1_ps(*from);
+#elif USE_NEON
+    return (uvec)vld1q_dup_f32(from);
+#else
+    uint32_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return bits + (uvec){0};
+#endif
 }
 
 INLINE vec4 load_vec4(const float *from) {
@@ -111,6 +140,10 @@ INLINE vec load_bytes(const uint8_t *from) {
     return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from)));
 #elif USE_AVX2
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from)));
+#elif USE_NEON
+    uint32_t bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(bytes)))));
 #else
     ivec v = {0};
     UNROLL for (int i = 0; i < LANES; i++) v[i] = from[i];
@@ -133,6 +166,8 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
     return _mm512_fmadd_ps(a, b, c);
 #elif USE_AVX2
     return _mm256_fmadd_ps(a, b, c);
+#elif USE_NEON
+    return vfmaq_f32(c, a, b);
 #elif defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
     UNROLL for (int i = 0; i < LANES; i++) c[i] = fmaf(a[i], b[i], c[i]);
     return c;
@@ -141,11 +176,23 @@ INLINE vec multiply_add(vec a, vec b, vec c) {
 #endif
 }
 
+/* NEON multiplies by one lane of a register. Left alone, GCC first copies it to the others. */
+INLINE vec multiply_add_scalar(float a, vec b, vec c) {
+#if USE_NEON
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(c) : "w"(b), "w"(a));
+    return c;
+#else
+    return multiply_add(splat(a), b, c);
+#endif
+}
+
 INLINE vec square_root(vec v) {
 #if USE_AVX512
     return _mm512_sqrt_ps(v);
 #elif USE_AVX2
     return _mm256_sqrt_ps(v);
+#elif USE_NEON
+    return vsqrtq_f32(v);
 #else
     UNROLL for (int i = 0; i < LANES; i++) v[i] = sqrtf(v[i]);
     return v;
@@ -158,6 +205,8 @@ INLINE wide_vec multiply_wide(wide_vec v, uint32_t factor) {
     return (wide_vec)_mm512_mul_epu32((__m512i)v, _mm512_set1_epi64(factor));
 #elif USE_AVX2
     return (wide_vec)_mm256_mul_epu32((__m256i)v, _mm256_set1_epi64x(factor));
+#elif USE_NEON
+    return vmull_n_u32(vmovn_u64(v), factor);
 #else
     return (v & UINT32_MAX) * factor;
 #endif
@@ -169,6 +218,8 @@ INLINE double_vec half_as_doubles(vec v, int half) {
     return _mm512_cvtps_pd(half ? _mm512_extractf32x8_ps(v, 1) : _mm512_castps512_ps256(v));
 #elif USE_AVX2
     return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(v, 1) : _mm256_castps256_ps128(v));
+#elif USE_NEON
+    return half ? vcvt_high_f64_f32(v) : vcvt_f64_f32(vget_low_f32(v));
 #else
     double_vec doubles = {0};
     UNROLL for (int i = 0; i < LANES / 2; i++) doubles[i] = v[half * LANES / 2 + i];
@@ -253,6 +304,21 @@ INLINE vec shuffle(vec a, vec b, ivec lanes) {
 #endif
 }
 
+/* Each round swaps the off-diagonal squares of one size. */
+INLINE void transpose_in_registers(vec rows[LANES]) {
+    UNROLL for (int bit = 0; bit < __builtin_ctz(LANES); bit++) {
+        const int size = 1 << bit;
+        const ivec lanes = lane_numbers(), upper = lanes + (((lanes & size) != 0) & (LANES - size));
+        UNROLL for (int i = 0; i < LANES; i++) {
+            if (i & size)
+                continue;
+            const vec a = rows[i], b = rows[i + size];
+            rows[i] = shuffle(a, b, upper);
+            rows[i + size] = shuffle(a, b, upper + size);
+        }
+    }
+}
+
 /* Lane i of the result is lane i ^ distance of v. */
 INLINE vec exchange(vec v, int distance) {
 #if __GNUC__ >= 14 /* which takes the loop's result to be uninitialised */
@@ -288,6 +354,8 @@ INLINE unsigned lane_bits(ivec mask) {
     return _mm512_movepi32_mask((__m512i)mask);
 #elif USE_AVX2
     return (unsigned)_mm256_movemask_ps((vec)mask);
+#elif USE_NEON
+    return (unsigned)vaddvq_s32(mask & (ivec){1, 2, 4, 8});
 #else
     unsigned bits = 0;
     UNROLL for (int i = 0; i < LANES; i++) bits |= (unsigned)mask[i] & 1u << i;

@@ -8,6 +8,7 @@
 
 typedef struct forward_job {
     const mgpu_chain_forward_args *args;
+    const struct mgpu_bf16_kernels *bf16;
     int64_t tiles;
 } forward_job;
 
@@ -17,6 +18,7 @@ static void forward_tile(const void *context, int64_t tile, float *memory) {
     const mgpu_matrix *outputs = &job->args->outputs;
     const mgpu_range rows = part_of(outputs->rows, 1, job->tiles, tile);
     band b = {.chain = chain,
+              .bf16 = job->bf16,
               .rows = length(rows),
               .inputs = rows_from(job->args->inputs, rows.begin),
               .memory = memory};
@@ -33,14 +35,15 @@ static void forward_tile(const void *context, int64_t tile, float *memory) {
 
 /* A row's bits do not depend on its tile, so the tiles may depend on the team. */
 KERNEL(chain_forward) {
-    if (is_one_short_row(args)) {
+    const struct mgpu_bf16_kernels *bf16 = bf16_kernels_for(cpu, args->chain.precision);
+    if (!bf16 && is_one_short_row(args)) {
         forward_one_row(cpu, args);
         return;
     }
     const int64_t rows = args->outputs.rows;
     const int width = mgpu_team_width(cpu, chain_cycles(&args->chain, rows));
     const int64_t even = divide_up(rows, (int64_t)FORWARD_TILE_ROWS * width) * width;
-    const forward_job job = {args, min64(even, divide_up(rows, TILE_ROWS))};
+    const forward_job job = {args, bf16, min64(even, divide_up(rows, TILE_ROWS))};
     mgpu_team_run(cpu, width, job.tiles, forward_tile, &job);
 }
 
@@ -48,6 +51,7 @@ KERNEL(chain_forward) {
 
 typedef struct gradient_job {
     const mgpu_chain_gradients_args *args;
+    const struct mgpu_bf16_kernels *bf16;
     int64_t splits, slab_floats;
     mgpu_loss_sums *sums; /* [splits] */
     int adders;
@@ -94,7 +98,7 @@ static void sum_split(const void *context, int64_t split, float *memory) {
     const mgpu_train_batch *train_batch = &job->args->train_batch;
     const mgpu_range rows = part_of(train_batch->rows, 1, job->splits, split);
     float *slab = (float *)job->args->scratch + split * job->slab_floats;
-    band b = {.chain = chain, .memory = memory};
+    band b = {.chain = chain, .bf16 = job->bf16, .memory = memory};
     transpose_kernels(&b, memory + MGPU_GEMM_FLOATS);
     float *inputs = place_tile(&b, memory + MGPU_GEMM_FLOATS + transposed_floats(chain));
     mgpu_loss_sums sums = {0};
@@ -139,7 +143,12 @@ KERNEL(chain_gradients) {
     const mgpu_chain *chain = &args->chain;
     const int64_t rows = args->train_batch.rows;
     mgpu_loss_sums sums[MOST_SPLITS];
-    gradient_job job = {args, gradient_splits(chain, rows), flat_floats(chain), sums, 1};
+    gradient_job job = {args,
+                        bf16_kernels_for(cpu, chain->precision),
+                        gradient_splits(chain, rows),
+                        flat_floats(chain),
+                        sums,
+                        1};
     mgpu_team_run(cpu, mgpu_team_width(cpu, 3 * chain_cycles(chain, rows)), job.splits, sum_split,
                   &job);
     job.adders = mgpu_team_width(cpu, job.slab_floats / LANES * (4 + 2 * job.splits));

@@ -46,6 +46,7 @@ void forward_layer(const band *b, int i) {
     const gemm p = {.a = input_of(b, i),
                     .b = mgpu_rows_of(kernel_rows(l, b->chain->weights, (mgpu_range){0, l->in})),
                     .k = l->in,
+                    .bf16 = b->bf16,
                     .result = layer_epilogue(b, i)};
     multiply_whole(&p, b->memory);
 }
@@ -101,6 +102,7 @@ void backward_layer(const band *b, int i) {
     gemm p = {.a = mgpu_rows_of(by_outputs(b, i, b->dz[i])),
               .b = mgpu_rows_of(by_outputs(b, i - 1, b->transposed[i])),
               .k = b->chain->layers[i].out,
+              .bf16 = b->bf16,
               .result = undoing_epilogue(b, i - 1)};
     p.b.source.rows = p.k;
     multiply_whole(&p, b->memory);
@@ -111,6 +113,7 @@ void kernel_gradient(const band *b, int i, mgpu_rows x, const epilogue *e) {
                     .b = mgpu_rows_of(by_outputs(b, i, b->dz[i])),
                     .a_transposed = true,
                     .k = b->rows,
+                    .bf16 = b->bf16,
                     .result = *e};
     multiply_whole(&p, b->memory);
 }

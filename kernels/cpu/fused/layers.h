@@ -11,6 +11,7 @@
 /* Rows [first_row, first_row + rows) of a batch. The arrays are indexed by layer. */
 typedef struct band {
     const mgpu_chain *chain;
+    const struct mgpu_bf16_kernels *bf16; /* as in a gemm */
     int64_t first_row, rows;
     mgpu_rows inputs;
     float *y[MGPU_MAX_CHAIN_DEPTH];  /* outputs, as by_outputs() describes them */

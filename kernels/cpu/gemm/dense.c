@@ -129,6 +129,7 @@ KERNEL(dense_forward) {
     const gemm p = {.a = args->x,
                     .b = mgpu_rows_of(args->w),
                     .k = args->w.rows,
+                    .bf16 = bf16_kernels_if(cpu, args->gemm_context.bf16),
                     .result = {.bias = args->bias,
                                .pre_activation = args->pre_activation,
                                .f = args->after,
@@ -150,6 +151,7 @@ KERNEL(dense_backward_input) {
     gemm p = {.a = mgpu_rows_of(args->dy),
               .b = mgpu_rows_of(mgpu_matrix_transposed(args->w)),
               .k = args->w.cols,
+              .bf16 = bf16_kernels_if(cpu, args->gemm_context.bf16),
               .result = gradient_epilogue(args->before, args->x, args->dx)};
     p.result.accumulate = args->accumulate;
     multiply(cpu, &p, 1, NULL);
@@ -159,6 +161,7 @@ KERNEL(dense_backward_input) {
 static void weight_gradient(mgpu_cpu *cpu, const mgpu_dense_backward_weights_args *args,
                             mgpu_rows a, mgpu_rows b, mgpu_matrix dw, float *dbias) {
     gemm p = {.a = a, .b = b, .a_transposed = true, .k = args->dy.rows};
+    p.bf16 = bf16_kernels_if(cpu, args->gemm_context.bf16);
     p.result =
         (epilogue){.accumulate = args->accumulate, .finite_check = args->finite_check, .to = dw};
     p.column_sums = p.result;

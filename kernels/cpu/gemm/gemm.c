@@ -2,6 +2,7 @@
  * block of b, which streams from L2. Operands are copied only where that pays or converts them. */
 #include "kernels/cpu/gemm/gemm.h"
 
+#include "kernels/cpu/bf16/bf16.h"
 #include "kernels/cpu/common/sources.h"
 #include "kernels/cpu/gemm/one_row.h"
 #include "kernels/cpu/spatial/patches.h"
@@ -97,6 +98,8 @@ static strip aim_at_result(const pass *t, int64_t row) {
 }
 
 static void run_strip(pass *t, mgpu_range rows) {
+    void (*const run)(const strip *, int64_t, mgpu_range) =
+        t->p->bf16 ? t->p->bf16->multiply_pairs : multiply_strip;
     strip *s = &t->strip;
     /* With a single pass no sums are kept, so every strip can use the same few cache lines. */
     const int64_t sums_row = t->is_first && t->is_last ? 0 : rows.begin - t->rows.begin;
@@ -106,11 +109,11 @@ static void run_strip(pass *t, mgpu_range rows) {
     const mgpu_range rest = {t->is_last ? t->direct_cols : 0, length(t->cols)};
     if (rest.begin > 0) {
         const strip direct = aim_at_result(t, rows.begin);
-        multiply_strip(&direct, length(rows), (mgpu_range){0, rest.begin});
+        run(&direct, length(rows), (mgpu_range){0, rest.begin});
     }
     if (length(rest) == 0)
         return;
-    multiply_strip(s, length(rows), rest);
+    run(s, length(rows), rest);
     if (t->is_last)
         finish_block(t->result, (terms){s->c + rest.begin, t->sums_ld, 1, 0}, rows,
                      (mgpu_range){t->cols.begin + rest.begin, t->cols.end});
@@ -125,10 +128,16 @@ static int64_t strip_height(int64_t rows_left) {
 
 static void run_pass(pass *t) {
     t->strip.depth = length(t->depth);
-    place_b(t);
+    if (t->p->bf16)
+        t->p->bf16->pack_b(t->p, t->depth, t->cols, t->work->b, &t->strip);
+    else
+        place_b(t);
     for (int64_t row = t->rows.begin; row < t->rows.end;) {
         const mgpu_range chunk = {row, min64(row + CHUNK_ROWS, t->rows.end)};
-        place_a(t, chunk);
+        if (t->p->bf16)
+            t->p->bf16->pack_a(t->p, chunk, t->depth, t->work->a, &t->strip);
+        else
+            place_a(t, chunk);
         while (row < chunk.end) {
             const int64_t height = strip_height(chunk.end - row);
             run_strip(t, (mgpu_range){row, row + height});
@@ -139,7 +148,7 @@ static void run_pass(pass *t) {
 }
 
 static bool is_one_row(const pass *t) {
-    return length(t->rows) == 1 && length(t->depth) > 0 && is_plain(&t->p->b) &&
+    return !t->p->bf16 && length(t->rows) == 1 && length(t->depth) > 0 && is_plain(&t->p->b) &&
            t->p->b.source.col_stride == 1;
 }
 

@@ -12,6 +12,7 @@ typedef struct gemm {
     const mgpu_window_shape *a_patches; /* optional: a holds images, and stands for their patches */
     bool a_transposed;
     int64_t k;
+    const struct mgpu_bf16_kernels *bf16; /* optional: they round a and b, and multiply them */
     epilogue result;
     epilogue column_sums; /* optional: [1, n], the sum of b's rows; b is then a plain matrix */
 } gemm;
@@ -25,10 +26,11 @@ typedef struct block {
 } block;
 
 /* A strip of a transposed a takes a whole cache line for each term, so its passes are shorter.
- * If b is narrow too, a pass over both can stay in L1. */
+ * If b is narrow too, a pass over both can stay in L1. In bf16 twice the terms fit. */
 INLINE int64_t count_passes(const gemm *p, int64_t depth) {
     const bool is_narrow = p->result.to.cols <= 64;
-    return max64(1, divide_up(depth, PASS_DEPTH / (!p->a_transposed ? 1 : is_narrow ? 4 : 2)));
+    const int64_t most = p->bf16 ? 2 * PASS_DEPTH : PASS_DEPTH;
+    return max64(1, divide_up(depth, most / (!p->a_transposed ? 1 : is_narrow ? 4 : 2)));
 }
 
 /* Computes all of it, on as many threads as pay. With several slabs, each takes a part of the sum

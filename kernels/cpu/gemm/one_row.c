@@ -8,7 +8,7 @@
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/gemm/weight_rows.h"
 
-enum { ROW_VECTORS = 8 };
+enum { ROW_VECTORS = USE_NEON ? MOST_ROW_VECTORS : 8 };
 _Static_assert(MGPU_CHAIN_FLOATS / 2 / FORWARD_TILE_ROWS <= MGPU_SHARED_FLOATS / 2,
                "the outputs of any chain that is accepted must fit");
 
@@ -18,7 +18,7 @@ INLINE void add_term(float x, const float *w, int vectors, int64_t last, bool is
                      vec sums[ROW_VECTORS]) {
     vec b[MOST_ROW_VECTORS];
     load_weights(w, vectors, last, is_shifted, b);
-    EACH_VECTOR sums[v] = multiply_add(splat(x), b[v], sums[v]);
+    EACH_VECTOR sums[v] = multiply_add_scalar(x, b[v], sums[v]);
 }
 
 /* The last of the vectors may be a part of one. */

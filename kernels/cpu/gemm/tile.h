@@ -4,8 +4,8 @@
 
 #include "kernels/cpu/elementwise/epilogue.h"
 
-/* The sums, a row of b and an element of a fill 15 of 16 registers, or 29 of AVX-512's 32. */
-enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_COLS = TILE_VECTORS * LANES };
+/* The sums, a row of b and an element of a fill 15 of 16 registers, or 29 of 32. */
+enum { TILE_ROWS = 6, TILE_VECTORS = HAS_32_REGISTERS ? 4 : 2, TILE_COLS = TILE_VECTORS * LANES };
 
 /* c = carry + a b, followed by the parts of an epilogue that are cheap enough for registers.
  * Each element of a b is one chain of multiply-adds, so it has the same bits in any tile. */

@@ -19,6 +19,7 @@ enum { MOST_BANDS = 64 };
 
 typedef struct training {
     mgpu_chain chain;
+    const struct mgpu_bf16_kernels *bf16;
     mgpu_train_batch train_batch;
     train_layout layout;
     float *scratch;
@@ -61,6 +62,7 @@ static mgpu_matrix partial_sums_of(const training *t, int64_t slice) {
 
 static band band_of(const training *t, mgpu_range rows, float *memory) {
     band b = {.chain = &t->chain,
+              .bf16 = t->bf16,
               .first_row = rows.begin,
               .rows = length(rows),
               .inputs = rows_from(mgpu_rows_of(slice_of(t, 0)), rows.begin),
@@ -106,6 +108,7 @@ static void start_slice(const void *job, int64_t slice, float *memory) {
     const gemm p = {.a = mgpu_rows_of(slice_of(t, slice)),
                     .b = mgpu_rows_of(w),
                     .k = w.rows,
+                    .bf16 = t->bf16,
                     .result = {.to = partial_sums_of(t, slice)}};
     multiply_whole(&p, memory);
 }
@@ -226,6 +229,7 @@ KERNEL(chain_train) {
     const int width = mgpu_team_width(cpu, chain_cycles(&args->chain, rows) / 4);
     int64_t correct[MOST_BANDS];
     training t = {.chain = args->chain,
+                  .bf16 = bf16_kernels_for(cpu, args->chain.precision),
                   .train_batch = args->train_batch,
                   .layout = lay_out_training(&args->chain, rows),
                   .bands = min64(min64(width, MOST_BANDS), divide_up(rows, TILE_ROWS)),

@@ -8,7 +8,7 @@
 /* The rows are summed in parts that follow from the shape alone, and the parts in order. */
 enum { MOST_PARTS = 128, PART_CYCLES = 2000 };
 
-enum { ROWS_AHEAD = 16 }; /* at which shuffled targets are asked for */
+enum { TARGETS_AHEAD = 16 }; /* at which shuffled targets are asked for */
 
 typedef struct row {
     const float *z;
@@ -192,7 +192,7 @@ INLINE void short_cross_entropy(const mgpu_loss_args *args, bool weighted, row_g
     int64_t labels[LANES];
     float at_label[LANES];
     for (int64_t i = 0; i < count; i++) {
-        fetch_target(args, first + i + ROWS_AHEAD);
+        fetch_target(args, first + i + TARGETS_AHEAD);
         labels[i] = label_of(args, first + i);
         at_label[i] = labels[i] < 0 ? NAN : g->columns[labels[i]][r + i];
     }
@@ -229,7 +229,7 @@ INLINE void score_short_rows(const mgpu_loss_args *args, mgpu_range rows, mgpu_l
 INLINE void score_each_row(const mgpu_loss_args *args, mgpu_row_score score, mgpu_range rows,
                            mgpu_loss_sums *sums) {
     for (int64_t r = rows.begin; r < rows.end; r++) {
-        fetch_target(args, r + ROWS_AHEAD);
+        fetch_target(args, r + TARGETS_AHEAD);
         record_loss(args, r, score_row(args, score, r, sums), sums);
     }
 }

@@ -1,4 +1,5 @@
 /* A convolution is a dense layer over the matrix of patches, with a row for each output pixel. */
+#include "kernels/cpu/bf16/bf16.h"
 #include "kernels/cpu/common/sources.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/spatial/patches.h"
@@ -16,6 +17,7 @@ KERNEL(conv_forward) {
                     .a_patches = s,
                     .b = mgpu_rows_of(args->w),
                     .k = args->w.rows,
+                    .bf16 = bf16_kernels_for(cpu, args->conv.precision),
                     .result = {.bias = args->bias,
                                .pre_activation = by_pixel(args->pre_activation, s->out_channels),
                                .f = args->after,
@@ -31,6 +33,7 @@ KERNEL(conv_backward_weights) {
               .a_transposed = true,
               .b = mgpu_rows_of(dy),
               .k = dy.rows,
+              .bf16 = bf16_kernels_for(cpu, args->conv.precision),
               .result = {.accumulate = args->accumulate,
                          .finite_check = args->finite_check,
                          .to = args->dw}};
@@ -45,31 +48,34 @@ KERNEL(conv_backward_weights) {
 enum {
     TASK_PIXELS = 96,            /* of the output, at least */
     SPREAD_ROWS = 2 * TILE_ROWS, /* a block of the patches' gradient stays in L1 */
-    SPREAD_COLS = 5 * WIDEST_PANEL
+    SPREAD_COLS = 5 * WIDEST_PANEL,
+    SPREAD_LD = SPREAD_COLS + 16,
+    MOST_ROUNDED_FILTERS = MGPU_THREAD_FLOATS / SPREAD_ROWS /* whose pairs fit beside a block */
 };
 _Static_assert(WIDEST_PANEL % TILE_COLS == 0, "the workspace must hold whole panels");
 
 typedef struct input_job {
     const mgpu_conv_backward_input_args *args;
     int64_t pixels, task_images; /* of one output image; in a task */
+    gemm p;                      /* dy w^T, with no result */
+    strip strip;                 /* its b is in the workspace */
 } input_job;
 
-static void spread_block(const mgpu_conv_backward_input_args *args, mgpu_range rows,
-                         mgpu_range cols, float *memory) {
-    const int64_t depth = args->w.cols;
-    strip s = {.depth = depth,
-               .a_row = depth,
-               .a_step = 1,
-               .b = (const float *)args->conv.workspace + cols.begin * depth,
-               .b_panel = depth * TILE_COLS,
-               .b_step = TILE_COLS,
-               .c_ld = SPREAD_COLS + 16};
-    for (int64_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
-        s.a = (const float *)args->dy.data + row * depth;
-        s.c = memory + (row - rows.begin) * s.c_ld;
-        multiply_strip(&s, min64(TILE_ROWS, rows.end - row), (mgpu_range){0, length(cols)});
+static void spread_block(const input_job *job, mgpu_range rows, mgpu_range cols, float *memory) {
+    const gemm *p = &job->p;
+    strip s = job->strip;
+    s.b += cols.begin * s.depth;
+    if (p->bf16)
+        p->bf16->pack_a(p, rows, (mgpu_range){0, p->k}, memory + SPREAD_ROWS * SPREAD_LD, &s);
+    else
+        s.a = row_of(&p->a.source, rows.begin);
+    for (int64_t row = 0; row < length(rows); row += TILE_ROWS, s.a += TILE_ROWS * s.a_row) {
+        s.c = memory + row * SPREAD_LD;
+        (p->bf16 ? p->bf16->multiply_pairs : multiply_strip)(
+            &s, min64(TILE_ROWS, length(rows) - row), (mgpu_range){0, length(cols)});
     }
-    scatter_patches(&args->conv.window_shape, memory, s.c_ld, rows, cols, args->dx.data);
+    scatter_patches(&job->args->conv.window_shape, memory, SPREAD_LD, rows, cols,
+                    job->args->dx.data);
 }
 
 static void find_input_gradient(const void *context, int64_t task, float *memory) {
@@ -82,17 +88,38 @@ static void find_input_gradient(const void *context, int64_t task, float *memory
     const int64_t end = images.end * job->pixels;
     for (int64_t col = 0; col < args->w.rows; col += SPREAD_COLS)
         for (int64_t row = images.begin * job->pixels; row < end; row += SPREAD_ROWS)
-            spread_block(args, (mgpu_range){row, min64(row + SPREAD_ROWS, end)},
+            spread_block(job, (mgpu_range){row, min64(row + SPREAD_ROWS, end)},
                          (mgpu_range){col, min64(col + SPREAD_COLS, args->w.rows)}, memory);
     undo_in_place(args->before, args->before_saved, args->dx, images);
 }
 
+static void pack_weights(input_job *job, float *to) {
+    const gemm *p = &job->p;
+    const mgpu_range depth = {0, p->k}, cols = {0, p->b.source.cols};
+    job->strip = (strip){.depth = p->k,
+                         .a_row = p->k,
+                         .a_step = 1,
+                         .b = to,
+                         .b_panel = p->k * TILE_COLS,
+                         .b_step = TILE_COLS,
+                         .c_ld = SPREAD_LD};
+    if (p->bf16)
+        p->bf16->pack_b(p, depth, cols, to, &job->strip);
+    else
+        pack_block(&p->b, depth, cols, (panels){to, TILE_COLS, job->strip.b_panel});
+}
+
 KERNEL(conv_backward_input) {
-    const mgpu_rows transposed = mgpu_rows_of(mgpu_matrix_transposed(args->w));
     const int64_t depth = args->w.cols, pixels = args->dy.cols / depth;
-    pack_block(&transposed, (mgpu_range){0, depth}, (mgpu_range){0, args->w.rows},
-               (panels){args->conv.workspace, TILE_COLS, depth * TILE_COLS});
-    const input_job job = {args, pixels, divide_up(TASK_PIXELS, pixels)};
+    input_job job = {.args = args,
+                     .pixels = pixels,
+                     .task_images = divide_up(TASK_PIXELS, pixels),
+                     .p = {.a = mgpu_rows_of(by_pixel(args->dy, depth)),
+                           .b = mgpu_rows_of(mgpu_matrix_transposed(args->w)),
+                           .k = depth}};
+    if (depth <= MOST_ROUNDED_FILTERS)
+        job.p.bf16 = bf16_kernels_for(cpu, args->conv.precision);
+    pack_weights(&job, args->conv.workspace);
     const int64_t cycles =
         args->dy.rows * pixels * divide_up(args->w.rows, LANES) * (depth + 4) / 2;
     mgpu_team_run(cpu, mgpu_team_width(cpu, cycles), divide_up(args->dx.rows, job.task_images),

@@ -1,65 +1,8 @@
 /* A dense step. Each sum starts from its bias, and adds its terms in order. */
 #include "kernels/cpu/gemm/weight_rows.h"
-#include "kernels/cpu/tiled/tile.h"
+#include "kernels/cpu/tiled/tall.h"
 
-/* The sums take 24 of 32 registers, or 12 of 16. */
-#if LANES == 16 || defined(__aarch64__)
-enum { MOST_COLS = 8, SHORT_VECTORS = 4 };
-#else
-enum { MOST_COLS = 4, SHORT_VECTORS = 2 };
-#endif
-enum { NARROW = 32 };
-
-INLINE vec finished(const mgpu_tile_step *step, vec sum, const float *residual, int64_t count) {
-    if (step->from[1] != MGPU_NO_PLACE)
-        sum += load_first(residual, count);
-    return step->activation == MGPU_ACTIVATION_RELU ? relu(sum) : sum;
-}
-
-/* ---- Rows in the lanes ---- */
-
-INLINE void multiply_tall(const row_tile *t, const mgpu_tile_step *step, int64_t first, int cols,
-                          int vectors) {
-    const int64_t height = (int64_t)vectors * LANES, ld = step->ld;
-    const float *x = t->memory + step->from[0] * height, *w = t->weights + step->kernel + first;
-    float *to = t->memory + (step->to + first) * height;
-    vec sums[MOST_COLS][TALL_VECTORS];
-    UNROLL for (int c = 0; c < cols; c++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums[c][v] = step->bias == MGPU_NO_PLACE ? load(to + c * height + v * LANES)
-                                                     : splat(t->weights[step->bias + first + c]);
-        }
-    }
-    for (const float *end = x + step->depth * height; x < end; x += height, w += ld) {
-        vec a[TALL_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) a[v] = load(x + v * LANES);
-        __builtin_prefetch(w + 8 * ld); /* the processor follows no stride across pages */
-        UNROLL for (int c = 0; c < cols; c++) {
-            UNROLL for (int v = 0; v < vectors; v++) sums[c][v] =
-                multiply_add(a[v], splat(w[c]), sums[c][v]);
-        }
-    }
-    const mgpu_tile_step own = *step; /* a copy, which the stores below cannot alias */
-    const float *residual = to + (own.from[1] == MGPU_NO_PLACE ? 0 : own.from[1] - own.to) * height;
-    UNROLL for (int c = 0; c < cols; c++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            const int64_t at = c * height + v * LANES;
-            store(to + at, finished(&own, sums[c][v], residual + at, LANES));
-        }
-    }
-}
-
-INLINE void dense_tall(const row_tile *t, const mgpu_tile_step *step, int vectors) {
-    int64_t col = 0;
-    for (; step->cols - col >= MOST_COLS; col += MOST_COLS)
-        multiply_tall(t, step, col, MOST_COLS, vectors);
-    UNROLL for (int cols = MOST_COLS / 2; cols >= 1; cols /= 2) {
-        if (step->cols - col >= cols) {
-            multiply_tall(t, step, col, cols, vectors);
-            col += cols;
-        }
-    }
-}
+enum { SHORT_VECTORS = HAS_32_REGISTERS ? 4 : 2, NARROW = 32 };
 
 /* ---- Columns in the lanes ---- */
 
@@ -81,7 +24,7 @@ INLINE void add_term(const float *x, int64_t apart, const float *w, int rows, in
     }
     UNROLL for (int r = 0; r < rows; r++) {
         UNROLL for (int v = 0; v < vectors; v++) sums[r][v] =
-            multiply_add(splat(x[r * apart]), b[v], sums[r][v]);
+            multiply_add_scalar(x[r * apart], b[v], sums[r][v]);
     }
 }
 
@@ -103,8 +46,8 @@ INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_
             load_first(start + v * LANES, COUNT(v));
     }
     const float *end = x + own.depth;
-    const bool in_pairs = splits_lines(ld);
-    for (; in_pairs && end - x >= 2; x += 2, w += 2 * ld) {
+    const bool by_twos = splits_lines(ld);
+    for (; by_twos && end - x >= 2; x += 2, w += 2 * ld) {
         add_term(x, apart, w, rows, vectors, last, false, sums);
         add_term(x + 1, apart, w + ld, rows, vectors, last, true, sums);
     }
@@ -136,10 +79,10 @@ INLINE void dense_short(const row_tile *t, const mgpu_tile_step *step, int rows)
 }
 
 void dense_step(const row_tile *t, const mgpu_tile_step *step) {
-    if (t->height == TALL_ROWS)
-        dense_tall(t, step, TALL_VECTORS);
-    else if (t->height > 1)
-        dense_tall(t, step, 2);
+    const tall_factors f = {place_in(t, step->from[0]), t->weights + step->kernel, step->depth,
+                            step->ld};
+    if (t->height > 1)
+        dense_tall(t, step, f, false);
     else if (t->rows == 1)
         dense_short(t, step, 1);
     else if (t->rows <= 2)

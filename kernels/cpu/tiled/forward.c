@@ -1,4 +1,5 @@
 /* Inference through a whole network or ensemble. Start with tile.h. */
+#include "kernels/cpu/bf16/bf16.h"
 #include "kernels/cpu/tiled/tile.h"
 
 enum { FEW_ROWS = LANES + LANES / 2 }; /* which are faster in short tiles */
@@ -21,7 +22,7 @@ static void run_step(const row_tile *t, const mgpu_tile_step *step) {
     const bool activates =
         step->activation > (is_dense ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_NONE);
     if (is_dense)
-        dense_step(t, step);
+        (t->bf16 && step->may_round ? t->bf16->run_dense_step : dense_step)(t, step);
     if (is_dense && !activates)
         return;
     row_tile part = *t;
@@ -40,18 +41,26 @@ static void run_steps(const row_tile *t, int begin, int end) {
         run_step(t, &t->program->steps[i]);
 }
 
-static void run_tile(const mgpu_tile_forward_args *args, int64_t first_row, int64_t rows,
-                     float *memory) {
-    const mgpu_tile_program *p = &args->program;
+typedef struct tiles_job {
+    const mgpu_tile_forward_args *args;
+    const struct mgpu_bf16_kernels *bf16;
+    int64_t tasks;
+} tiles_job;
+
+static void run_tile(const tiles_job *job, int64_t first_row, int64_t rows, float *memory,
+                     kept_weights *kept) {
+    const mgpu_tile_program *p = &job->args->program;
     row_tile t = {p,
-                  &args->arrays,
+                  &job->args->arrays,
                   p->weights,
                   0,
                   first_row,
                   rows,
                   rows <= SHORT_ROWS ? 1 : max64(2, divide_up(rows, LANES)) * LANES,
                   memory,
-                  &args->derivatives};
+                  &job->args->derivatives,
+                  job->bf16,
+                  kept};
     run_steps(&t, 0, p->member_begin);
     for (; t.member < p->members; t.member++, t.weights += p->member_floats)
         run_steps(&t, p->member_begin, p->member_end);
@@ -65,11 +74,6 @@ static int64_t rows_of_next_tile(int64_t left) {
     return left <= 8 ? 4 : SHORT_ROWS;
 }
 
-typedef struct tiles_job {
-    const mgpu_tile_forward_args *args;
-    int64_t tasks;
-} tiles_job;
-
 static void run_task(const void *context, int64_t task, float *memory) {
     const tiles_job *job = context;
     const int64_t all = job->args->arrays.outputs.rows;
@@ -77,7 +81,8 @@ static void run_task(const void *context, int64_t task, float *memory) {
         job->tasks == 1 ? (mgpu_range){0, all} : part_of(all, TALL_ROWS, job->tasks, task);
     for (int64_t first = own.begin, rows; first < own.end; first += rows) {
         rows = rows_of_next_tile(own.end - first);
-        run_tile(job->args, first, rows, memory);
+        kept_weights kept = {.are_wanted = length(own) > TALL_ROWS, .are_ready = first > own.begin};
+        run_tile(job, first, rows, memory, &kept);
     }
 }
 
@@ -88,6 +93,7 @@ KERNEL(tile_forward) {
         tiles > 1
             ? mgpu_team_width(cpu, rows * p->members * (p->member_floats / LANES / 2 + p->count))
             : 1;
-    const tiles_job job = {args, width > 1 ? min64(tiles, 16 * (int64_t)width) : 1};
+    const tiles_job job = {args, bf16_kernels_for(cpu, p->precision),
+                           width > 1 ? min64(tiles, 16 * (int64_t)width) : 1};
     mgpu_team_run(cpu, width, job.tasks, run_task, &job);
 }

@@ -12,6 +12,12 @@
 
 enum { TALL_VECTORS = 3, TALL_ROWS = TALL_VECTORS * LANES, SHORT_ROWS = 6 };
 
+/* In bf16, the weights that a task's first tile rounds and leaves for its others. */
+typedef struct kept_weights {
+    bool are_wanted, are_ready;
+    int64_t floats; /* that the tile's steps so far have taken */
+} kept_weights;
+
 typedef struct row_tile {
     const mgpu_tile_program *program;
     const mgpu_prediction *arrays;
@@ -21,6 +27,8 @@ typedef struct row_tile {
     int64_t height; /* from one place to the next: 1, or the rows in whole vectors */
     float *memory;
     const mgpu_derivative_arrays *derivatives;
+    const struct mgpu_bf16_kernels *bf16; /* NULL in fp32 */
+    kept_weights *kept;
 } row_tile;
 
 /* From one row of a short tile to the next. */
