@@ -17,6 +17,8 @@ typedef struct bench_settings {
     int profiled_calls; /* 0; else a row makes that many calls in a named range, and takes no time
                          */
     const char *why_no_bf16, *why_no_tf32; /* NULL if the device has it */
+    /* Whether the CPU's bf16 rows run: where it has instructions for them, or --only asks. */
+    bool cpu_bf16;
     bool tiles;     /* the sweep over the dense kernels' tiles, in place of the other rows */
     bool quick;     /* shrunken shapes and short samples */
     bool simulated; /* under gpusim, where times mean nothing and none is taken */

@@ -93,6 +93,9 @@ static void describe_device(bench_settings *settings) {
     settings->why_no_bf16 = device->backend->lacks_precision(device, MGPU_PRECISION_BF16);
     settings->why_no_tf32 = device->backend->lacks_precision(device, MGPU_PRECISION_TF32);
     mgpu_device_destroy(device);
+    settings->cpu_bf16 = strstr(settings->info.product, "bf16") != NULL;
+    for (const char **pattern = settings->only; *pattern; pattern++)
+        settings->cpu_bf16 |= strstr(*pattern, "bf16") != NULL;
     if (settings->tiles && !mgpu_bench_on_gpu(settings))
         REFUSE("--tiles sweeps the GPU's kernels, but the device is the CPU; use --device gpu");
     const char *gpusim = getenv("GPUSIM");

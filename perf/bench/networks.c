@@ -22,8 +22,8 @@ typedef struct workload {
     mgpu_dtype input_type;
     mgpu_loss_kind loss;
     network cpu, gpu, quick; /* with a batch of 0 where the workload is not run */
-    bool bf16;               /* on a GPU */
-    bool blaslt_floor;       /* likewise */
+    bool bf16;               /* on a GPU; the CPU has it as a variant */
+    bool blaslt_floor;       /* on a GPU */
     bool only_predicts;
     bool on_images; /* square ones of one channel */
 } workload;
@@ -55,7 +55,7 @@ typedef struct trial {
     bench_row row;
     const workload *w;
     network net;
-    bool training;
+    bool training, is_bf16_variant;
     mgpu_executor executor; /* as asked for */
     mgpu_model *model;
     mgpu_dataset *dataset;
@@ -66,10 +66,11 @@ typedef struct trial {
 
 static bool begin_trial(trial *t, const bench_settings *settings) {
     const workload *w = t->w;
-    const bool gpu = mgpu_bench_on_gpu(settings), bf16 = gpu && w->bf16;
+    const bool gpu = mgpu_bench_on_gpu(settings), bf16 = gpu ? w->bf16 : t->is_bf16_variant;
     const network *standard = gpu ? &w->gpu : &w->cpu, *n = settings->quick ? &w->quick : standard;
     char variant[32];
-    const int used = snprintf(variant, sizeof variant, "%s", w->name);
+    const int used =
+        snprintf(variant, sizeof variant, "%s%s", w->name, t->is_bf16_variant ? "-bf16" : "");
     if (t->executor != MGPU_EXECUTOR_AUTO)
         snprintf(variant + used, sizeof variant - (size_t)used, "/%s",
                  mgpu_executor_name(t->executor));
@@ -296,19 +297,27 @@ static bool is_offered(const trial *t) {
     return false;
 }
 
-static void bench_workload(const bench_settings *settings, const workload *w, bool training,
-                           json_t *rows) {
+static void bench_executors(const bench_settings *settings, trial common, json_t *rows) {
     for (mgpu_executor e = MGPU_EXECUTOR_AUTO; mgpu_executor_name(e); e++) {
-        trial t = {.w = w, .training = training, .executor = e};
+        trial t = common;
+        t.executor = e;
         if (!begin_trial(&t, settings))
             continue;
         if (e == MGPU_EXECUTOR_AUTO ? is_offered(&t) : is_another_way(&t)) {
-            (training ? bench_step : bench_inference)(&t);
+            (t.training ? bench_step : bench_inference)(&t);
             mgpu_bench_end(&t.row, rows);
         } else {
             mgpu_device_destroy(t.row.device);
         }
     }
+}
+
+static void bench_workload(const bench_settings *settings, const workload *w, bool training,
+                           json_t *rows) {
+    bench_executors(settings, (trial){.w = w, .training = training}, rows);
+    if (w->bf16 && !mgpu_bench_on_gpu(settings) && settings->cpu_bf16)
+        bench_executors(settings, (trial){.w = w, .training = training, .is_bf16_variant = true},
+                        rows);
 }
 
 void mgpu_bench_networks(const bench_settings *settings, json_t *rows) {

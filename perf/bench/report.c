@@ -16,6 +16,10 @@ void mgpu_bench_print_heading(const bench_settings *settings) {
         printf("QUICK: shrunken shapes, which are not the standard workloads.\n");
     if (mgpu_bench_on_gpu(settings) && settings->why_no_bf16)
         printf("The bf16 rows are left out: %s.\n", settings->why_no_bf16);
+    if (!mgpu_bench_on_gpu(settings) && !settings->cpu_bf16)
+        printf("The bf16 rows are left out: %s has no instructions for them. "
+               "--only '*bf16*' runs them.\n",
+               info->product);
     printf("%-46s %-4s %-8s %10s %8s %10s %7s %-8s %9s  %-12s %s\n", "row", "type", "executor",
            "median us", "spread %", "floor us", "x floor", "baseline", "its us", "error", "shape");
 }

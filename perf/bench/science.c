@@ -61,7 +61,7 @@ typedef struct science_trial {
     bench_row row;
     const science_workload *w;
     const array_layout *layout;
-    bool training;
+    bool training, bf16;
     int64_t rows;
     char hidden[160];
     mgpu_model *model;
@@ -151,6 +151,8 @@ static void create_model(science_trial *t) {
     options.standardize_inputs = options.standardize_targets = t->layout->doubles;
     if (t->w->tf32)
         options.precision = MGPU_PRECISION_TF32;
+    if (t->bf16)
+        options.precision = MGPU_PRECISION_BF16;
     mgpu_network network; /* a user's ensemble comes from a file */
     mgpu_bench_must(mgpu_network_from_options(&network, t->w->inputs, t->w->outputs, &options));
     mgpu_bench_must(mgpu_network_set_members(&network, t->w->members));
@@ -311,13 +313,15 @@ static void describe_shape(science_trial *t) {
 
 static void bench_trial(const bench_settings *settings, science_trial t, json_t *rows) {
     char variant[56];
-    snprintf(variant, sizeof variant, "%s/%s/%s-%" PRId64, t.w->name, t.layout->name,
-             t.training ? "step" : "predict", t.rows);
+    snprintf(variant, sizeof variant, "%s%s/%s/%s-%" PRId64, t.w->name, t.bf16 ? "-bf16" : "",
+             t.layout->name, t.training ? "step" : "predict", t.rows);
     if (!mgpu_bench_begin(&t.row, settings, "science", variant))
         return;
     t.row.tf32 = t.w->tf32;
     if (t.row.tf32)
         t.row.tolerance = 1.0 / 256; /* eight roundings of a factor */
+    if (t.bf16)
+        t.row.type = MGPU_BF16, t.row.tolerance = 1.0 / 32; /* likewise */
     describe_shape(&t);
     (t.training ? bench_step : bench_inference)(&t);
     t.row.floor = floor_of(&t);
@@ -334,7 +338,7 @@ static void bench_workload(const bench_settings *settings, science_trial t, json
         bench_trial(settings, t, rows);
     for (t.rows = sweep ? LEAST_GPU_ROWS : most; t.rows <= most; t.rows *= 4)
         bench_trial(settings, t, rows);
-    if (t.w->members > 1 || t.w->tf32)
+    if (t.w->members > 1 || t.w->tf32 || t.bf16)
         return;
     t.training = true;
     t.rows = given ? given : STEP_ROWS;
@@ -359,9 +363,13 @@ static bool has_rows(const bench_settings *settings, const science_workload *w,
 }
 
 void mgpu_bench_science(const bench_settings *settings, json_t *rows) {
+    const int variants = !mgpu_bench_on_gpu(settings) && settings->cpu_bf16 ? 2 : 1;
     for (size_t i = 0; i < sizeof workloads / sizeof *workloads; i++)
-        for (size_t j = 0; j < sizeof layouts / sizeof *layouts; j++)
-            if (has_rows(settings, &workloads[i], &layouts[j]))
-                bench_workload(settings, (science_trial){.w = &workloads[i], .layout = &layouts[j]},
-                               rows);
+        for (int variant = 0; variant < variants; variant++)
+            for (size_t j = 0; j < sizeof layouts / sizeof *layouts; j++) {
+                const science_trial t = {
+                    .w = &workloads[i], .layout = &layouts[j], .bf16 = variant};
+                if (has_rows(settings, t.w, t.layout))
+                    bench_workload(settings, t, rows);
+            }
 }

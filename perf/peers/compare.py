@@ -25,6 +25,8 @@ from workloads import (
     Serves,
     Workload,
     add_common_options,
+    is_for_openvino,
+    is_for_torch,
     is_one_row,
     is_science_inference,
     is_standard_dense,
@@ -64,10 +66,10 @@ PEERS = [
     Peer(
         "ONNX Runtime", "onnxruntime onnx", "cpu", "onnx_peer.py onnxruntime", is_science_inference
     ),
-    Peer("OpenVINO", "openvino onnx", "cpu", "onnx_peer.py openvino", is_science_inference),
-    Peer("PyTorch eager", "torch numpy", "cpu gpu", "torch_peer.py"),
+    Peer("OpenVINO", "openvino onnx", "cpu", "onnx_peer.py openvino", is_for_openvino),
+    Peer("PyTorch eager", "torch numpy", "cpu gpu", "torch_peer.py", is_for_torch),
     Peer("PyTorch graph", "torch numpy", "gpu", "torch_peer.py --graph"),
-    Peer("PyTorch compiled", "torch numpy", "cpu", "torch_peer.py --compile"),
+    Peer("PyTorch compiled", "torch numpy", "cpu", "torch_peer.py --compile", is_for_torch),
     Peer("PyTorch compiled", "torch numpy", "gpu", "torch_peer.py --compile --graph"),
     Peer(
         "tiny-cuda-nn fp16",

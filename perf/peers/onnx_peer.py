@@ -20,6 +20,7 @@ from workloads import (
     Trial,
     Workload,
     add_common_options,
+    is_for_openvino,
     is_science_inference,
     run_peer,
     usable_cores,
@@ -102,14 +103,14 @@ def in_onnxruntime(model: bytes, x: Any, y: Any) -> Predict:
     return partial(session.run_with_iobinding, binding)
 
 
-def in_openvino(model: bytes, x: Any, y: Any) -> Predict:
+def in_openvino(model: bytes, x: Any, y: Any, precision: str = "f32") -> Predict:
     # Importing it reports to Intel, unless this package cannot be imported.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 where the processor has it
+        "INFERENCE_PRECISION_HINT": precision,  # the default is bf16 where the processor has it
         "INFERENCE_NUM_THREADS": usable_cores(),
         "ENABLE_HYPER_THREADING": True,
     }
@@ -120,14 +121,18 @@ def in_openvino(model: bytes, x: Any, y: Any) -> Predict:
     return partial(request.infer, share_outputs=True)
 
 
-RUNTIMES = {"onnxruntime": in_onnxruntime, "openvino": in_openvino}
+RUNTIMES: dict[str, Callable[[bytes, Any, Any], Predict]] = {
+    "onnxruntime": in_onnxruntime,
+    "openvino": in_openvino,
+}
 
 
 def prepare(runtime: str, device: str, w: Workload, training: bool) -> Trial:
     p = make_problem(w)
     outputs = aligned_empty(p.y.values.shape, p.y.values.dtype)
     outputs.fill(np.nan)
-    predict = RUNTIMES[runtime](make_onnx(p), p.x.values, outputs)
+    start = partial(in_openvino, precision="bf16") if w.precision == "bf16" else RUNTIMES[runtime]
+    predict = start(make_onnx(p), p.x.values, outputs)
     return Trial(predict, 1, lambda: p.has_outputs(outputs))
 
 
@@ -139,7 +144,8 @@ def main() -> None:
     if args.device != "cpu":
         parser.error("these peers are timed only with --device cpu")
     version = metadata.version(args.runtime)
-    run_peer(args.runtime, version, partial(prepare, args.runtime), args, is_science_inference)
+    serves = is_for_openvino if args.runtime == "openvino" else is_science_inference
+    run_peer(args.runtime, version, partial(prepare, args.runtime), args, serves)
 
 
 if __name__ == "__main__":

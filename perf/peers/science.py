@@ -76,7 +76,7 @@ class Problem:
         x = run_hidden(self.w, self.layers, x, dense, ACTIVATIONS[self.w.activation])
         z = dense(x, *self.layers[-1])
         z = z.mean(axis=0) if self.w.members > 1 else z
-        share = 1 / 256 if self.w.precision == "tf32" else 1e-4
+        share = {"fp32": 1e-4, "tf32": 1 / 256, "bf16": 1 / 32}[self.w.precision]
         error = np.linalg.norm(self.y.standardized(outputs, rows) - z)
         return bool(error <= share * np.linalg.norm(z))
 

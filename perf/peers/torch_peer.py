@@ -16,6 +16,7 @@ from workloads import (
     Trial,
     Workload,
     add_common_options,
+    is_for_torch,
     loss_is_right,
     run_peer,
     selected_rows,
@@ -185,7 +186,7 @@ def main() -> None:
         if args.tcnn
         else ("PyTorch", torch.__version__)
     )
-    run_peer(name, version, partial(prepare, args), args)
+    run_peer(name, version, partial(prepare, args), args, is_for_torch)
 
 
 if __name__ == "__main__":

@@ -154,17 +154,29 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def cpu_has_bf16() -> bool:
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+
+
+def in_bf16(w: Workload) -> Workload:
+    """The CPU's variant."""
+    return replace(w, name=f"{w.name}-bf16", precision="bf16")
+
+
 def standard_rows(device: str, quick: bool) -> dict[str, Workload]:
     workloads = WORKLOADS[device]
     if quick:
         shrunken = {w.name: w for w in WORKLOADS["quick"]}
         workloads = [replace(shrunken[w.name], precision=w.precision) for w in workloads]
+    if device == "cpu":
+        workloads = workloads + [in_bf16(w) for w in workloads if w.name in ("narrow", "wide")]
     return {f"{kind}/{w.name}": w for kind in ("step", "inference") for w in workloads}
 
 
 def science_rows(device: str, quick: bool) -> dict[str, Workload]:
     rows = {}
-    for w in (w for w in SCIENCE if w.batch or device == "gpu"):
+    on_cpu = [each for w in SCIENCE if w.batch for each in (w, in_bf16(w))]
+    for w in SCIENCE if device == "gpu" else on_cpu:
         widths = w.widths
         predicted, stepped = GPU_ROWS if device == "gpu" else [w.batch], STEP_ROWS
         if quick:
@@ -180,9 +192,15 @@ def science_rows(device: str, quick: bool) -> dict[str, Workload]:
     return rows
 
 
+def is_cpu_bf16(w: Workload) -> bool:
+    return w.name.endswith("-bf16")
+
+
 def selected_rows(args: argparse.Namespace) -> dict[str, Workload]:
     rows = standard_rows(args.device, args.quick) | science_rows(args.device, args.quick)
     patterns = args.only or ["*"]
+    if not cpu_has_bf16() and not any("bf16" in pattern for pattern in patterns):
+        rows = {name: w for name, w in rows.items() if not is_cpu_bf16(w)}
     return {name: w for name, w in rows.items() if any(fnmatch(name, p) for p in patterns)}
 
 
@@ -194,8 +212,17 @@ def is_standard_dense(name: str, w: Workload) -> bool:
     return not w.layout and not w.filters
 
 
+def is_for_torch(name: str, w: Workload) -> bool:
+    return not is_cpu_bf16(w)
+
+
 def is_science_inference(name: str, w: Workload) -> bool:
-    return bool(w.layout) and not is_step(name)
+    return bool(w.layout) and not is_step(name) and not is_cpu_bf16(w)
+
+
+def is_for_openvino(name: str, w: Workload) -> bool:
+    """Without instructions for bf16 it would compute in fp32."""
+    return is_science_inference(name, w) or (bool(w.layout) and is_cpu_bf16(w) and cpu_has_bf16())
 
 
 def usable_cores() -> int:

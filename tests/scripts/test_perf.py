@@ -108,8 +108,10 @@ class Comparison(InFolder):
         self.assertIn("A & B", [label.text for label in drawing.findall("{*}text")])
 
     def test_has_the_science_rows_of_the_bench_with_their_floors(self):
-        status, text, report = self.compare("--only=science/*", "--peers")
-        self.assertEqual((status, len(report["rows"])), (0, 7 * 2 * 3 + 2 * 2))
+        status, text, report = self.compare("--only=science/*", "--only=*bf16*", "--peers")
+        in_bf16 = [row for row in report["rows"] if row["precision"] == "bf16"]
+        self.assertEqual((status, len(in_bf16)), (0, 8 * 2 * 2 + 2 * 2))
+        self.assertEqual(len(report["rows"]) - len(in_bf16), 7 * 2 * 3 + 2 * 2)
         self.assertTrue(all(row["floor_us"] > 0 for row in report["rows"]))
         self.assertIn("| `science/optics/doubles/predict-1` ", text)
 
