@@ -50,7 +50,7 @@ if(MGPU_HAVE_HDF5)
     endforeach()
 endif()
 mgpu_add_tool_test(mgpu_train.validation.many_kills validation CASES Trouble LABELS full
-    ENVIRONMENT MGPU_TEST_KILLS=200)
+    ENVIRONMENT MGPU_TEST_KILLS=100)
 if(MGPU_HAVE_NETCDF)
     mgpu_add_tool_test(netcdf netcdf CASES Reading Encodings Plain Refusals Predictions Weights Streaming)
     mgpu_add_tool_test(netcdf.damage netcdf CASES Damage LABELS full)

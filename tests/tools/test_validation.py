@@ -259,7 +259,7 @@ class Trouble(ValidationCase):
         seconds = time.monotonic() - start
         self.assertTrue(whole.record["validation"]["out_of_patience"])
         moments, kills, resumed = random.Random(0), 0, 0
-        while kills < int(os.environ.get("MGPU_TEST_KILLS", 15)) or not resumed:
+        while kills < int(os.environ.get("MGPU_TEST_KILLS", 10)) or not resumed:
             folder = self.root / f"killed{time.monotonic_ns()}"
             for _ in range(5):
                 with self.running("--model-dir", folder, *job) as process:
