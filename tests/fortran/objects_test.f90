@@ -20,6 +20,7 @@ program objects_test
     call bare_weights()
     call named_columns()
     call images()
+    call ensemble()
     call signals()
     call close_device()
     call close_device() ! destroying twice does nothing
@@ -217,6 +218,27 @@ contains
         status = mgpu_model_create(device, 24, 2, m, 'conv2k5', image=mgpu_image_shape(4, 3, 2))
         call expect(status == MGPU_ERROR_ARGUMENT, 'a kernel larger than the image')
         call expect(index(mgpu_last_error(), '4 x 3 x 2') > 0, 'the shape of the image')
+    end subroutine
+
+    subroutine ensemble()
+        type(mgpu_model) :: m
+        type(mgpu_trainer) :: steps
+        real(real64) :: mean(2, 6), deviation(2, 6), each(4, 6), alone(2, 6)
+        integer :: members
+
+        do members = 1, 2
+            call mgpu_check(mgpu_model_create(device, 4, 2, m, '3', members=members))
+            call mgpu_check(mgpu_trainer_create(m, steps, loss=MGPU_LOSS_MSE))
+            call mgpu_check(mgpu_trainer_step(steps, x, t))
+            call mgpu_check(mgpu_model_predict(m, x, mean, spread=deviation, &
+                                               members=each(:2*members, :)))
+            if (members == 1) alone = mean
+            call expect_close([each(:2, :)], [alone], 'the first member')
+            call expect_close([deviation], [abs(alone - mean)], 'the spread')
+            call expect(any(deviation > 0) .eqv. members == 2, 'members that differ')
+            call mgpu_trainer_destroy(steps)
+            call mgpu_model_destroy(m)
+        end do
     end subroutine
 
     subroutine statistics()
