@@ -49,6 +49,11 @@ static int next_without(const mgpu_plan *plan, const mgpu_buffers *b, int i) {
     return i;
 }
 
+/* A plan that is observed both predicts and trains. */
+static mgpu_dtype shared_type(const mgpu_plan *plan, const mgpu_buffers *b, int i) {
+    return !plan->optimizer ? b->of[i].type : plan->observer.call ? MGPU_F32 : b->type;
+}
+
 /* Each buffer goes to the first value that has none, and then to each that starts after the one
  * before has ended. In a chain, two buffers take turns. */
 static mgpu_status reserve_shared(mgpu_plan *plan, mgpu_buffers *b) {
@@ -58,8 +63,7 @@ static mgpu_status reserve_shared(mgpu_plan *plan, mgpu_buffers *b) {
         int64_t row_bytes = 0;
         for (int i = first; i < n->count; i = next_without(plan, b, b->of[i].last_read + 1))
             row_bytes =
-                mgpu_max(row_bytes, row_bytes_of(n->nodes[i].out->cols,
-                                                 plan->optimizer ? b->type : b->of[i].type));
+                mgpu_max(row_bytes, row_bytes_of(n->nodes[i].out->cols, shared_type(plan, b, i)));
         void *buffer;
         MGPU_TRY(mgpu_plan_reserve(plan, "the activations",
                                    mgpu_size_mul(plan->max_rows, b->members * row_bytes), &buffer));

@@ -85,6 +85,22 @@ TEST_P(Summaries, DescribeTheWeightsAndTheNextStep) {
                     std::count(hidden.values.begin(), hidden.values.end(), 0.0) / 35.0f);
 }
 
+// A norm reads fp32, which takes more room than the gradient that shares its buffer.
+TEST_P(Summaries, DescribeAPredictionInBf16ThroughANorm) {
+    if (!device.has_bf16())
+        GTEST_SKIP() << "this GPU has no bf16";
+    recipe.model.layers = "64,norm,64";
+    recipe.model.precision = MGPU_PRECISION_BF16;
+    recipe.model.executor = MGPU_EXECUTOR_LAYERED;
+    recipe.training.batch_size = 37;
+    const Job job(device, recipe);
+    attach(job);
+    job.trainer.run(0);
+    const Output y(device, 37, 3);
+    ok(mgpu_model_predict(job.model, Input(device, recipe.examples.inputs), y));
+    EXPECT_TRUE(describes(events.read().at("mlp/mlp_l3/activation", 0), y.read()));
+}
+
 TEST_P(Summaries, TakeTheFirstRowsOfAHugeBatch) {
     recipe = Recipe(1100, 2, 2);
     recipe.training.batch_size = 1100;
