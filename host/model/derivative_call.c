@@ -50,8 +50,8 @@ mgpu_status mgpu_derivative_call_from(const mgpu_network *n, mgpu_matrix inputs,
         c->job.chosen = d.along ? d.along_count : (int)mgpu_min(n->inputs, INT32_MAX);
         c->job.along = d.along;
     }
-    MGPU_REQUIRE(c->job.has_jacobian || c->job.chosen > 0,
-                 "no derivative is given: jacobian, second and laplacian are all empty");
+    MGPU_REQUIRE(c->job.has_jacobian || c->job.chosen > 0 || !mgpu_matrix_is_absent(d.outputs),
+                 "outputs, jacobian, second and laplacian are all empty");
     return MGPU_OK;
 }
 

@@ -51,8 +51,9 @@ static int64_t rows_at_once(const mgpu_model *model) {
 
 mgpu_status mgpu_jacobian_loss_reset(mgpu_model *model) {
     mgpu_jacobian_targets *t = &model->jacobian_targets;
-    const mgpu_derivative_job job = {.has_jacobian = true};
-    MGPU_TRY(mgpu_derivative_job_check(&job, &model->network, false));
+    const mgpu_derivative_call no_rows = {.job.has_jacobian = true};
+    MGPU_TRY(mgpu_derivative_job_check(&no_rows.job, &model->network, false));
+    MGPU_TRY(mgpu_derivative_call_run(&model->derivative_plans, &model->inference, &no_rows));
     if (!t->rows)
         MGPU_TRY(mgpu_device_reserve(
             model->device, "the Jacobians",

@@ -15,9 +15,9 @@ static inline bool mgpu_has_jacobians(const mgpu_model *model, mgpu_matrix targe
 
 /* The columns that the outputs are compared with. */
 static inline mgpu_matrix mgpu_without_jacobians(const mgpu_model *model, mgpu_matrix targets) {
-    return mgpu_has_jacobians(model, targets)
-               ? mgpu_matrix_columns(targets, 0, model->network.outputs)
-               : targets;
+    if (mgpu_has_jacobians(model, targets))
+        targets.cols = model->network.outputs;
+    return targets;
 }
 
 mgpu_status mgpu_jacobian_targets_check(const mgpu_model *model, mgpu_matrix targets);
@@ -28,7 +28,8 @@ mgpu_status mgpu_jacobian_targets_transform(mgpu_model *model, float input_scale
                                             mgpu_column_transform *how);
 
 /* For an evaluation: what the Jacobians add to its loss. The batch is as a data set stores it, at a
- * position that the host knows. Reading waits, and is collective. */
+ * position that the host knows. The first reset reserves all that they need. Reading waits, and is
+ * collective. */
 mgpu_status mgpu_jacobian_loss_reset(mgpu_model *model);
 mgpu_status mgpu_jacobian_loss_add(mgpu_model *model, mgpu_batch batch);
 mgpu_status mgpu_jacobian_loss_read(const mgpu_model *model, mgpu_comm *comm, mgpu_scores *scores);

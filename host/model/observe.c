@@ -76,6 +76,7 @@ static mgpu_status check_arrays(const mgpu_model *model, mgpu_matrix *x, mgpu_ma
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         if (!mgpu_model_standardizes(model, side))
             x[side] = (mgpu_matrix){0};
+    x[MGPU_SIDE_TARGETS] = mgpu_without_jacobians(model, x[MGPU_SIDE_TARGETS]);
     const bool any = is_given(x[MGPU_SIDE_INPUTS]) || is_given(x[MGPU_SIDE_TARGETS]);
     MGPU_REQUIRE(any, "mgpu_model_observe has no array of a side that the model standardises");
     const int64_t rows =

@@ -1,7 +1,33 @@
-/* The backward pass from a caller's gradients by derivatives. It runs the network again, a pass at
- * a time. Keeping every channel of a whole batch would take more time than that, in memory traffic.
+/* The step in parts, on derivatives. The backward pass from a caller's gradients by them runs the
+ * network again, a pass at a time. Keeping every channel of a whole batch would take more time than
+ * that, in memory traffic.
  */
 #include "host/train/user_steps.h"
+
+static mgpu_status forward(mgpu_trainer *t, mgpu_matrix inputs,
+                           const mgpu_derivatives *derivatives) {
+    MGPU_TRY(mgpu_user_call_enter(t));
+    return mgpu_model_derivatives(t->stepper.model, inputs, derivatives);
+}
+
+/* Before a call may start a run. */
+static mgpu_status check(const mgpu_trainer *t, mgpu_matrix inputs, const mgpu_derivatives *arrays,
+                         bool trains, mgpu_derivative_call *c) {
+    const mgpu_model *model = t->stepper.model;
+    MGPU_TRY(mgpu_derivative_call_from(&model->network, inputs, arrays, c));
+    MGPU_TRY(mgpu_derivative_call_check(&model->network, c, trains));
+    float scale;
+    return mgpu_model_scale_for(model, inputs, &scale);
+}
+
+mgpu_status mgpu_trainer_forward_derivatives(mgpu_trainer *trainer, mgpu_matrix inputs,
+                                             const mgpu_derivatives *derivatives) {
+    MGPU_TRY(mgpu_user_call_check(trainer));
+    MGPU_REQUIRE_POINTER(derivatives);
+    mgpu_derivative_call c;
+    MGPU_TRY(check(trainer, inputs, derivatives, false, &c));
+    return mgpu_trainer_leave(trainer, forward(trainer, inputs, derivatives));
+}
 
 static mgpu_status backward(mgpu_trainer *t, mgpu_derivative_call *c) {
     MGPU_TRY(mgpu_user_call_enter(t));
@@ -27,11 +53,7 @@ mgpu_status mgpu_trainer_backward_derivatives(mgpu_trainer *trainer, mgpu_matrix
                                               const mgpu_derivatives *gradients) {
     MGPU_TRY(mgpu_user_call_check(trainer));
     MGPU_REQUIRE_POINTER(gradients);
-    const mgpu_model *model = trainer->stepper.model;
     mgpu_derivative_call c;
-    MGPU_TRY(mgpu_derivative_call_from(&model->network, inputs, gradients, &c));
-    MGPU_TRY(mgpu_derivative_call_check(&model->network, &c, true));
-    float scale;
-    MGPU_TRY(mgpu_model_scale_for(model, inputs, &scale));
+    MGPU_TRY(check(trainer, inputs, gradients, true, &c));
     return mgpu_trainer_leave(trainer, backward(trainer, &c));
 }

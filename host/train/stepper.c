@@ -293,15 +293,23 @@ static int64_t choose_batch_size(const mgpu_model *model, const mgpu_dataset *da
         return o->batch_size;
     if (dataset || model->executor == MGPU_EXECUTOR_RESIDENT)
         return USUAL_BATCH_SIZE;
-    return mgpu_pass_rows(model->device, &model->network, true);
+    const int64_t rows = mgpu_pass_rows(model->device, &model->network, true);
+    if (o->derivative_weight == 0)
+        return rows;
+    /* Their Jacobians make the targets wider, and their staging buffer must not grow with them. */
+    const int64_t fewer =
+        rows * (model->network.inputs + model->network.outputs) / mgpu_columns_with_jacobian(model);
+    return mgpu_floor_power_of_two(mgpu_max(1, mgpu_min(rows, fewer)));
 }
 
 /* Planning the evaluation now too leaves it nothing to allocate between steps. */
 static mgpu_status choose_network(mgpu_stepper *s, const mgpu_trainer_options *o) {
     const mgpu_plan *scoring = &s->model->inference;
     pthread_mutex_lock(&s->device->predict_lock);
-    const mgpu_status status =
+    mgpu_status status =
         o->own_loss ? MGPU_OK : mgpu_model_scoring_plan(s->model, o->loss, &scoring);
+    if (status == MGPU_OK && s->dataset && o->derivative_weight > 0)
+        status = mgpu_jacobian_loss_reset(s->model);
     pthread_mutex_unlock(&s->device->predict_lock);
     s->plan.network = scoring->network;
     return status;

@@ -211,6 +211,7 @@ mgpu_status mgpu_trainer_sync_start(mgpu_trainer *t, int64_t last_step) {
     mgpu_validator_apply(&t->validator, &t->stepper);
     MGPU_TRY(mgpu_model_check_intact(t->stepper.model));
     t->stepper.model->writes++;
+    t->stepper.model->info.derivative_weight = t->stepper.derivatives.loss_weight;
     const bool moved = start.step != t->host_state.step || start.skipped != t->host_state.skipped;
     return t->state_stale || moved ? mgpu_trainer_go_to(t, start) : MGPU_OK;
 }

@@ -60,7 +60,12 @@ MGPU_API void mgpu_derivatives_init(mgpu_derivatives *derivatives, size_t size);
 MGPU_API mgpu_status mgpu_model_derivatives(mgpu_model *model, mgpu_matrix inputs,
                                             const mgpu_derivatives *derivatives);
 
-/* The backward pass of that call, as mgpu_trainer_backward is of a forward pass (mgpu/step.h).
+/* The same on a trainer's model, as part of its step (mgpu/step.h). So with several ranks, a run's
+ * first call has rank 0's weights. */
+MGPU_API mgpu_status mgpu_trainer_forward_derivatives(mgpu_trainer *trainer, mgpu_matrix inputs,
+                                                      const mgpu_derivatives *derivatives);
+
+/* The backward pass of that call, as mgpu_trainer_backward is of a forward pass.
  * `gradients` holds the gradient of your own loss by each of those arrays, and the gradients of the
  * parameters are added to the current step. It keeps nothing from any earlier call, and takes any
  * number of rows. It refuses dropout, and second derivatives through any kind of ReLU. */

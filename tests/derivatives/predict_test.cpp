@@ -3,6 +3,10 @@
 
 #include "tests/derivatives/subject.h"
 
+#if MGPU_HAVE_CUDA
+#include <cuda_runtime_api.h>
+#endif
+
 namespace mgpu_test {
 namespace {
 
@@ -239,7 +243,7 @@ TEST_P(Derivatives, RefuseBadArgumentsByName) {
     EXPECT_TRUE(refused(mgpu_model_vjp(model, x, y, {}, x), "products and inputs overlap"));
     EXPECT_TRUE(refused(mgpu_model_jvp(model, x, y, {}, y), "vectors"));
     auto wanted = defaults(mgpu_derivatives_init);
-    EXPECT_TRUE(refused(mgpu_model_derivatives(model, x, &wanted), "no derivative is given"));
+    EXPECT_TRUE(refused(mgpu_model_derivatives(model, x, &wanted), "are all empty"));
     const int along[] = {3, 1, 1};
     wanted.laplacian = y, wanted.along = along, wanted.along_count = 1;
     EXPECT_TRUE(refused(mgpu_model_derivatives(model, x, &wanted), "inputs are 0 to 2"));
@@ -254,6 +258,39 @@ TEST_P(Derivatives, RefuseBadArgumentsByName) {
     EXPECT_TRUE(fails(mgpu_model_jacobian(Model(device, 3, 2, options), x, y, jacobian),
                       MGPU_ERROR_UNSUPPORTED, "'mine'"));
 }
+
+#if MGPU_HAVE_CUDA
+
+class GpuDerivatives : public Derivatives {};
+MGPU_TEST_ON(gpu_backends, GpuDerivatives);
+
+TEST_P(GpuDerivatives, ReplayInTheCallersGraphWithTheLatestWeights) {
+    cudaStream_t stream = nullptr;
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+    ok(mgpu_device_set_stream(device, stream));
+    for (const mgpu_executor executor : BOTH) {
+        Subject s(Model(device, 4, 2, on_executor(executor, "9:tanh")), random, 3);
+        const Input x(device, s.x);
+        const Output y(device, 3, 2), jacobian(device, 3, 8);
+        ok(mgpu_model_jacobian(s.model, x, {}, jacobian));
+        cudaGraph_t graph = nullptr;
+        cudaGraphExec_t replay = nullptr;
+        ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+        EXPECT_TRUE(refused(mgpu_model_jvp(s.model, x, x, {}, y), "before you capture"));
+        ok(mgpu_model_jacobian(s.model, x, {}, jacobian));
+        ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+        ASSERT_EQ(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
+        s.parameters = randomize(s.model, random);
+        ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
+        EXPECT_TRUE(nearly(jacobian.read(), s.exact().jacobian));
+        cudaGraphExecDestroy(replay);
+        cudaGraphDestroy(graph);
+    }
+    ok(mgpu_device_set_stream(device, nullptr));
+    cudaStreamDestroy(stream);
+}
+
+#endif
 
 } // namespace
 } // namespace mgpu_test

@@ -130,6 +130,53 @@ TEST_P(DerivativeTraining, OfRandomNetworksOnACallersGradients) {
     }
 }
 
+TEST_P(DerivativeTraining, OnTheOutputsAloneAsAtABoundary) {
+    const Subject s(Model(device, 2, 1, model_options("9:tanh")), random, 4);
+    const Output y(device, 4, 1);
+    auto wanted = defaults(mgpu_derivatives_init);
+    wanted.outputs = y;
+    ok(mgpu_trainer_forward_derivatives(Trainer(s.model, nullptr, sobolev(0).trainer_options()),
+                                        Input(device, s.x), &wanted));
+    EXPECT_TRUE(nearly(y.read(), s.exact().outputs));
+    check_backward(s, {true, false, false, false, false, {}});
+}
+
+// Without its kernel, a layer's gradient is split more finely among a GPU's blocks.
+TEST_P(DerivativeTraining, OfBiasesAlone) {
+    Parameters ends[2];
+    for (const char *scopes : {"", "mlp/mlp_l0/bias"}) {
+        Random same(4);
+        const Subject s(Model(device, 130, 1, model_options("130:tanh")), same, 300);
+        Recipe recipe = sobolev(0);
+        recipe.training.batch_size = 1024;
+        recipe.training.trainable_scopes = scopes;
+        const Trainer trainer(s.model, nullptr, recipe.trainer_options());
+        const Input given(device, same.uniform(300, 1, 0.01));
+        auto gradients = defaults(mgpu_derivatives_init);
+        gradients.outputs = given;
+        ok(mgpu_trainer_backward_derivatives(trainer, Input(device, s.x), &gradients));
+        ok(mgpu_trainer_update(trainer));
+        ends[*scopes != 0] = s.model.read();
+        EXPECT_EQ(s.model.read()[0].values == s.parameters[0].values, *scopes != 0);
+    }
+    EXPECT_TRUE(nearly(ends[1][1], ends[0][1]));
+}
+
+TEST_P(DerivativeTraining, KeepsToTheMemoryOfAPlainTrainer) {
+    int64_t used[2];
+    for (const int weight : {0, 1}) {
+        const Model model(device, 64, 64, model_options("8:tanh"));
+        const int64_t before = mgpu_device_memory(device)->used;
+        Recipe recipe = sobolev(static_cast<float>(weight));
+        recipe.training.batch_size = 0;
+        const Trainer trainer(model, nullptr, recipe.trainer_options());
+        ok(mgpu_trainer_step(trainer, Input(device, Table(1, 64), {MGPU_F64}),
+                             Input(device, Table(1, weight ? 64 * 65 : 64), {MGPU_F64}), nullptr));
+        used[weight] = mgpu_device_memory(device)->used - before;
+    }
+    EXPECT_LT(used[1], used[0] + 4 * static_cast<mgpu_device *>(device)->backend->pass_bytes);
+}
+
 TEST_P(DerivativeTraining, OfRandomNetworksOnTargetsWithWeightedRows) {
     for (int trial = 0; trial < (brief() || simulated() ? 8 : 30); trial++) {
         SCOPED_TRACE(testing::Message() << "trial " << trial);
@@ -172,7 +219,9 @@ TEST_P(DerivativeTraining, OnADataSetIsInTheNetworksUnits) {
             {MGPU_F64}};
         const Dataset data(device, examples);
         Trainer trainer(s.model, data, sobolev(3).trainer_options());
+        const int64_t planned = mgpu_device_memory(device)->used;
         const double evaluated = s.model.evaluate(data, MGPU_LOSS_MSE).loss;
+        EXPECT_EQ(mgpu_device_memory(device)->used, planned);
         const auto &calls = trainer.watch_every(1);
         trainer.run(1);
         EXPECT_TRUE(nearly({{evaluated}}, {{calls.back().scores.loss}}));

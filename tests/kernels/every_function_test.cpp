@@ -381,6 +381,7 @@ TEST_P(EveryFunction, OfDerivatives) {
     gradients.jacobian = input(2, 12);
     mgpu_trainer_destroy(std::exchange(trainer, nullptr));
     ok(mgpu_trainer_create(model, nullptr, nullptr, &trainer));
+    SPOIL(mgpu_trainer_forward_derivatives, trainer, inputs, &derivatives);
     SPOIL(mgpu_trainer_backward_derivatives, trainer, inputs, &gradients);
 }
 

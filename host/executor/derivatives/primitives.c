@@ -17,6 +17,11 @@ typedef struct builder {
 
 static int add(builder *b, mgpu_node_spec spec, int kernel, int bias) {
     spec.key = MGPU_NO_KEY;
+    if (b->status == MGPU_OK && b->n->count == MGPU_MAX_NODES)
+        b->status = MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,
+                              "derivatives take a network of at most %d nodes, where an activation "
+                              "counts as one more, and a norm or softmax as up to %d",
+                              MGPU_MAX_NODES, MOST_FOR_A_ROW_FUNCTION);
     if (b->status == MGPU_OK)
         b->status = mgpu_network_add(b->n, &spec);
     if (b->status != MGPU_OK)

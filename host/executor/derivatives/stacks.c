@@ -74,15 +74,15 @@ static int64_t choose_pass_rows(const mgpu_plan *plan, const mgpu_stacks *s, int
  * which the tangents start. */
 static mgpu_status ask_nodes(mgpu_plan *plan, mgpu_stacks *s) {
     const mgpu_network *n = &s->setup.primitives;
-    const mgpu_op_job job = {plan->device,
-                             MGPU_PRECISION_FP32,
-                             s->pass_rows * mgpu_channel_count(s->setup.channels),
-                             true,
-                             true,
-                             1};
+    mgpu_op_job job = {.device = plan->device,
+                       .max_rows = s->pass_rows * mgpu_channel_count(s->setup.channels),
+                       .trains = true,
+                       .members = 1};
     int64_t scratch = 0, workspace = 0;
     for (const mgpu_node *node = n->nodes; node < n->nodes + n->count; node++) {
         mgpu_op_needs needs = {0};
+        job.trains_kernel = plan->optimizer && !mgpu_is_literal(node, plan->network) &&
+                            mgpu_optimizer_trains(plan->optimizer, node->kernel);
         if (node->op->needs && (plan->optimizer || node->op->fill_table))
             MGPU_TRY(node->op->needs(node, &job, &needs));
         MGPU_TRY(mgpu_make_table(plan, node, &job, needs, &s->of[node->out->number].table));

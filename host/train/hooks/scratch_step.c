@@ -31,7 +31,7 @@ mgpu_status mgpu_scratch_step_init(mgpu_scratch_step *s, const mgpu_stepper *ste
     s->plan.observer = observer;
     s->plan.wanted = MGPU_EXECUTOR_LAYERED;
     MGPU_TRY(mgpu_plan_make(&s->plan));
-    if (stepper->plan.derivatives && !updates) {
+    if (stepper->plan.derivatives) {
         s->with_derivatives = mgpu_plan_like(&s->plan);
         s->with_derivatives.derivatives = stepper->plan.derivatives;
         MGPU_TRY(mgpu_plan_make(&s->with_derivatives));

@@ -8,7 +8,7 @@
 typedef struct mgpu_scratch_step {
     const mgpu_stepper *stepper;
     mgpu_plan plan;
-    mgpu_plan with_derivatives; /* for the gradients of such a loss, unless the step is traced */
+    mgpu_plan with_derivatives; /* for the gradients of such a loss */
     mgpu_optimizer optimizer;   /* has the gradients, and the weights that its update changes */
     mgpu_step_state *state;
     void *outputs;

@@ -16,6 +16,8 @@ static mgpu_status end_span(void *tracer, mgpu_stage stage, int layer, mgpu_matr
 }
 
 mgpu_status mgpu_tracer_init(mgpu_tracer *t, mgpu_stepper *stepper) {
+    MGPU_REQUIRE(!stepper->plan.derivatives,
+                 "a step with a derivative_weight cannot be traced; leave trace_steps at 0");
     /* Three stages a layer, and the inputs, the loss and the update. */
     const mgpu_network *network = &stepper->model->network;
     const size_t capacity = (3 * (size_t)network->count + 3) * (size_t)network->members;
