@@ -513,6 +513,14 @@ class Predictions(NetcdfCase):
         self.assertRegex(result.stderr, r"\Amgpu_predict: error: cannot write .*out.nc.*\n\Z")
         self.assertEqual([path.read_text() for path in self.root.glob("out.nc*")], ["earlier"])
 
+    def test_a_profile_is_never_written_upside_down(self):
+        run = self.fit("seen.nc", "--input-columns=ps,lat", *NAMES[1:])
+        new = self.inputs()
+        self.save("new.nc", new | {"lev": ("lev", -new["lev"][1], {})})
+        message = self.predict(run, "new.nc", output="out.nc", status=2)
+        self.assertIn("lev falls, but runs the other way", message)
+        self.assertEqual(list(self.root.glob("out.nc*")), [])
+
     def test_tables_and_netcdf_meet_by_name(self):
         rows = np.random.default_rng(0).normal(size=(30, 3))
         run = self.fit(self.put("a.csv", csv_text([("a", "b", "m/s"), *rows.tolist()])))

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import unittest
 from contextlib import contextmanager
 
@@ -264,6 +265,14 @@ class Threads(GpuCase):
         for count in (3, 8):
             run = self.assert_as_alone(range(count), "--devices=all", launcher=gpusim(count))
             self.assertEqual((run.stdout.count("trained in"), run.stderr), (1, ""))
+
+    def test_reading_the_data_may_outlast_the_timeout(self):
+        hold = self.root / "hold"
+        hold.touch()
+        threading.Timer(6, hold.unlink).start()
+        self.env |= self.with_faults(call="open", path="train-images", action=hold)
+        self.train(*self.job, "--devices=all", "--collective-timeout=4", launcher=gpusim(2))
+        self.assertFalse(hold.exists())
 
     def test_a_signal_stops_them_all(self):
         command = [*gpusim(2), "sh", "-c", 'echo $$; exec "$@"', "sh", TRAIN, "--data=data"]

@@ -47,9 +47,16 @@ static void open_on_disk(mgpu_row_store *s) {
             mgpu_path_format(&path, "%s/.mgpu-XXXXXX", folders[i]) != MGPU_OK)
             continue;
         const int descriptor = mkostemp(path.text, O_CLOEXEC);
-        if (descriptor >= 0)
-            unlink(path.text);
-        adopt(s, descriptor, folders[i]);
+        if (descriptor < 0)
+            continue;
+        unlink(path.text);
+        /* Other ranks of the node may have seen the same room. Not every file system can reserve.
+         */
+        if (fallocate(descriptor, FALLOC_FL_KEEP_SIZE, 0, s->expected_bytes) != 0 &&
+            (errno == ENOSPC || errno == EDQUOT))
+            close(descriptor);
+        else
+            adopt(s, descriptor, folders[i]);
     }
 }
 

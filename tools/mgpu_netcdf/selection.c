@@ -7,8 +7,7 @@
 
 /* ---- Describing ---- */
 
-/* Models differ in whether their levels count from the top or from the ground. */
-static mgpu_status find_direction(const variable *user, const dimension *d, int *direction) {
+mgpu_status selection_direction(const variable *user, const dimension *d, int *direction) {
     variable coordinate;
     MGPU_TRY(variable_find_coordinate(user, d, &coordinate));
     *direction = 0;
@@ -45,7 +44,7 @@ static mgpu_status add_field(const field *f, json_t *list) {
     /* clang-format on */
     for (const dimension *d = f->features.list; d < f->features.list + f->features.count; d++) {
         int direction;
-        MGPU_TRY(find_direction(v, d, &direction));
+        MGPU_TRY(selection_direction(v, d, &direction));
         if (json_array_append_new(features,
                                   json_pack("{s:o, s:I, s:i}", "name", mgpu_json_text(d->name),
                                             "size", (json_int_t)d->size, "direction", direction)))

@@ -5,6 +5,7 @@
 #include "tools/mgpu_netcdf/jobs.h"
 #include "tools/mgpu_netcdf/layout.h"
 #include "tools/mgpu_netcdf/reply.h"
+#include "tools/mgpu_netcdf/selection.h"
 
 typedef struct writer {
     isolated_child *child;
@@ -57,14 +58,27 @@ static mgpu_status choose_rows(writer *w, const layout *l) {
     return MGPU_OK;
 }
 
-static mgpu_status add_features_of_targets(writer *w) {
+/* The outputs are in the order of training, and get this file's coordinate. */
+static mgpu_status add_feature(writer *w, const layout *l, const json_t *feature) {
+    const dimension d =
+        dimension_called(netcdf_text_at(feature, "name"), netcdf_integer_at(feature, "size"));
+    for (const field *f = l->fields; f < l->fields + l->count; f++) {
+        int direction;
+        MGPU_TRY(selection_direction(&f->variable, &d, &direction));
+        MGPU_REQUIRE(
+            direction == 0 || direction != -netcdf_integer_at(feature, "direction"),
+            "%s: the coordinate %s %s, but runs the other way in the labels that the model "
+            "was trained on; reverse that dimension",
+            f->variable.file->path, d.name, direction > 0 ? "rises" : "falls");
+    }
+    return dimensions_add(&w->all, d);
+}
+
+static mgpu_status add_features_of_targets(writer *w, const layout *l) {
     for (size_t i = 0; i < json_array_size(w->job->targets); i++) {
         const json_t *features = json_object_get(json_array_get(w->job->targets, i), "features");
-        for (size_t j = 0; j < json_array_size(features); j++) {
-            const json_t *feature = json_array_get(features, j);
-            MGPU_TRY(dimensions_add(&w->all, dimension_called(netcdf_text_at(feature, "name"),
-                                                              netcdf_integer_at(feature, "size"))));
-        }
+        for (size_t j = 0; j < json_array_size(features); j++)
+            MGPU_TRY(add_feature(w, l, json_array_get(features, j)));
     }
     return MGPU_OK;
 }
@@ -147,7 +161,7 @@ static mgpu_status define_coordinates(writer *w, const layout *l) {
 static mgpu_status copy_from(writer *w, const netcdf_file *file, const layout *l, bool is_first) {
     if (is_first) {
         MGPU_TRY(choose_rows(w, l));
-        MGPU_TRY(add_features_of_targets(w));
+        MGPU_TRY(add_features_of_targets(w, l));
         MGPU_TRY(define_coordinates(w, l));
     }
     for (int i = !w->joint.is_new; i < l->rows.count; i++) {

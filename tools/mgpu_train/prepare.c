@@ -111,7 +111,8 @@ static mgpu_status read_data_for_network(job *j) {
 static mgpu_status load_data(job *j) {
     train_options *o = &j->options;
     j->borrows_data = j->world->one_process && !world_leads(j->world);
-    MGPU_TRY(world_agree(j->world, j->borrows_data ? MGPU_OK : read_data_for_network(j)));
+    MGPU_TRY(
+        world_agree_after_reading(j->world, j->borrows_data ? MGPU_OK : read_data_for_network(j)));
     if (j->world->one_process)
         MGPU_TRY(world_broadcast(j->world, &j->data, sizeof j->data));
     if (j->file_network.description)
@@ -125,9 +126,10 @@ static mgpu_status load_data(job *j) {
 }
 
 static mgpu_status set_validation_apart(job *j) {
-    TOGETHER(j->borrows_data
-                 ? MGPU_OK
-                 : validation_set_make(&j->validation, &j->options, request_of(j), &j->data));
+    MGPU_TRY(world_agree_after_reading(
+        j->world, j->borrows_data
+                      ? MGPU_OK
+                      : validation_set_make(&j->validation, &j->options, request_of(j), &j->data)));
     return j->world->one_process ? world_broadcast(j->world, &j->validation, sizeof j->validation)
                                  : MGPU_OK;
 }

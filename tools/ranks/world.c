@@ -37,6 +37,15 @@ mgpu_status world_agree(world *w, mgpu_status mine) {
     return status;
 }
 
+mgpu_status world_agree_after_reading(world *w, mgpu_status mine) {
+    mgpu_watchdog *const watchdog = w->watchdog;
+    if (w->one_process)
+        w->watchdog = NULL;
+    const mgpu_status status = world_agree(w, mine);
+    w->watchdog = watchdog;
+    return status;
+}
+
 static mgpu_status end_exchange(world *w, int code) {
     mgpu_watchdog_end(w->watchdog);
     return code == 0

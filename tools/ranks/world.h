@@ -30,6 +30,9 @@ static inline bool world_leads(const world *w) {
 mgpu_status world_agree(world *w, mgpu_status mine);
 mgpu_status world_broadcast(world *w, void *data, int64_t bytes);
 
+/* As world_agree. But threads wait with no timeout, since one reads the data for them all. */
+mgpu_status world_agree_after_reading(world *w, mgpu_status mine);
+
 /* `all` is from malloc, and has each rank's bytes in turn. */
 mgpu_status world_gather(world *w, const void *mine, int bytes, void **all);
 
