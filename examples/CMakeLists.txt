@@ -21,6 +21,9 @@ endif()
 add_executable(train_arrays train_arrays.c)
 target_link_libraries(train_arrays PRIVATE mgpu::mgpu m)
 
+add_executable(poisson_pinn poisson_pinn.c)
+target_link_libraries(poisson_pinn PRIVATE mgpu::mgpu m)
+
 if(MGPU_HAVE_CUDA AND CMAKE_CUDA_COMPILER_LOADED)
     set(CMAKE_CUDA_RUNTIME_LIBRARY Shared) # the one that mgpu uses
     add_executable(kernels kernels.cu)
@@ -48,6 +51,11 @@ if(TARGET rates AND TARGET heat)
     add_executable(reaction reaction.cu)
     add_dependencies(reaction rates)
     target_include_directories(reaction PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+
+if(TARGET mgpu::fortran)
+    add_executable(newton newton.f90)
+    target_link_libraries(newton PRIVATE mgpu::fortran)
 endif()
 
 if(TARGET mgpu::fortran_mpi AND MPI_Fortran_HAVE_F90_MODULE)

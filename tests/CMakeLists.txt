@@ -37,6 +37,11 @@ mgpu_add_gpu_test(examples.heat GPUSIM --sms 2 COMMAND $<TARGET_FILE:heat>)
 if(TARGET reaction)
     mgpu_add_gpu_test(examples.reaction GPUSIM --sms 2 COMMAND $<TARGET_FILE:reaction>)
 endif()
+add_test(NAME examples.poisson_pinn COMMAND ${MGPU_TEST_PYTHON} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/derivatives/test_pinn.py $<TARGET_FILE:poisson_pinn>)
+if(TARGET newton)
+    add_test(NAME examples.newton COMMAND newton)
+endif()
 if(TARGET heat_mpi)
     add_test(NAME examples.heat_mpi COMMAND ${MGPU_TEST_MPIRUN} -n 2 $<TARGET_FILE:heat_mpi>)
     # Its thousands of small messages would each wait for a time slice beside another test.

@@ -89,6 +89,14 @@ class Tools(KerasCase):
         for model in (self.h5(), self.archive(), "unzipped"):
             self.assert_predicts(model)
 
+    def test_it_has_a_jacobian(self):
+        files = ("--input=x.npy", "--output=y.npy", "--jacobian=j.npy")
+        self.tool("predict", "--model", self.archive(), *files)
+        slopes = 1 - np.tanh(dense("first", np.load(self.root / "x.npy"))) ** 2
+        block = np.eye(6) + WEIGHTS["first"]["kernel"] * slopes[:, None, :]
+        expected = (block @ WEIGHTS["last"]["kernel"]).transpose(0, 2, 1)
+        assert_allclose(np.load(self.root / "j.npy"), expected, atol=2e-5)
+
     def test_the_other_tools_take_it(self):
         model = self.archive()
         self.assertIn("[6, 2]", self.tool("ckpt", "list", model).stdout)

@@ -54,6 +54,7 @@ mgpu_data_request recorded_request(const recorded_model *m) {
                                .task = m->task,
                                .binary = m->info.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY,
                                .doubles = m->standardizes,
+                               .reads_jacobians = m->info.derivative_weight > 0,
                                .seed = m->trained_on.seed};
 }
 

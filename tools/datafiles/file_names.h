@@ -30,6 +30,10 @@ typedef struct mgpu_split_files {
     mgpu_data_format format;
     /* Both are "" for a split that is not there, and the same where it has names. */
     mgpu_path inputs, targets;
+    /* Of NumPy files: the derivatives of those targets, or "". They are stray if their name goes
+     * with no inputs. Of a pattern, those of its first match that has any. */
+    mgpu_path jacobians;
+    bool jacobians_are_stray;
     mgpu_path archive;      /* "", or else those are "<archive>:<member>" */
     bool is_pattern;        /* `inputs` is one, each of whose matches has a part of the split */
     mgpu_split_query query; /* that finds those parts */

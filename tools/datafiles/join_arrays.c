@@ -5,6 +5,8 @@
 #include "tools/datafiles/locate.h"
 #include "tools/datafiles/row_store.h"
 
+enum { INPUTS, TARGETS, JACOBIANS, SIDES };
+
 typedef struct joined {
     mgpu_row_store store;
     mgpu_array whole; /* the type and shape of what it holds */
@@ -61,13 +63,13 @@ static mgpu_status append(const mgpu_reading *r, joined *j, const mgpu_array *pa
 }
 
 static mgpu_status join_part(mgpu_reading *r, int index, mgpu_part_reader read_part,
-                             mgpu_split *part, joined sides[2]) {
+                             mgpu_split *part, joined sides[SIDES]) {
     mgpu_split_files files;
     MGPU_TRY(mgpu_part_locate(r->paths.names[index], r->files->query, &files));
     const size_t texts_before = r->words.rows.bytes;
     r->words.path = r->paths.names[index];
     MGPU_TRY(read_part(r, &files, part));
-    MGPU_TRY(append(r, &sides[0], &part->inputs, files.inputs.text));
+    MGPU_TRY(append(r, &sides[INPUTS], &part->inputs, files.inputs.text));
     if (r->request.choice.inputs_only)
         return MGPU_OK;
     const bool is_text = r->words.rows.bytes > texts_before;
@@ -78,12 +80,14 @@ static mgpu_status join_part(mgpu_reading *r, int index, mgpu_part_reader read_p
                          files.targets.text, is_text ? "texts" : "numbers");
     if (is_text) /* whose lengths may differ */
         part->targets.rank = 1, part->targets.type = MGPU_ELEMENT_U8;
-    return append(r, &sides[1], &part->targets, files.targets.text);
+    if (part->jacobians.rank > 0)
+        MGPU_TRY(append(r, &sides[JACOBIANS], &part->jacobians, files.jacobians.text));
+    return append(r, &sides[TARGETS], &part->targets, files.targets.text);
 }
 
 mgpu_status mgpu_arrays_join(mgpu_reading *r, mgpu_part_reader read_part) {
-    joined sides[2] = {{.are_inputs = true}};
-    mgpu_array *const results[] = {&r->split->inputs, &r->split->targets};
+    joined sides[SIDES] = {{.are_inputs = true}};
+    mgpu_array *const results[] = {&r->split->inputs, &r->split->targets, &r->split->jacobians};
     mgpu_status status = MGPU_OK;
     for (int i = 0; status == MGPU_OK && i < r->paths.count; i++) {
         mgpu_split part = {0};
@@ -91,7 +95,7 @@ mgpu_status mgpu_arrays_join(mgpu_reading *r, mgpu_part_reader read_part) {
         mgpu_split_free(&part);
     }
     r->words.path = r->files->targets.text;
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < SIDES; i++) {
         if (status == MGPU_OK && sides[i].whole.rank > 0) {
             *results[i] = sides[i].whole;
             status = mgpu_row_store_finish(&sides[i].store, results[i]);

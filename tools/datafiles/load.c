@@ -7,6 +7,7 @@
 #include "host/core/sizes.h"
 #include "host/core/thread.h"
 #include "tools/datafiles/classes.h"
+#include "tools/datafiles/jacobians.h"
 #include "tools/datafiles/labels.h"
 #include "tools/datafiles/read_split.h"
 #include "tools/datafiles/values.h"
@@ -31,6 +32,11 @@ static bool has_test(const loader *l) {
     return l->files.test.inputs.text[0] != '\0';
 }
 
+/* A test set's are of use only beside a training set's, or to a model that is trained already. */
+static bool reads_jacobians(const loader *l, const mgpu_schema *of_model) {
+    return l->request->reads_jacobians && (of_model || *l->files.train.jacobians.text);
+}
+
 static mgpu_reading reading_of(const loader *l, const mgpu_split_files *files, mgpu_split *split,
                                const mgpu_schema *schema) {
     const mgpu_data_request *request = l->request;
@@ -43,6 +49,7 @@ static mgpu_reading reading_of(const loader *l, const mgpu_split_files *files, m
                                       .doubles = l->doubles,
                                       .may_be_classes = task != MGPU_TASK_REGRESS,
                                       .may_be_values = task != MGPU_TASK_CLASSIFY,
+                                      .reads_jacobians = reads_jacobians(l, schema),
                                       .logger = &request->logger},
                           .schema = &l->data->schema,
                           .split = split};
@@ -227,6 +234,32 @@ static mgpu_status finish_training_set(loader *l) {
     return finish_targets(l, &l->train, &data->schema);
 }
 
+/* ---- Jacobians ---- */
+
+static mgpu_status join_jacobians(const loader *l, const mgpu_reading *r, int64_t outputs) {
+    const char *name = r->files->jacobians.text;
+    if (r->split->jacobians.rank == 0) {
+        if (*name)
+            mgpu_log(&l->request->logger,
+                     l->request->reads_jacobians ? MGPU_LOG_WARNING : MGPU_LOG_INFO,
+                     "%s is not used, as the model's training has no derivatives", name);
+        else if (r->request.reads_jacobians)
+            mgpu_log(&l->request->logger, MGPU_LOG_WARNING,
+                     "%s has no derivatives beside it, so its loss is that of the values alone",
+                     r->files->targets.text);
+        return MGPU_OK;
+    }
+    MGPU_REQUIRE(l->data->task == MGPU_TASK_REGRESS && !l->request->binary,
+                 "%s holds derivatives, which are for a regression, but the targets are taken as "
+                 "classes or probabilities; give --task regress and a loss for values, or train "
+                 "with --derivative-weight 0",
+                 name);
+    MGPU_REQUIRE(mgpu_split_outputs(r->split) == outputs,
+                 "%s has the shape %s, but the model has %" PRId64 " outputs",
+                 r->files->targets.text, mgpu_array_shape_text(&r->split->targets).text, outputs);
+    return mgpu_jacobians_join(r->split, mgpu_reading_name_of_jacobians(r), l->doubles);
+}
+
 /* ---- The test set ---- */
 
 static mgpu_status require_like_rows(const mgpu_array *train, const char *train_path,
@@ -282,9 +315,10 @@ static void log_split(const loader *l, const char *name, const mgpu_split *split
                       const mgpu_split_files *files) {
     mgpu_array in_use = split->inputs;
     in_use.shape[0] = mgpu_split_rows(split);
-    mgpu_log(&l->request->logger, MGPU_LOG_INFO, "%s set: %s %s from %s%s", name,
+    mgpu_log(&l->request->logger, MGPU_LOG_INFO, "%s set: %s %s from %s%s%s", name,
              mgpu_element_name(in_use.type), mgpu_array_shape_text(&in_use).text,
-             files->inputs.text, in_use.mapping ? ", mapped" : "");
+             files->inputs.text, in_use.mapping ? ", mapped" : "",
+             split->has_jacobians ? ", with derivatives" : "");
 }
 
 static mgpu_status load_both(loader *l) {
@@ -295,7 +329,11 @@ static mgpu_status load_both(loader *l) {
                                                        : mgpu_split_files_read(&l->train));
     MGPU_TRY(finish_training_set(l));
     l->data->train.holds_out_last = !has_test(l) && l->request->holds_out_last;
-    MGPU_TRY(has_test(l) ? finish_test_set(l)
+    if (has_test(l))
+        MGPU_TRY(finish_test_set(l));
+    l->data->ignores_jacobians = *l->files.train.jacobians.text && !l->request->reads_jacobians;
+    MGPU_TRY(join_jacobians(l, &l->train, l->data->schema.outputs));
+    MGPU_TRY(has_test(l) ? join_jacobians(l, &l->test, l->data->schema.outputs)
                          : hold_out(l->request, l->request->seed, true, l->data));
     log_split(l, "training", &l->data->train, &l->files.train);
     log_split(l, "test", &l->data->test, has_test(l) ? &l->files.test : &l->files.train);
@@ -335,6 +373,8 @@ static mgpu_status load_test(loader *l, const mgpu_schema *schema,
     MGPU_TRY(mgpu_split_files_read(&l->test));
     MGPU_TRY(choose_task(l, &l->test));
     MGPU_TRY(finish_targets(l, &l->test, schema));
+    l->data->ignores_jacobians = *files->jacobians.text && !l->request->reads_jacobians;
+    MGPU_TRY(join_jacobians(l, &l->test, schema->outputs));
     if (!has_test(l))
         MGPU_TRY(keep_unseen_rows(l, trained_on));
     log_split(l, "test", &l->data->test, files);

@@ -31,7 +31,8 @@ typedef struct mgpu_data_request {
     bool doubles; /* keep the digits that standardising brings out, and a float would lose */
     bool chooses_standardizing; /* and `doubles` with it, for a training set */
     uint64_t seed; /* picks the tenth of the rows that is held out when there is no test set */
-    bool holds_out_last; /* that is instead the last tenth */
+    bool holds_out_last;  /* that is instead the last tenth */
+    bool reads_jacobians; /* and joins them to the targets, where the files have any */
     mgpu_logger logger;
 } mgpu_data_request;
 
@@ -40,6 +41,7 @@ typedef struct mgpu_data {
     mgpu_task task;
     mgpu_schema schema;
     mgpu_standardizing standardizing; /* if it was to be chosen */
+    bool ignores_jacobians; /* the training set, or else a lone test set, has unread ones */
     bool *is_missing;   /* of inputs alone: the rows that lack a value and hold anything; or NULL */
     mgpu_listing paths; /* likewise: their files */
     json_t *survey;     /* and if those are NetCDF, what mgpu_reading has */

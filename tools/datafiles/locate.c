@@ -316,10 +316,13 @@ static mgpu_status find_parts(const char *pattern, const mgpu_listing *paths,
         MGPU_REQUIRE(part.format == files->format,
                      "'%s' matches %s and %s, which have different formats; narrow the pattern",
                      pattern, paths->names[0], paths->names[i]);
+        if (is_empty(&files->jacobians))
+            files->jacobians = part.jacobians;
     }
     if (paths->count == 1 || is_empty(&files->inputs))
         return MGPU_OK;
-    *files = (mgpu_split_files){.format = files->format, .is_pattern = true, .query = query};
+    *files = (mgpu_split_files){
+        .format = files->format, .jacobians = files->jacobians, .is_pattern = true, .query = query};
     MGPU_TRY(mgpu_path_format(&files->inputs, "%s", pattern));
     files->targets = files->inputs;
     return MGPU_OK;

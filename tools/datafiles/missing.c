@@ -114,6 +114,8 @@ static mgpu_status drop_rows(mgpu_missing_search *s) {
         return MGPU_OK;
     MGPU_TRY(mgpu_vocabulary_drop_rows(s->words, s->is_missing));
     MGPU_TRY(keep_rows(s, s->inputs));
+    if (s->jacobians)
+        MGPU_TRY(keep_rows(s, s->jacobians));
     return keep_rows(s, s->targets);
 }
 
@@ -123,11 +125,15 @@ static mgpu_status find_and_drop(const mgpu_missing_rules *rules, mgpu_missing_s
         MGPU_TRY(mark_named(rules, s->inputs, false, s->is_missing));
     if (drops && has_targets)
         MGPU_TRY(mark_named(rules, s->targets, s->words->count > 0, s->is_missing));
+    if (drops && s->jacobians)
+        MGPU_TRY(mark_named(rules, s->jacobians, true, s->is_missing));
     s->inputs_are_finite = drops;
     if (mgpu_missing_rules_find_fills(rules)) {
         MGPU_TRY(search_array(rules, s, s->inputs));
         if (has_targets && !s->fill.array)
             MGPU_TRY(search_array(rules, s, s->targets));
+        if (s->jacobians && !s->fill.array)
+            MGPU_TRY(search_array(rules, s, s->jacobians));
     }
     return (drops || s->dropped > 0) && !s->fill.array ? drop_rows(s) : MGPU_OK;
 }

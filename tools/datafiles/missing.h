@@ -20,7 +20,7 @@ typedef struct mgpu_missing_rules {
 bool mgpu_missing_rules_drop(const mgpu_missing_rules *rules);
 bool mgpu_missing_rules_find_fills(const mgpu_missing_rules *rules);
 
-/* The first fill value in the inputs, else in the targets. */
+/* The first fill value in the inputs, else in the targets, else in the Jacobians. */
 typedef struct mgpu_fill {
     const mgpu_array *array; /* NULL: there is none */
     int64_t row, column;
@@ -32,6 +32,7 @@ typedef struct mgpu_missing_search {
     const mgpu_logger *logger;
     mgpu_array *inputs;
     mgpu_array *targets;    /* NULL if they are not wanted */
+    mgpu_array *jacobians;  /* may be NULL; a NaN there drops no row */
     bool targets_are_text;  /* and not numbers, as they are in a table, with NaN for a name */
     mgpu_vocabulary *words; /* of the targets; may be empty */
     int64_t dropped;        /* before the rows became arrays */

@@ -68,9 +68,29 @@ static mgpu_status name_array(const container *c, const char *name, mgpu_path *p
     return mgpu_path_format(path, "%s%s%s", folder, joint, name);
 }
 
+/* What follows "dydx" in the name; NULL if it does not start so. */
+static const char *ending_of_jacobians(const char *name) {
+    for (const char *c = "dydx"; *c; c++)
+        if (mgpu_lower(*name++) != *c)
+            return NULL;
+    return name;
+}
+
+/* A name such as dydx_trian must not pass for the lack of derivatives. */
+static mgpu_status find_jacobians(const container *c, const char *ending, mgpu_split_files *files) {
+    for (const char *name = NULL; !files->jacobians_are_stray && (name = next_name(c, name));) {
+        const char *own = ending_of_jacobians(name);
+        files->jacobians_are_stray = own && !find_array(c, 'x', own);
+        if (files->jacobians_are_stray ||
+            (own && mgpu_text_alike(mgpu_text_of(own), mgpu_text_of(ending))))
+            MGPU_TRY(name_array(c, name, &files->jacobians));
+    }
+    return MGPU_OK;
+}
+
 static mgpu_status find_inputs_alone(const container *c, const char *inputs, mgpu_path *path) {
     const char *first = next_name(c, NULL);
-    if (!inputs && first && !next_name(c, first))
+    if (!inputs && first && !next_name(c, first) && !ending_of_jacobians(first))
         inputs = first;
     return inputs ? name_array(c, inputs, path) : not_found(c, 'x', ".npy");
 }
@@ -94,6 +114,7 @@ static mgpu_status find_pair(const container *c, mgpu_split_query query, const c
     if (!inputs || !targets)
         return not_found(c, inputs ? 'y' : 'x', ending);
     MGPU_TRY(name_array(c, inputs, &files->inputs));
+    MGPU_TRY(find_jacobians(c, ending, files));
     return name_array(c, targets, &files->targets);
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/datafiles/idx.h"
+#include "tools/datafiles/jacobians.h"
 #include "tools/datafiles/join_arrays.h"
 #include "tools/datafiles/netcdf_columns.h"
 #include "tools/datafiles/netcdf_split.h"
@@ -60,6 +61,25 @@ static mgpu_status read_targets(mgpu_reading *r, const mgpu_split_files *files, 
     return mgpu_vocabulary_add_array(&r->words, targets, true);
 }
 
+/* `files` are the reading's own, or those of one part. */
+static mgpu_status read_jacobians(const mgpu_reading *r, const mgpu_split_files *files,
+                                  mgpu_split *split) {
+    const char *name = files->jacobians.text;
+    if (!r->request.reads_jacobians || !*r->files->jacobians.text)
+        return MGPU_OK;
+    MGPU_REQUIRE(*name,
+                 "%s has no derivatives beside it, unlike %s; give each file its own, with NaN "
+                 "where they are not known",
+                 files->targets.text, r->files->jacobians.text);
+    MGPU_REQUIRE(!files->jacobians_are_stray,
+                 "%s seems to hold derivatives, but its name goes with no inputs; call them "
+                 "dydx_train beside x_train, dydx_test beside x_test, or dydx beside x, or else "
+                 "give that array another name",
+                 name);
+    MGPU_TRY(read_array(files, name, &split->jacobians, NULL));
+    return mgpu_jacobians_check_shape(split, name);
+}
+
 static mgpu_status fit_to_model(const mgpu_reading *r, const char *name, mgpu_array *inputs) {
     const int64_t wanted = r->request.choice.schema->inputs;
     if (inputs->rank == 1 && inputs->shape[0] == wanted) { /* one sample */
@@ -74,8 +94,10 @@ static mgpu_status fit_to_model(const mgpu_reading *r, const char *name, mgpu_ar
 
 static mgpu_status read_part(mgpu_reading *r, const mgpu_split_files *files, mgpu_split *split) {
     MGPU_TRY(read_array(files, files->inputs.text, &split->inputs, NULL));
-    return r->request.choice.inputs_only ? fit_to_model(r, files->inputs.text, &split->inputs)
-                                         : read_targets(r, files, split);
+    if (r->request.choice.inputs_only)
+        return fit_to_model(r, files->inputs.text, &split->inputs);
+    MGPU_TRY(read_targets(r, files, split));
+    return read_jacobians(r, files, split);
 }
 
 static mgpu_status refuse_fill(const mgpu_reading *r, mgpu_fill fill) {
@@ -88,6 +110,8 @@ static mgpu_status refuse_fill(const mgpu_reading *r, mgpu_fill fill) {
                  mgpu_netcdf_variable_at(variables, fill.column));
     else
         snprintf(place, sizeof place, "row %" PRId64 ", column %" PRId64, fill.row, fill.column);
+    if (fill.array == &r->split->jacobians)
+        return mgpu_missing_refuse(fill, mgpu_reading_name_of_jacobians(r), place);
     return mgpu_missing_refuse(fill, is_input ? r->files->inputs.text : r->files->targets.text,
                                place);
 }
@@ -99,6 +123,8 @@ static mgpu_status handle_missing(mgpu_reading *r, int64_t left_out, bool *input
                                   .logger = r->request.logger,
                                   .inputs = &r->split->inputs,
                                   .targets = inputs_only ? NULL : &r->split->targets,
+                                  .jacobians =
+                                      r->split->jacobians.rank > 0 ? &r->split->jacobians : NULL,
                                   .targets_are_text = r->words.count > 0,
                                   .words = &r->words,
                                   .dropped = inputs_only ? 0 : left_out,

@@ -12,6 +12,7 @@ typedef struct mgpu_read_request {
     mgpu_missing_rules missing;
     bool doubles;                       /* F64 in place of F32 */
     bool may_be_classes, may_be_values; /* a single column of targets; several are values */
+    bool reads_jacobians;
     const mgpu_logger *logger;
 } mgpu_read_request;
 
@@ -32,5 +33,10 @@ typedef struct mgpu_reading {
 
     bool are_pixels; /* the inputs are bytes, or a table's pixels from 0 to 1 */
 } mgpu_reading;
+
+/* For a message that counts the rows of all its files. */
+static inline const char *mgpu_reading_name_of_jacobians(const mgpu_reading *r) {
+    return r->files->is_pattern ? r->files->inputs.text : r->files->jacobians.text;
+}
 
 #endif

@@ -55,6 +55,7 @@ mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, int64
     mgpu_status status = mgpu_rows_copy(&all->inputs, is_held, true, what, &held->inputs);
     if (status == MGPU_OK)
         status = mgpu_rows_copy(&all->targets, is_held, true, what, &held->targets);
+    held->has_jacobians = all->has_jacobians;
     free(is_held);
     return status;
 }
@@ -62,6 +63,8 @@ mgpu_status mgpu_split_copy_held_out(const mgpu_split *all, uint64_t seed, int64
 void mgpu_split_free(mgpu_split *split) {
     mgpu_array_free(&split->inputs);
     mgpu_array_free(&split->targets);
+    mgpu_array_free(&split->jacobians);
+    split->has_jacobians = false;
     split->held_out = 0;
 }
 

@@ -12,12 +12,20 @@ typedef struct mgpu_split {
     /* Rows that are a test set, and so not in use. They stay in the arrays, which may be mapped:
      * they come last in the order from which a data set with the same seed draws its sample. */
     int64_t held_out;
-    bool holds_out_last; /* they are instead the last rows of the arrays, as a time series needs */
-    int64_t first_row;   /* with that, the rows before this one are not in use either */
+    bool holds_out_last;  /* they are instead the last rows of the arrays, as a time series needs */
+    int64_t first_row;    /* with that, the rows before this one are not in use either */
+    mgpu_array jacobians; /* only while it is loaded, until they are joined to the targets */
+    bool has_jacobians;   /* each row of targets goes on with its Jacobian, which may hold NaN */
 } mgpu_split;
 
 static inline int64_t mgpu_split_rows(const mgpu_split *split) {
     return split->inputs.shape[0] - split->held_out - split->first_row;
+}
+
+/* The targets a row, less any Jacobian. */
+static inline int64_t mgpu_split_outputs(const mgpu_split *split) {
+    return mgpu_array_columns(&split->targets) /
+           (split->has_jacobians ? 1 + mgpu_array_columns(&split->inputs) : 1);
 }
 
 /* In their shapes. Rows of 784 may stand for 28 x 28, but 14 x 56 is another picture. */

@@ -43,10 +43,11 @@ static mgpu_status load_data(evaluator *e, const mgpu_source *source) {
     const mgpu_schema *schema = &e->recorded.schema;
     mgpu_trained_on *trained_on = &e->recorded.trained_on;
     const mgpu_data_request r = make_request(e);
-    json_t *wanted = json_pack(
-        "[i, b, b, I, I, I, s, s, o]", (int)r.task, r.binary, r.doubles, (json_int_t)r.seed,
-        (json_int_t)trained_on->seed, (json_int_t)schema->outputs, trained_on->fingerprint.text,
-        mgpu_digest_text(&trained_on->digest).text, mgpu_schema_to_json(schema));
+    json_t *wanted =
+        json_pack("[i, b, b, b, I, I, I, s, s, o]", (int)r.task, r.binary, r.doubles,
+                  r.reads_jacobians, (json_int_t)r.seed, (json_int_t)trained_on->seed,
+                  (json_int_t)schema->outputs, trained_on->fingerprint.text,
+                  mgpu_digest_text(&trained_on->digest).text, mgpu_schema_to_json(schema));
     if (json_equal(wanted, e->loaded_for)) {
         json_decref(wanted);
         return MGPU_OK;

@@ -39,7 +39,7 @@ static mgpu_status visit_pass(const scored_rows *r, const pass *p, int64_t first
     const int64_t targets = mgpu_array_columns(&r->set->targets);
     for (int64_t i = 0; i < count; i++) {
         const int64_t row = row_at(r, first + i);
-        for (int64_t j = 0; j < targets; j++)
+        for (int64_t j = 0; j < mgpu_min(targets, p->outputs.shape[1]); j++) /* not a Jacobian */
             p->targets[j] = mgpu_array_get(&r->set->targets, row * targets + j);
         visit(context, (const double *)p->outputs.data + i * p->outputs.shape[1], p->targets);
     }

@@ -12,6 +12,7 @@
 #include "tools/common/program.h"
 #include "tools/common/recorded.h"
 #include "tools/common/source.h"
+#include "tools/mgpu_predict/jacobian.h"
 #include "tools/mgpu_predict/options.h"
 #include "tools/mgpu_predict/output.h"
 
@@ -33,6 +34,7 @@ typedef struct predictor {
     mgpu_array means;   /* likewise, if those are an ensemble's spread or members */
     json_t *names;      /* of their columns; may be NULL */
     output output;
+    jacobian_file jacobian;
 } predictor;
 
 static mgpu_status choose_answer(predictor *p) {
@@ -217,6 +219,23 @@ static mgpu_status write_output(predictor *p, int64_t rows) {
     return output_finish(&p->output);
 }
 
+/* Neither takes its name until both are whole. */
+static mgpu_status write_output_and_jacobian(predictor *p, int64_t rows) {
+    p->jacobian =
+        (jacobian_file){.options = &p->options,
+                        .data = &p->data,
+                        .model = p->model,
+                        .doubles = p->recorded.standardizes_targets,
+                        .of_sigmoid = p->answer == PROBABILITIES && !p->gives_probabilities};
+    MGPU_TRY(jacobian_write(&p->jacobian));
+    MGPU_TRY(write_output(p, rows));
+    MGPU_TRY(output_finish(&p->jacobian.output));
+    console_info(p->console, "wrote the Jacobians of the %s to %s",
+                 p->answer == CLASSES && !p->gives_probabilities ? "logits" : "outputs",
+                 p->options.jacobian.text);
+    return MGPU_OK;
+}
+
 static mgpu_status predict(predictor *p) {
     static const char *const names[] = {[CLASSES] = "classes",
                                         [VALUES] = "values",
@@ -225,7 +244,7 @@ static mgpu_status predict(predictor *p) {
     MGPU_TRY(prepare(p));
     p->gives_probabilities = mgpu_model_outline_of(p->model).gives_probabilities;
     const int64_t rows = p->data.test.inputs.shape[0];
-    MGPU_TRY(write_output(p, rows));
+    MGPU_TRY(p->options.jacobian.set ? write_output_and_jacobian(p, rows) : write_output(p, rows));
     console_info(p->console, "wrote the %s of %" PRId64 " rows to %s, from %s",
                  p->options.ensemble.integer == ENSEMBLE_MEAN ? names[p->answer]
                                                               : p->options.ensemble.text,
@@ -241,6 +260,7 @@ MGPU_API int mgpu_predict_main(int argc, char **argv) {
         status = predict(&p);
     const int exit_status = program_end(&c, status);
     output_release(&p.output);
+    jacobian_release(&p.jacobian);
     json_decref(p.names);
     mgpu_array_free(&p.outputs);
     mgpu_array_free(&p.means);

@@ -19,6 +19,8 @@ static const flag flags[] = {
     OPTION(TEXT, input, "FILE", "CSV or TSV, NetCDF or HDF5, .npy, .npz or IDX, with a row for each sample; a quoted pattern joins several",
            .synonym = "data"),
     OPTION(TEXT, output, "FILE", "an .npy, .csv or .nc file, for each row's class or values"),
+    OPTION(TEXT, jacobian, "FILE", "also write an .npy file of [rows, outputs, inputs], with the "
+           "derivatives of each row's values, or of a classifier's logits (none)"),
     OPTION(SWITCH, logits, NULL, "write the network's outputs in place of the class"),
     OPTION(CHOICE, ensemble, "WHAT", "of an ensemble, the mean of its members' outputs, their "
            "standard deviation, or all of them", .fallback = "mean", .choices = ensemble_choices),
@@ -62,6 +64,24 @@ static const program_usage usage = {
     "\n"
     "Exit status: 0 finished, 1 failed, 2 bad usage or input.\n"};
 
+static mgpu_status check_jacobian(const predict_options *o) {
+    const char *path = o->jacobian.text;
+    if (!o->jacobian.set)
+        return MGPU_OK;
+    MGPU_REQUIRE(mgpu_has_extension(path, ".npy"),
+                 "--jacobian %s is written as a NumPy array; end its name in .npy", path);
+    MGPU_REQUIRE(!mgpu_is_folder(path), "--jacobian %s is a folder; name a file", path);
+    MGPU_REQUIRE(!mgpu_pattern_includes(o->input.text, path),
+                 "--jacobian %s would replace the input; name another file", path);
+    MGPU_REQUIRE(!mgpu_is_same_file(path, o->model.text),
+                 "--jacobian %s would replace the model; name another file", path);
+    MGPU_REQUIRE(o->ensemble.integer == ENSEMBLE_MEAN,
+                 "--jacobian is that of an ensemble's mean, and cannot go with --ensemble %s; drop "
+                 "one of them",
+                 o->ensemble.text);
+    return MGPU_OK;
+}
+
 mgpu_status predict_options_parse(console *c, int argc, char *const *argv, predict_options *o) {
     MGPU_TRY(flags_parse(table, argc, argv, o));
     c->quiet = o->quiet.integer;
@@ -81,5 +101,5 @@ mgpu_status predict_options_parse(console *c, int argc, char *const *argv, predi
                  "--output %s would replace the input; name another file", output);
     MGPU_REQUIRE(!mgpu_is_same_file(output, o->model.text),
                  "--output %s would replace the model; name another file", output);
-    return MGPU_OK;
+    return check_jacobian(o);
 }

@@ -14,11 +14,12 @@
 
 enum { PENDING_BYTES = 1 << 20 };
 
-static mgpu_path unfinished;
+static mgpu_path unfinished[2]; /* the predictions and their Jacobians, in either order */
 static struct sigaction earlier[NSIG];
 
 static void on_signal(int number, siginfo_t *info, void *context) {
-    unlink(unfinished.text);
+    unlink(unfinished[0].text);
+    unlink(unfinished[1].text);
     if (earlier[number].sa_flags & SA_SIGINFO) { /* as for a mapped input that was cut short */
         earlier[number].sa_sigaction(number, info, context);
         return;
@@ -31,7 +32,10 @@ static void on_signal(int number, siginfo_t *info, void *context) {
 static void cleanup_on_signals(const char *path) {
     static const int fatal[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
                                 SIGUSR2, SIGALRM, SIGXCPU, SIGBUS};
-    snprintf(unfinished.text, sizeof unfinished.text, "%s", path);
+    const bool is_second = unfinished[0].text[0] != '\0';
+    snprintf(unfinished[is_second].text, sizeof unfinished->text, "%s", path);
+    if (is_second)
+        return;
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
     sigfillset(&action.sa_mask);
     for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {

@@ -15,9 +15,10 @@ mgpu_status ranks_follow_leader(world *w, train_options *options, json_t *adopte
         return MGPU_OK;
     json_t *all = options_to_json(options);
     json_t *mine = json_pack(
-        "{s:I, s:O, s:O, s:O, s:O*}", "seed", (json_int_t)options->seed.integer, "run_name",
+        "{s:I, s:O, s:O, s:O, s:O, s:O*}", "seed", (json_int_t)options->seed.integer, "run_name",
         json_object_get(all, "run_name"), "model_dir", json_object_get(all, "model_dir"),
-        "missing_value", json_object_get(all, "missing_value"), "standardize",
+        "missing_value", json_object_get(all, "missing_value"), "derivative_weight",
+        json_object_get(all, "derivative_weight"), "standardize",
         options->standardize.set ? json_object_get(all, "standardize") : NULL);
     json_decref(all);
     json_object_update(mine, adopted);

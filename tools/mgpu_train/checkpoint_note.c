@@ -185,7 +185,7 @@ mgpu_status note_require_agreement(const json_t *before, const json_t *now, cons
     /* These make other rows of the same file, and are then the ones to blame. */
     for (const flag *f = options_table.flags; f < end; f++)
         if (flag_is_one_of(f, "input_columns, feature_dims, label_column, ignore_columns, "
-                              "missing_value, drop_missing"))
+                              "missing_value, drop_missing, derivative_weight"))
             MGPU_TRY(require_same_option(f, before, now, path));
     MGPU_TRY(require_same_data(before, now, path));
     for (const flag *f = options_table.flags; f < end; f++)

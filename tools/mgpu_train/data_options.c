@@ -17,11 +17,14 @@ static mgpu_status standardize_as(const mgpu_tensors *contents, const char *path
     return MGPU_OK;
 }
 
-/* A note that lacks --missing-value is from a release that took every number as data. */
+/* A note that lacks --missing-value is from a release that took every number as data, and one that
+ * lacks --derivative-weight from a release that ignored derivatives. */
 static mgpu_status keep_as_noted(const json_t *config, train_options *options) {
     json_t *missing_value = json_object_get(config, "missing_value");
+    json_t *weight = json_object_get(config, "derivative_weight");
     json_t *values = json_pack(
-        "{s:O*, s:o}", "standardize", json_object_get(config, "standardize"), "missing_value",
+        "{s:o, s:O*, s:o}", "derivative_weight", weight ? json_incref(weight) : json_real(0),
+        "standardize", json_object_get(config, "standardize"), "missing_value",
         missing_value ? json_incref(missing_value) : json_string(MGPU_NO_FILL_VALUES));
     const mgpu_status status =
         values ? options_adopt(options, values) : MGPU_OUT_OF_MEMORY("the options");
@@ -52,4 +55,20 @@ void data_options_take_from_data(train_options *options, const mgpu_data *data) 
         const bool bytes = data->train.inputs.type == MGPU_ELEMENT_U8;
         options->input_scale = (flag_value){.set = true, .real = bytes ? 1.0 / 255 : 1};
     }
+}
+
+mgpu_status data_options_weigh_derivatives(train_options *options, const mgpu_data *data) {
+    flag_value *weight = &options->derivative_weight;
+    if (data->train.has_jacobians && !weight->set)
+        *weight = (flag_value){.set = true, .real = 1};
+    if (data->train.has_jacobians || data->ignores_jacobians)
+        return MGPU_OK;
+    const bool is_for_other_data =
+        weight->from_file && options->data.given && !options->data.from_file;
+    MGPU_REQUIRE(weight->real == 0 || is_for_other_data,
+                 "--derivative-weight %s has no effect, as %s has no derivatives; drop it, or give "
+                 "NumPy data that has dydx_train beside x_train and y_train",
+                 weight->text, options->data.text);
+    *weight = (flag_value){0};
+    return MGPU_OK;
 }

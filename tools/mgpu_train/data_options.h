@@ -13,4 +13,7 @@ mgpu_status data_options_inherit(const start_point *o);
 /* Sets those that were left to the data. */
 void data_options_take_from_data(train_options *options, const mgpu_data *data);
 
+/* Sets --derivative-weight if the data has derivatives, and else unsets or refuses it. */
+mgpu_status data_options_weigh_derivatives(train_options *options, const mgpu_data *data);
+
 #endif

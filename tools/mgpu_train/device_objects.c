@@ -88,6 +88,7 @@ static mgpu_status make_trainer(job *j) {
     mgpu_trainer_options_init(&options, sizeof options);
     options.loss = j->loss;
     options.huber_delta = (float)o->huber_delta.real;
+    options.derivative_weight = (float)o->derivative_weight.real;
     options.clip_norm = o->clip_norm.real;
     options.optimizer = &optimizer;
     options.batch_size = rows_a_batch(&o->batch_size, &j->validation.training_rows);

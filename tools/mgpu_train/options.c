@@ -77,6 +77,9 @@ static const flag flags[] = {
           "(cross_ent; mse to regress)", .choices = loss_choices),
     FIXED(REAL, huber_delta, "X", "the error at which huber turns from quadratic to linear",
           .fallback = "1", .above_min = true),
+    FIXED(REAL, derivative_weight, "X", "the loss gains X times the mean squared error of the "
+          "derivatives that NumPy data has as dydx_train; 0: ignore them (1 if it has them)",
+          .max = 1e30),
     FIXED(TEXT, scope, "NAME", "a prefix for the parameters' names (none)",
           .fallback = "", .may_be_empty = true),
     TUNABLE(CHOICE, precision, "NAME", "of the GEMMs; tf32 needs a GPU; on a GPU both need sm_80",

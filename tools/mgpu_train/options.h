@@ -14,6 +14,7 @@ typedef struct train_options {
     flag_value validation_steps, patience, plateau_patience, min_improvement;
     flag_value layers, activation, output_activation, leaky_slope, dropout_keep_prob;
     flag_value members, loss, huber_delta, scope, precision;
+    flag_value derivative_weight;
     flag_value optimizer, lr, momentum, beta1, beta2, eps, weight_decay, clip_norm;
     flag_value lr_schedule, warmup_steps, decay_steps, decay_factor, final_lr;
     flag_value batch_size, test_batch_size, epochs, steps, seed;

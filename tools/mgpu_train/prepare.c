@@ -83,6 +83,7 @@ static mgpu_data_request request_of(job *j) {
         .chooses_standardizing = !o->standardize.set,
         .seed = (uint64_t)o->seed.integer,
         .holds_out_last = o->hold_out.integer == HOLD_OUT_LAST,
+        .reads_jacobians = !o->derivative_weight.set || (float)o->derivative_weight.real > 0,
         .logger = {on_log, j},
     };
     missing_flags_apply(&o->missing_value, &o->drop_missing, &request.missing);
@@ -122,7 +123,7 @@ static mgpu_status load_data(job *j) {
     TOGETHER(file_network_fit(&j->file_network, &j->data, o));
     o->task = (flag_value){.set = true, .integer = j->data.task};
     data_options_take_from_data(o, &j->data);
-    return MGPU_OK;
+    return world_agree(j->world, data_options_weigh_derivatives(o, &j->data));
 }
 
 static mgpu_status set_validation_apart(job *j) {

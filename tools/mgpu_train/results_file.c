@@ -40,6 +40,7 @@ static mgpu_status require_no_split(const char *file, const mgpu_split_files *sp
                                     const char *option) {
     MGPU_TRY(require_other(file, split->inputs.text, option));
     MGPU_TRY(require_other(file, split->targets.text, option));
+    MGPU_TRY(require_other(file, split->jacobians.text, option));
     return require_other(file, split->archive.text, option);
 }
 

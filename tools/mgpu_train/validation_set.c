@@ -20,7 +20,7 @@ static mgpu_status require_like_training_rows(const mgpu_split *rows, const mgpu
     MGPU_REQUIRE(
         mgpu_element_is_float(rows->inputs.type) == mgpu_element_is_float(train->inputs.type) &&
             mgpu_array_columns(&rows->inputs) == mgpu_array_columns(&train->inputs) &&
-            mgpu_array_columns(&rows->targets) == mgpu_array_columns(&train->targets),
+            mgpu_split_outputs(rows) == mgpu_split_outputs(train),
         "--validation-data %s has %s inputs %s and targets %s, which do not match the training "
         "set's %s %s and %s; use rows of the same kind",
         path, mgpu_element_name(rows->inputs.type), mgpu_array_shape_text(&rows->inputs).text,
@@ -39,9 +39,14 @@ static mgpu_status read_file(validation_set *v, const train_options *o, mgpu_dat
     request.earlier_schema = NULL;
     request.task = data->task;
     request.doubles = o->standardize.integer;
+    request.reads_jacobians = data->train.has_jacobians;
     request.chooses_standardizing = false;
     request.logger = (mgpu_logger){pass_warnings, &logger};
     MGPU_TRY(data_load_validation(request, &data->schema, &v->own));
+    if (v->own.ignores_jacobians && !data->ignores_jacobians)
+        mgpu_log(&logger, MGPU_LOG_WARNING,
+                 "the derivatives in %s are not used, as the training set has none",
+                 o->validation_data.text);
     v->rows = v->own.test;
     MGPU_TRY(require_like_training_rows(&v->rows, data, o->validation_data.text));
     mgpu_log(&logger, MGPU_LOG_INFO, "validation set: %" PRId64 " rows from %s",

@@ -191,6 +191,14 @@ module mgpu_c
         type(mgpu_matrix) :: row_weights, column_weights, input_gradient
     end type
 
+    type, bind(c) :: mgpu_derivatives
+        integer(c_size_t) :: size
+        type(mgpu_matrix) :: outputs, jacobian, second, laplacian
+        type(c_ptr) :: along
+        integer(c_int) :: along_count
+        logical(c_bool) :: by_input
+    end type
+
     type, bind(c) :: mgpu_progress
         integer(c_int64_t) :: step, epoch, steps_per_epoch, first_step, last_step
         real(c_double) :: seconds, learning_rate
@@ -550,6 +558,42 @@ module mgpu_c
             import
             type(c_ptr), value :: trainer, instance
             type(mgpu_matrix), value :: output_gradient, input_gradient
+        end function
+
+        subroutine c_derivatives_init(derivatives, size) bind(c, name='mgpu_derivatives_init')
+            import
+            type(mgpu_derivatives), intent(out) :: derivatives
+            integer(c_size_t), value :: size
+        end subroutine
+
+        integer(c_int) function c_model_derivatives(model, inputs, derivatives) &
+                bind(c, name='mgpu_model_derivatives')
+            import
+            type(c_ptr), value :: model
+            type(mgpu_matrix), value :: inputs
+            type(mgpu_derivatives), intent(in) :: derivatives
+        end function
+
+        integer(c_int) function c_model_jvp(model, inputs, vectors, outputs, products) &
+                bind(c, name='mgpu_model_jvp')
+            import
+            type(c_ptr), value :: model
+            type(mgpu_matrix), value :: inputs, vectors, outputs, products
+        end function
+
+        integer(c_int) function c_model_vjp(model, inputs, vectors, outputs, products) &
+                bind(c, name='mgpu_model_vjp')
+            import
+            type(c_ptr), value :: model
+            type(mgpu_matrix), value :: inputs, vectors, outputs, products
+        end function
+
+        integer(c_int) function c_trainer_backward_derivatives(trainer, inputs, gradients) &
+                bind(c, name='mgpu_trainer_backward_derivatives')
+            import
+            type(c_ptr), value :: trainer
+            type(mgpu_matrix), value :: inputs
+            type(mgpu_derivatives), intent(in) :: gradients
         end function
 
         integer(c_int) function c_trainer_update(trainer) bind(c, name='mgpu_trainer_update')

@@ -31,6 +31,8 @@ end module
 #include "trainers.inc"
 #include "validation.inc"
 
+#include "derivatives.inc"
+
 #define WP c_float
 
 #define INSTANCE mgpu_values32_1_1
@@ -141,6 +143,7 @@ module mgpu
     use mgpu_c, only: mgpu_output_scores, mgpu_validation
     use mgpu_constants
     use mgpu_devices
+    use mgpu_differentiating
     use mgpu_errors, only: mgpu_check, mgpu_last_error, mgpu_version
     use mgpu_models
     use mgpu_trainers

@@ -41,13 +41,14 @@ contains
     integer function mgpu_trainer_create(model, trainer, loss, huber_delta, batch_size, seed, &
             trainable_scopes, clip_norm, skip_non_finite, comm, optimizer, lr, &
             momentum, beta1, beta2, eps, weight_decay, schedule, warmup_steps, decay_steps, &
-            decay_factor, final_lr, accept_changes) result(status)
+            decay_factor, final_lr, accept_changes, derivative_weight) result(status)
         type(mgpu_model), intent(in) :: model
         type(mgpu_trainer), intent(inout) :: trainer
         integer(c_int), intent(in), optional :: loss, optimizer, schedule
         integer, intent(in), optional :: batch_size, seed, warmup_steps, decay_steps
         real(c_double), intent(in), optional :: huber_delta, clip_norm, lr, momentum, beta1, beta2
         real(c_double), intent(in), optional :: eps, weight_decay, decay_factor, final_lr
+        real(c_double), intent(in), optional :: derivative_weight
         character(*), intent(in), optional :: trainable_scopes, accept_changes
         logical, intent(in), optional :: skip_non_finite
         type(mgpu_comm), intent(in), optional :: comm
@@ -73,6 +74,7 @@ contains
         options%optimizer = c_loc(rule)
         if (present(loss)) options%loss = loss
         if (present(huber_delta)) options%huber_delta = real(huber_delta, c_float)
+        if (present(derivative_weight)) options%derivative_weight = real(derivative_weight, c_float)
         if (present(batch_size)) options%batch_size = batch_size
         if (present(seed)) options%seed = seed
         call point_to(options%trainable_scopes, trainable_scopes, c_scopes)
@@ -101,6 +103,7 @@ contains
         type(mgpu_view), intent(in) :: inputs, targets
         type(mgpu_view), intent(in), optional :: row_weights, column_weights, input_gradient
         integer(c_int64_t), parameter :: one = 1
+        integer(c_int64_t) :: width
         type(mgpu_model_info) :: info
         type(section_copies) :: copies
         type(mgpu_matrix) :: x, y
@@ -110,8 +113,11 @@ contains
         copies%model = trainer%model%handle
         status = mgpu_model_describe(trainer%model, info)
         call to_input(inputs, info%inputs, 'inputs', copies, x, status)
-        call to_input(targets, merge(one, info%outputs, targets%type == MGPU_I32), 'targets', &
-                      copies, y, status)
+        width = merge(one, info%outputs, targets%type == MGPU_I32)
+        if (status == MGPU_OK) then
+            if (info%derivative_weight > 0) width = info%outputs*(1 + info%inputs)
+        end if
+        call to_input(targets, width, 'targets', copies, y, status)
         call to_input(row_weights, one, 'row_weights', copies, options%row_weights, status)
         call to_input(column_weights, one, 'column_weights', copies, options%column_weights, status)
         call to_output(input_gradient, info%inputs, 'input_gradient', &
