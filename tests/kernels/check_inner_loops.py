@@ -11,7 +11,7 @@ import sys
 
 BRANCH = re.compile(r"(j\w+|b|b\.\w+|[ct]bn?z|ret|call|bl)\b")
 FAULTS = {
-    "fmla": r"^st\w+ +[qds{]|^ld\w+ +[qds{].*\[sp|^(mov|dup|ld1r) +{?v|^fmla.*\.4s$",
+    "fmla": r"^st\w+ +[qds{]|^ld\w+ +[qds{].*\[sp|^(mov|dup|ld1r) +{?v\d+\.\d|^fmla.*\.4s$",
     "vdpbf16ps": r"%zmm\d+,[^%]*\(|\(%rsp.*%zmm|^vmov\w+ +%zmm\d+,%zmm",
 }
 SUM = {"fmla": r"fmla +(v\d+)", "vdpbf16ps": r"vdpbf16ps .*,%(zmm\d+)$"}

@@ -54,13 +54,8 @@ static void tall_step(const row_tile *t, const mgpu_tile_step *step) {
 
 enum { MOST_VECTORS = 8, MOST_SUMS = 12 };
 
-INLINE void add_pair_of_terms(const float *x, int64_t apart, const vec *w, int rows, int vectors,
-                              vec sums[SHORT_ROWS][MOST_VECTORS]) {
-    EACH_SWEEP(true) UNROLL for (int r = 0; r < rows; r++) {
-        UNROLL for (int v = 0; v < vectors; v++) sums[r][v] =
-            add_products(x + r * apart, w[v], sums[r][v], true, sweep);
-    }
-}
+#define EACH_ROW UNROLL for (int r = 0; r < SHORT_ROWS; r++) if (r < rows)
+#define EACH_VECTOR UNROLL for (int v = 0; v < MOST_VECTORS; v++) if (v < vectors)
 
 /* Each vector has `lanes` columns. A row past the tile's last is multiplied, and never read. */
 INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_t first, int rows,
@@ -70,26 +65,25 @@ INLINE void multiply_short(const row_tile *t, const mgpu_tile_step *step, int64_
     const float *x = paired_inputs(t), *w = t->weights + own.kernel + first;
     float *to = t->memory + own.to + first;
     vec sums[SHORT_ROWS][MOST_VECTORS], pairs[MOST_VECTORS];
-#define EACH_VECTOR UNROLL for (int v = 0; v < vectors; v++)
-    UNROLL for (int r = 0; r < rows; r++) {
+    EACH_ROW {
         const float *start =
             own.bias == MGPU_NO_PLACE ? to + r * apart : t->weights + own.bias + first;
         EACH_VECTOR sums[r][v] = load_first(start + v * LANES, lanes);
     }
-    for (const float *end = x + own.depth / 2; x < end; x++, w += 2 * ld) {
-        EACH_VECTOR pairs[v] = pairs_down(w + v * LANES, ld, 2, lanes);
-        add_pair_of_terms(x, apart, pairs, rows, vectors, sums);
-    }
-    if (own.depth % 2) {
-        EACH_VECTOR pairs[v] = pairs_down(w + v * LANES, ld, 1, lanes);
-        add_pair_of_terms(x, apart, pairs, rows, vectors, sums);
+    static const float zeros[MOST_VECTORS * LANES];
+    for (int64_t left = own.depth; left > 0; left -= 2, x++, w += 2 * ld) {
+        const float *second = left > 1 ? w + ld : zeros;
+        EACH_VECTOR pairs[v] =
+            make_pairs(load_first(w + v * LANES, lanes), load_first(second + v * LANES, lanes));
+        EACH_SWEEP(true) EACH_ROW {
+            EACH_VECTOR sums[r][v] = add_products(x + r * apart, pairs[v], sums[r][v], true, sweep);
+        }
     }
     const float *residual = to + (own.from[1] == MGPU_NO_PLACE ? 0 : own.from[1] - own.to);
-    UNROLL for (int r = 0; r < rows; r++) EACH_VECTOR {
+    EACH_ROW EACH_VECTOR {
         const int64_t at = r * apart + v * LANES;
         store_first(to + at, finished(&own, sums[r][v], residual + at, lanes), lanes);
     }
-#undef EACH_VECTOR
 }
 
 INLINE void dense_short(const row_tile *t, const mgpu_tile_step *step, int rows) {
@@ -114,8 +108,6 @@ static void short_step(const row_tile *t, const mgpu_tile_step *step) {
     }
     if (t->rows == 1)
         dense_short(t, step, 1);
-    else if (t->rows <= SHORT_ROWS / 2)
-        dense_short(t, step, SHORT_ROWS / 2);
     else
         dense_short(t, step, SHORT_ROWS);
 }

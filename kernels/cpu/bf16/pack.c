@@ -47,9 +47,22 @@ INLINE const char *start_row(const source_block *b, int64_t row) {
     return row_at(b, row);
 }
 
+INLINE bool has_plain_rows(const source_block *b) {
+    return b->type == MGPU_F32 && b->stride == 1;
+}
+
+/* Bytes and strides are out of line, as they would multiply the loops' code. */
+static __attribute__((noinline)) vec load_any(const char *row, mgpu_dtype type, int64_t stride,
+                                              int64_t col, int64_t count) {
+    return load_elements(row, type, stride, col, count);
+}
+
 /* `count` may be negative. */
 INLINE vec terms_at(const source_block *b, const char *row, int64_t col, int64_t count) {
-    return count > 0 ? b->scale * load_elements(row, b->type, b->stride, col, count) : splat(0.0f);
+    if (count <= 0)
+        return splat(0.0f);
+    return b->scale * (has_plain_rows(b) ? load_first((const float *)row + col, count)
+                                         : load_any(row, b->type, b->stride, col, count));
 }
 
 INLINE vec pairs_at(const source_block *b, const char *row, int64_t col, int64_t count) {
@@ -92,10 +105,6 @@ INLINE void pair_across(const source_block *b, panels to) {
 }
 
 /* ---- Either, compiled apart for contiguous floats ---- */
-
-INLINE bool has_plain_rows(const source_block *b) {
-    return b->type == MGPU_F32 && b->stride == 1;
-}
 
 INLINE source_block as_plain(source_block b) {
     b.type = MGPU_F32, b.stride = 1;

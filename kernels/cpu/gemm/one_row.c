@@ -21,9 +21,9 @@ INLINE void add_term(float x, const float *w, int vectors, int64_t last, bool is
     EACH_VECTOR sums[v] = multiply_add_scalar(x, b[v], sums[v]);
 }
 
-/* The last of the vectors may be a part of one. */
-INLINE void multiply_columns(const row_pass *p, int64_t col, int vectors) {
-    const int64_t last = p->cols - col - (int64_t)(vectors - 1) * LANES;
+/* Unless `is_whole`, the last of the vectors may be a part of one. */
+INLINE void multiply_columns(const row_pass *p, int64_t col, int vectors, bool is_whole) {
+    const int64_t last = is_whole ? LANES : p->cols - col - (int64_t)(vectors - 1) * LANES;
     const int64_t ld = p->ld, step = p->x_step;
     const float *x = p->x, *w = p->w + col;
     float *y = p->y + col;
@@ -46,18 +46,22 @@ INLINE void multiply_columns(const row_pass *p, int64_t col, int vectors) {
 }
 
 /* A sum waits for the one before it, so the groups of vectors are as few as can be, and even. But a
- * wide layer comes from beyond L2, and does so fastest in groups of 64 columns. */
+ * wide layer comes from beyond L2, and does so fastest in groups of 64 columns. NEON has no masked
+ * load, so there a part of a vector goes alone. */
 void multiply_row(const row_pass *p) {
     const int64_t most = p->cols > 128 ? min64(64 / LANES, ROW_VECTORS) : ROW_VECTORS;
-    const int64_t vectors = divide_up(p->cols, LANES), groups = divide_up(vectors, most);
+    const int64_t vectors = USE_NEON ? p->cols / LANES : divide_up(p->cols, LANES);
+    const int64_t groups = divide_up(vectors, most);
     for (int64_t group = 0; group < groups; group++) {
         const mgpu_range part =
             groups == 1 ? (mgpu_range){0, vectors} : part_of(vectors, 1, groups, group);
         UNROLL for (int count = 1; count <= ROW_VECTORS; count++) {
             if (length(part) == count)
-                multiply_columns(p, part.begin * LANES, count);
+                multiply_columns(p, part.begin * LANES, count, USE_NEON);
         }
     }
+    if (USE_NEON && p->cols % LANES)
+        multiply_columns(p, vectors * LANES, 1, false);
 }
 
 static void finish_row(const mgpu_chain *chain, int i, float *y) {

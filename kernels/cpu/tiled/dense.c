@@ -78,11 +78,16 @@ INLINE void dense_short(const row_tile *t, const mgpu_tile_step *step, int rows)
     }
 }
 
-void dense_step(const row_tile *t, const mgpu_tile_step *step) {
+/* Inlined beside the others, its loop for AVX2 loads one vector four times. */
+static __attribute__((noinline)) void tall_step(const row_tile *t, const mgpu_tile_step *step) {
     const tall_factors f = {place_in(t, step->from[0]), t->weights + step->kernel, step->depth,
                             step->ld};
+    dense_tall(t, step, f, false);
+}
+
+void dense_step(const row_tile *t, const mgpu_tile_step *step) {
     if (t->height > 1)
-        dense_tall(t, step, f, false);
+        tall_step(t, step);
     else if (t->rows == 1)
         dense_short(t, step, 1);
     else if (t->rows <= 2)

@@ -19,32 +19,34 @@ INLINE vec finished(const mgpu_tile_step *step, vec sum, const float *residual, 
     return step->activation == MGPU_ACTIVATION_RELU ? relu(sum) : sum;
 }
 
+/* As in kernels/cpu/gemm/tile_loops.h, the loops' bounds are constants before inlining. */
+#define EACH_TALL_SUM                                                                              \
+    UNROLL for (int c = 0; c < MOST_COLS; c++)                                                     \
+        UNROLL for (int v = 0; v < TALL_VECTORS; v++) if (c < cols && v < vectors)
+
 INLINE void multiply_tall(const row_tile *t, const mgpu_tile_step *step, tall_factors f,
                           bool in_pairs, int64_t first, int cols, int vectors) {
     const int64_t height = (int64_t)vectors * LANES, ld = f.ld;
     const float *x = f.x, *w = f.w + first;
     float *to = t->memory + (step->to + first) * height;
     vec sums[MOST_COLS][TALL_VECTORS];
-    UNROLL for (int c = 0; c < cols; c++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            sums[c][v] = step->bias == MGPU_NO_PLACE ? load(to + c * height + v * LANES)
-                                                     : splat(t->weights[step->bias + first + c]);
-        }
+    EACH_TALL_SUM {
+        sums[c][v] = step->bias == MGPU_NO_PLACE ? load(to + c * height + v * LANES)
+                                                 : splat(t->weights[step->bias + first + c]);
     }
     for (const float *end = x + f.depth * height; x < end; x += height, w += ld) {
+        vec a[TALL_VECTORS];
+        UNROLL for (int v = 0; v < TALL_VECTORS; v++) if (v < vectors) a[v] = load(x + v * LANES);
         __builtin_prefetch(w + 8 * ld); /* the processor follows no stride across pages */
-        EACH_SWEEP(in_pairs) UNROLL for (int c = 0; c < cols; c++) {
-            UNROLL for (int v = 0; v < vectors; v++) sums[c][v] =
-                add_products(w + c, load(x + v * LANES), sums[c][v], in_pairs, sweep);
+        EACH_SWEEP(in_pairs) EACH_TALL_SUM {
+            sums[c][v] = add_products(w + c, a[v], sums[c][v], in_pairs, sweep);
         }
     }
     const mgpu_tile_step own = *step; /* a copy, which the stores below cannot alias */
     const float *residual = to + (own.from[1] == MGPU_NO_PLACE ? 0 : own.from[1] - own.to) * height;
-    UNROLL for (int c = 0; c < cols; c++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            const int64_t at = c * height + v * LANES;
-            store(to + at, finished(&own, sums[c][v], residual + at, LANES));
-        }
+    EACH_TALL_SUM {
+        const int64_t at = c * height + v * LANES;
+        store(to + at, finished(&own, sums[c][v], residual + at, LANES));
     }
 }
 
