@@ -94,7 +94,7 @@ def time_mgpu(train: str, pattern: Path) -> tuple[float, int]:
 
 def allocated_mib(train: str, pattern: Path) -> int:
     """The least limit on the memory of each process, in steps of 4 MiB, under which it runs."""
-    low, high = 0, 256
+    low, high = 0, 32
     while high - low > 1:
         middle = (low + high) // 2
         with tempfile.TemporaryDirectory() as folder:
@@ -106,6 +106,8 @@ def allocated_mib(train: str, pattern: Path) -> int:
                 high = middle
             except subprocess.CalledProcessError:
                 low = middle
+    if high == 32:
+        sys.exit(f"mgpu_train does not read {pattern} in 124 MiB")
     return 4 * high
 
 
@@ -135,7 +137,7 @@ def measure(train: str, case: Case, folder: Path, files: int, rounds: int) -> bo
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", help="the path of mgpu_train")
-    parser.add_argument("--files", type=int, default=10, help="of 20 MB of floats each")
+    parser.add_argument("--files", type=int, default=5, help="of 20 MB of floats each")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     print("| Files | mgpu | Python's variables | Python's rows | Ten times the files | Allocated |")

@@ -13,13 +13,13 @@
 #include "host/core/resources.h"
 #include "host/core/sizes.h"
 
-enum { SMALL_BYTES = 16 << 20, PIECE_BYTES = 256 << 10, PART_OF_MEMORY = 8, BLOCK = 4096 };
+enum { SMALL_BYTES = 4 << 20, PIECE_BYTES = 256 << 10, PART_OF_MEMORY = 8, BLOCK = 4096 };
 
 mgpu_row_store mgpu_row_store_for(const char *what, int64_t expected_bytes, bool streams) {
     const int64_t much = mgpu_memory_allowance().amount / PART_OF_MEMORY;
-    return (mgpu_row_store){.what = what,
-                            .most_in_memory = streams ? mgpu_min(SMALL_BYTES, much) : much,
-                            .expected_bytes = expected_bytes};
+    const int64_t little = expected_bytes > SMALL_BYTES ? 0 : SMALL_BYTES;
+    return (mgpu_row_store){
+        .what = what, .most_in_memory = streams ? little : much, .expected_bytes = expected_bytes};
 }
 
 /* ---- The scratch file ---- */

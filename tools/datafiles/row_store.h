@@ -18,7 +18,7 @@ typedef struct mgpu_row_store {
     mgpu_path folder; /* of the file */
 } mgpu_row_store;
 
-/* A store leaves the memory at a few MiB if `streams`, and else only once it fills much of it. It
+/* A store is in memory only for a few MiB if `streams`, and else until it fills much of it. It
  * stays there if no disk has room for `expected_bytes`. */
 mgpu_row_store mgpu_row_store_for(const char *what, int64_t expected_bytes, bool streams);
 

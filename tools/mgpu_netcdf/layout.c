@@ -215,6 +215,7 @@ mgpu_status layout_make(const netcdf_file *file, const json_t *selection, bool a
     if (!(l->fields = calloc(inputs + targets + 1, sizeof *l->fields)))
         return MGPU_OUT_OF_MEMORY(file->path);
     MGPU_TRY(take_fields(file, selection, l));
+    MGPU_REQUIRE(l->count > 0, "no variable of %s is chosen; give --input-columns", file->path);
     const json_t *features = json_object_get(selection, "feature_dims"),
                  *order = json_object_get(selection, "row_dims");
     for (int64_t i = 0; i < mgpu_list_length(features); i++)
@@ -223,8 +224,8 @@ mgpu_status layout_make(const netcdf_file *file, const json_t *selection, bool a
         unify_groups(l);
     if (!features)
         MGPU_TRY(guess_features(l, as_arrays));
-    for (field *f = l->fields; f < l->fields + l->count; f++)
-        MGPU_TRY(find_columns(l, f));
+    for (int i = 0; i < l->count; i++)
+        MGPU_TRY(find_columns(l, &l->fields[i]));
     return find_rows(l, order);
 }
 

@@ -49,8 +49,10 @@ void box_offsets(int rank, const int64_t *sizes, const int64_t *strides, int64_t
     for (int64_t done = 0; done < count;) {
         int64_t offset = 0, rest = first + done;
         const int64_t run = mgpu_min(count - done, length - rest % length);
-        for (int i = rank - 1; i >= 0; rest /= sizes[i--])
+        for (int i = rank - 1; i >= 0; i--) {
             offset += rest % sizes[i] * strides[i];
+            rest /= sizes[i];
+        }
         for (int64_t i = 0; i < run; i++)
             offsets[done + i] = offset + i * stride;
         done += run;
@@ -68,14 +70,14 @@ static void strides_along(const dimensions *along, const dimensions *dims, const
 
 void slab_row_offsets(const slab *s, const dimensions *dims, const slab_part *part, int64_t first,
                       int64_t count, int64_t *offsets) {
-    int64_t strides[MGPU_MAX_RANK];
+    int64_t strides[MGPU_MAX_RANK] = {0};
     strides_along(s->dims, dims, part, strides);
     box_offsets(s->dims->count, s->count, strides, first, count, offsets);
 }
 
 void slab_column_offsets(const dimensions *features, const dimensions *dims, const slab_part *part,
                          int64_t *offsets) {
-    int64_t sizes[MGPU_MAX_RANK], strides[MGPU_MAX_RANK];
+    int64_t sizes[MGPU_MAX_RANK] = {0}, strides[MGPU_MAX_RANK] = {0};
     strides_along(features, dims, part, strides);
     for (int i = 0; i < features->count; i++)
         sizes[i] = features->list[i].size;
