@@ -136,11 +136,11 @@ static mgpu_status require_no_twins(const layout *l, const variable *v) {
 
 /* ---- Rows and columns ---- */
 
-static mgpu_status find_columns(layout *l, field *f) {
+static mgpu_status find_columns(layout *l, field *f, const char *path) {
     const variable *v = &f->variable;
     for (int i = 0; i < v->dims.count; i++)
         MGPU_REQUIRE(dimensions_find(&v->dims, v->dims.list[i].name) == i,
-                     "%s: %s has the dimension %s twice; rename one", v->file->path, v->name,
+                     "%s: %s has the dimension %s twice; rename one", path, v->name,
                      v->dims.list[i].name);
     for (int i = 0; i < l->features.count; i++) {
         const int axis = dimensions_find(&v->dims, l->features.list[i].name);
@@ -150,12 +150,12 @@ static mgpu_status find_columns(layout *l, field *f) {
     f->first_column = l->columns[f->side];
     f->columns = dimensions_product(&f->features, 0);
     l->columns[f->side] = mgpu_size_add(f->first_column, f->columns);
-    MGPU_REQUIRE(f->columns > 0, "%s: %s is empty along --feature-dims; leave it out",
-                 v->file->path, v->name);
+    MGPU_REQUIRE(f->columns > 0, "%s: %s is empty along --feature-dims; leave it out", path,
+                 v->name);
     MGPU_REQUIRE(l->columns[f->side] <= MGPU_MAX_COLUMNS,
                  "%s: %s makes more than the %d columns that there may be; give fewer "
                  "--feature-dims",
-                 v->file->path, v->name, MGPU_MAX_COLUMNS);
+                 path, v->name, MGPU_MAX_COLUMNS);
     return MGPU_OK;
 }
 
@@ -225,7 +225,7 @@ mgpu_status layout_make(const netcdf_file *file, const json_t *selection, bool a
     if (!features)
         MGPU_TRY(guess_features(l, as_arrays));
     for (int i = 0; i < l->count; i++)
-        MGPU_TRY(find_columns(l, &l->fields[i]));
+        MGPU_TRY(find_columns(l, &l->fields[i], file->path));
     return find_rows(l, order);
 }
 

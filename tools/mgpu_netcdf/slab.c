@@ -77,9 +77,9 @@ void slab_row_offsets(const slab *s, const dimensions *dims, const slab_part *pa
 
 void slab_column_offsets(const dimensions *features, const dimensions *dims, const slab_part *part,
                          int64_t *offsets) {
-    int64_t sizes[MGPU_MAX_RANK] = {0}, strides[MGPU_MAX_RANK] = {0};
+    int64_t sizes[MGPU_MAX_RANK], strides[MGPU_MAX_RANK] = {0};
     strides_along(features, dims, part, strides);
-    for (int i = 0; i < features->count; i++)
-        sizes[i] = features->list[i].size;
+    for (int i = 0; i < MGPU_MAX_RANK; i++)
+        sizes[i] = i < features->count ? features->list[i].size : 1;
     box_offsets(features->count, sizes, strides, 0, dimensions_product(features, 0), offsets);
 }
