@@ -102,7 +102,8 @@ typedef struct mgpu_chain_train_args {
     mgpu_optimizer_options rule;
     float *m, *v; /* flat */
     int64_t steps, epoch_rows;
-    void *scratch; /* 256-byte aligned, not cleared */
+    void *scratch;           /* 256-byte aligned, not cleared */
+    mgpu_step_bounds bounds; /* only with one step */
 } mgpu_chain_train_args;
 
 /* The lowest layer with a parameter that is trained, or the depth if there is none. */

@@ -12,6 +12,7 @@
 #include "kernels/columns.h"
 #include "kernels/derivatives.h"
 #include "kernels/expression.h"
+#include "kernels/replay.h"
 #include "kernels/row_functions.h"
 #include "kernels/step.h"
 #include "mgpu/statistics.h"
@@ -34,6 +35,8 @@
     X(glorot)                                                                                      \
     MGPU_STEP_OPERATIONS(X)                                                                        \
     MGPU_COLUMN_OPERATIONS(X)                                                                      \
+    MGPU_BOUND_OPERATIONS(X)                                                                       \
+    MGPU_REPLAY_OPERATIONS(X)                                                                      \
     X(count_zeros)                                                                                 \
     X(histogram)                                                                                   \
     X(pr_count)                                                                                    \

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "kernels/batch.h"
+#include "kernels/bounds.h"
 
 /* As MGPU_OPERATIONS in kernels/ops.h, which includes them. */
 #define MGPU_STEP_OPERATIONS(X)                                                                    \
@@ -84,6 +84,7 @@ typedef struct mgpu_update_args {
     bool ends_step; /* once it is read, `state` moves on to the next step */
     int64_t epoch_rows;
     mgpu_members members; /* each is clipped by its own norm, and all take the step or none does */
+    mgpu_step_bounds bounds; /* only if it ends the step */
 } mgpu_update_args;
 
 /* The room for what kernels/reduce_header.h adds to the gradients. It keeps them aligned. */

@@ -13,8 +13,8 @@ if(MGPU_HAVE_MPI)
     configure_file(support/test_mpirun.in ${MGPU_TEST_MPIRUN} @ONLY)
 endif()
 
-set(folders support formats kernels device comm executor model derivatives summary train tools load scripts
-    package release docs onnx)
+set(folders support formats kernels device comm executor model derivatives summary train online
+    tools load scripts package release docs onnx)
 if(MGPU_HAVE_CUDA)
     list(APPEND folders costs gpusim)
 endif()

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "host/checkpoint/checkpoint.h"
+#include "host/checkpoint/rank_folders.h"
 #include "host/checkpoint/state.h"
 #include "host/core/text.h"
 #include "host/formats/json.h"
@@ -128,13 +129,21 @@ static mgpu_status read_first_whole(const char *folder, const int64_t *steps,
 
 mgpu_status mgpu_folder_read_newest(const char *folder, const mgpu_logger *logger,
                                     mgpu_newest *newest) {
+    return mgpu_folder_read_before(folder, INT64_MAX, logger, newest);
+}
+
+mgpu_status mgpu_folder_read_before(const char *folder, int64_t step, const mgpu_logger *logger,
+                                    mgpu_newest *newest) {
     *newest = (mgpu_newest){.step = -1};
     /* A file that was listed and is gone has given way to a newer one. */
     mgpu_status status = MGPU_ERROR_NOT_FOUND;
     for (int attempt = 0; attempt < 20 && status == MGPU_ERROR_NOT_FOUND; attempt++) {
         int64_t *steps;
         MGPU_TRY(list_steps(folder, &steps));
-        status = read_first_whole(folder, steps, logger, newest);
+        const int64_t *earlier = steps;
+        while (*earlier >= step)
+            earlier++;
+        status = read_first_whole(folder, earlier, logger, newest);
         free(steps);
     }
     return status;
@@ -242,6 +251,17 @@ bool mgpu_folder_reserves(const char *name) {
     return is_ours(name) || is_record(name) || strcmp(name, MGPU_LOCK_NAME) == 0;
 }
 
+static bool is_checkpoint(const char *name) {
+    const char *rest = "";
+    return step_in(name, &rest) >= 0 && !*rest;
+}
+
+mgpu_status mgpu_folder_sweep(const mgpu_lock *lock, const char *current) {
+    MGPU_TRY(mgpu_lock_check(lock));
+    int64_t removed = 0;
+    return mgpu_rank_folders_sweep(&lock->folder, is_checkpoint, current, &removed);
+}
+
 static mgpu_status clear_evaluations(const mgpu_directory *folder, int64_t *removed) {
     static const char name[] = "eval";
     struct stat info;
@@ -262,6 +282,7 @@ mgpu_status mgpu_folder_clear(const mgpu_lock *lock, int64_t *removed) {
     MGPU_TRY(mgpu_lock_check(lock));
     MGPU_TRY(clear_evaluations(folder, removed));
     MGPU_TRY(remove_chosen(folder, is_ours, removed));
+    MGPU_TRY(mgpu_rank_folders_sweep(folder, is_checkpoint, "", removed));
     json_t *record = mgpu_folder_record(mgpu_directory_location(folder).text);
     const mgpu_status status = record ? remove_chosen(folder, is_record, removed) : MGPU_OK;
     json_decref(record);

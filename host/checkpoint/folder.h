@@ -21,6 +21,10 @@ typedef struct mgpu_newest {
     mgpu_tensors contents; /* the caller's to free */
 } mgpu_newest;
 
+/* As mgpu_folder_read_newest, among the checkpoints before that step. */
+mgpu_status mgpu_folder_read_before(const char *folder, int64_t step, const mgpu_logger *logger,
+                                    mgpu_newest *newest);
+
 /* Reads the newest whole checkpoint, with a warning for each damaged one after it. Fails if all are
  * damaged, or on meeting one that is of a newer format or that the system will not read. A trainer
  * may be at work in the folder. Without a logger, a damaged one is not passed over, and fails. */
@@ -35,6 +39,10 @@ mgpu_status mgpu_folder_read_step(const char *folder, int64_t step, mgpu_newest 
 mgpu_status mgpu_folder_read_best(const char *folder, mgpu_newest *best, int64_t *newest_step);
 
 mgpu_status mgpu_folder_write(const mgpu_lock *lock, int64_t step, mgpu_tensors *contents);
+
+/* Removes the ranks' files that no checkpoint needs. `current` is as for mgpu_rank_folders_sweep.
+ */
+mgpu_status mgpu_folder_sweep(const mgpu_lock *lock, const char *current);
 
 /* For a run that resumes from `step`: removes the temporaries of killed runs, and renames the
  * checkpoints after that step, which are damaged, so that retention does not count them. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/statistics.h"
@@ -62,6 +63,7 @@ mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents
     if (model->owner->classifies)
         MGPU_TRY(mgpu_tensors_set_metadata(contents, "task", "classify"));
     MGPU_TRY(add_buffer(model, (buffer){model->weights, NULL}, contents));
+    MGPU_TRY(mgpu_bounds_add(model, NULL, contents));
     return mgpu_statistics_add(model, contents);
 }
 
@@ -136,6 +138,7 @@ static mgpu_status restore_settings(mgpu_model *model, const mgpu_tensors *conte
     MGPU_TRY(mgpu_description_read(contents, path, &d));
     MGPU_TRY(mgpu_statistics_find(contents, path, saved));
     MGPU_TRY(mgpu_statistics_check(model, saved, path));
+    MGPU_TRY(mgpu_bounds_restore_saved(model, contents, path));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         MGPU_TRY(mgpu_statistics_restore(model, side, saved[side]));
     model->owner->classifies |= mgpu_tensors_metadata(contents, "task") != NULL;

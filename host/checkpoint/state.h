@@ -15,7 +15,8 @@ const char *mgpu_slot_name(mgpu_optimizer_kind kind, int slot);
 /* An F32 array of the parameter's shape, without data. */
 mgpu_array mgpu_parameter_shape(const mgpu_parameter_info *info);
 
-/* Both copy from the device, and wait. The first also adds the description and statistics. */
+/* Both copy from the device, and wait. The first also adds the description, statistics and bounds.
+ */
 mgpu_status mgpu_state_add_model(const mgpu_model *model, mgpu_tensors *contents);
 mgpu_status mgpu_state_add_optimizer(const mgpu_model *model, const mgpu_optimizer *optimizer,
                                      int64_t step, mgpu_tensors *contents);
@@ -27,8 +28,8 @@ int64_t mgpu_state_step(const mgpu_tensors *contents);
 mgpu_status mgpu_state_check(const mgpu_parameters *parameters, const mgpu_tensors *contents,
                              const char *path);
 
-/* Copies the parameters and statistics to the device, and the slots too unless `optimizer` is NULL.
- * If one is missing or has another shape, it changes nothing. `path` is for messages. */
+/* Copies the parameters, statistics and bounds to the device, and the slots too unless `optimizer`
+ * is NULL. If one is missing or has another shape, it changes nothing. `path` is for messages. */
 mgpu_status mgpu_state_restore(mgpu_model *model, const mgpu_optimizer *optimizer,
                                const mgpu_tensors *contents, const char *path);
 

@@ -11,6 +11,19 @@ typedef struct snapshot {
     mgpu_write_queue *prior;
 } snapshot;
 
+static void note_outcome(mgpu_writer *w, int64_t step, mgpu_status outcome, bool good) {
+    pthread_mutex_lock(&w->queue.mutex);
+    w->outcome = outcome;
+    w->counts = outcome == MGPU_OK
+                    ? (mgpu_writer_counts){.saved_step = step}
+                    : (mgpu_writer_counts){w->counts.saved_step, w->counts.failures + 1, step};
+    if (!good) {
+        snprintf(w->failure.text, sizeof w->failure.text, "%s", mgpu_last_error());
+        w->unreported = true;
+    }
+    pthread_mutex_unlock(&w->queue.mutex);
+}
+
 static void free_snapshot(mgpu_write_job *job) {
     if (job)
         mgpu_tensors_free(&((snapshot *)job)->contents);
@@ -57,16 +70,7 @@ static void write_snapshot(void *writer, mgpu_write_job *job) {
     bool good;
     const mgpu_status outcome = write_after_best(w, job, &good);
 
-    pthread_mutex_lock(&w->queue.mutex);
-    w->outcome = outcome;
-    w->counts = outcome == MGPU_OK
-                    ? (mgpu_writer_counts){.saved_step = step}
-                    : (mgpu_writer_counts){w->counts.saved_step, w->counts.failures + 1, step};
-    if (!good) {
-        snprintf(w->failure.text, sizeof w->failure.text, "%s", mgpu_last_error());
-        w->unreported = true;
-    }
-    pthread_mutex_unlock(&w->queue.mutex);
+    note_outcome(w, step, outcome, good);
 }
 
 mgpu_status mgpu_writer_start(mgpu_writer *w, const mgpu_lock *lock, int64_t keep) {
@@ -107,6 +111,11 @@ mgpu_status mgpu_writer_wait(mgpu_writer *w) {
         return MGPU_OK;
     w->unreported = false;
     return MGPU_FAIL(w->outcome, "%s", w->failure.text);
+}
+
+void mgpu_writer_note_failure(mgpu_writer *w, int64_t step, mgpu_status failure) {
+    mgpu_write_queue_wait(&w->queue);
+    note_outcome(w, step, failure, false);
 }
 
 mgpu_writer_counts mgpu_writer_counts_of(mgpu_writer *w) {

@@ -39,6 +39,10 @@ mgpu_status mgpu_writer_submit(mgpu_writer *writer, int64_t step, int64_t best_s
 /* Waits until all is written, and gives the outcome of the last one submitted. */
 mgpu_status mgpu_writer_wait(mgpu_writer *writer);
 
+/* Counts the failure that the caller has just had, with its message, as a failed write of `step`.
+ */
+void mgpu_writer_note_failure(mgpu_writer *writer, int64_t step, mgpu_status failure);
+
 mgpu_writer_counts mgpu_writer_counts_of(mgpu_writer *writer);
 
 /* Warns, on the caller's thread, of the latest failure that has not been reported yet. */

@@ -139,3 +139,7 @@ mgpu_status mgpu_alignment_apply(const mgpu_name_order *order, const mgpu_source
     MGPU_TRY(reorder(order, (double *)saved.mean, 1, sizeof(double)));
     return reorder(order, (double *)saved.deviation, 1, sizeof(double));
 }
+
+mgpu_status mgpu_alignment_apply_to_bounds(const mgpu_name_order *order, uint64_t *keys) {
+    return reorder(order, keys, 2, sizeof *keys);
+}

@@ -19,6 +19,9 @@ mgpu_status mgpu_alignment_find(const mgpu_source *source, const mgpu_schema *ou
 mgpu_status mgpu_alignment_apply(const mgpu_name_order *order, const mgpu_source *source,
                                  mgpu_side side, mgpu_saved_statistics saved);
 
+/* The same for a table of the inputs' bounds, in host memory. */
+mgpu_status mgpu_alignment_apply_to_bounds(const mgpu_name_order *order, uint64_t *keys);
+
 /* For a run that takes the source as it is: fails unless both sides need no reordering. */
 mgpu_status mgpu_alignment_require_same(const mgpu_source *source, const mgpu_schema *ours);
 

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/state.h"
 #include "host/checkpoint/statistics.h"
@@ -250,9 +251,21 @@ static mgpu_status add_provenance(importer *im) {
         json_decref(kept);
         return MGPU_OUT_OF_MEMORY("the checkpoint's metadata");
     }
+    json_object_del(kept, MGPU_BOUNDS_KEY);
     const mgpu_status status = mgpu_provenance_to_checkpoint(kept, &im->result.contents);
     json_decref(kept);
     return status;
+}
+
+/* An ensemble has been trained on the rows of all its members, and so needs the bounds of all. */
+static mgpu_status add_bounds(importer *im) {
+    uint64_t *keys = im->parts->bounds;
+    for (const mgpu_import_part *p = im->parts; p < im->parts + im->count; p++) {
+        if (!p->bounds)
+            return MGPU_OK;
+        mgpu_bounds_unite(keys, p->bounds, im->network.inputs);
+    }
+    return mgpu_bounds_add_table(keys, im->network.inputs, &im->result.contents);
 }
 
 /* A file's own stay true only while its function does. */
@@ -299,6 +312,7 @@ static mgpu_status import(importer *im, const mgpu_import_file *files, const cha
                                             &im->result.contents));
     MGPU_TRY(add_tensors(im));
     MGPU_TRY(add_provenance(im));
+    MGPU_TRY(add_bounds(im));
     MGPU_TRY(mgpu_path_format(&im->result.path, "%s", path));
     MGPU_TRY(load_on_cpu(&im->result));
     MGPU_TRY(mgpu_make_folders_for(path));

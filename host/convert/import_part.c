@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/state.h"
 #include "host/checkpoint/statistics.h"
@@ -124,12 +125,17 @@ mgpu_status mgpu_import_part_read(const mgpu_import_file *file, const mgpu_impor
     MGPU_TRY(mgpu_statistics_find(&p->source->contents, p->source->path.text, saved));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         MGPU_TRY(read_side(p, side, &file->scalings[side], saved[side]));
-    return MGPU_OK;
+    const mgpu_given_scaling *given = &file->scalings[MGPU_SIDE_INPUTS];
+    if (given->mean.data || given->deviation.data) /* its bounds are then in other units */
+        return MGPU_OK;
+    return mgpu_bounds_read(json_object_get(p->source->provenance, MGPU_BOUNDS_KEY), p->info.inputs,
+                            p->source->path.text, &p->bounds);
 }
 
 void mgpu_import_part_release(mgpu_import_part *p) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         free(p->mean[side]);
+    free(p->bounds);
     mgpu_network_release(&p->network);
 }
 

@@ -11,6 +11,7 @@ typedef struct mgpu_import_part {
     mgpu_network network;
     bool standardizes[MGPU_SIDES];
     double *mean[MGPU_SIDES], *deviation[MGPU_SIDES]; /* 0 and 1 where it does not */
+    uint64_t *bounds; /* a table of those of its inputs; NULL if it has none */
 } mgpu_import_part;
 
 /* `part` starts as zeros. After a failure too, it must be released. */

@@ -1,6 +1,7 @@
 /* Making the model that a checkpoint holds. */
 #include <stdlib.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/state.h"
@@ -43,15 +44,18 @@ static mgpu_status make_from_checkpoint(const mgpu_source *source, mgpu_descript
 }
 
 /* For an export or bare weights. The caller chooses the names, and may add standardising. */
-static mgpu_status make_from_layers(const mgpu_layers *layers, const mgpu_description *d,
+static mgpu_status make_from_layers(const mgpu_source *source, const mgpu_description *d,
                                     mgpu_device *device, mgpu_model_options options,
                                     mgpu_model **model) {
+    const mgpu_layers *layers = &source->layers;
     options.layers = d->layers;
     options.activation = d->options.activation;
     options.output_activation = d->options.output_activation;
     options.leaky_slope = d->options.leaky_slope;
     MGPU_TRY(mgpu_model_create(device, d->info.inputs, d->info.outputs, &options, model));
     (*model)->info = d->info;
+    const json_t *bounds = json_object_get(source->provenance, MGPU_BOUNDS_KEY);
+    MGPU_TRY(mgpu_bounds_restore(*model, options.standardize_inputs ? NULL : bounds, layers->path));
     const mgpu_network *network = &(*model)->network;
     mgpu_match *matches = calloc((size_t)network->parameters.count, sizeof *matches);
     if (!matches)
@@ -82,7 +86,7 @@ mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *devic
     mgpu_model *made = NULL;
     const mgpu_status status = mgpu_checkpoint_is_ours(&source->contents)
                                    ? make_from_checkpoint(source, &d, device, o, &made)
-                                   : make_from_layers(&source->layers, &d, device, *o, &made);
+                                   : make_from_layers(source, &d, device, *o, &made);
     if (status != MGPU_OK) {
         mgpu_model_destroy(made);
         return status;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/formats/tensorflow/bundle.h"
@@ -18,8 +19,9 @@ static json_t *of_checkpoint(const mgpu_tensors *contents) {
                             (json_object_get(sampling, "rows") && loss &&
                              strcmp(loss, mgpu_loss_name(MGPU_LOSS_CROSS_ENTROPY)) == 0);
     /* clang-format off */
-    json_t *provenance = json_pack("{s:o*, s:b, s:O*, s:O*, s:O*, s:O*}",
+    json_t *provenance = json_pack("{s:o*, s:o*, s:b, s:O*, s:O*, s:O*, s:O*}",
         "model", model,
+        MGPU_BOUNDS_KEY, mgpu_checkpoint_json(contents, MGPU_BOUNDS_KEY),
         "classifies", classifies,
         "schema", json_object_get(note, "schema"),
         "data", json_object_get(note, "data"),
@@ -36,6 +38,9 @@ mgpu_status mgpu_provenance_to_checkpoint(const json_t *provenance, mgpu_tensors
            *schema = json_object_get(provenance, "schema");
     if (json_is_true(json_object_get(provenance, "classifies")))
         MGPU_TRY(mgpu_tensors_set_metadata(contents, "task", "classify"));
+    json_t *bounds = json_object_get(provenance, MGPU_BOUNDS_KEY);
+    if (json_is_object(bounds))
+        MGPU_TRY(mgpu_checkpoint_set_json(contents, MGPU_BOUNDS_KEY, json_incref(bounds)));
     if (seed)
         MGPU_TRY(mgpu_checkpoint_set_json(contents, "training",
                                           json_pack("{s:{s:O}}", "sampling", "seed", seed)));

@@ -1,9 +1,9 @@
 /* What a file that mgpu wrote says of itself, in one form for checkpoints and exports.
  *
  * It is a JSON object: "model" is the description, "classifies" says that it was trained on labels,
- * and "schema", "data", "digest" and "seed", where known, are those of the run. An export stores
- * just that: ONNX and safetensors as metadata, and a TensorFlow bundle, which has none, as a vector
- * of bytes. */
+ * and "schema", "data", "digest", "seed" and "input_bounds", where known, are those of the run. An
+ * export stores just that: ONNX and safetensors as metadata, and a TensorFlow bundle, which has
+ * none, as a vector of bytes. */
 #ifndef MGPU_HOST_CONVERT_PROVENANCE_H
 #define MGPU_HOST_CONVERT_PROVENANCE_H
 

@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/statistics.h"
 #include "host/convert/alignment.h"
@@ -52,6 +53,7 @@ typedef struct transfer {
     mgpu_description theirs;    /* zeros for bare weights */
     mgpu_network their_network; /* zeros unless the two are compared by their nodes */
     mgpu_saved_statistics saved[MGPU_SIDES];
+    uint64_t *bounds; /* of the inputs, if they come with the first layer */
 } transfer;
 
 /* ---- What surrounds the layers that are taken ---- */
@@ -220,6 +222,8 @@ static mgpu_status take_alignment(const transfer *t, mgpu_side side, const mgpu_
                  a->order.first_moved + 1);
     mgpu_log(logger, MGPU_LOG_INFO, "the %s are in another order in %s, and are matched by name",
              inputs ? "inputs" : "outputs", t->source->path.text);
+    if (inputs && t->bounds)
+        MGPU_TRY(mgpu_alignment_apply_to_bounds(&a->order, t->bounds));
     return reorder_members(t, side, &a->order);
 }
 
@@ -282,6 +286,17 @@ static mgpu_status check_left_out(const transfer *t) {
     return MGPU_OK;
 }
 
+/* They hold only while the first layer sees an input as it did. */
+static mgpu_status read_bounds(transfer *t) {
+    const mgpu_side side = MGPU_SIDE_INPUTS;
+    const bool is_alike = takes_statistics(t, side) || (!t->saved[side].standardized &&
+                                                        !mgpu_model_standardizes(t->model, side));
+    if (!t->takes_outer[side] || !is_alike || t->theirs.info.inputs != t->model->network.inputs)
+        return MGPU_OK;
+    return mgpu_bounds_read(json_object_get(t->source->provenance, MGPU_BOUNDS_KEY),
+                            t->theirs.info.inputs, t->source->path.text, &t->bounds);
+}
+
 static mgpu_status check(transfer *t) {
     MGPU_TRY(check_left_out(t));
     MGPU_TRY(check_members_will_differ(t));
@@ -294,6 +309,7 @@ static mgpu_status check(transfer *t) {
         MGPU_TRY(mgpu_source_recorded(source, &t->theirs));
         MGPU_TRY(compare_descriptions(t));
     }
+    MGPU_TRY(read_bounds(t));
     MGPU_TRY(compare_standardizing(t, MGPU_SIDE_INPUTS));
     return compare_standardizing(t, MGPU_SIDE_TARGETS);
 }
@@ -313,7 +329,11 @@ static mgpu_status apply(const transfer *t) {
     }
     if (t->takes_outer[MGPU_SIDE_INPUTS] && model->owner->info.input_scale == 0)
         model->owner->info.input_scale = t->theirs.info.input_scale;
-    return MGPU_OK;
+    const int first = outer_kernel(&model->network, true);
+    const bool replaces_first =
+        t->takes_outer[MGPU_SIDE_INPUTS] ||
+        (first != MGPU_NO_PARAMETER && mgpu_match_is_copied(&t->matches[first]));
+    return replaces_first ? mgpu_model_replace_bounds(model, t->bounds) : MGPU_OK;
 }
 
 static mgpu_status match_and_apply(transfer *t, const mgpu_warm_start_options *options) {
@@ -351,6 +371,7 @@ mgpu_status mgpu_source_warm_start(mgpu_source *source, mgpu_model *model,
         status = match_and_apply(&t, options);
     mgpu_layers_free(&first.layers);
     mgpu_network_release(&t.their_network);
+    free(t.bounds);
     free(matches);
     return status;
 }

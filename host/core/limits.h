@@ -24,7 +24,8 @@ enum {
     MGPU_MAX_GATHERED = 1 << 24,     /* columns that all of a network's gathers read and write */
     MGPU_MAX_NAMED_RANGES = 1 << 12, /* of a network's inputs, and of its outputs */
     MGPU_MAX_MEMBERS = 1024,
-    MGPU_MAX_PARAMETERS = 1 << 14, /* of all an ensemble's members */
+    MGPU_MAX_PARAMETERS = 1 << 14,     /* of all an ensemble's members */
+    MGPU_MAX_BOUNDED_INPUTS = 1 << 19, /* whose bounds a checkpoint holds */
     MGPU_MAX_SCOPE = 128,
     MGPU_WORD_BYTES = 32,  /* of a layer, as in "conv8k3" */
     MGPU_NAME_BYTES = 512, /* of a parameter */

@@ -42,7 +42,8 @@ static const struct {
              [MGPU_ROLE_GIVEN_TARGETS] = {F32 | F64 | U8 | I32, ANY_STRIDES,
                                           "MGPU_F32, MGPU_F64, MGPU_U8 or MGPU_I32"},
              [MGPU_ROLE_REALS] = {F32 | F64, ANY_STRIDES, "MGPU_F32 or MGPU_F64"},
-             [MGPU_ROLE_RESULTS] = {F32 | F64, NO_OVERLAP, "MGPU_F32 or MGPU_F64"}};
+             [MGPU_ROLE_RESULTS] = {F32 | F64, NO_OVERLAP, "MGPU_F32 or MGPU_F64"},
+             [MGPU_ROLE_COUNTS] = {I32 | F32 | F64, NO_OVERLAP, "MGPU_I32, MGPU_F32 or MGPU_F64"}};
 
 int64_t mgpu_dtype_size(mgpu_dtype type) {
     return dtypes[type].size;

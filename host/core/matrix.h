@@ -23,7 +23,8 @@ typedef enum mgpu_matrix_role {
     MGPU_ROLE_GIVEN,         /* floats, doubles or bytes */
     MGPU_ROLE_GIVEN_TARGETS, /* also integers */
     MGPU_ROLE_REALS,         /* floats or doubles */
-    MGPU_ROLE_RESULTS        /* the same, and no two elements in one place */
+    MGPU_ROLE_RESULTS,       /* the same, and no two elements in one place */
+    MGPU_ROLE_COUNTS         /* as results, or integers */
 } mgpu_matrix_role;
 
 /* That a count or an offset is from 0 to MGPU_MOST_ELEMENTS. */

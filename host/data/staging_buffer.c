@@ -140,6 +140,15 @@ static mgpu_status start_download(mgpu_staging_buffer *s, mgpu_matrix to) {
                                                   mgpu_matrix_span(packed_like(NULL, to)));
 }
 
+static mgpu_status widen_bounds(const mgpu_staging_buffer *s, mgpu_matrix piece,
+                                mgpu_column_transform how) {
+    const mgpu_widen_bounds_args args = {.table = s->bounds,
+                                         .x = {.source = piece, .scale = how.scale},
+                                         .rows = piece.rows,
+                                         .row_weights = how.row_weights};
+    return s->bounds ? s->device->backend->widen_bounds(s->device, &args) : MGPU_OK;
+}
+
 /* ---- Any array ---- */
 
 mgpu_status mgpu_staging_copy_in(mgpu_staging_buffer *s, mgpu_matrix from,
@@ -150,8 +159,10 @@ mgpu_status mgpu_staging_copy_in(mgpu_staging_buffer *s, mgpu_matrix from,
     for (int64_t first = 0; first < from.rows; first += piece_rows(s)) {
         const mgpu_matrix host = piece_of(s, from, first), piece = packed_like(s->piece, host);
         MGPU_TRY(upload(s, host, piece));
+        MGPU_TRY(widen_bounds(s, piece, from_row(how, first)));
         MGPU_TRY(convert(s, piece, from_row(how, first), mgpu_matrix_rows(to, first, host.rows)));
     }
+    s->bounds = NULL;
     return MGPU_OK;
 }
 

@@ -14,7 +14,8 @@ typedef struct mgpu_staging_buffer {
     void *kept;   /* likewise, for rows that keep their type */
 
     /* Host arrays cross to a device that cannot read them a piece at a time. */
-    void *piece; /* device memory */
+    void *piece;      /* device memory */
+    uint64_t *bounds; /* optional: a table that the next array which is converted widens */
     mgpu_transfer_slots transfer_slots;
     int slot;
     mgpu_matrix awaited[MGPU_TRANSFER_SLOTS]; /* the caller's rows that each is bringing */

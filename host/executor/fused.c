@@ -158,6 +158,7 @@ static mgpu_status train(const mgpu_plan *plan, const mgpu_train_batch *batch, i
                                         .v = plan->optimizer->v,
                                         .steps = steps,
                                         .epoch_rows = epoch_rows,
+                                        .bounds = plan->optimizer->bounds,
                                         .scratch = plan->scratch};
     return MGPU_IN_RANGE("resident steps", plan->device->backend->chain_train(plan->device, &args));
 }

@@ -174,6 +174,8 @@ mgpu_status mgpu_optimizer_apply(const mgpu_optimizer *o, mgpu_step_state *state
                                        .policy = policy,
                                        .ends_step = i + 1 == end,
                                        .epoch_rows = epoch_rows,
+                                       .bounds = i + 1 == end ? o->bounds
+                                                              : (mgpu_step_bounds){.earlier = NULL},
                                        .members = mgpu_members_of(o->network)};
         MGPU_TRY(device->backend->update(device, &args));
     }

@@ -16,7 +16,8 @@ struct mgpu_optimizer {
     int64_t begin, end; /* the floats of a flat buffer that span those of the first member */
     float *gradients, *m, *v;
     mgpu_step_policy policy;
-    bool measures;  /* the norm of every gradient, and not just of sums */
+    mgpu_step_bounds bounds; /* of a step under way on the caller's arrays; else zeros */
+    bool measures;           /* the norm of every gradient, and not just of sums */
     bool is_shared; /* among ranks: the gradients then have MGPU_REDUCE_HEADER_FLOATS before them */
 };
 

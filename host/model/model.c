@@ -127,6 +127,7 @@ static void release_inference(mgpu_model *m) {
 static void release_variables(mgpu_model *m) {
     for (mgpu_side side = 0; side < MGPU_SIDES; side++)
         mgpu_standardizer_release(&m->standardizer[side]);
+    mgpu_device_free(m->device, m->bounds.table);
     mgpu_device_free(m->device, m->live_table);
     mgpu_device_free(m->device, m->weights_bf16);
     mgpu_device_free(m->device, m->weights);
@@ -269,6 +270,7 @@ static mgpu_status build(mgpu_model *m, const mgpu_model_options *o) {
     m->info.image = mgpu_network_image(&m->network);
     MGPU_TRY(mgpu_family_join(m, o->beside));
     MGPU_TRY(make_weights(m, o->seed));
+    MGPU_TRY(mgpu_bounds_reserve(m, &m->bounds.table));
     if (o->standardize_inputs)
         MGPU_TRY(mgpu_standardizer_init(&m->standardizer[MGPU_SIDE_INPUTS], m->device,
                                         m->network.inputs));

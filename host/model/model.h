@@ -2,6 +2,7 @@
 #ifndef MGPU_HOST_MODEL_MODEL_H
 #define MGPU_HOST_MODEL_MODEL_H
 
+#include "host/model/bounds.h"
 #include "host/model/derivative_targets.h"
 #include "host/model/inputs.h"
 #include "host/model/integrity.h"

@@ -40,6 +40,13 @@ typedef struct mgpu_jacobian_targets {
     mgpu_score_sums sums;
 } mgpu_jacobian_targets;
 
+/* See bounds.h. */
+typedef struct mgpu_input_bounds {
+    uint64_t *table;   /* device memory, which never moves */
+    bool are_missing;  /* the weights were trained elsewhere, and the table is empty */
+    bool are_replaced; /* since the ranks last took rank 0's */
+} mgpu_input_bounds;
+
 struct mgpu_model {
     mgpu_device *device;
     mgpu_model *owner; /* of the variables: itself, unless it is an instance */
@@ -57,6 +64,7 @@ struct mgpu_model {
     bool classifies;     /* it has been trained on labels, which the default loss does not prove */
     bool scale_is_given; /* by the caller, and so for inputs of any type */
     mgpu_standardizer standardizer[MGPU_SIDES];
+    mgpu_input_bounds bounds;
     void *live_table; /* device memory, once mgpu_model_live_weights has been called */
     int64_t writes;   /* to the weights, slots or statistics; a run of training is one */
     int64_t updates;  /* that the host has launched; a replayed graph is not counted */

@@ -3,6 +3,7 @@
 #ifndef MGPU_HOST_TOOL_API_CHECKPOINTS_H
 #define MGPU_HOST_TOOL_API_CHECKPOINTS_H
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/folder.h"

@@ -81,6 +81,7 @@ static mgpu_status make(mgpu_trainer *t, mgpu_model *model, const mgpu_dataset *
     MGPU_TRY(mgpu_replicas_check_jobs(&t->stepper));
     if (dataset) {
         MGPU_TRY(mgpu_model_complete_statistics(model, dataset));
+        MGPU_TRY(mgpu_bounds_of_dataset(model, dataset, t->stepper.new_bounds));
         model->classifies = mgpu_score_takes_labels((mgpu_row_score)o.loss);
         mgpu_model_take_scale(model, dataset);
     }

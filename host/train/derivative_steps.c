@@ -43,6 +43,7 @@ static mgpu_status backward(mgpu_trainer *t, mgpu_derivative_call *c) {
     mgpu_plan like = s->plan;
     like.network = &s->model->network; /* for its own outputs, even if the loss takes its logits */
     MGPU_TRY(mgpu_accumulator_clear_scores(acc));
+    MGPU_TRY(mgpu_accumulator_or_drop(acc, mgpu_accumulator_add_bounds(acc, inputs, c->in.scale)));
     MGPU_TRY(
         mgpu_accumulator_or_drop(acc, mgpu_derivative_call_run(&acc->derivative_plans, &like, c)));
     acc->has_gradients = acc->added.given = true;

@@ -48,6 +48,9 @@ void mgpu_accumulator_reset(mgpu_grad_accumulator *acc) {
     acc->rows = 0;
     acc->has_gradients = false;
     acc->number++;
+    acc->inputs.bounds = NULL;
+    if (acc->stepper)
+        acc->stepper->optimizer.bounds = (mgpu_step_bounds){.earlier = NULL};
 }
 
 /* ---- Checking ---- */
@@ -58,6 +61,25 @@ static mgpu_status check_weights(const char *name, mgpu_matrix *weights, int64_t
     if (weights->rows == 1 && weights->cols != 1)
         *weights = mgpu_matrix_transposed(*weights);
     return mgpu_matrix_check_shape(name, weights, MGPU_ROLE_REALS, count, 1);
+}
+
+static mgpu_status check_column_weights(const mgpu_grad_accumulator *acc, mgpu_matrix *weights) {
+    MGPU_TRY(check_weights("column_weights", weights, model_of(acc)->network.outputs));
+    MGPU_REQUIRE(weights->cols == 0 || !acc->stepper->plan.own_loss,
+                 "column_weights cannot go with a loss of your own, which must apply them itself");
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_user_batch_make_replayed(const mgpu_grad_accumulator *acc,
+                                          const mgpu_step_options *options,
+                                          mgpu_user_batch *batch) {
+    mgpu_step_options o = defaults;
+    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_step_options"));
+    MGPU_REQUIRE(
+        mgpu_matrix_is_absent(o.row_weights) && mgpu_matrix_is_absent(o.input_gradient),
+        "replayed rows take no row_weights, as they have their own, and no input_gradient");
+    *batch = (mgpu_user_batch){.column_weights = o.column_weights, .is_replayed = true};
+    return check_column_weights(acc, &batch->column_weights);
 }
 
 mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
@@ -81,20 +103,19 @@ mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix i
     float scale;
     MGPU_TRY(mgpu_model_scale_for(model_of(acc), inputs, &scale));
     MGPU_TRY(check_weights("row_weights", &o.row_weights, rows));
-    MGPU_TRY(check_weights("column_weights", &o.column_weights, network->outputs));
-    MGPU_REQUIRE(o.column_weights.cols == 0 || !acc->stepper->plan.own_loss,
-                 "column_weights cannot go with a loss of your own, which must apply them itself");
+    MGPU_TRY(check_column_weights(acc, &o.column_weights));
     MGPU_REQUIRE(network->members == 1 || mgpu_matrix_is_absent(o.input_gradient),
                  "an ensemble gives no input_gradient, as each member has a loss of its own");
     if (!mgpu_matrix_is_absent(o.input_gradient))
         MGPU_TRY(mgpu_matrix_check_shape("input_gradient", &o.input_gradient, MGPU_ROLE_RESULTS,
                                          rows, network->inputs));
-    *given = (mgpu_user_batch){inputs, targets, o.row_weights, o.column_weights, o.input_gradient};
+    *given = (mgpu_user_batch){inputs,           targets,          o.row_weights,
+                               o.column_weights, o.input_gradient, false};
     return MGPU_OK;
 }
 
-/* Waits for the stream if its work could be writing one of the caller's host arrays. */
-static mgpu_status order_reads(const mgpu_grad_accumulator *acc, const mgpu_user_batch *b) {
+mgpu_status mgpu_user_batch_order_reads(const mgpu_grad_accumulator *acc,
+                                        const mgpu_user_batch *b) {
     const mgpu_matrix arrays[] = {b->inputs, b->targets, b->row_weights, b->column_weights};
     return mgpu_device_order_reads(acc->stepper->device, arrays, sizeof arrays / sizeof *arrays);
 }
@@ -146,6 +167,52 @@ static mgpu_status take_weights(const mgpu_grad_accumulator *acc, mgpu_staging_b
                                 mgpu_matrix_packed(*buffer, MGPU_F32, from.rows, 1));
 }
 
+mgpu_status mgpu_accumulator_take_weights(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
+                                          int64_t first, int64_t rows, mgpu_loss_terms *terms) {
+    if (given->row_weights.cols > 0)
+        MGPU_TRY(take_weights(acc, &acc->row_weights,
+                              mgpu_matrix_rows(given->row_weights, first, rows),
+                              &acc->row_weight_buffer, &terms->row_weights));
+    if (given->column_weights.cols > 0)
+        MGPU_TRY(take_weights(acc, &acc->column_weights, given->column_weights,
+                              &acc->column_weight_buffer, &terms->column_weights));
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_accumulator_note_bounds(mgpu_grad_accumulator *acc, mgpu_matrix inputs,
+                                         mgpu_column_transform how, bool ends_step) {
+    mgpu_stepper *s = acc->stepper;
+    mgpu_step_bounds *bounds = &s->optimizer.bounds;
+    const bool is_held = mgpu_staging_holds(&acc->inputs, inputs);
+    mgpu_widen_bounds_args rows = {.table = s->model->bounds.table,
+                                   .x = {.source = inputs, .scale = how.scale},
+                                   .rows = inputs.rows,
+                                   .row_weights = how.row_weights};
+    bounds->last = rows;
+    if (is_held && ends_step)
+        return MGPU_OK;
+    bounds->last.rows = 0;
+    bounds->earlier = rows.table = s->new_bounds;
+    acc->inputs.bounds = is_held ? NULL : s->new_bounds;
+    return is_held ? s->device->backend->widen_bounds(s->device, &rows) : MGPU_OK;
+}
+
+mgpu_status mgpu_accumulator_add_bounds(mgpu_grad_accumulator *acc, mgpu_matrix inputs,
+                                        float scale) {
+    const int64_t most =
+        mgpu_staging_holds(&acc->inputs, inputs) ? inputs.rows : acc->inputs.max_rows;
+    MGPU_TRY(mgpu_device_order_reads(acc->stepper->device, &inputs, 1));
+    for (int64_t first = 0; first < inputs.rows; first += most) {
+        mgpu_rows held;
+        MGPU_TRY(mgpu_staging_keep_in(
+            &acc->inputs, mgpu_matrix_rows(inputs, first, mgpu_min(most, inputs.rows - first)),
+            &held));
+        MGPU_TRY(mgpu_accumulator_note_bounds(acc, held.source,
+                                              (mgpu_column_transform){.scale = scale}, false));
+    }
+    return MGPU_OK;
+}
+
 /* `left` is optional, and gets the part of the transform that is left to the executor. */
 static mgpu_status take_values(mgpu_staging_buffer *staging, mgpu_matrix from,
                                mgpu_column_transform how, mgpu_rows *rows,
@@ -162,23 +229,18 @@ static mgpu_status take_values(mgpu_staging_buffer *staging, mgpu_matrix from,
 }
 
 /* Gives the batch its arrays, from row `first` of those given. With `left`, those on the device
- * stay as they are. */
+ * stay as they are. `ends_step` is as for mgpu_accumulator_note_bounds. */
 static mgpu_status take_arrays(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
-                               int64_t first, mgpu_train_batch *batch,
+                               int64_t first, bool ends_step, mgpu_train_batch *batch,
                                mgpu_batch_transforms *left) {
-    mgpu_loss_terms *terms = &batch->terms;
-    if (given->row_weights.cols > 0)
-        MGPU_TRY(take_weights(acc, &acc->row_weights,
-                              mgpu_matrix_rows(given->row_weights, first, batch->rows),
-                              &acc->row_weight_buffer, &terms->row_weights));
-    if (given->column_weights.cols > 0)
-        MGPU_TRY(take_weights(acc, &acc->column_weights, given->column_weights,
-                              &acc->column_weight_buffer, &terms->column_weights));
+    MGPU_TRY(mgpu_accumulator_take_weights(acc, given, first, batch->rows, &batch->terms));
     mgpu_column_transform how;
-    MGPU_TRY(mgpu_accumulator_transform_inputs(acc, given->inputs, &how));
-    how.row_weights = terms->row_weights;
-    MGPU_TRY(take_values(&acc->inputs, mgpu_matrix_rows(given->inputs, first, batch->rows), how,
-                         &batch->inputs, left ? &left->inputs : NULL));
+    MGPU_TRY(given->is_replayed ? mgpu_accumulator_transform(acc, MGPU_INPUTS_IN, &how)
+                                : mgpu_accumulator_transform_inputs(acc, given->inputs, &how));
+    how.row_weights = batch->terms.row_weights;
+    const mgpu_matrix inputs = mgpu_matrix_rows(given->inputs, first, batch->rows);
+    MGPU_TRY(mgpu_accumulator_note_bounds(acc, inputs, how, ends_step));
+    MGPU_TRY(take_values(&acc->inputs, inputs, how, &batch->inputs, left ? &left->inputs : NULL));
     const mgpu_matrix targets = mgpu_matrix_rows(given->targets, first, batch->rows);
     model_of(acc)->classifies = mgpu_score_takes_labels(batch->score);
     if (mgpu_score_takes_labels(batch->score))
@@ -257,11 +319,13 @@ static bool reads_any_arrays(const mgpu_plan *plan, const mgpu_user_batch *given
 }
 
 static mgpu_status add_pass(mgpu_grad_accumulator *acc, const mgpu_user_batch *given, int64_t first,
-                            int64_t rows) {
+                            int64_t rows, bool ends_step) {
     mgpu_train_batch batch = mgpu_accumulator_train_batch(acc, rows);
     mgpu_batch_transforms transforms = {0};
     mgpu_batch_transforms *left = reads_any_arrays(&acc->stepper->plan, given) ? &transforms : NULL;
-    MGPU_TRY(take_arrays(acc, given, first, &batch, left));
+    /* The inputs' gradient may take their place. */
+    MGPU_TRY(
+        take_arrays(acc, given, first, ends_step && given->input_gradient.cols == 0, &batch, left));
     const mgpu_matrix input_gradient = given->input_gradient.cols > 0
                                            ? mgpu_matrix_rows(given->input_gradient, first, rows)
                                            : given->input_gradient;
@@ -285,6 +349,7 @@ mgpu_status mgpu_accumulator_clear_scores(const mgpu_grad_accumulator *acc) {
 mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc) {
     const mgpu_stepper *s = acc->stepper;
     mgpu_accumulator_reset(acc);
+    MGPU_TRY(mgpu_stepper_drop_bounds(s));
     /* The stop reason remembers an earlier step's divergence. */
     MGPU_TRY(
         s->device->backend->clear(s->device, &s->state->non_finite, sizeof s->state->non_finite));
@@ -302,12 +367,13 @@ mgpu_status mgpu_accumulator_or_drop(mgpu_grad_accumulator *acc, mgpu_status sta
 mgpu_status mgpu_accumulator_add(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
                                  bool ends_step) {
     const int64_t all = given->inputs.rows, most = acc->stepper->batch_size;
-    MGPU_TRY(order_reads(acc, given));
+    MGPU_TRY(mgpu_user_batch_order_reads(acc, given));
     for (int64_t first = 0; first < all; first += most) {
-        if (ends_step && all - first <= most)
+        const bool is_last = ends_step && all - first <= most;
+        if (is_last)
             mgpu_parallel_open_step(&acc->stepper->parallel);
         MGPU_TRY(mgpu_accumulator_or_drop(
-            acc, add_pass(acc, given, first, mgpu_min(most, all - first))));
+            acc, add_pass(acc, given, first, mgpu_min(most, all - first), is_last)));
     }
     return MGPU_OK;
 }
@@ -322,18 +388,20 @@ static bool is_whole_step(const mgpu_grad_accumulator *acc, const mgpu_user_batc
 }
 
 static mgpu_status launch_whole_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *given) {
-    MGPU_TRY(order_reads(acc, given));
+    MGPU_TRY(mgpu_user_batch_order_reads(acc, given));
     mgpu_train_batch batch =
         mgpu_stepper_train_batch(acc->stepper, (mgpu_batch){.rows = given->inputs.rows});
     batch.first_row = acc->rows;
     const mgpu_plan *plan = mgpu_stepper_plan_for(acc->stepper, batch.rows);
     mgpu_batch_transforms transforms = {0};
     mgpu_batch_transforms *left = reads_any_arrays(plan, given) ? &transforms : NULL;
-    MGPU_TRY(take_arrays(acc, given, 0, &batch, left));
+    MGPU_TRY(take_arrays(acc, given, 0, true, &batch, left));
     return mgpu_stepper_launch_local(acc->stepper, &batch, left);
 }
 
 mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *given) {
+    if (given->inputs.rows > 0 || acc->has_gradients || acc->stepper->comm)
+        model_of(acc)->bounds.are_missing = false;
     if (is_whole_step(acc, given)) {
         MGPU_TRY(mgpu_accumulator_or_drop(acc, launch_whole_step(acc, given)));
     } else {

@@ -27,6 +27,7 @@ typedef struct mgpu_grad_accumulator {
 /* The arrays of one call, checked. Weights are [n, 1]; what is absent has no columns. */
 typedef struct mgpu_user_batch {
     mgpu_matrix inputs, targets, row_weights, column_weights, input_gradient;
+    bool is_replayed; /* its inputs have the model's scale, whatever their type is now */
 } mgpu_user_batch;
 
 /* The accumulator must not move afterwards. One that is all zeros may be released. */
@@ -49,6 +50,19 @@ mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_ba
 void mgpu_accumulator_reset(mgpu_grad_accumulator *acc);
 mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc);
 
+/* ---- For the replay buffer ---- */
+
+/* A batch of the replay buffer's, with no rows yet. */
+mgpu_status mgpu_user_batch_make_replayed(const mgpu_grad_accumulator *acc,
+                                          const mgpu_step_options *options, mgpu_user_batch *batch);
+
+/* Waits for the stream if its work could be writing one of the caller's host arrays. */
+mgpu_status mgpu_user_batch_order_reads(const mgpu_grad_accumulator *acc, const mgpu_user_batch *b);
+
+/* Gives `terms` the weights of one pass, from row `first`. They last until the next pass. */
+mgpu_status mgpu_accumulator_take_weights(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
+                                          int64_t first, int64_t rows, mgpu_loss_terms *terms);
+
 /* ---- For the backward passes of a caller's own loss ---- */
 
 /* Before one. No loss will overwrite the scores of the step before. */
@@ -66,6 +80,16 @@ mgpu_status mgpu_accumulator_transform(const mgpu_grad_accumulator *acc, mgpu_tr
 /* For MGPU_INPUTS_IN. The first inputs fix the model's input scale, if it has none yet. */
 mgpu_status mgpu_accumulator_transform_inputs(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
                                               mgpu_column_transform *how);
+
+/* Has the step add these inputs to the model's bounds, if it is applied. Call it before they go
+ * through `acc->inputs`, which takes the bounds of host arrays. With `ends_step` they and their row
+ * weights stay as they are until the update, which then reads them itself. */
+mgpu_status mgpu_accumulator_note_bounds(mgpu_grad_accumulator *acc, mgpu_matrix inputs,
+                                         mgpu_column_transform how, bool ends_step);
+
+/* The same for any number of inputs that do not go through `acc->inputs`. */
+mgpu_status mgpu_accumulator_add_bounds(mgpu_grad_accumulator *acc, mgpu_matrix inputs,
+                                        float scale);
 
 /* A plan like the stepper's, with the layered executor. After a failure it is all zeros. */
 mgpu_status mgpu_accumulator_plan(const mgpu_grad_accumulator *acc, const mgpu_network *network,

@@ -70,7 +70,7 @@ typedef struct run_start {
     int64_t step, skipped, last_step;
     mgpu_validation_state validation;
     float input_scale;
-    int spoilt;
+    int spoilt, replaced_bounds;
     int written; /* on any rank */
     int rank;    /* the first with another last_step; else 0 */
 } run_start;
@@ -94,6 +94,7 @@ mgpu_status mgpu_replicas_sync(mgpu_stepper *s, int64_t last_step, mgpu_step_sta
                        .validation = *validation,
                        .input_scale = model->info.input_scale,
                        .spoilt = mgpu_model_is_spoilt(model),
+                       .replaced_bounds = model->bounds.are_replaced,
                        .written = s->shared_writes != model->writes,
                        .rank = mgpu_comm_rank(s->comm)};
     MGPU_TRY(mgpu_comm_combine(s->comm, &start, 1, sizeof start, combine_starts));
@@ -106,6 +107,9 @@ mgpu_status mgpu_replicas_sync(mgpu_stepper *s, int64_t last_step, mgpu_step_sta
         MGPU_TRY(broadcast_state(s));
         mgpu_model_set_spoilt(model, false);
     }
+    if (start.replaced_bounds) /* else each has rows that the others have yet to hear of */
+        MGPU_TRY(mgpu_model_broadcast_bounds(model, s->comm));
+    model->bounds.are_replaced = false;
     s->shared_writes = model->writes + 1; /* counting the run itself */
     if (!s->dataset)                      /* a data set has its own */
         model->info.input_scale = start.input_scale;
@@ -139,9 +143,11 @@ static mgpu_status find_checksum(const mgpu_model *model, uint32_t *crc) {
                         model->network.parameters.floats * (int64_t)sizeof(float), crc);
 }
 
-mgpu_status mgpu_replicas_check(const mgpu_stepper *s) {
+mgpu_status mgpu_replicas_end_run(const mgpu_stepper *s) {
     if (!s->comm)
         return MGPU_OK;
+    if (!s->dataset)
+        MGPU_TRY(mgpu_model_merge_bounds(s->model, s->comm));
     int64_t untouched = s->shared_writes == s->model->writes;
     MGPU_TRY(mgpu_comm_least(s->comm, &untouched));
     if (untouched)

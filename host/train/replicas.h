@@ -13,8 +13,9 @@ mgpu_status mgpu_replicas_check_jobs(const mgpu_stepper *stepper);
 mgpu_status mgpu_replicas_sync(mgpu_stepper *stepper, int64_t last_step, mgpu_step_state *state,
                                mgpu_validation_state *validation);
 
-/* After a run. A caller that wrote weights or statistics during it may have made the ranks differ,
- * and nothing else would show it. The models are compared only if one was written to. */
-mgpu_status mgpu_replicas_check(const mgpu_stepper *stepper);
+/* Merges the bounds of the ranks' own rows. A caller that wrote weights or statistics in the run
+ * may have made the ranks differ, and nothing else would show it. The models are compared only if
+ * one was written to. */
+mgpu_status mgpu_replicas_end_run(const mgpu_stepper *stepper);
 
 #endif

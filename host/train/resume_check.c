@@ -8,7 +8,7 @@
 
 #define SETTINGS                                                                                   \
     "input_scale, loss, huber_delta, derivative_weight, dropout_keep_prob, rows, sample, "         \
-    "batch_size, shuffle, seed, beta1, beta2"
+    "batch_size, shuffle, seed, beta1, beta2, arrays, replay"
 
 mgpu_status mgpu_resume_accept(const char *names, char **copy) {
     const char *rest = names;

@@ -73,6 +73,7 @@ static mgpu_status record(mgpu_grad_accumulator *acc, mgpu_saved_forward *saved,
     MGPU_TRY(mgpu_accumulator_transform_inputs(acc, inputs, &into));
     MGPU_TRY(mgpu_accumulator_transform(acc, MGPU_OUTPUTS_OUT, &back));
     MGPU_TRY(mgpu_device_order_reads(acc->stepper->device, &inputs, 1));
+    MGPU_TRY(mgpu_accumulator_note_bounds(acc, inputs, into, false));
     MGPU_TRY(mgpu_staging_copy_in(&acc->inputs, inputs, into, copy));
     saved->batch.inputs = mgpu_rows_of(copy);
     MGPU_TRY(mgpu_layered_forward(&saved->plan, &saved->batch));

@@ -4,12 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/checkpoint/bounds_json.h"
 #include "host/checkpoint/checkpoint.h"
 #include "host/checkpoint/description.h"
 #include "host/checkpoint/state.h"
+#include "host/comm/agree.h"
 #include "host/formats/json.h"
 #include "host/network/compare.h"
 #include "host/ops/names.h"
+#include "host/train/rank_files.h"
 #include "host/train/resume_check.h"
 #include "host/train/trainer.h"
 
@@ -87,12 +90,22 @@ mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
     MGPU_TRY(mgpu_checkpoint_set_json(contents, "training", training));
     MGPU_TRY(mgpu_tensors_set_metadata(contents, "note", mgpu_trainer_note(t)));
     MGPU_TRY(mgpu_state_add_model(s->model, contents));
-    return mgpu_state_add_optimizer(s->model, &s->optimizer, state.step, contents);
+    MGPU_TRY(mgpu_state_add_optimizer(s->model, &s->optimizer, state.step, contents));
+    return mgpu_has_rank_files(t) ? MGPU_OK : mgpu_kept_save(t, contents);
+}
+
+mgpu_status mgpu_snapshot_take_together(mgpu_trainer *t, mgpu_comm *comm, mgpu_tensors *contents) {
+    const bool takes = mgpu_comm_rank(comm) == 0;
+    MGPU_TRY(mgpu_comm_agree(comm, takes ? mgpu_snapshot_take(t, contents) : MGPU_OK, NULL, 0));
+    return comm ? mgpu_comm_agree(comm, mgpu_bounds_add(t->stepper.model, comm, contents), NULL, 0)
+                : MGPU_OK;
 }
 
 mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(path);
+    if (mgpu_has_rank_files(trainer))
+        return mgpu_rank_files_save(trainer, path);
     MGPU_TRY(mgpu_make_folders_for(path));
     mgpu_write_queue_wait(mgpu_trainer_prior_writes(trainer));
     mgpu_tensors contents = {0};
@@ -149,6 +162,20 @@ static void read_scores(const mgpu_hooks *hooks, const json_t *scores, mgpu_step
     }
 }
 
+/* The model's, the optimizer's, and those that a trainer which is alone keeps. */
+static mgpu_status restore_arrays(mgpu_trainer *t, const mgpu_tensors *contents,
+                                  mgpu_step_state state, const char *path) {
+    MGPU_TRY(mgpu_rank_files_check(t, contents, path));
+    const bool is_alone = mgpu_comm_size(t->stepper.comm) == 1;
+    if (is_alone)
+        MGPU_TRY(mgpu_kept_check(t, contents, path));
+    mgpu_input_bounds *bounds = &t->stepper.model->bounds;
+    const bool is_new = state.step == state.skipped && !bounds->are_missing;
+    MGPU_TRY(mgpu_state_restore(t->stepper.model, &t->stepper.optimizer, contents, path));
+    bounds->are_missing &= !is_new; /* a file has no empty bounds */
+    return is_alone ? mgpu_kept_restore(t, contents) : MGPU_OK;
+}
+
 static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const json_t *training,
                            const char *path) {
     mgpu_optimizer *optimizer = &t->stepper.optimizer;
@@ -172,7 +199,7 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
     MGPU_TRY(mgpu_validation_state_read(training, state.step, path, &validation));
     if (t->validator.is_added)
         MGPU_TRY(mgpu_validation_state_fit(&validation, t->validator.rows, t->accepted_changes));
-    MGPU_TRY(mgpu_state_restore(t->stepper.model, optimizer, contents, path));
+    MGPU_TRY(restore_arrays(t, contents, state, path));
     t->validator.state = validation;
     t->validator.shown.step = -1; /* its scores are of other weights */
     mgpu_validator_apply(&t->validator, &t->stepper);
@@ -194,6 +221,7 @@ mgpu_status mgpu_snapshot_restore(mgpu_trainer *t, const mgpu_tensors *contents,
 
 mgpu_status mgpu_snapshot_carry_on(mgpu_trainer *t, const mgpu_tf_run *run) {
     MGPU_TRY(mgpu_tf_run_restore(run, t->stepper.model, &t->stepper.optimizer));
+    MGPU_TRY(mgpu_model_replace_bounds(t->stepper.model, NULL));
     mgpu_log(&t->stepper.device->logger, MGPU_LOG_INFO,
              "carrying on from TensorFlow's %s, at step %" PRId64 " with %s", run->source.path.text,
              run->source.step, mgpu_optimizer_name(t->stepper.optimizer.rule.kind));
@@ -203,6 +231,8 @@ mgpu_status mgpu_snapshot_carry_on(mgpu_trainer *t, const mgpu_tf_run *run) {
 mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path) {
     MGPU_REQUIRE_POINTER(trainer);
     MGPU_REQUIRE_POINTER(path);
+    if (mgpu_has_rank_files(trainer))
+        return mgpu_rank_files_load(trainer, path);
     mgpu_tensors contents;
     MGPU_TRY(mgpu_checkpoint_read(path, &contents));
     const mgpu_status status = mgpu_snapshot_restore(trainer, &contents, path);

@@ -8,6 +8,10 @@
 /* Copies from the device, and waits. After a failure too, the contents must be freed. */
 mgpu_status mgpu_snapshot_take(mgpu_trainer *trainer, mgpu_tensors *contents);
 
+/* The same on rank 0, with the bounds of all the ranks. Collective, unless `comm` is NULL. */
+mgpu_status mgpu_snapshot_take_together(mgpu_trainer *trainer, mgpu_comm *comm,
+                                        mgpu_tensors *contents);
+
 /* Checks everything before it changes anything. `path` is for messages. */
 mgpu_status mgpu_snapshot_restore(mgpu_trainer *trainer, const mgpu_tensors *contents,
                                   const char *path);

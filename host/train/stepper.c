@@ -85,6 +85,12 @@ void mgpu_stepper_set_rates(mgpu_stepper *s, double lr, double final_lr) {
     s->device->backend->forget(s->device, &s->usual_step); /* a recording holds the rule */
 }
 
+mgpu_status mgpu_stepper_drop_bounds(const mgpu_stepper *s) {
+    return s->dataset
+               ? MGPU_OK
+               : s->device->backend->clear(s->device, s->new_bounds, mgpu_bounds_bytes(s->model));
+}
+
 bool mgpu_stepper_is_asked_to_stop(const mgpu_stepper *s) {
     return atomic_load(&s->stop) || mgpu_signals_caught();
 }
@@ -240,6 +246,7 @@ int64_t mgpu_stepper_position(const mgpu_stepper *s, int64_t step) {
 }
 
 mgpu_status mgpu_stepper_rewind(const mgpu_stepper *s, mgpu_step_state *host_state) {
+    MGPU_TRY(mgpu_stepper_drop_bounds(s));
     host_state->non_finite = 0;
     host_state->stop_reason = MGPU_RUNNING;
     host_state->weights = (mgpu_loss_sums){0};
@@ -352,6 +359,7 @@ mgpu_status mgpu_stepper_init(mgpu_stepper *s, mgpu_model *model, const mgpu_dat
     void *memory;
     MGPU_TRY(mgpu_device_reserve_zeros(s->device, "the trainer", sizeof *s->state, &memory));
     s->state = memory;
+    MGPU_TRY(mgpu_bounds_reserve(model, &s->new_bounds));
     return dataset ? open_reader(s, shard, o) : MGPU_OK;
 }
 
@@ -363,6 +371,7 @@ void mgpu_stepper_release(mgpu_stepper *s) {
         mgpu_model_count_parallel_trainer(s->model, -1);
     }
     mgpu_batch_reader_release(&s->reader);
+    mgpu_device_free(s->device, s->new_bounds);
     mgpu_device_free(s->device, s->state);
     s->device->backend->forget(s->device, &s->usual_step);
     mgpu_plan_release(&s->small_plan);

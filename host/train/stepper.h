@@ -28,6 +28,8 @@ typedef struct mgpu_stepper {
     mgpu_shard usual_shard; /* of a full batch */
     mgpu_replayable_step usual_step;
     mgpu_step_state *state; /* device memory */
+    /* Device memory: a table of the data set's bounds, or of those of the step under way. */
+    uint64_t *new_bounds;
     mgpu_batch_reader reader;
     mgpu_data_parallel parallel;
     int64_t shared_writes; /* the model's count, if the ranks' are still alike; -1 at first */
@@ -61,6 +63,9 @@ mgpu_status mgpu_stepper_update(mgpu_stepper *stepper, const mgpu_step_rows *add
 
 /* Makes the gradients and the scores those of no rows. */
 mgpu_status mgpu_stepper_clear_step(const mgpu_stepper *stepper);
+
+/* Forgets the bounds of a caller's rows that no step will apply. */
+mgpu_status mgpu_stepper_drop_bounds(const mgpu_stepper *stepper);
 
 /* The data set's steps that take the count of updates from `step` to `end`. Collective. */
 mgpu_status mgpu_stepper_launch(mgpu_stepper *stepper, int64_t step, int64_t end);

@@ -228,12 +228,17 @@ mgpu_status mgpu_trainer_start_run(mgpu_trainer *t, int64_t last_step) {
 }
 
 static mgpu_status run(mgpu_trainer *t) {
+    mgpu_stepper *s = &t->stepper;
+    if (s->dataset &&
+        t->progress.step <
+            t->progress.last_step) /* only now, since a load or a warm start replaces the bounds */
+        MGPU_TRY(mgpu_model_widen_bounds(s->model, s->new_bounds));
     MGPU_TRY(mgpu_trainer_call_hooks(t, MGPU_RUN_STARTED));
     while (!ending(t)) {
         const int64_t before = t->progress.step;
         MGPU_TRY(advance(t));
         if (ending(t)) /* before the last hooks, which save; and may write for the next run */
-            MGPU_TRY(mgpu_replicas_check(&t->stepper));
+            MGPU_TRY(mgpu_replicas_end_run(s));
         MGPU_TRY(mgpu_trainer_call_hooks(t, (t->progress.step > before ? MGPU_STEPS_DONE : 0) |
                                                 ending(t)));
     }

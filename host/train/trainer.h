@@ -6,6 +6,8 @@
 #include "host/train/divergence_check.h"
 #include "host/train/grad_accumulator.h"
 #include "host/train/hooks/hooks.h"
+#include "host/train/kept_arrays.h"
+#include "host/train/replay.h"
 #include "host/train/validator.h"
 
 /* A run is one mgpu_trainer_run, or the calls of mgpu/step.h up to mgpu_trainer_finish. */
@@ -22,6 +24,8 @@ struct mgpu_trainer {
     mgpu_stepper stepper;
     mgpu_grad_accumulator accumulator; /* with no data set */
     mgpu_divergence_check divergence;  /* likewise */
+    mgpu_replay replay;                /* likewise, and optional */
+    mgpu_kept_arrays kept;             /* likewise */
     mgpu_source_fn source;             /* optional */
     mgpu_hooks hooks;
     bool calls_hooks, runs_to_last_step; /* at this moment; the second in mgpu_trainer_run */

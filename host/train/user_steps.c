@@ -1,6 +1,7 @@
 #include "host/train/user_steps.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "host/train/replicas.h"
 #include "mgpu/step.h"
@@ -34,6 +35,9 @@ static void warn_of_unreported_divergence(mgpu_trainer *t) {
 void mgpu_user_steps_release(mgpu_trainer *t) {
     warn_of_unreported_divergence(t);
     mgpu_trainer_end_user_run(t);
+    free(t->kept.list);
+    if (t->replay.scratch)
+        mgpu_replay_release(&t->replay, t->stepper.device);
     mgpu_divergence_check_release(&t->divergence);
     mgpu_accumulator_release(&t->accumulator);
 }
@@ -71,7 +75,7 @@ static mgpu_status report_divergence(mgpu_trainer *t) {
     return mgpu_trainer_fail_diverged(&halted);
 }
 
-static mgpu_status catch_up(mgpu_trainer *t) {
+mgpu_status mgpu_user_steps_catch_up(mgpu_trainer *t) {
     MGPU_TRY(mgpu_stepper_wait(&t->stepper, &t->host_state));
     if (has_diverged(t))
         return report_divergence(t);
@@ -88,7 +92,7 @@ static mgpu_status after_step(mgpu_trainer *t) {
     bool diverged;
     MGPU_TRY(mgpu_divergence_check_step(&t->divergence, &diverged));
     if (diverged)
-        return catch_up(t);
+        return mgpu_user_steps_catch_up(t);
     if (!mgpu_hooks_any_due(&t->hooks, &t->progress, MGPU_STEPS_DONE))
         return MGPU_OK;
     MGPU_TRY(mgpu_stepper_wait(&t->stepper, &t->host_state));
@@ -137,16 +141,17 @@ mgpu_status mgpu_trainer_discard(mgpu_trainer *trainer) {
 
 mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores) {
     MGPU_TRY(mgpu_user_call_check(trainer));
-    MGPU_TRY(catch_up(trainer));
+    MGPU_TRY(mgpu_user_steps_catch_up(trainer));
+    MGPU_TRY(mgpu_model_merge_bounds(trainer->stepper.model, trainer->stepper.comm));
     return scores ? mgpu_trainer_take_scores(trainer, WAIT_HOOK, scores) : MGPU_OK;
 }
 
 static mgpu_status finish(mgpu_trainer *t) {
     MGPU_TRY(mgpu_user_call_enter(t));
-    MGPU_TRY(catch_up(t));
+    MGPU_TRY(mgpu_user_steps_catch_up(t));
     mgpu_trainer_end_user_run(t);
     t->progress.last_step = t->progress.step;
-    MGPU_TRY(mgpu_replicas_check(&t->stepper));
+    MGPU_TRY(mgpu_replicas_end_run(&t->stepper));
     return mgpu_trainer_call_hooks(t, MGPU_RUN_ENDED);
 }
 

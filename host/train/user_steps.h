@@ -13,4 +13,7 @@ mgpu_status mgpu_user_call_check(const mgpu_trainer *trainer);
 /* Starts the run unless it is open. After a failure too, mgpu_trainer_leave must follow. */
 mgpu_status mgpu_user_call_enter(mgpu_trainer *trainer);
 
+/* Waits for the steps so far, and reports a divergence. Ranks call it at the same step. */
+mgpu_status mgpu_user_steps_catch_up(mgpu_trainer *trainer);
+
 #endif

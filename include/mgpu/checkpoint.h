@@ -19,9 +19,9 @@ extern "C" {
 /* ---- At a path of your own. These wait for the device and the disk. A hook may save. ---- */
 
 /* Saves the parameters, the optimizer's slots (its state, such as Adam's m and v), the step, the
- * named hooks' scores and the note. Missing folders are made. After a divergence that is the last
- * good step; if no call has reported it yet, the file is written and the status is
- * MGPU_ERROR_NON_FINITE. */
+ * named hooks' scores, the note, and what mgpu/online.h adds. Missing folders are made. After a
+ * divergence that is the last good step; if no call has reported it yet, the file is written and
+ * the status is MGPU_ERROR_NON_FINITE. */
 MGPU_API mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path);
 
 /* Restores that checkpoint, whatever the trainer's step is. It is refused in a hook, and for a step
@@ -67,7 +67,7 @@ MGPU_API void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, siz
  * not finished. This takes two hooks: add your own first.
  *
  * With several ranks it is collective, and rank 0 alone reads and writes. All then have its
- * weights, slots, step and note. */
+ * weights, slots, step and note. mgpu/online.h describes the ranks' own files. */
 MGPU_API mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
                                              const mgpu_checkpoint_options *options);
 

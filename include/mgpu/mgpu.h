@@ -15,6 +15,7 @@
 #ifndef MGPU_MGPU_H
 #define MGPU_MGPU_H
 
+#include "mgpu/bounds.h"
 #include "mgpu/callbacks.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/comm.h"
@@ -28,6 +29,7 @@
 #include "mgpu/matrix.h"
 #include "mgpu/metric.h"
 #include "mgpu/model.h"
+#include "mgpu/online.h"
 #include "mgpu/ops.h"
 #include "mgpu/optimizer.h"
 #include "mgpu/projector.h"

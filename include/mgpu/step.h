@@ -70,7 +70,7 @@ MGPU_API mgpu_status mgpu_trainer_discard(mgpu_trainer *trainer);
 /* Waits for the steps so far, and brings the trainer's progress up to date. `scores` is NULL, or
  * covers the rows of all ranks since the last such call. If a step was not finite and was not
  * skipped, neither it nor any later one was applied: the call gives MGPU_ERROR_NON_FINITE, and
- * training can then go on from the last good step. Every rank calls it at the same step. */
+ * training can then go on from the last good step. Collective, as ranks merge their bounds. */
 MGPU_API mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores);
 
 /* The same wait, and then the hooks that are due at the end of a run, as a model folder's is.

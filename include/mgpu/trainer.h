@@ -70,7 +70,7 @@ typedef struct mgpu_trainer_options {
     /* "": a checkpoint is refused if it was trained with another input_scale, loss, huber_delta,
      * derivative_weight, dropout_keep_prob, number of rows, sample of them, batch_size, shuffle,
      * seed, beta1 or beta2. Else the names of those that may differ, as "rows,batch_size". This
-     * trainer's values then hold. */
+     * trainer's values then hold. mgpu/online.h has two more, "arrays" and "replay". */
     const char *accept_changes;
 
     /* 0. Else each row of targets goes on with its Jacobian, as mgpu_model_jacobian writes it. A

@@ -99,10 +99,11 @@ static void run_narrow(const char *job, int64_t rows, int64_t steps) {
     const mgpu_matrix x = zeros(MGPU_F32, 4 * rows, 32), y = zeros(MGPU_F32, 4 * rows, 8);
     mgpu_model *model;
     mgpu_dataset *data;
-    mgpu_trainer *trainer;
+    mgpu_trainer *trainer = NULL;
     check(mgpu_model_create(device, 32, 8, &model_options, &model));
     check(mgpu_dataset_create(device, x, y, NULL, &data));
-    check(mgpu_trainer_create(model, data, &options, &trainer));
+    if (trains)
+        check(mgpu_trainer_create(model, data, &options, &trainer));
     check(trains ? mgpu_trainer_run(trainer, steps) : mgpu_model_predict(model, x, y));
     mgpu_trainer_destroy(trainer);
     mgpu_dataset_destroy(data);

@@ -7,7 +7,7 @@ add_compile_options("$<$<Fortran_COMPILER_ID:GNU>:-O0;-ffpe-trap=invalid,zero,ov
 add_library(fortran_checks STATIC checks.f90)
 target_link_libraries(fortran_checks PUBLIC mgpu::fortran)
 
-foreach(topic arrays objects derivatives device_memory)
+foreach(topic arrays objects derivatives device_memory online)
     add_executable(fortran_${topic} ${topic}_test.f90)
     target_link_libraries(fortran_${topic} PRIVATE fortran_checks)
     add_test(NAME fortran.${topic} COMMAND fortran_${topic})

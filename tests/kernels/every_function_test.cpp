@@ -414,6 +414,11 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
     SPOIL(mgpu_model_standardize, model, any(nullptr));
     SPOIL(mgpu_model_read_statistics, model, side, out.mean, out.deviation, count);
     SPOIL(mgpu_model_write_statistics, model, side, out.mean, out.deviation, count);
+    double ends[2][4] = {}, *lowest = ends[0], *highest = ends[1], margin = 0;
+    const mgpu_matrix outside = output(2, 1);
+    SPOIL(mgpu_model_write_bounds, model, lowest, highest, count);
+    SPOIL(mgpu_model_read_bounds, model, lowest, highest, count);
+    SPOIL(mgpu_model_check_bounds, model, inputs, margin, outside);
     const mgpu_layout_text own = mgpu_model_layout(model);
     const char *layout = own.text;
     SPOIL(mgpu_model_live_weights, model, layout, &out.weights);
@@ -473,6 +478,17 @@ TEST_P(EveryFunction, OfSteps) {
     SPOIL(mgpu_trainer_update, trainer);
     SPOIL(mgpu_trainer_wait, trainer, any(&out.scores));
     SPOIL(mgpu_trainer_finish, trainer);
+
+    const int64_t capacity = 4, rows = 2, count = 1;
+    const char *name = "u";
+    void *data = outputs.data;
+    const mgpu_dtype type = MGPU_F32;
+    start_again();
+    SPOIL(mgpu_trainer_add_replay, trainer, capacity);
+    SPOIL(mgpu_trainer_remember, trainer, inputs, targets, &options);
+    SPOIL(mgpu_trainer_replay, trainer, rows, any(nullptr));
+    SPOIL(mgpu_trainer_keep_array, trainer, name, data, type, count);
+    SPOIL(mgpu_trainer_save_if_due, trainer);
 }
 
 // An executor that plans nothing for each row takes any batch_size. Weights that must be converted

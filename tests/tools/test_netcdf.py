@@ -459,6 +459,17 @@ class Predictions(NetcdfCase):
                 np.testing.assert_array_equal(out[name][:], files[0][name][1])
                 self.assertEqual(out[name].__dict__, files[0][name][2])
 
+    def test_rows_outside_the_bounds_are_a_variable_on_the_grid(self):
+        variables = self.inputs()
+        variables["ps"][1][1, 2, 3] = variables["ps"][2]["_FillValue"] = -1
+        variables["T"][1][0, :2, 4, 5] = 400
+        name, flags = self.save("a.nc", variables), ("--outside-bounds", "--bounds-margin=1")
+        expected = np.zeros((2, 5, 6))
+        expected[1, 2, 3], expected[0, 4, 5] = np.nan, 2
+        with Dataset(self.predict(self.model, name, *flags, output="out.nc")) as out:
+            self.assertEqual(out["outside"].dimensions, ("time", "lat", "lon"))
+            np.testing.assert_array_equal(out["outside"][:].filled(np.nan), expected)
+
     def test_files_without_a_time_dimension(self):
         whole = self.inputs()
         whole["T"][2]["coordinates"] = "time"

@@ -6,7 +6,7 @@
 #include "tools/common/source.h"
 #include "tools/mgpu_ckpt/commands.h"
 
-enum { MAX_NAME_COLUMNS = 72 };
+enum { MAX_NAME_COLUMNS = 72, MAX_BOUNDS_SHOWN = 32 };
 
 typedef struct list_options {
     flag_value file;
@@ -123,16 +123,55 @@ static void print_description(const mgpu_tensors *contents) {
     json_decref(model);
 }
 
-static void print_metadata(const mgpu_tensors *contents) {
+/* Without the bounds, which are printed on their own. */
+static void print_export(const json_t *provenance) {
+    json_t *rest = json_deep_copy(provenance);
+    json_object_del(rest, MGPU_BOUNDS_KEY);
+    char *text = json_dumps(rest, 0);
+    print_name(text ? text : "?", 0);
+    free(text);
+    json_decref(rest);
+}
+
+static void print_bounds(const json_t *provenance) {
+    const json_t *bounds = json_object_get(provenance, MGPU_BOUNDS_KEY);
+    const json_t *lowest = json_object_get(bounds, "lowest"),
+                 *highest = json_object_get(bounds, "highest");
+    const json_t *names = json_object_get(json_object_get(provenance, "schema"), "features");
+    const int64_t count = mgpu_list_length(lowest);
+    if (count > 0)
+        puts("bounds of the scaled inputs:");
+    for (int64_t i = 0; i < mgpu_min(count, MAX_BOUNDS_SHOWN); i++) {
+        const json_t *low = json_array_get(lowest, (size_t)i);
+        fputs("  ", stdout);
+        if (mgpu_name_at(names, i))
+            print_name(mgpu_name_at(names, i), 0);
+        else
+            printf("%" PRId64, i);
+        if (json_is_number(low))
+            printf(": %.7g to %.7g\n", json_number_value(low),
+                   json_number_value(json_array_get(highest, (size_t)i)));
+        else
+            puts(": none");
+    }
+    if (count > MAX_BOUNDS_SHOWN)
+        printf("  and %" PRId64 " more\n", count - MAX_BOUNDS_SHOWN);
+}
+
+static void print_metadata(const mgpu_source *source) {
+    const mgpu_tensors *contents = &source->contents;
     const char *key;
     json_t *value;
     json_object_foreach(contents->metadata, key, value) {
-        if (mgpu_checkpoint_is_ours(contents) && strstr(key, "_checksum"))
+        if (mgpu_checkpoint_is_ours(contents) &&
+            (strstr(key, "_checksum") || strcmp(key, MGPU_BOUNDS_KEY) == 0))
             continue;
         print_name(key, 0);
         fputs(": ", stdout);
         if (mgpu_checkpoint_has_nodes(contents) && strcmp(key, "model") == 0)
             print_description(contents);
+        else if (source->provenance && strcmp(key, MGPU_EXPORT_KEY) == 0)
+            print_export(source->provenance);
         else
             print_name(json_string_value(value), 0);
         putchar('\n');
@@ -152,7 +191,8 @@ static void print_source(const mgpu_source *source) {
     if (source->step >= 0)
         printf("step: %" PRId64 "\n", source->step);
     print_layers(source);
-    print_metadata(contents);
+    print_metadata(source);
+    print_bounds(source->provenance);
     putchar('\n');
     for (int64_t i = 0; i < contents->count; i++)
         print_tensor(&contents->tensors[i], (int)mgpu_min(width, MAX_NAME_COLUMNS));

@@ -7,6 +7,7 @@
 #include "host/core/sizes.h"
 #include "host/tool_api/checkpoints.h"
 #include "host/tool_api/runtime.h"
+#include "mgpu/bounds.h"
 #include "mgpu/ensemble.h"
 #include "tools/common/data.h"
 #include "tools/common/program.h"
@@ -18,7 +19,7 @@
 
 enum { OUTPUTS_AT_ONCE = 1 << 20 };
 
-typedef enum answer { CLASSES, VALUES, PROBABILITIES, LOGITS } answer;
+typedef enum answer { CLASSES, VALUES, PROBABILITIES, LOGITS, OUTSIDE } answer;
 
 typedef struct predictor {
     console *console;
@@ -37,7 +38,18 @@ typedef struct predictor {
     jacobian_file jacobian;
 } predictor;
 
+static mgpu_status choose_outside(predictor *p) {
+    p->answer = OUTSIDE;
+    MGPU_REQUIRE(json_object_get(p->source.provenance, MGPU_BOUNDS_KEY),
+                 "%s has no bounds of its inputs, as it was trained elsewhere, by release 0.1, or "
+                 "not at all; train it further on its data, as with mgpu_train --warm-start-from",
+                 p->source.path.text);
+    return MGPU_OK;
+}
+
 static mgpu_status choose_answer(predictor *p) {
+    if (p->options.outside_bounds.integer)
+        return choose_outside(p);
     const flag_value *given = &p->options.task;
     mgpu_task task = p->recorded.task;
     MGPU_REQUIRE(!given->set || task == MGPU_TASK_FROM_TARGETS || task == given->integer,
@@ -110,6 +122,8 @@ static void set_to_nan(const mgpu_array *outputs, int64_t index) {
 
 static mgpu_status call_model(predictor *p, mgpu_matrix inputs) {
     const mgpu_matrix outputs = mgpu_matrix_rows(mgpu_data_matrix(&p->outputs), 0, inputs.rows);
+    if (p->answer == OUTSIDE)
+        return mgpu_model_check_bounds(p->model, inputs, p->options.bounds_margin.real, outputs);
     const int64_t wanted = p->options.ensemble.integer;
     if (wanted == ENSEMBLE_MEAN)
         return mgpu_model_predict(p->model, inputs, outputs);
@@ -144,7 +158,8 @@ static mgpu_status predict_rows(predictor *p, int64_t first, int64_t count) {
 /* For whole passes, and at least one. Standardised targets may lie far from 0, where a float would
  * lose what the network has learnt. */
 static mgpu_status allocate_outputs(predictor *p, int64_t rows) {
-    const int64_t columns = members_written(p) * p->recorded.schema.outputs;
+    const int64_t columns =
+        p->answer == OUTSIDE ? 1 : members_written(p) * p->recorded.schema.outputs;
     const int64_t pass = mgpu_min(rows, p->options.batch_size.integer);
     const int64_t passes = mgpu_max(1, OUTPUTS_AT_ONCE / columns / pass);
     const bool doubles = p->answer == VALUES && p->recorded.standardizes_targets;
@@ -199,9 +214,10 @@ static mgpu_status begin_output(predictor *p, int64_t rows) {
     mgpu_array whole = {.type = p->outputs.type,
                         .rank = members_written(p) > 1 ? 3 : 2,
                         .shape = {rows, members_written(p)}};
-    whole.shape[whole.rank - 1] = schema->outputs;
+    whole.shape[whole.rank - 1] = p->answer == OUTSIDE ? 1 : schema->outputs;
     const bool of_classes = p->recorded.task == MGPU_TASK_CLASSIFY && schema->outputs > 1;
-    p->names = json_incref(of_classes ? schema->classes : schema->targets);
+    p->names = p->answer == OUTSIDE ? json_pack("[s]", "outside")
+                                    : json_incref(of_classes ? schema->classes : schema->targets);
     if (!p->names)
         p->names = mgpu_source_column_names(&p->source, MGPU_SIDE_TARGETS);
     return output_begin_values(&p->output, path, &whole, p->names,
@@ -240,7 +256,8 @@ static mgpu_status predict(predictor *p) {
     static const char *const names[] = {[CLASSES] = "classes",
                                         [VALUES] = "values",
                                         [PROBABILITIES] = "probabilities",
-                                        [LOGITS] = "logits"};
+                                        [LOGITS] = "logits",
+                                        [OUTSIDE] = "counts of inputs outside the bounds"};
     MGPU_TRY(prepare(p));
     p->gives_probabilities = mgpu_model_outline_of(p->model).gives_probabilities;
     const int64_t rows = p->data.test.inputs.shape[0];

@@ -24,6 +24,10 @@ static const flag flags[] = {
     OPTION(SWITCH, logits, NULL, "write the network's outputs in place of the class"),
     OPTION(CHOICE, ensemble, "WHAT", "of an ensemble, the mean of its members' outputs, their "
            "standard deviation, or all of them", .fallback = "mean", .choices = ensemble_choices),
+    OPTION(SWITCH, outside_bounds, NULL, "in place of predictions, write how many of each row's "
+           "inputs lie outside those of training"),
+    OPTION(REAL, bounds_margin, "X", "the fraction by which those bounds are widened on each side",
+           .fallback = "0"),
     OPTION(TEXT, input_columns, "A,B,...", "what stands for the model's inputs, in their order (the "
            "checkpoint's)", .synonym = "features"),
     OPTION(TEXT, feature_dims, "A,B,...", "the dimensions of NetCDF variables that make columns (the "
@@ -91,6 +95,13 @@ mgpu_status predict_options_parse(console *c, int argc, char *const *argv, predi
     MGPU_REQUIRE(o->model.set, "--model is missing; give a model folder, or a checkpoint");
     MGPU_REQUIRE(o->input.set, "--input is missing; give a file of rows to predict for");
     MGPU_REQUIRE(o->output.set, "--output is missing; name an .npy, .csv or .nc file");
+    MGPU_REQUIRE(o->outside_bounds.integer || !o->bounds_margin.given,
+                 "--bounds-margin has no effect without --outside-bounds; add that, or drop it");
+    MGPU_REQUIRE(
+        !o->outside_bounds.integer ||
+            (!o->logits.integer && !o->jacobian.set && o->ensemble.integer == ENSEMBLE_MEAN),
+        "--outside-bounds writes no predictions, so it cannot go with --logits, --ensemble "
+        "or --jacobian; run the command once for each");
     const char *output = o->output.text;
     MGPU_REQUIRE(mgpu_has_extension(output, ".npy") || mgpu_has_extension(output, ".csv") ||
                      mgpu_is_netcdf_name(output),

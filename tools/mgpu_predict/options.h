@@ -10,6 +10,7 @@ typedef struct predict_options {
     flag_value model, input, output, logits, ensemble, input_columns, feature_dims, ignore_columns,
         missing_value, drop_missing, input_scale, task, batch_size;
     flag_value jacobian;
+    flag_value outside_bounds, bounds_margin;
     flag_value quiet, help, version;
     bool answered; /* --help or --version has been, so there is nothing to do */
 } predict_options;

@@ -8,10 +8,11 @@
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/clock.h"
-#include "host/core/options.h"
 #include "host/core/sizes.h"
+#include "host/train/hooks/poll_pace.h"
+#include "host/train/rank_files.h"
 #include "host/train/snapshot.h"
-#include "host/train/trainer.h"
+#include "host/train/user_steps.h"
 
 /* How soon a failure of the writer should be reported. */
 static const double report_seconds = 1;
@@ -21,15 +22,20 @@ static const double report_seconds = 1;
 enum { MAX_FAILURES = 3 };
 static const double max_outage_seconds = 600;
 
-static const mgpu_checkpoint_options defaults = {
-    .size = sizeof defaults, .every_seconds = 600, .keep = 5};
-
+/* Ranks with a data set have the same state, so rank 0 saves it alone. Those with their own arrays
+ * save together, and all have this, but only rank 0 has the lock and the writer. */
 typedef struct mgpu_checkpoint_hook {
     mgpu_trainer *trainer;
     mgpu_checkpoint_options options;
+    mgpu_comm *comm; /* of the ranks that save together; else NULL */
+    bool writes;     /* as rank 0 does */
+    int periodic_hook;
+    int64_t calls;       /* of mgpu_trainer_save_if_due */
+    int64_t polled_step; /* at the latest poll */
+    int64_t next_poll;   /* a step, or with kept arrays such a call */
+    mgpu_poll_pace pace;
     mgpu_lock lock;
     mgpu_writer writer;
-    int periodic_hook;
     int64_t submitted_step;
     int64_t submitted_changes; /* the validator's count by then */
     int64_t kept_best;         /* the best step that the folder has, or is about to; -1: none */
@@ -38,10 +44,6 @@ typedef struct mgpu_checkpoint_hook {
     int64_t first_step;   /* the trainer's then */
     double failing_since; /* 0 while writes succeed */
 } checkpoint_hook;
-
-void mgpu_checkpoint_options_init(mgpu_checkpoint_options *options, size_t size) {
-    mgpu_options_init(options, size, &defaults);
-}
 
 static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
     return &trainer->stepper.device->logger;
@@ -60,23 +62,87 @@ static bool is_submitted(const checkpoint_hook *h, int64_t step) {
     return h->submitted_step == step && h->submitted_changes == h->trainer->validator.changes;
 }
 
-static mgpu_status submit(checkpoint_hook *h, int64_t step) {
+static bool keeps_arrays(const checkpoint_hook *h) {
+    return mgpu_kept_has(&h->trainer->kept, MGPU_KEPT_CALLERS);
+}
+
+static mgpu_status together(const checkpoint_hook *h, mgpu_status mine) {
+    return mgpu_comm_agree(h->comm, mine, NULL, 0);
+}
+
+static mgpu_status wait_for_writer(checkpoint_hook *h) {
+    return together(h, h->writes ? mgpu_writer_wait(&h->writer) : MGPU_OK);
+}
+
+/* ---- Saving ---- */
+
+static mgpu_status hand_to_writer(checkpoint_hook *h, int64_t step, mgpu_tensors *contents) {
     const mgpu_validator *v = &h->trainer->validator;
-    if (v->state.best_step >= 0 && v->state.best_step != step && v->state.best_step != h->kept_best)
-        forget_best(h->trainer, "it was not saved in this folder");
-    mgpu_tensors contents = {0};
-    mgpu_status status = mgpu_snapshot_take(h->trainer, &contents);
-    if (status == MGPU_OK)
-        status = mgpu_writer_submit(&h->writer, step, v->state.best_step, &contents,
-                                    mgpu_trainer_prior_writes(h->trainer));
-    if (status == MGPU_OK) {
-        h->submitted_step = h->trainer->folder_step = step;
-        h->submitted_changes = v->changes;
-        h->kept_best = v->state.best_step;
+    MGPU_TRY(mgpu_writer_submit(&h->writer, step, v->state.best_step, contents,
+                                mgpu_trainer_prior_writes(h->trainer)));
+    h->submitted_changes = v->changes;
+    h->kept_best = v->state.best_step;
+    h->submitted_step = h->trainer->folder_step = step;
+    h->submitted_at = mgpu_seconds();
+    return MGPU_OK;
+}
+
+/* `written` is how the ranks' files have fared. A failure of theirs is one of the writer's. */
+static mgpu_status commit(checkpoint_hook *h, int64_t step, mgpu_tensors *contents,
+                          mgpu_status written, const char *rank_folder) {
+    if (written == MGPU_OK) {
+        MGPU_TRY(hand_to_writer(h, step, contents));
+    } else {
+        mgpu_writer_note_failure(&h->writer, step, MGPU_ERROR_IO);
         h->submitted_at = mgpu_seconds();
     }
+    mgpu_write_queue_wait(&h->writer.queue);
+    const bool is_safe = mgpu_writer_counts_of(&h->writer).failures == 0;
+    if (mgpu_folder_sweep(&h->lock, is_safe ? rank_folder : "") != MGPU_OK && is_safe)
+        mgpu_log(logger_of(h->trainer), MGPU_LOG_WARNING, "%s", mgpu_last_error());
+    return MGPU_OK;
+}
+
+static mgpu_status find_path(const checkpoint_hook *h, int64_t step, mgpu_path *path) {
+    MGPU_TRY(mgpu_lock_check(&h->lock));
+    return mgpu_folder_path(mgpu_directory_location(&h->lock.folder).text, step, path);
+}
+
+static mgpu_status submit_with_rank_files(checkpoint_hook *h, int64_t step,
+                                          mgpu_tensors *contents) {
+    mgpu_path path = {""}, rank_folder = {""};
+    mgpu_status written = together(h, h->writes ? find_path(h, step, &path) : MGPU_OK);
+    if (written == MGPU_OK)
+        written = mgpu_rank_files_write(h->trainer, path.text, contents, &rank_folder);
+    if (written == MGPU_ERROR_COMM)
+        return written;
+    return h->writes ? commit(h, step, contents, written, rank_folder.text) : MGPU_OK;
+}
+
+/* No checkpoint may name a best that the folder lacks. */
+static mgpu_status check_best(checkpoint_hook *h, int64_t step) {
+    const int64_t best = h->trainer->validator.state.best_step;
+    bool is_lost = best >= 0 && best != step && best != h->kept_best;
+    MGPU_TRY(mgpu_comm_combine(h->comm, &is_lost, 1, sizeof is_lost, NULL));
+    if (is_lost && !h->writes)
+        mgpu_validator_forget_best(&h->trainer->validator);
+    else if (is_lost)
+        forget_best(h->trainer, keeps_arrays(h)
+                                    ? "mgpu_trainer_save_if_due was not called at that step"
+                                    : "it was not saved in this folder");
+    return MGPU_OK;
+}
+
+static mgpu_status submit(checkpoint_hook *h, int64_t step) {
+    MGPU_TRY(check_best(h, step));
+    mgpu_tensors contents = {0};
+    mgpu_status status = mgpu_snapshot_take_together(h->trainer, h->comm, &contents);
+    if (status == MGPU_OK && mgpu_has_rank_files(h->trainer))
+        status = submit_with_rank_files(h, step, &contents);
+    else if (status == MGPU_OK && h->writes)
+        status = hand_to_writer(h, step, &contents);
     mgpu_tensors_free(&contents);
-    return status;
+    return together(h, status);
 }
 
 static bool keeps_failing(checkpoint_hook *h) {
@@ -90,8 +156,7 @@ static bool keeps_failing(checkpoint_hook *h) {
 }
 
 /* Going on would only add steps that are lost at the end. */
-static mgpu_status save_or_give_up(checkpoint_hook *h, int64_t step) {
-    MGPU_TRY(submit(h, step));
+static mgpu_status give_up_unless_saved(checkpoint_hook *h, int64_t step) {
     if (mgpu_writer_wait(&h->writer) == MGPU_OK)
         return MGPU_OK;
     char kept[64] = "no step is saved";
@@ -104,19 +169,6 @@ static mgpu_status save_or_give_up(checkpoint_hook *h, int64_t step) {
                      step, mgpu_last_error(), kept);
 }
 
-static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
-    (void)scores;
-    checkpoint_hook *h = user;
-    const mgpu_checkpoint_options *o = &h->options;
-    mgpu_writer_report(&h->writer, logger_of(h->trainer));
-    if (keeps_failing(h))
-        return save_or_give_up(h, p->step);
-    const bool due = h->trainer->validator.state.best_step == p->step ||
-                     (o->every_steps > 0 && p->step % o->every_steps == 0) ||
-                     (o->every_seconds > 0 && mgpu_seconds() - h->submitted_at >= o->every_seconds);
-    return due && !is_submitted(h, p->step) ? submit(h, p->step) : MGPU_OK;
-}
-
 static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
     (void)scores;
     checkpoint_hook *h = user;
@@ -125,38 +177,17 @@ static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_
     if (!h->trainer->stepper.dataset || !is_submitted(h, p->step) ||
         mgpu_writer_wait(&h->writer) != MGPU_OK) {
         MGPU_TRY(submit(h, p->step));
-        status = mgpu_writer_wait(&h->writer);
+        status = wait_for_writer(h);
     }
-    mgpu_writer_report(&h->writer, logger_of(h->trainer));
+    if (h->writes)
+        mgpu_writer_report(&h->writer, logger_of(h->trainer));
     if (status == MGPU_OK)
         return MGPU_OK;
     return MGPU_FAIL(status == MGPU_ERROR_NOT_FOUND ? MGPU_ERROR_IO : status,
                      "step %" PRId64 " is not saved: %s", p->step, mgpu_last_error());
 }
 
-static void release(void *user) {
-    checkpoint_hook *h = user;
-    mgpu_writer_stop(&h->writer);
-    mgpu_lock_release(&h->lock);
-    free(h);
-}
-
-static mgpu_status save_unsaved_steps(checkpoint_hook *h) {
-    mgpu_trainer *t = h->trainer;
-    MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
-    if (t->host_state.step > mgpu_max(h->submitted_step, 0))
-        MGPU_TRY(submit(h, t->host_state.step));
-    return mgpu_writer_wait(&h->writer);
-}
-
-/* A caller that takes its own steps may destroy the trainer without having finished. */
-static void save_and_release(void *user) {
-    checkpoint_hook *h = user;
-    if (h->trainer->phase == MGPU_BETWEEN_USER_CALLS && save_unsaved_steps(h) != MGPU_OK)
-        mgpu_log(logger_of(h->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
-                 mgpu_last_error());
-    release(h);
-}
+/* ---- When ---- */
 
 /* A run reads the state often anyway. Steps on the caller's arrays wait only for a hook, so there
  * it is due just often enough to keep the interval within a tenth. */
@@ -167,6 +198,141 @@ static double poll_interval(const checkpoint_hook *h) {
     return every > 0 ? fmin(every, report_seconds) : report_seconds;
 }
 
+/* A solver with kept arrays may take several steps between its calls. */
+static bool is_due_by_steps(const checkpoint_hook *h, int64_t step) {
+    const int64_t every = h->options.every_steps;
+    return every > 0 &&
+           (keeps_arrays(h) ? step / every > h->polled_step / every : step % every == 0);
+}
+
+/* What rank 0 tells the others. */
+typedef struct decision {
+    bool saves, is_last_try;
+    int64_t next_poll;
+} decision;
+
+static decision decide(checkpoint_hook *h, int64_t step, int64_t tick) {
+    const double every = h->options.every_seconds;
+    mgpu_writer_report(&h->writer, logger_of(h->trainer));
+    const bool is_time = every > 0 && mgpu_seconds() - h->submitted_at >= every;
+    const bool is_best = h->trainer->validator.state.best_step == step;
+    /* A solver's arrays may change without a step. */
+    const bool due = is_submitted(h, step) ? is_time && keeps_arrays(h)
+                                           : is_time || is_best || is_due_by_steps(h, step);
+    decision d = {.is_last_try = keeps_failing(h), .next_poll = tick + 1};
+    d.saves = d.is_last_try || due;
+    if (h->comm)
+        d.next_poll = every > 0 ? mgpu_next_poll(&h->pace, tick, poll_interval(h)) : INT64_MAX;
+    return d;
+}
+
+/* A hook is due at the multiples of its interval, of which the first is the interval itself. */
+static void schedule_hook(checkpoint_hook *h, int64_t step) {
+    const int64_t every = h->options.every_steps;
+    h->trainer->hooks.list[h->periodic_hook].when.every_steps =
+        mgpu_min(h->next_poll, every > 0 ? mgpu_size_add(step - step % every, every) : INT64_MAX);
+}
+
+static mgpu_status take_poll(checkpoint_hook *h, int64_t step, int64_t tick) {
+    decision d = h->writes ? decide(h, step, tick) : (decision){0};
+    MGPU_TRY(mgpu_comm_combine(h->comm, &d, 1, sizeof d, NULL));
+    h->next_poll = d.next_poll;
+    if (d.saves && keeps_arrays(h)) /* the arrays must not go with the weights of an earlier step */
+        MGPU_TRY(mgpu_user_steps_catch_up(h->trainer));
+    h->polled_step = step;
+    if (d.saves)
+        MGPU_TRY(submit(h, step));
+    return d.is_last_try ? together(h, h->writes ? give_up_unless_saved(h, step) : MGPU_OK)
+                         : MGPU_OK;
+}
+
+static void schedule_first_poll(checkpoint_hook *h, int64_t step) {
+    h->next_poll = h->options.every_seconds > 0 ? step + 1 : INT64_MAX;
+    schedule_hook(h, step);
+}
+
+static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    checkpoint_hook *h = user;
+    if (!h->comm)
+        return take_poll(h, p->step, p->step);
+    /* A load may have moved the run's start. */
+    if (p->step == p->first_step && h->trainer->validator.state.best_step != p->step) {
+        schedule_first_poll(h, p->step);
+        return MGPU_OK;
+    }
+    const mgpu_status status = take_poll(h, p->step, p->step);
+    schedule_hook(h, p->step);
+    return status;
+}
+
+static void silence_hook(checkpoint_hook *h) {
+    mgpu_hook_options *when = &h->trainer->hooks.list[h->periodic_hook].when;
+    when->every_steps = 0;
+    when->every_seconds = 0;
+}
+
+/* The periodic hook of a trainer with kept arrays, until the first call for a checkpoint. */
+static mgpu_status warn_of_no_call(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    checkpoint_hook *h = user;
+    const mgpu_checkpoint_options *o = &h->options;
+    if ((o->every_steps == 0 || (p->step - h->first_step) / o->every_steps < 2) &&
+        (o->every_seconds == 0 || mgpu_seconds() - h->submitted_at < o->every_seconds))
+        return MGPU_OK;
+    silence_hook(h);
+    if (h->writes)
+        mgpu_log(logger_of(h->trainer), MGPU_LOG_WARNING,
+                 "a checkpoint is overdue at step %" PRId64 ": a trainer that keeps arrays saves "
+                 "only in mgpu_trainer_save_if_due, so call that once a time step",
+                 p->step);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_trainer_save_if_due(mgpu_trainer *trainer) {
+    MGPU_TRY(mgpu_user_call_check(trainer));
+    checkpoint_hook *h = trainer->checkpoint_hook;
+    if (!h || !keeps_arrays(h))
+        return MGPU_OK;
+    MGPU_REQUIRE(!trainer->accumulator.has_gradients,
+                 "a step is under way; call mgpu_trainer_update or mgpu_trainer_discard first");
+    silence_hook(h);
+    const int64_t step = trainer->progress.step;
+    return ++h->calls >= h->next_poll || is_due_by_steps(h, step) ? take_poll(h, step, h->calls)
+                                                                  : MGPU_OK;
+}
+
+/* ---- Attaching and releasing ---- */
+
+static void release(void *user) {
+    checkpoint_hook *h = user;
+    if (h->writes)
+        mgpu_writer_stop(&h->writer);
+    mgpu_lock_release(&h->lock);
+    free(h);
+}
+
+static mgpu_status save_unsaved_steps(checkpoint_hook *h) {
+    mgpu_trainer *t = h->trainer;
+    h->comm = NULL; /* the other ranks may be gone */
+    MGPU_TRY(mgpu_stepper_read_state(&t->stepper, &t->host_state));
+    if (t->host_state.step > mgpu_max(h->submitted_step, 0))
+        MGPU_TRY(submit(h, t->host_state.step));
+    return mgpu_writer_wait(&h->writer);
+}
+
+/* A caller that takes its own steps may destroy the trainer without having finished. Its own
+ * arrays may be gone by then, and other ranks cannot be asked for their replay buffers. */
+static void save_and_release(void *user) {
+    checkpoint_hook *h = user;
+    const bool can_save = h->writes && !keeps_arrays(h) && !mgpu_has_rank_files(h->trainer);
+    if (can_save && h->trainer->phase == MGPU_BETWEEN_USER_CALLS &&
+        save_unsaved_steps(h) != MGPU_OK)
+        mgpu_log(logger_of(h->trainer), MGPU_LOG_WARNING, "the last steps are not saved: %s",
+                 mgpu_last_error());
+    release(h);
+}
+
 /* Two, since a hook is called once a step, and a stop may come just after that. */
 static mgpu_status add_hooks(checkpoint_hook *h) {
     mgpu_hook_options periodic, last;
@@ -175,19 +341,25 @@ static mgpu_status add_hooks(checkpoint_hook *h) {
     last.release = save_and_release;
     periodic.at_end = periodic.at_stop = false;
     periodic.every_steps = h->options.every_steps;
-    periodic.every_seconds = poll_interval(h);
+    const bool meets = h->comm && !keeps_arrays(h);
+    periodic.every_seconds = meets ? 0 : poll_interval(h);
+    periodic.at_start = meets;
     const int before = h->periodic_hook = h->trainer->hooks.count;
-    mgpu_status status = mgpu_trainer_add_hook(h->trainer, save_if_due, h, &periodic);
+    mgpu_status status = mgpu_trainer_add_hook(
+        h->trainer, keeps_arrays(h) ? warn_of_no_call : save_if_due, h, &periodic);
     if (status == MGPU_OK)
         status = mgpu_trainer_add_hook(h->trainer, save_and_wait, h, &last);
     if (status != MGPU_OK)
         h->trainer->hooks.count = before;
+    else if (meets)
+        schedule_first_poll(h, h->trainer->progress.step);
     return status;
 }
 
 /* A run may end before its first checkpoint is due. */
 static mgpu_status require_room(const mgpu_trainer *trainer, const mgpu_lock *lock) {
-    const int64_t bytes = trainer->sizes.parameters + trainer->sizes.optimizer_slots;
+    const int64_t bytes = trainer->sizes.parameters + trainer->sizes.optimizer_slots +
+                          mgpu_kept_bytes(&trainer->kept);
     if (mgpu_lock_check_room(lock, bytes) == MGPU_OK)
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_IO,
@@ -219,6 +391,9 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
         return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
     *h = (checkpoint_hook){.trainer = trainer,
                            .options = *options,
+                           .comm = trainer->stepper.dataset ? NULL : trainer->stepper.comm,
+                           .writes = true,
+                           .polled_step = trainer->progress.step,
                            .submitted_step = saved_step,
                            .submitted_changes = trainer->validator.changes,
                            .kept_best = find_kept_best(trainer, lock, saved_step),
@@ -245,76 +420,42 @@ mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer) {
     checkpoint_hook *h = trainer->checkpoint_hook;
     if (!h)
         return MGPU_OK;
+    if (keeps_arrays(h)) {
+        h->next_poll = 0;
+        return MGPU_OK;
+    }
     if (!trainer->calls_hooks)
         return save_if_due(h, &trainer->progress, NULL);
     trainer->hooks.list[h->periodic_hook].is_requested = true;
     return MGPU_OK;
 }
 
+mgpu_status mgpu_checkpoint_hook_join(mgpu_trainer *trainer,
+                                      const mgpu_checkpoint_options *options) {
+    checkpoint_hook *h = malloc(sizeof *h);
+    if (!h)
+        return MGPU_OUT_OF_MEMORY("the checkpoint hooks");
+    *h = (checkpoint_hook){.trainer = trainer,
+                           .options = *options,
+                           .comm = trainer->stepper.comm,
+                           .polled_step = trainer->progress.step,
+                           .submitted_at = mgpu_seconds(),
+                           .first_step = trainer->progress.step};
+    const mgpu_status status = add_hooks(h);
+    if (status == MGPU_OK)
+        trainer->checkpoint_hook = h;
+    else
+        release(h);
+    return status;
+}
+
 const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer) {
-    return trainer->checkpoint_hook ? &trainer->checkpoint_hook->lock : NULL;
+    const checkpoint_hook *h = trainer->checkpoint_hook;
+    return h && h->writes ? &h->lock : NULL;
 }
 
 int64_t mgpu_checkpoint_hook_saved_step(const mgpu_trainer *trainer) {
     checkpoint_hook *h = trainer->checkpoint_hook;
-    return h ? mgpu_max(h->found_step, mgpu_writer_counts_of(&h->writer).saved_step) : -1;
-}
-
-static mgpu_status carry_on_from_tensorflow(mgpu_trainer *trainer, const char *folder) {
-    mgpu_tf_run run;
-    mgpu_status status = mgpu_tf_run_read(folder, (mgpu_layer_hints){0}, &run);
-    if (run.found)
-        status = mgpu_snapshot_carry_on(trainer, &run);
-    mgpu_tf_run_free(&run);
-    return status;
-}
-
-static mgpu_status resume(mgpu_trainer *trainer, const char *folder, int64_t *step) {
-    mgpu_newest newest;
-    MGPU_TRY(mgpu_folder_read_newest(folder, logger_of(trainer), &newest));
-    *step = newest.step;
-    if (newest.step < 0)
-        return carry_on_from_tensorflow(trainer, folder);
-    const mgpu_status status = mgpu_snapshot_restore(trainer, &newest.contents, newest.path.text);
-    mgpu_tensors_free(&newest.contents);
-    if (status == MGPU_OK)
-        mgpu_log(logger_of(trainer), MGPU_LOG_INFO, "resuming from %s", newest.path.text);
-    return status;
-}
-
-static mgpu_status use_folder(mgpu_trainer *trainer, const char *folder,
-                              const mgpu_checkpoint_options *options) {
-    mgpu_checkpoint_options o = defaults;
-    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_checkpoint_options"));
-    MGPU_REQUIRE(o.every_steps >= 0 && o.every_seconds >= 0 && o.keep >= 0,
-                 "every_steps (%" PRId64 "), every_seconds (%g) and keep (%" PRId64
-                 ") must not be negative",
-                 o.every_steps, o.every_seconds, o.keep);
-    MGPU_REQUIRE(
-        !mgpu_trainer_is_busy(trainer) && trainer->hooks.count + 2 <= MGPU_MAX_HOOKS,
-        "a model folder needs two of the trainer's %d hooks, and cannot be given during a run",
-        MGPU_MAX_HOOKS);
-    MGPU_TRY(mgpu_make_folders(folder));
-    mgpu_lock lock = {0};
-    MGPU_TRY(mgpu_lock_take(&lock, folder, logger_of(trainer)));
-    int64_t step;
-    mgpu_status status = resume(trainer, folder, &step);
-    if (status == MGPU_OK)
-        status = mgpu_checkpoint_hook_attach(trainer, &lock, step, &o);
-    mgpu_lock_release(&lock);
-    return status;
-}
-
-mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *folder,
-                                    const mgpu_checkpoint_options *options) {
-    MGPU_REQUIRE_POINTER(trainer);
-    MGPU_REQUIRE_POINTER(folder);
-    mgpu_comm *comm = trainer->stepper.comm;
-    const bool writes = mgpu_comm_rank(comm) == 0;
-    MGPU_TRY(
-        mgpu_comm_agree(comm, writes ? use_folder(trainer, folder, options) : MGPU_OK, NULL, 0));
-    if (!comm)
-        return MGPU_OK;
-    MGPU_TRY(mgpu_trainer_sync_start(trainer, 0));
-    return mgpu_comm_broadcast_text(comm, &trainer->note);
+    return h && h->writes ? mgpu_max(h->found_step, mgpu_writer_counts_of(&h->writer).saved_step)
+                          : -1;
 }

@@ -11,10 +11,16 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
                                         const mgpu_checkpoint_options *options);
 
 /* Saves the current step, which a validation has found to be the best: after the step's hooks, if
- * those are being called. Does nothing without a model folder. */
+ * those are being called, and with kept arrays at the next mgpu_trainer_save_if_due. Does nothing
+ * without a model folder. */
 mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer);
 
-/* The lock of the trainer's model folder; NULL if it has none. */
+/* For the other ranks of a trainer with no data set, which take part in each of rank 0's saves.
+ * `options` are rank 0's. */
+mgpu_status mgpu_checkpoint_hook_join(mgpu_trainer *trainer,
+                                      const mgpu_checkpoint_options *options);
+
+/* The lock of the trainer's model folder; NULL if it has none, or another rank has it. */
 const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer);
 
 /* The newest step that is known to be on disk there; -1 if there is none. */

@@ -311,7 +311,7 @@ mgpu_status mgpu_trainer_add_summaries(mgpu_trainer *trainer, mgpu_events *event
         return status;
     }
     trainer->events = events;
-    if (trainer->checkpoint_hook)
+    if (mgpu_checkpoint_hook_lock(trainer))
         mgpu_event_writer_keep_within(&events->writer, &mgpu_checkpoint_hook_lock(trainer)->folder);
     return MGPU_OK;
 }

@@ -37,7 +37,7 @@ static mgpu_status take_scores(mgpu_trainer *t, mgpu_scores scores, bool counts)
     v->shown.scores = scores;
     mgpu_trainer_follow_validator(t);
     if (t->progress.last_step != last_step) /* as before any run's last hooks */
-        MGPU_TRY(mgpu_replicas_check(&t->stepper));
+        MGPU_TRY(mgpu_replicas_end_run(&t->stepper));
     if (t->events)
         MGPU_TRY(mgpu_events_scores(t->events, "validation", step, &v->shown.scores,
                                     v->dataset ? t->stepper.model : NULL));

@@ -125,6 +125,32 @@ module mgpu_c
         integer(c_int64_t) :: first, count
     end type
 
+    type, bind(c) :: mgpu_dataset_options
+        integer(c_size_t) :: size
+        real(c_float) :: input_scale
+        integer(c_int64_t) :: sample_size, seed
+        logical(c_bool) :: always_stream
+        integer(c_int64_t) :: batch_size
+        type(c_ptr) :: comm
+        logical(c_bool) :: same_rows
+    end type
+
+    type, bind(c) :: mgpu_events_options
+        integer(c_size_t) :: size
+        integer(c_int64_t) :: device_bytes
+        type(c_ptr) :: comm
+    end type
+
+    type, bind(c) :: mgpu_summary_options
+        integer(c_size_t) :: size
+        integer(c_int64_t) :: every_steps, trace_steps
+        type(mgpu_image_shape) :: image
+        type(c_ptr) :: collection, test_set
+        integer(c_int64_t) :: eval_steps
+        integer(c_int) :: pr_thresholds
+        type(c_ptr) :: output_names
+    end type
+
     type, bind(c) :: mgpu_scores
         real(c_double) :: loss, accuracy
         integer(c_int64_t) :: rows
@@ -467,6 +493,164 @@ module mgpu_c
                 bind(c, name='mgpu_model_standardize')
             import
             type(c_ptr), value :: model, comm
+        end function
+
+        integer(c_int) function c_model_check_bounds(model, inputs, margin, outside) &
+                bind(c, name='mgpu_model_check_bounds')
+            import
+            type(c_ptr), value :: model
+            type(mgpu_matrix), value :: inputs, outside
+            real(c_double), value :: margin
+        end function
+
+        integer(c_int) function c_model_read_bounds(model, lowest, highest, count) &
+                bind(c, name='mgpu_model_read_bounds')
+            import
+            type(c_ptr), value :: model
+            real(c_double), intent(inout) :: lowest(*), highest(*)
+            integer(c_int64_t), value :: count
+        end function
+
+        integer(c_int) function c_model_write_bounds(model, lowest, highest, count) &
+                bind(c, name='mgpu_model_write_bounds')
+            import
+            type(c_ptr), value :: model
+            real(c_double), intent(in) :: lowest(*), highest(*)
+            integer(c_int64_t), value :: count
+        end function
+
+        subroutine c_dataset_options_init(options, size) bind(c, name='mgpu_dataset_options_init')
+            import
+            type(mgpu_dataset_options), intent(out) :: options
+            integer(c_size_t), value :: size
+        end subroutine
+
+        integer(c_int) function c_dataset_create(device, inputs, targets, options, dataset) &
+                bind(c, name='mgpu_dataset_create')
+            import
+            type(c_ptr), value :: device
+            type(mgpu_matrix), value :: inputs, targets
+            type(mgpu_dataset_options), intent(in) :: options
+            type(c_ptr) :: dataset
+        end function
+
+        subroutine c_dataset_destroy(dataset) bind(c, name='mgpu_dataset_destroy')
+            import
+            type(c_ptr), value :: dataset
+        end subroutine
+
+        integer(c_int) function c_model_evaluate(model, dataset, loss, scores) &
+                bind(c, name='mgpu_model_evaluate')
+            import
+            type(c_ptr), value :: model, dataset
+            integer(c_int), value :: loss
+            type(mgpu_scores), intent(inout) :: scores
+        end function
+
+        integer(c_int) function c_trainer_run(trainer, last_step) bind(c, name='mgpu_trainer_run')
+            import
+            type(c_ptr), value :: trainer
+            integer(c_int64_t), value :: last_step
+        end function
+
+        integer(c_int) function c_trainer_add_replay(trainer, capacity) &
+                bind(c, name='mgpu_trainer_add_replay')
+            import
+            type(c_ptr), value :: trainer
+            integer(c_int64_t), value :: capacity
+        end function
+
+        integer(c_int) function c_trainer_remember(trainer, inputs, targets, options) &
+                bind(c, name='mgpu_trainer_remember')
+            import
+            type(c_ptr), value :: trainer
+            type(mgpu_matrix), value :: inputs, targets
+            type(mgpu_step_options), intent(in) :: options
+        end function
+
+        integer(c_int) function c_trainer_replay(trainer, rows, options) &
+                bind(c, name='mgpu_trainer_replay')
+            import
+            type(c_ptr), value :: trainer
+            integer(c_int64_t), value :: rows
+            type(mgpu_step_options), intent(in) :: options
+        end function
+
+        integer(c_int) function c_trainer_keep_array(trainer, name, data, type, count) &
+                bind(c, name='mgpu_trainer_keep_array')
+            import
+            type(c_ptr), value :: trainer, data
+            character(c_char), intent(in) :: name(*)
+            integer(c_int), value :: type
+            integer(c_int64_t), value :: count
+        end function
+
+        integer(c_int) function c_trainer_save_if_due(trainer) &
+                bind(c, name='mgpu_trainer_save_if_due')
+            import
+            type(c_ptr), value :: trainer
+        end function
+
+        subroutine c_events_options_init(options, size) bind(c, name='mgpu_events_options_init')
+            import
+            type(mgpu_events_options), intent(out) :: options
+            integer(c_size_t), value :: size
+        end subroutine
+
+        integer(c_int) function c_events_create(device, folder, options, events) &
+                bind(c, name='mgpu_events_create')
+            import
+            type(c_ptr), value :: device
+            character(c_char), intent(in) :: folder(*)
+            type(mgpu_events_options), intent(in) :: options
+            type(c_ptr) :: events
+        end function
+
+        subroutine c_events_destroy(events) bind(c, name='mgpu_events_destroy')
+            import
+            type(c_ptr), value :: events
+        end subroutine
+
+        integer(c_int) function c_events_flush(events) bind(c, name='mgpu_events_flush')
+            import
+            type(c_ptr), value :: events
+        end function
+
+        integer(c_int) function c_events_start(events, first_step) &
+                bind(c, name='mgpu_events_start')
+            import
+            type(c_ptr), value :: events
+            integer(c_int64_t), value :: first_step
+        end function
+
+        integer(c_int) function c_events_scalar(events, tag, step, value) &
+                bind(c, name='mgpu_events_scalar')
+            import
+            type(c_ptr), value :: events
+            character(c_char), intent(in) :: tag(*)
+            integer(c_int64_t), value :: step
+            real(c_double), value :: value
+        end function
+
+        integer(c_int) function c_events_text(events, tag, step, text) &
+                bind(c, name='mgpu_events_text')
+            import
+            type(c_ptr), value :: events
+            character(c_char), intent(in) :: tag(*), text(*)
+            integer(c_int64_t), value :: step
+        end function
+
+        subroutine c_summary_options_init(options, size) bind(c, name='mgpu_summary_options_init')
+            import
+            type(mgpu_summary_options), intent(out) :: options
+            integer(c_size_t), value :: size
+        end subroutine
+
+        integer(c_int) function c_trainer_add_summaries(trainer, events, options) &
+                bind(c, name='mgpu_trainer_add_summaries')
+            import
+            type(c_ptr), value :: trainer, events
+            type(mgpu_summary_options), intent(in) :: options
         end function
 
         integer(c_int) function c_model_read_statistics(model, side, mean, deviation, count) &

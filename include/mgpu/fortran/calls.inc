@@ -40,15 +40,24 @@
 #define IF_PRESENT(array)
 #endif
 
+! The counts of mgpu_model_check_bounds have the shape of labels, or that of inputs of rank 1.
+#if defined(LABELS) || X_RANK == 1
+#define CHECKS_BOUNDS
+#endif
+
 module INSTANCE
     use mgpu_arrays
+    use mgpu_bounds
     use mgpu_c
+    use mgpu_datasets
+    use mgpu_devices
     use mgpu_models
     use mgpu_trainers
     use mgpu_views
     implicit none
     private
-    public :: mgpu_trainer_step, mgpu_trainer_accumulate
+    public :: mgpu_trainer_step, mgpu_trainer_accumulate, mgpu_trainer_remember
+    public :: mgpu_dataset_create
 
     interface mgpu_trainer_step
         module procedure step
@@ -57,6 +66,22 @@ module INSTANCE
     interface mgpu_trainer_accumulate
         module procedure accumulate
     end interface
+
+    interface mgpu_trainer_remember
+        module procedure remember
+    end interface
+
+    interface mgpu_dataset_create
+        module procedure create_dataset
+    end interface
+
+#ifdef CHECKS_BOUNDS
+    public :: mgpu_model_check_bounds
+
+    interface mgpu_model_check_bounds
+        module procedure check_bounds
+    end interface
+#endif
 
 #ifndef LABELS
     public :: mgpu_model_predict, mgpu_model_observe, mgpu_trainer_forward, mgpu_trainer_backward
@@ -113,6 +138,52 @@ contains
         status = mgpu_trainer_accumulate(trainer, mgpu_array(inputs, samples_first), &
             mgpu_array(targets, samples_first), rows, columns, gradient)
     end function
+
+    integer function remember(trainer, inputs, targets, row_weights, column_weights, &
+            samples_first) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        real(WP), intent(in), target :: inputs(X_SHAPE)
+        Y_TYPE, intent(in), target :: targets(Y_SHAPE)
+        real(WP), intent(in), target, optional :: row_weights(ROWS_SHAPE), column_weights(:)
+        logical, intent(in), optional :: samples_first
+        type(mgpu_view) :: rows, columns
+
+        if (present(row_weights)) rows = mgpu_array(row_weights)
+        if (present(column_weights)) columns = mgpu_array(column_weights)
+        status = mgpu_trainer_remember(trainer, mgpu_array(inputs, samples_first), &
+            mgpu_array(targets, samples_first), rows, columns)
+    end function
+
+    ! The arrays are pointers here, so the compiler takes only variables with the target attribute.
+    integer function create_dataset(device, inputs, targets, dataset, features, input_scale, &
+            sample_size, seed, always_stream, batch_size, comm, same_rows, samples_first) &
+            result(status)
+        type(mgpu_device), intent(in) :: device
+        real(WP), intent(in), pointer :: inputs(X_SHAPE)
+        Y_TYPE, intent(in), pointer :: targets(Y_SHAPE)
+        type(mgpu_dataset), intent(inout) :: dataset
+        integer, intent(in), optional :: features, sample_size, seed, batch_size
+        real(c_double), intent(in), optional :: input_scale
+        logical, intent(in), optional :: always_stream, same_rows, samples_first
+        type(mgpu_comm), intent(in), optional :: comm
+
+        status = mgpu_dataset_create(device, mgpu_array(inputs, samples_first), &
+            mgpu_array(targets, samples_first), dataset, features, input_scale, sample_size, seed, &
+            always_stream, batch_size, comm, same_rows)
+    end function
+
+#ifdef CHECKS_BOUNDS
+    integer function check_bounds(model, inputs, outside, margin, samples_first) result(status)
+        type(mgpu_model), intent(in) :: model
+        real(WP), intent(in), target :: inputs(X_SHAPE)
+        integer(c_int32_t), intent(inout), target :: outside(Y_SHAPE)
+        real(c_double), intent(in), optional :: margin
+        logical, intent(in), optional :: samples_first
+
+        status = mgpu_model_check_bounds(model, mgpu_array(inputs, samples_first), &
+            mgpu_array(outside), margin)
+    end function
+#endif
 
 #ifndef LABELS
     integer function predict(model, inputs, outputs, samples_first, spread, members) result(status)
@@ -178,3 +249,4 @@ end module
 #undef Y_TYPE
 #undef MAY_BE_ABSENT
 #undef IF_PRESENT
+#undef CHECKS_BOUNDS

@@ -28,8 +28,47 @@ end module
 
 #include "devices.inc"
 #include "models.inc"
+#include "bounds.inc"
+#include "datasets.inc"
 #include "trainers.inc"
 #include "validation.inc"
+#include "events.inc"
+
+#define INSTANCE mgpu_keep_real32
+#define ELEMENT real(c_float)
+#define DTYPE MGPU_F32
+#define WORDS 1
+#include "keep.inc"
+
+#define INSTANCE mgpu_keep_real64
+#define ELEMENT real(c_double)
+#define DTYPE MGPU_F64
+#define WORDS 1
+#include "keep.inc"
+
+#define INSTANCE mgpu_keep_complex32
+#define ELEMENT complex(c_float)
+#define DTYPE MGPU_F32
+#define WORDS 2
+#include "keep.inc"
+
+#define INSTANCE mgpu_keep_complex64
+#define ELEMENT complex(c_double)
+#define DTYPE MGPU_F64
+#define WORDS 2
+#include "keep.inc"
+
+#define INSTANCE mgpu_keep_int32
+#define ELEMENT integer(c_int32_t)
+#define DTYPE MGPU_I32
+#define WORDS 1
+#include "keep.inc"
+
+#define INSTANCE mgpu_keep_int64
+#define ELEMENT integer(c_int64_t)
+#define DTYPE MGPU_U8
+#define WORDS 8
+#include "keep.inc"
 
 #include "derivatives.inc"
 
@@ -139,12 +178,21 @@ end module
 
 module mgpu
     use mgpu_arrays
+    use mgpu_bounds
     use mgpu_c, only: mgpu_image_shape, mgpu_model_info, mgpu_progress, mgpu_scores
     use mgpu_c, only: mgpu_output_scores, mgpu_validation
     use mgpu_constants
+    use mgpu_datasets
     use mgpu_devices
     use mgpu_differentiating
     use mgpu_errors, only: mgpu_check, mgpu_last_error, mgpu_version
+    use mgpu_event_logs
+    use mgpu_keep_real32
+    use mgpu_keep_real64
+    use mgpu_keep_complex32
+    use mgpu_keep_complex64
+    use mgpu_keep_int32
+    use mgpu_keep_int64
     use mgpu_models
     use mgpu_trainers
     use mgpu_validating

@@ -1,8 +1,9 @@
-! Trainers on the caller's arrays: mgpu/trainer.h, mgpu/step.h, mgpu/checkpoint.h and
-! mgpu/signals.h.
+! Trainers: mgpu/trainer.h, mgpu/step.h, mgpu/online.h, mgpu/checkpoint.h and mgpu/signals.h.
 
 module mgpu_trainers
+    use mgpu_arrays
     use mgpu_c
+    use mgpu_datasets
     use mgpu_devices
     use mgpu_errors
     use mgpu_models
@@ -14,6 +15,8 @@ module mgpu_trainers
     public :: mgpu_trainer_finish, mgpu_trainer_progress, mgpu_trainer_save, mgpu_trainer_load
     public :: mgpu_trainer_use_folder, mgpu_trainer_set_note, mgpu_trainer_note
     public :: mgpu_trainer_discard, mgpu_signals_catch, mgpu_signals_caught, mgpu_signals_release
+    public :: mgpu_trainer_run, mgpu_trainer_add_replay, mgpu_trainer_remember, mgpu_trainer_replay
+    public :: mgpu_trainer_save_if_due
 
     type, public :: mgpu_trainer
         type(c_ptr) :: handle = c_null_ptr
@@ -26,6 +29,18 @@ module mgpu_trainers
 
     interface mgpu_trainer_accumulate
         module procedure accumulate_views
+    end interface
+
+    interface mgpu_trainer_remember
+        module procedure remember_views
+    end interface
+
+    interface mgpu_trainer_replay
+        module procedure replay_view, replay_32, replay_64
+    end interface
+
+    interface mgpu_trainer_run
+        module procedure run_32, run_64
     end interface
 
     interface mgpu_trainer_forward
@@ -41,7 +56,8 @@ contains
     integer function mgpu_trainer_create(model, trainer, loss, huber_delta, batch_size, seed, &
             trainable_scopes, clip_norm, skip_non_finite, comm, optimizer, lr, &
             momentum, beta1, beta2, eps, weight_decay, schedule, warmup_steps, decay_steps, &
-            decay_factor, final_lr, accept_changes, derivative_weight) result(status)
+            decay_factor, final_lr, accept_changes, derivative_weight, dataset, shuffle) &
+            result(status)
         type(mgpu_model), intent(in) :: model
         type(mgpu_trainer), intent(inout) :: trainer
         integer(c_int), intent(in), optional :: loss, optimizer, schedule
@@ -50,7 +66,9 @@ contains
         real(c_double), intent(in), optional :: eps, weight_decay, decay_factor, final_lr
         real(c_double), intent(in), optional :: derivative_weight
         character(*), intent(in), optional :: trainable_scopes, accept_changes
-        logical, intent(in), optional :: skip_non_finite
+        logical, intent(in), optional :: skip_non_finite, shuffle
+        type(mgpu_dataset), intent(in), optional :: dataset
+        type(mgpu_dataset) :: rows
         type(mgpu_comm), intent(in), optional :: comm
         type(mgpu_trainer_options) :: options
         type(mgpu_optimizer_options), target :: rule
@@ -82,8 +100,14 @@ contains
         if (present(clip_norm)) options%clip_norm = clip_norm
         if (present(skip_non_finite)) options%skip_non_finite = skip_non_finite
         if (present(comm)) options%comm = comm%handle
+        if (present(shuffle)) options%shuffle = shuffle
+        if (present(dataset)) rows = dataset
 
-        status = c_trainer_create(model%handle, c_null_ptr, options, trainer%handle)
+        if (present(dataset) .and. .not. c_associated(rows%handle)) then
+            status = refuse('the data set has not been created')
+        else
+            status = c_trainer_create(model%handle, rows%handle, options, trainer%handle)
+        end if
         if (status == MGPU_OK) trainer%model = model
     end function
 
@@ -93,6 +117,20 @@ contains
         call c_trainer_destroy(trainer%handle)
         trainer = mgpu_trainer(c_null_ptr, mgpu_model())
     end subroutine
+
+    integer function run_64(trainer, last_step) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        integer(c_int64_t), intent(in) :: last_step
+
+        status = c_trainer_run(trainer%handle, last_step)
+    end function
+
+    integer function run_32(trainer, last_step) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        integer(c_int32_t), intent(in) :: last_step
+
+        status = run_64(trainer, int(last_step, c_int64_t))
+    end function
 
     ! ---- Steps ----
 
@@ -227,7 +265,64 @@ contains
         end if
     end function
 
+    ! ---- The replay buffer ----
+
+    integer function mgpu_trainer_add_replay(trainer, capacity) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        integer, intent(in) :: capacity
+
+        status = c_trainer_add_replay(trainer%handle, int(capacity, c_int64_t))
+    end function
+
+    integer function remember_views(trainer, inputs, targets, row_weights, column_weights) &
+            result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        type(mgpu_view), intent(in) :: inputs, targets
+        type(mgpu_view), intent(in), optional :: row_weights, column_weights
+
+        status = add_rows(c_trainer_remember, trainer, inputs, targets, row_weights, column_weights)
+    end function
+
+    integer function replay_view(trainer, rows, column_weights) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        integer, intent(in) :: rows
+        type(mgpu_view), intent(in), optional :: column_weights
+        type(section_copies) :: copies
+        type(mgpu_step_options) :: options
+
+        call c_step_options_init(options, c_sizeof(options))
+        copies%model = trainer%model%handle
+        status = MGPU_OK
+        call to_input(column_weights, 1_c_int64_t, 'column_weights', copies, &
+                      options%column_weights, status)
+        if (status == MGPU_OK) &
+            status = c_trainer_replay(trainer%handle, int(rows, c_int64_t), options)
+        call release_copies(copies, status)
+    end function
+
+    integer function replay_32(trainer, rows, column_weights) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        integer, intent(in) :: rows
+        real(c_float), intent(in), target :: column_weights(:)
+
+        status = replay_view(trainer, rows, mgpu_array(column_weights))
+    end function
+
+    integer function replay_64(trainer, rows, column_weights) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        integer, intent(in) :: rows
+        real(c_double), intent(in), target :: column_weights(:)
+
+        status = replay_view(trainer, rows, mgpu_array(column_weights))
+    end function
+
     ! ---- Checkpoints ----
+
+    integer function mgpu_trainer_save_if_due(trainer) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+
+        status = c_trainer_save_if_due(trainer%handle)
+    end function
 
     integer function mgpu_trainer_save(trainer, path) result(status)
         type(mgpu_trainer), intent(in) :: trainer

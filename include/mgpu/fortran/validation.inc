@@ -2,6 +2,7 @@
 
 module mgpu_validating
     use mgpu_c
+    use mgpu_datasets
     use mgpu_errors
     use mgpu_models
     use mgpu_trainers
@@ -13,9 +14,11 @@ module mgpu_validating
 contains
 
     integer function mgpu_trainer_add_validation(trainer, patience, plateau_patience, &
-            plateau_factor, min_lr, min_improvement) result(status)
+            plateau_factor, min_lr, min_improvement, dataset, every_steps) result(status)
         type(mgpu_trainer), intent(in) :: trainer
-        integer, intent(in), optional :: patience, plateau_patience
+        integer, intent(in), optional :: patience, plateau_patience, every_steps
+        type(mgpu_dataset), intent(in), optional :: dataset
+        type(mgpu_dataset) :: rows
         real(c_double), intent(in), optional :: plateau_factor, min_lr, min_improvement
         type(mgpu_validation_options) :: options
 
@@ -25,7 +28,13 @@ contains
         if (present(plateau_factor)) options%plateau_factor = plateau_factor
         if (present(min_lr)) options%min_lr = min_lr
         if (present(min_improvement)) options%min_improvement = min_improvement
-        status = c_trainer_add_validation(trainer%handle, c_null_ptr, options)
+        if (present(every_steps)) options%every_steps = every_steps
+        if (present(dataset)) rows = dataset
+        if (present(dataset) .and. .not. c_associated(rows%handle)) then
+            status = refuse('the data set has not been created')
+        else
+            status = c_trainer_add_validation(trainer%handle, rows%handle, options)
+        end if
     end function
 
     integer function mgpu_trainer_validate(trainer, loss) result(status)

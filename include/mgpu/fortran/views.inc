@@ -6,6 +6,7 @@ module mgpu_views
     implicit none
     private
     public :: mgpu_view, section_copies, new_view, to_input, to_output, to_packed, release_copies
+    public :: to_lasting
 
     ! What mgpu_array() gives. Rank 0 stands for an array that is left out.
     type :: mgpu_view
@@ -69,6 +70,26 @@ contains
         integer, intent(inout) :: status
 
         call to_matrix(view, width, name, .true., copies, matrix, status)
+    end subroutine
+
+    ! For an array that the library goes on using, and so cannot take a copy of.
+    subroutine to_lasting(view, width, name, matrix, status)
+        type(mgpu_view), intent(in) :: view
+        integer(c_int64_t), intent(in) :: width
+        character(*), intent(in) :: name
+        type(mgpu_matrix), intent(out) :: matrix
+        integer, intent(inout) :: status
+        logical :: even
+
+        matrix = mgpu_matrix(c_null_ptr, 0, 0, 0, 0, 0)
+        if (status /= MGPU_OK) return
+        call describe(view, width, matrix, even)
+        if (matrix%cols /= width) then
+            status = refuse_width(view, name, width)
+        else if (.not. even) then
+            status = refuse(name//' is a section with uneven gaps, which a data set cannot use ' &
+                            //'in place; copy it to an array of its own')
+        end if
     end subroutine
 
     ! The address of the values with no gaps.

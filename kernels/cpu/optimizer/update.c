@@ -1,6 +1,8 @@
 /* The optimizers; kernels/optimizer.h has the formulas. */
 #include "kernels/cpu/optimizer/update.h"
 
+#include "kernels/cpu/statistics/bounds.h"
+
 enum { LINE_FLOATS = 16 }; /* threads divide the arrays at cache lines */
 
 INLINE void update_vector(const update_job *job, int slots, int64_t i, int64_t count) {
@@ -73,6 +75,7 @@ KERNEL(update) {
         return;
     if (decision.action == MGPU_APPLY)
         add_to_windows(args->state, decision.scores);
+    end_step_bounds(cpu, &args->bounds, decision.action == MGPU_APPLY);
     mgpu_step_close(args, decision.action);
 }
 

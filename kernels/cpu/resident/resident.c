@@ -14,6 +14,7 @@
  * step before all have found it finite. */
 #include "kernels/cpu/fused/layers.h"
 #include "kernels/cpu/optimizer/update.h"
+#include "kernels/cpu/statistics/bounds.h"
 
 enum { MOST_BANDS = 64 };
 
@@ -244,4 +245,5 @@ KERNEL(chain_train) {
         turn_to(&t, args, member);
         mgpu_team_run(cpu, width, t.parts, update_part, &t);
     }
+    end_step_bounds(cpu, &args->bounds, t.update_is_due);
 }

@@ -1,9 +1,10 @@
 // The optimizers' update: one pass over the flat weights, gradients and slots. For a trainer it
-// also ends the step, so that no launch is spent on counting. The grid's y is the member of an
-// ensemble.
+// also ends the step, so that no launch is spent on counting, and further blocks widen the model's
+// bounds meanwhile. The grid's y is the member of an ensemble.
 #include "kernels/cuda/optimizer/update.cuh"
 
 #include "kernels/cuda/common/reduce.cuh"
+#include "kernels/cuda/statistics/bounds.cuh"
 
 namespace mgpu {
 
@@ -84,13 +85,19 @@ __device__ void update_vec4(const mgpu_optimizer_arrays &a, const mgpu_update_fa
 
 template <int SLOTS>
 __global__ void __launch_bounds__(UPDATE_THREADS, UPDATE_BLOCKS_PER_SM)
-    update_kernel(const __grid_constant__ mgpu_update_args args) {
+    update_kernel(const __grid_constant__ mgpu_update_args args, unsigned weight_blocks) {
     __shared__ BlockPlan plan;
     if (warp() == 0)
         plan_block(args, plan);
     __syncthreads();
     if (plan.ends_step)
         end_step(args, plan.decision);
+    if (blockIdx.x >= weight_blocks) {
+        const unsigned block = (blockIdx.x - weight_blocks) * gridDim.y + blockIdx.y;
+        return end_step_bounds(args.bounds, plan.decision.action == MGPU_APPLY,
+                               block * UPDATE_THREADS + threadIdx.x,
+                               (gridDim.x - weight_blocks) * gridDim.y * UPDATE_THREADS);
+    }
     if (plan.decision.action != MGPU_APPLY)
         return;
 
@@ -98,7 +105,7 @@ __global__ void __launch_bounds__(UPDATE_THREADS, UPDATE_BLOCKS_PER_SM)
     const int64_t own = blockIdx.y * args.members.floats;
     const int64_t first = 4 * (blockIdx.x * UPDATE_THREADS + threadIdx.x);
 #pragma unroll 1
-    for (int64_t at = first; at < args.arrays.count; at += 4 * UPDATE_THREADS * gridDim.x)
+    for (int64_t at = first; at < args.arrays.count; at += 4 * UPDATE_THREADS * weight_blocks)
         update_vec4<SLOTS>(args.arrays, factors, own + at, vec4_length(at, args.arrays.count));
 }
 
@@ -110,8 +117,12 @@ cudaError_t mgpu_cuda_update(const mgpu_cuda *gpu, const mgpu_update_args *args)
     const auto kernel = slots == 0   ? update_kernel<0>
                         : slots == 1 ? update_kernel<1>
                                      : update_kernel<2>;
-    const dim3 blocks =
-        member_grid(args->members.count, larger(args->arrays.count, 1), 4 * UPDATE_THREADS,
-                    UPDATE_BLOCKS_PER_SM * gpu->multiprocessors);
-    return launch(gpu, kernel, {blocks, UPDATE_THREADS}, *args);
+    const int most = UPDATE_BLOCKS_PER_SM * gpu->multiprocessors;
+    dim3 grid =
+        member_grid(args->members.count, larger(args->arrays.count, 1), 4 * UPDATE_THREADS, most);
+    const unsigned weight_blocks = grid.x;
+    const unsigned bound_blocks = max(blocks_for_bounds(args->bounds.last, UPDATE_THREADS, most),
+                                      args->bounds.earlier ? 1u : 0u);
+    grid.x += blocks_for(bound_blocks, grid.y);
+    return launch(gpu, kernel, {grid, UPDATE_THREADS}, *args, weight_blocks);
 }

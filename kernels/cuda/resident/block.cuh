@@ -62,10 +62,12 @@ struct ResidentBlock {
     // Sixteen lanes take 64 columns of a row, and a thread has four rows in flight.
     __device__ void load_inputs(int64_t position, float *to) const {
         const int loader = opaque(threadIdx.x) - RESIDENT_LOADERS;
+        if (loader < 0)
+            return;
         const BatchRows batch(train_batch.inputs, position);
         constexpr int APART = RESIDENT_LOADERS / 16;
 #pragma unroll 1
-        for (int first = loader / 16; loader >= 0 && first < rows; first += 4 * APART) {
+        for (int first = loader / 16; first < rows; first += 4 * APART) {
             int64_t places[4];
 #pragma unroll
             for (int i = 0; i < 4; i++)

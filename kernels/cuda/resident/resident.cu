@@ -2,6 +2,7 @@
 // members.cuh what an ensemble adds.
 #include "kernels/cuda/resident/row.cuh"
 #include "kernels/cuda/resident/weight_tile.cuh"
+#include "kernels/cuda/statistics/bounds.cuh"
 
 namespace mgpu {
 
@@ -97,10 +98,9 @@ static __device__ int find_start(const mgpu_chain_train_args &args, const Reside
     return state->stop_reason == MGPU_RUNNING ? static_cast<int>(args.steps) : -1;
 }
 
-__global__ void __launch_bounds__(RESIDENT_THREADS, 1)
-    resident_kernel(const __grid_constant__ mgpu_chain_train_args args,
-                    const __grid_constant__ ResidentLayout layout,
-                    const __grid_constant__ ResidentRound round) {
+static __device__ __forceinline__ void take_steps(const mgpu_chain_train_args &args,
+                                                  const ResidentLayout &layout,
+                                                  const ResidentRound &round) {
     Cursor now;
     int left = find_start(args, round, now);
     if (left < 0)
@@ -124,12 +124,23 @@ __global__ void __launch_bounds__(RESIDENT_THREADS, 1)
     square.write(block, {args.chain.weights, args.m, args.v});
     if (keeps_window(round))
         state->windows[lane()] = block.control()->windows[lane()];
-    if (!keeps_scores() || lane() > 0)
-        return;
-    if (!round.runs)
+    if (keeps_scores() && lane() == 0 && !round.runs)
         end_resident_run(state, now.step, now.position, left > 0);
-    else if (round.is_first())
+    else if (keeps_scores() && lane() == 0 && round.is_first())
         round.runs[opaque(blockIdx.y)].steps = args.steps - left;
+}
+
+__global__ void __launch_bounds__(RESIDENT_THREADS, 1)
+    resident_kernel(const __grid_constant__ mgpu_chain_train_args args,
+                    const __grid_constant__ ResidentLayout layout,
+                    const __grid_constant__ ResidentRound round) {
+    take_steps(args, layout, round);
+    if (!args.bounds.last.table || round.is_first() || opaque(blockIdx.y) > 0)
+        return;
+    cluster_barrier(); // after which the state shows how the step went
+    end_step_bounds(args.bounds, args.train_batch.state->stop_reason == MGPU_RUNNING,
+                    opaque(blockIdx.x) * RESIDENT_THREADS + opaque(threadIdx.x),
+                    gridDim.x * RESIDENT_THREADS);
 }
 
 template <class Kernel>

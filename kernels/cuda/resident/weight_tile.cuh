@@ -126,9 +126,13 @@ struct ResidentSquare {
             sum_rows(block, a, layer == 0 ? 4 : block.layout.record_ld, dz, g);
         float squares = 0.0f;
 #pragma unroll
-        for (int i = 0; i < 16; i++)
-            if (trained >> i / 4 & 1)
-                squares = fmaf(g[i / 4][i % 4], g[i / 4][i % 4], squares);
+        for (int i = 0; i < 4; i++) {
+            float more = squares;
+#pragma unroll
+            for (int j = 0; j < 4; j++)
+                more = fmaf(g[i][j], g[i][j], more);
+            squares = trained >> i & 1 ? more : squares;
+        }
         return quick_sqrt(squares) <= block.train_batch.gradient_limit;
     }
 

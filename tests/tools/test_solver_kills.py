@@ -1,0 +1,62 @@
+"""examples/heat_mpi.f90 is killed amid its checkpoints, and still ends with the same bits."""
+
+import os
+import shutil
+import unittest
+
+from harness import BIN, Case
+
+MPIRUN = BIN / "test_mpirun"
+SOLVER = os.environ["MGPU_SOLVER"]
+
+
+class Kills(Case):
+    def solve(self, ranks, folder, **fault):
+        environment = [f"{key}={value}" for key, value in self.with_faults(**fault).items()]
+        return self.execute(
+            MPIRUN, "-n", ranks, "env", *(environment if fault else ()), SOLVER, folder
+        )
+
+    def files(self, folder):
+        paths = (path for path in (self.root / folder).rglob("*") if path.is_file())
+        return {str(path.relative_to(self.root / folder)): path.read_bytes() for path in paths}
+
+    def assert_survives(self, ranks, faults):
+        whole = self.solve(ranks, "whole")
+        self.assertEqual(whole.returncode, 0, whole.stderr)
+        for call, path, first in faults:
+            killed = self.solve(ranks, "broken", call=call, path=path, first=first, action="kill")
+            self.assertNotEqual(killed.returncode, 0, (call, path))
+        self.assertTrue(0 < max(self.saved_steps("broken")) <= 120)
+        last = self.solve(ranks, "broken")
+        self.assertEqual(last.returncode, 0, last.stderr)
+        self.assertTrue(whole.stdout.endswith(last.stdout))
+        self.assertEqual(self.files("broken"), self.files("whole"))
+
+    def test_two_ranks(self):
+        """Within one rank's file, before the commit, and amid the removal of old files."""
+        self.assert_survives(
+            2,
+            [
+                ("rename", "rank-1.safetensors", 3),
+                ("write", "model.ckpt-50.safetensors.tmp", 1),
+                ("unlink", "rank-1.safetensors", 3),
+            ],
+        )
+
+
+class EveryMoment(Kills):
+    def test_two_ranks(self):
+        calls = ("write", "fsync", "rename", "unlink")
+        for first in range(1, 9):
+            self.assert_survives(2, [(call, "model.ckpt", first) for call in calls[first % 2 :: 2]])
+            shutil.rmtree(self.root / "broken")
+            shutil.rmtree(self.root / "whole")
+
+    def test_one_rank(self):
+        faults = [("write", "model.ckpt-20", 2), ("fsync", "model.ckpt", 2), ("rename", "ckpt", 2)]
+        self.assert_survives(1, faults)
+
+
+if __name__ == "__main__":
+    unittest.main()
