@@ -54,7 +54,7 @@ static void place_points(int64_t step, double points[POINTS][2]) {
 }
 
 /* One step on the mean squared residual. */
-static void train(mgpu_model *model, mgpu_trainer *trainer, int64_t step) {
+static void train(mgpu_trainer *trainer, int64_t step) {
     static double points[POINTS][2], n[POINTS], gradient[POINTS][2], laplacian[POINTS];
     place_points(step, points);
     const mgpu_matrix inputs = mgpu_matrix_packed(points, MGPU_F64, POINTS, 2);
@@ -63,7 +63,7 @@ static void train(mgpu_model *model, mgpu_trainer *trainer, int64_t step) {
     d.outputs = mgpu_matrix_packed(n, MGPU_F64, POINTS, 1);
     d.jacobian = mgpu_matrix_packed(gradient, MGPU_F64, POINTS, 2);
     d.laplacian = mgpu_matrix_packed(laplacian, MGPU_F64, POINTS, 1);
-    check(mgpu_model_derivatives(model, inputs, &d));
+    check(mgpu_trainer_forward_derivatives(trainer, inputs, &d));
 
     for (int i = 0; i < POINTS; i++) {
         const boundary_factor b = boundary_factor_at(points[i]);
@@ -145,7 +145,7 @@ int main(int argc, char **argv) {
     int64_t step = mgpu_trainer_progress(trainer)->step;
     printf("starting at step %lld\n", (long long)step);
     while (step < last_step && !mgpu_signals_caught())
-        train(model, trainer, step++);
+        train(trainer, step++);
     check(mgpu_trainer_finish(trainer));
     const double error = largest_error(model);
     printf("step %lld: the largest error on a grid of %d x %d is %.8e\n", (long long)step, SIDE,

@@ -144,7 +144,7 @@ contains
                             '1 to 4')
         call expect_refused(mgpu_model_derivatives(model, x, laplacian=outputs, along=[2, 2]), &
                             'twice')
-        call expect_refused(mgpu_model_derivatives(model, x, outputs), 'no derivative')
+        call expect_refused(mgpu_model_derivatives(model, x), 'empty')
         call expect_refused(mgpu_model_jacobian(none, x, outputs, few), 'not been created')
     end subroutine
 
@@ -174,7 +174,7 @@ contains
 
     subroutine own_loss()
         real(real64), parameter :: delta = 1e-5_real64
-        real(real64) :: g(2, 4, n), h(2, n), gradient(2, 4), step(2, 4)
+        real(real64) :: g(2, 4, n), h(2, n), found(2, n), gradient(2, 4), step(2, 4)
 
         g = reshape(values(8, n, 4), shape(g))
         h = values(2, n, 5)
@@ -187,6 +187,8 @@ contains
         end do
         call mgpu_check(mgpu_trainer_create(model, trainer, MGPU_LOSS_MSE, &
                                             optimizer=MGPU_OPTIMIZER_SGD, lr=lr))
+        call mgpu_check(mgpu_trainer_forward_derivatives(trainer, x, laplacian=found, along=[3]))
+        call expect_close([found], [ddy(:, 3, :)], 'the forward pass of a step')
         call mgpu_check(mgpu_trainer_backward_derivatives(trainer, x, jacobian=g, laplacian=h, &
                                                           along=[3]))
         call mgpu_check(mgpu_trainer_update(trainer))

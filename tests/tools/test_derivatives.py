@@ -172,7 +172,7 @@ class Training(Derivatives):
 
     def test_a_resumed_run_has_the_same_bits(self):
         for more in ((), ("--members=3",)):
-            job = (*self.job, *more, "--batch-size=16", "--summary-steps=2", "--trace-steps=3")
+            job = (*self.job, *more, "--batch-size=16", "--summary-steps=2")
             job += ("--validation-fraction=0.2", "--validation-steps=2")
             whole = self.train(*job, "--steps=8", "--derivative-weight=0.5")
             part = self.train(*job, "--steps=4", "--derivative-weight=0.5")

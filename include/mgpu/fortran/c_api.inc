@@ -772,6 +772,14 @@ module mgpu_c
             type(mgpu_matrix), value :: inputs, vectors, outputs, products
         end function
 
+        integer(c_int) function c_trainer_forward_derivatives(trainer, inputs, derivatives) &
+                bind(c, name='mgpu_trainer_forward_derivatives')
+            import
+            type(c_ptr), value :: trainer
+            type(mgpu_matrix), value :: inputs
+            type(mgpu_derivatives), intent(in) :: derivatives
+        end function
+
         integer(c_int) function c_trainer_backward_derivatives(trainer, inputs, gradients) &
                 bind(c, name='mgpu_trainer_backward_derivatives')
             import

@@ -26,10 +26,15 @@ module INSTANCE
     end interface
 
 #ifndef ONE_OUTPUT
-    public :: mgpu_model_derivatives, mgpu_trainer_backward_derivatives
+    public :: mgpu_model_derivatives
+    public :: mgpu_trainer_forward_derivatives, mgpu_trainer_backward_derivatives
 
     interface mgpu_model_derivatives
         module procedure derivatives
+    end interface
+
+    interface mgpu_trainer_forward_derivatives
+        module procedure forward
     end interface
 
     interface mgpu_trainer_backward_derivatives
@@ -87,6 +92,24 @@ contains
         if (present(second)) seconds = mgpu_array(second, samples_first)
         if (present(laplacian)) sums = mgpu_array(laplacian, samples_first)
         status = mgpu_model_derivatives(model, mgpu_array(inputs, samples_first), &
+            y, firsts, seconds, sums, along)
+    end function
+
+    integer function forward(trainer, inputs, outputs, jacobian, second, laplacian, along, &
+            samples_first) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        real(WP), intent(in), target :: inputs(X_SHAPE)
+        real(WP), intent(inout), target, optional :: outputs(Y_SHAPE), laplacian(Y_SHAPE)
+        real(WP), intent(inout), target, optional :: jacobian(J_SHAPE), second(J_SHAPE)
+        integer, intent(in), optional :: along(:)
+        logical, intent(in), optional :: samples_first
+        type(mgpu_view) :: y, firsts, seconds, sums
+
+        if (present(outputs)) y = mgpu_array(outputs, samples_first)
+        if (present(jacobian)) firsts = mgpu_array(jacobian, samples_first)
+        if (present(second)) seconds = mgpu_array(second, samples_first)
+        if (present(laplacian)) sums = mgpu_array(laplacian, samples_first)
+        status = mgpu_trainer_forward_derivatives(trainer, mgpu_array(inputs, samples_first), &
             y, firsts, seconds, sums, along)
     end function
 

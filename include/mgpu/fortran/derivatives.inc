@@ -9,7 +9,7 @@ module mgpu_derivative_views
     implicit none
     private
     public :: mgpu_model_jacobian, mgpu_model_jvp, mgpu_model_vjp, mgpu_model_derivatives
-    public :: mgpu_trainer_backward_derivatives
+    public :: mgpu_trainer_forward_derivatives, mgpu_trainer_backward_derivatives
 
     interface mgpu_model_jacobian
         module procedure jacobian_views
@@ -25,6 +25,10 @@ module mgpu_derivative_views
 
     interface mgpu_model_derivatives
         module procedure derivatives_views
+    end interface
+
+    interface mgpu_trainer_forward_derivatives
+        module procedure forward_views
     end interface
 
     interface mgpu_trainer_backward_derivatives
@@ -49,6 +53,17 @@ contains
 
         status = differentiate(c_model_derivatives, model%handle, to_output, model, inputs, &
                                outputs, jacobian, second, laplacian, along)
+    end function
+
+    integer function forward_views(trainer, inputs, outputs, jacobian, second, laplacian, along) &
+            result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        type(mgpu_view), intent(in) :: inputs
+        type(mgpu_view), intent(in), optional :: outputs, jacobian, second, laplacian
+        integer, intent(in), optional :: along(:)
+
+        status = differentiate(c_trainer_forward_derivatives, trainer%handle, to_output, &
+                               trainer%model, inputs, outputs, jacobian, second, laplacian, along)
     end function
 
     ! Each array holds the gradient of the caller's loss by what it is named for.
