@@ -6,8 +6,9 @@
 #include "host/ops/names.h"
 #include "kernels/optimizer.h"
 
+#define LOSS_SETTINGS "loss, huber_delta, derivative_weight"
 #define SETTINGS                                                                                   \
-    "input_scale, loss, huber_delta, derivative_weight, dropout_keep_prob, rows, sample, "         \
+    "input_scale, " LOSS_SETTINGS ", dropout_keep_prob, rows, sample, "                            \
     "batch_size, shuffle, seed, beta1, beta2, arrays, replay"
 
 mgpu_status mgpu_resume_accept(const char *names, char **copy) {
@@ -58,6 +59,7 @@ static json_t *settings_json(const mgpu_stepper *s, const json_t *their_model) {
 
 typedef struct differences {
     char values[640], names[sizeof SETTINGS];
+    bool changes_loss;
 } differences;
 
 typedef struct value_text {
@@ -76,7 +78,10 @@ static void note_differences(const json_t *theirs, json_t *ours, const char *acc
     json_t *here;
     json_object_foreach(ours, name, here) {
         const json_t *there = json_object_get(theirs, name);
-        if (!there || json_equal(there, here) || mgpu_is_one_of(mgpu_text_of(name), accepted))
+        if (!there || json_equal(there, here))
+            continue;
+        d->changes_loss |= mgpu_is_one_of(mgpu_text_of(name), LOSS_SETTINGS);
+        if (mgpu_is_one_of(mgpu_text_of(name), accepted))
             continue;
         const size_t values = strlen(d->values), names = strlen(d->names);
         snprintf(d->values + values, sizeof d->values - values, "%s%s is %s there, but %s here",
@@ -87,20 +92,21 @@ static void note_differences(const json_t *theirs, json_t *ours, const char *acc
 
 mgpu_status mgpu_resume_check(const mgpu_stepper *s, const char *accepted,
                               const mgpu_tensors *contents, const json_t *training,
-                              const char *path) {
+                              const char *path, bool *changes_loss) {
     json_t *model = mgpu_checkpoint_json(contents, "model");
     if (!json_object_get(model, "derivative_weight"))
         json_object_set_new(model, "derivative_weight", json_real(0));
     const json_t *theirs[] = {model, json_object_get(training, "sampling"),
                               json_object_get(training, "optimizer")};
     json_t *ours = settings_json(s, model);
-    differences d = {"", ""};
+    differences d = {"", "", false};
     for (size_t i = 0; ours && i < sizeof theirs / sizeof(json_t *); i++)
         note_differences(theirs[i], json_array_get(ours, i), accepted, &d);
     json_decref(model);
     if (!ours)
         return MGPU_OUT_OF_MEMORY("the trainer's settings");
     json_decref(ours);
+    *changes_loss = d.changes_loss;
     MGPU_REQUIRE(!*d.names,
                  "%s was trained with other settings: %s. Make them the same, or set the trainer's "
                  "accept_changes to \"%s\"",

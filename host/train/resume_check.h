@@ -14,9 +14,10 @@ mgpu_status mgpu_resume_accept(const char *names, char **copy);
 /* What decides the rows and the dropout of each step, as a checkpoint holds it. */
 json_t *mgpu_sampling_json(const mgpu_stepper *stepper);
 
-/* `training` is that entry of the checkpoint. */
+/* `training` is that entry of the checkpoint. `changes_loss` tells whether an accepted change
+ * makes the trainer's loss another measure than the checkpoint's. */
 mgpu_status mgpu_resume_check(const mgpu_stepper *stepper, const char *accepted,
                               const mgpu_tensors *contents, const json_t *training,
-                              const char *path);
+                              const char *path, bool *changes_loss);
 
 #endif

@@ -194,9 +194,13 @@ static mgpu_status restore(mgpu_trainer *t, const mgpu_tensors *contents, const 
                          path, state.skipped, state.step);
     MGPU_TRY(check_network(&t->stepper.model->network, contents, path));
     MGPU_TRY(check_optimizer(optimizer, training, path));
-    MGPU_TRY(mgpu_resume_check(&t->stepper, t->accepted_changes, contents, training, path));
+    bool changes_loss;
+    MGPU_TRY(mgpu_resume_check(&t->stepper, t->accepted_changes, contents, training, path,
+                               &changes_loss));
     mgpu_validation_state validation;
     MGPU_TRY(mgpu_validation_state_read(training, state.step, path, &validation));
+    if (changes_loss)
+        mgpu_validation_state_restart(&validation);
     if (t->validator.is_added)
         MGPU_TRY(mgpu_validation_state_fit(&validation, t->validator.rows, t->accepted_changes));
     MGPU_TRY(restore_arrays(t, contents, state, path));

@@ -5,6 +5,7 @@
 
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
+#include "host/train/hooks/checkpoint_hook.h"
 #include "host/train/replicas.h"
 #include "kernels/optimizer.h"
 #include "mgpu/step.h"
@@ -69,15 +70,24 @@ static mgpu_status call_hook_if_due(mgpu_trainer *t, int hook, int events) {
                                                                         : MGPU_OK;
 }
 
+/* Any of the caller's hooks may validate, and the step's checkpoint must hold the outcome. */
+static bool comes_last(const mgpu_trainer *t, int hook) {
+    return t->validator.is_added && !t->validator.dataset && mgpu_checkpoint_hook_owns(t, hook);
+}
+
 /* Validation comes first, so that the others report and save its outcome. */
 static mgpu_status call_hooks(mgpu_trainer *t, int events) {
     if (t->validator.is_added)
         MGPU_TRY(call_hook_if_due(t, t->validator.hook, events));
     for (int i = 0; i < t->hooks.count; i++)
-        MGPU_TRY(call_hook_if_due(t, i, events));
-    for (int i = 0; i < t->hooks.count; i++)
+        if (!comes_last(t, i))
+            MGPU_TRY(call_hook_if_due(t, i, events));
+    for (int i = 0; i < t->hooks.count; i++) {
         if (t->hooks.list[i].is_requested)
             MGPU_TRY(call_hook(t, i));
+        else if (comes_last(t, i))
+            MGPU_TRY(call_hook_if_due(t, i, events));
+    }
     return MGPU_OK;
 }
 

@@ -90,7 +90,7 @@ void mgpu_validator_forget_best(mgpu_validator *v) {
 
 bool mgpu_validator_write(const mgpu_validator *v, json_t *training) {
     const mgpu_validation_state *s = &v->state;
-    if (s->step < 0)
+    if (s->step < 0 && s->lr_factor == 1) /* a restart keeps the rate */
         return true;
     /* clang-format off */
     json_t *json = json_pack("{s:b, s:I, s:I, s:o, s:I, s:o, s:o, s:I, s:I, s:f}",
@@ -133,12 +133,18 @@ mgpu_status mgpu_validation_state_read(const json_t *training, int64_t step, con
         .since_improvement = json_integer_value(json_object_get(json, "since_improvement")),
         .on_plateau = json_integer_value(json_object_get(json, "on_plateau")),
         .lr_factor = number_or(json, "lr_factor", -1)};
-    if (is_within(s->step, 0, step) && is_within(s->best_step, -1, s->step) &&
+    if (is_within(s->step, -1, step) && is_within(s->best_step, -1, s->step) &&
         (s->best_step < 0 || isfinite(s->best_loss)) &&
         is_within(s->since_improvement, 0, mgpu_size_add(step, 1)) &&
         is_within(s->on_plateau, 0, s->since_improvement) && s->lr_factor >= 0 && s->lr_factor <= 1)
         return MGPU_OK;
     return MGPU_FAIL(MGPU_ERROR_DATA, "%s has a state of validation that no run can reach", path);
+}
+
+void mgpu_validation_state_restart(mgpu_validation_state *s) {
+    const double lr_factor = s->lr_factor;
+    *s = first_state;
+    s->lr_factor = lr_factor;
 }
 
 mgpu_status mgpu_validation_state_fit(mgpu_validation_state *s, int64_t rows,
@@ -150,8 +156,6 @@ mgpu_status mgpu_validation_state_fit(mgpu_validation_state *s, int64_t rows,
                  ", so their losses do not compare. Make them the same, or set the trainer's "
                  "accept_changes to \"rows\"",
                  s->rows, rows);
-    const double lr_factor = s->lr_factor;
-    *s = first_state;
-    s->lr_factor = lr_factor;
+    mgpu_validation_state_restart(s);
     return MGPU_OK;
 }

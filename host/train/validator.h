@@ -49,8 +49,11 @@ bool mgpu_validator_write(const mgpu_validator *v, json_t *training);
 mgpu_status mgpu_validation_state_read(const json_t *training, int64_t step, const char *path,
                                        mgpu_validation_state *state);
 
+/* For losses that do not compare with the earlier ones: all but the rate starts again. */
+void mgpu_validation_state_restart(mgpu_validation_state *state);
+
 /* Losses on another number of rows do not compare, so such a state is refused. If the trainer's
- * `accepted` changes name "rows", all of it but the rate starts again. */
+ * `accepted` changes name "rows", it restarts. */
 mgpu_status mgpu_validation_state_fit(mgpu_validation_state *state, int64_t rows,
                                       const char *accepted);
 

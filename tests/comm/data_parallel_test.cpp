@@ -322,6 +322,30 @@ TEST_P(DataParallel, RanksThatDifferAreRefusedTogether) {
     });
 }
 
+TEST_P(DataParallel, ALossAfterItsStepsCheckpointIsSavedTogether) {
+    const TempDir folder;
+    const std::string path = folder / "run";
+    auto saving = defaults(mgpu_checkpoint_options_init);
+    saving.every_steps = 1;
+    for (const bool finishes : {false, true, false}) {
+        together(2, [&](Rank &me) {
+            const Recipe recipe = on(me, Recipe());
+            const Input x(me.device, recipe.examples.inputs),
+                y(me.device, recipe.examples.targets, recipe.examples.target_layout);
+            const Model model(me.device, 6, 3, recipe.model);
+            const Trainer trainer(model, nullptr, recipe.trainer_options());
+            ok(mgpu_trainer_add_validation(trainer, nullptr, nullptr));
+            ok(mgpu_trainer_use_folder(trainer, path.c_str(), &saving));
+            ok(mgpu_trainer_step(trainer, x, y, nullptr));
+            if (finishes)
+                ok(mgpu_trainer_finish(trainer));
+            const int64_t step = trainer.progress().step;
+            ok(mgpu_trainer_validate(trainer, step));
+            EXPECT_EQ(mgpu_trainer_validation(trainer)->since_improvement, step - 1);
+        });
+    }
+}
+
 TEST_P(DataParallel, ValidatesOnRankZerosLossesAndState) {
     const TempDir folder;
     const std::string path = folder / "run";

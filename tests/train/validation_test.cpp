@@ -182,6 +182,87 @@ TEST_P(Validation, ServesACallersOwnSteps) {
     EXPECT_TRUE(same_bits(Model(loaded).read(), best));
 }
 
+// A hook's failure stands for the kill: the run ends, and saves nothing more.
+TEST_P(Validation, ACheckpointHoldsTheLossThatALaterHookGives) {
+    {
+        Job job(device, Recipe());
+        use_folder(job, 2);
+        give_losses(job, {1, 2, 2});
+        job.trainer.watch_every(3, [](const mgpu_progress &) { return MGPU_ERROR_CALLBACK; });
+        EXPECT_EQ(mgpu_trainer_run(job.trainer, 9), MGPU_ERROR_CALLBACK);
+    }
+    Job resumed(device, Recipe());
+    give_losses(resumed, {});
+    use_folder(resumed);
+    EXPECT_EQ(resumed.trainer.progress().step, 2);
+    EXPECT_EQ(of(resumed).since_improvement, 1);
+}
+
+TEST_P(Validation, ALossAfterItsStepsCheckpointIsSaved) {
+    const Recipe recipe;
+    const Input x(device, recipe.examples.inputs),
+        y(device, recipe.examples.targets, recipe.examples.target_layout);
+    auto saving = defaults(mgpu_checkpoint_options_init);
+    saving.every_steps = 1;
+    for (int step = 1; step <= 4; step++) {
+        const Model model(device, 6, 3, recipe.model);
+        const Trainer trainer(model, nullptr, recipe.trainer_options());
+        ok(mgpu_trainer_add_validation(trainer, nullptr, nullptr));
+        ok(mgpu_trainer_use_folder(trainer, path.c_str(), &saving));
+        ok(mgpu_trainer_step(trainer, x, y, nullptr));
+        if (step == 3)
+            ok(mgpu_trainer_finish(trainer));
+        ok(mgpu_trainer_validate(trainer, step));
+        EXPECT_EQ(mgpu_trainer_validation(trainer)->since_improvement, step - 1);
+    }
+}
+
+TEST_P(Validation, ALastBestIsWrittenOrReportedBeforeTheCallReturns) {
+    Job job(device, Recipe());
+    use_folder(job);
+    ok(mgpu_trainer_add_validation(job.trainer, nullptr, nullptr));
+    job.trainer.watch_every(0, [&](const mgpu_progress &p) {
+        if (p.step == 2)
+            std::filesystem::remove_all(path);
+        return mgpu_trainer_validate(job.trainer, -p.step);
+    });
+    job.trainer.run(1);
+    const Job reader(device, Recipe());
+    ok(mgpu_trainer_add_validation(reader.trainer, nullptr, nullptr));
+    ok(mgpu_trainer_load(reader.trainer, checkpoint(1).c_str()));
+    EXPECT_EQ(of(reader).best_step, 1);
+    EXPECT_TRUE(fails(mgpu_trainer_run(job.trainer, 2), MGPU_ERROR_IO, "step 2 is not saved"));
+
+    use_folder(reader);
+    reader.trainer.run(2);
+    std::filesystem::remove_all(path);
+    EXPECT_TRUE(fails(mgpu_trainer_validate(reader.trainer, -2), MGPU_ERROR_IO, "is not saved"));
+}
+
+TEST_P(Validation, AnotherLossStartsItAgainAtTheSameRate) {
+    options.plateau_patience = 1;
+    Recipe recipe(37, 6, 3, MGPU_LOSS_HUBER);
+    recipe.training.accept_changes = "loss,huber_delta";
+    Job first(device, recipe);
+    give_losses(first, {1, 2});
+    first.trainer.run(2);
+    Recipe other_delta = recipe, other_loss = recipe;
+    other_delta.training.huber_delta = 3;
+    other_loss.training.loss = MGPU_LOSS_MSE;
+    for (const Recipe *next : {&recipe, &other_delta, &other_loss}) {
+        ok(mgpu_trainer_save(first.trainer, path.c_str()));
+        for (int start = 0; start < 2; start++) { // the second, before any new validation
+            const Job job(device, *next);
+            ok(mgpu_trainer_add_validation(job.trainer, nullptr, &options));
+            ok(mgpu_trainer_load(job.trainer, path.c_str()));
+            EXPECT_EQ(of(job).best_step, next == &recipe ? 1 : -1);
+            EXPECT_EQ(of(job).since_improvement, next == &recipe ? 1 : 0);
+            EXPECT_EQ(of(job).lr_factor, 0.1);
+            ok(mgpu_trainer_save(job.trainer, path.c_str()));
+        }
+    }
+}
+
 TEST_P(Validation, RefusesLossesThatDoNotCompare) {
     Recipe recipe;
     const Job first(device, recipe), second(device, recipe);

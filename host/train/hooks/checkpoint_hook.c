@@ -169,22 +169,24 @@ static mgpu_status give_up_unless_saved(checkpoint_hook *h, int64_t step) {
                      step, mgpu_last_error(), kept);
 }
 
-static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
-    (void)scores;
-    checkpoint_hook *h = user;
-    mgpu_status status = MGPU_OK;
-    /* Between a caller's last step and its finish, the note or the weights may have changed. */
-    if (!h->trainer->stepper.dataset || !is_submitted(h, p->step) ||
-        mgpu_writer_wait(&h->writer) != MGPU_OK) {
-        MGPU_TRY(submit(h, p->step));
-        status = wait_for_writer(h);
-    }
+static mgpu_status wait_until_saved(checkpoint_hook *h, int64_t step) {
+    const mgpu_status status = wait_for_writer(h);
     if (h->writes)
         mgpu_writer_report(&h->writer, logger_of(h->trainer));
     if (status == MGPU_OK)
         return MGPU_OK;
     return MGPU_FAIL(status == MGPU_ERROR_NOT_FOUND ? MGPU_ERROR_IO : status,
-                     "step %" PRId64 " is not saved: %s", p->step, mgpu_last_error());
+                     "step %" PRId64 " is not saved: %s", step, mgpu_last_error());
+}
+
+static mgpu_status save_and_wait(void *user, const mgpu_progress *p, const mgpu_scores *scores) {
+    (void)scores;
+    checkpoint_hook *h = user;
+    /* Between a caller's last step and its finish, the note or the weights may have changed. */
+    if (!h->trainer->stepper.dataset || !is_submitted(h, p->step) ||
+        mgpu_writer_wait(&h->writer) != MGPU_OK)
+        MGPU_TRY(submit(h, p->step));
+    return wait_until_saved(h, p->step);
 }
 
 /* ---- When ---- */
@@ -215,10 +217,12 @@ static decision decide(checkpoint_hook *h, int64_t step, int64_t tick) {
     const double every = h->options.every_seconds;
     mgpu_writer_report(&h->writer, logger_of(h->trainer));
     const bool is_time = every > 0 && mgpu_seconds() - h->submitted_at >= every;
-    const bool is_best = h->trainer->validator.state.best_step == step;
+    /* A validation has made the step the best, or has come after its checkpoint. */
+    const bool has_news =
+        h->trainer->validator.state.best_step == step || h->submitted_step == step;
     /* A solver's arrays may change without a step. */
     const bool due = is_submitted(h, step) ? is_time && keeps_arrays(h)
-                                           : is_time || is_best || is_due_by_steps(h, step);
+                                           : is_time || has_news || is_due_by_steps(h, step);
     decision d = {.is_last_try = keeps_failing(h), .next_poll = tick + 1};
     d.saves = d.is_last_try || due;
     if (h->comm)
@@ -257,7 +261,7 @@ static mgpu_status save_if_due(void *user, const mgpu_progress *p, const mgpu_sc
     if (!h->comm)
         return take_poll(h, p->step, p->step);
     /* A load may have moved the run's start. */
-    if (p->step == p->first_step && h->trainer->validator.state.best_step != p->step) {
+    if (p->step == p->first_step && h->trainer->validator.state.step != p->step) {
         schedule_first_poll(h, p->step);
         return MGPU_OK;
     }
@@ -416,7 +420,7 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
     return MGPU_OK;
 }
 
-mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer) {
+mgpu_status mgpu_checkpoint_hook_save_validation(mgpu_trainer *trainer) {
     checkpoint_hook *h = trainer->checkpoint_hook;
     if (!h)
         return MGPU_OK;
@@ -424,10 +428,13 @@ mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer) {
         h->next_poll = 0;
         return MGPU_OK;
     }
-    if (!trainer->calls_hooks)
-        return save_if_due(h, &trainer->progress, NULL);
-    trainer->hooks.list[h->periodic_hook].is_requested = true;
-    return MGPU_OK;
+    if (trainer->calls_hooks) {
+        trainer->hooks.list[h->periodic_hook].is_requested = true;
+        return MGPU_OK;
+    }
+    MGPU_TRY(save_if_due(h, &trainer->progress, NULL));
+    /* Outside a run, no later call need come that would report a failure. */
+    return trainer->phase == MGPU_IDLE ? wait_until_saved(h, trainer->progress.step) : MGPU_OK;
 }
 
 mgpu_status mgpu_checkpoint_hook_join(mgpu_trainer *trainer,
@@ -447,6 +454,11 @@ mgpu_status mgpu_checkpoint_hook_join(mgpu_trainer *trainer,
     else
         release(h);
     return status;
+}
+
+bool mgpu_checkpoint_hook_owns(const mgpu_trainer *trainer, int hook) {
+    const checkpoint_hook *h = trainer->checkpoint_hook;
+    return h && (hook == h->periodic_hook || hook == h->periodic_hook + 1);
 }
 
 const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer) {

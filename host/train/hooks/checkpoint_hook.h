@@ -10,10 +10,13 @@
 mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
                                         const mgpu_checkpoint_options *options);
 
-/* Saves the current step, which a validation has found to be the best: after the step's hooks, if
- * those are being called, and with kept arrays at the next mgpu_trainer_save_if_due. Does nothing
- * without a model folder. */
-mgpu_status mgpu_checkpoint_hook_save_best(mgpu_trainer *trainer);
+/* Saves the current step if its validation has made it the best, or has come after its checkpoint:
+ * after the step's hooks, if those are being called, and with kept arrays at the next
+ * mgpu_trainer_save_if_due. Does nothing without a model folder. */
+mgpu_status mgpu_checkpoint_hook_save_validation(mgpu_trainer *trainer);
+
+/* Whether the trainer's hook of that index is one of the model folder's two. */
+bool mgpu_checkpoint_hook_owns(const mgpu_trainer *trainer, int hook);
 
 /* For the other ranks of a trainer with no data set, which take part in each of rank 0's saves.
  * `options` are rank 0's. */

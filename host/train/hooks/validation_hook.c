@@ -41,7 +41,7 @@ static mgpu_status take_scores(mgpu_trainer *t, mgpu_scores scores, bool counts)
     if (t->events)
         MGPU_TRY(mgpu_events_scores(t->events, "validation", step, &v->shown.scores,
                                     v->dataset ? t->stepper.model : NULL));
-    return v->state.best_step == step ? mgpu_checkpoint_hook_save_best(t) : MGPU_OK;
+    return mgpu_checkpoint_hook_save_validation(t);
 }
 
 /* A last step between intervals does not count, so that a run which is extended trains as an
@@ -67,7 +67,10 @@ mgpu_status mgpu_trainer_validate(mgpu_trainer *trainer, double loss) {
                  "a validation loss can be given by a hook or between steps, but not during one");
     if (trainer->phase == MGPU_BETWEEN_USER_CALLS)
         MGPU_TRY(mgpu_trainer_wait(trainer, NULL));
-    return take_scores(trainer, (mgpu_scores){loss, NAN, 0, NAN, NAN}, true);
+    const mgpu_status status = take_scores(trainer, (mgpu_scores){loss, NAN, 0, NAN, NAN}, true);
+    /* Between runs it has waited for the disk, perhaps on rank 0 alone. */
+    return trainer->phase == MGPU_IDLE ? mgpu_comm_agree(trainer->stepper.comm, status, NULL, 0)
+                                       : status;
 }
 
 /* ---- Adding it ---- */
