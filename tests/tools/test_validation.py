@@ -154,6 +154,32 @@ class Rows(ValidationCase):
             [*JOB, "--test-data=t.csv", "--validation-data=a.csv"], "rows of the training set"
         )
 
+    def test_no_file_serves_two_sets(self):
+        for i in range(1, 5):
+            self.put_table(f"t{i}.csv", table(10, seed=i))
+            x, y = table(10, seed=i), np.arange(10) % 2
+            np.savez(self.root / f"p{i}.npz", x_train=x, y_train=y, x_test=-x, y_test=y)
+        (self.root / "soft.csv").symlink_to("t2.csv")
+        os.link(self.root / "t2.csv", self.root / "hard.csv")
+        for options, name in {
+            "--data=t*.csv --validation-data=t2.csv": "training",
+            "--data=t*.csv --validation-data=soft.csv": "training",
+            "--data=t*.csv --test-data=data/../hard.csv": "training",
+            "--data=t2.csv --test-data=t*.csv": "training",
+            "--data=t[12].csv --test-data=./t[23].csv": "training",
+            "--test-data=t[12].csv --validation-data=t[23].csv": "test",
+        }.items():
+            self.assert_refused([*JOB, *options.split()], f"{name} set, as .* has .*csv too")
+        self.assert_refused(["--data=p*.npz", "--validation-data=p3.npz"], "p3.npz:x_test.npy too")
+        self.train("--data=p*.npz", "--test-data=p3.npz", "--steps=1")
+        sets = ("--data=t[12].csv", "--validation-data=t3.csv", "--test-data=t4.csv")
+        self.train(*JOB, *sets, "--epochs=1")
+
+    def test_a_copy_of_a_set_is_no_validation_set(self):
+        job = [*JOB, "--test-data", self.put_table("t.csv", table(10, seed=2))]
+        job += ["--validation-data", self.put_table("copy.csv", self.rows)]
+        self.assert_refused(job, "gives the rows of the training set")
+
     def test_a_resumed_run_keeps_its_split(self):
         run = self.train(*JOB, "--epochs=1")
         for option in ("--hold-out=last", "--validation-fraction=0.1"):

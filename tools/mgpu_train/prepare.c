@@ -16,6 +16,7 @@
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/parse_options.h"
 #include "tools/mgpu_train/results_file.h"
+#include "tools/mgpu_train/shared_files.h"
 
 static void on_log(void *user, mgpu_log_level level, const char *message) {
     job *j = user;
@@ -139,6 +140,7 @@ static bool have_same_inputs(const mgpu_digest *a, const mgpu_digest *b) {
     return a->rows == b->rows && a->inputs == b->inputs;
 }
 
+/* For a copy of a set; shared_files_check has compared the files themselves. */
 static mgpu_status require_validation_apart(const job *j) {
     const data_digests *d = &j->digests;
     const bool is_test = have_same_inputs(&d->validation, &d->test);
@@ -242,6 +244,7 @@ static mgpu_status find_start_point(job *j) {
     if (!world_leads(j->world))
         return MGPU_OK;
     MGPU_TRY(results_file_check(&j->options));
+    MGPU_TRY(shared_files_check(&j->options));
     MGPU_TRY(start_point_find(&j->start_point));
     MGPU_TRY(file_network_find(&j->file_network, &j->start_point));
     return data_options_inherit(&j->start_point);
