@@ -48,10 +48,25 @@ class Bounds(WeightsCase):
 
         self.put("new.csv", csv_text([["b", "a"], [1e5, 0], [1e5, "NA"], [0, 9]]))
         files = ("--model", run.folder, "--input=new.csv", "--output=flags.csv", "--devices=cpu")
-        self.tool("predict", *files, "--outside-bounds", "--drop-missing")
+        printed = self.tool("predict", *files, "--outside-bounds", "--drop-missing").stdout
+        self.assertIn(" 1 of 2 rows have an input outside", printed)
         self.assertEqual(
             (self.root / "flags.csv").read_text().split(), ["outside", "0", "nan", "2"]
         )
+
+    def test_a_spread_is_summarised(self):
+        random = np.random.default_rng(0)
+        np.save(self.root / "x.npy", ROWS)
+        for outputs in (24, 25):
+            np.savez(self.root / "d.npz", x=ROWS, y=random.normal(size=(len(ROWS), outputs)))
+            run = self.train("--data=d.npz", "--standardize", "--members=2", "--steps=1")
+            files = ("--model", run.folder, "--input=x.npy", "--output=y.npy", "--devices=cpu")
+            lines = self.tool("predict", *files, "--ensemble=spread").stdout.splitlines()
+            spread = np.load(self.root / "y.npy").reshape(-1, 24 if outputs == 24 else 1)
+            printed = [
+                list(map(float, line.split()[2:4])) for line in lines[-1 - len(spread.T) : -1]
+            ]
+            np.testing.assert_allclose(np.transpose(printed), [spread.mean(0), spread.max(0)], 1e-4)
 
     def test_they_are_listed_and_survive_exports_and_imports(self):
         rows = ROWS - [0, 1e5]

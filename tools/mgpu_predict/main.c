@@ -16,6 +16,7 @@
 #include "tools/mgpu_predict/jacobian.h"
 #include "tools/mgpu_predict/options.h"
 #include "tools/mgpu_predict/output.h"
+#include "tools/mgpu_predict/tally.h"
 
 enum { OUTPUTS_AT_ONCE = 1 << 20 };
 
@@ -36,6 +37,7 @@ typedef struct predictor {
     json_t *names;      /* of their columns; may be NULL */
     output output;
     jacobian_file jacobian;
+    tally tally; /* of a spread, or of counts outside the bounds */
 } predictor;
 
 static mgpu_status choose_outside(predictor *p) {
@@ -199,6 +201,8 @@ static mgpu_status add_values(predictor *p, int64_t rows) {
     const bool squashes = p->answer == PROBABILITIES && !p->gives_probabilities;
     for (int64_t i = 0; squashes && i < rows * p->outputs.shape[1]; i++)
         values[i] = (float)(1 / (1 + exp(-(double)values[i])));
+    if (p->answer == OUTSIDE || p->options.ensemble.integer == ENSEMBLE_SPREAD)
+        tally_add(&p->tally, &p->outputs, rows);
     return output_add_values(&p->output, &p->outputs, rows);
 }
 
@@ -262,6 +266,10 @@ static mgpu_status predict(predictor *p) {
     p->gives_probabilities = mgpu_model_outline_of(p->model).gives_probabilities;
     const int64_t rows = p->data.test.inputs.shape[0];
     MGPU_TRY(p->options.jacobian.set ? write_output_and_jacobian(p, rows) : write_output(p, rows));
+    if (p->answer == OUTSIDE)
+        tally_print_outside(&p->tally, p->console);
+    else
+        tally_print_spread(&p->tally, p->console, &p->recorded.schema, p->model);
     console_info(p->console, "wrote the %s of %" PRId64 " rows to %s, from %s",
                  p->options.ensemble.integer == ENSEMBLE_MEAN ? names[p->answer]
                                                               : p->options.ensemble.text,
