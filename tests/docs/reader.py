@@ -38,6 +38,7 @@ class Reader:
         self.libraries = next(home.rglob("libmgpu.so")).parent
         self.write_data()
         self.write_simulation_output()
+        self.write_history()
         self.write_models()
         self.write_sources()
 
@@ -123,6 +124,23 @@ class Reader:
             self.write_netcdf(name, {"time": 1, "lev": 3, "lat": 2, "lon": ROWS // 4}, variables)
         weights = {"w1": "h i", "b1": "h", "w2": "o h", "b2": "o", "mean": "i", "std": "i"}
         self.write_netcdf("weights.nc", {"i": 3, "h": 5, "o": 2}, weights)
+
+    def write_history(self):
+        """Ten days of the scheme in docs/surrogate.md. A column's levels warm and cool together."""
+        (self.folder / "history").mkdir()
+        random = np.random.default_rng(0)
+        sizes = {"time": 4, "lev": 4, "lat": 4, "lon": 8}
+        for day in range(1, 11):
+            t = np.reshape([290, 275, 260, 245], (4, 1, 1)) + random.normal(0, 0.5, (4, 4, 4, 8))
+            t += random.uniform(-15, 15, (4, 1, 4, 8))
+            ps = random.uniform(97e3, 103e3, (4, 1, 4, 8))
+            heating = 4 * ((t / 270).mean(1, keepdims=True) ** 4 - 1.5 * (t / 270) ** 4) * 1e5 / ps
+            with Dataset(self.folder / f"history/day{day}.nc", "w") as file:
+                for dim, size in sizes.items():
+                    file.createDimension(dim, size)
+                file.createVariable("T", "f4", [*sizes])[:] = t
+                file.createVariable("ps", "f4", ["time", "lat", "lon"])[:] = ps[:, 0]
+                file.createVariable("heating", "f4", [*sizes])[:] = heating
 
     def write_models(self):
         self.shell(

@@ -1,5 +1,6 @@
 """Runs the manual's blocks of code, each page's in order. docs/testing.md has the rules."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -59,6 +60,10 @@ class Examples(unittest.TestCase):
         cls.run_path = f"-Wl,-rpath,{reader.libraries}"
 
     def check_page(self, page):
+        if page.name == "docs/surrogate.md" and not (
+            os.environ["MGPU_HAVE_NETCDF"] == "ON" and "gfortran" in PROGRAMS
+        ):
+            self.skipTest("its steps build on one another, and need NetCDF and Fortran")
         self.reader.open(page.name.removesuffix(".md"))
         for block in page.blocks:
             with self.subTest(block.place):
