@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "host/core/matrix.h"
-#include "host/executor/optimizer.h"
 
 /* The first that can serve a job, and prefers to, gets it. */
 static const mgpu_executor_table *const executors[] = {&mgpu_resident,
@@ -74,8 +73,7 @@ mgpu_status mgpu_plan_make(mgpu_plan *plan) {
                      plan->device->info.name, fit.why_not);
 }
 
-/* The same plan, with one member's weights at the start of its flat buffers. */
-static mgpu_plan plan_of_member(const mgpu_plan *plan, int member) {
+mgpu_plan mgpu_plan_of_member(const mgpu_plan *plan, int member) {
     const int64_t offset = member * plan->network->member_floats;
     mgpu_plan own = *plan;
     own.seed = mgpu_member_seed(plan->seed, member);
@@ -89,7 +87,7 @@ static mgpu_status predict_member_by_member(const mgpu_plan *plan, mgpu_rows inp
                                             mgpu_matrix all) {
     const int64_t cols = plan->network->outputs;
     for (int member = 0; member < plan->network->members; member++) {
-        const mgpu_plan own = plan_of_member(plan, member);
+        const mgpu_plan own = mgpu_plan_of_member(plan, member);
         MGPU_TRY(
             plan->executor->predict(&own, inputs, mgpu_matrix_columns(all, member * cols, cols)));
     }
@@ -129,37 +127,6 @@ mgpu_prediction mgpu_plain_prediction(mgpu_rows inputs, mgpu_matrix outputs) {
 mgpu_status mgpu_plan_outputs(const mgpu_plan *plan, mgpu_rows inputs, mgpu_matrix outputs) {
     const mgpu_prediction arrays = mgpu_plain_prediction(inputs, outputs);
     return mgpu_plan_predict(plan, &arrays);
-}
-
-static mgpu_status run_executor(const mgpu_plan *plan, const mgpu_train_batch *batch,
-                                const mgpu_batch_transforms *transforms) {
-    return transforms ? plan->executor->find_gradients_of_any(plan, batch, transforms)
-                      : plan->executor->find_gradients(plan, batch);
-}
-
-/* A later member must add its scores to the state's. An executor then adds to the gradients too, so
- * those start from zeros. */
-static mgpu_status find_member_gradients(const mgpu_plan *plan, int member, mgpu_train_batch batch,
-                                         const mgpu_batch_transforms *transforms) {
-    mgpu_optimizer optimizer = *plan->optimizer;
-    optimizer.gradients += member * plan->network->member_floats;
-    mgpu_plan own = plan_of_member(plan, member);
-    own.optimizer = &optimizer;
-    if (member > 0 && !batch.accumulate)
-        MGPU_TRY(plan->device->backend->clear(plan->device, optimizer.gradients + optimizer.begin,
-                                              (optimizer.end - optimizer.begin) *
-                                                  (int64_t)sizeof(float)));
-    batch.accumulate |= member > 0;
-    return run_executor(&own, &batch, transforms);
-}
-
-mgpu_status mgpu_plan_find_gradients(const mgpu_plan *plan, const mgpu_train_batch *batch,
-                                     const mgpu_batch_transforms *transforms) {
-    if (plan->network->members == 1 || plan->batches_members)
-        return run_executor(plan, batch, transforms);
-    for (int member = 0; member < plan->network->members; member++)
-        MGPU_TRY(find_member_gradients(plan, member, *batch, transforms));
-    return MGPU_OK;
 }
 
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan) {

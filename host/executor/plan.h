@@ -126,6 +126,9 @@ static inline mgpu_members mgpu_members_of(const mgpu_network *network) {
 /* The same job, not yet prepared, and with neither its callbacks nor its derivatives. */
 mgpu_plan mgpu_plan_like(const mgpu_plan *plan);
 
+/* The same plan, with one member's weights at the start of its flat buffers. */
+mgpu_plan mgpu_plan_of_member(const mgpu_plan *plan, int member);
+
 /* Whether its work calls the user's functions, and so cannot be recorded. */
 bool mgpu_plan_calls_back(const mgpu_plan *plan);
 

@@ -9,10 +9,9 @@
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/crc32c.h"
+#include "host/train/kept_by_ranks.h"
 #include "host/train/snapshot.h"
 #include "host/train/trainer.h"
-
-#define RANKS_KEY "ranks"
 
 static mgpu_comm *comm_of(const mgpu_trainer *t) {
     return t->stepper.comm;
@@ -24,10 +23,6 @@ static bool is_first(const mgpu_trainer *t) {
 
 static mgpu_status together(const mgpu_trainer *t, mgpu_status mine) {
     return mgpu_comm_agree(comm_of(t), mine, NULL, 0);
-}
-
-bool mgpu_has_rank_files(const mgpu_trainer *t) {
-    return t->kept.count > 0 && mgpu_comm_size(comm_of(t)) > 1;
 }
 
 mgpu_status mgpu_rank_files_agree(const mgpu_trainer *t, mgpu_status mine) {
@@ -125,7 +120,7 @@ mgpu_status mgpu_rank_files_write(const mgpu_trainer *t, const char *path, mgpu_
     /* clang-format on */
     MGPU_REQUIRE(ranks, "the name of a checkpoint with ranks' files must be UTF-8, unlike %s",
                  folder->text);
-    return together(t, mgpu_checkpoint_set_json(contents, RANKS_KEY, ranks));
+    return together(t, mgpu_checkpoint_set_json(contents, MGPU_RANKS_KEY, ranks));
 }
 
 /* The old rank folder goes only once the new checkpoint is safe, and may then be left. */
@@ -162,36 +157,6 @@ mgpu_status mgpu_rank_files_save(mgpu_trainer *t, const char *path) {
 
 /* ---- Reading ---- */
 
-static int64_t count_in(const json_t *ranks) {
-    return ranks ? json_integer_value(json_object_get(ranks, "count")) : 1;
-}
-
-static mgpu_status check_kind(const mgpu_trainer *t, const mgpu_tensors *contents,
-                              const json_t *ranks, mgpu_kept_kind kind, const char *path) {
-    const char *what = kind == MGPU_KEPT_REPLAY ? "a replay buffer" : "arrays";
-    const int ours = mgpu_comm_size(comm_of(t));
-    const bool has_them = ranks ? json_is_true(json_object_get(ranks, mgpu_kept_kind_name(kind)))
-                                : mgpu_kept_is_in(contents, kind);
-    if (!has_them || (count_in(ranks) == ours && (ours == 1 || mgpu_kept_has(&t->kept, kind))))
-        return MGPU_OK;
-    if (count_in(ranks) == ours)
-        mgpu_set_error("the ranks of %s keep %s, but these do not", path, what);
-    else
-        mgpu_set_error("%s keeps %s for each of %lld ranks, but there are %d here", path, what,
-                       (long long)count_in(ranks), ours);
-    return mgpu_kept_differs(t, kind);
-}
-
-mgpu_status mgpu_rank_files_check(const mgpu_trainer *t, const mgpu_tensors *contents,
-                                  const char *path) {
-    json_t *ranks = mgpu_checkpoint_json(contents, RANKS_KEY);
-    mgpu_status status = MGPU_OK;
-    for (mgpu_kept_kind kind = 0; status == MGPU_OK && kind < MGPU_KEPT_KINDS; kind++)
-        status = check_kind(t, contents, ranks, kind, path);
-    json_decref(ranks);
-    return status;
-}
-
 static mgpu_status locate(const char *path, const char *name, mgpu_path *folder) {
     if (!name || !mgpu_is_rank_folder_name(name))
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s is damaged: it names no folder of its ranks", path);
@@ -201,10 +166,10 @@ static mgpu_status locate(const char *path, const char *name, mgpu_path *folder)
 /* It stays "" unless the checkpoint has a file for each of these ranks. */
 static mgpu_status find_folder(const mgpu_trainer *t, const mgpu_tensors *contents,
                                const char *path, mgpu_path *folder) {
-    MGPU_TRY(mgpu_rank_files_check(t, contents, path));
-    json_t *ranks = mgpu_checkpoint_json(contents, RANKS_KEY);
+    MGPU_TRY(mgpu_kept_by_ranks_check(t, contents, path));
+    json_t *ranks = mgpu_checkpoint_json(contents, MGPU_RANKS_KEY);
     const mgpu_status status =
-        count_in(ranks) == mgpu_comm_size(comm_of(t))
+        mgpu_rank_count_in(ranks) == mgpu_comm_size(comm_of(t))
             ? locate(path, json_string_value(json_object_get(ranks, "folder")), folder)
             : MGPU_OK;
     json_decref(ranks);

@@ -7,9 +7,6 @@
 #include "host/checkpoint/folder.h"
 #include "mgpu/trainer.h"
 
-/* Whether its checkpoints have such files, so that saving and loading are collective. */
-bool mgpu_has_rank_files(const mgpu_trainer *trainer);
-
 /* Collective. Fails on all ranks if `mine` is a failure on one, or they keep other kinds of things.
  */
 mgpu_status mgpu_rank_files_agree(const mgpu_trainer *trainer, mgpu_status mine);
@@ -18,10 +15,6 @@ mgpu_status mgpu_rank_files_agree(const mgpu_trainer *trainer, mgpu_status mine)
  * `contents` then name `folder`, their folder, which is a bare name. */
 mgpu_status mgpu_rank_files_write(const mgpu_trainer *trainer, const char *path,
                                   mgpu_tensors *contents, mgpu_path *folder);
-
-/* That the trainer has a use for whatever the checkpoint's ranks kept, or accepts losing it. */
-mgpu_status mgpu_rank_files_check(const mgpu_trainer *trainer, const mgpu_tensors *contents,
-                                  const char *path);
 
 /* The rest are collective, and for a trainer that has such files. These two are mgpu_trainer_save
  * and mgpu_trainer_load. */

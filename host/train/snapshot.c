@@ -12,7 +12,7 @@
 #include "host/formats/json.h"
 #include "host/network/compare.h"
 #include "host/ops/names.h"
-#include "host/train/rank_files.h"
+#include "host/train/kept_by_ranks.h"
 #include "host/train/resume_check.h"
 #include "host/train/trainer.h"
 
@@ -101,21 +101,6 @@ mgpu_status mgpu_snapshot_take_together(mgpu_trainer *t, mgpu_comm *comm, mgpu_t
                 : MGPU_OK;
 }
 
-mgpu_status mgpu_trainer_save(mgpu_trainer *trainer, const char *path) {
-    MGPU_REQUIRE_POINTER(trainer);
-    MGPU_REQUIRE_POINTER(path);
-    if (mgpu_has_rank_files(trainer))
-        return mgpu_rank_files_save(trainer, path);
-    MGPU_TRY(mgpu_make_folders_for(path));
-    mgpu_write_queue_wait(mgpu_trainer_prior_writes(trainer));
-    mgpu_tensors contents = {0};
-    mgpu_status status = mgpu_snapshot_take(trainer, &contents);
-    if (status == MGPU_OK)
-        status = mgpu_checkpoint_write(NULL, path, &contents);
-    mgpu_tensors_free(&contents);
-    return status == MGPU_OK ? mgpu_model_check_saved(trainer->stepper.model, path) : status;
-}
-
 /* ---- Restoring ---- */
 
 static mgpu_status require_same(const mgpu_network *theirs, const mgpu_network *ours,
@@ -165,7 +150,7 @@ static void read_scores(const mgpu_hooks *hooks, const json_t *scores, mgpu_step
 /* The model's, the optimizer's, and those that a trainer which is alone keeps. */
 static mgpu_status restore_arrays(mgpu_trainer *t, const mgpu_tensors *contents,
                                   mgpu_step_state state, const char *path) {
-    MGPU_TRY(mgpu_rank_files_check(t, contents, path));
+    MGPU_TRY(mgpu_kept_by_ranks_check(t, contents, path));
     const bool is_alone = mgpu_comm_size(t->stepper.comm) == 1;
     if (is_alone)
         MGPU_TRY(mgpu_kept_check(t, contents, path));
@@ -230,16 +215,4 @@ mgpu_status mgpu_snapshot_carry_on(mgpu_trainer *t, const mgpu_tf_run *run) {
              "carrying on from TensorFlow's %s, at step %" PRId64 " with %s", run->source.path.text,
              run->source.step, mgpu_optimizer_name(t->stepper.optimizer.rule.kind));
     return mgpu_trainer_go_to(t, (mgpu_step_state){.step = run->source.step});
-}
-
-mgpu_status mgpu_trainer_load(mgpu_trainer *trainer, const char *path) {
-    MGPU_REQUIRE_POINTER(trainer);
-    MGPU_REQUIRE_POINTER(path);
-    if (mgpu_has_rank_files(trainer))
-        return mgpu_rank_files_load(trainer, path);
-    mgpu_tensors contents;
-    MGPU_TRY(mgpu_checkpoint_read(path, &contents));
-    const mgpu_status status = mgpu_snapshot_restore(trainer, &contents, path);
-    mgpu_tensors_free(&contents);
-    return status;
 }

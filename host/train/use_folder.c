@@ -5,6 +5,7 @@
 #include "host/comm/totals.h"
 #include "host/core/options.h"
 #include "host/train/hooks/checkpoint_hook.h"
+#include "host/train/kept_by_ranks.h"
 #include "host/train/rank_files.h"
 #include "host/train/snapshot.h"
 #include "host/train/trainer.h"
