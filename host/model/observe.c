@@ -155,9 +155,46 @@ mgpu_status mgpu_model_observe_dataset(mgpu_model *model, const mgpu_dataset *da
 /* ---- Statistics ---- */
 
 /* A spread within the rounding of the mean is none. */
+static bool is_constant(mgpu_moments m) {
+    return !(sqrt(m.squares / m.weight) > fmax(4 * DBL_EPSILON * fabs(m.mean), DBL_MIN));
+}
+
 static double deviation_of(mgpu_moments m) {
-    const double deviation = sqrt(m.squares / m.weight);
-    return deviation > fmax(4 * DBL_EPSILON * fabs(m.mean), DBL_MIN) ? deviation : 1;
+    return is_constant(m) ? 1 : sqrt(m.squares / m.weight);
+}
+
+static mgpu_status clear_constant_columns(mgpu_model *model, int index,
+                                          const mgpu_moments *moments) {
+    mgpu_parameter_info *info = &model->network.parameters.list[index].info;
+    float *values = malloc((size_t)(info->rows * info->cols) * sizeof *values);
+    if (!values)
+        return MGPU_OUT_OF_MEMORY(info->name);
+    mgpu_status status = mgpu_model_read_flat(model, model->weights, index, values);
+    for (int64_t i = 0; i < info->rows * info->cols; i++)
+        if (is_constant(moments[i % info->cols]))
+            values[i] = 0;
+    if (status == MGPU_OK)
+        status = mgpu_model_write_flat(model, model->weights, index, values);
+    info->filled = false;
+    free(values);
+    return status;
+}
+
+/* A constant target has no deviation to scale its output by, so random weights would leave it an
+ * error of about 1, in whatever units. With zeros it is exact, and has no gradient until it varies.
+ */
+static mgpu_status start_constant_targets_exact(mgpu_model *model, const mgpu_moments *moments) {
+    const mgpu_network *n = &model->network;
+    const mgpu_node *last = mgpu_network_last(n);
+    bool any = false;
+    for (int64_t col = 0; col < n->outputs; col++)
+        any |= is_constant(moments[col]);
+    for (int member = 0; any && last->op == &mgpu_dense_op && member < n->members; member++) {
+        const int kernel = mgpu_member_parameter(n, member, last->kernel);
+        if (!n->parameters.list[kernel].info.filled)
+            MGPU_TRY(clear_constant_columns(model, kernel, moments));
+    }
+    return MGPU_OK;
 }
 
 static mgpu_status forget_and_refuse(const mgpu_model *model, mgpu_side side, int64_t col) {
@@ -227,6 +264,9 @@ static mgpu_status find_and_write(mgpu_model *model, mgpu_comm *comm, sides want
         if (has_side(wanted, side))
             MGPU_TRY(mgpu_comm_agree(
                 comm, find_side(model, comm, side, moments, values + 2 * most * side), NULL, 0));
+    /* The targets came last, and a model without their statistics has not been trained. */
+    if (has_side(wanted, MGPU_SIDE_TARGETS) && !model->owner->standardizer[MGPU_SIDE_TARGETS].known)
+        MGPU_TRY(start_constant_targets_exact(model->owner, moments));
     for (mgpu_side side = 0; side < MGPU_SIDES; side++) {
         const int64_t cols = mgpu_model_columns(model, side);
         const double *mean = values + 2 * most * side, *deviation = mean + cols;

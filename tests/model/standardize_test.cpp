@@ -71,6 +71,23 @@ protected:
 };
 MGPU_TEST_ON(backends, Standardizing);
 
+TEST_P(Standardizing, PredictsAConstantTargetExactlyUntilItVaries) {
+    recipe.examples.targets = y * Table{{1, 0}} + Table{{0, 3e-9}};
+    recipe.model.members = 2;
+    const Job job(device, recipe);
+    job.trainer.run(6);
+    const auto second_column = [&] {
+        return slice_rows(transposed(outputs_of(job.model, x)), 1, 1);
+    };
+    EXPECT_TRUE(same_bits(second_column(), Table(1, x.rows, 3e-9)));
+
+    Examples later = recipe.examples;
+    later.targets = y + Table{{0, 0.5}};
+    const Dataset data(device, later);
+    Trainer(job.model, data, recipe.trainer_options()).run(5);
+    EXPECT_GT(sum(second_column()) / static_cast<double>(x.rows), 0.02);
+}
+
 TEST_P(Standardizing, TrainsAsOnFloatsThatWereStandardisedBeforehand) {
     recipe.data.sample_size = 30;
     for (const Path &path : paths_of(device)) {
