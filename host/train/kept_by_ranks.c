@@ -1,6 +1,7 @@
 #include "host/train/kept_by_ranks.h"
 
 #include "host/checkpoint/checkpoint.h"
+#include "host/train/kept_arrays.h"
 #include "host/train/trainer.h"
 
 bool mgpu_has_rank_files(const mgpu_trainer *t) {

@@ -9,6 +9,7 @@
 #include "host/comm/agree.h"
 #include "host/comm/totals.h"
 #include "host/core/crc32c.h"
+#include "host/train/kept_arrays.h"
 #include "host/train/kept_by_ranks.h"
 #include "host/train/snapshot.h"
 #include "host/train/trainer.h"

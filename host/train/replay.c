@@ -1,9 +1,9 @@
-#include "host/train/replay.h"
-
+/* The calls on a trainer's replay buffer. */
 #include <inttypes.h>
 
 #include "host/core/matrix.h"
 #include "host/core/sizes.h"
+#include "host/train/kept_arrays.h"
 #include "host/train/user_steps.h"
 #include "kernels/random.h"
 
@@ -55,23 +55,6 @@ static mgpu_status build(mgpu_replay *r, const mgpu_stepper *s, int64_t capacity
     mgpu_staging_init(&r->targets, s->device, "the targets to remember", r->pass_rows,
                       r->drawn.targets.cols);
     return reserve_words(s, mgpu_remember_scratch_count(r->pass_rows), &r->scratch);
-}
-
-static void release_rows(mgpu_device *device, const mgpu_weighted_rows *rows) {
-    mgpu_device_free(device, rows->inputs.data);
-    mgpu_device_free(device, rows->targets.data);
-    mgpu_device_free(device, rows->weights);
-}
-
-void mgpu_replay_release(mgpu_replay *r, mgpu_device *device) {
-    mgpu_staging_release(&r->targets);
-    mgpu_staging_release(&r->inputs);
-    mgpu_device_free(device, r->scratch);
-    release_rows(device, &r->drawn);
-    mgpu_device_free(device, r->reservoir.seen);
-    mgpu_device_free(device, r->reservoir.numbers);
-    release_rows(device, &r->reservoir.slots);
-    *r = (mgpu_replay){0};
 }
 
 static mgpu_array array_of(mgpu_element type, int64_t count, void *data) {

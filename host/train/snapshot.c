@@ -12,6 +12,7 @@
 #include "host/formats/json.h"
 #include "host/network/compare.h"
 #include "host/ops/names.h"
+#include "host/train/kept_arrays.h"
 #include "host/train/kept_by_ranks.h"
 #include "host/train/resume_check.h"
 #include "host/train/trainer.h"

@@ -6,8 +6,8 @@
 #include "host/train/divergence_check.h"
 #include "host/train/grad_accumulator.h"
 #include "host/train/hooks/hooks.h"
-#include "host/train/kept_arrays.h"
-#include "host/train/replay.h"
+#include "host/train/kept_list.h"
+#include "host/train/replay_buffer.h"
 #include "host/train/validator.h"
 
 /* A run is one mgpu_trainer_run, or the calls of mgpu/step.h up to mgpu_trainer_finish. */

@@ -48,7 +48,7 @@ endif()
 # All but these files are those of AVX-512.
 if(TARGET mgpu_cpu_avx512 AND MGPU_COMPILER_HAS_AVX512_BF16)
     file(GLOB bf16_sources CONFIGURE_DEPENDS bf16/*.c)
-    mgpu_add_objects(mgpu_cpu_avx512_bf16 ${bf16_sources} common/kernels.c)
+    mgpu_add_objects(mgpu_cpu_avx512_bf16 ${bf16_sources} common/table.c)
     target_compile_definitions(mgpu_cpu_avx512_bf16 PRIVATE
         SIMD_PREFIX=mgpu_avx512_ LANES=16 USE_AVX512_BF16)
     target_compile_options(mgpu_cpu_avx512_bf16 PRIVATE ${flags} -mavx512bf16)

@@ -20,7 +20,7 @@ function(mgpu_check_inner_loops set)
     endif()
 endfunction()
 mgpu_check_inner_loops(avx512_bf16 vdpbf16ps bf16/strip.c:24 bf16/dense_step.c:24)
-mgpu_check_inner_loops(neon fmla gemm/tile.c:24 tiled/dense.c:24 gemm/one_row.c:12)
+mgpu_check_inner_loops(neon fmla gemm/strip.c:24 tiled/dense.c:24 gemm/one_row.c:12)
 
 add_test(NAME kernel_tests.every_function
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/check_every_function.py

@@ -10,6 +10,7 @@
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
 #include "host/train/hooks/poll_pace.h"
+#include "host/train/kept_arrays.h"
 #include "host/train/kept_by_ranks.h"
 #include "host/train/rank_files.h"
 #include "host/train/snapshot.h"

@@ -4,8 +4,10 @@
 #ifndef MGPU_KERNELS_CPU_BF16_BF16_H
 #define MGPU_KERNELS_CPU_BF16_BF16_H
 
-#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/tile.h"
 #include "kernels/cpu/tiled/tile.h"
+
+typedef struct gemm gemm; /* kernels/cpu/gemm/gemm.h */
 
 /* Each packs these terms of a factor, and points the strip at them. A row of a takes whole vectors,
  * and b whole panels. */

@@ -2,6 +2,7 @@
 #include "kernels/cpu/bf16/bf16.h"
 #include "kernels/cpu/common/pairs.h"
 #include "kernels/cpu/common/sources.h"
+#include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/spatial/patches.h"
 
 /* Some columns of a batch. A copy of what the loops need, which their stores cannot alias. */

@@ -17,9 +17,6 @@ typedef struct gemm {
     epilogue column_sums; /* optional: [1, n], the sum of b's rows; b is then a plain matrix */
 } gemm;
 
-/* The most that one task takes on. A pass's part of b, the largest thing it reuses, fits in L2. */
-enum { BLOCK_ROWS = 516, BLOCK_COLS = 256, PASS_DEPTH = 256 };
-
 /* Terms `depth` of these rows and columns of a GEMM. */
 typedef struct block {
     mgpu_range rows, cols, depth;

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/chain_sizes.h"
 #include "kernels/cpu/common/sources.h"
-#include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/tile.h"
 #include "kernels/cpu/gemm/weight_rows.h"
 
 enum { ROW_VECTORS = USE_NEON ? MOST_ROW_VECTORS : 8 };

@@ -28,4 +28,7 @@ typedef struct strip {
 #define multiply_strip SIMD_NAME(multiply_strip)
 void multiply_strip(const strip *s, int64_t rows, mgpu_range cols);
 
+/* The most that one task takes on. A pass's part of b, the largest thing it reuses, fits in L2. */
+enum { BLOCK_ROWS = 516, BLOCK_COLS = 256, PASS_DEPTH = 256 };
+
 #endif

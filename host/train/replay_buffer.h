@@ -1,6 +1,6 @@
 /* A trainer's replay buffer. */
-#ifndef MGPU_HOST_TRAIN_REPLAY_H
-#define MGPU_HOST_TRAIN_REPLAY_H
+#ifndef MGPU_HOST_TRAIN_REPLAY_BUFFER_H
+#define MGPU_HOST_TRAIN_REPLAY_BUFFER_H
 
 #include "host/data/staging_buffer.h"
 

@@ -1,5 +1,4 @@
-#include "kernels/cpu/common/kernels.h"
-
+/* The table of this instruction set's kernels. */
 #include "kernels/cpu/bf16/bf16.h"
 
 static const struct mgpu_bf16_kernels bf16 = {pack_a_pairs, pack_b_pairs, multiply_strip_of_pairs,
