@@ -133,7 +133,7 @@ MGPU_API void mgpu_trainer_destroy(mgpu_trainer *trainer);
 
 MGPU_API void mgpu_hook_options_init(mgpu_hook_options *options, size_t size);
 
-/* Hooks that are due together run in the order in which they were added. */
+/* Yours run in the order in which they were added. docs/library.md says when a folder saves. */
 MGPU_API mgpu_status mgpu_trainer_add_hook(mgpu_trainer *trainer, mgpu_hook_fn hook, void *user,
                                            const mgpu_hook_options *options);
 
