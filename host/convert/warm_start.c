@@ -286,12 +286,13 @@ static mgpu_status check_left_out(const transfer *t) {
     return MGPU_OK;
 }
 
-/* They hold only while the first layer sees an input as it did. */
+/* They hold only while the first layer sees an input as it did, and the last has learnt from it. */
 static mgpu_status read_bounds(transfer *t) {
     const mgpu_side side = MGPU_SIDE_INPUTS;
     const bool is_alike = takes_statistics(t, side) || (!t->saved[side].standardized &&
                                                         !mgpu_model_standardizes(t->model, side));
-    if (!t->takes_outer[side] || !is_alike || t->theirs.info.inputs != t->model->network.inputs)
+    if (!t->takes_outer[side] || !t->takes_outer[MGPU_SIDE_TARGETS] || !is_alike ||
+        t->theirs.info.inputs != t->model->network.inputs)
         return MGPU_OK;
     return mgpu_bounds_read(json_object_get(t->source->provenance, MGPU_BOUNDS_KEY),
                             t->theirs.info.inputs, t->source->path.text, &t->bounds);

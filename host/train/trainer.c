@@ -5,7 +5,6 @@
 
 #include "host/core/clock.h"
 #include "host/core/sizes.h"
-#include "host/train/hooks/checkpoint_hook.h"
 #include "host/train/replicas.h"
 #include "kernels/optimizer.h"
 #include "mgpu/step.h"
@@ -72,23 +71,35 @@ static mgpu_status call_hook_if_due(mgpu_trainer *t, int hook, int events) {
 
 /* Any of the caller's hooks may validate, and the step's checkpoint must hold the outcome. */
 static bool comes_last(const mgpu_trainer *t, int hook) {
-    return t->validator.is_added && !t->validator.dataset && mgpu_checkpoint_hook_owns(t, hook);
+    return t->validator.is_added && !t->validator.dataset && t->hooks.list[hook].saves;
+}
+
+/* `status` is that of the hooks so far. Ranks on their own arrays save together, so one whose own
+ * hook has failed still takes part. */
+static mgpu_status call_next(mgpu_trainer *t, int hook, int events, mgpu_status status) {
+    if (status == MGPU_OK)
+        return call_hook_if_due(t, hook, events);
+    if (status != MGPU_ERROR_COMM && t->hooks.list[hook].saves && t->stepper.comm &&
+        !t->stepper.dataset)
+        (void)call_hook_if_due(t, hook, events);
+    return status;
 }
 
 /* Validation comes first, so that the others report and save its outcome. */
 static mgpu_status call_hooks(mgpu_trainer *t, int events) {
+    mgpu_status status = MGPU_OK;
     if (t->validator.is_added)
         MGPU_TRY(call_hook_if_due(t, t->validator.hook, events));
     for (int i = 0; i < t->hooks.count; i++)
         if (!comes_last(t, i))
-            MGPU_TRY(call_hook_if_due(t, i, events));
+            status = call_next(t, i, events, status);
     for (int i = 0; i < t->hooks.count; i++) {
-        if (t->hooks.list[i].is_requested)
-            MGPU_TRY(call_hook(t, i));
+        if (t->hooks.list[i].is_requested && status == MGPU_OK)
+            status = call_hook(t, i);
         else if (comes_last(t, i))
-            MGPU_TRY(call_hook_if_due(t, i, events));
+            status = call_next(t, i, events, status);
     }
-    return MGPU_OK;
+    return status;
 }
 
 mgpu_status mgpu_trainer_call_hooks(mgpu_trainer *t, int events) {

@@ -81,9 +81,9 @@ void mgpu_validator_apply(mgpu_validator *v, mgpu_stepper *stepper) {
                           .is_out_of_patience = patience > 0 && s->since_improvement >= patience};
 }
 
-void mgpu_validator_forget_best(mgpu_validator *v) {
-    v->shown.best_step = v->state.best_step = -1;
-    v->shown.best_loss = v->state.best_loss = NAN;
+void mgpu_validator_set_best(mgpu_validator *v, int64_t step, double loss) {
+    v->shown.best_step = v->state.best_step = step;
+    v->shown.best_loss = v->state.best_loss = loss;
 }
 
 /* ---- In a checkpoint ---- */

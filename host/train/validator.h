@@ -39,8 +39,9 @@ void mgpu_validator_take(mgpu_validator *v, int64_t step, double loss, bool coun
 /* Brings the stepper's learning rate, and `shown`, in line with the state. */
 void mgpu_validator_apply(mgpu_validator *v, mgpu_stepper *stepper);
 
-/* For a best whose checkpoint is gone: the next finite loss is the best. Training is unaffected. */
-void mgpu_validator_forget_best(mgpu_validator *v);
+/* For a best whose checkpoint is gone. After -1, the next finite loss is the best. Training is
+ * unaffected. */
+void mgpu_validator_set_best(mgpu_validator *v, int64_t step, double loss);
 
 /* Adds "validation" to a checkpoint's "training", if there has been one. False if out of memory. */
 bool mgpu_validator_write(const mgpu_validator *v, json_t *training);

@@ -519,7 +519,7 @@ TEST(CublasltLibrary, AcceptsOurDescriptors) {
                 array,
                 false,
                 false,
-                {array, true, 30, false}};
+                {array, true, 30, false, false}};
             mgpu_blaslt_form form;
             mgpu_blaslt_descriptors descriptors = {};
             ASSERT_TRUE(mgpu_blaslt_form_of(&p, &form));

@@ -261,17 +261,20 @@ TEST_P(Bounds, GoBackWithALoadAndOnWithAWarmStart) {
 
     Recipe later = recipe;
     later.examples = rest;
-    const Job tuned(device, later), fresh(device, later);
+    const Job tuned(device, later);
     ok(mgpu_model_warm_start(tuned.model, path.c_str(), nullptr));
     tuned.trainer.run(0);
     EXPECT_TRUE(same_bits(bounds_of(tuned.model), extremes_of(first.inputs)));
     tuned.trainer.run(1);
     EXPECT_TRUE(same_bits(bounds_of(tuned.model), extremes_of(recipe.examples.inputs)));
     auto options = defaults(mgpu_warm_start_options_init);
-    options.exclude = "mlp/mlp_l0";
-    ok(mgpu_model_warm_start(fresh.model, path.c_str(), &options));
-    fresh.trainer.run(1);
-    EXPECT_TRUE(same_bits(bounds_of(fresh.model), extremes_of(rest.inputs)));
+    for (const char *layer : {"mlp/mlp_l0", "mlp/mlp_l1"}) {
+        const Job fresh(device, later);
+        options.exclude = layer;
+        ok(mgpu_model_warm_start(fresh.model, path.c_str(), &options));
+        fresh.trainer.run(1);
+        EXPECT_TRUE(same_bits(bounds_of(fresh.model), extremes_of(rest.inputs))) << layer;
+    }
 }
 
 TEST_P(Bounds, AreRefusedByNameWhereAFileHasNone) {

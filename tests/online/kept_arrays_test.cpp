@@ -277,6 +277,39 @@ TEST_P(KeptArrays, TheBestCheckpointHasEveryRanksFileToo) {
     }
 }
 
+TEST_P(KeptArrays, ABestThatTheSolverMovedOnFromLeavesTheSavedOneStanding) {
+    const Solver s(device, recipe);
+    ok(mgpu_trainer_add_validation(s.trainer, nullptr, nullptr));
+    ok(s.use(folder, every(1)));
+    for (const double loss : {2, 1, 3, 4}) {
+        s.step(rows_of(recipe.examples, 0, 2));
+        ok(mgpu_trainer_validate(s.trainer, loss));
+        ok(loss == 1 ? MGPU_OK : mgpu_trainer_save_if_due(s.trainer));
+    }
+    ok(mgpu_trainer_finish(s.trainer));
+    char best[MGPU_PATH_BYTES];
+    ok(mgpu_checkpoint_best(folder.path().c_str(), best));
+    EXPECT_EQ(best, folder / "model.ckpt-1.safetensors");
+    EXPECT_EQ(mgpu_trainer_validation(s.trainer)->best_loss, 2);
+    EXPECT_NE(device.log.find("step 1 takes its place"), std::string::npos);
+}
+
+TEST_P(KeptArrays, ARankWhoseOwnHookFailsStillSavesWithTheOthers) {
+    together(2, recipe, [&](Rank &me, const Recipe &mine) {
+        Solver s(me.device, mine, false);
+        const bool fails = mgpu_comm_describe(mine.training.comm)->rank == 0;
+        s.trainer.watch_every(2, [&](const mgpu_progress &p) {
+            return fails && p.step == 2 ? MGPU_ERROR_CALLBACK : MGPU_OK;
+        });
+        ok(s.use(folder, every(2)));
+        for (int step = 1; step <= 3; step++)
+            EXPECT_EQ(s.give(mgpu_trainer_step, rows_of(mine.examples, 0, 2), nullptr),
+                      fails && step == 2 ? MGPU_ERROR_CALLBACK : MGPU_OK);
+        ok(mgpu_trainer_finish(s.trainer));
+    });
+    EXPECT_TRUE(fs::exists(folder / "model.ckpt-2.safetensors"));
+}
+
 TEST_P(KeptArrays, ASolverThatNeverAsksForACheckpointIsTold) {
     const Solver s(device, recipe);
     ok(s.use(folder, every(2)));

@@ -41,6 +41,7 @@ typedef struct mgpu_checkpoint_hook {
     int64_t submitted_step;
     int64_t submitted_changes; /* the validator's count by then */
     int64_t kept_best;         /* the best step that the folder has, or is about to; -1: none */
+    double kept_loss;          /* of that */
     double submitted_at;
     int64_t found_step;   /* the folder's newest when it was attached; -1: none */
     int64_t first_step;   /* the trainer's then */
@@ -51,13 +52,14 @@ static const mgpu_logger *logger_of(const mgpu_trainer *trainer) {
     return &trainer->stepper.device->logger;
 }
 
-static void forget_best(mgpu_trainer *t, const char *reason) {
+/* `instead` is the step that is the best now, or -1. */
+static void warn_of_lost_best(const mgpu_trainer *t, int64_t instead, const char *reason) {
+    char other[48] = "the best of the steps from here on";
+    if (instead >= 0)
+        snprintf(other, sizeof other, "step %" PRId64, instead);
     mgpu_log(logger_of(t), MGPU_LOG_WARNING,
-             "the best checkpoint, of step %" PRId64
-             ", is lost: %s; the best of the steps from here "
-             "on takes its place",
-             t->validator.state.best_step, reason);
-    mgpu_validator_forget_best(&t->validator);
+             "the best checkpoint, of step %" PRId64 ", is lost: %s; %s takes its place",
+             t->validator.state.best_step, reason, other);
 }
 
 static bool is_submitted(const checkpoint_hook *h, int64_t step) {
@@ -84,6 +86,7 @@ static mgpu_status hand_to_writer(checkpoint_hook *h, int64_t step, mgpu_tensors
                                 mgpu_trainer_prior_writes(h->trainer)));
     h->submitted_changes = v->changes;
     h->kept_best = v->state.best_step;
+    h->kept_loss = v->state.best_loss;
     h->submitted_step = h->trainer->folder_step = step;
     h->submitted_at = mgpu_seconds();
     return MGPU_OK;
@@ -99,6 +102,8 @@ static mgpu_status commit(checkpoint_hook *h, int64_t step, mgpu_tensors *conten
         h->submitted_at = mgpu_seconds();
     }
     mgpu_write_queue_wait(&h->writer.queue);
+    if (h->writer.unwritten_best) /* which is tried again, and needs its ranks' files */
+        return MGPU_OK;
     const bool is_safe = mgpu_writer_counts_of(&h->writer).failures == 0;
     if (mgpu_folder_sweep(&h->lock, is_safe ? rank_folder : "") != MGPU_OK && is_safe)
         mgpu_log(logger_of(h->trainer), MGPU_LOG_WARNING, "%s", mgpu_last_error());
@@ -121,17 +126,25 @@ static mgpu_status submit_with_rank_files(checkpoint_hook *h, int64_t step,
     return h->writes ? commit(h, step, contents, written, rank_folder.text) : MGPU_OK;
 }
 
-/* No checkpoint may name a best that the folder lacks. */
+/* No checkpoint may name a best that the folder lacks. Where a solver has moved on from it unsaved,
+ * the best that is saved stands. */
 static mgpu_status check_best(checkpoint_hook *h, int64_t step) {
-    const int64_t best = h->trainer->validator.state.best_step;
-    bool is_lost = best >= 0 && best != step && best != h->kept_best;
-    MGPU_TRY(mgpu_comm_combine(h->comm, &is_lost, 1, sizeof is_lost, NULL));
-    if (is_lost && !h->writes)
-        mgpu_validator_forget_best(&h->trainer->validator);
-    else if (is_lost)
-        forget_best(h->trainer, keeps_arrays(h)
-                                    ? "mgpu_trainer_save_if_due was not called at that step"
-                                    : "it was not saved in this folder");
+    mgpu_validator *v = &h->trainer->validator;
+    const int64_t best = v->state.best_step;
+    struct {
+        int64_t is_lost, step;
+        double loss;
+    } kept = {best >= 0 && best != step && best != h->kept_best, h->kept_best, h->kept_loss};
+    MGPU_TRY(mgpu_comm_combine(h->comm, &kept, 1, sizeof kept, NULL));
+    if (!kept.is_lost)
+        return MGPU_OK;
+    if (!keeps_arrays(h) || kept.step > best)
+        kept.step = -1, kept.loss = NAN;
+    if (h->writes)
+        warn_of_lost_best(h->trainer, kept.step,
+                          keeps_arrays(h) ? "mgpu_trainer_save_if_due did not save that step"
+                                          : "it was not saved in this folder");
+    mgpu_validator_set_best(v, kept.step, kept.loss);
     return MGPU_OK;
 }
 
@@ -240,6 +253,8 @@ static void schedule_hook(checkpoint_hook *h, int64_t step) {
 }
 
 static mgpu_status take_poll(checkpoint_hook *h, int64_t step, int64_t tick) {
+    if (keeps_arrays(h)) /* now, or else the clock would decide which later losses are the best */
+        MGPU_TRY(check_best(h, step));
     decision d = h->writes ? decide(h, step, tick) : (decision){0};
     MGPU_TRY(mgpu_comm_combine(h->comm, &d, 1, sizeof d, NULL));
     h->next_poll = d.next_poll;
@@ -355,11 +370,15 @@ static mgpu_status add_hooks(checkpoint_hook *h) {
         h->trainer, keeps_arrays(h) ? warn_of_no_call : save_if_due, h, &periodic);
     if (status == MGPU_OK)
         status = mgpu_trainer_add_hook(h->trainer, save_and_wait, h, &last);
-    if (status != MGPU_OK)
-        h->trainer->hooks.count = before;
-    else if (meets)
+    mgpu_hooks *hooks = &h->trainer->hooks;
+    if (status != MGPU_OK) {
+        hooks->count = before;
+        return status;
+    }
+    hooks->list[before].saves = hooks->list[before + 1].saves = true;
+    if (meets)
         schedule_first_poll(h, h->trainer->progress.step);
-    return status;
+    return MGPU_OK;
 }
 
 /* A run may end before its first checkpoint is due. */
@@ -383,9 +402,11 @@ static int64_t find_kept_best(mgpu_trainer *t, const mgpu_lock *lock, int64_t sa
         mgpu_folder_read_step(mgpu_directory_location(&lock->folder).text, step, &best);
     if (status == MGPU_OK)
         mgpu_tensors_free(&best.contents);
-    else if (status == MGPU_ERROR_NOT_FOUND || status == MGPU_ERROR_DATA) /* else it may be well */
-        forget_best(t, mgpu_last_error());
-    return t->validator.state.best_step;
+    if (status != MGPU_ERROR_NOT_FOUND && status != MGPU_ERROR_DATA) /* it may be well */
+        return step;
+    warn_of_lost_best(t, -1, mgpu_last_error());
+    mgpu_validator_set_best(&t->validator, -1, NAN);
+    return -1;
 }
 
 mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, int64_t saved_step,
@@ -406,6 +427,7 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
                            .submitted_at = mgpu_seconds(),
                            .found_step = saved_step,
                            .first_step = trainer->progress.step};
+    h->kept_loss = trainer->validator.state.best_loss;
     mgpu_status status = mgpu_writer_start(&h->writer, &h->lock, options->keep);
     if (status == MGPU_OK)
         status = add_hooks(h);
@@ -456,11 +478,6 @@ mgpu_status mgpu_checkpoint_hook_join(mgpu_trainer *trainer,
     else
         release(h);
     return status;
-}
-
-bool mgpu_checkpoint_hook_owns(const mgpu_trainer *trainer, int hook) {
-    const checkpoint_hook *h = trainer->checkpoint_hook;
-    return h && (hook == h->periodic_hook || hook == h->periodic_hook + 1);
 }
 
 const mgpu_lock *mgpu_checkpoint_hook_lock(const mgpu_trainer *trainer) {

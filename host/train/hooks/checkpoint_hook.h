@@ -15,9 +15,6 @@ mgpu_status mgpu_checkpoint_hook_attach(mgpu_trainer *trainer, mgpu_lock *lock, 
  * mgpu_trainer_save_if_due. Does nothing without a model folder. */
 mgpu_status mgpu_checkpoint_hook_save_validation(mgpu_trainer *trainer);
 
-/* Whether the trainer's hook of that index is one of the model folder's two. */
-bool mgpu_checkpoint_hook_owns(const mgpu_trainer *trainer, int hook);
-
 /* For the other ranks of a trainer with no data set, which take part in each of rank 0's saves.
  * `options` are rank 0's. */
 mgpu_status mgpu_checkpoint_hook_join(mgpu_trainer *trainer,

@@ -13,6 +13,7 @@ typedef struct mgpu_hook {
     int64_t called_at_step; /* in this run; -1 before its first call */
     double called_at_seconds;
     bool is_requested; /* it is to be called after the others of this step, even if it has been */
+    bool saves;        /* it is one of the model folder's two */
 } mgpu_hook;
 
 typedef struct mgpu_hooks {
