@@ -297,7 +297,7 @@ TEST_P(KeptArrays, ABestThatTheSolverMovedOnFromLeavesTheSavedOneStanding) {
 TEST_P(KeptArrays, ARankWhoseOwnHookFailsStillSavesWithTheOthers) {
     together(2, recipe, [&](Rank &me, const Recipe &mine) {
         Solver s(me.device, mine, false);
-        const bool fails = mgpu_comm_describe(mine.training.comm)->rank == 0;
+        const bool fails = s.rank == 0;
         s.trainer.watch_every(2, [&](const mgpu_progress &p) {
             return fails && p.step == 2 ? MGPU_ERROR_CALLBACK : MGPU_OK;
         });
