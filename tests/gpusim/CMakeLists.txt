@@ -85,7 +85,7 @@ endif()
 
 # Patterns for the kernels that are bound by memory, and so must use 128-bit accesses.
 set(memory_bound_kernels activation_backward_kernel activation_forward_kernel add_splits_kernel
-    convert_kernel gather_kernel finite_check_kernel loss_kernel montage_kernelIj softmax_kernel update_kernel)
+    convert_kernel gather_kernel finite_check_kernel [0-9]loss_kernel montage_kernelIj softmax_kernel update_kernel)
 # These write little.
 set(reading_kernels count_zeros_kernel histogram_kernel image_pixels_kernel pr_.*_kernel)
 

@@ -187,13 +187,13 @@ class Faults(unittest.TestCase):
             kinds,
             [
                 {"tests", "probe", "bench"},
+                {"bench", "profile", "peers"},
                 {"peers"},
-                {"peers"},
-                {"memcheck", "racecheck", "profile"},
+                {"memcheck", "racecheck"},
             ],
         )
         self.assertIn("the timings", reports["report"])
-        self.assertIn("\nncu science\n", reports["sanitizers"])
+        self.assertIn("\nncu science\n", reports["peers"])
         for tool in ["memcheck", "racecheck"]:
             self.assertRegex(
                 reports["sanitizers"],

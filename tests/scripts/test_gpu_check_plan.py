@@ -86,7 +86,8 @@ class Coverage(unittest.TestCase):
 
     def test_each_peer_of_a_gpu_has_rows_in_its_groups(self):
         found = set()
-        for group in PARTS["peers"] + PARTS["science"]:
+        every = [group for part in PARTS.values() for group in part]
+        for group in [group for group in every if group.name.startswith("peers/")]:
             package = group.command[group.command.index("--peers") + 1]
             for pattern in patterns_of(group):
                 args = argparse.Namespace(

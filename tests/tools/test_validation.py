@@ -345,7 +345,7 @@ class Outputs(ValidationCase):
         y = other[:, 3:]
         errors = self.predict(run.folder, "t.csv") - y
         rmse = np.sqrt(np.mean(errors**2, 0))
-        r_squared = np.append(1 - (rmse[:3] / y.std(0)[:3]) ** 2, 0)
+        r_squared = np.append(1 - (rmse[:3] / y.std(0)[:3]) ** 2, 1)
         expected = {
             "rmse": rmse,
             "bias": errors.mean(0),

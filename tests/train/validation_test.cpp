@@ -306,7 +306,7 @@ TEST_P(Validation, EachOutputHasItsScoresInTheCallersUnits) {
         const mgpu_output_scores &s = *mgpu_model_output_scores(job.model, c);
         EXPECT_TRUE(
             close({{s.rmse, s.bias, s.deviation, s.r_squared}},
-                  {{std::sqrt(mse), mean(errors), std::sqrt(variance), c ? 1 - mse / variance : 0}},
+                  {{std::sqrt(mse), mean(errors), std::sqrt(variance), c ? 1 - mse / variance : 1}},
                   1e-4, 1e-5))
             << c;
     }

@@ -69,24 +69,25 @@ def probes(simulated: bool) -> list[Group]:
     ]
 
 
+def benchmark(name: str, option: str, limit: float, simulated: bool) -> Group:
+    command = [program("mgpu_bench"), "--device", "gpu", "--samples", "5"] + ["--quick"] * simulated
+    return Group(f"bench/{name}", [*command, option], limit)
+
+
 def benchmarks(simulated: bool) -> list[Group]:
     """Several processes, so that a kernel that faults does not take the later rows with it."""
-    command = [program("mgpu_bench"), "--device", "gpu", "--samples", "5"] + ["--quick"] * simulated
     suites = {
         **{name: (f"--only=science/{name}/*", 15) for name in SCIENCE},
         "chemistry-20": ("--only=science/chemistry-20/*", 25),
+        "derivatives": ("--only=derivatives/*", 15),
         "step": ("--only=step/*", 25),
         "inference": ("--only=inference/*", 20),
         "dense": ("--only=dense_*", 20),
         "columns": ("--only=*-columns", 25),
         "elements": ("--only=*/large", 15),
         "statistics": ("--only=statistics/*", 30),
-        "tiles": ("--tiles", 30),
     }
-    return [
-        Group(f"bench/{name}", [*command, option], limit)
-        for name, (option, limit) in suites.items()
-    ]
+    return [benchmark(name, *suite, simulated) for name, suite in suites.items()]
 
 
 def profiles(simulated: bool) -> list[Group]:
@@ -155,9 +156,10 @@ def science_peers(simulated: bool) -> list[Group]:
 def parts(programs: list[str], simulated: bool) -> dict[str, list[Group]]:
     """Each part is one command's worth, in the order in which it runs. The groups whose time is
     hardest to foresee come late, where they also get what the others have left."""
+    tiles = benchmark("tiles", "--tiles", 30, simulated)
     return {
         "tests": benchmarks(simulated) + tests(programs) + probes(simulated),
-        "peers": peers(simulated),
+        "peers": [tiles, *profiles(simulated), *peers(simulated)],
         "science": science_peers(simulated),
-        "sanitizers": profiles(simulated) + sanitizers(programs, simulated),
+        "sanitizers": sanitizers(programs, simulated),
     }

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Checks mgpu on this node's GPU, with no network, in under 8 minutes, and writes one report.
 
-It has four parts, each a command of its own: `tests` (with the benchmarks; the default), `peers`,
-`science` (PyTorch on the science workloads), and `sanitizers` (with the profiles).
+It has four parts, each a command of its own: `tests` (with the benchmarks; the default), `peers`
+(with the tiles and the profiles), `science` (PyTorch on the science workloads), and `sanitizers`.
 
 Exit status: 0 nothing failed, 1 a group failed, 2 bad usage or no GPU.
 """

@@ -81,9 +81,8 @@ class Launches(unittest.TestCase):
         """Less what every path launches alike."""
         launches, _ = self.run_case("Cublaslt.TakesAWideStep", f"GPUSIM_CUBLASLT_REFUSE={refusal}")
         launches -= Counter(dense_forward=1, dense_backward_input=1, dense_backward_weights=1)
-        return {
-            k: n for k, n in launches.items() if k not in ["glorot", "gather", "loss", "update"]
-        }
+        common = ["glorot", "widen_bounds", "gather", "loss", "update"]
+        return {k: n for k, n in launches.items() if k not in common}
 
     def test_a_wide_step_has_no_pass_for_bias_or_relu(self):
         fused = {"relu_aux_bias": 1, "relu_bias": 1, "drelu": 1, "bgrada": 2, "finite_check": 2}
