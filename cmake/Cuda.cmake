@@ -69,6 +69,8 @@ else()
     message(STATUS "mgpu: no nvtx3/nvToolsExt.h, so profilers will show no named ranges")
 endif()
 
-# Line tables cost no speed, and let profilers and the simulator name a source line.
-add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>")
+# Line numbers in the PTX let the simulator name a source line. NVIDIA's tools read them from the
+# machine code, where they more than double its size, so a Release build leaves them out there.
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>"
+    "$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<CONFIG:Release>>:-Xptxas=-suppress-debug-info>")
 message(STATUS "mgpu: CUDA ${CUDAToolkit_VERSION}, architectures ${CMAKE_CUDA_ARCHITECTURES}")

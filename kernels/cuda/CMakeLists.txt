@@ -17,7 +17,7 @@ target_compile_options(mgpu_cuda_objects PRIVATE
 target_compile_options(mgpu_cuda_objects PRIVATE
     -Xcompiler=-D__cudaRegisterFunction=mgpu_cuda_register_kernel)
 
-# By default only the PTX is compressed. The machine code and its line tables are most of a library.
+# By default only the PTX is compressed. The machine code is most of a library.
 target_compile_options(mgpu_cuda_objects PRIVATE -Xfatbin=-compress-all)
 # This saves 30% more. Some drivers that run CUDA 12 cannot unpack it.
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
