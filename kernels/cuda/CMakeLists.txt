@@ -1,10 +1,10 @@
 file(GLOB kernels CONFIGURE_DEPENDS */*.cu)
+# For one architecture, nvcc spends most of its time on the headers. With this it reads them once.
+list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE lines)
+list(JOIN lines "" lines)
+file(CONFIGURE OUTPUT all_kernels.cu CONTENT "${lines}" @ONLY)
 if(MGPU_LOCAL_GPUS)
-    # For one architecture, nvcc spends most of its time on the headers. So it reads them once.
-    list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n" OUTPUT_VARIABLE lines)
-    list(JOIN lines "" lines)
     set(kernels ${CMAKE_CURRENT_BINARY_DIR}/all_kernels.cu)
-    file(CONFIGURE OUTPUT ${kernels} CONTENT "${lines}" @ONLY)
 endif()
 mgpu_add_objects(mgpu_cuda_objects ${kernels})
 

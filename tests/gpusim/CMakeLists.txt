@@ -116,6 +116,14 @@ add_custom_target(check_spills VERBATIM
     COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py
         $<TARGET_FILE:${kernels}> --tools ${venv} ${CUDAToolkit_BIN_DIR})
 
+# MGPU_LOCAL_GPUS compiles the kernels as one file, in which their names must not clash.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    add_test(NAME gpusim.one_file
+        COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -arch=sm_90 -ptx --fdevice-syntax-only
+            -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_BINARY_DIR}/generated
+            ${PROJECT_BINARY_DIR}/kernels/cuda/all_kernels.cu)
+endif()
+
 add_test(NAME gpusim.forms COMMAND gpusim_inspect forms $<TARGET_FILE:mgpu>
     ${CMAKE_CURRENT_SOURCE_DIR}/calibration/forms.txt)
 

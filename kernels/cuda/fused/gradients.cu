@@ -1,6 +1,6 @@
 // A narrow network's loss and gradients, reading each input and target once and writing no
 // activation. Each block sums the weight gradients of its tiles, and a second kernel adds the
-// blocks' sums in order. fused_layout.cuh has the plan.
+// blocks' sums in order. layout.cuh has the plan.
 #include "kernels/cuda/fused/loss.cuh"
 
 namespace mgpu {

@@ -27,7 +27,7 @@ static __device__ mgpu_loss_sums add_scores(const ResidentBlock &block) {
 }
 
 // Where the run stands; every thread keeps its own count.
-struct Cursor {
+struct RunCursor {
     int64_t step, position;
     int buffer; // of the inputs
 };
@@ -35,7 +35,7 @@ struct Cursor {
 // False if the step set the non-finite flag, and so was not applied.
 static __device__ bool train_step(const mgpu_chain_train_args &args, const ResidentLayout &layout,
                                   const ResidentRound &round, const ResidentSquare &square,
-                                  Cursor &now, bool another) {
+                                  RunCursor &now, bool another) {
     const ResidentBlock block = {args.chain, args.train_batch, layout, opaque(blockIdx.x),
                                  opaque(args.train_batch.rows)};
     const int64_t next = mgpu_position_after(now.position, block.rows, args.epoch_rows);
@@ -82,7 +82,7 @@ static __device__ bool train_step(const mgpu_chain_train_args &args, const Resid
 
 // How many steps the cluster is to take, and from where; -1 if it is to leave the weights alone.
 static __device__ int find_start(const mgpu_chain_train_args &args, const ResidentRound &round,
-                                 Cursor &now) {
+                                 RunCursor &now) {
     if (round.is_second) {
         const MemberRun &own = round.runs[blockIdx.y];
         const int steps = round.common_steps();
@@ -101,7 +101,7 @@ static __device__ int find_start(const mgpu_chain_train_args &args, const Reside
 static __device__ __forceinline__ void take_steps(const mgpu_chain_train_args &args,
                                                   const ResidentLayout &layout,
                                                   const ResidentRound &round) {
-    Cursor now;
+    RunCursor now;
     int left = find_start(args, round, now);
     if (left < 0)
         return;
