@@ -62,7 +62,7 @@ contains
             do i = 1, side
                 x(:, i, j) = 0.4_real64 + 2*[i - 1, j - 1]/(side - 1.0_real64)
                 call brusselator(x(:, i, j), f, df)
-                targets(:, i, j) = [f, transpose(df)] ! the rates, and then the gradient of each
+                targets(:, i, j) = [f, df]
             end do
         end do
         call mgpu_check(mgpu_model_create(device, 2, 2, closure, layers='24,24', &

@@ -28,7 +28,7 @@ typedef struct mgpu_convert_args {
 
 /* Between a section and its packed form. No axis is empty. */
 typedef struct mgpu_copy_section_args {
-    mgpu_section section;
+    mgpu_section section; /* with its strides in bytes */
     char *packed;
     int64_t element_bytes; /* 4 or 8 */
     bool unpack;           /* into the section */

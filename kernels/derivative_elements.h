@@ -39,11 +39,13 @@ MGPU_INLINE double mgpu_unit_entry(const mgpu_prepare_derivatives_args *p, int64
 }
 
 MGPU_INLINE void mgpu_prepare_target(const mgpu_prepare_derivatives_args *p, int64_t col) {
-    const int64_t entry = col - p->units.outputs, inputs = p->units.inputs;
+    const int64_t inputs = p->units.inputs, outputs = p->units.outputs, entry = col - outputs;
+    const int64_t output = p->by_input ? entry % outputs : entry / inputs,
+                  input = p->by_input ? entry / outputs : entry % inputs;
     p->target_means[col] = entry < 0 && p->out.add ? p->out.add[col] : 0;
-    p->target_factors[col] = 1 / (entry < 0 ? mgpu_output_deviation(p, col)
-                                            : mgpu_times(mgpu_output_deviation(p, entry / inputs),
-                                                         mgpu_input_rate(p, entry % inputs)));
+    p->target_factors[col] =
+        1 / (entry < 0 ? mgpu_output_deviation(p, col)
+                       : mgpu_times(mgpu_output_deviation(p, output), mgpu_input_rate(p, input)));
 }
 
 /* The tables' entries `first`, `first + step`, and so on. */
@@ -106,7 +108,8 @@ MGPU_INLINE float mgpu_derivative_term(const mgpu_derivative_loss_args *l, int c
     const float target =
         ((const float *)m->data)[mgpu_source_row(&l->targets, row) * m->row_stride +
                                  (l->outputs + entry) * m->col_stride];
-    const float weight = l->weight * (l->column_weights ? l->column_weights[entry / l->inputs] : 1);
+    const int64_t output = l->by_input ? entry % l->outputs : entry / l->inputs;
+    const float weight = l->weight * (l->column_weights ? l->column_weights[output] : 1);
     const float row_weight = l->row_weights ? l->row_weights[row] : 1;
     const float error = isnan(target) || weight == 0 || row_weight == 0
                             ? 0

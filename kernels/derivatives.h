@@ -103,6 +103,7 @@ typedef struct mgpu_prepare_derivatives_args {
     mgpu_unit_table units;
     /* Optional; [outputs * (1 + inputs)]. They standardise a row of targets and its Jacobian. */
     double *target_means, *target_factors;
+    bool by_input; /* that Jacobian is column-major */
 
     /* Each member's copy gets the blocks, and each chosen direction's weight in the Laplacian. */
     const mgpu_weight_block *blocks;
@@ -134,6 +135,7 @@ typedef struct mgpu_derivative_loss_args {
     mgpu_stack jacobian;
     int32_t count, inputs, outputs;
     int64_t channel_step, col_step;
+    bool by_input;                             /* the targets' Jacobian is column-major */
     mgpu_rows targets;                         /* MGPU_F32: the outputs, and then the Jacobian */
     const float *row_weights, *column_weights; /* optional; the first only for the gradient */
     float weight, gradient_scale;

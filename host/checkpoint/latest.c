@@ -8,7 +8,6 @@
 #include "host/formats/tensorflow/state.h"
 #include "mgpu/checkpoint.h"
 #include "mgpu/signals.h"
-#include "mgpu/validation.h"
 
 static const double poll_seconds = 1;
 

@@ -93,6 +93,7 @@ mgpu_status mgpu_source_make_model(const mgpu_source *source, mgpu_device *devic
     }
     if (o->input_scale != 0)
         made->info.input_scale = o->input_scale;
+    made->info.targets_by_input = o->targets_by_input;
     made->classifies = json_is_true(json_object_get(source->provenance, "classifies"));
     *model = made;
     return MGPU_OK;

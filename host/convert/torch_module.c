@@ -9,9 +9,7 @@
 #include "kernels/ops.h"
 
 static const char *class_of(mgpu_activation activation) {
-    switch (activation) { /* so that the compiler notices a new value */
-    case MGPU_ACTIVATION_NONE:
-        break;
+    switch (activation) {
     case MGPU_ACTIVATION_RELU:
         return "nn.ReLU(";
     case MGPU_ACTIVATION_TANH:

@@ -30,7 +30,8 @@ mgpu_status mgpu_jacobian_targets_transform(mgpu_model *model, float input_scale
         .out = mgpu_model_transform_later(model, MGPU_OUTPUTS_OUT, input_scale),
         .units = {(int32_t)model->network.inputs, (int32_t)model->network.outputs, 0, NULL},
         .target_means = t->table,
-        .target_factors = (double *)t->table + cols};
+        .target_factors = (double *)t->table + cols,
+        .by_input = model->owner->info.targets_by_input};
     *how = (mgpu_column_transform){
         .scale = 1, .subtract = args.target_means, .multiply = args.target_factors};
     return model->device->backend->prepare_derivatives(model->device, &args);
@@ -49,9 +50,14 @@ static int64_t rows_at_once(const mgpu_model *model) {
     return mgpu_min(model->inference.max_rows, mgpu_ceil_div(FLOATS, row_floats(model)));
 }
 
+static mgpu_derivative_job job_of(const mgpu_model *model) {
+    return (mgpu_derivative_job){.has_jacobian = true,
+                                 .by_input = model->owner->info.targets_by_input};
+}
+
 mgpu_status mgpu_jacobian_loss_reset(mgpu_model *model) {
     mgpu_jacobian_targets *t = &model->jacobian_targets;
-    const mgpu_derivative_call no_rows = {.job.has_jacobian = true};
+    const mgpu_derivative_call no_rows = {.job = job_of(model)};
     MGPU_TRY(mgpu_derivative_job_check(&no_rows.job, &model->network, false));
     MGPU_TRY(mgpu_derivative_call_run(&model->derivative_plans, &model->inference, &no_rows));
     if (!t->rows)
@@ -77,7 +83,7 @@ static mgpu_status score_jacobians(mgpu_model *model, mgpu_matrix inputs, mgpu_m
     const mgpu_matrix jacobian = next_matrix(&memory, inputs.rows, n->outputs * n->inputs),
                       losses = next_matrix(&memory, inputs.rows, 1);
     const mgpu_derivative_call call = {
-        .job.has_jacobian = true,
+        .job = job_of(model),
         .arrays = {[MGPU_FIRSTS] = jacobian, [MGPU_CALL_INPUTS] = inputs},
         .in.scale = 1,
         .out.scale = 1};
@@ -87,6 +93,7 @@ static mgpu_status score_jacobians(mgpu_model *model, mgpu_matrix inputs, mgpu_m
                                             .inputs = (int32_t)n->inputs,
                                             .outputs = (int32_t)n->outputs,
                                             .col_step = 1,
+                                            .by_input = call.job.by_input,
                                             .targets = mgpu_rows_of(targets),
                                             .weight = model->owner->info.derivative_weight /
                                                       (float)jacobian.cols,

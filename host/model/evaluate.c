@@ -10,7 +10,6 @@
 #include "host/data/data_placement.h"
 #include "host/data/shard.h"
 #include "host/model/model.h"
-#include "host/model/output_merit.h"
 
 /* A sigmoid's output above 0 says yes, as a target above 1/2 does. The loss's kernels count only
  * the total, so the host counts each output's. `host` has room for both matrices, and then a byte a
@@ -191,14 +190,4 @@ const mgpu_output_scores *mgpu_model_output_scores(const mgpu_model *model, int6
     const bool has =
         model && model->has_output_scores && index >= 0 && index < model->network.outputs;
     return has ? &model->output_scores[index] : NULL;
-}
-
-int64_t mgpu_model_worst_output(const mgpu_model *model) {
-    int64_t worst = -1;
-    const mgpu_output_scores *s;
-    for (int64_t i = 0; (s = mgpu_model_output_scores(model, i)); i++)
-        if (mgpu_output_merit(s) <
-            (worst < 0 ? INFINITY : mgpu_output_merit(&model->output_scores[worst])))
-            worst = i;
-    return worst;
 }

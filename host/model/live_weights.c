@@ -4,7 +4,6 @@
 #include "host/device/memory.h"
 #include "host/network/compare.h"
 #include "host/ops/checks.h"
-#include "mgpu/step.h"
 
 float mgpu_model_float_scale(const mgpu_model *model) {
     return mgpu_scale_or_usual(model->owner->info.input_scale, MGPU_F32);

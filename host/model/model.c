@@ -213,6 +213,9 @@ static mgpu_status reuse(mgpu_device *device, const mgpu_network *network,
                  "'%s' cannot be reused with another precision or standardising than it was made "
                  "with",
                  o->name);
+    MGPU_REQUIRE(o->targets_by_input == owner->info.targets_by_input,
+                 "'%s' cannot be reused with another targets_by_input than it was made with",
+                 o->name);
     return share(owner, device, o->inference_batch_size, instance);
 }
 
@@ -305,7 +308,8 @@ mgpu_status mgpu_model_from_network(mgpu_device *device, mgpu_network *network,
                                 .outputs = m->network.outputs,
                                 .members = m->network.members,
                                 .huber_delta = 1,
-                                .input_scale = o->input_scale};
+                                .input_scale = o->input_scale,
+                                .targets_by_input = o->targets_by_input};
     m->scale_is_given = o->input_scale != 0;
     m->precision = o->precision;
     m->executor = o->executor;

@@ -9,7 +9,7 @@ const mgpu_column_range *mgpu_model_range(const mgpu_model *model, mgpu_side sid
 }
 
 mgpu_status mgpu_model_find_range(const mgpu_model *model, mgpu_side side, const char *name,
-                                  mgpu_column_range *range) {
+                                  const mgpu_column_range **range) {
     MGPU_REQUIRE_POINTER(model);
     MGPU_REQUIRE_POINTER(name);
     MGPU_REQUIRE_POINTER(range);
@@ -18,7 +18,7 @@ mgpu_status mgpu_model_find_range(const mgpu_model *model, mgpu_side side, const
     const char *what = side == MGPU_SIDE_INPUTS ? "input" : "output";
     for (int i = 0; i < ranges->count; i++) {
         if (strcmp(ranges->list[i].name, name) == 0) {
-            *range = ranges->list[i];
+            *range = &ranges->list[i];
             return MGPU_OK;
         }
     }

@@ -13,12 +13,11 @@ static int64_t elements_in(const mgpu_section *s) {
     return mgpu_size_mul(mgpu_size_mul(s->shape[0], s->shape[1]), s->shape[2]);
 }
 
-static mgpu_status check_axis(int64_t length, int64_t stride, int64_t element_bytes) {
+static mgpu_status check_axis(int64_t length, int64_t stride) {
     MGPU_TRY(mgpu_count_check("a section's shape", length));
     const int64_t most = MGPU_MOST_ELEMENTS / mgpu_max(length, 1);
-    MGPU_REQUIRE(stride >= -most && stride <= most && stride % element_bytes == 0,
-                 "a section's strides must be whole elements within memory, but one is %" PRId64
-                 " bytes",
+    MGPU_REQUIRE(stride >= -most && stride <= most,
+                 "a section's strides must stay within memory, but one is %" PRId64 " elements",
                  stride);
     return MGPU_OK;
 }
@@ -30,7 +29,7 @@ static mgpu_status check(const mgpu_model *model, const mgpu_section *section) {
     MGPU_REQUIRE(type == MGPU_F32 || type == MGPU_F64 || type == MGPU_I32,
                  "a section's type must be MGPU_F32, MGPU_F64 or MGPU_I32");
     for (int axis = 0; axis < 3; axis++)
-        MGPU_TRY(check_axis(section->shape[axis], section->strides[axis], mgpu_dtype_size(type)));
+        MGPU_TRY(check_axis(section->shape[axis], section->strides[axis]));
     MGPU_REQUIRE(elements_in(section) > 0 && elements_in(section) <= MGPU_MOST_ELEMENTS,
                  "a section's shape must hold from 1 to 2^56 elements");
     MGPU_REQUIRE(section->data && (uintptr_t)section->data % (uintptr_t)mgpu_dtype_size(type) == 0,
@@ -38,14 +37,21 @@ static mgpu_status check(const mgpu_model *model, const mgpu_section *section) {
     return MGPU_OK;
 }
 
+static mgpu_copy_section_args copy_args(const mgpu_section *s, void *packed, bool unpack) {
+    mgpu_copy_section_args args = {*s, packed, mgpu_dtype_size(s->type), unpack};
+    for (int axis = 0; axis < 3; axis++)
+        args.section.strides[axis] *= args.element_bytes;
+    return args;
+}
+
 static void copy_on_host(const mgpu_section *s, void *packed, bool unpack) {
-    const mgpu_copy_section_args args = {*s, packed, mgpu_dtype_size(s->type), unpack};
+    const mgpu_copy_section_args args = copy_args(s, packed, unpack);
     mgpu_copy_section_lines(&args, 0, s->shape[1] * s->shape[2]);
 }
 
 static mgpu_status copy_on_device(mgpu_device *device, const mgpu_section *s, void *packed,
                                   bool unpack) {
-    const mgpu_copy_section_args args = {*s, packed, mgpu_dtype_size(s->type), unpack};
+    const mgpu_copy_section_args args = copy_args(s, packed, unpack);
     return device->backend->copy_section(device, &args);
 }
 

@@ -33,6 +33,8 @@ const char *mgpu_activation_name(mgpu_activation activation) {
         return "sin";
     case MGPU_ACTIVATION_MISH:
         return "mish";
+    case MGPU_ACTIVATION_DEFAULT:
+        break;
     }
     return NULL;
 }

@@ -5,9 +5,9 @@
 
 #include "host/core/sizes.h"
 #include "host/formats/json.h"
+#include "host/model/output_merit.h"
 #include "host/summary/curves.h"
 #include "host/summary/events.h"
-#include "mgpu/scores.h"
 
 enum { MAX_NAME_BYTES = 100 };
 

@@ -68,14 +68,19 @@ static mgpu_array array_of_side(mgpu_matrix m) {
                     m.rows * m.cols, m.data);
 }
 
-static mgpu_status keep(mgpu_kept_arrays *kept, const mgpu_reservoir *r) {
+/* Rows are kept as they were given. So the two layouts of Jacobians have different names, and
+ * neither resumes the other. */
+static mgpu_status keep(mgpu_kept_arrays *kept, const mgpu_reservoir *r, const mgpu_stepper *s) {
     const int64_t rows = r->slots.inputs.rows, count_before = kept->count;
     const mgpu_kept_kind kind = MGPU_KEPT_REPLAY;
+    const mgpu_array targets = array_of_side(r->slots.targets);
+    const bool by_input = s->plan.derivatives && s->derivatives.by_input;
     const mgpu_kept_array arrays[] = {
         {"replay/row_numbers", kind, array_of(MGPU_ELEMENT_I64, rows, r->numbers)},
         {"replay/row_weights", kind, array_of(MGPU_ELEMENT_F32, rows, r->slots.weights)},
         {"replay/inputs", kind, array_of_side(r->slots.inputs)},
-        {"replay/targets", kind, array_of_side(r->slots.targets)},
+        by_input ? (mgpu_kept_array){"replay/targets_by_input", kind, targets}
+                 : (mgpu_kept_array){"replay/targets", kind, targets},
         {MGPU_REPLAY_SEEN, kind, array_of(MGPU_ELEMENT_I64, 1, r->seen)}};
     mgpu_status status = MGPU_OK;
     for (size_t i = 0; status == MGPU_OK && i < sizeof arrays / sizeof *arrays; i++)
@@ -93,7 +98,7 @@ mgpu_status mgpu_trainer_add_replay(mgpu_trainer *trainer, int64_t capacity) {
     MGPU_TRY(mgpu_kept_check_trainer(trainer, "a replay buffer"));
     mgpu_status status = build(&trainer->replay, &trainer->stepper, capacity);
     if (status == MGPU_OK)
-        status = keep(&trainer->kept, &trainer->replay.reservoir);
+        status = keep(&trainer->kept, &trainer->replay.reservoir, &trainer->stepper);
     if (status != MGPU_OK)
         mgpu_replay_release(&trainer->replay, trainer->stepper.device);
     return status;

@@ -111,7 +111,7 @@ mgpu_status mgpu_trainer_call_hooks(mgpu_trainer *t, int events) {
 
 void mgpu_trainer_follow_validator(mgpu_trainer *t) {
     mgpu_validator_apply(&t->validator, &t->stepper);
-    if (t->validator.shown.is_out_of_patience && t->runs_to_last_step)
+    if (t->validator.shown.out_of_patience && t->runs_to_last_step)
         t->progress.last_step = mgpu_min(t->progress.last_step, t->progress.step);
 }
 

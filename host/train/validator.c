@@ -78,7 +78,7 @@ void mgpu_validator_apply(mgpu_validator *v, mgpu_stepper *stepper) {
                           .best_loss = s->best_loss,
                           .since_improvement = s->since_improvement,
                           .lr_factor = factor,
-                          .is_out_of_patience = patience > 0 && s->since_improvement >= patience};
+                          .out_of_patience = patience > 0 && s->since_improvement >= patience};
 }
 
 void mgpu_validator_set_best(mgpu_validator *v, int64_t step, double loss) {

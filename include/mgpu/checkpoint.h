@@ -75,6 +75,10 @@ MGPU_API mgpu_status mgpu_trainer_use_folder(mgpu_trainer *trainer, const char *
  * missing, which is not a failure. `path` has room for MGPU_PATH_BYTES. */
 MGPU_API mgpu_status mgpu_checkpoint_latest(const char *folder, char *path);
 
+/* The checkpoint that mgpu_model_load takes from a folder: the best if its run validates
+ * (mgpu/validation.h), and else the newest. `path` is as above. */
+MGPU_API mgpu_status mgpu_checkpoint_best(const char *folder, char *path);
+
 /* Polls each second until the newest checkpoint has another file name than `last_seen`, which may
  * be NULL, "" or `path` itself. `path` is "" if `timeout` seconds pass first (negative: no limit),
  * or if a signal is caught (mgpu/signals.h). */

@@ -22,9 +22,8 @@
 extern "C" {
 #endif
 
-/* `jacobian` is [rows, outputs * inputs]. Column m * inputs + n is output m's derivative by input
- * n.
- */
+/* `jacobian` is [rows, outputs * inputs]. Column m * inputs + n is the derivative of output m by
+ * input n. */
 MGPU_API mgpu_status mgpu_model_jacobian(mgpu_model *model, mgpu_matrix inputs, mgpu_matrix outputs,
                                          mgpu_matrix jacobian);
 

@@ -42,10 +42,6 @@ typedef enum mgpu_executor {
 /* "auto", "layered", "fused" or "resident". NULL for any other value. */
 MGPU_API const char *mgpu_executor_name(mgpu_executor executor);
 
-/* What the options' two activations are until you set them. A new model then has ReLU after its
- * hidden layers and nothing after the last, and a loaded one what its file records. */
-#define MGPU_ACTIVATION_DEFAULT ((mgpu_activation)255)
-
 /* How a file of bare weights stores its kernels. */
 typedef enum mgpu_kernel_layout {
     MGPU_KERNEL_LAYOUT_AUTO = 0,   /* as names or shapes show; if they do not, it is refused */
@@ -93,6 +89,10 @@ typedef struct mgpu_model_options {
     mgpu_kernel_layout kernel_layout; /* MGPU_KERNEL_LAYOUT_AUTO */
 
     int members; /* 1. More make an ensemble (mgpu/ensemble.h). A loaded model has its file's. */
+
+    /* false. true: where targets go on with their Jacobian (derivative_weight), it is column-major,
+     * as `by_input` gives it (mgpu/derivatives.h). No file records this. Fortran always sets it. */
+    bool targets_by_input;
 } mgpu_model_options;
 
 /* The model owns it, and it lasts as long as the model. */
@@ -114,13 +114,14 @@ typedef struct mgpu_model_info {
     mgpu_image_shape image;  /* of its inputs; zeros unless it has convolution or pooling */
     int members;             /* of an ensemble (mgpu/ensemble.h); else 1 */
     float derivative_weight; /* that it is trained with; else 0 */
+    bool targets_by_input;   /* as in its options */
 } mgpu_model_info;
 
 /* A model's inputs, or its outputs and their targets. */
 typedef enum mgpu_side { MGPU_SIDE_INPUTS = 0, MGPU_SIDE_TARGETS = 1 } mgpu_side;
 
-/* One of a file's named inputs or outputs, which lie side by side in a row. The name lasts as long
- * as the model. */
+/* One of a file's named inputs or outputs, which lie side by side in a row. The model owns it,
+ * and it lasts as long as the model. */
 typedef struct mgpu_column_range {
     const char *name;
     int64_t first, count; /* columns, from 0 */
@@ -158,20 +159,31 @@ MGPU_API const mgpu_model_info *mgpu_model_describe(const mgpu_model *model);
 /* Parameters in layer order, with the fixed ones last, from index 0. NULL past the last. */
 MGPU_API const mgpu_parameter_info *mgpu_model_parameter(const mgpu_model *model, int index);
 
-/* The named inputs or outputs of an imported model, in the file's order, from index 0. NULL past
- * the last; a model that was made from `layers` has none. */
+/* An imported model's named inputs, or with MGPU_SIDE_TARGETS its outputs, in the file's order,
+ * from index 0. NULL past the last; a model that was made from `layers` has none. */
 MGPU_API const mgpu_column_range *mgpu_model_range(const mgpu_model *model, mgpu_side side,
                                                    int index);
 
 /* The same by name. MGPU_ERROR_NOT_FOUND if there is no such input or output. */
 MGPU_API mgpu_status mgpu_model_find_range(const mgpu_model *model, mgpu_side side,
-                                           const char *name, mgpu_column_range *range);
+                                           const char *name, const mgpu_column_range **range);
 
 /* Copy a parameter from and to `count` = rows * cols packed floats, on host or device. Wait. */
 MGPU_API mgpu_status mgpu_model_read_parameter(mgpu_model *model, const char *name, float *values,
                                                int64_t count);
 MGPU_API mgpu_status mgpu_model_write_parameter(mgpu_model *model, const char *name,
                                                 const float *values, int64_t count);
+
+/* The model's weights and statistics where they lie, for the "predict_live" functions of a header
+ * from `mgpu_ckpt export --format c`. `layout` is that header's <prefix>_LAYOUT. A header of
+ * another network, input scale or choice of standardising is refused.
+ *
+ * `*weights` is memory of the model's device, and lasts as long as the model. A kernel on the
+ * device's stream sees every earlier step and no later one. Order any other reader after the steps
+ * that it should see, and before the next. The first call waits. Call again after giving the model
+ * another input scale, as a data set can. */
+MGPU_API mgpu_status mgpu_model_live_weights(mgpu_model *model, const char *layout,
+                                             const void **weights);
 
 /* outputs = the network of (input_scale * inputs), for any number of rows, without dropout, and
  * with a softmax only if an imported network ends in one.

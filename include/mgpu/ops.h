@@ -55,7 +55,10 @@ typedef enum mgpu_activation {
     MGPU_ACTIVATION_SOFTSIGN = 11,  /* x / (1 + |x|) */
     MGPU_ACTIVATION_GELU_TANH = 12, /* GELU's approximation by tanh */
     MGPU_ACTIVATION_SIN = 13,       /* sin(alpha x) */
-    MGPU_ACTIVATION_MISH = 14       /* x tanh(softplus(x)) */
+    MGPU_ACTIVATION_MISH = 14,      /* x tanh(softplus(x)) */
+    /* Only for a model's options. A new model then has ReLU after its hidden layers and nothing
+     * after the last, and a loaded one what its file records. */
+    MGPU_ACTIVATION_DEFAULT = 255
 } mgpu_activation;
 
 /* What follows a layer's GEMM: an activation, then inverted dropout. The mask is a function of
@@ -108,7 +111,7 @@ typedef struct mgpu_dense_options {
     /* NULL: none. Forward applies it to y. The input gradient applies the gradient of the one that
      * made x, and then needs `input`. */
     const mgpu_activation_options *activation;
-    mgpu_matrix input;          /* empty; for that: x, or for GELU and SiLU its pre-activation */
+    mgpu_matrix input;          /* empty; for that: x or its pre-activation, as said above */
     mgpu_matrix pre_activation; /* empty; else forward also stores x w + bias here */
     /* NULL; else at least mgpu_dense_scratch_size() bytes, aligned to 16. With it the weight
      * gradient of a tall batch is split over the whole device, and a large GEMM goes to cuBLASLt.

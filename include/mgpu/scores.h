@@ -31,11 +31,6 @@ typedef struct mgpu_output_scores {
  * if there has been no evaluation, or that failed or was on labels. */
 MGPU_API const mgpu_output_scores *mgpu_model_output_scores(const mgpu_model *model, int64_t index);
 
-/* The index of the output with the lowest R squared or accuracy there, or -1. One whose scores are
- * not finite is the worst. One with a constant target is left out, as its R squared says nothing.
- */
-MGPU_API int64_t mgpu_model_worst_output(const mgpu_model *model);
-
 #ifdef __cplusplus
 }
 #endif

@@ -2,8 +2,7 @@
  * Pack one, and pass the copy in its place. The Fortran module does this by itself.
  *
  *     // The 4 x 4 interior of a 6 x 6 grid, with 784 floats at each point
- *     const int64_t point = 784 * sizeof(float);
- *     mgpu_section inner = {x + 7 * 784, MGPU_F32, {784, 4, 4}, {sizeof(float), point, 6 * point}};
+ *     mgpu_section inner = {x + 7 * 784, MGPU_F32, {784, 4, 4}, {1, 784, 6 * 784}};
  *     void *packed;
  *     mgpu_section_acquire(model, &inner, true, &packed);
  *     mgpu_model_predict(model, mgpu_matrix_packed(packed, MGPU_F32, 16, 784), outputs);
@@ -18,12 +17,12 @@
 extern "C" {
 #endif
 
-/* Element (i, j, k) is i * strides[0] + j * strides[1] + k * strides[2] bytes from `data`. */
+/* Element (i, j, k) is data[i * strides[0] + j * strides[1] + k * strides[2]]. */
 typedef struct mgpu_section {
     void *data;      /* host, device or managed memory */
     mgpu_dtype type; /* MGPU_F32, MGPU_F64 or MGPU_I32 */
     int64_t shape[3];
-    int64_t strides[3]; /* may be negative */
+    int64_t strides[3]; /* in elements; may be negative */
 } mgpu_section;
 
 /* Gives a contiguous staging buffer for the section, i varying fastest, and with `read` copies the

@@ -20,7 +20,7 @@
 
 /* Of these headers. mgpu_version() gives the library's. */
 #define MGPU_VERSION_MAJOR 0
-#define MGPU_VERSION_MINOR 1
+#define MGPU_VERSION_MINOR 2
 #define MGPU_VERSION_PATCH 0
 
 #define MGPU_API __attribute__((visibility("default")))

@@ -77,17 +77,6 @@ MGPU_API mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *score
  * Collective. */
 MGPU_API mgpu_status mgpu_trainer_finish(mgpu_trainer *trainer);
 
-/* The model's weights and statistics where they lie, for the "predict_live" functions of a header
- * from `mgpu_ckpt export --format c`. `layout` is that header's <prefix>_LAYOUT. A header of
- * another network, input scale or choice of standardising is refused.
- *
- * `*weights` is memory of the model's device, and lasts as long as the model. A kernel on the
- * device's stream sees every earlier step and no later one. Order any other reader after the steps
- * that it should see, and before the next. The first call waits. Call again after giving the model
- * another input scale, as a data set can. */
-MGPU_API mgpu_status mgpu_model_live_weights(mgpu_model *model, const char *layout,
-                                             const void **weights);
-
 #ifdef __cplusplus
 }
 #endif

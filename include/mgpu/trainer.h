@@ -26,7 +26,8 @@ typedef struct mgpu_step_options {
     /* The loss is the mean over rows with these weights. A row of weight 0 is ignored, even if it
      * holds NaN. A negative one ends training as a divergence does, even with skip_non_finite. */
     mgpu_matrix row_weights;
-    /* Each multiplies an output's term in a row's loss, or with labels the loss of that class. */
+    /* Each multiplies an output's term in a row's loss, or with labels the loss of that class.
+     * They leave the mean's divisor as it is, and so may have either sign. */
     mgpu_matrix column_weights;
     /* Receives the gradient of each row's weighted loss with respect to its inputs. */
     mgpu_matrix input_gradient;
@@ -73,9 +74,10 @@ typedef struct mgpu_trainer_options {
      * trainer's values then hold. mgpu/online.h has two more, "arrays" and "replay". */
     const char *accept_changes;
 
-    /* 0. Else each row of targets goes on with its Jacobian, as mgpu_model_jacobian writes it. A
-     * regression's loss then gains this times the mean squared error of all its entries, in the
-     * network's units. An entry that is NaN is not known, and has no error. */
+    /* 0. Else each row of targets goes on with its Jacobian, as mgpu_model_jacobian writes it,
+     * unless the model has targets_by_input. A regression's loss then gains this times the mean
+     * squared error of all its entries, in the network's units. An entry that is NaN is not known,
+     * and has no error. */
     float derivative_weight;
 } mgpu_trainer_options;
 

@@ -43,7 +43,7 @@ typedef struct mgpu_validation {
     double best_loss;
     int64_t since_improvement; /* validations */
     double lr_factor;          /* by which plateaus have lowered the learning rate; 1 at first */
-    bool is_out_of_patience;   /* so a run takes no further step */
+    bool out_of_patience;      /* so a run takes no further step */
     /* Of the latest validation. Only the loss is there after a load, or if you gave it. */
     mgpu_scores scores;
 } mgpu_validation;
@@ -55,7 +55,7 @@ MGPU_API void mgpu_validation_options_init(mgpu_validation_options *options, siz
  * once, before loading a checkpoint. Collective.
  *
  * When the patience runs out, mgpu_trainer_run ends as if that were its last step, which the
- * progress then shows. A loop of your own steps should look at `is_out_of_patience`. A run's last
+ * progress then shows. A loop of your own steps should look at `out_of_patience`. A run's last
  * step is validated even between intervals, but then only competes for the best checkpoint.
  *
  * A model folder saves each new best, and never removes the current one. mgpu_model_load, a warm
@@ -70,10 +70,6 @@ MGPU_API mgpu_status mgpu_trainer_validate(mgpu_trainer *trainer, double loss);
 
 /* It lasts as long as the trainer. NULL for a trainer that has no validation. */
 MGPU_API const mgpu_validation *mgpu_trainer_validation(const mgpu_trainer *trainer);
-
-/* The checkpoint that mgpu_model_load takes from a folder: the best if its run validates, and else
- * as mgpu_checkpoint_latest. `path` has room for MGPU_PATH_BYTES. */
-MGPU_API mgpu_status mgpu_checkpoint_best(const char *folder, char *path);
 
 #ifdef __cplusplus
 }

@@ -229,6 +229,49 @@ TEST_P(DerivativeTraining, OnADataSetIsInTheNetworksUnits) {
     }
 }
 
+// In forward and reverse mode, with a unit for each column and a weight for each output.
+TEST_P(DerivativeTraining, OnColumnMajorJacobiansHasTheSameBits) {
+    for (const int64_t outputs : {2, 4}) {
+        const Table x = random.uniform(5, 3), y = random.uniform(5, outputs),
+                    jacobian = random.uniform(5, 3 * outputs);
+        const Input weights(device, random.integers(1, outputs, 9) * 0.25);
+        const TempDir folder;
+        const std::string path = folder / "trained.safetensors";
+        Parameters ends[2];
+        double losses[2];
+        for (const bool by_input : {false, true}) {
+            mgpu_model_options options = model_options("7:tanh");
+            options.standardize_inputs = options.standardize_targets = true;
+            options.targets_by_input = by_input;
+            const Model model(device, 3, outputs, options);
+            const double units[] = {0.5, 3, 7, 2};
+            ok(mgpu_model_write_statistics(model, MGPU_SIDE_INPUTS, units, units + 1, 3));
+            ok(mgpu_model_write_statistics(model, MGPU_SIDE_TARGETS, units, units, outputs));
+            const Table targets =
+                side_by_side(y, chosen_of(jacobian, outputs, all_of(3), by_input));
+            const Trainer trainer(model, nullptr, sobolev(3).trainer_options());
+            ok(mgpu_trainer_add_replay(trainer, 2));
+            auto step = defaults(mgpu_step_options_init);
+            step.column_weights = weights;
+            ok(mgpu_trainer_step(trainer, Input(device, x), Input(device, targets), &step));
+            ends[by_input] = model.read();
+            if (by_input)
+                EXPECT_TRUE(refused(mgpu_trainer_load(trainer, path.c_str()), "replay"));
+            else
+                ok(mgpu_trainer_save(trainer, path.c_str()));
+
+            auto loading = defaults(mgpu_model_options_init);
+            loading.targets_by_input = by_input;
+            mgpu_model *loaded;
+            ok(mgpu_model_load(device, path.c_str(), &loading, &loaded));
+            const Dataset data(device, {x, targets, {}, {}});
+            losses[by_input] = Model(loaded).evaluate(data, MGPU_LOSS_MSE).loss;
+        }
+        EXPECT_TRUE(same_bits(ends[0], ends[1]));
+        EXPECT_TRUE(nearly({{losses[0]}}, {{losses[1]}}));
+    }
+}
+
 TEST_P(DerivativeTraining, OfAnEnsembleIsThatOfEachMember) {
     mgpu_model_options options = model_options("7:tanh");
     const Model single(device, 3, 2, options);

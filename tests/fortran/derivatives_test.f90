@@ -201,7 +201,7 @@ contains
 
         known = values(2, 4, 6)
         do i = 1, n
-            targets(:, i) = [matmul(w, x(:, i)), transpose(known)]
+            targets(:, i) = [matmul(w, x(:, i)), known]
         end do
         call start(MGPU_LOSS_MSE)
         call mgpu_trainer_destroy(trainer)

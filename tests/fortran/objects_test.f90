@@ -179,10 +179,9 @@ contains
             call mgpu_check(mgpu_trainer_validate(trainer, losses(i)))
         end do
         call mgpu_check(mgpu_trainer_validation(trainer, state))
-        call expect(state%best_step == 3 .and. state%is_out_of_patience, 'the best step')
+        call expect(state%best_step == 3 .and. state%out_of_patience, 'the best step')
         call expect_close([state%lr_factor, state%scores%loss], [0.25d0, 2.5d0], 'the plateaus')
         call expect_refused(mgpu_model_output_scores(model, scores), 'evaluate the model')
-        call expect(mgpu_model_worst_output(model) == 0, 'no worst output')
     end subroutine
 
     subroutine checkpoints()

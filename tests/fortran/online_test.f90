@@ -132,6 +132,8 @@ contains
         call mgpu_check(mgpu_model_evaluate(model, rows, scores))
         call expect_close([scores%loss], [sum((matmul(w, x) - t)**2)/12], 'the loss')
         call mgpu_check(mgpu_events_create(device, folder//'/log', events))
+        call expect_refused(mgpu_trainer_add_summaries(trainer, events, test_set=held_out), &
+                            'not been created')
         call mgpu_check(mgpu_trainer_add_summaries(trainer, events, every_steps=1, test_set=rows, &
                                                    output_names='lift, drag'))
         call mgpu_check(mgpu_dataset_create(device, x(:, 1:5:2), t(:, 1:5:2), held_out))

@@ -391,7 +391,7 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
     SPOIL(mgpu_model_read_parameter, model, name, out.values, count);
     out.values[0]++;
     SPOIL(mgpu_model_write_parameter, model, name, out.values, count);
-    mgpu_column_range range; // the model has no names, so no call could succeed
+    const mgpu_column_range *range; // the model has no names, so no call could succeed
     EXPECT_TRUE(refused(mgpu_model_find_range(nullptr, MGPU_SIDE_INPUTS, "x", &range), "model"));
     EXPECT_TRUE(refused(mgpu_model_find_range(model, MGPU_SIDE_INPUTS, nullptr, &range), "name"));
     EXPECT_TRUE(refused(mgpu_model_find_range(model, MGPU_SIDE_INPUTS, "x", nullptr), "range"));
@@ -402,7 +402,7 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
     SPOIL(mgpu_model_predict, model, inputs, outputs);
     SPOIL(mgpu_model_evaluate, model, dataset, loss, &out.scores);
 
-    mgpu_section section = {outputs.data, MGPU_F32, {1, 1, 2}, {4, 4, 8}};
+    mgpu_section section = {outputs.data, MGPU_F32, {1, 1, 2}, {1, 1, 2}};
     void *&packed = out.memory;
     SPOIL(mgpu_section_acquire, model, &section, any(true), &packed);
     SPOIL(mgpu_section_release, model, &section, any(true), packed);
@@ -601,7 +601,6 @@ TEST(EveryOtherFunction, TakesNullToo) {
     mgpu_set_last_error(nullptr);
     EXPECT_EQ(mgpu_trainer_validation(nullptr), nullptr);
     EXPECT_EQ(mgpu_model_output_scores(nullptr, 0), nullptr);
-    EXPECT_EQ(mgpu_model_worst_output(nullptr), -1);
     mgpu_comm_destroy(nullptr);
     mgpu_dataset_destroy(nullptr);
     mgpu_device_destroy(nullptr);

@@ -125,7 +125,7 @@ TEST_P(DefaultStream, ASectionsFirstCopyCanBeCaptured) {
     const Device own(GetParam());
     const Model model = weighted_sum(own);
     const Buffer<float> values(own, {1, 2, 3});
-    const mgpu_section section = {values.data() + 2, MGPU_F32, {3, 1, 1}, {-4, 0, 0}};
+    const mgpu_section section = {values.data() + 2, MGPU_F32, {3, 1, 1}, {-1, 0, 0}};
     const mgpu_section large = {values.data(), MGPU_F32, {1 << 26, 1, 1}, {0, 0, 0}};
     cudaStream_t stream = nullptr;
     cudaGraph_t graph = nullptr;
@@ -137,7 +137,7 @@ TEST_P(DefaultStream, ASectionsFirstCopyCanBeCaptured) {
     ok(mgpu_section_acquire(model, &large, false, &packed));
     ok(mgpu_section_release(model, &large, false, packed));
     ok(mgpu_section_acquire(model, &section, true, &packed));
-    const mgpu_section forwards = {values.data(), MGPU_F32, {3, 1, 1}, {4, 0, 0}};
+    const mgpu_section forwards = {values.data(), MGPU_F32, {3, 1, 1}, {1, 0, 0}};
     ok(mgpu_section_release(model, &forwards, true, packed));
     CUDA(cudaStreamEndCapture(stream, &graph));
     CUDA(cudaGraphInstantiate(&replay, graph, 0));

@@ -26,8 +26,7 @@ protected:
                 }
         const Buffer<T> near(device, grid);
         for (T *data : {near.data(), grid.data()}) {
-            const mgpu_section section = {
-                data + first, type, {5, 58, 9}, {size, -7 * size, 420 * size}};
+            const mgpu_section section = {data + first, type, {5, 58, 9}, {1, -7, 420}};
             void *packed = nullptr;
             ok(mgpu_section_acquire(model, &section, true, &packed));
             std::vector<T> found(expected.size());
@@ -54,7 +53,7 @@ TEST_P(Sections, ThatGrowTakeNoMoreThanOneCallNeeds) {
     const Buffer<float> grid(device, std::vector<float>(4000));
     const int64_t before = mgpu_device_memory(device)->used;
     for (int64_t count = 100; count <= 2000; count += 100) {
-        const mgpu_section section = {grid.data(), MGPU_F32, {count, 1, 1}, {8, 0, 0}};
+        const mgpu_section section = {grid.data(), MGPU_F32, {count, 1, 1}, {2, 0, 0}};
         void *inputs = nullptr, *outputs = nullptr;
         ok(mgpu_section_acquire(model, &section, true, &inputs));
         ok(mgpu_section_acquire(model, &section, false, &outputs));

@@ -99,10 +99,11 @@ TEST_P(Imported, NamesItsColumns) {
     EXPECT_STREQ(second->name, "heat");
     EXPECT_EQ(mgpu_model_range(model, MGPU_SIDE_INPUTS, 2), nullptr);
     EXPECT_EQ(mgpu_model_range(model, MGPU_SIDE_TARGETS, 0), nullptr);
-    mgpu_column_range range;
+    const mgpu_column_range *range = nullptr;
     ok(mgpu_model_find_range(model, MGPU_SIDE_INPUTS, "heat", &range));
-    EXPECT_EQ(range.first, 4);
-    EXPECT_EQ(range.count, 2);
+    ASSERT_EQ(range, second);
+    EXPECT_EQ(range->first, 4);
+    EXPECT_EQ(range->count, 2);
     EXPECT_TRUE(fails(mgpu_model_find_range(model, MGPU_SIDE_INPUTS, "rain", &range),
                       MGPU_ERROR_NOT_FOUND, "from 'wind' to 'heat'"));
     EXPECT_TRUE(fails(mgpu_model_find_range(model, MGPU_SIDE_TARGETS, "heat", &range),

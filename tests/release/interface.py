@@ -12,14 +12,17 @@ HEADERS = Path(__file__).resolve().parents[2] / "include/mgpu"
 PROGRAMS = ["mgpu_train", "mgpu_eval", "mgpu_predict", "mgpu_ckpt"]
 # Callers never allocate these, so they may grow though they hold no size.
 LIBRARY_OWNED = {
+    "mgpu_column_range",
     "mgpu_device_info",
     "mgpu_layer_call",
     "mgpu_loss_call",
     "mgpu_memory_use",
     "mgpu_model_info",
+    "mgpu_output_scores",
     "mgpu_parameter_info",
     "mgpu_progress",
     "mgpu_sizes",
+    "mgpu_validation",
 }
 
 # Facts that a later release changed on purpose. CHANGELOG.md has the upgrade step of each.

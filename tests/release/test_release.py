@@ -49,7 +49,6 @@ class Interface(Temporary):
                 "mgpu_comm_all_reduce_mean",
                 "MGPU_METRIC_MSE",
                 "mgpu_scores",
-                "mgpu_validation",  # which ends in those
                 "mgpu_dataset_options.new",
                 "mgpu_signals_release",
             ],

@@ -36,6 +36,7 @@ double gelu_tanh_angle(double z) {
 
 double value_at(double z, const mgpu_activation_options &options) {
     switch (options.activation) {
+    case MGPU_ACTIVATION_DEFAULT:
     case MGPU_ACTIVATION_NONE:
         break;
     case MGPU_ACTIVATION_RELU:
@@ -73,6 +74,7 @@ double value_at(double z, const mgpu_activation_options &options) {
 double slope_at(double saved, const mgpu_activation_options &options) {
     const double z = saved, y = saved * options.dropout_keep_prob;
     switch (options.activation) {
+    case MGPU_ACTIVATION_DEFAULT:
     case MGPU_ACTIVATION_NONE:
         break;
     case MGPU_ACTIVATION_RELU:

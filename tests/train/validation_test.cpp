@@ -1,6 +1,7 @@
 // Validation: the best step, the patience and the plateaus; and the scores of each output.
 #include <filesystem>
 
+#include "host/model/output_merit.h"
 #include "tests/support/files.h"
 #include "tests/support/user_steps.h"
 
@@ -73,7 +74,7 @@ TEST_P(Validation, FollowsItsRules) {
     EXPECT_EQ(job.trainer.progress().last_step, 11);
     EXPECT_EQ(of(job).best_step, 6); // though it was too small an improvement
     EXPECT_EQ(of(job).best_loss, 7.9);
-    EXPECT_TRUE(of(job).is_out_of_patience);
+    EXPECT_TRUE(of(job).out_of_patience);
     job.trainer.run(13);
     EXPECT_EQ(job.trainer.progress().step, 11);
 }
@@ -169,13 +170,13 @@ TEST_P(Validation, ServesACallersOwnSteps) {
     ok(mgpu_trainer_use_folder(trainer, path.c_str(), nullptr));
     Parameters best;
     for (double loss : {2, 1, 3, 3}) {
-        EXPECT_FALSE(mgpu_trainer_validation(trainer)->is_out_of_patience);
+        EXPECT_FALSE(mgpu_trainer_validation(trainer)->out_of_patience);
         ok(mgpu_trainer_step(trainer, x, y, nullptr));
         ok(mgpu_trainer_validate(trainer, loss));
         ok(mgpu_trainer_validate(trainer, 0)); // the step has its loss
         best = loss == 1 ? model.read() : best;
     }
-    EXPECT_TRUE(mgpu_trainer_validation(trainer)->is_out_of_patience);
+    EXPECT_TRUE(mgpu_trainer_validation(trainer)->out_of_patience);
     ok(mgpu_trainer_finish(trainer));
     mgpu_model *loaded = nullptr;
     ok(mgpu_model_load(device, path.c_str(), nullptr, &loaded));

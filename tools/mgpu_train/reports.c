@@ -93,7 +93,7 @@ static mgpu_status print_validation(void *user, const mgpu_progress *p, const mg
         snprintf(best.text, sizeof best.text, "  (best at step %" PRId64 ")", v->best_step);
     console_info(r->console, "%s  validation loss %#.4g%s%s", place_field(p).text, v->scores.loss,
                  console_describe_scores("validation ", &v->scores).text, best.text);
-    if (v->lr_factor != r->lr_factor && !v->is_out_of_patience)
+    if (v->lr_factor != r->lr_factor && !v->out_of_patience)
         console_info(r->console,
                      "the validation loss is on a plateau, so the learning rate falls to %g",
                      r->options->lr.real * v->lr_factor);

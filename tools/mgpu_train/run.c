@@ -73,7 +73,7 @@ static mgpu_status train(job *j) {
                      "finished early, at step %" PRId64 " of %" PRId64 ": %" PRId64
                      " validations in a row brought no improvement",
                      step, j->last_step, j->reports.validation->since_improvement);
-    else if (j->options.patience.set && !j->reports.validation->is_out_of_patience)
+    else if (j->options.patience.set && !j->reports.validation->out_of_patience)
         console_info(
             j->console,
             "the patience has not run out, so more --steps or --epochs may improve the model");

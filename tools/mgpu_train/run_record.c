@@ -60,7 +60,7 @@ static json_t *validation_json(const mgpu_validation *v) {
         "best_loss", mgpu_json_number(v->best_loss),
         "since_improvement", (json_int_t)v->since_improvement,
         "lr_factor", v->lr_factor,
-        "out_of_patience", v->is_out_of_patience);
+        "out_of_patience", v->out_of_patience);
     /* clang-format on */
 }
 

@@ -204,7 +204,7 @@ static mgpu_status resume(start_point *o, mgpu_trainer *trainer, const json_t *n
     MGPU_TRY(mgpu_snapshot_restore(trainer, &o->newest.contents, path));
     mgpu_tensors_free(&o->newest.contents);
     const mgpu_validation *validation = mgpu_trainer_validation(trainer);
-    o->is_out_of_patience = validation && validation->is_out_of_patience;
+    o->is_out_of_patience = validation && validation->out_of_patience;
     if (start_point_is_finished(o, last_step))
         MGPU_TRY(note_require_no_change(o->note, note, path, "--patience"));
     else

@@ -40,6 +40,7 @@ static expression element(const mgpu_c_function *f, const mgpu_value *value, con
 static const char *activation_text(mgpu_activation activation) {
     /* clang-format off */
     switch (activation) {
+    case MGPU_ACTIVATION_DEFAULT:
     case MGPU_ACTIVATION_NONE:       return "z";
     case MGPU_ACTIVATION_RELU:       return "z < 0.0f ? 0.0f : z";
     case MGPU_ACTIVATION_TANH:       return "tanhf(z)";

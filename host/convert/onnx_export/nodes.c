@@ -119,6 +119,7 @@ static const char *with_alpha(mgpu_onnx_writer *w, const char *op, const char *x
 
 static const char *activate(mgpu_onnx_writer *w, const char *x, const mgpu_nonlinearity *f) {
     switch (f->activation) {
+    case MGPU_ACTIVATION_DEFAULT:
     case MGPU_ACTIVATION_NONE:
         break;
     case MGPU_ACTIVATION_RELU:

@@ -119,8 +119,9 @@ static mgpu_status move_channels(const pass *p, part at, mgpu_stack stack, bool 
 
 /* ---- Derivatives ---- */
 
+/* The built-in loss has none of a caller's arrays. */
 static mgpu_status start_directions(const pass *p, part at, mgpu_stack stack) {
-    return p->plan->derivatives->product == MGPU_NO_PRODUCT
+    return !at.derivatives || p->plan->derivatives->product == MGPU_NO_PRODUCT
                ? seed(p, stack)
                : move(p, at, MGPU_VECTORS, stack, false);
 }
@@ -217,6 +218,7 @@ static mgpu_status score_rows(const pass *p, mgpu_stack jacobian, mgpu_stack gra
                                                    .outputs = (int32_t)n->outputs,
                                                    .channel_step = slice.channel_step,
                                                    .col_step = slice.col_step,
+                                                   .by_input = p->plan->derivatives->by_input,
                                                    .targets = b->targets,
                                                    .row_weights = b->terms.row_weights,
                                                    .column_weights = b->terms.column_weights,

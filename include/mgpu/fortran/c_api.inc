@@ -20,6 +20,7 @@ module mgpu_constants
         enumerator :: MGPU_ACTIVATION_LEAKY_RELU, MGPU_ACTIVATION_ELU, MGPU_ACTIVATION_CELU
         enumerator :: MGPU_ACTIVATION_SELU, MGPU_ACTIVATION_SOFTPLUS, MGPU_ACTIVATION_SOFTSIGN
         enumerator :: MGPU_ACTIVATION_GELU_TANH, MGPU_ACTIVATION_SIN, MGPU_ACTIVATION_MISH
+        enumerator :: MGPU_ACTIVATION_DEFAULT = 255
 
         enumerator :: MGPU_KERNEL_LAYOUT_AUTO = 0, MGPU_KERNEL_LAYOUT_IN_OUT
         enumerator :: MGPU_KERNEL_LAYOUT_OUT_IN
@@ -100,6 +101,7 @@ module mgpu_c
         type(mgpu_image_shape) :: image
         type(c_ptr) :: layer_order, ignore_weights
         integer(c_int) :: kernel_layout, members
+        logical(c_bool) :: targets_by_input
     end type
 
     type, bind(c) :: mgpu_model_info
@@ -109,6 +111,7 @@ module mgpu_c
         type(mgpu_image_shape) :: image
         integer(c_int) :: members
         real(c_float) :: derivative_weight
+        logical(c_bool) :: targets_by_input
     end type
 
     type, bind(c) :: mgpu_parameter_info
@@ -172,7 +175,7 @@ module mgpu_c
         real(c_double) :: best_loss
         integer(c_int64_t) :: since_improvement
         real(c_double) :: lr_factor
-        logical(c_bool) :: is_out_of_patience
+        logical(c_bool) :: out_of_patience
         type(mgpu_scores) :: scores
     end type
 
@@ -432,7 +435,7 @@ module mgpu_c
             type(c_ptr), value :: model
             integer(c_int), value :: side
             character(c_char), intent(in) :: name(*)
-            type(mgpu_column_range), intent(out) :: range
+            type(c_ptr), intent(out) :: range
         end function
 
         integer(c_int) function c_model_read_parameter(model, name, values, count) &
@@ -847,12 +850,6 @@ module mgpu_c
             import
             type(c_ptr), value :: model
             integer(c_int64_t), value :: index
-        end function
-
-        integer(c_int64_t) function c_model_worst_output(model) &
-                bind(c, name='mgpu_model_worst_output')
-            import
-            type(c_ptr), value :: model
         end function
 
         integer(c_int) function c_trainer_finish(trainer) bind(c, name='mgpu_trainer_finish')

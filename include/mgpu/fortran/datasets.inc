@@ -8,7 +8,7 @@ module mgpu_datasets
     use mgpu_views
     implicit none
     private
-    public :: mgpu_dataset_create, mgpu_dataset_destroy, mgpu_model_evaluate
+    public :: mgpu_dataset_create, mgpu_dataset_destroy, mgpu_model_evaluate, handle_of
 
     type, public :: mgpu_dataset
         type(c_ptr) :: handle = c_null_ptr
@@ -69,6 +69,18 @@ contains
         call c_dataset_destroy(dataset%handle)
         dataset%handle = c_null_ptr
     end subroutine
+
+    ! Of an optional argument. C would take a data set that has not been created for none.
+    integer function handle_of(dataset, handle) result(status)
+        type(mgpu_dataset), intent(in), optional :: dataset
+        type(c_ptr), intent(out) :: handle
+
+        status = MGPU_OK
+        handle = c_null_ptr
+        if (.not. present(dataset)) return
+        handle = dataset%handle
+        if (.not. c_associated(handle)) status = refuse('the data set has not been created')
+    end function
 
     ! The loss is the one that the model is trained with, unless it is given.
     integer function mgpu_model_evaluate(model, dataset, scores, loss) result(status)

@@ -118,10 +118,11 @@ contains
         if (present(every_steps)) options%every_steps = every_steps
         if (present(trace_steps)) options%trace_steps = trace_steps
         if (present(image)) options%image = image
-        if (present(test_set)) options%test_set = test_set%handle
         if (present(eval_steps)) options%eval_steps = eval_steps
         if (present(pr_thresholds)) options%pr_thresholds = pr_thresholds
         call point_to(options%output_names, output_names, c_names)
-        status = c_trainer_add_summaries(trainer%handle, events%handle, options)
+        status = handle_of(test_set, options%test_set)
+        if (status == MGPU_OK) &
+            status = c_trainer_add_summaries(trainer%handle, events%handle, options)
     end function
 end module

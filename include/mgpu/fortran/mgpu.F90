@@ -182,7 +182,8 @@ module mgpu
     use mgpu_c, only: mgpu_image_shape, mgpu_model_info, mgpu_progress, mgpu_scores
     use mgpu_c, only: mgpu_output_scores, mgpu_validation
     use mgpu_constants
-    use mgpu_datasets
+    use mgpu_datasets, only: mgpu_dataset, mgpu_dataset_create, mgpu_dataset_destroy
+    use mgpu_datasets, only: mgpu_model_evaluate
     use mgpu_devices
     use mgpu_differentiating
     use mgpu_errors, only: mgpu_check, mgpu_last_error, mgpu_version

@@ -101,6 +101,7 @@ contains
         type(mgpu_model_options) :: options
 
         call c_model_options_init(options, c_sizeof(options))
+        options%targets_by_input = .true.
         if (present(activation)) options%activation = activation
         if (present(output_activation)) options%output_activation = output_activation
         if (present(leaky_slope)) options%leaky_slope = real(leaky_slope, c_float)
@@ -215,10 +216,14 @@ contains
         integer(c_int), intent(in) :: side
         character(*), intent(in) :: name
         integer, intent(out) :: first, last
-        type(mgpu_column_range) :: found
+        type(mgpu_column_range), pointer :: found
+        type(c_ptr) :: address
 
-        status = c_model_find_range(model%handle, side, trim(name)//c_null_char, found)
-        if (status /= MGPU_OK) found = mgpu_column_range(c_null_ptr, 0, 0)
+        first = 1
+        last = 0
+        status = c_model_find_range(model%handle, side, trim(name)//c_null_char, address)
+        if (status /= MGPU_OK) return
+        call c_f_pointer(address, found)
         first = int(found%first) + 1
         last = int(found%first + found%count)
     end function
@@ -311,7 +316,7 @@ contains
         status = copy_parameter(c_model_write_parameter, .false., model, name, mgpu_array(values))
     end function
 
-    ! For the module that mgpu_ckpt export wrote, whose <prefix>_layout this takes: see mgpu/step.h.
+    ! For the module from mgpu_ckpt export, whose <prefix>_layout this takes: see mgpu/model.h.
     integer function mgpu_model_live_weights(model, layout, weights) result(status)
         type(mgpu_model), intent(in) :: model
         character(*), intent(in) :: layout

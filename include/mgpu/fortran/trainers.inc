@@ -68,8 +68,8 @@ contains
         character(*), intent(in), optional :: trainable_scopes, accept_changes
         logical, intent(in), optional :: skip_non_finite, shuffle
         type(mgpu_dataset), intent(in), optional :: dataset
-        type(mgpu_dataset) :: rows
         type(mgpu_comm), intent(in), optional :: comm
+        type(c_ptr) :: rows
         type(mgpu_trainer_options) :: options
         type(mgpu_optimizer_options), target :: rule
         character(c_char), allocatable, target :: c_scopes(:), c_accepted(:)
@@ -101,14 +101,22 @@ contains
         if (present(skip_non_finite)) options%skip_non_finite = skip_non_finite
         if (present(comm)) options%comm = comm%handle
         if (present(shuffle)) options%shuffle = shuffle
-        if (present(dataset)) rows = dataset
 
-        if (present(dataset) .and. .not. c_associated(rows%handle)) then
-            status = refuse('the data set has not been created')
-        else
-            status = c_trainer_create(model%handle, rows%handle, options, trainer%handle)
-        end if
+        status = handle_of(dataset, rows)
+        if (status == MGPU_OK .and. options%derivative_weight > 0) status = check_by_input(model)
+        if (status == MGPU_OK) &
+            status = c_trainer_create(model%handle, rows, options, trainer%handle)
         if (status == MGPU_OK) trainer%model = model
+    end function
+
+    integer function check_by_input(model) result(status)
+        type(mgpu_model), intent(in) :: model
+        type(mgpu_model_info) :: info
+
+        status = mgpu_model_describe(model, info)
+        if (status /= MGPU_OK) return
+        if (.not. info%targets_by_input) status = refuse('a model from C takes Fortran''s ' &
+            //'Jacobians as targets only if its options had targets_by_input')
     end function
 
     subroutine mgpu_trainer_destroy(trainer)

@@ -9,18 +9,18 @@ module mgpu_validating
     implicit none
     private
     public :: mgpu_trainer_add_validation, mgpu_trainer_validate, mgpu_trainer_validation
-    public :: mgpu_model_output_scores, mgpu_model_worst_output
+    public :: mgpu_model_output_scores
 
 contains
 
-    integer function mgpu_trainer_add_validation(trainer, patience, plateau_patience, &
-            plateau_factor, min_lr, min_improvement, dataset, every_steps) result(status)
+    integer function mgpu_trainer_add_validation(trainer, dataset, every_steps, patience, &
+            plateau_patience, plateau_factor, min_lr, min_improvement) result(status)
         type(mgpu_trainer), intent(in) :: trainer
-        integer, intent(in), optional :: patience, plateau_patience, every_steps
         type(mgpu_dataset), intent(in), optional :: dataset
-        type(mgpu_dataset) :: rows
+        integer, intent(in), optional :: every_steps, patience, plateau_patience
         real(c_double), intent(in), optional :: plateau_factor, min_lr, min_improvement
         type(mgpu_validation_options) :: options
+        type(c_ptr) :: rows
 
         call c_validation_options_init(options, c_sizeof(options))
         if (present(patience)) options%patience = patience
@@ -29,12 +29,8 @@ contains
         if (present(min_lr)) options%min_lr = min_lr
         if (present(min_improvement)) options%min_improvement = min_improvement
         if (present(every_steps)) options%every_steps = every_steps
-        if (present(dataset)) rows = dataset
-        if (present(dataset) .and. .not. c_associated(rows%handle)) then
-            status = refuse('the data set has not been created')
-        else
-            status = c_trainer_add_validation(trainer%handle, rows%handle, options)
-        end if
+        status = handle_of(dataset, rows)
+        if (status == MGPU_OK) status = c_trainer_add_validation(trainer%handle, rows, options)
     end function
 
     integer function mgpu_trainer_validate(trainer, loss) result(status)
@@ -78,12 +74,5 @@ contains
             call c_f_pointer(c_model_output_scores(model%handle, i - 1), kept)
             scores(i) = kept
         end do
-    end function
-
-    ! From 1, and 0 if there is none.
-    integer function mgpu_model_worst_output(model)
-        type(mgpu_model), intent(in) :: model
-
-        mgpu_model_worst_output = int(c_model_worst_output(model%handle)) + 1
     end function
 end module

@@ -176,8 +176,13 @@ contains
         integer, intent(out) :: status
         integer :: next
 
+        if (any(mod(view%strides, element_bytes(view)) /= 0)) then
+            status = refuse('a section''s strides must be whole elements; copy it to an array')
+            return
+        end if
         next = copies%count + 1
-        copies%sections(next) = mgpu_section(view%data, view%type, view%shape, view%strides)
+        copies%sections(next) = mgpu_section(view%data, view%type, view%shape, &
+                                             view%strides/element_bytes(view))
         copies%is_output(next) = is_output
         status = c_section_acquire(copies%model, copies%sections(next), &
                                    logical(.not. is_output, c_bool), view%data)

@@ -140,6 +140,7 @@ static void finish_plain_activation(const epilogue *e, terms sums, mgpu_range ro
         CASE(GELU_TANH)
         CASE(SIN)
         CASE(MISH)
+    case MGPU_ACTIVATION_DEFAULT:
     case MGPU_ACTIVATION_NONE:
     case MGPU_ACTIVATION_RELU:
         break;
