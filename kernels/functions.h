@@ -6,12 +6,6 @@
 
 #include "kernels/ops.h"
 
-/* e^x - 1 for x <= 0, without the cancellation near 0. */
-INLINE vec exponential_less_one(vec x) {
-    const vec series = x * POLYNOMIAL(x, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f);
-    return choose(x > -0.25f, series, exponential(x) - 1.0f);
-}
-
 /* ---- Sine and cosine ---- */
 
 /* The nearest integer, for |x| below 2^22. */

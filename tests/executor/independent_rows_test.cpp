@@ -164,11 +164,12 @@ MGPU_TEST_ON(cpu_backends, FewRows);
 TEST_P(FewRows, HaveTheBitsOfABatchAtAnyWidthAndOnAnyTeam) {
     Random random(test_seed());
     const Device alone(GetParam(), 1), team(GetParam(), 3);
-    for (const int64_t width : {1,   7,   9,   17,  24,  40,  41,  57,  72,  88,  104,
-                                120, 133, 152, 168, 184, 193, 248, 257, 264, 313, 600}) {
+    for (const int64_t width : {1,   7,   9,   17,  24,  40,  41,  57,  72,  88,  104, 120,
+                                133, 152, 168, 184, 193, 248, 257, 264, 313, 600, 2310}) {
         for (const int64_t inputs : {11, 300}) {
             SCOPED_TRACE(testing::Message() << inputs << " inputs, width " << width);
-            const std::string layers = std::to_string(width) + "," + std::to_string(width);
+            const std::string layers =
+                std::to_string(width) + "," + std::to_string(width > 600 ? 270 : width);
             mgpu_model_options options = model_options(layers.c_str());
             options.activation = inputs > 11 ? MGPU_ACTIVATION_RELU : MGPU_ACTIVATION_TANH;
             const Model one(alone, inputs, width + 3, options),

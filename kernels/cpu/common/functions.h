@@ -15,16 +15,23 @@ INLINE vec horner(vec x, const float *coefficients, int count) {
 #define POLYNOMIAL(x, ...)                                                                         \
     horner(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / sizeof(float))
 
-/* With x = n ln 2 + r and |r| <= ln 2 / 2, gives the Taylor series of e^r. The low bits of
- * `exponent` become n + 127. */
-INLINE vec reduced_exponential(vec x, uvec *exponent) {
+/* Gives the r of x = n ln 2 + r with |r| <= ln 2 / 2. The low bits of `exponent` become n + 127. */
+INLINE vec reduce_by_ln2(vec x, uvec *exponent) {
     const float round_to_integer = 0x1.8p23f, ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
     const vec shifted = multiply_add(x, splat(0x1.715476p0f), splat(round_to_integer + 127.0f));
     const vec n = shifted - (round_to_integer + 127.0f);
-    const vec r = multiply_add(n, splat(-ln2_low), multiply_add(n, splat(-ln2_high), x));
     *exponent = (uvec)shifted;
-    return POLYNOMIAL(r, 1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f,
-                      1.0f);
+    return multiply_add(n, splat(-ln2_low), multiply_add(n, splat(-ln2_high), x));
+}
+
+/* The Taylor series of (e^r - 1) / r. */
+INLINE vec exponential_series(vec r) {
+    return POLYNOMIAL(r, 1.0f / 5040, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f);
+}
+
+INLINE vec reduced_exponential(vec x, uvec *exponent) {
+    const vec r = reduce_by_ln2(x, exponent);
+    return multiply_add(exponential_series(r), r, splat(1.0f));
 }
 
 /* e^x for x <= 0, within 2 units in the last place; 0 below 2^-126. */
@@ -35,7 +42,15 @@ INLINE vec exponential(vec x) {
     return series * (vec)(exponent << 23);
 }
 
-/* The same for any x. Above 0, 2^n is taken as 2^(n - 1) times 2, since n may be 128. */
+/* e^x - 1 for x <= 0, as 2^n (e^r - 1) + (2^n - 1), which does not cancel near 0. */
+INLINE vec exponential_less_one(vec x) {
+    uvec exponent;
+    const vec r = reduce_by_ln2(larger(splat(-88.0f), x), &exponent);
+    const vec scale = (vec)(exponent << 23);
+    return multiply_add(scale * r, exponential_series(r), scale - 1.0f);
+}
+
+/* e^x for any x. Above 0, 2^n is taken as 2^(n - 1) times 2, since n may be 128. */
 INLINE vec any_exponential(vec x) {
     uvec exponent;
     const vec series =

@@ -1,5 +1,6 @@
 /* The dense operations, each a GEMM, and how a GEMM is cut into tasks. */
 #include "kernels/cpu/gemm/gemm.h"
+#include "kernels/cpu/gemm/one_row.h"
 #include "kernels/cpu/split.h"
 
 /* Rows or columns, in a share for each thread along them, and each share in blocks. */
@@ -85,10 +86,11 @@ static int64_t common_factor(int64_t a, int64_t b) {
 static void choose_blocks(plan *job) {
     const int64_t shares = job->width / common_factor(job->width, job->slabs);
     const int64_t most_rows = max64(1, divide_up(job->m, TILE_ROWS));
+    const int64_t most_cols = job->m == 1 && reads_b_in_place(job->p) ? ROW_BLOCK_COLS : BLOCK_COLS;
     plan other = *job;
     for (int64_t across = 1; across <= min64(shares, divide_up(job->n, TILE_COLS)); across++) {
         other.rows = cut_into(job->m, 1, min64(shares / across, most_rows), BLOCK_ROWS);
-        other.cols = cut_into(job->n, TILE_COLS, across, BLOCK_COLS);
+        other.cols = cut_into(job->n, TILE_COLS, across, most_cols);
         if (across == 1 || cost_of(&other) < cost_of(job))
             *job = other;
     }

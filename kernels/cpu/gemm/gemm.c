@@ -147,9 +147,8 @@ static void run_pass(pass *t) {
     }
 }
 
-static bool is_one_row(const pass *t) {
-    return !t->p->bf16 && length(t->rows) == 1 && length(t->depth) > 0 && is_plain(&t->p->b) &&
-           t->p->b.source.col_stride == 1;
+bool reads_b_in_place(const gemm *p) {
+    return !p->bf16 && p->k > 0 && is_plain(&p->b) && p->b.source.col_stride == 1;
 }
 
 /* It reads b where it lies, whatever its width. */
@@ -195,7 +194,7 @@ void multiply_block(const gemm *p, const block *part, const epilogue *result, fl
         t.depth = (mgpu_range){part->depth.begin + depth.begin, part->depth.begin + depth.end};
         t.is_first = i == 0;
         t.is_last = i == passes - 1;
-        if (is_one_row(&t))
+        if (length(t.rows) == 1 && length(t.depth) > 0 && reads_b_in_place(p))
             run_pass_of_one_row(&t);
         else
             run_pass(&t);

@@ -35,6 +35,10 @@ INLINE int64_t count_passes(const gemm *p, int64_t depth) {
 #define multiply SIMD_NAME(multiply)
 void multiply(mgpu_cpu *cpu, const gemm *p, int64_t slabs, float *slab_memory);
 
+/* Whether a block of one row multiplies b where it lies. */
+#define reads_b_in_place SIMD_NAME(reads_b_in_place)
+bool reads_b_in_place(const gemm *p);
+
 /* Computes a block on this thread, and hands it to `result`, which stands in for p's own. */
 #define multiply_block SIMD_NAME(multiply_block)
 void multiply_block(const gemm *p, const block *part, const epilogue *result, float *memory);

@@ -3,6 +3,8 @@
 
 #include "kernels/cpu/common/kernels.h"
 
+enum { ROW_BLOCK_COLS = 2048 }; /* in place of BLOCK_COLS, as one row packs nothing */
+
 /* y (+)= x w, over one pass of a GEMM's terms. */
 typedef struct row_pass {
     const float *x, *w; /* w is [depth, cols] */

@@ -67,6 +67,11 @@ INLINE vec log_of_one_plus(vec x) { return x * polynomial(x, MGPU_LOG1P_P); }
 INLINE vec power(vec a, vec b) { return powf(a, b); }
 // clang-format on
 
+INLINE vec exponential_less_one(vec x) {
+    const vec series = x * polynomial(x, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f);
+    return x > -0.25f ? series : exponential(x) - 1.0f;
+}
+
 #include "kernels/functions.h"
 
 } // namespace mgpu
