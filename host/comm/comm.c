@@ -132,15 +132,20 @@ static mgpu_status keep_failure(mgpu_comm *comm, mgpu_status status) {
     return status;
 }
 
-mgpu_status mgpu_comm_start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
+static mgpu_status ready(const mgpu_comm *comm) {
     MGPU_TRY(usable(comm));
     mgpu_device *device = comm->info.device;
     bool capturing;
     MGPU_TRY(device->backend->is_capturing(device, &capturing));
     MGPU_REQUIRE(!capturing,
-                 "the stream of %s is being captured, and an all-reduce cannot be; call it between "
-                 "graphs",
+                 "the stream of %s is being captured, and a communicator's work cannot be; call it "
+                 "between graphs",
                  device->info.name);
+    return MGPU_OK;
+}
+
+mgpu_status mgpu_comm_start_all_reduce(mgpu_comm *comm, float *values, int64_t count, bool last) {
+    MGPU_TRY(ready(comm));
     return count == 0
                ? MGPU_OK
                : keep_failure(comm, comm->transport->start_all_reduce(comm, values, count, last));
@@ -153,7 +158,7 @@ mgpu_status mgpu_comm_join(mgpu_comm *comm) {
 
 mgpu_status mgpu_comm_wait(mgpu_comm *comm) {
     MGPU_REQUIRE_POINTER(comm);
-    MGPU_TRY(usable(comm));
+    MGPU_TRY(ready(comm));
     return keep_failure(comm, comm->transport->wait(comm));
 }
 
@@ -166,12 +171,12 @@ mgpu_status mgpu_comm_wait_until(mgpu_comm *comm, mgpu_poll_fn poll, void *conte
 }
 
 mgpu_status mgpu_comm_broadcast(mgpu_comm *comm, void *data, int64_t bytes) {
-    MGPU_TRY(usable(comm));
+    MGPU_TRY(ready(comm));
     return bytes == 0 ? MGPU_OK : keep_failure(comm, comm->transport->broadcast(comm, data, bytes));
 }
 
 mgpu_status mgpu_comm_gather(mgpu_comm *comm, const void *mine, void *all, int bytes) {
-    MGPU_TRY(usable(comm));
+    MGPU_TRY(ready(comm));
     MGPU_REQUIRE(bytes > 0 && bytes <= MGPU_COMM_MAX_GATHER_BYTES,
                  "a gather takes 1 to %d bytes a rank, not %d", MGPU_COMM_MAX_GATHER_BYTES, bytes);
     return keep_failure(comm, comm->transport->gather(comm, mine, all, bytes));

@@ -77,6 +77,12 @@ static mgpu_status open_host_copies(mgpu_staging_buffer *s, mgpu_matrix host) {
                  "the array of %s is on another GPU than %s; copy it there, or use a model on that "
                  "GPU",
                  s->what, s->device->info.name);
+    bool capturing;
+    MGPU_TRY(s->device->backend->is_capturing(s->device, &capturing));
+    MGPU_REQUIRE(!capturing,
+                 "the stream of %s is being captured, but the array of %s is host memory; use "
+                 "device arrays, or make the call outside the capture",
+                 s->device->info.name, s->what);
     const mgpu_status status = s->piece ? MGPU_OK : build_host_copies(s);
     if (status != MGPU_OK)
         close_host_copies(s);

@@ -48,10 +48,6 @@ mgpu_status mgpu_divergence_check_step(mgpu_divergence_check *c, bool *diverged)
     *diverged = false;
     if (++c->steps % STEPS_A_CHECK != 0)
         return MGPU_OK;
-    bool capturing;
-    MGPU_TRY(s->device->backend->is_capturing(s->device, &capturing));
-    if (capturing)
-        return MGPU_OK;
     if (c->copied)
         MGPU_TRY(read_copy(c, diverged));
     c->copied = true;

@@ -144,6 +144,7 @@ mgpu_status mgpu_trainer_backward(mgpu_trainer *trainer, const mgpu_model *insta
     if (!mgpu_matrix_is_absent(input_gradient))
         MGPU_TRY(mgpu_matrix_check_shape("input_gradient", &input_gradient, MGPU_ROLE_RESULTS,
                                          saved->batch.rows, network->inputs));
+    MGPU_TRY(mgpu_user_call_note_capture(trainer));
     mgpu_trainer_enter(trainer);
     const mgpu_status status = backward(acc, saved, output_gradient, input_gradient);
     return mgpu_trainer_leave(trainer, mgpu_accumulator_or_drop(acc, status));

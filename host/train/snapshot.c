@@ -72,7 +72,7 @@ static json_t *scores_json(const mgpu_hooks *hooks, const mgpu_step_state *state
 mgpu_status mgpu_snapshot_take(mgpu_trainer *t, mgpu_tensors *contents) {
     const mgpu_stepper *s = &t->stepper;
     mgpu_step_state state = t->host_state;
-    if (t->state_stale)
+    if (t->state_stale || t->has_captured_step)
         MGPU_TRY(mgpu_stepper_read_state(s, &state));
     /* clang-format off */
     json_t *training = json_pack("{s:I, s:I, s:I, s:I, s:o, s:o, s:o}",

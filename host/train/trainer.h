@@ -34,6 +34,8 @@ struct mgpu_trainer {
     mgpu_sizes sizes;
     mgpu_step_state host_state; /* the host's copy, as last read */
     bool state_stale;           /* the device may have moved on from that */
+    bool is_captured;           /* its latest call that adds to a step went into a caller's graph */
+    bool has_captured_step;     /* so the device may move on at any time, at the rate it had then */
     int64_t stride;             /* the most steps between two reads */
     double started;
     mgpu_events *events;                          /* of its summaries; optional */

@@ -54,8 +54,27 @@ mgpu_status mgpu_user_call_check(const mgpu_trainer *t) {
     return MGPU_OK;
 }
 
+/* The host tells each launch whether it is a step's first, how many rows came before, and the rate.
+ */
+mgpu_status mgpu_user_call_note_capture(mgpu_trainer *t) {
+    mgpu_device *device = t->stepper.device;
+    bool capturing;
+    MGPU_TRY(device->backend->is_capturing(device, &capturing));
+    MGPU_REQUIRE(!capturing || !t->stepper.comm,
+                 "a step with a communicator cannot be captured; take it between graphs");
+    MGPU_REQUIRE(!t->accumulator.has_gradients || capturing == t->is_captured,
+                 "only some of this step's calls are in a capture of the stream; capture whole "
+                 "steps, up to mgpu_trainer_step or mgpu_trainer_update");
+    MGPU_REQUIRE(!capturing || t->validator.options.plateau_patience == 0,
+                 "a captured step would keep its learning rate, which plateau_patience changes; "
+                 "use a schedule, or take the steps outside the capture");
+    t->is_captured = capturing;
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_user_call_enter(mgpu_trainer *t) {
     mgpu_trainer_enter(t);
+    MGPU_TRY(mgpu_user_call_note_capture(t));
     if (t->phase == MGPU_IN_USER_CALL)
         return MGPU_OK;
     MGPU_TRY(mgpu_trainer_start_run(t, INT64_MAX));
@@ -88,6 +107,9 @@ mgpu_status mgpu_user_steps_catch_up(mgpu_trainer *t) {
  * report. */
 static mgpu_status after_step(mgpu_trainer *t) {
     t->state_stale = true;
+    t->has_captured_step |= t->is_captured;
+    if (t->is_captured) /* it has not run, and a hook could not wait for it */
+        return MGPU_OK;
     mgpu_trainer_note_step(t, t->progress.step + 1);
     bool diverged;
     MGPU_TRY(mgpu_divergence_check_step(&t->divergence, &diverged));

@@ -116,6 +116,7 @@ TEST_P(Nccl, RefusesToBeCaptured) {
         EXPECT_TRUE(refused(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1), "captured"));
         EXPECT_TRUE(
             refused(mgpu_comm_start_all_reduce(me.comm, values.data(), 1, false), "captured"));
+        EXPECT_TRUE(refused(mgpu_comm_wait(me.comm), "captured"));
         EXPECT_EQ(cudaStreamEndCapture(cudaStreamPerThread, &graph), cudaSuccess);
         cudaGraphDestroy(graph);
         ok(mgpu_comm_all_reduce_mean(me.comm, values.data(), 1));

@@ -2,10 +2,6 @@
 #include <filesystem>
 #include <future>
 
-#if MGPU_HAVE_CUDA
-#include <cuda_runtime_api.h>
-#endif
-
 extern "C" {
 #include "host/checkpoint/checkpoint.h"
 #include "host/formats/json.h"
@@ -360,53 +356,6 @@ TEST_P(Bounds, CoverTheRowsOfAllRanks) {
         ok(mgpu_trainer_finish(fed.trainer));
     });
 }
-
-#if MGPU_HAVE_CUDA
-class GpuBounds : public BackendTest {};
-MGPU_TEST_ON(gpu_backends, GpuBounds);
-
-TEST_P(GpuBounds, AGraphChecksRemembersReplaysAndTrainsAsPlainCallsDo) {
-    cudaStream_t stream = nullptr;
-    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
-    ok(mgpu_device_set_stream(device, stream));
-    {
-        const Recipe recipe = regression(8);
-        const UserSteps plain(device, recipe), captured(device, recipe);
-        const Input x(device, recipe.examples.inputs), y(device, recipe.examples.targets);
-        const Output counts(device, 8, 1), expected(device, 8, 1);
-        const auto advance = [&](const UserSteps &fed, mgpu_matrix flags) {
-            if (flags.data)
-                ok(mgpu_model_check_bounds(fed.model, x, 0, flags));
-            ok(mgpu_trainer_replay(fed.trainer, 5, nullptr));
-            ok(mgpu_trainer_remember(fed.trainer, x, y, nullptr));
-            ok(mgpu_trainer_step(fed.trainer, x, y, nullptr));
-        };
-        for (const UserSteps *fed : {&plain, &captured}) {
-            ok(mgpu_trainer_add_replay(fed->trainer, 10));
-            advance(*fed, {});
-        }
-        cudaGraph_t graph = nullptr;
-        cudaGraphExec_t replay = nullptr;
-        ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-        advance(captured, counts);
-        ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-        ASSERT_EQ(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
-        for (const double factor : {2.0, 2.0, 4.0}) {
-            x.write(recipe.examples.inputs * factor);
-            ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
-            advance(plain, expected);
-            EXPECT_TRUE(same_bits(counts.read(), expected.read()));
-        }
-        EXPECT_GT(sum(counts.read()), 0);
-        EXPECT_TRUE(same_bits(captured.model.read(), plain.model.read()));
-        EXPECT_TRUE(same_bits(bounds_of(captured.model), bounds_of(plain.model)));
-        cudaGraphExecDestroy(replay);
-        cudaGraphDestroy(graph);
-    }
-    ok(mgpu_device_set_stream(device, nullptr));
-    cudaStreamDestroy(stream);
-}
-#endif
 
 } // namespace
 } // namespace mgpu_test

@@ -24,9 +24,14 @@ static void close_gpu(mgpu_device *device) {
     free(state);
 }
 
+static mgpu_status wait_for_stream(const mgpu_device *device) {
+    MGPU_TRY(mgpu_cuda_refuse_capture(device));
+    return mgpu_cuda_check(cudaStreamSynchronize(mgpu_cuda_stream(device)),
+                           "earlier work on the stream");
+}
+
 static mgpu_status synchronize(mgpu_device *device) {
-    MGPU_RETURN_CUDA(device, cudaStreamSynchronize(mgpu_cuda_stream(device)),
-                     "earlier work on the stream");
+    MGPU_RETURN_SHIELDED(device, wait_for_stream(device));
 }
 
 static void *stream_of(const mgpu_device *device) {
@@ -46,7 +51,7 @@ static mgpu_status is_capturing(mgpu_device *device, bool *capturing) {
 static mgpu_status drain_default_stream(mgpu_device *device) {
     enum cudaStreamCaptureStatus capture;
     if (cudaStreamIsCapturing(cudaStreamLegacy, &capture) == cudaSuccess)
-        return synchronize(device);
+        return wait_for_stream(device);
     cudaGetLastError();
     return MGPU_OK;
 }

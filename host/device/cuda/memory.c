@@ -60,7 +60,9 @@ static mgpu_status copy_and_wait(cudaStream_t stream, void *to, const void *from
 
 /* Pageable memory goes through the pinned buffer: how the runtime orders a direct copy of it
  * against the stream depends on its size and direction. */
-static mgpu_status copy(const mgpu_cuda_state *state, char *to, const char *from, int64_t bytes) {
+static mgpu_status copy(const mgpu_device *device, char *to, const char *from, int64_t bytes) {
+    MGPU_TRY(mgpu_cuda_refuse_capture(device));
+    const mgpu_cuda_state *state = mgpu_cuda_state_of(device);
     bool to_pageable, from_pageable;
     MGPU_TRY(ask_if_pageable(to, &to_pageable));
     MGPU_TRY(ask_if_pageable(from, &from_pageable));
@@ -87,7 +89,7 @@ static mgpu_status copy(const mgpu_cuda_state *state, char *to, const char *from
 }
 
 mgpu_status mgpu_cuda_copy(mgpu_device *device, void *to, const void *from, int64_t bytes) {
-    MGPU_RETURN_ON_GPU(device, copy(mgpu_cuda_state_of(device), to, from, bytes));
+    MGPU_RETURN_SHIELDED(device, copy(device, to, from, bytes));
 }
 
 mgpu_status mgpu_cuda_clear(mgpu_device *device, void *memory, int64_t bytes) {

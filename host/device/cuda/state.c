@@ -15,6 +15,17 @@ mgpu_status mgpu_cuda_before_loading(const mgpu_device *device) {
     return MGPU_OK;
 }
 
+mgpu_status mgpu_cuda_refuse_capture(const mgpu_device *device) {
+    enum cudaStreamCaptureStatus capture;
+    MGPU_TRY(mgpu_cuda_check(cudaStreamIsCapturing(mgpu_cuda_stream(device), &capture),
+                             "cudaStreamIsCapturing"));
+    MGPU_REQUIRE(capture == cudaStreamCaptureStatusNone,
+                 "the stream of %s is being captured, and this call must wait for it; use device "
+                 "arrays, or make the call outside the capture",
+                 device->info.name);
+    return MGPU_OK;
+}
+
 mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done) {
     const cudaError_t error = cudaEventQuery(event);
     *done = error == cudaSuccess;

@@ -55,6 +55,9 @@ mgpu_status mgpu_cuda_poll(cudaEvent_t event, const char *what, bool *done);
  * collectives, and meanwhile keeps the process's other threads from launching their parts. */
 mgpu_status mgpu_cuda_before_loading(const mgpu_device *device);
 
+/* Comes before a wait for the stream, which would otherwise cost the caller their capture. */
+mgpu_status mgpu_cuda_refuse_capture(const mgpu_device *device);
+
 /* context.c */
 
 /* The calling thread's context if that is on this GPU, and else the GPU's primary one. */
@@ -76,9 +79,9 @@ mgpu_status mgpu_cuda_leave(const mgpu_device *device, mgpu_status status);
 /* The same for one call of CUDA's, which `what` names if it fails. */
 #define MGPU_RETURN_CUDA(device, call, what) MGPU_RETURN_ON_GPU(device, mgpu_cuda_check(call, what))
 
-/* As MGPU_RETURN_ON_GPU, for a vendor's library. It may allocate or load code, which a capture of
- * the caller's forbids except in the relaxed mode. And its estimates of speed must not spring the
- * caller's floating-point traps. */
+/* As MGPU_RETURN_ON_GPU, for a call that may allocate, wait or load code. A capture of the
+ * caller's, even on another thread, forbids those except in the relaxed mode. And a vendor's
+ * estimates of speed must not spring the caller's floating-point traps. */
 typedef struct mgpu_cuda_shield {
     enum cudaStreamCaptureMode mode;
     fenv_t floats;

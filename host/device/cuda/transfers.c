@@ -36,7 +36,7 @@ static mgpu_status open_transfer_slots(mgpu_device *device, mgpu_transfer_slots 
     t->state = calloc(1, sizeof(transfer_state));
     if (!t->state)
         return MGPU_OUT_OF_MEMORY("the rows that are streamed");
-    MGPU_RETURN_ON_GPU(device, create(t, t->state));
+    MGPU_RETURN_SHIELDED(device, create(t, t->state));
 }
 
 static void destroy(const mgpu_transfer_slots *t, const transfer_state *s) {
@@ -62,7 +62,6 @@ static void close_transfer_slots(mgpu_device *device, mgpu_transfer_slots *t) {
     free(t->state);
 }
 
-/* Shielded, since a query would otherwise break a capture that another thread has begun. */
 static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *t, int slot,
                              bool *writable) {
     const transfer_state *s = t->state;
@@ -72,7 +71,8 @@ static mgpu_status poll_slot(mgpu_device *device, mgpu_transfer_slots *t, int sl
 
 static mgpu_status claim(mgpu_device *device, mgpu_transfer_slots *t, int slot) {
     const transfer_state *s = t->state;
-    MGPU_RETURN_CUDA(device, cudaEventSynchronize(s->landed[slot]), "the work before an upload");
+    MGPU_RETURN_SHIELDED(device, mgpu_cuda_check(cudaEventSynchronize(s->landed[slot]),
+                                                 "the work before an upload"));
 }
 
 /* On `stream`: wait for one event, copy, and record another. */

@@ -65,7 +65,8 @@ mgpu_status mgpu_trainer_validate(mgpu_trainer *trainer, double loss) {
                  "data set first");
     MGPU_REQUIRE(trainer->calls_hooks || !mgpu_trainer_is_busy(trainer),
                  "a validation loss can be given by a hook or between steps, but not during one");
-    if (trainer->phase == MGPU_BETWEEN_USER_CALLS)
+    if (trainer->phase == MGPU_BETWEEN_USER_CALLS ||
+        (trainer->phase == MGPU_IDLE && trainer->has_captured_step))
         MGPU_TRY(mgpu_trainer_wait(trainer, NULL));
     const mgpu_status status = take_scores(trainer, (mgpu_scores){loss, NAN, 0, NAN, NAN}, true);
     /* Between runs it has waited for the disk, perhaps on rank 0 alone. */
@@ -102,6 +103,9 @@ static mgpu_status check(const mgpu_trainer *t, const mgpu_dataset *dataset,
     MGPU_REQUIRE(
         dataset || o->every_steps == 0,
         "every_steps has no effect without a data set, as you then give each loss yourself");
+    MGPU_REQUIRE(!t->has_captured_step || o->plateau_patience == 0,
+                 "plateau_patience cannot change the learning rate of the step that was captured "
+                 "in a graph; use a schedule");
     if (!dataset)
         return MGPU_OK;
     MGPU_REQUIRE(dataset != s->dataset, "the validation set is the training set; give other rows");

@@ -176,12 +176,17 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 cudaError_t cudaEventQuery(cudaEvent_t event) {
     return call(__func__, [&] {
         Event &found = uncaptured_event(event);
+        refuse_during_capture();
         query(found.clock, found.asked_before);
     });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-    return call(__func__, [&] { wait_for(uncaptured_event(event).clock); });
+    return call(__func__, [&] {
+        const Event &found = uncaptured_event(event);
+        refuse_during_capture();
+        wait_for(found.clock);
+    });
 }
 
 // A tick is called a nanosecond, so that code which divides by the time works. It is no timing.

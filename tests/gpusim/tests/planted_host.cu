@@ -158,10 +158,26 @@ CASE(capture_error_ignored) {
 
 CASE(capture_event_synchronised) {
     Event event;
-    return capture(DURING {
-        require(cudaEventRecord(event, bug ? stream : side));
-        require(cudaEventSynchronize(event));
-    });
+    return capture(
+        DURING {
+            require(cudaEventRecord(event, bug ? stream : side));
+            require(cudaEventSynchronize(event));
+        },
+        cudaStreamCaptureModeRelaxed);
+}
+
+CASE(capture_while_another_thread_waits) {
+    Event event;
+    return capture(
+        DURING { in_another_thread([&] { require(cudaEventSynchronize(event)); }); },
+        bug ? cudaStreamCaptureModeGlobal : cudaStreamCaptureModeThreadLocal);
+}
+
+CASE(capture_queries_another_event) {
+    Event event;
+    return capture(
+        DURING { require(cudaEventQuery(event)); },
+        bug ? cudaStreamCaptureModeThreadLocal : cudaStreamCaptureModeRelaxed);
 }
 
 CASE(capture_with_legacy_work) {

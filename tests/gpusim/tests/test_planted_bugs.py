@@ -78,6 +78,8 @@ BUGS = {
     "capture_device_synchronised": Bug(CAPTURE + "cudaErrorStreamCaptureUnsupported"),
     "capture_error_ignored": Bug(CAPTURE + "cudaErrorStreamCaptureInvalidated"),
     "capture_event_synchronised": Bug(CAPTURE + "cudaErrorCapturedEvent"),
+    "capture_while_another_thread_waits": Bug(CAPTURE + "in global mode"),
+    "capture_queries_another_event": Bug(CAPTURE + "in the capturing thread"),
     "capture_with_legacy_work": Bug(CAPTURE + "cudaErrorStreamCaptureImplicit"),
     "capture_waits_for_outside_event": Bug(CAPTURE + "cudaErrorStreamCaptureIsolation"),
     "captures_merge": Bug(CAPTURE + "cudaErrorStreamCaptureMerge"),
