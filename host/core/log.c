@@ -28,6 +28,15 @@ static void print_warning(void *user, mgpu_log_level level, const char *message)
 
 const mgpu_logger mgpu_default_logger = {print_warning, NULL};
 
+static void pass_on_warnings(void *logger, mgpu_log_level level, const char *message) {
+    if (level == MGPU_LOG_WARNING)
+        mgpu_log(logger, level, "%s", message);
+}
+
+mgpu_logger mgpu_warnings_to(mgpu_logger *logger) {
+    return (mgpu_logger){pass_on_warnings, logger};
+}
+
 void mgpu_log_nowhere(void *user, mgpu_log_level level, const char *message) {
     (void)user, (void)level, (void)message;
 }

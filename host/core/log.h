@@ -16,6 +16,9 @@ typedef struct mgpu_logger {
 /* For a caller who has given no log: warnings go to stderr, and the rest nowhere. */
 extern const mgpu_logger mgpu_default_logger;
 
+/* A logger that passes only the warnings on to that one, which must outlive it. */
+mgpu_logger mgpu_warnings_to(mgpu_logger *logger);
+
 void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...)
     MGPU_PRINTF(3, 4);
 

@@ -56,6 +56,11 @@ static inline mgpu_matrix mgpu_matrix_rows(mgpu_matrix m, int64_t first, int64_t
     return m;
 }
 
+/* The same of an optional matrix, which stays absent if it is. */
+static inline mgpu_matrix mgpu_matrix_rows_if_any(mgpu_matrix m, int64_t first, int64_t count) {
+    return m.data ? mgpu_matrix_rows(m, first, count) : m;
+}
+
 static inline mgpu_matrix mgpu_matrix_columns(mgpu_matrix m, int64_t first, int64_t count) {
     return mgpu_matrix_transposed(mgpu_matrix_rows(mgpu_matrix_transposed(m), first, count));
 }

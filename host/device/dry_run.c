@@ -91,11 +91,6 @@ static mgpu_spatial spatial_without_work(mgpu_spatial backend) {
     return backend;
 }
 
-static void pass_on_warnings(void *logger, mgpu_log_level level, const char *message) {
-    if (level == MGPU_LOG_WARNING)
-        mgpu_log(logger, level, "%s", message);
-}
-
 mgpu_status mgpu_dry_run_begin(mgpu_device *device) {
     struct mgpu_dry_run *s = malloc(sizeof *s);
     if (!s)
@@ -107,7 +102,7 @@ mgpu_status mgpu_dry_run_begin(mgpu_device *device) {
     s->backend.spatial = &s->spatial;
     device->dry_run = s;
     device->backend = &s->backend;
-    device->logger = (mgpu_logger){pass_on_warnings, &s->before.logger};
+    device->logger = mgpu_warnings_to(&s->before.logger);
     device->arena.pretends = true;
     return MGPU_OK;
 }

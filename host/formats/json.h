@@ -16,6 +16,12 @@ json_t *mgpu_json_parse(const char *text, size_t bytes, json_error_t *error);
  * of a character becomes the four characters \xNN. */
 json_t *mgpu_json_text(const char *text);
 
+/* The string of an object's key; "" if it has none. */
+static inline const char *mgpu_json_string_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 /* A number, or null for NaN and the infinities, which JSON cannot hold. */
 json_t *mgpu_json_number(double value);
 

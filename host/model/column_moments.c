@@ -30,18 +30,14 @@ mgpu_status mgpu_column_moments_reset(const mgpu_column_moments *columns) {
                                            bytes_of(columns->cols));
 }
 
-static mgpu_matrix rows_if_any(mgpu_matrix m, int64_t first, int64_t count) {
-    return m.data ? mgpu_matrix_rows(m, first, count) : m;
-}
-
 mgpu_status mgpu_column_moments_add(const mgpu_column_moments *columns, mgpu_rows x, int64_t rows,
                                     mgpu_matrix less, mgpu_matrix weights) {
     for (int64_t first = 0; first < rows; first += columns->pass_rows) {
         const int64_t count = mgpu_min(columns->pass_rows, rows - first);
         const mgpu_moments_args args = {.x = x,
                                         .rows = count,
-                                        .less = rows_if_any(less, first, count),
-                                        .weights = rows_if_any(weights, first, count),
+                                        .less = mgpu_matrix_rows_if_any(less, first, count),
+                                        .weights = mgpu_matrix_rows_if_any(weights, first, count),
                                         .moments = columns->moments,
                                         .parts = columns->moments + columns->cols};
         MGPU_TRY(columns->device->backend->moments(columns->device, &args));

@@ -65,7 +65,7 @@ static mgpu_status observe_side(mgpu_model *model, mgpu_side side, mgpu_matrix x
     for (int64_t first = 0; first < x.rows; first += at_once) {
         const int64_t count = mgpu_min(at_once, x.rows - first);
         MGPU_TRY(observe_pass(model, side, mgpu_matrix_rows(x, first, count),
-                              weights.data ? mgpu_matrix_rows(weights, first, count) : weights));
+                              mgpu_matrix_rows_if_any(weights, first, count)));
     }
     return MGPU_OK;
 }

@@ -13,15 +13,11 @@ typedef struct call {
 
 /* ---- One pass ---- */
 
-static mgpu_matrix rows_if_given(mgpu_matrix m, int64_t first, int64_t count) {
-    return m.data ? mgpu_matrix_rows(m, first, count) : m;
-}
-
 static mgpu_prediction part_of(mgpu_prediction p, int64_t first, int64_t count) {
     p.inputs.source = mgpu_matrix_rows(p.inputs.source, first, count);
     p.outputs = mgpu_matrix_rows(p.outputs, first, count);
-    p.spread = rows_if_given(p.spread, first, count);
-    p.members = rows_if_given(p.members, first, count);
+    p.spread = mgpu_matrix_rows_if_any(p.spread, first, count);
+    p.members = mgpu_matrix_rows_if_any(p.members, first, count);
     return p;
 }
 

@@ -2,16 +2,9 @@
 
 #include <float.h>
 
-#include "host/core/options.h"
 #include "host/core/sizes.h"
 #include "host/executor/layered.h"
 #include "host/ops/checks.h"
-
-static const mgpu_step_options defaults = {.size = sizeof defaults};
-
-void mgpu_step_options_init(mgpu_step_options *options, size_t size) {
-    mgpu_options_init(options, size, &defaults);
-}
 
 static mgpu_model *model_of(const mgpu_grad_accumulator *acc) {
     return acc->stepper->model;
@@ -51,73 +44,6 @@ void mgpu_accumulator_reset(mgpu_grad_accumulator *acc) {
     acc->inputs.bounds = NULL;
     if (acc->stepper)
         acc->stepper->optimizer.bounds = (mgpu_step_bounds){.earlier = NULL};
-}
-
-/* ---- Checking ---- */
-
-static mgpu_status check_weights(const char *name, mgpu_matrix *weights, int64_t count) {
-    if (mgpu_matrix_is_absent(*weights))
-        return MGPU_OK;
-    if (weights->rows == 1 && weights->cols != 1)
-        *weights = mgpu_matrix_transposed(*weights);
-    return mgpu_matrix_check_shape(name, weights, MGPU_ROLE_REALS, count, 1);
-}
-
-static mgpu_status check_column_weights(const mgpu_grad_accumulator *acc, mgpu_matrix *weights) {
-    MGPU_TRY(check_weights("column_weights", weights, model_of(acc)->network.outputs));
-    MGPU_REQUIRE(weights->cols == 0 || !acc->stepper->plan.own_loss,
-                 "column_weights cannot go with a loss of your own, which must apply them itself");
-    return MGPU_OK;
-}
-
-mgpu_status mgpu_user_batch_make_replayed(const mgpu_grad_accumulator *acc,
-                                          const mgpu_step_options *options,
-                                          mgpu_user_batch *batch) {
-    mgpu_step_options o = defaults;
-    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_step_options"));
-    MGPU_REQUIRE(
-        mgpu_matrix_is_absent(o.row_weights) && mgpu_matrix_is_absent(o.input_gradient),
-        "replayed rows take no row_weights, as they have their own, and no input_gradient");
-    *batch = (mgpu_user_batch){.column_weights = o.column_weights, .is_replayed = true};
-    return check_column_weights(acc, &batch->column_weights);
-}
-
-mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
-                                 mgpu_matrix targets, const mgpu_step_options *options,
-                                 mgpu_user_batch *given) {
-    const mgpu_network *network = &model_of(acc)->network;
-    mgpu_step_options o = defaults;
-    MGPU_TRY(mgpu_options_read(&o, options, "mgpu_step_options"));
-    *given = (mgpu_user_batch){0};
-    if (mgpu_matrix_is_absent(inputs) && mgpu_matrix_is_absent(targets))
-        return MGPU_OK;
-    const int64_t rows = inputs.rows;
-    MGPU_TRY(mgpu_matrix_check_shape("inputs", &inputs, MGPU_ROLE_GIVEN, rows, network->inputs));
-    MGPU_TRY(
-        mgpu_matrix_check_shape("targets", &targets, MGPU_ROLE_GIVEN_TARGETS, rows, targets.cols));
-    const bool has_jacobians = acc->stepper->plan.derivatives != NULL;
-    MGPU_TRY(has_jacobians ? mgpu_jacobian_targets_check(model_of(acc), targets)
-                           : mgpu_targets_check(acc->stepper->score, targets, network->outputs));
-    MGPU_REQUIRE(!has_jacobians || mgpu_matrix_is_absent(o.input_gradient),
-                 "input_gradient cannot go with a derivative_weight");
-    float scale;
-    MGPU_TRY(mgpu_model_scale_for(model_of(acc), inputs, &scale));
-    MGPU_TRY(check_weights("row_weights", &o.row_weights, rows));
-    MGPU_TRY(check_column_weights(acc, &o.column_weights));
-    MGPU_REQUIRE(network->members == 1 || mgpu_matrix_is_absent(o.input_gradient),
-                 "an ensemble gives no input_gradient, as each member has a loss of its own");
-    if (!mgpu_matrix_is_absent(o.input_gradient))
-        MGPU_TRY(mgpu_matrix_check_shape("input_gradient", &o.input_gradient, MGPU_ROLE_RESULTS,
-                                         rows, network->inputs));
-    *given = (mgpu_user_batch){inputs,           targets,          o.row_weights,
-                               o.column_weights, o.input_gradient, false};
-    return MGPU_OK;
-}
-
-mgpu_status mgpu_user_batch_order_reads(const mgpu_grad_accumulator *acc,
-                                        const mgpu_user_batch *b) {
-    const mgpu_matrix arrays[] = {b->inputs, b->targets, b->row_weights, b->column_weights};
-    return mgpu_device_order_reads(acc->stepper->device, arrays, sizeof arrays / sizeof *arrays);
 }
 
 /* ---- Batches for the executors ---- */
@@ -367,7 +293,7 @@ mgpu_status mgpu_accumulator_or_drop(mgpu_grad_accumulator *acc, mgpu_status sta
 mgpu_status mgpu_accumulator_add(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,
                                  bool ends_step) {
     const int64_t all = given->inputs.rows, most = acc->stepper->batch_size;
-    MGPU_TRY(mgpu_user_batch_order_reads(acc, given));
+    MGPU_TRY(mgpu_user_batch_order_reads(acc->stepper, given));
     for (int64_t first = 0; first < all; first += most) {
         const bool is_last = ends_step && all - first <= most;
         if (is_last)
@@ -388,7 +314,7 @@ static bool is_whole_step(const mgpu_grad_accumulator *acc, const mgpu_user_batc
 }
 
 static mgpu_status launch_whole_step(mgpu_grad_accumulator *acc, const mgpu_user_batch *given) {
-    MGPU_TRY(mgpu_user_batch_order_reads(acc, given));
+    MGPU_TRY(mgpu_user_batch_order_reads(acc->stepper, given));
     mgpu_train_batch batch =
         mgpu_stepper_train_batch(acc->stepper, (mgpu_batch){.rows = given->inputs.rows});
     batch.first_row = acc->rows;

@@ -3,7 +3,7 @@
 #define MGPU_HOST_TRAIN_GRAD_ACCUMULATOR_H
 
 #include "host/data/staging_buffer.h"
-#include "host/train/stepper.h"
+#include "host/train/user_batch.h"
 
 typedef struct mgpu_saved_forward mgpu_saved_forward;
 
@@ -24,19 +24,9 @@ typedef struct mgpu_grad_accumulator {
     int64_t number;     /* changes whenever a step ends or is dropped */
 } mgpu_grad_accumulator;
 
-/* The arrays of one call, checked. Weights are [n, 1]; what is absent has no columns. */
-typedef struct mgpu_user_batch {
-    mgpu_matrix inputs, targets, row_weights, column_weights, input_gradient;
-    bool is_replayed; /* its inputs have the model's scale, whatever their type is now */
-} mgpu_user_batch;
-
 /* The accumulator must not move afterwards. One that is all zeros may be released. */
 void mgpu_accumulator_init(mgpu_grad_accumulator *acc, mgpu_stepper *stepper);
 void mgpu_accumulator_release(mgpu_grad_accumulator *acc);
-
-mgpu_status mgpu_user_batch_make(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,
-                                 mgpu_matrix targets, const mgpu_step_options *options,
-                                 mgpu_user_batch *given);
 
 /* Adds the rows to the step, in passes of the batch size. `ends_step` lets ranks sum the upper
  * layers' gradients while the last pass finds the others. */
@@ -51,13 +41,6 @@ void mgpu_accumulator_reset(mgpu_grad_accumulator *acc);
 mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc);
 
 /* ---- For the replay buffer ---- */
-
-/* A batch of the replay buffer's, with no rows yet. */
-mgpu_status mgpu_user_batch_make_replayed(const mgpu_grad_accumulator *acc,
-                                          const mgpu_step_options *options, mgpu_user_batch *batch);
-
-/* Waits for the stream if its work could be writing one of the caller's host arrays. */
-mgpu_status mgpu_user_batch_order_reads(const mgpu_grad_accumulator *acc, const mgpu_user_batch *b);
 
 /* Gives `terms` the weights of one pass, from row `first`. They last until the next pass. */
 mgpu_status mgpu_accumulator_take_weights(mgpu_grad_accumulator *acc, const mgpu_user_batch *given,

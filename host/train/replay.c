@@ -138,10 +138,10 @@ mgpu_status mgpu_trainer_remember(mgpu_trainer *trainer, mgpu_matrix inputs, mgp
                                   const mgpu_step_options *options) {
     MGPU_TRY(check(trainer));
     mgpu_user_batch given;
-    MGPU_TRY(mgpu_user_batch_make(&trainer->accumulator, inputs, targets, options, &given));
+    MGPU_TRY(mgpu_user_batch_make(&trainer->stepper, inputs, targets, options, &given));
     float scale;
     MGPU_TRY(mgpu_model_fix_scale(trainer->stepper.model, given.inputs, &scale));
-    MGPU_TRY(mgpu_user_batch_order_reads(&trainer->accumulator, &given));
+    MGPU_TRY(mgpu_user_batch_order_reads(&trainer->stepper, &given));
     const int64_t rows = given.inputs.rows, most = trainer->replay.pass_rows;
     for (int64_t first = 0; first < rows; first += most)
         MGPU_TRY(remember_pass(trainer, &given, first, mgpu_min(most, rows - first)));
@@ -171,7 +171,7 @@ mgpu_status mgpu_trainer_replay(mgpu_trainer *trainer, int64_t rows,
     MGPU_REQUIRE(rows >= 0 && rows <= INT32_MAX, "rows is %" PRId64 ", but must be from 0 to 2^31",
                  rows);
     mgpu_user_batch batch;
-    MGPU_TRY(mgpu_user_batch_make_replayed(&trainer->accumulator, options, &batch));
+    MGPU_TRY(mgpu_user_batch_make_replayed(&trainer->stepper, options, &batch));
     mgpu_status status = mgpu_user_call_enter(trainer);
     const int64_t most = trainer->replay.pass_rows;
     for (int64_t first = 0; status == MGPU_OK && first < rows; first += most)

@@ -152,7 +152,7 @@ static mgpu_status fetch_batch(mgpu_trainer *t, int64_t step, mgpu_user_batch *b
     if (status == MGPU_ERROR_CALLBACK)
         return MGPU_FAIL(status, "the source of batches failed at step %" PRId64, step + 1);
     MGPU_TRY(status);
-    return mgpu_user_batch_make(&t->accumulator, inputs, targets, &options, batch);
+    return mgpu_user_batch_make(&t->stepper, inputs, targets, &options, batch);
 }
 
 /* Once asked to stop, a trainer that is alone leaves off, and a rank takes steps with no rows,

@@ -136,7 +136,7 @@ mgpu_status mgpu_trainer_step(mgpu_trainer *trainer, mgpu_matrix inputs, mgpu_ma
                               const mgpu_step_options *options) {
     MGPU_TRY(mgpu_user_call_check(trainer));
     mgpu_user_batch batch;
-    MGPU_TRY(mgpu_user_batch_make(&trainer->accumulator, inputs, targets, options, &batch));
+    MGPU_TRY(mgpu_user_batch_make(&trainer->stepper, inputs, targets, options, &batch));
     return mgpu_trainer_leave(trainer, step(trainer, &batch));
 }
 
@@ -149,7 +149,7 @@ mgpu_status mgpu_trainer_accumulate(mgpu_trainer *trainer, mgpu_matrix inputs, m
                                     const mgpu_step_options *options) {
     MGPU_TRY(mgpu_user_call_check(trainer));
     mgpu_user_batch batch;
-    MGPU_TRY(mgpu_user_batch_make(&trainer->accumulator, inputs, targets, options, &batch));
+    MGPU_TRY(mgpu_user_batch_make(&trainer->stepper, inputs, targets, options, &batch));
     mgpu_status status = mgpu_user_call_enter(trainer);
     if (status == MGPU_OK)
         status = mgpu_accumulator_add(&trainer->accumulator, &batch, false);

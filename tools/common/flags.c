@@ -12,7 +12,7 @@
 #include "host/core/sizes.h"
 #include "host/core/text.h"
 
-enum { NAME_BYTES = 64, PHRASE_BYTES = sizeof(phrase), HELP_INDENT = 28, HELP_WIDTH = 80 };
+enum { NAME_BYTES = 64 };
 
 /* The first `length` bytes of a name, with '-' for '_'. */
 static phrase dashed(const char *name, size_t length) {
@@ -30,16 +30,15 @@ bool flag_is_one_of(const flag *f, const char *names) {
     return f->name && mgpu_is_one_of(mgpu_text_of(f->name), names);
 }
 
-static bool has_name(const flag *f) {
+bool flag_has_name(const flag *f) {
     return f->kind != FLAG_HEADING && f->kind != FLAG_OPERAND && f->kind != FLAG_OPERANDS;
 }
 
-static bool takes_value(const flag *f) {
+bool flag_takes_value(const flag *f) {
     return f->kind != FLAG_SWITCH && f->kind != FLAG_ACTION;
 }
 
-/* "a, b or c" */
-static phrase list_choices(const flag_choice *choices) {
+phrase flag_list_choices(const flag_choice *choices) {
     phrase list = {""};
     for (const flag_choice *choice = choices; choice->name; choice++) {
         const size_t used = strlen(list.text);
@@ -131,7 +130,7 @@ static phrase describe_values(const flag *f) {
     if (f->kind == FLAG_SIZE)
         return (phrase){"a number of bytes above 0, or one with a unit, as in 512M or 1.5GiB"};
     if (f->kind != FLAG_INTEGER && f->kind != FLAG_REAL)
-        return list_choices(f->choices ? f->choices : truths);
+        return flag_list_choices(f->choices ? f->choices : truths);
     char upper[48] = "";
     if (f->max != 0)
         snprintf(upper, sizeof upper, " and %s %.16g", f->below_max ? "below" : "at most", f->max);
@@ -143,7 +142,7 @@ static phrase describe_values(const flag *f) {
     return wanted;
 }
 
-static mgpu_status assign(const flag *f, const char *text, bool given, void *values) {
+mgpu_status flag_assign(const flag *f, const char *text, bool given, void *values) {
     flag_value *value = flag_value_in(values, f);
     MGPU_REQUIRE(read_value(f, text, value), "--%s cannot be '%.200s'; give %s", flag_name(f).text,
                  text, describe_values(f).text);
@@ -183,7 +182,7 @@ static mgpu_status unknown_option(flag_table table, const char *argument, const 
     const flag *nearest = NULL;
     double best = 0.55; /* further than this, a suggestion would only mislead */
     for (const flag *f = table.flags; f < table.flags + table.count; f++) {
-        if (!has_name(f))
+        if (!flag_has_name(f))
             continue;
         const double distance = fmin(name_distance(typed, flag_name(f).text),
                                      f->synonym ? name_distance(typed, f->synonym) : 1);
@@ -198,7 +197,7 @@ static mgpu_status unknown_option(flag_table table, const char *argument, const 
                      argument, flag_name(nearest).text);
 }
 
-static mgpu_status find_flag(flag_table table, const char *argument, const flag **found) {
+mgpu_status flags_find(flag_table table, const char *argument, const flag **found) {
     if (strcmp(argument, "-h") == 0)
         argument = "--help";
     const size_t dashes = strspn(argument, "-");
@@ -208,7 +207,7 @@ static mgpu_status find_flag(flag_table table, const char *argument, const flag 
     const phrase typed = dashed(argument + dashes, strcspn(argument + dashes, "="));
     for (const flag *f = table.flags; dashes == 2 && f < table.flags + table.count; f++) {
         *found = f;
-        if (has_name(f) && strcmp(flag_name(f).text, typed.text) == 0)
+        if (flag_has_name(f) && strcmp(flag_name(f).text, typed.text) == 0)
             return MGPU_OK;
     }
     return unknown_option(table, argument, typed.text);
@@ -229,156 +228,32 @@ static mgpu_status take_operand(const flag *f, const char *text, void *values) {
                      FLAG_MAX_OPERANDS);
         list->items[list->count++] = text;
     }
-    return assign(f, text, true, values);
+    return flag_assign(f, text, true, values);
 }
 
 mgpu_status flags_parse(flag_table table, int argc, char *const *argv, void *values) {
     for (const flag *f = table.flags; f < table.flags + table.count; f++)
         if (f->fallback)
-            MGPU_TRY(assign(f, f->fallback, false, values));
+            MGPU_TRY(flag_assign(f, f->fallback, false, values));
     for (int i = 1; i < argc; i++) {
         const flag *f = next_operand(table, values);
         if (f && argv[i][0] != '-' && argv[i][0] != '\0') {
             MGPU_TRY(take_operand(f, argv[i], values));
             continue;
         }
-        MGPU_TRY(find_flag(table, argv[i], &f));
+        MGPU_TRY(flags_find(table, argv[i], &f));
         const char *equals = strchr(argv[i], '=');
         const char *text = equals ? equals + 1 : "true";
-        if (!equals && takes_value(f)) {
+        if (!equals && flag_takes_value(f)) {
             MGPU_REQUIRE(i + 1 < argc && strncmp(argv[i + 1], "--", 2) != 0,
                          "--%s needs a value, as in --%s %s", flag_name(f).text, flag_name(f).text,
                          f->fallback && *f->fallback ? f->fallback : f->placeholder);
             text = argv[++i];
         }
-        MGPU_TRY(assign(f, text, true, values));
+        MGPU_TRY(flag_assign(f, text, true, values));
     }
     const flag *missing = next_operand(table, values);
     MGPU_REQUIRE(!missing || flag_value_in(values, missing)->given,
                  "%s is missing; --help shows the arguments", missing->placeholder);
     return MGPU_OK;
-}
-
-/* ---- Values from JSON ---- */
-
-static bool print_scalar(const json_t *value, FILE *out) {
-    if (json_is_string(value)) {
-        fputs(json_string_value(value), out);
-    } else if (json_is_boolean(value)) {
-        fputs(json_is_true(value) ? "true" : "false", out);
-    } else if (json_is_integer(value)) {
-        fprintf(out, "%lld", json_integer_value(value));
-    } else if (json_is_real(value)) {
-        char text[32];
-        snprintf(text, sizeof text, "%.15g", json_real_value(value));
-        fprintf(out, "%.*g", strtod(text, NULL) == json_real_value(value) ? 15 : 17,
-                json_real_value(value));
-    } else {
-        return false;
-    }
-    return true;
-}
-
-/* Appends the value to `texts` as it would be typed. */
-static mgpu_status add_text(const flag *f, const json_t *value, json_t *texts) {
-    char *text = NULL;
-    size_t length;
-    FILE *out = open_memstream(&text, &length);
-    if (!out)
-        return MGPU_OUT_OF_MEMORY("an option");
-    bool plain = json_is_array(value) || print_scalar(value, out);
-    for (size_t i = 0; plain && i < json_array_size(value); i++) {
-        fputs(i ? "," : "", out);
-        plain = print_scalar(json_array_get(value, i), out);
-    }
-    const bool kept = fclose(out) == 0 && json_array_append_new(texts, json_string(text)) == 0;
-    free(text);
-    MGPU_REQUIRE(plain, "--%s takes a text, a number, true, false, or a list of those",
-                 flag_name(f).text);
-    return kept ? MGPU_OK : MGPU_OUT_OF_MEMORY("an option");
-}
-
-mgpu_status flags_take_json(flag_table table, const char *name, const json_t *value, json_t *texts,
-                            void *values) {
-    phrase argument;
-    snprintf(argument.text, sizeof argument.text, "--%s", name + strspn(name, "-"));
-    const flag *f = table.flags;
-    MGPU_TRY(find_flag(table, argument.text, &f));
-    MGPU_REQUIRE(f->kind != FLAG_ACTION && !strchr(name, '='), "%s belongs on the command line",
-                 argument.text);
-    flag_value *target = flag_value_in(values, f);
-    if (json_is_null(value) || (target->given && !target->from_file))
-        return MGPU_OK;
-    MGPU_TRY(add_text(f, value, texts));
-    MGPU_TRY(assign(f, json_string_value(json_array_get(texts, json_array_size(texts) - 1)), true,
-                    values));
-    target->from_file = true;
-    return MGPU_OK;
-}
-
-/* ---- Help ---- */
-
-/* Prints the words of `text` after the `column` characters that the line has so far. */
-static void print_wrapped(const char *text, int column, FILE *out) {
-    for (bool first = true; *text; first = false) {
-        const int length = (int)strcspn(text, " ");
-        if (first ? column + 2 > HELP_INDENT : column + 1 + length > HELP_WIDTH) {
-            fputc('\n', out);
-            column = 0;
-        }
-        const int gap = column < HELP_INDENT ? HELP_INDENT - column : 1;
-        column += fprintf(out, "%*s%.*s", gap, "", length, text);
-        text += length + (text[length] == ' ');
-    }
-    fputc('\n', out);
-}
-
-static void print_flag(const flag *f, FILE *out) {
-    const int column = fprintf(out, "  --%s%s%s", flag_name(f).text, takes_value(f) ? " " : "",
-                               takes_value(f) ? f->placeholder : "");
-    char fallback[PHRASE_BYTES] = "", text[1024];
-    if (f->fallback && *f->fallback)
-        snprintf(fallback, sizeof fallback, " (%s)", f->fallback);
-    snprintf(text, sizeof text, "%s%s%s%s", f->choices ? list_choices(f->choices).text : "",
-             f->choices && *f->help ? ": " : "", f->help, fallback);
-    print_wrapped(text, column, out);
-}
-
-void flags_print_help(flag_table table, FILE *out) {
-    for (const flag *f = table.flags; f < table.flags + table.count; f++) {
-        if (f->kind == FLAG_HEADING)
-            fprintf(out, "\n%s:\n", f->help);
-        else if (has_name(f))
-            print_flag(f, out);
-    }
-}
-
-/* ---- The record ---- */
-
-static json_t *value_json(const flag *f, const flag_value *value) {
-    if (f->kind == FLAG_SWITCH && value->integer <= 1)
-        return json_boolean(value->integer);
-    if (!value->set)
-        return json_null();
-    if (f->kind == FLAG_INTEGER || f->kind == FLAG_SIZE)
-        return json_integer(value->integer);
-    if (f->kind == FLAG_REAL)
-        return mgpu_json_number(value->real);
-    for (const flag_choice *choice = f->choices; choice && choice->name; choice++)
-        if (choice->value == value->integer)
-            return json_string(choice->name);
-    return mgpu_json_text(value->text);
-}
-
-json_t *flags_to_json(flag_table table, const void *values) {
-    json_t *object = json_object();
-    for (const flag *f = table.flags; f < table.flags + table.count; f++) {
-        if (f->kind == FLAG_HEADING || f->kind == FLAG_ACTION)
-            continue;
-        if (json_object_set_new(object, f->name, value_json(f, flag_value_in(values, f))) != 0) {
-            json_decref(object);
-            return NULL;
-        }
-    }
-    return object;
 }

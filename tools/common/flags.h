@@ -88,8 +88,17 @@ static inline flag_value *flag_value_in(const void *values, const flag *f) {
     return (flag_value *)((char *)values + f->offset);
 }
 
+bool flag_has_name(const flag *f);
+bool flag_takes_value(const flag *f);
+
 /* `names` are as recorded, with commas between. */
 bool flag_is_one_of(const flag *f, const char *names);
+
+/* The option that `argument` names, as "--lr" or "--lr=1" does. A refusal suggests the nearest. */
+mgpu_status flags_find(flag_table table, const char *argument, const flag **found);
+
+/* Checks `text`, and makes it the option's value. It must outlive `values`. */
+mgpu_status flag_assign(const flag *f, const char *text, bool given, void *values);
 
 /* Fills `values`, a zeroed struct, from the defaults and then from argv[1...]. Of an option that is
  * given twice, the last counts. Texts point into `argv`. */
@@ -110,6 +119,9 @@ typedef struct phrase {
 
 /* As it is typed, less the two dashes. */
 phrase flag_name(const flag *f);
+
+/* "a, b or c" */
+phrase flag_list_choices(const flag_choice *choices);
 
 /* An object with every option's value; NULL when out of memory. */
 json_t *flags_to_json(flag_table table, const void *values);

@@ -102,23 +102,18 @@ static json_t *node_from_end(const file_network *n, size_t place) {
     return json_array_get(nodes, json_array_size(nodes) - 1 - place);
 }
 
-static const char *text_in(const json_t *node, const char *key) {
-    const char *text = json_string_value(json_object_get(node, key));
-    return text ? text : "";
-}
-
 bool file_network_is_binary(const file_network *n, const mgpu_data *data) {
     const json_t *last = node_from_end(n, 0);
     return data->task == MGPU_TASK_CLASSIFY && data->schema.outputs == 2 &&
            json_integer_value(json_object_get(last, "width")) == 1 &&
-           strcmp(text_in(last, "activation"), "sigmoid") == 0;
+           strcmp(mgpu_json_string_at(last, "activation"), "sigmoid") == 0;
 }
 
 /* The dense layer that ends the network, before any softmax; else NULL. */
 static json_t *head_of(const file_network *n) {
-    const char *last = text_in(node_from_end(n, 0), "word");
+    const char *last = mgpu_json_string_at(node_from_end(n, 0), "word");
     json_t *node = node_from_end(n, mgpu_is_one_of(mgpu_text_of(last), "softmax,log_softmax"));
-    return mgpu_parse_integer(text_in(node, "word")) > 0 ? node : NULL;
+    return mgpu_parse_integer(mgpu_json_string_at(node, "word")) > 0 ? node : NULL;
 }
 
 /* The warm start then refuses the old weights, unless it is this layer that is excluded. */
@@ -129,7 +124,7 @@ static mgpu_status resize_head(const file_network *n, int64_t from, int64_t to,
     if (head)
         snprintf(remedy, sizeof remedy,
                  ", or start its last layer afresh with --warm-start-exclude %.*s_l%d",
-                 MGPU_MAX_SCOPE, text_in(n->description, "name"),
+                 MGPU_MAX_SCOPE, mgpu_json_string_at(n->description, "name"),
                  (int)json_integer_value(json_object_get(head, "key")));
     MGPU_REQUIRE(
         head && o->warm_start_exclude.set && *o->warm_start_exclude.text,

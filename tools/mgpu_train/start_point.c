@@ -31,8 +31,7 @@ static mgpu_status lock_folder(start_point *o) {
 
 /* "" if the record has no such text. */
 static const char *recorded(const start_point *o, const char *key) {
-    const char *text = json_string_value(json_object_get(o->record, key));
-    return text ? text : "";
+    return mgpu_json_string_at(o->record, key);
 }
 
 static int64_t recorded_step(const start_point *o) {

@@ -8,12 +8,6 @@
 
 /* ---- From a file ---- */
 
-/* The loader's reports would call it a test set. */
-static void pass_warnings(void *logger, mgpu_log_level level, const char *message) {
-    if (level == MGPU_LOG_WARNING)
-        mgpu_log(logger, level, "%s", message);
-}
-
 static mgpu_status require_like_training_rows(const mgpu_split *rows, const mgpu_data *data,
                                               const char *path) {
     const mgpu_split *train = &data->train;
@@ -41,7 +35,7 @@ static mgpu_status read_file(validation_set *v, const train_options *o, mgpu_dat
     request.doubles = o->standardize.integer;
     request.reads_jacobians = data->train.has_jacobians;
     request.chooses_standardizing = false;
-    request.logger = (mgpu_logger){pass_warnings, &logger};
+    request.logger = mgpu_warnings_to(&logger); /* its other messages would say "test set" */
     MGPU_TRY(data_load_validation(request, &data->schema, &v->own));
     if (v->own.ignores_jacobians && !data->ignores_jacobians)
         mgpu_log(&logger, MGPU_LOG_WARNING,
