@@ -59,8 +59,7 @@ OPTIONS(events_options, FIELD(device_bytes))
 OPTIONS(summary_options, UNBOUNDED_FIELD(every_steps), UNBOUNDED_FIELD(trace_steps), FIELD(image),
         UNBOUNDED_FIELD(eval_steps), FIELD(pr_thresholds))
 OPTIONS(projector_options, UNBOUNDED_FIELD(max_points), FIELD(image))
-STRUCT(section, s.add(name, o), FIELD(data), FIELD(type), s.add("shape", o->shape[2]),
-       s.add("strides", o->strides[0]))
+STRUCT(section, s.add(name, o), FIELD(data), FIELD(type), s.add("shape", o->shape[2]))
 STRUCT(hparam, s.add(name, o), FIELD(name), FIELD(kind), FIELD(number))
 
 static void spoil(Spoils &s, const char *name, mgpu_model_options *&o) {
@@ -404,6 +403,10 @@ TEST_P(EveryFunction, OfModelsAndDataSets) {
 
     mgpu_section section = {outputs.data, MGPU_F32, {1, 1, 2}, {1, 1, 2}};
     void *&packed = out.memory;
+    for (const int64_t stride : {INT64_MIN, INT64_MAX, int64_t{1} << 62}) { // -1 is valid
+        const mgpu_section far = {outputs.data, MGPU_F32, {1, 1, 2}, {1, 1, stride}};
+        EXPECT_TRUE(refused(mgpu_section_acquire(model, &far, true, &packed), "strides"));
+    }
     SPOIL(mgpu_section_acquire, model, &section, any(true), &packed);
     SPOIL(mgpu_section_release, model, &section, any(true), packed);
 
