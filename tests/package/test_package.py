@@ -22,6 +22,8 @@ if "FC" in os.environ:
 
 
 class Case(unittest.TestCase):
+    generator = "Ninja"
+
     @classmethod
     def setUpClass(cls):
         folder = tempfile.TemporaryDirectory()
@@ -42,7 +44,7 @@ class Case(unittest.TestCase):
         return done.stdout
 
     def build(self, source, folder, *options):
-        self.call(CMAKE, "-S", source, "-B", folder, "-G", "Ninja", *options)
+        self.call(CMAKE, "-S", source, "-B", folder, "-G", self.generator, *options)
         self.call(CMAKE, "--build", folder, "--parallel", os.cpu_count())
 
     def check_clients(self, language, folder, *options):
@@ -61,6 +63,8 @@ class Case(unittest.TestCase):
 
 class Installed(Case):
     """The build at hand, installed and then moved."""
+
+    generator = "Unix Makefiles"  # CMake's default, which scans Fortran in a way of its own
 
     @classmethod
     def setUpClass(cls):

@@ -1,7 +1,6 @@
-! mgpu_array() for one type of element: the module INSTANCE, for ELEMENT, which C calls DTYPE.
+! mgpu_array() for one type of element: the body of a module for ELEMENT, which C calls DTYPE.
 ! A dummy of assumed shape takes a section as it is, and c_loc reads nothing.
 
-module INSTANCE
     use mgpu_c
     use mgpu_views
     implicit none
@@ -50,8 +49,6 @@ contains
                                       c_loc(x(1, next(2), 1)), c_loc(x(1, 1, next(3)))]
         view = new_view(DTYPE, shape(x, c_int64_t), corners, samples_first)
     end function
-end module
 
-#undef INSTANCE
 #undef ELEMENT
 #undef DTYPE

@@ -1,4 +1,4 @@
-! The calls that take arrays, for one kind and one pair of ranks: the module INSTANCE, whose inputs
+! The calls that take arrays, for one kind and one pair of ranks: the body of a module whose inputs
 ! are real(WP) of rank X_RANK. Its targets and outputs have rank Y_RANK, and are the same type, or
 ! labels if LABELS is defined. Fortran 2008 has no dummy of any type or rank.
 
@@ -45,7 +45,6 @@
 #define CHECKS_BOUNDS
 #endif
 
-module INSTANCE
     use mgpu_arrays
     use mgpu_bounds
     use mgpu_c
@@ -238,9 +237,7 @@ contains
             gradient, instance)
     end function
 #endif
-end module
 
-#undef INSTANCE
 #undef X_RANK
 #undef Y_RANK
 #undef X_SHAPE

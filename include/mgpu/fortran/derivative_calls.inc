@@ -1,8 +1,7 @@
-! The calls of derivatives.inc on arrays of real(WP): the module INSTANCE, whose inputs, outputs and
+! The calls of derivatives.inc on arrays of real(WP): a module's body, whose inputs, outputs and
 ! Jacobians have X_SHAPE, Y_SHAPE and J_SHAPE. With ONE_OUTPUT the last two lack the outputs' axis.
 ! Only one instance for each rank of the inputs may serve the calls that can leave out arrays.
 
-module INSTANCE
     use mgpu_arrays
     use mgpu_c
     use mgpu_derivative_views
@@ -131,9 +130,7 @@ contains
             y, firsts, seconds, sums, along)
     end function
 #endif
-end module
 
-#undef INSTANCE
 #undef X_SHAPE
 #undef Y_SHAPE
 #undef J_SHAPE

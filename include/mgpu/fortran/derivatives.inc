@@ -198,59 +198,67 @@ end module
 
 #define WP c_float
 
-#define INSTANCE mgpu_derivatives32_1_1
+module mgpu_derivatives32_1_1
 #define X_SHAPE :
 #define Y_SHAPE :
 #define J_SHAPE :, :
 #include "derivative_calls.inc"
+end module
 
-#define INSTANCE mgpu_derivatives32_2_1
+module mgpu_derivatives32_2_1
 #define X_SHAPE :, :
 #define Y_SHAPE :
 #define J_SHAPE :, :
 #define ONE_OUTPUT
 #include "derivative_calls.inc"
+end module
 
-#define INSTANCE mgpu_derivatives32_2_2
+module mgpu_derivatives32_2_2
 #define X_SHAPE :, :
 #define Y_SHAPE :, :
 #define J_SHAPE :, :, :
 #include "derivative_calls.inc"
+end module
 
-#define INSTANCE mgpu_derivatives32_3_3
+module mgpu_derivatives32_3_3
 #define X_SHAPE :, :, :
 #define Y_SHAPE :, :, :
 #define J_SHAPE :, :, :
 #include "derivative_calls.inc"
+end module
 
 #undef WP
 
 #define WP c_double
 
-#define INSTANCE mgpu_derivatives64_1_1
+module mgpu_derivatives64_1_1
 #define X_SHAPE :
 #define Y_SHAPE :
 #define J_SHAPE :, :
 #include "derivative_calls.inc"
+end module
 
-#define INSTANCE mgpu_derivatives64_2_1
+module mgpu_derivatives64_2_1
 #define X_SHAPE :, :
 #define Y_SHAPE :
 #define J_SHAPE :, :
 #define ONE_OUTPUT
 #include "derivative_calls.inc"
+end module
 
-#define INSTANCE mgpu_derivatives64_2_2
+module mgpu_derivatives64_2_2
 #define X_SHAPE :, :
 #define Y_SHAPE :, :
 #define J_SHAPE :, :, :
 #include "derivative_calls.inc"
+end module
 
-#define INSTANCE mgpu_derivatives64_3_3
+module mgpu_derivatives64_3_3
 #define X_SHAPE :, :, :
 #define Y_SHAPE :, :, :
 #define J_SHAPE :, :, :
 #include "derivative_calls.inc"
+end module
 
 #undef WP
 

@@ -1,8 +1,7 @@
-! mgpu_trainer_keep_array() for one type of element: the module INSTANCE, for ELEMENT, each of which
+! mgpu_trainer_keep_array() for one type of element: a module's body for ELEMENT, each of which
 ! is WORDS elements of what C calls DTYPE. The library keeps the address. So the dummy is a pointer,
 ! for which the compiler makes no copy, and takes only a variable with the target attribute.
 
-module INSTANCE
     use mgpu_c
     use mgpu_errors
     use mgpu_trainers
@@ -78,9 +77,7 @@ contains
 
         status = keep(trainer, name, c_loc(x), is_contiguous(x), size(x, kind=c_int64_t))
     end function
-end module
 
-#undef INSTANCE
 #undef ELEMENT
 #undef DTYPE
 #undef WORDS

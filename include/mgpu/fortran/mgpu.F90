@@ -1,24 +1,29 @@
 ! The module mgpu: the Fortran 2008 interface. docs/fortran.md describes it, and the C headers give
 ! each option's meaning and default. Compile this one file, which includes its neighbours.
+!
+! No module's name is a macro, since the dependency scanner of CMake's Makefiles expands none.
 
 #include "c_api.inc"
 #include "errors.inc"
 #include "views.inc"
 
-#define INSTANCE mgpu_array_real32
+module mgpu_array_real32
 #define ELEMENT real(c_float)
 #define DTYPE MGPU_F32
 #include "array.inc"
+end module
 
-#define INSTANCE mgpu_array_real64
+module mgpu_array_real64
 #define ELEMENT real(c_double)
 #define DTYPE MGPU_F64
 #include "array.inc"
+end module
 
-#define INSTANCE mgpu_array_int32
+module mgpu_array_int32
 #define ELEMENT integer(c_int32_t)
 #define DTYPE MGPU_I32
 #include "array.inc"
+end module
 
 module mgpu_arrays
     use mgpu_array_real32
@@ -34,144 +39,168 @@ end module
 #include "validation.inc"
 #include "events.inc"
 
-#define INSTANCE mgpu_keep_real32
+module mgpu_keep_real32
 #define ELEMENT real(c_float)
 #define DTYPE MGPU_F32
 #define WORDS 1
 #include "keep.inc"
+end module
 
-#define INSTANCE mgpu_keep_real64
+module mgpu_keep_real64
 #define ELEMENT real(c_double)
 #define DTYPE MGPU_F64
 #define WORDS 1
 #include "keep.inc"
+end module
 
-#define INSTANCE mgpu_keep_complex32
+module mgpu_keep_complex32
 #define ELEMENT complex(c_float)
 #define DTYPE MGPU_F32
 #define WORDS 2
 #include "keep.inc"
+end module
 
-#define INSTANCE mgpu_keep_complex64
+module mgpu_keep_complex64
 #define ELEMENT complex(c_double)
 #define DTYPE MGPU_F64
 #define WORDS 2
 #include "keep.inc"
+end module
 
-#define INSTANCE mgpu_keep_int32
+module mgpu_keep_int32
 #define ELEMENT integer(c_int32_t)
 #define DTYPE MGPU_I32
 #define WORDS 1
 #include "keep.inc"
+end module
 
-#define INSTANCE mgpu_keep_int64
+module mgpu_keep_int64
 #define ELEMENT integer(c_int64_t)
 #define DTYPE MGPU_U8
 #define WORDS 8
 #include "keep.inc"
+end module
 
 #include "derivatives.inc"
 
 #define WP c_float
 
-#define INSTANCE mgpu_values32_1_1
+module mgpu_values32_1_1
 #define X_RANK 1
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values32_2_1
+module mgpu_values32_2_1
 #define X_RANK 2
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values32_2_2
+module mgpu_values32_2_2
 #define X_RANK 2
 #define Y_RANK 2
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values32_3_1
+module mgpu_values32_3_1
 #define X_RANK 3
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values32_3_2
+module mgpu_values32_3_2
 #define X_RANK 3
 #define Y_RANK 2
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values32_3_3
+module mgpu_values32_3_3
 #define X_RANK 3
 #define Y_RANK 3
 #include "calls.inc"
+end module
 
 #define LABELS
 
-#define INSTANCE mgpu_labels32_2_1
+module mgpu_labels32_2_1
 #define X_RANK 2
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_labels32_3_1
+module mgpu_labels32_3_1
 #define X_RANK 3
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_labels32_3_2
+module mgpu_labels32_3_2
 #define X_RANK 3
 #define Y_RANK 2
 #include "calls.inc"
+end module
 
 #undef LABELS
 #undef WP
 
 #define WP c_double
 
-#define INSTANCE mgpu_values64_1_1
+module mgpu_values64_1_1
 #define X_RANK 1
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values64_2_1
+module mgpu_values64_2_1
 #define X_RANK 2
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values64_2_2
+module mgpu_values64_2_2
 #define X_RANK 2
 #define Y_RANK 2
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values64_3_1
+module mgpu_values64_3_1
 #define X_RANK 3
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values64_3_2
+module mgpu_values64_3_2
 #define X_RANK 3
 #define Y_RANK 2
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_values64_3_3
+module mgpu_values64_3_3
 #define X_RANK 3
 #define Y_RANK 3
 #include "calls.inc"
+end module
 
 #define LABELS
 
-#define INSTANCE mgpu_labels64_2_1
+module mgpu_labels64_2_1
 #define X_RANK 2
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_labels64_3_1
+module mgpu_labels64_3_1
 #define X_RANK 3
 #define Y_RANK 1
 #include "calls.inc"
+end module
 
-#define INSTANCE mgpu_labels64_3_2
+module mgpu_labels64_3_2
 #define X_RANK 3
 #define Y_RANK 2
 #include "calls.inc"
+end module
 
 #undef LABELS
 #undef WP
