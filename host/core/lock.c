@@ -14,30 +14,46 @@
 enum { ATTEMPTS = 100 };
 static const double pause_seconds = 0.01;
 
+/* Without locks, inode numbers may not be steady either. */
 static bool is_still_named(const mgpu_lock *lock) {
     struct stat opened, named;
     return fstat(lock->descriptor, &opened) == 0 &&
            fstatat(lock->folder.descriptor, MGPU_LOCK_NAME, &named, 0) == 0 &&
-           opened.st_ino == named.st_ino;
+           (lock->enforced ? opened.st_ino == named.st_ino : opened.st_nlink > 0);
+}
+
+static bool is_leased(const mgpu_lock *lock, const mgpu_logger *logger) {
+    if (!mgpu_lease_is_claimed(lock->descriptor, lock->enforced))
+        return false;
+    mgpu_log(logger, MGPU_LOG_INFO, "waiting up to %d s to see whether another trainer is in %s",
+             MGPU_LEASE_SECONDS, lock->folder.path.text);
+    return mgpu_lease_await_touch(lock->descriptor);
+}
+
+/* A full disk takes no lease, but flock must still let one clear the folder or read its run. */
+static mgpu_status take_lease(mgpu_lock *lock, const char *folder) {
+    lock->lease = mgpu_lease_take(lock->descriptor);
+    if (lock->lease || lock->enforced)
+        return MGPU_OK;
+    const mgpu_status status = mgpu_refused("lock", folder);
+    close(lock->descriptor);
+    return status;
 }
 
 static mgpu_status take(mgpu_lock *lock, const char *folder, const mgpu_logger *logger) {
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+    bool leased = false;
+    for (int attempt = 0; attempt < ATTEMPTS && !leased; attempt++) {
         lock->descriptor =
             openat(lock->folder.descriptor, MGPU_LOCK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
         if (lock->descriptor < 0)
             return mgpu_refused("write in", folder);
         lock->enforced = flock(lock->descriptor, LOCK_EX | LOCK_NB) == 0;
-        if (!lock->enforced && errno != EWOULDBLOCK) {
-            mgpu_refused("lock", folder);
-            mgpu_log(logger, MGPU_LOG_WARNING,
-                     "%s; going on without the lock, so run only one trainer there",
-                     mgpu_last_error());
-            return MGPU_OK;
+        if (lock->enforced || errno != EWOULDBLOCK) {
+            leased = is_leased(lock, logger);
+            /* The last holder removes the file, perhaps just after we opened it. */
+            if (!leased && is_still_named(lock))
+                return take_lease(lock, folder);
         }
-        /* The last holder removes the file, perhaps just after we opened it. */
-        if (lock->enforced && is_still_named(lock))
-            return MGPU_OK;
         close(lock->descriptor);
         mgpu_sleep(pause_seconds);
     }
@@ -54,9 +70,8 @@ mgpu_status mgpu_lock_take(mgpu_lock *lock, const char *folder, const mgpu_logge
     return status;
 }
 
-/* Without locks, inode numbers may not be steady either. */
 static bool is_ours(const mgpu_lock *lock) {
-    return !lock->enforced || is_still_named(lock);
+    return is_still_named(lock) && (!lock->lease || mgpu_lease_is_ours(lock->lease));
 }
 
 void mgpu_lock_release(mgpu_lock *lock) {
@@ -64,17 +79,20 @@ void mgpu_lock_release(mgpu_lock *lock) {
         return;
     if (is_ours(lock))
         unlinkat(lock->folder.descriptor, MGPU_LOCK_NAME, 0);
+    mgpu_lease_end(lock->lease);
     close(lock->descriptor);
     mgpu_directory_close(&lock->folder);
 }
 
 mgpu_status mgpu_lock_check(const mgpu_lock *lock) {
-    futimens(lock->descriptor, NULL); /* so that a purge of old scratch files passes it over */
     if (is_ours(lock))
         return MGPU_OK;
     const mgpu_path folder = mgpu_directory_location(&lock->folder);
     if (mgpu_directory_is_removed(&lock->folder))
         return MGPU_FAIL(MGPU_ERROR_IO, "the folder %s was removed while this run used it",
+                         folder.text);
+    if (is_still_named(lock))
+        return MGPU_FAIL(MGPU_ERROR_IO, "another trainer has taken over the folder %s",
                          folder.text);
     return MGPU_FAIL(MGPU_ERROR_IO,
                      "%s/" MGPU_LOCK_NAME " was removed, so another run may have the folder now",
@@ -89,7 +107,7 @@ static bool has_room(const mgpu_lock *lock, int64_t bytes) {
         return false;
     }
     const int code = fallocate(lock->descriptor, 0, 0, bytes) == 0 ? 0 : errno;
-    (void)!ftruncate(lock->descriptor, 0);
+    (void)!ftruncate(lock->descriptor, lock->lease ? MGPU_LEASE_BYTES : 0);
     errno = code;
     return code != ENOSPC && code != EDQUOT && code != EFBIG;
 }

@@ -157,11 +157,10 @@ class Disk(Case):
             self.assertEqual(process.wait(120), 0)
         self.assertEqual(self.saved_steps("a"), [998, 1000])
 
-    def test_a_file_system_without_locks_costs_a_warning(self):
+    def test_a_file_system_without_locks_serves_too(self):
         job = (*self.job, "--results-file=r")
         status, errors, _ = self.run_with("a", *job, call="flock", last=9, action=errno.ENOLCK)
-        self.assertEqual(status, 0)
-        self.assertRegex(errors, r"\A.*warning: cannot lock a: No locks.*\n\Z")
+        self.assertEqual((status, errors), (0, ""))
         self.assertRegex((self.root / "r").read_text(), r"\AAcc:.* \n\Z")
 
 
@@ -187,6 +186,32 @@ class Lock(Case):
                 fcntl.flock(lock, fcntl.LOCK_UN)
                 errors = process.communicate(timeout=120)[1]
         self.assertEqual(process.returncode, 0, errors)
+
+    def test_without_flock_a_second_trainer_waits_only_for_one_that_has_gone_silent(self):
+        self.env |= self.with_faults(call="flock", last=999, action=errno.ENOSYS)
+        with self.running("--model-dir=a", *ENDLESS) as first:
+            wait_for_training(first)
+            result = self.start("--model-dir=a", *ENDLESS, "--clear-model")
+            self.assert_error(result, 2, "a is in use by another trainer")
+            first.send_signal(signal.SIGSTOP)
+            with self.running("--model-dir=a", *ENDLESS) as second:
+                wait_for_training(second)
+                first.terminate()
+                first.send_signal(signal.SIGCONT)
+                self.assertEqual(first.wait(120), 1)
+                self.assertIn("another trainer has taken over the folder a", first.stderr.read())
+                self.assertEqual(self.saved_steps("a"), [])
+                second.terminate()
+                self.assertEqual(second.wait(120), 75)
+
+    def test_a_trainer_on_another_machine_is_seen_where_flock_is_local(self):
+        (self.root / "a").mkdir()
+        lock = self.root / "a/mgpu.lock"
+        lock.write_text("another-machine 1 0".ljust(127) + "\n")
+        with self.running("--model-dir=a", "--steps=1") as process:
+            wait_until(lambda: lock.touch() or process.poll() is not None)
+            self.assertEqual(process.returncode, 2)
+            self.assertIn("a is in use by another trainer", process.stderr.read())
 
 
 class Moves(Case):
