@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <time.h>
-#include <unistd.h>
 
 void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...) {
     if (!logger->write)
@@ -41,10 +41,18 @@ void mgpu_log_nowhere(void *user, mgpu_log_level level, const char *message) {
     (void)user, (void)level, (void)message;
 }
 
+/* Open MPI gives a rank a pseudo-terminal with no size, wherever mpirun's own output goes. */
+int mgpu_terminal_columns(FILE *file) {
+    const char *kind = getenv("TERM");
+    struct winsize size;
+    if ((kind && strcmp(kind, "dumb") == 0) || ioctl(fileno(file), TIOCGWINSZ, &size) != 0)
+        return 0;
+    return size.ws_col;
+}
+
 static bool shows_color(FILE *file) {
-    const char *refusal = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return isatty(fileno(file)) && !(refusal && *refusal) &&
-           !(terminal && strcmp(terminal, "dumb") == 0);
+    const char *refusal = getenv("NO_COLOR");
+    return mgpu_terminal_columns(file) > 0 && !(refusal && *refusal);
 }
 
 mgpu_color mgpu_color_for(FILE *file, const char *name) {

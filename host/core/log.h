@@ -22,6 +22,9 @@ mgpu_logger mgpu_warnings_to(mgpu_logger *logger);
 void mgpu_log(const mgpu_logger *logger, mgpu_log_level level, const char *format, ...)
     MGPU_PRINTF(3, 4);
 
+/* 0 unless the file is a terminal that takes escape codes. */
+int mgpu_terminal_columns(FILE *file);
+
 /* What to print around text so that it has the named colour on that file; "" where it is to have
  * none. `on` is NULL for an unknown name. */
 typedef struct mgpu_color {

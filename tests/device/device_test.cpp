@@ -1,6 +1,7 @@
 // Discovery, placement, memory, and the conventions for errors, messages and options.
 #include <cstdio>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <thread>
 #include <unistd.h>
 
@@ -187,6 +188,10 @@ TEST(Logging, HasColourOnlyOnATerminalThatWantsIt) {
         return text.substr(std::strlen("2000-01-01 00:00:00 "));
     };
     const ScopedVariable kind("TERM", "xterm"), allowed("NO_COLOR", nullptr);
+    ok(mgpu_log_in_color(screen, "green", "with no size, as under mpirun"));
+    EXPECT_EQ(line(), "with no size, as under mpirun\r");
+    const winsize size = {24, 80, 0, 0};
+    ASSERT_EQ(ioctl(terminal, TIOCSWINSZ, &size), 0);
     ok(mgpu_log_in_color(screen, "green", "done"));
     EXPECT_EQ(line(), "\033[32mdone\033[0m\r");
     mgpu_log_to_file(screen, MGPU_LOG_WARNING, "careful");

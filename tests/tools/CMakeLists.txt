@@ -65,7 +65,7 @@ mgpu_add_tool_test(mgpu_train.many_kills faults CASES Kills LABELS full
     ENVIRONMENT MGPU_TEST_KILLS=200)
 
 if(MGPU_HAVE_MPI)
-    foreach(case Training Refusals Stopping Uncounted)
+    foreach(case Training Refusals Stopping Output Uncounted)
         mgpu_add_tool_test(mgpu_train.ranks.${case} ranks CASES ${case} LABELS mpi)
     endforeach()
     mgpu_add_tool_test(mgpu_train.validation.ranks validation CASES Ranks LABELS mpi)

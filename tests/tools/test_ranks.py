@@ -154,6 +154,13 @@ class Launchers(Case):
         self.assert_refused(["--devices=all"], "no GPU")
 
 
+class Output(RanksCase):
+    def test_a_redirected_log_has_no_progress_bar(self):
+        self.env["TERM"] = "xterm"
+        run = self.train("--steps=50000", "--eval-steps=0", "--summary-steps=0", launcher=mpirun(1))
+        self.assertNotIn("\033", run.stdout)
+
+
 class Uncounted(RanksCase):
     """Launchers that tell a task its number, and leave the count to MPI."""
 

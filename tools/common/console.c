@@ -6,16 +6,14 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "host/core/log.h"
 
 #define ERASE_TO_END "\033[K"
 
-enum { LINE_BYTES = 8192, DEFAULT_COLUMNS = 80 };
+enum { LINE_BYTES = 8192 };
 
 /* If stdout were closed, the next file to be opened would take its number and receive its lines.
  * Read-only, so that writing still fails. */
@@ -29,9 +27,7 @@ console console_open(const char *program) {
     occupy_closed_streams();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    const char *kind = getenv("TERM");
-    return (console){.program = program,
-                     .terminal = isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0)};
+    return (console){.program = program, .terminal = mgpu_terminal_columns(stdout) > 0};
 }
 
 bool console_flush(console *c) {
@@ -61,9 +57,7 @@ void console_line(console *c, const char *format, ...) {
 }
 
 int console_width(void) {
-    struct winsize size;
-    const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-    return (known ? size.ws_col : DEFAULT_COLUMNS) - 1; /* some terminals wrap on the last one */
+    return mgpu_terminal_columns(stdout) - 1; /* some terminals wrap on the last one */
 }
 
 void console_show_status(console *c, const char *text) {
