@@ -70,7 +70,8 @@ mgpu_status mgpu_model_transform(const mgpu_model *model, mgpu_transform_kind ki
 
 mgpu_status mgpu_model_check_loss(const mgpu_model *model, mgpu_loss_kind loss) {
     MGPU_REQUIRE(mgpu_loss_regresses(loss) || !mgpu_model_standardizes(model, MGPU_SIDE_TARGETS),
-                 "the model has standardize_targets, which is for a regression, but the loss is %s",
+                 "the model has standardize_targets, which is for a regression, but the loss is "
+                 "%s; set `loss` to MGPU_LOSS_MSE, MGPU_LOSS_L1 or MGPU_LOSS_HUBER",
                  mgpu_loss_name(loss));
     return MGPU_OK;
 }

@@ -126,6 +126,10 @@ class Reports(Case):
         self.assertEqual(quiet.stdout + quiet.stderr, "")
         self.assertEqual(len(self.train("--quiet", "--log-steps=5").stdout.splitlines()), 2)
 
+    def test_a_short_default_run_says_how_to_train_longer(self):
+        self.assertIn("5 epochs made only 10 steps; give more --epochs", self.train().stdout)
+        self.assertNotIn("made only", self.train("--epochs=5").stdout)
+
     def test_the_bar_fits_its_terminal(self):
         self.env["TERM"] = "xterm"
         for columns, start in ((100, r"\[[#.]+\] "), (40, "")):

@@ -11,6 +11,9 @@
 #include "tools/mgpu_train/footprint.h"
 #include "tools/mgpu_train/run_record.h"
 
+/* At the default rate, so few of Adam's steps can move a weight by no more than about 1. */
+enum { FEW_STEPS = 1000 };
+
 static double mebibytes(int64_t bytes) {
     return (double)bytes / (1 << 20);
 }
@@ -77,6 +80,12 @@ static mgpu_status train(job *j) {
         console_info(
             j->console,
             "the patience has not run out, so more --steps or --epochs may improve the model");
+    else if (!j->options.epochs.given && !j->options.steps.given && !j->options.patience.set &&
+             step < FEW_STEPS)
+        console_info(j->console,
+                     "the default of %s epochs made only %" PRId64 " steps; give more --epochs, or "
+                     "start a run with --patience 10, which trains until it stops improving",
+                     j->options.epochs.text, step);
     int64_t best_step = best_step_of(j); /* only rank 0 knows whether its checkpoint is there */
     if (j->reports.validation)
         MGPU_TRY(world_broadcast(j->world, &best_step, sizeof best_step));
