@@ -4,8 +4,8 @@
 ! with it. Since it corrects a flux, heat is conserved however bad the network is.
 !
 ! usage: heat_mpi [FOLDER]
-! With a folder it can be killed at any moment. Solver and network then resume together, and end
-! with the bits of an unbroken run.
+! With a folder it saves and stops at a signal, and can be killed at any moment. Solver and network
+! then resume together, and end with the bits of an unbroken run.
 program heat_mpi
     use, intrinsic :: iso_fortran_env, only: real64
     use mgpu
@@ -27,6 +27,7 @@ program heat_mpi
     type(mgpu_model) :: model
     type(mgpu_trainer) :: trainer
     integer :: rank, ranks, code
+    logical :: stopped = .false.
 
     call MPI_Init(code)
     call MPI_Comm_rank(MPI_COMM_WORLD, rank, code)
@@ -40,6 +41,8 @@ program heat_mpi
     if (command_argument_count() > 0) call resume()
 
     do while (step < reports*steps)
+        call mgpu_check(mgpu_trainer_should_stop(trainer, stopped))
+        if (stopped) exit
         call mgpu_check(mgpu_trainer_save_if_due(trainer))
         step = step + 1
         call add_sources()
@@ -54,6 +57,7 @@ program heat_mpi
     call mgpu_comm_destroy(comm)
     call mgpu_device_destroy(device)
     call MPI_Finalize(code)
+    if (stopped) stop 75
     if (errors(2) > errors(1)/4) error stop 'the correction has not helped'
 
 contains
@@ -69,6 +73,7 @@ contains
         call mgpu_check(mgpu_trainer_keep_array(trainer, 'errors', errors))
         call mgpu_check(mgpu_trainer_keep_array(trainer, 'step', step))
         call mgpu_check(mgpu_trainer_use_folder(trainer, folder, every_steps=10, keep=2))
+        call mgpu_check(mgpu_signals_catch())
     end subroutine
 
     subroutine report()

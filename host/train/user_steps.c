@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "host/comm/totals.h"
 #include "host/train/replicas.h"
+#include "mgpu/signals.h"
 #include "mgpu/step.h"
 
 /* A hook that is never due. It holds the window of scores that mgpu_trainer_wait reads. */
@@ -166,6 +168,15 @@ mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores) {
     MGPU_TRY(mgpu_user_steps_catch_up(trainer));
     MGPU_TRY(mgpu_model_merge_bounds(trainer->stepper.model, trainer->stepper.comm));
     return scores ? mgpu_trainer_take_scores(trainer, WAIT_HOOK, scores) : MGPU_OK;
+}
+
+mgpu_status mgpu_trainer_should_stop(mgpu_trainer *trainer, bool *stop) {
+    MGPU_TRY(mgpu_user_call_check(trainer));
+    MGPU_REQUIRE_POINTER(stop);
+    int64_t goes_on = !atomic_exchange(&trainer->stepper.stop, false) && !mgpu_signals_caught();
+    MGPU_TRY(mgpu_comm_least(trainer->stepper.comm, &goes_on));
+    *stop = !goes_on;
+    return MGPU_OK;
 }
 
 static mgpu_status finish(mgpu_trainer *t) {

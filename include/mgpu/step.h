@@ -73,8 +73,13 @@ MGPU_API mgpu_status mgpu_trainer_discard(mgpu_trainer *trainer);
  * training can then go on from the last good step. Collective, as ranks merge their bounds. */
 MGPU_API mgpu_status mgpu_trainer_wait(mgpu_trainer *trainer, mgpu_scores *scores);
 
-/* The same wait, and then the hooks that are due at the end of a run, as a model folder's is.
- * Collective. */
+/* Whether any rank has caught a signal (mgpu/signals.h), or has had mgpu_trainer_request_stop since
+ * the last call. A signal reaches the ranks at different steps, so end your loop on this answer,
+ * which is the same on all. Collective. With ranks it waits for the device. */
+MGPU_API mgpu_status mgpu_trainer_should_stop(mgpu_trainer *trainer, bool *stop);
+
+/* As mgpu_trainer_wait, and then the hooks that are due at the end of a run, as a model folder's
+ * is. Collective. */
 MGPU_API mgpu_status mgpu_trainer_finish(mgpu_trainer *trainer);
 
 #ifdef __cplusplus

@@ -492,6 +492,8 @@ TEST_P(EveryFunction, OfSteps) {
     SPOIL(mgpu_trainer_replay, trainer, rows, any(nullptr));
     SPOIL(mgpu_trainer_keep_array, trainer, name, data, type, count);
     SPOIL(mgpu_trainer_save_if_due, trainer);
+    bool stop;
+    SPOIL(mgpu_trainer_should_stop, trainer, &stop);
 }
 
 // An executor that plans nothing for each row takes any batch_size. Weights that must be converted

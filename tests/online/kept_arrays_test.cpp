@@ -159,6 +159,22 @@ TEST_P(KeptArrays, GoBackToADumpOfOnesOwn) {
     EXPECT_EQ(std::distance(fs::directory_iterator(folder / "dump"), {}), 2);
 }
 
+TEST_P(KeptArrays, OneRanksRequestStopsAllAtTheSameStep) {
+    together(2, recipe, [&](Rank &me, const Recipe &mine) {
+        Solver solver(me.device, mine);
+        bool stop = false;
+        while (!stop && solver.time < 6) {
+            solver.run_to(solver.time + 1);
+            if (solver.rank == 1 && solver.time == 2)
+                mgpu_trainer_request_stop(solver.trainer);
+            ok(mgpu_trainer_should_stop(solver.trainer, &stop));
+        }
+        EXPECT_EQ(solver.time, 2);
+        ok(mgpu_trainer_should_stop(solver.trainer, &stop));
+        EXPECT_FALSE(stop);
+    });
+}
+
 TEST_P(KeptArrays, OneRanksDamagedFileTakesAllToAnEarlierCheckpoint) {
     const auto start = [&](const std::function<void(Rank &, Solver &, mgpu_status)> &check) {
         together(2, recipe, [&](Rank &me, const Recipe &mine) {

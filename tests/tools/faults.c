@@ -4,9 +4,9 @@
  *   FAULT_PATH    only calls on files whose path holds this count (all but the standard streams)
  *   FAULT_FIRST   the first such call to go wrong, from 1
  *   FAULT_LAST    the last (the first)
- *   FAULT_ACTION  an errno; "kill"; or a path, and then the call waits while that file exists
- *   FAULT_LOG     a file that receives "<call> <path>" for every call, with " !" if it went wrong
- *   FAULT_PROC    a folder whose files stand in for those of the same names in /proc/self
+ *   FAULT_ACTION  an errno; "kill"; "term"; or a path, and then the call waits while that file
+ * exists FAULT_LOG     a file that receives "<call> <path>" for every call, with " !" if it went
+ * wrong FAULT_PROC    a folder whose files stand in for those of the same names in /proc/self
  *
  * A write that goes wrong writes half of its bytes first. */
 #include <dlfcn.h>
@@ -71,6 +71,8 @@ static bool act(void) {
     const char *action = setting("FAULT_ACTION", "5");
     if (strcmp(action, "kill") == 0)
         raise(SIGKILL);
+    if (strcmp(action, "term") == 0)
+        kill(getpid(), SIGTERM);
     while (*action == '/' && access(action, F_OK) == 0)
         usleep(2000);
     errno = (int)strtol(action, NULL, 10);

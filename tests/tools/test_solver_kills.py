@@ -44,6 +44,12 @@ class Kills(Case):
             ],
         )
 
+    def test_a_signal_to_one_rank_stops_both_with_their_state_saved(self):
+        stopped = self.solve(2, "broken", call="rename", path="rank-1", first=3, action="term")
+        self.assertEqual(stopped.returncode, 75, stopped.stderr)
+        self.assertEqual(self.saved_steps("broken"), [30, 31])
+        self.assert_survives(2, [])
+
 
 class EveryMoment(Kills):
     def test_two_ranks(self):

@@ -594,6 +594,13 @@ module mgpu_c
             type(c_ptr), value :: trainer
         end function
 
+        integer(c_int) function c_trainer_should_stop(trainer, stop) &
+                bind(c, name='mgpu_trainer_should_stop')
+            import
+            type(c_ptr), value :: trainer
+            logical(c_bool) :: stop
+        end function
+
         subroutine c_events_options_init(options, size) bind(c, name='mgpu_events_options_init')
             import
             type(mgpu_events_options), intent(out) :: options

@@ -16,7 +16,7 @@ module mgpu_trainers
     public :: mgpu_trainer_use_folder, mgpu_trainer_set_note, mgpu_trainer_note
     public :: mgpu_trainer_discard, mgpu_signals_catch, mgpu_signals_caught, mgpu_signals_release
     public :: mgpu_trainer_run, mgpu_trainer_add_replay, mgpu_trainer_remember, mgpu_trainer_replay
-    public :: mgpu_trainer_save_if_due
+    public :: mgpu_trainer_save_if_due, mgpu_trainer_should_stop
 
     type, public :: mgpu_trainer
         type(c_ptr) :: handle = c_null_ptr
@@ -392,6 +392,16 @@ contains
 
     integer function mgpu_signals_caught()
         mgpu_signals_caught = c_signals_caught()
+    end function
+
+    integer function mgpu_trainer_should_stop(trainer, stop) result(status)
+        type(mgpu_trainer), intent(in) :: trainer
+        logical, intent(out) :: stop
+        logical(c_bool) :: answer
+
+        answer = .false.
+        status = c_trainer_should_stop(trainer%handle, answer)
+        stop = answer
     end function
 
     subroutine mgpu_signals_release()
