@@ -46,6 +46,12 @@ void mgpu_accumulator_reset(mgpu_grad_accumulator *acc) {
         acc->stepper->optimizer.bounds = (mgpu_step_bounds){.earlier = NULL};
 }
 
+mgpu_status mgpu_accumulator_check_empty(const mgpu_grad_accumulator *acc) {
+    MGPU_REQUIRE(!acc->has_gradients,
+                 "a step is under way; call mgpu_trainer_update or mgpu_trainer_discard first");
+    return MGPU_OK;
+}
+
 /* ---- Batches for the executors ---- */
 
 mgpu_status mgpu_accumulator_transform_inputs(const mgpu_grad_accumulator *acc, mgpu_matrix inputs,

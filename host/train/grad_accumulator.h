@@ -40,6 +40,9 @@ mgpu_status mgpu_accumulator_step(mgpu_grad_accumulator *acc, const mgpu_user_ba
 void mgpu_accumulator_reset(mgpu_grad_accumulator *acc);
 mgpu_status mgpu_accumulator_discard(mgpu_grad_accumulator *acc);
 
+/* For a call that would lose the gradients of a step that is under way. */
+mgpu_status mgpu_accumulator_check_empty(const mgpu_grad_accumulator *acc);
+
 /* ---- For the replay buffer ---- */
 
 /* Gives `terms` the weights of one pass, from row `first`. They last until the next pass. */

@@ -275,6 +275,7 @@ mgpu_status mgpu_trainer_run(mgpu_trainer *trainer, int64_t last_step) {
     MGPU_REQUIRE(
         trainer->stepper.dataset || trainer->source,
         "the trainer has neither a data set nor a source of batches; use mgpu_trainer_step");
+    MGPU_TRY(mgpu_accumulator_check_empty(&trainer->accumulator));
     mgpu_trainer_enter(trainer);
     mgpu_status status = mgpu_trainer_start_run(trainer, last_step);
     if (status == MGPU_OK) {

@@ -190,7 +190,6 @@ static mgpu_status finish(mgpu_trainer *t) {
 
 mgpu_status mgpu_trainer_finish(mgpu_trainer *trainer) {
     MGPU_TRY(mgpu_user_call_check(trainer));
-    MGPU_REQUIRE(!trainer->accumulator.has_gradients,
-                 "a step is under way; call mgpu_trainer_update or mgpu_trainer_discard first");
+    MGPU_TRY(mgpu_accumulator_check_empty(&trainer->accumulator));
     return mgpu_trainer_leave(trainer, finish(trainer));
 }

@@ -250,5 +250,20 @@ TEST_P(Callbacks, ARunTakesItsBatchesFromASourceThatMayStopOrFail) {
     EXPECT_TRUE(same_bits(fed.model.read(), expected.weights_at(10)));
 }
 
+TEST_P(Callbacks, ARunDoesNotDropTheRowsOfAStepThatIsUnderWay) {
+    Recipe recipe = regression(32);
+    const Job expected(device, recipe);
+    Source source{recipe.examples};
+    recipe.training.source = Source::call;
+    recipe.training.user = &source;
+    const UserSteps fed(device, recipe);
+    fed.steps(recipe, 0, 1);
+    fed.accumulate(rows_of(recipe.examples, 8, 8));
+    EXPECT_TRUE(refused(mgpu_trainer_run(fed.trainer, 3), "a step is under way"));
+    ok(mgpu_trainer_update(fed.trainer));
+    fed.trainer.run(3);
+    EXPECT_TRUE(all_close(fed.model.read(), expected.weights_at(3)));
+}
+
 } // namespace
 } // namespace mgpu_test

@@ -315,8 +315,7 @@ mgpu_status mgpu_trainer_save_if_due(mgpu_trainer *trainer) {
     checkpoint_hook *h = trainer->checkpoint_hook;
     if (!h || !keeps_arrays(h))
         return MGPU_OK;
-    MGPU_REQUIRE(!trainer->accumulator.has_gradients,
-                 "a step is under way; call mgpu_trainer_update or mgpu_trainer_discard first");
+    MGPU_TRY(mgpu_accumulator_check_empty(&trainer->accumulator));
     silence_hook(h);
     const int64_t step = trainer->progress.step;
     return ++h->calls >= h->next_poll || is_due_by_steps(h, step) ? take_poll(h, step, h->calls)
