@@ -14,7 +14,7 @@ if(MGPU_HAVE_MPI)
 endif()
 
 set(folders support formats kernels device comm executor model derivatives summary train online
-    tools load scripts package release docs onnx)
+    crossed tools load scripts package release docs onnx)
 if(MGPU_HAVE_CUDA)
     list(APPEND folders costs gpusim)
 endif()

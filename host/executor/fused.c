@@ -55,7 +55,7 @@ static mgpu_chain chain_of(const mgpu_plan *plan, mgpu_run run, const mgpu_train
 
 mgpu_chain_fit mgpu_fused_fit(const mgpu_plan *plan, mgpu_run run, mgpu_chain_use use) {
     if (plan->own_loss)
-        return (mgpu_chain_fit){.why_not = "it takes only dense layers and mgpu's own losses"};
+        return (mgpu_chain_fit){.why_not = "it takes only mgpu's own losses"};
     if (use != MGPU_CHAIN_FORWARD && plan->network->nodes[run.end - 1].after.dropout)
         return (mgpu_chain_fit){.why_not = "it has no dropout after the last layer"};
     if (run.end - run.first > MGPU_MAX_CHAIN_DEPTH)
@@ -96,7 +96,7 @@ static mgpu_run whole(const mgpu_plan *plan) {
 
 static mgpu_chain_fit fit_whole(const mgpu_plan *plan, mgpu_chain_use use) {
     if (!plan->network->is_dense)
-        return (mgpu_chain_fit){.why_not = "it takes only dense layers and mgpu's own losses"};
+        return (mgpu_chain_fit){.why_not = "it takes only dense layers"};
     if (mgpu_fusable_run(plan->network, 0).end < plan->network->count ||
         plan->network->nodes->key != 0)
         return (mgpu_chain_fit){.why_not = "it takes one chain, with one kind of activation"};

@@ -17,6 +17,14 @@ inline mgpu_model_options on_executor(mgpu_executor executor, const char *layers
     return options;
 }
 
+// Whether a loss on second derivatives can go through it.
+inline bool is_smooth(const mgpu_network &n) {
+    return std::none_of(n.nodes, n.nodes + n.count, [](const mgpu_node &node) {
+        return node.after.activation == MGPU_ACTIVATION_RELU ||
+               node.after.activation == MGPU_ACTIVATION_LEAKY_RELU || node.op == &mgpu_prelu_op;
+    });
+}
+
 inline std::vector<int> all_of(int64_t count) {
     std::vector<int> list(count);
     std::iota(list.begin(), list.end(), 0);

@@ -11,13 +11,6 @@ Table side_by_side(const Table &a, const Table &b) {
                     [&](int64_t r, int64_t c) { return c < a.cols ? a(r, c) : b(r, c - a.cols); });
 }
 
-bool is_smooth(const mgpu_network &n) {
-    return std::none_of(n.nodes, n.nodes + n.count, [](const mgpu_node &node) {
-        return node.after.activation == MGPU_ACTIVATION_RELU ||
-               node.after.activation == MGPU_ACTIVATION_LEAKY_RELU || node.op == &mgpu_prelu_op;
-    });
-}
-
 Recipe sobolev(float weight) {
     Recipe recipe = showing_gradients(regression());
     recipe.training.derivative_weight = weight;
