@@ -1,6 +1,6 @@
 # A folder a release, which is never edited afterwards. docs/testing.md says how to record one.
 
-foreach(release 0.1)
+foreach(release 0.1 0.2)
     # Strict C, on the shared library. With that release's header, it stands for a program that was
     # linked back then.
     foreach(headers old new)

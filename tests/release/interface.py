@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 BIN = Path(os.environ["MGPU_BIN"])
@@ -94,16 +95,23 @@ def probe_lines(text):
         yield 'puts("");'
 
 
+@contextmanager
+def compiled(source, headers=HEADERS):
+    """The program of this C source, linked to the build's library."""
+    library = BIN.parent / "lib"
+    with tempfile.TemporaryDirectory() as folder:
+        build = [os.environ.get("CC", "cc"), "-x", "c", "-", "-o", f"{folder}/program"]
+        build += [f"-I{headers.parent}", f"-L{library}", f"-Wl,-rpath,{library}", "-lmgpu", "-lm"]
+        subprocess.run(build, input=source, text=True, check=True)
+        yield f"{folder}/program"
+
+
 def layouts(headers):
     """Constants, sizes, offsets and defaults, as the compiler and the library have them."""
     lines = "\n".join(probe_lines(declarations(headers)))
     source = f"#include <stdio.h>\n#include <mgpu/mgpu.h>\nint main(void) {{\n{lines}\n}}\n"
-    library = BIN.parent / "lib"
-    with tempfile.TemporaryDirectory() as folder:
-        build = [os.environ.get("CC", "cc"), "-x", "c", "-", "-o", f"{folder}/probe"]
-        build += [f"-I{headers.parent}", f"-L{library}", f"-Wl,-rpath,{library}", "-lmgpu"]
-        subprocess.run(build, input=source, text=True, check=True)
-        return parse(subprocess.check_output(f"{folder}/probe", text=True))
+    with compiled(source, headers) as probe:
+        return parse(subprocess.check_output(probe, text=True))
 
 
 def fortran_names(headers):

@@ -1,6 +1,6 @@
 """usage: MGPU_BIN=BUILD/bin record.py FOLDER
 
-Records a release in a new folder: its interface, its header, and runs as its users stored them.
+Records a release in the folder of its clients: its interface, its header, and what users stored.
 """
 
 import json
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import interface
 import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
 
 # Between them they store every kind of tensor and of metadata.
 RUNS = {
@@ -19,6 +21,10 @@ RUNS = {
     "values": "--data flowers.csv --label-column length,width --ignore-columns kind --task regress "
     "--standardize --layers 3 --activation leaky_relu --loss huber --optimizer momentum",
     "images": "--data images.npz --layers conv2k3,pool2,3 --activation gelu --optimizer adamw",
+    "members": "--data flowers.csv --label-column length,width --ignore-columns kind --members 2 "
+    "--task regress --layers fourier2,4:sin,res(4,4),norm,3:prelu --validation-fraction 0.2 "
+    "--validation-steps 2 --lr-schedule plateau --hold-out last",
+    "slopes": "--data slopes.npz --layers 4:tanh,3:elu --derivative-weight 0.5",
 }
 SHARED = "--devices cpu --batch-size 8 --lr 0.01 --summary-steps 0 --commit none --quiet"
 
@@ -52,6 +58,8 @@ def write_data(folder):
     (folder / "flowers.csv").write_text("\n".join(["length,width,mass,kind", *rows, ""]), "utf-8")
     images = random.integers(0, 256, (20, 4, 4), np.uint8)
     np.savez(folder / "images.npz", x=images, y=np.arange(20) % 2)
+    x = random.normal(size=(20, 2))
+    np.savez(folder / "slopes.npz", x=x, y=np.sin(x), dydx=np.cos(x)[:, None, :] * np.eye(2))
 
 
 def tool(folder, command):
@@ -79,6 +87,34 @@ def write_run(folder, name, arguments):
         log.unlink()
 
 
+def write_imported(folder):
+    """A graph that `layers` cannot say, with named inputs, scalings and test rows."""
+    graph = """<ir_version: 8, opset_import: ["" : 17]>
+    closure (float[N, 2] strain, float[N, 1] depth) => (float[N, 2] stress)
+    <float[3, 2] w = {0.5, -1, 0.25, 2, -0.75, 1}, float[2] b = {0.1, -0.2}> {
+        size = Abs(depth)
+        root = Sqrt(size)
+        all = Concat<axis = 1>(strain, root)
+        z = Gemm(all, w, b)
+        gate = Softmax<axis = 1>(z)
+        stress = Mul(gate, strain)
+    }"""
+    model = onnx.parser.parse_model(graph)
+    x = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
+    (y,) = ReferenceEvaluator(model).run(None, {"strain": x[:, :2], "depth": x[:, 2:]})
+    onnx.save(model, folder / "closure.onnx")
+    np.savez(folder / "closure.npz", x=2 * x + 3, y=y)
+    options = "--input-mean 3 --input-deviation 2 --test-rows closure.npz"
+    tool(folder, f"mgpu_ckpt import closure.onnx closure.imported.safetensors {options}")
+    (folder / "closure.onnx").unlink()
+
+
+def write_solver(release):
+    """The folder that the client's solver leaves, with a replay buffer and its own arrays."""
+    with interface.compiled((release / "client.c").read_text()) as client:
+        subprocess.run([client, "cpu", release / "stored/solver"], check=True)
+
+
 def main():
     folder = Path(sys.argv[1])
     stored = folder / "stored"
@@ -89,6 +125,8 @@ def main():
     write_data(stored)
     for name, arguments in RUNS.items():
         write_run(stored, name, arguments)
+    write_imported(stored)
+    write_solver(folder)
 
 
 if __name__ == "__main__":

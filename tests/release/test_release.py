@@ -147,6 +147,25 @@ class Stored(Temporary):
                 if new != old:
                     self.assertAlmostEqual(float(new), float(old), 5)
 
+    def test_an_imported_network_predicts_as_its_source_did(self):
+        models = [path for release in RELEASES for path in release.glob("*/*.imported.safetensors")]
+        self.assertTrue(models)
+        self.folder = self.root
+        for model in models:
+            rows = np.load(model.with_name(model.name.partition(".")[0] + ".npz"))
+            shutil.copy(model, self.root / "model.safetensors")
+            np.save(self.root / "x.npy", rows["x"])
+            self.tool("mgpu_predict --model model.safetensors --input x.npy --output y.npy")
+            np.testing.assert_allclose(np.load(self.root / "y.npy"), rows["y"], atol=1e-5)
+
+    def test_a_solver_resumes_with_its_arrays_and_replay_buffer(self):
+        releases = [release for release in RELEASES if (release / "stored/solver").exists()]
+        self.assertTrue(releases)
+        for release in releases:
+            folder = shutil.copytree(release / "stored/solver", self.root / release.name)
+            client = interface.BIN / f"client_{release.name}_old"
+            subprocess.run([client, "cpu", folder, "resume"], check=True)
+
 
 if __name__ == "__main__":
     unittest.main()
