@@ -1,9 +1,9 @@
 /* An ensemble is several sets of weights for one network. Make one with `members` in the model's
  * options, or join files with `mgpu_ckpt import`. mgpu_model_describe gives their number.
  *
- *     mgpu_model *model;
- *     mgpu_model_load(device, "runs/closure", NULL, &model);
- *     mgpu_model_predict_ensemble(model, inputs, outputs, (mgpu_matrix){0}, (mgpu_matrix){0});
+ *     static float deviations[16][10];
+ *     const mgpu_matrix spread = mgpu_matrix_packed(deviations, MGPU_F32, 16, 10);
+ *     mgpu_model_predict_ensemble(model, inputs, outputs, spread, (mgpu_matrix){0});
  *
  * mgpu_model_predict and mgpu_model_evaluate use the mean of the members' outputs. The names of
  * member m's parameters start with "member<m>/".

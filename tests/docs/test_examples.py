@@ -29,7 +29,7 @@ def outline(output):
 def as_function(fragment):
     """Its includes come before the prelude, and its static functions before the statements."""
     includes = re.compile(r"^#include .*\n", re.MULTILINE)
-    functions = re.compile(r"^static .*?^}\n", re.MULTILINE | re.DOTALL)
+    functions = re.compile(r"^static [^;]*?\) {$.*?^}\n", re.MULTILINE | re.DOTALL)
     return "".join(
         [
             *includes.findall(fragment),

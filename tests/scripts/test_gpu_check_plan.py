@@ -73,6 +73,7 @@ class Coverage(unittest.TestCase):
             command = [BUILD / "bin/mgpu_bench", "--quick", "--device=cpu", "--profile=1"]
             subprocess.run([*command, "--json", file.name], check=True, stdout=subprocess.DEVNULL)
             names = [row["name"] for row in json.load(file)["rows"]]
+        names = [name for name in names if not fnmatch(name, "science/*-bf16/*")]  # a CPU's alone
         patterns = [pattern for group in PARTS["tests"] for pattern in patterns_of(group)]
         for name in [*names, *workloads.science_rows("gpu", quick=False)]:
             self.assertEqual(sum(fnmatch(name, pattern) for pattern in patterns), 1, name)
