@@ -43,6 +43,7 @@ program derivatives_test
     call refusals()
     call own_loss()
     call known_derivatives()
+    call model_from_c()
     call one_output()
     call close_device()
 
@@ -210,6 +211,20 @@ contains
         call expect_refused(mgpu_trainer_step(trainer, x, targets(:2, :)), 'has 10 values')
         call mgpu_check(mgpu_trainer_step(trainer, x, targets))
         call expect_gradient(3*2*(w - known)/8, 'a step on known derivatives')
+    end subroutine
+
+    subroutine model_from_c()
+        use mgpu_c, only: c_model_create, c_model_options_init, mgpu_model_options
+        type(mgpu_model_options) :: options
+        type(mgpu_model) :: row_major
+        type(mgpu_trainer) :: refused
+
+        call c_model_options_init(options, c_sizeof(options))
+        call mgpu_check(c_model_create(device%handle, 4_c_int64_t, 2_c_int64_t, options, &
+                                       row_major%handle))
+        call expect_refused(mgpu_trainer_create(row_major, refused, MGPU_LOSS_MSE, &
+                                                derivative_weight=1d0), 'targets_by_input')
+        call mgpu_model_destroy(row_major)
     end subroutine
 
     subroutine one_output()

@@ -51,6 +51,7 @@
     use mgpu_datasets
     use mgpu_devices
     use mgpu_models
+    use mgpu_standardizing
     use mgpu_trainers
     use mgpu_views
     implicit none

@@ -33,6 +33,8 @@ end module
 
 #include "devices.inc"
 #include "models.inc"
+#include "parameters.inc"
+#include "standardize.inc"
 #include "bounds.inc"
 #include "datasets.inc"
 #include "trainers.inc"
@@ -224,6 +226,8 @@ module mgpu
     use mgpu_keep_int32
     use mgpu_keep_int64
     use mgpu_models
+    use mgpu_parameters
+    use mgpu_standardizing
     use mgpu_trainers
     use mgpu_validating
     use mgpu_views, only: mgpu_view

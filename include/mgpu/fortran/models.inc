@@ -1,7 +1,6 @@
-! Models: mgpu/model.h, mgpu/load.h and mgpu/standardize.h.
+! Models: mgpu/model.h, mgpu/load.h and mgpu/ensemble.h.
 
 module mgpu_models
-    use mgpu_arrays
     use mgpu_c
     use mgpu_devices
     use mgpu_errors
@@ -10,10 +9,7 @@ module mgpu_models
     private
     public :: mgpu_model_create, mgpu_model_load, mgpu_model_share, mgpu_model_destroy
     public :: mgpu_model_save, mgpu_model_warm_start, mgpu_model_describe, mgpu_model_predict
-    public :: mgpu_model_parameter_name, mgpu_model_read_parameter, mgpu_model_write_parameter
-    public :: mgpu_model_range_name, mgpu_model_find_range
-    public :: mgpu_model_observe, mgpu_model_standardize, mgpu_model_live_weights
-    public :: mgpu_model_read_statistics, mgpu_model_write_statistics
+    public :: mgpu_model_range_name, mgpu_model_find_range, mgpu_model_live_weights
 
     type, public :: mgpu_model
         type(c_ptr) :: handle = c_null_ptr
@@ -21,18 +17,6 @@ module mgpu_models
 
     interface mgpu_model_predict
         module procedure predict_views
-    end interface
-
-    interface mgpu_model_observe
-        module procedure observe_views
-    end interface
-
-    interface mgpu_model_read_parameter
-        module procedure read_vector, read_kernel
-    end interface
-
-    interface mgpu_model_write_parameter
-        module procedure write_vector, write_kernel
     end interface
 
 contains
@@ -192,6 +176,15 @@ contains
         call release_copies(copies, status)
     end function
 
+    ! For the module from mgpu_ckpt export, whose <prefix>_layout this takes: see mgpu/model.h.
+    integer function mgpu_model_live_weights(model, layout, weights) result(status)
+        type(mgpu_model), intent(in) :: model
+        character(*), intent(in) :: layout
+        type(c_ptr), intent(inout) :: weights
+
+        status = c_model_live_weights(model%handle, trim(layout)//c_null_char, weights)
+    end function
+
     ! ---- Named inputs and outputs ----
 
     ! In the file's order, from index 1. '' past the last.
@@ -226,167 +219,5 @@ contains
         call c_f_pointer(address, found)
         first = int(found%first) + 1
         last = int(found%first + found%count)
-    end function
-
-    ! ---- Parameters. C's kernel[in][out] is kernel(out, in). ----
-
-    ! In layer order, from index 1. '' past the last.
-    function mgpu_model_parameter_name(model, index) result(name)
-        type(mgpu_model), intent(in) :: model
-        integer, intent(in) :: index
-        character(:), allocatable :: name
-        integer(c_int64_t) :: outputs
-
-        call look_up(model, index, name, outputs)
-    end function
-
-    subroutine look_up(model, index, name, outputs)
-        type(mgpu_model), intent(in) :: model
-        integer, intent(in) :: index
-        character(:), allocatable, intent(out) :: name
-        integer(c_int64_t), intent(out) :: outputs
-        type(mgpu_parameter_info), pointer :: info
-        type(c_ptr) :: address
-
-        name = ''
-        outputs = 0
-        address = c_model_parameter(model%handle, int(index - 1, c_int))
-        if (.not. c_associated(address)) return
-        call c_f_pointer(address, info)
-        call copy_string(info%name, name)
-        outputs = info%cols
-    end subroutine
-
-    ! C sees only the count, which a transposed kernel would meet.
-    integer function copy_parameter(copy, is_output, model, name, values) result(status)
-        procedure(c_model_read_parameter) :: copy
-        logical, intent(in) :: is_output
-        type(mgpu_model), intent(in) :: model
-        character(*), intent(in) :: name
-        type(mgpu_view), intent(in) :: values
-        character(:), allocatable :: known
-        integer(c_int64_t) :: outputs
-        type(section_copies) :: copies
-        type(c_ptr) :: data
-        integer :: index
-
-        status = MGPU_OK
-        do index = 1, huge(index) - 1
-            call look_up(model, index, known, outputs)
-            if (known == name .or. known == '') exit
-        end do
-        if (known /= '' .and. values%rank == 2 .and. values%shape(1) /= outputs) &
-            status = refuse(known//' needs an array of the shape (outputs, inputs)')
-        copies%model = model%handle
-        call to_packed(values, is_output, copies, data, status)
-        if (status == MGPU_OK) &
-            status = copy(model%handle, trim(name)//c_null_char, data, product(values%shape))
-        call release_copies(copies, status)
-    end function
-
-    integer function read_vector(model, name, values) result(status)
-        type(mgpu_model), intent(in) :: model
-        character(*), intent(in) :: name
-        real(c_float), intent(inout), target :: values(:)
-
-        status = copy_parameter(c_model_read_parameter, .true., model, name, mgpu_array(values))
-    end function
-
-    integer function read_kernel(model, name, values) result(status)
-        type(mgpu_model), intent(in) :: model
-        character(*), intent(in) :: name
-        real(c_float), intent(inout), target :: values(:, :)
-
-        status = copy_parameter(c_model_read_parameter, .true., model, name, mgpu_array(values))
-    end function
-
-    integer function write_vector(model, name, values) result(status)
-        type(mgpu_model), intent(in) :: model
-        character(*), intent(in) :: name
-        real(c_float), intent(in), target :: values(:)
-
-        status = copy_parameter(c_model_write_parameter, .false., model, name, mgpu_array(values))
-    end function
-
-    integer function write_kernel(model, name, values) result(status)
-        type(mgpu_model), intent(in) :: model
-        character(*), intent(in) :: name
-        real(c_float), intent(in), target :: values(:, :)
-
-        status = copy_parameter(c_model_write_parameter, .false., model, name, mgpu_array(values))
-    end function
-
-    ! For the module from mgpu_ckpt export, whose <prefix>_layout this takes: see mgpu/model.h.
-    integer function mgpu_model_live_weights(model, layout, weights) result(status)
-        type(mgpu_model), intent(in) :: model
-        character(*), intent(in) :: layout
-        type(c_ptr), intent(inout) :: weights
-
-        status = c_model_live_weights(model%handle, trim(layout)//c_null_char, weights)
-    end function
-
-    ! ---- Standardising ----
-
-    integer function observe_views(model, inputs, targets, row_weights) result(status)
-        type(mgpu_model), intent(in) :: model
-        type(mgpu_view), intent(in) :: inputs
-        type(mgpu_view), intent(in), optional :: targets, row_weights
-        type(mgpu_model_info) :: info
-        type(section_copies) :: copies
-        type(mgpu_matrix) :: x, y, w
-
-        copies%model = model%handle
-        status = mgpu_model_describe(model, info)
-        call to_input(inputs, info%inputs, 'inputs', copies, x, status)
-        call to_input(targets, info%outputs, 'targets', copies, y, status)
-        call to_input(row_weights, 1_c_int64_t, 'row_weights', copies, w, status)
-        if (status == MGPU_OK) status = c_model_observe(model%handle, x, y, w)
-        call release_copies(copies, status)
-    end function
-
-    integer function mgpu_model_standardize(model, comm) result(status)
-        type(mgpu_model), intent(in) :: model
-        type(mgpu_comm), intent(in), optional :: comm
-        type(mgpu_comm) :: ranks
-
-        if (present(comm)) ranks = comm
-        status = c_model_standardize(model%handle, ranks%handle)
-    end function
-
-    integer function copy_statistics(copy, is_output, model, side, mean, deviation) result(status)
-        procedure(c_model_read_statistics) :: copy
-        logical, intent(in) :: is_output
-        type(mgpu_model), intent(in) :: model
-        integer(c_int), intent(in) :: side
-        type(mgpu_view), intent(in) :: mean, deviation
-        type(section_copies) :: copies
-        type(c_ptr) :: means, deviations
-
-        status = MGPU_OK
-        if (mean%shape(1) /= deviation%shape(1)) &
-            status = refuse('mean and deviation differ in size')
-        copies%model = model%handle
-        call to_packed(mean, is_output, copies, means, status)
-        call to_packed(deviation, is_output, copies, deviations, status)
-        if (status == MGPU_OK) status = copy(model%handle, side, means, deviations, mean%shape(1))
-        call release_copies(copies, status)
-    end function
-
-    integer function mgpu_model_read_statistics(model, side, mean, deviation) result(status)
-        type(mgpu_model), intent(in) :: model
-        integer(c_int), intent(in) :: side
-        real(c_double), intent(inout), target :: mean(:), deviation(:)
-
-        status = copy_statistics(c_model_read_statistics, .true., model, side, mgpu_array(mean), &
-                                 mgpu_array(deviation))
-    end function
-
-    integer function mgpu_model_write_statistics(model, side, mean, deviation) result(status)
-        type(mgpu_model), intent(in) :: model
-        integer(c_int), intent(in) :: side
-        real(c_double), intent(in), target :: mean(:), deviation(:)
-
-        status = copy_statistics(c_model_write_statistics, .false., model, side, mgpu_array(mean), &
-                                 mgpu_array(deviation))
     end function
 end module
