@@ -54,6 +54,20 @@ class Bounds(WeightsCase):
             (self.root / "flags.csv").read_text().split(), ["outside", "0", "nan", "2"]
         )
 
+    def test_the_spreads_of_many_outputs_are_summarised_by_variable(self):
+        names = [*(f"T_{level}" for level in range(20)), *(f"q_{level}" for level in range(9)), "p"]
+        values = np.random.default_rng(0).normal(size=(20, 31)) * np.repeat([1, 1e-3], [21, 10])
+        self.put("wide.csv", csv_text([["x", *names], *values]))
+        run = self.train("--data=wide.csv", "--label-column", ",".join(names), "--members=2")
+        files = ("--model", run.folder, "--input=wide.csv", "--output=y.npy")
+        lines = self.tool("predict", *files, "--ensemble=spread").stdout.splitlines()[-4:-1]
+        spreads = np.split(np.load(self.root / "y.npy"), [20, 29], axis=1)
+        groups = ("T_0 to T_19", "q_0 to q_8", "p")
+        for line, spread, group in zip(lines, spreads, groups, strict=True):
+            *numbers, name = line.split(maxsplit=4)[2:]
+            self.assertEqual(name, group)
+            np.testing.assert_allclose(np.double(numbers), [spread.mean(), spread.max()], 1e-4)
+
     def test_a_spread_is_summarised(self):
         random = np.random.default_rng(0)
         np.save(self.root / "x.npy", ROWS)

@@ -1,14 +1,13 @@
 /* A report's profile: the scores of many outputs, against their order. */
 #include <math.h>
-#include <string.h>
 
 #include "host/core/sizes.h"
 #include "host/tool_api/runtime.h"
-#include "tools/common/output_scores.h"
+#include "tools/common/output_variables.h"
 #include "tools/mgpu_eval/chart.h"
 #include "tools/mgpu_eval/report_parts.h"
 
-enum { MAX_POINTS = 500, MAX_VARIABLES = 24 };
+enum { MAX_POINTS = 500 };
 
 /* An R squared below this is drawn at it, or one such output would flatten all the others. */
 static const double lowest_r_squared = -1;
@@ -19,8 +18,7 @@ typedef struct profile {
     int64_t outputs;
     int count;
     int64_t shown[MAX_POINTS]; /* outputs: of too many, the worst of each span of neighbours */
-    int variables;
-    int64_t starts[MAX_VARIABLES + 1]; /* of each variable's outputs, and their end */
+    output_variables variables;
 } profile;
 
 typedef struct series {
@@ -47,37 +45,10 @@ static void choose_points(profile *p) {
     }
 }
 
-/* "T" of "T_12", "T[3,4]" or "T(12)". */
-static output_name variable_of(const profile *p, int64_t output) {
-    output_name name = name_of(p, output);
-    size_t length = strcspn(name.text, "[(");
-    if (!name.text[length])
-        while (length > 0 && strchr("0123456789", name.text[length - 1]))
-            length--;
-    while (length > 0 && strchr("_-. ", name.text[length - 1]))
-        length--;
-    name.text[length] = '\0';
-    return name;
-}
-
-/* Names that do not fall into a few runs count as one variable. */
-static void find_variables(profile *p) {
-    p->variables = 1;
-    for (int64_t i = 1; i < p->outputs; i++) {
-        if (strcmp(variable_of(p, i).text, variable_of(p, i - 1).text) == 0)
-            continue;
-        if (p->variables == MAX_VARIABLES) {
-            p->variables = 1;
-            break;
-        }
-        p->starts[p->variables++] = i;
-    }
-    p->starts[p->variables] = p->outputs;
-}
-
 static void draw_variables(const profile *p, const chart *c) {
-    for (int v = 0; v < p->variables && p->variables > 1; v++) {
-        const double begin = (double)p->starts[v] - 0.5, end = (double)p->starts[v + 1] - 0.5;
+    for (int v = 0; v < p->variables.count && p->variables.count > 1; v++) {
+        const double begin = (double)p->variables.starts[v] - 0.5,
+                     end = (double)p->variables.starts[v + 1] - 0.5;
         if (v > 0)
             chart_guide(c, begin, c->y.low, begin, c->y.high);
         const int room = (int)((chart_x(c, end) - chart_x(c, begin)) / 8) - 1;
@@ -85,7 +56,10 @@ static void draw_variables(const profile *p, const chart *c) {
             continue;
         html(p->page, "<text text-anchor=\"middle\" font-weight=\"600\" x=\"%.1f\" y=\"%g\">",
              chart_x(c, (begin + end) / 2), c->top - 5);
-        html_text(p->page, variable_of(p, p->starts[v]).text, room);
+        html_text(
+            p->page,
+            output_variable_name(p->rows->schema, p->rows->model, p->variables.starts[v]).text,
+            room);
         html(p->page, "</text>");
     }
 }
@@ -96,7 +70,7 @@ static void draw_series(const profile *p, const chart *c, const series *s, bool 
     bool joins = false;
     for (int i = 0, v = 1; i < p->count; i++) {
         const double value = s->value(scores_of(p, p->shown[i]));
-        for (; p->shown[i] >= p->starts[v]; v++)
+        for (; p->shown[i] >= p->variables.starts[v]; v++)
             joins = false;
         if (!isnan(value))
             html(p->page, "%c%.1f %.1f", joins ? 'L' : 'M', chart_x(c, (double)p->shown[i]),
@@ -163,7 +137,7 @@ static void draw_plot(const profile *p, const char *title, axis y, const series 
 void report_profile(mgpu_buffer *page, const scored_rows *rows) {
     profile p = {.page = page, .rows = rows, .outputs = mgpu_model_describe(rows->model)->outputs};
     choose_points(&p);
-    find_variables(&p);
+    p.variables = output_variables_of(p.rows->schema, p.rows->model);
     html(
         page,
         "<h2>Profile over the outputs</h2>\n<p>Outputs with a constant target are left out, and an "

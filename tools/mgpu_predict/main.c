@@ -202,7 +202,7 @@ static mgpu_status add_values(predictor *p, int64_t rows) {
     for (int64_t i = 0; squashes && i < rows * p->outputs.shape[1]; i++)
         values[i] = (float)(1 / (1 + exp(-(double)values[i])));
     if (p->answer == OUTSIDE || p->options.ensemble.integer == ENSEMBLE_SPREAD)
-        tally_add(&p->tally, &p->outputs, rows);
+        tally_add(&p->tally, &p->recorded.schema, p->model, &p->outputs, rows);
     return output_add_values(&p->output, &p->outputs, rows);
 }
 
