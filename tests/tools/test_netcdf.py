@@ -150,9 +150,29 @@ class Reading(NetcdfCase):
                 run, *(as_rows(variables, n, rows, features) for n in (inputs, ["heat"]))
             )
 
-    def test_a_label_that_is_repeated_gets_a_warning(self):
-        run = self.fit(self.save("a.nc", climate()), "--input-columns=T", "--label-column=rain")
-        self.assertIn("the labels are repeated along lev", run.stderr)
+    def test_a_side_is_repeated_only_if_feature_dims_is_given(self):
+        variables = climate()
+        self.save("a.nc", variables)
+        for x, y, side in (("T", "rain", "labels"), ("ps", "heat", "inputs")):
+            names = (f"--input-columns={x}", f"--label-column={y}")
+            doubt = f"the {side} are repeated along lev"
+            self.assert_refused(["--data=a.nc", *names], f"{doubt}; .* --feature-dims ''")
+            run = self.fit("a.nc", *names, "--feature-dims", "")
+            self.assertIn(doubt, run.stderr)
+            self.assert_same(run, *(as_rows(variables, [name], GRID, ()) for name in (x, y)))
+
+    def test_a_variable_may_have_the_name_of_a_dimension(self):
+        x, y = np.random.default_rng(0).normal(size=(2, 20))
+        self.save("a.nc", {"grid": ("y", x, {}), "x": ("n", x, {}), "y": ("n", y, {})})
+        self.assert_same(self.fit("a.nc", *XY), x[:, None], y)
+
+    def test_only_dimensions_of_one_may_differ(self):
+        x, y = np.random.default_rng(0).normal(size=(2, 20, 1))
+        self.save("a.nc", {"x": ("n height", x, {}), "y": ("n depth", y, {})})
+        self.assert_same(self.fit("a.nc", *XY), x, y[:, 0])
+        wind = ("time lev lat lon_stag", np.ones((4, 3, 5, 7)), {})
+        self.save("a.nc", climate() | {"u": wind})
+        self.assert_refused(["--data=a.nc", *NAMES, "--input-columns=T,u"], "T lacks lon_stag")
 
     def test_groups(self):
         variables = climate()
@@ -252,6 +272,26 @@ class Encodings(NetcdfCase):
         attributes = {"_Unsigned": "true", "_FillValue": -1}
         self.check(stored, attributes, 1, lambda x: x.view(np.uint8).astype(np.float32))
 
+    def test_limits_of_a_wider_type_mean_unsigned(self):
+        stored = np.array([255, *range(0, 250, 7)]).astype(np.int8)
+        limits = {"valid_range": np.int16([0, 250])}
+        self.check(stored, limits, 1, lambda x: x.view(np.uint8).astype(np.float32))
+        stored = np.array([-32767, *range(0, 65000, 1700)]).astype(np.int16)
+        limits = {"valid_min": np.int32(0), "valid_max": np.int32(65535)}
+        self.check(stored, limits, 1, lambda x: x.view(np.uint16).astype(np.float32))
+
+    def test_texts_that_are_missing(self):
+        x, names = np.linspace(0, 1, 42)[:, None], np.array(["a", "bb"] * 20)
+        strings = np.array(["NA", "unknown", *names], object)
+        letters = np.char.ljust(["", "?", *names], 3, "-").astype("S3").view("S1").reshape(-1, 3)
+        for y in (
+            ("n", strings, {"_FillValue": "NA", "missing_value": "unknown"}),
+            ("n length", letters, {"_FillValue": b"-", "missing_value": b"?"}),
+        ):
+            run = self.fit(self.save("a.nc", {"x": ("n", x[:, 0], {}), "y": y}), *XY)
+            self.assert_same(run, x[2:], names, "--standardize")
+            self.assertIn(b'\\"bb\\"', run.contents)
+
     def test_values_that_are_not_declared_missing(self):
         variables = climate()
         x, y = climate_rows(variables)
@@ -303,8 +343,14 @@ class Plain(NetcdfCase):
         self.put_h5("a.h5", {"x": u, "y": v, "z": u[0, 0]})
         self.assert_same(self.fit("a.h5", *XY), u.reshape(-1, 1), v.ravel())
         self.assert_refused(["--data=a.h5", *XY, "--input-columns=x,z"], "z could lie along either")
-        matrices = self.fit(self.put_h5("a.h5", {"x": u[:, 0], "y": v[:, 0]}), *XY)
-        self.assertIn("a row for each element along phony_dim_1", matrices.stderr)
+
+    def test_matrices_of_one_shape_need_feature_dims(self):
+        x, y = np.random.default_rng(0).normal(size=(2, 20, 3)).astype(np.float16)
+        self.put_h5("a.h5", {"x": x, "y": y})
+        x, y = np.float32(x), np.float32(y)
+        self.assert_refused(["--data=a.h5", *XY], "a row for each element along phony_dim_1")
+        self.assert_same(self.fit("a.h5", *XY, "--feature-dims=phony_dim_1"), x, y)
+        self.assert_same(self.fit("a.h5", *XY, "--feature-dims="), x.reshape(-1, 1), y.ravel())
 
     def test_other_files_are_not_opened(self):
         self.put_h5("other.h5", {"x": np.ones(9)})
@@ -324,12 +370,25 @@ class Plain(NetcdfCase):
         for y, pattern in (
             (np.ones(8), "other lengths in x than"),
             (np.ones(9, bool), "y is of booleans"),
+            (np.ones(9, np.longdouble), "y is of floats that are wider"),
             (np.array([b"ab"] * 9), "y holds strings of a fixed length"),
         ):
             self.assert_refused([f"--data={self.put_h5('a.h5', {'x': x, 'y': y})}", *XY], pattern)
-        with h5py.File(self.root / self.put_h5("a.h5", {"x": x}), "a") as file:
-            file.create_dataset("y", (9,), float)
-        self.assert_refused(["--data=a.h5", *XY], "y was never written")
+
+    def test_what_was_not_written_is_no_data(self):
+        x, y = np.random.default_rng(0).normal(size=(2, 25))
+        for options, rows, pattern in (
+            ({}, 0, "y was never written"),
+            ({"fillvalue": -1}, 0, "y was never written"),
+            ({"chunks": (4,)}, 24, "y was written only in part"),
+            ({"chunks": (4,), "compression": "gzip", "fillvalue": 0}, 20, "only in part"),
+        ):
+            with h5py.File(self.root / self.put_h5("a.h5", {"x": x}), "a") as file:
+                file.create_dataset("y", (25,), float, **options)[:rows] = y[:rows]
+            self.assert_refused(["--data=a.h5", *XY], pattern)
+        with h5py.File(self.root / "a.h5", "a") as file:
+            file["y"].attrs["_FillValue"] = 0.0
+        self.assert_same(self.fit("a.h5", *XY), x[:20, None], y[:20])
 
     def test_a_filter_that_is_missing(self):
         self.put_h5("a.h5", {"x": np.zeros(999), "y": np.zeros(999)}, compression="lzf")
@@ -383,7 +442,7 @@ class Refusals(NetcdfCase):
     def test_a_lone_record_variable_has_no_padding(self):
         x = np.arange(27, dtype=np.int16).reshape(9, 3)
         variables = {"y": ("k", np.arange(3.0), {}), "x": ("time k", x, {})}
-        run = self.fit(self.save("a.nc", variables, FORMATS[0]), *XY)
+        run = self.fit(self.save("a.nc", variables, FORMATS[0]), *XY, "--feature-dims=")
         self.assert_same(run, x.reshape(-1, 1), np.tile(np.arange(3.0), 9))
 
     def test_a_damaged_chunk(self):
@@ -397,14 +456,15 @@ class Refusals(NetcdfCase):
 
     def test_oversized_files(self):
         with Dataset(self.root / "a.nc", "w") as file:
-            for dim, size in (("huge", 1 << 40), ("a", 1 << 25), ("b", 1 << 25), ("time", None)):
+            for dim, size in (("huge", 1 << 40), ("a", 1 << 25), ("b", 1 << 19), ("time", None)):
                 file.createDimension(dim, size)
                 file.createVariable(f"on_{dim}", "f4", [dim], chunksizes=[64])
+            file.createVariable("also_a", "f4", ["a"], chunksizes=[64])
         for x, y, more, pattern in (
             ("huge", "a", (), "the limit is 1 GiB or 1000 times"),
             ("a", "b", ("--feature-dims=a",), "more than the 1048576 columns"),
             ("time", "a", (), "has no records"),
-            ("a", "b", (), "fit neither in memory nor in a scratch file"),
+            ("b,also_a", "a", ("--feature-dims=b",), "fit neither in memory nor in a scratch file"),
         ):
             names = (f"--input-columns=on_{x}", f"--label-column=on_{y}")
             self.assert_refused(["--data=a.nc", *names, *more], pattern)
@@ -502,9 +562,11 @@ class Predictions(NetcdfCase):
         first, second = self.inputs(), self.inputs(2, 2)
         self.save("t0.nc", first)
         self.put("out.nc", "earlier")
+        no_leap = first["time"][2] | {"calendar": "noleap"}
         for change, pattern in (
             ({"area": ("lat lon", -first["area"][1], {})}, "in the coordinate area"),
             ({"time": ("time", second["time"][1], {"units": "s"})}, "units of the coordinate time"),
+            ({"time": (*second["time"][:2], no_leap)}, "units of the coordinate time"),
         ):
             self.save("t1.nc", second | change)
             self.assertIn(pattern, self.predict(self.model, "t*.nc", output="out.nc", status=2))

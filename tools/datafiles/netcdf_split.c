@@ -49,8 +49,20 @@ static void log_survey(const mgpu_reading *r) {
              json_array_size(variables_of(r, NETCDF_INPUTS)),
              json_array_size(variables_of(r, NETCDF_INPUTS)) == 1 ? "" : "s");
     mgpu_buffer_free(&dims);
-    if (json_object_get(r->survey, "warning") && !r->request.choice.schema)
-        mgpu_log(r->request.logger, MGPU_LOG_WARNING, "%s", netcdf_text_at(r->survey, "warning"));
+}
+
+/* A model's schema has settled which dimensions make columns. */
+static mgpu_status report_doubt(const mgpu_reading *r) {
+    const char *doubt = netcdf_text_at(r->survey, "doubt");
+    if (!*doubt || r->request.choice.schema)
+        return MGPU_OK;
+    MGPU_REQUIRE(r->request.choice.feature_dims,
+                 "%s; give that dimension in --feature-dims if it should make columns, and else "
+                 "give --feature-dims ''",
+                 doubt);
+    mgpu_log(r->request.logger, MGPU_LOG_WARNING,
+             "%s; if that dimension should make columns, add it to --feature-dims", doubt);
+    return MGPU_OK;
 }
 
 static mgpu_status take_survey(mgpu_reading *r) {
@@ -77,6 +89,7 @@ static mgpu_status take_survey(mgpu_reading *r) {
     if (netcdf_integer_at(r->survey, "rows") == 0)
         return MGPU_FAIL(MGPU_ERROR_DATA, "%s has no records; it needs at least one row of values",
                          name_of(r));
+    MGPU_TRY(report_doubt(r));
     return schema ? MGPU_OK : mgpu_netcdf_record(selection_of(r), r->schema);
 }
 

@@ -104,11 +104,25 @@ static mgpu_status write_part(const variable *from, const variable *to, const jo
     return status;
 }
 
-/* Times since another date, or numbers that are packed in another way, would change their meaning.
- */
+/* CF has two names for several, and a default. */
+static attribute_text calendar_of(const variable *v) {
+    static const char *const names[] = {"standard, gregorian", "noleap, 365_day",
+                                        "all_leap, 366_day"};
+    attribute_text calendar = variable_text(v, "calendar");
+    for (char *c = calendar.text; *c; c++)
+        *c = mgpu_lower(*c);
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (!*calendar.text || mgpu_is_one_of(mgpu_text_of(calendar.text), names[i]))
+            snprintf(calendar.text, sizeof calendar.text, "%s", names[i]);
+    return calendar;
+}
+
+/* Times since another date or in another calendar, or numbers that are packed in another way, would
+ * change their meaning. */
 static bool have_same_meaning(const variable *a, const variable *b) {
     static const char *const numbers[] = {"scale_factor", "add_offset"};
-    bool same = strcmp(variable_text(a, "units").text, variable_text(b, "units").text) == 0;
+    bool same = strcmp(variable_text(a, "units").text, variable_text(b, "units").text) == 0 &&
+                strcmp(calendar_of(a).text, calendar_of(b).text) == 0;
     for (size_t i = 0; same && i < sizeof numbers / sizeof *numbers; i++) {
         double values[2] = {0};
         const variable *const both[] = {a, b};

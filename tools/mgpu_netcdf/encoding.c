@@ -54,14 +54,43 @@ static double as_stored(const variable *v, const encoding *e, double value) {
     return wraps ? value + ldexp(1, 8 * (int)mgpu_element_bytes(e->stored)) : value;
 }
 
-static mgpu_element stored_type(const variable *v) {
-    if (!mgpu_text_alike(mgpu_text_of(variable_text(v, "_Unsigned").text), mgpu_text_of("true")))
-        return v->element;
+static bool says_unsigned(const variable *v) {
+    return mgpu_text_alike(mgpu_text_of(variable_text(v, "_Unsigned").text), mgpu_text_of("true"));
+}
+
+static mgpu_element unsigned_type(const variable *v) {
     return v->element == MGPU_ELEMENT_I8    ? MGPU_ELEMENT_U8
            : v->element == MGPU_ELEMENT_I16 ? MGPU_ELEMENT_U16
            : v->element == MGPU_ELEMENT_I32 ? MGPU_ELEMENT_U32
            : v->element == MGPU_ELEMENT_I64 ? MGPU_ELEMENT_U64
                                             : v->element;
+}
+
+typedef struct limits {
+    numbers low, high; /* the first of each */
+} limits;
+
+static mgpu_status read_limits(const variable *v, limits *l) {
+    numbers range;
+    MGPU_TRY(read_numbers(v, "valid_range", 2, &range));
+    MGPU_TRY(read_numbers(v, "valid_min", 1, &l->low));
+    MGPU_TRY(read_numbers(v, "valid_max", 1, &l->high));
+    if (range.count == 2) {
+        l->low = l->high = range;
+        l->high.values[0] = range.values[1];
+    }
+    return MGPU_OK;
+}
+
+static bool are_reals(const numbers *n) {
+    return n->type == NC_FLOAT || n->type == NC_DOUBLE;
+}
+
+/* Before _Unsigned, a byte or a short said so by limits of a wider type, such as 0 and 255. */
+static bool has_unsigned_limits(const variable *v, const limits *l) {
+    const double end = v->type == NC_BYTE ? 0x1p8 : v->type == NC_SHORT ? 0x1p16 : 0;
+    return l->low.count > 0 && l->low.values[0] >= 0 && !are_reals(&l->high) &&
+           l->high.values[0] >= end / 2 && l->high.values[0] < end;
 }
 
 /* What libnetcdf gives for an element that was never written; 0 if that could as well be data, as
@@ -73,9 +102,10 @@ static double default_fill(const variable *v, const encoding *e) {
         [MGPU_ELEMENT_I64] = (double)NC_FILL_INT64, [MGPU_ELEMENT_U64] = (double)NC_FILL_UINT64,
         [MGPU_ELEMENT_F32] = NC_FILL_FLOAT,         [MGPU_ELEMENT_F64] = NC_FILL_DOUBLE};
     const bool is_plain = v->dims.count > 0 && dimension_is_unnamed(v->dims.list);
-    return e->stored != v->element || (is_plain && !mgpu_element_is_float(e->stored))
+    const bool is_integer = !mgpu_element_is_float(e->stored);
+    return (e->stored != v->element && says_unsigned(v)) || (is_plain && is_integer)
                ? 0
-               : fills[e->stored];
+               : as_stored(v, e, fills[v->element]);
 }
 
 static void add_fill(encoding *e, double fill) {
@@ -96,24 +126,13 @@ static mgpu_status read_fills(const variable *v, encoding *e) {
 }
 
 /* Limits are in stored units. But floats beside packed integers can only mean unpacked ones. */
-static void set_limit(const variable *v, encoding *e, const numbers *n, int index, bool is_high) {
-    const bool is_unpacked = e->is_packed && !mgpu_element_is_float(e->stored) &&
-                             (n->type == NC_FLOAT || n->type == NC_DOUBLE);
+static void set_limit(const variable *v, encoding *e, const numbers *n, bool is_high) {
+    const bool is_unpacked = e->is_packed && !mgpu_element_is_float(e->stored) && are_reals(n);
     interval *range = is_unpacked ? &e->valid_unpacked : &e->valid;
     const double slack = (is_high ? 0.5 : -0.5) * fabs(e->scale); /* which packing rounded by */
-    if (index < n->count)
+    if (n->count > 0)
         *(is_high ? &range->high : &range->low) =
-            is_unpacked ? n->values[index] + slack : as_stored(v, e, n->values[index]);
-}
-
-static mgpu_status read_limits(const variable *v, encoding *e) {
-    numbers range, least, most;
-    MGPU_TRY(read_numbers(v, "valid_range", 2, &range));
-    MGPU_TRY(read_numbers(v, "valid_min", 1, &least));
-    MGPU_TRY(read_numbers(v, "valid_max", 1, &most));
-    set_limit(v, e, range.count == 2 ? &range : &least, 0, false);
-    set_limit(v, e, range.count == 2 ? &range : &most, range.count == 2, true);
-    return MGPU_OK;
+            is_unpacked ? n->values[0] + slack : as_stored(v, e, n->values[0]);
 }
 
 /* Each step has the wider type of its operands, as in NumPy. */
@@ -145,13 +164,21 @@ static mgpu_status read_packing(const variable *v, encoding *e) {
 
 mgpu_status encoding_of(const variable *v, encoding *e) {
     const interval any = {-INFINITY, INFINITY};
-    *e = (encoding){
-        .stored = stored_type(v), .type = NETCDF_TEXTS, .valid = any, .valid_unpacked = any};
-    if (v->element == MGPU_ELEMENT_STRING)
+    *e =
+        (encoding){.stored = v->element, .type = NETCDF_TEXTS, .valid = any, .valid_unpacked = any};
+    if (v->element == MGPU_ELEMENT_STRING) {
+        e->fill_text = variable_text(v, "_FillValue");
+        e->missing_text = variable_text(v, "missing_value");
         return MGPU_OK;
+    }
+    limits l;
+    MGPU_TRY(read_limits(v, &l));
+    if (says_unsigned(v) || has_unsigned_limits(v, &l))
+        e->stored = unsigned_type(v);
     MGPU_TRY(read_packing(v, e));
     MGPU_TRY(read_fills(v, e));
-    MGPU_TRY(read_limits(v, e));
+    set_limit(v, e, &l.low, false);
+    set_limit(v, e, &l.high, true);
     if (e->type == NETCDF_BYTES &&
         (e->fill_count > 0 || e->valid.low > 0 || e->valid.high < UINT8_MAX))
         e->type = NETCDF_SHORTS; /* no byte can stand for a missing one */
@@ -186,7 +213,7 @@ static void mark_outside(interval valid, double *values, int count) {
     if (isinf(valid.low) && isinf(valid.high))
         return;
     for (int i = 0; i < count; i++)
-        values[i] = (values[i] < valid.low) | (values[i] > valid.high) ? NAN : values[i];
+        values[i] = ((values[i] < valid.low) | (values[i] > valid.high)) ? NAN : values[i];
 }
 
 static void mark_missing(const encoding *e, double *values, int count) {

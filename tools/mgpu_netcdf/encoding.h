@@ -12,7 +12,7 @@ typedef struct interval {
 } interval;
 
 typedef struct encoding {
-    mgpu_element stored; /* with _Unsigned applied */
+    mgpu_element stored; /* without a sign, if its attributes say so */
     netcdf_value_type type;
     double fills[MOST_FILL_VALUES + 1];
     int fill_count;
@@ -20,6 +20,7 @@ typedef struct encoding {
     interval valid, valid_unpacked;
     bool is_packed, scales_floats, offsets_floats; /* those steps round to floats */
     double scale, offset;
+    attribute_text fill_text, missing_text; /* of texts; "" if there is none */
 } encoding;
 
 /* Of a variable of numbers or texts. */

@@ -12,11 +12,21 @@ static void *resize(mgpu_buffer *buffer, int64_t bytes) {
 
 /* ---- Texts ---- */
 
-/* Fortran pads with blanks. An empty one is the fill value. */
+/* Without its padding, which is blanks from Fortran, or the fill character. 0 if it is missing. */
+static size_t length_of(const field *f, const char *text, size_t length) {
+    const char *fill = f->encoding.fill_text.text;
+    const bool pads = f->variable.type == NC_CHAR;
+    while (length > 0 && (text[length - 1] == ' ' || (pads && text[length - 1] == *fill)))
+        length--;
+    const mgpu_text rest = {text, length};
+    const bool is_missing = length == 0 || mgpu_text_equal(rest, mgpu_text_of(fill)) ||
+                            mgpu_text_equal(rest, mgpu_text_of(f->encoding.missing_text.text));
+    return is_missing ? 0 : length;
+}
+
 static mgpu_status number_text(field_reader *r, const char *text, size_t length, double *number) {
     const variable *v = &r->field->variable;
-    while (length > 0 && text[length - 1] == ' ')
-        length--;
+    length = length_of(r->field, text, length);
     *number = NAN;
     r->has_gaps |= length == 0;
     if (length == 0)

@@ -1,5 +1,9 @@
 #include "tools/mgpu_netcdf/hdf5_check.h"
 
+#include <math.h>
+
+#include "host/core/files.h"
+#include "host/core/text.h"
 #include "tools/mgpu_hdf5/storage.h"
 
 typedef struct visitor {
@@ -19,6 +23,8 @@ static const char *fault_of_type(hid_t type) {
     if (kind == H5T_STRING && H5Tis_variable_str(type) == 0 && H5Tget_size(type) > 1)
         return "holds strings of a fixed length, which netCDF-C misreads; save it with "
                "h5py.string_dtype()";
+    if (kind == H5T_FLOAT && H5Tget_size(type) > sizeof(double))
+        return "is of floats that are wider than doubles; save it as doubles";
     const bool is_boolean =
         kind == H5T_ENUM && H5Tget_member_index(type, "FALSE") >= 0 && H5Tget_nmembers(type) == 2;
     return is_boolean || kind == H5T_COMPOUND
@@ -26,15 +32,56 @@ static const char *fault_of_type(hid_t type) {
                : NULL;
 }
 
-/* It would read as zeros. */
-static bool is_unwritten(hid_t dataset, hid_t properties) {
+/* Whether what was never written reads as a missing value. HDF5's own fill value does not mean one,
+ * and is often 0. A scalar has no mark of being libnetcdf's. */
+static bool marks_gaps(hid_t dataset, hid_t properties, hid_t space) {
     H5D_fill_value_t fill;
-    if (H5Pfill_value_defined(properties, &fill) < 0 || fill == H5D_FILL_VALUE_USER_DEFINED)
+    if (H5Pfill_value_defined(properties, &fill) < 0 || fill != H5D_FILL_VALUE_USER_DEFINED)
         return false;
+    return H5Aexists(dataset, "_FillValue") > 0 || H5Aexists(dataset, "DIMENSION_LIST") > 0 ||
+           H5Aexists(dataset, "CLASS") > 0 || H5Sget_simple_extent_ndims(space) == 0;
+}
+
+static bool lacks_chunks(hid_t dataset, hid_t properties, hid_t space) {
+    hsize_t shape[H5S_MAX_RANK], chunk[H5S_MAX_RANK], stored;
+    if (H5Pget_layout(properties) != H5D_CHUNKED)
+        return false;
+    const int rank = H5Pget_chunk(properties, H5S_MAX_RANK, chunk);
+    if (rank != H5Sget_simple_extent_dims(space, shape, NULL) ||
+        H5Dget_num_chunks(dataset, space, &stored) < 0)
+        return false;
+    double needed = 1;
+    for (int i = 0; i < rank; i++)
+        needed *= ceil((double)shape[i] / (double)chunk[i]);
+    return (double)stored < needed;
+}
+
+static const char *fault_of_storage(hid_t dataset, hid_t properties) {
     const hid_t space = H5Dget_space(dataset);
-    const bool has_elements = H5Sget_simple_extent_npoints(space) > 0;
+    const char *fault = NULL;
+    if (H5Sget_simple_extent_npoints(space) > 0 && !marks_gaps(dataset, properties, space))
+        fault = H5Dget_storage_size(dataset) == 0
+                    ? "was never written; check that the file is complete"
+                : lacks_chunks(dataset, properties, space)
+                    ? "was written only in part; write the rest, or cut it to what was written"
+                    : NULL;
     H5Sclose(space);
-    return has_elements && H5Dget_storage_size(dataset) == 0;
+    return fault;
+}
+
+/* A variable that has a dimension's name, but is not its coordinate, is stored with this prefix. */
+#define NO_COORDINATE "_nc4_non_coord_"
+
+static void add_fault(const visitor *v, hid_t dataset, const char *name, const char *fault) {
+    const char *base = mgpu_path_base(name);
+    const bool has_prefix = mgpu_starts_with(base, NO_COORDINATE);
+    mgpu_path twin;
+    if (mgpu_path_format(&twin, "/%.*s%s%s", (int)(base - name), name,
+                         has_prefix ? "" : NO_COORDINATE,
+                         has_prefix ? base + strlen(NO_COORDINATE) : base) == MGPU_OK &&
+        (has_prefix || H5Lexists(dataset, twin.text, H5P_DEFAULT) <= 0))
+        json_object_set_new_nocheck(v->faults, has_prefix ? twin.text + 1 : name,
+                                    json_string(fault));
 }
 
 static herr_t visit_dataset(const visitor *v, hid_t dataset, const char *name) {
@@ -44,11 +91,11 @@ static herr_t visit_dataset(const visitor *v, hid_t dataset, const char *name) {
     const herr_t outcome =
         hdf5_is_stored_elsewhere(properties) ? refuse(v, name, "is stored in") : 0;
     const hid_t type = H5Dget_type(dataset);
-    const char *fault = outcome == 0 && is_unwritten(dataset, properties)
-                            ? "was never written; check that the file is complete"
-                            : fault_of_type(type);
+    const char *fault = fault_of_type(type);
+    if (!fault && outcome == 0)
+        fault = fault_of_storage(dataset, properties);
     if (fault)
-        json_object_set_new_nocheck(v->faults, name, json_string(fault));
+        add_fault(v, dataset, name, fault);
     H5Tclose(type);
     H5Pclose(properties);
     return outcome;

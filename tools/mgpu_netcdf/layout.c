@@ -177,6 +177,27 @@ static int row_rank(const field *f) {
     return f->variable.dims.count - f->features.count;
 }
 
+/* The first of the rows' dimensions along which it is repeated, or NULL. */
+static const dimension *repeated_along(const layout *l, const field *f) {
+    for (const dimension *d = l->rows.list; d < l->rows.list + l->rows.count; d++)
+        if (d->size > 1 && !dimensions_have(&f->variable.dims, d->name))
+            return d;
+    return NULL;
+}
+
+/* Else every point of one grid would meet every point of another, as on a staggered one. Inputs
+ * alone may be just the coordinates of a grid to predict on. */
+static mgpu_status require_one_grid(const layout *l, const field *widest) {
+    for (const field *f = l->fields; f < l->fields + l->count; f++)
+        if (!repeated_along(l, f) || l->columns[NETCDF_TARGETS] == 0)
+            return MGPU_OK;
+    return variables_refuse(
+        widest->variable.file,
+        "has the chosen variables on different grids, since %.200s lacks %.80s; "
+        "put them on one, or give the dimensions that differ in --feature-dims",
+        widest->variable.name, repeated_along(l, widest)->name);
+}
+
 /* The first variable that has most of them gives their order, unless `order` does. */
 static mgpu_status find_rows(layout *l, const json_t *order) {
     const field *widest = l->fields;
@@ -201,7 +222,7 @@ static mgpu_status find_rows(layout *l, const json_t *order) {
             widest->variable.name);
     for (const field *f = l->fields; !order && f < l->fields + l->count; f++)
         MGPU_TRY(require_no_twins(l, &f->variable));
-    return MGPU_OK;
+    return require_one_grid(l, widest);
 }
 
 mgpu_status layout_make(const netcdf_file *file, const json_t *selection, bool as_arrays,

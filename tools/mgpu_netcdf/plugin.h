@@ -50,7 +50,7 @@ static inline bool netcdf_list_has(const json_t *list, const json_t *item) {
  *     "types"      for each side, a netcdf_value_type
  *     "stamps"     each file's size and time, which later jobs require
  *     "chunk_bytes"  of the largest chunk, of which NETCDF_CHUNKS_IN_MEMORY fit in memory
- *     "warning"    if the selection seems a slip */
+ *     "doubt"      if the selection seems a slip */
 typedef struct netcdf_survey_job {
     const mgpu_listing *paths;
     const json_t *wanted;   /* a selection */

@@ -6,7 +6,7 @@
 
 typedef struct surveyor {
     const netcdf_survey_job *job;
-    json_t *first, *stamps, *file_rows, *warning;
+    json_t *first, *stamps, *file_rows, *doubt;
     int64_t rows, chunk_bytes;
     netcdf_value_type types[NETCDF_SIDES];
 } surveyor;
@@ -50,15 +50,12 @@ static const char *doubt_about(const surveyor *s, const layout *l, int axis) {
     return are_matrices ? "there is a row for each element along" : NULL;
 }
 
-static json_t *warning_for(const surveyor *s, const layout *l, const char *path) {
+static json_t *first_doubt(const surveyor *s, const layout *l, const char *path) {
     for (int i = 0; i < l->rows.count; i++) {
         const char *doubt = doubt_about(s, l, i);
         mgpu_path text;
         if (doubt &&
-            mgpu_path_format(
-                &text,
-                "%.1024s: %s %s; if that dimension should make columns, add it to --feature-dims",
-                path, doubt, l->rows.list[i].name) == MGPU_OK)
+            mgpu_path_format(&text, "%.1024s: %s %s", path, doubt, l->rows.list[i].name) == MGPU_OK)
             return mgpu_json_text(text.text);
     }
     return NULL;
@@ -90,7 +87,7 @@ static mgpu_status take_first(surveyor *s, const netcdf_file *file, layout *l) {
     MGPU_TRY(layout_make(file, s->job->wanted, s->job->as_arrays, l));
     MGPU_TRY(require_features(s, file, l));
     MGPU_TRY(selection_of(l, &s->first));
-    s->warning = warning_for(s, l, file->path);
+    s->doubt = first_doubt(s, l, file->path);
     return selection_require_like(s->first, file->path, s->job->of_model, NULL);
 }
 
@@ -137,7 +134,7 @@ mgpu_status survey(isolated_child *child, const void *argument, mgpu_buffer *rep
         "chunk_bytes", (json_int_t)s.chunk_bytes,
         "types", (int)s.types[NETCDF_INPUTS], (int)s.types[NETCDF_TARGETS],
         "stamps", s.stamps,
-        "warning", s.warning);
+        "doubt", s.doubt);
     /* clang-format on */
     return reply_with(reply, result, status);
 }
