@@ -89,6 +89,21 @@ class Tools(KerasCase):
         for model in (self.h5(), self.archive(), "unzipped"):
             self.assert_predicts(model)
 
+    def test_a_model_takes_a_dictionary_by_the_names_of_its_inputs(self):
+        sources = [layer("InputLayer", name, batch_input_shape=[None, 6]) for name in "tq"]
+        inner = layer(
+            "Functional",
+            "sum",
+            layers=[*sources, layer("Subtract", "difference", "t", "q")],
+            input_layers=[["t", 0, 0], ["q", 0, 0]],
+            output_layers=[["difference", 0, 0]],
+        )
+        model, x = residual(), np.load(self.root / "x.npy")
+        call = {"q": ["first", 0, 0, {}], "t": ["x", 0, 0, {}]}
+        model["config"]["layers"][2] = inner | {"inbound_nodes": [call]}
+        self.expected = dense("last", x - np.tanh(dense("first", x)))
+        self.assert_predicts(self.h5(model))
+
     def test_it_has_a_jacobian(self):
         files = ("--input=x.npy", "--output=y.npy", "--jacobian=j.npy")
         self.tool("predict", "--model", self.archive(), *files)
@@ -155,6 +170,15 @@ class BadFiles(KerasCase):
             model["config"]["layers"][2] |= change
             self.refused(self.h5(model), pattern)
 
+    def test_a_model_that_would_add_an_axis_to_its_input(self):
+        source = layer("InputLayer", "wide", batch_input_shape=[None, 6, 1])
+        layers = [source, layer("Softmax", "soft", "wide")]
+        ends = {"input_layers": [["wide", 0, 0]], "output_layers": [["soft", 0, 0]]}
+        for kind in "Sequential", "Functional":
+            model = residual()
+            model["config"]["layers"][2] = layer(kind, "sum", "first", layers=layers, **ends)
+            self.refused(self.h5(model), "'wide' .* has 3 dimensions, but is given 2")
+
     def test_no_other_file_is_read(self):
         kernel = WEIGHTS["first"]["kernel"]
         kernel.tofile(self.root / "raw")
@@ -200,6 +224,31 @@ class BadFiles(KerasCase):
         for _ in range(16):
             nested = layer("Sequential", "inner", layers=[nested])
         self.refused(self.h5({"class_name": "Sequential", "config": [*layers, nested]}), "16 deep")
+
+
+class Damage(KerasCase):
+    def test_a_file_on_which_hdf5_hangs(self):
+        """An object in its heap has a size of 0, so HDF5 1.10 never gets past it."""
+        data = bytearray((self.root / self.h5()).read_bytes())
+        first = data.index(b"GCOL") + 16
+        data[first : first + 16] = bytes(16)
+        message = self.tool("ckpt", "list", self.put("m.h5", bytes(data)), status=2).stderr
+        self.assertRegex(message, r"\Amgpu_ckpt: error: .*m.h5.*\n\Z")
+
+    def test_random_damage_gives_one_line(self):
+        random = np.random.default_rng(0)
+        for path in self.root / self.h5(), self.folder() / "model.weights.h5":
+            whole = np.fromfile(path, np.uint8)
+            model = path if path.name == "m.h5" else path.parent
+            for i in range(150):
+                damaged = whole.copy()
+                places = random.choice(np.flatnonzero(whole)[4:], 3)
+                damaged[places] = random.choice([0, 1, 127, 128, 255], 3)
+                damaged.tofile(path)
+                result = self.execute(BIN / "mgpu_ckpt", "list", model)
+                if result.returncode != 0:
+                    self.assertEqual(result.returncode, 2, (i, result.stderr))
+                    self.assertRegex(result.stderr, rf"\Amgpu_ckpt: error: .*{model.name}.*\n\Z")
 
 
 if __name__ == "__main__":

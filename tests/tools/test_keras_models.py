@@ -266,6 +266,11 @@ class Keras3(Models, Case):
         self.assert_matches(self.branches(*steps), ["m.keras"])
         self.assert_matches(self.chain([3], self.layers.Dense(2, dtype="float64")))
 
+    def test_a_nested_model_that_is_called_with_a_dictionary(self):
+        t, q, x = (self.keras.Input([4], name=name) for name in "tqx")
+        inner = self.keras.Model([t, q], self.layers.Subtract()([t, q]))
+        self.assert_matches(self.keras.Model(x, inner({"t": x, "q": self.layers.Dense(4)(x)})))
+
     def test_its_own_export_to_onnx(self):
         for _ in range(4):
             model = self.random_network()

@@ -5,13 +5,6 @@
 #include "tools/keras/file.h"
 #include "tools/keras/model.h"
 
-static mgpu_status translate(isolated_child *child, const void *path, mgpu_buffer *onnx) {
-    isolated_guard(child, 0, MGPU_ERROR_DATA,
-                   "%s is a damaged Keras file, on which HDF5 crashed; fetch or copy it again",
-                   (const char *)path);
-    return keras_to_onnx(path, onnx);
-}
-
 mgpu_status source_read(const char *path, mgpu_layer_hints hints, mgpu_source *source) {
     *source = (mgpu_source){.step = -1};
     MGPU_REQUIRE(!mgpu_is_netcdf_name(path) || !mgpu_is_file(path),
@@ -20,7 +13,7 @@ mgpu_status source_read(const char *path, mgpu_layer_hints hints, mgpu_source *s
     if (!keras_is_file(path))
         return mgpu_source_read(path, hints, source);
     mgpu_buffer onnx = {0};
-    mgpu_status status = isolated_run(translate, path, path, &onnx);
+    mgpu_status status = isolated_run(keras_to_onnx, path, path, &onnx);
     if (status == MGPU_OK)
         status = mgpu_source_from_onnx((mgpu_bytes){onnx.data, (int64_t)onnx.bytes}, path, hints,
                                        source);

@@ -9,6 +9,9 @@
 
 #define WEIGHTS_MEMBER "model.weights.h5"
 
+/* Of CPU time for the whole translation. Sound files take a hundredth of this. */
+enum { LEAST_SECONDS = 5, BYTES_A_SECOND = 1 << 20 };
+
 /* ---- Recognising ---- */
 
 static bool starts_with(const char *path, const char magic[4]) {
@@ -90,10 +93,14 @@ static mgpu_status read_part(const keras_file *f, const char *member, int64_t li
     return status;
 }
 
-static mgpu_status open_weights(keras_file *f) {
+static mgpu_status open_weights(isolated_child *child, keras_file *f) {
     MGPU_TRY(load_plugin(f));
     mgpu_buffer image = {0};
     const mgpu_status status = read_part(f, WEIGHTS_MEMBER, MGPU_MAX_KERAS_BYTES, &image);
+    isolated_guard(
+        child, LEAST_SECONDS + (int64_t)image.bytes / BYTES_A_SECOND, MGPU_ERROR_DATA,
+        "%s is a damaged Keras file, on which HDF5 crashed or hung; fetch or copy it again",
+        f->path);
     if (status == MGPU_OK)
         f->handle = f->hdf5->open(image.data, (int64_t)image.bytes);
     f->bytes_left =
@@ -185,9 +192,9 @@ static void replace_tuples(json_t *json) {
     }
 }
 
-mgpu_status keras_file_open(const char *path, keras_file *f) {
+mgpu_status keras_file_open(isolated_child *child, const char *path, keras_file *f) {
     *f = (keras_file){.path = path, .is_archive = !starts_with(path, "\x89HDF"), .handle = -1};
-    MGPU_TRY(open_weights(f));
+    MGPU_TRY(open_weights(child, f));
     MGPU_TRY(f->is_archive ? describe_archive(f) : describe_h5(f));
     if (f->version != 2 && f->version != 3)
         return MGPU_FAIL(MGPU_ERROR_UNSUPPORTED,

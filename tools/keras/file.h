@@ -9,6 +9,7 @@
 #include "host/core/files.h"
 #include "host/core/text.h"
 #include "host/formats/json.h"
+#include "tools/common/isolated.h"
 #include "tools/mgpu_hdf5/plugin.h"
 
 typedef struct keras_file {
@@ -25,7 +26,7 @@ typedef struct keras_file {
 bool keras_is_file(const char *path);
 
 /* It borrows `path`. After a failure too, the file must be closed. */
-mgpu_status keras_file_open(const char *path, keras_file *file);
+mgpu_status keras_file_open(isolated_child *child, const char *path, keras_file *file);
 void keras_file_close(keras_file *file);
 
 /* Where a layer's weights are. Zeroed, it stands for the whole model. */

@@ -207,7 +207,27 @@ static mgpu_status run_layer(translation *t, const json_t *entry, keras_call *c,
     return run_plain_layer(t, c, inputs, outputs);
 }
 
+/* NULL unless the layer declares one. */
+static const json_t *input_shape_of(const json_t *entry) {
+    const json_t *config = json_object_get(entry, "config"),
+                 *shape = json_object_get(config, "batch_shape");
+    return shape ? shape : json_object_get(config, "batch_input_shape");
+}
+
+/* A model adds or drops a last axis of 1, to give a tensor the rank of its input. */
+static mgpu_status require_rank(translation *t, const json_t *entry, const json_t *inputs,
+                                size_t i) {
+    const int rank = (int)json_array_size(input_shape_of(entry));
+    if (rank == 0 || i >= json_array_size(inputs) || value_at(t, inputs, i)->rank == rank)
+        return MGPU_OK;
+    const keras_place place = {.layer = name_of(entry)};
+    const keras_call c = call_of(t, entry, &place);
+    return keras_refuse(&c, "has %d dimensions, but is given %d", rank,
+                        value_at(t, inputs, i)->rank);
+}
+
 static mgpu_status run_sequential(const model *m, json_t *inputs, json_t *outputs) {
+    MGPU_TRY(require_rank(m->t, json_array_get(m->layers, 0), inputs, 0));
     json_t *x = json_incref(inputs);
     mgpu_status status = MGPU_OK;
     for (size_t i = 0; status == MGPU_OK && i < json_array_size(m->layers); i++) {
@@ -248,16 +268,57 @@ static mgpu_status add_keywords(const translation *t, keras_call *c, json_t *key
 /* Keras 3 has "args" and "kwargs". Keras 2 has references, each with the keywords at its end. */
 static mgpu_status find_arguments(const translation *t, keras_call *c, json_t *node,
                                   json_t *leaves) {
-    json_t *arguments = json_is_object(node) ? json_object_get(node, "args") : node;
+    json_t *keywords = json_object_get(node, "kwargs");
+    json_t *arguments = keywords ? json_object_get(node, "args") : node;
     if (strcmp(c->class_name, "GetItem") == 0) {
         c->index = json_array_get(arguments, 1);
         arguments = json_array_get(arguments, 0);
     }
     MGPU_TRY(add_leaves(t, arguments, NULL, leaves));
-    return add_keywords(t, c,
-                        json_is_object(node) ? json_object_get(node, "kwargs")
-                                             : json_array_get(leaf_at(leaves, 0), 3),
-                        leaves);
+    return add_keywords(t, c, keywords ? keywords : json_array_get(leaf_at(leaves, 0), 3), leaves);
+}
+
+static mgpu_status count_calls(translation *t, size_t count) {
+    if ((t->calls += (int64_t)count) <= MGPU_MAX_KERAS_CALLS)
+        return MGPU_OK;
+    return MGPU_FAIL(MGPU_ERROR_DATA, "%s has over %d layers and calls of them, which is the limit",
+                     t->file.path, MGPU_MAX_KERAS_CALLS);
+}
+
+static const char *key_at(const json_t *leaves, size_t i) {
+    return json_string_value(json_array_get(json_array_get(leaves, i), 1));
+}
+
+/* The arguments have been sorted by their keys, which are the names of these inputs. */
+static bool order_by_names(const json_t *inputs, json_t *leaves) {
+    const size_t count = json_array_size(leaves);
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const char *name = json_string_value(json_array_get(leaf_at(inputs, i), 0));
+        size_t found = 0;
+        while (found < count &&
+               !(name && key_at(leaves, found) && strcmp(key_at(leaves, found), name) == 0))
+            found++;
+        if (found == count || json_array_append(leaves, json_array_get(leaves, found)) != 0)
+            return false;
+    }
+    for (size_t i = 0; i < count; i++)
+        json_array_remove(leaves, 0);
+    return true;
+}
+
+/* A model that lists its inputs may be called with a dictionary of their names. */
+static mgpu_status match_dictionary(translation *t, const keras_call *c, json_t *leaves) {
+    json_t *listed = json_object_get(c->config, "input_layers");
+    if (!json_is_array(listed) || json_array_size(leaves) < 2 || !key_at(leaves, 0))
+        return MGPU_OK;
+    json_t *inputs = json_array();
+    mgpu_status status = add_leaves(t, listed, NULL, inputs);
+    if (status == MGPU_OK)
+        status = count_calls(t, json_array_size(inputs));
+    if (status == MGPU_OK && !key_at(inputs, 0) && !order_by_names(inputs, leaves))
+        status = keras_refuse(c, "is called with a dictionary that lacks the name of an input");
+    json_decref(inputs);
+    return status;
 }
 
 static mgpu_status take_arguments(const model *m, keras_call *c, const json_t *leaves,
@@ -283,13 +344,6 @@ static bool are_ready(const model *m, const json_t *leaves) {
     return true;
 }
 
-static mgpu_status count_calls(translation *t, size_t count) {
-    if ((t->calls += (int64_t)count) <= MGPU_MAX_KERAS_CALLS)
-        return MGPU_OK;
-    return MGPU_FAIL(MGPU_ERROR_DATA, "%s has over %d layers and calls of them, which is the limit",
-                     t->file.path, MGPU_MAX_KERAS_CALLS);
-}
-
 static mgpu_status keep_results(const model *m, const char *layer, json_t *tensors) {
     json_t *nodes = json_object_get(m->results, layer);
     const int64_t node = (int64_t)json_array_size(nodes);
@@ -310,7 +364,8 @@ static mgpu_status try_layer(const model *m, size_t index, bool *ran) {
     mgpu_status status = find_arguments(m->t, &c, node, leaves);
     if (status == MGPU_OK && are_ready(m, leaves)) {
         *ran = true;
-        status = take_arguments(m, &c, leaves, inputs);
+        status = match_dictionary(m->t, &c, leaves);
+        status = status == MGPU_OK ? take_arguments(m, &c, leaves, inputs) : status;
         status = status == MGPU_OK ? run_layer(m->t, entry, &c, inputs, outputs) : status;
         status = status == MGPU_OK ? keep_results(m, name_of(entry), outputs) : status;
     } else if (status == MGPU_OK) {
@@ -333,6 +388,7 @@ static mgpu_status connect_layers(const model *m, const json_t *inputs, json_t *
         json_t *nodes = layer ? json_object_get(m->results, layer) : NULL;
         MGPU_TRY(nodes ? append(m->t, nodes, json_pack("[O]", json_array_get(inputs, i)))
                        : damaged(m->t));
+        MGPU_TRY(require_rank(m->t, json_object_get(m->by_name, layer), inputs, i));
     }
     for (bool ran = true; ran;) {
         ran = false;
@@ -415,8 +471,7 @@ static mgpu_array row_of(const keras_value *value, mgpu_element type) {
 static mgpu_status declare_input(translation *t, const json_t *entry, json_t *inputs) {
     const keras_place place = {.layer = name_of(entry)};
     keras_call c = call_of(t, entry, &place);
-    const json_t *shape = json_object_get(c.config, "batch_shape");
-    shape = shape ? shape : json_object_get(c.config, "batch_input_shape");
+    const json_t *shape = input_shape_of(entry);
     shape = shape ? shape
                   : json_object_get(json_object_get(t->file.model, "config"), "build_input_shape");
     MGPU_TRY(keras_read_type(&c));
@@ -465,7 +520,7 @@ static mgpu_status declare_outputs(translation *t, json_t *leaves, const json_t 
     json_t *listed = json_object_get(json_object_get(whole, "config"), "output_layers");
     MGPU_TRY(listed ? add_leaves(t, listed, NULL, leaves) : MGPU_OK);
     for (size_t i = 0; i < json_array_size(outputs); i++) {
-        const char *name = json_string_value(json_array_get(json_array_get(leaves, i), 1));
+        const char *name = key_at(leaves, i);
         name = name ? name : json_string_value(json_array_get(leaf_at(leaves, i), 0));
         name = name ? name : name_of(json_array_get(layers, json_array_size(layers) - 1));
         const mgpu_array row = row_of(value_at(t, outputs, i), MGPU_ELEMENT_F32);
@@ -487,10 +542,10 @@ static mgpu_status translate(translation *t, json_t *leaves, json_t *inputs, jso
     return declare_outputs(t, leaves, outputs);
 }
 
-mgpu_status keras_to_onnx(const char *path, mgpu_buffer *onnx) {
+mgpu_status keras_to_onnx(isolated_child *child, const void *path, mgpu_buffer *onnx) {
     translation t = {.writer.opset = KERAS_OPSET};
     json_t *leaves = json_array(), *inputs = json_array(), *outputs = json_array();
-    mgpu_status status = keras_file_open(path, &t.file);
+    mgpu_status status = keras_file_open(child, path, &t.file);
     if (status == MGPU_OK)
         status = translate(&t, leaves, inputs, outputs);
     keras_file_close(&t.file);

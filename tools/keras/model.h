@@ -2,9 +2,9 @@
 #ifndef MGPU_TOOLS_KERAS_MODEL_H
 #define MGPU_TOOLS_KERAS_MODEL_H
 
-#include "host/core/buffer.h"
+#include "tools/common/isolated.h"
 
-/* Adds the bytes of an ONNX file to `onnx`. */
-mgpu_status keras_to_onnx(const char *path, mgpu_buffer *onnx);
+/* An isolated_job, which adds the bytes of an ONNX file to `onnx`. */
+mgpu_status keras_to_onnx(isolated_child *child, const void *path, mgpu_buffer *onnx);
 
 #endif
