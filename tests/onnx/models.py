@@ -8,6 +8,7 @@ import unittest
 from dataclasses import dataclass
 from pathlib import Path
 
+import format_2
 import numpy as np
 import onnx
 import onnx.parser
@@ -116,8 +117,10 @@ class Case(unittest.TestCase):
         """That it computes what ONNX's evaluator, or else `reference`, does, with these nodes."""
         feeds, rows = random_inputs(model)
         expected = [reference(**feeds)] if reference else ReferenceEvaluator(model).run(None, feeds)
-        result = self.run_model(model, columns(feeds.values(), rows))
+        x = columns(feeds.values(), rows)
+        result = self.run_model(model, x)
         self.assert_close(result.y, columns(expected, rows))
+        self.assert_close(format_2.predict(result.description, result.tensors, x), result.y)
         if words is not None:
             self.assertEqual(result.words, words)
         return result

@@ -183,6 +183,16 @@ class Shapes(Case):
         np.testing.assert_array_equal(after == 0, before == 0)
         self.assertTrue(np.isfinite(after).all() and (after != before).any())
 
+    def test_pooling_on_which_runtimes_disagree_is_refused(self):
+        def pool(options):
+            body = f"y = MaxPool<kernel_shape=[3], strides=[3], {options}>(x)"
+            return graph(body, "(float[N, 2, 7] x) => (y)")
+
+        for options in 'auto_pad="SAME_LOWER", dilations=[2]', 'auto_pad="VALID", ceil_mode=1':
+            self.assert_refused("runtimes disagree on auto_pad", pool(options))
+        for options in 'auto_pad="SAME_UPPER"', 'auto_pad="VALID"', "ceil_mode=1":
+            self.check(pool(options))
+
     def test_a_vector_without_a_batch_is_one_row(self):
         model = graph("m = MatMul(x, w) y = Add(m, b)", "(float[4] x) => (y)", **LAYER)
         x = np.arange(8.0).reshape(2, 4)
@@ -388,6 +398,12 @@ class Manual(unittest.TestCase):
         ours = re.findall(r'\{"([A-Z]\w+)", \w+,', sources)
         self.assertGreater(len(ours), 100)
         self.assertEqual(sorted(re.findall(r"`(\w+)`", table)), sorted(ours))
+
+    def test_it_lists_the_elementwise_words_of_format_2(self):
+        words = re.findall(r'X\((\w+), "', (DOCS.parent / "kernels/expression.h").read_text())
+        text = (DOCS / "checkpoints.md").read_text()
+        self.assertGreater(len(words), 30)
+        self.assertEqual([word for word in words if f"`{word}`" not in text], [])
 
 
 if __name__ == "__main__":

@@ -43,6 +43,16 @@ static void place_axis(mgpu_importer *im, window_axis *a, const char *padding, b
         a->out--;
 }
 
+/* ONNX Runtime departs from the standard in these, so the file's author may have meant either. */
+static void require_agreed_pooling(mgpu_importer *im, const window_axis *a, const char *padding,
+                                   bool rounds_up) {
+    MGPU_SUPPORTED(im, !mgpu_starts_with(padding, "SAME") || a->dilation == 1 || a->size == 1,
+                   "runtimes disagree on auto_pad with dilations; export it with pads");
+    const int64_t room = a->in - (a->size - 1) * a->dilation - 1;
+    MGPU_SUPPORTED(im, strcmp(padding, "VALID") != 0 || !rounds_up || room % a->stride == 0,
+                   "runtimes disagree on auto_pad with ceil_mode; export it with pads");
+}
+
 /* `kernel` is NULL for pooling. */
 static window window_of(mgpu_call *c, const mgpu_nd *x, const mgpu_nd *kernel) {
     mgpu_importer *im = c->im;
@@ -59,6 +69,8 @@ static window window_of(mgpu_call *c, const mgpu_nd *x, const mgpu_nd *kernel) {
     const mgpu_ints strides = mgpu_call_ints(c, "strides", MGPU_NO_INPUT);
     const mgpu_ints dilations = mgpu_call_ints(c, "dilations", MGPU_NO_INPUT);
     const mgpu_ints pads = mgpu_call_ints(c, "pads", MGPU_NO_INPUT);
+    const char *padding = mgpu_call_text(c, "auto_pad", "NOTSET");
+    const bool rounds_up = !kernel && mgpu_call_int(c, "ceil_mode", 0);
     for (int i = 0; i < w.count; i++) {
         window_axis *a = &w.axes[i];
         *a = (window_axis){.in = x->dims[2 + i],
@@ -67,8 +79,9 @@ static window window_of(mgpu_call *c, const mgpu_nd *x, const mgpu_nd *kernel) {
                            .dilation = entry(im, dilations, w.count, i, 1),
                            .before = entry(im, pads, 2 * w.count, i, 0),
                            .after = entry(im, pads, 2 * w.count, w.count + i, 0)};
-        place_axis(im, a, mgpu_call_text(c, "auto_pad", "NOTSET"),
-                   !kernel && mgpu_call_int(c, "ceil_mode", 0));
+        place_axis(im, a, padding, rounds_up);
+        if (!kernel)
+            require_agreed_pooling(im, a, padding, rounds_up);
         w.pixels *= a->in;
         w.places = mgpu_size_mul(w.places, a->out);
         w.taps = mgpu_size_mul(w.taps, a->size);
