@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-enum { MAX_FILES = 16 };
+enum { MAX_FILES = 24 };
 
 static mgpu_path folder, files[MAX_FILES];
 static int file_count;

@@ -21,18 +21,21 @@ ROOT = HERE.parents[1]
 VOCABULARY = {
     "csv": "tools/datafiles/csv_*.c tools/datafiles/decimal.c tools/datafiles/table*.c",
     "idx": "tools/datafiles/idx.c",
+    "keras": "tools/keras/*.c",
+    "netcdf": "tools/mgpu_netcdf/[cesw]*.c",
     "npy": "tools/datafiles/npy.c tools/datafiles/numpy_files.c",
     "onnx": "host/convert/onnx/ops_*.c host/convert/onnx/stored_tensors.c",
     "options": "tools/mgpu_train/options.c tools/common/choices.[ch]",
     "pickle": "host/formats/pickle.c",
-    "safetensors": "host/checkpoint/description.c host/convert/[lm]*.c host/formats/array.c "
-    "host/ops/names.c",
+    "safetensors": "host/checkpoint/description.c host/checkpoint/nodes_json.c "
+    "host/convert/[lm]*.c host/formats/array.c host/network/layers.c host/ops/names.c",
     "tf_bundle": "host/convert/layers.c host/convert/source.c host/convert/tf_run.c",
     "tf_state": "host/formats/tensorflow/state.c",
 }
 COMMON_WORDS = ["@@@@", "2147483648", "9223372036854775807", "1e39", "1e-400", "\\x0d\\x0a"]
 
 SEEDED_RUNS = 3000
+FEWER_RUNS = {"keras": 600, "netcdf": 400}  # libhdf5 takes milliseconds for each file
 LIMITS = ["-max_len=4096", "-timeout=2", "-malloc_limit_mb=128", "-rss_limit_mb=1024"]
 # One input frees far less than this, and the default of 256 MB costs a page fault for every page.
 SANITIZERS = {"ASAN_OPTIONS": "quarantine_size_mb=8", "UBSAN_OPTIONS": "print_stacktrace=1"}
@@ -74,7 +77,8 @@ def prepare(name: str, build: Path, scratch: Path, seconds: float | None) -> lis
     words.write_text(dictionary(name))
     corpus = (build if seconds else scratch) / "corpus" / name
     corpus.mkdir(parents=True, exist_ok=True)
-    length = ["-use_value_profile=1"] if seconds else ["-seed=1", f"-runs={SEEDED_RUNS}"]
+    runs = FEWER_RUNS.get(name, SEEDED_RUNS)
+    length = ["-use_value_profile=1"] if seconds else ["-seed=1", f"-runs={runs}"]
     outputs = [f"-artifact_prefix={build}/{name}-", "-print_final_stats=1", "-reload=0"]
     program = build / "bin" / f"fuzz_{name}"
     return [str(a) for a in (program, *LIMITS, *length, *outputs, f"-dict={words}", corpus, seeds)]

@@ -10,6 +10,9 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import keras_seeds
+import netcdf_seeds
+from checkpoint_seeds import newer_checkpoints
 from onnx_seeds import models
 
 DATA = Path(__file__).resolve().parents[1] / "fixtures"
@@ -19,6 +22,10 @@ Seeds = Iterator[bytes]
 
 def seed(mode: int, *parts: bytes | str) -> bytes:
     return bytes([mode]) + b"@@@@".join(p.encode() if isinstance(p, str) else p for p in parts)
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def idx() -> Seeds:
@@ -115,7 +122,7 @@ def safetensors() -> Seeds:
         return {name: [kind, *shape] for name, shape in zip(names, shapes, strict=True)}
 
     model = {"widths": [2, 3, 2], "activation": "leaky_relu", "output_activation": "none"}
-    model |= {"dropout_keep_prob": 1, "scope": "", "name": "mlp", "input_scale": 1}
+    model |= {"dropout_keep_prob": 1.0, "scope": "", "name": "mlp", "input_scale": 1.0}
     model |= {"loss": "cross_entropy", "leaky_slope": 0.1, "huber_delta": 1}
     schema = {"features": ["a", "b"], "targets": ["y"], "classes": ["p", "q"]}
     schema |= {"target_columns": [3], "ignored_columns": [4]}
@@ -123,6 +130,8 @@ def safetensors() -> Seeds:
     spatial = {"widths": [4, 12, 3, 2], "layers": "conv3k1,pool2", "image": [2, 2, 1]}
     training = {"skipped": 1, "optimizer": {"kind": "momentum"}, "sampling": {"rows": 3}}
     training |= {"scores": {"log": {"loss": 0.5, "correct": 1, "rows": 2}}}
+    validation = {"rows": 3, "step": 1, "loss": 1, "best_step": 0, "best_loss": 0.5, "lr_factor": 1}
+    training["validation"] = validation | {"since_improvement": 1, "on_plateau": 1, "chooses": True}
     outlines = [
         outline(OURS, SHAPES) | {"model": model, "note": {"data": "x", "schema": schema}},
         outline(OURS, SHAPES)
@@ -140,7 +149,11 @@ def safetensors() -> Seeds:
         | {"global_step": [i64], "model": model | {"activation": "relu"}, "training": training},
     ]
     for each in outlines:
-        yield seed(8, json.dumps(each, separators=(",", ":")), "?")
+        yield seed(8, compact(each), "?")
+    for each in newer_checkpoints(model):
+        yield from (seed(8, compact(each), "?"), seed(136, compact(each), b"\1\0\0\0\0\0\0\0"))
+    yield seed(65, "fourier2=3,4:sin=30,res(norm=1e-6,res(4),4:prelu):none,rms_norm,tanh,exp")
+    yield from (seed(66, "conv2k1s1v,conv2k1:elu,pool2s1,3"), seed(64, "4,softmax2,row_sum"))
     for pairs in "mlp_l0=0, '2' = mlp/mlp_l1/ # last\n", '{"mlp_l0/kernel": "0.weight"}':
         yield seed(11, json.dumps(outlines[3]), "?", pairs)
     yield seed(8, json.dumps(outlines[3]), "?", "0,2")
@@ -239,6 +252,26 @@ def onnx() -> Seeds:
     yield from (seed(0, model, bytes(24)) for model in models())
 
 
+def keras() -> Seeds:
+    for mode in 0, 2:
+        yield from (seed(mode, compact(model)) for model in keras_seeds.models(is_h5=mode == 2))
+    zipped = compact(next(keras_seeds.models(is_h5=False)))
+    yield from (seed(1, zipped), seed(1, zipped, b"\0\x40\0"))
+
+
+def netcdf() -> Seeds:
+    classic, cdf5, netcdf4, hdf5, predicts = 0, 16, 32, 48, 128
+    for mode, outlines in (
+        (classic + 3, netcdf_seeds.encodings()),
+        (cdf5 + 11, netcdf_seeds.grids("")),
+        (classic + predicts + 3, netcdf_seeds.grids("")),
+        (netcdf4 + predicts + 3, [*netcdf_seeds.grids("g/"), *netcdf_seeds.newer_types()]),
+        (hdf5 + 3, netcdf_seeds.plain()),
+    ):
+        yield from (seed(mode, compact(outline)) for outline in outlines)
+    yield from (seed(0, file) for file in netcdf_seeds.classic_files())
+
+
 def options() -> Seeds:
     yield seed(0, '{"lr": 0.01, "layers": [3, 4], "quiet": true, "seed": "random", "steps": null}')
     yield seed(0, '{"config": {"optimizer": "momentum", "momentum": 0.5, "model_dir": "a"}}')
@@ -251,6 +284,8 @@ def options() -> Seeds:
 SEEDS: dict[str, Callable[[], Seeds]] = {
     "csv": csv,
     "idx": idx,
+    "keras": keras,
+    "netcdf": netcdf,
     "npy": npy,
     "onnx": onnx,
     "options": options,

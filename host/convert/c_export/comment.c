@@ -35,7 +35,8 @@ static void write_names(mgpu_c_writer *w, const char *title, const json_t *names
 static void write_ranges(mgpu_c_writer *w, const char *title, const mgpu_column_ranges *ranges) {
     if (ranges->count > 0)
         mgpu_c_print(w, " *\n * %s:\n", title);
-    for (const mgpu_column_range *r = ranges->list; r < ranges->list + ranges->count; r++) {
+    for (int i = 0; i < ranges->count; i++) {
+        const mgpu_column_range *r = &ranges->list[i];
         mgpu_c_print(w, " *   %" PRId64 " to %" PRId64 ": ", r->first, r->first + r->count - 1);
         mgpu_c_quote(w, r->name);
         mgpu_c_print(w, "\n");

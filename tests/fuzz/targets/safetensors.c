@@ -9,8 +9,10 @@
 #include "tests/fuzz/models.h"
 
 /* With neither bit, the header is the file's own. AS_IS: the whole input is the file. OUTLINE: the
- * header gives each tensor as [type, size...], and metadata as objects; the data is repeated. */
-enum { AS_IS = 4, OUTLINE = 8, MAX_OUTLINED_BYTES = 4096 };
+ * header gives each tensor as [type, size...], and metadata as objects or strings; the data is
+ * repeated. LAYERS: the input is a model's option of that name, and the checkpoint is that model's.
+ */
+enum { AS_IS = 4, OUTLINE = 8, LAYERS = 64, MAX_OUTLINED_BYTES = 4096 };
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
     return mutate_json_input(data, size, room, seed);
@@ -38,6 +40,8 @@ static void read_outline(mgpu_text header, mgpu_text data, mgpu_tensors *content
             add_outlined_tensor(name, value, data, contents);
         else if (json_is_object(value))
             CHECK_OK(mgpu_checkpoint_set_json(contents, name, json_incref(value)));
+        else if (json_is_string(value))
+            CHECK_OK(mgpu_tensors_set_metadata(contents, name, json_string_value(value)));
     }
     json_decref(outline);
 }
@@ -66,6 +70,12 @@ static const char *write_again(mgpu_tensors *contents) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     input in = input_begin(data, size);
+    if (in.mode & LAYERS) {
+        char *layers = input_string(&in);
+        try_layers(layers, in.mode);
+        free(layers);
+        return 0;
+    }
     if (in.mode & AS_IS) {
         try_checkpoint(scratch_write("given.pt", in.rest), mgpu_text_of(""), in.mode);
         return 0;
