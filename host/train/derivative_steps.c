@@ -29,23 +29,23 @@ mgpu_status mgpu_trainer_forward_derivatives(mgpu_trainer *trainer, mgpu_matrix 
     return mgpu_trainer_leave(trainer, forward(trainer, inputs, derivatives));
 }
 
-static mgpu_status backward(mgpu_trainer *t, mgpu_derivative_call *c) {
+static mgpu_status backward(mgpu_trainer *t, mgpu_derivative_call c) {
     MGPU_TRY(mgpu_user_call_enter(t));
     mgpu_grad_accumulator *acc = &t->accumulator;
     const mgpu_stepper *s = acc->stepper;
-    const mgpu_matrix inputs = c->arrays[MGPU_CALL_INPUTS];
+    const mgpu_matrix inputs = c.arrays[MGPU_CALL_INPUTS];
     if (inputs.rows == 0)
         return MGPU_OK;
-    MGPU_TRY(mgpu_accumulator_transform_inputs(acc, inputs, &c->in));
-    MGPU_TRY(mgpu_accumulator_transform(acc, MGPU_OUTPUTS_OUT, &c->out));
+    MGPU_TRY(mgpu_accumulator_transform_inputs(acc, inputs, &c.in));
+    MGPU_TRY(mgpu_accumulator_transform(acc, MGPU_OUTPUTS_OUT, &c.out));
     const mgpu_train_batch batch = mgpu_accumulator_train_batch(acc, inputs.rows);
-    c->batch = &batch;
+    c.batch = &batch;
     mgpu_plan like = s->plan;
     like.network = &s->model->network; /* for its own outputs, even if the loss takes its logits */
     MGPU_TRY(mgpu_accumulator_clear_scores(acc));
-    MGPU_TRY(mgpu_accumulator_or_drop(acc, mgpu_accumulator_add_bounds(acc, inputs, c->in.scale)));
+    MGPU_TRY(mgpu_accumulator_or_drop(acc, mgpu_accumulator_add_bounds(acc, inputs, c.in.scale)));
     MGPU_TRY(
-        mgpu_accumulator_or_drop(acc, mgpu_derivative_call_run(&acc->derivative_plans, &like, c)));
+        mgpu_accumulator_or_drop(acc, mgpu_derivative_call_run(&acc->derivative_plans, &like, &c)));
     acc->has_gradients = acc->added.given = true;
     return MGPU_OK;
 }
@@ -56,5 +56,5 @@ mgpu_status mgpu_trainer_backward_derivatives(mgpu_trainer *trainer, mgpu_matrix
     MGPU_REQUIRE_POINTER(gradients);
     mgpu_derivative_call c;
     MGPU_TRY(check(trainer, inputs, gradients, true, &c));
-    return mgpu_trainer_leave(trainer, backward(trainer, &c));
+    return mgpu_trainer_leave(trainer, backward(trainer, c));
 }

@@ -50,8 +50,8 @@ TEST_P(Replay, HoldsAUniformSampleWhateverTheCallsAndTheDevice) {
                                            HostArray(e.targets, MGPU_F32, false), nullptr)
                    : fed.give(mgpu_trainer_remember, e, nullptr));
         }
-        const std::vector<double> rows = stored(fed, "replay/inputs"),
-                                  targets = stored(fed, "replay/targets");
+        std::vector<double> rows = stored(fed, "replay/inputs"),
+                            targets = stored(fed, "replay/targets");
         for (size_t i = 0; i < rows.size(); i++)
             EXPECT_EQ(targets[i], -rows[i]);
         return rows;

@@ -66,6 +66,7 @@ TEST_P(Validation, FollowsItsRules) {
     const auto &calls = job.trainer.watch_every(1);
     job.trainer.run(13);
     std::vector<double> rates;
+    rates.reserve(calls.size());
     for (const HookCall &call : calls)
         rates.push_back(call.progress.learning_rate);
     EXPECT_EQ(rates, (std::vector<double>{.01, .01, .01, .01, .005, .005, .005, .0025, .0025, .002,
