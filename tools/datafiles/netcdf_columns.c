@@ -23,8 +23,8 @@ static json_t *items_of(const char *list) {
 static json_t *names_of(const json_t *variables) {
     json_t *names = json_array();
     for (size_t i = 0; i < json_array_size(variables); i++)
-        json_array_append_new(names,
-                              json_string(netcdf_text_at(json_array_get(variables, i), "name")));
+        json_array_append_new(
+            names, json_string(mgpu_json_string_at(json_array_get(variables, i), "name")));
     return names;
 }
 
@@ -95,7 +95,7 @@ const char *mgpu_netcdf_variable_at(const json_t *variables, int64_t column) {
     size_t i = 0;
     while ((column -= mgpu_netcdf_variable_columns(json_array_get(variables, i))) >= 0)
         i++;
-    return netcdf_text_at(json_array_get(variables, i), "name");
+    return mgpu_json_string_at(json_array_get(variables, i), "name");
 }
 
 static json_t *column_name(const json_t *variable, int64_t column) {
@@ -107,7 +107,7 @@ static json_t *column_name(const json_t *variable, int64_t column) {
         stride /= size;
         end += sprintf(end, "_%" PRId64, column / stride % size);
     }
-    return json_sprintf("%s%s", netcdf_text_at(variable, "name"), indices);
+    return json_sprintf("%s%s", mgpu_json_string_at(variable, "name"), indices);
 }
 
 static json_t *column_names(const json_t *variables) {

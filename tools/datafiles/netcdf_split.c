@@ -53,7 +53,7 @@ static void log_survey(const mgpu_reading *r) {
 
 /* A model's schema has settled which dimensions make columns. */
 static mgpu_status report_doubt(const mgpu_reading *r) {
-    const char *doubt = netcdf_text_at(r->survey, "doubt");
+    const char *doubt = mgpu_json_string_at(r->survey, "doubt");
     if (!*doubt || r->request.choice.schema)
         return MGPU_OK;
     MGPU_REQUIRE(r->request.choice.feature_dims,

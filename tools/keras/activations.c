@@ -121,7 +121,7 @@ static mgpu_status apply_layer(keras_call *c, const json_t *layer) {
     keras_call inner = *c;
     inner.config = json_object_get(layer, "config");
     if (json_object_get(layer, "module") &&
-        strcmp(keras_text(layer, "module"), "keras.layers") != 0)
+        strcmp(mgpu_json_string_at(layer, "module"), "keras.layers") != 0)
         return keras_refuse_option(c, "activation");
     MGPU_TRY(keras_has_class(layer, "LeakyReLU") ? keras_leaky_relu(&inner)
              : keras_has_class(layer, "ReLU")    ? keras_relu(&inner)
@@ -136,7 +136,7 @@ mgpu_status keras_activation(keras_call *c) {
     if (json_is_object(given))
         return apply_layer(c, given);
     /* An .h5 calls a program's own function just by its name, which may well be "sin". */
-    const char *name = keras_text(c->config, "activation");
+    const char *name = mgpu_json_string_at(c->config, "activation");
     if (is(name, "exp, log, sqrt, abs, absolute, negative, sin, cos, erf, reciprocal, square"))
         return keras_refuse_option(c, "activation");
     if (keras_function(c, name))

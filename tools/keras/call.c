@@ -29,8 +29,9 @@ mgpu_status keras_refuse_option(const keras_call *c, const char *key) {
 
 mgpu_status keras_read_type(keras_call *c) {
     const json_t *dtype = json_object_get(c->config, "dtype");
-    const char *name = json_is_object(dtype) ? keras_text(json_object_get(dtype, "config"), "name")
-                                             : keras_text(c->config, "dtype");
+    const char *name = json_is_object(dtype)
+                           ? mgpu_json_string_at(json_object_get(dtype, "config"), "name")
+                           : mgpu_json_string_at(c->config, "dtype");
     c->type = strcmp(name, "float64") == 0 ? MGPU_ELEMENT_F64 : MGPU_ELEMENT_F32;
     const bool has_floats = mgpu_is_one_of(
         mgpu_text_of(name), "float16, bfloat16, float32, float64, mixed_float16, mixed_bfloat16");

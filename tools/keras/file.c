@@ -144,7 +144,7 @@ static mgpu_status read_strings(const keras_file *f, const char *object, const c
 static mgpu_status describe_archive(keras_file *f) {
     json_t *metadata;
     MGPU_TRY(read_json(f, "metadata.json", &metadata));
-    const char *version = keras_text(metadata, "keras_version");
+    const char *version = mgpu_json_string_at(metadata, "keras_version");
     f->version = mgpu_take_integer(&version);
     json_decref(metadata);
     return read_json(f, "config.json", &f->model);

@@ -54,14 +54,8 @@ typedef struct keras_word {
 
 keras_word keras_snake_case(const char *class_name);
 
-/* A member's string, or "" if it has none. */
-static inline const char *keras_text(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static inline bool keras_has_class(const json_t *object, const char *class_name) {
-    return strcmp(keras_text(object, "class_name"), class_name) == 0;
+    return strcmp(mgpu_json_string_at(object, "class_name"), class_name) == 0;
 }
 
 #endif

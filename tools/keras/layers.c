@@ -9,7 +9,7 @@
 #define NODE(...) MGPU_ONNX_NODE(c->w, __VA_ARGS__)
 
 static bool has_text(const keras_call *c, const char *key, const char *text) {
-    return strcmp(keras_text(c->config, key), text) == 0;
+    return strcmp(mgpu_json_string_at(c->config, key), text) == 0;
 }
 
 static mgpu_status read_size(const keras_call *c, const char *key, int64_t *size) {
@@ -369,7 +369,7 @@ static mgpu_status by_class(keras_call *c) {
 
 /* Keras 2 makes a layer of each TensorFlow function, such as "math.exp". */
 static mgpu_status by_function(keras_call *c) {
-    const char *name = keras_text(c->config, "function");
+    const char *name = mgpu_json_string_at(c->config, "function");
     static const char *const modules[] = {"__operators__.", "math.", "nn."};
     for (size_t i = 0; i < sizeof modules / sizeof *modules; i++)
         if (mgpu_starts_with(name, modules[i]))

@@ -50,12 +50,12 @@ static const keras_value *value_at(const translation *t, const json_t *tensors, 
 /* ---- A layer's entry in its model's list ---- */
 
 static const char *name_of(const json_t *entry) {
-    return keras_text(json_object_get(entry, "name") ? entry : json_object_get(entry, "config"),
-                      "name");
+    return mgpu_json_string_at(
+        json_object_get(entry, "name") ? entry : json_object_get(entry, "config"), "name");
 }
 
 static bool is_model(const json_t *entry) {
-    return mgpu_is_one_of(mgpu_text_of(keras_text(entry, "class_name")),
+    return mgpu_is_one_of(mgpu_text_of(mgpu_json_string_at(entry, "class_name")),
                           "Sequential, Functional, Model");
 }
 
@@ -67,7 +67,7 @@ static json_t *layers_of(const json_t *entry) {
 
 /* A program's own class may have the name of one of Keras's. An .h5 names no modules. */
 static bool is_from_keras(const json_t *entry) {
-    const char *module = keras_text(entry, "module");
+    const char *module = mgpu_json_string_at(entry, "module");
     const mgpu_text package = {module, strcspn(module, ".")};
     return !json_object_get(entry, "module") || mgpu_is_one_of(package, "keras, tf_keras");
 }
@@ -76,7 +76,7 @@ static keras_call call_of(translation *t, const json_t *entry, const keras_place
     return (keras_call){.file = &t->file,
                         .w = &t->writer,
                         .place = place,
-                        .class_name = keras_text(entry, "class_name"),
+                        .class_name = mgpu_json_string_at(entry, "class_name"),
                         .config = json_object_get(entry, "config"),
                         .shared_id =
                             json_integer_value(json_object_get(entry, "shared_object_id"))};
@@ -426,8 +426,8 @@ static mgpu_status list_layers(model *m, const keras_place *place, json_t *count
             json_object_set_new(m->results, name, json_array()) != 0)
             return MGPU_OUT_OF_MEMORY(t->file.path);
         MGPU_TRY(count_calls(t, json_array_size(json_object_get(entry, "inbound_nodes"))));
-        MGPU_TRY(keras_place_next(&t->file, place, name, keras_text(entry, "class_name"), counts,
-                                  &m->places[i]));
+        MGPU_TRY(keras_place_next(&t->file, place, name, mgpu_json_string_at(entry, "class_name"),
+                                  counts, &m->places[i]));
     }
     return MGPU_OK;
 }

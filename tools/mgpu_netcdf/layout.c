@@ -28,9 +28,9 @@ static mgpu_status name_as_before(variable *v, const json_t *names) {
 
 static mgpu_status take_field(const netcdf_file *file, const json_t *wanted, field *f) {
     variable *v = &f->variable;
-    const char *name = netcdf_text_at(wanted, "name");
+    const char *name = mgpu_json_string_at(wanted, "name");
     MGPU_TRY(variable_find(file, name, v));
-    const char *fault = netcdf_text_at(file->faults, v->name);
+    const char *fault = mgpu_json_string_at(file->faults, v->name);
     MGPU_REQUIRE(!*fault, "%s: %s %s", file->path, v->name, fault);
     if (v->id < 0)
         return variables_refuse(file, "has no variable '%.200s'", name);

@@ -26,12 +26,6 @@ static inline const char *netcdf_side_key(int side) {
     return side == NETCDF_INPUTS ? "inputs" : "targets";
 }
 
-/* "" if it has none. */
-static inline const char *netcdf_text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
 static inline int64_t netcdf_integer_at(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
 }

@@ -26,7 +26,7 @@ static mgpu_status add_array(const variable *v, void *user) {
         v->dims.count == 1 && strcmp(v->dims.list->name, mgpu_path_base(v->name)) == 0;
     if (!mgpu_element_is_number(v->element) || is_coordinate)
         return MGPU_OK;
-    const char *fault = netcdf_text_at(v->file->faults, v->name);
+    const char *fault = mgpu_json_string_at(v->file->faults, v->name);
     MGPU_REQUIRE(!*fault, "%s: %s %s", v->file->path, v->name, fault);
     encoding e;
     MGPU_TRY(variable_check_size(v, &c->bytes));

@@ -90,11 +90,12 @@ static attribute_text plain_units(const char *units) {
 }
 
 static mgpu_status compare_units(const comparison *c, const json_t *ours, const json_t *theirs) {
-    const char *is = netcdf_text_at(ours, "units"), *was = netcdf_text_at(theirs, "units");
+    const char *is = mgpu_json_string_at(ours, "units"),
+               *was = mgpu_json_string_at(theirs, "units");
     MGPU_REQUIRE(!*is || !*was || strcmp(plain_units(is).text, plain_units(was).text) == 0,
                  "%s: %s is in '%.80s', but in '%.80s' in %s; convert it, or correct its units "
                  "attribute if they are the same",
-                 c->path, netcdf_text_at(ours, "name"), is, was, c->other);
+                 c->path, mgpu_json_string_at(ours, "name"), is, was, c->other);
     return MGPU_OK;
 }
 
@@ -127,7 +128,7 @@ static attribute_text dims_text(const json_t *described) {
 static mgpu_status compare_dims(const comparison *c, const json_t *ours, const json_t *theirs) {
     const json_t *is = json_object_get(ours, "features"),
                  *was = json_object_get(theirs, "features");
-    const char *name = netcdf_text_at(ours, "name");
+    const char *name = mgpu_json_string_at(ours, "name");
     bool same = json_array_size(is) == json_array_size(was);
     for (size_t i = 0; same && i < json_array_size(is); i++) {
         const json_t *a = json_array_get(is, i), *b = json_array_get(was, i);
@@ -136,12 +137,12 @@ static mgpu_status compare_dims(const comparison *c, const json_t *ours, const j
         MGPU_REQUIRE(!same || direction == 0 || direction != -netcdf_integer_at(b, "direction"),
                      "%s: the coordinate %s %s, but runs the other way in %s; reverse that "
                      "dimension",
-                     c->path, netcdf_text_at(a, "name"), direction > 0 ? "rises" : "falls",
+                     c->path, mgpu_json_string_at(a, "name"), direction > 0 ? "rises" : "falls",
                      c->other);
     }
     MGPU_REQUIRE(same && (!c->joins || have_same_dims(ours, theirs)),
                  "%s has %s(%s), but %s has %s(%s); %s", c->path, name, dims_text(ours).text,
-                 c->other, netcdf_text_at(theirs, "name"), dims_text(theirs).text,
+                 c->other, mgpu_json_string_at(theirs, "name"), dims_text(theirs).text,
                  c->joins ? "join only files of one kind"
                           : "give it those sizes, and other names for them in --feature-dims");
     return MGPU_OK;

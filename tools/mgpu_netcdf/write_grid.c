@@ -61,7 +61,7 @@ static mgpu_status choose_rows(writer *w, const layout *l) {
 /* The outputs are in the order of training, and get this file's coordinate. */
 static mgpu_status add_feature(writer *w, const layout *l, const json_t *feature) {
     const dimension d =
-        dimension_called(netcdf_text_at(feature, "name"), netcdf_integer_at(feature, "size"));
+        dimension_called(mgpu_json_string_at(feature, "name"), netcdf_integer_at(feature, "size"));
     for (const field *f = l->fields; f < l->fields + l->count; f++) {
         int direction;
         MGPU_TRY(selection_direction(&f->variable, &d, &direction));

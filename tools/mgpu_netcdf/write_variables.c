@@ -22,7 +22,8 @@ typedef struct writer {
 /* ---- Dimensions ---- */
 
 static dimension dimension_from(const json_t *json) {
-    dimension d = dimension_called(netcdf_text_at(json, "name"), netcdf_integer_at(json, "size"));
+    dimension d =
+        dimension_called(mgpu_json_string_at(json, "name"), netcdf_integer_at(json, "size"));
     d.is_unlimited = json_is_true(json_object_get(json, "unlimited"));
     return d;
 }
@@ -93,7 +94,7 @@ static void make_legal(char *name) {
 static mgpu_status choose_name(writer *w, const json_t *described) {
     variable *v = &w->variable;
     char path[sizeof v->name], *rest = path;
-    snprintf(path, sizeof path, "%s", netcdf_text_at(described, "name"));
+    snprintf(path, sizeof path, "%s", mgpu_json_string_at(described, "name"));
     while (json_object_get(described, "dims") && strchr(rest, '/')) {
         const char *group = strsep(&rest, "/");
         if (nc_inq_grp_ncid(v->group, group, &v->group) != NC_NOERR)

@@ -69,8 +69,8 @@ static mgpu_status add_features_of(netcdf_array *a, const json_t *target) {
     for (size_t i = 0; i < json_array_size(features); i++) {
         const json_t *feature = json_array_get(features, i);
         const int64_t size = netcdf_integer_at(feature, "size");
-        MGPU_TRY(
-            add_feature(a, mgpu_text_of(netcdf_text_at(feature, "name")), size, stride /= size));
+        MGPU_TRY(add_feature(a, mgpu_text_of(mgpu_json_string_at(feature, "name")), size,
+                             stride /= size));
     }
     return MGPU_OK;
 }
@@ -90,7 +90,7 @@ mgpu_status netcdf_array_of_outputs(netcdf_array *a, const mgpu_array *whole,
     }
     for (int64_t i = 0, first = 0; first < outputs; i++) {
         const json_t *target = json_array_get(targets, (size_t)i);
-        const char *name = targets ? netcdf_text_at(target, "name") : mgpu_name_at(names, i);
+        const char *name = targets ? mgpu_json_string_at(target, "name") : mgpu_name_at(names, i);
         MGPU_TRY(add_variable(a, json_sprintf("%s%s", *name ? name : stem, suffix), first, target));
         MGPU_TRY(add_features_of(a, target));
         MGPU_TRY(add_members(a, whole));
@@ -122,7 +122,8 @@ mgpu_status netcdf_array_of_classes(netcdf_array *a, int64_t rows, const mgpu_sc
     MGPU_TRY(begin(a, &(mgpu_array){MGPU_ELEMENT_F64, 1, .shape = {rows}}));
     a->as_integers = true;
     const json_t *label = json_array_get(json_object_get(schema->variables, "targets"), 0);
-    const char *name = label ? netcdf_text_at(label, "name") : mgpu_name_at(schema->targets, 0);
+    const char *name =
+        label ? mgpu_json_string_at(label, "name") : mgpu_name_at(schema->targets, 0);
     MGPU_TRY(add_variable(a, json_string(name && *name ? name : "label"), 0, label));
     return numbers ? MGPU_OK : add_meanings(a, schema->classes);
 }
