@@ -150,7 +150,8 @@ static int write_node(builder *b, const int *value_of) {
     return activated;
 }
 
-mgpu_status mgpu_primitives_of(const mgpu_network *network, bool trains, mgpu_network *n) {
+mgpu_status mgpu_primitives_of(const mgpu_network *network, bool trains, mgpu_network *primitives) {
+    mgpu_network *n = primitives;
     int room = 2;
     for (int i = 0; i < network->count; i++)
         room += network->nodes[i].group_width > 0 ? MOST_FOR_A_ROW_FUNCTION : 2;
@@ -162,7 +163,8 @@ mgpu_status mgpu_primitives_of(const mgpu_network *network, bool trains, mgpu_ne
     n->parameters.floats = network->member_floats;
     /* Room for any network's, even where there is too little for its nodes. */
     free(n->parameters.list);
-    n->parameters.list = calloc((size_t)(n->parameters.count + room + 1), sizeof(mgpu_parameter));
+    n->parameters.list =
+        calloc((size_t)n->parameters.count + (size_t)room + 1, sizeof(mgpu_parameter));
     int *value_of = calloc((size_t)network->count + 1, sizeof *value_of);
     builder b = {n, NULL, trains, MGPU_OK};
     if (value_of && n->parameters.list)

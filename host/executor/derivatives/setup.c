@@ -29,7 +29,7 @@ static int64_t add_parameter(mgpu_network *n, int64_t rows, int64_t cols) {
  * is row-major, a prediction's bits do not. */
 static mgpu_status add_transposed_kernels(mgpu_derivative_setup *s) {
     mgpu_network *n = &s->primitives;
-    if (!(s->transposed = calloc((size_t)n->count, sizeof *s->transposed)))
+    if (!(s->transposed = calloc((size_t)n->count + 1, sizeof *s->transposed)))
         return MGPU_OUT_OF_MEMORY("the plan");
     for (int i = 0; i < n->count; i++)
         if (n->nodes[i].op == &mgpu_dense_op)
