@@ -132,9 +132,10 @@ private:
             }
         };
         if (t.c.has_any({"JVP", "VJP"}))
-            check(p.products, products_with(exact.jacobian));
+            check(p.products * t.input_unit(), products_with(exact.jacobian) * t.input_unit());
         for (size_t i = 0; i < p.derivatives.size(); i++)
-            check(p.derivatives[i], t.predicted.arrays_from(exact)[i]);
+            check(p.derivatives[i] * t.unit_of(i),
+                  t.predicted.arrays_from(exact)[i] * t.unit_of(i));
     }
 
     // ---- Losses ----
@@ -263,7 +264,7 @@ private:
             norm = std::hypot(norm, std::sqrt(dot(part, part))), count += part.rows * part.cols;
         o.network.change = applied;
         const double exact_norm = slope_of(o) / norm;
-        const double factor = t.c.has("clipping") ? std::min(1.0, clip_norm / exact_norm) : 1;
+        const double factor = t.c.has("clipping") ? clip_norm / std::max(clip_norm, exact_norm) : 1;
         EXPECT_NEAR(norm, factor * exact_norm,
                     share * norm + unseen * std::sqrt(count / n.members));
         for (int own = 0; own < static_cast<int>(t.is_trained.size()); own++) {

@@ -82,6 +82,11 @@ struct Trial {
             return std::count(part.rows.begin(), part.rows.end(), spoilt_row) > 0;
         });
     }
+    double input_unit() const {
+        return c.has("bytes") ? 255 : input_scale_of(c) > 0 ? 1.0 / input_scale_of(c) : 1;
+    }
+    // What brings an array of a Choice from the caller's units to a size near 1.
+    double unit_of(size_t array) const { return std::pow(input_unit(), array < 2 ? array : 2); }
     Rows held_out() const { return numbers(training_rows, HELD_OUT); }
     Rows backward_rows(int step, int rank) const {
         return slice(offered[step][rank], 0, c.has("backward from outputs") ? PASS_ROWS : 11);
@@ -201,8 +206,7 @@ private:
         const int64_t rows = training_rows + HELD_OUT;
         in = any_units(n.inputs, standardises(c));
         out = any_units(n.outputs, standardises(c) && !has_classes(c));
-        const double scale = c.has("bytes") ? 1.0 / 255 : input_scale_of(c) ? input_scale_of(c) : 1;
-        in = {in.mean * (1 / scale), in.deviation * (1 / scale)};
+        in = {in.mean * input_unit(), in.deviation * input_unit()};
         x = any_inputs(rows);
         targets = any_targets(rows);
         row_weights = tabulate(rows, 1, [&](int64_t r, int64_t) {
@@ -219,8 +223,9 @@ private:
                        : any_choice(c.has("backward from second derivatives"));
         const Table wide(rows, n.outputs * n.inputs);
         gradients = backward.arrays_from({{rows, n.outputs}, wide, wide});
-        for (Table &t : gradients)
-            t = random_.uniform(t.rows, t.cols, 0.125);
+        for (int i = 0; i < 4; i++)
+            gradients[i] =
+                random_.uniform(gradients[i].rows, gradients[i].cols, 0.125) * unit_of(i);
     }
 
     Choice any_choice(bool has_second_order) {
