@@ -390,6 +390,17 @@ class Plain(NetcdfCase):
             file["y"].attrs["_FillValue"] = 0.0
         self.assert_same(self.fit("a.h5", *XY), x[:20, None], y[:20])
 
+    def test_names_that_netcdf_has_no_room_for(self):
+        long = "n" * 257
+        for add in (
+            lambda file: file.update({long: np.ones(9)}),
+            lambda file: file.create_group(f"g/{long}"),
+            lambda file: file["x"].attrs.update({long: 1}),
+        ):
+            with h5py.File(self.root / self.put_h5("a.h5", {"x": np.ones(9)}), "a") as file:
+                add(file)
+            self.assert_refused(["--data=a.h5"], "has over 256 bytes")
+
     def test_a_filter_that_is_missing(self):
         self.put_h5("a.h5", {"x": np.zeros(999), "y": np.zeros(999)}, compression="lzf")
         self.assert_refused(["--data=a.h5", *XY], "x is compressed with a filter")

@@ -1,6 +1,7 @@
 #include "tools/mgpu_netcdf/hdf5_check.h"
 
 #include <math.h>
+#include <netcdf.h>
 
 #include "host/core/files.h"
 #include "host/core/text.h"
@@ -101,14 +102,32 @@ static herr_t visit_dataset(const visitor *v, hid_t dataset, const char *name) {
     return outcome;
 }
 
+/* libnetcdf copies a name whole, into room for NC_MAX_NAME bytes. */
+static herr_t check_name(const visitor *v, const char *name) {
+    if (strlen(name) <= NC_MAX_NAME)
+        return 0;
+    mgpu_set_error("%s: the name '%.40s...' has over %d bytes, which is NetCDF's limit; shorten it",
+                   v->path, name, NC_MAX_NAME);
+    return 1;
+}
+
+static herr_t visit_attribute(hid_t object, const char *name, const H5A_info_t *info, void *v) {
+    (void)object, (void)info;
+    return check_name(v, name);
+}
+
 /* A soft link leads only to what other links do. */
 static herr_t visit(hid_t root, const char *name, const H5L_info_t *link, void *v) {
+    if (check_name(v, mgpu_path_base(name)) != 0)
+        return 1;
     if (link->type != H5L_TYPE_HARD)
         return link->type == H5L_TYPE_SOFT ? 0 : refuse(v, name, "is a link to");
     const hid_t object = H5Oopen(root, name, H5P_DEFAULT);
     if (object < 0)
         return -1;
-    const herr_t outcome = H5Iget_type(object) == H5I_DATASET ? visit_dataset(v, object, name) : 0;
+    herr_t outcome = H5Aiterate2(object, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, visit_attribute, v);
+    if (outcome == 0 && H5Iget_type(object) == H5I_DATASET)
+        outcome = visit_dataset(v, object, name);
     H5Oclose(object);
     return outcome;
 }
