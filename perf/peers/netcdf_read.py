@@ -3,7 +3,8 @@
 
 mgpu's time is that of a whole `mgpu_train --dry-run`, from its start to its exit: it also checks
 the values and holds out a tenth. Python's leaves out its start and its imports. It reads the
-variables, and then makes the same rows of them with NumPy.
+variables, and then makes the same rows of them with NumPy. mgpu reads on every core, so both its
+elapsed time and its processes' CPU time are given. Python reads on one.
 """
 
 import argparse
@@ -64,13 +65,13 @@ def write(path: Path, case: Case) -> None:
 
 
 def time_python(paths: list[Path]) -> tuple[float, float, int]:
-    """CPU seconds for the variables alone and for the rows too, and the number of rows."""
-    start, reading, parts = time.process_time(), 0.0, []
+    """Seconds for the variables alone and for the rows too, and the number of rows."""
+    start, reading, parts = time.perf_counter(), 0.0, []
     for path in paths:
-        before = time.process_time()
+        before = time.perf_counter()
         with Dataset(path) as file:
             arrays = [file[name][:] for name in INPUTS | TARGETS]
-        reading += time.process_time() - before
+        reading += time.perf_counter() - before
         rows = arrays[0].size // SIZES["lev"]
         table = np.ma.hstack(
             [(np.moveaxis(a, 1, -1) if a.ndim == 4 else a).reshape(rows, -1) for a in arrays]
@@ -78,18 +79,18 @@ def time_python(paths: list[Path]) -> tuple[float, float, int]:
         masked = np.ma.getmaskarray(table).any(axis=1)
         parts.append(table.data[~masked] if masked.any() else table.data)
     count = len(np.concatenate(parts))
-    return reading, time.process_time() - start, count
+    return reading, time.perf_counter() - start, count
 
 
-def time_mgpu(train: str, pattern: Path) -> tuple[float, int]:
-    """CPU seconds, with those of its child processes, and the number of rows."""
+def time_mgpu(train: str, pattern: Path) -> tuple[float, float, int]:
+    """Elapsed seconds, CPU seconds with those of its child processes, and the number of rows."""
     command = [train, "--dry-run", "--devices=cpu", f"--data={pattern}", "--feature-dims=lev"]
     command += [f"--input-columns={','.join(INPUTS)}", f"--label-column={','.join(TARGETS)}"]
     before = os.times()
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     after = os.times()
     rows = sum(int(count) for count in re.findall(r"set: \w+ \[(\d+),", result.stdout))
-    return sum(after[2:4]) - sum(before[2:4]), rows
+    return after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4]), rows
 
 
 def allocated_mib(train: str, pattern: Path) -> int:
@@ -122,11 +123,12 @@ def measure(train: str, case: Case, folder: Path, files: int, rounds: int) -> bo
     write(folder / "file.nc", case)
     paths, pattern = link_copies(folder, files), folder / f"of{files}_*.nc"
     samples = [(*time_mgpu(train, pattern), *time_python(paths)) for _ in range(rounds)]
-    ours, rows, reading, theirs, their_rows = map(statistics.median, zip(*samples, strict=True))
+    medians = map(statistics.median, zip(*samples, strict=True))
+    ours, busy, rows, reading, theirs, their_rows = medians
     link_copies(folder, 10 * files)
     more = folder / f"of{10 * files}_*.nc"
     print(
-        f"| {case.name} | {ours:.2f} s | {reading:.2f} s | {theirs:.2f} s "
+        f"| {case.name} | {ours:.2f} s | {busy:.2f} s | {reading:.2f} s | {theirs:.2f} s "
         f"| {time_mgpu(train, more)[0] / ours:.1f} times "
         f"| {allocated_mib(train, pattern)} and {allocated_mib(train, more)} MiB |",
         flush=True,
@@ -140,8 +142,9 @@ def main() -> int:
     parser.add_argument("--files", type=int, default=5, help="of 20 MB of floats each")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    print("| Files | mgpu | Python's variables | Python's rows | Ten times the files | Allocated |")
-    print("|---|---|---|---|---|---|")
+    print("| Files | mgpu | Its CPU time | Python's variables | Python's rows ", end="")
+    print("| Ten times the files | Allocated |")
+    print("|---|---|---|---|---|---|---|")
     for case in CASES:
         with tempfile.TemporaryDirectory() as folder:
             if not measure(options.train, case, Path(folder), options.files, options.rounds):
