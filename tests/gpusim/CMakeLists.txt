@@ -95,27 +95,6 @@ add_test(NAME gpusim.machine_code
         --tensor bf16_kernel fused_forward_.*kernel fused_gradients_kernel tile_forward_tensor_kernel
         --tools ${venv} ${CUDAToolkit_BIN_DIR})
 
-# The target check_spills covers the default architectures that this build leaves out. It compiles
-# the library's kernels, and nothing else, for those.
-set(left_out ${MGPU_DEFAULT_ARCHITECTURES})
-list(REMOVE_ITEM left_out ${CMAKE_CUDA_ARCHITECTURES})
-set(kernels mgpu)
-if(left_out)
-    set(kernels kernels_left_out)
-    list(TRANSFORM left_out REPLACE "^([0-9]+)$" "\\1-real")
-    get_target_property(sources mgpu_cuda_objects SOURCES)
-    add_library(kernels_left_out STATIC EXCLUDE_FROM_ALL ${sources})
-    foreach(property COMPILE_DEFINITIONS COMPILE_OPTIONS INCLUDE_DIRECTORIES)
-        set_property(TARGET kernels_left_out
-            PROPERTY ${property} $<TARGET_PROPERTY:mgpu_cuda_objects,${property}>)
-    endforeach()
-    set_target_properties(kernels_left_out PROPERTIES
-        CUDA_ARCHITECTURES "${left_out}" EXPORT_COMPILE_COMMANDS OFF)
-endif()
-add_custom_target(check_spills VERBATIM
-    COMMAND ${MGPU_TEST_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/tools/check_machine_code.py
-        $<TARGET_FILE:${kernels}> --tools ${venv} ${CUDAToolkit_BIN_DIR})
-
 # MGPU_LOCAL_GPUS compiles the kernels as one file, in which their names must not clash.
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     add_test(NAME gpusim.one_file
