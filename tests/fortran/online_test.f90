@@ -15,6 +15,7 @@ program online_test
     call check_data_sets()
     call close_device()
     call execute_command_line('rm -rf '//folder)
+    deallocate (folder)
 
 contains
 

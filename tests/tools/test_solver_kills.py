@@ -12,7 +12,9 @@ SOLVER = os.environ["MGPU_SOLVER"]
 
 class Kills(Case):
     def solve(self, ranks, folder, **fault):
-        environment = [f"{key}={value}" for key, value in self.with_faults(**fault).items()]
+        settings = self.with_faults(**fault)
+        settings["ASAN_OPTIONS"] += ":detect_leaks=0"  # as the launcher has it, since MPI leaks
+        environment = [f"{key}={value}" for key, value in settings.items()]
         return self.execute(
             MPIRUN, "-n", ranks, "env", *(environment if fault else ()), SOLVER, folder
         )
