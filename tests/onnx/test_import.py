@@ -183,6 +183,23 @@ class Shapes(Case):
         np.testing.assert_array_equal(after == 0, before == 0)
         self.assertTrue(np.isfinite(after).all() and (after != before).any())
 
+    def test_an_infinite_bound_changes_no_value(self):
+        model = graph("a = Min(x, top) y = Max(a, bottom)", top=[np.inf, 1] * 2, bottom=-np.inf)
+        y = self.run_model(model, [[np.inf, np.inf, -np.inf, -np.inf]]).y
+        np.testing.assert_array_equal(y, [[np.inf, 1, -np.inf, -np.inf]])
+        model = graph("m = Gemm(x, w, b) y = Min(m, top)", top=[np.inf, 1] * 2, **LAYER)
+        before, x = self.check(model).y, random_inputs(model)[0]["x"]
+        after = self.run_model(model, x, before + x).y
+        self.assertTrue(np.isfinite(after).all() and (after != before).any())
+
+    def test_an_index_outside_its_table_gives_nan(self):
+        x = np.array([[0], [2], [-1], [-3], [3], [-4], [0.5]])
+        for table in ([0, 1, 2], [5, 1, 2], [0.5, 1, 2]):
+            with self.subTest(table):
+                model = graph("y = Gather(table, x)", "(int64[N, 1] x) => (y)", table=table)
+                expected = [table[0], table[2], table[2], table[0], *[np.nan] * 3]
+                np.testing.assert_array_equal(self.run_model(model, x).y[:, 0], expected)
+
     def test_pooling_on_which_runtimes_disagree_is_refused(self):
         def pool(options):
             body = f"y = MaxPool<kernel_shape=[3], strides=[3], {options}>(x)"

@@ -242,14 +242,14 @@ static void add_outputs(emitter *e, mgpu_view outputs) {
 
 /* ---- Parameters ---- */
 
-/* A bound beyond fp32's range does nothing to a finite value, and nor does the largest in it. Among
+/* A bound beyond fp32's range does nothing to a finite value, and nor does an infinite one. Among
  * weights, one that underflows is lost in the sum anyway. */
 static float number_for(mgpu_importer *im, const mgpu_term *reader, mgpu_cell cell) {
     const double number = mgpu_cell_number(im, cell);
     const bool is_map = reader && reader->kind == MGPU_TERM_MAP;
     if (is_map && fabs(number) > FLT_MAX &&
         reader->function == (number > 0 ? MGPU_FUNCTION_min : MGPU_FUNCTION_max))
-        return number > 0 ? FLT_MAX : -FLT_MAX;
+        return number > 0 ? INFINITY : -INFINITY;
     const float rounded = (float)number;
     const bool is_weight = reader && (!is_map || reader->is_trained);
     MGPU_SUPPORTED(im,

@@ -139,6 +139,14 @@ static bool counts_from_zero(mgpu_importer *im, const mgpu_nd *table) {
     return counts;
 }
 
+static mgpu_nd index_or_nan(mgpu_importer *im, mgpu_nd x, int64_t size) {
+    mgpu_nd nearest = mgpu_nd_unary(im, MGPU_FUNCTION_floor, x);
+    nearest = mgpu_nd_with(im, MGPU_FUNCTION_max, nearest, 0);
+    nearest = mgpu_nd_with(im, MGPU_FUNCTION_min, nearest, (double)size - 1);
+    return mgpu_nd_where(im, mgpu_nd_binary(im, MGPU_FUNCTION_equal, x, nearest), x,
+                         mgpu_nd_number(im, NAN));
+}
+
 /* A product with one-hot rows. An index that is out of range gives NaN. */
 mgpu_nd mgpu_nd_look_up(mgpu_importer *im, mgpu_nd table, mgpu_nd indices, bool is_trained) {
     MGPU_SUPPORTED(im, !table.view.varies && table.row_axis == MGPU_NO_AXIS,
@@ -148,7 +156,7 @@ mgpu_nd mgpu_nd_look_up(mgpu_importer *im, mgpu_nd table, mgpu_nd indices, bool 
     indices = mgpu_nd_where(im, from_end,
                             mgpu_nd_with(im, MGPU_FUNCTION_add, indices, (double)size), indices);
     if (counts_from_zero(im, &table))
-        return mgpu_nd_as(indices, table.type);
+        return mgpu_nd_as(index_or_nan(im, indices, size), table.type);
     require_exact(im, &table, true);
     mgpu_importer_spend(im, 4 * table.view.count);
     for (int64_t i = 0; i < table.view.count; i++)
