@@ -64,9 +64,9 @@ static int64_t lay_out(const mgpu_plan *plan, mgpu_stacks *s) {
  * read too often. */
 static int64_t choose_pass_rows(const mgpu_plan *plan, const mgpu_stacks *s, int64_t row_floats) {
     enum { GEMM_ROWS = 512 };
-    const int64_t rows =
-        mgpu_max(mgpu_ceil_div(GEMM_ROWS, mgpu_channel_count(s->setup.channels)),
-                 2 * plan->device->backend->pass_bytes / (int64_t)sizeof(float) / row_floats);
+    const int64_t pass_floats = 2 * plan->device->backend->pass_bytes / (int64_t)sizeof(float);
+    const int64_t rows = mgpu_max(mgpu_ceil_div(GEMM_ROWS, mgpu_channel_count(s->setup.channels)),
+                                  pass_floats / mgpu_max(1, row_floats));
     return mgpu_min(plan->max_rows, mgpu_floor_power_of_two(rows));
 }
 
