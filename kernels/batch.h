@@ -34,7 +34,7 @@ MGPU_INLINE int mgpu_at_least_one(int members) {
 
 /* For its initial weights and its dropout. Ensembles of neighbouring seeds share no member. */
 MGPU_INLINE uint64_t mgpu_member_seed(uint64_t seed, int member) {
-    return seed + (uint64_t)member * (1ull << 32);
+    return seed + (uint64_t)member * (UINT64_C(1) << 32);
 }
 
 /* A batch that is read straight from where its rows are stored. With p = first + r, row r is

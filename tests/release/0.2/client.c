@@ -74,7 +74,7 @@ static void predict_with_a_spread(void) {
     CHECK(strcmp(mgpu_model_parameter(model, 0)->name, "member0/mlp/mlp_l0/kernel") == 0);
 
     const double x[] = {0.5, -1};
-    double mean, spread, each[2];
+    double mean = 0, spread = 0, each[2] = {0};
     OK(mgpu_model_predict_ensemble(model, doubles(x, 1, 2), doubles(&mean, 1, 1),
                                    doubles(&spread, 1, 1), doubles(each, 1, 2)));
     CHECK(near(mean, (each[0] + each[1]) / 2));
