@@ -391,7 +391,7 @@ class Plain(NetcdfCase):
         self.assert_same(self.fit("a.h5", *XY), x[:20, None], y[:20])
 
     def test_names_that_netcdf_has_no_room_for(self):
-        long = "n" * 257
+        long = "n" * 256
         for add in (
             lambda file: file.update({long: np.ones(9)}),
             lambda file: file.create_group(f"g/{long}"),
@@ -399,7 +399,11 @@ class Plain(NetcdfCase):
         ):
             with h5py.File(self.root / self.put_h5("a.h5", {"x": np.ones(9)}), "a") as file:
                 add(file)
-            self.assert_refused(["--data=a.h5"], "has over 256 bytes")
+            self.assert_refused(["--data=a.h5"], "has over 255 bytes")
+        x, y = np.arange(40.0), np.arange(40.0) ** 2
+        self.put_h5("a.h5", {long[1:]: x, "y": y})
+        run = self.fit("a.h5", f"--input-columns={long[1:]}", "--label-column=y")
+        self.assert_same(run, x[:, None], y)
 
     def test_a_filter_that_is_missing(self):
         self.put_h5("a.h5", {"x": np.zeros(999), "y": np.zeros(999)}, compression="lzf")

@@ -102,12 +102,13 @@ static herr_t visit_dataset(const visitor *v, hid_t dataset, const char *name) {
     return outcome;
 }
 
-/* libnetcdf copies a name whole, into room for NC_MAX_NAME bytes. */
+/* libnetcdf overruns its buffers with a name of NC_MAX_NAME bytes or more. */
 static herr_t check_name(const visitor *v, const char *name) {
-    if (strlen(name) <= NC_MAX_NAME)
+    if (strlen(name) < NC_MAX_NAME)
         return 0;
-    mgpu_set_error("%s: the name '%.40s...' has over %d bytes, which is NetCDF's limit; shorten it",
-                   v->path, name, NC_MAX_NAME);
+    mgpu_set_error(
+        "%s: the name '%.40s...' has over %d bytes, which is netCDF-C's limit; shorten it", v->path,
+        name, NC_MAX_NAME - 1);
     return 1;
 }
 
