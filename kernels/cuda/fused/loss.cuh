@@ -7,13 +7,17 @@
 
 namespace mgpu {
 
-// As Totals, in fewer registers: a lane sees only two rows of each tile.
+// As Totals, in half the registers: of the four lanes that share a row, each keeps one of the sums.
 struct LaneTotals {
-    double loss = 0;
-    int correct = 0, rows = 0;
+    double sum = 0;
+
+    __device__ void add_row(float loss, int correct) {
+        sum += lane() % 4 == 0 ? loss : lane() % 4 == 1 ? static_cast<float>(correct) : 1.0f;
+    }
 
     __device__ Totals over_warp() const {
-        return Totals{loss, static_cast<double>(correct), static_cast<double>(rows)}.over<WARP>();
+        const auto kept_by = [&](int keeper) { return lane() % 4 == keeper ? sum : 0.0; };
+        return Totals{kept_by(0), kept_by(1), kept_by(2)}.over<WARP>();
     }
 };
 
@@ -55,11 +59,8 @@ struct SpreadRow {
             result = score_against_values(*this, train_batch, static_cast<const float *>(target),
                                           train_batch.targets.source.col_stride, weight * scale);
         }
-        if (target && lane() % 4 == 0) {
-            totals.loss += weight * result.loss;
-            totals.correct += result.correct;
-            totals.rows++;
-        }
+        if (target)
+            totals.add_row(weight * result.loss, result.correct);
     }
 };
 
