@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS_PER_SM)
         for (int i = 0; i < p.count; i++) {
             const TileLayout own = {opaque(layout.rows), 1, layout.weights_stay};
             const int member = own.weights_stay ? 0 : blockIdx.y; // among the weights that it reads
-            const RowTile tile = {p, own, int64_t{number} * own.rows, member};
+            const RowTile tile = {p, own, int64_t{opaque(number)} * own.rows, member};
             const mgpu_training_step &step = args.program.steps[i];
             if (step.kind == MGPU_TRAINING_HIDE && !may_hide_rows(tile, args.batch))
                 continue;

@@ -56,7 +56,7 @@ struct TileRow {
     template <class Visit>
     __device__ void each(Visit visit) const {
 #pragma unroll 1
-        for (int col = lane() % GROUP; col < cols; col += GROUP)
+        for (int col = opaque(lane()) % GROUP; col < cols; col += GROUP)
             visit(values[col * stride], col);
     }
 };
