@@ -23,20 +23,26 @@ Expected back_propagate(const Recipe &recipe, const Parameters &parameters, bool
     std::vector<mgpu_activation_options> after(depth, defaults(mgpu_activation_options_init));
     const double scale = recipe.examples.input_layout.type == MGPU_U8 ? 1.0f / 255 : 1;
     std::vector<Table> x = {stored(recipe.examples.inputs * scale)}, saved;
+    Table z;
     for (size_t i = 0; i < depth; i++) {
         const bool hidden = i + 1 < depth;
         after[i].activation = hidden ? recipe.model.activation : recipe.model.output_activation;
         after[i].dropout_keep_prob = hidden && dropout ? recipe.model.dropout_keep_prob : 1;
         after[i].layer = static_cast<int>(i);
         after[i].leaky_slope = recipe.model.leaky_slope;
-        const Table z = product(x[i], stored(parameters[2 * i])) + parameters[2 * i + 1];
+        z = product(x[i], stored(parameters[2 * i])) + parameters[2 * i + 1];
         const Table y = float64::activate(z, after[i]);
         const Table &needed = float64::needs_input(after[i].activation) ? z : y;
         x.push_back(hidden ? stored(y) : y);
         saved.push_back(hidden ? stored(needed) : needed);
     }
     terms.huber_delta = recipe.training.huber_delta;
-    const auto loss = float64::loss(recipe.training.loss, x.back(), recipe.examples.targets, terms);
+    const bool takes_logits = recipe.training.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&
+                              after.back().activation == MGPU_ACTIVATION_SIGMOID;
+    if (takes_logits)
+        after.back().activation = MGPU_ACTIVATION_NONE;
+    const auto loss = float64::loss(recipe.training.loss, takes_logits ? z : x.back(),
+                                    recipe.examples.targets, terms);
     const auto rows = static_cast<double>(x[0].rows);
     Expected e = {x.back(), sum(loss.row_losses) / rows, static_cast<double>(loss.correct) / rows,
                   loss.rows, Parameters(2 * depth)};
@@ -178,13 +184,17 @@ TEST_P(Executors, FusedMatchesFloat64WhateverFitsOnChip) {
     for (const Path &path : paths_of(device)) {
         if (path.executor != MGPU_EXECUTOR_FUSED || lacks_room(path))
             continue;
+        // With GELU or dropout a layer keeps two values, and an A100 has no room for eleven pairs.
+        const bool is_tight =
+            path.precision == MGPU_PRECISION_FP32 && device.info.compute_capability == 80;
+        const std::string deep =
+            is_tight ? "64,64,64,64,64,64,64" : "64,64,64,64,64,64,64,64,64,64,64";
         Random random(test_seed());
-        for (const Shape &shape :
-             std::vector<Shape>{{2 * rows, 20, "32,9", 3},
-                                {rows, 32, "64,64,64,64", 8},
-                                {rows, 40, "64,50,64,64,64,33", 10},
-                                {rows, 64, "64,64,64,64,64,64,64,64,64,64,64", 2},
-                                {rows, 100, "128,97", 128}})
+        for (const Shape &shape : std::vector<Shape>{{2 * rows, 20, "32,9", 3},
+                                                     {rows, 32, "64,64,64,64", 8},
+                                                     {rows, 40, "64,50,64,64,64,33", 10},
+                                                     {rows, 64, deep, 2},
+                                                     {rows, 100, "128,97", 128}})
             check_against_float64(random, shape, path);
     }
 }
