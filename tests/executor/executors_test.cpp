@@ -14,6 +14,12 @@ struct Expected {
     Parameters gradients;
 };
 
+// Whether the loss applies the model's last sigmoid itself.
+bool takes_logits(const Recipe &recipe) {
+    return recipe.training.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&
+           recipe.model.output_activation == MGPU_ACTIVATION_SIGMOID;
+}
+
 // Back-propagation in float64. For bf16 it rounds what the executors store as bf16.
 Expected back_propagate(const Recipe &recipe, const Parameters &parameters, bool dropout,
                         float64::LossTerms terms = {}) {
@@ -37,11 +43,9 @@ Expected back_propagate(const Recipe &recipe, const Parameters &parameters, bool
         saved.push_back(hidden ? stored(needed) : needed);
     }
     terms.huber_delta = recipe.training.huber_delta;
-    const bool takes_logits = recipe.training.loss == MGPU_LOSS_SIGMOID_CROSS_ENTROPY &&
-                              after.back().activation == MGPU_ACTIVATION_SIGMOID;
-    if (takes_logits)
+    if (takes_logits(recipe))
         after.back().activation = MGPU_ACTIVATION_NONE;
-    const auto loss = float64::loss(recipe.training.loss, takes_logits ? z : x.back(),
+    const auto loss = float64::loss(recipe.training.loss, takes_logits(recipe) ? z : x.back(),
                                     recipe.examples.targets, terms);
     const auto rows = static_cast<double>(x[0].rows);
     Expected e = {x.back(), sum(loss.row_losses) / rows, static_cast<double>(loss.correct) / rows,
@@ -412,6 +416,8 @@ protected:
 
         mgpu_chain_gradients_args args = {};
         args.chain = FlatNetwork(recipe, parameters).chain;
+        if (takes_logits(recipe))
+            args.chain.output = MGPU_ACTIVATION_NONE;
         args.chain.weights = weights.floats();
         args.chain.weights_bf16 = rounded.matrix.data;
         args.train_batch.inputs = mgpu_rows_of(inputs);
