@@ -246,9 +246,13 @@ class Faults(unittest.TestCase):
 
 
 class WholeRun(unittest.TestCase):
-    def test_every_group_that_can_be_simulated_passes(self):
+    def test_every_group_of_the_first_part_that_can_be_simulated_passes(self):
         status, report = run(BUNDLE, "--simulate", "--seconds", "1700", "--timeout", "600")
         self.assertEqual(status, 0, report)
-        self.assertRegex(report, "\nbench/tiles +passed")
         self.assertRegex(report, "\nbench/closure +passed")
         self.assertRegex(report, "\ntests/kernel_tests +passed")
+
+    def test_the_tiles_pass_in_the_part_for_peers(self):
+        status, report = run(BUNDLE, "peers", "--simulate", report="gpu_check_peers.txt")
+        self.assertEqual(status, 0, report)
+        self.assertRegex(report, "\nbench/tiles +passed")
