@@ -249,6 +249,7 @@ class WholeRun(unittest.TestCase):
     def test_every_group_of_the_first_part_that_can_be_simulated_passes(self):
         status, report = run(BUNDLE, "--simulate", "--seconds", "1700", "--timeout", "600")
         self.assertEqual(status, 0, report)
+        self.assertIn("sm_90, 132 multiprocessors", report)
         self.assertRegex(report, "\nbench/closure +passed")
         self.assertRegex(report, "\ntests/kernel_tests +passed")
 

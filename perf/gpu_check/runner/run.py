@@ -109,7 +109,7 @@ def parse_options() -> argparse.Namespace:
     name = "report" if args.part in [None, "tests"] else args.part
     args.report = args.report or Path(f"gpu_check_{name}.txt")
     args.deadline = time.monotonic() + args.seconds
-    simulator = [program("gpusim"), "--sms", "2", "--devices", "8", "--"]  # 8 for NCCL's cases
+    simulator = [program("gpusim"), "--devices", "8", "--"]  # 8 for NCCL's cases
     args.prefix = simulator if args.simulate else []
     args.simulated = args.simulate or os.environ.get("GPUSIM") == "1"
     return args
