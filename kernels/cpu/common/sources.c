@@ -68,6 +68,7 @@ INLINE void transpose_squares(int side, const float *from, int64_t ld, float sca
 
 void transpose(const float *from, int64_t ld, float scale, int64_t rows, int64_t cols,
                int64_t width, float *to) {
+    /* NOLINTNEXTLINE(bugprone-branch-clone): the first two are alike only with 4 lanes. */
     if (LANES > 4 && min64(rows, cols) >= LANES) {
         transpose_squares(LANES, from, ld, scale, rows, cols, width, to);
     } else if (min64(rows, cols) >= 4) {

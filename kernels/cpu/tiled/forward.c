@@ -69,6 +69,7 @@ static void run_tile(const tiles_job *job, int64_t first_row, int64_t rows, floa
 
 /* Short tiles are of even size, as one of two rows takes nearly as long as one of four. */
 static int64_t rows_of_next_tile(int64_t left) {
+    /* NOLINTNEXTLINE(misc-redundant-expression): always true only with 4 lanes. */
     if (left <= SHORT_ROWS || left > FEW_ROWS)
         return min64(left, TALL_ROWS);
     return left <= 8 ? 4 : SHORT_ROWS;
