@@ -8,7 +8,7 @@
 #include "kernels/cpu/gemm/tile.h"
 #include "kernels/cpu/gemm/weight_rows.h"
 
-enum { ROW_VECTORS = USE_NEON ? MOST_ROW_VECTORS : 8, STREAMED_ROWS = 4 };
+enum { ROW_VECTORS = USE_NEON ? MOST_ROW_VECTORS : 8 };
 _Static_assert(MGPU_CHAIN_FLOATS / 2 / FORWARD_TILE_ROWS <= MGPU_SHARED_FLOATS / 2,
                "the outputs of any chain that is accepted must fit");
 
@@ -63,44 +63,9 @@ static void multiply_in_registers(const row_pass *p) {
         multiply_columns(p, vectors * LANES, 1, false);
 }
 
-/* Adds a few neighbouring rows of the kernel, from row k on, to sums that stay in L1. */
-INLINE void add_rows(const row_pass *p, int64_t k, int rows, float *restrict sums) {
-    const int64_t ld = p->ld, cols = p->cols;
-    const float *w = p->w + k * ld;
-    vec x[STREAMED_ROWS];
-    UNROLL for (int r = 0; r < STREAMED_ROWS; r++) x[r] =
-        splat(r < rows ? p->x[(k + r) * p->x_step] : 0);
-#define ADD_VECTOR(c, lanes)                                                                       \
-    vec sum = load(sums + (c));                                                                    \
-    UNROLL for (int r = 0; r < STREAMED_ROWS; r++) if (r < rows) sum =                             \
-        multiply_add(x[r], load_first(w + r * ld + (c), lanes), sum);                              \
-    store(sums + (c), sum)
-    int64_t c = 0;
-    for (; c + LANES <= cols; c += LANES) {
-        ADD_VECTOR(c, LANES);
-    }
-    if (c < cols) {
-        ADD_VECTOR(c, cols - c);
-    }
-#undef ADD_VECTOR
-}
-
-static void multiply_in_order(const row_pass *p) {
-    float sums[ROW_BLOCK_COLS] __attribute__((aligned(64)));
-    memset(sums, 0, (size_t)divide_up(p->cols, LANES) * sizeof(vec));
-    int64_t k = 0;
-    for (; k + STREAMED_ROWS <= p->depth; k += STREAMED_ROWS)
-        add_rows(p, k, STREAMED_ROWS, sums);
-    for (; k < p->depth; k++)
-        add_rows(p, k, 1, sums);
-    for (int64_t c = 0; c < p->cols; c += LANES)
-        store(p->y + c, p->adds ? load(sums + c) + load(p->y + c) : load(sums + c));
-}
-
-/* A wide layer comes from beyond L2, and does so fastest in the order in which it lies. */
 void multiply_row(const row_pass *p) {
     const bool is_wide = p->cols > BLOCK_COLS && p->cols <= ROW_BLOCK_COLS;
-    (is_wide ? multiply_in_order : multiply_in_registers)(p);
+    (is_wide ? multiply_wide_row : multiply_in_registers)(p);
 }
 
 static void finish_row(const mgpu_chain *chain, int i, float *y) {

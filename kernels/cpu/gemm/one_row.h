@@ -16,6 +16,10 @@ typedef struct row_pass {
 #define multiply_row SIMD_NAME(multiply_row)
 void multiply_row(const row_pass *p);
 
+/* The same bits, for at most ROW_BLOCK_COLS columns. */
+#define multiply_wide_row SIMD_NAME(multiply_wide_row)
+void multiply_wide_row(const row_pass *p);
+
 /* Whether forward_one_row() has the memory for it. */
 INLINE bool is_one_short_row(const mgpu_chain_forward_args *args) {
     return args->outputs.rows == 1 && args->chain.layers[0].in + LANES <= MGPU_SHARED_FLOATS / 2;
