@@ -1,7 +1,9 @@
 #include "host/core/thread.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "host/core/cores.h"
 #include "host/core/files.h"
@@ -40,10 +42,32 @@ bool mgpu_thread_try_start_on(const cpu_set_t *cores, pthread_t *thread, void *(
     return code == 0;
 }
 
+typedef struct thread_start {
+    void *(*work)(void *);
+    void *argument;
+    sem_t running;
+} thread_start;
+
+static void *signal_and_work(void *argument) {
+    thread_start *start = argument;
+    void *(*work)(void *) = start->work;
+    argument = start->argument;
+    sem_post(&start->running);
+    return work(argument);
+}
+
+/* The caller may fork next. A thread that is still starting can hold a lock of AddressSanitizer's
+ * allocator, which the child would wait for without end. */
 bool mgpu_thread_try_start(pthread_t *thread, void *(*work)(void *), void *argument) {
     cpu_set_t cores;
-    return mgpu_thread_try_start_on(mgpu_process_cores(&cores) ? &cores : NULL, thread, work,
-                                    argument);
+    thread_start start = {.work = work, .argument = argument};
+    sem_init(&start.running, 0, 0);
+    const bool started = mgpu_thread_try_start_on(mgpu_process_cores(&cores) ? &cores : NULL,
+                                                  thread, signal_and_work, &start);
+    if (started)
+        (void)TEMP_FAILURE_RETRY(sem_wait(&start.running));
+    sem_destroy(&start.running);
+    return started;
 }
 
 mgpu_status mgpu_thread_start(pthread_t *thread, void *(*work)(void *), void *argument) {
