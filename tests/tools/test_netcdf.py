@@ -139,6 +139,16 @@ class Reading(NetcdfCase):
         tested = self.fit("t2.nc", *NAMES, "--test-data=t1*.nc")
         self.assertEqual(self.loss(tested), self.loss(tested, "--test-data=t11.nc", *NAMES))
 
+    def test_the_test_set_may_be_arrays(self):
+        self.save("a.nc", climate())
+        other = climate(times=2, start=4)
+        x, y = climate_rows(other)
+        np.savez(self.root / "b.npz", x=x.astype(np.float32), y=y)
+        arrays = self.fit("a.nc", *NAMES, "--test-data=b.npz")
+        named = self.fit("a.nc", *NAMES, f"--test-data={self.save('b.nc', other)}")
+        self.assertEqual(arrays.state, named.state)
+        self.assertEqual(arrays.metrics["test_loss"], named.metrics["test_loss"])
+
     def test_feature_dims_in_the_order_named(self):
         variables = climate()
         self.save("a.nc", variables)

@@ -84,12 +84,14 @@ static void *read_in_background(void *argument) {
     return NULL;
 }
 
-/* At once, since inflating is most of a short job's start. */
+/* At once, since inflating is most of a short job's start. But NetCDF's reader forks, and its child
+ * would inherit any lock that the other thread held. */
 static mgpu_status read_both(loader *l) {
     l->test = reading_of(l, &l->files.test, &l->data->test, NULL);
     background test = {.reading = &l->test};
     pthread_t thread;
-    const bool threaded = mgpu_thread_start(&thread, read_in_background, &test) == MGPU_OK;
+    const bool threaded = l->files.train.format != MGPU_FORMAT_NETCDF &&
+                          mgpu_thread_start(&thread, read_in_background, &test) == MGPU_OK;
     if (!threaded)
         read_in_background(&test);
     mgpu_status status = mgpu_split_files_read(&l->train);
